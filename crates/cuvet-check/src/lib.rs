@@ -1,0 +1,1 @@
+//! Runs each launch at every level, compares, confirms and blames.

@@ -1,0 +1,1 @@
+//! Runs cuvet's instruction set: SIMD lanes, scheduling and device memory.

@@ -1,0 +1,1 @@
+//! The CUDA runtime, served to a guest process.

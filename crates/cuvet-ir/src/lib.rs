@@ -1,0 +1,1 @@
+//! The instruction set that PTX and SASS lower to.

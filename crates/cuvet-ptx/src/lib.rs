@@ -1,0 +1,1 @@
+//! Reads PTX and lowers it to cuvet's instruction set.

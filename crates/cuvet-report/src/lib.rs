@@ -1,0 +1,1 @@
+//! Findings and verdicts, and the forms in which cuvet prints them.

@@ -1,0 +1,1 @@
+//! Installs, finds and drives CUDA compilers.
