@@ -1,0 +1,147 @@
+//! A cubin: the ELF file that holds a module's machine code, variables and launch attributes.
+
+mod code;
+mod elf;
+mod kernel;
+mod lines;
+mod symbols;
+mod variable;
+
+use rustc_hash::FxHashMap;
+
+use self::code::{CodeSection, Patched};
+use self::elf::Elf;
+pub use self::kernel::{Kernel, Parameter, SharedVariable};
+pub use self::lines::PtxLines;
+use self::symbols::{Symbols, Target};
+pub use self::variable::{Relocation, Variable, VariableSpace};
+use crate::ReadError;
+use crate::bytes::put_u64;
+
+#[derive(Debug, Clone)]
+pub struct Cubin {
+    sm: u32,
+    kernels: Vec<Kernel>,
+    kernel_by_name: FxHashMap<String, usize>,
+    variables: Vec<Variable>,
+    constant_bank: Vec<u8>,
+    function_pointers: FxHashMap<String, u64>,
+    /// The code addresses that initial values hold.
+    stored_code_addresses: Vec<u64>,
+    /// In order of address.
+    code: Vec<CodeSection>,
+    line_table: Patched,
+}
+
+impl Cubin {
+    /// Reads a linked cubin, from ptxas or nvlink.
+    pub fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
+        let elf = Elf::parse(bytes)?;
+        let symbols = Symbols::new(&elf)?;
+        let kernels = kernel::read_kernels(&elf)?;
+        let data = variable::read_data(&elf, &symbols)?;
+        let code = code::read_code(&elf, &symbols);
+        let mut function_pointers: FxHashMap<String, u64> = symbols.externals.iter().cloned().collect();
+        function_pointers
+            .extend(code.iter().flat_map(CodeSection::function_pointers).map(|(name, value)| (name.to_owned(), value)));
+        Ok(Self {
+            sm: elf.sm,
+            kernel_by_name: kernels.iter().enumerate().map(|(index, kernel)| (kernel.name.clone(), index)).collect(),
+            kernels,
+            variables: data.variables,
+            constant_bank: data.constant_bank,
+            function_pointers,
+            stored_code_addresses: data.function_pointers,
+            code,
+            line_table: code::read_bank(&elf, &symbols, ".nv_debug_line_sass"),
+        })
+    }
+
+    /// 90 for `sm_90` and `sm_90a`.
+    pub fn sm(&self) -> u32 {
+        self.sm
+    }
+
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    pub fn kernel(&self, name: &str) -> Option<&Kernel> {
+        self.kernel_by_name.get(name).map(|&index| &self.kernels[index])
+    }
+
+    pub fn variables(&self) -> &[Variable] {
+        &self.variables
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&Variable> {
+        self.variables.iter().find(|variable| variable.name == name)
+    }
+
+    /// The whole of `c[0x3]` as it starts, but for the relocations of the variables in it.
+    pub fn constant_bank(&self) -> &[u8] {
+        &self.constant_bank
+    }
+
+    /// [`Variable::initial`] with its relocations applied, given each variable's generic address by index.
+    pub fn initial_value(&self, variable: &Variable, address_of: impl Fn(usize) -> u64) -> Vec<u8> {
+        let mut bytes = variable.initial.clone();
+        for relocation in &variable.relocations {
+            let address = match self.variables.get(relocation.target).map(|target| target.space) {
+                Some(VariableSpace::Constant { bank_offset }) if !relocation.generic => bank_offset.into(),
+                _ => address_of(relocation.target),
+            };
+            put_u64(&mut bytes, relocation.offset, address.wrapping_add_signed(relocation.addend));
+        }
+        bytes
+    }
+
+    /// The value that a pointer to this function has in the cubin's code and data, which every level must use.
+    /// `None` if no kernel can call it through a pointer.
+    pub fn function_pointer(&self, name: &str) -> Option<u64> {
+        self.function_pointers.get(name).copied()
+    }
+
+    /// Every name for which [`Cubin::function_pointer`] has a value, in no order.
+    pub fn function_pointers(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.function_pointers.iter().map(|(name, &value)| (name.as_str(), value))
+    }
+
+    /// Empty unless the cubin was built with `-lineinfo`.
+    pub fn ptx_lines(&self) -> Result<PtxLines, ReadError> {
+        PtxLines::read(&self.line_table, self.code.iter().map(|section| (section.name.clone(), section.address)))
+    }
+
+    /// Whether `kernel` and all that it may call have the same machine code here and in `other`, so that one's line
+    /// table serves for both.
+    pub fn has_same_code(&self, other: &Self, kernel: &str) -> bool {
+        let (ours, theirs) = (self.reachable_code(kernel), other.reachable_code(kernel));
+        !ours.is_empty()
+            && ours.len() == theirs.len()
+            && ours.iter().all(|a| theirs.iter().any(|b| a.name == b.name && a.code.bytes == b.code.bytes))
+    }
+
+    fn code_at(&self, address: u64) -> Option<&CodeSection> {
+        let after = self.code.partition_point(|section| section.address <= address);
+        self.code[..after].last().filter(|section| section.contains(address))
+    }
+
+    /// The kernel's own section, then each function that it names or whose address the module takes.
+    pub(crate) fn reachable_code(&self, kernel: &str) -> Vec<&CodeSection> {
+        let mut found: Vec<&CodeSection> = self.code.iter().filter(|section| section.name == kernel).take(1).collect();
+        let mut pending = self.stored_code_addresses.clone();
+        let mut scanned = 0;
+        while scanned < found.len() {
+            let patches = found[scanned].code.patches.iter();
+            pending
+                .extend(patches.filter_map(|patch| if let Target::Code(to) = patch.target { Some(to) } else { None }));
+            for section in pending.drain(..).filter_map(|address| self.code_at(address)) {
+                if self.kernel(&section.name).is_none() && found.iter().all(|known| known.address != section.address) {
+                    found.push(section);
+                }
+            }
+            scanned += 1;
+        }
+        found
+    }
+}
