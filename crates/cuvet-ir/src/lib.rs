@@ -1,1 +1,30 @@
 //! The instruction set that PTX and SASS lower to.
+//!
+//! Every register holds one 32-bit word for each thread. A 64-bit value is two registers, low word first; a
+//! predicate is a word that is 0 or 1; a narrower value sits in the low bits. Each operation has one meaning, and
+//! for [`Pure`] and [`WarpOp`] that meaning is a function in this crate.
+
+mod access;
+pub mod address_map;
+mod builder;
+mod dim;
+pub mod float;
+mod op;
+mod operand;
+mod program;
+pub mod pure;
+mod recipes;
+mod special;
+mod tidy;
+mod warp;
+
+pub use access::{Access, Order, Scope, Space, Update};
+pub use builder::Builder;
+pub use dim::{Axis, Dim3};
+pub use op::{BarrierKind, Callee, Convergence, Op, SystemCall};
+pub use operand::{Guard, Pair, Reg, Sources, Src};
+pub use program::{Function, FunctionId, Instr, Label, Origin, Program, SourceLine, ValueKind, Variable};
+pub use pure::Pure;
+pub use recipes::Number;
+pub use special::Special;
+pub use warp::{Reduction, ShuffleMode, WARP_SIZE, Warp, WarpOp, lanes_of};

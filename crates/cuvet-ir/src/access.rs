@@ -1,0 +1,87 @@
+//! How an instruction reaches memory.
+
+use crate::Pure;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    Global,
+    /// Shared, local, parameter or global memory, by the windows of [`crate::address_map`].
+    Generic,
+    /// The block's rank in its cluster is in the address's top byte.
+    Shared,
+    Local,
+    /// The kernel's parameters, from offset 0. Reads past their end give zero.
+    Param,
+    /// Offsets into [`crate::Program::constant_bank`]. Reads past its end give zero.
+    Constant,
+    /// Offsets into one of [`crate::Program::tables`]. Reads past its end give zero.
+    Table(u8),
+}
+
+impl Space {
+    /// How many source words an address in this space takes.
+    #[inline]
+    pub fn address_words(self) -> usize {
+        if matches!(self, Space::Global | Space::Generic) { 2 } else { 1 }
+    }
+}
+
+/// The PTX memory model's orderings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    Weak,
+    Volatile,
+    Relaxed(Scope),
+    Acquire(Scope),
+    Release(Scope),
+    AcquireRelease(Scope),
+    Sequential(Scope),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Scope {
+    Block,
+    Cluster,
+    Device,
+    System,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub space: Space,
+    /// 1, 2, 4, 8, 16 or 32. The address must be a multiple of it.
+    pub bytes: u8,
+    /// Whether a load of 1 or 2 bytes extends its sign through the word.
+    pub signed: bool,
+    /// Added to the address.
+    pub offset: i32,
+    pub order: Order,
+}
+
+impl Access {
+    /// A weak, unsigned access.
+    pub fn new(space: Space, bytes: u8, offset: i32) -> Self {
+        Access { space, bytes, signed: false, offset, order: Order::Weak }
+    }
+
+    /// How many registers hold the data.
+    #[inline]
+    pub fn data_words(self) -> usize {
+        usize::from(self.bytes).div_ceil(4)
+    }
+}
+
+/// What an atomic stores: a function of the old value's words followed by the instruction's operands.
+/// Float additions differ between the two memories, and a generic address can name either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Update {
+    pub global: Pure,
+    pub shared: Pure,
+}
+
+impl Update {
+    pub fn everywhere(op: impl Into<Pure>) -> Self {
+        let op = op.into();
+        Update { global: op, shared: op }
+    }
+}

@@ -1,0 +1,35 @@
+//! Arithmetic on two `f16` or two `bf16` in a word. A scalar uses the low half.
+
+use crate::float::{Extremum, Format, Mode, Test, odd_sum};
+
+#[inline(always)]
+fn per_half<const N: usize>(words: [u32; N], op: impl Fn([u32; N]) -> u32) -> u32 {
+    op(words.map(|word| word & 0xffff)) | op(words.map(|word| word >> 16)) << 16
+}
+
+fn fused(format: Format, mode: Mode, words: [u32; 3]) -> u32 {
+    per_half(words, |halves| {
+        let [a, b, c] = halves.map(|half| format.operand(mode, half));
+        format.round(odd_sum(a * b, c, mode.rounding), mode)
+    })
+}
+
+fn compare(format: Format, test: Test, flush: bool, a: u32, b: u32) -> bool {
+    let value = |half: u32| format.value(format.flush_if(flush, half & 0xffff).into());
+    test.holds(value(a), value(b))
+}
+
+operations! {
+    HalfOp;
+
+    Add[format: Format, mode: Mode](a: u32, b: u32) -> u32 { fused(format, mode, [a, format.one() as u32 * 0x1_0001, b]) }
+    Mul[format: Format, mode: Mode](a: u32, b: u32) -> u32 { fused(format, mode, [a, b, 0x8000_8000]) }
+    Fma[format: Format, mode: Mode](a: u32, b: u32, c: u32) -> u32 { fused(format, mode, [a, b, c]) }
+    MinMax[format: Format, extremum: Extremum](a: u32, b: u32) -> u32 {
+        per_half([a, b], |[a, b]| extremum.of(format, a, b))
+    }
+    /// The low halves' result, then the high halves'.
+    Compare[format: Format, test: Test, flush: bool](a: u32, b: u32) -> (bool, bool) {
+        (compare(format, test, flush, a, b), compare(format, test, flush, a >> 16, b >> 16))
+    }
+}

@@ -1,0 +1,138 @@
+//! Operations whose results depend on their own thread's operands alone.
+//!
+//! Each family's file declares its operations with `operations!`: a name, modifiers in square brackets, typed
+//! operands, and the meaning. Nothing else is needed for the engine to run one. A meaning is total: it is also
+//! evaluated on whatever idle lanes hold. Write the common ones without branches or calls, so that they vectorise.
+
+use words::Words;
+
+/// The most words that an operation reads or writes.
+pub const MAX_WORDS: usize = 12;
+
+/// Receives an operation as a function from `N` words to `M` words.
+pub trait Visitor {
+    type Output;
+
+    fn visit<const N: usize, const M: usize>(
+        self,
+        meaning: impl Fn([u32; N]) -> [u32; M] + Copy + Send + Sync + 'static,
+    ) -> Self::Output;
+}
+
+macro_rules! operations {
+    ($(#[$doc:meta])* $family:ident; $(
+        $(#[$meta:meta])*
+        $name:ident $([$($modifier:ident: $modifier_type:ty),+])? ($($operand:ident: $type:ty),+) -> $result:ty
+        $meaning:block
+    )+) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $family {
+            $($(#[$meta])* $name $(($($modifier_type),+))?,)+
+        }
+
+        impl $family {
+            #[inline]
+            pub(super) fn accept<V: super::Visitor>(self, visitor: V) -> V::Output {
+                use super::Words;
+                match self {$(
+                    Self::$name $(($($modifier),+))? => {
+                        #[inline(always)]
+                        fn meaning($($($modifier: $modifier_type,)+)? $($operand: $type),+) -> $result $meaning
+                        const N: usize = 0 $(+ <$type as Words>::COUNT)+;
+                        const M: usize = <$result as Words>::COUNT;
+                        visitor.visit::<N, M>(#[inline(always)] move |inputs| {
+                            let ($($operand,)+) = <($($type,)+)>::read(&inputs);
+                            let mut outputs = [0; M];
+                            meaning($($($modifier,)+)? $($operand),+).write(&mut outputs);
+                            outputs
+                        })
+                    }
+                )+}
+            }
+        }
+    };
+}
+
+macro_rules! families {
+    ($($variant:ident($module:ident::$family:ident),)+) => {
+        $(pub use $module::*;)+
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Pure {
+            $($variant($family),)+
+        }
+
+        $(impl From<$family> for Pure {
+            fn from(op: $family) -> Pure {
+                Pure::$variant(op)
+            }
+        })+
+
+        impl Pure {
+            pub fn accept<V: Visitor>(self, visitor: V) -> V::Output {
+                match self {
+                    $(Pure::$variant(op) => op.accept(visitor),)+
+                }
+            }
+        }
+    };
+}
+
+mod atomic;
+mod bits;
+mod convert;
+mod double;
+mod half;
+mod int;
+mod long;
+mod mufu;
+mod single;
+mod words;
+
+families! {
+    Int(int::IntOp),
+    Long(long::LongOp),
+    Bit(bits::BitOp),
+    Single(single::SingleOp),
+    Double(double::DoubleOp),
+    Half(half::HalfOp),
+    Convert(convert::ConvertOp),
+    Mufu(mufu::MufuOp),
+    Atomic(atomic::AtomicOp),
+}
+
+impl Pure {
+    /// How many words it reads and writes.
+    pub fn arity(self) -> (usize, usize) {
+        struct Arity;
+        impl Visitor for Arity {
+            type Output = (usize, usize);
+            fn visit<const N: usize, const M: usize>(self, _: impl Fn([u32; N]) -> [u32; M]) -> (usize, usize) {
+                (N, M)
+            }
+        }
+        self.accept(Arity)
+    }
+
+    /// Runs it for one thread. Both slices hold at least as many words as [`Pure::arity`] says.
+    pub fn evaluate(self, inputs: &[u32], outputs: &mut [u32]) {
+        struct Once<'a>(&'a [u32], &'a mut [u32]);
+        impl Visitor for Once<'_> {
+            type Output = ();
+            fn visit<const N: usize, const M: usize>(self, meaning: impl Fn([u32; N]) -> [u32; M]) {
+                self.1[..M].copy_from_slice(&meaning(std::array::from_fn(|word| self.0[word])));
+            }
+        }
+        self.accept(Once(inputs, outputs));
+    }
+
+    /// For an integer division, how many of its last source words are the divisor; otherwise 0.
+    pub fn divisor_words(self) -> usize {
+        match self {
+            Pure::Int(IntOp::Div(_) | IntOp::Rem(_)) => 1,
+            Pure::Long(LongOp::Div(_) | LongOp::Rem(_)) => 2,
+            _ => 0,
+        }
+    }
+}
