@@ -1,0 +1,171 @@
+//! The command lines of a build, in each compiler's spelling.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::flags::{self, Flags};
+use super::{BuildRequest, PtxBuild};
+use crate::digest::Key;
+use crate::error::Result;
+use crate::host_compiler::joined;
+use crate::toolchain::Driver;
+use crate::{Arch, Family, cache, process};
+
+#[derive(Debug)]
+pub(super) struct Arguments {
+    family: Family,
+    /// What the toolchain needs, before any of the user's flags.
+    base: Vec<OsString>,
+    /// The user's, with the architecture, includes and defines.
+    flags: Flags,
+    run_path: Vec<OsString>,
+    can_seed_names: bool,
+    pub(super) all_is_cuda: bool,
+}
+
+impl Arguments {
+    pub(super) fn new(driver: &Driver, request: &BuildRequest) -> Result<Self> {
+        let family = driver.family;
+        let mut words = flags::expand_options_files(&request.flags, 0)?;
+        if !Flags::parse(&words)?.has(flags::ARCHITECTURE) {
+            let option = if family == Family::Nvcc { "-arch" } else { "--offload-arch" };
+            words.push(format!("{option}={}", request.arch));
+        }
+        for folder in &request.include_dirs {
+            words.extend(["-I".into(), folder.display().to_string()]);
+        }
+        for define in &request.defines {
+            words.extend(["-D".into(), if family == Family::Nvcc { escape_for_nvcc(define) } else { define.clone() }]);
+        }
+        let flags = Flags::parse(&words)?;
+
+        let mut base = driver.arguments.clone();
+        let names_host = flags.has(flags::HOST_COMPILER) || env::var_os("NVCC_CCBIN").is_some();
+        let host = driver.host.as_ref().filter(|_| family == Family::Clang || !names_host);
+        match (family, host) {
+            (Family::Nvcc, Some(host)) => base.extend(["-ccbin".into(), host.program.clone().into()]),
+            (Family::Nvcc, None) => {}
+            // The same flags go to every step, and each step ignores some.
+            (Family::Clang, _) => base.push("-Qunused-arguments".into()),
+        }
+        let run_path = host.and_then(|host| host.run_path()).map(|folder| joined("-rpath=", &folder));
+        let all_is_cuda = flags.values(flags::LANGUAGE).any(|language| language.starts_with("cu"));
+        Ok(Self {
+            family,
+            base,
+            run_path: run_path.into_iter().flat_map(|option| ["-Xlinker".into(), option]).collect(),
+            can_seed_names: !flags.has(flags::RANDOM_SEED) && (family == Family::Clang || takes_random_seed(driver)?),
+            all_is_cuda,
+            // Steps that ran side by side would hide which of them failed.
+            flags: flags
+                .without(flags::LANGUAGE)
+                .without(flags::RUNTIME)
+                .without(flags::THREADS)
+                .without_static_runtime(),
+        })
+    }
+
+    pub(super) fn flags(&self) -> &Flags {
+        &self.flags
+    }
+
+    /// For the object file that is shipped. Host code gets line tables and keeps its frames, because a finding
+    /// reaches the line of a launch through return addresses.
+    pub(super) fn object(&self, source: &Path, is_cuda: bool) -> Vec<OsString> {
+        let host_lines: &[&str] = match (self.family, is_cuda) {
+            (Family::Nvcc, _) => &["-Xcompiler", "-g1,-fno-optimize-sibling-calls"],
+            (Family::Clang, true) => {
+                &["-Xarch_host", "-gline-tables-only", "-Xarch_host", "-fno-optimize-sibling-calls"]
+            }
+            (Family::Clang, false) => &["-gline-tables-only", "-fno-optimize-sibling-calls"],
+        };
+        self.compile(source, is_cuda, self.flags.clone(), host_lines)
+    }
+
+    /// For the PTX of one architecture, compiled as if beside the others in `arch_list`.
+    pub(super) fn ptx(&self, source: &Path, kind: PtxBuild, arch: Arch, arch_list: Option<&str>) -> Vec<OsString> {
+        let mut flags = self.flags.clone().without(flags::ARCHITECTURE);
+        let mut extra: Vec<String> = vec!["-w".into()];
+        let mut add = |words: &[&str]| extra.extend(words.iter().map(|word| word.to_string()));
+        match self.family {
+            Family::Nvcc => {
+                add(&["-ptx", &format!("-arch={}", arch.compute_name())]);
+                if let Some(list) = arch_list.filter(|list| list.contains(',')) {
+                    add(&["-D", &escape_for_nvcc(&format!("__CUDA_ARCH_LIST__={list}"))]);
+                }
+                let is_debug = flags.has(&["-G", "--device-debug"]);
+                if kind.is_unoptimised() {
+                    flags = flags.without(flags::DEBUG_OPTIMISATION);
+                }
+                match kind {
+                    PtxBuild::Shipped => {}
+                    _ if is_debug => {}
+                    // -G defines this macro, and NVIDIA's headers would then compile other code.
+                    _ if kind.is_unoptimised() => add(&["-G", "-U__CUDACC_DEBUG__"]),
+                    _ => add(&["-lineinfo"]),
+                }
+                if kind.is_uncontracted() {
+                    flags = flags.without(flags::CONTRACTION);
+                    add(&["-fmad=false"]);
+                }
+            }
+            Family::Clang => {
+                add(&["--cuda-device-only", "-S", &format!("--offload-arch={arch}")]);
+                if kind != PtxBuild::Shipped {
+                    add(&["-gline-tables-only"]);
+                }
+                if kind.is_unoptimised() {
+                    add(&["-O0"]);
+                }
+                if kind.is_uncontracted() {
+                    add(&["-ffp-contract=off"]);
+                }
+            }
+        }
+        self.compile(source, true, flags, &extra)
+    }
+
+    pub(super) fn link(&self, objects: &[&Path], stubs: &Path) -> Vec<OsString> {
+        let runtime: &[&str] = match self.family {
+            // `-cudart none` would skip the device link that relocatable code needs.
+            Family::Nvcc => &["-cudart", "shared", "-cudadevrt", "none"],
+            Family::Clang => &["-lcudart", "-ldl", "-lrt", "-pthread"],
+        };
+        let mut arguments = self.base.clone();
+        arguments.push(joined("-L", stubs));
+        arguments.extend(objects.iter().map(OsString::from));
+        arguments.extend(self.flags.words().chain(runtime.iter().copied()).map(OsString::from));
+        arguments.extend_from_slice(&self.run_path);
+        arguments
+    }
+
+    fn compile(&self, source: &Path, is_cuda: bool, flags: Flags, extra: &[impl AsRef<str>]) -> Vec<OsString> {
+        let mut arguments = self.base.clone();
+        arguments.extend(flags.without_link_inputs().words().map(OsString::from));
+        arguments.extend(extra.iter().map(|word| word.as_ref().into()));
+        if is_cuda && self.can_seed_names {
+            // Internal names must agree between the builds of one file, and differ between files.
+            let option = if self.family == Family::Nvcc { "-frandom-seed=0x" } else { "-cuid=" };
+            arguments.push(format!("{option}{}", &Key::new("seed").text(source).hex()[..7]).into());
+        }
+        let language = match (is_cuda, self.family) {
+            (true, Family::Nvcc) => "cu",
+            (true, Family::Clang) => "cuda",
+            (false, _) => "c++",
+        };
+        arguments.extend(["-x", language].map(OsString::from));
+        arguments
+    }
+}
+
+/// nvcc splits a value at commas, and then hands it to a shell between double quotes.
+fn escape_for_nvcc(value: &str) -> String {
+    value.replace(',', "\\,")
+}
+
+fn takes_random_seed(driver: &Driver) -> Result<bool> {
+    cache::value(&driver.home, &Key::new("takes a random seed").tool(&driver.program), |scratch| {
+        Ok(process::finish(process::command(&driver.program, scratch).arg("--help"))?.output.contains("--frandom-seed"))
+    })
+}

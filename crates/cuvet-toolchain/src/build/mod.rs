@@ -1,0 +1,257 @@
+//! Builds the user's program, and the side builds that it is checked against.
+
+mod arguments;
+mod dependencies;
+mod flags;
+pub(crate) mod plan;
+mod target;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use self::arguments::Arguments;
+pub use self::flags::split_flags;
+use self::plan::{Plan, invocation_key};
+pub use self::target::Target;
+use crate::cache::{self, Made, Stored};
+use crate::digest::sha256_of_file;
+use crate::error::{Error, IoContext, Result, Tool};
+use crate::{Arch, Family, Toolchain, process};
+
+/// What the user asked to have built. Relative paths start at the working folder.
+#[derive(Clone, Debug, Default)]
+pub struct BuildRequest {
+    pub sources: Vec<PathBuf>,
+    /// For the compiler: see [`split_flags`].
+    pub flags: Vec<String>,
+    pub include_dirs: Vec<PathBuf>,
+    /// `NAME` or `NAME=VALUE`.
+    pub defines: Vec<String>,
+    /// The GPU that is modelled, and the target unless `flags` name one.
+    pub arch: Arch,
+}
+
+/// An executable in the cache.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub path: PathBuf,
+    /// What the compiler printed; empty if nothing.
+    pub warnings: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ptx {
+    pub text: String,
+    pub arch: Arch,
+}
+
+/// A side build. All but `Shipped` have line tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PtxBuild {
+    /// The user's flags alone, for a program that embeds no PTX.
+    Shipped,
+    ShippedWithLines,
+    /// The source level.
+    Unoptimised,
+    /// `ShippedWithLines`, with no multiply and add fused.
+    ShippedUncontracted,
+    /// `Unoptimised`, with no multiply and add fused.
+    UnoptimisedUncontracted,
+}
+
+impl PtxBuild {
+    pub fn is_unoptimised(self) -> bool {
+        matches!(self, Self::Unoptimised | Self::UnoptimisedUncontracted)
+    }
+
+    pub fn is_uncontracted(self) -> bool {
+        matches!(self, Self::ShippedUncontracted | Self::UnoptimisedUncontracted)
+    }
+}
+
+/// One program in the hands of one toolchain. Its methods may run on several threads at once.
+#[derive(Debug)]
+pub struct Build {
+    toolchain: Toolchain,
+    arguments: Arguments,
+    gpu: Arch,
+    units: Vec<Unit>,
+}
+
+#[derive(Debug)]
+struct Unit {
+    source: PathBuf,
+    is_cuda: bool,
+    plan: Plan,
+}
+
+/// Whether `path` is named like a CUDA or C++ source file.
+pub fn is_source(path: &Path) -> bool {
+    ["cu", "cpp", "cc", "cxx", "c++"].iter().any(|extension| has_extension(path, extension))
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+impl Build {
+    /// Checks the request and the flags. Nothing is compiled yet.
+    pub fn new(toolchain: &Toolchain, request: &BuildRequest) -> Result<Self> {
+        if request.sources.is_empty() {
+            return Err(Error::Usage("there is no source file to build".into()));
+        }
+        let arguments = Arguments::new(toolchain.driver(), request)?;
+        let unit = |source: &PathBuf| {
+            check_source(toolchain.family(), source)?;
+            let is_cuda = arguments.all_is_cuda || has_extension(source, "cu");
+            let plan = Plan::read(toolchain.driver(), &arguments.object(source, is_cuda))?;
+            Ok(Unit { source: source.clone(), is_cuda, plan })
+        };
+        let units = request.sources.iter().map(unit).collect::<Result<_>>()?;
+        Ok(Self { toolchain: toolchain.clone(), arguments, gpu: request.arch, units })
+    }
+
+    pub fn toolchain(&self) -> &Toolchain {
+        &self.toolchain
+    }
+
+    /// The sources that are compiled as CUDA, in the order given.
+    pub fn device_sources(&self) -> impl Iterator<Item = &Path> {
+        self.units.iter().filter(|unit| unit.is_cuda).map(|unit| unit.source.as_path())
+    }
+
+    /// Compiles and links. `stubs` holds the `libcudart.so` to link against, for [`Toolchain::cuda_major`].
+    pub fn program(&self, stubs: &Path) -> Result<Program> {
+        // Collected whole, so that the first error is the first file's whichever thread finished first.
+        let objects: Vec<_> = self.units.par_iter().map(|unit| self.object(unit)).collect();
+        let objects = objects.into_iter().collect::<Result<Vec<_>>>()?;
+        let program = self.link(&objects, stubs)?;
+        let said = objects.iter().chain([&program]).map(|step| step.warnings.as_str());
+        let warnings = said.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n");
+        Ok(Program { path: program.file, warnings })
+    }
+
+    /// How `source` is compiled for the modelled GPU; [`Error::NoDeviceCode`] if it is not.
+    pub fn target(&self, source: &Path) -> Result<Target> {
+        Target::choose(&self.toolchain, &self.unit(source)?.plan, self.gpu)?
+            .ok_or_else(|| Error::NoDeviceCode { file: source.to_owned(), gpu: self.gpu })
+    }
+
+    /// A side build of `source`, for [`Target::ptx_arch`]. It runs no ptxas.
+    pub fn ptx(&self, source: &Path, kind: PtxBuild) -> Result<Ptx> {
+        let arch = self.target(source)?.ptx_arch;
+        Ok(Ptx { text: self.ptx_for(self.unit(source)?, kind, arch)?, arch })
+    }
+
+    fn unit(&self, source: &Path) -> Result<&Unit> {
+        let unit = self.units.iter().find(|unit| unit.source == source);
+        unit.ok_or_else(|| Error::Usage(format!("{} is not part of this build", source.display())))
+    }
+
+    fn ptx_for(&self, unit: &Unit, kind: PtxBuild, arch: Arch) -> Result<String> {
+        let arguments = self.arguments.ptx(&unit.source, kind, arch, unit.plan.arch_list.as_deref());
+        self.compile(unit, arguments, "unit.ptx")?.text()
+    }
+
+    fn object(&self, unit: &Unit) -> Result<Stored> {
+        let mut arguments = self.arguments.object(&unit.source, unit.is_cuda);
+        arguments.push("-c".into());
+        self.compile(unit, arguments, "unit.o").map_err(|error| match error {
+            Error::InvalidPtx { output, lines, .. } if self.is_inline_assembly(unit, &lines) => {
+                Error::Rejected { tool: Tool::Ptxas, output }
+            }
+            error => error,
+        })
+    }
+
+    /// Whether the first line that ptxas refused is the source's own assembly. Later ones may only follow from it.
+    fn is_inline_assembly(&self, unit: &Unit, lines: &[u32]) -> bool {
+        let Some(&first) = lines.first() else { return false };
+        unit.plan.front_ends.iter().filter_map(|arch| self.ptx_for(unit, PtxBuild::Shipped, *arch).ok()).any(|ptx| {
+            let mut before: Vec<&str> = ptx.lines().take(first as usize).map(str::trim).collect();
+            // A statement that is cut short is noticed at the next one.
+            before.pop();
+            let marker =
+                before.iter().rposition(|line| line.ends_with("inline asm") || line.ends_with("inline assembly"));
+            marker.is_some_and(|at| {
+                let is_cut_short = !before[..at]
+                    .iter()
+                    .rfind(|line| !line.is_empty())
+                    .is_some_and(|line| line.ends_with([';', '}', ':']));
+                let is_next = before[at + 1..].iter().all(|line| line.is_empty() || line.starts_with(".loc"));
+                !before[at].to_ascii_lowercase().contains("end") || (is_cut_short && is_next)
+            })
+        })
+    }
+
+    fn compile(&self, unit: &Unit, mut arguments: Vec<OsString>, output_name: &str) -> Result<Stored> {
+        let (driver, source) = (self.toolchain.driver(), &unit.source);
+        let reads_as_option = source.as_os_str().as_encoded_bytes().starts_with(b"-");
+        arguments.push(if reads_as_option { Path::new(".").join(source).into() } else { source.into() });
+        let content = sha256_of_file(source).cannot("read", source)?;
+        let key = unit.plan.add_tools(invocation_key("compile", driver, &arguments)).text(content);
+        let compiled = cache::file(&driver.home, &key, |scratch| {
+            let (file, header_list) = (scratch.join(output_name), scratch.join("headers"));
+            let mut command = self.command(&arguments, &file, scratch);
+            dependencies::request(driver.family, &mut command, &header_list);
+            let warnings = process::run(driver.family.tool(), &mut command)?;
+            let mut dependencies = dependencies::read(driver.family, &header_list)?;
+            dependencies.push(source.clone());
+            Ok(Made { file, warnings, dependencies })
+        });
+        compiled.map_err(|mut error| {
+            match &mut error {
+                Error::Crashed(crash) => crash.file = Some(source.clone()),
+                Error::InvalidPtx { file, .. } => *file = Some(source.clone()),
+                _ => {}
+            }
+            error
+        })
+    }
+
+    fn link(&self, objects: &[Stored], stubs: &Path) -> Result<Stored> {
+        let driver = self.toolchain.driver();
+        let stub = stubs.join("libcudart.so");
+        let files: Vec<&Path> = objects.iter().map(|object| object.file.as_path()).collect();
+        let arguments = self.arguments.link(&files, stubs);
+        let name = self.units[0].source.file_stem().unwrap_or_default();
+        let key =
+            invocation_key("link", driver, &arguments).text(name).text(sha256_of_file(&stub).cannot("read", &stub)?);
+        let key = self.units[0].plan.add_tools(key).tool(&driver.program.with_file_name("nvlink"));
+        cache::file(&driver.home, &key, |scratch| {
+            let file = scratch.join("out").join(name);
+            fs::create_dir(scratch.join("out")).cannot("write in", scratch)?;
+            match process::run(driver.family.tool(), &mut self.command(&arguments, &file, scratch)) {
+                Ok(warnings) => Ok(Made { file, warnings, dependencies: self.arguments.flags().linked_files() }),
+                Err(Error::Rejected { output, .. }) => Err(Error::Link { output, undefined: Vec::new() }),
+                Err(error) => Err(error),
+            }
+        })
+    }
+
+    fn command(&self, arguments: &[OsString], output: &Path, scratch: &Path) -> std::process::Command {
+        let driver = self.toolchain.driver();
+        let mut command = process::command(&driver.program, scratch);
+        command.args(arguments).arg("-o").arg(output);
+        // nvcc's trace is the only sure sign of which tool failed; clang would compile again to write a bug report.
+        command.arg(if driver.family == Family::Nvcc { "--verbose" } else { "-fno-crash-diagnostics" });
+        command
+    }
+}
+
+fn check_source(family: Family, source: &Path) -> Result<()> {
+    let refuse = |why: &str| Err(Error::Usage(format!("cannot build {}: {why}", source.display())));
+    let absolute = std::path::absolute(source).cannot("read", source)?;
+    if !fs::metadata(source).cannot("read", source)?.is_file() {
+        refuse("it is not a file")
+    } else if !is_source(source) {
+        refuse("a source file's name ends in .cu, .cpp, .cc or .cxx")
+    } else if family == Family::Nvcc && absolute.to_string_lossy().contains(['$', '`', '"', '\\', '\n']) {
+        refuse("nvcc hands paths to a shell, so they cannot hold $, `, \", \\ or a line break")
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! What a compiler would run for given arguments, read from `nvcc --dryrun` or `clang -###`.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnose::TRACE_PREFIX;
+use crate::digest::Key;
+use crate::error::{Error, Result};
+use crate::toolchain::Driver;
+use crate::{Arch, Family, cache, process};
+
+/// Variables that change what a compiler does.
+const ENVIRONMENT: &[&str] = &[
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "CUDAFE_FLAGS",
+    "PTXAS_FLAGS",
+    "INCLUDES",
+    "LIBRARIES",
+    "CCC_OVERRIDE_OPTIONS",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "SOURCE_DATE_EPOCH",
+];
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    search_path: String,
+    programs: Vec<String>,
+    /// One for each run of the front end on device code.
+    pub(super) front_ends: Vec<Arch>,
+    pub(super) assemblies: Vec<Assembly>,
+    /// The value of `__CUDA_ARCH_LIST__`.
+    pub(super) arch_list: Option<String>,
+}
+
+/// One run of ptxas.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Assembly {
+    pub(super) program: String,
+    pub(super) ptx_arch: Arch,
+    /// `None` where ptxas only checks PTX that is shipped without a cubin.
+    pub(super) cubin_arch: Option<Arch>,
+    pub(super) flags: Vec<String>,
+}
+
+impl Plan {
+    /// `arguments` must hold no input and no output: the plan is for compiling any one file with them.
+    pub(super) fn read(driver: &Driver, arguments: &[OsString]) -> Result<Self> {
+        let key = invocation_key("plan", driver, arguments).text(env::var_os("PATH").unwrap_or_default());
+        cache::value(&driver.home, &key, |scratch| {
+            let mut command = process::command(&driver.program, scratch);
+            command.args(arguments).arg(if driver.family == Family::Nvcc { "--dryrun" } else { "-###" });
+            command.args(["-c", "/dev/null", "-o"]).arg(scratch.join("plan.o"));
+            let listing = process::run_traced(driver.family.tool(), &mut command)?;
+            // Older clangs exit with 0 from a dry run whatever they found.
+            let errors: Vec<_> =
+                listing.lines().filter(|line| !line.starts_with([' ', '#']) && line.contains(": error: ")).collect();
+            if !errors.is_empty() {
+                return Err(Error::Rejected { tool: driver.family.tool(), output: errors.join("\n") });
+            }
+            Ok(Self::parse(&listing))
+        })
+    }
+
+    /// The ptxas that this compiler really runs, which need not be the one beside it.
+    pub(crate) fn default_ptxas(driver: &Driver) -> Result<PathBuf> {
+        let mut arguments = driver.arguments.clone();
+        match driver.family {
+            Family::Nvcc => arguments.extend(["-x", "cu"].map(OsString::from)),
+            Family::Clang => {
+                arguments.extend(["-x", "cuda", "--offload-arch=sm_75", "-nocudainc", "-nocudalib"].map(OsString::from))
+            }
+        }
+        if let (Family::Nvcc, Some(host)) = (driver.family, &driver.host) {
+            arguments.extend(["-ccbin".into(), host.program.clone().into()]);
+        }
+        let plan = Self::read(driver, &arguments)?;
+        plan.locate(plan.assemblies.first().map_or("ptxas", |assembly| &assembly.program))
+    }
+
+    pub(super) fn locate(&self, program: &str) -> Result<PathBuf> {
+        process::find_in(self.search_path.as_ref(), program).ok_or_else(|| Error::ToolMissing {
+            name: program.to_owned(),
+            reason: "it is neither in the compiler's toolkit nor on PATH".into(),
+        })
+    }
+
+    /// Adds the identity of every tool in the pipeline, so that a wrapper is never taken for the real one.
+    pub(super) fn add_tools(&self, key: Key) -> Key {
+        self.programs.iter().filter_map(|program| self.locate(program).ok()).fold(key, |key, path| key.tool(&path))
+    }
+
+    fn parse(listing: &str) -> Self {
+        let mut plan = Self { search_path: env::var("PATH").unwrap_or_default(), ..Self::default() };
+        let mut cicc_folder = "";
+        let mut ptx_files: Vec<(String, Arch)> = Vec::new();
+        for line in listing.lines() {
+            let Some(step) = line.strip_prefix(TRACE_PREFIX).or(line.starts_with(" \"").then_some(line)) else {
+                continue;
+            };
+            match step.split_once('=').filter(|(name, _)| !name.contains([' ', '"'])) {
+                Some(("PATH", value)) => plan.search_path = value.into(),
+                Some(("CICC_PATH", value)) => cicc_folder = value,
+                Some(_) => {}
+                None => {
+                    if let Some([program, arguments @ ..]) = shlex::split(step).as_deref() {
+                        plan.add_step(program.replace("$CICC_PATH", cicc_folder), arguments, &mut ptx_files);
+                    }
+                }
+            }
+        }
+        plan
+    }
+
+    fn add_step(&mut self, program: String, arguments: &[String], ptx_files: &mut Vec<(String, Arch)>) {
+        let after = |option: &str| arguments.iter().skip_while(|word| *word != option).nth(1);
+        let name = Path::new(&program).file_name().unwrap_or_default();
+        if let Some(list) = arguments.iter().find_map(|word| word.strip_prefix("-D__CUDA_ARCH_LIST__=")) {
+            self.arch_list = Some(list.to_owned());
+        }
+        let is_front_end = name == "cicc" || arguments.iter().any(|word| word == "-fcuda-is-device");
+        if is_front_end && let Some(arch) = after("-arch").or(after("-target-cpu")).and_then(|name| name.parse().ok()) {
+            self.front_ends.push(arch);
+            ptx_files.extend(after("-o").map(|file| (file.clone(), arch)));
+        } else if let Some((input, ptx_arch)) = ptx_files.iter().rev().find(|(file, _)| arguments.contains(file))
+            && let Some(assembly) = Assembly::parse(&program, arguments, input, *ptx_arch)
+        {
+            self.assemblies.push(assembly);
+        }
+        if !self.programs.contains(&program) {
+            self.programs.push(program);
+        }
+    }
+}
+
+impl Assembly {
+    /// `None` for a step that reads PTX but names no architecture, and so is not ptxas.
+    fn parse(program: &str, arguments: &[String], input: &str, ptx_arch: Arch) -> Option<Self> {
+        let (mut arch, mut flags) = (None, Vec::new());
+        let mut words = arguments.iter().map(String::as_str);
+        while let Some(word) = words.next() {
+            match word {
+                "-o" | "--output-file" => drop(words.next()),
+                "-arch" | "--gpu-name" => arch = words.next(),
+                _ if word.starts_with("-arch=") => arch = word.strip_prefix("-arch="),
+                _ if word == input || word == "-m64" => {}
+                _ => flags.push(word.to_owned()),
+            }
+        }
+        let cubin_arch = Some(arch?).filter(|name| name.starts_with("sm_")).and_then(|name| name.parse().ok());
+        Some(Self { program: program.into(), ptx_arch, cubin_arch, flags })
+    }
+}
+
+/// A key for running the compiler here, with these arguments.
+pub(super) fn invocation_key(purpose: &str, driver: &Driver, arguments: &[OsString]) -> Key {
+    let settings: Vec<OsString> = ENVIRONMENT.iter().map(|name| env::var_os(name).unwrap_or_default()).collect();
+    let key = Key::new(purpose).tool(&driver.program).tool(&driver.program.with_file_name("nvcc.profile"));
+    // Paths in line tables, in `__FILE__` and in internal names all depend on the working folder.
+    key.texts(arguments).texts(&settings).text(env::current_dir().unwrap_or_default())
+}

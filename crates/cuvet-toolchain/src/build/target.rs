@@ -1,0 +1,36 @@
+//! Which of a file's device compilations a GPU would run.
+
+use super::plan::Plan;
+use crate::error::Result;
+use crate::{Arch, Ptxas, Toolchain};
+
+/// The device code of one source file that the driver would pick for the modelled GPU.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// The architecture that the front end compiles for.
+    pub ptx_arch: Arch,
+    /// The architecture of the shipped cubin; `None` if the GPU could only run the PTX, through the driver.
+    pub cubin_arch: Option<Arch>,
+    /// ptxas as the user's build runs it.
+    pub ptxas: Ptxas,
+}
+
+impl Target {
+    /// The newest cubin that `gpu` can load, else the newest PTX that it can compile.
+    pub(super) fn choose(toolchain: &Toolchain, plan: &Plan, gpu: Arch) -> Result<Option<Self>> {
+        let cubin = plan
+            .assemblies
+            .iter()
+            .filter(|assembly| assembly.cubin_arch.is_some_and(|arch| arch.cubin_runs_on(gpu)))
+            .max_by_key(|assembly| (assembly.cubin_arch, assembly.ptx_arch));
+        let newest_ptx = plan.front_ends.iter().copied().filter(|arch| arch.ptx_runs_on(gpu)).max();
+        let Some(ptx_arch) = cubin.map(|assembly| assembly.ptx_arch).or(newest_ptx) else { return Ok(None) };
+        let mut ptxas = toolchain.ptxas().clone();
+        if let Some(assembly) = cubin.or_else(|| plan.assemblies.iter().find(|assembly| assembly.ptx_arch == ptx_arch))
+        {
+            ptxas.program = plan.locate(&assembly.program)?;
+            ptxas.flags.clone_from(&assembly.flags);
+        }
+        Ok(Some(Self { ptx_arch, cubin_arch: cubin.and_then(|assembly| assembly.cubin_arch), ptxas }))
+    }
+}

@@ -1,0 +1,121 @@
+//! Results of tools, stored by content.
+//!
+//! A key leads to an entry, which names the output's hash and the other files that were read on the way.
+//! Both appear by renaming and are checked when read, so a damaged entry is only a miss.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Home;
+use crate::digest::{Key, sha256_of_file};
+use crate::error::{IoContext, Result};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    format: u32,
+    sha256: String,
+    file_name: PathBuf,
+    warnings: String,
+    dependencies: Vec<(PathBuf, String)>,
+}
+
+/// What a tool left in its scratch folder.
+#[derive(Default)]
+pub(crate) struct Made {
+    pub(crate) file: PathBuf,
+    pub(crate) warnings: String,
+    /// Files that it read and that the key does not cover.
+    pub(crate) dependencies: Vec<PathBuf>,
+}
+
+pub(crate) struct Stored {
+    pub(crate) file: PathBuf,
+    pub(crate) warnings: String,
+}
+
+impl Stored {
+    pub(crate) fn bytes(&self) -> Result<Vec<u8>> {
+        fs::read(&self.file).cannot("read", &self.file)
+    }
+
+    pub(crate) fn text(&self) -> Result<String> {
+        Ok(String::from_utf8(self.bytes()?).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned()))
+    }
+}
+
+/// The stored file for `key`, or else the one that `make` writes in the scratch folder it is given.
+pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Made>) -> Result<Stored> {
+    let entry_path = home.folder("cache/entries")?.join(key.clone().bytes(&FORMAT.to_le_bytes()).hex());
+    if let Some(stored) = look_up(home, &entry_path) {
+        return Ok(stored);
+    }
+    let scratch = home.scratch()?;
+    let started = change_time(scratch.path());
+    let made = make(scratch.path())?;
+
+    let sha256 = sha256_of_file(&made.file).cannot("read", &made.file)?;
+    let file_name = PathBuf::from(made.file.file_name().unwrap_or_default());
+    let file = home.folder(output_folder(&sha256))?.join(&file_name);
+    fs::rename(&made.file, &file).cannot("write", &file)?;
+
+    // A file saved while the tool ran may not be the one that it read, so such a result serves this run only.
+    let settled = |path: PathBuf| {
+        let hash = sha256_of_file(&path).ok()?;
+        (change_time(&path)? <= started?).then_some((path, hash))
+    };
+    let installed = home.root().join("toolchains");
+    let dependencies: Option<_> =
+        made.dependencies.into_iter().filter(|path| !path.starts_with(&installed)).map(settled).collect();
+    let entry = dependencies.map(|dependencies| Entry {
+        format: FORMAT,
+        sha256: sha256.clone(),
+        file_name,
+        warnings: made.warnings.clone(),
+        dependencies,
+    });
+    if let Some(json) = entry.and_then(|entry| serde_json::to_vec(&entry).ok()) {
+        let draft = scratch.path().join("entry");
+        fs::write(&draft, json).and_then(|()| fs::rename(&draft, &entry_path)).cannot("write", &entry_path)?;
+    }
+    Ok(Stored { file, warnings: made.warnings })
+}
+
+/// The stored value for `key`, or else the one that `make` returns.
+pub(crate) fn value<T: Serialize + DeserializeOwned>(
+    home: &Home,
+    key: &Key,
+    make: impl FnOnce(&Path) -> Result<T>,
+) -> Result<T> {
+    // The shape of a value belongs to this version of the code.
+    let stored = file(home, &key.clone().text(env!("CARGO_PKG_VERSION")), |scratch| {
+        let file = scratch.join("value.json");
+        let json = serde_json::to_vec(&make(scratch)?).map_err(Into::into);
+        json.and_then(|json| fs::write(&file, json)).cannot("write", &file)?;
+        Ok(Made { file, ..Made::default() })
+    })?;
+    serde_json::from_slice(&stored.bytes()?).map_err(Into::into).cannot("read", &stored.file)
+}
+
+fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {
+    let entry: Entry = serde_json::from_slice(&fs::read(entry_path).ok()?).ok()?;
+    let file = home.root().join(output_folder(&entry.sha256)).join(&entry.file_name);
+    let holds = |path: &Path, hash: &str| sha256_of_file(path).is_ok_and(|found| found == hash);
+    let valid = entry.format == FORMAT
+        && entry.dependencies.iter().all(|(path, hash)| holds(path, hash))
+        && holds(&file, &entry.sha256);
+    valid.then_some(Stored { file, warnings: entry.warnings })
+}
+
+fn output_folder(sha256: &str) -> PathBuf {
+    Path::new("cache/files").join(sha256)
+}
+
+fn change_time(path: &Path) -> Option<(i64, i64)> {
+    fs::metadata(path).ok().map(|file| (file.ctime(), file.ctime_nsec()))
+}

@@ -1,0 +1,89 @@
+//! The folder that holds downloads and caches.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+use std::time::Duration;
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+use crate::error::{Error, IoContext, Result};
+
+/// A scratch folder of this age was left by a cuvet that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Where cuvet keeps what it downloads and builds. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Home {
+    root: Arc<Path>,
+    mirrors: Arc<Mirrors>,
+}
+
+/// The base addresses of the two registries.
+#[derive(Clone, Debug)]
+pub struct Mirrors {
+    /// The conda-forge channel, which holds `linux-64/` and `noarch/`.
+    pub conda: String,
+    /// The `packages` folder of PyPI's file store.
+    pub pypi: String,
+}
+
+impl Mirrors {
+    /// `CUVET_CONDA_MIRROR` and `CUVET_PYPI_MIRROR`, else the registries themselves.
+    pub fn from_env() -> Self {
+        let setting = |name, default: &str| env::var(name).ok().filter(|url| !url.is_empty()).unwrap_or(default.into());
+        Self {
+            conda: setting("CUVET_CONDA_MIRROR", "https://conda.anaconda.org/conda-forge"),
+            pypi: setting("CUVET_PYPI_MIRROR", "https://files.pythonhosted.org/packages"),
+        }
+    }
+}
+
+impl Home {
+    /// `CUVET_HOME`, else `cuvet` in the XDG cache folder.
+    pub fn from_env() -> Result<Self> {
+        let setting = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let xdg_cache = || setting("XDG_CACHE_HOME").filter(|path| path.is_absolute());
+        let root = setting("CUVET_HOME")
+            .or_else(|| Some(xdg_cache().or_else(|| Some(env::home_dir()?.join(".cache")))?.join("cuvet")))
+            .ok_or_else(|| Error::Usage("there is no home folder for downloads and caches: set CUVET_HOME".into()))?;
+        Self::new(&root, Mirrors::from_env())
+    }
+
+    pub fn new(root: &Path, mirrors: Mirrors) -> Result<Self> {
+        Ok(Self { root: std::path::absolute(root).cannot("use", root)?.into(), mirrors: Arc::new(mirrors) })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn mirrors(&self) -> &Mirrors {
+        &self.mirrors
+    }
+
+    /// A folder under the root, made if it is missing.
+    pub fn folder(&self, relative: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = self.root.join(relative);
+        fs::create_dir_all(&path).cannot("create", &path)?;
+        Ok(path)
+    }
+
+    /// A private temporary folder on the same file system, so that a finished file can be renamed into place.
+    pub fn scratch(&self) -> Result<TempDir> {
+        static SWEEP: Once = Once::new();
+        let parent = self.folder("scratch")?;
+        SWEEP.call_once(|| sweep(&parent));
+        tempfile::tempdir_in(&parent).cannot("write in", &parent)
+    }
+}
+
+fn sweep(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+        if age.is_some_and(|age| age > ABANDONED_AFTER) {
+            // Another cuvet may be sweeping too.
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

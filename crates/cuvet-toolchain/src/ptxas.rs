@@ -1,0 +1,69 @@
+//! PTX to cubin.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::cache::{self, Made};
+use crate::digest::Key;
+use crate::error::{IoContext, Result, Tool};
+use crate::{Arch, Home, process, toolchain};
+
+/// One ptxas, with the flags that every use of it gets.
+#[derive(Clone, Debug)]
+pub struct Ptxas {
+    pub(crate) home: Home,
+    pub(crate) program: PathBuf,
+    pub(crate) flags: Vec<String>,
+}
+
+impl Ptxas {
+    pub fn path(&self) -> &Path {
+        &self.program
+    }
+
+    /// What the user's build implies, such as `-O1`, `-maxrregcount=40` or `--compile-only`.
+    pub fn flags(&self) -> &[String] {
+        &self.flags
+    }
+
+    /// Such as "ptxas 12.6.85".
+    pub fn describe(&self) -> Result<String> {
+        Ok(format!("ptxas {}", toolchain::identify(&self.home, &self.program)?.1))
+    }
+
+    /// The cubin for `ptx`. An optimisation level among `extra_flags` replaces the one in [`Self::flags`].
+    pub fn assemble(&self, ptx: &str, arch: Arch, extra_flags: &[&str]) -> Result<Vec<u8>> {
+        let flags = merge(&self.flags, extra_flags);
+        let arch = format!("-arch={arch}");
+        let key = Key::new("assemble").tool(&self.program).text(&arch).texts(&flags).text(ptx);
+        let stored = cache::file(&self.home, &key, |scratch| {
+            let input = scratch.join("module.ptx");
+            // PTX that was cut out of a fatbin ends in padding.
+            fs::write(&input, ptx.trim_end_matches('\0')).cannot("write", &input)?;
+            let mut command = process::command(&self.program, scratch);
+            command.current_dir(scratch).arg(&arch).args(&flags).args(["module.ptx", "-o", "module.cubin"]);
+            let warnings = process::run(Tool::Ptxas, &mut command)?;
+            Ok(Made { file: scratch.join("module.cubin"), warnings, ..Made::default() })
+        })?;
+        stored.bytes()
+    }
+}
+
+fn merge<'a>(own: &'a [String], extra: &[&'a str]) -> Vec<&'a str> {
+    let is_level = |flag: &str| flag.starts_with("-O") || flag.starts_with("--opt-level");
+    let is_line_info = |flag: &str| matches!(flag, "-lineinfo" | "--generate-line-info");
+    let sets_level = extra.iter().any(|flag| is_level(flag));
+    let mut merged = Vec::new();
+    let mut own = own.iter().map(String::as_str);
+    while let Some(flag) = own.next() {
+        if !(sets_level && is_level(flag)) {
+            merged.push(flag);
+        } else if matches!(flag, "-O" | "--opt-level") {
+            own.next();
+        }
+    }
+    // Full debug information holds the lines already, and ptxas objects to being asked for both.
+    let has_lines = merged.iter().any(|flag| is_line_info(flag) || matches!(*flag, "-g" | "--device-debug"));
+    merged.extend(extra.iter().filter(|flag| !(has_lines && is_line_info(flag))));
+    merged
+}
