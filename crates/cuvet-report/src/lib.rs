@@ -1,1 +1,13 @@
-//! Findings and verdicts, and the forms in which cuvet prints them.
+//! Findings and verdicts, and their human, JSON and SARIF forms.
+//!
+//! The verdict is never stored: it follows from what a [`Report`] holds, so the two cannot disagree.
+
+mod excerpt;
+mod finding;
+mod human;
+mod json;
+mod report;
+mod sarif;
+
+pub use finding::{Finding, Location, Severity, Stage};
+pub use report::{Coverage, Gap, LevelStatus, Levels, Report, Verdict};

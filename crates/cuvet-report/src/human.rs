@@ -1,0 +1,101 @@
+//! The form that people read.
+
+use std::io;
+
+use annotate_snippets::renderer::{AnsiColor, Style};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+
+use crate::excerpt::{Excerpt, printable, shown_path};
+use crate::report::launches;
+use crate::{Coverage, Finding, Gap, LevelStatus, Location, Report, Severity, Verdict};
+
+impl Report {
+    /// Every finding and gap, then the line with the verdict.
+    pub fn to_human(&self, colour: bool) -> String {
+        let findings = self.findings.iter().map(|finding| finding.to_human(colour));
+        let gaps = self.all_gaps().into_iter().map(|gap| gap.to_human(colour));
+        findings.chain(gaps).chain([self.last_line(colour)]).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Writes [`Self::to_human`] to standard output or error, in colour if that is a terminal that wants it.
+    pub fn write_human(&self, mut stream: impl RawStream) -> io::Result<()> {
+        let colour = AutoStream::choice(&stream) != ColorChoice::Never;
+        stream.write_all(self.to_human(colour).as_bytes())
+    }
+
+    fn last_line(&self, colour: bool) -> String {
+        let Coverage { seen, checked, at_source_level } = self.coverage;
+        let mut counts = match checked < seen {
+            true => format!("{checked} of {} checked", launches(seen)),
+            false => format!("{} checked", launches(checked)),
+        };
+        if at_source_level < checked {
+            counts += &format!(", {at_source_level} at the source level");
+        }
+        let verdict = self.verdict();
+        let hue = match verdict {
+            Verdict::Clean => AnsiColor::Green,
+            Verdict::Inconclusive => AnsiColor::Yellow,
+            Verdict::Fault(_) => AnsiColor::Red,
+        };
+        let style = if colour { hue.on_default().bold() } else { Style::new() };
+        let [source, ptx, sass] = [self.levels.source, self.levels.ptx, self.levels.sass].map(status_word);
+        format!("source {source} · PTX {ptx} · SASS {sass}     verdict: {style}{verdict}{style:#} ({counts})\n")
+    }
+}
+
+impl Finding {
+    /// The finding with its source lines, ending in a line break.
+    pub fn to_human(&self, colour: bool) -> String {
+        let level = match self.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+            Severity::Note => Level::NOTE,
+        };
+        let title = Group::with_title(level.primary_title(printable(&self.message)).id(printable(&self.rule)));
+        render(title, &self.locations, &self.notes, self.count, colour)
+    }
+}
+
+impl Gap {
+    /// The gap with its source line, ending in a line break.
+    pub fn to_human(&self, colour: bool) -> String {
+        let title = Group::with_title(Level::WARNING.with_name("unchecked").primary_title(printable(&self.message())));
+        render(title, self.location.as_slice(), &[], self.count, colour)
+    }
+}
+
+fn render(mut group: Group<'_>, locations: &[Location], notes: &[String], count: u64, colour: bool) -> String {
+    let mut footers = Vec::new();
+    for (index, location) in locations.iter().enumerate() {
+        let path = printable(&shown_path(&location.file).to_string_lossy());
+        let label = location.label.as_deref().map(printable);
+        if let Some(Excerpt { text, underline }) = Excerpt::read(&location.file, location.line, location.column) {
+            let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+            let snippet = Snippet::source(text).path(path).line_start(location.line as usize);
+            group = group.element(snippet.annotation(kind.span(underline).label(label)));
+        } else {
+            footers.extend(label.map(|label| format!("line {}: {label}", location.line)));
+            let origin = Origin::path(path).line(location.line as usize);
+            group =
+                group.element(location.column.into_iter().fold(origin, |origin, at| origin.char_column(at as usize)));
+        }
+    }
+    footers.extend(notes.iter().map(|note| printable(note)));
+    footers.extend((count > 1).then(|| format!("this happened {count} times")));
+    let group = group.elements(footers.into_iter().map(|text| Level::NOTE.no_name().message(text)));
+    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+    renderer.render(&[group]) + "\n"
+}
+
+fn status_word(status: LevelStatus) -> &'static str {
+    match status {
+        LevelStatus::NotRun => "not run",
+        LevelStatus::Ok => "ok",
+        LevelStatus::Incomplete => "incomplete",
+        LevelStatus::Differs => "differs",
+        LevelStatus::Fails => "fails",
+    }
+}

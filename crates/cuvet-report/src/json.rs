@@ -1,0 +1,32 @@
+//! The JSON form. Fields may be added, but none may change or go without a new `format`.
+
+use serde::Serialize;
+
+use crate::{Coverage, Finding, Gap, Levels, Report, Verdict};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    format: u32,
+    verdict: Verdict,
+    findings: &'a [Finding],
+    unchecked: Vec<Gap>,
+    launches: Coverage,
+    levels: Levels,
+}
+
+impl Report {
+    /// One object, ending in a line break.
+    pub fn to_json(&self) -> String {
+        let document = Document {
+            format: FORMAT,
+            verdict: self.verdict(),
+            findings: &self.findings,
+            unchecked: self.all_gaps(),
+            launches: self.coverage,
+            levels: self.levels,
+        };
+        serde_json::to_string_pretty(&document).expect("a report holds only text and integers") + "\n"
+    }
+}

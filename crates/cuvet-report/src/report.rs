@@ -1,0 +1,159 @@
+//! All that a check found, and the verdict that follows.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::{Finding, Location, Severity, Stage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Clean,
+    Inconclusive,
+    /// The stage of the first error.
+    Fault(Stage),
+}
+
+impl Verdict {
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Clean => 0,
+            Self::Fault(_) => 1,
+            Self::Inconclusive => 3,
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Clean => formatter.write_str("clean"),
+            Self::Inconclusive => formatter.write_str("inconclusive"),
+            Self::Fault(stage) => stage.fmt(formatter),
+        }
+    }
+}
+
+impl Serialize for Verdict {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Something that could not be checked. One gap keeps a report from being clean.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Gap {
+    /// Such as "the SASS of `scan`".
+    pub what: String,
+    /// Such as "cuvet lacks the instruction UTMALDG".
+    pub why: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    pub count: u64,
+}
+
+impl Gap {
+    pub fn new(what: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { what: what.into(), why: why.into(), location: None, count: 1 }
+    }
+
+    pub fn at(self, location: impl Into<Option<Location>>) -> Self {
+        Self { location: location.into(), ..self }
+    }
+
+    pub(crate) fn message(&self) -> String {
+        format!("{} could not be checked: {}", self.what, self.why)
+    }
+}
+
+/// Counts of launches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Coverage {
+    pub seen: u64,
+    /// At both the PTX and the SASS level.
+    pub checked: u64,
+    pub at_source_level: u64,
+}
+
+/// How a level fared. Later variants are worse, so `max` joins the results of two launches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LevelStatus {
+    #[default]
+    NotRun,
+    Ok,
+    /// Some launch could not be run or compared at this level.
+    Incomplete,
+    /// Its result is not that of the level before.
+    Differs,
+    /// It met an error of its own.
+    Fails,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Levels {
+    pub source: LevelStatus,
+    pub ptx: LevelStatus,
+    pub sass: LevelStatus,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// In run order.
+    pub findings: Vec<Finding>,
+    pub gaps: Vec<Gap>,
+    pub coverage: Coverage,
+    pub levels: Levels,
+}
+
+impl Report {
+    /// Adds a finding, or counts it if one with the same message and places is there.
+    pub fn push(&mut self, finding: Finding) {
+        match self.findings.iter_mut().find(|earlier| earlier.repeats(&finding)) {
+            Some(earlier) => earlier.count = earlier.count.saturating_add(finding.count),
+            None => self.findings.push(finding),
+        }
+    }
+
+    /// Adds a gap, or counts it if the same one is there.
+    pub fn push_gap(&mut self, gap: Gap) {
+        match self.gaps.iter_mut().find(|earlier| (&earlier.what, &earlier.why) == (&gap.what, &gap.why)) {
+            Some(earlier) => earlier.count = earlier.count.saturating_add(gap.count),
+            None => self.gaps.push(gap),
+        }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.first_error() {
+            Some(error) => Verdict::Fault(error.stage),
+            None if self.all_gaps().is_empty() => Verdict::Clean,
+            None => Verdict::Inconclusive,
+        }
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        self.verdict().exit_status()
+    }
+
+    /// The recorded gaps; failing those and an error, any shortfall that the counts show.
+    pub(crate) fn all_gaps(&self) -> Vec<Gap> {
+        let Coverage { seen, checked, .. } = self.coverage;
+        if !self.gaps.is_empty() || self.first_error().is_some() {
+            self.gaps.clone()
+        } else if seen == 0 {
+            vec![Gap::new("the device code", "the program launched no kernel")]
+        } else if checked < seen {
+            vec![Gap::new(format!("{} of {}", seen - checked, launches(seen)), "the PTX or the SASS level did not run")]
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn first_error(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.severity == Severity::Error)
+    }
+}
+
+pub(crate) fn launches(count: u64) -> String {
+    format!("{count} launch{}", if count == 1 { "" } else { "es" })
+}
