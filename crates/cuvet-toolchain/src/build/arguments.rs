@@ -5,12 +5,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::flags::{self, Flags};
+use super::naming::Naming;
 use super::{BuildRequest, PtxBuild};
-use crate::digest::Key;
 use crate::error::Result;
 use crate::host_compiler::joined;
 use crate::toolchain::Driver;
-use crate::{Arch, Family, cache, process};
+use crate::{Arch, Family};
 
 #[derive(Debug)]
 pub(super) struct Arguments {
@@ -20,7 +20,7 @@ pub(super) struct Arguments {
     /// The user's, with the architecture, includes and defines.
     flags: Flags,
     run_path: Vec<OsString>,
-    can_seed_names: bool,
+    naming: Naming,
     pub(super) all_is_cuda: bool,
 }
 
@@ -55,7 +55,7 @@ impl Arguments {
             family,
             base,
             run_path: run_path.into_iter().flat_map(|option| ["-Xlinker".into(), option]).collect(),
-            can_seed_names: !flags.has(flags::RANDOM_SEED) && (family == Family::Clang || takes_random_seed(driver)?),
+            naming: Naming::choose(driver, &flags)?,
             all_is_cuda,
             // Steps that ran side by side would hide which of them failed.
             flags: flags
@@ -91,6 +91,8 @@ impl Arguments {
         match self.family {
             Family::Nvcc => {
                 add(&["-ptx", &format!("-arch={}", arch.compute_name())]);
+                // Newer nvccs have ptxas check the PTX, which is slow and would withhold PTX that ptxas refuses.
+                add(&["-Xptxas", "--version"]);
                 if let Some(list) = arch_list.filter(|list| list.contains(',')) {
                     add(&["-D", &escape_for_nvcc(&format!("__CUDA_ARCH_LIST__={list}"))]);
                 }
@@ -144,10 +146,8 @@ impl Arguments {
         let mut arguments = self.base.clone();
         arguments.extend(flags.without_link_inputs().words().map(OsString::from));
         arguments.extend(extra.iter().map(|word| word.as_ref().into()));
-        if is_cuda && self.can_seed_names {
-            // Internal names must agree between the builds of one file, and differ between files.
-            let option = if self.family == Family::Nvcc { "-frandom-seed=0x" } else { "-cuid=" };
-            arguments.push(format!("{option}{}", &Key::new("seed").text(source).hex()[..7]).into());
+        if is_cuda {
+            arguments.extend(self.naming.arguments(source));
         }
         let language = match (is_cuda, self.family) {
             (true, Family::Nvcc) => "cu",
@@ -159,13 +159,17 @@ impl Arguments {
     }
 }
 
-/// nvcc splits a value at commas, and then hands it to a shell between double quotes.
+/// nvcc splits a value at commas and drops one level of backslashes, then hands it to a shell in double quotes.
 fn escape_for_nvcc(value: &str) -> String {
-    value.replace(',', "\\,")
-}
-
-fn takes_random_seed(driver: &Driver) -> Result<bool> {
-    cache::value(&driver.home, &Key::new("takes a random seed").tool(&driver.program), |scratch| {
-        Ok(process::finish(process::command(&driver.program, scratch).arg("--help"))?.output.contains("--frandom-seed"))
-    })
+    let mut escaped = String::new();
+    for letter in value.chars() {
+        escaped += match letter {
+            ',' | '"' => r"\",
+            '$' | '`' => r"\\",
+            '\\' => r"\\\",
+            _ => "",
+        };
+        escaped.push(letter);
+    }
+    escaped
 }

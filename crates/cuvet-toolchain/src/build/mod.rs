@@ -3,6 +3,8 @@
 mod arguments;
 mod dependencies;
 mod flags;
+mod inline_assembly;
+mod naming;
 pub(crate) mod plan;
 mod target;
 
@@ -167,24 +169,11 @@ impl Build {
         })
     }
 
-    /// Whether the first line that ptxas refused is the source's own assembly. Later ones may only follow from it.
+    /// Only the first of the lines that ptxas refused counts: later ones may just follow from it.
     fn is_inline_assembly(&self, unit: &Unit, lines: &[u32]) -> bool {
-        let Some(&first) = lines.first() else { return false };
-        unit.plan.front_ends.iter().filter_map(|arch| self.ptx_for(unit, PtxBuild::Shipped, *arch).ok()).any(|ptx| {
-            let mut before: Vec<&str> = ptx.lines().take(first as usize).map(str::trim).collect();
-            // A statement that is cut short is noticed at the next one.
-            before.pop();
-            let marker =
-                before.iter().rposition(|line| line.ends_with("inline asm") || line.ends_with("inline assembly"));
-            marker.is_some_and(|at| {
-                let is_cut_short = !before[..at]
-                    .iter()
-                    .rfind(|line| !line.is_empty())
-                    .is_some_and(|line| line.ends_with([';', '}', ':']));
-                let is_next = before[at + 1..].iter().all(|line| line.is_empty() || line.starts_with(".loc"));
-                !before[at].to_ascii_lowercase().contains("end") || (is_cut_short && is_next)
-            })
-        })
+        let mut modules =
+            unit.plan.front_ends.iter().filter_map(|arch| self.ptx_for(unit, PtxBuild::Shipped, *arch).ok());
+        lines.first().is_some_and(|line| modules.any(|ptx| inline_assembly::explains(&ptx, *line)))
     }
 
     fn compile(&self, unit: &Unit, mut arguments: Vec<OsString>, output_name: &str) -> Result<Stored> {

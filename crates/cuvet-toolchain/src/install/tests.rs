@@ -1,1 +1,154 @@
+//! Installs from a server that each test starts on the loopback interface.
 
+use std::io::{BufRead, BufReader, Cursor};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use sha2::{Digest, Sha256};
+use tar::EntryType;
+use tempfile::TempDir;
+use zip::write::SimpleFileOptions;
+
+use super::pins::Registry;
+use super::*;
+use crate::Mirrors;
+
+#[derive(Clone, Copy)]
+enum Answer {
+    Whole,
+    CutShort,
+    Corrupt,
+    Status(u16),
+}
+
+struct Fixture {
+    package: Package,
+    home: Home,
+    /// The offset that each request asked for.
+    requests: Arc<Mutex<Vec<usize>>>,
+    folder: TempDir,
+}
+
+/// Serves `archive` with each of `answers` in turn, and then with the last one for good.
+fn serve(registry: Registry, archive: Vec<u8>, answers: &'static [Answer]) -> Fixture {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let base = format!("http://user:secret@{}", listener.local_addr().unwrap());
+    let pin = Pin { registry, path: "tool.zip".into(), sha256: format!("{:x}", Sha256::digest(&archive)) };
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let log = Arc::clone(&requests);
+    thread::spawn(move || {
+        for (index, mut stream) in listener.incoming().flatten().enumerate() {
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let range =
+                |line: &String| line.to_lowercase().strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok();
+            let offset = head.iter().find_map(range).unwrap_or(0);
+            log.lock().unwrap().push(offset);
+            let (rest, success) = (&archive[offset..], if offset == 0 { 200 } else { 206 });
+            let (status, body) = match answers[index.min(answers.len() - 1)] {
+                Answer::Whole => (success, rest.to_vec()),
+                Answer::CutShort => (success, rest[..10].to_vec()),
+                Answer::Corrupt => (success, vec![0; rest.len()]),
+                Answer::Status(status) => (status, rest.to_vec()),
+            };
+            let head = format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", rest.len());
+            let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+        }
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home::new(&folder.path().join("home"), Mirrors { conda: base.clone(), pypi: base }).unwrap();
+    Fixture { package: Package { name: "tool@1".into(), pins: vec![pin] }, home, requests, folder }
+}
+
+fn zip_of(name: &str, content: &[u8]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    zip.start_file(name, SimpleFileOptions::default()).unwrap();
+    zip.write_all(content).unwrap();
+    zip.finish().unwrap().into_inner()
+}
+
+/// A conda package of one entry, whose names are written unchecked.
+fn conda_of(kind: EntryType, path: &str, target: &str) -> Vec<u8> {
+    let mut header = tar::Header::new_old();
+    header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+    header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
+    header.set_entry_type(kind);
+    header.set_mode(0o755);
+    header.set_size(0);
+    header.set_cksum();
+    let mut tar = tar::Builder::new(Vec::new());
+    tar.append(&header, io::empty()).unwrap();
+    zip_of("pkg-tool.tar.zst", &zstd::encode_all(&*tar.into_inner().unwrap(), 1).unwrap())
+}
+
+fn serve_tool(answers: &'static [Answer]) -> Fixture {
+    serve(Registry::Conda, conda_of(EntryType::Regular, "bin/tool", ""), answers)
+}
+
+#[test]
+fn installs_at_once_share_one_download() {
+    let Fixture { package, home, requests, .. } = &serve_tool(&[Answer::Whole]);
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert!(package.install(home).unwrap().join("bin/tool").is_file()));
+        }
+    });
+    assert_eq!(*requests.lock().unwrap(), [0]);
+    assert!(package.remove(home).unwrap());
+    assert!(!package.is_installed(home) && !package.remove(home).unwrap());
+}
+
+#[test]
+fn a_wheel_becomes_a_toolkit_with_runnable_tools() {
+    let fixture = serve(Registry::Pypi, zip_of("nvidia/cu13/bin/tool", b"text"), &[Answer::Whole]);
+    assert!(crate::process::is_executable(&fixture.package.install(&fixture.home).unwrap().join("bin/tool")));
+}
+
+#[test]
+fn passing_faults_are_retried_and_a_cut_download_resumes() {
+    let fixture = serve_tool(&[Answer::Status(503), Answer::Corrupt, Answer::CutShort, Answer::Whole]);
+    fixture.package.install(&fixture.home).unwrap();
+    assert_eq!(*fixture.requests.lock().unwrap(), [0, 0, 0, 10]);
+}
+
+#[test]
+fn an_interrupted_install_leaves_nothing_in_place_and_is_picked_up() {
+    let Fixture { package, home, requests, .. } = &serve_tool(&[Answer::CutShort, Answer::Status(404), Answer::Whole]);
+    let error = package.install(home).unwrap_err().to_string();
+    assert!(error.contains("404") && error.contains("tool.zip") && !error.contains("secret"), "{error}");
+    assert!(!package.is_installed(home));
+    fs::write(home.root().join(package.work_folder()).join("unpacked/half"), "").unwrap();
+    assert!(!package.install(home).unwrap().join("half").exists());
+    assert_eq!(*requests.lock().unwrap(), [0, 10, 10]);
+}
+
+#[test]
+fn a_file_with_another_hash_is_never_installed() {
+    let fixture = serve_tool(&[Answer::Corrupt]);
+    assert!(fixture.package.install(&fixture.home).unwrap_err().to_string().contains("sha256"));
+    assert!(!fixture.package.is_installed(&fixture.home));
+}
+
+#[test]
+fn entries_that_point_outside_are_refused() {
+    for (registry, archive) in [
+        (Registry::Conda, conda_of(EntryType::Regular, "../../../../out", "")),
+        (Registry::Conda, conda_of(EntryType::Symlink, "bin/link", "../../out")),
+        (Registry::Conda, conda_of(EntryType::Link, "link", "../out")),
+        (Registry::Pypi, zip_of("nvidia/cu13/../../../../out", b"")),
+    ] {
+        let Fixture { package, home, folder, .. } = &serve(registry, archive, &[Answer::Whole]);
+        assert!(package.install(home).unwrap_err().to_string().contains("points outside"));
+        assert!(!package.is_installed(home) && !folder.path().join("out").exists());
+    }
+}
+
+#[test]
+fn names_are_looked_up_in_the_pins() {
+    assert_eq!(Package::named("nvdisasm").unwrap().tool(), "nvdisasm");
+    assert_eq!(Package::named(crate::DEFAULT_TOOLCHAIN).unwrap().version(), "13.0");
+    for name in ["nvcc", "nvcc@9.0", ""] {
+        assert!(Package::named(name).unwrap_err().to_string().contains("nvcc@12.6"), "{name}");
+    }
+}

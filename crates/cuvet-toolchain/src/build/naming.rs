@@ -1,0 +1,58 @@
+//! Makes the internal names of a file's device code the same in every build of it, and unlike other files'.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::flags::{self, Flags};
+use crate::cache::{self, Made};
+use crate::digest::Key;
+use crate::error::{IoContext, Result};
+use crate::toolchain::Driver;
+use crate::{Family, process};
+
+const ANCHOR_HEADER: &str = "#pragma GCC system_header\nchar CUVET_ANCHOR = 0;\n";
+
+#[derive(Debug)]
+pub(super) enum Naming {
+    SeededByUser,
+    /// The option that takes a seed.
+    Seeded(&'static str),
+    /// An nvcc that takes no seed derives the names from the file's first external definition, and from its own
+    /// process number if there is none. This header supplies a definition, on the host only.
+    Anchored(PathBuf),
+}
+
+impl Naming {
+    pub(super) fn choose(driver: &Driver, flags: &Flags) -> Result<Self> {
+        if flags.has(flags::RANDOM_SEED) {
+            Ok(Self::SeededByUser)
+        } else if driver.family == Family::Clang {
+            Ok(Self::Seeded("-cuid="))
+        } else if takes_random_seed(driver)? {
+            Ok(Self::Seeded("-frandom-seed=0x"))
+        } else {
+            let header = cache::file(&driver.home, &Key::new(ANCHOR_HEADER), |scratch| {
+                let file = scratch.join("anchor.h");
+                fs::write(&file, ANCHOR_HEADER).cannot("write", &file)?;
+                Ok(Made { file, ..Made::default() })
+            })?;
+            Ok(Self::Anchored(header.file))
+        }
+    }
+
+    pub(super) fn arguments(&self, source: &Path) -> Vec<OsString> {
+        let seed = &Key::new("seed").text(source).hex()[..7];
+        match self {
+            Self::SeededByUser => Vec::new(),
+            Self::Seeded(option) => vec![format!("{option}{seed}").into()],
+            Self::Anchored(header) => vec!["-include".into(), header.into(), format!("-DCUVET_ANCHOR=__{seed}").into()],
+        }
+    }
+}
+
+fn takes_random_seed(driver: &Driver) -> Result<bool> {
+    cache::value(&driver.home, &Key::new("takes a random seed").tool(&driver.program), |scratch| {
+        Ok(process::finish(process::command(&driver.program, scratch).arg("--help"))?.output.contains("--frandom-seed"))
+    })
+}
