@@ -1,0 +1,6 @@
+//! Drives the real compilers, which are installed on first use.
+
+mod builds;
+mod caching;
+mod failures;
+mod project;
