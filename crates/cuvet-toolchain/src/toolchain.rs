@@ -62,19 +62,24 @@ impl Toolchain {
     /// The toolchain for `--with`, installed if need be: a pinned name, or the path of a compiler or a toolkit.
     /// With `None`: `CUVET_WITH`, else the nvcc on `PATH`, else [`DEFAULT_TOOLCHAIN`].
     pub fn resolve(home: &Home, with: Option<&str>) -> Result<Self> {
+        Self::resolve_for(home, with, &[])
+    }
+
+    /// [`Self::resolve`], for a build with `flags`, which may tell the user's own clang where CUDA is.
+    pub fn resolve_for(home: &Home, with: Option<&str>, flags: &[String]) -> Result<Self> {
         let setting = env::var("CUVET_WITH").ok().filter(|name| !name.is_empty());
         let Some(name) = with.or(setting.as_deref()) else {
             return match process::find_on_path("nvcc") {
-                Some(nvcc) => Self::at_path(home, &nvcc),
+                Some(nvcc) => Self::at_path(home, &nvcc, flags),
                 None => Self::pinned(home, Package::named(DEFAULT_TOOLCHAIN)?),
             };
         };
         if name.contains('@') && !name.contains('/') {
             Self::pinned(home, Package::named(name)?)
         } else if let Some(program) = process::find_on_path(name) {
-            Self::at_path(home, &program)
+            Self::at_path(home, &program, flags)
         } else if name.contains('/') || Path::new(name).exists() {
-            Self::at_path(home, Path::new(name))
+            Self::at_path(home, Path::new(name), flags)
         } else {
             Self::pinned(home, Package::named(name)?)
         }
@@ -101,7 +106,7 @@ impl Toolchain {
     }
 
     /// The user's own nvcc or clang, or a folder that holds one, used as it is.
-    pub fn at_path(home: &Home, path: &Path) -> Result<Self> {
+    fn at_path(home: &Home, path: &Path, flags: &[String]) -> Result<Self> {
         let inside = ["bin/nvcc", "nvcc", "bin/clang++", "clang++"].map(|name| path.join(name));
         let program = [path.to_owned()].into_iter().chain(inside).find(|program| process::is_executable(program));
         let program = program.and_then(|program| std::path::absolute(program).ok()).ok_or_else(|| {
@@ -110,7 +115,13 @@ impl Toolchain {
             Error::ToolMissing { name: path.display().to_string(), reason: reason.into() }
         })?;
         let (family, _) = identify(home, &program)?;
-        let arguments = if family == Family::Clang { vec!["--driver-mode=g++".into()] } else { Vec::new() };
+        let mut arguments = Vec::new();
+        if family == Family::Clang {
+            let locates_cuda =
+                |flag: &&String| ["--cuda-path=", "--ptxas-path=", "-B/"].iter().any(|option| flag.starts_with(option));
+            arguments.push("--driver-mode=g++".into());
+            arguments.extend(flags.iter().filter(locates_cuda).map(OsString::from));
+        }
         Self::probe(
             program.display().to_string(),
             Driver { home: home.clone(), family, program, arguments, host: None },
@@ -201,11 +212,11 @@ fn newest_gcc_for_cuda(version: &str) -> u32 {
     }
 }
 
-/// Always CUDA 12: before 22, clang passes options that CUDA 13's fatbinary has dropped.
+/// Before 22, clang passes an option that fatbinary warns about in CUDA 12.9 and refuses in 13.
 fn cuda_for_clang(version: &str) -> &'static str {
     match version {
         "16" | "17" | "18" => "nvcc@12.2",
-        "19" | "20" => "nvcc@12.6",
+        "19" | "20" | "21" => "nvcc@12.6",
         _ => "nvcc@12.9",
     }
 }

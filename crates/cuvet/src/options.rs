@@ -49,13 +49,17 @@ pub(crate) enum Format {
 impl Options {
     /// The compiler that was asked for, installed if need be.
     pub(crate) fn toolchain(&self, home: &Home) -> Result<Toolchain> {
-        Toolchain::resolve(home, self.with.as_deref())
+        Toolchain::resolve_for(home, self.with.as_deref(), &self.compiler_flags()?)
     }
 
     pub(crate) fn build_request(&self, sources: Vec<PathBuf>) -> Result<BuildRequest> {
-        let flags = self.flags.iter().map(|text| split_flags(text)).collect::<Result<Vec<_>>>()?.concat();
+        let flags = self.compiler_flags()?;
         let (include_dirs, defines) = (self.include_dirs.clone(), self.defines.clone());
         Ok(BuildRequest { sources, flags, include_dirs, defines, arch: self.arch })
+    }
+
+    fn compiler_flags(&self) -> Result<Vec<String>> {
+        Ok(self.flags.iter().map(|text| split_flags(text)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     pub(crate) fn threads(&self) -> NonZeroUsize {

@@ -89,7 +89,7 @@ impl Plan {
     pub(super) fn locate(&self, program: &str) -> Result<PathBuf> {
         process::find_in(self.search_path.as_ref(), program).ok_or_else(|| Error::ToolMissing {
             name: program.to_owned(),
-            reason: "it is neither in the compiler's toolkit nor on PATH".into(),
+            reason: "it is neither in the compiler's toolkit nor on PATH; a clang of your own may need --flags=--cuda-path=DIR".into(),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::plan::Plan;
 use crate::error::Result;
-use crate::{Arch, Ptxas, Toolchain};
+use crate::{Arch, Family, Ptxas, Toolchain};
 
 /// The device code of one source file that the driver would pick for the modelled GPU.
 #[derive(Clone, Debug)]
@@ -29,7 +29,10 @@ impl Target {
         if let Some(assembly) = cubin.or_else(|| plan.assemblies.iter().find(|assembly| assembly.ptx_arch == ptx_arch))
         {
             ptxas.program = plan.locate(&assembly.program)?;
-            ptxas.flags.clone_from(&assembly.flags);
+            // Only nvcc stores ptxas's flags beside the PTX, for the driver to use.
+            if cubin.is_some() || toolchain.family() == Family::Nvcc {
+                ptxas.flags.clone_from(&assembly.flags);
+            }
         }
         Ok(Some(Self { ptx_arch, cubin_arch: cubin.and_then(|assembly| assembly.cubin_arch), ptxas }))
     }

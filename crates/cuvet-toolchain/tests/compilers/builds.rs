@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use cuvet_toolchain::{Arch, Build, Error, PtxBuild};
+use cuvet_toolchain::{Arch, Build, Error, PtxBuild, Toolchain};
 
 use crate::project::{AXPY, Project, toolchain};
 
@@ -19,6 +19,14 @@ fn toolchains_name_their_versions() {
         (&*clang.describe(), &*clang.describe_ptxas(), clang.cuda_major()),
         ("clang 20.1.8", "ptxas 12.6.85", 12)
     );
+}
+
+#[test]
+fn the_users_own_clang_finds_cuda_through_the_flags() {
+    let (clang, nvcc) = (toolchain("clang@20"), toolchain("nvcc@12.4"));
+    let flags = [format!("--ptxas-path={}", nvcc.ptxas().path().display())];
+    let own = Toolchain::resolve_for(clang.home(), clang.compiler_path().to_str(), &flags).unwrap();
+    assert_eq!((own.describe(), own.describe_ptxas()), (clang.describe(), nvcc.describe_ptxas()));
 }
 
 #[test]
