@@ -4,9 +4,13 @@ use crate::float::double::{self, settle};
 use crate::float::{Rounding, Test};
 
 #[inline(always)]
+fn picks_first(max: bool, a: f64, b: f64) -> bool {
+    !a.is_nan() && (b.is_nan() || a.total_cmp(&b).is_gt() == max)
+}
+
+#[inline(always)]
 fn extremum(max: bool, a: f64, b: f64) -> f64 {
-    let take_a = !a.is_nan() && (b.is_nan() || a.total_cmp(&b).is_gt() == max);
-    settle(if take_a { a } else { b }, [b])
+    settle(if picks_first(max, a, b) { a } else { b }, [b])
 }
 
 operations! {
@@ -28,6 +32,8 @@ operations! {
     Abs(a: f64) -> f64 { if a.is_nan() { a } else { a.abs() } }
     Min(a: f64, b: f64) -> f64 { extremum(false, a, b) }
     Max(a: f64, b: f64) -> f64 { extremum(true, a, b) }
+    /// Whether the minimum or maximum is `a`.
+    PicksFirst[max: bool](a: f64, b: f64) -> bool { picks_first(max, a, b) }
     Compare[test: Test](a: f64, b: f64) -> bool { test.holds(a, b) }
 }
 

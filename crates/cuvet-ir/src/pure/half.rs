@@ -2,6 +2,8 @@
 
 use crate::float::{Extremum, Format, Mode, Test, odd_sum};
 
+const OUT_OF_BOUNDS: u32 = 0x7ff7;
+
 #[inline(always)]
 fn per_half<const N: usize>(words: [u32; N], op: impl Fn([u32; N]) -> u32) -> u32 {
     op(words.map(|word| word & 0xffff)) | op(words.map(|word| word >> 16)) << 16
@@ -25,6 +27,11 @@ operations! {
     Add[format: Format, mode: Mode](a: u32, b: u32) -> u32 { fused(format, mode, [a, format.one() as u32 * 0x1_0001, b]) }
     Mul[format: Format, mode: Mode](a: u32, b: u32) -> u32 { fused(format, mode, [a, b, 0x8000_8000]) }
     Fma[format: Format, mode: Mode](a: u32, b: u32, c: u32) -> u32 { fused(format, mode, [a, b, c]) }
+    /// Gives zero in each half where a factor is the NaN that marks an element outside a tensor.
+    FmaInBounds[format: Format, mode: Mode](a: u32, b: u32, c: u32) -> u32 {
+        let outside = |half: u32| half & 0x7fff == OUT_OF_BOUNDS;
+        fused(format, mode, [a, b, c]) & per_half([a, b], |[a, b]| if outside(a) || outside(b) { 0 } else { 0xffff })
+    }
     MinMax[format: Format, extremum: Extremum](a: u32, b: u32) -> u32 {
         per_half([a, b], |[a, b]| extremum.of(format, a, b))
     }

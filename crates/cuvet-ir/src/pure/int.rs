@@ -62,6 +62,11 @@ operations! {
         let sum = partial.wrapping_add(carry);
         (sum, (partial < a) | (sum < partial))
     }
+    /// The sum, whether it reached 2^32, and whether it reached 2^33.
+    Add3Carries(a: u32, b: u32, c: u32, carries: u32) -> (u32, bool, bool) {
+        let sum = u64::from(a) + u64::from(b) + u64::from(c) + u64::from(carries);
+        (sum as u32, sum >> 32 != 0, sum >> 33 != 0)
+    }
     AddSaturate(a: i32, b: i32) -> i32 { a.saturating_add(b) }
     SubSaturate(a: i32, b: i32) -> i32 { a.saturating_sub(b) }
     /// `(a << shift) + b`, for a shift below 32.
@@ -75,6 +80,10 @@ operations! {
     Abs(a: i32) -> i32 { a.wrapping_abs() }
     /// `|a - b| + c`
     AbsDiffAdd[sign: Sign](a: u32, b: u32, c: u32) -> u32 { (sign.widen(a).abs_diff(sign.widen(b)) as u32).wrapping_add(c) }
+    AbsDiffBytes(a: u32, b: u32) -> u32 {
+        let (a, b) = (a.to_le_bytes(), b.to_le_bytes());
+        u32::from_le_bytes(std::array::from_fn(|byte| a[byte].abs_diff(b[byte])))
+    }
     MinSigned(a: i32, b: i32) -> i32 { a.min(b) }
     MinUnsigned(a: u32, b: u32) -> u32 { a.min(b) }
     MaxSigned(a: i32, b: i32) -> i32 { a.max(b) }

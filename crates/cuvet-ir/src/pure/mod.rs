@@ -86,6 +86,7 @@ mod double;
 mod half;
 mod int;
 mod long;
+mod mbarrier;
 mod mufu;
 mod single;
 mod words;
@@ -100,6 +101,7 @@ families! {
     Convert(convert::ConvertOp),
     Mufu(mufu::MufuOp),
     Atomic(atomic::AtomicOp),
+    Mbarrier(mbarrier::MbarrierOp),
 }
 
 impl Pure {

@@ -39,6 +39,11 @@ operations! {
     FmaIn[mode: Mode](a: u32, b: u32, c: u32) -> u32 { fused(mode, a, b, c) }
     Div[mode: Mode](a: u32, b: u32) -> u32 { quotient(mode, a, b) }
     Sqrt[mode: Mode](a: u32) -> u32 { root(mode, a) }
+    /// Whether `a / b` is beyond the quick sequence that refines a reciprocal. It goes by the exponents alone.
+    DivisionNeedsCare(a: u32, b: u32) -> bool {
+        let (a, b) = ((a >> 23 & 0xff) as i32 - 127, (b >> 23 & 0xff) as i32 - 127);
+        !((-102..=127).contains(&a) & (-125..=124).contains(&b) & (-124..=126).contains(&(a - b)))
+    }
     MinMax[extremum: Extremum](a: u32, b: u32) -> u32 { extremum.of(F32, a, b) }
     Compare[test: Test, flush: bool](a: u32, b: u32) -> bool {
         test.holds(f32::from_bits(F32.flush_if(flush, a)), f32::from_bits(F32.flush_if(flush, b)))
