@@ -1,10 +1,15 @@
 //! Reads fatbins, cubins and their disassembly, and lowers SASS to cuvet's instruction set.
 
+mod arch;
 mod bytes;
 mod cubin;
 mod error;
 mod fatbin;
+mod lower;
+mod syntax;
 
 pub use cubin::{Cubin, Kernel, Parameter, PtxLines, Relocation, SharedVariable, Variable, VariableSpace};
 pub use error::ReadError;
 pub use fatbin::{Fatbin, Image, ImageKind, Variant};
+pub use lower::{Addresses, LowerError, lower, supported_opcodes};
+pub use syntax::Disassembly;

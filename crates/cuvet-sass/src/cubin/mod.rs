@@ -4,16 +4,18 @@ mod code;
 mod elf;
 mod kernel;
 mod lines;
+pub(crate) mod relocation;
 mod symbols;
 mod variable;
 
 use rustc_hash::FxHashMap;
 
-use self::code::{CodeSection, Patched};
+pub(crate) use self::code::{CodeSection, Patch, Patched};
 use self::elf::Elf;
 pub use self::kernel::{Kernel, Parameter, SharedVariable};
 pub use self::lines::PtxLines;
-use self::symbols::{Symbols, Target};
+use self::symbols::Symbols;
+pub(crate) use self::symbols::Target;
 pub use self::variable::{Relocation, Variable, VariableSpace};
 use crate::ReadError;
 use crate::bytes::put_u64;
@@ -30,6 +32,10 @@ pub struct Cubin {
     stored_code_addresses: Vec<u64>,
     /// In order of address.
     code: Vec<CodeSection>,
+    /// The functions that the driver supplies, with the addresses that stand for them.
+    externals: Vec<(String, u64)>,
+    /// `c[0x4]`: the addresses of the variables and functions that the code names.
+    address_table: Patched,
     line_table: Patched,
 }
 
@@ -54,6 +60,8 @@ impl Cubin {
             stored_code_addresses: data.function_pointers,
             code,
             line_table: code::read_bank(&elf, &symbols, ".nv_debug_line_sass"),
+            address_table: code::read_bank(&elf, &symbols, ".nv.constant4"),
+            externals: symbols.externals,
         })
     }
 
@@ -119,6 +127,19 @@ impl Cubin {
         !ours.is_empty()
             && ours.len() == theirs.len()
             && ours.iter().all(|a| theirs.iter().any(|b| a.name == b.name && a.code.bytes == b.code.bytes))
+    }
+
+    /// The function, and the offset in it, that the position of an origin in `kernel`'s program stands for.
+    pub fn locate<'a>(&'a self, kernel: &'a str, position: u32) -> (&'a str, u32) {
+        self.code_at(position.into()).map_or((kernel, position), |code| (&code.name, position - code.address as u32))
+    }
+
+    pub(crate) fn externals(&self) -> &[(String, u64)] {
+        &self.externals
+    }
+
+    pub(crate) fn address_table(&self) -> &Patched {
+        &self.address_table
     }
 
     fn code_at(&self, address: u64) -> Option<&CodeSection> {

@@ -1,17 +1,12 @@
 //! `__device__`, `__managed__` and `__constant__` variables, with their initial values.
 
 use super::elf::{Elf, RawRelocation, Section, damaged};
+use super::relocation;
 use super::symbols::{CONSTANT_SECTION, Symbols, Target};
 use crate::ReadError;
 use crate::bytes::{put_u64, slice_at, u64_at};
 
 const SYMBOL_IS_MANAGED: u8 = 0x04;
-/// A 64-bit address within the target's own state space.
-pub(super) const RELOCATION_ADDRESS: u32 = 2;
-/// A 64-bit generic address.
-pub(super) const RELOCATION_GENERIC_ADDRESS: u32 = 4;
-/// A 64-bit function pointer.
-const RELOCATION_FUNCTION_POINTER: u32 = 0x66;
 const MAX_BANK_SIZE: u64 = 1 << 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,11 +94,11 @@ pub(super) fn read_data(elf: &Elf, symbols: &Symbols) -> Result<Data, ReadError>
             let offset = raw.offset - symbol.value;
             let addend = slice_at(initial, offset, 8).and(addend_in_data(section, raw)).ok_or_else(outside)?;
             match (&symbols.targets[raw.symbol], raw.kind) {
-                (&Target::Variable(target), RELOCATION_ADDRESS | RELOCATION_GENERIC_ADDRESS) => {
-                    let generic = raw.kind == RELOCATION_GENERIC_ADDRESS;
+                (&Target::Variable(target), relocation::ADDRESS | relocation::GENERIC_ADDRESS) => {
+                    let generic = raw.kind == relocation::GENERIC_ADDRESS;
                     variable.relocations.push(Relocation { offset, target, addend, generic });
                 }
-                (Target::Code(address), RELOCATION_ADDRESS | RELOCATION_FUNCTION_POINTER) => {
+                (Target::Code(address), relocation::ADDRESS | relocation::FUNCTION_POINTER) => {
                     let pointer = address.wrapping_add_signed(addend);
                     put_u64(&mut variable.initial, offset, pointer).ok_or_else(outside)?;
                     if section.name == CONSTANT_SECTION {

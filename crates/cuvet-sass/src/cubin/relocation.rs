@@ -1,0 +1,14 @@
+//! The kinds of relocation that linked cubins have, by their ELF numbers.
+
+/// A 64-bit address within the target's own state space.
+pub(crate) const ADDRESS: u32 = 2;
+pub(crate) const GENERIC_ADDRESS: u32 = 4;
+pub(crate) const FUNCTION_POINTER: u32 = 0x66;
+/// Those that fill eight bytes of data.
+pub(crate) const WHOLE_ADDRESS: [u32; 3] = [ADDRESS, GENERIC_ADDRESS, FUNCTION_POINTER];
+
+/// An instruction's immediate: `32@lo(symbol)`.
+pub(crate) const LOW_WORD: u32 = 0x38;
+pub(crate) const HIGH_WORD: u32 = 0x39;
+/// The target of `CALL.ABS`.
+pub(crate) const CALL_TARGET: u32 = 0x4b;

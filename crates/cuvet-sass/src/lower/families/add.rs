@@ -1,0 +1,104 @@
+//! Integer addition.
+
+use cuvet_ir::Src;
+use cuvet_ir::pure::{BitOp, IntOp, Sign};
+use smallvec::SmallVec;
+
+use crate::lower::Outcome;
+use crate::lower::algebra::Term;
+use crate::lower::context::Lowering;
+use crate::syntax::{Operand, Register};
+
+impl Lowering<'_> {
+    /// Signed, unless the instruction has `.U32`.
+    pub(super) fn sign(&mut self) -> Sign {
+        Sign::signed_if(self.choice(&[("U32", false), ("S32", true)]).unwrap_or(true))
+    }
+
+    /// The carry that `.X` takes from the next operand.
+    pub(super) fn carry_in(&mut self, extended: bool) -> Outcome<Src> {
+        if extended { self.predicate() } else { Ok(Src::ZERO) }
+    }
+
+    fn write_sum(&mut self, d: Register, carries_out: &[Register], terms: &[Term], carries_in: &[Src]) -> Outcome {
+        if carries_out.iter().all(|carry| carry.number.is_none()) {
+            let all: SmallVec<[Term; 5]> = terms.iter().copied().chain(carries_in.iter().map(|&c| c.into())).collect();
+            let sum = self.sum(&all);
+            return self.write(d, sum);
+        }
+        let [sum, carries @ ..] = self.sum_with_carries(terms, carries_in);
+        self.write(d, sum)?;
+        carries_out.iter().zip(carries).try_for_each(|(&predicate, carry)| self.write(predicate, carry))
+    }
+}
+
+/// `d, [carry, [second carry,]] a, b, c`, and two carries in if `.X`.
+pub(in crate::lower) fn iadd3(cx: &mut Lowering) -> Outcome {
+    let (extended, d) = (cx.has("X"), cx.destination()?);
+    let carries_out = [cx.optional_predicate_destination()?, cx.optional_predicate_destination()?];
+    let terms = [cx.term()?, cx.term()?, cx.term()?];
+    let carries_in = [cx.carry_in(extended)?, cx.carry_in(extended)?];
+    cx.write_sum(d, &carries_out, &terms, &carries_in)
+}
+
+/// `d, [carry,] a, b, [high word of a,] shift`, and a carry in if `.X`: one word of `a << shift`, plus `b`.
+/// A `-` or `~` on `a` applies after the shift.
+pub(in crate::lower) fn lea(cx: &mut Lowering) -> Outcome {
+    let (high, extended) = (cx.has("HI"), cx.has("X"));
+    let sign_extended = high && cx.has("SX32");
+    let (d, carry_out, operand) = (cx.destination()?, cx.optional_predicate_destination()?, cx.take()?);
+    let (a, b) = (cx.word_of(Operand { negated: false, inverted: false, ..operand })?, cx.term()?);
+    let a_high = if high && !sign_extended { cx.word()? } else { Src::ZERO };
+    let (shift, carry_in) = (u32::from(cx.small_integer(31)?), cx.carry_in(extended)?);
+
+    let plain = !(high || extended || operand.negated || operand.inverted || b.negated);
+    if plain && carry_out.number.is_none() {
+        let sum = cx.ir.value(IntOp::ShiftAdd, (a, shift, b.value));
+        return cx.write(d, sum);
+    }
+    let shifted = match (high, sign_extended) {
+        (false, _) => cx.ir.value(BitOp::ShiftLeft, (a, shift)),
+        (true, true) => cx.ir.value(BitOp::ShiftRightSigned, (a, 32 - shift)),
+        (true, false) => cx.funnel_left(a, a_high, Src::Imm(shift)),
+    };
+    let a = Term { value: cx.invert_if(operand.inverted, shifted), negated: operand.negated };
+    cx.write_sum(d, &[carry_out], &[a, b], &[carry_in])
+}
+
+/// `d, a, b`
+pub(in crate::lower) fn viadd(cx: &mut Lowering) -> Outcome {
+    let d = cx.destination()?;
+    let sum = if cx.has("16x2") {
+        let (a, b) = (cx.word()?, cx.word()?);
+        cx.ir.value(IntOp::AddHalves, (a, b))
+    } else {
+        let terms = [cx.term()?, cx.term()?];
+        cx.sum(&terms)
+    };
+    cx.write(d, sum)
+}
+
+/// `d, a`
+pub(in crate::lower) fn iabs(cx: &mut Lowering) -> Outcome {
+    let (d, a) = (cx.destination()?, cx.word()?);
+    let value = cx.ir.value(IntOp::Abs, a);
+    cx.write(d, value)
+}
+
+/// `d, a, b, c`: `|a - b| + c`.
+pub(in crate::lower) fn vabsdiff(cx: &mut Lowering) -> Outcome {
+    let (sign, d, sources) = (cx.sign(), cx.destination()?, [cx.word()?, cx.word()?, cx.word()?]);
+    let value = cx.ir.value(IntOp::AbsDiffAdd(sign), sources);
+    cx.write(d, value)
+}
+
+/// `d, a, b, c`: the four bytes' `|a - b|`, or with `.ACC` their sum plus `c`.
+pub(in crate::lower) fn vabsdiff4(cx: &mut Lowering) -> Outcome {
+    cx.require("U8")?;
+    let (d, a, b, c) = (cx.destination()?, cx.word()?, cx.word()?, cx.word()?);
+    let mut value = cx.ir.value(IntOp::AbsDiffBytes, (a, b));
+    if cx.has("ACC") {
+        value = cx.ir.value(IntOp::Dot4(Sign::Unsigned, Sign::Unsigned), (value, 0x0101_0101, c));
+    }
+    cx.write(d, value)
+}

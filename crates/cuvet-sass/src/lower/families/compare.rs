@@ -1,0 +1,146 @@
+//! Integer comparison, minimum and maximum, and what all comparisons share.
+
+use cuvet_ir::Src;
+use cuvet_ir::float::Test;
+use cuvet_ir::pure::{BitOp, IntOp, Sign};
+
+use crate::lower::algebra::{A, B, Condition};
+use crate::lower::context::Lowering;
+use crate::lower::{Outcome, unknown};
+use crate::syntax::Register;
+
+impl Lowering<'_> {
+    pub(super) fn test(&mut self) -> Outcome<Test> {
+        self.modifier(Test::named).map_or_else(|| unknown("this comparison"), Ok)
+    }
+
+    /// The table that joins a comparison's result with the instruction's last predicate.
+    pub(super) fn logic(&mut self) -> Outcome<u8> {
+        self.one_of(&[("AND", A & B), ("OR", A | B), ("XOR", A ^ B)])
+    }
+
+    pub(super) fn two_predicate_destinations(&mut self) -> Outcome<[Register; 2]> {
+        Ok([self.predicate_destination()?, self.predicate_destination()?])
+    }
+
+    /// Joins each result with `other`, as the instruction's modifier says, and writes it.
+    pub(super) fn write_joined(&mut self, to: [Register; 2], results: [Condition; 2], other: Condition) -> Outcome {
+        let logic = self.logic()?;
+        for (predicate, result) in to.into_iter().zip(results).filter(|(predicate, _)| predicate.number.is_some()) {
+            let joined = self.combine(logic, result, other);
+            self.write(predicate, joined)?;
+        }
+        Ok(())
+    }
+
+    /// Writes a comparison's result to the first predicate and its opposite to the second.
+    pub(super) fn write_comparison(&mut self, to: [Register; 2], holds: Src, other: Condition) -> Outcome {
+        self.write_joined(to, [holds.into(), !Condition::from(holds)], other)
+    }
+}
+
+/// `p, q, a, b, other`. With `.EX`, `a` and `b` are high words, and a last predicate decides if they are equal.
+pub(in crate::lower) fn isetp(cx: &mut Lowering) -> Outcome {
+    let tests = [
+        ("LT", Test::LESS),
+        ("EQ", Test::EQUAL),
+        ("LE", Test::AT_MOST),
+        ("GT", Test::GREATER),
+        ("NE", Test::NOT_EQUAL),
+        ("GE", Test::AT_LEAST),
+    ];
+    let (test, sign, to) = (cx.one_of(&tests)?, cx.sign(), cx.two_predicate_destinations()?);
+    let (a, b, other) = (cx.word()?, cx.word()?, cx.condition()?);
+    let mut holds = cx.ir.compare_integers(test, sign, a, b);
+    if cx.has("EX") {
+        let low_words = cx.predicate()?;
+        holds = match test {
+            Test::EQUAL => cx.combine(A & B, holds, low_words),
+            Test::NOT_EQUAL => cx.combine(A | B, holds, low_words),
+            _ => {
+                let tie = cx.ir.value(IntOp::Equal, (a, b));
+                cx.select(tie.into(), low_words, holds)
+            }
+        };
+    }
+    cx.write_comparison(to, holds, other)
+}
+
+/// The type and clamp of a minimum or maximum.
+#[derive(Clone, Copy)]
+struct Lanes {
+    sign: Sign,
+    halves: bool,
+    relu: bool,
+}
+
+impl Lanes {
+    fn take(cx: &mut Lowering) -> Self {
+        let halves = cx.choice(&[("S16x2", Sign::Signed), ("U16x2", Sign::Unsigned)]);
+        let sign = halves.unwrap_or_else(|| cx.sign());
+        Self { sign, halves: halves.is_some(), relu: sign == Sign::Signed && cx.has("RELU") }
+    }
+
+    fn extremum(self, cx: &mut Lowering, is_min: Condition, a: Src, b: Src) -> Src {
+        let ops = match (self.halves, self.sign) {
+            (true, sign) => [IntOp::MinHalves(sign), IntOp::MaxHalves(sign)],
+            (false, Sign::Signed) => [IntOp::MinSigned, IntOp::MaxSigned],
+            (false, Sign::Unsigned) => [IntOp::MinUnsigned, IntOp::MaxUnsigned],
+        };
+        let [min, max] = ops.map(|op| cx.ir.value(op, (a, b)));
+        cx.select(is_min, min, max)
+    }
+
+    fn clamp(self, cx: &mut Lowering, value: Src) -> Src {
+        if self.relu { self.extremum(cx, !Condition::TRUE, value, Src::ZERO) } else { value }
+    }
+
+    /// Whether the low (0) or high (1) half picks `a`. A whole word is its own halves.
+    fn picks_first(self, cx: &mut Lowering, half: u32, is_min: Condition, a: Src, b: Src) -> Src {
+        let [a, b] = [a, b]
+            .map(|word| if self.halves { cx.ir.value(BitOp::Extract(self.sign), (word, 16 * half, 16)) } else { word });
+        let [for_min, for_max] =
+            [Test::AT_MOST, Test::AT_LEAST].map(|test| cx.ir.compare_integers(test, self.sign, a, b));
+        cx.select(is_min, for_min, for_max)
+    }
+}
+
+/// `d, [p, q,] a, b, is minimum`
+pub(in crate::lower) fn vimnmx(cx: &mut Lowering) -> Outcome {
+    let (lanes, d) = (Lanes::take(cx), cx.destination()?);
+    let to = [cx.optional_predicate_destination()?, cx.optional_predicate_destination()?];
+    let (a, b, is_min) = (cx.word()?, cx.word()?, cx.condition()?);
+    for half in [1, 0] {
+        let picks_a = lanes.picks_first(cx, half, is_min, a, b);
+        cx.write(to[half as usize], picks_a)?;
+    }
+    let value = lanes.extremum(cx, is_min, a, b);
+    let value = lanes.clamp(cx, value);
+    cx.write(d, value)
+}
+
+/// `d, a, b, c, is minimum`
+pub(in crate::lower) fn vimnmx3(cx: &mut Lowering) -> Outcome {
+    let (lanes, d) = (Lanes::take(cx), cx.destination()?);
+    let (a, b, c, is_min) = (cx.word()?, cx.word()?, cx.word()?, cx.condition()?);
+    let value = lanes.extremum(cx, is_min, a, b);
+    let value = lanes.extremum(cx, is_min, value, c);
+    let value = lanes.clamp(cx, value);
+    cx.write(d, value)
+}
+
+/// `d, a, b, c, is minimum`: of `a + b` and `c`.
+pub(in crate::lower) fn viaddmnmx(cx: &mut Lowering) -> Outcome {
+    let (lanes, d) = (Lanes::take(cx), cx.destination()?);
+    let sum = if lanes.halves {
+        let (a, b) = (cx.word()?, cx.word()?);
+        cx.ir.value(IntOp::AddHalves, (a, b))
+    } else {
+        let terms = [cx.term()?, cx.term()?];
+        cx.sum(&terms)
+    };
+    let (c, is_min) = (cx.word()?, cx.condition()?);
+    let value = lanes.extremum(cx, is_min, sum, c);
+    let value = lanes.clamp(cx, value);
+    cx.write(d, value)
+}

@@ -1,0 +1,42 @@
+//! Instructions that wait for earlier ones or manage caches. Here each instruction completes before the next, and
+//! there are no caches, so they do nothing.
+
+use crate::lower::Outcome;
+use crate::lower::context::Lowering;
+use crate::syntax::Kind;
+
+pub(in crate::lower) fn nothing(_: &mut Lowering) -> Outcome {
+    Ok(())
+}
+
+/// `[scoreboard, count][, {scoreboards}]`
+pub(in crate::lower) fn depbar(cx: &mut Lowering) -> Outcome {
+    if cx.has("LE") {
+        cx.name()?;
+        cx.integer()?;
+    }
+    if cx.peek().is_some() {
+        cx.name()?;
+    }
+    Ok(())
+}
+
+/// `[[address]]`: prefetches, invalidates, or discards data that the program has promised not to read.
+pub(in crate::lower) fn cctl(cx: &mut Lowering) -> Outcome {
+    cx.allow(&["E", "IVALL", "IV", "WB", "PF1", "PF2", "RML2", "DML2"]);
+    if matches!(cx.peek().map(|operand| operand.kind), Some(Kind::Memory(_))) {
+        cx.take()?;
+    }
+    Ok(())
+}
+
+/// Orders ordinary accesses with those of the asynchronous units.
+pub(in crate::lower) fn fence(cx: &mut Lowering) -> Outcome {
+    cx.allow(&["VIEW", "ASYNC", "S", "G"]);
+    Ok(())
+}
+
+/// `events`: counts them for a profiler.
+pub(in crate::lower) fn pmtrig(cx: &mut Lowering) -> Outcome {
+    cx.integer().map(drop)
+}

@@ -1,0 +1,107 @@
+//! Barriers that are 64-bit words in shared memory.
+
+use cuvet_ir::pure::{AtomicOp, BitOp, IntOp, MbarrierOp};
+use cuvet_ir::{Op, Order, Scope, Sources, Space, Src, Update};
+
+use super::memory::Place;
+use crate::lower::context::Lowering;
+use crate::lower::operands::Words;
+use crate::lower::{Outcome, unknown};
+use crate::syntax::Kind;
+
+const ORDER: Order = Order::AcquireRelease(Scope::Cluster);
+
+/// Counts arrivals, lowers later phases' count by `leaving`, and adds to the bytes awaited. Gives the old word.
+fn update(cx: &mut Lowering, barrier: &Place, arrivals: Src, leaving: Src, awaited: Src) -> Words {
+    let op = Op::Atomic(barrier.access(8, ORDER), Update::everywhere(MbarrierOp::Update));
+    cx.ir.results(op, 2, (&barrier.base[..], arrivals, leaving, awaited))
+}
+
+pub(in crate::lower) fn syncs(cx: &mut Lowering) -> Outcome {
+    type Variant = fn(&mut Lowering) -> Outcome;
+    let variants: [(&str, Variant); 4] =
+        [("EXCH", initialise), ("ARRIVE", arrive), ("PHASECHK", test_phase), ("CCTL", invalidate)];
+    cx.one_of(&variants)?(cx)
+}
+
+/// `URZ, [barrier], word`
+fn initialise(cx: &mut Lowering) -> Outcome {
+    cx.require("64")?;
+    if cx.destination()?.number.is_some() {
+        return unknown("a result");
+    }
+    cx.set_uniform(false);
+    let (barrier, word) = (cx.place(Space::Shared)?, cx.words(2)?);
+    let op = Op::Atomic(barrier.access(8, ORDER), Update::everywhere(AtomicOp::ExchangeLong));
+    cx.ir.effect(op, (&barrier.base[..], &word[..]));
+    Ok(())
+}
+
+/// `state, [barrier], count`. In `.A1T0` and its kin, `A` gives the arrivals and `T` the bytes to await: `R` means
+/// `count`, and `X` that `count` bytes have come. The default is `.A1TR`.
+fn arrive(cx: &mut Lowering) -> Outcome {
+    cx.require("TRANS64")?;
+    // `.RED` has no result.
+    cx.allow(&["RED"]);
+    let (d, barrier, count) = (cx.destination()?, cx.place(Space::Shared)?, cx.word()?);
+    let (zero, one, completed) = (Src::ZERO, Src::Imm(1), cx.ir.value(IntOp::Sub, (0, count)));
+    let variants = [
+        ("A1T0", (one, zero)),
+        ("ART0", (count, zero)),
+        ("A0T1", (zero, one)),
+        ("A0TR", (zero, count)),
+        ("A0TX", (zero, completed)),
+    ];
+    let (arrivals, awaited) = cx.choice(&variants).unwrap_or((one, count));
+    let leaving = if cx.has("OPTOUT") { arrivals } else { zero };
+    let mut state = update(cx, &barrier, arrivals, leaving, awaited);
+    // With `.TMASK`, the low word names the lanes whose arrivals the high word does not count. Here it counts all.
+    if cx.has("TMASK") {
+        state[0] = zero;
+    }
+    cx.write(d, &state[..])
+}
+
+/// `p, [barrier], state`: whether the phase in the top bit of `state` is over.
+fn test_phase(cx: &mut Lowering) -> Outcome {
+    cx.require("TRANS64")?;
+    // The hardware may wait a while before it answers no.
+    cx.allow(&["TRYWAIT"]);
+    let (p, barrier, state) = (cx.predicate_destination()?, cx.place(Space::Shared)?, cx.word()?);
+    let word = cx.ir.results(Op::Load(barrier.access(8, Order::Acquire(Scope::Cluster))), 2, &barrier.base[..]);
+    let changes = cx.ir.value(BitOp::Xor, (word[1], state));
+    let is_over = cx.ir.value(BitOp::ShiftRightUnsigned, (changes, 31));
+    cx.write(p, is_over)
+}
+
+/// `[barrier]`: drops it from the barrier unit's cache.
+fn invalidate(cx: &mut Lowering) -> Outcome {
+    cx.require("IV")?;
+    cx.place(Space::Shared).map(drop)
+}
+
+/// `[barrier]`: once this thread's copies are done, which here they are, arrives or reports one byte.
+pub(in crate::lower) fn arrives(cx: &mut Lowering) -> Outcome {
+    cx.require("LDGSTSBAR")?;
+    cx.require("64")?;
+    let (arrivals, awaited) = cx.one_of(&[("ARVCNT", (1, 0)), ("TRANSCNT", (0, u32::MAX))])?;
+    let barrier = cx.place(Space::Shared)?;
+    update(cx, &barrier, Src::Imm(arrivals), Src::ZERO, Src::Imm(awaited));
+    Ok(())
+}
+
+/// `[destination and barrier], data`: `st.async`, whose register pair holds two shared addresses.
+pub(in crate::lower) fn stas(cx: &mut Lowering) -> Outcome {
+    let ((bytes, _), operand) = (cx.size(), cx.take()?);
+    let Kind::Memory(address) = operand.kind else { return operand.rejected() };
+    let (Some((pair, "64")), None, 0) = (address.general, address.uniform, address.offset) else {
+        return operand.rejected();
+    };
+    let place = |base: Src| Place { space: Space::Shared, base: base.words(), offset: 0 };
+    let (to, barrier) = (place(cx.register(pair, 0)?), place(cx.register(pair, 1)?));
+    let access = to.access(bytes, Order::Weak);
+    let data = cx.words(access.data_words())?;
+    cx.ir.effect(Op::Store(access), (&to.base[..], &data[..]));
+    update(cx, &barrier, Src::ZERO, Src::ZERO, Src::Imm(u32::from(bytes).wrapping_neg()));
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! Every opcode that cuvet lowers. An opcode that begins with `U` is the same operation on uniform registers.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use super::Outcome;
+use super::context::Lowering;
+use super::families::{
+    add, async_copy, atomic, barrier, bits, compare, control, convert, double, half, hints, mbarrier, memory, moves,
+    multiply, pack, single, warp,
+};
+
+type Lower = fn(&mut Lowering) -> Outcome;
+/// A name, and the opcodes that share each function.
+type Family = (&'static str, &'static [(&'static [&'static str], Lower)]);
+
+#[rustfmt::skip]
+const FAMILIES: &[Family] = &[
+    ("Moves", &[
+        (&["MOV", "UMOV"], moves::mov),
+        (&["SEL", "USEL"], moves::sel),
+        (&["S2R", "S2UR"], moves::s2r),
+        (&["CS2R"], moves::cs2r),
+        (&["P2R", "UP2UR"], moves::p2r),
+        (&["R2P", "UR2UP"], moves::r2p),
+        (&["RPCMOV"], moves::rpcmov),
+    ]),
+    ("Integer arithmetic", &[
+        (&["IADD3", "UIADD3"], add::iadd3),
+        (&["LEA", "ULEA"], add::lea),
+        (&["VIADD"], add::viadd),
+        (&["IABS"], add::iabs),
+        (&["VABSDIFF"], add::vabsdiff),
+        (&["VABSDIFF4"], add::vabsdiff4),
+        (&["IMAD", "UIMAD"], multiply::imad),
+        (&["IDP"], multiply::idp),
+    ]),
+    ("Integer comparison", &[
+        (&["ISETP", "UISETP"], compare::isetp),
+        (&["VIMNMX"], compare::vimnmx),
+        (&["VIMNMX3"], compare::vimnmx3),
+        (&["VIADDMNMX"], compare::viaddmnmx),
+    ]),
+    ("Bits and logic", &[
+        (&["LOP3", "ULOP3"], bits::lop3),
+        (&["PLOP3", "UPLOP3"], bits::plop3),
+        (&["SHF", "USHF"], bits::shf),
+        (&["PRMT", "UPRMT"], bits::prmt),
+        (&["SGXT", "USGXT"], bits::sgxt),
+        (&["BMSK", "UBMSK"], bits::bmsk),
+        (&["FLO", "UFLO"], bits::flo),
+        (&["POPC", "UPOPC"], bits::popc),
+        (&["BREV", "UBREV"], bits::brev),
+    ]),
+    ("Single precision", &[
+        (&["FADD"], single::fadd),
+        (&["FMUL"], single::fmul),
+        (&["FFMA"], single::ffma),
+        (&["FMNMX"], single::fmnmx),
+        (&["FSEL"], single::fsel),
+        (&["FSET"], single::fset),
+        (&["FSETP"], single::fsetp),
+        (&["FCHK"], single::fchk),
+        (&["MUFU"], single::mufu),
+    ]),
+    ("Double precision", &[
+        (&["DADD"], double::dadd),
+        (&["DMUL"], double::dmul),
+        (&["DFMA"], double::dfma),
+        (&["DSETP"], double::dsetp),
+    ]),
+    ("Half precision", &[
+        (&["HADD2"], half::hadd2),
+        (&["HMUL2"], half::hmul2),
+        (&["HFMA2"], half::hfma2),
+        (&["HMNMX2"], half::hmnmx2),
+        (&["HSET2"], half::hset2),
+        (&["HSETP2"], half::hsetp2),
+    ]),
+    ("Conversions", &[
+        (&["F2F"], convert::f2f),
+        (&["F2I"], convert::f2i),
+        (&["I2F", "I2FP"], convert::i2f),
+        (&["I2I"], convert::i2i),
+        (&["FRND"], convert::frnd),
+        (&["F2FP", "UF2FP"], pack::f2fp),
+        (&["F2IP"], pack::f2ip),
+        (&["I2IP"], pack::i2ip),
+    ]),
+    ("Memory", &[
+        (&["LD", "LDG", "LDS", "LDL"], memory::load),
+        (&["ST", "STG", "STS", "STL"], memory::store),
+        (&["LDC", "ULDC"], memory::ldc),
+        (&["QSPC"], memory::qspc),
+        (&["MEMBAR"], memory::membar),
+        (&["ATOM", "ATOMG", "ATOMS"], atomic::atom),
+        (&["RED", "REDG"], atomic::red),
+    ]),
+    ("Asynchronous copies and mbarriers", &[
+        (&["LDGSTS"], async_copy::ldgsts),
+        (&["ARRIVES"], mbarrier::arrives),
+        (&["SYNCS"], mbarrier::syncs),
+        (&["STAS"], mbarrier::stas),
+    ]),
+    ("Warps", &[
+        (&["SHFL"], warp::shfl),
+        (&["VOTE", "VOTEU"], warp::vote),
+        (&["MATCH"], warp::match_values),
+        (&["REDUX"], warp::redux),
+        (&["R2UR"], warp::r2ur),
+        (&["ELECT"], warp::elect),
+        (&["WARPSYNC"], warp::warpsync),
+        (&["ENDCOLLECTIVE"], warp::endcollective),
+    ]),
+    ("Barriers", &[
+        (&["BAR"], barrier::bar),
+        (&["B2R"], barrier::b2r),
+        (&["UCGABAR_ARV"], barrier::cluster_arrive),
+        (&["UCGABAR_WAIT"], barrier::cluster_wait),
+        (&["BSSY"], barrier::bssy),
+        (&["BSYNC"], barrier::bsync),
+        (&["BREAK"], barrier::leave),
+        (&["BMOV"], barrier::bmov),
+    ]),
+    ("Control flow", &[
+        (&["BRA"], control::bra),
+        (&["BRX", "BRXU"], control::brx),
+        (&["CALL"], control::call),
+        (&["RET"], control::ret),
+        (&["LEPC"], control::lepc),
+        (&["EXIT"], control::exit),
+        (&["BPT"], control::bpt),
+        (&["NANOSLEEP"], control::nanosleep),
+    ]),
+    ("Timing and caches, which change no value", &[
+        (&["NOP", "YIELD", "ERRBAR", "CGAERRBAR", "LDGDEPBAR", "ACQBULK", "PREEXIT"], hints::nothing),
+        (&["DEPBAR"], hints::depbar),
+        (&["CCTL", "CCTLL"], hints::cctl),
+        (&["FENCE"], hints::fence),
+        (&["PMTRIG"], hints::pmtrig),
+    ]),
+];
+
+pub(super) fn lowering_of(opcode: &str) -> Option<Lower> {
+    static BY_OPCODE: LazyLock<FxHashMap<&str, Lower>> = LazyLock::new(|| {
+        let rows = FAMILIES.iter().flat_map(|(_, rows)| rows.iter());
+        rows.flat_map(|&(opcodes, lower)| opcodes.iter().map(move |&opcode| (opcode, lower))).collect()
+    });
+    BY_OPCODE.get(opcode).copied()
+}
+
+/// Each family's name, with the opcodes in it that cuvet runs.
+pub fn supported_opcodes() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+    FAMILIES.iter().map(|&(family, rows)| (family, rows.iter().flat_map(|(opcodes, _)| *opcodes).copied().collect()))
+}
