@@ -6,6 +6,7 @@
 
 mod access;
 pub mod address_map;
+mod approximate;
 mod builder;
 mod dim;
 pub mod float;

@@ -2,7 +2,7 @@
 
 use cuvet_ir::Src;
 use cuvet_ir::float::{Clamp, Extremum, Format, Mode, Rounding};
-use cuvet_ir::pure::{BitOp, MufuOp, SingleOp};
+use cuvet_ir::pure::{MufuOp, SingleOp};
 
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
@@ -129,28 +129,14 @@ pub(in crate::lower) fn fchk(cx: &mut Lowering) -> Outcome {
 
 /// `d, a`
 pub(in crate::lower) fn mufu(cx: &mut Lowering) -> Outcome {
-    let op = cx.one_of(&[
-        ("RCP", MufuOp::Reciprocal),
-        ("RSQ", MufuOp::ReciprocalSqrt),
-        ("SQRT", MufuOp::Sqrt),
-        ("EX2", MufuOp::Exp2),
-        ("LG2", MufuOp::Log2),
-        ("SIN", MufuOp::Sin),
-        ("COS", MufuOp::Cos),
-        ("TANH", MufuOp::Tanh),
-        ("RCP64H", MufuOp::ReciprocalHigh),
-        ("RSQ64H", MufuOp::ReciprocalSqrtHigh),
-    ])?;
-    let (half, d, operand) =
-        (cx.choice(&[("F16", Format::F16), ("BF16", Format::Bf16)]), cx.destination()?, cx.take()?);
-    let (op, a) = match (op, half, operand.kind) {
-        (MufuOp::Exp2, Some(format), _) => (MufuOp::Exp2Half(format), cx.one_half_of(operand)?),
-        (MufuOp::Tanh, Some(format), _) => (MufuOp::TanhHalf(format), cx.one_half_of(operand)?),
-        (_, Some(_), _) => return unknown("this function in half precision"),
-        (MufuOp::ReciprocalHigh | MufuOp::ReciprocalSqrtHigh, _, Kind::Float(_)) => (op, cx.double_of(operand)?[1]),
-        _ => (op, cx.single_of(operand)?),
+    let format = cx.choice(&[("F16", Format::F16), ("BF16", Format::Bf16)]).unwrap_or(Format::F32);
+    let Some(op) = cx.modifier(|name| MufuOp::named(name, format)) else { return unknown("this function") };
+    let (d, operand) = (cx.destination()?, cx.take()?);
+    let a = match (op, operand.kind) {
+        _ if format != Format::F32 => cx.one_half_of(operand)?,
+        (MufuOp::ReciprocalHigh | MufuOp::ReciprocalSqrtHigh, Kind::Float(_)) => cx.double_of(operand)?[1],
+        _ => cx.single_of(operand)?,
     };
-    let a = if half.is_some() { cx.ir.value(BitOp::And, (a, 0xffff)) } else { a };
     let value = cx.ir.value(op, a);
     cx.write(d, value)
 }
