@@ -10,6 +10,7 @@ mod approximate;
 mod builder;
 mod dim;
 pub mod float;
+pub mod matrix;
 mod op;
 mod operand;
 mod program;

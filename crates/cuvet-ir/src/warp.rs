@@ -1,5 +1,7 @@
 //! Operations whose result in one lane depends on other lanes of the warp.
 
+use crate::matrix::MatrixOp;
+
 pub const WARP_SIZE: usize = 32;
 
 /// One word for each lane.
@@ -39,6 +41,8 @@ pub enum WarpOp {
     First,
     /// `-> the lowest member, whether this lane is it`
     Elect,
+    /// As the operation declares. It reads every lane, member or not.
+    Matrix(MatrixOp),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,6 +132,7 @@ impl WarpOp {
                 outputs[0].fill(values.reduce(|a, b| reduction.combine(a, b)).unwrap_or(0));
             }
             WarpOp::First => outputs[0].fill(inputs[0][first]),
+            WarpOp::Matrix(op) => op.evaluate(inputs, outputs),
             WarpOp::Elect => {
                 outputs[0].fill(first as u32);
                 outputs[1] = std::array::from_fn(|lane| (lane == first).into());

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::Outcome;
 use super::context::Lowering;
 use super::families::{
-    add, async_copy, atomic, barrier, bits, compare, control, convert, double, half, hints, mbarrier, memory, moves,
-    multiply, pack, single, warp,
+    add, async_copy, atomic, barrier, bits, compare, control, convert, double, half, hints, matrix, mbarrier, memory,
+    moves, multiply, pack, single, warp,
 };
 
 type Lower = fn(&mut Lowering) -> Outcome;
@@ -112,6 +112,15 @@ const FAMILIES: &[Family] = &[
         (&["ELECT"], warp::elect),
         (&["WARPSYNC"], warp::warpsync),
         (&["ENDCOLLECTIVE"], warp::endcollective),
+    ]),
+    ("Matrices", &[
+        (&["HMMA"], matrix::hmma),
+        (&["DMMA"], matrix::dmma),
+        (&["IMMA"], matrix::imma),
+        (&["BMMA"], matrix::bmma),
+        (&["LDSM"], matrix::ldsm),
+        (&["STSM"], matrix::stsm),
+        (&["MOVM"], matrix::movm),
     ]),
     ("Barriers", &[
         (&["BAR"], barrier::bar),

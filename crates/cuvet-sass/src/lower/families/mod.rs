@@ -12,6 +12,7 @@ pub(super) mod convert;
 pub(super) mod double;
 pub(super) mod half;
 pub(super) mod hints;
+pub(super) mod matrix;
 pub(super) mod mbarrier;
 pub(super) mod memory;
 pub(super) mod moves;
