@@ -1,5 +1,22 @@
 //! Runs cuvet's instruction set: SIMD lanes, scheduling and device memory.
+//!
+//! A block runs as groups of up to 256 threads. A group executes one instruction at a time for all the threads
+//! that stand at it, and of diverged threads those earliest in the code go first.
 
+mod exec;
+mod lanes;
+mod launch;
 mod memory;
+mod observer;
+mod outcome;
+mod prepare;
+mod schedule;
 
-pub use memory::{Allocation, Kind, Memory, MemoryError};
+pub use lanes::{Mask, Simd};
+pub use launch::{Launch, Schedule};
+pub use memory::{Allocation, Kind, Memory, MemoryError, Overlay, Snapshot, View};
+pub use observer::{Moment, Observer};
+pub use outcome::{
+    AccessKind, CodePoint, Failure, Fault, FaultKind, Outcome, Printed, Site, ThreadId, Unfinished, WaitKind, Waiter,
+};
+pub use prepare::Kernel;

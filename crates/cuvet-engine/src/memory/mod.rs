@@ -1,6 +1,8 @@
 //! Device memory: allocations, and the copy-on-write views in which launches are replayed.
 
+mod layer;
 mod storage;
+mod view;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,6 +13,8 @@ use memmap2::MmapRaw;
 use parking_lot::{Mutex, RwLock};
 
 pub(crate) use storage::Storage;
+pub(crate) use view::Region;
+pub use view::{Overlay, Snapshot, View};
 
 /// As `cudaMalloc` aligns.
 const ALIGNMENT: u64 = 512;

@@ -1,0 +1,58 @@
+//! Which threads of a block a group's lanes are.
+
+use std::ops::Range;
+
+use cuvet_ir::{Axis, Dim3};
+
+use super::{Affine, LANES, Mask, Row, Simd};
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub(crate) simd: Simd,
+    pub(crate) first_thread: u32,
+    /// The lanes that are threads.
+    pub(crate) present: Mask,
+    pub(crate) warps: usize,
+    /// Each lane's `threadIdx`, less `corner`. Lanes that are not threads hold zero.
+    pub(crate) offsets: [Row; 3],
+    corner: [u32; 3],
+    /// The largest of `offsets` on each axis.
+    pub(crate) reach: [u32; 3],
+    /// In aligned runs of this many lanes (32, 16, 8 or 1), only `x` changes, by one a lane.
+    pub(crate) run: usize,
+}
+
+impl Layout {
+    pub(crate) fn new(block: Dim3, threads: Range<u32>, simd: Simd) -> Layout {
+        let count = threads.len().min(LANES);
+        let mut offsets: [Row; 3] = Default::default();
+        let mut position = block.position(threads.start.into());
+        for lane in 0..count {
+            for (row, axis) in offsets.iter_mut().zip(Axis::ALL) {
+                row.set_lane(lane, position.along(axis));
+            }
+            position = match position {
+                Dim3 { x, y, z } if x + 1 < block.x => Dim3::new(x + 1, y, z),
+                Dim3 { y, z, .. } if y + 1 < block.y => Dim3::new(0, y + 1, z),
+                Dim3 { z, .. } => Dim3::new(0, 0, z + 1),
+            };
+        }
+        let (mut corner, mut reach) = ([0; 3], [0; 3]);
+        for (axis, row) in offsets.iter_mut().enumerate() {
+            let values = &mut row.0.as_flattened_mut()[..count];
+            corner[axis] = values.iter().copied().min().unwrap_or(0);
+            values.iter_mut().for_each(|value| *value -= corner[axis]);
+            reach[axis] = values.iter().copied().max().unwrap_or(0);
+        }
+        let is_line = block.y == 1 && block.z == 1;
+        let run = [32, 16, 8].into_iter().find(|&run| is_line || block.x.is_multiple_of(run)).unwrap_or(1) as usize;
+        let (present, warps) = (Mask::below(count), count.div_ceil(32));
+        Layout { simd, first_thread: threads.start, present, warps, offsets, corner, reach, run }
+    }
+
+    pub(crate) fn thread_id(&self, axis: Axis) -> Affine {
+        let mut value = Affine::uniform(self.corner[axis as usize]);
+        value.stride[axis as usize] = u32::from(self.reach[axis as usize] > 0);
+        value
+    }
+}

@@ -1,0 +1,127 @@
+//! Sets of a group's lanes.
+
+use std::array::from_fn;
+use std::ops::{BitAnd, BitOr, BitOrAssign, Sub, SubAssign};
+
+use cuvet_ir::{WARP_SIZE, lanes_of};
+
+use super::WARPS;
+
+/// One word for each warp.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Mask(pub(crate) [u32; WARPS]);
+
+impl Mask {
+    pub(crate) const NONE: Mask = Mask([0; WARPS]);
+
+    /// The lanes below `count`.
+    pub(crate) fn below(count: usize) -> Mask {
+        Mask(from_fn(|warp| !u32::MAX.unbounded_shl(count.saturating_sub(warp * WARP_SIZE) as u32)))
+    }
+
+    pub(crate) fn in_warp(warp: usize, lanes: u32) -> Mask {
+        Mask(from_fn(|other| if other == warp { lanes } else { 0 }))
+    }
+
+    pub(crate) fn only(lane: usize) -> Mask {
+        Mask::in_warp(lane / WARP_SIZE, 1 << (lane % WARP_SIZE))
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().fold(0, |any, word| any | word) == 0
+    }
+
+    #[inline]
+    pub fn contains(&self, lane: usize) -> bool {
+        self.0[lane / WARP_SIZE] >> (lane % WARP_SIZE) & 1 == 1
+    }
+
+    pub fn count(&self) -> u32 {
+        self.0.iter().map(|word| word.count_ones()).sum()
+    }
+
+    /// The lanes of the warp that `lane` is in.
+    pub fn warp_of(&self, lane: usize) -> u32 {
+        self.0[lane / WARP_SIZE]
+    }
+
+    /// Lowest first.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        (0..WARPS).flat_map(move |warp| lanes_of(self.0[warp]).map(move |lane| warp * WARP_SIZE + lane))
+    }
+
+    /// The lowest lane, or 0 if there is none.
+    #[inline]
+    pub fn first(&self) -> usize {
+        let warp = self.0.iter().position(|&word| word != 0);
+        warp.map_or(0, |warp| warp * WARP_SIZE + self.0[warp].trailing_zeros() as usize)
+    }
+
+    /// Each warp that has lanes here, with those lanes.
+    #[inline(always)]
+    pub(crate) fn warps(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.0.iter().copied().enumerate().filter(|&(_, lanes)| lanes != 0)
+    }
+
+    pub(crate) fn whole_warps(self) -> Mask {
+        Mask(self.0.map(|word| if word == 0 { 0 } else { u32::MAX }))
+    }
+
+    pub(crate) fn filter(self, keep: impl Fn(usize) -> bool) -> Mask {
+        let kept = |warp: usize| lanes_of(self.0[warp]).filter(|lane| keep(warp * WARP_SIZE + lane)).map(|lane| 1 << lane).sum();
+        Mask(from_fn(kept))
+    }
+
+    /// Splits the lanes by the value that `key` gives them.
+    pub(crate) fn split_by<K: PartialEq>(mut self, key: impl Fn(usize) -> K) -> impl Iterator<Item = (K, Mask)> {
+        std::iter::from_fn(move || {
+            let value = (!self.is_empty()).then(|| key(self.first()))?;
+            let same = self.filter(|lane| key(lane) == value);
+            self -= same;
+            Some((value, same))
+        })
+    }
+}
+
+impl BitAnd for Mask {
+    type Output = Mask;
+
+    #[inline(always)]
+    fn bitand(self, other: Mask) -> Mask {
+        Mask(from_fn(|warp| self.0[warp] & other.0[warp]))
+    }
+}
+
+impl BitOr for Mask {
+    type Output = Mask;
+
+    #[inline(always)]
+    fn bitor(self, other: Mask) -> Mask {
+        Mask(from_fn(|warp| self.0[warp] | other.0[warp]))
+    }
+}
+
+impl Sub for Mask {
+    type Output = Mask;
+
+    #[inline(always)]
+    fn sub(self, other: Mask) -> Mask {
+        Mask(from_fn(|warp| self.0[warp] & !other.0[warp]))
+    }
+}
+
+impl BitOrAssign for Mask {
+    #[inline(always)]
+    fn bitor_assign(&mut self, other: Mask) {
+        *self = *self | other;
+    }
+}
+
+impl SubAssign for Mask {
+    #[inline(always)]
+    fn sub_assign(&mut self, other: Mask) {
+        *self = *self - other;
+    }
+}

@@ -1,0 +1,47 @@
+//! Values across the lanes of a group, and the loops over them.
+
+mod affine;
+mod layout;
+mod mask;
+mod registers;
+mod simd;
+mod slot;
+
+use cuvet_ir::{WARP_SIZE, Warp};
+
+pub(crate) use affine::{Affine, propagate};
+pub(crate) use layout::Layout;
+pub use mask::Mask;
+pub(crate) use registers::{Registers, Scratch};
+pub use simd::Simd;
+pub(crate) use slot::{Slot, Source};
+
+pub(crate) const WARPS: usize = 8;
+pub(crate) const LANES: usize = WARPS * WARP_SIZE;
+
+/// One word for each lane of a group.
+#[derive(Clone, Debug, Default)]
+#[repr(align(64))]
+pub(crate) struct Row(pub(crate) [Warp; WARPS]);
+
+impl Row {
+    #[inline(always)]
+    pub(crate) fn lane(&self, lane: usize) -> u32 {
+        self.0.as_flattened()[lane % LANES]
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_lane(&mut self, lane: usize, value: u32) {
+        self.0.as_flattened_mut()[lane % LANES] = value;
+    }
+}
+
+/// Each lane's own bit, for spreading a mask over a warp.
+pub(crate) const LANE_BITS: Warp = {
+    let (mut bits, mut lane) = ([0; WARP_SIZE], 0);
+    while lane < WARP_SIZE {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};

@@ -1,0 +1,76 @@
+//! What to run, and in which of the legal orders.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use cuvet_ir::Dim3;
+
+/// The shape has been checked against the device's limits.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub cluster: Option<Dim3>,
+    pub cooperative: bool,
+    pub dynamic_shared: u32,
+    pub parameters: &'a [u8],
+    pub number: u64,
+    /// Bytes of local memory for each thread.
+    pub stack_limit: u32,
+    pub heap_limit: u64,
+    pub multiprocessors: u32,
+    /// Once set, the launch ends as soon as it is only waiting.
+    pub abandoned: Option<&'a AtomicBool>,
+}
+
+impl<'a> Launch<'a> {
+    /// A plain launch on an H100 with its default limits.
+    pub fn new(grid: Dim3, block: Dim3, parameters: &'a [u8]) -> Self {
+        Launch {
+            grid,
+            block,
+            cluster: None,
+            cooperative: false,
+            dynamic_shared: 0,
+            parameters,
+            number: 1,
+            stack_limit: 1024,
+            heap_limit: 8 << 20,
+            multiprocessors: 132,
+            abandoned: None,
+        }
+    }
+}
+
+/// Choices that a correct kernel's result cannot depend on, but for the order of its atomics.
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    /// With one thread, a run is wholly repeatable.
+    pub threads: usize,
+    /// Runs each warp on its own as far as it can go, instead of eight in lockstep.
+    pub warp_by_warp: bool,
+    /// Starts the last block first, and serves a block's last warps and lanes first.
+    pub backward: bool,
+    /// Of diverged threads, runs those latest in the code first.
+    pub late_branch_first: bool,
+    /// The byte that shared memory, local memory and registers hold before they are written.
+    pub fill: u8,
+    /// How many instructions the groups may execute in all.
+    pub step_limit: u64,
+    /// How long threads may spin with nothing changing before that counts as a deadlock.
+    pub patience: Duration,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Schedule {
+            threads: 1,
+            warp_by_warp: false,
+            backward: false,
+            late_branch_first: false,
+            fill: 0,
+            step_limit: u64::MAX,
+            patience: Duration::from_secs(10),
+        }
+    }
+}

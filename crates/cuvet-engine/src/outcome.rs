@@ -1,0 +1,125 @@
+//! How a launch ends. What the kernel did wrong ([`Failure`]) and what cuvet could not do ([`Unfinished`]) never
+//! share a type.
+
+use cuvet_ir::{Dim3, FunctionId, Space};
+
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// By block, and in each block as it happened.
+    pub printed: Vec<Printed>,
+    pub failure: Option<Failure>,
+    /// How many instructions the groups executed.
+    pub steps: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Printed {
+    pub thread: ThreadId,
+    pub text: Vec<u8>,
+}
+
+/// Linear indices; [`Dim3::position`] gives the coordinates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadId {
+    pub block: u64,
+    pub thread: u32,
+}
+
+impl ThreadId {
+    /// As in "thread (1,0,0) of block (0,0,0)".
+    pub fn describe(self, grid: Dim3, block: Dim3) -> String {
+        format!("thread {} of block {}", block.position(self.thread.into()), grid.position(self.block))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CodePoint {
+    pub function: FunctionId,
+    /// An index into the function's code.
+    pub index: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    pub thread: ThreadId,
+    /// The instruction, then the calls that led to it.
+    pub stack: Vec<CodePoint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Fault(Fault),
+    /// No thread can ever go on.
+    Deadlock(Vec<Waiter>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub site: Site,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// `space` is never generic, and `address` is one of that space.
+    OutOfBounds { access: AccessKind, space: Space, address: u64, bytes: u8 },
+    Misaligned { access: AccessKind, space: Space, address: u64, bytes: u8 },
+    /// A store to read-only memory, or an atomic on local memory.
+    WrongSpace { access: AccessKind, space: Space },
+    StackOverflow,
+    /// An indirect jump or call to something that is not code.
+    BadTarget(u64),
+    BadBarrier(u32),
+    /// `free` of something that `malloc` did not give.
+    InvalidFree(u64),
+    Trap,
+    /// With one line for each thread that failed it, as the driver prints them.
+    Assert { condition: String, output: Vec<u8> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessKind {
+    Load,
+    Store,
+    Atomic,
+}
+
+/// Threads that wait at one place; the site is that of the first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waiter {
+    pub kind: WaitKind,
+    pub site: Site,
+    pub threads: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitKind {
+    Barrier(u32),
+    ClusterBarrier,
+    /// For the lanes of this mask.
+    Warp(u32),
+    Convergence,
+    /// In a loop, for memory to change.
+    Spinning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unfinished {
+    #[error("cuvet does not support {name}")]
+    Unsupported { name: Box<str>, site: Site },
+    #[error("it ran for longer than it was allowed to")]
+    StepLimit,
+    #[error("it kept waiting for memory that nothing wrote")]
+    Stalled(Vec<Waiter>),
+    #[error("the program ended while it was still waiting")]
+    Abandoned,
+    #[error("there is not enough memory to run it")]
+    OutOfMemory,
+}
+
+/// Why a group cannot go on.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    Failed(Failure),
+    Unfinished(Unfinished),
+}

@@ -1,0 +1,86 @@
+//! Which slots a thread still needs at each place where it can be left waiting.
+
+use cuvet_ir::{Function, lanes_of};
+
+use super::slots::{SlotMap, kills};
+
+/// For each instruction, whether a segment starts there. Threads stop and meet only between segments.
+pub(super) fn segment_starts(function: &Function) -> Vec<bool> {
+    let mut starts = vec![false; function.code.len() + 1];
+    starts[0] = true;
+    for (index, instr) in function.code.iter().enumerate() {
+        starts[index + 1] |= instr.op.ends_segment();
+        instr.op.targets().for_each(|label| starts[label.0 as usize] = true);
+    }
+    starts.pop();
+    starts
+}
+
+pub(crate) struct Liveness {
+    segment_of: Vec<u32>,
+    /// The length of each segment's set.
+    words: usize,
+    sets: Vec<u64>,
+    /// The slots that can be read before they are written.
+    pub(crate) at_entry: Vec<u32>,
+}
+
+impl Liveness {
+    pub(super) fn new(function: &Function, temporary: &[bool], starts: &[bool], slots: &SlotMap) -> Liveness {
+        let code = &function.code;
+        let firsts: Vec<usize> = (0..code.len()).filter(|&index| starts[index]).collect();
+        let segment_of = starts.iter().scan(0, |count, &starts| {
+            *count += u32::from(starts);
+            Some(*count - 1)
+        });
+        let words = (slots.crossing_count as usize).div_ceil(64);
+        let sets = vec![0; words * firsts.len()];
+        let mut liveness = Liveness { segment_of: segment_of.collect(), words, sets, at_entry: Vec::new() };
+
+        let mut live = vec![0; words];
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for (segment, &first) in firsts.iter().enumerate().rev() {
+                let end = firsts.get(segment + 1).copied().unwrap_or(code.len());
+                let last = &code[end - 1];
+                let falls_through = end < code.len() && (last.guard.is_some() || !last.op.never_falls_through());
+                live.fill(0);
+                for next in last.op.targets().map(|label| label.0).chain(falls_through.then_some(end as u32)) {
+                    liveness.add_to(&mut live, next);
+                }
+                for instr in code[first..end].iter().rev() {
+                    let killed = instr.dst.iter().filter(|&&reg| kills(instr, reg, temporary));
+                    for slot in killed.filter_map(|&reg| slots.crossing(reg)) {
+                        live[slot as usize / 64] &= !(1 << (slot % 64));
+                    }
+                    for slot in instr.reads().filter_map(|reg| slots.crossing(reg)) {
+                        live[slot as usize / 64] |= 1 << (slot % 64);
+                    }
+                }
+                let stored = &mut liveness.sets[segment * words..][..words];
+                changed |= *stored != live[..];
+                stored.copy_from_slice(&live);
+            }
+        }
+        liveness.at_entry = liveness.slots_at(0).collect();
+        liveness
+    }
+
+    /// `pc` starts a segment.
+    #[inline]
+    fn at(&self, pc: u32) -> &[u64] {
+        &self.sets[self.segment_of[pc as usize] as usize * self.words..][..self.words]
+    }
+
+    /// Adds the slots that are live at `pc` to `set`.
+    #[inline]
+    pub(crate) fn add_to(&self, set: &mut Vec<u64>, pc: u32) {
+        set.resize(self.words, 0);
+        set.iter_mut().zip(self.at(pc)).for_each(|(word, live)| *word |= live);
+    }
+
+    pub(crate) fn slots_at(&self, pc: u32) -> impl Iterator<Item = u32> + '_ {
+        let halves = self.at(pc).iter().flat_map(|&word| [word as u32, (word >> 32) as u32]);
+        halves.enumerate().flat_map(|(half, bits)| lanes_of(bits).map(move |bit| (half * 32 + bit) as u32))
+    }
+}
