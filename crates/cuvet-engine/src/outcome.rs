@@ -62,10 +62,23 @@ pub struct Fault {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     /// `space` is never generic, and `address` is one of that space.
-    OutOfBounds { access: AccessKind, space: Space, address: u64, bytes: u8 },
-    Misaligned { access: AccessKind, space: Space, address: u64, bytes: u8 },
+    OutOfBounds {
+        access: AccessKind,
+        space: Space,
+        address: u64,
+        bytes: u8,
+    },
+    Misaligned {
+        access: AccessKind,
+        space: Space,
+        address: u64,
+        bytes: u8,
+    },
     /// A store to read-only memory, or an atomic on local memory.
-    WrongSpace { access: AccessKind, space: Space },
+    WrongSpace {
+        access: AccessKind,
+        space: Space,
+    },
     StackOverflow,
     /// An indirect jump or call to something that is not code.
     BadTarget(u64),
@@ -74,7 +87,10 @@ pub enum FaultKind {
     InvalidFree(u64),
     Trap,
     /// With one line for each thread that failed it, as the driver prints them.
-    Assert { condition: String, output: Vec<u8> },
+    Assert {
+        condition: String,
+        output: Vec<u8>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

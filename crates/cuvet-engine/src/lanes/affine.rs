@@ -72,7 +72,8 @@ impl Affine {
             width += change.abs();
         }
         let least = self.base.wrapping_add(below as u32);
-        let (least, limit) = if signed { ((least as i32).into(), i32::MAX.into()) } else { (least.into(), u32::MAX.into()) };
+        let (least, limit) =
+            if signed { ((least as i32).into(), i32::MAX.into()) } else { (least.into(), u32::MAX.into()) };
         let (least, limit): (i64, i64) = (least, limit);
         (least + width <= limit).then_some((least, least + width))
     }
@@ -229,14 +230,39 @@ mod tests {
     fn operations() -> Vec<Pure> {
         use {BitOp as B, IntOp as I, LongOp as L};
         let int = [
-            I::Move, I::Select, I::Add, I::Add3, I::Sub, I::Mul, I::MulAdd, I::ShiftAdd, I::AddCarryOut, I::AddCarry,
-            I::Equal, I::NotEqual, I::LessSigned, I::LessUnsigned, I::AtMostSigned, I::AtMostUnsigned, I::MinSigned,
-            I::MinUnsigned, I::MaxSigned, I::MaxUnsigned,
+            I::Move,
+            I::Select,
+            I::Add,
+            I::Add3,
+            I::Sub,
+            I::Mul,
+            I::MulAdd,
+            I::ShiftAdd,
+            I::AddCarryOut,
+            I::AddCarry,
+            I::Equal,
+            I::NotEqual,
+            I::LessSigned,
+            I::LessUnsigned,
+            I::AtMostSigned,
+            I::AtMostUnsigned,
+            I::MinSigned,
+            I::MinUnsigned,
+            I::MaxSigned,
+            I::MaxUnsigned,
         ];
         let bit = [B::ShiftLeft, B::ShiftRightSigned, B::ShiftRightUnsigned, B::FunnelLeft, B::Xor, B::Or, B::And];
         let long = [
-            L::Add, L::Sub, L::Mul, L::ShiftLeft, L::MulAddWideSigned, L::MulAddWideUnsigned, L::LessSigned,
-            L::LessUnsigned, L::AtMostSigned, L::AtMostUnsigned,
+            L::Add,
+            L::Sub,
+            L::Mul,
+            L::ShiftLeft,
+            L::MulAddWideSigned,
+            L::MulAddWideUnsigned,
+            L::LessSigned,
+            L::LessUnsigned,
+            L::AtMostSigned,
+            L::AtMostUnsigned,
         ];
         int.map(Pure::from).into_iter().chain(bit.map(Pure::from)).chain(long.map(Pure::from)).collect()
     }

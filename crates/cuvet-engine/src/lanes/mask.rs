@@ -59,10 +59,23 @@ impl Mask {
         warp.map_or(0, |warp| warp * WARP_SIZE + self.0[warp].trailing_zeros() as usize)
     }
 
+    /// The highest lane, or 0 if there is none.
+    pub(crate) fn last(&self) -> usize {
+        let warp = self.0.iter().rposition(|&word| word != 0);
+        warp.map_or(0, |warp| warp * WARP_SIZE + self.0[warp].ilog2() as usize)
+    }
+
+    /// The lane, if there is just one.
+    #[inline]
+    pub(crate) fn single(&self) -> Option<usize> {
+        let first = self.first();
+        (self.0[first / WARP_SIZE].is_power_of_two() && *self == Mask::only(first)).then_some(first)
+    }
+
     /// Each warp that has lanes here, with those lanes.
     #[inline(always)]
-    pub(crate) fn warps(&self) -> impl Iterator<Item = (usize, u32)> {
-        self.0.iter().copied().enumerate().filter(|&(_, lanes)| lanes != 0)
+    pub(crate) fn warps(self) -> impl Iterator<Item = (usize, u32)> {
+        self.0.into_iter().enumerate().filter(|&(_, lanes)| lanes != 0)
     }
 
     pub(crate) fn whole_warps(self) -> Mask {
@@ -70,7 +83,9 @@ impl Mask {
     }
 
     pub(crate) fn filter(self, keep: impl Fn(usize) -> bool) -> Mask {
-        let kept = |warp: usize| lanes_of(self.0[warp]).filter(|lane| keep(warp * WARP_SIZE + lane)).map(|lane| 1 << lane).sum();
+        let kept = |warp: usize| {
+            lanes_of(self.0[warp]).filter(|lane| keep(warp * WARP_SIZE + lane)).map(|lane| 1 << lane).sum()
+        };
         Mask(from_fn(kept))
     }
 

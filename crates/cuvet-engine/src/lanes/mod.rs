@@ -6,6 +6,7 @@ mod mask;
 mod registers;
 mod simd;
 mod slot;
+mod survey;
 
 use cuvet_ir::{WARP_SIZE, Warp};
 

@@ -1,6 +1,9 @@
 //! A frame's registers, as one instruction sees them.
 
-use super::{Affine, Layout, Mask, Row, Slot, Source};
+use cuvet_ir::Warp;
+use cuvet_ir::pure::MAX_WORDS;
+
+use super::{Affine, Layout, Mask, Row, Simd, Slot, WARPS};
 
 /// Rows that results are computed into before they are committed, so that a destination may also be a source.
 #[derive(Debug)]
@@ -8,11 +11,35 @@ pub(crate) struct Scratch {
     #[allow(clippy::vec_box, reason = "rows are swapped with the registers' own")]
     pub(crate) results: Vec<Box<Row>>,
     pub(crate) spare: Box<Row>,
+    /// One for each input of a pure operation.
+    pub(crate) broadcasts: [Broadcast; MAX_WORDS],
+}
+
+/// A warp whose lanes all hold one value.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub(crate) struct Broadcast([Warp; 1]);
+
+impl Broadcast {
+    #[inline(always)]
+    pub(crate) fn of(&mut self, value: u32, simd: Simd) -> &[Warp] {
+        if self.0[0][0] != value {
+            // With stores as wide as the loads to come, which can then be forwarded.
+            simd.run(
+                &mut self.0[0],
+                &mut (),
+                #[inline(always)]
+                |warp, ()| warp.fill(value),
+            );
+        }
+        &self.0
+    }
 }
 
 impl Scratch {
     pub(crate) fn new(most_results: usize) -> Self {
-        Scratch { results: (0..most_results.max(2)).map(|_| Box::default()).collect(), spare: Box::default() }
+        let results = (0..most_results.max(2)).map(|_| Box::default()).collect();
+        Scratch { results, spare: Box::default(), broadcasts: Default::default() }
     }
 }
 
@@ -22,6 +49,8 @@ pub(crate) struct Registers<'a> {
     pub(crate) layout: &'a Layout,
     /// The lanes that execute the instruction.
     pub(crate) lanes: Mask,
+    /// The lane, if it is known to be the only one.
+    pub(crate) only: Option<usize>,
     /// Whether the other lanes must keep the old value of every destination.
     pub(crate) keep_all: bool,
     /// A bit for each slot that lanes elsewhere in the code will read. Any other can be overwritten whole, which
@@ -29,7 +58,24 @@ pub(crate) struct Registers<'a> {
     pub(crate) needed: &'a [u64],
 }
 
-impl Registers<'_> {
+impl<'a> Registers<'a> {
+    #[inline(always)]
+    pub(crate) fn new(
+        slots: &'a mut [Slot],
+        scratch: &'a mut Scratch,
+        layout: &'a Layout,
+        lanes: Mask,
+        needed: &'a [u64],
+    ) -> Self {
+        Registers { slots, scratch, layout, lanes, only: None, keep_all: false, needed }
+    }
+
+    /// The value, if it is known to be the same in every lane that executes.
+    #[inline(always)]
+    pub(crate) fn scalar(&self, index: u32) -> Option<u32> {
+        self.slot(index).uniform().or_else(|| self.only.map(|lane| self.lane(index, lane)))
+    }
+
     #[inline(always)]
     pub(crate) fn slot(&self, index: u32) -> &Slot {
         &self.slots[index as usize]
@@ -48,12 +94,6 @@ impl Registers<'_> {
     #[inline(always)]
     pub(crate) fn expand(&mut self, index: u32) {
         self.slots[index as usize].expand(self.layout);
-    }
-
-    #[inline(always)]
-    pub(crate) fn source(&mut self, index: u32) -> Source<'_> {
-        self.expand(index);
-        self.slot(index).source()
     }
 
     #[inline(always)]
@@ -100,6 +140,15 @@ impl Registers<'_> {
         for (result, &index) in indices.iter().enumerate() {
             self.commit(index, result);
         }
+    }
+
+    pub(crate) fn put_per_warp(&mut self, index: u32, values: [u32; WARPS]) {
+        let first = values[self.lanes.first() / cuvet_ir::WARP_SIZE];
+        if self.lanes.warps().all(|(warp, _)| values[warp] == first) {
+            return self.put_uniform(index, first);
+        }
+        self.scratch.results[0].0.iter_mut().zip(values).for_each(|(warp, value)| warp.fill(value));
+        self.commit(index, 0);
     }
 
     /// Gives each executing lane the value that `value` computes for it.

@@ -1,8 +1,6 @@
 //! One word of every lane, in the cheapest form that holds it.
 
-use std::hash::{Hash, Hasher};
-
-use cuvet_ir::WARP_SIZE;
+use cuvet_ir::{WARP_SIZE, Warp};
 
 use super::{Affine, LANE_BITS, Layout, Mask, Row};
 
@@ -37,6 +35,20 @@ impl Source<'_> {
         match self {
             Source::Uniform(value) => value,
             Source::Row(row) => row.lane(lane),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn warp(self, warp: usize) -> Warp {
+        self.run(warp, 0)
+    }
+
+    /// `RUN` lanes of a warp, from `first` on.
+    #[inline(always)]
+    pub(crate) fn run<const RUN: usize>(self, warp: usize, first: usize) -> [u32; RUN] {
+        match self {
+            Source::Uniform(value) => [value; RUN],
+            Source::Row(row) => std::array::from_fn(|lane| row.0[warp][first + lane]),
         }
     }
 }
@@ -123,13 +135,18 @@ impl Slot {
     }
 
     pub(crate) fn merge_row(&mut self, from: &Row, lanes: &Mask, layout: &Layout) {
-        layout.simd.run(self.vector(layout), &mut (), #[inline(always)] |row, ()| {
-            for (warp, lanes) in lanes.warps() {
-                for ((word, new), bit) in row.0[warp].iter_mut().zip(&from.0[warp]).zip(&LANE_BITS) {
-                    *word ^= (*word ^ new) & if lanes & bit == 0 { 0 } else { u32::MAX };
+        layout.simd.run(
+            self.vector(layout),
+            &mut (),
+            #[inline(always)]
+            |row, ()| {
+                for (warp, lanes) in lanes.warps() {
+                    for ((word, new), bit) in row.0[warp].iter_mut().zip(&from.0[warp]).zip(&LANE_BITS) {
+                        *word ^= (*word ^ new) & if lanes & bit == 0 { 0 } else { u32::MAX };
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 
     /// Gives `lanes` the values of `from`. The other lanes keep theirs only if `keep_others`.
@@ -139,60 +156,42 @@ impl Slot {
             (None, false) => self.set(from.value),
             (None, true) => self.merge(from.value, lanes, spare, layout),
             (Some(row), true) => self.merge_row(row, lanes, layout),
-            (Some(row), false) => {
-                self.row.get_or_insert_default().0[..layout.warps].copy_from_slice(&row.0[..layout.warps]);
-                self.form = Form::Vector;
-            }
+            (Some(_), false) => self.assign(from, layout),
         }
     }
 
-    /// Those of `lanes` in which it is not zero.
-    #[inline(always)]
-    pub(crate) fn non_zero(&mut self, lanes: &Mask, layout: &Layout) -> Mask {
-        self.expand(layout);
-        match self.source() {
-            Source::Uniform(0) => Mask::NONE,
-            Source::Uniform(_) => *lanes,
-            Source::Row(row) => non_zero(row, lanes, layout),
-        }
+    #[inline]
+    pub(crate) fn assign(&mut self, from: &Slot, layout: &Layout) {
+        let Some(row) = from.row.as_deref().filter(|_| from.form == Form::Vector) else { return self.set(from.value) };
+        self.row.get_or_insert_default().0[..layout.warps].copy_from_slice(&row.0[..layout.warps]);
+        self.form = Form::Vector;
     }
-
-    pub(crate) fn hash_lanes(&self, lanes: Mask, layout: &Layout, state: &mut impl Hasher) {
-        match self.affine() {
-            Some(value) => value.hash(state),
-            None => lanes.iter().for_each(|lane| self.lane(lane, layout).hash(state)),
-        }
-    }
-}
-
-fn non_zero(row: &Row, lanes: &Mask, layout: &Layout) -> Mask {
-    let mut found = Mask::NONE;
-    layout.simd.run(&mut found, &mut (), #[inline(always)] |found, ()| {
-        for (warp, lanes) in lanes.warps() {
-            let bits = row.0[warp].iter().zip(&LANE_BITS).map(|(&word, &bit)| if word == 0 { 0 } else { bit });
-            found.0[warp] = lanes & bits.fold(0, |mask, bit| mask | bit);
-        }
-    });
-    found
 }
 
 fn write_out(row: &mut Row, value: Affine, layout: &Layout) {
-    layout.simd.run(row, &mut (), #[inline(always)] |row, ()| {
-        let Affine { base, stride: [x, y, z] } = value;
-        let [xs, ys, zs] = &layout.offsets;
-        for (warp, words) in row.0.iter_mut().enumerate().take(layout.warps) {
-            if x | y | z == 0 {
-                *words = [base; WARP_SIZE];
-                continue;
-            }
-            for (lane, word) in words.iter_mut().enumerate() {
-                *word = base.wrapping_add(x.wrapping_mul(xs.0[warp][lane]));
-            }
-            if y | z != 0 {
+    layout.simd.run(
+        row,
+        &mut (),
+        #[inline(always)]
+        |row, ()| {
+            let Affine { base, stride: [x, y, z] } = value;
+            let [xs, ys, zs] = &layout.offsets;
+            for (warp, words) in row.0.iter_mut().enumerate().take(layout.warps) {
+                if x | y | z == 0 {
+                    *words = [base; WARP_SIZE];
+                    continue;
+                }
                 for (lane, word) in words.iter_mut().enumerate() {
-                    *word = word.wrapping_add(y.wrapping_mul(ys.0[warp][lane])).wrapping_add(z.wrapping_mul(zs.0[warp][lane]));
+                    *word = base.wrapping_add(x.wrapping_mul(xs.0[warp][lane]));
+                }
+                if y | z != 0 {
+                    for (lane, word) in words.iter_mut().enumerate() {
+                        *word = word
+                            .wrapping_add(y.wrapping_mul(ys.0[warp][lane]))
+                            .wrapping_add(z.wrapping_mul(zs.0[warp][lane]));
+                    }
                 }
             }
-        }
-    });
+        },
+    );
 }

@@ -1,5 +1,6 @@
 //! Device memory: allocations, and the copy-on-write views in which launches are replayed.
 
+mod bytes;
 mod layer;
 mod storage;
 mod view;
@@ -12,6 +13,7 @@ use cuvet_ir::address_map;
 use memmap2::MmapRaw;
 use parking_lot::{Mutex, RwLock};
 
+pub(crate) use bytes::{Bytes, Item, Quad};
 pub(crate) use storage::Storage;
 pub(crate) use view::Region;
 pub use view::{Overlay, Snapshot, View};

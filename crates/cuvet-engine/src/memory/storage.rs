@@ -51,6 +51,12 @@ impl Storage {
         Layout::from_size_align(size.max(1), ALIGNMENT).expect("heap storage is small")
     }
 
+    #[inline(always)]
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    #[inline(always)]
     pub(crate) fn start(&self) -> *mut u8 {
         self.start.as_ptr()
     }

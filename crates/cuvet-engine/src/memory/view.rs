@@ -29,7 +29,11 @@ impl<'a> Snapshot<'a> {
     fn find(&self, address: u64) -> Option<Arc<Allocation>> {
         self.memory.find(address).or_else(|| {
             let freed = self.freed.lock();
-            freed.range(..=address).next_back().map(|(_, found)| found.clone()).filter(|found| address < found.range().end)
+            freed
+                .range(..=address)
+                .next_back()
+                .map(|(_, found)| found.clone())
+                .filter(|found| address < found.range().end)
         })
     }
 }
@@ -180,7 +184,8 @@ impl<'a> View<'a> {
 
     /// `free` in device code. False if `malloc` did not give `address`.
     pub(crate) fn free(self, address: u64) -> bool {
-        let from_malloc = |found: &Arc<Allocation>| found.address == address && matches!(found.kind, Kind::Heap | Kind::Private);
+        let from_malloc =
+            |found: &Arc<Allocation>| found.address == address && matches!(found.kind, Kind::Heap | Kind::Private);
         let Some(allocation) = self.find(address).filter(from_malloc) else { return false };
         if let View::Recorded(snapshot) = self {
             snapshot.freed.lock().insert(address, allocation);

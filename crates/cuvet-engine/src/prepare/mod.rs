@@ -5,10 +5,11 @@ mod slots;
 
 use std::fmt;
 
-use cuvet_ir::{Function, FunctionId, Instr, Op, Order, Origin, Program};
+use cuvet_ir::{Access, Function, FunctionId, Instr, Op, Order, Origin, Program, Special, SystemCall, Update, WarpOp};
 use smallvec::SmallVec;
 
 use crate::exec::{Lanewise, lanewise};
+use crate::lanes::{Layout, Mask, Slot};
 use crate::{CodePoint, Simd};
 use liveness::Liveness;
 use slots::SlotMap;
@@ -20,6 +21,8 @@ pub struct Kernel {
     pub(crate) simd: Simd,
     /// The most words that one instruction writes.
     pub(crate) most_results: usize,
+    /// Whether any of its steps does.
+    pub(crate) polls: bool,
 }
 
 pub(crate) struct Prepared {
@@ -38,6 +41,8 @@ pub(crate) struct Step {
     /// The slot, and whether it is negated.
     pub(crate) guard: Option<(u32, bool)>,
     pub(crate) per_warp: bool,
+    /// Neither guarded nor per warp.
+    pub(crate) is_plain: bool,
     /// Whether lanes whose guard fails may read the destinations later.
     pub(crate) keeps_old: bool,
     /// Whether it reads memory that another thread may be changing, so that a loop around it may be a wait.
@@ -48,7 +53,43 @@ pub(crate) struct Step {
 
 pub(crate) enum Action {
     Pure(Box<dyn Lanewise>),
-    Other(Op),
+    Load(Access),
+    Store(Access),
+    Atomic(Access, Update),
+    Special(Special),
+    Warp(WarpOp),
+    Fence,
+    Sleep,
+    System(SystemCall),
+    /// One that moves lanes about, or concerns their waiting.
+    Control(Op),
+}
+
+impl Action {
+    fn of(op: &Op) -> Action {
+        match *op {
+            Op::Pure(op) => Action::Pure(lanewise(op)),
+            Op::Load(access) => Action::Load(access),
+            Op::Store(access) => Action::Store(access),
+            Op::Atomic(access, update) => Action::Atomic(access, update),
+            Op::Special(special) => Action::Special(special),
+            Op::Warp(op) => Action::Warp(op),
+            Op::Fence(_) => Action::Fence,
+            Op::Sleep => Action::Sleep,
+            Op::System(call) => Action::System(call),
+            _ => Action::Control(op.clone()),
+        }
+    }
+}
+
+impl Step {
+    /// Those of `lanes` whose guard holds.
+    #[inline(always)]
+    pub(crate) fn executing(&self, slots: &mut [Slot], lanes: &Mask, layout: &Layout) -> Mask {
+        let Some((slot, negated)) = self.guard else { return *lanes };
+        let holding = slots[slot as usize].non_zero(lanes, layout);
+        if negated { *lanes - holding } else { holding }
+    }
 }
 
 impl Kernel {
@@ -56,7 +97,9 @@ impl Kernel {
         let functions = program.functions.iter().enumerate().map(|(index, function)| prepare(function, index == 0));
         let code = program.functions.iter().flat_map(|function| &function.code);
         let most_results = code.map(|instr| instr.dst.len()).max().unwrap_or(0);
-        Kernel { functions: functions.collect(), program, simd, most_results }
+        let functions: Vec<Prepared> = functions.collect();
+        let polls = functions.iter().flat_map(|function| &function.steps).any(|step| step.polls);
+        Kernel { functions, program, simd, most_results, polls }
     }
 
     pub fn program(&self) -> &Program {
@@ -94,13 +137,14 @@ fn prepare(function: &Function, is_kernel: bool) -> Prepared {
     let ends_thread = |instr: &Instr| instr.op == Op::Exit || is_kernel && instr.op == Op::Return;
     let steps = function.code.iter().enumerate().map(|(index, instr)| {
         let action = match &instr.op {
-            Op::Pure(op) => Action::Pure(lanewise(*op)),
             // Lanes that leave at once need not be waited for.
-            Op::Jump(label) if function.code.get(label.0 as usize).is_some_and(|to| ends_thread(to) && to.guard.is_none()) => {
-                Action::Other(Op::Exit)
+            Op::Jump(label)
+                if function.code.get(label.0 as usize).is_some_and(|to| ends_thread(to) && to.guard.is_none()) =>
+            {
+                Action::Control(Op::Exit)
             }
-            _ if ends_thread(instr) => Action::Other(Op::Exit),
-            op => Action::Other(op.clone()),
+            _ if ends_thread(instr) => Action::Control(Op::Exit),
+            op => Action::of(op),
         };
         let polls = match &instr.op {
             Op::Load(access) => access.order != Order::Weak,
@@ -114,6 +158,7 @@ fn prepare(function: &Function, is_kernel: bool) -> Prepared {
             dst,
             guard,
             per_warp: instr.per_warp,
+            is_plain: instr.guard.is_none() && !instr.per_warp,
             keeps_old: instr.guard.is_some() && instr.dst.iter().any(|reg| !temporary[reg.0 as usize]),
             polls,
             last_result_read: instr.dst.last().is_some_and(|reg| is_read[reg.0 as usize]),

@@ -1,0 +1,93 @@
+//! Atomics, lane after lane.
+
+use cuvet_ir::pure::{IntOp, MAX_WORDS};
+use cuvet_ir::{Access, Pure, Space, Update};
+
+use super::single::{check_alignment, reach};
+use super::transfer::{each_of, open};
+use super::{Context, Done, Words};
+use crate::AccessKind;
+use crate::prepare::Step;
+
+impl Context<'_, '_> {
+    pub(in crate::exec) fn atomic(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
+        self.threads.watchdog.writes += 1;
+        if step.polls {
+            return self.poll(access, step, |cx| cx.update_lanes(access, update, step));
+        }
+        self.update_lanes(access, update, step)
+    }
+
+    fn update_lanes(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
+        let operands = &step.src[access.space.address_words()..];
+        let is_plain_add = access.bytes == 4 && *update == Update::everywhere(IntOp::Add);
+        if !(is_plain_add && !self.env.run.schedule.backward && self.add_all(access, step, operands[0])) {
+            self.each_lane(|cx, lane| {
+                let old = cx.update_one(access, update, step, lane, &cx.words(operands, lane))?;
+                let rows = cx.regs.scratch.results.iter_mut().take(step.dst.len());
+                rows.zip(old).for_each(|(row, word)| row.set_lane(lane, word));
+                Ok(())
+            })?;
+        }
+        self.regs.commit_all(&step.dst);
+        Ok(())
+    }
+
+    fn update_one(
+        &mut self,
+        access: &Access,
+        update: &Update,
+        step: &Step,
+        lane: usize,
+        operands: &Words,
+    ) -> Done<Words> {
+        let spot = self.spot(access, step, lane);
+        check_alignment(lane, spot, access.bytes, AccessKind::Atomic)?;
+        let target = reach(self.regions, self.env, lane, spot, access.bytes, AccessKind::Atomic)?;
+        let count = access.data_words();
+        let updated = |op: Pure, old: &Words| {
+            let (mut inputs, mut new) = ([0; MAX_WORDS], Words::default());
+            inputs[..count].copy_from_slice(&old[..count]);
+            inputs[count..].iter_mut().zip(operands).for_each(|(input, &operand)| *input = operand);
+            op.evaluate(&inputs, &mut new);
+            new
+        };
+        // A block's shared memory is only ever used by one host thread.
+        if spot.space == Space::Shared {
+            let old = target.read(access.bytes);
+            target.write(access.bytes, &updated(update.shared, &old));
+            return Ok(old);
+        }
+        let split = |value: u128| std::array::from_fn(|word| value.unbounded_shr(32 * word as u32) as u32);
+        let join = |words: Words| words[..4].iter().rev().fold(0, |value, &word| value << 32 | u128::from(word));
+        Ok(split(target.storage.update(target.offset, access.bytes, |old| join(updated(update.global, &split(old))))))
+    }
+
+    /// The commonest atomic, with one bounds check. False, with nothing done, if that fails.
+    fn add_all(&mut self, access: &Access, step: &Step, term: u32) -> bool {
+        let Some(footprint) = self.footprint(access, step, true) else { return false };
+        let regs = &mut self.regs;
+        let Some(target) = open(self.regions, self.env, regs, (step.src[0], &footprint, 4), true) else { return false };
+        regs.expand(term);
+        let (low_words, terms) = (regs.slots[step.src[0] as usize].source(), regs.slots[term as usize].source());
+        let (bytes, olds) = (target.storage.from(target.offset), &mut regs.scratch.results[0].0);
+        for (warp, lanes) in regs.lanes.warps() {
+            let (low_words, terms, olds) = (low_words.warp(warp), terms.warp(warp), &mut olds[warp]);
+            let offset = |lane: usize| low_words[lane].wrapping_sub(footprint.least) as usize;
+            if footprint.spot.space == Space::Shared {
+                each_of(lanes, |lane| {
+                    olds[lane] = bytes.get(offset(lane));
+                    bytes.set(offset(lane), olds[lane].wrapping_add(terms[lane]));
+                });
+            } else if footprint.width == 0 {
+                let mut sum = 0u32;
+                each_of(lanes, |lane| (olds[lane], sum) = (sum, sum.wrapping_add(terms[lane])));
+                let before = bytes.add(0, sum);
+                olds.iter_mut().for_each(|old| *old = old.wrapping_add(before));
+            } else {
+                each_of(lanes, |lane| olds[lane] = bytes.add(offset(lane), terms[lane]));
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,135 @@
+//! Loads, stores and atomics. Each takes the cheapest way that its addresses allow: one access for all lanes, runs
+//! of neighbouring lanes, a gather after one bounds check, or lane by lane, which is also where faults are found.
+
+mod atomic;
+mod footprint;
+mod local;
+mod regions;
+mod single;
+mod transfer;
+
+use cuvet_ir::{Access, Space};
+
+use super::{Context, Done};
+use crate::lanes::Slot;
+use crate::prepare::Step;
+pub(crate) use footprint::generic_address;
+use footprint::{Footprint, Spot};
+pub(super) use local::Local;
+pub(crate) use regions::Regions;
+
+/// As many words as one access can move.
+type Words = [u32; 8];
+
+impl Context<'_, '_> {
+    #[inline]
+    pub(super) fn load(&mut self, access: &Access, step: &Step) -> Done {
+        if !step.polls {
+            return self.load_lanes(access, step);
+        }
+        self.poll(access, step, |cx| cx.load_lanes(access, step))
+    }
+
+    /// Runs `read`, and tells the watchdog what it saw where.
+    fn poll(&mut self, access: &Access, step: &Step, read: impl FnOnce(&mut Self) -> Done) -> Done {
+        let digest = |cx: &Self, slots: &[u32]| {
+            let digests = slots.iter().map(|&slot| cx.regs.slot(slot).digest(&cx.regs.lanes));
+            digests.fold(0, |all: u64, digest| all.rotate_left(17) ^ digest)
+        };
+        let spot = self.spot(access, step, self.regs.lanes.first());
+        let addresses = digest(self, &step.src[..1]);
+        read(self)?;
+        self.threads.watchdog.polled(addresses.rotate_left(31) ^ digest(self, &step.dst));
+        if spot.space == Space::Global {
+            let region = self.regions.find(self.env.run.view, spot.address);
+            self.threads.watchdog.polled_host |=
+                region.is_some_and(|region| region.allocation.kind().is_host_visible());
+        }
+        Ok(())
+    }
+
+    fn load_lanes(&mut self, access: &Access, step: &Step) -> Done {
+        if let Some(spot) = self.common_spot(access, step) {
+            return self.load_common(access, step, spot);
+        }
+        for exact in [false, true] {
+            match self.footprint(access, step, exact) {
+                Some(Footprint { spot, width: 0, .. }) => return self.load_common(access, step, spot),
+                Some(footprint) if self.gather(access, step, &footprint) => return Ok(()),
+                _ => {}
+            }
+        }
+        for lane in self.regs.lanes.iter() {
+            let words = self.read(lane, self.spot(access, step, lane), access.bytes, access.signed)?;
+            let rows = self.regs.scratch.results.iter_mut().take(step.dst.len());
+            rows.zip(words).for_each(|(row, word)| row.set_lane(lane, word));
+        }
+        self.regs.commit_all(&step.dst);
+        Ok(())
+    }
+
+    #[inline]
+    fn load_common(&mut self, access: &Access, step: &Step, spot: Spot) -> Done {
+        if spot.space == Space::Local {
+            return self.load_local(access, step, spot);
+        }
+        let words = self.read(self.regs.lanes.first(), spot, access.bytes, access.signed)?;
+        step.dst.iter().zip(words).for_each(|(&slot, word)| self.regs.put_uniform(slot, word));
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, access: &Access, step: &Step) -> Done {
+        let data = &step.src[access.space.address_words()..];
+        let backward = self.env.run.schedule.backward;
+        if let Some(spot) = self.common_spot(access, step) {
+            return self.store_common(access, data, spot);
+        }
+        for exact in [false, true] {
+            match self.footprint(access, step, exact) {
+                Some(Footprint { spot, width: 0, .. }) => return self.store_common(access, data, spot),
+                Some(footprint) if !backward && self.scatter(access, step, data, &footprint) => return Ok(()),
+                _ => {}
+            }
+        }
+        self.each_lane(|cx, lane| cx.write(lane, cx.spot(access, step, lane), access.bytes, &cx.words(data, lane)))
+    }
+
+    fn store_common(&mut self, access: &Access, data: &[u32], spot: Spot) -> Done {
+        if spot.space == Space::Local {
+            return self.store_local(access, data, spot);
+        }
+        let first = self.regs.lanes.first();
+        let winner = if self.env.run.schedule.backward { first } else { self.regs.lanes.last() };
+        self.write(first, spot, access.bytes, &self.words(data, winner))
+    }
+
+    /// In the schedule's order.
+    fn each_lane(&mut self, mut act: impl FnMut(&mut Self, usize) -> Done) -> Done {
+        if self.env.run.schedule.backward {
+            let lanes: Vec<usize> = self.regs.lanes.iter().collect();
+            return lanes.into_iter().rev().try_for_each(|lane| act(self, lane));
+        }
+        self.regs.lanes.iter().try_for_each(|lane| act(self, lane))
+    }
+
+    #[inline]
+    fn words(&self, slots: &[u32], lane: usize) -> Words {
+        let mut words = Words::default();
+        let slots = slots.iter().map(|&slot| self.regs.slot(slot));
+        words.iter_mut().zip(slots).for_each(|(word, slot)| *word = Slot::lane(slot, lane, self.regs.layout));
+        words
+    }
+
+    #[inline]
+    fn count_write(&mut self, space: Space) {
+        self.threads.watchdog.writes += 1;
+        self.threads.watchdog.global_stores += u64::from(space == Space::Global);
+    }
+}
+
+/// Widens the low `bytes` (1 or 2) of a word.
+#[inline(always)]
+fn extend(word: u32, bytes: u8, signed: bool) -> u32 {
+    let spare = 32 - 8 * u32::from(bytes);
+    if signed { ((word << spare) as i32 >> spare) as u32 } else { word << spare >> spare }
+}

@@ -1,0 +1,140 @@
+//! One lane's access, with every check.
+
+use cuvet_ir::Space;
+
+use super::regions::{Miss, Target};
+use super::{Context, Done, Regions, Spot, Words, extend};
+use crate::exec::{Env, Trouble, fault};
+use crate::memory::Quad;
+use crate::{AccessKind, FaultKind};
+
+#[inline(always)]
+pub(super) fn check_alignment(lane: usize, spot: Spot, bytes: u8, access: AccessKind) -> Done {
+    if spot.address & (u64::from(bytes) - 1) == 0 {
+        return Ok(());
+    }
+    Err(fault(lane, FaultKind::Misaligned { access, space: spot.space, address: spot.address, bytes }))
+}
+
+/// The bytes of one access outside local memory, ready to be used.
+#[inline(always)]
+pub(super) fn reach<'a>(
+    regions: &'a mut Regions,
+    env: &Env<'a, '_>,
+    lane: usize,
+    spot: Spot,
+    bytes: u8,
+    access: AccessKind,
+) -> Done<Target<'a>> {
+    let (write, Spot { space, address }) = (access != AccessKind::Load, spot);
+    match regions.locate(env, spot, bytes.into(), write) {
+        Ok(target) => {
+            target.touch(0, usize::from(bytes) - 1, write);
+            Ok(target)
+        }
+        Err(Miss::OutOfMemory) => Err(Box::new(Trouble::OutOfMemory)),
+        Err(_) if write && !matches!(space, Space::Global | Space::Shared) => {
+            Err(fault(lane, FaultKind::WrongSpace { access, space }))
+        }
+        Err(_) => Err(fault(lane, FaultKind::OutOfBounds { access, space, address, bytes })),
+    }
+}
+
+/// Zero past the end.
+#[inline(always)]
+fn read_padded(data: &[u8], address: u64, bytes: u8) -> Words {
+    let mut words = Words::default();
+    for (index, word) in words.iter_mut().enumerate().take(usize::from(bytes).div_ceil(4)) {
+        let rest = data.get(address as usize + 4 * index..).unwrap_or_default();
+        *word = match rest.first_chunk() {
+            Some(&whole) => u32::from_le_bytes(whole),
+            None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)),
+        };
+    }
+    words
+}
+
+impl Context<'_, '_> {
+    #[inline]
+    pub(super) fn read(&mut self, lane: usize, spot: Spot, bytes: u8, signed: bool) -> Done<Words> {
+        check_alignment(lane, spot, bytes, AccessKind::Load)?;
+        let run = self.env.run;
+        let mut words = match spot.space {
+            Space::Param => read_padded(run.launch.parameters, spot.address, bytes),
+            Space::Table(table) => {
+                let table = run.kernel.program().tables.get(usize::from(table));
+                read_padded(table.map_or(&[], |table| table), spot.address, bytes)
+            }
+            Space::Local => self.read_local(lane, spot, bytes)?,
+            _ => match reach(self.regions, self.env, lane, spot, bytes, AccessKind::Load) {
+                Ok(target) => target.read(bytes),
+                Err(_) if spot.space == Space::Constant => self.read_bank_end(spot, bytes),
+                Err(trouble) => return Err(trouble),
+            },
+        };
+        if bytes < 4 {
+            words[0] = extend(words[0], bytes, signed);
+        }
+        Ok(words)
+    }
+
+    /// ptxas may widen a load so that it passes the end of the constant bank.
+    #[cold]
+    fn read_bank_end(&self, spot: Spot, bytes: u8) -> Words {
+        let bank = &self.env.run.kernel.program().constant_bank;
+        let mut data = vec![0; (bank.end - bank.start).saturating_sub(spot.address).min(bytes.into()) as usize];
+        self.env.run.view.read(bank.start + spot.address, &mut data);
+        read_padded(&data, 0, bytes)
+    }
+
+    pub(in crate::exec) fn read_generic(&mut self, lane: usize, address: u64, bytes: u8) -> Done<u64> {
+        let words = self.read(lane, Spot::generic(address), bytes, false)?;
+        Ok(u64::from(words[0]) | u64::from(words[1]) << 32)
+    }
+
+    pub(super) fn write(&mut self, lane: usize, spot: Spot, bytes: u8, words: &Words) -> Done {
+        check_alignment(lane, spot, bytes, AccessKind::Store)?;
+        if spot.space == Space::Local {
+            return self.write_local(lane, spot, bytes, words);
+        }
+        self.count_write(spot.space);
+        reach(self.regions, self.env, lane, spot, bytes, AccessKind::Store).map(|target| target.write(bytes, words))
+    }
+}
+
+impl Target<'_> {
+    #[inline(always)]
+    pub(super) fn read(&self, bytes: u8) -> Words {
+        let mut words = Words::default();
+        match bytes {
+            1 => words[0] = self.storage.get::<u8>(self.offset).into(),
+            2 => words[0] = self.storage.get::<u16>(self.offset).into(),
+            4 => words[0] = self.storage.get(self.offset),
+            8 => {
+                let value: u64 = self.storage.get(self.offset);
+                (words[0], words[1]) = (value as u32, (value >> 32) as u32);
+            }
+            _ => {
+                for (index, part) in words.as_chunks_mut().0.iter_mut().enumerate().take(usize::from(bytes) / 16) {
+                    *part = self.storage.get::<Quad>(self.offset + 16 * index).into();
+                }
+            }
+        }
+        words
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&self, bytes: u8, words: &Words) {
+        match bytes {
+            1 => self.storage.set(self.offset, words[0] as u8),
+            2 => self.storage.set(self.offset, words[0] as u16),
+            4 => self.storage.set(self.offset, words[0]),
+            8 => self.storage.set(self.offset, u64::from(words[0]) | u64::from(words[1]) << 32),
+            _ => {
+                for (index, &part) in words.as_chunks().0.iter().enumerate().take(usize::from(bytes) / 16) {
+                    self.storage.set(self.offset + 16 * index, Quad::from(part));
+                }
+            }
+        }
+    }
+}

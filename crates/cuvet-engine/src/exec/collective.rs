@@ -1,0 +1,95 @@
+//! Warp operations among lanes that are all at hand.
+
+use std::array::from_fn;
+
+use cuvet_ir::{ShuffleMode, WARP_SIZE, Warp, WarpOp, lanes_of};
+use smallvec::SmallVec;
+
+use crate::lanes::{Mask, Registers, Source};
+use crate::prepare::Step;
+
+impl Registers<'_> {
+    /// Carries out `op` among the `members` of each warp.
+    pub(super) fn collective(&mut self, op: WarpOp, inputs: &[u32], step: &Step, members: Mask) {
+        match op {
+            WarpOp::Sync => {}
+            WarpOp::Ballot | WarpOp::All | WarpOp::Any => {
+                let votes = self.slots[inputs[0] as usize].non_zero(&members, self.layout);
+                self.put_per_warp(
+                    step.dst[0],
+                    from_fn(|warp| match op {
+                        WarpOp::Ballot => votes.0[warp],
+                        WarpOp::All => (votes.0[warp] == members.0[warp]).into(),
+                        _ => (votes.0[warp] != 0).into(),
+                    }),
+                );
+            }
+            WarpOp::First => {
+                let first = |warp: usize| warp * WARP_SIZE + members.0[warp].trailing_zeros() as usize % WARP_SIZE;
+                self.put_per_warp(step.dst[0], from_fn(|warp| self.lane(inputs[0], first(warp))));
+            }
+            WarpOp::Shuffle(mode) if self.shuffle_alike(mode, inputs, step, members) => {}
+            _ => self.collective_in_teams(op, inputs, step, [members].into_iter()),
+        }
+    }
+
+    /// Carries out `op` apart for each team's lanes in each warp.
+    pub(super) fn collective_in_teams(
+        &mut self,
+        op: WarpOp,
+        inputs: &[u32],
+        step: &Step,
+        teams: impl Iterator<Item = Mask>,
+    ) {
+        inputs.iter().for_each(|&input| self.expand(input));
+        let mut outputs: SmallVec<[Warp; 4]> = smallvec::smallvec![[0; WARP_SIZE]; step.dst.len().max(2)];
+        for team in teams {
+            for (warp, members) in team.warps() {
+                let values: SmallVec<[Warp; 4]> =
+                    inputs.iter().map(|&input| self.slot(input).source().warp(warp)).collect();
+                op.evaluate(members, &values.iter().collect::<SmallVec<[&Warp; 16]>>(), &mut outputs);
+                for (row, output) in self.scratch.results.iter_mut().zip(&outputs).take(step.dst.len()) {
+                    if step.per_warp || members == u32::MAX {
+                        row.0[warp] = *output;
+                    } else {
+                        lanes_of(members).for_each(|lane| row.0[warp][lane] = output[lane]);
+                    }
+                }
+            }
+        }
+        self.commit_all(&step.dst);
+    }
+
+    /// The usual shuffle, in which every warp is whole and follows one pattern. False for any other.
+    fn shuffle_alike(&mut self, mode: ShuffleMode, inputs: &[u32], step: &Step, members: Mask) -> bool {
+        let (Some(operand), Some(control)) = (self.slot(inputs[1]).uniform(), self.slot(inputs[2]).uniform()) else {
+            return false;
+        };
+        if members != members.whole_warps() {
+            return false;
+        }
+        self.expand(inputs[0]);
+        let Source::Row(values) = self.slots[inputs[0] as usize].source() else { return false };
+        let [shuffled, in_range, ..] = &mut self.scratch.results[..] else { return false };
+        let wants_range = step.dst.len() > 1 && step.last_result_read;
+        self.layout.simd.run(
+            &mut **shuffled,
+            &mut **in_range,
+            #[inline(always)]
+            |shuffled, in_range| {
+                let source = |lane: usize| mode.source(lane as u32, operand, control);
+                let pattern: Warp = from_fn(|lane| source(lane).unwrap_or(lane as u32));
+                for (warp, _) in members.warps() {
+                    for (word, from) in shuffled.0[warp].iter_mut().zip(&pattern) {
+                        *word = values.0[warp][*from as usize % WARP_SIZE];
+                    }
+                }
+                if wants_range {
+                    in_range.0.fill(from_fn(|lane| source(lane).is_some().into()));
+                }
+            },
+        );
+        self.commit_all(&step.dst[..1 + usize::from(wants_range)]);
+        true
+    }
+}

@@ -1,0 +1,140 @@
+//! The main loop, and the instructions that move lanes about.
+
+use cuvet_ir::{Label, Op};
+
+use super::group::Path;
+use super::{Env, Group, Tools};
+use crate::lanes::Mask;
+use crate::outcome::Stop;
+use crate::prepare::{Action, Step};
+use crate::{FaultKind, Unfinished};
+
+/// What becomes of the lanes that executed an instruction.
+pub(super) enum Flow {
+    /// They go on to the next one.
+    Next,
+    /// They are parked somewhere, or have exited.
+    Left,
+}
+
+pub(super) type Moved<T = Flow> = Result<T, Box<Stop>>;
+
+impl Group {
+    /// Runs until every lane has exited, waits for another group, or has had its turn.
+    pub(crate) fn run(&mut self, env: &Env, tools: &mut Tools) -> Moved<()> {
+        (self.yielded, self.spinning) = (Mask::NONE, Mask::NONE);
+        self.threads.watchdog.begin_turn();
+        loop {
+            while let Some((path, meeting)) = self.select(env) {
+                self.follow(env, tools, path, meeting)?;
+            }
+            if self.waits.is_empty() || !self.converge_without(env, self.spinning) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Runs `path` until its lanes part, wait, or reach `meeting`.
+    fn follow(&mut self, env: &Env, tools: &mut Tools, mut path: Path, meeting: u32) -> Moved<()> {
+        let steps = &self.code(env, path.frame).steps;
+        let watched = env.run.watched(self.frames[path.frame].function);
+        loop {
+            path.pc = self.run_straight(env, tools, path, meeting, watched)?;
+            if path.pc >= meeting {
+                self.park(path);
+                return Ok(());
+            }
+            let step = &steps[path.pc as usize];
+            let at = path.with(step.executing(&mut self.frames[path.frame].slots, &path.lanes, env.layout));
+            if at.lanes.is_empty() {
+                path.pc += 1;
+                continue;
+            }
+            self.notify_before(env, at);
+            let Action::Control(op) = &step.action else {
+                path.pc = self.run_straight(env, tools, path, path.pc + 1, &[])?;
+                self.notify_after(env, at);
+                continue;
+            };
+            tools.steps += 1;
+            let rest = path.with(path.lanes - at.lanes).next();
+            if let &Op::Jump(Label(target)) = op {
+                let has_yielded = target <= at.pc && self.lap(env, tools, Path { pc: target, ..at })?;
+                path = Path { pc: target, ..at };
+                if rest.lanes.is_empty() && !has_yielded {
+                    continue;
+                }
+                self.park(path);
+                self.park(rest);
+                return Ok(());
+            }
+            // Parked first, so that results do not overwrite what these lanes still need.
+            if op.ends_segment() {
+                self.park(rest);
+            }
+            let waiting = self.waiting;
+            match self.control(env, tools, at, step, op)? {
+                Flow::Next if !op.ends_segment() || rest.lanes.is_empty() && waiting == self.waiting => path.pc += 1,
+                Flow::Next => {
+                    self.park(at.next());
+                    return Ok(());
+                }
+                Flow::Left => return Ok(()),
+            }
+        }
+    }
+
+    fn control(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, op: &Op) -> Moved {
+        let flow = match op {
+            Op::Exit => self.exit(env, at),
+            Op::Call(callee) => self.call(env, at, step, *callee)?,
+            Op::Return => self.come_back(env, tools, at, step),
+            Op::Switch(cases) => self.switch(env, tools, at, step, cases)?,
+            Op::Barrier(kind) => self.arrive(env, tools, at, step, *kind)?,
+            Op::ClusterArrive => {
+                self.cluster_arrived |= at.lanes;
+                Flow::Next
+            }
+            Op::ClusterWait => self.await_cluster(env, at),
+            Op::SyncedWarp(op) => self.meet(env, tools, at, step, *op),
+            Op::Converge(what) => self.converge(env, tools, at, step, *what),
+            Op::Unsupported(name) => {
+                let site = self.site(env, at.frame, at.pc, at.lanes.first());
+                return Err(Box::new(Stop::Unfinished(Unfinished::Unsupported { name: name.clone(), site })));
+            }
+            _ => return Err(self.fault(env, at, FaultKind::Trap)),
+        };
+        if let Flow::Next = flow {
+            self.notify_after(env, at);
+        }
+        Ok(flow)
+    }
+
+    fn switch(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, cases: &[(u32, Label)]) -> Moved {
+        for (key, lanes) in self.frames[at.frame].slots[step.src[0] as usize].split(at.lanes, env.layout) {
+            let Some(&(_, Label(target))) = cases.iter().find(|case| case.0 == key) else {
+                return Err(self.fault(env, at.with(lanes), FaultKind::BadTarget(key.into())));
+            };
+            let path = Path { frame: at.frame, pc: target, lanes };
+            if target <= at.pc {
+                self.lap(env, tools, path)?;
+            }
+            self.park(path);
+        }
+        Ok(Flow::Left)
+    }
+
+    fn exit(&mut self, env: &Env, at: Path) -> Flow {
+        self.threads.live -= at.lanes;
+        let mut frame = Some(at.frame);
+        while let Some(inner) = frame {
+            frame = self.leave_frame(inner, at.lanes);
+        }
+        // Others may have been waiting for these.
+        if !self.waits.is_empty() {
+            self.complete_meetings(env, false);
+            self.converge_whole(env);
+        }
+        Flow::Left
+    }
+}

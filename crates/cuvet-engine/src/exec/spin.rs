@@ -1,0 +1,172 @@
+//! Notices lanes that loop until another thread acts, so that the other gets its turn.
+//!
+//! A loop spins if it polls the same values again, or if a lap leaves its lanes as they were. Any other loop gives
+//! way after a time slice, so a wait that is not recognised still ends.
+
+use std::hash::{Hash, Hasher};
+
+use rustc_hash::FxHasher;
+
+use super::flow::Moved;
+use super::group::Path;
+use super::{Env, Group, Tools};
+use crate::Unfinished;
+use crate::lanes::Mask;
+use crate::outcome::Stop;
+
+const LAPS_PER_PROBE: u32 = 1 << 8;
+const LAPS_PER_SLICE: u32 = 1 << 14;
+/// Only this rarely does a warp part for a loop that is merely long.
+const SLICES_PER_PARTING: u32 = 64;
+/// The longest cycle of polls that is recognised.
+const LONGEST_CYCLE: u32 = 1 << 12;
+
+#[derive(Default)]
+pub(super) struct Watchdog {
+    /// A digest of what this lap has polled.
+    polls: Option<u64>,
+    previous_polls: u64,
+    /// An earlier lap's polls, moved on ever more rarely, as in Brent's cycle detection.
+    landmark: u64,
+    since_landmark: u32,
+    laps: u32,
+    slices: u32,
+    probe: Option<Probe>,
+    /// Stores and atomics outside local memory.
+    pub(super) writes: u64,
+    pub(super) global_stores: u64,
+    pub(super) polled_host: bool,
+    /// Digests of the state at the last time slice, and of this turn's spins.
+    slice_state: u64,
+    spins: u64,
+    has_polled: bool,
+    polls_in_vain: bool,
+}
+
+/// The state of some lanes at the head of a loop: first of one lane, which is cheap, then of all.
+struct Probe {
+    at: Path,
+    sample: Mask,
+    state: u64,
+}
+
+impl Watchdog {
+    pub(super) fn begin_turn(&mut self) {
+        (self.spins, self.has_polled, self.polls_in_vain) = (0, false, false);
+    }
+
+    pub(super) fn polled(&mut self, digest: u64) {
+        self.polls = Some(digest_of((self.polls, digest)));
+    }
+
+    fn repeats(&mut self, polls: u64) -> bool {
+        if polls == std::mem::replace(&mut self.previous_polls, polls) || polls == self.landmark {
+            self.since_landmark = 0;
+            self.spins = self.spins.wrapping_add(polls);
+            return true;
+        }
+        self.since_landmark += 1;
+        if self.since_landmark > 2
+            && (self.since_landmark.is_power_of_two() || self.since_landmark.is_multiple_of(LONGEST_CYCLE))
+        {
+            self.landmark = polls;
+        }
+        false
+    }
+}
+
+fn digest_of(value: impl Hash) -> u64 {
+    let mut hasher = FxHasher::default();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Group {
+    /// To be called as lanes jump back to `at`. Whether they have to give way.
+    #[inline]
+    pub(super) fn lap(&mut self, env: &Env, tools: &Tools, at: Path) -> Moved<bool> {
+        let watchdog = &mut self.threads.watchdog;
+        watchdog.laps += 1;
+        if watchdog.polls.is_none() && watchdog.probe.is_none() && !watchdog.laps.is_multiple_of(LAPS_PER_PROBE) {
+            return Ok(false);
+        }
+        if tools.steps > env.run.schedule.step_limit {
+            return Err(Box::new(Stop::Unfinished(Unfinished::StepLimit)));
+        }
+        Ok(self.examine_lap(env, at))
+    }
+
+    fn examine_lap(&mut self, env: &Env, at: Path) -> bool {
+        let watchdog = &mut self.threads.watchdog;
+        let polls = watchdog.polls.take();
+        watchdog.has_polled |= polls.is_some();
+        if polls.is_some_and(|polls| watchdog.repeats(digest_of((polls, at.pc, at.lanes)))) || self.probe(env, at) {
+            self.threads.watchdog.laps = 0;
+            self.yielded |= at.lanes;
+            self.spinning |= at.lanes;
+            return true;
+        }
+        if !self.threads.watchdog.laps.is_multiple_of(LAPS_PER_SLICE) {
+            return false;
+        }
+        let state = self.state_of(env, at);
+        let watchdog = &mut self.threads.watchdog;
+        (watchdog.slice_state, watchdog.slices) = (state, watchdog.slices.wrapping_add(1));
+        let parts = watchdog.slices.is_multiple_of(SLICES_PER_PARTING);
+        watchdog.polls_in_vain |= parts || watchdog.has_polled;
+        self.yielded |= if parts { at.lanes } else { at.lanes.whole_warps() };
+        true
+    }
+
+    /// Whether the last lap left the lanes as they were.
+    fn probe(&mut self, env: &Env, at: Path) -> bool {
+        let sample = match self.threads.watchdog.probe.take() {
+            Some(probe) if (probe.at.frame, probe.at.pc, probe.at.lanes) == (at.frame, at.pc, at.lanes) => {
+                if probe.state != self.state_of(env, at.with(probe.sample)) {
+                    return false;
+                }
+                if probe.sample == at.lanes {
+                    return true;
+                }
+                at.lanes
+            }
+            _ if self.threads.watchdog.laps.is_multiple_of(LAPS_PER_PROBE) => Mask::only(at.lanes.first()),
+            _ => return false,
+        };
+        self.threads.watchdog.probe = Some(Probe { at, sample, state: self.state_of(env, at.with(sample)) });
+        false
+    }
+
+    fn state_of(&self, env: &Env, at: Path) -> u64 {
+        digest_of((self.values_of(env, at), self.threads.watchdog.writes, self.threads.clock))
+    }
+
+    fn values_of(&self, env: &Env, at: Path) -> u64 {
+        let mut hasher = FxHasher::default();
+        let slots =
+            self.code(env, at.frame).liveness.slots_at(at.pc).map(|slot| &self.frames[at.frame].slots[slot as usize]);
+        slots.chain(self.threads.local.words()).for_each(|slot| hasher.write_u64(slot.digest(&at.lanes)));
+        hasher.finish()
+    }
+
+    /// Stays the same from one turn to the next if the group is only waiting.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let watchdog = &self.threads.watchdog;
+        let paths = self.paths.iter().fold(0u64, |sum, path| sum.wrapping_add(digest_of((path.pc, path.lanes))));
+        digest_of((paths, self.waiting, watchdog.global_stores, watchdog.slice_state, watchdog.spins))
+    }
+
+    /// Stays the same if, besides, it keeps no count of its waiting.
+    pub(crate) fn whole_state(&self, env: &Env) -> u64 {
+        self.paths.iter().fold(0, |sum: u64, &path| sum.wrapping_add(self.values_of(env, path)))
+    }
+
+    /// Whether the last turn ran out in a loop that may be a wait, though it was not recognised as one.
+    pub(crate) fn polls_in_vain(&self) -> bool {
+        self.threads.watchdog.polls_in_vain
+    }
+
+    pub(crate) fn has_polled_host(&self) -> bool {
+        self.threads.watchdog.polled_host
+    }
+}

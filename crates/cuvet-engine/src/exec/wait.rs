@@ -1,0 +1,141 @@
+//! Lanes that wait for others, and their release.
+
+use cuvet_ir::{BarrierKind, WARP_SIZE, WarpOp};
+
+use super::flow::{Flow, Moved};
+use super::group::Path;
+use super::{Env, Group, Tools};
+use crate::lanes::{Mask, Slot};
+use crate::prepare::Step;
+use crate::{FaultKind, WaitKind, Waiter};
+
+const BARRIERS: u32 = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Wait {
+    pub(super) reason: Reason,
+    pub(super) at: Path,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reason {
+    Barrier(u32),
+    Cluster,
+    /// With the member mask.
+    Warp(WarpOp, u32),
+    /// With the handle.
+    Convergence(u32),
+}
+
+/// Lanes of one group that reached a block barrier together.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Arrival {
+    pub(crate) barrier: u32,
+    /// How many warps it takes; 0 for all that have not exited.
+    pub(crate) warps: u32,
+    pub(crate) kind: BarrierKind,
+    pub(crate) lanes: Mask,
+    /// The lanes whose predicate holds.
+    pub(crate) votes: Mask,
+}
+
+impl Group {
+    pub(super) fn wait(&mut self, at: Path, reason: Reason) {
+        if !at.lanes.is_empty() {
+            self.waits.push(Wait { reason, at });
+            self.waiting |= at.lanes;
+            self.park(at.next());
+        }
+    }
+
+    /// Lets `lanes` go on, once `write` has been given each of their destinations, its word, and the lanes concerned.
+    pub(super) fn release_with(&mut self, env: &Env, lanes: Mask, mut write: impl FnMut(&mut Slot, usize, Mask)) {
+        self.waiting -= lanes;
+        for index in (0..self.waits.len()).rev() {
+            let wait = &mut self.waits[index];
+            let at = wait.at.with(wait.at.lanes & lanes);
+            wait.at.lanes -= lanes;
+            if wait.at.lanes.is_empty() {
+                self.waits.swap_remove(index);
+            }
+            if !at.lanes.is_empty() {
+                for (word, &slot) in self.code(env, at.frame).steps[at.pc as usize].dst.iter().enumerate() {
+                    write(&mut self.frames[at.frame].slots[slot as usize], word, at.lanes);
+                }
+                self.notify_after(env, at);
+            }
+        }
+    }
+
+    /// Lets `lanes` go on, with `result` if their instruction has one.
+    pub(crate) fn release(&mut self, env: &Env, lanes: Mask, result: u32) {
+        let live = self.threads.live;
+        self.release_with(env, lanes, |slot, _, lanes| match lanes == live {
+            true => slot.set_uniform(result),
+            false => lanes.iter().for_each(|lane| slot.set_lane(lane, result, env.layout)),
+        });
+    }
+
+    pub(super) fn waiting_for(&self, reason: Reason) -> Mask {
+        self.waits.iter().filter(|wait| wait.reason == reason).fold(Mask::NONE, |all, wait| all | wait.at.lanes)
+    }
+
+    pub(super) fn arrive(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, kind: BarrierKind) -> Moved {
+        let slots = &mut self.frames[at.frame].slots;
+        let votes = step.src.get(2).map_or(Mask::NONE, |&slot| slots[slot as usize].non_zero(&at.lanes, env.layout));
+        for (barrier, lanes) in slots[step.src[0] as usize].split(at.lanes, env.layout) {
+            if barrier >= BARRIERS {
+                return Err(self.fault(env, at.with(lanes), FaultKind::BadBarrier(barrier)));
+            }
+            let threads = self.frames[at.frame].slots[step.src[1] as usize].lane(lanes.first(), env.layout);
+            let warps = threads.div_ceil(WARP_SIZE as u32);
+            let is_everyone = env.run.layouts.len() == 1 && lanes == self.threads.live && warps == 0;
+            if is_everyone && kind == BarrierKind::Sync && tools.arrivals.is_empty() {
+                return Ok(Flow::Next);
+            }
+            tools.arrivals.push(Arrival { barrier, warps, kind, lanes, votes });
+            if kind != BarrierKind::Arrive {
+                self.wait(at.with(lanes), Reason::Barrier(barrier));
+            }
+        }
+        Ok(if kind == BarrierKind::Arrive { Flow::Next } else { Flow::Left })
+    }
+
+    pub(super) fn await_cluster(&mut self, env: &Env, at: Path) -> Flow {
+        self.wait(at, Reason::Cluster);
+        // For these the phase in which they arrived is already over.
+        self.release(env, at.lanes - self.cluster_arrived, 0);
+        Flow::Left
+    }
+
+    pub(crate) fn end_cluster_phase(&mut self, env: &Env) {
+        self.cluster_arrived = Mask::NONE;
+        self.release(env, self.waiting_for(Reason::Cluster), 0);
+    }
+
+    /// When nothing else can happen, lets lanes go that wait within their warp for lanes that wait elsewhere.
+    /// The hardware does so at a convergence barrier, and a warp operation's mask is then at fault.
+    pub(crate) fn unstick(&mut self, env: &Env) -> bool {
+        self.converge_without(env, self.waiting) || self.complete_meetings(env, true)
+    }
+
+    /// Where the lanes wait, between turns.
+    pub(crate) fn waiters(&self, env: &Env) -> Vec<Waiter> {
+        let waits = self.waits.iter().map(|wait| {
+            let kind = match wait.reason {
+                Reason::Barrier(barrier) => WaitKind::Barrier(barrier),
+                Reason::Cluster => WaitKind::ClusterBarrier,
+                Reason::Warp(_, members) => WaitKind::Warp(members),
+                Reason::Convergence(_) => WaitKind::Convergence,
+            };
+            (kind, wait.at)
+        });
+        let spins = self.paths.iter().map(|path| (WaitKind::Spinning, path.with(path.lanes & self.yielded)));
+        let waiter = |(kind, at): (WaitKind, Path)| Waiter {
+            kind,
+            site: self.site(env, at.frame, at.pc, at.lanes.first()),
+            threads: at.lanes.count().into(),
+        };
+        waits.chain(spins).filter(|(_, at)| !at.lanes.is_empty()).map(waiter).collect()
+    }
+}

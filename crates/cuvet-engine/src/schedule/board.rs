@@ -1,0 +1,139 @@
+//! What the host threads of one launch tell each other.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::Run;
+use crate::outcome::Stop;
+use crate::{Failure, Outcome, Printed, Unfinished, Waiter};
+
+const THREADS_PER_MULTIPROCESSOR: u64 = 2048;
+const BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
+const LARGEST_BATCH: u64 = 64;
+
+pub(super) struct Board {
+    clusters: u64,
+    /// The number of the next cluster to start.
+    next: AtomicU64,
+    batch: u64,
+    /// How many more clusters would fit on the GPU beside each worker's first.
+    spare_room: AtomicU64,
+    /// No cluster from this number on matters any more.
+    horizon: AtomicU64,
+    /// Whether any worker is watching `progress`.
+    pub(super) has_idler: AtomicBool,
+    pub(super) progress: AtomicU64,
+    pub(super) is_stuck: AtomicBool,
+    results: Mutex<Results>,
+}
+
+#[derive(Default)]
+struct Results {
+    /// That of the earliest cluster, so that it does not depend on timing.
+    stop: Option<(u64, Box<Stop>)>,
+    printed: Vec<Printed>,
+    steps: u64,
+    waiters: Vec<Waiter>,
+    /// Whether some waiters might yet go on by themselves, or be answered by the host.
+    is_doubtful: bool,
+}
+
+impl Board {
+    pub(super) fn new(run: &Run) -> Board {
+        let clusters = run.clusters.count();
+        let per_multiprocessor =
+            (THREADS_PER_MULTIPROCESSOR / run.launch.block.count().max(1)).min(BLOCKS_PER_MULTIPROCESSOR);
+        // A block that is claimed but not started would hold up those that poll for its result.
+        let batch = if run.kernel.polls { 1 } else { clusters / (16 * run.schedule.threads.max(1) as u64) };
+        Board {
+            clusters,
+            next: AtomicU64::new(0),
+            batch: batch.clamp(1, LARGEST_BATCH),
+            spare_room: AtomicU64::new(
+                per_multiprocessor * u64::from(run.launch.multiprocessors) / run.cluster_size.max(1),
+            ),
+            horizon: AtomicU64::new(clusters),
+            has_idler: AtomicBool::new(false),
+            progress: AtomicU64::new(0),
+            is_stuck: AtomicBool::new(false),
+            results: Mutex::default(),
+        }
+    }
+
+    pub(super) fn claim(&self) -> Range<u64> {
+        let first = self.next.fetch_add(self.batch, Relaxed);
+        first..self.clusters.min(first + self.batch)
+    }
+
+    pub(super) fn unclaimed(&self) -> u64 {
+        self.horizon.load(Relaxed).saturating_sub(self.next.load(Relaxed))
+    }
+
+    pub(super) fn take_room(&self) -> bool {
+        self.spare_room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(1)).is_ok()
+    }
+
+    pub(super) fn return_room(&self) {
+        self.spare_room.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn matters(&self, cluster: u64) -> bool {
+        cluster < self.horizon.load(Relaxed)
+    }
+
+    pub(super) fn has_stopped(&self) -> bool {
+        self.horizon.load(Relaxed) < self.clusters
+    }
+
+    pub(super) fn stop(&self, cluster: u64, stop: Box<Stop>) {
+        self.horizon.fetch_min(cluster, Relaxed);
+        let earliest = &mut self.results.lock().stop;
+        if earliest.as_ref().is_none_or(|earliest| cluster < earliest.0) {
+            *earliest = Some((cluster, stop));
+        }
+    }
+
+    pub(super) fn add_waiters(&self, waiters: Vec<Waiter>, is_doubtful: bool) {
+        let mut results = self.results.lock();
+        results.waiters.extend(waiters);
+        results.is_doubtful |= is_doubtful;
+    }
+
+    pub(super) fn add_output(&self, printed: Vec<Printed>, steps: u64) {
+        let mut results = self.results.lock();
+        results.printed.extend(printed);
+        results.steps += steps;
+    }
+
+    pub(super) fn into_outcome(self, run: &Run) -> Result<Outcome, Unfinished> {
+        let Results { stop, mut printed, steps, waiters, is_doubtful } = self.results.into_inner();
+        printed.sort_by_key(|printed| printed.thread.block);
+        let failure = match stop.map(|(_, stop)| *stop) {
+            Some(Stop::Unfinished(reason)) => return Err(reason),
+            Some(Stop::Failed(failure)) => Some(failure),
+            None if waiters.is_empty() => None,
+            None if is_doubtful => return Err(Unfinished::Stalled(merged(waiters))),
+            None => Some(Failure::Deadlock(merged(waiters))),
+        };
+        // How far later blocks got depends on timing.
+        if let (Some(Failure::Fault(fault)), false) = (&failure, run.schedule.backward) {
+            printed.retain(|printed| printed.thread.block <= fault.site.thread.block);
+        }
+        Ok(Outcome { printed, failure, steps })
+    }
+}
+
+/// One entry for each place, earliest thread first.
+pub(super) fn merged(mut waiters: Vec<Waiter>) -> Vec<Waiter> {
+    waiters.sort_by_key(|waiter| waiter.site.thread);
+    let mut places: Vec<Waiter> = Vec::new();
+    for waiter in waiters {
+        match places.iter_mut().find(|place| (place.kind, &place.site.stack) == (waiter.kind, &waiter.site.stack)) {
+            Some(place) => place.threads += waiter.threads,
+            None => places.push(waiter),
+        }
+    }
+    places
+}

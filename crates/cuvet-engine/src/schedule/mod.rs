@@ -1,0 +1,112 @@
+//! Runs a whole launch: hands its clusters to host threads, and notices when none can go on.
+
+mod barrier;
+mod board;
+mod cluster;
+mod worker;
+
+use std::sync::atomic::AtomicU64;
+
+use cuvet_ir::{Dim3, FunctionId, WARP_SIZE};
+
+use crate::lanes::{LANES, Layout};
+use crate::{Kernel, Kind, Launch, Observer, Outcome, Schedule, Unfinished, View};
+use board::Board;
+
+/// A GPU gives each block a multiple of this much shared memory, and ptxas may widen a load into the padding.
+const SHARED_GRANULE: u32 = 128;
+/// Cooperative groups keep the workspace's size in its first word, and the grid's barrier in the second.
+const WORKSPACE_BYTES: u32 = 64;
+
+/// One launch, as all its host threads see it.
+pub(crate) struct Run<'launch> {
+    pub(crate) kernel: &'launch Kernel,
+    pub(crate) launch: Launch<'launch>,
+    pub(crate) view: View<'launch>,
+    pub(crate) schedule: Schedule,
+    observer: Option<&'launch dyn Observer>,
+    /// By function and instruction; empty without an observer.
+    watched: Vec<Vec<bool>>,
+    /// One for each of a block's groups.
+    pub(crate) layouts: Vec<Layout>,
+    /// Blocks in a cluster, and clusters in the grid.
+    pub(crate) cluster: Dim3,
+    pub(crate) cluster_size: u64,
+    pub(crate) clusters: Dim3,
+    /// For each block.
+    pub(crate) shared_size: u32,
+    pub(crate) workspace: u64,
+    /// How often the kernel has called `free`.
+    pub(crate) frees: AtomicU64,
+}
+
+impl Kernel {
+    /// Runs every thread of `launch` to its end, or until the launch fails.
+    pub fn run(
+        &self,
+        launch: &Launch<'_>,
+        view: View<'_>,
+        schedule: &Schedule,
+        observer: Option<&dyn Observer>,
+    ) -> Result<Outcome, Unfinished> {
+        let mut run = Run::new(self, *launch, view, *schedule, observer);
+        if launch.cooperative {
+            let workspace = view.memory().allocate(WORKSPACE_BYTES.into(), Kind::Private);
+            run.workspace = workspace.map_err(|_| Unfinished::OutOfMemory)?.address();
+            view.memory().write(run.workspace, &WORKSPACE_BYTES.to_le_bytes()).map_err(|_| Unfinished::OutOfMemory)?;
+        }
+        let board = Board::new(&run);
+        std::thread::scope(|scope| worker::work(&run, &board, Some(scope)));
+        if launch.cooperative {
+            view.memory().free(run.workspace);
+        }
+        board.into_outcome(&run)
+    }
+}
+
+impl<'launch> Run<'launch> {
+    fn new(
+        kernel: &'launch Kernel,
+        launch: Launch<'launch>,
+        view: View<'launch>,
+        schedule: Schedule,
+        observer: Option<&'launch dyn Observer>,
+    ) -> Self {
+        let (threads, width) = (launch.block.count() as u32, if schedule.warp_by_warp { WARP_SIZE } else { LANES });
+        let group = |first: u32| Layout::new(launch.block, first..threads.min(first + width as u32), kernel.simd);
+        let watched = observer.iter().flat_map(|observer| {
+            let functions = kernel.program().functions.iter();
+            functions.map(|function| function.code.iter().map(|instr| observer.watches(function, instr)).collect())
+        });
+        let cluster = launch.cluster.unwrap_or(Dim3::ONE);
+        Run {
+            kernel,
+            launch,
+            view,
+            schedule,
+            observer,
+            watched: watched.collect(),
+            layouts: (0..threads).step_by(width).map(group).collect(),
+            cluster,
+            cluster_size: cluster.count(),
+            clusters: Dim3::from_fn(|axis| launch.grid.along(axis) / cluster.along(axis).max(1)),
+            shared_size: (kernel.program().static_shared_end + launch.dynamic_shared).next_multiple_of(SHARED_GRANULE),
+            workspace: 0,
+            frees: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn fill_word(&self) -> u32 {
+        u32::from_ne_bytes([self.schedule.fill; 4])
+    }
+
+    #[inline]
+    pub(crate) fn watched(&self, function: FunctionId) -> &[bool] {
+        self.watched.get(function.0 as usize).map_or(&[], |watched| watched)
+    }
+
+    #[inline]
+    pub(crate) fn observer_of(&self, function: FunctionId, pc: u32) -> Option<&'launch dyn Observer> {
+        self.observer.filter(|_| self.watched(function)[pc as usize])
+    }
+}

@@ -1,0 +1,188 @@
+//! One host thread's share of a launch. It runs one cluster at a time, and takes on more only while that one
+//! seems to wait for another.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+use super::Run;
+use super::board::Board;
+use super::cluster::Cluster;
+use crate::exec::{Group, Tools};
+use crate::outcome::Stop;
+use crate::{Unfinished, View};
+
+/// A shorter launch is over before another thread could help.
+const HELP_AFTER: Duration = Duration::from_micros(200);
+/// After waiting this long, a worker naps between turns.
+const NAP_AFTER: Duration = Duration::from_millis(50);
+const NAP: Duration = Duration::from_micros(50);
+
+struct Worker<'a, 'launch> {
+    run: &'a Run<'launch>,
+    board: &'a Board,
+    tools: Tools,
+    claimed: Range<u64>,
+    resident: Vec<Cluster>,
+    spare: Vec<Cluster>,
+    fingerprint: u64,
+    idle: Option<Idle>,
+}
+
+/// A time in which no worker has made progress.
+struct Idle {
+    since: Instant,
+    progress: u64,
+    /// All registers, halfway through the schedule's patience.
+    state: Option<u64>,
+}
+
+/// The first worker has the `scope` in which to start the others.
+pub(super) fn work<'scope>(run: &'scope Run, board: &'scope Board, scope: Option<&'scope Scope<'scope, '_>>) {
+    let tools = Tools::new(run.kernel.most_results);
+    let mut worker = Worker {
+        run,
+        board,
+        tools,
+        claimed: 0..0,
+        resident: Vec::new(),
+        spare: Vec::new(),
+        fingerprint: 0,
+        idle: None,
+    };
+    let mut help =
+        scope.filter(|_| run.schedule.threads > 1 && board.unclaimed() > 1).map(|scope| (scope, Instant::now()));
+    while worker.round() {
+        if let Some((scope, _)) = help.take_if(|(_, start)| start.elapsed() > HELP_AFTER) {
+            for _ in 0..board.unclaimed().min(run.schedule.threads as u64 - 1) {
+                // Without the thread the launch is only slower.
+                let _ = thread::Builder::new().spawn_scoped(scope, || work(run, board, None));
+            }
+        }
+    }
+    board.add_output(worker.tools.printed, worker.tools.steps);
+}
+
+impl Worker<'_, '_> {
+    /// Gives each resident cluster a turn. False once there is nothing left to do.
+    fn round(&mut self) -> bool {
+        if self.resident.is_empty() && !self.admit() {
+            return false;
+        }
+        let (before, mut index) = (self.resident.len(), 0);
+        while let Some(cluster) = self.resident.get_mut(index) {
+            let turn =
+                if self.board.matters(cluster.number) { cluster.turn(self.run, &mut self.tools) } else { Ok(true) };
+            if let Ok(false) = turn {
+                index += 1;
+                continue;
+            }
+            let cluster = self.resident.remove(index);
+            if !self.resident.is_empty() {
+                self.board.return_room();
+            }
+            match turn {
+                Err(stop) => self.board.stop(cluster.number, stop),
+                Ok(_) if self.board.matters(cluster.number) => self.spare.push(cluster),
+                Ok(_) => {}
+            }
+        }
+        let fingerprint = self.groups().fold(0u64, |all, group| all.rotate_left(7) ^ group.fingerprint());
+        let has_finished_any = self.resident.len() < before;
+        let has_changed = std::mem::replace(&mut self.fingerprint, fingerprint) != fingerprint;
+        if has_finished_any || has_changed | self.admit_more(has_changed) {
+            self.idle = None;
+            if self.board.has_idler.load(Relaxed) {
+                self.board.progress.fetch_add(1, Relaxed);
+            }
+            return true;
+        }
+        self.wait()
+    }
+
+    fn groups(&self) -> impl Iterator<Item = &Group> {
+        self.resident.iter().flat_map(Cluster::groups)
+    }
+
+    fn admit(&mut self) -> bool {
+        if self.claimed.is_empty() {
+            self.claimed = self.board.claim();
+        }
+        let Some(number) = self.claimed.next().filter(|&number| self.board.matters(number)) else { return false };
+        let Some(mut cluster) = self.spare.pop().or_else(|| Cluster::new(self.run)) else {
+            self.board.stop(number, Box::new(Stop::Unfinished(Unfinished::OutOfMemory)));
+            return false;
+        };
+        cluster.start(self.run, number);
+        self.resident.push(cluster);
+        true
+    }
+
+    /// Doubles the resident clusters if they may be waiting for some that have not started.
+    fn admit_more(&mut self, has_changed: bool) -> bool {
+        // The cluster that they wait for may be running on another thread, and about to finish.
+        let is_patient = self.run.schedule.threads > 1 && !self.run.launch.cooperative;
+        let has_waited = self.idle.as_ref().is_some_and(|idle| idle.since.elapsed() > HELP_AFTER);
+        let is_busy_polling = has_changed && self.groups().any(Group::polls_in_vain);
+        if !(is_busy_polling || !has_changed && (has_waited || !is_patient)) {
+            return false;
+        }
+        let before = self.resident.len();
+        while self.resident.len() < 2 * before && self.board.take_room() {
+            if !self.admit() {
+                self.board.return_room();
+                break;
+            }
+        }
+        self.resident.len() > before
+    }
+
+    /// After a round that changed nothing. False if it is time to give up.
+    fn wait(&mut self) -> bool {
+        let (run, board) = (self.run, self.board);
+        if board.has_stopped() {
+            return false;
+        }
+        if run.launch.abandoned.is_some_and(|abandoned| abandoned.load(Relaxed)) {
+            board.stop(self.resident[0].number, Box::new(Stop::Unfinished(Unfinished::Abandoned)));
+            return false;
+        }
+        board.has_idler.store(true, Relaxed);
+        let progress = board.progress.load(Relaxed);
+        let since = self.idle.as_ref().map_or_else(Instant::now, |idle| idle.since);
+        let mut idle = self.idle.take().unwrap_or(Idle { since, progress, state: None });
+        let has_polled_host = self.groups().any(Group::has_polled_host);
+        // The host may take any time to answer.
+        if idle.progress != progress
+            || has_polled_host && !matches!(run.view, View::Overlay(_)) && since.elapsed() > NAP_AFTER * 2
+        {
+            let now = Instant::now();
+            idle =
+                Idle { since: now.checked_sub(since.elapsed().min(NAP_AFTER)).unwrap_or(now), progress, state: None };
+        }
+        let waited = idle.since.elapsed();
+        if waited > run.schedule.patience / 2 && idle.state.is_none() {
+            if self.resident.iter_mut().fold(false, |any, cluster| any | cluster.unstick(run)) {
+                return true;
+            }
+            idle.state = Some(self.whole_state());
+        } else if waited > run.schedule.patience || board.is_stuck.load(Relaxed) {
+            board.is_stuck.store(true, Relaxed);
+            let is_doubtful = has_polled_host || idle.state != Some(self.whole_state());
+            board.add_waiters(self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).collect(), is_doubtful);
+            return false;
+        }
+        if waited < NAP_AFTER {
+            thread::yield_now()
+        } else {
+            thread::sleep(NAP)
+        }
+        self.idle = Some(idle);
+        true
+    }
+
+    fn whole_state(&mut self) -> u64 {
+        self.resident.iter_mut().fold(0, |all, cluster| all.rotate_left(7) ^ cluster.whole_state(self.run))
+    }
+}
