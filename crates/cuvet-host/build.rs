@@ -1,0 +1,70 @@
+//! Builds the guest libraries, which the crate embeds: one core, and for each major version of CUDA a
+//! `libcudart` that jumps to it and a stub to link against.
+
+#[path = "guest/exports.rs"]
+mod exports;
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+type Result = std::result::Result<(), Box<dyn Error>>;
+
+const CORE: &str = "libcuvet_guest.so";
+
+fn main() -> Result {
+    println!("cargo::rerun-if-changed=guest");
+    let target = env::var("TARGET")?;
+    if target != "x86_64-unknown-linux-gnu" {
+        return Err(format!("cuvet runs on x86_64-unknown-linux-gnu, not on {target}").into());
+    }
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let linker = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
+    run(Command::new(env::var("RUSTC")?)
+        .args(["guest/lib.rs", "--crate-name=cuvet_guest", "--crate-type=cdylib", "--edition=2024"])
+        .args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cforce-unwind-tables", "-Cstrip=symbols"])
+        .arg(format!("-Clinker={linker}"))
+        .arg(format!("-Clink-arg=-Wl,-z,nodelete,-z,defs,-soname,{CORE}"))
+        .arg("-o")
+        .arg(out.join(CORE)))?;
+    for major in exports::MAJORS {
+        let soname = format!("libcudart.so.{major}");
+        let core = [CORE, "-Wl,-rpath,$ORIGIN"];
+        link(&linker, &out, &soname, &soname, &assembly(major, jump), &core)?;
+        // A linker would follow the real library to the core, whose C library may be newer than the compiler's.
+        link(&linker, &out, &format!("stub-{major}.so"), &soname, &assembly(major, |_, _| "ud2".into()), &[])?;
+    }
+    Ok(())
+}
+
+fn jump(name: &str, number: usize) -> String {
+    let entry = match name {
+        "__cudaPushCallConfiguration" => "cuvet_guest_push_configuration",
+        "__cudaPopCallConfiguration" => "cuvet_guest_pop_configuration",
+        _ => "cuvet_guest_call",
+    };
+    format!("mov ${number}, %r11d\njmp *{entry}@GOTPCREL(%rip)")
+}
+
+fn assembly(major: u32, body: fn(&str, usize) -> String) -> String {
+    let functions = exports::exports().enumerate().filter(|(_, export)| export.1 == major).map(|(number, (name, _))| {
+        format!(".globl {name}\n.type {name}, @function\n{name}:\n{}\n.size {name}, . - {name}\n", body(name, number))
+    });
+    format!(".section .note.GNU-stack, \"\", @progbits\n.text\n{}", functions.collect::<String>())
+}
+
+fn link(linker: &str, out: &Path, file: &str, soname: &str, assembly: &str, extra: &[&str]) -> Result {
+    fs::write(out.join("library.s"), assembly)?;
+    fs::write(out.join("library.map"), format!("{soname} {{ global: cuda*; __cuda*; local: *; }};"))?;
+    run(Command::new(linker)
+        .current_dir(out)
+        .args(["-shared", "-nostdlib", "-s", "library.s", "-o", file])
+        .arg(format!("-Wl,-soname,{soname},--version-script,library.map"))
+        .args(extra))
+}
+
+fn run(command: &mut Command) -> Result {
+    let status = command.status().map_err(|error| format!("cannot run {command:?}: {error}"))?;
+    if status.success() { Ok(()) } else { Err(format!("{command:?} failed").into()) }
+}
