@@ -48,9 +48,13 @@ fn jump(name: &str, number: usize) -> String {
 }
 
 fn assembly(major: u32, body: fn(&str, usize) -> String) -> String {
-    let functions = exports::exports().enumerate().filter(|(_, export)| export.1 == major).map(|(number, (name, _))| {
-        format!(".globl {name}\n.type {name}, @function\n{name}:\n{}\n.size {name}, . - {name}\n", body(name, number))
-    });
+    let functions =
+        exports::exports().enumerate().filter(|(_, export)| export.1 == major).map(|(number, (name, _))| {
+            format!(
+                ".globl {name}\n.type {name}, @function\n{name}:\n{}\n.size {name}, . - {name}\n",
+                body(name, number)
+            )
+        });
     format!(".section .note.GNU-stack, \"\", @progbits\n.text\n{}", functions.collect::<String>())
 }
 

@@ -7,6 +7,9 @@ pub(crate) const MAJORS: [u32; 2] = [12, 13];
 pub(crate) fn exports() -> impl Iterator<Item = (&'static str, u32)> {
     include_str!("exports.txt").lines().filter(|line| !line.starts_with('#')).flat_map(|line| {
         let (name, only) = line.split_once(' ').map_or((line, None), |(name, major)| (name, major.parse().ok()));
-        MAJORS.into_iter().filter(move |&major| only.is_none_or(|only: u32| only == major)).map(move |major| (name, major))
+        MAJORS
+            .into_iter()
+            .filter(move |&major| only.is_none_or(|only: u32| only == major))
+            .map(move |major| (name, major))
     })
 }

@@ -5,6 +5,7 @@ mod elf;
 mod kernel;
 mod lines;
 pub(crate) mod relocation;
+mod source;
 mod symbols;
 mod variable;
 

@@ -1,0 +1,111 @@
+//! The runtime's structures as the guest lays them out. Where one has grown, this is the part that all versions have.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Extent;
+
+macro_rules! structures {
+    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
+        #[repr(C)]
+        pub(crate) struct $name { $(pub(crate) $field: $type),* }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::zeroed()
+            }
+        }
+    )*};
+}
+
+structures! {
+    /// `cudaPitchedPtr`
+    PitchedPointer { address: u64, pitch: u64, width: u64, height: u64 }
+    /// `cudaMemLocation`
+    Location { kind: u32, id: i32 }
+    /// One end of a `cudaMemcpy3DParms`.
+    CopyEnd { array: u64, position: [u64; 3], pointer: PitchedPointer }
+    /// `cudaMemcpy3DParms`
+    CopyParameters { from: CopyEnd, to: CopyEnd, extent: [u64; 3], kind: u32, padding: u32 }
+    /// `cudaMemcpy3DPeerParms`
+    PeerCopyParameters { from: CopyEnd, from_device: [i32; 2], to: CopyEnd, to_device: [i32; 2], extent: [u64; 3] }
+    /// `cudaPointerAttributes`
+    PointerAttributes { kind: u32, device: i32, device_pointer: u64, host_pointer: u64 }
+    /// `cudaLaunchConfig_t`
+    LaunchConfiguration {
+        grid: [u32; 3], block: [u32; 3], shared_bytes: u64, stream: u64, attributes: u64, attribute_count: u32,
+    padding: u32 }
+    /// `cudaLaunchAttribute`
+    LaunchAttribute { id: u32, padding: u32, value: AttributeValue }
+    /// `cudaFuncAttributes`
+    FunctionAttributes {
+        shared_bytes: u64, constant_bytes: u64, local_bytes: u64, max_threads: u32, registers: u32, ptx_version: u32,
+        binary_version: u32, cache_mode: u32, max_dynamic_shared: u32, carveout: i32, cluster_must_be_set: u32,
+        required_cluster: [u32; 3], cluster_policy: u32, non_portable_clusters: u32, reserved: u32,
+    }
+    /// `cudaMemPoolProps`
+    PoolProperties {
+        allocation_kind: u32, handle_kinds: u32, location: Location, security: u64, max_bytes: u64, reserved: [u64; 7],
+    }
+    /// `cudaKernelNodeParams`
+    KernelNode {
+        function: u64, grid: [u32; 3], block: [u32; 3], shared_bytes: u32, padding: u32, arguments: u64, extra: u64,
+    }
+    /// `cudaMemsetParams`
+    FillNode { address: u64, pitch: u64, value: u32, element_bytes: u32, width: u64, height: u64 }
+    /// `cudaHostNodeParams`
+    HostNode { function: u64, data: u64 }
+    /// `cudaMemAllocNodeParams`
+    AllocationNode { pool: PoolProperties, accesses: u64, access_count: u64, size: u64, address: u64 }
+    /// `cudaGraphInstantiateParams`
+    Instantiation { flags: u64, upload_stream: u64, error_node: u64, result: u32, padding: u32 }
+    /// `cudaGraphExecUpdateResultInfo`
+    UpdateResult { result: u32, padding: u32, node: u64, from_node: u64 }
+    /// `cudaChannelFormatDesc`
+    ChannelFormat { bits: [u32; 4], kind: u32 }
+    /// `cudaResourceDesc`, with the fields of its largest variant. Linear memory has its size in `width`.
+    Resource { kind: u32, padding: u32, target: u64, format: ChannelFormat, more_padding: u32, width: u64, height: u64, pitch: u64 }
+    /// `cudaTextureDesc`
+    Sampling {
+        address_modes: [u32; 3], filter: u32, read_mode: u32, srgb: u32, border: [f32; 4], normalized_coordinates: u32,
+        max_anisotropy: u32, mipmap_filter: u32, level_bias: f32, level_clamps: [f32; 2], exact_trilinear: u32,
+        seamless_cubemap: u32,
+    }
+    /// `cudaResourceViewDesc`
+    ResourceView { format: u32, padding: u32, extent: [u64; 3], levels: [u32; 2], layers: [u32; 2] }
+}
+
+/// `cudaLaunchAttributeValue`
+pub(crate) type AttributeValue = [u32; 16];
+
+/// `cudaLaunchAttributeID`
+pub(crate) mod attribute {
+    pub(crate) const COOPERATIVE: u32 = 2;
+    pub(crate) const CLUSTER_DIMENSION: u32 = 4;
+    pub(crate) const PROGRAMMATIC_EVENT: u32 = 7;
+    pub(crate) const PRIORITY: u32 = 8;
+    pub(crate) const COMPLETION_EVENT: u32 = 12;
+    pub(crate) const DEVICE_UPDATABLE: u32 = 13;
+}
+
+/// `cudaMemcpyKind`
+pub(crate) mod direction {
+    pub(crate) const HOST_TO_HOST: u32 = 0;
+    pub(crate) const HOST_TO_DEVICE: u32 = 1;
+    pub(crate) const DEVICE_TO_HOST: u32 = 2;
+    pub(crate) const DEVICE_TO_DEVICE: u32 = 3;
+    pub(crate) const INFERRED: u32 = 4;
+}
+
+impl Location {
+    pub(crate) const DEVICE: u32 = 1;
+    pub(crate) const HOST: u32 = 2;
+    pub(crate) const LAST_KIND: u32 = 4;
+}
+
+impl From<[u64; 3]> for Extent {
+    fn from([width, height, depth]: [u64; 3]) -> Self {
+        Self { width, height, depth }
+    }
+}

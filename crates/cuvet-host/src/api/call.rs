@@ -1,0 +1,203 @@
+//! A call in progress, and the thread that makes it.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use parking_lot::MutexGuard;
+use rustc_hash::FxHashMap;
+
+use super::arguments::{Pointer, Stream};
+use super::table::Export;
+use crate::device::{CaptureMode, Function, Process, State, StreamState};
+use crate::error::{Failure, Result, require};
+use crate::link::Channel;
+use crate::protocol::word;
+use crate::{CallSite, CudaError, EventKind, Gpu, Point};
+
+/// More than any real list that a call is given.
+const LONGEST_LIST: u64 = 1 << 24;
+
+#[derive(Default)]
+pub(super) struct Thread {
+    pub(super) number: u32,
+    pub(super) last_error: Cell<CudaError>,
+    /// A refused `<<<>>>` whose error the thread has not asked for.
+    pub(super) unseen: Cell<Option<(CudaError, CallSite)>>,
+    pub(super) capture_mode: Cell<CaptureMode>,
+    own_stream: Cell<u64>,
+    /// Where the guest has a permanent copy of some bytes.
+    kept: RefCell<FxHashMap<Vec<u8>, u64>>,
+}
+
+impl Thread {
+    pub(super) fn new(number: u32) -> Self {
+        Self { number, ..Self::default() }
+    }
+
+    pub(super) fn end(self, process: &Process) {
+        if let Some((error, site)) = self.unseen.take() {
+            process.report(&site, EventKind::ErrorUnseen(error));
+        }
+        if let Ok(stream) = process.state.lock().streams.remove(self.own_stream.get()) {
+            process.retire_lane(stream.lane);
+        }
+    }
+}
+
+pub(super) struct Call<'a> {
+    pub(super) process: &'a Arc<Process>,
+    pub(super) channel: &'a Channel,
+    pub(super) thread: &'a Thread,
+    pub(super) export: &'static Export,
+    pub(super) words: &'a [u64; word::COUNT],
+    site: OnceCell<CallSite>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(
+        process: &'a Arc<Process>,
+        channel: &'a Channel,
+        thread: &'a Thread,
+        export: &'static Export,
+        words: &'a [u64; word::COUNT],
+    ) -> Self {
+        Self { process, channel, thread, export, words, site: OnceCell::new() }
+    }
+
+    pub(super) fn name(&self) -> &'static str {
+        self.export.name
+    }
+
+    pub(super) fn gpu(&self) -> &'static Gpu {
+        self.process.gpu()
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'a, State> {
+        self.process.state.lock()
+    }
+
+    /// Where the `<<<>>>` is that this call carries out, if it does.
+    pub(super) fn configured_at(&self) -> Option<u64> {
+        Some(self.words[word::CONFIGURED_AT]).filter(|&address| address != 0)
+    }
+
+    pub(super) fn site(&self) -> CallSite {
+        let capture =
+            || self.process.stacks.lock().capture(self.channel, self.words[word::RETURN_ADDRESS], self.configured_at());
+        self.site.get_or_init(capture).clone()
+    }
+
+    pub(super) fn report(&self, kind: EventKind) {
+        self.process.report(&self.site(), kind);
+    }
+
+    pub(super) fn read<T: Pod>(&self, from: Pointer<T>) -> Result<T> {
+        require!(!from.is_null(), INVALID_VALUE, "a pointer argument is null");
+        Ok(self.process.link.read_value(self.channel, from.0)?)
+    }
+
+    pub(super) fn read_list<T: Pod>(&self, from: Pointer<T>, count: u64) -> Result<Vec<T>> {
+        require!(count <= LONGEST_LIST, INVALID_VALUE, "a list is said to have {count} entries");
+        let mut list = vec![T::zeroed(); count as usize];
+        if count > 0 {
+            require!(!from.is_null(), INVALID_VALUE, "a list of {count} entries is null");
+            self.process.link.read(Some(self.channel), from.0, bytemuck::cast_slice_mut(&mut list))?;
+        }
+        Ok(list)
+    }
+
+    pub(super) fn write<T: Pod>(&self, to: Pointer<T>, value: T) -> Result {
+        self.write_list(to, &[value])
+    }
+
+    pub(super) fn write_unless_null<T: Pod>(&self, to: Pointer<T>, value: T) -> Result {
+        if to.is_null() { Ok(()) } else { self.write(to, value) }
+    }
+
+    pub(super) fn write_list<T: Pod>(&self, to: Pointer<T>, values: &[T]) -> Result {
+        require!(!to.is_null(), INVALID_VALUE, "the pointer for the result is null");
+        Ok(self.process.link.write(Some(self.channel), to.0, bytemuck::cast_slice(values))?)
+    }
+
+    /// The address of a copy of `bytes` that the guest keeps for good.
+    pub(super) fn keep(&self, bytes: &[u8]) -> Result<u64> {
+        if let Some(&address) = self.thread.kept.borrow().get(bytes) {
+            return Ok(address);
+        }
+        let address = self.channel.keep(bytes);
+        let address =
+            address.map_err(|_| CudaError::MEMORY_ALLOCATION.because("the program has no room for the answer"))?;
+        self.thread.kept.borrow_mut().insert(bytes.to_vec(), address);
+        Ok(address)
+    }
+
+    pub(super) fn keep_text(&self, text: &str) -> Result<u64> {
+        self.keep(&[text.as_bytes(), &[0]].concat())
+    }
+
+    pub(super) fn function(&self, stub: u64) -> Result<Function> {
+        self.process.registry.lock().function(self.process, self.channel, stub).cloned()
+    }
+
+    /// The address and size of a variable.
+    pub(super) fn symbol(&self, shadow: u64) -> Result<(u64, u64)> {
+        self.process.registry.lock().variable(self.process, self.channel, shadow)
+    }
+
+    /// The stream's key in the table. A thread's own stream is made when it is first named.
+    pub(super) fn resolve(&self, state: &mut State, stream: Stream) -> u64 {
+        if stream != Stream::PER_THREAD {
+            return stream.0;
+        }
+        if state.streams.get(self.thread.own_stream.get()).is_err() {
+            self.thread.own_stream.set(state.streams.insert(StreamState::new(self.process.open_lane(true))));
+        }
+        self.thread.own_stream.get()
+    }
+
+    /// The stream's lane, for a call that cannot be captured.
+    pub(super) fn lane(&self, stream: Stream) -> Result<u64> {
+        let mut state = self.state();
+        let stream = self.resolve(&mut state, stream);
+        state.lane(stream)
+    }
+
+    /// For the calls that a capture would miss, and that only its relaxed mode allows.
+    pub(super) fn forbid_in_capture(&self) -> Result {
+        let own_mode = self.thread.capture_mode.get();
+        self.state().forbid_during(|capture| match (own_mode, capture.mode) {
+            (CaptureMode::Relaxed, _) | (_, CaptureMode::Relaxed) => false,
+            (CaptureMode::Global, CaptureMode::Global) => true,
+            _ => capture.thread == self.thread.number,
+        })
+    }
+
+    /// Blocks until these operations are over, and then passes on what kernels have printed and any fault.
+    pub(super) fn wait_for(&self, points: Vec<Point>) -> Result {
+        self.process.wait_for(self.channel, &points);
+        self.process.flush_output(self.channel);
+        self.state().pools.values_mut().for_each(|pool| pool.trim(pool.release_threshold));
+        self.learn(points)
+    }
+
+    pub(super) fn wait_for_device(&self) -> Result {
+        self.wait_for(self.process.ends(None))
+    }
+
+    /// Gives `cudaErrorNotReady` unless these operations are over.
+    pub(super) fn poll(&self, points: Vec<Point>) -> Result {
+        if self.process.are_over(&points) { self.learn(points) } else { Err(Failure::Quiet(CudaError::NOT_READY)) }
+    }
+
+    fn learn(&self, over: Vec<Point>) -> Result {
+        self.process.note_awaited(self.thread.number, over);
+        self.process.reveal_fault().map_or(Ok(()), |error| Err(Failure::Quiet(error)))
+    }
+}
+
+/// cuvet models one GPU.
+pub(super) fn require_device(device: i32) -> Result {
+    require!(device == 0, INVALID_DEVICE, "there is no device {device}, only device 0");
+    Ok(())
+}

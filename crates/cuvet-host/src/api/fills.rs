@@ -1,0 +1,63 @@
+//! Memsets.
+
+use cuvet_engine::Kind;
+
+use super::prelude::*;
+use crate::abi::PitchedPointer;
+use crate::device::{Fill, Operation, Work};
+use crate::{Extent, Region};
+
+calls! {
+    Context {
+        cudaMemset | cudaMemsetAsync => |call: &Call, address: u64, value: u32, size: u64, order: Order| {
+            fill_rows(call, address, size, value, size, 1, order)
+        },
+        cudaMemset2D | cudaMemset2DAsync => fill_rows,
+        cudaMemset3D | cudaMemset3DAsync => fill_slices,
+    }
+}
+
+pub(super) fn check(call: &Call, fill: &Fill) -> Result<Kind> {
+    let (Extent { width, height, .. }, pitch) = (fill.extent, fill.to.row_pitch);
+    require!(
+        height <= 1 || width <= pitch,
+        INVALID_VALUE,
+        "rows of {width} bytes are wider than their pitch of {pitch}"
+    );
+    match call.locate("destination", fill.to, fill.extent)? {
+        Some(kind) => Ok(kind),
+        None => refuse!(INVALID_VALUE, "the destination is host memory that the device cannot reach"),
+    }
+}
+
+fn fill_rows(call: &Call, address: u64, pitch: u64, value: u32, width: u64, height: u64, order: Order) -> Result {
+    fill_slices(
+        call,
+        PitchedPointer { address, pitch, width, height },
+        value,
+        Extent { width, height, depth: 1 },
+        order,
+    )
+}
+
+fn fill_slices(call: &Call, to: PitchedPointer, value: u32, extent: Extent, order: Order) -> Result {
+    if extent.bytes() == 0 {
+        return Ok(());
+    }
+    let rows = to.height;
+    require!(extent.depth == 1 || extent.height <= rows, INVALID_VALUE, "the slices have only {rows} rows");
+    let fill = Fill { to: Region::new(to.address, to.pitch, rows), extent, value: value & 0xff, element_bytes: 1 };
+    let lane = match order.is_async {
+        // What is captured is checked when it runs.
+        true => call.capture_or_lane(order.stream, || Operation::Fill(fill))?,
+        false => Some(call.lane(order.stream)?),
+    };
+    let Some(lane) = lane else { return Ok(()) };
+    let kind = check(call, &fill)?;
+    let at = call.enqueue(lane, Work::Fill(fill));
+    if !order.is_async && kind.is_host_visible() {
+        return call.wait_for(vec![at]);
+    }
+    call.process.pace(call.channel, at);
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! Launching kernels.
+
+use std::collections::BTreeMap;
+
+use cuvet_ir::Dim3;
+
+use super::prelude::*;
+use crate::abi::{AttributeValue, LaunchAttribute, LaunchConfiguration, attribute};
+use crate::device::{KernelCall, Operation};
+use crate::{EventKind, FunctionSettings, Launch};
+
+calls! {
+    Context {
+        cudaLaunchKernel | __cudaLaunchKernel => launch,
+        cudaLaunchCooperativeKernel => launch_cooperatively,
+        cudaLaunchKernelExC => launch_with_attributes,
+    }
+}
+
+/// What a launch is asked to be.
+pub(super) struct Request {
+    pub(super) stub: u64,
+    pub(super) grid: Dim3,
+    pub(super) block: Dim3,
+    pub(super) shared_bytes: u64,
+    pub(super) arguments: Pointer<u64>,
+    pub(super) attributes: BTreeMap<u32, AttributeValue>,
+}
+
+pub(super) fn dim3([x, y, z]: [u32; 3]) -> Dim3 {
+    Dim3::new(x, y, z)
+}
+
+impl Request {
+    /// The request in a `cudaLaunchConfig_t`, and its stream.
+    pub(super) fn read(
+        call: &Call,
+        from: Pointer<LaunchConfiguration>,
+        stub: u64,
+        arguments: Pointer<u64>,
+    ) -> Result<(Self, Stream)> {
+        let given = call.read(from)?;
+        let attributes =
+            call.read_list(Pointer::<LaunchAttribute>::new(given.attributes), given.attribute_count.into())?;
+        let attributes = attributes.into_iter().map(|attribute| (attribute.id, attribute.value)).collect();
+        let (grid, block, shared_bytes) = (dim3(given.grid), dim3(given.block), given.shared_bytes);
+        Ok((Self { stub, grid, block, shared_bytes, arguments, attributes }, Stream::new(given.stream, call.export)))
+    }
+
+    /// Takes the arguments' values, and refuses what a GPU would.
+    pub(super) fn prepare(self, call: &Call) -> Result<Box<KernelCall>> {
+        let function = call.function(self.stub)?;
+        let launch = Launch::new(function.module, &function.name, call.process.memory.clone());
+        let mut launch = Box::new(launch.expect("a function is made only for a kernel that its module has"));
+        launch.process = call.process.number;
+        launch.site = call.site();
+        (launch.grid, launch.block) = (self.grid, self.block);
+        // The runtime drops the upper half.
+        launch.dynamic_shared_bytes = self.shared_bytes as u32;
+        let mut kernel = Box::new(KernelCall { stub: self.stub, launch, attributes: self.attributes });
+        admit(call, &mut kernel, &function.settings)?;
+        read_arguments(call, self.arguments, &mut kernel.launch)?;
+        Ok(kernel)
+    }
+}
+
+/// Applies the call's attributes to its launch, and checks the result.
+pub(super) fn admit(call: &Call, kernel: &mut KernelCall, settings: &FunctionSettings) -> Result {
+    let given = |id| kernel.attributes.get(&id).copied().unwrap_or_default();
+    if given(attribute::DEVICE_UPDATABLE)[0] != 0 {
+        return Err(Failure::Unsupported("a kernel node that device code can update".into()));
+    }
+    let [x, y, z, ..] = given(attribute::CLUSTER_DIMENSION);
+    let launch = &mut kernel.launch;
+    launch.cooperative = given(attribute::COOPERATIVE)[0] != 0;
+    launch.cluster = Some(Dim3::new(x, y, z)).filter(|&cluster| cluster != Dim3::default());
+    launch.cluster = launch.cluster.or_else(|| settings.cluster_of(launch.facts()));
+    Ok(call.gpu().admit(launch, settings, call.export.major)?)
+}
+
+fn read_arguments(call: &Call, arguments: Pointer<u64>, launch: &mut Launch) -> Result {
+    let mut laid_out = std::mem::take(&mut launch.parameters);
+    let parameters = &launch.facts().parameters;
+    let addresses = call.read_list(arguments, parameters.len() as u64)?;
+    let pieces: Vec<_> =
+        addresses.into_iter().zip(parameters).map(|(address, at)| (address, at.size as usize)).collect();
+    let mut values = vec![0; pieces.iter().map(|piece| piece.1).sum()];
+    call.process.link.gather(Some(call.channel), &pieces, &mut values)?;
+    let mut rest = &values[..];
+    for parameter in parameters {
+        let value;
+        (value, rest) = rest.split_at(parameter.size as usize);
+        laid_out[parameter.offset as usize..][..value.len()].copy_from_slice(value);
+    }
+    launch.parameters = laid_out;
+    Ok(())
+}
+
+fn start(call: &Call, request: Request, stream: Stream) -> Result {
+    let stub = request.stub;
+    let event = |id| request.attributes.get(&id).map(|value| u64::from(value[0]) | u64::from(value[1]) << 32);
+    // These may fire any time up to the kernel's end.
+    let events = [attribute::PROGRAMMATIC_EVENT, attribute::COMPLETION_EVENT].map(event);
+    match request.prepare(call).and_then(|kernel| call.submit(stream, Operation::Kernel(kernel))) {
+        Ok(_) => events.into_iter().flatten().try_for_each(|event| super::events::record(call, event, stream, 0)),
+        Err(Failure::Refused(refusal)) => {
+            let error = refusal.error;
+            let kernel = call.process.registry.lock().kernel_name(call.process, call.channel, stub).map(Into::into);
+            if !call.process.link.is_closed() {
+                call.report(EventKind::LaunchRefused { kernel, refusal });
+                let unseen = call.thread.unseen.take();
+                call.thread.unseen.set(unseen.or_else(|| call.configured_at().map(|_| (error, call.site()))));
+            }
+            Err(Failure::Quiet(error))
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+fn launch(
+    call: &Call,
+    stub: u64,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Pointer<u64>,
+    shared_bytes: u64,
+    stream: Stream,
+) -> Result {
+    start(call, Request { stub, grid, block, shared_bytes, arguments, attributes: BTreeMap::new() }, stream)
+}
+
+fn launch_cooperatively(
+    call: &Call,
+    stub: u64,
+    grid: Dim3,
+    block: Dim3,
+    arguments: Pointer<u64>,
+    shared_bytes: u64,
+    stream: Stream,
+) -> Result {
+    let attributes = BTreeMap::from([(attribute::COOPERATIVE, std::array::from_fn(|index| u32::from(index == 0)))]);
+    start(call, Request { stub, grid, block, shared_bytes, arguments, attributes }, stream)
+}
+
+fn launch_with_attributes(
+    call: &Call,
+    configuration: Pointer<LaunchConfiguration>,
+    stub: u64,
+    arguments: Pointer<u64>,
+) -> Result {
+    let (request, stream) = Request::read(call, configuration, stub, arguments)?;
+    start(call, request, stream)
+}

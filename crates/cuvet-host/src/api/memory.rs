@@ -1,0 +1,172 @@
+//! Allocating and freeing device memory, and asking what a pointer is.
+
+use cuvet_engine::Kind;
+
+use super::prelude::*;
+use crate::abi::{PitchedPointer, PointerAttributes};
+use crate::device::{Block, Origin, State, pages_of};
+use crate::{CudaError, EventKind, Extent};
+
+calls! {
+    Driver {
+        cudaPointerGetAttributes => describe,
+    }
+    Context {
+        cudaMalloc => |call: &Call, to: Pointer<u64>, size: u64| call.allocate_into(to, size, Origin::Device),
+        cudaMallocPitch => allocate_rows,
+        cudaMalloc3D => allocate_slices,
+        cudaFree => free,
+        cudaMemGetInfo => room,
+        cudaGetSymbolAddress => |call: &Call, to: Pointer<u64>, symbol: u64| call.write(to, call.symbol(symbol)?.0),
+        cudaGetSymbolSize => |call: &Call, to: Pointer<u64>, symbol: u64| call.write(to, call.symbol(symbol)?.1),
+    }
+}
+
+const PITCH_ALIGNMENT: u64 = 512;
+/// About what the driver takes for itself.
+const CONTEXT_BYTES: u64 = 528 << 20;
+
+impl Call<'_> {
+    pub(super) fn free_bytes(&self, state: &State) -> u64 {
+        self.gpu().memory_bytes.saturating_sub(CONTEXT_BYTES + state.blocks.device_bytes())
+    }
+
+    pub(super) fn require_room(&self, state: &State, size: u64) -> Result {
+        let free = self.free_bytes(state);
+        require!(size <= free, MEMORY_ALLOCATION, "{size} bytes are asked for, and the GPU has {free} free");
+        Ok(())
+    }
+
+    /// Gives 0 for no bytes.
+    pub(super) fn allocate(&self, size: u64, origin: Origin) -> Result<u64> {
+        if size == 0 {
+            return Ok(0);
+        }
+        let mut state = self.state();
+        let allocation = match origin.kind() {
+            Kind::Device => {
+                self.require_room(&state, size)?;
+                self.process.memory.allocate(size, Kind::Device)
+            }
+            kind => self.process.allocate_shared(self.channel, size, kind),
+        };
+        let allocation = allocation.map_err(|error| CudaError::MEMORY_ALLOCATION.because(error.to_string()))?;
+        let address = allocation.address();
+        state.blocks.insert(Block { address, size, origin });
+        self.report(EventKind::Allocated(allocation));
+        Ok(address)
+    }
+
+    pub(super) fn allocate_into(&self, to: Pointer<u64>, size: u64, origin: Origin) -> Result {
+        require!(!to.is_null(), INVALID_VALUE, "the pointer for the result is null");
+        self.forbid_in_capture()?;
+        let address = self.allocate(size, origin);
+        self.write(to, *address.as_ref().unwrap_or(&0))?;
+        address.map(drop)
+    }
+
+    /// The live block that starts at `address`, if this call can free it.
+    pub(super) fn freeable(&self, state: &State, address: u64, allowed: impl Fn(Origin) -> bool) -> Result<Block> {
+        let block = state.blocks.find(address).filter(|block| block.origin != Origin::Graph { live: false });
+        let freed_at = block.map_or_else(|| state.blocks.freed_at(address), |_| None);
+        let reason = match block {
+            Some(block) if block.address != address => {
+                format!("it is {} bytes into an allocation of {}", address - block.address, block.size)
+            }
+            Some(block) if allowed(block.origin) => return Ok(block),
+            Some(block) => format!("it is memory for {}", freeing_call(block.origin)),
+            None if freed_at.is_some() => "it has already been freed".into(),
+            None if state.blocks.span(&self.process.memory, address).is_some() => "it is a variable".into(),
+            None => "the runtime did not allocate it".into(),
+        };
+        let refusal = CudaError::INVALID_VALUE.because(format!("{address:#x} cannot be freed: {reason}"));
+        self.report(EventKind::InvalidFree { call: self.name(), address, freed_at, refusal });
+        Err(Failure::Quiet(CudaError::INVALID_VALUE))
+    }
+
+    /// Frees a block once the device is idle.
+    pub(super) fn free(&self, address: u64, allowed: impl Fn(Origin) -> bool) -> Result {
+        if address == 0 {
+            return Ok(());
+        }
+        self.forbid_in_capture()?;
+        self.freeable(&self.state(), address, &allowed)?;
+        self.wait_for_device()?;
+        // Another thread may have freed it meanwhile.
+        let block = self.freeable(&self.state(), address, &allowed)?;
+        self.release(block);
+        Ok(())
+    }
+
+    /// Takes a block off the books, and leaves its memory to the caller.
+    pub(super) fn forget(&self, state: &mut State, block: Block) {
+        state.blocks.remove(block, &self.site());
+        state.settings.advice.retain(|advice| !block.range().contains(&advice.pages.start));
+        if let Origin::Pool(pool) = block.origin
+            && let Ok(pool) = state.pools.get_mut(pool)
+        {
+            pool.used = pool.used.saturating_sub(block.size);
+        }
+    }
+
+    pub(super) fn release(&self, block: Block) {
+        let mut state = self.state();
+        self.forget(&mut state, block);
+        let Some(allocation) = self.process.memory.free(block.address) else { return };
+        // The pages of a guest that is gone need no care.
+        if allocation.kind() == Kind::Registered {
+            let _ = self.channel.unshare(state.blocks.unshared_pages(&block.range()));
+        } else if allocation.kind().is_host_visible() {
+            let _ = self.channel.unmap(&pages_of(&block.range()));
+            self.process.link.discard(&pages_of(&block.range()));
+        }
+        self.report(EventKind::Freed { allocation, at: None });
+    }
+}
+
+fn freeing_call(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Device | Origin::Pool(_) | Origin::Graph { .. } | Origin::Managed => "cudaFree",
+        Origin::Array => "cudaFreeArray",
+        Origin::Pinned { .. } => "cudaFreeHost",
+        Origin::Registered { .. } => "cudaHostUnregister",
+    }
+}
+
+fn free(call: &Call, address: u64) -> Result {
+    call.free(address, |origin| {
+        matches!(origin, Origin::Device | Origin::Pool(_) | Origin::Graph { .. } | Origin::Managed)
+    })
+}
+
+fn pitch_for(width: u64) -> u64 {
+    width.checked_next_multiple_of(PITCH_ALIGNMENT).unwrap_or(u64::MAX)
+}
+
+fn allocate_rows(call: &Call, to: Pointer<u64>, pitch: Pointer<u64>, width: u64, height: u64) -> Result {
+    call.write(pitch, pitch_for(width))?;
+    call.allocate_into(to, pitch_for(width).saturating_mul(height), Origin::Device)
+}
+
+fn allocate_slices(call: &Call, to: Pointer<PitchedPointer>, extent: Extent) -> Result {
+    let pitch = pitch_for(extent.width);
+    call.write(to, PitchedPointer { address: 0, pitch, width: extent.width, height: extent.height })?;
+    call.allocate_into(Pointer::new(to.0), Extent { width: pitch, ..extent }.bytes(), Origin::Device)
+}
+
+fn room(call: &Call, free: Pointer<u64>, total: Pointer<u64>) -> Result {
+    call.write_unless_null(free, call.free_bytes(&call.state()))?;
+    call.write_unless_null(total, call.gpu().memory_bytes)
+}
+
+fn describe(call: &Call, to: Pointer<PointerAttributes>, address: u64) -> Result {
+    const NO_DEVICE: i32 = -2;
+    let found = call.state().blocks.span(&call.process.memory, address);
+    let (kind, device, device_pointer, host_pointer) = match found.map(|span| span.kind) {
+        None => (0, NO_DEVICE, 0, address),
+        Some(Kind::Pinned | Kind::Registered) => (1, 0, address, address),
+        Some(Kind::Managed) => (3, 0, address, address),
+        Some(_) => (2, 0, address, 0),
+    };
+    call.write(to, PointerAttributes { kind, device, device_pointer, host_pointer })
+}

@@ -1,0 +1,120 @@
+//! The runtime's calls. Each module lists its own with [`calls!`](table::calls), as plain functions whose parameters
+//! follow the C signature.
+
+mod arguments;
+mod call;
+mod copies;
+mod device;
+mod events;
+mod fills;
+mod functions;
+mod host_memory;
+mod launches;
+mod limits;
+mod managed;
+mod memory;
+mod pools;
+mod registration;
+mod streams;
+mod submit;
+mod table;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use self::call::{Call, Thread};
+use self::table::{Entry, Needs};
+pub use self::table::{RuntimeCall, runtime_calls};
+use crate::device::Process;
+use crate::error::{Failure, Result, panic_message, refuse, require};
+use crate::link::Channel;
+use crate::protocol::{notice, word};
+use crate::{CudaError, EventKind};
+
+/// The calls, under the headings that the manual gives them.
+const GROUPS: &[(&str, &[Entry])] = &[
+    ("Registration", registration::CALLS),
+    ("Device and errors", device::CALLS),
+    ("Device and errors", limits::CALLS),
+    ("Memory", memory::CALLS),
+    ("Memory", host_memory::CALLS),
+    ("Memory", managed::CALLS),
+    ("Memory", pools::CALLS),
+    ("Copies and memsets", copies::CALLS),
+    ("Copies and memsets", fills::CALLS),
+    ("Kernels", launches::CALLS),
+    ("Kernels", functions::CALLS),
+    ("Streams and events", streams::CALLS),
+    ("Streams and events", events::CALLS),
+];
+
+/// What every module of calls uses.
+mod prelude {
+    pub(super) use super::arguments::{Order, Pointer, Stream};
+    pub(super) use super::call::Call;
+    pub(super) use super::table::calls;
+    pub(super) use crate::error::{Failure, Result, refuse, require};
+}
+
+/// Answers one guest thread until it ends.
+pub(crate) fn serve_thread(process: &Arc<Process>, channel: Channel, number: u32) {
+    let thread = Thread::new(number);
+    while let Ok(request) = channel.next_request() {
+        match request.number {
+            notice::THREAD_EXIT => {
+                channel.release();
+                break;
+            }
+            notice::AGENT => return process.link.adopt_agent(channel),
+            notice::FORK => channel.answer(process.bequeath()),
+            number => channel.answer(match table::export(number) {
+                Some(export) => answer(&Call::new(process, &channel, &thread, export, &request.words)),
+                None => CudaError::UNKNOWN.0.into(),
+            }),
+        }
+    }
+    thread.end(process);
+}
+
+fn answer(call: &Call) -> u64 {
+    let failure = match catch_unwind(AssertUnwindSafe(|| dispatch(call))) {
+        Ok(Ok(value)) => return value,
+        Ok(Err(failure)) => failure,
+        Err(panic) => {
+            call.report(EventKind::Internal { message: format!("in {}: {}", call.name(), panic_message(&*panic)) });
+            Failure::Quiet(CudaError::UNKNOWN)
+        }
+    };
+    let error = failure.error();
+    if error != CudaError::NOT_READY {
+        call.thread.last_error.set(error);
+    }
+    match failure {
+        // A call that the guest's death cut short says nothing about the program.
+        _ if call.process.link.is_closed() => {}
+        Failure::Refused(refusal) => call.report(EventKind::CallFailed { call: call.name(), refusal }),
+        Failure::Unsupported(detail) => {
+            call.report(EventKind::Unsupported {
+                call: call.name(),
+                detail: Some(detail).filter(|text| !text.is_empty()),
+            });
+        }
+        Failure::Quiet(_) => {}
+    }
+    error.0.into()
+}
+
+fn dispatch(call: &Call) -> Result<u64> {
+    let entry = call.export.entry.ok_or(Failure::Unsupported(String::new()))?;
+    if entry.needs != Needs::Nothing {
+        require!(call.words[word::IN_CALLBACK] == 0, NOT_PERMITTED, "a stream's callback may not call CUDA");
+        if call.process.forked_late {
+            refuse!(INITIALIZATION_ERROR, "the process was forked from one that had already used CUDA");
+        }
+        call.process.initialise(call.channel);
+    }
+    match call.process.sticky_error() {
+        Some(error) if entry.needs == Needs::Context => Err(Failure::Quiet(error)),
+        _ => (entry.handler)(call),
+    }
+}

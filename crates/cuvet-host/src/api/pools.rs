@@ -1,0 +1,184 @@
+//! Stream-ordered allocation and its pools.
+
+use std::sync::Arc;
+
+use cuvet_engine::Kind;
+
+use super::call::require_device;
+use super::prelude::*;
+use crate::CudaError;
+use crate::abi::{AllocationNode, Location, PoolProperties};
+use crate::device::{Block, Operation, Origin, Pool, State};
+
+calls! {
+    Context {
+        cudaMallocAsync => allocate,
+        cudaMallocFromPoolAsync => allocate_from,
+        cudaFreeAsync => free,
+        cudaMemPoolCreate => create,
+        cudaMemPoolDestroy => destroy,
+        cudaMemPoolTrimTo => trim,
+        cudaMemPoolGetAttribute => get_attribute,
+        cudaMemPoolSetAttribute => set_attribute,
+        cudaMemPoolGetAccess => get_access,
+        cudaMemPoolSetAccess => set_access,
+        cudaDeviceGetDefaultMemPool => |call: &Call, to: Pointer<u64>, device: i32| get(call, to, require_device(device), default_pool),
+        cudaDeviceGetMemPool => |call: &Call, to: Pointer<u64>, device: i32| get(call, to, require_device(device), current_pool),
+        cudaDeviceSetMemPool => |call: &Call, device: i32, pool: u64| set(call, require_device(device), pool),
+        cudaMemGetDefaultMemPool => |call: &Call, to: Pointer<u64>, at: Pointer<Location>, kind: u32| {
+            get(call, to, require_device_memory(call.read(at)?, kind), default_pool)
+        },
+        cudaMemGetMemPool => |call: &Call, to: Pointer<u64>, at: Pointer<Location>, kind: u32| {
+            get(call, to, require_device_memory(call.read(at)?, kind), current_pool)
+        },
+        cudaMemSetMemPool => |call: &Call, at: Pointer<Location>, kind: u32, pool: u64| {
+            set(call, require_device_memory(call.read(at)?, kind), pool)
+        },
+    }
+}
+
+const PINNED: u32 = 1;
+const MANAGED: u32 = 2;
+const READ_WRITE: u32 = 3;
+
+pub(super) fn require_device_memory(location: Location, kind: u32) -> Result {
+    match (location.kind, kind) {
+        (Location::DEVICE, PINNED) => require_device(location.id),
+        (Location::HOST..=Location::LAST_KIND, PINNED) | (_, MANAGED) => {
+            Err(Failure::Unsupported("a pool of host or managed memory".into()))
+        }
+        _ => refuse!(INVALID_VALUE, "the pool's allocation type or location is not valid"),
+    }
+}
+
+fn default_pool(state: &mut State) -> u64 {
+    *state.settings.default_pool.get_or_insert_with(|| state.pools.insert(Pool::default()))
+}
+
+fn current_pool(state: &mut State) -> u64 {
+    state.settings.current_pool.unwrap_or_else(|| default_pool(state))
+}
+
+fn get(call: &Call, to: Pointer<u64>, place: Result, which: fn(&mut State) -> u64) -> Result {
+    place?;
+    call.write(to, which(&mut call.state()))
+}
+
+fn set(call: &Call, place: Result, pool: u64) -> Result {
+    place?;
+    let mut state = call.state();
+    state.pools.get(pool)?;
+    state.settings.current_pool = Some(pool);
+    Ok(())
+}
+
+fn allocate(call: &Call, to: Pointer<u64>, size: u64, stream: Stream) -> Result {
+    let pool = current_pool(&mut call.state());
+    allocate_from(call, to, size, pool, stream)
+}
+
+fn allocate_from(call: &Call, to: Pointer<u64>, size: u64, pool: u64, stream: Stream) -> Result {
+    call.write(to, 0)?;
+    let (used, most) = call.state().pools.get(pool).map(|pool| (pool.used, pool.max_bytes))?;
+    if call.is_capturing(stream)? && size > 0 {
+        let location = Location { kind: Location::DEVICE, id: 0 };
+        let pool = PoolProperties { allocation_kind: PINNED, location, ..PoolProperties::default() };
+        let node = reserve_for_graph(call, AllocationNode { pool, size, ..AllocationNode::default() })?;
+        call.write(to, node.address)?;
+        return call.submit(stream, Operation::Allocate(node)).map(drop);
+    }
+    require!(most == 0 || used.saturating_add(size) <= most, MEMORY_ALLOCATION, "the pool is limited to {most} bytes");
+    let address = call.allocate(size, Origin::Pool(pool))?;
+    call.state().pools.get_mut(pool)?.grow(size);
+    call.write(to, address)
+}
+
+/// Gives the node its address, which has memory behind it only from a launch of the graph on.
+pub(super) fn reserve_for_graph(call: &Call, node: AllocationNode) -> Result<Arc<AllocationNode>> {
+    let mut state = call.state();
+    require!(node.size > 0, INVALID_VALUE, "the allocation has no bytes");
+    call.require_room(&state, node.size)?;
+    let address = call.process.memory.reserve(node.size, Kind::Device);
+    let address = address.map_err(|error| CudaError::MEMORY_ALLOCATION.because(error.to_string()))?;
+    state.blocks.insert(Block { address, size: node.size, origin: Origin::Graph { live: false } });
+    Ok(Arc::new(AllocationNode { address, ..node }))
+}
+
+pub(super) fn free_in_graph(call: &Call, address: u64) -> Result<Operation> {
+    let block = call.state().blocks.find(address);
+    let known = block.is_some_and(|block| block.address == address && matches!(block.origin, Origin::Graph { .. }));
+    require!(known, INVALID_VALUE, "a graph can free only what a graph allocates");
+    Ok(Operation::Free(address))
+}
+
+fn free(call: &Call, address: u64, stream: Stream) -> Result {
+    if address == 0 {
+        return Ok(());
+    } else if call.is_capturing(stream)? {
+        return call.submit(stream, free_in_graph(call, address)?).map(drop);
+    }
+    let mut state = call.state();
+    let block = call.freeable(&state, address, |origin| origin.kind() == Kind::Device && origin != Origin::Array)?;
+    call.forget(&mut state, block);
+    drop(state);
+    call.submit(stream, Operation::Free(address)).map(drop)
+}
+
+fn create(call: &Call, to: Pointer<u64>, properties: Pointer<PoolProperties>) -> Result {
+    let properties = call.read(properties)?;
+    require_device_memory(properties.location, properties.allocation_kind)?;
+    call.write(to, call.state().pools.insert(Pool { max_bytes: properties.max_bytes, ..Pool::default() }))
+}
+
+fn destroy(call: &Call, pool: u64) -> Result {
+    let mut state = call.state();
+    require!(state.settings.default_pool != Some(pool), INVALID_VALUE, "the default pool cannot be destroyed");
+    state.pools.remove(pool)?;
+    state.settings.current_pool.take_if(|current| *current == pool);
+    Ok(())
+}
+
+fn trim(call: &Call, pool: u64, keep: u64) -> Result {
+    call.state().pools.get_mut(pool)?.trim(keep);
+    Ok(())
+}
+
+fn get_attribute(call: &Call, pool: u64, attribute: u32, to: Pointer<u64>) -> Result {
+    let state = call.state();
+    let pool = state.pools.get(pool)?;
+    let figures = [pool.release_threshold, pool.reserved, pool.reserved_high, pool.used, pool.used_high];
+    match attribute as usize {
+        index @ 1..=3 => call.write(Pointer::new(to.0), i32::from(!pool.no_reuse[index - 1])),
+        index @ 4..=8 => call.write(to, figures[index - 4]),
+        _ => refuse!(INVALID_VALUE, "there is no attribute {attribute}"),
+    }
+}
+
+fn set_attribute(call: &Call, pool: u64, attribute: u32, value: Pointer<u64>) -> Result {
+    let mut state = call.state();
+    let pool = state.pools.get_mut(pool)?;
+    match attribute as usize {
+        index @ 1..=3 => pool.no_reuse[index - 1] = call.read(Pointer::<i32>::new(value.0))? == 0,
+        4 => pool.release_threshold = call.read(value)?,
+        6 | 8 if call.read(value)? != 0 => refuse!(INVALID_VALUE, "a high-water mark can only be set to 0"),
+        6 => pool.reserved_high = pool.reserved,
+        8 => pool.used_high = pool.used,
+        _ => refuse!(INVALID_VALUE, "attribute {attribute} cannot be set"),
+    }
+    Ok(())
+}
+
+fn get_access(call: &Call, to: Pointer<u32>, pool: u64, location: Pointer<Location>) -> Result {
+    call.state().pools.get(pool)?;
+    require_device_memory(call.read(location)?, PINNED)?;
+    call.write(to, READ_WRITE)
+}
+
+fn set_access(call: &Call, pool: u64, accesses: Pointer<[u32; 3]>, count: u64) -> Result {
+    call.state().pools.get(pool)?;
+    for [kind, id, flags] in call.read_list(accesses, count)? {
+        require_device_memory(Location { kind, id: id as i32 }, PINNED)?;
+        require!(flags == READ_WRITE, INVALID_DEVICE, "a pool's own device always has full access");
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! Giving an operation to a stream.
+
+use super::prelude::*;
+use crate::device::{Operation, Recorded, Route, Stamp, State, Work};
+use crate::{CallSite, Point};
+
+impl Call<'_> {
+    /// Captures the operation if the stream is being captured, and otherwise gives its lane.
+    pub(super) fn capture_or_lane(&self, stream: Stream, operation: impl FnOnce() -> Operation) -> Result<Option<u64>> {
+        let mut state = self.state();
+        let stream = self.resolve(&mut state, stream);
+        match state.route(stream)? {
+            Route::Lane(lane) => Ok(Some(lane)),
+            Route::Capture(capture) => state.capture(capture, stream, operation(), self.site()).map(|()| None),
+        }
+    }
+
+    pub(super) fn is_capturing(&self, stream: Stream) -> Result<bool> {
+        let mut state = self.state();
+        let stream = self.resolve(&mut state, stream);
+        Ok(matches!(state.route(stream)?, Route::Capture(_)))
+    }
+
+    /// Captures or queues the operation, and in the second case gives its place.
+    pub(super) fn submit(&self, stream: Stream, operation: Operation) -> Result<Option<Point>> {
+        let site = self.site();
+        let mut state = self.state();
+        let stream = self.resolve(&mut state, stream);
+        let at = match state.route(stream)? {
+            Route::Lane(lane) => self.issue(&mut state, lane, Vec::new(), site, operation)?,
+            Route::Capture(capture) => return state.capture(capture, stream, operation, site).map(|()| None),
+        };
+        drop(state);
+        self.process.pace(self.channel, at);
+        Ok(Some(at))
+    }
+
+    pub(super) fn enqueue(&self, lane: u64, work: Work) -> Point {
+        self.process.enqueue(self.channel, lane, Vec::new(), self.site(), work)
+    }
+
+    pub(super) fn issue(
+        &self,
+        state: &mut State,
+        lane: u64,
+        mut after: Vec<Point>,
+        site: CallSite,
+        operation: Operation,
+    ) -> Result<Point> {
+        let work = match operation {
+            Operation::Empty | Operation::Child(_) => Work::Nothing,
+            Operation::Kernel(kernel) => {
+                let mut launch = kernel.launch;
+                launch.limits = state.settings.limits.grown_for(launch.facts());
+                launch.textures = state.textures.clone();
+                Work::Launch(launch)
+            }
+            Operation::Copy(transfer, _) => {
+                if !self.process.link.is_direct() {
+                    self.process.ensure_agent(self.channel)?;
+                }
+                Work::Copy { transfer, staged: None }
+            }
+            Operation::Fill(fill) => Work::Fill(fill),
+            Operation::Host(host) => {
+                self.process.ensure_agent(self.channel)?;
+                Work::HostFunction { function: host.function, data: host.data }
+            }
+            Operation::Wait(event) => {
+                if let Recorded::At(point, _) = state.events.get(event)?.recorded {
+                    after.push(point);
+                }
+                Work::Nothing
+            }
+            Operation::Record(event) => {
+                let (event, stamp) = (state.events.get_mut(event)?, Stamp::default());
+                let at = self.process.enqueue(self.channel, lane, after, site, Work::Stamp(stamp.clone()));
+                event.recorded = Recorded::At(at, stamp);
+                return Ok(at);
+            }
+            Operation::Allocate(node) => Work::Allocate { address: node.address, size: node.size },
+            Operation::Free(address) => Work::Free { address },
+        };
+        Ok(self.process.enqueue(self.channel, lane, after, site, work))
+    }
+}

@@ -1,0 +1,148 @@
+//! The allocations that the program holds. Stream-ordered calls change this table at once, and the memory later.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use cuvet_engine::{Allocation, Kind, Memory, MemoryError};
+
+use super::Process;
+use crate::CallSite;
+use crate::link::{Channel, PAGE};
+
+/// How many frees are remembered, to tell a second free from a wild one.
+const REMEMBERED_FREES: usize = 4096;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Device,
+    Array,
+    Pool(u64),
+    /// A graph's allocation keeps its address from launch to launch.
+    Graph {
+        live: bool,
+    },
+    Managed,
+    Pinned {
+        flags: u32,
+    },
+    Registered {
+        flags: u32,
+    },
+}
+
+impl Origin {
+    pub(crate) fn kind(self) -> Kind {
+        match self {
+            Self::Device | Self::Array | Self::Pool(_) | Self::Graph { .. } => Kind::Device,
+            Self::Managed => Kind::Managed,
+            Self::Pinned { .. } => Kind::Pinned,
+            Self::Registered { .. } => Kind::Registered,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Block {
+    pub(crate) address: u64,
+    pub(crate) size: u64,
+    pub(crate) origin: Origin,
+}
+
+impl Block {
+    pub(crate) fn range(self) -> Range<u64> {
+        self.address..self.address + self.size
+    }
+
+    fn device_bytes(self) -> u64 {
+        if self.origin.kind() == Kind::Device && self.origin != (Origin::Graph { live: false }) { self.size } else { 0 }
+    }
+}
+
+/// An allocation or a variable.
+#[derive(Debug, Clone)]
+pub(crate) struct Span {
+    pub(crate) range: Range<u64>,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Default)]
+pub(crate) struct Blocks {
+    by_address: BTreeMap<u64, Block>,
+    device_bytes: u64,
+    freed: VecDeque<(u64, CallSite)>,
+}
+
+impl Blocks {
+    pub(crate) fn insert(&mut self, block: Block) {
+        self.device_bytes += block.device_bytes();
+        self.device_bytes -= self.by_address.insert(block.address, block).map_or(0, Block::device_bytes);
+    }
+
+    pub(crate) fn remove(&mut self, block: Block, site: &CallSite) {
+        self.device_bytes -= self.by_address.remove(&block.address).map_or(0, Block::device_bytes);
+        if let Origin::Graph { .. } = block.origin {
+            self.insert(Block { origin: Origin::Graph { live: false }, ..block });
+        }
+        self.freed.truncate(REMEMBERED_FREES);
+        self.freed.push_front((block.address, site.clone()));
+    }
+
+    pub(crate) fn freed_at(&self, address: u64) -> Option<CallSite> {
+        self.freed.iter().find(|freed| freed.0 == address).map(|freed| freed.1.clone())
+    }
+
+    pub(crate) fn find(&self, address: u64) -> Option<Block> {
+        self.overlapping(&(address..address.saturating_add(1)))
+    }
+
+    pub(crate) fn overlapping(&self, range: &Range<u64>) -> Option<Block> {
+        let (_, last) = self.by_address.range(..range.end).next_back()?;
+        (last.range().end > range.start).then_some(*last)
+    }
+
+    /// What the device can reach at `address`.
+    pub(crate) fn span(&self, memory: &Memory, address: u64) -> Option<Span> {
+        if let Some(block) = self.find(address) {
+            return Some(Span { range: block.range(), kind: block.origin.kind() });
+        }
+        let variable = memory.find(address).filter(|found| matches!(found.kind(), Kind::Variable | Kind::Managed))?;
+        Some(Span { range: variable.range(), kind: variable.kind() })
+    }
+
+    /// Those of the pages of `range` that no block in the table touches.
+    pub(crate) fn unshared_pages(&self, range: &Range<u64>) -> Range<u64> {
+        let pages = pages_of(range);
+        let taken = |page: u64| if self.overlapping(&(page..page + PAGE)).is_some() { PAGE } else { 0 };
+        let start = pages.start + taken(pages.start);
+        start..(pages.end - taken(pages.end - PAGE)).max(start)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Block> {
+        self.by_address.values().copied()
+    }
+
+    pub(crate) fn device_bytes(&self) -> u64 {
+        self.device_bytes
+    }
+}
+
+pub(crate) fn pages_of(range: &Range<u64>) -> Range<u64> {
+    range.start - range.start % PAGE..range.end.next_multiple_of(PAGE)
+}
+
+impl Process {
+    /// Memory that the guest sees at the same address.
+    pub(crate) fn allocate_shared(
+        &self,
+        caller: &Channel,
+        size: u64,
+        kind: Kind,
+    ) -> Result<Arc<Allocation>, MemoryError> {
+        let address = self.memory.reserve(size, kind)?;
+        let pages = pages_of(&(address..address + size));
+        let view = self.link.view(&pages).map_err(|_| MemoryError::Exhausted(size))?;
+        caller.map(&pages).map_err(|_| MemoryError::Exhausted(size))?;
+        self.memory.adopt(address, size, kind, view, 0)
+    }
+}

@@ -1,0 +1,233 @@
+//! Graphs, and the plans that are made from them for launching.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::handles::handled;
+use super::{Fill, Handles, Transfer};
+use crate::abi::{AllocationNode, AttributeValue, CopyParameters, HostNode};
+use crate::error::{Result, require};
+use crate::{CallSite, Launch, Point};
+
+/// What a stream is given, or a node does.
+#[derive(Clone)]
+pub(crate) enum Operation {
+    Empty,
+    Kernel(Box<KernelCall>),
+    /// With the program's own description, if it gave one.
+    Copy(Transfer, Option<Arc<CopyParameters>>),
+    Fill(Fill),
+    Host(HostNode),
+    Child(u64),
+    Wait(u64),
+    Record(u64),
+    Allocate(Arc<AllocationNode>),
+    Free(u64),
+}
+
+#[derive(Clone)]
+pub(crate) struct KernelCall {
+    pub(crate) stub: u64,
+    pub(crate) launch: Box<Launch>,
+    pub(crate) attributes: BTreeMap<u32, AttributeValue>,
+}
+
+impl Operation {
+    /// Its `cudaGraphNodeType`.
+    pub(crate) fn kind(&self) -> u32 {
+        match self {
+            Self::Kernel(_) => 0,
+            Self::Copy(..) => 1,
+            Self::Fill(_) => 2,
+            Self::Host(_) => 3,
+            Self::Child(_) => 4,
+            Self::Empty => 5,
+            Self::Wait(_) => 6,
+            Self::Record(_) => 7,
+            Self::Allocate(_) => 10,
+            Self::Free(_) => 11,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Edge {
+    pub(crate) from: u64,
+    pub(crate) to: u64,
+    /// A `cudaGraphEdgeData`. Every kind of edge is run as a full dependency, which each of them allows.
+    pub(crate) data: u64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Graph {
+    pub(crate) nodes: Vec<u64>,
+    pub(crate) edges: Vec<Edge>,
+    /// How many references it holds to each user object.
+    pub(crate) objects: BTreeMap<u64, u64>,
+    pub(crate) is_child: bool,
+    pub(crate) manages_memory: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub(crate) graph: u64,
+    pub(crate) operation: Operation,
+    pub(crate) site: CallSite,
+    /// The node that it was cloned from.
+    pub(crate) original: Option<u64>,
+}
+
+pub(crate) struct Executable {
+    pub(crate) graph: u64,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) flags: u64,
+    /// For its parallel branches.
+    pub(crate) lanes: Vec<u64>,
+    /// The end of its latest launch, which the next must follow.
+    pub(crate) last: Option<Point>,
+    pub(crate) objects: Vec<u64>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    /// As the graph lists its nodes.
+    pub(crate) steps: Vec<Step>,
+    /// Indices of the steps, each after all that it depends on.
+    pub(crate) order: Vec<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Step {
+    pub(crate) node: u64,
+    pub(crate) operation: Operation,
+    pub(crate) site: CallSite,
+    pub(crate) enabled: bool,
+    pub(crate) after: Vec<usize>,
+    pub(crate) child: Option<Plan>,
+}
+
+pub(crate) struct UserObject {
+    pub(crate) destructor: HostNode,
+    pub(crate) references: u64,
+}
+
+handled! {
+    Graph: "graph", 4;
+    Node: "graph node", 5;
+    Executable: "executable graph", 6;
+    UserObject: "user object", 7;
+}
+
+#[derive(Default)]
+pub(crate) struct Graphs {
+    pub(crate) graphs: Handles<Graph>,
+    pub(crate) nodes: Handles<Node>,
+    pub(crate) executables: Handles<Executable>,
+    pub(crate) objects: Handles<UserObject>,
+}
+
+impl Graphs {
+    pub(crate) fn require_member(&self, graph: u64, node: u64) -> Result {
+        require!(self.nodes.get(node)?.graph == graph, INVALID_VALUE, "the node belongs to another graph");
+        Ok(())
+    }
+
+    /// `after` gives each dependency with its edge's data.
+    pub(crate) fn add(
+        &mut self,
+        graph: u64,
+        after: &[(u64, u64)],
+        operation: Operation,
+        site: CallSite,
+    ) -> Result<u64> {
+        let mut distinct: Vec<u64> = after.iter().map(|dependency| dependency.0).collect();
+        distinct.sort_unstable();
+        distinct.dedup();
+        require!(distinct.len() == after.len(), INVALID_VALUE, "a dependency is given twice");
+        distinct.into_iter().try_for_each(|node| self.require_member(graph, node))?;
+        let owner = self.graphs.get_mut(graph)?;
+        owner.manages_memory |= matches!(operation, Operation::Allocate(_) | Operation::Free(_));
+        let to = self.nodes.insert(Node { graph, operation, site, original: None });
+        owner.nodes.push(to);
+        owner.edges.extend(after.iter().map(|&(from, data)| Edge { from, to, data }));
+        Ok(to)
+    }
+
+    pub(crate) fn duplicate(&mut self, original: u64, is_child: bool) -> Result<u64> {
+        let source = self.graphs.get(original)?.clone();
+        require!(!source.manages_memory, NOT_SUPPORTED, "a graph that allocates or frees memory cannot be copied");
+        let graph = self.graphs.insert(Graph::default());
+        let mut twins = FxHashMap::default();
+        for &node in &source.nodes {
+            let mut twin = Node { graph, original: Some(node), ..self.nodes.get(node)?.clone() };
+            if let Operation::Child(child) = &mut twin.operation {
+                *child = self.duplicate(*child, true)?;
+            }
+            twins.insert(node, self.nodes.insert(twin));
+        }
+        for (&object, count) in &source.objects {
+            self.objects.get_mut(object)?.references += count;
+        }
+        *self.graphs.get_mut(graph)? = Graph {
+            nodes: source.nodes.iter().map(|node| twins[node]).collect(),
+            edges: source
+                .edges
+                .iter()
+                .map(|&edge| Edge { from: twins[&edge.from], to: twins[&edge.to], ..edge })
+                .collect(),
+            is_child,
+            ..source
+        };
+        Ok(graph)
+    }
+
+    pub(crate) fn destroy(&mut self, graph: u64) -> Result {
+        let graph = self.graphs.remove(graph)?;
+        graph.objects.into_iter().for_each(|(object, count)| self.release(object, count));
+        graph.nodes.into_iter().try_for_each(|node| self.forget_node(node))
+    }
+
+    pub(crate) fn forget_node(&mut self, node: u64) -> Result {
+        match self.nodes.remove(node)?.operation {
+            Operation::Child(child) => self.destroy(child),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn release(&mut self, object: u64, count: u64) {
+        if let Ok(object) = self.objects.get_mut(object) {
+            object.references = object.references.saturating_sub(count);
+        }
+    }
+
+    pub(crate) fn plan(&self, graph: u64) -> Result<Plan> {
+        let graph = self.graphs.get(graph)?;
+        let step = |&node: &u64| {
+            let Node { operation, site, .. } = self.nodes.get(node)?.clone();
+            let child = if let Operation::Child(child) = operation { Some(self.plan(child)?) } else { None };
+            Ok(Step { node, operation, site, enabled: true, after: Vec::new(), child })
+        };
+        let mut steps = graph.nodes.iter().map(step).collect::<Result<Vec<_>>>()?;
+        let index: FxHashMap<u64, usize> = graph.nodes.iter().copied().zip(0..).collect();
+        let mut followers = vec![Vec::new(); steps.len()];
+        for edge in &graph.edges {
+            steps[index[&edge.to]].after.push(index[&edge.from]);
+            followers[index[&edge.from]].push(index[&edge.to]);
+        }
+        let mut waiting: Vec<usize> = steps.iter().map(|step| step.after.len()).collect();
+        let mut ready: BinaryHeap<_> = (0..steps.len()).filter(|&step| waiting[step] == 0).map(Reverse).collect();
+        let mut order = Vec::new();
+        while let Some(Reverse(step)) = ready.pop() {
+            order.push(step);
+            for &follower in &followers[step] {
+                waiting[follower] -= 1;
+                ready.extend((waiting[follower] == 0).then_some(Reverse(follower)));
+            }
+        }
+        require!(order.len() == steps.len(), INVALID_VALUE, "the graph has a cycle");
+        Ok(Plan { steps, order })
+    }
+}

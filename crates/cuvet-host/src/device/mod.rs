@@ -1,0 +1,170 @@
+//! The device that each guest process has to itself.
+//!
+//! Locks are taken in the order: registry, state, queues, health. Nothing waits for the device while it holds one.
+
+mod blocks;
+mod capture;
+mod graph;
+mod handles;
+mod queues;
+mod registry;
+mod scheduler;
+mod state;
+mod transfer;
+mod work;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use cuvet_engine::Memory;
+use parking_lot::{Condvar, Mutex};
+
+pub(crate) use self::blocks::{Block, Origin, pages_of};
+pub(crate) use self::capture::{Capture, CaptureMode, Route};
+pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
+pub(crate) use self::handles::Handles;
+pub(crate) use self::queues::LEGACY_LANE;
+use self::queues::Queues;
+pub(crate) use self::registry::{Function, Registry};
+pub(crate) use self::scheduler::STACK_BYTES;
+pub(crate) use self::state::{Advice, EventState, LEGACY_STREAM, Pool, Recorded, Settings, State, StreamState};
+pub(crate) use self::transfer::{Fill, Transfer};
+pub(crate) use self::work::{Stamp, Work};
+use crate::link::{Channel, Link, Stacks};
+use crate::{Backend, CallSite, CudaError, Event, EventKind, Gpu, Options};
+
+/// What the processes under one command share.
+pub(crate) struct Session {
+    pub(crate) options: Options,
+    pub(crate) backend: Arc<dyn Backend>,
+    /// What each fork leaves to its child, by ticket from 1: `None` if the parent had already used the device.
+    bequests: Mutex<Vec<Option<Registry>>>,
+}
+
+impl Session {
+    pub(crate) fn new(options: Options, backend: Arc<dyn Backend>) -> Self {
+        Self { options, backend, bequests: Mutex::default() }
+    }
+}
+
+pub(crate) struct Process {
+    pub(crate) session: Arc<Session>,
+    pub(crate) number: u32,
+    pub(crate) link: Arc<Link>,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) registry: Mutex<Registry>,
+    pub(crate) state: Mutex<State>,
+    pub(crate) stacks: Mutex<Stacks>,
+    queues: Mutex<Queues>,
+    /// Signalled when a lane reaches a position that someone waits for.
+    progress: Condvar,
+    health: Mutex<Health>,
+    /// The fault, once a call has told the program of it.
+    sticky: AtomicU32,
+    launches: AtomicU64,
+    initialised: AtomicBool,
+    has_agent: AtomicBool,
+    /// It was forked from a process that had used the device, and so can never use it.
+    pub(crate) forked_late: bool,
+}
+
+/// What kernels have left for the program to find.
+#[derive(Default)]
+struct Health {
+    fault: Option<(CudaError, CallSite)>,
+    cancel: Arc<AtomicBool>,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+}
+
+impl Process {
+    pub(crate) fn new(session: Arc<Session>, number: u32, link: Arc<Link>, fork_ticket: u64) -> Arc<Self> {
+        let bequest = session.bequests.lock().get((fork_ticket as usize).wrapping_sub(1)).cloned();
+        Arc::new(Self {
+            number,
+            link,
+            memory: Arc::default(),
+            forked_late: matches!(bequest, Some(None)),
+            registry: Mutex::new(bequest.flatten().unwrap_or_default()),
+            state: Mutex::default(),
+            stacks: Mutex::default(),
+            queues: Mutex::default(),
+            progress: Condvar::new(),
+            health: Mutex::default(),
+            sticky: AtomicU32::new(0),
+            launches: AtomicU64::new(0),
+            initialised: AtomicBool::new(false),
+            has_agent: AtomicBool::new(false),
+            session,
+        })
+    }
+
+    pub(crate) fn gpu(&self) -> &'static Gpu {
+        self.session.options.gpu
+    }
+
+    pub(crate) fn report(&self, site: &CallSite, kind: EventKind) {
+        self.session.backend.event(Event { process: self.number, site: site.clone(), kind });
+    }
+
+    pub(crate) fn initialise(&self, caller: &Channel) {
+        if !self.initialised.load(Relaxed) && !self.initialised.swap(true, Relaxed) {
+            // Where address space is rationed this fails, and the addresses stay unmapped all the same.
+            let _ = caller.reserve(&cuvet_ir::address_map::RESERVED);
+        }
+    }
+
+    /// The ticket of the child that the process is about to fork.
+    pub(crate) fn bequeath(&self) -> u64 {
+        let bequest = (!self.forked_late && !self.initialised.load(Relaxed)).then(|| self.registry.lock().clone());
+        let mut bequests = self.session.bequests.lock();
+        bequests.push(bequest);
+        bequests.len() as u64
+    }
+
+    /// Starts the guest thread that runs callbacks, unless it is there.
+    pub(crate) fn ensure_agent(&self, caller: &Channel) -> Result<(), crate::Refusal> {
+        if !self.has_agent.swap(true, Relaxed) && caller.start_agent().is_err() {
+            self.has_agent.store(false, Relaxed);
+            return Err(CudaError::MEMORY_ALLOCATION.because("the program cannot start a thread for callbacks"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sticky_error(&self) -> Option<CudaError> {
+        Some(CudaError(self.sticky.load(Relaxed))).filter(|&error| error != CudaError::SUCCESS)
+    }
+
+    /// Lets the program know of a fault. Only calls that wait or poll do, so that the moment is the same in every run.
+    pub(crate) fn reveal_fault(&self) -> Option<CudaError> {
+        let error = self.health.lock().fault.as_ref()?.0;
+        self.sticky.store(error.0, Relaxed);
+        Some(error)
+    }
+
+    /// Hands the guest what its kernels have printed.
+    pub(crate) fn flush_output(&self, guest: &Channel) {
+        let mut health = self.health.lock();
+        let texts = [(1, std::mem::take(&mut health.stdout)), (2, std::mem::take(&mut health.stderr))];
+        drop(health);
+        for (descriptor, text) in texts {
+            // A guest that is gone has no use for it.
+            let _ = guest.print(descriptor, &text);
+        }
+    }
+
+    /// Forgets a fault. The device must be idle.
+    pub(crate) fn recover(&self) {
+        *self.health.lock() = Health::default();
+        self.sticky.store(0, Relaxed);
+    }
+
+    pub(crate) fn end(&self) {
+        let fault = self.health.lock().fault.take();
+        if let Some((error, site)) = fault.filter(|_| self.sticky_error().is_none()) {
+            self.report(&site, EventKind::ErrorUnseen(error));
+        }
+        self.report(&CallSite::default(), EventKind::ProcessEnded);
+    }
+}

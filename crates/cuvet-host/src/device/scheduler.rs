@@ -1,0 +1,203 @@
+//! Which thread runs an operation, and when.
+//!
+//! Waking a thread costs more than a small kernel does. So a lane's worker looks for work at short intervals instead
+//! of being woken, and a thread that waits for a lane runs its operations itself.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::MutexGuard;
+
+use super::queues::{Job, Queues};
+use super::{Process, Work};
+use crate::link::Channel;
+use crate::{CallSite, EventKind, Point};
+
+/// For every thread on which the backend may be called.
+pub(crate) const STACK_BYTES: usize = 32 << 20;
+const NAP: Duration = Duration::from_millis(1);
+const NAPS_BEFORE_LEAVING: u32 = 100;
+/// A stream this long holds up its caller, as a GPU's does.
+const LONGEST_QUEUE: u64 = 4096;
+
+type Locked<'a> = MutexGuard<'a, Queues>;
+
+impl Process {
+    pub(crate) fn open_lane(&self, blocking: bool) -> u64 {
+        self.queues.lock().open(blocking)
+    }
+
+    pub(crate) fn retire_lane(&self, lane: u64) {
+        self.queues.lock().retire(lane);
+    }
+
+    /// What must be over for a lane to be idle, or with `None` the whole device.
+    pub(crate) fn ends(&self, lane: Option<u64>) -> Vec<Point> {
+        self.queues.lock().ends(lane)
+    }
+
+    /// Puts work at the end of a lane. It never waits for other work.
+    pub(crate) fn enqueue(
+        self: &Arc<Self>,
+        caller: &Channel,
+        lane: u64,
+        after: Vec<Point>,
+        site: CallSite,
+        mut work: Work,
+    ) -> Point {
+        if let Work::Launch(launch) = &mut work {
+            launch.number = self.launches.fetch_add(1, Relaxed) + 1;
+            launch.cancel = self.health.lock().cancel.clone();
+        }
+        let mut queues = self.queues.lock();
+        let job = Job { ticket: queues.place(lane, after), site, work };
+        let at = job.ticket.at;
+        if !job.work.may_block() && queues.blocker(&job.ticket).is_none() {
+            self.complete(&mut queues, Some(caller), job);
+        } else if let Some(entry) = queues.lanes.get_mut(&lane) {
+            entry.queue.push_back(job);
+            entry.has_worker = entry.has_worker || self.start_worker(lane);
+        }
+        at
+    }
+
+    /// Runs `action` on this thread, as the lane's next operation.
+    pub(crate) fn in_order<T>(
+        &self,
+        caller: &Channel,
+        lane: u64,
+        site: &CallSite,
+        action: impl FnOnce(Point) -> T,
+    ) -> (Point, T) {
+        let mut queues = self.queues.lock();
+        let ticket = queues.place(lane, Vec::new());
+        while let Some(blocker) = queues.blocker(&ticket) {
+            self.advance(&mut queues, caller, blocker);
+        }
+        drop(queues);
+        let at = ticket.at;
+        self.announce(ticket, site);
+        // Whatever happens, the lane must not be left waiting for this place.
+        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| action(at)));
+        self.finish(&mut self.queues.lock(), at);
+        (at, result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+
+    /// Holds up a caller that has got too far ahead of the operation that it has just issued.
+    pub(crate) fn pace(&self, caller: &Channel, issued: Point) {
+        if issued.position.is_multiple_of(LONGEST_QUEUE / 4) {
+            self.wait_for(caller, &[Point { position: issued.position.saturating_sub(LONGEST_QUEUE), ..issued }]);
+        }
+    }
+
+    pub(crate) fn wait_for(&self, caller: &Channel, points: &[Point]) {
+        let mut queues = self.queues.lock();
+        for &point in points {
+            while !queues.is_over(point) {
+                self.advance(&mut queues, caller, point);
+            }
+        }
+    }
+
+    pub(crate) fn are_over(&self, points: &[Point]) -> bool {
+        let queues = self.queues.lock();
+        let Some(pending) = points.iter().find(|&&point| !queues.is_over(point)) else { return true };
+        queues.lanes[&pending.stream].nudge.notify_one();
+        false
+    }
+
+    /// Notes that a thread of the program knows these operations to be over.
+    pub(crate) fn note_awaited(&self, thread: u32, points: Vec<Point>) {
+        // The lock keeps an operation that follows this wait from being announced before it.
+        let mut queues = self.queues.lock();
+        if let Some(ticket) = queues.note_awaited(points) {
+            let site = CallSite::default();
+            self.report(&site, EventKind::HostWaited { thread, on: ticket.after.clone() });
+            self.announce(ticket, &site);
+        }
+    }
+
+    /// Sees through the work of a process that is gone.
+    pub(crate) fn drain(&self) {
+        let mut queues = self.queues.lock();
+        while let Some(point) = queues.ends(None).into_iter().find(|&point| !queues.is_over(point)) {
+            let finished = queues.finished;
+            want(&mut queues, point);
+            let waited = self.progress.wait_for(&mut queues, self.session.options.patience);
+            if waited.timed_out() && queues.finished == finished {
+                self.health.lock().cancel.store(true, Relaxed);
+            }
+        }
+    }
+
+    /// Runs one operation on the way to `goal`, or else sleeps until something has changed.
+    fn advance(&self, queues: &mut Locked, caller: &Channel, goal: Point) {
+        match queues.take_ready(goal.stream) {
+            Some(job) => self.complete(queues, Some(caller), job),
+            None => {
+                want(queues, goal);
+                self.progress.wait(queues);
+            }
+        }
+    }
+
+    fn complete(&self, queues: &mut Locked, caller: Option<&Channel>, job: Job) {
+        let at = job.ticket.at;
+        MutexGuard::unlocked(queues, || self.run(caller, job));
+        self.finish(queues, at);
+    }
+
+    fn finish(&self, queues: &mut Queues, at: Point) {
+        if queues.finish(at) {
+            self.progress.notify_all();
+        }
+    }
+
+    fn start_worker(self: &Arc<Self>, lane: u64) -> bool {
+        let process = self.clone();
+        let builder = thread::Builder::new().name(format!("stream {lane}")).stack_size(STACK_BYTES);
+        let started = builder.spawn(move || process.work(lane));
+        if let Err(error) = &started {
+            let message = format!("cannot start a thread for a stream: {error}");
+            self.report(&CallSite::default(), EventKind::Internal { message });
+        }
+        started.is_ok()
+    }
+
+    fn work(&self, stream: u64) {
+        let mut queues = self.queues.lock();
+        let mut naps = 0;
+        loop {
+            while let Some(job) = queues.take_ready(stream) {
+                self.complete(&mut queues, None, job);
+                naps = 0;
+            }
+            let Some(lane) = queues.lanes.get(&stream) else { return };
+            let nudge = lane.nudge.clone();
+            match lane.queue.front().and_then(|job| queues.blocker(&job.ticket)) {
+                Some(blocker) if blocker.stream != stream => {
+                    want(&mut queues, blocker);
+                    self.progress.wait(&mut queues);
+                }
+                None if naps >= NAPS_BEFORE_LEAVING => {
+                    queues.lanes.entry(stream).and_modify(|lane| lane.has_worker = false);
+                    return;
+                }
+                _ => {
+                    naps = naps.saturating_add(1);
+                    nudge.wait_for(&mut queues, NAP);
+                }
+            }
+        }
+    }
+}
+
+/// Asks for `progress` to be signalled when `point` is over.
+fn want(queues: &mut Queues, point: Point) {
+    if let Some(lane) = queues.lanes.get_mut(&point.stream) {
+        lane.wanted = Some(lane.wanted.unwrap_or(u64::MAX).min(point.position));
+        lane.nudge.notify_one();
+    }
+}

@@ -1,0 +1,130 @@
+//! What the runtime's calls create and change.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::blocks::Blocks;
+use super::handles::handled;
+use super::{Capture, Graphs, Handles, LEGACY_LANE, Stamp};
+use crate::abi::AttributeValue;
+use crate::{Limits, Point, Texture};
+
+/// `cudaStreamLegacy`
+pub(crate) const LEGACY_STREAM: u64 = 1;
+
+pub(crate) struct State {
+    pub(crate) blocks: Blocks,
+    pub(crate) streams: Handles<StreamState>,
+    pub(crate) events: Handles<EventState>,
+    pub(crate) pools: Handles<Pool>,
+    pub(crate) graphs: Graphs,
+    pub(crate) captures: Handles<Capture>,
+    pub(crate) textures: Arc<BTreeMap<u64, Texture>>,
+    pub(crate) settings: Settings,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        let mut streams = Handles::default();
+        streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_LANE));
+        Self {
+            blocks: Blocks::default(),
+            streams,
+            events: Handles::default(),
+            pools: Handles::default(),
+            graphs: Graphs::default(),
+            captures: Handles::default(),
+            textures: Arc::default(),
+            settings: Settings::default(),
+        }
+    }
+}
+
+/// All of it returns to its default when the device is reset.
+#[derive(Default)]
+pub(crate) struct Settings {
+    pub(crate) limits: Limits,
+    /// The values set for limits that have no effect on what a kernel computes, by `cudaLimit`.
+    pub(crate) other_limits: BTreeMap<u32, u64>,
+    pub(crate) flags: u32,
+    pub(crate) cache_preference: u32,
+    pub(crate) default_pool: Option<u64>,
+    pub(crate) current_pool: Option<u64>,
+    /// Oldest first.
+    pub(crate) advice: Vec<Advice>,
+    /// The most bytes that graphs have held.
+    pub(crate) graph_bytes_high: u64,
+}
+
+/// A value that some managed pages have been given for a `cudaMemRangeAttribute`.
+pub(crate) struct Advice {
+    pub(crate) pages: Range<u64>,
+    pub(crate) attribute: u32,
+    /// For an attribute that has a value for each processor, which one this is about.
+    pub(crate) about: i32,
+    pub(crate) value: i32,
+}
+
+pub(crate) struct StreamState {
+    pub(crate) lane: u64,
+    pub(crate) non_blocking: bool,
+    pub(crate) attributes: BTreeMap<u32, AttributeValue>,
+    pub(crate) capture: Option<u64>,
+}
+
+impl StreamState {
+    pub(crate) fn new(lane: u64) -> Self {
+        Self { lane, non_blocking: false, attributes: BTreeMap::new(), capture: None }
+    }
+}
+
+pub(crate) struct EventState {
+    pub(crate) timed: bool,
+    pub(crate) recorded: Recorded,
+}
+
+#[derive(Clone)]
+pub(crate) enum Recorded {
+    Never,
+    At(Point, Stamp),
+    /// It stands for these nodes of a capture.
+    Captured {
+        capture: u64,
+        nodes: Vec<u64>,
+    },
+}
+
+/// A `cudaMemPool_t`. Its figures are kept as a GPU would keep them, but no address is ever reused.
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub(crate) max_bytes: u64,
+    /// The three `cudaMemPoolReuse` attributes, negated.
+    pub(crate) no_reuse: [bool; 3],
+    pub(crate) release_threshold: u64,
+    pub(crate) reserved: u64,
+    pub(crate) reserved_high: u64,
+    pub(crate) used: u64,
+    pub(crate) used_high: u64,
+}
+
+impl Pool {
+    const GRANULE: u64 = 32 << 20;
+
+    pub(crate) fn grow(&mut self, size: u64) {
+        self.used += size;
+        self.reserved = self.reserved.max(self.used.next_multiple_of(Self::GRANULE));
+        self.used_high = self.used_high.max(self.used);
+        self.reserved_high = self.reserved_high.max(self.reserved);
+    }
+
+    pub(crate) fn trim(&mut self, keep: u64) {
+        self.reserved = keep.max(self.used).min(self.reserved).next_multiple_of(Self::GRANULE);
+    }
+}
+
+handled! {
+    StreamState: "stream", 1, INVALID_RESOURCE_HANDLE;
+    EventState: "event", 2, INVALID_RESOURCE_HANDLE;
+    Pool: "memory pool", 3;
+}

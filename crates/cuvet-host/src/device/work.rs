@@ -1,0 +1,138 @@
+//! What streams hold, and how each kind of it is done.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use cuvet_engine::Kind;
+
+use super::queues::{Job, Ticket};
+use super::{Fill, Process, Transfer};
+use crate::error::{Refusal, panic_message};
+use crate::link::Channel;
+use crate::{CallSite, CudaError, EventKind, Launch, LaunchOutcome, Point};
+
+/// When an event happened.
+pub(crate) type Stamp = Arc<OnceLock<Instant>>;
+
+pub(crate) enum Work {
+    Nothing,
+    Stamp(Stamp),
+    Launch(Box<Launch>),
+    /// `staged` holds the rows of a pageable source, as they were at the call.
+    Copy {
+        transfer: Transfer,
+        staged: Option<Vec<u8>>,
+    },
+    Fill(Fill),
+    HostFunction {
+        function: u64,
+        data: u64,
+    },
+    /// Unlike a host function, it runs after a fault too, and is told of it.
+    Callback {
+        function: u64,
+        stream: u64,
+        data: u64,
+    },
+    /// Backs addresses that a graph has reserved.
+    Allocate {
+        address: u64,
+        size: u64,
+    },
+    Free {
+        address: u64,
+    },
+}
+
+impl Work {
+    /// Whether it may wait for the program, and so cannot be done in the call that issues it.
+    pub(super) fn may_block(&self) -> bool {
+        matches!(self, Self::Launch(_) | Self::HostFunction { .. } | Self::Callback { .. })
+    }
+}
+
+impl Process {
+    pub(super) fn announce(&self, Ticket { at, after }: Ticket, site: &CallSite) {
+        if !after.is_empty() {
+            self.report(site, EventKind::Ordered { at, after });
+        }
+    }
+
+    pub(crate) fn fault(&self) -> Option<CudaError> {
+        self.health.lock().fault.as_ref().map(|fault| fault.0)
+    }
+
+    pub(super) fn run(&self, caller: Option<&Channel>, Job { ticket, site, work }: Job) {
+        let at = ticket.at;
+        let done = catch_unwind(AssertUnwindSafe(|| {
+            self.announce(ticket, &site);
+            self.perform(caller, at, &site, work);
+        }));
+        if let Err(panic) = done {
+            self.absorb(LaunchOutcome { error: Some(CudaError::UNKNOWN), ..LaunchOutcome::default() }, &site);
+            self.report(&site, EventKind::Internal { message: panic_message(&*panic) });
+        }
+    }
+
+    fn perform(&self, caller: Option<&Channel>, at: Point, site: &CallSite, work: Work) {
+        let fault = self.fault();
+        // A graph's operations are checked only now, and no call is left to fail.
+        let check = |call, result: Result<(), Refusal>| {
+            if let Some(refusal) = result.err().filter(|_| !self.link.is_closed()) {
+                self.report(site, EventKind::CallFailed { call, refusal });
+            }
+        };
+        match work {
+            Work::Nothing => {}
+            Work::Stamp(stamp) => drop(stamp.set(Instant::now())),
+            Work::Callback { function, stream, data } => {
+                self.call_back(function, [stream, fault.unwrap_or_default().0.into(), data]);
+            }
+            Work::Allocate { address, size } => check("cudaGraphLaunch", self.back(address, size, site)),
+            Work::Free { address } => {
+                if let Some(allocation) = self.memory.free(address) {
+                    self.report(site, EventKind::Freed { allocation, at: Some(at) });
+                }
+            }
+            _ if fault.is_some() => {}
+            Work::Launch(mut launch) => {
+                launch.at = at;
+                self.absorb(self.session.backend.launch(&launch), site);
+            }
+            Work::Copy { transfer, staged } => {
+                check("cudaMemcpyAsync", self.copy(caller, at, site, &transfer, staged.as_deref()));
+            }
+            Work::Fill(fill) => check("cudaMemsetAsync", self.fill(at, site, &fill)),
+            Work::HostFunction { function, data } => self.call_back(function, [data, 0, 0]),
+        }
+    }
+
+    fn back(&self, address: u64, size: u64, site: &CallSite) -> Result<(), Refusal> {
+        let refusal = |error: &dyn ToString| CudaError::MEMORY_ALLOCATION.because(error.to_string());
+        let pages = memmap2::MmapOptions::new().len(size as usize).no_reserve_swap().map_anon();
+        let pages = pages.map_err(|error| refusal(&error))?.into();
+        let allocation = self.memory.adopt(address, size, Kind::Device, pages, 0).map_err(|error| refusal(&error))?;
+        self.report(site, EventKind::Allocated(allocation));
+        Ok(())
+    }
+
+    fn call_back(&self, function: u64, arguments: [u64; 3]) {
+        // This fails only if the guest is gone.
+        let _ = self.link.with_agent(|agent| {
+            self.flush_output(agent);
+            agent.invoke(function, arguments)
+        });
+    }
+
+    fn absorb(&self, outcome: LaunchOutcome, site: &CallSite) {
+        let mut health = self.health.lock();
+        health.stdout.extend(outcome.stdout);
+        health.stderr.extend(outcome.stderr);
+        if let Some(error) = outcome.error {
+            health.fault.get_or_insert_with(|| (error, site.clone()));
+            health.cancel.store(true, Relaxed);
+        }
+    }
+}

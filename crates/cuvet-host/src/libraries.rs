@@ -1,0 +1,69 @@
+//! The guest libraries, which are embedded at build time and written out on demand.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::exports::MAJORS;
+
+macro_rules! built {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
+
+const FILES: [(&str, &[u8]); 7] = [
+    ("libcuvet_guest.so", built!("libcuvet_guest.so")),
+    ("libcudart.so.12", built!("libcudart.so.12")),
+    ("libcudart.so.13", built!("libcudart.so.13")),
+    ("stubs-12/libcudart.so", built!("stub-12.so")),
+    ("stubs-12/libcudart.so.12", built!("stub-12.so")),
+    ("stubs-13/libcudart.so", built!("stub-13.so")),
+    ("stubs-13/libcudart.so.13", built!("stub-13.so")),
+];
+
+/// The guest libraries on disk.
+#[derive(Debug, Clone)]
+pub struct Libraries {
+    directory: PathBuf,
+}
+
+impl Libraries {
+    /// Puts the libraries under `parent`, unless they are there. Any number of cuvets, of any version, may do so
+    /// at once.
+    pub fn install(parent: &Path) -> io::Result<Self> {
+        let mut contents = DefaultHasher::new();
+        FILES.hash(&mut contents);
+        let directory = std::path::absolute(parent)?.join(format!("guest-{:016x}", contents.finish()));
+        for (name, bytes) in FILES {
+            let path = directory.join(name);
+            if !std::fs::read(&path).is_ok_and(|present| present == bytes) {
+                write_atomically(&path, bytes).map_err(|error| {
+                    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+                })?;
+            }
+        }
+        Ok(Self { directory })
+    }
+
+    /// The directory to link with (`-L`) for this major version of CUDA, if cuvet has that runtime. Its libraries
+    /// cannot be run.
+    pub fn stubs(&self, cuda_major: u32) -> Option<PathBuf> {
+        MAJORS.contains(&cuda_major).then(|| self.directory.join(format!("stubs-{cuda_major}")))
+    }
+
+    pub(crate) fn directory(&self) -> &Path {
+        &self.directory
+    }
+}
+
+fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+
+    let directory = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(directory)?;
+    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempfile_in(directory)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! Capturing call sites, and the guest's memory map, which they need.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Channel, Link};
+use crate::CallSite;
+use crate::site::{Binary, Frame};
+
+/// A stack costs a round trip and an unwinding. After this many from one place, it pays to read the line tables
+/// and learn whether that place is enough.
+const STACKS_BEFORE_LOOKING: u32 = 256;
+
+/// A line of `/proc/PID/maps`.
+struct Mapping {
+    range: Range<u64>,
+    executable: bool,
+    shared: bool,
+    file_offset: u64,
+    path: PathBuf,
+}
+
+impl Mapping {
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        let number = |digits| u64::from_str_radix(digits, 16).ok();
+        let (start, end) = text()?.split_once('-')?;
+        let (access, file_offset) = (text()?, number(text()?)?);
+        let (executable, shared) = (access.contains('x'), access.contains('s'));
+        let path = OsStr::from_bytes(fields.nth(2)?.trim_ascii_start()).into();
+        Some(Self { range: number(start)?..number(end)?, executable, shared, file_offset, path })
+    }
+}
+
+impl Link {
+    fn mappings(&self) -> Option<Vec<Mapping>> {
+        let maps = std::fs::read(format!("/proc/{}/maps", self.pid)).ok()?;
+        Some(maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
+    }
+
+    /// Whether replacing these pages would cut the guest off from someone else who sees them.
+    pub(crate) fn is_shared_with_others(&self, pages: &Range<u64>) -> bool {
+        let overlaps = |mapping: &Mapping| mapping.range.start.max(pages.start) < mapping.range.end.min(pages.end);
+        self.mappings().into_iter().flatten().any(|mapping| mapping.shared && overlaps(&mapping))
+    }
+
+    /// Whether the guest still maps all of these pages from the memory file.
+    pub(super) fn is_shared(&self, pages: &Range<u64>) -> bool {
+        self.mappings().is_none_or(|mappings| {
+            let ours = mappings.iter().filter(|mapping| mapping.file_offset == mapping.range.start);
+            let overlaps =
+                ours.map(|ours| ours.range.end.min(pages.end).saturating_sub(ours.range.start.max(pages.start)));
+            overlaps.sum::<u64>() == pages.end - pages.start
+        })
+    }
+}
+
+enum Place {
+    /// It has called this many times, or it is a header's code and only its callers say where the user was.
+    NeedsStack(u32),
+    UsersOwn(CallSite),
+}
+
+#[derive(Default)]
+pub(crate) struct Stacks {
+    code: Vec<(Mapping, Arc<Binary>)>,
+    binaries: FxHashMap<PathBuf, Arc<Binary>>,
+    places: FxHashMap<u64, Place>,
+}
+
+impl Stacks {
+    /// Call when the guest may have loaded or unloaded code.
+    pub(crate) fn forget_addresses(&mut self) {
+        self.code.clear();
+        self.places.clear();
+    }
+
+    /// The site of the call in progress. `configured_at` is the return address of its `<<<>>>`, if it has one.
+    pub(crate) fn capture(&mut self, channel: &Channel, return_address: u64, configured_at: Option<u64>) -> CallSite {
+        let innermost = configured_at.unwrap_or(return_address);
+        let calls = match self.places.entry(innermost).or_insert(Place::NeedsStack(0)) {
+            Place::UsersOwn(site) => return site.clone(),
+            Place::NeedsStack(calls) => std::mem::replace(calls, calls.saturating_add(1)),
+        };
+        if calls == STACKS_BEFORE_LOOKING {
+            let site = self.locate(&channel.link, &[innermost]);
+            if site.source_line().is_some() || !site.has_line_tables() {
+                self.places.insert(innermost, Place::UsersOwn(site.clone()));
+                return site;
+            }
+        }
+        let stack = channel.backtrace().unwrap_or_default();
+        let callers = stack.into_iter().skip_while(|&address| address != return_address).skip(1);
+        let addresses: Vec<_> = configured_at.into_iter().chain([return_address]).chain(callers).collect();
+        self.locate(&channel.link, &addresses)
+    }
+
+    fn locate(&mut self, link: &Link, addresses: &[u64]) -> CallSite {
+        if addresses.iter().any(|&address| self.frame(address).is_none()) {
+            let code = link.mappings().into_iter().flatten().filter(|mapping| mapping.executable).map(|mapping| {
+                let known = self.binaries.entry(mapping.path.clone());
+                let binary = known.or_insert_with_key(|path| Arc::new(Binary::new(path.clone()))).clone();
+                (mapping, binary)
+            });
+            self.code = code.collect();
+        }
+        CallSite::new(addresses.iter().filter_map(|&address| self.frame(address)))
+    }
+
+    fn frame(&self, address: u64) -> Option<Frame> {
+        let (mapping, binary) = self.code.iter().find(|(mapping, _)| mapping.range.contains(&address))?;
+        Some(Frame { binary: binary.clone(), file_offset: address - mapping.range.start + mapping.file_offset })
+    }
+}

@@ -1,0 +1,209 @@
+//! Runs a command, and serves each CUDA process under it.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{self, AddressFamily, RecvFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType};
+
+use crate::device::{Process, STACK_BYTES, Session};
+use crate::exports::MAJORS;
+use crate::link::Link;
+use crate::protocol::SOCKET_VARIABLE;
+use crate::{Assembler, Backend, CallSite, Event, EventKind, Gpu, Libraries, api};
+
+#[derive(Clone)]
+pub struct Options {
+    pub gpu: &'static Gpu,
+    pub libraries: Libraries,
+    /// For binaries that have only PTX for this GPU.
+    pub assemble: Arc<Assembler>,
+    /// The version that the runtime of that major reports, such as 12060. The defaults are 12090 and 13000.
+    pub runtime_version: Option<u32>,
+    /// How long the work of a process that is gone may go without finishing an operation before it is cancelled.
+    pub patience: Duration,
+    /// Move the guest's bytes through its mailbox, as happens anyway where `process_vm_readv` is forbidden.
+    pub copy_through_mailbox: bool,
+    /// Protect the pinned pages of each asynchronous copy until the program waits for it.
+    pub watch_copies: bool,
+}
+
+impl Options {
+    pub fn new(gpu: &'static Gpu, libraries: Libraries, assemble: Arc<Assembler>) -> Self {
+        let patience = Duration::from_secs(20);
+        Self {
+            gpu,
+            libraries,
+            assemble,
+            runtime_version: None,
+            patience,
+            copy_through_mailbox: false,
+            watch_copies: false,
+        }
+    }
+}
+
+/// How the command ended.
+#[derive(Debug, Clone, Copy)]
+pub struct Ending {
+    pub status: ExitStatus,
+    /// The processes that used the guest libraries. One with a static runtime never does.
+    pub processes: u32,
+    /// Those among them that were still running when the command ended, and were killed.
+    pub killed: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot run {}: {source}", program.display())]
+    Start { program: OsString, source: io::Error },
+    #[error("cannot set up the link to the program: {0}")]
+    Link(#[from] io::Error),
+}
+
+/// Runs `command` to its end, and returns once every launch that it queued has been handed to `backend`.
+pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) -> Result<Ending, ServeError> {
+    let (listener, name) = listen()?;
+    let libraries = File::open(options.libraries.directory())?;
+    prepare(&mut command, &name, loadable_path(&options.libraries, &libraries));
+    let session = Arc::new(Session::new(options, backend));
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(source) => return Err(ServeError::Start { program: command.get_program().into(), source }),
+    };
+    let command_ended = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let acceptor = scope.spawn(|| accept_all(&listener, &session, &command_ended));
+        let status = child.wait();
+        command_ended.store(true, Ordering::SeqCst);
+        net::shutdown(&listener, Shutdown::Both).map_err(io::Error::from)?;
+        let (processes, killed) = acceptor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok(Ending { status: status?, processes, killed })
+    })
+}
+
+/// An abstract socket leaves no file behind, however cuvet ends.
+fn listen() -> io::Result<(OwnedFd, String)> {
+    let mut random = [0; 16];
+    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
+    let name = format!("cuvet-{:032x}", u128::from_le_bytes(random));
+    let listener = net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    net::bind(&listener, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
+    net::listen(&listener, 1024)?;
+    Ok((listener, name))
+}
+
+/// The loader splits its lists at these characters and has no escape for them.
+fn loadable_path(libraries: &Libraries, opened: &File) -> PathBuf {
+    if libraries.directory().as_os_str().as_bytes().iter().any(|byte| b" :;$".contains(byte)) {
+        format!("/proc/{}/fd/{}", std::process::id(), opened.as_raw_fd()).into()
+    } else {
+        libraries.directory().into()
+    }
+}
+
+fn prepare(command: &mut Command, socket: &str, libraries: PathBuf) {
+    command.env(OsStr::from_bytes(SOCKET_VARIABLE.to_bytes()), socket);
+    // A run path to a real toolkit beats the library path, and only a preload beats that.
+    for major in MAJORS {
+        prepend(command, "LD_PRELOAD", libraries.join(format!("libcudart.so.{major}")).into());
+    }
+    prepend(command, "LD_LIBRARY_PATH", libraries.into());
+    // AddressSanitizer would refuse to start behind the preloads, and would claim the device's addresses.
+    prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0:protect_shadow_gap=0".into());
+    #[allow(unsafe_code, reason = "the guest boundary")]
+    // SAFETY: the closure makes system calls and nothing else.
+    unsafe {
+        command.pre_exec(|| {
+            // Where this is forbidden, only the addresses of the program's own memory vary between runs.
+            libc::personality((libc::personality(0xffff_ffff) | libc::ADDR_NO_RANDOMIZE) as _);
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            Ok(())
+        });
+    }
+}
+
+fn prepend(command: &mut Command, variable: &str, mut value: OsString) {
+    let given = command.get_envs().find(|(name, _)| *name == variable).map(|(_, value)| value.map(OsString::from));
+    if let Some(rest) = given.unwrap_or_else(|| std::env::var_os(variable)).filter(|rest| !rest.is_empty()) {
+        value.push(":");
+        value.push(rest);
+    }
+    command.env(variable, value);
+}
+
+/// Serves processes until the command ends. Gives how many there were, and how many had to be killed.
+fn accept_all(listener: &OwnedFd, session: &Arc<Session>, command_ended: &AtomicBool) -> (u32, u32) {
+    thread::scope(|scope| {
+        let mut sockets = Vec::new();
+        while !command_ended.load(Ordering::SeqCst) {
+            let socket = match net::accept_with(listener, SocketFlags::CLOEXEC) {
+                Ok(socket) => Arc::new(socket),
+                Err(Errno::INVAL) => break,
+                Err(_) => {
+                    // Descriptors come free as other processes end.
+                    thread::sleep(Duration::from_millis(10));
+                    continue;
+                }
+            };
+            let peer = net::sockopt::socket_peercred(&socket).ok();
+            let Some(peer) = peer.filter(|peer| peer.uid == rustix::process::geteuid()) else { continue };
+            sockets.push(Arc::downgrade(&socket));
+            let number = sockets.len() as u32;
+            scope.spawn(move || {
+                if let Err(error) = serve_process(session, number, &socket, peer.pid.as_raw_pid()) {
+                    let kind = EventKind::Internal { message: format!("cannot serve a process: {error}") };
+                    session.backend.event(Event { process: number, site: CallSite::default(), kind });
+                }
+            });
+        }
+        let mut killed = 0;
+        for socket in sockets.iter().filter_map(std::sync::Weak::upgrade) {
+            killed += u32::from(net::recv(&socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) != Ok((0, 0)));
+            // The guest has asked the kernel to kill it when this happens.
+            let _ = net::shutdown(&socket, Shutdown::Both);
+        }
+        (sockets.len() as u32, killed)
+    })
+}
+
+fn receive(socket: &OwnedFd) -> Option<u64> {
+    let mut bytes = [0; 8];
+    let (length, _) = retry_on_intr(|| net::recv(socket, &mut bytes, RecvFlags::empty())).ok()?;
+    (length == bytes.len()).then(|| u64::from_le_bytes(bytes))
+}
+
+fn serve_process(session: &Arc<Session>, number: u32, socket: &OwnedFd, pid: i32) -> io::Result<()> {
+    let Some(fork_ticket) = receive(socket) else { return Ok(()) };
+    let link = match Link::new(socket, pid, !session.options.copy_through_mailbox) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+        link => link?,
+    };
+    let process = Process::new(session.clone(), number, link.clone(), fork_ticket);
+    let result = thread::scope(|scope| {
+        let mut channels = std::iter::from_fn(|| link.open(receive(socket)?)).zip(1..);
+        let result = channels.try_for_each(|(channel, thread)| {
+            let process = &process;
+            let builder = thread::Builder::new().stack_size(STACK_BYTES);
+            builder.spawn_scoped(scope, move || api::serve_thread(process, channel, thread)).map(drop)
+        });
+        let _ = net::shutdown(socket, Shutdown::Both);
+        link.close();
+        process.drain();
+        result
+    });
+    // A call that was under way when the guest died may have queued more.
+    process.drain();
+    process.end();
+    result
+}
