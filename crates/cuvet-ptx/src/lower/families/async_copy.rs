@@ -1,0 +1,83 @@
+//! `cp.async`. A copy completes as it is issued, which is one of the timings that the hardware may choose.
+
+use cuvet_ir::pure::{BitOp, IntOp, LongOp};
+use cuvet_ir::{Op, Order, Scope, Sources, Src};
+
+use super::mbarrier::Change;
+use crate::lower::context::Lowering;
+use crate::lower::place::{Named, Place};
+use crate::lower::{Outcome, unknown};
+use crate::syntax::{Operand, Type};
+
+pub(in crate::lower) fn cp(cx: &mut Lowering) -> Outcome {
+    cx.require("async")?;
+    if cx.has("bulk") {
+        return unknown("the modifier `.bulk`");
+    }
+    if cx.has("commit_group") || cx.has("wait_all") {
+        Ok(())
+    } else if cx.has("wait_group") {
+        cx.constant().map(drop)
+    } else if cx.has("mbarrier") {
+        arrive(cx)
+    } else {
+        copy(cx)
+    }
+}
+
+/// `[barrier]`. Without `.noinc`, the arrival is one that it first added to those pending.
+fn arrive(cx: &mut Lowering) -> Outcome {
+    cx.require("arrive")?;
+    cx.require("b64")?;
+    let (arrivals, named) = (Src::Imm(cx.has("noinc").into()), cx.state_space());
+    let barrier = cx.place(named)?;
+    Change { arrivals, ..Change::NONE }.apply(cx, &barrier, Order::Release(Scope::Block));
+    Ok(())
+}
+
+fn move_bytes(cx: &mut Lowering, to: &Place, from: &Place, bytes: u32) {
+    let load = from.access(bytes, Order::Weak);
+    let data = cx.ir.results(Op::Load(load), load.data_words(), &from.base[..]);
+    cx.ir.effect(Op::Store(to.access(bytes, Order::Weak)), (&to.base[..], &data[..]));
+}
+
+/// Takes the optional count of bytes to read, or the predicate that says to read none.
+fn source_size(cx: &mut Lowering, size: u32) -> Outcome<Src> {
+    let is_predicate = match cx.operands.first() {
+        Some(Operand::Not(_)) => true,
+        Some(operand) => matches!(cx.register(operand), Ok((_, Type::PREDICATE))),
+        None => false,
+    };
+    if !is_predicate {
+        return cx.word_or(size);
+    }
+    let ignored = cx.predicate()?;
+    Ok(cx.ir.value(IntOp::Select, (ignored, 0, size)))
+}
+
+/// `[shared], [global], size[, source size]`. What the source does not supply is zero.
+fn copy(cx: &mut Lowering) -> Outcome {
+    cx.cache_hints()?;
+    if (cx.state_space(), cx.state_space()) != (Named::SHARED, Named::Global) {
+        return unknown("these state spaces");
+    }
+    let (to, from, size) = (cx.place(Named::SHARED)?, cx.place(Named::Global)?, cx.constant()?);
+    if !matches!(size, 4 | 8 | 16) {
+        return unknown("this size");
+    }
+    let present = source_size(cx, size)?;
+    if present == Src::Imm(size) {
+        move_bytes(cx, &to, &from, size);
+        return Ok(());
+    }
+    cx.ir.effect(Op::Store(to.access(size, Order::Weak)), (&to.base[..], &[Src::ZERO; 4][..size as usize / 4]));
+    // The source may end where the copy does, so each bit of the length gets an access of its own.
+    for piece in [16, 8, 4, 2, 1].into_iter().filter(|&piece| piece <= size) {
+        let start = cx.ir.value(BitOp::And, (present, (2 * size - 1) & !(2 * piece - 1)));
+        let to = Place { base: cx.ir.value(IntOp::Add, (to.base[0], start)).words(), ..to.clone() };
+        let from = Place { base: cx.ir.pair(LongOp::Add, (&from.base[..], start, 0)).words(), ..from.clone() };
+        let wanted = cx.field(present, piece.ilog2(), 1);
+        cx.only_if(wanted, |cx| move_bytes(cx, &to, &from, piece));
+    }
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! Finds what a kernel reaches, binds names across modules, and lays out shared memory.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use cuvet_ir::FunctionId;
+use cuvet_ir::address_map::CLUSTER_RANK_SHIFT;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{LowerError, Symbols};
+use crate::syntax::{Declaration, Instruction, Linkage, Operand, Signature, StateSpace, Statement, StatementKind};
+use crate::{Function, Module};
+
+/// A function that the kernel reaches. One that no module defines has no statements.
+pub(super) struct Unit<'a> {
+    pub(super) module: usize,
+    pub(super) signature: &'a Signature,
+    pub(super) statements: Option<Vec<Statement<'a>>>,
+}
+
+/// A variable's declaration, and where that stands.
+#[derive(Clone, Copy)]
+pub(super) struct Declared<'a> {
+    pub(super) declaration: &'a Declaration,
+    pub(super) module: usize,
+    pub(super) line: u32,
+}
+
+/// Module, line and name: the order of declaration.
+type Key = (usize, u32, String);
+
+impl Declared<'_> {
+    fn key(self) -> Key {
+        (self.module, self.line, self.declaration.name.clone())
+    }
+}
+
+pub(super) struct Link<'a> {
+    pub(super) modules: &'a [&'a Module],
+    pub(super) symbols: &'a dyn Symbols,
+    /// By function number; the kernel comes first.
+    pub(super) units: Vec<Unit<'a>>,
+    pub(super) indirect_targets: Vec<FunctionId>,
+    pub(super) dynamic_shared_start: u32,
+    ids: FxHashMap<(usize, &'a str), FunctionId>,
+    shared_offsets: FxHashMap<Key, u32>,
+}
+
+/// The name of the function or register that a call goes to.
+pub(super) fn callee_name<'a>(call: &Instruction<'a>) -> Option<&'a str> {
+    call.operands.iter().find_map(|operand| if let Operand::Name(name) = *operand { Some(name) } else { None })
+}
+
+impl<'a> Link<'a> {
+    pub(super) fn new(modules: &'a [&'a Module], kernel: &str, symbols: &'a dyn Symbols) -> Result<Self, LowerError> {
+        let mut link = Link {
+            modules,
+            symbols,
+            units: Vec::new(),
+            indirect_targets: Vec::new(),
+            dynamic_shared_start: 0,
+            ids: FxHashMap::default(),
+            shared_offsets: FxHashMap::default(),
+        };
+        let mut named =
+            modules.iter().enumerate().filter_map(|(index, module)| Some((index, module.function(kernel)?)));
+        let entry = named.find(|(_, function)| function.is_defined() && function.signature.is_kernel);
+        link.add(entry.ok_or_else(|| LowerError::NoSuchKernel(kernel.into()))?)?;
+
+        let (mut shared, mut next, mut calls_indirectly) = (BTreeMap::new(), 0, false);
+        while let Some(unit) = link.units.get(next) {
+            link.find_shared(unit, &mut shared);
+            let callees: Vec<_> = instructions(unit)
+                .filter(|instruction| instruction.opcode == "call")
+                .map(|call| link.function(unit.module, callee_name(call)?))
+                .collect();
+            for callee in callees {
+                match callee {
+                    Some(callee) if callee.1.is_defined() && !callee.1.signature.is_kernel => drop(link.add(callee)?),
+                    None if !std::mem::replace(&mut calls_indirectly, true) => link.add_indirect_targets()?,
+                    _ => {}
+                }
+            }
+            next += 1;
+        }
+        let too_large = || LowerError::TooLarge { function: kernel.into(), memory: "shared" };
+        link.lay_out_shared(shared).ok_or_else(too_large)?;
+        Ok(link)
+    }
+
+    fn add(&mut self, (module, function): (usize, Function<'a>)) -> Result<FunctionId, LowerError> {
+        let (signature, fresh) = (function.signature, FunctionId(self.units.len() as u32));
+        let id = *self.ids.entry((module, &signature.name)).or_insert(fresh);
+        if id == fresh {
+            let statements = function.statements().map_err(|error| LowerError::Syntax { module, error })?;
+            self.units.push(Unit { module, signature, statements: function.is_defined().then_some(statements) });
+        }
+        Ok(id)
+    }
+
+    /// A pointer can come from any kernel, by way of memory.
+    fn add_indirect_targets(&mut self) -> Result<(), LowerError> {
+        for (index, module) in self.modules.iter().enumerate() {
+            for name in module.address_taken_functions() {
+                let id = self.function(index, name).map(|function| self.add(function)).transpose()?;
+                self.indirect_targets.extend(id);
+            }
+        }
+        self.indirect_targets.sort_unstable_by_key(|id| id.0);
+        self.indirect_targets.dedup();
+        Ok(())
+    }
+
+    /// Of the definitions that other modules can see, the first strong one, or else the first.
+    fn exported<T>(&self, definition: impl Fn(usize, &'a Module) -> Option<(Linkage, T)>) -> Option<T> {
+        let all = self.modules.iter().enumerate().filter_map(|(index, module)| definition(index, module));
+        let visible = all.filter(|(linkage, _)| !matches!(linkage, Linkage::Internal | Linkage::Extern));
+        visible.min_by_key(|&(linkage, _)| linkage != Linkage::Visible).map(|(_, found)| found)
+    }
+
+    /// What `name` means in `module`: a definition if there is one, and the module that holds it.
+    pub(super) fn function(&self, module: usize, name: &str) -> Option<(usize, Function<'a>)> {
+        let own = self.modules[module].function(name)?;
+        let definition = |index, module: &'a Module| {
+            let function = module.function(name).filter(Function::is_defined)?;
+            Some((function.signature.linkage, (index, function)))
+        };
+        let is_final = own.is_defined() && own.signature.linkage != Linkage::Weak;
+        Some(if is_final { None } else { self.exported(definition) }.unwrap_or((module, own)))
+    }
+
+    pub(super) fn id_of(&self, module: usize, function: Function<'a>) -> Option<FunctionId> {
+        self.ids.get(&(module, function.signature.name.as_str())).copied()
+    }
+
+    /// As [`Link::function`], for a variable outside all functions.
+    pub(super) fn variable(&self, module: usize, name: &str) -> Option<Declared<'a>> {
+        let declared_in = |module: usize| {
+            self.modules[module].variable(name).map(|(declaration, line)| Declared { declaration, module, line })
+        };
+        let own = declared_in(module)?;
+        let definition = |index, _| declared_in(index).map(|found| (found.declaration.linkage, found));
+        Some(if own.declaration.linkage == Linkage::Internal { None } else { self.exported(definition) }.unwrap_or(own))
+    }
+
+    /// The addresses from the first constant variable to the end of the last.
+    pub(super) fn constants(&self) -> Range<u64> {
+        let ranges = self.modules.iter().enumerate().flat_map(|(index, module)| {
+            module.variables().filter(|variable| variable.space == StateSpace::Constant).filter_map(move |variable| {
+                self.symbols.variable(index, &variable.name).map(|start| start..start.saturating_add(variable.size()))
+            })
+        });
+        ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+    }
+
+    pub(super) fn shared_offset(&self, variable: Declared) -> Option<u32> {
+        self.shared_offsets.get(&variable.key()).copied()
+    }
+
+    fn find_shared(&self, unit: &Unit, found: &mut BTreeMap<Key, Declaration>) {
+        let mut names = FxHashSet::default();
+        for operand in instructions(unit).flat_map(|instruction| &instruction.operands) {
+            operand.for_each_name(&mut |name| names.extend((!name.starts_with("%r")).then_some(name)));
+        }
+        let inside = unit.statements.iter().flatten().filter_map(|statement| match &statement.kind {
+            StatementKind::Declaration(declaration) if names.contains(declaration.name.as_str()) => {
+                Some(Declared { declaration, module: unit.module, line: statement.line })
+            }
+            _ => None,
+        });
+        let outside = names.iter().filter_map(|name| self.variable(unit.module, name));
+        let shared = inside.chain(outside).filter(|variable| variable.declaration.space == StateSpace::Shared);
+        found.extend(shared.map(|variable| (variable.key(), variable.declaration.clone())));
+    }
+
+    fn lay_out_shared(&mut self, variables: BTreeMap<Key, Declaration>) -> Option<()> {
+        let in_range = |end: u64| u32::try_from(end).ok().filter(|end| end >> CLUSTER_RANK_SHIFT == 0);
+        let (dynamic, fixed): (Vec<_>, Vec<_>) =
+            variables.into_iter().partition(|(_, variable)| variable.linkage == Linkage::Extern);
+        let mut fixed: Vec<_> =
+            fixed.into_iter().map(|(key, variable)| (self.symbols.shared_offset(&key.2), key, variable)).collect();
+        fixed.sort_by_key(|(given, ..)| given.is_none());
+        let mut end = u64::from(self.symbols.reserved_shared());
+        for (given, key, variable) in fixed {
+            let offset = given.map_or(end.next_multiple_of(variable.align()), u64::from);
+            end = in_range(end.max(offset + variable.size()))?.into();
+            self.shared_offsets.insert(key, offset as u32);
+        }
+        let align = dynamic.iter().map(|(_, variable)| variable.align().max(16)).max().unwrap_or(1);
+        let given = self.symbols.dynamic_shared_start().filter(|&start| u64::from(start) >= end);
+        self.dynamic_shared_start = given.or_else(|| in_range(end.next_multiple_of(align)))?;
+        self.shared_offsets.extend(dynamic.into_iter().map(|(key, _)| (key, self.dynamic_shared_start)));
+        Some(())
+    }
+}
+
+fn instructions<'u, 'a>(unit: &'u Unit<'a>) -> impl Iterator<Item = &'u Instruction<'a>> {
+    unit.statements.iter().flatten().filter_map(|statement| match &statement.kind {
+        StatementKind::Instruction(instruction) => Some(instruction),
+        _ => None,
+    })
+}
