@@ -1,9 +1,11 @@
 //! What to run, and in which of the legal orders.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use cuvet_ir::Dim3;
+use cuvet_ir::texture::Texture;
 
 /// The shape has been checked against the device's limits.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +21,8 @@ pub struct Launch<'a> {
     pub stack_limit: u32,
     pub heap_limit: u64,
     pub multiprocessors: u32,
+    /// The texture and surface objects, by handle.
+    pub textures: Option<&'a BTreeMap<u64, Texture>>,
     /// Once set, the launch ends as soon as it is only waiting.
     pub abandoned: Option<&'a AtomicBool>,
 }
@@ -37,6 +41,7 @@ impl<'a> Launch<'a> {
             stack_limit: 1024,
             heap_limit: 8 << 20,
             multiprocessors: 132,
+            textures: None,
             abandoned: None,
         }
     }

@@ -85,6 +85,10 @@ pub enum FaultKind {
     BadBarrier(u32),
     /// `free` of something that `malloc` did not give.
     InvalidFree(u64),
+    /// A handle that is no texture or surface object.
+    NoSuchTexture(u32),
+    /// With the boundary mode that traps. A GPU reports an illegal address.
+    OutsideSurface,
     Trap,
     /// With one line for each thread that failed it, as the driver prints them.
     Assert {

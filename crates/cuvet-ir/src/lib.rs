@@ -17,6 +17,7 @@ mod program;
 pub mod pure;
 mod recipes;
 mod special;
+pub mod texture;
 mod tidy;
 mod warp;
 

@@ -1,5 +1,6 @@
 //! The kinds of instruction.
 
+use crate::texture::TextureOp;
 use crate::{Access, FunctionId, Label, Order, Pure, Special, Update, WarpOp};
 
 /// Each variant's comment gives its operands as `sources -> destinations`.
@@ -16,6 +17,8 @@ pub enum Op {
     /// `address, operands -> old value`; the old value may be left out.
     Atomic(Access, Update),
     Fence(Order),
+    /// As the operation declares.
+    Texture(TextureOp),
     /// `inputs -> outputs`, among the lanes of each warp that execute it together.
     Warp(WarpOp),
     /// `member mask, inputs -> outputs`. Each lane first waits until every live lane of its mask has reached an

@@ -2,7 +2,7 @@
 
 use crate::float::{Format, Mode, Rounding, Test};
 use crate::pure::{BitOp, ConvertOp, IntOp, Integer, LongOp, Sign};
-use crate::{Builder, Pair, Pure, Sources, Src};
+use crate::{Builder, Guard, Op, Pair, Pure, Sources, Src};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Number {
@@ -14,6 +14,22 @@ impl Builder {
     /// The opposite of a predicate.
     pub fn negate(&mut self, predicate: Src) -> Src {
         self.value(BitOp::Xor, (predicate, 1))
+    }
+
+    /// Emits `body` for only those executing threads in which `predicate` holds.
+    pub fn only_where<T>(&mut self, predicate: Src, body: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.guard();
+        // Computed in every thread, because a guarded temporary is stale in the others.
+        self.set_guard(None);
+        let executes = outer.map_or(Src::Imm(1), |Guard { reg, negated }| {
+            self.value(if negated { IntOp::Equal } else { IntOp::NotEqual }, (reg, 0))
+        });
+        let reg = self.temporary();
+        self.emit(Op::Pure(BitOp::And.into()), &[reg], (executes, predicate));
+        self.set_guard(Some(Guard { reg, negated: false }));
+        let result = body(self);
+        self.set_guard(outer);
+        result
     }
 
     /// Compares two integers of one word each, or of two.

@@ -145,6 +145,10 @@ impl Group {
             Trouble::Fault { lane, kind } => {
                 Stop::Failed(Failure::Fault(Fault { kind, site: self.site(env, at.frame, at.pc, lane) }))
             }
+            Trouble::Unsupported { lane, name } => Stop::Unfinished(Unfinished::Unsupported {
+                name: name.into(),
+                site: self.site(env, at.frame, at.pc, lane),
+            }),
             Trouble::OutOfMemory => Stop::Unfinished(Unfinished::OutOfMemory),
         })
     }

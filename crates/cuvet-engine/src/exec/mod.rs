@@ -13,6 +13,7 @@ mod special;
 mod spin;
 mod straight;
 mod system;
+mod texture;
 mod wait;
 
 use cuvet_ir::Dim3;
@@ -91,6 +92,7 @@ struct Context<'a, 'launch> {
 /// Why an instruction did not complete. Boxed where it is returned, to keep the common result small.
 enum Trouble {
     Fault { lane: usize, kind: FaultKind },
+    Unsupported { lane: usize, name: &'static str },
     OutOfMemory,
 }
 

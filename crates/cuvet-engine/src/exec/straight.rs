@@ -88,6 +88,7 @@ impl Context<'_, '_> {
             Action::Fence => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
             Action::Sleep => self.threads.watchdog.polled(0),
             Action::System(call) => return self.system(*call, step),
+            Action::Texture(op) => return self.texture(*op, step),
             Action::Control(_) => {}
         }
         Ok(())

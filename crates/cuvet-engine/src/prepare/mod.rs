@@ -5,6 +5,7 @@ mod slots;
 
 use std::fmt;
 
+use cuvet_ir::texture::TextureOp;
 use cuvet_ir::{Access, Function, FunctionId, Instr, Op, Order, Origin, Program, Special, SystemCall, Update, WarpOp};
 use smallvec::SmallVec;
 
@@ -61,6 +62,7 @@ pub(crate) enum Action {
     Fence,
     Sleep,
     System(SystemCall),
+    Texture(TextureOp),
     /// One that moves lanes about, or concerns their waiting.
     Control(Op),
 }
@@ -77,6 +79,7 @@ impl Action {
             Op::Fence(_) => Action::Fence,
             Op::Sleep => Action::Sleep,
             Op::System(call) => Action::System(call),
+            Op::Texture(op) => Action::Texture(op),
             _ => Action::Control(op.clone()),
         }
     }

@@ -7,7 +7,7 @@ mod quad;
 pub use self::multiply::Mma;
 pub use self::quad::QuadMma;
 use crate::pure::IntOp;
-use crate::{Access, Builder, Guard, Op, Sources, Special, Src, WARP_SIZE, Warp, WarpOp};
+use crate::{Access, Builder, Op, Sources, Special, Src, WARP_SIZE, Warp, WarpOp};
 
 /// A tile is 8 rows of 8 halves. Each lane holds two neighbours of one row in a word.
 const TILE_ROWS: usize = 8;
@@ -91,17 +91,8 @@ impl Builder {
         if tiles * TILE_ROWS >= WARP_SIZE {
             return body(self);
         }
-        let outer = self.guard();
-        self.set_guard(None);
         let lane = self.special(Special::LaneId);
-        let mut has_row = self.value(IntOp::LessUnsigned, (lane, (tiles * TILE_ROWS) as u32));
-        if let Some(Guard { reg, negated }) = outer {
-            let executes = self.value(if negated { IntOp::Equal } else { IntOp::NotEqual }, (reg, 0));
-            has_row = self.value(IntOp::Mul, (has_row, executes));
-        }
-        self.set_guard(has_row.reg().map(|reg| Guard { reg, negated: false }));
-        let result = body(self);
-        self.set_guard(outer);
-        result
+        let has_row = self.value(IntOp::LessUnsigned, (lane, (tiles * TILE_ROWS) as u32));
+        self.only_where(has_row, body)
     }
 }

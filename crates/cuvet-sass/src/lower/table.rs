@@ -8,7 +8,7 @@ use super::Outcome;
 use super::context::Lowering;
 use super::families::{
     add, async_copy, atomic, barrier, bits, compare, control, convert, double, half, hints, matrix, mbarrier, memory,
-    moves, multiply, pack, single, warp,
+    moves, multiply, pack, single, texture, warp,
 };
 
 type Lower = fn(&mut Lowering) -> Outcome;
@@ -121,6 +121,15 @@ const FAMILIES: &[Family] = &[
         (&["LDSM"], matrix::ldsm),
         (&["STSM"], matrix::stsm),
         (&["MOVM"], matrix::movm),
+    ]),
+    ("Textures and surfaces", &[
+        (&["TEX"], texture::tex),
+        (&["TLD"], texture::tld),
+        (&["TLD4"], texture::tld4),
+        (&["TXD"], texture::txd),
+        (&["TXQ"], texture::txq),
+        (&["SULD"], texture::suld),
+        (&["SUST"], texture::sust),
     ]),
     ("Barriers", &[
         (&["BAR"], barrier::bar),

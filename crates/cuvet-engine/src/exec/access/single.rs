@@ -92,6 +92,11 @@ impl Context<'_, '_> {
         Ok(u64::from(words[0]) | u64::from(words[1]) << 32)
     }
 
+    pub(in crate::exec) fn read_global(&mut self, lane: usize, address: u64, bytes: u8) -> Done<[u32; 4]> {
+        let words = self.read(lane, Spot { space: Space::Global, address }, bytes, false)?;
+        Ok(std::array::from_fn(|word| words[word]))
+    }
+
     pub(super) fn write(&mut self, lane: usize, spot: Spot, bytes: u8, words: &Words) -> Done {
         check_alignment(lane, spot, bytes, AccessKind::Store)?;
         if spot.space == Space::Local {

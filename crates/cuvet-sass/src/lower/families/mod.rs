@@ -19,4 +19,5 @@ pub(super) mod moves;
 pub(super) mod multiply;
 pub(super) mod pack;
 pub(super) mod single;
+pub(super) mod texture;
 pub(super) mod warp;
