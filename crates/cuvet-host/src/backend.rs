@@ -92,6 +92,8 @@ impl Region {
 pub struct Event {
     /// Counts the CUDA processes under the command from 1. Each has a device of its own.
     pub process: u32,
+    /// How many launches the process had issued by then.
+    pub launches: u64,
     /// The call that caused the event.
     pub site: CallSite,
     pub kind: EventKind,

@@ -29,4 +29,4 @@ pub use launch::{Launch, Limits, Texture};
 pub use libraries::Libraries;
 pub use module::{Assembler, Code, LoadError, Module};
 pub use serve::{Ending, Options, ServeError, serve};
-pub use site::{CallSite, SourceLine};
+pub use site::{CallSite, SourceLine, is_users};

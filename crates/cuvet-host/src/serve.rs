@@ -163,7 +163,7 @@ fn accept_all(listener: &OwnedFd, session: &Arc<Session>, command_ended: &Atomic
             scope.spawn(move || {
                 if let Err(error) = serve_process(session, number, &socket, peer.pid.as_raw_pid()) {
                     let kind = EventKind::Internal { message: format!("cannot serve a process: {error}") };
-                    session.backend.event(Event { process: number, site: CallSite::default(), kind });
+                    session.backend.event(Event { process: number, launches: 0, site: CallSite::default(), kind });
                 }
             });
         }

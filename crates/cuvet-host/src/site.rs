@@ -99,7 +99,8 @@ impl Tables {
     }
 }
 
-fn is_users(file: &Path) -> bool {
+/// Whether a source file is neither a toolkit's, a compiler's nor the system's.
+pub fn is_users(file: &Path) -> bool {
     const FOREIGN: [&str; 6] =
         [".cudafe1.", "/usr/include/", "/include/c++/", "/lib/gcc/", "/lib/clang/", "/targets/x86_64-linux/include/"];
     let text = file.to_string_lossy();

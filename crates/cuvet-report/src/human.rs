@@ -25,6 +25,14 @@ impl Report {
         stream.write_all(self.to_human(colour).as_bytes())
     }
 
+    /// Like [`Self::write_human`], for a run that has no verdict.
+    pub fn write_findings(&self, mut stream: impl RawStream) -> io::Result<()> {
+        let colour = AutoStream::choice(&stream) != ColorChoice::Never;
+        let findings = self.findings.iter().map(|finding| finding.to_human(colour));
+        let parts: Vec<_> = findings.chain(self.gaps.iter().map(|gap| gap.to_human(colour))).collect();
+        stream.write_all(parts.join("\n").as_bytes())
+    }
+
     fn last_line(&self, colour: bool) -> String {
         let Coverage { seen, checked, at_source_level } = self.coverage;
         let mut counts = match checked < seen {

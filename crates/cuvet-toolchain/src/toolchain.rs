@@ -105,6 +105,21 @@ impl Toolchain {
         Self::probe(package.name().into(), Driver { home: home.clone(), family, program, arguments, host: Some(host) })
     }
 
+    /// A pinned clang that reads this nvcc's headers, so that both see the same libraries.
+    pub fn clang_beside(&self, package: &Package) -> Result<Self> {
+        let program = fs::canonicalize(self.compiler_path()).unwrap_or_else(|_| self.compiler_path().into());
+        let cuda = program.ancestors().nth(2).filter(|cuda| cuda_tree(cuda).join("nvvm/libdevice").is_dir());
+        let (Some(cuda), Family::Nvcc) = (cuda, self.family()) else { return Self::pinned(self.home(), package) };
+        let (home, prefix) = (self.home().clone(), package.install(self.home())?);
+        let host = HostCompiler::choose(
+            &home,
+            newest_gcc_for_cuda(cuda_for_clang(package.version()).trim_start_matches("nvcc@")),
+        )?;
+        let arguments = pinned_clang_arguments(&prefix, cuda, &host);
+        let program = prefix.join(format!("bin/clang-{}", package.version()));
+        Self::probe(package.name().into(), Driver { home, family: Family::Clang, program, arguments, host: Some(host) })
+    }
+
     /// The user's own nvcc or clang, or a folder that holds one, used as it is.
     fn at_path(home: &Home, path: &Path, flags: &[String]) -> Result<Self> {
         let inside = ["bin/nvcc", "nvcc", "bin/clang++", "clang++"].map(|name| path.join(name));
@@ -164,8 +179,14 @@ impl Toolchain {
 
     /// The major version of the CUDA runtime that programs are built against.
     pub fn cuda_major(&self) -> u32 {
+        self.runtime_version().unwrap_or(0) / 1000
+    }
+
+    /// As `CUDART_VERSION` has it: 12060 for CUDA 12.6.
+    pub fn runtime_version(&self) -> Option<u32> {
         let version = if self.family() == Family::Nvcc { &self.0.version } else { &self.0.ptxas_version };
-        version.split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0)
+        let mut numbers = version.split('.').map(|number| number.parse::<u16>().ok().map(u32::from));
+        Some(numbers.next()?? * 1000 + numbers.next()?? * 10)
     }
 
     /// This toolchain's ptxas with no flags. [`Target::ptxas`](crate::Target::ptxas) has those of a build.
@@ -221,14 +242,20 @@ fn cuda_for_clang(version: &str) -> &'static str {
     }
 }
 
+/// The folder that holds `include` and `nvvm`, which conda's layout keeps apart from the tools.
+fn cuda_tree(cuda: &Path) -> PathBuf {
+    Some(cuda.join("targets/x86_64-linux")).filter(|tree| tree.join("nvvm").exists()).unwrap_or_else(|| cuda.into())
+}
+
 fn pinned_clang_arguments(prefix: &Path, cuda: &Path, host: &HostCompiler) -> Vec<OsString> {
     // The new offload driver links through tools that the compiler's package does not hold.
     let fixed = ["--driver-mode=g++", "--no-default-config", "--no-offload-new-driver", "-Wno-unknown-cuda-version"];
-    let tree = cuda.join("targets/x86_64-linux");
+    let tree = cuda_tree(cuda);
     let paths = [
         joined("--cuda-path=", &tree),
         joined("-B", &cuda.join("bin")),
         joined("-idirafter", &tree.join("include")),
+        joined("-idirafter", &tree.join("include/cccl")),
         joined("-idirafter", &prefix.join(CLANG_STAND_INS)),
     ];
     fixed.into_iter().map(OsString::from).chain(paths).chain(host.clang_arguments()).collect()

@@ -1,7 +1,8 @@
 //! The command line.
 
-#[expect(dead_code, reason = "no command takes these options yet")]
+mod inputs;
 mod options;
+mod run;
 mod toolchain;
 
 use std::io::{self, Write};
@@ -21,20 +22,27 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a CUDA program on the reference device
+    Run(run::Run),
     /// List, install and remove the compilers that cuvet can download
     #[command(subcommand)]
     Toolchain(toolchain::Action),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Toolchain(action) => action.run().map(|()| ExitCode::SUCCESS),
+    // Any other status of `run` is the program's own.
+    let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let failure = if is_run { run::COULD_NOT_RUN } else { COULD_NOT_START };
+    let outcome = match Cli::try_parse().map(|cli| cli.command) {
+        Ok(Command::Run(run)) => run.execute(),
+        Ok(Command::Toolchain(action)) => action.run().map(|()| 0),
+        Err(usage) => usage.print().map(|()| if usage.use_stderr() { failure } else { 0 }).map_err(Into::into),
     };
-    outcome.unwrap_or_else(|error| {
+    ExitCode::from(outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             let _ = writeln!(io::stderr(), "error: {error:#}");
         }
-        ExitCode::from(COULD_NOT_START)
-    })
+        failure
+    }))
 }

@@ -2,10 +2,12 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::thread;
+use std::{env, thread};
 
+use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use cuvet_toolchain::{Arch, BuildRequest, Home, Result, Toolchain, split_flags};
+use cuvet_check::{Settings, Simd};
+use cuvet_toolchain::{Arch, BuildRequest, split_flags};
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct Options {
@@ -47,22 +49,23 @@ pub(crate) enum Format {
 }
 
 impl Options {
-    /// The compiler that was asked for, installed if need be.
-    pub(crate) fn toolchain(&self, home: &Home) -> Result<Toolchain> {
-        Toolchain::resolve_for(home, self.with.as_deref(), &self.compiler_flags()?)
-    }
-
     pub(crate) fn build_request(&self, sources: Vec<PathBuf>) -> Result<BuildRequest> {
-        let flags = self.compiler_flags()?;
+        let flags = self.flags.iter().map(|text| split_flags(text)).collect::<Result<Vec<_>, _>>()?.concat();
         let (include_dirs, defines) = (self.include_dirs.clone(), self.defines.clone());
         Ok(BuildRequest { sources, flags, include_dirs, defines, arch: self.arch })
     }
 
-    fn compiler_flags(&self) -> Result<Vec<String>> {
-        Ok(self.flags.iter().map(|text| split_flags(text)).collect::<Result<Vec<_>>>()?.concat())
+    pub(crate) fn settings(&self) -> Result<Settings> {
+        let threads = self.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        Ok(Settings { threads, simd: simd()?, ..Settings::default() })
     }
+}
 
-    pub(crate) fn threads(&self) -> NonZeroUsize {
-        self.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
-    }
+/// `CUVET_SIMD`, else the widest that this processor has.
+fn simd() -> Result<Simd> {
+    let Some(name) = env::var_os("CUVET_SIMD").filter(|name| !name.is_empty()) else { return Ok(Simd::widest()) };
+    Simd::available().into_iter().find(|simd| name == simd.name()).with_context(|| {
+        let names: Vec<_> = Simd::available().into_iter().map(Simd::name).collect();
+        format!("CUVET_SIMD is `{}`, and this processor has {}", name.display(), names.join(", "))
+    })
 }

@@ -105,7 +105,8 @@ impl Process {
     }
 
     pub(crate) fn report(&self, site: &CallSite, kind: EventKind) {
-        self.session.backend.event(Event { process: self.number, site: site.clone(), kind });
+        let launches = self.launches.load(std::sync::atomic::Ordering::Relaxed);
+        self.session.backend.event(Event { process: self.number, launches, site: site.clone(), kind });
     }
 
     pub(crate) fn initialise(&self, caller: &Channel) {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use cuvet_ir::address_map::STACK_TOP;
 use cuvet_ir::{Builder, Function, Label, Op, Origin, SourceLine, Src, ValueKind};
 use rustc_hash::FxHashMap;
 
@@ -90,7 +89,7 @@ impl<'a> Lowering<'a> {
     fn enter(&mut self) {
         let signature = self.unit.signature;
         if signature.is_kernel {
-            return self.frame.enter(&mut self.ir, Src::Imm(STACK_TOP));
+            return self.frame.enter(&mut self.ir, Src::Imm(self.link.symbols.stack_top()));
         }
         let incoming = self.ir.variable("caller's stack pointer", 1, ValueKind::Bits);
         self.ir.parameter(incoming);

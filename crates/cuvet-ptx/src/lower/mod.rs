@@ -46,6 +46,11 @@ pub trait Symbols {
     fn reserved_shared(&self) -> u32 {
         0x400
     }
+
+    /// The local address at which the kernel's frame ends; a multiple of 16.
+    fn stack_top(&self) -> u32 {
+        cuvet_ir::address_map::STACK_TOP
+    }
 }
 
 /// Why a kernel cannot be lowered at all. An instruction that cuvet lacks is not such a reason: it becomes

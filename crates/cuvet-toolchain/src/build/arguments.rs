@@ -12,6 +12,8 @@ use crate::host_compiler::joined;
 use crate::toolchain::Driver;
 use crate::{Arch, Family};
 
+const RECOVERABLE_CHECKS: &str = "integer-divide-by-zero,signed-integer-overflow,shift-exponent,array-bounds";
+
 #[derive(Debug)]
 pub(super) struct Arguments {
     family: Family,
@@ -122,6 +124,11 @@ impl Arguments {
                 }
                 if kind.is_uncontracted() {
                     add(&["-ffp-contract=off"]);
+                }
+                if kind == PtxBuild::Checked {
+                    // The driver refuses sanitizers for this target, and the compiler proper does not.
+                    add(&["-Xclang", &format!("-fsanitize={RECOVERABLE_CHECKS},return")]);
+                    add(&["-Xclang", &format!("-fsanitize-recover={RECOVERABLE_CHECKS}")]);
                 }
             }
         }

@@ -33,6 +33,18 @@ pub(super) const DEBUG_OPTIMISATION: Spellings = &["-dopt", "--dopt"];
 pub(super) const OPTIONS_FILE: Spellings = &["-optf", "--options-file"];
 pub(super) const RUNTIME: Spellings = &["-cudart", "--cudart", "-cudadevrt", "--cudadevrt"];
 pub(super) const THREADS: Spellings = &["-t", "--threads"];
+pub(super) const STANDARD: Spellings = &["-std", "--std"];
+pub(super) const RELOCATABLE: Spellings = &["-rdc", "--relocatable-device-code"];
+const PREPROCESSOR: Spellings = &[
+    "-U",
+    "-isystem",
+    "-include",
+    "--define-macro",
+    "--undefine-macro",
+    "--include-path",
+    "--system-include",
+    "--pre-include",
+];
 const LIBRARY: Spellings = &["-l", "--library"];
 const LIBRARY_PATH: Spellings = &["-L", "--library-path"];
 
@@ -100,6 +112,9 @@ const WITH_VALUE: &[Spellings] = &[
     OPTIONS_FILE,
     RUNTIME,
     THREADS,
+    STANDARD,
+    RELOCATABLE,
+    PREPROCESSOR,
     LIBRARY,
     LIBRARY_PATH,
     FORWARDING,
@@ -117,6 +132,7 @@ impl Flag {
         option.iter().find_map(|name| match first.strip_prefix(name)? {
             "" => self.words.get(1).map(String::as_str),
             rest if matches!(*name, "-l" | "-L") && first != "-lineinfo" => Some(rest),
+            rest if matches!(*name, "-D" | "-U" | "-I" | "-isystem") => Some(rest.trim_start_matches('=')),
             rest if *name == "-t" && rest.parse::<u32>().is_ok() => Some(rest),
             rest if *name == "-x" && rest == "cuda" => Some(rest),
             rest => rest.strip_prefix('='),
@@ -150,6 +166,11 @@ impl Flags {
 
     pub(super) fn values(&self, option: Spellings) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(move |flag| flag.value_of(option))
+    }
+
+    /// In order, the value of each flag that is one of `options`, with what stands beside that option.
+    pub(super) fn among<'a, T: Copy>(&'a self, options: &'a [(Spellings, T)]) -> impl Iterator<Item = (T, &'a str)> {
+        self.0.iter().filter_map(|flag| options.iter().find_map(|&(option, tag)| Some((tag, flag.value_of(option)?))))
     }
 
     pub(super) fn has(&self, option: Spellings) -> bool {

@@ -5,6 +5,7 @@ mod dependencies;
 mod flags;
 mod inline_assembly;
 mod naming;
+mod other;
 pub(crate) mod plan;
 mod target;
 
@@ -62,11 +63,13 @@ pub enum PtxBuild {
     ShippedUncontracted,
     /// `Unoptimised`, with no multiply and add fused.
     UnoptimisedUncontracted,
+    /// `Unoptimised`, with calls to `__ubsan_handle_*` where behaviour is undefined. Only clang can add them.
+    Checked,
 }
 
 impl PtxBuild {
     pub fn is_unoptimised(self) -> bool {
-        matches!(self, Self::Unoptimised | Self::UnoptimisedUncontracted)
+        matches!(self, Self::Unoptimised | Self::UnoptimisedUncontracted | Self::Checked)
     }
 
     pub fn is_uncontracted(self) -> bool {
@@ -79,7 +82,7 @@ impl PtxBuild {
 pub struct Build {
     toolchain: Toolchain,
     arguments: Arguments,
-    gpu: Arch,
+    request: BuildRequest,
     units: Vec<Unit>,
 }
 
@@ -113,7 +116,7 @@ impl Build {
             Ok(Unit { source: source.clone(), is_cuda, plan })
         };
         let units = request.sources.iter().map(unit).collect::<Result<_>>()?;
-        Ok(Self { toolchain: toolchain.clone(), arguments, gpu: request.arch, units })
+        Ok(Self { toolchain: toolchain.clone(), arguments, request: request.clone(), units })
     }
 
     pub fn toolchain(&self) -> &Toolchain {
@@ -138,8 +141,8 @@ impl Build {
 
     /// How `source` is compiled for the modelled GPU; [`Error::NoDeviceCode`] if it is not.
     pub fn target(&self, source: &Path) -> Result<Target> {
-        Target::choose(&self.toolchain, &self.unit(source)?.plan, self.gpu)?
-            .ok_or_else(|| Error::NoDeviceCode { file: source.to_owned(), gpu: self.gpu })
+        Target::choose(&self.toolchain, &self.unit(source)?.plan, self.request.arch)?
+            .ok_or_else(|| Error::NoDeviceCode { file: source.to_owned(), gpu: self.request.arch })
     }
 
     /// A side build of `source`, for [`Target::ptx_arch`]. It runs no ptxas.

@@ -1,0 +1,177 @@
+//! Gives the names in some PTX the addresses that they have in the loaded cubin.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cuvet_engine::{Kind, Memory};
+use cuvet_ir::Program;
+use cuvet_ir::address_map::STACK_TOP;
+use cuvet_ptx::Symbols;
+use rustc_hash::FxHashMap;
+
+use super::names::{is_generated, portable_name};
+use crate::project::{Lack, lack};
+
+/// Pointers to functions that the cubin never calls through one start here, far from any that it has.
+const SPARE_FUNCTION_POINTERS: u64 = 0x7f00_0000;
+/// How far a displaced layout moves things: every address bit that alignment leaves free may change.
+const DISPLACEMENT: u32 = 0x7f0;
+
+pub(crate) struct Binding {
+    pub(crate) modules: Vec<Arc<cuvet_ptx::Module>>,
+    loaded: Arc<cuvet_host::Module>,
+    is_shipped: bool,
+    variables: FxHashMap<(usize, String), u64>,
+    function_pointers: FxHashMap<String, u64>,
+    /// The cubin's variables that this PTX does not have.
+    pub(crate) unbound: Vec<Range<u64>>,
+}
+
+struct ForKernel<'a> {
+    binding: &'a Binding,
+    facts: Option<&'a cuvet_sass::Kernel>,
+    displacement: u32,
+}
+
+impl Binding {
+    /// What the cubin lacks gets storage that the program never sees.
+    pub(super) fn new(
+        modules: Vec<Arc<cuvet_ptx::Module>>,
+        loaded: Arc<cuvet_host::Module>,
+        memory: &Memory,
+        is_shipped: bool,
+    ) -> Result<Self, Lack> {
+        let function_pointers = function_pointers(&modules, loaded.cubin());
+        let (variables, unbound) = (FxHashMap::default(), Vec::new());
+        let mut binding = Binding { modules, loaded, is_shipped, variables, function_pointers, unbound };
+        let private = binding.bind_variables(memory)?;
+        for key in private {
+            let symbols = ForKernel { binding: &binding, facts: None, displacement: 0 };
+            let bytes = binding.modules[key.0].initial_bytes(&key.1, key.0, &symbols).map_err(lack)?;
+            memory.write(binding.variables[&key], &bytes).map_err(lack)?;
+        }
+        Ok(binding)
+    }
+
+    /// Gives the variables that had to be made afresh.
+    fn bind_variables(&mut self, memory: &Memory) -> Result<Vec<(usize, String)>, Lack> {
+        let (theirs, addresses) = (self.loaded.cubin().variables(), self.loaded.variable_addresses());
+        let mut by_name: FxHashMap<String, Vec<usize>> = FxHashMap::default();
+        let names_match = self.is_shipped && self.modules.len() == 1;
+        let key = |name: &str| {
+            if names_match {
+                name.into()
+            } else if is_generated(name) {
+                String::new()
+            } else {
+                portable_name(name)
+            }
+        };
+        theirs
+            .iter()
+            .enumerate()
+            .for_each(|(index, variable)| by_name.entry(key(&variable.name)).or_default().push(index));
+        let (mut private, mut is_bound) = (Vec::new(), vec![false; theirs.len()]);
+        for (number, module) in self.modules.iter().enumerate() {
+            for ours in module.variables() {
+                let name = key(&ours.name);
+                // Literals are numbered anew in each build, so only their contents identify them.
+                let contents = name.is_empty().then(|| module.initial_bytes(&ours.name, number, &NoSymbols).ok());
+                let fits = |&&index: &&usize| {
+                    let has_contents = |ours: &Vec<u8>| {
+                        theirs[index].relocations.is_empty() && trimmed(ours) == trimmed(&theirs[index].initial)
+                    };
+                    theirs[index].size == ours.size()
+                        && contents.as_ref().is_none_or(|ours| ours.as_ref().is_some_and(has_contents))
+                };
+                let candidates = by_name.get(&name).into_iter().flatten().filter(fits);
+                let address = match candidates.min_by_key(|&&index| (theirs[index].name != ours.name, is_bound[index]))
+                {
+                    Some(&index) => {
+                        is_bound[index] = true;
+                        addresses[index]
+                    }
+                    None => {
+                        private.push((number, ours.name.clone()));
+                        memory.allocate(ours.size().max(1), Kind::Private).map_err(lack)?.address()
+                    }
+                };
+                self.variables.insert((number, ours.name.clone()), address);
+            }
+        }
+        let unbound = (0..theirs.len()).filter(|&index| !is_bound[index]);
+        self.unbound = unbound.map(|index| addresses[index]..addresses[index] + theirs[index].size).collect();
+        Ok(private)
+    }
+
+    /// `kernel` is the name in the cubin.
+    pub(super) fn lower(&self, kernel: &str, is_displaced: bool) -> Result<Program, Lack> {
+        let facts = self.loaded.cubin().kernel(kernel);
+        let kernels = || self.modules.iter().flat_map(|module| module.kernels());
+        let ours = kernels().find(|ours| ours.name == kernel).or_else(|| {
+            let wanted = portable_name(kernel);
+            kernels().find(|ours| portable_name(&ours.name) == wanted)
+        });
+        let ours = ours.ok_or_else(|| lack("that build has no such kernel"))?;
+        let offsets = || ours.parameters.iter().map(|parameter| parameter.offset);
+        if facts.is_some_and(|facts| {
+            !self.is_shipped && !offsets().eq(facts.parameters.iter().map(|parameter| parameter.offset))
+        }) {
+            return Err(lack("that build lays out the kernel's parameters otherwise"));
+        }
+        let symbols = ForKernel { binding: self, facts, displacement: if is_displaced { DISPLACEMENT } else { 0 } };
+        let modules: Vec<&cuvet_ptx::Module> = self.modules.iter().map(|module| &**module).collect();
+        cuvet_ptx::lower(&modules, &ours.name, &symbols).map_err(lack)
+    }
+}
+
+fn trimmed(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+}
+
+fn function_pointers(modules: &[Arc<cuvet_ptx::Module>], cubin: &cuvet_sass::Cubin) -> FxHashMap<String, u64> {
+    let known: FxHashMap<String, u64> =
+        cubin.function_pointers().map(|(name, value)| (portable_name(name), value)).collect();
+    let names = modules.iter().flat_map(|module| module.address_taken_functions());
+    let value = |name: &str| cubin.function_pointer(name).or_else(|| known.get(&portable_name(name)).copied());
+    names
+        .zip(0..)
+        .map(|(name, spare)| (name.into(), value(name).unwrap_or(SPARE_FUNCTION_POINTERS + 16 * spare)))
+        .collect()
+}
+
+impl Symbols for ForKernel<'_> {
+    fn variable(&self, module: usize, name: &str) -> Option<u64> {
+        let variables = &self.binding.variables;
+        let of = |module: usize| variables.get(&(module, name.into())).copied();
+        of(module).or_else(|| (0..self.binding.modules.len()).find_map(of))
+    }
+
+    fn function_pointer(&self, name: &str) -> Option<u64> {
+        self.binding.function_pointers.get(name).copied()
+    }
+
+    fn dynamic_shared_start(&self) -> Option<u32> {
+        self.facts.map(|facts| facts.dynamic_shared_start() + self.displacement)
+    }
+
+    fn reserved_shared(&self) -> u32 {
+        self.facts.map_or(0, |facts| facts.reserved_shared) + self.displacement
+    }
+
+    fn stack_top(&self) -> u32 {
+        STACK_TOP - self.displacement
+    }
+}
+
+struct NoSymbols;
+
+impl Symbols for NoSymbols {
+    fn variable(&self, _: usize, _: &str) -> Option<u64> {
+        None
+    }
+
+    fn function_pointer(&self, _: &str) -> Option<u64> {
+        None
+    }
+}

@@ -1,0 +1,61 @@
+//! From an instruction to its source line. The shipped code has no line tables, so they are borrowed from a build
+//! that has them and is otherwise the same.
+
+use std::sync::Arc;
+
+use cuvet_engine::{CodePoint, Site};
+use cuvet_host::is_users;
+use cuvet_ir::{FunctionId, SourceLine};
+use cuvet_report::Location;
+
+use super::{Form, Library, Runnable, has_same_instructions};
+use crate::project::Side;
+
+impl Library {
+    /// The innermost line first, with those at which it was inlined behind it.
+    pub(crate) fn source_line(&self, code: &Runnable, point: CodePoint) -> Option<Arc<SourceLine>> {
+        let origin = code.kernel.origin(point);
+        match code.form {
+            _ if origin.source.is_some() => origin.source.clone(),
+            Form::Ptx => self.lined(&code.name)?.kernel.origin(point).source.clone(),
+            Form::Sass => {
+                let ptx = self.kernel(&code.name, Form::Ptx).ok()?;
+                self.source_line(&ptx, point_at_line(&ptx, self.ptx_lines(&code.name)?(origin.position)?)?)
+            }
+            _ => None,
+        }
+    }
+
+    fn lined(&self, name: &Arc<str>) -> Option<Arc<Runnable>> {
+        let (shipped, lined) = (self.kernel(name, Form::Ptx).ok()?, self.kernel(name, Form::Side(Side::LINES)).ok()?);
+        self.is_lined
+            .get(name.clone(), || has_same_instructions(shipped.kernel.program(), lined.kernel.program()))
+            .then_some(lined)
+    }
+
+    /// Every line that led to the first of `stack`, innermost first.
+    pub(crate) fn call_stack(&self, code: &Runnable, stack: &[CodePoint]) -> Vec<Location> {
+        let inlined =
+            |&point: &CodePoint| std::iter::successors(self.source_line(code, point), |line| line.inlined_at.clone());
+        let lines = stack.iter().flat_map(inlined).filter(|line| line.line > 0);
+        lines.map(|line| Location::new(&*line.file, line.line).with_column(line.column)).collect()
+    }
+
+    /// The user's own lines among those that led to `site`, or else the innermost.
+    pub(crate) fn locations(&self, code: &Runnable, site: &Site) -> Vec<Location> {
+        const MOST: usize = 3;
+        let all = self.call_stack(code, &site.stack);
+        let mut own: Vec<Location> = all.iter().filter(|location| is_users(&location.file)).cloned().collect();
+        own.dedup_by(|a, b| (&a.file, a.line) == (&b.file, b.line));
+        own.truncate(MOST);
+        own.iter_mut().skip(1).for_each(|caller| caller.label = Some("called from here".into()));
+        if own.is_empty() { all.into_iter().take(1).collect() } else { own }
+    }
+}
+
+fn point_at_line(ptx: &Runnable, line: u32) -> Option<CodePoint> {
+    ptx.kernel.program().functions.iter().zip(0..).find_map(|(function, id)| {
+        let index = function.code.iter().position(|instr| function.origin_of(instr).position == line)?;
+        Some(CodePoint { function: FunctionId(id), index: index as u32 })
+    })
+}

@@ -1,0 +1,106 @@
+//! The shipped cubin, and others that the same ptxas makes of the same PTX.
+
+use std::sync::{Arc, OnceLock};
+
+use cuvet_ir::Program;
+use cuvet_sass::{Addresses, Cubin, Disassembly, PtxLines};
+use cuvet_toolchain::{Arch, Disassembler, Ptxas};
+
+use super::Library;
+use crate::project::{Lack, lack};
+
+pub(super) struct Machine {
+    bytes: Vec<u8>,
+    cubin: Cubin,
+    disassembly: OnceLock<Result<Disassembly, Lack>>,
+}
+
+impl Machine {
+    pub(super) fn lower(&self, library: &Library, kernel: &str) -> Result<Program, Lack> {
+        let disassemble = || Disassembler::new(library.project.home()).disassemble(&self.bytes, &["-c"]);
+        let disassembly = self.disassembly.get_or_init(|| disassemble().map(Disassembly::new).map_err(lack));
+        let module = &library.module;
+        let is_shipped = self.bytes == module.code().cubin;
+        let address = |(index, variable): (usize, &cuvet_sass::Variable)| match module.cubin().variable(&variable.name)
+        {
+            _ if is_shipped => Ok(module.variable_addresses()[index]),
+            Some(shipped) if shipped.space == variable.space => {
+                Ok(module.variable_address(&variable.name).unwrap_or(0))
+            }
+            _ => Err(lack(format!("that build puts `{}` elsewhere", variable.name))),
+        };
+        let variables = self.cubin.variables().iter().enumerate().map(address).collect::<Result<Vec<_>, _>>()?;
+        let addresses = Addresses { variables: &variables, constant_bank: module.constant_bank().unwrap_or(0) };
+        cuvet_sass::lower(&self.cubin, disassembly.as_ref().map_err(Lack::clone)?, kernel, addresses).map_err(lack)
+    }
+}
+
+impl Library {
+    pub(super) fn machine(&self, flag: Option<&'static str>) -> Result<Arc<Machine>, Lack> {
+        self.machines.get(flag, || {
+            let bytes = match flag {
+                None => self.module.code().cubin.clone(),
+                Some(flag) => self.reassemble(flag)?,
+            };
+            let cubin = Cubin::parse(&bytes).map_err(lack)?;
+            Ok(Arc::new(Machine { bytes, cubin, disassembly: OnceLock::new() }))
+        })
+    }
+
+    fn reassemble(&self, flag: &str) -> Result<Vec<u8>, Lack> {
+        let shipped = self.shipped()?;
+        let ([ptx], false) = (&shipped.modules[..], self.is_linked()) else {
+            return Err(lack("the code was linked from relocatable parts"));
+        };
+        let (ptxas, arch) = self.ptxas()?;
+        ptxas.assemble(ptx.text(), arch, &[flag]).map_err(lack)
+    }
+
+    /// The ptxas that made the cubin, with its flags and target.
+    fn ptxas(&self) -> Result<(Ptxas, Arch), Lack> {
+        let project = &self.project;
+        let first_kernel = self.module.cubin().kernels().first().map_or("", |kernel| &kernel.name);
+        if let (Ok(sources), false) = (self.sources_of(&first_kernel.into()), self.module.code().assembled_at_load) {
+            let target = project.build().and_then(|build| build.target(&sources[0])).map_err(lack)?;
+            return Ok((target.ptxas, target.cubin_arch.unwrap_or(project.gpu())));
+        }
+        let toolchain = project.toolchain().map_err(lack)?;
+        if !self.module.code().assembled_at_load && self.stated_ptxas() != Some(toolchain.describe_ptxas()) {
+            return Err(lack("the program was built with another ptxas; name its toolchain with --with"));
+        }
+        Ok((toolchain.ptxas().clone(), project.gpu()))
+    }
+
+    /// The toolkit's version as the cubin records it.
+    fn stated_ptxas(&self) -> Option<String> {
+        let texts =
+            [&self.module.code().cubin[..]].into_iter().chain(self.module.code().ptx.iter().map(String::as_bytes));
+        let marker = b"Cuda compilation tools, release ";
+        let version = texts.filter_map(|text| {
+            let rest = &text[text.windows(marker.len()).position(|window| window == marker)?..];
+            let rest = &rest[rest.iter().position(|&byte| byte == b'V')? + 1..];
+            let length = rest.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
+            Some(format!("ptxas {}", String::from_utf8_lossy(&rest[..length])))
+        });
+        version.into_iter().next()
+    }
+
+    /// Such as "ptxas 12.6.85".
+    pub(crate) fn describe_ptxas(&self) -> String {
+        let described = self.ptxas().ok().and_then(|(ptxas, _)| ptxas.describe().ok());
+        described.or_else(|| self.stated_ptxas()).unwrap_or_else(|| "ptxas".into())
+    }
+
+    /// The PTX line of each of the kernel's shipped instructions, if a build with line tables has the same code.
+    pub(crate) fn ptx_lines(&self, kernel: &str) -> Option<impl Fn(u32) -> Option<u32> + use<>> {
+        let lined = self
+            .machine(Some("-lineinfo"))
+            .ok()
+            .filter(|lined| lined.cubin.has_same_code(self.module.cubin(), kernel))?;
+        let (lines, kernel): (PtxLines, String) = (lined.cubin.ptx_lines().ok()?, kernel.into());
+        Some(move |position| {
+            let (function, offset) = lined.cubin.locate(&kernel, position);
+            lines.line(function, offset)
+        })
+    }
+}

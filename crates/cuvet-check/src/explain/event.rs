@@ -1,0 +1,35 @@
+//! What the program's calls to the runtime have to say.
+
+use cuvet_host::{Event, EventKind, Refusal};
+use cuvet_report::{Finding, Gap, Stage};
+
+use super::{call_location, short_name};
+use crate::journal::{Journal, When};
+
+pub(crate) fn record_event(journal: &Journal, event: &Event) {
+    let when = When { process: event.process, launch: event.launches, is_after: true };
+    let here = || call_location(&event.site);
+    let returns = |refusal: &Refusal| format!("the program gets {} ({})", refusal.error.name(), refusal.error.0);
+    let finding = match &event.kind {
+        EventKind::Unsupported { call, detail } => {
+            let what = detail.as_ref().map_or_else(|| call.to_string(), |detail| format!("{detail} in {call}"));
+            return journal.gap(when, Gap::new("the program", format!("cuvet does not support {what}")).at(here()));
+        }
+        EventKind::Internal { message } => {
+            return journal.gap(when, Gap::new("the program", format!("cuvet itself failed: {message}")));
+        }
+        EventKind::LaunchRefused { kernel, refusal } => {
+            let name = kernel.as_ref().map_or_else(|| "a kernel".into(), |kernel| format!("`{}`", short_name(kernel)));
+            Finding::error(Stage::Launch, "launch-failure", format!("{name} never runs: {}", refusal.reason))
+                .at(here())
+                .with_note(returns(refusal))
+                .with_note("call cudaGetLastError() after each launch, and check what it returns")
+        }
+        EventKind::CallFailed { call, refusal } => {
+            let message = format!("{call} fails: {}", refusal.reason);
+            Finding::warning(Stage::Source, "api-error", message).at(here()).with_note(returns(refusal))
+        }
+        _ => return,
+    };
+    journal.finding(when, finding);
+}

@@ -1,0 +1,137 @@
+//! Launches that fail, and launches that cuvet could not finish.
+
+use cuvet_engine::{AccessKind, Failure, Fault, FaultKind, Site, Unfinished, WaitKind, Waiter};
+use cuvet_ir::Space;
+use cuvet_report::{Finding, Gap, Stage};
+
+use super::count;
+use crate::code::Runnable;
+use crate::job::Job;
+
+/// More places than this would bury the first.
+const MOST_WAITERS: usize = 4;
+
+/// As the user's own error.
+pub(crate) fn failure(job: Job, code: &Runnable, failure: &Failure) -> Finding {
+    let message = format!("{} {}", job.name(), what_happens(failure));
+    let mut finding = Finding::error(Stage::Source, rule(failure), message);
+    match failure {
+        Failure::Fault(Fault { kind, site }) => {
+            finding.locations = job.library.locations(code, site);
+            finding.notes.push(job.who(site.thread));
+            finding.notes.extend(whereabouts(job, kind));
+            finding.notes.push(instruction(code, site));
+        }
+        Failure::Deadlock(waiters) => add_waiters(&mut finding, job, code, waiters),
+    }
+    if finding.locations.is_empty() {
+        finding = finding.at(job.launch_location().map(|location| location.with_label("launched here")));
+    }
+    finding
+}
+
+fn instruction(code: &Runnable, site: &Site) -> String {
+    format!("{}  {}", if code.form.is_sass() { "SASS" } else { "PTX " }, code.kernel.origin(site.stack[0]).text)
+}
+
+fn rule(failure: &Failure) -> &'static str {
+    let Failure::Fault(fault) = failure else { return "deadlock" };
+    match fault.kind {
+        FaultKind::OutOfBounds { space: Space::Shared, .. } => "shared-out-of-bounds",
+        FaultKind::OutOfBounds { space: Space::Local, .. } => "local-out-of-bounds",
+        FaultKind::OutOfBounds { .. } => "out-of-bounds",
+        FaultKind::Misaligned { .. } => "misaligned",
+        FaultKind::InvalidFree(_) => "invalid-free",
+        FaultKind::Assert { .. } => "device-assert",
+        FaultKind::StackOverflow => "stack-overflow",
+        FaultKind::NoSuchTexture(_) | FaultKind::OutsideSurface => "out-of-bounds",
+        FaultKind::WrongSpace { .. } | FaultKind::BadTarget(_) | FaultKind::BadBarrier(_) | FaultKind::Trap => "trap",
+    }
+}
+
+/// A predicate whose subject is the kernel.
+pub(crate) fn what_happens(failure: &Failure) -> String {
+    let Failure::Fault(fault) = failure else { return "can never finish".into() };
+    let verb = |access| match access {
+        AccessKind::Load => "reads",
+        AccessKind::Store => "writes",
+        AccessKind::Atomic => "updates",
+    };
+    let memory = |space| match space {
+        Space::Shared => "shared memory",
+        Space::Local => "local memory",
+        Space::Param => "its parameters",
+        Space::Constant | Space::Table(_) => "constant memory",
+        Space::Global | Space::Generic => "global memory",
+    };
+    match &fault.kind {
+        &FaultKind::OutOfBounds { access, space, bytes, .. } => {
+            format!("{} {} of {} out of bounds", verb(access), count(bytes.into(), "byte"), memory(space))
+        }
+        &FaultKind::Misaligned { access, space, bytes, .. } => {
+            format!("{} {bytes} bytes of {} at an address that is no multiple of {bytes}", verb(access), memory(space))
+        }
+        &FaultKind::WrongSpace { access: AccessKind::Atomic, space } => {
+            format!("does an atomic operation on {}", memory(space))
+        }
+        &FaultKind::WrongSpace { access, space } => format!("{} {}", verb(access), memory(space)),
+        FaultKind::StackOverflow => "overflows its stack".into(),
+        FaultKind::BadTarget(target) => format!("jumps to {target:#x}, which is not code"),
+        FaultKind::BadBarrier(barrier) => format!("uses barrier {barrier}, and a block has only 16"),
+        FaultKind::InvalidFree(_) => "frees memory that device code's malloc did not give it".into(),
+        FaultKind::Trap => "traps".into(),
+        FaultKind::NoSuchTexture(handle) => format!("uses {handle:#x}, which is no texture or surface object"),
+        FaultKind::OutsideSurface => "accesses a surface out of bounds".into(),
+        FaultKind::Assert { condition, .. } => format!("fails the assertion `{condition}`"),
+    }
+}
+
+fn whereabouts(job: Job, kind: &FaultKind) -> Option<String> {
+    const NEAR: u64 = 1 << 16;
+    let (&FaultKind::OutOfBounds { space, address, .. } | &FaultKind::Misaligned { space, address, .. }) = kind else {
+        return None;
+    };
+    let near = job.launch.memory.nearest(address).filter(|_| space == Space::Global);
+    let place = match near.map(|near| (near.range(), count(near.size(), "byte"))) {
+        Some((range, size)) if range.contains(&address) => {
+            format!(", {} into an allocation of {size}", count(address - range.start, "byte"))
+        }
+        Some((range, size)) if address.wrapping_sub(range.end) < NEAR => {
+            format!(", {} past the end of an allocation of {size}", count(address - range.end, "byte"))
+        }
+        Some((range, size)) if range.start.wrapping_sub(address) < NEAR => {
+            format!(", {} before an allocation of {size}", count(range.start - address, "byte"))
+        }
+        _ => String::new(),
+    };
+    Some(format!("the address is {address:#x}{place}"))
+}
+
+fn add_waiters(finding: &mut Finding, job: Job, code: &Runnable, waiters: &[Waiter]) {
+    for waiter in waiters.iter().take(MOST_WAITERS) {
+        let what = match waiter.kind {
+            WaitKind::Barrier(barrier) => format!("at barrier {barrier}"),
+            WaitKind::ClusterBarrier => "at the cluster's barrier".into(),
+            WaitKind::Warp(mask) => format!("for the lanes of mask {mask:#010x}"),
+            WaitKind::Convergence => "for the rest of the warp".into(),
+            WaitKind::Spinning => "for memory that nothing writes".into(),
+        };
+        let waiting = format!("{} waiting {what}", count(waiter.threads, "thread"));
+        let location = job.library.locations(code, &waiter.site).into_iter().next();
+        finding.locations.extend(location.map(|location| location.with_label(&waiting)));
+        finding.notes.push(format!("{waiting}, the first being {}", job.who(waiter.site.thread)));
+    }
+}
+
+/// `what` is such as "the SASS".
+pub(crate) fn unfinished(job: Job, code: &Runnable, what: &str, reason: &Unfinished) -> Gap {
+    let site = match reason {
+        Unfinished::Unsupported { site, .. } => Some(site),
+        Unfinished::Stalled(waiters) => {
+            waiters.iter().find(|waiter| waiter.kind == WaitKind::Spinning).map(|waiter| &waiter.site)
+        }
+        _ => None,
+    };
+    let location = site.and_then(|site| job.library.locations(code, site).into_iter().next());
+    Gap::new(format!("{what} of {}", job.name()), reason.to_string()).at(location.or_else(|| job.launch_location()))
+}

@@ -1,0 +1,33 @@
+//! Turns what happened into findings and gaps.
+
+mod build;
+mod event;
+mod failure;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+use cuvet_host::CallSite;
+use cuvet_report::Location;
+
+pub(crate) use build::{BuildTrouble, build_trouble};
+pub(crate) use event::record_event;
+pub(crate) use failure::{failure, unfinished, what_happens};
+
+/// A function's name without its parameters and, if they are long, its template arguments.
+pub(crate) fn short_name(mangled: &str) -> String {
+    const LONGEST: usize = 60;
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let name =
+        Symbol::new(mangled).ok().and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| mangled.into());
+    match name.split_once('<') {
+        Some((template, _)) if name.len() > LONGEST => format!("{template}<…>"),
+        _ => name,
+    }
+}
+
+pub(crate) fn call_location(site: &CallSite) -> Option<Location> {
+    site.source_line().map(|line| Location::new(line.file, line.line).with_column(line.column.unwrap_or(0)))
+}
+
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,108 @@
+//! One launch, ready to be run in any of its forms.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, ThreadId, Unfinished, View};
+use cuvet_host::{CudaError, Launch, LaunchOutcome};
+use cuvet_report::Location;
+
+use crate::code::{Form, Library, Runnable};
+use crate::journal::When;
+use crate::project::Lack;
+
+/// A side build's frames are far larger than the shipped code's, and no limit of the user's applies to them.
+const SIDE_STACK_BYTES: u32 = 1 << 20;
+/// A replay has nobody to wait for but its own threads.
+const REPLAY_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub(crate) launch: &'a Launch,
+    pub(crate) library: &'a Library,
+}
+
+pub(crate) type Ending = Result<Outcome, Unfinished>;
+
+impl Job<'_> {
+    pub(crate) fn when(self) -> When {
+        When { process: self.launch.process, launch: self.launch.number, is_after: false }
+    }
+
+    pub(crate) fn code(self, form: Form) -> Result<Arc<Runnable>, Lack> {
+        self.library.kernel(&self.launch.kernel, form)
+    }
+
+    pub(crate) fn run(
+        self,
+        code: &Runnable,
+        view: View,
+        schedule: &Schedule,
+        observer: Option<&dyn Observer>,
+    ) -> Ending {
+        let launch = self.launch;
+        let is_replay = matches!(view, View::Overlay(_));
+        let schedule = Schedule { patience: if is_replay { REPLAY_PATIENCE } else { schedule.patience }, ..*schedule };
+        let shape = cuvet_engine::Launch {
+            cluster: launch.cluster,
+            cooperative: launch.cooperative,
+            dynamic_shared: launch.dynamic_shared_bytes,
+            number: launch.number,
+            stack_limit: if code.form == Form::Sass { launch.limits.stack_bytes } else { SIDE_STACK_BYTES },
+            heap_limit: launch.limits.heap_bytes,
+            abandoned: Some(&launch.cancel),
+            ..cuvet_engine::Launch::new(launch.grid, launch.block, &launch.parameters)
+        };
+        code.kernel.run(&shape, view, &schedule, observer)
+    }
+
+    /// The kernel's name as the source has it, in backticks.
+    pub(crate) fn name(self) -> String {
+        format!("`{}`", crate::explain::short_name(&self.launch.kernel))
+    }
+
+    /// As in "thread (1,0,0) of block (0,0,0), launch 1".
+    pub(crate) fn who(self, thread: ThreadId) -> String {
+        format!("{}, launch {}", thread.describe(self.launch.grid, self.launch.block), self.launch.number)
+    }
+
+    pub(crate) fn launch_location(self) -> Option<Location> {
+        crate::explain::call_location(&self.launch.site)
+    }
+}
+
+/// What the program gets to see of a run.
+pub(crate) fn seen_by_program(ending: &Ending) -> LaunchOutcome {
+    let Ok(outcome) = ending else { return refused() };
+    let stdout = outcome.printed.iter().flat_map(|printed| &printed.text).copied().collect();
+    let (mut stderr, mut error) = (Vec::new(), None);
+    match &outcome.failure {
+        None => {}
+        Some(Failure::Deadlock(_)) => error = Some(CudaError::LAUNCH_TIMEOUT),
+        Some(Failure::Fault(fault)) => {
+            if let FaultKind::Assert { output, .. } = &fault.kind {
+                stderr.clone_from(output);
+            }
+            error = Some(error_of(&fault.kind));
+        }
+    }
+    LaunchOutcome { stdout, stderr, error }
+}
+
+/// For a launch that cuvet cannot run. The program must not go on as if it had.
+pub(crate) fn refused() -> LaunchOutcome {
+    LaunchOutcome { error: Some(CudaError::NOT_SUPPORTED), ..LaunchOutcome::default() }
+}
+
+fn error_of(kind: &FaultKind) -> CudaError {
+    match kind {
+        FaultKind::OutOfBounds { .. } | FaultKind::StackOverflow => CudaError::ILLEGAL_ADDRESS,
+        FaultKind::NoSuchTexture(_) | FaultKind::OutsideSurface => CudaError::ILLEGAL_ADDRESS,
+        FaultKind::Misaligned { .. } => CudaError::MISALIGNED_ADDRESS,
+        FaultKind::WrongSpace { .. } => CudaError::INVALID_ADDRESS_SPACE,
+        FaultKind::BadTarget(_) => CudaError::INVALID_PC,
+        FaultKind::BadBarrier(_) => CudaError::ILLEGAL_INSTRUCTION,
+        FaultKind::InvalidFree(_) | FaultKind::Trap => CudaError::LAUNCH_FAILURE,
+        FaultKind::Assert { .. } => CudaError::ASSERT,
+    }
+}

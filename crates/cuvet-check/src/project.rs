@@ -1,0 +1,124 @@
+//! What the user handed over, and the builds that can be made of it.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use cuvet_toolchain::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Toolchain};
+
+use crate::memo::Memo;
+
+/// Finds undefined behaviour, and gives a second opinion on nvcc.
+const PINNED_CLANG: &str = "clang@22";
+/// Gives a second opinion on clang and on an older nvcc.
+const PINNED_NVCC: &str = "nvcc@13.5";
+
+/// Why something cannot be had, as a clause for a report.
+pub(crate) type Lack = Arc<str>;
+
+pub(crate) fn lack(reason: impl ToString) -> Lack {
+    reason.to_string().into()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Compiler {
+    Own,
+    PinnedClang,
+    PinnedNvcc,
+}
+
+/// One of the builds that the shipped code is held against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Side(pub(crate) Compiler, pub(crate) PtxBuild);
+
+impl Side {
+    pub(crate) const LINES: Side = Side(Compiler::Own, PtxBuild::ShippedWithLines);
+    pub(crate) const SOURCE: Side = Side(Compiler::Own, PtxBuild::Unoptimised);
+}
+
+/// A program's sources and compiler. Without sources, the compiler only assembles PTX, and is not looked for until then.
+pub struct Project {
+    home: Home,
+    with: Option<String>,
+    request: BuildRequest,
+    toolchain: OnceLock<Toolchain>,
+    build: OnceLock<Arc<Build>>,
+    other_builds: Memo<Compiler, Result<Arc<Build>, Lack>>,
+    sides: Memo<(PathBuf, Side), Result<Arc<cuvet_ptx::Module>, Lack>>,
+}
+
+impl Project {
+    /// `with` is as for [`Toolchain::resolve`].
+    pub fn new(home: Home, with: Option<String>, request: BuildRequest) -> Self {
+        let (toolchain, build) = (OnceLock::new(), OnceLock::new());
+        Self { home, with, request, toolchain, build, other_builds: Memo::default(), sides: Memo::default() }
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    /// The GPU that is modelled.
+    pub fn gpu(&self) -> Arch {
+        self.request.arch
+    }
+
+    pub fn has_sources(&self) -> bool {
+        !self.request.sources.is_empty()
+    }
+
+    pub fn toolchain(&self) -> Result<&Toolchain, Error> {
+        if let Some(toolchain) = self.toolchain.get() {
+            return Ok(toolchain);
+        }
+        let toolchain = Toolchain::resolve_for(&self.home, self.with.as_deref(), &self.request.flags)?;
+        Ok(self.toolchain.get_or_init(|| toolchain))
+    }
+
+    pub fn build(&self) -> Result<&Arc<Build>, Error> {
+        if let Some(build) = self.build.get() {
+            return Ok(build);
+        }
+        let build = Build::new(self.toolchain()?, &self.request)?;
+        Ok(self.build.get_or_init(|| Arc::new(build)))
+    }
+
+    pub(crate) fn device_sources(&self) -> Vec<PathBuf> {
+        self.build.get().iter().flat_map(|build| build.device_sources()).map(PathBuf::from).collect()
+    }
+
+    pub(crate) fn family(&self) -> Option<Family> {
+        self.toolchain.get().map(Toolchain::family)
+    }
+
+    pub(crate) fn build_by(&self, compiler: Compiler) -> Result<Arc<Build>, Lack> {
+        let name = match compiler {
+            Compiler::Own => return self.build().cloned().map_err(lack),
+            Compiler::PinnedClang => PINNED_CLANG,
+            Compiler::PinnedNvcc => PINNED_NVCC,
+        };
+        self.other_builds.get(compiler, || {
+            let build = || {
+                let toolchain = match compiler {
+                    Compiler::PinnedClang => self.toolchain()?.clang_beside(Package::named(name)?)?,
+                    _ => Toolchain::pinned(&self.home, Package::named(name)?)?,
+                };
+                self.build()?.for_other(&toolchain)
+            };
+            build().map(Arc::new).map_err(lack)
+        })
+    }
+
+    pub(crate) fn side(&self, source: &PathBuf, side: Side) -> Result<Arc<cuvet_ptx::Module>, Lack> {
+        self.sides.get((source.clone(), side), || {
+            let build = self.build_by(side.0)?;
+            let ptx = build.ptx(source, side.1).map_err(|error| lack(first_complaint(&build, &error)))?;
+            cuvet_ptx::Module::parse(ptx.text).map(Arc::new).map_err(lack)
+        })
+    }
+}
+
+fn first_complaint(build: &Build, error: &Error) -> String {
+    let text = error.to_string();
+    let line = text.lines().find(|line| line.contains("error")).or(text.lines().next()).unwrap_or_default();
+    format!("{} cannot compile the file ({})", build.toolchain().describe(), line.trim())
+}

@@ -1,0 +1,162 @@
+//! From sources or a command to a finished run.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+
+use cuvet_engine::Simd;
+use cuvet_host::{Backend, Event, EventKind, Gpu, ServeError};
+use cuvet_report::{Gap, Report};
+
+use crate::code::Libraries;
+use crate::explain::{self, BuildTrouble};
+use crate::journal::{Journal, When};
+use crate::project::Project;
+use crate::runner::Runner;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Level {
+    /// What the PTX means.
+    #[default]
+    Ptx,
+    /// What the GPU would do, faults of ptxas included.
+    Sass,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How many host threads run a launch.
+    pub threads: usize,
+    pub simd: Simd,
+    /// Keeps standard output free for a report.
+    pub program_output_to_stderr: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { threads: 1, simd: Simd::widest(), program_output_to_stderr: false }
+    }
+}
+
+/// Why nothing could be run.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Toolchain(#[from] cuvet_toolchain::Error),
+    #[error(transparent)]
+    Serve(#[from] ServeError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("cuvet has no model of an {0} GPU")]
+    UnknownGpu(cuvet_toolchain::Arch),
+    #[error("cuvet has no runtime for CUDA {0}")]
+    UnknownRuntime(u32),
+    #[error("there is no program to run")]
+    NoProgram,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    /// `None` if the program could not be built.
+    pub status: Option<ExitStatus>,
+    pub report: Report,
+}
+
+/// What every launch of a session shares.
+pub(crate) struct Device {
+    pub(crate) libraries: Libraries,
+    pub(crate) journal: Journal,
+    pub(crate) settings: Settings,
+}
+
+impl Device {
+    pub(crate) fn note(&self, event: &Event) {
+        explain::record_event(&self.journal, event);
+        if let EventKind::ProcessEnded = event.kind {
+            self.libraries.forget(event.process);
+        }
+    }
+}
+
+/// One run of a program: that which the project's sources make, with `words` as its arguments, or else the
+/// command that `words` spell.
+pub struct Session {
+    pub(crate) project: Arc<Project>,
+    words: Vec<OsString>,
+    pub(crate) device: Arc<Device>,
+}
+
+impl Session {
+    pub fn new(project: Project, words: Vec<OsString>, settings: Settings) -> Self {
+        let project = Arc::new(project);
+        let libraries = Libraries::new(project.clone(), settings.simd);
+        Self { project, words, device: Arc::new(Device { libraries, journal: Journal::default(), settings }) }
+    }
+
+    /// Runs every launch at one level. The report has the launches that failed and what cuvet could not do.
+    pub fn run(self, level: Level) -> Result<Finished, StartError> {
+        self.serve(Arc::new(Runner { device: self.device.clone(), level }))
+    }
+
+    pub(crate) fn serve(&self, backend: Arc<dyn Backend>) -> Result<Finished, StartError> {
+        let (project, journal) = (&self.project, &self.device.journal);
+        let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
+        let libraries = cuvet_host::Libraries::install(&project.home().folder("guest")?)?;
+        let Some(mut command) = self.command(&libraries)? else {
+            return Ok(Finished { status: None, report: journal.take() });
+        };
+        if self.device.settings.program_output_to_stderr {
+            command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
+        }
+        let for_driver = project.clone();
+        let assemble = move |ptx: &str| {
+            let toolchain = for_driver.toolchain();
+            toolchain
+                .and_then(|toolchain| toolchain.assemble(ptx, for_driver.gpu(), &[]))
+                .map_err(|error| error.to_string())
+        };
+        let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
+        options.runtime_version = project.has_sources().then(|| project.toolchain().ok()?.runtime_version()).flatten();
+        let ending = cuvet_host::serve(command, options, backend)?;
+        if ending.killed > 0 {
+            let what = explain::count(ending.killed.into(), "CUDA process");
+            journal.gap(When::END, Gap::new(format!("the rest of {what}"), "the command ended first"));
+        }
+        Ok(Finished { status: Some(ending.status), report: journal.take() })
+    }
+
+    /// `None` if the build failed in a way that the journal now tells.
+    fn command(&self, libraries: &cuvet_host::Libraries) -> Result<Option<Command>, StartError> {
+        let (project, journal) = (&self.project, &self.device.journal);
+        if !project.has_sources() {
+            let (program, arguments) = self.words.split_first().ok_or(StartError::NoProgram)?;
+            let mut command = Command::new(program);
+            command.args(arguments);
+            return Ok(Some(command));
+        }
+        let major = project.toolchain()?.cuda_major();
+        let stubs = libraries.stubs(major).ok_or(StartError::UnknownRuntime(major))?;
+        match project.build()?.program(&stubs).map_err(|error| explain::build_trouble(project, error)) {
+            Ok(program) => {
+                let mut command = Command::new(program.path);
+                command.args(&self.words);
+                return Ok(Some(command));
+            }
+            Err(BuildTrouble::Fault(finding)) => journal.finding(When::START, finding),
+            Err(BuildTrouble::Gap(gap)) => journal.gap(When::START, gap),
+            Err(BuildTrouble::Other(error)) => return Err(error.into()),
+        }
+        Ok(None)
+    }
+}
+
+impl Finished {
+    /// As a shell would give it.
+    pub fn exit_status(&self) -> Option<u8> {
+        let status = self.status?;
+        status.code().or(status.signal().map(|signal| 128 + signal)).map(|code| code as u8)
+    }
+}

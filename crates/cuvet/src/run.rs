@@ -1,0 +1,53 @@
+//! `cuvet run`: the program as on a GPU. Its streams and exit status are its own, and cuvet speaks on stderr.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use crate::inputs::Inputs;
+use crate::options::{Format, Options};
+
+pub(crate) const COULD_NOT_RUN: u8 = 125;
+
+#[derive(Args, Debug)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    options: Options,
+
+    /// Which code runs
+    #[arg(long, value_enum, default_value_t)]
+    level: Level,
+
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, Default)]
+enum Level {
+    /// What the PTX means
+    #[default]
+    Ptx,
+    /// What the GPU would do, faults of ptxas included
+    Sass,
+}
+
+impl Run {
+    pub(crate) fn execute(self) -> Result<u8> {
+        let level = match self.level {
+            Level::Ptx => cuvet_check::Level::Ptx,
+            Level::Sass => cuvet_check::Level::Sass,
+        };
+        let finished = self.inputs.session(&self.options, self.options.settings()?)?.run(level)?;
+        let report = &finished.report;
+        if !report.findings.is_empty() || !report.gaps.is_empty() {
+            // The program's status matters more than a closed stderr.
+            let _ = match self.options.format {
+                Format::Human => report.write_findings(io::stderr()),
+                Format::Json => writeln!(io::stderr(), "{}", report.to_json()),
+                Format::Sarif => writeln!(io::stderr(), "{}", report.to_sarif()),
+            };
+        }
+        Ok(finished.exit_status().filter(|_| report.gaps.is_empty()).unwrap_or(COULD_NOT_RUN))
+    }
+}
