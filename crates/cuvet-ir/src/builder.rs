@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 
 use crate::pure::{IntOp, MAX_WORDS};
 use crate::{
-    Function, Guard, Instr, Label, Op, Origin, Pair, Pure, Reg, Sources, Special, Src, ValueKind, Variable, tidy,
+    Function, Guard, Instr, Label, Object, ObjectUse, Op, Origin, Pair, Pure, Reg, Sources, Special, Src, ValueKind,
+    Variable, tidy,
 };
 
 /// Compute into temporaries with [`Builder::value`] and its kin, then [`Builder::assign`] the results last.
@@ -58,6 +59,11 @@ impl Builder {
         self.function.origins.push(origin);
         self.origin_start = self.function.code.len();
         (self.guard, self.per_warp) = (None, false);
+    }
+
+    /// Records that this origin names `object`.
+    pub fn use_object(&mut self, object: Object) {
+        self.function.object_uses.push(ObjectUse { origin: self.function.origins.len() as u32 - 1, object });
     }
 
     /// Guards everything that follows, until the next origin.

@@ -26,7 +26,9 @@ pub use builder::Builder;
 pub use dim::{Axis, Dim3};
 pub use op::{BarrierKind, Callee, Convergence, Op, SystemCall};
 pub use operand::{Guard, Pair, Reg, Sources, Src};
-pub use program::{Function, FunctionId, Instr, Label, Origin, Program, SourceLine, ValueKind, Variable};
+pub use program::{
+    Function, FunctionId, Instr, Label, Object, ObjectUse, Origin, Program, SourceLine, ValueKind, Variable,
+};
 pub use pure::Pure;
 pub use recipes::Number;
 pub use special::Special;

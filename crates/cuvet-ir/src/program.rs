@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Guard, Op, Reg, Src};
+use crate::{Guard, Op, Reg, Space, Src};
 
 /// All addresses in a program are final: whoever lowers it has bound its symbols.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +44,8 @@ pub struct Function {
     /// Ordered by register. Any other register is a temporary: written once, and read only under the same origin.
     pub variables: Vec<Variable>,
     pub origins: Vec<Origin>,
+    /// Ordered by origin. Only PTX names its objects.
+    pub object_uses: Vec<ObjectUse>,
 }
 
 impl Function {
@@ -102,6 +104,26 @@ pub struct SourceLine {
     /// From 1; 0 if unknown.
     pub column: u32,
     pub inlined_at: Option<Arc<SourceLine>>,
+}
+
+/// A place where the code names a variable in memory, to take its address or to access it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectUse {
+    /// An index into [`Function::origins`].
+    pub origin: u32,
+    pub object: Object,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    pub name: Box<str>,
+    pub space: Space,
+    /// The address in its space, without any cluster rank. If there is a `frame`, it counts from there.
+    pub address: u64,
+    /// The register that holds the address of a device function's stack frame.
+    pub frame: Option<Reg>,
+    /// `None` for dynamic shared memory.
+    pub size: Option<u64>,
 }
 
 /// A register of the PTX or SASS, such as `%rd4` or `UR7`, or state that outlives an instruction.
