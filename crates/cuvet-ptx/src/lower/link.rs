@@ -1,12 +1,11 @@
-//! Finds what a kernel reaches, binds names across modules, and lays out shared memory.
+//! Finds what a kernel reaches, and binds names across modules.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cuvet_ir::FunctionId;
-use cuvet_ir::address_map::CLUSTER_RANK_SHIFT;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::shared::SharedLayout;
 use super::{LowerError, Symbols};
 use crate::syntax::{Declaration, Instruction, Linkage, Operand, Signature, StateSpace, Statement, StatementKind};
 use crate::{Function, Module};
@@ -26,28 +25,18 @@ pub(super) struct Declared<'a> {
     pub(super) line: u32,
 }
 
-/// Module, line and name: the order of declaration.
-type Key = (usize, u32, String);
-
-impl Declared<'_> {
-    fn key(self) -> Key {
-        (self.module, self.line, self.declaration.name.clone())
-    }
-}
-
 pub(super) struct Link<'a> {
     pub(super) modules: &'a [&'a Module],
     pub(super) symbols: &'a dyn Symbols,
     /// By function number; the kernel comes first.
     pub(super) units: Vec<Unit<'a>>,
     pub(super) indirect_targets: Vec<FunctionId>,
-    pub(super) dynamic_shared_start: u32,
+    pub(super) shared: SharedLayout,
     ids: FxHashMap<(usize, &'a str), FunctionId>,
-    shared_offsets: FxHashMap<Key, u32>,
 }
 
 /// The name of the function or register that a call goes to.
-pub(super) fn callee_name<'a>(call: &Instruction<'a>) -> Option<&'a str> {
+fn callee_name<'a>(call: &Instruction<'a>) -> Option<&'a str> {
     call.operands.iter().find_map(|operand| if let Operand::Name(name) = *operand { Some(name) } else { None })
 }
 
@@ -58,19 +47,18 @@ impl<'a> Link<'a> {
             symbols,
             units: Vec::new(),
             indirect_targets: Vec::new(),
-            dynamic_shared_start: 0,
+            shared: SharedLayout::default(),
             ids: FxHashMap::default(),
-            shared_offsets: FxHashMap::default(),
         };
         let mut named =
             modules.iter().enumerate().filter_map(|(index, module)| Some((index, module.function(kernel)?)));
         let entry = named.find(|(_, function)| function.is_defined() && function.signature.is_kernel);
         link.add(entry.ok_or_else(|| LowerError::NoSuchKernel(kernel.into()))?)?;
 
-        let (mut shared, mut next, mut calls_indirectly) = (BTreeMap::new(), 0, false);
+        let (mut next, mut calls_indirectly) = (0, false);
         while let Some(unit) = link.units.get(next) {
-            link.find_shared(unit, &mut shared);
-            let callees: Vec<_> = instructions(unit)
+            let callees: Vec<_> = unit
+                .instructions()
                 .filter(|instruction| instruction.opcode == "call")
                 .map(|call| link.function(unit.module, callee_name(call)?))
                 .collect();
@@ -84,7 +72,7 @@ impl<'a> Link<'a> {
             next += 1;
         }
         let too_large = || LowerError::TooLarge { function: kernel.into(), memory: "shared" };
-        link.lay_out_shared(shared).ok_or_else(too_large)?;
+        link.shared = SharedLayout::new(&link).ok_or_else(too_large)?;
         Ok(link)
     }
 
@@ -152,51 +140,13 @@ impl<'a> Link<'a> {
         });
         ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
     }
-
-    pub(super) fn shared_offset(&self, variable: Declared) -> Option<u32> {
-        self.shared_offsets.get(&variable.key()).copied()
-    }
-
-    fn find_shared(&self, unit: &Unit, found: &mut BTreeMap<Key, Declaration>) {
-        let mut names = FxHashSet::default();
-        for operand in instructions(unit).flat_map(|instruction| &instruction.operands) {
-            operand.for_each_name(&mut |name| names.extend((!name.starts_with("%r")).then_some(name)));
-        }
-        let inside = unit.statements.iter().flatten().filter_map(|statement| match &statement.kind {
-            StatementKind::Declaration(declaration) if names.contains(declaration.name.as_str()) => {
-                Some(Declared { declaration, module: unit.module, line: statement.line })
-            }
-            _ => None,
-        });
-        let outside = names.iter().filter_map(|name| self.variable(unit.module, name));
-        let shared = inside.chain(outside).filter(|variable| variable.declaration.space == StateSpace::Shared);
-        found.extend(shared.map(|variable| (variable.key(), variable.declaration.clone())));
-    }
-
-    fn lay_out_shared(&mut self, variables: BTreeMap<Key, Declaration>) -> Option<()> {
-        let in_range = |end: u64| u32::try_from(end).ok().filter(|end| end >> CLUSTER_RANK_SHIFT == 0);
-        let (dynamic, fixed): (Vec<_>, Vec<_>) =
-            variables.into_iter().partition(|(_, variable)| variable.linkage == Linkage::Extern);
-        let mut fixed: Vec<_> =
-            fixed.into_iter().map(|(key, variable)| (self.symbols.shared_offset(&key.2), key, variable)).collect();
-        fixed.sort_by_key(|(given, ..)| given.is_none());
-        let mut end = u64::from(self.symbols.reserved_shared());
-        for (given, key, variable) in fixed {
-            let offset = given.map_or(end.next_multiple_of(variable.align()), u64::from);
-            end = in_range(end.max(offset + variable.size()))?.into();
-            self.shared_offsets.insert(key, offset as u32);
-        }
-        let align = dynamic.iter().map(|(_, variable)| variable.align().max(16)).max().unwrap_or(1);
-        let given = self.symbols.dynamic_shared_start().filter(|&start| u64::from(start) >= end);
-        self.dynamic_shared_start = given.or_else(|| in_range(end.next_multiple_of(align)))?;
-        self.shared_offsets.extend(dynamic.into_iter().map(|(key, _)| (key, self.dynamic_shared_start)));
-        Some(())
-    }
 }
 
-fn instructions<'u, 'a>(unit: &'u Unit<'a>) -> impl Iterator<Item = &'u Instruction<'a>> {
-    unit.statements.iter().flatten().filter_map(|statement| match &statement.kind {
-        StatementKind::Instruction(instruction) => Some(instruction),
-        _ => None,
-    })
+impl<'a> Unit<'a> {
+    pub(super) fn instructions(&self) -> impl Iterator<Item = &Instruction<'a>> {
+        self.statements.iter().flatten().filter_map(|statement| match &statement.kind {
+            StatementKind::Instruction(instruction) => Some(instruction),
+            _ => None,
+        })
+    }
 }

@@ -13,6 +13,7 @@ mod operands;
 mod order;
 mod place;
 mod scopes;
+mod shared;
 mod special;
 mod table;
 
@@ -32,7 +33,7 @@ pub trait Symbols {
     /// The value of a pointer to a device function.
     fn function_pointer(&self, name: &str) -> Option<u64>;
 
-    /// The shared address of a static shared variable. Those without one are laid out after those with one.
+    /// The shared address of a static shared variable. The others are laid out after these, in ptxas's order.
     fn shared_offset(&self, _name: &str) -> Option<u32> {
         None
     }
@@ -84,7 +85,7 @@ pub fn lower(modules: &[&Module], kernel: &str, symbols: &dyn Symbols) -> Result
     Ok(Program {
         functions,
         function_pointers: link.indirect_targets.iter().filter_map(pointer).collect(),
-        static_shared_end: link.dynamic_shared_start,
+        static_shared_end: link.shared.dynamic_start,
         ..Program::default()
     })
 }

@@ -2,7 +2,7 @@
 
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use cuvet_ir::pure::{IntOp, LongOp};
-use cuvet_ir::{Access, Order, Pair, Space, Special, Src};
+use cuvet_ir::{Access, Object, Order, Pair, Space, Special, Src};
 
 use super::context::Lowering;
 use super::frame::Home;
@@ -10,7 +10,7 @@ use super::link::Declared;
 use super::operands::{Words, pair_of, rejected};
 use super::scopes::Meaning;
 use super::{Outcome, unknown};
-use crate::syntax::{Operand, StateSpace, Type};
+use crate::syntax::{Linkage, Operand, StateSpace, Type};
 
 /// A state space as an instruction names it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -113,7 +113,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The shared address of `offset` in this block's own memory.
-    pub(super) fn own_shared(&mut self, offset: Src) -> Src {
+    fn own_shared(&mut self, offset: Src) -> Src {
         let rank = self.ir.special(Special::ClusterRank);
         self.ir.value(IntOp::ShiftAdd, (rank, CLUSTER_RANK_SHIFT, offset))
     }
@@ -132,21 +132,29 @@ impl<'a> Lowering<'a> {
     /// A variable's space and its address there. Every pointer to a named object starts here.
     pub(super) fn address_of(&mut self, name: &'a str) -> Outcome<(Space, Pair)> {
         let Some((variable, home)) = self.variable(name) else { return unknown(format!("the unknown name `{name}`")) };
-        let found = match (home, variable.declaration.space) {
-            (Home::Launch(offset), _) => Some((Space::Param, Src::pair(offset.into()))),
-            (Home::Stack(offset), _) => {
-                Some((Space::Local, [self.ir.value(IntOp::Add, (self.frame.base, offset)), Src::ZERO]))
-            }
+        let declaration = variable.declaration;
+        let found = match (home, declaration.space) {
+            (Home::Launch(offset), _) => Some((Space::Param, offset.into())),
+            (Home::Stack(offset), _) => Some((Space::Local, (self.frame.base.imm().unwrap_or(0) + offset).into())),
             (Home::Static, StateSpace::Shared) => {
-                let offset = self.link.shared_offset(variable);
-                offset.map(|offset| (Space::Shared, [self.own_shared(Src::Imm(offset)), Src::ZERO]))
+                self.link.shared.offset(variable).map(|at| (Space::Shared, at.into()))
             }
             (Home::Static, StateSpace::Global | StateSpace::Constant) => {
-                self.link.symbols.variable(variable.module, name).map(|address| (Space::Global, Src::pair(address)))
+                self.link.symbols.variable(variable.module, name).map(|address| (Space::Global, address))
             }
             _ => None,
         };
-        found.map_or_else(|| unknown(format!("`{name}`, which has no address")), Ok)
+        let Some((space, address)) = found else { return unknown(format!("`{name}`, which has no address")) };
+        let frame = self.frame.base.reg().filter(|_| space == Space::Local);
+        let size = Some(declaration.size()).filter(|_| declaration.linkage != Linkage::Extern);
+        self.ir.use_object(Object { name: name.into(), space, address, frame, size });
+        let mut words = Src::pair(address);
+        words[0] = match frame {
+            Some(frame) => self.ir.value(IntOp::Add, (frame, words[0])),
+            None if space == Space::Shared => self.own_shared(words[0]),
+            None => words[0],
+        };
+        Ok((space, words))
     }
 
     /// The variable in `name`, `name+4` or `name[1]`, and how far into it the operand points.

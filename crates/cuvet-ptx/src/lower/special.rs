@@ -52,7 +52,10 @@ const REGISTERS: &[(&str, Source)] = &[
     ("%envreg1", Source::Word(Special::GridWorkspaceHigh)),
     ("%envreg2", Source::Word(Special::GridWorkspaceLow)),
     // Cooperative groups keep their scratch space in the reserved shared memory.
+    ("%reserved_smem_offset_0", Source::Fixed(0)),
     ("%reserved_smem_offset_1", Source::Fixed(0)),
+    ("%reserved_smem_offset_begin", Source::Fixed(0)),
+    ("%reserved_smem_offset_cap", Source::Fixed(0x400)),
     ("%reserved_smem_offset_end", Source::Fixed(0x120)),
 ];
 

@@ -2,7 +2,7 @@
 
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, SHARED_WINDOW};
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
-use cuvet_ir::{Pair, Special, Src};
+use cuvet_ir::{Pair, Space, Special, Src};
 
 use crate::lower::context::Lowering;
 use crate::lower::operands::pair_of;
@@ -25,7 +25,10 @@ pub(in crate::lower) fn cvta(cx: &mut Lowering) -> Outcome {
         _ => (named.space(), pair_of(&cx.read(ty)?)),
     };
     let start = window(space) as i64;
-    let converted = cx.add_offset(address, if from_generic { -start } else { start });
+    let converted = match space {
+        Space::Shared => [address[0], if from_generic { Src::ZERO } else { Src::pair(SHARED_WINDOW)[1] }],
+        _ => cx.add_offset(address, if from_generic { -start } else { start }),
+    };
     cx.write(d, ty, converted)
 }
 
