@@ -30,12 +30,17 @@ structures! {
     CopyParameters { from: CopyEnd, to: CopyEnd, extent: [u64; 3], kind: u32, padding: u32 }
     /// `cudaMemcpy3DPeerParms`
     PeerCopyParameters { from: CopyEnd, from_device: [i32; 2], to: CopyEnd, to_device: [i32; 2], extent: [u64; 3] }
+    /// `cudaMemcpy3DOperand`. The layout is a pointer's row length and slice height, or a position in an array.
+    BatchEnd { kind: u32, padding: u32, target: u64, layout: [u64; 3] }
+    /// `cudaMemcpy3DBatchOp`
+    BatchCopy { from: BatchEnd, to: BatchEnd, extent: [u64; 3], access_order: u32, flags: u32 }
     /// `cudaPointerAttributes`
     PointerAttributes { kind: u32, device: i32, device_pointer: u64, host_pointer: u64 }
     /// `cudaLaunchConfig_t`
     LaunchConfiguration {
         grid: [u32; 3], block: [u32; 3], shared_bytes: u64, stream: u64, attributes: u64, attribute_count: u32,
-    padding: u32 }
+        padding: u32,
+    }
     /// `cudaLaunchAttribute`
     LaunchAttribute { id: u32, padding: u32, value: AttributeValue }
     /// `cudaFuncAttributes`
@@ -65,7 +70,10 @@ structures! {
     /// `cudaChannelFormatDesc`
     ChannelFormat { bits: [u32; 4], kind: u32 }
     /// `cudaResourceDesc`, with the fields of its largest variant. Linear memory has its size in `width`.
-    Resource { kind: u32, padding: u32, target: u64, format: ChannelFormat, more_padding: u32, width: u64, height: u64, pitch: u64 }
+    Resource {
+        kind: u32, padding: u32, target: u64, format: ChannelFormat, more_padding: u32, width: u64, height: u64,
+        pitch: u64,
+    }
     /// `cudaTextureDesc`
     Sampling {
         address_modes: [u32; 3], filter: u32, read_mode: u32, srgb: u32, border: [f32; 4], normalized_coordinates: u32,

@@ -24,6 +24,7 @@ impl CudaError {
     pub const UNSUPPORTED_LIMIT: Self = Self(215);
     pub const PEER_ACCESS_UNSUPPORTED: Self = Self(217);
     pub const INVALID_PTX: Self = Self(218);
+    pub const OPERATING_SYSTEM: Self = Self(304);
     pub const INVALID_RESOURCE_HANDLE: Self = Self(400);
     pub const ILLEGAL_STATE: Self = Self(401);
     pub const SYMBOL_NOT_FOUND: Self = Self(500);

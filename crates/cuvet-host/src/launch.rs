@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use cuvet_engine::Memory;
 use cuvet_ir::Dim3;
+use cuvet_ir::texture::Texture;
 use cuvet_sass::Kernel;
 
 use crate::{CallSite, Module, Point};
@@ -32,7 +33,7 @@ pub struct Launch {
     pub site: CallSite,
     pub memory: Arc<Memory>,
     pub limits: Limits,
-    /// The texture objects that existed when the launch was issued, by handle.
+    /// The texture and surface objects that existed when the launch was issued, by handle.
     pub textures: Arc<BTreeMap<u64, Texture>>,
     /// Set when the launch should be given up: another kernel has faulted, or the process is gone and its work has
     /// stopped making progress. It may be set from the start.
@@ -53,22 +54,6 @@ impl Default for Limits {
     fn default() -> Self {
         Self { stack_bytes: 1024, heap_bytes: 8 << 20, printf_bytes: 8_650_752 }
     }
-}
-
-/// A texture object over linear memory.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Texture {
-    pub address: u64,
-    /// The bits of x, y, z and w.
-    pub channel_bits: [u32; 4],
-    /// A `cudaChannelFormatKind`: 0 signed, 1 unsigned, 2 float.
-    pub channel_kind: u32,
-    /// In texels.
-    pub width: u64,
-    /// The number of rows and their pitch in bytes, if the texture has two dimensions.
-    pub rows: Option<(u64, u64)>,
-    /// The words of the program's `cudaTextureDesc`.
-    pub sampling: [u32; 18],
 }
 
 impl Launch {

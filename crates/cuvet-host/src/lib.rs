@@ -25,7 +25,7 @@ pub use api::{RuntimeCall, runtime_calls};
 pub use backend::{Backend, Event, EventKind, Extent, LaunchOutcome, Point, Region};
 pub use error::{CudaError, Refusal};
 pub use gpu::{FunctionSettings, Gpu};
-pub use launch::{Launch, Limits, Texture};
+pub use launch::{Launch, Limits};
 pub use libraries::Libraries;
 pub use module::{Assembler, Code, LoadError, Module};
 pub use serve::{Ending, Options, ServeError, serve};

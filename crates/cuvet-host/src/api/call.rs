@@ -26,8 +26,7 @@ pub(super) struct Thread {
     pub(super) unseen: Cell<Option<(CudaError, CallSite)>>,
     pub(super) capture_mode: Cell<CaptureMode>,
     own_stream: Cell<u64>,
-    /// Where the guest has a permanent copy of some bytes.
-    kept: RefCell<FxHashMap<Vec<u8>, u64>>,
+    texts: RefCell<FxHashMap<String, u64>>,
 }
 
 impl Thread {
@@ -120,20 +119,20 @@ impl<'a> Call<'a> {
         Ok(self.process.link.write(Some(self.channel), to.0, bytemuck::cast_slice(values))?)
     }
 
-    /// The address of a copy of `bytes` that the guest keeps for good.
-    pub(super) fn keep(&self, bytes: &[u8]) -> Result<u64> {
-        if let Some(&address) = self.thread.kept.borrow().get(bytes) {
-            return Ok(address);
-        }
-        let address = self.channel.keep(bytes);
-        let address =
-            address.map_err(|_| CudaError::MEMORY_ALLOCATION.because("the program has no room for the answer"))?;
-        self.thread.kept.borrow_mut().insert(bytes.to_vec(), address);
-        Ok(address)
+    /// The address of a new copy of `bytes` that the guest keeps for good.
+    pub(super) fn lend(&self, bytes: &[u8]) -> Result<u64> {
+        let address = self.channel.keep(if bytes.is_empty() { &[0] } else { bytes });
+        address.map_err(|_| CudaError::MEMORY_ALLOCATION.because("the program has no room for the answer").into())
     }
 
+    /// The address of a C string in the guest, which is made once.
     pub(super) fn keep_text(&self, text: &str) -> Result<u64> {
-        self.keep(&[text.as_bytes(), &[0]].concat())
+        if let Some(&address) = self.thread.texts.borrow().get(text) {
+            return Ok(address);
+        }
+        let address = self.lend(&[text.as_bytes(), &[0]].concat())?;
+        self.thread.texts.borrow_mut().insert(text.into(), address);
+        Ok(address)
     }
 
     pub(super) fn function(&self, stub: u64) -> Result<Function> {

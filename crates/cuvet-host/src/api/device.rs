@@ -155,6 +155,8 @@ fn reset(call: &Call) -> Result {
     state.streams.clear().map(|stream| stream.lane).chain(graph_lanes).for_each(|lane| call.process.retire_lane(lane));
     state.streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_LANE));
     drop((state.events.clear(), state.pools.clear(), state.captures.clear()));
+    drop((state.arrays.arrays.clear(), state.arrays.mipmaps.clear()));
+    state.arrays.descriptions.clear();
     state.textures = Default::default();
     state.settings = Settings::default();
     call.process.recover();

@@ -24,6 +24,8 @@ pub(super) struct Request {
     pub(super) block: Dim3,
     pub(super) shared_bytes: u64,
     pub(super) arguments: Pointer<u64>,
+    /// The driver's other way to give the arguments, as one buffer.
+    pub(super) extra: Pointer<u64>,
     pub(super) attributes: BTreeMap<u32, AttributeValue>,
 }
 
@@ -44,7 +46,10 @@ impl Request {
             call.read_list(Pointer::<LaunchAttribute>::new(given.attributes), given.attribute_count.into())?;
         let attributes = attributes.into_iter().map(|attribute| (attribute.id, attribute.value)).collect();
         let (grid, block, shared_bytes) = (dim3(given.grid), dim3(given.block), given.shared_bytes);
-        Ok((Self { stub, grid, block, shared_bytes, arguments, attributes }, Stream::new(given.stream, call.export)))
+        Ok((
+            Self { stub, grid, block, shared_bytes, arguments, extra: Pointer::new(0), attributes },
+            Stream::new(given.stream, call.export),
+        ))
     }
 
     /// Takes the arguments' values, and refuses what a GPU would.
@@ -59,7 +64,11 @@ impl Request {
         launch.dynamic_shared_bytes = self.shared_bytes as u32;
         let mut kernel = Box::new(KernelCall { stub: self.stub, launch, attributes: self.attributes });
         admit(call, &mut kernel, &function.settings)?;
-        read_arguments(call, self.arguments, &mut kernel.launch)?;
+        match (self.arguments.is_null(), self.extra.is_null()) {
+            (_, true) => read_arguments(call, self.arguments, &mut kernel.launch)?,
+            (true, false) => read_buffer(call, self.extra, &mut kernel.launch)?,
+            (false, false) => refuse!(INVALID_VALUE, "the arguments are given in two ways"),
+        }
         Ok(kernel)
     }
 }
@@ -96,6 +105,23 @@ fn read_arguments(call: &Call, arguments: Pointer<u64>, launch: &mut Launch) -> 
     Ok(())
 }
 
+fn read_buffer(call: &Call, extra: Pointer<u64>, launch: &mut Launch) -> Result {
+    let (mut buffer, mut size) = (0, 0);
+    for at in (extra.0..u64::MAX - 8).step_by(16) {
+        let value = || call.read(Pointer::<u64>::new(at + 8));
+        match call.read(Pointer::<u64>::new(at))? {
+            0 => break,
+            1 => buffer = value()?,
+            2 => size = call.read(Pointer::<u64>::new(value()?))?,
+            key => refuse!(INVALID_VALUE, "there is no launch parameter {key}"),
+        }
+    }
+    let needed = launch.parameters.len() as u64;
+    require!(size >= needed, INVALID_VALUE, "the buffer has {size} bytes, and the kernel's parameters take {needed}");
+    launch.parameters = call.read_list(Pointer::new(buffer), needed)?;
+    Ok(())
+}
+
 fn start(call: &Call, request: Request, stream: Stream) -> Result {
     let stub = request.stub;
     let event = |id| request.attributes.get(&id).map(|value| u64::from(value[0]) | u64::from(value[1]) << 32);
@@ -126,7 +152,11 @@ fn launch(
     shared_bytes: u64,
     stream: Stream,
 ) -> Result {
-    start(call, Request { stub, grid, block, shared_bytes, arguments, attributes: BTreeMap::new() }, stream)
+    start(
+        call,
+        Request { stub, grid, block, shared_bytes, arguments, extra: Pointer::new(0), attributes: BTreeMap::new() },
+        stream,
+    )
 }
 
 fn launch_cooperatively(
@@ -139,7 +169,7 @@ fn launch_cooperatively(
     stream: Stream,
 ) -> Result {
     let attributes = BTreeMap::from([(attribute::COOPERATIVE, std::array::from_fn(|index| u32::from(index == 0)))]);
-    start(call, Request { stub, grid, block, shared_bytes, arguments, attributes }, stream)
+    start(call, Request { stub, grid, block, shared_bytes, arguments, extra: Pointer::new(0), attributes }, stream)
 }
 
 fn launch_with_attributes(

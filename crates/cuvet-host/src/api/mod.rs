@@ -2,12 +2,15 @@
 //! follow the C signature.
 
 mod arguments;
+mod array_copies;
+mod arrays;
 mod call;
 mod copies;
 mod device;
 mod events;
 mod fills;
 mod functions;
+mod graph;
 mod host_memory;
 mod launches;
 mod limits;
@@ -18,6 +21,7 @@ mod registration;
 mod streams;
 mod submit;
 mod table;
+mod textures;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -41,11 +45,20 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("Memory", managed::CALLS),
     ("Memory", pools::CALLS),
     ("Copies and memsets", copies::CALLS),
+    ("Copies and memsets", array_copies::CALLS),
     ("Copies and memsets", fills::CALLS),
     ("Kernels", launches::CALLS),
     ("Kernels", functions::CALLS),
     ("Streams and events", streams::CALLS),
     ("Streams and events", events::CALLS),
+    ("Arrays, textures and surfaces", arrays::CALLS),
+    ("Arrays, textures and surfaces", textures::CALLS),
+    ("Graphs", graph::CALLS),
+    ("Graphs", graph::nodes::CALLS),
+    ("Graphs", graph::executables::CALLS),
+    ("Graphs", graph::launch::CALLS),
+    ("Graphs", graph::capture::CALLS),
+    ("Graphs", graph::objects::CALLS),
 ];
 
 /// What every module of calls uses.

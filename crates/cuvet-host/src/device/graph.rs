@@ -112,6 +112,8 @@ pub(crate) struct Step {
 pub(crate) struct UserObject {
     pub(crate) destructor: HostNode,
     pub(crate) references: u64,
+    /// The ends of launches that its destructor must wait for.
+    pub(crate) used_until: Vec<Point>,
 }
 
 handled! {

@@ -2,6 +2,7 @@
 //!
 //! Locks are taken in the order: registry, state, queues, health. Nothing waits for the device while it holds one.
 
+mod array;
 mod blocks;
 mod capture;
 mod graph;
@@ -20,6 +21,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use cuvet_engine::Memory;
 use parking_lot::{Condvar, Mutex};
 
+pub(crate) use self::array::{Array, Description, Mipmap};
 pub(crate) use self::blocks::{Block, Origin, pages_of};
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};

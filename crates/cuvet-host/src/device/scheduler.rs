@@ -88,8 +88,13 @@ impl Process {
     /// Holds up a caller that has got too far ahead of the operation that it has just issued.
     pub(crate) fn pace(&self, caller: &Channel, issued: Point) {
         if issued.position.is_multiple_of(LONGEST_QUEUE / 4) {
-            self.wait_for(caller, &[Point { position: issued.position.saturating_sub(LONGEST_QUEUE), ..issued }]);
+            self.pace_after(caller, issued);
         }
+    }
+
+    /// As [`Process::pace`], for a call that issues many operations, from `first` on.
+    pub(crate) fn pace_after(&self, caller: &Channel, first: Point) {
+        self.wait_for(caller, &[Point { position: first.position.saturating_sub(LONGEST_QUEUE), ..first }]);
     }
 
     pub(crate) fn wait_for(&self, caller: &Channel, points: &[Point]) {

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cuvet_ir::texture::Texture;
+
+use super::array::Arrays;
 use super::blocks::Blocks;
 use super::handles::handled;
 use super::{Capture, Graphs, Handles, LEGACY_LANE, Stamp};
 use crate::abi::AttributeValue;
-use crate::{Limits, Point, Texture};
+use crate::{Limits, Point};
 
 /// `cudaStreamLegacy`
 pub(crate) const LEGACY_STREAM: u64 = 1;
@@ -20,6 +23,7 @@ pub(crate) struct State {
     pub(crate) pools: Handles<Pool>,
     pub(crate) graphs: Graphs,
     pub(crate) captures: Handles<Capture>,
+    pub(crate) arrays: Arrays,
     pub(crate) textures: Arc<BTreeMap<u64, Texture>>,
     pub(crate) settings: Settings,
 }
@@ -35,6 +39,7 @@ impl Default for State {
             pools: Handles::default(),
             graphs: Graphs::default(),
             captures: Handles::default(),
+            arrays: Arrays::default(),
             textures: Arc::default(),
             settings: Settings::default(),
         }

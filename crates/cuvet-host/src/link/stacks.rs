@@ -44,6 +44,10 @@ impl Link {
         Some(maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
     }
 
+    pub(crate) fn working_directory(&self) -> PathBuf {
+        format!("/proc/{}/cwd", self.pid).into()
+    }
+
     /// Whether replacing these pages would cut the guest off from someone else who sees them.
     pub(crate) fn is_shared_with_others(&self, pages: &Range<u64>) -> bool {
         let overlaps = |mapping: &Mapping| mapping.range.start.max(pages.start) < mapping.range.end.min(pages.end);

@@ -1,0 +1,224 @@
+//! Copies in three dimensions, to and from arrays, and in batches.
+
+use super::arguments::{Argument, Arguments};
+use super::call::require_device;
+use super::copies::{line, require_direction, rows};
+use super::prelude::*;
+use crate::abi::{BatchCopy, BatchEnd, CopyEnd, CopyParameters, PeerCopyParameters, PitchedPointer, direction};
+use crate::device::{Array, Transfer};
+use crate::{Extent, Region};
+
+calls! {
+    Context {
+        cudaMemcpy3D | cudaMemcpy3DAsync => |call: &Call, given: Pointer<CopyParameters>, order: Order| copy_box(call, call.read(given)?, order),
+        cudaMemcpy3DPeer | cudaMemcpy3DPeerAsync => copy_box_between_devices,
+        cudaMemcpy2DToArray | cudaMemcpy2DToArrayAsync => |call: &Call, to: Texel, from: u64, pitch: u64, size: Rows, direction: u32, order: Order| {
+            let transfer = Transfer { from: rows(from, pitch, size.0)?, to: to.rows(call, size.0)?, extent: size.0, direction };
+            copy(call, transfer, (true, false), order)
+        },
+        cudaMemcpy2DFromArray | cudaMemcpy2DFromArrayAsync => |call: &Call, to: u64, pitch: u64, from: Texel, size: Rows, direction: u32, order: Order| {
+            let transfer = Transfer { to: rows(to, pitch, size.0)?, from: from.rows(call, size.0)?, extent: size.0, direction };
+            copy(call, transfer, (false, true), order)
+        },
+        cudaMemcpy2DArrayToArray => |call: &Call, to: Texel, from: Texel, size: Rows, direction: u32, order: Order| {
+            let transfer = Transfer { to: to.rows(call, size.0)?, from: from.rows(call, size.0)?, extent: size.0, direction };
+            copy(call, transfer, (true, true), order)
+        },
+        cudaMemcpyToArray | cudaMemcpyToArrayAsync => |call: &Call, to: Texel, from: u64, size: u64, direction: u32, order: Order| {
+            copy(call, line(to.run(call, size)?, from, size, direction), (true, false), order)
+        },
+        cudaMemcpyFromArray | cudaMemcpyFromArrayAsync => |call: &Call, to: u64, from: Texel, size: u64, direction: u32, order: Order| {
+            copy(call, line(to, from.run(call, size)?, size, direction), (false, true), order)
+        },
+        cudaMemcpyArrayToArray => |call: &Call, to: Texel, from: Texel, size: u64, direction: u32, order: Order| {
+            copy(call, line(to.run(call, size)?, from.run(call, size)?, size, direction), (true, true), order)
+        },
+        cudaMemcpyBatchAsync => copy_lines,
+        cudaMemcpy3DBatchAsync => copy_boxes,
+    }
+}
+
+/// An array, and a byte and a row in it.
+struct Texel(u64, u64, u64);
+/// A width in bytes and a height.
+struct Rows(Extent);
+/// Where CUDA 12 says which of a batch's copies failed.
+struct FailedIndex(Pointer<usize>);
+
+impl Argument for Texel {
+    fn take(from: &mut Arguments) -> Self {
+        Self(from.take(), from.take(), from.take())
+    }
+}
+
+impl Argument for Rows {
+    fn take(from: &mut Arguments) -> Self {
+        Self(Extent { width: from.take(), height: from.take(), depth: 1 })
+    }
+}
+
+impl Argument for FailedIndex {
+    fn take(from: &mut Arguments) -> Self {
+        Self(if from.is_revised() { Pointer::new(0) } else { from.take() })
+    }
+}
+
+impl Texel {
+    fn rows(&self, call: &Call, extent: Extent) -> Result<Region> {
+        inside(&call.array(self.0)?, [self.1, self.2, 0], extent)
+    }
+
+    /// The address of `size` bytes that may run on from row to row.
+    fn run(&self, call: &Call, size: u64) -> Result<u64> {
+        let array = call.array(self.0)?;
+        let start = inside(&array, [self.1, self.2, 0], Extent::line(0))?.address;
+        let room = array.region().slice_pitch - (start - array.address);
+        require!(size <= room, INVALID_VALUE, "the copy has {size} bytes, and the array only {room} from there on");
+        Ok(start)
+    }
+}
+
+/// The part of an array that starts at a byte, row and slice.
+fn inside(array: &Array, [x, y, z]: [u64; 3], extent: Extent) -> Result<Region> {
+    let whole = array.extent();
+    let axes = [
+        ("bytes", x, extent.width, whole.width),
+        ("rows", y, extent.height, whole.height),
+        ("slices", z, extent.depth, whole.depth),
+    ];
+    for (unit, start, length, room) in axes {
+        require!(
+            start.saturating_add(length) <= room,
+            INVALID_VALUE,
+            "the copy has {length} {unit} from {start} on, and the array {room} in all"
+        );
+    }
+    Ok(Region { address: array.region().at(x, y, z), ..array.region() })
+}
+
+fn copy(call: &Call, transfer: Transfer, (to_array, from_array): (bool, bool), order: Order) -> Result {
+    require_direction(transfer.direction, to_array, from_array)?;
+    call.copy(transfer, None, order)
+}
+
+fn pitched(pointer: PitchedPointer, [x, y, z]: [u64; 3], extent: Extent) -> Result<Region> {
+    let PitchedPointer { address, pitch, height, .. } = pointer;
+    let has_slices = extent.depth > 1 || z > 0;
+    if has_slices || extent.height > 1 || y > 0 {
+        require!(
+            extent.width <= pitch,
+            INVALID_PITCH_VALUE,
+            "rows of {} bytes are wider than their pitch of {pitch}",
+            extent.width
+        );
+        require!(
+            x <= pitch - extent.width,
+            INVALID_VALUE,
+            "rows that start at byte {x} run past their pitch of {pitch}"
+        );
+    }
+    if has_slices {
+        require!(
+            extent.height <= height,
+            INVALID_PITCH_VALUE,
+            "the copy has {} rows, and a slice only {height}",
+            extent.height
+        );
+        require!(
+            y <= height - extent.height,
+            INVALID_VALUE,
+            "a copy that starts at row {y} runs past a slice of {height}"
+        );
+    }
+    let whole = Region::new(address, pitch, height);
+    Ok(Region { address: whole.at(x, y, z), ..whole })
+}
+
+pub(super) fn transfer(call: &Call, given: &CopyParameters) -> Result<Transfer> {
+    let array = |end: &CopyEnd| {
+        require!(
+            (end.array == 0) != (end.pointer.address == 0),
+            INVALID_VALUE,
+            "each end needs an array or a pointer, and not both"
+        );
+        (end.array != 0).then(|| call.array(end.array)).transpose()
+    };
+    let (to, from) = (array(&given.to)?, array(&given.from)?);
+    require_direction(given.kind, to.is_some(), from.is_some())?;
+    // If an array takes part, the width counts its texels, and so do the positions at both ends.
+    let unit = to.or(from).map_or(1, |array| array.texel_bytes());
+    require!(from.is_none_or(|from| from.texel_bytes() == unit), INVALID_VALUE, "the arrays' texels differ in size");
+    let extent = Extent { width: given.extent[0].saturating_mul(unit), ..given.extent.into() };
+    let region = |end: &CopyEnd, array: Option<Array>| match (array, end.position) {
+        _ if extent.bytes() == 0 => Ok(Region::new(0, 0, 0)),
+        (Some(array), [x, y, z]) => inside(&array, [x.saturating_mul(unit), y, z], extent),
+        (None, [x, y, z]) => pitched(end.pointer, [x.saturating_mul(unit), y, z], extent),
+    };
+    Ok(Transfer { from: region(&given.from, from)?, to: region(&given.to, to)?, extent, direction: given.kind })
+}
+
+fn copy_box(call: &Call, given: CopyParameters, order: Order) -> Result {
+    call.copy(transfer(call, &given)?, Some(given), order)
+}
+
+fn copy_box_between_devices(call: &Call, given: Pointer<PeerCopyParameters>, order: Order) -> Result {
+    let PeerCopyParameters { from, from_device, to, to_device, extent } = call.read(given)?;
+    require_device(from_device[0]).and(require_device(to_device[0]))?;
+    copy_box(call, CopyParameters { from, to, extent, kind: direction::DEVICE_TO_DEVICE, padding: 0 }, order)
+}
+
+/// A batch's hints about access order all allow doing its copies one by one.
+fn each(call: &Call, count: u64, failed: FailedIndex, mut copy: impl FnMut(usize) -> Result) -> Result {
+    call.write_unless_null(failed.0, usize::MAX)?;
+    (0..count as usize).try_for_each(|index| copy(index).inspect_err(|_| drop(call.write_unless_null(failed.0, index))))
+}
+
+#[expect(clippy::too_many_arguments, reason = "CUDA's signature")]
+fn copy_lines(
+    call: &Call,
+    to: Pointer<u64>,
+    from: Pointer<u64>,
+    sizes: Pointer<u64>,
+    count: u64,
+    _: u64,
+    _: u64,
+    _: u64,
+    failed: FailedIndex,
+    order: Order,
+) -> Result {
+    let (to, from, sizes) = (call.read_list(to, count)?, call.read_list(from, count)?, call.read_list(sizes, count)?);
+    each(call, count, failed, |index| {
+        call.copy(line(to[index], from[index], sizes[index], direction::INFERRED), None, order)
+    })
+}
+
+fn copy_boxes(
+    call: &Call,
+    count: u64,
+    copies: Pointer<BatchCopy>,
+    failed: FailedIndex,
+    _: u64,
+    order: Order,
+) -> Result {
+    const ARRAY: u32 = 2;
+    let copies = call.read_list(copies, count)?;
+    each(call, count, failed, |index| {
+        let BatchCopy { from, to, extent, .. } = copies[index];
+        let array =
+            [from, to].into_iter().find(|end| end.kind == ARRAY).map(|end| call.array(end.target)).transpose()?;
+        let end = |end: BatchEnd| {
+            if end.kind == ARRAY {
+                return CopyEnd { array: end.target, position: end.layout, ..CopyEnd::default() };
+            }
+            let [width, height] =
+                [0, 1].map(|axis| if end.layout[axis] == 0 { extent[axis] } else { end.layout[axis] });
+            let pitch = width.saturating_mul(array.map_or(1, |array| array.texel_bytes()));
+            CopyEnd { pointer: PitchedPointer { address: end.target, pitch, width, height }, ..CopyEnd::default() }
+        };
+        copy_box(
+            call,
+            CopyParameters { from: end(from), to: end(to), extent, kind: direction::INFERRED, padding: 0 },
+            order,
+        )
+    })
+}

@@ -1,0 +1,163 @@
+//! Launching a graph. Each chain of nodes gets a lane, so that branches run side by side as they may on a GPU.
+
+use std::collections::BTreeMap;
+
+use crate::Point;
+use crate::api::call::require_device;
+use crate::api::prelude::*;
+use crate::device::{Block, Operation, Origin, Plan, State};
+
+calls! {
+    Context {
+        cudaGraphLaunch => launch,
+        cudaGraphUpload => |call: &Call, executable: u64, stream: Stream| {
+            call.state().graphs.executables.get(executable)?;
+            call.lane(stream).map(drop)
+        },
+        cudaDeviceGetGraphMemAttribute => get_memory_attribute,
+        cudaDeviceSetGraphMemAttribute => set_memory_attribute,
+        // Nothing is kept back for later launches.
+        cudaDeviceGraphMemTrim => |_: &Call, device: i32| require_device(device),
+    }
+}
+
+const AUTO_FREE: u64 = 1;
+/// A wider graph's branches share lanes.
+const MOST_BRANCHES: usize = 32;
+
+struct Spread<'a> {
+    call: &'a Call<'a>,
+    state: &'a mut State,
+    /// The executable's own lanes.
+    lanes: Vec<u64>,
+    branches: usize,
+    /// The last position of this launch in each lane that it uses.
+    ends: BTreeMap<u64, u64>,
+}
+
+impl Spread<'_> {
+    fn lane_for(&mut self, after: &[Point]) -> u64 {
+        if let Some(chain) = after.iter().find(|point| self.ends.get(&point.stream) == Some(&point.position)) {
+            return chain.stream;
+        }
+        let index = self.branches % MOST_BRANCHES;
+        self.branches += 1;
+        if index == self.lanes.len() {
+            self.lanes.push(self.call.process.open_lane(false));
+        }
+        self.lanes[index]
+    }
+
+    /// Issues the plan after `entry`, and gives what must be over for it to be.
+    fn issue(&mut self, plan: &Plan, entry: Vec<Point>) -> Result<Vec<Point>> {
+        let mut places: Vec<Vec<Point>> = vec![Vec::new(); plan.steps.len()];
+        for &index in &plan.order {
+            let step = &plan.steps[index];
+            let after = step.after.iter().flat_map(|&earlier| &places[earlier]).copied();
+            let after = if step.after.is_empty() { entry.clone() } else { after.collect() };
+            places[index] = match &step.child {
+                Some(child) => self.issue(child, after)?,
+                None => {
+                    let (lane, site) = (self.lane_for(&after), step.site.clone());
+                    let operation = if step.enabled { step.operation.clone() } else { Operation::Empty };
+                    let at = self.call.issue(self.state, lane, after, site, operation)?;
+                    self.ends.insert(at.stream, at.position);
+                    vec![at]
+                }
+            };
+        }
+        let mut last = BTreeMap::new();
+        for point in places.into_iter().flatten().chain(entry) {
+            last.entry(point.stream)
+                .and_modify(|end: &mut Point| end.position = end.position.max(point.position))
+                .or_insert(point);
+        }
+        Ok(last.into_values().collect())
+    }
+}
+
+/// Brings the books up to date with what the launch allocates and frees, and gives what it must free first.
+fn settle_memory(call: &Call, state: &mut State, plan: &Plan, auto_free: bool) -> Result<Vec<u64>> {
+    let mut stale = Vec::new();
+    let mut changed: BTreeMap<u64, Block> = BTreeMap::new();
+    for step in plan.order.iter().map(|&index| &plan.steps[index]) {
+        let (address, live) = match &step.operation {
+            Operation::Allocate(node) => (node.address, true),
+            &Operation::Free(address) => (address, false),
+            _ => continue,
+        };
+        let Some(block) = changed.get(&address).copied().or_else(|| state.blocks.find(address)) else {
+            refuse!(INVALID_VALUE, "the graph's memory at {address:#x} is gone")
+        };
+        if block.origin == (Origin::Graph { live }) {
+            require!(live, INVALID_VALUE, "the graph frees {address:#x}, which is not allocated");
+            require!(auto_free, INVALID_VALUE, "what the graph allocated at {address:#x} last time has not been freed");
+            stale.push(address);
+        }
+        changed.insert(address, Block { origin: Origin::Graph { live }, ..block });
+    }
+    if !changed.is_empty() {
+        let fresh = changed.values().filter(|block| state.blocks.find(block.address).is_some_and(|old| !is_live(old)));
+        let peak = graph_bytes(state) + fresh.map(|block| block.size).sum::<u64>();
+        state.settings.graph_bytes_high = state.settings.graph_bytes_high.max(peak);
+    }
+    for block in changed.into_values() {
+        if is_live(block) { state.blocks.insert(block) } else { call.forget(state, block) }
+    }
+    Ok(stale)
+}
+
+fn launch(call: &Call, handle: u64, stream: Stream) -> Result {
+    call.state().graphs.executables.get(handle)?;
+    let (lane, site) = (call.lane(stream)?, call.site());
+    let mut state = call.state();
+    let executable = state.graphs.executables.get(handle)?;
+    let (plan, lanes, previous) = (executable.plan.clone(), executable.lanes.clone(), executable.last);
+    let auto_free = executable.flags & AUTO_FREE != 0;
+    let stale = settle_memory(call, &mut state, &plan, auto_free)?;
+    let mut start = call.issue(&mut state, lane, previous.into_iter().collect(), site.clone(), Operation::Empty)?;
+    for address in stale {
+        start = call.issue(&mut state, lane, Vec::new(), site.clone(), Operation::Free(address))?;
+    }
+    let ends = BTreeMap::from([(lane, start.position)]);
+    let mut spread = Spread { call, state: &mut state, lanes, branches: 0, ends };
+    let exits = spread.issue(&plan, vec![start]);
+    let lanes = spread.lanes;
+    state.graphs.executables.get_mut(handle)?.lanes = lanes;
+    let end = call.issue(&mut state, lane, exits?, site, Operation::Empty)?;
+    state.graphs.executables.get_mut(handle)?.last = Some(end);
+    drop(state);
+    call.process.pace_after(call.channel, start);
+    Ok(())
+}
+
+fn is_live(block: Block) -> bool {
+    block.origin == Origin::Graph { live: true }
+}
+
+fn graph_bytes(state: &State) -> u64 {
+    state.blocks.iter().filter(|&block| is_live(block)).map(|block| block.size).sum()
+}
+
+fn get_memory_attribute(call: &Call, device: i32, attribute: u32, to: Pointer<u64>) -> Result {
+    const GRANULE: u64 = 32 << 20;
+    require_device(device)?;
+    let state = call.state();
+    let bytes = match attribute {
+        0 | 2 => graph_bytes(&state),
+        1 | 3 => state.settings.graph_bytes_high,
+        _ => refuse!(INVALID_VALUE, "there is no attribute {attribute}"),
+    };
+    call.write(to, bytes.next_multiple_of(GRANULE))
+}
+
+fn set_memory_attribute(call: &Call, device: i32, attribute: u32, value: Pointer<u64>) -> Result {
+    require_device(device)?;
+    require!(
+        matches!(attribute, 1 | 3) && call.read(value)? == 0,
+        INVALID_VALUE,
+        "only a high-water mark can be set, and to 0"
+    );
+    call.state().settings.graph_bytes_high = 0;
+    Ok(())
+}
