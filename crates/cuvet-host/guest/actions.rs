@@ -35,6 +35,7 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
             }
             action::BACKTRACE => c::backtrace(data, BACKTRACE_FRAMES) as u64,
             action::START_AGENT => c::pthread_create(&mut 0, 0, agent, 0) as u64,
+            action::REPORTS_FAULTS => crate::faults::are_watched().into(),
             _ => c::fail(c"the program has overwritten the memory that it shares with cuvet"),
         }
     }

@@ -11,6 +11,10 @@ pub(crate) const F_SETOWN: c_int = 8;
 pub(crate) const F_SETSIG: c_int = 10;
 pub(crate) const O_ASYNC: c_int = 0o20000;
 pub(crate) const SIGKILL: c_int = 9;
+pub(crate) const SIGSEGV: c_int = 11;
+pub(crate) const SEGV_ACCERR: c_int = 2;
+pub(crate) const SA_SIGINFO: c_int = 4;
+pub(crate) const SIG_DFL: usize = 0;
 pub(crate) const PROT_READ_WRITE: c_int = 3;
 pub(crate) const MAP_SHARED: c_int = 1;
 const EINTR: c_int = 4;
@@ -36,6 +40,28 @@ pub(crate) struct Message {
 pub(crate) struct PassedFile {
     pub(crate) header: [usize; 2],
     pub(crate) descriptor: c_int,
+}
+
+#[repr(C)]
+pub(crate) struct SignalAction {
+    pub(crate) handler: usize,
+    mask: [u64; 16],
+    flags: c_int,
+    restorer: usize,
+}
+
+impl SignalAction {
+    pub(crate) fn new(handler: usize, flags: c_int) -> Self {
+        Self { handler, mask: [0; 16], flags, restorer: 0 }
+    }
+}
+
+/// The start of a fault's `siginfo_t`.
+#[repr(C)]
+pub(crate) struct SignalInfo {
+    number_and_errno: [c_int; 2],
+    pub(crate) code: c_int,
+    pub(crate) address: u64,
 }
 
 #[link(name = "c")]
@@ -66,9 +92,11 @@ unsafe extern "C" {
     pub(crate) safe fn pthread_getspecific(key: u32) -> *mut c_void;
     pub(crate) fn pthread_key_create(key: *mut u32, destructor: unsafe extern "C" fn(*mut c_void)) -> c_int;
     pub(crate) fn pthread_setspecific(key: u32, value: *mut c_void) -> c_int;
+    pub(crate) safe fn raise(signal: c_int) -> c_int;
     pub(crate) fn recvmsg(socket: c_int, message: &mut Message, flags: c_int) -> isize;
     pub(crate) safe fn sched_yield() -> c_int;
     pub(crate) fn send(socket: c_int, bytes: *const u8, count: usize, flags: c_int) -> isize;
+    pub(crate) fn sigaction(signal: c_int, new: Option<&SignalAction>, old: Option<&mut SignalAction>) -> c_int;
     pub(crate) safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
 }
 

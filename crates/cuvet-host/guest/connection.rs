@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
 
 use crate::protocol::{MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox, Patience, SOCKET_VARIABLE, Side, action, notice, word};
-use crate::{Configuration, actions, c};
+use crate::{Configuration, actions, c, faults};
 
 static CONNECTING: AtomicBool = AtomicBool::new(false);
 static MAILBOXES: AtomicPtr<Mailbox> = AtomicPtr::new(null_mut());
@@ -23,6 +23,7 @@ const LOST: &CStr = c"the program lost its link to cuvet";
 pub(crate) struct Thread {
     pub(crate) mailbox: &'static Mailbox,
     patience: Cell<Patience>,
+    is_calling: Cell<bool>,
     pub(crate) is_agent: Cell<bool>,
     pub(crate) configurations: [Cell<Configuration>; 64],
     pub(crate) depth: Cell<usize>,
@@ -43,6 +44,16 @@ impl Thread {
                 thread
             })
         }
+    }
+
+    /// The current thread, if the process is linked and the thread is not in the middle of a call.
+    pub(crate) fn idle() -> Option<&'static Thread> {
+        (!MAILBOXES.load(Acquire).is_null()).then(Thread::current).filter(|thread| !thread.is_calling.get())
+    }
+
+    pub(crate) fn notify(&self, notice: u32, operands: &[u64]) -> u64 {
+        self.mailbox.words.iter().zip(operands).for_each(|(word, &operand)| word.store(operand, Relaxed));
+        self.call(notice)
     }
 
     /// Claims a mailbox and has cuvet serve it.
@@ -69,6 +80,7 @@ impl Thread {
         let mailbox = self.mailbox;
         mailbox.words[word::MEMORY_FILE].store(MEMORY_FILE.load(Relaxed) as u64, Relaxed);
         mailbox.code.store(number, Relaxed);
+        self.is_calling.set(true);
         loop {
             mailbox.pass_to(Side::Host);
             let mut patience = self.patience.get();
@@ -77,7 +89,10 @@ impl Thread {
             }
             self.patience.set(patience);
             match mailbox.code.load(Relaxed) {
-                action::RETURN => return mailbox.words[0].load(Relaxed),
+                action::RETURN => {
+                    self.is_calling.set(false);
+                    return mailbox.words[0].load(Relaxed);
+                }
                 // SAFETY: the host is trusted.
                 action => mailbox.words[0].store(unsafe { actions::perform(action, mailbox) }, Relaxed),
             }
@@ -95,6 +110,7 @@ fn connect_once() {
             c::fail(c"the program has no thread-local key left");
         }
         c::pthread_atfork(before_fork, in_parent, in_child);
+        faults::watch();
     }
     if MAILBOXES.load(Relaxed).is_null() {
         MAILBOXES.store(connect(), Release);

@@ -7,6 +7,7 @@
 mod actions;
 mod c;
 mod connection;
+mod faults;
 #[allow(dead_code, reason = "parts are for the host")]
 mod protocol;
 

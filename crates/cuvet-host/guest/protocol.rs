@@ -39,6 +39,9 @@ pub(crate) mod notice {
     pub(crate) const FORK: u32 = u32::MAX - 1;
     /// The thread exists to run the host's actions, and makes no calls through this mailbox.
     pub(crate) const AGENT: u32 = u32::MAX - 2;
+    /// The thread has faulted at the address in word 0, writing if word 1 is set, in the instruction at word 2.
+    /// It tries again unless the answer is 0.
+    pub(crate) const FAULT: u32 = u32::MAX - 3;
 }
 
 /// What the host asks of the guest. The operands are in the words, and the result goes to word 0.
@@ -60,6 +63,8 @@ pub(crate) mod action {
     pub(crate) const BACKTRACE: u32 = 6;
     /// Start a thread that posts [`super::notice::AGENT`].
     pub(crate) const START_AGENT: u32 = 7;
+    /// Give whether a fault would lead to [`super::notice::FAULT`].
+    pub(crate) const REPORTS_FAULTS: u32 = 8;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use super::arguments::{Pointer, Stream};
 use super::table::Export;
 use crate::device::{CaptureMode, Function, Process, State, StreamState};
 use crate::error::{Failure, Result, require};
-use crate::link::Channel;
+use crate::link::{BadAddress, Channel, Link};
 use crate::protocol::word;
 use crate::{CallSite, CudaError, EventKind, Gpu, Point};
 
@@ -91,9 +91,16 @@ impl<'a> Call<'a> {
         self.process.report(&self.site(), kind);
     }
 
+    /// Uses the guest's memory. An argument may share a page with a copy that is being watched.
+    pub(super) fn reach<T>(&self, mut access: impl FnMut(&Link) -> Result<T, BadAddress>) -> Result<T> {
+        let link = &self.process.link;
+        Ok(access(link)
+            .or_else(|error| if self.process.lift_all_guards(self.channel) { access(link) } else { Err(error) })?)
+    }
+
     pub(super) fn read<T: Pod>(&self, from: Pointer<T>) -> Result<T> {
         require!(!from.is_null(), INVALID_VALUE, "a pointer argument is null");
-        Ok(self.process.link.read_value(self.channel, from.0)?)
+        self.reach(|link| link.read_value(self.channel, from.0))
     }
 
     pub(super) fn read_list<T: Pod>(&self, from: Pointer<T>, count: u64) -> Result<Vec<T>> {
@@ -101,7 +108,7 @@ impl<'a> Call<'a> {
         let mut list = vec![T::zeroed(); count as usize];
         if count > 0 {
             require!(!from.is_null(), INVALID_VALUE, "a list of {count} entries is null");
-            self.process.link.read(Some(self.channel), from.0, bytemuck::cast_slice_mut(&mut list))?;
+            self.reach(|link| link.read(Some(self.channel), from.0, bytemuck::cast_slice_mut(&mut list)))?;
         }
         Ok(list)
     }
@@ -116,7 +123,7 @@ impl<'a> Call<'a> {
 
     pub(super) fn write_list<T: Pod>(&self, to: Pointer<T>, values: &[T]) -> Result {
         require!(!to.is_null(), INVALID_VALUE, "the pointer for the result is null");
-        Ok(self.process.link.write(Some(self.channel), to.0, bytemuck::cast_slice(values))?)
+        self.reach(|link| link.write(Some(self.channel), to.0, bytemuck::cast_slice(values)))
     }
 
     /// The address of a new copy of `bytes` that the guest keeps for good.
@@ -190,7 +197,7 @@ impl<'a> Call<'a> {
     }
 
     fn learn(&self, over: Vec<Point>) -> Result {
-        self.process.note_awaited(self.thread.number, over);
+        self.process.note_awaited(self.channel, self.thread.number, over);
         self.process.reveal_fault().map_or(Ok(()), |error| Err(Failure::Quiet(error)))
     }
 }

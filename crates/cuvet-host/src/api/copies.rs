@@ -9,6 +9,7 @@ use super::call::require_device;
 use super::prelude::*;
 use crate::abi::{CopyParameters, direction};
 use crate::device::{Operation, Transfer, Work};
+use crate::link::Access;
 use crate::{CudaError, EventKind, Extent, Region};
 
 calls! {
@@ -87,7 +88,14 @@ impl Call<'_> {
             return Ok(copied?);
         }
         let staged = from.is_none().then(|| self.process.stage(self.channel, &transfer)).transpose()?;
-        self.process.pace(self.channel, self.enqueue(lane, Work::Copy { transfer, staged }));
+        let at = self.enqueue(lane, Work::Copy { transfer, staged });
+        for (region, leaves) in [(transfer.to, Access::Nothing), (transfer.from, Access::Read)] {
+            let size = transfer.extent.bytes();
+            if self.process.session.options.watch_copies && region.span(transfer.extent) == size {
+                self.process.guard(self.channel, at, region.address..region.address + size, leaves, self.site());
+            }
+        }
+        self.process.pace(self.channel, at);
         Ok(())
     }
 }

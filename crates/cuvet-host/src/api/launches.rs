@@ -94,7 +94,7 @@ fn read_arguments(call: &Call, arguments: Pointer<u64>, launch: &mut Launch) -> 
     let pieces: Vec<_> =
         addresses.into_iter().zip(parameters).map(|(address, at)| (address, at.size as usize)).collect();
     let mut values = vec![0; pieces.iter().map(|piece| piece.1).sum()];
-    call.process.link.gather(Some(call.channel), &pieces, &mut values)?;
+    call.reach(|link| link.gather(Some(call.channel), &pieces, &mut values))?;
     let mut rest = &values[..];
     for parameter in parameters {
         let value;

@@ -80,6 +80,10 @@ pub(crate) fn serve_thread(process: &Arc<Process>, channel: Channel, number: u32
             }
             notice::AGENT => return process.link.adopt_agent(channel),
             notice::FORK => channel.answer(process.bequeath()),
+            notice::FAULT => {
+                let [address, write, instruction, ..] = request.words;
+                channel.answer(process.on_host_fault(&channel, address, write != 0, instruction).into());
+            }
             number => channel.answer(match table::export(number) {
                 Some(export) => answer(&Call::new(process, &channel, &thread, export, &request.words)),
                 None => CudaError::UNKNOWN.0.into(),

@@ -6,6 +6,7 @@ mod array;
 mod blocks;
 mod capture;
 mod graph;
+mod guards;
 mod handles;
 mod queues;
 mod registry;

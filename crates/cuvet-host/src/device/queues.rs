@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Condvar;
 
 use super::Work;
+use super::guards::Guard;
 use crate::{CallSite, Point};
 
 pub(crate) const LEGACY_LANE: u64 = 0;
@@ -48,12 +49,13 @@ pub(super) struct Queues {
     unjoined: BTreeMap<u64, u64>,
     host_waits: u64,
     pub(super) finished: u64,
+    pub(super) guards: Vec<Guard>,
 }
 
 impl Default for Queues {
     fn default() -> Self {
         let lanes = BTreeMap::from([(LEGACY_LANE, Lane::default())]);
-        Self { lanes, opened: 0, unjoined: BTreeMap::new(), host_waits: 0, finished: 0 }
+        Self { lanes, opened: 0, unjoined: BTreeMap::new(), host_waits: 0, finished: 0, guards: Vec::new() }
     }
 }
 
@@ -101,7 +103,9 @@ impl Queues {
             after.push(Point { stream: Point::HOST_STREAM, position: self.host_waits });
         }
         after.retain(|earlier| earlier.stream != stream);
-        Ticket { at: Point { stream, position: lane.issued }, after }
+        let ticket = Ticket { at: Point { stream, position: lane.issued }, after };
+        self.guards.iter_mut().for_each(|guard| guard.note(&ticket));
+        ticket
     }
 
     fn end_of(&self, stream: u64) -> Point {

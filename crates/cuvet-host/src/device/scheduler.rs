@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::MutexGuard;
 
 use super::queues::{Job, Queues};
-use super::{Process, Work};
+use super::{Process, Work, guards};
 use crate::link::Channel;
 use crate::{CallSite, EventKind, Point};
 
@@ -54,6 +54,9 @@ impl Process {
         let mut queues = self.queues.lock();
         let job = Job { ticket: queues.place(lane, after), site, work };
         let at = job.ticket.at;
+        if job.work.runs_host_code() {
+            guards::lift_before(caller, &mut queues.guards, &[at]);
+        }
         if !job.work.may_block() && queues.blocker(&job.ticket).is_none() {
             self.complete(&mut queues, Some(caller), job);
         } else if let Some(entry) = queues.lanes.get_mut(&lane) {
@@ -114,9 +117,10 @@ impl Process {
     }
 
     /// Notes that a thread of the program knows these operations to be over.
-    pub(crate) fn note_awaited(&self, thread: u32, points: Vec<Point>) {
+    pub(crate) fn note_awaited(&self, caller: &Channel, thread: u32, points: Vec<Point>) {
         // The lock keeps an operation that follows this wait from being announced before it.
         let mut queues = self.queues.lock();
+        guards::lift_before(caller, &mut queues.guards, &points);
         if let Some(ticket) = queues.note_awaited(points) {
             let site = CallSite::default();
             self.report(&site, EventKind::HostWaited { thread, on: ticket.after.clone() });

@@ -49,7 +49,11 @@ pub(crate) enum Work {
 impl Work {
     /// Whether it may wait for the program, and so cannot be done in the call that issues it.
     pub(super) fn may_block(&self) -> bool {
-        matches!(self, Self::Launch(_) | Self::HostFunction { .. } | Self::Callback { .. })
+        matches!(self, Self::Launch(_)) || self.runs_host_code()
+    }
+
+    pub(super) fn runs_host_code(&self) -> bool {
+        matches!(self, Self::HostFunction { .. } | Self::Callback { .. })
     }
 }
 

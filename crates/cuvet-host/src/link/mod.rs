@@ -20,7 +20,7 @@ use rustix::fs::{MemfdFlags, SealFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 pub(crate) use self::channel::{Channel, Gone};
-pub(crate) use self::pages::PAGE;
+pub(crate) use self::pages::{Access, PAGE};
 pub(crate) use self::stacks::Stacks;
 use crate::protocol::{MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox};
 

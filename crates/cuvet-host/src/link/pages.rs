@@ -16,6 +16,13 @@ const EMPTY: i32 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 /// One read or write moves less than 2 GiB.
 const LARGEST_STEP: u64 = 1 << 30;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Nothing = libc::PROT_NONE as isize,
+    Read = libc::PROT_READ as isize,
+    ReadWrite = READ_WRITE as isize,
+}
+
 type Syscall = [u64; 7];
 
 fn mmap(pages: &Range<u64>, access: i32, flags: i32, file: u64) -> Syscall {
@@ -49,6 +56,16 @@ impl Channel {
     /// Keeps the guest from using these addresses, so that they fault.
     pub(crate) fn reserve(&self, pages: &Range<u64>) -> Result<(), Gone> {
         self.expect(action::SYSCALL, &mmap(pages, libc::PROT_NONE, EMPTY | MAP_FIXED_NOREPLACE, u64::MAX), pages.start)
+    }
+
+    pub(crate) fn reports_faults(&self) -> bool {
+        self.expect(action::REPORTS_FAULTS, &[], 1).is_ok()
+    }
+
+    /// Pages that cannot be closed are merely not watched.
+    pub(crate) fn protect(&self, pages: &Range<u64>, access: Access) {
+        let _ = self
+            .act(action::SYSCALL, &[libc::SYS_mprotect as u64, pages.start, pages.end - pages.start, access as u64]);
     }
 
     /// Makes reserved pages shared.

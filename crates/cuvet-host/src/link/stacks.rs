@@ -20,6 +20,7 @@ const STACKS_BEFORE_LOOKING: u32 = 256;
 struct Mapping {
     range: Range<u64>,
     executable: bool,
+    writable: bool,
     shared: bool,
     file_offset: u64,
     path: PathBuf,
@@ -32,9 +33,9 @@ impl Mapping {
         let number = |digits| u64::from_str_radix(digits, 16).ok();
         let (start, end) = text()?.split_once('-')?;
         let (access, file_offset) = (text()?, number(text()?)?);
-        let (executable, shared) = (access.contains('x'), access.contains('s'));
+        let [executable, writable, shared] = ['x', 'w', 's'].map(|flag| access.contains(flag));
         let path = OsStr::from_bytes(fields.nth(2)?.trim_ascii_start()).into();
-        Some(Self { range: number(start)?..number(end)?, executable, shared, file_offset, path })
+        Some(Self { range: number(start)?..number(end)?, executable, writable, shared, file_offset, path })
     }
 }
 
@@ -46,6 +47,10 @@ impl Link {
 
     pub(crate) fn working_directory(&self) -> PathBuf {
         format!("/proc/{}/cwd", self.pid).into()
+    }
+
+    pub(crate) fn is_writable(&self, address: u64) -> bool {
+        self.mappings().into_iter().flatten().any(|mapping| mapping.writable && mapping.range.contains(&address))
     }
 
     /// Whether replacing these pages would cut the guest off from someone else who sees them.
@@ -102,6 +107,15 @@ impl Stacks {
         let stack = channel.backtrace().unwrap_or_default();
         let callers = stack.into_iter().skip_while(|&address| address != return_address).skip(1);
         let addresses: Vec<_> = configured_at.into_iter().chain([return_address]).chain(callers).collect();
+        self.locate(&channel.link, &addresses)
+    }
+
+    /// The site of an instruction that has faulted.
+    pub(crate) fn capture_fault(&mut self, channel: &Channel, instruction: u64) -> CallSite {
+        let stack = channel.backtrace().unwrap_or_default();
+        let callers = stack.into_iter().skip_while(|&address| address != instruction).skip(1);
+        // A frame is taken to lie just past the instruction that it is about.
+        let addresses: Vec<_> = [instruction.wrapping_add(1)].into_iter().chain(callers).collect();
         self.locate(&channel.link, &addresses)
     }
 
