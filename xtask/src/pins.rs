@@ -20,34 +20,49 @@ const NVCC_PARTS: &[&str] = &[
     "cuda-cccl_linux-64",
     "cuda-nvvm-dev_linux-64",
     "cuda-nvcc-dev_linux-64",
+    "cuda-profiler-api",
+    "cuda-nvtx-dev",
 ];
 
 /// Prefixes of dependencies that no build of ours opens.
 const UNUSED: &[&str] = &["compiler-rt", "libsanitizer", "tzdata", "_openmp_mutex", "libgcc-ng", "libstdcxx-ng"];
 
 enum Recipe {
-    Conda { specs: Vec<String>, keep: fn(&str) -> bool },
-    Wheels { requirement: String },
+    /// Each list of specs is solved apart.
+    Conda {
+        solves: Vec<Vec<String>>,
+        keep: fn(&str) -> bool,
+    },
+    Wheels {
+        requirement: String,
+    },
 }
 
 fn recipes() -> Vec<(String, Recipe)> {
     let is_used: fn(&str) -> bool = |name| !UNUSED.iter().any(|prefix| name.starts_with(prefix));
     let mut recipes = Vec::new();
     for version in ["12.2", "12.4", "12.6", "12.8", "12.9", "13.0", "13.1", "13.2"] {
-        let specs = vec![format!("cuda-nvcc-impl={version}"), format!("cuda-version={version}")];
-        recipes.push((format!("nvcc@{version}"), Recipe::Conda { specs, keep: |name| NVCC_PARTS.contains(&name) }));
+        let compiler =
+            vec![format!("cuda-nvcc-impl={version}"), "cuda-profiler-api".into(), format!("cuda-version={version}")];
+        // NVTX is only headers, which suit any version, and two versions have no package of them.
+        let nvtx =
+            vec![format!("cuda-nvtx-dev={}", if ["12.2", "12.6"].contains(&version) { "12.4" } else { version })];
+        let recipe = Recipe::Conda { solves: vec![compiler, nvtx], keep: |name| NVCC_PARTS.contains(&name) };
+        recipes.push((format!("nvcc@{version}"), recipe));
     }
     for version in ["13.3", "13.4", "13.5"] {
-        let requirement = format!("cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={version}.*");
+        let requirement = format!("cuda-toolkit[nvcc,cccl,cudart,crt,nvvm,nvtx,profiler]=={version}.*");
         recipes.push((format!("nvcc@{version}"), Recipe::Wheels { requirement }));
     }
     for major in 16..=23 {
-        recipes
-            .push((format!("clang@{major}"), Recipe::Conda { specs: vec![format!("clang-{major}")], keep: is_used }));
+        recipes.push((
+            format!("clang@{major}"),
+            Recipe::Conda { solves: vec![vec![format!("clang-{major}")]], keep: is_used },
+        ));
     }
     recipes.push(("nvdisasm@13.5".into(), Recipe::Wheels { requirement: "nvidia-cuda-nvdisasm==13.5.*".into() }));
     let specs = vec!["gxx_impl_linux-64=12.4".into(), "sysroot_linux-64=2.28".into()];
-    recipes.push(("g++@12".into(), Recipe::Conda { specs, keep: is_used }));
+    recipes.push(("g++@12".into(), Recipe::Conda { solves: vec![specs], keep: is_used }));
     recipes
 }
 
@@ -63,7 +78,11 @@ pub(crate) fn regenerate(names: &[String]) -> Result<()> {
         let mut rows: Vec<String> = if names.is_empty() || names.contains(&name) {
             eprintln!("solving {name}");
             let files = match recipe {
-                Recipe::Conda { specs, keep } => solve_conda(&specs, keep),
+                Recipe::Conda { solves, keep } => solves
+                    .iter()
+                    .map(|specs| solve_conda(specs, keep))
+                    .collect::<Result<Vec<_>>>()
+                    .map(|rows| rows.concat()),
                 Recipe::Wheels { requirement } => solve_wheels(&requirement),
             };
             files.with_context(|| format!("cannot pin {name}"))?.iter().map(|file| format!("{name}\t{file}")).collect()

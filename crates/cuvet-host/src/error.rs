@@ -18,6 +18,7 @@ impl CudaError {
     pub const INVALID_MEMCPY_DIRECTION: Self = Self(21);
     pub const INVALID_FILTER_SETTING: Self = Self(26);
     pub const INVALID_NORM_SETTING: Self = Self(27);
+    pub const DEVICES_UNAVAILABLE: Self = Self(46);
     pub const INVALID_DEVICE_FUNCTION: Self = Self(98);
     pub const INVALID_DEVICE: Self = Self(101);
     pub const NO_KERNEL_IMAGE_FOR_DEVICE: Self = Self(209);

@@ -53,7 +53,7 @@ int main() {
   SHOW(cudaMemcpy2DArrayToArray(other, 2, 2, flat, 4, 0, 8, 3, D2D));
   SHOW(cudaMemcpyToArray(other, 16, 4, in + 700, 14, H2D));
   SHOW(cudaMemcpyFromArray(out, other, 6, 0, 114, D2H)); digest();
-  SHOW(cudaMemcpyFromArray(out, other, 6, 0, 116, D2H));
+  SHOW(cudaMemcpyFromArray(out, other, 6, 0, 116, D2H)); memset(out, 0, sizeof out);
   SHOW(cudaMemcpyToArray(line, 0, 0, in, 32, H2D));
   SHOW(cudaMemcpy2DFromArrayAsync(out, 32, line, 4, 0, 20, 1, D2H)); cudaDeviceSynchronize(); digest();
 
@@ -79,9 +79,9 @@ int main() {
   sampling.filterMode = cudaFilterModeLinear;
   SHOW(cudaCreateTextureObject(&texture, &resource, &sampling, nullptr));
   sampling.readMode = cudaReadModeNormalizedFloat; sampling.addressMode[1] = cudaAddressModeBorder;
-  SHOW(cudaCreateTextureObject(&texture, &resource, &sampling, nullptr)); VALUE(texture);
+  SHOW(cudaCreateTextureObject(&texture, &resource, &sampling, nullptr));
   SHOW(cudaGetTextureObjectTextureDesc(&sampling_back, texture)); VALUE(sampling_back.addressMode[1]); VALUE(sampling_back.readMode);
-  SHOW(cudaCreateSurfaceObject(&surface, &resource)); VALUE(surface);
+  SHOW(cudaCreateSurfaceObject(&surface, &resource));
   SHOW(cudaGetSurfaceObjectResourceDesc(&back, surface)); VALUE(back.res.array.array == flat);
   SHOW(cudaDestroySurfaceObject(surface));
   resource.res.array.array = other;

@@ -1,6 +1,6 @@
 // The device's flags and limits, texture objects, reset, and the error that outlasts a trap.
-extern "C" cudaError_t cudaProfilerStart();
-extern "C" cudaError_t cudaProfilerStop();
+#include <cuda_profiler_api.h>
+#include <nvtx3/nvToolsExt.h>
 #include "show.h"
 
 __device__ int counter = 3;
@@ -42,6 +42,7 @@ int main() {
   }
   cudaGetLastError();
   SHOW(cudaProfilerStart());
+  nvtxRangePushA("range"); nvtxMarkA("mark"); nvtxRangePop();
   SHOW(cudaProfilerStop());
   printf("%s; %s\n", cudaGetErrorName(cudaError_t(12345)), cudaGetErrorString(cudaError_t(12345)));
 

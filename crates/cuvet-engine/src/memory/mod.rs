@@ -196,6 +196,11 @@ impl Memory {
         self.table.read().heap_bytes
     }
 
+    /// Whether `malloc` in device code has ever handed anything out.
+    pub fn heap_was_used(&self) -> bool {
+        self.table.read().next.contains_key(&address_map::HEAP.start)
+    }
+
     fn span(&self, address: u64, size: u64) -> Result<(Arc<Allocation>, usize), MemoryError> {
         let allocation = self.find(address).filter(|found| size <= found.range().end - address);
         let allocation = allocation.ok_or(MemoryError::OutOfBounds { address, size })?;

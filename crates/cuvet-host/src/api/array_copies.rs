@@ -103,33 +103,26 @@ fn copy(call: &Call, transfer: Transfer, (to_array, from_array): (bool, bool), o
 
 fn pitched(pointer: PitchedPointer, [x, y, z]: [u64; 3], extent: Extent) -> Result<Region> {
     let PitchedPointer { address, pitch, height, .. } = pointer;
-    let has_slices = extent.depth > 1 || z > 0;
-    if has_slices || extent.height > 1 || y > 0 {
-        require!(
-            extent.width <= pitch,
-            INVALID_PITCH_VALUE,
-            "rows of {} bytes are wider than their pitch of {pitch}",
-            extent.width
-        );
-        require!(
-            x <= pitch - extent.width,
-            INVALID_VALUE,
-            "rows that start at byte {x} run past their pitch of {pitch}"
-        );
-    }
-    if has_slices {
-        require!(
-            extent.height <= height,
-            INVALID_PITCH_VALUE,
-            "the copy has {} rows, and a slice only {height}",
-            extent.height
-        );
-        require!(
-            y <= height - extent.height,
-            INVALID_VALUE,
-            "a copy that starts at row {y} runs past a slice of {height}"
-        );
-    }
+    let Extent { width, height: rows, depth } = extent;
+    require!(
+        width <= pitch || (rows, depth) == (1, 1),
+        INVALID_PITCH_VALUE,
+        "rows of {width} bytes are wider than their pitch of {pitch}"
+    );
+    require!(rows <= height || depth == 1, INVALID_PITCH_VALUE, "the copy has {rows} rows, and a slice only {height}");
+    // A pitch or height that does not matter may be left out.
+    let (pitch, height) =
+        (if pitch == 0 { width } else { pitch }, if height == 0 { rows.saturating_add(y) } else { height });
+    require!(
+        x.saturating_add(width) <= pitch,
+        INVALID_VALUE,
+        "{width} bytes from byte {x} on run past the pitch of {pitch}"
+    );
+    require!(
+        y.saturating_add(rows) <= height,
+        INVALID_VALUE,
+        "{rows} rows from row {y} on run past a slice of {height}"
+    );
     let whole = Region::new(address, pitch, height);
     Ok(Region { address: whole.at(x, y, z), ..whole })
 }
@@ -144,7 +137,6 @@ pub(super) fn transfer(call: &Call, given: &CopyParameters) -> Result<Transfer> 
         (end.array != 0).then(|| call.array(end.array)).transpose()
     };
     let (to, from) = (array(&given.to)?, array(&given.from)?);
-    require_direction(given.kind, to.is_some(), from.is_some())?;
     // If an array takes part, the width counts its texels, and so do the positions at both ends.
     let unit = to.or(from).map_or(1, |array| array.texel_bytes());
     require!(from.is_none_or(|from| from.texel_bytes() == unit), INVALID_VALUE, "the arrays' texels differ in size");

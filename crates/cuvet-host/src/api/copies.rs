@@ -124,7 +124,8 @@ pub(super) fn line(to: u64, from: u64, size: u64, direction: u32) -> Transfer {
 }
 
 pub(super) fn rows(address: u64, pitch: u64, extent: Extent) -> Result<Region> {
-    if extent.width > pitch && extent.height > 0 {
+    // A single row may leave its pitch out.
+    if extent.width > pitch && extent.height > u64::from(pitch == 0) {
         let error = if extent.height > 1 { CudaError::INVALID_PITCH_VALUE } else { CudaError::INVALID_VALUE };
         return Err(error
             .because(format!("rows of {} bytes are wider than their pitch of {pitch}", extent.width))

@@ -159,6 +159,6 @@ fn reset(call: &Call) -> Result {
     state.arrays.descriptions.clear();
     state.textures = Default::default();
     state.settings = Settings::default();
-    call.process.recover();
+    call.process.reset_health();
     Ok(())
 }

@@ -43,6 +43,12 @@ fn first_value(limit: u32) -> Result<u64> {
 fn set(call: &Call, limit: u32, value: u64) -> Result {
     const LARGEST_STACK: u64 = 512 << 10;
     let gpu = call.gpu();
+    let in_use = match limit {
+        PRINTF_BUFFER => call.wait_for_device().map(|()| call.process.has_printed())?,
+        HEAP => call.wait_for_device().map(|()| call.process.memory.heap_was_used())?,
+        _ => false,
+    };
+    require!(!in_use, INVALID_VALUE, "the size cannot be changed once a kernel has used the buffer or heap");
     let settings = &mut call.state().settings;
     match limit {
         STACK => {

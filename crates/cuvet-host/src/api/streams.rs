@@ -78,7 +78,9 @@ fn require_attribute(id: u32) -> Result {
 
 fn get_attribute(call: &Call, stream: Stream, id: u32) -> Result<AttributeValue> {
     require_attribute(id)?;
-    with(call, stream, |stream| stream.attributes.get(&id).copied().unwrap_or_default())
+    let mut unset = AttributeValue::default();
+    unset[0] = if id == attribute::SYNCHRONIZATION_POLICY { u32::MAX } else { 0 };
+    with(call, stream, |stream| stream.attributes.get(&id).copied().unwrap_or(unset))
 }
 
 fn set_attribute(call: &Call, stream: Stream, id: u32, value: Pointer<AttributeValue>) -> Result {

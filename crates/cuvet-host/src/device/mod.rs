@@ -77,6 +77,7 @@ pub(crate) struct Process {
 struct Health {
     fault: Option<(CudaError, CallSite)>,
     cancel: Arc<AtomicBool>,
+    has_printed: bool,
     stdout: Vec<u8>,
     stderr: Vec<u8>,
 }
@@ -158,10 +159,18 @@ impl Process {
         }
     }
 
-    /// Forgets a fault. The device must be idle.
-    pub(crate) fn recover(&self) {
-        *self.health.lock() = Health::default();
-        self.sticky.store(0, Relaxed);
+    pub(crate) fn has_printed(&self) -> bool {
+        self.health.lock().has_printed
+    }
+
+    /// For an idle device that is being reset. One that has faulted stays lost to the process.
+    pub(crate) fn reset_health(&self) {
+        let mut health = self.health.lock();
+        health.has_printed = false;
+        if let Some((error, _)) = &mut health.fault {
+            *error = CudaError::DEVICES_UNAVAILABLE;
+            self.sticky.store(error.0, Relaxed);
+        }
     }
 
     pub(crate) fn end(&self) {

@@ -58,8 +58,8 @@ pub(crate) struct Settings {
     pub(crate) current_pool: Option<u64>,
     /// Oldest first.
     pub(crate) advice: Vec<Advice>,
-    /// The most bytes that graphs have held.
-    pub(crate) graph_bytes_high: u64,
+    /// The figures of the memory that graphs allocate from.
+    pub(crate) graph_pool: Pool,
 }
 
 /// A value that some managed pages have been given for a `cudaMemRangeAttribute`.

@@ -132,6 +132,7 @@ impl Process {
 
     fn absorb(&self, outcome: LaunchOutcome, site: &CallSite) {
         let mut health = self.health.lock();
+        health.has_printed |= !outcome.stdout.is_empty();
         health.stdout.extend(outcome.stdout);
         health.stderr.extend(outcome.stderr);
         if let Some(error) = outcome.error {

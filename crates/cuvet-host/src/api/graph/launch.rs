@@ -16,8 +16,7 @@ calls! {
         },
         cudaDeviceGetGraphMemAttribute => get_memory_attribute,
         cudaDeviceSetGraphMemAttribute => set_memory_attribute,
-        // Nothing is kept back for later launches.
-        cudaDeviceGraphMemTrim => |_: &Call, device: i32| require_device(device),
+        cudaDeviceGraphMemTrim => trim_memory,
     }
 }
 
@@ -98,8 +97,9 @@ fn settle_memory(call: &Call, state: &mut State, plan: &Plan, auto_free: bool) -
     }
     if !changed.is_empty() {
         let fresh = changed.values().filter(|block| state.blocks.find(block.address).is_some_and(|old| !is_live(old)));
-        let peak = graph_bytes(state) + fresh.map(|block| block.size).sum::<u64>();
-        state.settings.graph_bytes_high = state.settings.graph_bytes_high.max(peak);
+        let fresh = fresh.map(|block| block.size).sum();
+        state.settings.graph_pool.used = graph_bytes(state);
+        state.settings.graph_pool.grow(fresh);
     }
     for block in changed.into_values() {
         if is_live(block) { state.blocks.insert(block) } else { call.forget(state, block) }
@@ -140,15 +140,14 @@ fn graph_bytes(state: &State) -> u64 {
 }
 
 fn get_memory_attribute(call: &Call, device: i32, attribute: u32, to: Pointer<u64>) -> Result {
-    const GRANULE: u64 = 32 << 20;
     require_device(device)?;
     let state = call.state();
     let bytes = match attribute {
-        0 | 2 => graph_bytes(&state),
-        1 | 3 => state.settings.graph_bytes_high,
+        0 | 2 => state.settings.graph_pool.reserved,
+        1 | 3 => state.settings.graph_pool.reserved_high,
         _ => refuse!(INVALID_VALUE, "there is no attribute {attribute}"),
     };
-    call.write(to, bytes.next_multiple_of(GRANULE))
+    call.write(to, bytes)
 }
 
 fn set_memory_attribute(call: &Call, device: i32, attribute: u32, value: Pointer<u64>) -> Result {
@@ -158,6 +157,15 @@ fn set_memory_attribute(call: &Call, device: i32, attribute: u32, value: Pointer
         INVALID_VALUE,
         "only a high-water mark can be set, and to 0"
     );
-    call.state().settings.graph_bytes_high = 0;
+    let pool = &mut call.state().settings.graph_pool;
+    pool.reserved_high = pool.reserved;
+    Ok(())
+}
+
+fn trim_memory(call: &Call, device: i32) -> Result {
+    require_device(device)?;
+    let state = &mut *call.state();
+    state.settings.graph_pool.used = graph_bytes(state);
+    state.settings.graph_pool.trim(0);
     Ok(())
 }
