@@ -1,7 +1,7 @@
 //! `cvt`. Where the manual leaves NaNs and subnormals open, this does what ptxas's choice of instructions does.
 
 use cuvet_ir::float::{Clamp, Format, Mode, Rounding, Test};
-use cuvet_ir::pure::{BitOp, ConvertOp, DoubleOp, IntOp, Integer, Sign, SingleOp};
+use cuvet_ir::pure::{BitOp, ConvertOp, IntOp, Integer, Sign, SingleOp};
 use cuvet_ir::{Number, Pair, Src};
 
 use super::float::through_adder;
@@ -99,14 +99,6 @@ fn between_floats(cx: &mut Lowering, ty: Type, from: Format, to: Format, mut a: 
             a = pair_of(&through_adder(cx, Type::F32, from, Mode { clamp: Clamp::None, ..mode }, &a[..1]));
         }
         (Format::F32, Format::F16) => mode.flush = false,
-        // What is subnormal before rounding is flushed.
-        (Format::F64, Format::F32) if mode.flush => {
-            let magnitude = cx.ir.pair(DoubleOp::Abs, a);
-            let smallest = Src::pair(f64::from(f32::MIN_POSITIVE).to_bits());
-            let tiny = cx.ir.value(DoubleOp::Compare(Test::LESS), (magnitude, smallest));
-            let zero = [Src::ZERO, cx.ir.value(BitOp::And, (a[1], 1 << 31))];
-            a = pair_of(&cx.select(tiny, &zero, &a));
-        }
         _ => {}
     }
     let mut value = cx.ir.convert(Number::Float(from), Number::Float(to), mode, a);

@@ -1,4 +1,7 @@
-//! Scalar video instructions, as the manual defines them. They work on 64 bits, which hold any intermediate value.
+//! Scalar video instructions, as the manual defines them, computed in 64 bits.
+//!
+//! ptxas's code for many forms does something else; `docs/ptx.md` lists them. It is followed only where the manual
+//! is silent, which is when a left shift overflows the 34 bits of the intermediate result.
 
 use cuvet_ir::float::Mode;
 use cuvet_ir::pure::{BitOp, IntOp, Integer, LongOp, Sign};
@@ -71,9 +74,12 @@ pub(in crate::lower) fn scalar(cx: &mut Lowering) -> Outcome {
         _ => shift(cx, a, b[0])?,
     };
     if cx.has("sat") {
+        value[1] = cx.ir.extend(Sign::Signed, value[1], 2);
         value = cx.saturate(value, result_sign, part.1);
     }
-    let secondary = [("add", LongOp::Add), ("min", LongOp::Min(Sign::Signed)), ("max", LongOp::Max(Sign::Signed))];
+    // An unsigned word that is shifted left can reach the top bit.
+    let order = Sign::signed_if(cx.opcode != "vshl" || a_sign == Sign::Signed || result_sign == Sign::Signed);
+    let secondary = [("add", LongOp::Add), ("min", LongOp::Min(order)), ("max", LongOp::Max(order))];
     if let Some(op) = cx.choice(&secondary) {
         let c = cx.word()?;
         let c = cx.ir.widen(result_sign, c);
