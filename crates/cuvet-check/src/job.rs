@@ -51,6 +51,7 @@ impl Job<'_> {
             stack_limit: if code.form == Form::Sass { launch.limits.stack_bytes } else { SIDE_STACK_BYTES },
             heap_limit: launch.limits.heap_bytes,
             abandoned: Some(&launch.cancel),
+            textures: Some(&launch.textures),
             ..cuvet_engine::Launch::new(launch.grid, launch.block, &launch.parameters)
         };
         code.kernel.run(&shape, view, &schedule, observer)
