@@ -50,6 +50,7 @@ impl Job<'_> {
             number: launch.number,
             stack_limit: if code.form == Form::Sass { launch.limits.stack_bytes } else { SIDE_STACK_BYTES },
             heap_limit: launch.limits.heap_bytes,
+            textures: Some(&launch.textures),
             abandoned: Some(&launch.cancel),
             textures: Some(&launch.textures),
             ..cuvet_engine::Launch::new(launch.grid, launch.block, &launch.parameters)

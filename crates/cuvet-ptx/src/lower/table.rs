@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::Outcome;
 use super::context::Lowering;
 use super::families::{
-    approximate, async_copy, atomic, barrier, bits, call, carry, compare, control, convert, float, integer, mbarrier,
-    memory, moves, spaces, video, video_simd, warp,
+    approximate, async_copy, atomic, barrier, bits, call, carry, compare, control, convert, float, integer, matrix,
+    mbarrier, memory, moves, spaces, texture, video, video_simd, warp, wmma,
 };
 
 type Family = fn(&mut Lowering) -> Outcome;
@@ -82,6 +82,15 @@ const OPCODES: &[(&[&str], Family)] = &[
     (&["redux"], warp::redux),
     (&["elect"], warp::elect),
     (&["activemask"], warp::activemask),
+    (&["mma"], matrix::mma),
+    (&["ldmatrix"], matrix::ldmatrix),
+    (&["stmatrix"], matrix::stmatrix),
+    (&["movmatrix"], matrix::movmatrix),
+    (&["wmma"], wmma::wmma),
+    (&["tex"], texture::tex),
+    (&["tld4"], texture::tld4),
+    (&["txq", "suq"], texture::size),
+    (&["suld", "sust"], texture::surface),
     (&["bra"], control::bra),
     (&["brx"], control::brx),
     (&["call"], call::call),
