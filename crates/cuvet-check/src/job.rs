@@ -52,7 +52,6 @@ impl Job<'_> {
             heap_limit: launch.limits.heap_bytes,
             textures: Some(&launch.textures),
             abandoned: Some(&launch.cancel),
-            textures: Some(&launch.textures),
             ..cuvet_engine::Launch::new(launch.grid, launch.block, &launch.parameters)
         };
         code.kernel.run(&shape, view, &schedule, observer)
