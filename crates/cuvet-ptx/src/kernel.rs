@@ -2,10 +2,13 @@
 
 use crate::syntax::Signature;
 
+/// Where the parameters start in sm_90's constant bank.
+pub(crate) const PARAMETER_BASE: u32 = 0x210;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Parameter {
     pub name: String,
-    /// From the start of the first parameter.
+    /// From the start of the parameters, on sm_90. Only alignments above 16 make other GPUs differ.
     pub offset: u32,
     pub size: u32,
 }
@@ -29,11 +32,12 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// `None` if its parameters take 4 GiB or more.
-    pub(crate) fn of(signature: &Signature) -> Option<Kernel> {
+    /// `None` if its parameters take 4 GiB or more. Each is aligned in the bank, where they start at `base`.
+    pub(crate) fn of(signature: &Signature, base: u32) -> Option<Kernel> {
         let (mut parameters, mut end) = (Vec::new(), 0u32);
         for declaration in &signature.parameters {
-            let offset = u32::try_from(u64::from(end).next_multiple_of(declaration.align())).ok()?;
+            let offset =
+                u32::try_from((u64::from(base) + u64::from(end)).next_multiple_of(declaration.align())).ok()? - base;
             let size = u32::try_from(declaration.size()).ok()?;
             end = offset.checked_add(size)?;
             parameters.push(Parameter { name: declaration.name.clone(), offset, size });

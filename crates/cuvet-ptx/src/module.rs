@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Kernel;
+use crate::kernel::{Kernel, PARAMETER_BASE};
 use crate::syntax::{
     Body, Declaration, Item, Linkage, Parsed, Parser, Signature, StateSpace, Statement, SyntaxError, Token,
 };
@@ -99,7 +99,10 @@ impl Module {
                 *known = index;
             }
             if let Item::Function(signature @ Signature { is_kernel: true, .. }, Some(_)) = item {
-                kernels.push(Kernel::of(signature).ok_or_else(|| error("the parameters are too large".into()))?);
+                kernels.push(
+                    Kernel::of(signature, PARAMETER_BASE)
+                        .ok_or_else(|| error("the parameters are too large".into()))?,
+                );
             }
         }
         Ok(Module { text, items, names, kernels, files, line_starts: OnceLock::new(), address_taken: OnceLock::new() })

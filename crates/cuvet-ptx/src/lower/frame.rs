@@ -51,7 +51,12 @@ pub(super) fn words_of(declaration: &Declaration) -> usize {
 
 impl Frame {
     /// `None` if it is too large.
-    pub(super) fn new<'a>(scopes: &Scopes<'a>, signature: &Signature, statements: &'a [Statement<'a>]) -> Option<Self> {
+    pub(super) fn new<'a>(
+        scopes: &Scopes<'a>,
+        signature: &Signature,
+        statements: &'a [Statement<'a>],
+        parameter_base: u32,
+    ) -> Option<Self> {
         let home = |declaration: &Declaration| match declaration.space {
             StateSpace::Register | StateSpace::Param => Home::Registers,
             StateSpace::Local => Home::Stack(0),
@@ -81,7 +86,7 @@ impl Frame {
             });
         }
         if signature.is_kernel {
-            let parameters = Kernel::of(signature)?.parameters;
+            let parameters = Kernel::of(signature, parameter_base)?.parameters;
             homes.iter_mut().zip(parameters).for_each(|(home, parameter)| *home = Home::Launch(parameter.offset));
         }
 

@@ -56,7 +56,7 @@ pub(super) fn lower<'a>(link: &'a Link<'a>, unit: &'a Unit<'a>) -> Result<Functi
     let (signature, mut ir) = (unit.signature, Builder::new(&unit.signature.name));
     let Some(statements) = &unit.statements else { return Ok(call::stand_in(ir, signature)) };
     let (scopes, blocks) = (Scopes::new(signature, statements), Blocks::new(statements));
-    let frame = Frame::new(&scopes, signature, statements)
+    let frame = Frame::new(&scopes, signature, statements, link.symbols.parameter_base())
         .ok_or_else(|| LowerError::TooLarge { function: signature.name.clone(), memory: "local" })?;
     let steps = order::arrange(&blocks.successors(&scopes, statements));
     let labels: Vec<Label> = blocks.all.iter().map(|_| ir.label()).collect();

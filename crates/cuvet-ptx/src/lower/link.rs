@@ -10,6 +10,9 @@ use super::{LowerError, Symbols};
 use crate::syntax::{Declaration, Instruction, Linkage, Operand, Signature, StateSpace, Statement, StatementKind};
 use crate::{Function, Module};
 
+/// A gap shorter than this between two variables is taken for alignment.
+const PADDING: u64 = 16;
+
 /// A function that the kernel reaches. One that no module defines has no statements.
 pub(super) struct Unit<'a> {
     pub(super) module: usize,
@@ -131,14 +134,21 @@ impl<'a> Link<'a> {
         Some(if own.declaration.linkage == Linkage::Internal { None } else { self.exported(definition) }.unwrap_or(own))
     }
 
-    /// The addresses from the first constant variable to the end of the last.
-    pub(super) fn constants(&self) -> Range<u64> {
+    /// The addresses of the constant variables, with neighbours joined.
+    pub(super) fn constants(&self) -> Vec<Range<u64>> {
         let ranges = self.modules.iter().enumerate().flat_map(|(index, module)| {
             module.variables().filter(|variable| variable.space == StateSpace::Constant).filter_map(move |variable| {
                 self.symbols.variable(index, &variable.name).map(|start| start..start.saturating_add(variable.size()))
             })
         });
-        ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+        let mut ranges: Vec<_> = ranges.collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| {
+            let joins = next.start.saturating_sub(kept.end) < PADDING;
+            kept.end = if joins { kept.end.max(next.end) } else { kept.end };
+            joins
+        });
+        ranges
     }
 }
 

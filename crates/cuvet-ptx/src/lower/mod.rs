@@ -48,6 +48,11 @@ pub trait Symbols {
         0x400
     }
 
+    /// Where the kernel's parameters start in the constant bank; by default as on sm_90.
+    fn parameter_base(&self) -> u32 {
+        crate::kernel::PARAMETER_BASE
+    }
+
     /// The local address at which the kernel's frame ends; a multiple of 16.
     fn stack_top(&self) -> u32 {
         cuvet_ir::address_map::STACK_TOP

@@ -215,7 +215,7 @@ impl<'a> Lowering<'a> {
             Some(name) if self.find_register(name).is_some() => {
                 let mut words = self.address_in(name)?;
                 if named == Named::Constant && words.len() == 1 {
-                    words.push(Src::pair(self.link.constants().start)[1]);
+                    words.push(Src::pair(self.link.constants().first().map_or(0, |range| range.start))[1]);
                 }
                 (named.space(), pair_of(&words))
             }

@@ -43,8 +43,8 @@ impl<'a> Operand<'a> {
             (&Operand::Integer(value), Class::Predicate) => return Some((value != 0).into()),
             (&Operand::Integer(value), Class::Float(Format::F32 | Format::F64)) if !ty.packed => value as f64,
             (&Operand::Integer(value), _) => return Some(value as u64 & !u64::MAX.unbounded_shl(ty.bits)),
-            (&Operand::Single(bits), _) if ty.bits == 32 => return Some(bits.into()),
-            (&Operand::Single(bits), _) => f32::from_bits(bits).into(),
+            // ptxas keeps these bits even in an `f64`.
+            (&Operand::Single(bits), _) if ty.bits >= 32 => return Some(bits.into()),
             (&Operand::Double(bits), _) if ty.bits == 64 => return Some(bits),
             (&Operand::Double(bits), _) => f64::from_bits(bits),
             _ => return None,

@@ -58,6 +58,12 @@ fn the_index_describes_kernels_and_variables() {
 }
 
 #[test]
+fn a_parameter_is_aligned_in_the_constant_bank() {
+    let module = Module::parse(format!("{HEADER}.entry k(.param .u8 a, .param .align 32 .b8 b[32]) {{}}")).unwrap();
+    assert_eq!(module.kernels()[0].parameters[1].offset, 16);
+}
+
+#[test]
 fn statements_print_in_one_spelling() {
     let expected = [
         ".reg .pred %p<2>;",

@@ -36,20 +36,28 @@ fn in_window(cx: &mut Lowering, address: Pair, start: u64) -> Src {
     cx.ir.value(IntOp::Equal, (address[1], Src::pair(start)[1]))
 }
 
+fn is_constant(cx: &mut Lowering, address: Pair) -> Src {
+    cx.link.constants().into_iter().fold(Src::ZERO, |found, range| {
+        let distance = cx.ir.pair(LongOp::Sub, (address, Src::pair(range.start)));
+        let inside = cx.ir.value(LongOp::LessUnsigned, (distance, Src::pair(range.end - range.start)));
+        cx.ir.value(BitOp::Or, (found, inside))
+    })
+}
+
 /// `p, generic address`
 pub(in crate::lower) fn isspacep(cx: &mut Lowering) -> Outcome {
     let (named, p, address) = (cx.state_space(), cx.take()?, pair_of(&cx.read(Type::B64)?));
     let holds = match named {
         Named::Generic => return unknown("no state space"),
         Named::Global => {
-            let windows = [SHARED_WINDOW, LOCAL_WINDOW].map(|start| in_window(cx, address, start));
-            cx.ir.value(IntOp::Equal, windows)
+            let mut elsewhere = is_constant(cx, address);
+            for start in [SHARED_WINDOW, LOCAL_WINDOW] {
+                let inside = in_window(cx, address, start);
+                elsewhere = cx.ir.value(BitOp::Or, (elsewhere, inside));
+            }
+            cx.ir.negate(elsewhere)
         }
-        Named::Constant => {
-            let constants = cx.link.constants();
-            let distance = cx.ir.pair(LongOp::Sub, (address, Src::pair(constants.start)));
-            cx.ir.value(LongOp::LessUnsigned, (distance, Src::pair(constants.end - constants.start)))
-        }
+        Named::Constant => is_constant(cx, address),
         Named::SHARED => {
             let (owner, rank) = (owner_of(cx, address[0]), cx.ir.special(Special::ClusterRank));
             cx.ir.value(LongOp::Equal, (owner, address[1], rank, Src::pair(SHARED_WINDOW)[1]))
