@@ -1,0 +1,3 @@
+// flags: -G
+// levels: ptx
+#include "calls.h"
