@@ -57,7 +57,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn run(mut self) -> (Function, Vec<Vec<u8>>) {
         for (index, section) in self.layout.sections.iter().enumerate() {
             self.section = section;
-            let joins: FxHashSet<u32> = section.listing.labels.values().copied().collect();
+            let joins: FxHashSet<u32> = section.listing.named_offsets().collect();
             for line in &section.listing.lines {
                 if joins.contains(&line.offset) {
                     self.group = None;

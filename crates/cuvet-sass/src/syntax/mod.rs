@@ -26,6 +26,14 @@ pub(crate) struct Listing<'a> {
     pub(crate) labels: FxHashMap<&'a str, u32>,
 }
 
+impl Listing<'_> {
+    /// The offsets whose labels an instruction names. nvdisasm also labels places that only attributes refer to.
+    pub(crate) fn named_offsets(&self) -> impl Iterator<Item = u32> {
+        let words = self.lines.iter().flat_map(|line| line.text.split([' ', ',', '(', ')', '"', '@']));
+        words.filter(|word| word.starts_with(['.', '$'])).filter_map(|word| self.labels.get(word).copied())
+    }
+}
+
 impl Disassembly {
     /// Takes the output of `nvdisasm -c`, for a whole cubin or for some of its functions.
     pub fn new(text: String) -> Self {
