@@ -1,0 +1,116 @@
+//! What a backend is handed. What the program is answered is held against a GPU in `tests/programs`.
+
+mod stage;
+
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+
+use cuvet_host::{CudaError, EventKind};
+use cuvet_ir::Dim3;
+use stage::{Played, build, name_of, play, play_program, play_with};
+
+#[test]
+fn a_launch_has_its_shape_arguments_and_line_under_each_compiler() {
+    for compiler in ["nvcc@13.0", "nvcc@12.6", "clang@20"] {
+        let played = play_program(&build(compiler), "arguments", |_| {});
+        let [launch, elsewhere] = &played.launches[..] else { panic!("{compiler}: {:?}", played.launches) };
+        assert_eq!(
+            (launch.grid, launch.block, launch.dynamic_shared_bytes),
+            (Dim3::new(2, 3, 1), Dim3::new(5, 1, 1), 7)
+        );
+        assert_eq!(launch.parameters[..9], *b"c\0\0\0\0\0\0\0t");
+        assert_eq!(launch.parameters[16..], [&1.5_f64.to_le_bytes()[..], &(-2_i16).to_le_bytes()].concat());
+        assert_eq!(name_of(&launch.site), "mixed", "{compiler}");
+        assert!(elsewhere.site.source_line().unwrap().file.ends_with("other.cu"));
+        assert_ne!(launch.module.id(), elsewhere.module.id());
+    }
+}
+
+#[test]
+fn launches_that_are_never_waited_for_all_arrive_in_order() {
+    let launches = play("many_launches").launches;
+    assert!(launches.iter().map(|launch| launch.number).eq(1..=10_000));
+    assert_eq!(name_of(&launches[9_999].site), "many");
+}
+
+#[test]
+fn streams_are_ordered_only_by_what_joins_them() {
+    let played = play("order");
+    assert!(played.precedes("first", "third") && played.precedes("second", "third"));
+    assert!(!played.precedes("first", "second") && !played.precedes("second", "first"));
+    assert!(play("order_through_host").precedes("first", "second"));
+    assert!(play("order_through_legacy").precedes("first", "third"));
+}
+
+fn bad_ranges(played: &Played) -> Vec<(&str, u64)> {
+    played.seen(|kind| if let EventKind::OutOfBounds { size, .. } = kind { Some(*size) } else { None })
+}
+
+#[test]
+fn a_second_free_is_told_from_a_wild_one() {
+    let played = play("frees");
+    let frees = played.seen(|kind| match kind {
+        EventKind::InvalidFree { freed_at, .. } => Some(freed_at.as_ref().map(name_of)),
+        _ => None,
+    });
+    assert_eq!(frees, [("interior", None), ("second free", Some("first free"))]);
+    assert_eq!(played.seen(|kind| matches!(kind, EventKind::Freed { .. }).then_some(())), [("first free", ())]);
+    assert_eq!(played.seen(|kind| matches!(kind, EventKind::Allocated(_)).then_some(()))[0].0, "device");
+    assert_eq!(bad_ranges(&played), [("stale copy", 4)]);
+    assert_eq!(bad_ranges(&play("overrun")), [("overrun", 3 * 4096)]);
+}
+
+#[test]
+fn a_crash_keeps_its_signal_and_its_launches() {
+    let faults = |played: &Played| {
+        played.seen(|kind| if let EventKind::HostFault { write, .. } = kind { Some(*write) } else { None })
+    };
+    for (scene, launches, wanted) in
+        [("device_pointer", 1, &[("device pointer", true)][..]), ("null_pointer", 1, &[]), ("raised", 0, &[])]
+    {
+        let played = play(scene);
+        assert_eq!((played.status.signal(), played.launches.len()), (Some(libc::SIGSEGV), launches), "{scene}");
+        assert_eq!(faults(&played), wanted);
+    }
+}
+
+#[test]
+fn the_host_is_caught_at_a_copy_only_until_it_has_waited() {
+    let touches = |scene| {
+        let played = play(scene);
+        assert!(played.status.success(), "{scene}: {}", played.status);
+        played.seen(|kind| match kind {
+            EventKind::PendingCopyTouched { write, copy, .. } => Some((*write, name_of(copy) == "download")),
+            _ => None,
+        })
+    };
+    assert_eq!(touches("early_read"), [("early read", (false, true))]);
+    assert_eq!(touches("early_write"), [("early write", (true, false))]);
+    assert_eq!(touches("patient"), []);
+}
+
+#[test]
+fn errors_that_the_program_never_asks_for_are_named() {
+    let unseen = play("unseen").seen(|kind| if let EventKind::ErrorUnseen(error) = kind { Some(*error) } else { None });
+    assert_eq!(unseen, [("unseen refusal", CudaError::INVALID_VALUE), ("unseen fault", CudaError::ASSERT)]);
+}
+
+#[test]
+fn a_call_that_is_lacking_is_named() {
+    let played = play("unsupported");
+    let calls = played.seen(|kind| if let EventKind::Unsupported { call, .. } = kind { Some(*call) } else { None });
+    assert!(played.status.success());
+    assert_eq!(calls.iter().map(|call| call.1).collect::<Vec<_>>(), ["cudaIpcGetMemHandle"]);
+}
+
+#[test]
+fn a_kernel_that_outlives_its_program_is_cancelled() {
+    assert_eq!(play_with("endless", |options| options.patience = Duration::from_millis(50)).launches.len(), 2);
+}
+
+#[test]
+fn bytes_travel_with_and_without_access_to_the_guests_memory() {
+    for through_mailbox in [false, true] {
+        assert!(play_with("round_trip", |options| options.copy_through_mailbox = through_mailbox).status.success());
+    }
+}

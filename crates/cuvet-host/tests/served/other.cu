@@ -1,0 +1,2 @@
+__global__ void elsewhere() {}
+void from_another_file() { elsewhere<<<1, 1>>>(); }

@@ -1,0 +1,102 @@
+//! Runs a scene of `scenes.cu` against a backend that only takes notes.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use cuvet_host::{
+    Backend, CallSite, CudaError, Event, EventKind, Gpu, Launch, LaunchOutcome, Libraries, Options, Point,
+};
+use cuvet_toolchain::{Build, BuildRequest, Home, Toolchain};
+use parking_lot::Mutex;
+
+static LIBRARIES: LazyLock<Libraries> =
+    LazyLock::new(|| Libraries::install(&Home::from_env().unwrap().folder("guest").unwrap()).unwrap());
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build("nvcc@13.0"));
+
+pub(crate) fn build(with: &str) -> PathBuf {
+    let toolchain = Toolchain::resolve(&Home::from_env().unwrap(), Some(with)).unwrap();
+    let sources = ["scenes.cu", "other.cu"].map(|name| Path::new("tests/served").join(name)).into();
+    let build = Build::new(&toolchain, &BuildRequest { sources, ..BuildRequest::default() }).unwrap();
+    build.program(&LIBRARIES.stubs(toolchain.cuda_major()).unwrap()).unwrap().path
+}
+
+#[derive(Default)]
+struct Notes {
+    launches: Mutex<Vec<Launch>>,
+    events: Mutex<Vec<Event>>,
+}
+
+impl Backend for Notes {
+    fn launch(&self, launch: &Launch) -> LaunchOutcome {
+        while launch.kernel.contains("endless") && !launch.cancel.load(Ordering::Relaxed) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.launches.lock().push(launch.clone());
+        LaunchOutcome { error: launch.kernel.contains("faulty").then_some(CudaError::ASSERT), ..Default::default() }
+    }
+
+    fn event(&self, event: Event) {
+        self.events.lock().push(event);
+    }
+}
+
+pub(crate) struct Played {
+    pub(crate) status: ExitStatus,
+    pub(crate) launches: Vec<Launch>,
+    pub(crate) events: Vec<Event>,
+}
+
+pub(crate) fn play(scene: &str) -> Played {
+    play_with(scene, |_| {})
+}
+
+pub(crate) fn play_with(scene: &str, adjust: impl FnOnce(&mut Options)) -> Played {
+    play_program(&PROGRAM, scene, adjust)
+}
+
+pub(crate) fn play_program(program: &Path, scene: &str, adjust: impl FnOnce(&mut Options)) -> Played {
+    let assemble = Arc::new(|_: &str| Err("the program has its cubins".into()));
+    let mut options = Options::new(Gpu::for_sm(90).unwrap(), LIBRARIES.clone(), assemble);
+    options.watch_copies = true;
+    adjust(&mut options);
+    let (mut command, notes) = (Command::new(program), Arc::new(Notes::default()));
+    command.arg(scene);
+    let status = cuvet_host::serve(command, options, notes.clone()).unwrap().status;
+    let (launches, events) = (notes.launches.lock().clone(), notes.events.lock().clone());
+    assert!(matches!(events.last().unwrap().kind, EventKind::ProcessEnded));
+    assert!(!events.iter().any(|event| matches!(event.kind, EventKind::Internal { .. })), "{events:?}");
+    Played { status, launches, events }
+}
+
+/// The name that the comment on the site's line gives it.
+pub(crate) fn name_of(site: &CallSite) -> &'static str {
+    let line = include_str!("scenes.cu").lines().nth(site.source_line().unwrap().line as usize - 1).unwrap();
+    line.split_once("// ").map_or(line, |(_, name)| name)
+}
+
+impl Played {
+    /// What `pick` makes of each event that it wants, with the name of the event's line.
+    pub(crate) fn seen<T>(&self, pick: impl Fn(&EventKind) -> Option<T>) -> Vec<(&'static str, T)> {
+        self.events.iter().filter_map(|event| pick(&event.kind).map(|value| (name_of(&event.site), value))).collect()
+    }
+
+    /// Whether the events put one kernel before another.
+    pub(crate) fn precedes(&self, earlier: &str, later: &str) -> bool {
+        let place = |name| self.launches.iter().find(|launch| launch.kernel.contains(name)).unwrap().at;
+        self.leads(place(earlier), place(later))
+    }
+
+    fn leads(&self, from: Point, to: Point) -> bool {
+        let covers = |first: Point, second: Point| first.stream == second.stream && first.position <= second.position;
+        covers(from, to)
+            || self.events.iter().any(|event| match &event.kind {
+                EventKind::Ordered { at, after } => {
+                    covers(*at, to) && after.iter().any(|&point| self.leads(from, point))
+                }
+                _ => false,
+            })
+    }
+}
