@@ -133,7 +133,8 @@ pub(super) fn arrange(successors: &[Vec<usize>]) -> Vec<Step> {
 /// Whether the last of `steps` holds the only edge back to `header`, and is in no inner loop.
 fn goes_round_once(graph: &Graph, header: usize, steps: &[Step]) -> bool {
     let Some(&Step::Block(last)) = steps.last() else { return false };
-    let inside = |block: usize| graph.region[block] >= graph.region[header] && graph.visited[block] != NONE;
+    // The regions made since the loop's own are those of its inner loops.
+    let inside = |block: usize| graph.region[block] >= graph.region[header];
     graph.region[last] == graph.region[header]
         && !graph.successors[last].contains(&last)
         && graph.predecessors[header].iter().all(|&before| before == last || !inside(before))

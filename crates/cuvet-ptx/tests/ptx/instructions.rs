@@ -80,10 +80,22 @@ fn a_partial_copy_reads_no_further_than_it_must() {
     assert_eq!(results(".global .align 16 .b8 g[7] = {1, 2, 3, 4, 5, 6, 7};", body), [0x0403_0201, 0x07_0605, 0, 0]);
 }
 
-/// ptxas 13.0 gives 0 and `0x1234` here, which the manual does not allow.
+/// The forms of `video_departures.cu`, whose recording has what a GPU gives instead.
 #[test]
 fn scalar_video_instructions_follow_the_manual() {
-    let body = "mov.u32 %r8, -1; mov.u32 %r9, 1; mov.u32 %r10, 0x1234;
-        vadd.u32.u32.u32.sat %r0, %r8, %r9; vadd.u32.u32.u32 %r1.h1, %r9, %r9, %r10;";
-    assert_eq!(results("", body), [u32::MAX, 0x2_1234]);
+    let cases: [(&str, [u32; 3], u32); 9] = [
+        ("vadd.u32.u32.u32 %r0.h1, a, b, c", [1, 1, 0x1234], 0x2_1234),
+        ("vadd.u32.u32.u32.sat %r0, a, b", [u32::MAX, 1, 0], u32::MAX),
+        ("vsub.s32.s32.s32.sat %r0.b0, a, b, c", [1, 2, 0], 0xff),
+        ("vshr.u32.u32.u32.sat.wrap %r0.b0, a, b, c", [0x100, 0, 0], 0xff),
+        ("vadd.u32.u32.u32.max %r0, a, b, c", [1 << 31, 0, 0x9000_0000], 0x9000_0000),
+        ("vsub.u32.u32.u32.min %r0, a, b, c", [1, 2, 5], u32::MAX),
+        ("vset.s32.s32.eq.min %r0, a, b, c", [1, 1, u32::MAX], 1),
+        ("vmad.u32.u32.u32.shr15 %r0, a, b, c", [1 << 31, 1, 0], 0x1_0000),
+        ("vmad.u32.u32.u32.sat %r0, a, b, c", [0, 0, 1 << 31], 1 << 31),
+    ];
+    for (instruction, [a, b, c], expected) in cases {
+        let body = format!(".reg .b32 a, b, c; mov.b32 a, {a}; mov.b32 b, {b}; mov.b32 c, {c}; {instruction};");
+        assert_eq!(results("", &body), [expected], "{instruction}");
+    }
 }
