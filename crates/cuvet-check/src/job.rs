@@ -62,6 +62,17 @@ impl Job<'_> {
         format!("`{}`", crate::explain::short_name(&self.launch.kernel))
     }
 
+    /// Whether its arguments may hold a lambda, whose captures each compiler lays out in its own way.
+    pub(crate) fn may_take_closures(self) -> bool {
+        let name = cpp_demangle::Symbol::new(&*self.launch.kernel)
+            .ok()
+            .and_then(|name| name.demangle(&Default::default()).ok());
+        name.map_or_else(
+            || self.launch.kernel.contains("Ul"),
+            |name| name.contains("{lambda") || name.contains("__nv_"),
+        )
+    }
+
     /// As in "thread (1,0,0) of block (0,0,0), launch 1".
     pub(crate) fn who(self, thread: ThreadId) -> String {
         format!("{}, launch {}", thread.describe(self.launch.grid, self.launch.block), self.launch.number)

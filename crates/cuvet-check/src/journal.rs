@@ -34,6 +34,7 @@ impl Journal {
         totals.coverage.seen += part.coverage.seen;
         totals.coverage.checked += part.coverage.checked;
         totals.coverage.at_source_level += part.coverage.at_source_level;
+        totals.coverage.partly_at_source_level += part.coverage.partly_at_source_level;
         let join = |total: &mut LevelStatus, status: LevelStatus| *total = status.max(*total);
         join(&mut totals.levels.source, part.levels.source);
         join(&mut totals.levels.ptx, part.levels.ptx);

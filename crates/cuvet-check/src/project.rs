@@ -90,6 +90,27 @@ impl Project {
         self.toolchain.get().map(Toolchain::family)
     }
 
+    /// Such as "nvcc 13.0.88".
+    pub(crate) fn describe(&self, compiler: Compiler) -> String {
+        self.build_by(compiler).map_or_else(|_| "the compiler".into(), |build| build.toolchain().describe())
+    }
+
+    /// Whether the flags let the front end change the results of float arithmetic.
+    pub(crate) fn has_fast_math(&self) -> bool {
+        const SIGNS: [&str; 9] = [
+            "fast",
+            "prec-",
+            "ftz",
+            "unsafe-math",
+            "approx",
+            "associative",
+            "reciprocal",
+            "finite-math",
+            "signed-zeros",
+        ];
+        self.request.flags.iter().any(|flag| SIGNS.iter().any(|sign| flag.starts_with('-') && flag.contains(sign)))
+    }
+
     pub(crate) fn build_by(&self, compiler: Compiler) -> Result<Arc<Build>, Lack> {
         let name = match compiler {
             Compiler::Own => return self.build().cloned().map_err(lack),

@@ -31,13 +31,15 @@ pub struct Settings {
     /// How many host threads run a launch.
     pub threads: usize,
     pub simd: Simd,
+    /// Runs all of every launch at the source level too.
+    pub thorough: bool,
     /// Keeps standard output free for a report.
     pub program_output_to_stderr: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { threads: 1, simd: Simd::widest(), program_output_to_stderr: false }
+        Self { threads: 1, simd: Simd::widest(), thorough: false, program_output_to_stderr: false }
     }
 }
 

@@ -60,6 +60,8 @@ pub struct Schedule {
     pub late_branch_first: bool,
     /// The byte that shared memory, local memory and registers hold before they are written.
     pub fill: u8,
+    /// Runs no more than this many clusters: the first ones if the kernel polls, and else some from end to end.
+    pub sample: Option<u64>,
     /// How many instructions the groups may execute in all.
     pub step_limit: u64,
     /// How long threads may spin with nothing changing before that counts as a deadlock.
@@ -74,6 +76,7 @@ impl Default for Schedule {
             backward: false,
             late_branch_first: false,
             fill: 0,
+            sample: None,
             step_limit: u64::MAX,
             patience: Duration::from_secs(10),
         }

@@ -14,8 +14,8 @@ mod schedule;
 
 pub use lanes::{Mask, Simd};
 pub use launch::{Launch, Schedule};
-pub use memory::{Allocation, Kind, Memory, MemoryError, Overlay, Snapshot, View};
-pub use observer::{Moment, Observer};
+pub use memory::{Allocation, Bytes, Kind, Memory, MemoryError, Overlay, Plain, Snapshot, Storage, View};
+pub use observer::{Moment, Observer, Run};
 pub use outcome::{
     AccessKind, CodePoint, Failure, Fault, FaultKind, Outcome, Printed, Site, ThreadId, Unfinished, WaitKind, Waiter,
 };

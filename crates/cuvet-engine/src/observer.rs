@@ -1,19 +1,25 @@
 //! Hooks through which others watch, or steer, chosen instructions.
 
-use cuvet_ir::{Function, Instr, Op};
+use std::any::Any;
+use std::cell::{RefCell, RefMut};
 
-use crate::exec::{Env, Group};
-use crate::lanes::Mask;
+use cuvet_ir::{Function, Instr, Op, WARP_SIZE};
+
+use crate::exec::{Env, Group, generic_address};
+use crate::lanes::{Mask, Source};
 use crate::prepare::Step;
-use crate::{CodePoint, Site, ThreadId};
+use crate::{CodePoint, Simd, Site, ThreadId, View};
 
 /// Called from every thread that runs the launch.
 pub trait Observer: Sync {
     /// Asked once for each instruction, before the launch. The others run at full speed.
     fn watches(&self, function: &Function, instr: &Instr) -> bool;
 
+    /// For an instruction with a guard, with all the lanes that test it, whether or not it holds for any.
+    fn guard(&self, _moment: &mut Moment<'_, '_>) {}
+
     /// The sources can be read.
-    fn before(&self, _moment: &Moment<'_, '_>) {}
+    fn before(&self, _moment: &mut Moment<'_, '_>) {}
 
     /// The results can be read and replaced. A lane that has to wait gets here when it is released.
     /// Jumps, calls and returns have no `after`.
@@ -29,7 +35,133 @@ pub struct Moment<'a, 'launch> {
     pub(crate) lanes: Mask,
 }
 
-impl<'launch> Moment<'_, 'launch> {
+/// What an observer keeps beside a cluster.
+#[derive(Default)]
+pub(crate) struct Notes(RefCell<Option<Box<dyn Any + Send>>>);
+
+/// Neighbouring lanes whose addresses are evenly spaced.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    /// The generic address of the first.
+    pub address: u64,
+    pub lane: usize,
+    pub count: usize,
+    /// The access's size, or 0 if all have one address.
+    pub stride: u64,
+}
+
+impl<'a, 'launch> Moment<'a, 'launch> {
+    /// The observer's own state for this cluster, which only one thread uses. A later cluster may inherit it.
+    ///
+    /// # Panics
+    /// If it is asked for as two types, or twice at once.
+    pub fn notes<T: Any + Send>(&self, new: impl FnOnce() -> T) -> RefMut<'a, T> {
+        RefMut::map(self.env.notes.0.borrow_mut(), |notes| {
+            notes.get_or_insert_with(|| Box::new(new())).downcast_mut().expect("an observer keeps one type of notes")
+        })
+    }
+
+    /// The block's rank in its cluster.
+    pub fn rank(&self) -> u32 {
+        self.env.place.rank
+    }
+
+    /// The group's lanes that have not exited.
+    pub fn live(&self) -> Mask {
+        self.group.live()
+    }
+
+    /// After a warp operation: whether live lanes of its mask never came.
+    pub fn is_stranded(&self) -> bool {
+        self.group.is_stranded
+    }
+
+    /// The call that the lanes are in.
+    pub fn caller(&self) -> Option<CodePoint> {
+        let (frame, index) = self.group.frames[self.frame].caller?;
+        Some(CodePoint { function: self.group.frames[frame].function, index })
+    }
+
+    pub fn view(&self) -> View<'launch> {
+        self.env.run.view
+    }
+
+    pub fn simd(&self) -> Simd {
+        self.env.layout.simd
+    }
+
+    /// Each value of a source word, with the lanes that hold it.
+    pub fn split(&mut self, word: usize) -> impl Iterator<Item = (u32, Mask)> + use<> {
+        let slot = self.step().src[word] as usize;
+        self.group.frames[self.frame].slots[slot].split(self.lanes, self.env.layout).into_iter()
+    }
+
+    /// The lanes in which a source word is not zero.
+    pub fn non_zero(&mut self, word: usize) -> Mask {
+        let slot = self.step().src[word] as usize;
+        self.group.frames[self.frame].slots[slot].non_zero(&self.lanes, self.env.layout)
+    }
+
+    /// The least and greatest of [`Moment::address`], if they share their high word.
+    pub fn extent(&mut self) -> Option<(u64, u64)> {
+        let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return None };
+        let (step, lanes, layout) = (self.step(), self.lanes, self.env.layout);
+        let slots = &mut self.group.frames[self.frame].slots;
+        let is_wide = access.space.address_words() == 2;
+        let (high, _, varies) = if is_wide { slots[step.src[1] as usize].spread(0, &lanes, layout) } else { (0, 0, 0) };
+        let (low, bias) = (&mut slots[step.src[0] as usize], if is_wide { 0 } else { access.offset as u32 });
+        let whole = low.affine().filter(|_| lanes == layout.present);
+        let (least, greatest) =
+            match whole.and_then(|low| low.plus(crate::lanes::Affine::uniform(bias)).bounds(false, layout)) {
+                Some((least, greatest)) => (least as u32, greatest as u32),
+                None => Some(low.spread(bias, &lanes, layout)).map(|(least, greatest, _)| (least, greatest))?,
+            };
+        let first = generic_address(access, least.wrapping_sub(bias), high).filter(|_| varies == 0)?;
+        Some((first, first.checked_add((greatest - least).into())?))
+    }
+
+    /// Every lane's [`Moment::address`], in as few runs as are easily found.
+    #[inline(always)]
+    pub fn each_run(&mut self, mut visit: impl FnMut(Run)) {
+        let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return };
+        let (step, layout, bytes) = (self.step(), self.env.layout, u32::from(access.bytes));
+        let slots = &mut self.group.frames[self.frame].slots;
+        let (low, high) = (step.src[0] as usize, step.src[access.space.address_words() - 1] as usize);
+        let common_high =
+            if low == high && access.space.address_words() == 1 { Some(0) } else { slots[high].uniform() };
+        let even = slots[low].affine().filter(|low| [0, bytes].contains(&low.stride[0]) && layout.run > 1);
+        let Some((even, high)) = even.zip(common_high) else {
+            slots[low].expand(layout);
+            slots[high].expand(layout);
+            let (lows, highs): (Source, Source) = (slots[low].source(), slots[high].source());
+            for (warp, lanes) in self.lanes.warps() {
+                let (lows, highs) = (lows.warp(warp), highs.warp(warp));
+                for lane in cuvet_ir::lanes_of(lanes) {
+                    let Some(address) = generic_address(access, lows[lane], highs[lane]) else { return };
+                    visit(Run { address, lane: warp * WARP_SIZE + lane, count: 1, stride: bytes.into() });
+                }
+            }
+            return;
+        };
+        let (stride, mut open) = (u64::from(even.stride[0]), None::<Run>);
+        for (warp, mut lanes) in self.lanes.warps() {
+            while lanes != 0 {
+                let first = lanes.trailing_zeros() as usize;
+                let count = ((lanes >> first).trailing_ones() as usize).min(layout.run - (first & (layout.run - 1)));
+                lanes &= u32::MAX.unbounded_shl((first + count) as u32);
+                let lane = warp * WARP_SIZE + first;
+                let Some(address) = generic_address(access, even.at(lane, layout), high) else { return };
+                match &mut open {
+                    Some(run) if run.lane + run.count == lane && run.address + run.count as u64 * stride == address => {
+                        run.count += count
+                    }
+                    _ => open.replace(Run { address, lane, count, stride }).into_iter().for_each(&mut visit),
+                }
+            }
+        }
+        open.into_iter().for_each(visit);
+    }
+
     pub fn point(&self) -> CodePoint {
         CodePoint { function: self.group.frames[self.frame].function, index: self.pc }
     }
@@ -82,6 +214,6 @@ impl<'launch> Moment<'_, 'launch> {
     pub fn address(&self, lane: usize) -> Option<u64> {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return None };
         let high = if access.space.address_words() == 2 { self.source(1, lane) } else { 0 };
-        crate::exec::generic_address(access, self.source(0, lane), high)
+        generic_address(access, self.source(0, lane), high)
     }
 }

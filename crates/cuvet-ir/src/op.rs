@@ -34,13 +34,15 @@ pub enum Op {
     Jump(Label),
     /// `key ->`. Jumps to the label with that key; any other key is a fault.
     Switch(Box<[(u32, Label)]>),
-    /// `[function pointer (2 words),] arguments -> results`. The callee has registers of its own.
+    /// `[function pointer (2 words),] stack pointer, arguments -> results`. The callee has registers of its own.
     Call(Callee),
     /// `results ->`. In the kernel itself it ends the thread.
     Return,
     Exit,
     Trap,
     System(SystemCall),
+    /// `arguments ->`. A call to one of a sanitizer's functions, by name. It does nothing but show itself to observers.
+    Hook(Box<str>),
     /// Something that cuvet cannot run, by name. It matters only if a thread reaches it.
     Unsupported(Box<str>),
 }

@@ -34,13 +34,16 @@ impl Report {
     }
 
     fn last_line(&self, colour: bool) -> String {
-        let Coverage { seen, checked, at_source_level } = self.coverage;
+        let Coverage { seen, checked, at_source_level, partly_at_source_level } = self.coverage;
         let mut counts = match checked < seen {
             true => format!("{checked} of {} checked", launches(seen)),
             false => format!("{} checked", launches(checked)),
         };
         if at_source_level < checked {
             counts += &format!(", {at_source_level} at the source level");
+        }
+        if partly_at_source_level > 0 {
+            counts += &format!(" and {partly_at_source_level} in part");
         }
         let verdict = self.verdict();
         let hue = match verdict {

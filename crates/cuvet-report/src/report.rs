@@ -73,6 +73,8 @@ pub struct Coverage {
     /// At both the PTX and the SASS level.
     pub checked: u64,
     pub at_source_level: u64,
+    /// Too large for the source level, which ran some of their blocks.
+    pub partly_at_source_level: u64,
 }
 
 /// How a level fared. Later variants are worse, so `max` joins the results of two launches.

@@ -7,7 +7,7 @@ use cuvet_report::{Coverage, Finding, Gap, LevelStatus, Levels, Location, Report
 use serde_json::{Value, json};
 
 fn checked(launches: u64) -> Report {
-    let coverage = Coverage { seen: launches, checked: launches, at_source_level: launches };
+    let coverage = Coverage { seen: launches, checked: launches, at_source_level: launches, ..Coverage::default() };
     Report { coverage, ..Report::default() }
 }
 

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod inputs;
 mod options;
 mod run;
@@ -22,6 +23,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run every launch at the source, PTX and SASS levels, and name the stage at fault
+    Check(check::Check),
     /// Run a CUDA program on the reference device
     Run(run::Run),
     /// List, install and remove the compilers that cuvet can download
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
     let failure = if is_run { run::COULD_NOT_RUN } else { COULD_NOT_START };
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
+        Ok(Command::Check(check)) => check.execute(),
         Ok(Command::Run(run)) => run.execute(),
         Ok(Command::Toolchain(action)) => action.run().map(|()| 0),
         Err(usage) => usage.print().map(|()| if usage.use_stderr() { failure } else { 0 }).map_err(Into::into),

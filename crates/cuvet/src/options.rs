@@ -1,5 +1,6 @@
 //! The options that the commands share.
 
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::{env, thread};
@@ -7,6 +8,7 @@ use std::{env, thread};
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use cuvet_check::{Settings, Simd};
+use cuvet_report::Report;
 use cuvet_toolchain::{Arch, BuildRequest, split_flags};
 
 #[derive(Args, Clone, Debug)]
@@ -53,6 +55,15 @@ impl Options {
         let flags = self.flags.iter().map(|text| split_flags(text)).collect::<Result<Vec<_>, _>>()?.concat();
         let (include_dirs, defines) = (self.include_dirs.clone(), self.defines.clone());
         Ok(BuildRequest { sources, flags, include_dirs, defines, arch: self.arch })
+    }
+
+    /// To standard output.
+    pub(crate) fn print(&self, report: &Report) -> io::Result<()> {
+        match self.format {
+            Format::Human => writeln!(io::stdout()).and_then(|()| report.write_human(io::stdout())),
+            Format::Json => io::stdout().write_all(report.to_json().as_bytes()),
+            Format::Sarif => io::stdout().write_all(report.to_sarif().as_bytes()),
+        }
     }
 
     pub(crate) fn settings(&self) -> Result<Settings> {

@@ -1,6 +1,7 @@
 //! From an instruction to its source line. The shipped code has no line tables, so they are borrowed from a build
 //! that has them and is otherwise the same.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cuvet_engine::{CodePoint, Site};
@@ -31,6 +32,17 @@ impl Library {
         self.is_lined
             .get(name.clone(), || has_same_instructions(shipped.kernel.program(), lined.kernel.program()))
             .then_some(lined)
+    }
+
+    /// Whether one of the user's files that the kernel comes from tests for a compiler or its version.
+    pub(crate) fn asks_which_compiler(&self, kernel: &Arc<str>) -> bool {
+        const MACROS: [&str; 6] = ["__clang", "__NVCC__", "__CUDACC_VER", "CUDART_VERSION", "CUDA_VERSION", "__GNUC"];
+        let Ok(code) = self.kernel(kernel, Form::SOURCE) else { return false };
+        let origins = code.kernel.program().functions.iter().flat_map(|function| &function.origins);
+        let files: BTreeSet<&str> = origins.filter_map(|origin| Some(&*origin.source.as_ref()?.file)).collect();
+        let texts =
+            files.into_iter().filter(|file| is_users(file.as_ref())).filter_map(|file| std::fs::read(file).ok());
+        texts.into_iter().any(|text| MACROS.iter().any(|name| String::from_utf8_lossy(&text).contains(name)))
     }
 
     /// Every line that led to the first of `stack`, innermost first.

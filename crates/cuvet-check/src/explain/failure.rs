@@ -135,3 +135,18 @@ pub(crate) fn unfinished(job: Job, code: &Runnable, what: &str, reason: &Unfinis
     let location = site.and_then(|site| job.library.locations(code, site).into_iter().next());
     Gap::new(format!("{what} of {}", job.name()), reason.to_string()).at(location.or_else(|| job.launch_location()))
 }
+
+/// For a launch that ran to its end on the real memory, and not on a copy.
+pub(crate) fn unreplayable(job: Job, code: &Runnable, reason: &Unfinished) -> Gap {
+    let mut gap = unfinished(job, code, "the SASS", reason);
+    if let Unfinished::Stalled(_) = reason {
+        gap.why = "it waits for the host or another kernel, so it cannot be run again".into();
+    }
+    gap
+}
+
+pub(crate) fn signal_name(signal: i32) -> String {
+    let known =
+        [(4, "SIGILL"), (6, "SIGABRT"), (7, "SIGBUS"), (8, "SIGFPE"), (9, "SIGKILL"), (11, "SIGSEGV"), (15, "SIGTERM")];
+    known.iter().find(|known| known.0 == signal).map_or_else(|| format!("signal {signal}"), |known| known.1.into())
+}

@@ -3,6 +3,7 @@
 mod build;
 mod event;
 mod failure;
+mod freedom;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use cuvet_host::CallSite;
@@ -10,7 +11,8 @@ use cuvet_report::Location;
 
 pub(crate) use build::{BuildTrouble, build_trouble};
 pub(crate) use event::record_event;
-pub(crate) use failure::{failure, unfinished, what_happens};
+pub(crate) use failure::{failure, signal_name, unfinished, unreplayable, what_happens};
+pub(crate) use freedom::{doubt, freedom_note, unchecked_behaviour};
 
 /// A function's name without its parameters and, if they are long, its template arguments.
 pub(crate) fn short_name(mangled: &str) -> String {

@@ -48,6 +48,11 @@ impl Group {
         for (&parameter, &argument) in env.run.kernel.function(function).parameters.iter().zip(arguments) {
             frame.slots[parameter as usize].assign(&caller.slots[argument as usize], env.layout);
         }
+        // What earlier calls left on the stack is as good as unwritten.
+        if let Some(&stack_pointer) = arguments.first().filter(|_| env.run.schedule.fill != 0) {
+            let top = caller.slots[stack_pointer as usize].lane(at.lanes.first(), env.layout);
+            self.threads.local.forget_below(top, at.lanes, self.threads.live, env.layout);
+        }
         self.paths.push(Path { frame: index, pc: 0, lanes: at.lanes });
     }
 

@@ -45,6 +45,9 @@ impl Group {
                 return Ok(());
             }
             let step = &steps[path.pc as usize];
+            if step.guard.is_some() {
+                self.notify_guard(env, path);
+            }
             let at = path.with(step.executing(&mut self.frames[path.frame].slots, &path.lanes, env.layout));
             if at.lanes.is_empty() {
                 path.pc += 1;

@@ -29,6 +29,8 @@ pub(crate) struct Group {
     pub(super) spinning: Mask,
     /// The inputs of the warp operations that lanes wait at.
     pub(super) deposits: Vec<Row>,
+    /// Set while lanes leave a warp operation that some of its members never reached.
+    pub(crate) is_stranded: bool,
     pub(super) convergences: Convergences,
     /// Lanes that have arrived in the cluster barrier's present phase.
     pub(crate) cluster_arrived: Mask,
@@ -43,7 +45,7 @@ pub(crate) struct Frame {
     pub(crate) slots: Vec<Slot>,
     pub(crate) depth: u32,
     /// The calling frame and instruction.
-    pub(super) caller: Option<(usize, u32)>,
+    pub(crate) caller: Option<(usize, u32)>,
     /// The lanes that have yet to return from it.
     pub(super) lanes: Mask,
     /// The instructions whose calls are under way.
@@ -160,9 +162,16 @@ impl Group {
     }
 
     #[inline]
+    pub(super) fn notify_guard(&mut self, env: &Env, at: Path) {
+        if let Some(observer) = env.run.observer_of(self.frames[at.frame].function, at.pc) {
+            observer.guard(&mut Moment { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+        }
+    }
+
+    #[inline]
     pub(super) fn notify_before(&mut self, env: &Env, at: Path) {
         if let Some(observer) = env.run.observer_of(self.frames[at.frame].function, at.pc) {
-            observer.before(&Moment { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+            observer.before(&mut Moment { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
         }
     }
 

@@ -55,7 +55,7 @@ where
             #[inline(always)]
             |outputs, ()| {
                 for warp in (0..WARPS).filter(|&warp| lanes[warp] != 0) {
-                    let inputs: [&Warp; N] = from_fn(|word| &inputs[word][warp % WARPS & (inputs[word].len() - 1)]);
+                    let inputs: [&Warp; N] = from_fn(|word| &inputs[word][warp & (inputs[word].len() - 1)]);
                     // Computed apart from the rows, so that the compiler sees that no store changes an input.
                     let mut results = [[0; WARP_SIZE]; M];
                     for lane in 0..WARP_SIZE {

@@ -20,6 +20,7 @@ use cuvet_ir::Dim3;
 
 use crate::lanes::{Layout, Mask, Registers, Scratch};
 use crate::memory::Storage;
+use crate::observer::Notes;
 use crate::schedule::Run;
 use crate::{FaultKind, Printed, ThreadId};
 pub(crate) use access::generic_address;
@@ -45,6 +46,7 @@ pub(crate) struct Env<'a, 'launch> {
     pub(crate) place: &'a Place,
     /// The shared memory of every block in the cluster, by rank.
     pub(crate) shared: &'a Storage,
+    pub(crate) notes: &'a Notes,
 }
 
 impl Env<'_, '_> {

@@ -89,7 +89,7 @@ impl Context<'_, '_> {
             Action::Sleep => self.threads.watchdog.polled(0),
             Action::System(call) => return self.system(*call, step),
             Action::Texture(op) => return self.texture(*op, step),
-            Action::Control(_) => {}
+            Action::Hook | Action::Control(_) => {}
         }
         Ok(())
     }

@@ -12,18 +12,18 @@ use super::WARPS;
 pub struct Mask(pub(crate) [u32; WARPS]);
 
 impl Mask {
-    pub(crate) const NONE: Mask = Mask([0; WARPS]);
+    pub const NONE: Mask = Mask([0; WARPS]);
 
     /// The lanes below `count`.
     pub(crate) fn below(count: usize) -> Mask {
         Mask(from_fn(|warp| !u32::MAX.unbounded_shl(count.saturating_sub(warp * WARP_SIZE) as u32)))
     }
 
-    pub(crate) fn in_warp(warp: usize, lanes: u32) -> Mask {
+    pub fn in_warp(warp: usize, lanes: u32) -> Mask {
         Mask(from_fn(|other| if other == warp { lanes } else { 0 }))
     }
 
-    pub(crate) fn only(lane: usize) -> Mask {
+    pub fn only(lane: usize) -> Mask {
         Mask::in_warp(lane / WARP_SIZE, 1 << (lane % WARP_SIZE))
     }
 
@@ -60,7 +60,7 @@ impl Mask {
     }
 
     /// The highest lane, or 0 if there is none.
-    pub(crate) fn last(&self) -> usize {
+    pub fn last(&self) -> usize {
         let warp = self.0.iter().rposition(|&word| word != 0);
         warp.map_or(0, |warp| warp * WARP_SIZE + self.0[warp].ilog2() as usize)
     }
@@ -74,15 +74,15 @@ impl Mask {
 
     /// Each warp that has lanes here, with those lanes.
     #[inline(always)]
-    pub(crate) fn warps(self) -> impl Iterator<Item = (usize, u32)> {
+    pub fn warps(self) -> impl Iterator<Item = (usize, u32)> {
         self.0.into_iter().enumerate().filter(|&(_, lanes)| lanes != 0)
     }
 
-    pub(crate) fn whole_warps(self) -> Mask {
+    pub fn whole_warps(self) -> Mask {
         Mask(self.0.map(|word| if word == 0 { 0 } else { u32::MAX }))
     }
 
-    pub(crate) fn filter(self, keep: impl Fn(usize) -> bool) -> Mask {
+    pub fn filter(self, keep: impl Fn(usize) -> bool) -> Mask {
         let kept = |warp: usize| {
             lanes_of(self.0[warp]).filter(|lane| keep(warp * WARP_SIZE + lane)).map(|lane| 1 << lane).sum()
         };
@@ -90,7 +90,7 @@ impl Mask {
     }
 
     /// Splits the lanes by the value that `key` gives them.
-    pub(crate) fn split_by<K: PartialEq>(mut self, key: impl Fn(usize) -> K) -> impl Iterator<Item = (K, Mask)> {
+    pub fn split_by<K: PartialEq>(mut self, key: impl Fn(usize) -> K) -> impl Iterator<Item = (K, Mask)> {
         std::iter::from_fn(move || {
             let value = (!self.is_empty()).then(|| key(self.first()))?;
             let same = self.filter(|lane| key(lane) == value);

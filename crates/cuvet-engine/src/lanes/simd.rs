@@ -50,7 +50,7 @@ impl Simd {
     /// Runs `body`, which must be `#[inline(always)]`. What it writes goes through `first` and `second`: as
     /// arguments they are known not to overlap anything else, which lets the loop vectorise.
     #[inline(always)]
-    pub(crate) fn run<A, B, R>(self, first: &mut A, second: &mut B, body: impl FnOnce(&mut A, &mut B) -> R) -> R {
+    pub fn run<A, B, R>(self, first: &mut A, second: &mut B, body: impl FnOnce(&mut A, &mut B) -> R) -> R {
         match self.0 {
             Level::Portable => portable(first, second, body),
             // SAFETY: only `available` makes this level, once it has detected the features.

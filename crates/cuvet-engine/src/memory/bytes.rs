@@ -9,8 +9,11 @@ use parking_lot::Mutex;
 
 use super::Storage;
 
-/// Plain data, for which every bit pattern is a value.
-pub(crate) trait Plain: Copy {}
+/// Plain data.
+///
+/// # Safety
+/// Every bit pattern is a value, and there is no padding.
+pub unsafe trait Plain: Copy {}
 
 /// What one lane loads or stores, as `W` registers.
 pub(crate) trait Item<const W: usize>: Plain {
@@ -45,7 +48,8 @@ impl From<Quad> for [u32; 4] {
 
 macro_rules! items {
     ($($type:ty: $count:literal, |$item:ident| $words:expr, |$from:ident| $of:expr;)+) => {$(
-        impl Plain for $type {}
+        // SAFETY: these are integers, or a vector of them.
+        unsafe impl Plain for $type {}
 
         impl Item<$count> for $type {
             #[inline(always)]
@@ -76,7 +80,7 @@ struct Unaligned<T>(T);
 
 /// Storage from some offset to its end.
 #[derive(Clone, Copy)]
-pub(crate) struct Bytes<'a> {
+pub struct Bytes<'a> {
     start: *mut u8,
     size: usize,
     storage: PhantomData<&'a Storage>,
@@ -93,25 +97,25 @@ impl Bytes<'_> {
     }
 
     #[inline(always)]
-    pub(crate) fn get<T: Plain>(self, offset: usize) -> T {
+    pub fn get<T: Plain>(self, offset: usize) -> T {
         // SAFETY: `at` checks the bounds, and any bytes make a `T`.
         unsafe { self.at::<Unaligned<T>>(offset).read_volatile().0 }
     }
 
     #[inline(always)]
-    pub(crate) fn set<T: Plain>(self, offset: usize, item: T) {
+    pub fn set<T: Plain>(self, offset: usize, item: T) {
         // SAFETY: `at` checks the bounds.
         unsafe { self.at::<Unaligned<T>>(offset).write_volatile(Unaligned(item)) }
     }
 
     #[inline(always)]
-    pub(crate) fn get_run<T: Plain, const RUN: usize>(self, offset: usize) -> [T; RUN] {
+    pub fn get_run<T: Plain, const RUN: usize>(self, offset: usize) -> [T; RUN] {
         // SAFETY: as in `get`.
         unsafe { self.at::<[T; RUN]>(offset).read_unaligned() }
     }
 
     #[inline(always)]
-    pub(crate) fn set_run<T: Plain, const RUN: usize>(self, offset: usize, items: [T; RUN]) {
+    pub fn set_run<T: Plain, const RUN: usize>(self, offset: usize, items: [T; RUN]) {
         // SAFETY: as in `set`.
         unsafe { self.at::<[T; RUN]>(offset).write_unaligned(items) }
     }
@@ -163,7 +167,7 @@ impl Bytes<'_> {
 
 impl Storage {
     #[inline(always)]
-    pub(crate) fn from(&self, offset: usize) -> Bytes<'_> {
+    pub fn from(&self, offset: usize) -> Bytes<'_> {
         Bytes {
             start: self.start().wrapping_add(offset),
             size: self.size().saturating_sub(offset),
@@ -172,12 +176,12 @@ impl Storage {
     }
 
     #[inline(always)]
-    pub(crate) fn get<T: Plain>(&self, offset: usize) -> T {
+    pub fn get<T: Plain>(&self, offset: usize) -> T {
         self.from(0).get(offset)
     }
 
     #[inline(always)]
-    pub(crate) fn set<T: Plain>(&self, offset: usize, item: T) {
+    pub fn set<T: Plain>(&self, offset: usize, item: T) {
         self.from(0).set(offset, item);
     }
 

@@ -13,15 +13,18 @@ use cuvet_ir::address_map;
 use memmap2::MmapRaw;
 use parking_lot::{Mutex, RwLock};
 
-pub(crate) use bytes::{Bytes, Item, Quad};
-pub(crate) use storage::Storage;
+pub use bytes::{Bytes, Plain};
+pub(crate) use bytes::{Item, Quad};
+pub use storage::Storage;
 pub(crate) use view::Region;
 pub use view::{Overlay, Snapshot, View};
 
 /// As `cudaMalloc` aligns.
 const ALIGNMENT: u64 = 512;
-/// Unused addresses between allocations, so that an overrun faults instead of landing in a neighbour.
+/// Unused addresses between allocations, so that an overrun faults instead of landing in a neighbour. The gaps are
+/// wide until a quarter of an arena is used up.
 const GAP: u64 = 64 << 10;
+const WIDE_GAP: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -114,7 +117,8 @@ impl Table {
         if size < 1 << 32 && address >> 32 != (address + size) >> 32 {
             address = address.next_multiple_of(1 << 32);
         }
-        *next = address.checked_add(size)?.checked_add(GAP).filter(|&end| end <= arena.end)?;
+        let gap = if address - arena.start < (arena.end - arena.start) / 4 { WIDE_GAP } else { GAP };
+        *next = address.checked_add(size)?.checked_add(gap).filter(|&end| end <= arena.end)?;
         Some(address)
     }
 

@@ -15,7 +15,7 @@ const ALIGNMENT: usize = 16;
 
 /// No reference to the bytes is ever made: a racing program may get any values, but cannot reach other memory.
 #[derive(Debug)]
-pub(crate) struct Storage {
+pub struct Storage {
     start: NonNull<u8>,
     size: usize,
     /// `None` if the bytes are on the heap.
@@ -28,7 +28,7 @@ unsafe impl Send for Storage {}
 unsafe impl Sync for Storage {}
 
 impl Storage {
-    pub(crate) fn zeroed(size: usize) -> Option<Storage> {
+    pub fn zeroed(size: usize) -> Option<Storage> {
         if size < MAPPED_FROM {
             // SAFETY: the layout's size is not zero.
             let start = NonNull::new(unsafe { alloc_zeroed(Self::layout(size)) })?;

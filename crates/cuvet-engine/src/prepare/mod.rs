@@ -61,6 +61,7 @@ pub(crate) enum Action {
     Warp(WarpOp),
     Fence,
     Sleep,
+    Hook,
     System(SystemCall),
     Texture(TextureOp),
     /// One that moves lanes about, or concerns their waiting.
@@ -78,6 +79,7 @@ impl Action {
             Op::Warp(op) => Action::Warp(op),
             Op::Fence(_) => Action::Fence,
             Op::Sleep => Action::Sleep,
+            Op::Hook(_) => Action::Hook,
             Op::System(call) => Action::System(call),
             Op::Texture(op) => Action::Texture(op),
             _ => Action::Control(op.clone()),

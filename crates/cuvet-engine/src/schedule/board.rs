@@ -42,7 +42,7 @@ struct Results {
 
 impl Board {
     pub(super) fn new(run: &Run) -> Board {
-        let clusters = run.clusters.count();
+        let clusters = run.cluster_count();
         let per_multiprocessor =
             (THREADS_PER_MULTIPROCESSOR / run.launch.block.count().max(1)).min(BLOCKS_PER_MULTIPROCESSOR);
         // A block that is claimed but not started would hold up those that poll for its result.

@@ -96,6 +96,21 @@ impl<'launch> Run<'launch> {
         }
     }
 
+    /// How many clusters run.
+    fn cluster_count(&self) -> u64 {
+        self.clusters.count().min(self.schedule.sample.unwrap_or(u64::MAX))
+    }
+
+    /// That of the cluster that starts as `number`.
+    fn cluster_position(&self, number: u64) -> Dim3 {
+        let (count, all) = (self.cluster_count(), self.clusters.count());
+        let number = if self.schedule.backward { count - 1 - number } else { number };
+        if count == all || count == 1 || self.kernel.polls {
+            return self.clusters.position(number);
+        }
+        self.clusters.position((u128::from(number) * u128::from(all - 1) / u128::from(count - 1)) as u64)
+    }
+
     pub(crate) fn fill_word(&self) -> u32 {
         u32::from_ne_bytes([self.schedule.fill; 4])
     }

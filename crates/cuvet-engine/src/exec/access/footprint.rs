@@ -37,6 +37,7 @@ impl Spot {
 }
 
 /// `None` for the constant banks, which have no window.
+#[inline(always)]
 pub(crate) fn generic_address(access: &Access, low: u32, high: u32) -> Option<u64> {
     let Spot { space, address } = Spot::new(access, low, high);
     match space {

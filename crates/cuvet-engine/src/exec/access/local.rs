@@ -6,7 +6,7 @@ use cuvet_ir::{Access, Space};
 use super::single::check_alignment;
 use super::{Context, Done, Spot, Words, extend};
 use crate::exec::fault;
-use crate::lanes::Slot;
+use crate::lanes::{Layout, Mask, Row, Slot};
 use crate::prepare::Step;
 use crate::{AccessKind, FaultKind};
 
@@ -24,6 +24,13 @@ impl Local {
     pub(in crate::exec) fn reset(&mut self, fill: u32) {
         self.fill = fill;
         self.words.iter_mut().for_each(|word| word.set_uniform(fill));
+    }
+
+    pub(in crate::exec) fn forget_below(&mut self, address: u32, lanes: Mask, live: Mask, layout: &Layout) {
+        let (unwritten, mut spare) = (Slot::new(self.fill), Row::default());
+        for word in self.words.iter_mut().skip(STACK_TOP.saturating_sub(address) as usize / 4) {
+            word.copy(&unwritten, &lanes, lanes != live, &mut spare, layout);
+        }
     }
 
     pub(in crate::exec) fn words(&self) -> &[Slot] {

@@ -18,6 +18,9 @@ fn call_external(ir: &mut Builder, signature: &Signature, arguments: &[Src]) -> 
         Some((call, (reads, writes))) if reads <= arguments.len() && writes == results => {
             ir.results(Op::System(call), writes, &arguments[..reads])
         }
+        None if signature.name.starts_with("__ubsan_handle_") && results == 0 => {
+            ir.results(Op::Hook(signature.name.as_str().into()), 0, arguments)
+        }
         _ => {
             ir.effect(Op::Unsupported(format!("the device function `{}`", signature.name).into()), ());
             Words::from_elem(Src::ZERO, results)

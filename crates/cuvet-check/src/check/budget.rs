@@ -1,0 +1,63 @@
+//! How much of each kernel's work is repeated at the source level, where it takes some twenty times as long.
+
+use std::sync::Arc;
+
+use cuvet_host::Launch;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+/// All in instructions that the PTX level's groups execute.
+const FOR_A_LAUNCH: u64 = 100_000;
+const FOR_A_KERNEL: u64 = 400_000;
+/// What setting up any launch is reckoned at.
+const LEAST_COST: u64 = 2_000;
+
+pub(super) struct Budget {
+    is_unlimited: bool,
+    /// By module and kernel.
+    accounts: Mutex<FxHashMap<(u64, Arc<str>), Account>>,
+}
+
+#[derive(Default)]
+struct Account {
+    launches: u64,
+    spent: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Share {
+    Whole,
+    /// This many of its clusters.
+    Sample(u64),
+    /// Even one cluster is too much, so only its first instructions are run.
+    Start,
+}
+
+impl Budget {
+    pub(super) fn new(is_unlimited: bool) -> Self {
+        Self { is_unlimited, accounts: Mutex::default() }
+    }
+
+    pub(super) fn grant(&self, launch: &Launch, steps: u64) -> Option<Share> {
+        let mut accounts = self.accounts.lock();
+        let account = accounts.entry((launch.module.id(), launch.kernel.clone())).or_default();
+        account.launches += 1;
+        // Later launches have other inputs, so ever fewer of them still get a turn.
+        if !self.is_unlimited && account.spent >= FOR_A_KERNEL && !account.launches.is_power_of_two() {
+            return None;
+        }
+        let clusters = launch.grid.count() / launch.cluster.map_or(1, |cluster| cluster.count());
+        let for_a_cluster = steps.div_ceil(clusters.max(1));
+        let (share, cost) = match FOR_A_LAUNCH / for_a_cluster.max(1) {
+            _ if self.is_unlimited || steps <= FOR_A_LAUNCH => (Share::Whole, steps),
+            _ if (clusters == 1 || launch.cooperative) && steps <= FOR_A_KERNEL => (Share::Whole, steps),
+            _ if launch.cooperative || for_a_cluster > FOR_A_KERNEL => (Share::Start, FOR_A_KERNEL),
+            count => (Share::Sample(count.max(1)), for_a_cluster.max(FOR_A_LAUNCH)),
+        };
+        account.spent += cost.max(LEAST_COST);
+        Some(share)
+    }
+
+    /// For [`Share::Start`], in the source level's own instructions.
+    pub(super) const START_STEPS: u64 = 10 * FOR_A_KERNEL;
+}

@@ -1,0 +1,225 @@
+//! Holds the PTX against the source.
+//!
+//! No build is an oracle. The user's own compiler, unoptimised, is the first witness, because only its layouts are
+//! sure to match. Others break ties, and two of them together can show a fault that the first shares.
+
+use std::sync::Arc;
+
+use cuvet_engine::{Failure, FaultKind, Schedule};
+use cuvet_report::{Finding, Gap, LevelStatus, Stage};
+use cuvet_toolchain::{Family, PtxBuild};
+
+use super::Case;
+use super::budget::{Budget, Share};
+use crate::code::{Form, Runnable};
+use crate::confirm::{Bench, Difference, Freedom, Judgement, Witness};
+use crate::explain;
+use crate::pinpoint::{self, Pair};
+use crate::project::{Compiler, Project, Side};
+
+const CLANG: Side = Side(Compiler::PinnedClang, PtxBuild::Checked);
+const NVCC: Side = Side(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
+
+/// The side builds that nearly every check needs.
+pub(super) fn usual_sides(project: &Project) -> Vec<Side> {
+    match project.family().filter(|_| project.has_sources()) {
+        None => Vec::new(),
+        Some(Family::Nvcc) => vec![Side::SOURCE, CLANG],
+        Some(Family::Clang) => vec![Side::SOURCE, CLANG, NVCC],
+    }
+}
+
+/// The freedoms between two builds of one compiler or, if `is_loose`, between any two builds.
+fn freedoms(is_loose: bool) -> Vec<Freedom> {
+    let floats: &[Freedom] =
+        if is_loose { &[Freedom::AnyFloat] } else { &[Freedom::FrontEndContraction, Freedom::MathsLibrary] };
+    let rest = [Freedom::Schedule, Freedom::Unwritten, Freedom::Machine, Freedom::NanBits, Freedom::Addresses];
+    floats.iter().copied().chain(rest).collect()
+}
+
+impl Case<'_> {
+    pub(super) fn check_front_end(&mut self, budget: &Budget) {
+        let job = self.job;
+        if !job.library.project.has_sources() {
+            return;
+        }
+        let Some(share) = budget.grant(job.launch, self.real.outcome.steps) else { return };
+        let source = match job.code(Form::SOURCE) {
+            Ok(source) => source,
+            Err(why) => return self.lose_source_level(&why),
+        };
+        let mut bench = self.bench;
+        match share {
+            Share::Whole => {}
+            Share::Sample(count) => bench.schedule.sample = Some(count),
+            Share::Start => bench.schedule.step_limit = Budget::START_STEPS,
+        }
+        let clang = job.code(Form::Side(CLANG));
+        let unoptimised = self.run_source(&bench, &source);
+        let checked = clang.as_ref().ok().and_then(|clang| self.run_checked(&bench, clang, unoptimised.as_ref().ok()));
+        if let Err(why) = &clang {
+            self.report.push(explain::unchecked_behaviour(job, why));
+        }
+        if self.has_source_error() {
+            self.report.levels.source = LevelStatus::Fails;
+            return self.count_source_level(share);
+        }
+        let (unoptimised, shipped) = match (unoptimised, bench.witness(self.ptx)) {
+            (Ok(unoptimised), Ok(shipped)) => (unoptimised, shipped),
+            _ if share != Share::Whole => return self.count_source_level(share),
+            (Err(reason), _) | (_, Err(reason)) => return self.lose_source_level(&reason.to_string()),
+        };
+        self.count_source_level(share);
+        self.report.levels.source = LevelStatus::Ok;
+        self.compare_builds(&bench, &unoptimised, &shipped, checked.as_ref());
+    }
+
+    fn count_source_level(&mut self, share: Share) {
+        let coverage = &mut self.report.coverage;
+        *if share == Share::Whole { &mut coverage.at_source_level } else { &mut coverage.partly_at_source_level } = 1;
+    }
+
+    /// A failed side build is lost coverage, not a verdict.
+    fn lose_source_level(&mut self, why: &str) {
+        self.report.levels.source = LevelStatus::Incomplete;
+        let message = format!("{} was not run at the source level: {why}", self.job.name());
+        self.report.push(Finding::note(Stage::Source, "coverage", message));
+    }
+
+    fn run_source<'b>(
+        &mut self,
+        bench: &Bench<'b>,
+        code: &'b Runnable,
+    ) -> Result<Witness<'b>, cuvet_engine::Unfinished> {
+        let (trial, findings) = crate::sanitize::replay(bench, code);
+        findings.into_iter().for_each(|finding| self.report.push(finding));
+        Ok(Witness { code, trial: trial? })
+    }
+
+    /// Runs clang's build with its checks. What they find counts only if clang reads the arguments as they were meant.
+    fn run_checked<'b>(&mut self, bench: &Bench<'b>, code: &'b Runnable, own: Option<&Witness>) -> Option<Witness<'b>> {
+        let (trial, findings) = crate::sanitize::replay(bench, code);
+        let witness = trial.ok().map(|trial| Witness { code, trial });
+        let agrees = || {
+            witness.as_ref().zip(own).is_some_and(|(a, b)| Difference::between(a.trial.ran(), b.trial.ran()).is_empty())
+        };
+        let is_own_family = self.job.library.project.family() == Some(Family::Clang);
+        if !is_own_family && self.job.may_take_closures() && !agrees() {
+            return None;
+        }
+        findings.into_iter().for_each(|finding| self.report.push(finding));
+        witness
+    }
+
+    fn compare_builds(&mut self, bench: &Bench, source: &Witness, shipped: &Witness, clang: Option<&Witness>) {
+        let (job, project) = (self.job, &self.job.library.project);
+        let Judgement { survivors, reasons, doubt } = bench.judge(source, shipped, &freedoms(project.has_fast_math()));
+        reasons.iter().for_each(|&reason| self.report.push(explain::freedom_note(job, reason)));
+        if survivors.is_empty() {
+            self.look_for_schedule_dependence(bench, shipped);
+            return self.look_for_shared_fault(bench, shipped, clang);
+        }
+        if is_users_failure(source) || is_users_failure(shipped) {
+            if let (Some(failure), None) = (&source.trial.outcome.failure, &self.real.outcome.failure) {
+                self.report.levels.source = LevelStatus::Fails;
+                self.report
+                    .push(explain::failure(job, source.code, failure).with_note("optimisation happens to hide this"));
+            }
+            return;
+        }
+        let tie = |why: &str| {
+            Gap::new(job.name(), format!("the unoptimised and optimised builds differ, and {why}"))
+                .at(job.launch_location())
+        };
+        let agrees = |difference: Option<Difference>| {
+            difference.is_some_and(|difference| survivors.within(&difference).is_empty())
+        };
+        let with = |form: Side, witness: &Witness| agrees(bench.difference_of(Form::Side(form), witness.trial.ran()));
+        let clang_agrees =
+            |witness: &Witness| agrees(clang.map(|clang| Difference::between(witness.trial.ran(), clang.trial.ran())));
+        // Without clang's checks the source may have undefined behaviour, which a newer optimiser would exploit too.
+        let newer = if clang.is_some() { NVCC } else { Side(Compiler::PinnedNvcc, PtxBuild::Shipped) };
+        let outcome = match doubt {
+            Some(freedom) => Err(explain::doubt(job, "the source and the PTX", freedom)),
+            None if clang_agrees(source) => Ok(CLANG),
+            None if clang_agrees(shipped) => Err(tie("clang sides with the optimised one")),
+            None if with(newer, source) => Ok(newer),
+            None => Err(tie("no other compiler breaks the tie")),
+        };
+        match outcome {
+            Ok(second) => {
+                let agreed = format!("the unoptimised build gets it right, and so does {}", project.describe(second.0));
+                self.blame_front_end(bench, source, shipped, &survivors, agreed);
+            }
+            Err(gap) => {
+                self.report.levels.ptx = LevelStatus::Incomplete;
+                self.report.push_gap(gap);
+            }
+        }
+    }
+
+    /// A fault that the user's compiler has at every level shows only against two others that agree.
+    fn look_for_shared_fault(&mut self, bench: &Bench, shipped: &Witness, clang: Option<&Witness>) {
+        let Some(clang) = clang else { return };
+        let project = &self.job.library.project;
+        if Difference::between(clang.trial.ran(), shipped.trial.ran()).is_empty()
+            || clang.trial.outcome.failure.is_some()
+        {
+            return;
+        }
+        let Judgement { survivors, doubt: None, .. } = bench.judge(clang, shipped, &freedoms(true)) else { return };
+        let nvcc: Option<Arc<Runnable>> =
+            (!survivors.is_empty()).then(|| self.job.code(Form::Side(NVCC)).ok()).flatten();
+        let Some(nvcc) = nvcc.as_ref().and_then(|nvcc| bench.witness(nvcc).ok()) else { return };
+        let wrong = survivors.without(&Difference::between(clang.trial.ran(), nvcc.trial.ran()).widened());
+        if wrong.is_empty() || self.job.library.asks_which_compiler(&self.job.launch.kernel) {
+            return;
+        }
+        let (first, second) = (project.describe(Compiler::PinnedClang), project.describe(Compiler::PinnedNvcc));
+        self.blame_front_end(
+            bench,
+            clang,
+            shipped,
+            &wrong,
+            format!("the unoptimised build is wrong too; {first} and {second} agree on the right result"),
+        );
+    }
+
+    /// Both levels may happen to take atomics in the same order, and a GPU need not.
+    fn look_for_schedule_dependence(&mut self, bench: &Bench, shipped: &Witness) {
+        let mut code = shipped.code.kernel.program().functions.iter().flat_map(|function| &function.code);
+        if !code.any(|instr| matches!(instr.op, cuvet_ir::Op::Atomic(..))) {
+            return;
+        }
+        let backward = bench.trial_with(shipped.code, &Schedule { backward: true, ..bench.schedule }, None);
+        if backward.is_ok_and(|trial| !Difference::between(shipped.trial.ran(), trial.ran()).is_empty()) {
+            self.report.push(explain::freedom_note(self.job, Freedom::Schedule));
+        }
+    }
+
+    fn blame_front_end(
+        &mut self,
+        bench: &Bench,
+        right: &Witness,
+        shipped: &Witness,
+        wrong: &Difference,
+        agreed: String,
+    ) {
+        let message = format!("{} miscompiles {}", self.job.library.project.describe(Compiler::Own), self.job.name());
+        let pair = Pair { bench: *bench, right, wrong: shipped, right_name: "the source", wrong_name: "the PTX" };
+        let finding = pinpoint::show(Finding::error(Stage::FrontEnd, "wrong-code", message), &pair, wrong);
+        self.report.push(finding.with_note(agreed));
+        self.report.levels.ptx = LevelStatus::Differs;
+    }
+}
+
+/// Whether the run fails in a way that the source answers for, whatever the other run does. An unoptimised build has
+/// every access that the source makes, and only a pointer that breaks its type's promise can be misaligned.
+fn is_users_failure(witness: &Witness) -> bool {
+    match &witness.trial.outcome.failure {
+        None => false,
+        Some(_) if witness.code.form != Form::Ptx => true,
+        Some(Failure::Fault(fault)) => matches!(fault.kind, FaultKind::Misaligned { .. } | FaultKind::StackOverflow),
+        Some(Failure::Deadlock(_)) => true,
+    }
+}

@@ -1,0 +1,109 @@
+//! Holds the SASS against the PTX.
+
+use cuvet_engine::{Schedule, Unfinished};
+use cuvet_ir::Op;
+use cuvet_report::{Finding, Gap, LevelStatus, Stage};
+
+use super::Case;
+use crate::code::{Form, Runnable};
+use crate::confirm::{Difference, Freedom, Witness};
+use crate::explain;
+use crate::pinpoint::{self, Pair};
+
+const FREEDOMS: [Freedom; 7] = [
+    Freedom::PtxasContraction,
+    Freedom::Schedule,
+    Freedom::Approximation,
+    Freedom::Machine,
+    Freedom::NanBits,
+    Freedom::Unwritten,
+    Freedom::Addresses,
+];
+
+impl Case<'_> {
+    pub(super) fn check_ptxas(&mut self) {
+        self.report.levels.sass = match self.compare_sass() {
+            Ok(status) => {
+                self.report.coverage.checked = 1;
+                status
+            }
+            Err(gap) => {
+                self.report.push_gap(gap);
+                LevelStatus::Incomplete
+            }
+        };
+    }
+
+    fn compare_sass(&mut self) -> Result<LevelStatus, Gap> {
+        let job = self.job;
+        let lacking = |why| Gap::new(format!("the SASS of {}", job.name()), format!("{why}")).at(job.launch_location());
+        let sass = job.code(Form::Sass).map_err(lacking)?;
+        let quick = Schedule { threads: self.threads, ..self.bench.schedule };
+        // A fault in the handling of divergence may show under only one order of the branches.
+        let diverges =
+            || sass.kernel.program().functions[0].code.iter().any(|instr| matches!(instr.op, Op::Converge(_)));
+        let orders =
+            [false, true].into_iter().filter(|&late| !late || self.report.coverage.at_source_level > 0 && diverges());
+        for late_branch_first in orders.collect::<Vec<_>>() {
+            let trial = self.bench.trial_with(&sass, &Schedule { late_branch_first, ..quick }, None);
+            if let Err(reason @ (Unfinished::Unsupported { .. } | Unfinished::OutOfMemory)) = &trial {
+                return Err(explain::unfinished(job, &sass, "the SASS", reason));
+            }
+            if !trial.is_ok_and(|trial| Difference::between(self.real, trial.ran()).is_empty()) {
+                return self.confirm_sass(&sass, late_branch_first);
+            }
+        }
+        Ok(LevelStatus::Ok)
+    }
+
+    fn confirm_sass(&mut self, sass: &Runnable, late_branch_first: bool) -> Result<LevelStatus, Gap> {
+        let (job, mut bench) = (self.job, self.bench);
+        bench.schedule.late_branch_first = late_branch_first;
+        let before = bench.witness(self.ptx).map_err(|reason| explain::unreplayable(job, self.ptx, &reason))?;
+        let after = bench.witness(sass).map_err(|reason| explain::unfinished(job, sass, "the SASS", &reason))?;
+        if before.trial.outcome.failure.is_some() {
+            return Err(explain::doubt(job, "two runs of the PTX", Freedom::Schedule));
+        }
+        let judgement = bench.judge(&before, &after, &FREEDOMS);
+        if judgement.reasons.is_empty() && judgement.survivors.is_empty() {
+            self.report.push(explain::freedom_note(job, Freedom::Schedule));
+        }
+        judgement.reasons.iter().for_each(|&reason| self.report.push(explain::freedom_note(job, reason)));
+        if judgement.survivors.is_empty() {
+            return Ok(LevelStatus::Ok);
+        }
+        // ptxas may do anything with a race or a wild access.
+        if self.report.levels.ptx == LevelStatus::Fails {
+            return Ok(LevelStatus::Differs);
+        }
+        if let Some(freedom) = judgement.doubt {
+            return Err(explain::doubt(job, "the PTX and the SASS", freedom));
+        }
+        let finding = self.blame_ptxas(bench, &before, &after, &judgement.survivors);
+        self.report.push(finding);
+        Ok(LevelStatus::Differs)
+    }
+
+    fn blame_ptxas(
+        &self,
+        bench: crate::confirm::Bench,
+        before: &Witness,
+        after: &Witness,
+        wrong: &Difference,
+    ) -> Finding {
+        let (job, library) = (self.job, self.job.library);
+        let message =
+            format!("{} miscompiles {} for sm_{}", library.describe_ptxas(), job.name(), library.module.cubin().sm());
+        let right = if self.report.levels.source == LevelStatus::Ok { "the source and the PTX" } else { "the PTX" };
+        let pair = Pair { bench, right: before, wrong: after, right_name: right, wrong_name: "the SASS" };
+        let mut finding = pinpoint::show(Finding::error(Stage::Ptxas, "wrong-code", message), &pair, wrong);
+        if bench.schedule.late_branch_first {
+            finding.notes.push("it shows when diverged threads that are later in the code run first".into());
+        }
+        if let Some(unoptimised) = bench.difference_of(Form::Reassembled("-O0"), before.trial.ran()) {
+            let verdict = if wrong.within(&unoptimised).is_empty() { "gets it right" } else { "gets it wrong too" };
+            finding.notes.push(format!("ptxas -O0 {verdict}"));
+        }
+        finding
+    }
+}

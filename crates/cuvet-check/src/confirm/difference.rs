@@ -1,0 +1,143 @@
+//! Where two runs of one launch disagree.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
+use std::ops::Range;
+
+use cuvet_engine::{Failure, Outcome, ThreadId, View};
+
+/// A value that is free makes all of itself free, and no scalar is wider than this.
+const WIDEST_VALUE: u64 = 8;
+
+/// A run that cuvet could finish.
+#[derive(Clone, Copy)]
+pub(crate) struct Result<'a> {
+    pub(crate) view: View<'a>,
+    pub(crate) outcome: &'a Outcome,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Difference {
+    /// In order, and apart from each other.
+    pub(crate) bytes: Vec<Range<u64>>,
+    pub(crate) printed: BTreeSet<ThreadId>,
+    /// One run fails and the other does not, or fails otherwise. Nothing else is compared then.
+    pub(crate) ending: bool,
+}
+
+impl<'a> Result<'a> {
+    /// The order in which threads print is free.
+    pub(crate) fn printed(self) -> BTreeMap<ThreadId, Vec<u8>> {
+        let mut by_thread: BTreeMap<ThreadId, Vec<u8>> = BTreeMap::new();
+        self.outcome
+            .printed
+            .iter()
+            .for_each(|printed| by_thread.entry(printed.thread).or_default().extend(&printed.text));
+        by_thread
+    }
+
+    /// The aligned word that holds `address`, or as much of it as is in the allocation.
+    pub(crate) fn word(self, address: u64) -> u32 {
+        let mut bytes = [0; 4];
+        (0..4).for_each(|index| _ = self.view.read((address & !3) + index as u64, &mut bytes[index..=index]));
+        u32::from_le_bytes(bytes)
+    }
+}
+
+impl Difference {
+    pub(crate) fn between(a: Result, b: Result) -> Self {
+        let ending = match (&a.outcome.failure, &b.outcome.failure) {
+            (None, None) => {
+                let (ours, theirs) = (a.printed(), b.printed());
+                let printed = ours.keys().chain(theirs.keys()).filter(|thread| ours.get(thread) != theirs.get(thread));
+                return Self { bytes: a.view.differences(b.view), printed: printed.copied().collect(), ending: false };
+            }
+            (Some(Failure::Fault(a)), Some(Failure::Fault(b))) => discriminant(&a.kind) != discriminant(&b.kind),
+            (Some(Failure::Deadlock(_)), Some(Failure::Deadlock(_))) => false,
+            _ => true,
+        };
+        Self { ending, ..Self::default() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bytes.is_empty() && self.printed.is_empty() && !self.ending
+    }
+
+    pub(crate) fn byte_count(&self) -> u64 {
+        self.bytes.iter().map(|range| range.end - range.start).sum()
+    }
+
+    /// What is left without `other`. Two runs that end differently differ everywhere.
+    pub(crate) fn without(&self, other: &Self) -> Self {
+        if other.ending {
+            return Self::default();
+        }
+        let printed = self.printed.difference(&other.printed).copied().collect();
+        Self { bytes: subtract(&self.bytes, &other.bytes), printed, ending: self.ending }
+    }
+
+    pub(crate) fn within(&self, other: &Self) -> Self {
+        self.without(&Self { ending: false, ..self.without(other) }).with_ending(self.ending && other.ending)
+    }
+
+    fn with_ending(self, ending: bool) -> Self {
+        Self { ending, ..self }
+    }
+
+    /// Grown to whole values.
+    pub(crate) fn widened(self) -> Self {
+        let whole =
+            |range: Range<u64>| range.start / WIDEST_VALUE * WIDEST_VALUE..range.end.next_multiple_of(WIDEST_VALUE);
+        Self { bytes: joined(self.bytes.into_iter().map(whole).collect()), ..self }
+    }
+
+    pub(crate) fn of_bytes(bytes: Vec<Range<u64>>) -> Self {
+        Self { bytes: joined(bytes), ..Self::default() }
+    }
+}
+
+fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let touches = next.start <= last.end;
+        last.end = if touches { last.end.max(next.end) } else { last.end };
+        touches
+    });
+    ranges
+}
+
+fn subtract(ranges: &[Range<u64>], holes: &[Range<u64>]) -> Vec<Range<u64>> {
+    let mut left = Vec::new();
+    for range in ranges {
+        let mut start = range.start;
+        let overlapping = holes[holes.partition_point(|hole| hole.end <= range.start)..].iter();
+        for hole in overlapping.take_while(|hole| hole.start < range.end) {
+            left.extend((start < hole.start).then_some(start..hole.start));
+            start = hole.end;
+        }
+        left.extend((start < range.end).then_some(start..range.end));
+    }
+    left
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn differences_are_sets_of_bytes() {
+        let (a, b) = (Difference::of_bytes(vec![20..30, 0..10]), Difference::of_bytes(vec![2..3, 8..21, 21..22]));
+        assert_eq!(a.without(&b).bytes, [0..2, 3..8, 22..30]);
+        assert_eq!(a.within(&b).bytes, [2..3, 8..10, 20..22]);
+        assert_eq!(Difference::of_bytes(vec![1..2, 9..10, 25..26]).widened().bytes, [0..16, 24..32]);
+    }
+
+    #[test]
+    fn another_ending_covers_everything() {
+        let (bytes, ending) = (Difference::of_bytes(vec![0..4, 8..9]), Difference::default().with_ending(true));
+        assert!(bytes.without(&ending).is_empty());
+        assert_eq!(bytes.within(&ending), bytes);
+        assert_eq!(ending.without(&bytes), ending);
+        assert!(ending.within(&bytes).is_empty());
+    }
+}

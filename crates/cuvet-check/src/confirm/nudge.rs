@@ -1,0 +1,185 @@
+//! Disturbs the values that a compiler or a GPU may legally give otherwise, to see which results depend on them.
+//! A nudge is far larger than any legal change, so a result that survives it in each direction cannot depend on one.
+
+use cuvet_engine::{Moment, Observer};
+use cuvet_ir::{Function, Instr, Op, Space, Special};
+
+use super::Freedom;
+
+/// Functions of the device's maths library whose results are not correctly rounded, less the `f` of their float
+/// forms. An optimiser may compute them in its own way.
+const INEXACT_FUNCTIONS: &str = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh cospi cyl_bessel_i0 \
+    cyl_bessel_i1 erf erfc erfcinv erfcx erfinv exp exp10 exp2 expm1 fdivide hypot j0 j1 jn lgamma log log10 log1p \
+    log2 norm norm3d norm4d normcdf normcdfinv pow powi rcbrt rhypot rnorm rnorm3d rnorm4d rsqrt sin sincos sincospi \
+    sinh sinpi tan tanh tgamma y0 y1 yn";
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Direction {
+    Up,
+    Down,
+    /// Up at some instructions and down at others, lest two nudges cancel.
+    Mixed(u32),
+}
+
+impl Direction {
+    pub(super) const ALL: [Direction; 5] = [Self::Up, Self::Down, Self::Mixed(0), Self::Mixed(1), Self::Mixed(2)];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Format {
+    Single,
+    Double,
+    /// One value or two, with this many bits of fraction.
+    Half(u32),
+}
+
+pub(super) struct Nudge<'a> {
+    pub(super) freedom: Freedom,
+    pub(super) direction: Direction,
+    pub(super) functions: &'a [Function],
+    /// By function: the registers that may hold a value which the compiler knows. Empty if that is not asked.
+    pub(super) foldable: Vec<Vec<bool>>,
+}
+
+/// The opcode of a PTX instruction, such as `mul.rn.f32`.
+fn opcode(text: &str) -> &str {
+    text.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default()
+}
+
+/// The format of the float that an instruction computes. One that only moves bits has none.
+fn computed_format(opcode: &str) -> Option<Format> {
+    let mut parts = opcode.split('.');
+    let name = parts.next()?;
+    if ["mov", "ld", "ldu", "selp", "slct", "shfl", "setp", "set", "testp", "call", "tex", "tld4"].contains(&name) {
+        return None;
+    }
+    // The destination's type comes first.
+    let is_type = |part: &&str| part.trim_start_matches(['b', 'f', 's', 'u', 't']).starts_with(['1', '3', '6', '8']);
+    match parts.find(is_type)? {
+        "f32" => Some(Format::Single),
+        "f64" => Some(Format::Double),
+        "f16" | "f16x2" => Some(Format::Half(10)),
+        "bf16" | "bf16x2" => Some(Format::Half(7)),
+        _ => None,
+    }
+}
+
+fn is_approximate(opcode: &str) -> bool {
+    opcode.contains(".approx") || opcode.starts_with("div.full")
+}
+
+fn is_inexact_function(name: &str) -> bool {
+    let name = crate::explain::short_name(name);
+    let name =
+        name.trim_start_matches("std::").trim_start_matches('_').trim_start_matches("nv_").trim_start_matches("fast_");
+    let is_listed = |name: &str| INEXACT_FUNCTIONS.split_whitespace().any(|listed| listed == name);
+    name.starts_with("internal_") || is_listed(name) || name.strip_suffix('f').is_some_and(is_listed)
+}
+
+/// The registers that depend on nothing which only a run can tell, or that an approximation has just written.
+pub(super) fn foldable_registers(function: &Function) -> Vec<bool> {
+    let mut varies = vec![false; function.register_count as usize];
+    let mut has_changed = true;
+    while std::mem::take(&mut has_changed) {
+        for instr in function.code.iter().filter(|instr| !is_approximate(opcode(&function.origin_of(instr).text))) {
+            let is_unknown = match &instr.op {
+                Op::Pure(_) => instr.src.iter().filter_map(|src| src.reg()).any(|reg| varies[reg.0 as usize]),
+                Op::Load(access) => !matches!(access.space, Space::Local | Space::Generic),
+                Op::Call(_) => false,
+                _ => true,
+            };
+            for reg in instr.dst.iter().filter(|_| is_unknown) {
+                has_changed |= !std::mem::replace(&mut varies[reg.0 as usize], true);
+            }
+        }
+    }
+    varies.into_iter().map(|varies| !varies).collect()
+}
+
+impl Nudge<'_> {
+    pub(super) fn applies(&self) -> bool {
+        self.functions.iter().any(|function| function.code.iter().any(|instr| self.watches(function, instr)))
+    }
+
+    fn may_be_folded(&self, function: &Function, instr: &Instr) -> bool {
+        let index = self.functions.iter().position(|other| std::ptr::eq(other, function));
+        let Some(foldable) = index.and_then(|index| self.foldable.get(index)) else { return true };
+        let text = &function.origin_of(instr).text;
+        let parts = function.code.iter().filter(|other| other.origin == instr.origin);
+        let mut operands = parts.flat_map(|part| &part.src).filter_map(|src| src.reg());
+        text.split(", ").skip(1).any(|operand| operand.starts_with('0'))
+            || operands.any(|reg| function.variable_of(reg).is_some() && foldable[reg.0 as usize])
+    }
+
+    fn nudged(&self, format: Format, word: u32, is_high_word: bool, place: u32) -> u32 {
+        let is_up = match self.direction {
+            Direction::Up => true,
+            Direction::Down => false,
+            Direction::Mixed(bit) => place >> bit & 1 == 0,
+        };
+        // `value` has `fraction` bits below an exponent that ends at bit `sign`.
+        let one = |value: u32, sign: u32, fraction: u32, step: u32| {
+            let (magnitude, infinity) = (value & ((1 << sign) - 1), (1 << sign) - (1 << fraction));
+            match self.freedom {
+                Freedom::NanBits if magnitude > infinity => value ^ (1 << sign | 0x15),
+                Freedom::NanBits => value,
+                _ if magnitude <= step || magnitude >= infinity - step => value,
+                _ if is_up => value + step,
+                _ => value - step,
+            }
+        };
+        match format {
+            Format::Single => one(word, 31, 23, 0x801),
+            Format::Double if is_high_word => one(word, 31, 20, 1),
+            Format::Double => word,
+            Format::Half(fraction) => one(word & 0xffff, 15, fraction, 5) | one(word >> 16, 15, fraction, 5) << 16,
+        }
+    }
+}
+
+impl Observer for Nudge<'_> {
+    fn watches(&self, function: &Function, instr: &Instr) -> bool {
+        if self.freedom == Freedom::Machine {
+            return matches!(instr.op, Op::Special(special) if special.is_unspecified());
+        }
+        let opcode = opcode(&function.origin_of(instr).text);
+        if computed_format(opcode).is_none() || !instr.dst.iter().any(|&reg| function.variable_of(reg).is_some()) {
+            return false;
+        }
+        let rounds_freely = || ![".rn", ".rz", ".rm", ".rp"].iter().any(|mode| opcode.contains(mode));
+        match self.freedom {
+            Freedom::PtxasContraction => opcode.starts_with("mul.") && rounds_freely(),
+            Freedom::FrontEndContraction => opcode.starts_with("mul.") || opcode.starts_with("fma."),
+            Freedom::Approximation => is_approximate(opcode) && self.may_be_folded(function, instr),
+            Freedom::MathsLibrary => is_approximate(opcode) || is_inexact_function(&function.name),
+            _ => true,
+        }
+    }
+
+    fn after(&self, moment: &mut Moment<'_, '_>) {
+        let (instr, point) = (moment.instr(), moment.point());
+        if let Op::Special(special) = instr.op {
+            for lane in moment.lanes().iter() {
+                let value = match special {
+                    // As if the warp had diverged completely.
+                    Special::ActiveMask => 1 << (lane % 32),
+                    Special::ClockLow => moment.result(0, lane).wrapping_mul(3).wrapping_add(0x0101_0101),
+                    Special::ClockHigh => moment.result(0, lane) + 1,
+                    _ => moment.result(0, lane) ^ 1,
+                };
+                moment.set_result(0, lane, value);
+            }
+            return;
+        }
+        let function = &self.functions[point.function.0 as usize];
+        let Some(format) = computed_format(opcode(&function.origin_of(instr).text)) else { return };
+        let place = instr.origin.wrapping_mul(0x9e37_79b9) >> 16 ^ instr.origin;
+        for (word, &reg) in instr.dst.iter().enumerate() {
+            let Some(variable) = function.variable_of(reg) else { continue };
+            for lane in moment.lanes().iter() {
+                let value = self.nudged(format, moment.result(word, lane), reg != variable.first, place);
+                moment.set_result(word, lane, value);
+            }
+        }
+    }
+}
