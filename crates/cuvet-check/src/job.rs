@@ -6,6 +6,7 @@ use std::time::Duration;
 use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, ThreadId, Unfinished, View};
 use cuvet_host::{CudaError, Launch, LaunchOutcome};
 use cuvet_report::Location;
+use cuvet_sanitize::Tracker;
 
 use crate::code::{Form, Library, Runnable};
 use crate::journal::When;
@@ -19,7 +20,8 @@ const REPLAY_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub(crate) launch: &'a Launch,
-    pub(crate) library: &'a Library,
+    pub(crate) library: &'a Arc<Library>,
+    pub(crate) tracker: &'a Tracker,
 }
 
 pub(crate) type Ending = Result<Outcome, Unfinished>;

@@ -1,7 +1,74 @@
+//! Runs the sanitizers on a launch: the screen on its real run, and their slow replays where that calls for them.
+
+use std::sync::Arc;
+
+use cuvet_engine::{Schedule, Site, Unfinished, View};
+use cuvet_report::{Finding, Location};
+use cuvet_sanitize::{Lines, Races, Screen, Screened, Subject, Traced, Tracer};
+
+use crate::code::{Library, Runnable};
 use crate::confirm::{Bench, Trial};
-pub(crate) fn replay<'b>(
-    bench: &Bench<'b>,
-    code: &crate::code::Runnable,
-) -> (Result<Trial<'b>, cuvet_engine::Unfinished>, Vec<cuvet_report::Finding>) {
-    (bench.trial_with(code, &bench.schedule, None), Vec::new())
+use crate::job::{Ending, Job};
+
+struct LinesOf(Arc<Library>, Arc<Runnable>);
+
+impl Lines for LinesOf {
+    fn stack(&self, site: &Site) -> Vec<Location> {
+        self.0.call_stack(&self.1, &site.stack)
+    }
+
+    fn shown(&self, site: &Site) -> Vec<Location> {
+        self.0.locations(&self.1, site)
+    }
+}
+
+pub(crate) fn with_subject<R>(job: Job, code: &Arc<Runnable>, act: impl FnOnce(&Subject) -> R) -> R {
+    act(&Subject {
+        launch: job.launch,
+        kernel: &code.kernel,
+        modules: code.binding.as_ref().map_or(&[], |binding| &binding.modules),
+        name: &code.shown_name,
+        lines: Arc::new(LinesOf(job.library.clone(), code.clone())),
+        tracker: job.tracker,
+        plans: &code.plans,
+    })
+}
+
+pub(crate) fn screened_run(
+    job: Job,
+    ptx: &Arc<Runnable>,
+    view: View,
+    schedule: &Schedule,
+) -> (Ending, Vec<Finding>, Screened) {
+    with_subject(job, ptx, |subject| {
+        let screen = Screen::new(subject);
+        let ending = job.run(ptx, view, schedule, Some(&screen));
+        let (mut findings, screened) = screen.finish();
+        ptx.is_assembly_checked.get_or_init(|| findings.extend(cuvet_sanitize::check_assembly(subject)));
+        (ending, findings, screened)
+    })
+}
+
+/// An error if a suspicion could not be looked into.
+pub(crate) fn find_races(bench: &Bench, ptx: &Arc<Runnable>, screened: &Screened) -> Result<Vec<Finding>, Unfinished> {
+    let job = bench.job;
+    let is_restricted = |index: usize| {
+        job.library
+            .parameters(ptx)
+            .get(index)
+            .is_some_and(|text| text.contains("restrict") || text.contains("RESTRICT"))
+    };
+    with_subject(job, ptx, |subject| {
+        let Some(races) = Races::new(subject, screened, is_restricted) else { return Ok(Vec::new()) };
+        let trial = bench.trial_with(ptx, &bench.schedule, Some(&races));
+        let findings = races.finish();
+        if findings.is_empty() { trial.map(|_| findings) } else { Ok(findings) }
+    })
+}
+
+pub(crate) fn trace<'b>(bench: &Bench<'b>, code: &Arc<Runnable>) -> (Result<Trial<'b>, Unfinished>, Traced) {
+    with_subject(bench.job, code, |subject| {
+        let tracer = Tracer::new(subject);
+        (bench.trial_with(code, &bench.schedule, Some(&tracer)), tracer.finish())
+    })
 }

@@ -8,12 +8,15 @@ use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
 use cuvet_engine::Simd;
-use cuvet_host::{Backend, Event, EventKind, Gpu, ServeError};
+use cuvet_host::{Backend, Event, EventKind, Gpu, Launch, ServeError};
 use cuvet_report::{Gap, Report};
+use cuvet_sanitize::Tracker;
 
 use crate::code::Libraries;
 use crate::explain::{self, BuildTrouble};
+use crate::job::Job;
 use crate::journal::{Journal, When};
+use crate::memo::Memo;
 use crate::project::Project;
 use crate::runner::Runner;
 
@@ -70,15 +73,32 @@ pub struct Finished {
 /// What every launch of a session shares.
 pub(crate) struct Device {
     pub(crate) libraries: Libraries,
+    /// By process.
+    trackers: Memo<u32, Arc<Tracker>>,
     pub(crate) journal: Journal,
     pub(crate) settings: Settings,
 }
 
 impl Device {
-    pub(crate) fn note(&self, event: &Event) {
-        explain::record_event(&self.journal, event);
+    pub(crate) fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
+        act(Job {
+            launch,
+            library: &self.libraries.of(launch),
+            tracker: &self.trackers.get(launch.process, Arc::default),
+        })
+    }
+
+    /// The sanitizers follow the event only if `is_followed`.
+    pub(crate) fn note(&self, event: &Event, is_followed: bool) {
+        let when = When { process: event.process, launch: event.launches, is_after: true };
+        explain::record_event(&self.journal, when, event);
+        let tracker = self.trackers.get(event.process, Arc::default);
+        if is_followed {
+            tracker.follow(event).into_iter().for_each(|finding| self.journal.finding(when, finding));
+        }
         if let EventKind::ProcessEnded = event.kind {
             self.libraries.forget(event.process);
+            self.trackers.retain(|other| !Arc::ptr_eq(other, &tracker));
         }
     }
 }
@@ -95,15 +115,19 @@ impl Session {
     pub fn new(project: Project, words: Vec<OsString>, settings: Settings) -> Self {
         let project = Arc::new(project);
         let libraries = Libraries::new(project.clone(), settings.simd);
-        Self { project, words, device: Arc::new(Device { libraries, journal: Journal::default(), settings }) }
+        Self {
+            project,
+            words,
+            device: Arc::new(Device { libraries, trackers: Memo::default(), journal: Journal::default(), settings }),
+        }
     }
 
     /// Runs every launch at one level. The report has the launches that failed and what cuvet could not do.
     pub fn run(self, level: Level) -> Result<Finished, StartError> {
-        self.serve(Arc::new(Runner { device: self.device.clone(), level }))
+        self.serve(Arc::new(Runner { device: self.device.clone(), level }), false)
     }
 
-    pub(crate) fn serve(&self, backend: Arc<dyn Backend>) -> Result<Finished, StartError> {
+    pub(crate) fn serve(&self, backend: Arc<dyn Backend>, watch_copies: bool) -> Result<Finished, StartError> {
         let (project, journal) = (&self.project, &self.device.journal);
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
         let libraries = cuvet_host::Libraries::install(&project.home().folder("guest")?)?;
@@ -121,6 +145,7 @@ impl Session {
                 .map_err(|error| error.to_string())
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
+        options.watch_copies = watch_copies;
         options.runtime_version = project.has_sources().then(|| project.toolchain().ok()?.runtime_version()).flatten();
         let ending = cuvet_host::serve(command, options, backend)?;
         if ending.killed > 0 {

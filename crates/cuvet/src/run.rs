@@ -19,6 +19,10 @@ pub(crate) struct Run {
     #[arg(long, value_enum, default_value_t)]
     level: Level,
 
+    /// Also look for memory errors, races and undefined behaviour
+    #[arg(long)]
+    sanitize: bool,
+
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -38,7 +42,8 @@ impl Run {
             Level::Ptx => cuvet_check::Level::Ptx,
             Level::Sass => cuvet_check::Level::Sass,
         };
-        let finished = self.inputs.session(&self.options, self.options.settings()?)?.run(level)?;
+        let session = self.inputs.session(&self.options, self.options.settings()?)?;
+        let finished = if self.sanitize { session.sanitize(level) } else { session.run(level) }?;
         let report = &finished.report;
         if !report.findings.is_empty() || !report.gaps.is_empty() {
             // The program's status matters more than a closed stderr.

@@ -7,27 +7,16 @@ use std::sync::Arc;
 
 use cuvet_engine::{Failure, FaultKind, Schedule};
 use cuvet_report::{Finding, Gap, LevelStatus, Stage};
+use cuvet_sanitize::Rule;
 use cuvet_toolchain::{Family, PtxBuild};
 
 use super::Case;
-use super::budget::{Budget, Share};
+use super::source::{CLANG, NVCC};
 use crate::code::{Form, Runnable};
 use crate::confirm::{Bench, Difference, Freedom, Judgement, Witness};
 use crate::explain;
 use crate::pinpoint::{self, Pair};
-use crate::project::{Compiler, Project, Side};
-
-const CLANG: Side = Side(Compiler::PinnedClang, PtxBuild::Checked);
-const NVCC: Side = Side(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
-
-/// The side builds that nearly every check needs.
-pub(super) fn usual_sides(project: &Project) -> Vec<Side> {
-    match project.family().filter(|_| project.has_sources()) {
-        None => Vec::new(),
-        Some(Family::Nvcc) => vec![Side::SOURCE, CLANG],
-        Some(Family::Clang) => vec![Side::SOURCE, CLANG, NVCC],
-    }
-}
+use crate::project::{Compiler, Side};
 
 /// The freedoms between two builds of one compiler or, if `is_loose`, between any two builds.
 fn freedoms(is_loose: bool) -> Vec<Freedom> {
@@ -38,80 +27,13 @@ fn freedoms(is_loose: bool) -> Vec<Freedom> {
 }
 
 impl Case<'_> {
-    pub(super) fn check_front_end(&mut self, budget: &Budget) {
-        let job = self.job;
-        if !job.library.project.has_sources() {
-            return;
-        }
-        let Some(share) = budget.grant(job.launch, self.real.outcome.steps) else { return };
-        let source = match job.code(Form::SOURCE) {
-            Ok(source) => source,
-            Err(why) => return self.lose_source_level(&why),
-        };
-        let mut bench = self.bench;
-        match share {
-            Share::Whole => {}
-            Share::Sample(count) => bench.schedule.sample = Some(count),
-            Share::Start => bench.schedule.step_limit = Budget::START_STEPS,
-        }
-        let clang = job.code(Form::Side(CLANG));
-        let unoptimised = self.run_source(&bench, &source);
-        let checked = clang.as_ref().ok().and_then(|clang| self.run_checked(&bench, clang, unoptimised.as_ref().ok()));
-        if let Err(why) = &clang {
-            self.report.push(explain::unchecked_behaviour(job, why));
-        }
-        if self.has_source_error() {
-            self.report.levels.source = LevelStatus::Fails;
-            return self.count_source_level(share);
-        }
-        let (unoptimised, shipped) = match (unoptimised, bench.witness(self.ptx)) {
-            (Ok(unoptimised), Ok(shipped)) => (unoptimised, shipped),
-            _ if share != Share::Whole => return self.count_source_level(share),
-            (Err(reason), _) | (_, Err(reason)) => return self.lose_source_level(&reason.to_string()),
-        };
-        self.count_source_level(share);
-        self.report.levels.source = LevelStatus::Ok;
-        self.compare_builds(&bench, &unoptimised, &shipped, checked.as_ref());
-    }
-
-    fn count_source_level(&mut self, share: Share) {
-        let coverage = &mut self.report.coverage;
-        *if share == Share::Whole { &mut coverage.at_source_level } else { &mut coverage.partly_at_source_level } = 1;
-    }
-
-    /// A failed side build is lost coverage, not a verdict.
-    fn lose_source_level(&mut self, why: &str) {
-        self.report.levels.source = LevelStatus::Incomplete;
-        let message = format!("{} was not run at the source level: {why}", self.job.name());
-        self.report.push(Finding::note(Stage::Source, "coverage", message));
-    }
-
-    fn run_source<'b>(
+    pub(super) fn compare_builds(
         &mut self,
-        bench: &Bench<'b>,
-        code: &'b Runnable,
-    ) -> Result<Witness<'b>, cuvet_engine::Unfinished> {
-        let (trial, findings) = crate::sanitize::replay(bench, code);
-        findings.into_iter().for_each(|finding| self.report.push(finding));
-        Ok(Witness { code, trial: trial? })
-    }
-
-    /// Runs clang's build with its checks. What they find counts only if clang reads the arguments as they were meant.
-    fn run_checked<'b>(&mut self, bench: &Bench<'b>, code: &'b Runnable, own: Option<&Witness>) -> Option<Witness<'b>> {
-        let (trial, findings) = crate::sanitize::replay(bench, code);
-        let witness = trial.ok().map(|trial| Witness { code, trial });
-        let agrees = || {
-            witness.as_ref().zip(own).is_some_and(|(a, b)| Difference::between(a.trial.ran(), b.trial.ran()).is_empty())
-        };
-        let is_own_family = self.job.library.project.family() == Some(Family::Clang);
-        if !is_own_family && self.job.may_take_closures() && !agrees() {
-            return None;
-        }
-        findings.into_iter().for_each(|finding| self.report.push(finding));
-        witness
-    }
-
-    fn compare_builds(&mut self, bench: &Bench, source: &Witness, shipped: &Witness, clang: Option<&Witness>) {
+        bench: &Bench,
+        source: &Witness,
+        shipped: &Witness,
+        clang: Option<&Witness>,
+    ) {
         let (job, project) = (self.job, &self.job.library.project);
         let Judgement { survivors, reasons, doubt } = bench.judge(source, shipped, &freedoms(project.has_fast_math()));
         reasons.iter().for_each(|&reason| self.report.push(explain::freedom_note(job, reason)));
@@ -125,6 +47,9 @@ impl Case<'_> {
                 self.report
                     .push(explain::failure(job, source.code, failure).with_note("optimisation happens to hide this"));
             }
+            return;
+        }
+        if self.blame_aliasing(bench, source, shipped, &survivors) {
             return;
         }
         let tie = |why: &str| {
@@ -156,6 +81,30 @@ impl Case<'_> {
                 self.report.push_gap(gap);
             }
         }
+    }
+
+    /// Casts are everyday CUDA, so they are at fault only if the difference goes when clang is told to allow them.
+    fn blame_aliasing(&mut self, bench: &Bench, source: &Witness, shipped: &Witness, wrong: &Difference) -> bool {
+        let is_clangs = self.job.library.project.family() == Some(Family::Clang);
+        let clang = |build| Form::Side(Side(if is_clangs { Compiler::Own } else { Compiler::PinnedClang }, build));
+        let is_right = |build| {
+            bench.difference_of(clang(build), source.trial.ran()).map(|difference| wrong.within(&difference).is_empty())
+        };
+        let is_wrong_when_strict = is_clangs || is_right(PtxBuild::Shipped) == Some(false);
+        if !is_wrong_when_strict || is_right(PtxBuild::ShippedWithoutStrictAliasing) != Some(true) {
+            return false;
+        }
+        let message =
+            format!("{} accesses memory as two unrelated types, and optimisation changes its result", self.job.name());
+        let pair =
+            Pair { bench: *bench, right: source, wrong: shipped, right_name: "the source", wrong_name: "the PTX" };
+        self.report.push(Rule::StrictAliasing.advise(pinpoint::show(
+            Rule::StrictAliasing.error(message),
+            &pair,
+            wrong,
+        )));
+        self.report.levels.source = LevelStatus::Fails;
+        true
     }
 
     /// A fault that the user's compiler has at every level shows only against two others that agree.

@@ -1,55 +1,76 @@
-//! The device behind `cuvet check`: the PTX level on the real memory, and the others on overlays.
+//! The device behind `cuvet check` and `cuvet run --sanitize`: the PTX level on the real memory with the sanitizers,
+//! and the other levels on overlays.
 
 mod budget;
 mod front_end;
 mod ptxas;
+mod source;
 
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::thread;
 
-use cuvet_engine::{Outcome, Schedule, Snapshot, Unfinished, View};
+use cuvet_engine::{Outcome, Overlay, Schedule, Snapshot, Unfinished, View};
 use cuvet_host::{Backend, Event, Launch, LaunchOutcome};
 use cuvet_report::{Finding, Gap, LevelStatus, Report, Severity, Stage, Verdict};
+use cuvet_sanitize::Screened;
 
 use crate::code::{Form, Runnable};
 use crate::confirm::{Bench, Ran};
-use crate::job::{Job, refused, seen_by_program};
+use crate::job::{Job, seen_by_program};
 use crate::session::Device;
-use crate::{Finished, Session, StartError, explain};
+use crate::{Finished, Level, Session, StartError, explain, runner, sanitize};
 use budget::Budget;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Task {
+    Check,
+    /// Only the user's own errors are looked for, and the program goes on with this level's result.
+    Sanitize(Level),
+}
 
 struct Checker {
     device: Arc<Device>,
     budget: Budget,
+    task: Task,
 }
 
 /// One launch under examination, after its PTX level has run.
 struct Case<'a> {
     job: Job<'a>,
+    task: Task,
     bench: Bench<'a>,
     threads: usize,
-    ptx: &'a Runnable,
+    ptx: &'a Arc<Runnable>,
     real: Ran<'a>,
-    report: Report,
+    report: &'a mut Report,
 }
 
 impl Session {
     /// Runs the program with every launch checked at every level.
     pub fn check(self) -> Result<Finished, StartError> {
-        let checker = Checker { device: self.device.clone(), budget: Budget::new(self.device.settings.thorough) };
+        let mut finished = self.examine(Task::Check)?;
+        add_ending(&mut finished);
+        Ok(finished)
+    }
+
+    /// As [`Session::run`], and the report has the user's own errors too.
+    pub fn sanitize(self, level: Level) -> Result<Finished, StartError> {
+        self.examine(Task::Sanitize(level))
+    }
+
+    fn examine(self, task: Task) -> Result<Finished, StartError> {
+        let checker = Checker { device: self.device.clone(), budget: Budget::new(self.device.settings.thorough), task };
         if self.project.has_sources() {
             self.project.build()?;
         }
-        let mut finished = thread::scope(|scope| {
-            for side in front_end::usual_sides(&self.project) {
+        thread::scope(|scope| {
+            for side in source::usual_sides(&self.project) {
                 let project = &self.project;
                 scope.spawn(move || project.device_sources().iter().for_each(|source| _ = project.side(source, side)));
             }
-            self.serve(Arc::new(checker))
-        })?;
-        add_ending(&mut finished);
-        Ok(finished)
+            self.serve(Arc::new(checker), true)
+        })
     }
 }
 
@@ -72,44 +93,58 @@ fn add_ending(finished: &mut Finished) {
 
 impl Backend for Checker {
     fn launch(&self, launch: &Launch) -> LaunchOutcome {
-        let job = Job { launch, library: &self.device.libraries.of(launch) };
-        let mut report = Report::default();
-        report.coverage.seen = 1;
-        let seen = self.examine(job, &mut report);
-        self.device.journal.add(job.when(), report);
-        seen
+        self.device.with_job(launch, |job| {
+            let mut report = Report::default();
+            report.coverage.seen = 1;
+            let seen = self.examine(job, &mut report);
+            self.device.journal.add(job.when(), report);
+            seen
+        })
     }
 
     fn event(&self, event: Event) {
-        self.device.note(&event);
+        self.device.note(&event, true);
     }
 }
 
 impl Checker {
     fn examine(&self, job: Job, report: &mut Report) -> LaunchOutcome {
-        let threads = self.device.settings.threads;
-        let schedule = Schedule { threads, ..Schedule::default() };
+        let (threads, task) = (self.device.settings.threads, self.task);
         report.levels.ptx = LevelStatus::Incomplete;
         let ptx = match job.code(Form::Ptx) {
             Ok(ptx) => ptx,
             Err(why) => {
                 report.push_gap(Gap::new(format!("the PTX of {}", job.name()), &*why).at(job.launch_location()));
-                return keep_going(job, &schedule, report);
+                // Later launches can still be checked, though it is no longer known which bytes are written.
+                job.tracker.lose_track();
+                return runner::run(job, Level::Sass, threads, report);
             }
         };
         let snapshot = Snapshot::new(&job.launch.memory);
-        let ending = job.run(&ptx, View::Recorded(&snapshot), &schedule, None);
+        let aside = Overlay::new(&snapshot);
+        let view = if task == Task::Sanitize(Level::Sass) { View::Overlay(&aside) } else { View::Recorded(&snapshot) };
+        let (ending, findings, screened) =
+            sanitize::screened_run(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
+        report.findings.extend(findings);
         match &ending {
             Ok(outcome) => {
                 let bench = Bench { job, snapshot: &snapshot, schedule: replay_schedule(outcome) };
-                let real = Ran { view: View::Recorded(&snapshot), outcome };
-                let mut case = Case { job, bench, threads, ptx: &ptx, real, report: std::mem::take(report) };
-                case.examine(&self.budget);
-                *report = case.report;
+                Case { job, task, bench, threads, ptx: &ptx, real: Ran { view, outcome }, report }
+                    .examine(&self.budget, screened);
             }
-            Err(reason) => report.push_gap(explain::unfinished(job, &ptx, "the PTX", reason)),
+            Err(reason) => {
+                report.push_gap(explain::unfinished(job, &ptx, "the PTX", reason));
+                job.tracker.lose_track();
+            }
         }
-        seen_by_program(&ending)
+        if task != Task::Sanitize(Level::Sass) {
+            return seen_by_program(&ending);
+        }
+        let mut at_sass_level = Report::default();
+        let seen = runner::run(job, Level::Sass, threads, &mut at_sass_level);
+        at_sass_level.findings.into_iter().for_each(|finding| add_once(report, finding));
+        report.gaps.extend(at_sass_level.gaps);
+        seen
     }
 }
 
@@ -118,25 +153,59 @@ fn replay_schedule(real: &Outcome) -> Schedule {
     Schedule { step_limit: real.steps.saturating_mul(300).saturating_add(1 << 26), ..Schedule::default() }
 }
 
-/// Runs the SASS of a launch that has no PTX, so that later launches can still be checked.
-fn keep_going(job: Job, schedule: &Schedule, report: &mut Report) -> LaunchOutcome {
-    let Ok(sass) = job.code(Form::Sass) else { return refused() };
-    let ending = job.run(&sass, View::Real(&job.launch.memory), schedule, None);
-    if let Err(reason @ Unfinished::Unsupported { .. }) = &ending {
-        report.push_gap(explain::unfinished(job, &sass, "the SASS", reason));
+/// Each level finds the same error, in its own words.
+fn add_once(report: &mut Report, finding: Finding) {
+    let lines = |finding: &Finding| {
+        finding
+            .locations
+            .iter()
+            .map(|place| (place.file.file_name().map(Box::from), place.line))
+            .collect::<Vec<(Option<Box<std::ffi::OsStr>>, u32)>>()
+    };
+    let ours = lines(&finding);
+    let is_same =
+        |other: &Finding| other.rule == finding.rule && lines(other).iter().any(|line| ours.first() == Some(line));
+    if !report.findings.iter().any(is_same) {
+        report.push(finding);
     }
-    seen_by_program(&ending)
 }
 
 impl Case<'_> {
-    fn examine(&mut self, budget: &Budget) {
-        self.report.levels.ptx = LevelStatus::Ok;
-        self.check_front_end(budget);
-        let Some(failure) = &self.real.outcome.failure else { return self.check_ptxas() };
-        if !self.report.findings.iter().any(|finding| finding.stage == Stage::FrontEnd) {
-            self.report.levels.ptx = LevelStatus::Fails;
-            self.report.push(explain::failure(self.job, self.ptx, failure));
+    fn examine(&mut self, budget: &Budget, screened: Screened) {
+        let (job, ptx) = (self.job, self.ptx);
+        let unwritten = self.follow_suspicions(&screened);
+        self.report.levels.ptx = if self.has_source_error() { LevelStatus::Fails } else { LevelStatus::Ok };
+        self.check_source(budget);
+        match &self.real.outcome.failure {
+            None if self.task == Task::Check => self.check_ptxas(),
+            Some(failure) if !self.report.findings.iter().any(|finding| finding.stage == Stage::FrontEnd) => {
+                self.report.levels.ptx = LevelStatus::Fails;
+                add_once(self.report, explain::failure(job, ptx, failure));
+            }
+            _ => {}
         }
+        self.report
+            .findings
+            .extend(sanitize::with_subject(job, ptx, |subject| job.tracker.settle(subject, screened, &unwritten)));
+    }
+
+    /// Gives the bytes to which the launch only copied unwritten values.
+    fn follow_suspicions(&mut self, screened: &Screened) -> Vec<std::ops::Range<u64>> {
+        let mut cut_short: Option<Unfinished> = None;
+        match sanitize::find_races(&self.bench, self.ptx, screened) {
+            Ok(findings) => self.report.findings.extend(findings),
+            Err(reason) => cut_short = Some(reason),
+        }
+        let traced = screened.reads_unwritten.then(|| sanitize::trace(&self.bench, self.ptx));
+        let unwritten = traced.map(|(trial, traced)| {
+            cut_short = cut_short.take().or(trial.err());
+            traced.findings.into_iter().for_each(|finding| add_once(self.report, finding));
+            traced.unwritten
+        });
+        self.report
+            .gaps
+            .extend(cut_short.map(|reason| explain::unreplayable(self.job, self.ptx, "the memory accesses", &reason)));
+        unwritten.unwrap_or_default()
     }
 
     fn has_source_error(&self) -> bool {

@@ -59,7 +59,8 @@ impl Case<'_> {
     fn confirm_sass(&mut self, sass: &Runnable, late_branch_first: bool) -> Result<LevelStatus, Gap> {
         let (job, mut bench) = (self.job, self.bench);
         bench.schedule.late_branch_first = late_branch_first;
-        let before = bench.witness(self.ptx).map_err(|reason| explain::unreplayable(job, self.ptx, &reason))?;
+        let before =
+            bench.witness(self.ptx).map_err(|reason| explain::unreplayable(job, self.ptx, "the SASS", &reason))?;
         let after = bench.witness(sass).map_err(|reason| explain::unfinished(job, sass, "the SASS", &reason))?;
         if before.trial.outcome.failure.is_some() {
             return Err(explain::doubt(job, "two runs of the PTX", Freedom::Schedule));

@@ -1,6 +1,7 @@
 //! A loaded module's kernels in each of their forms. Only what is launched is lowered, and only once.
 
 mod binding;
+mod declaration;
 mod lines;
 mod names;
 mod sass;
@@ -11,6 +12,7 @@ use std::sync::{Arc, OnceLock};
 use cuvet_engine::{Kernel, Memory, Simd};
 use cuvet_host::{Launch, Module};
 use cuvet_ir::Program;
+use cuvet_sanitize::Plans;
 
 use crate::memo::Memo;
 use crate::project::{Lack, Project, Side, lack};
@@ -41,6 +43,11 @@ pub(crate) struct Runnable {
     pub(crate) kernel: Kernel,
     /// For PTX.
     pub(crate) binding: Option<Arc<Binding>>,
+    /// As the source has it, in backticks.
+    pub(crate) shown_name: String,
+    pub(crate) plans: Plans,
+    pub(crate) is_assembly_checked: OnceLock<()>,
+    parameters: OnceLock<Vec<String>>,
 }
 
 pub(crate) struct Library {
@@ -114,7 +121,16 @@ impl Library {
                 Form::Sass => (self.machine(None)?.lower(self, name)?, None),
                 Form::Reassembled(flag) => (self.machine(Some(flag))?.lower(self, name)?, None),
             };
-            Ok(Arc::new(Runnable { name: name.clone(), form, kernel: Kernel::new(program, self.simd), binding }))
+            Ok(Arc::new(Runnable {
+                name: name.clone(),
+                form,
+                kernel: Kernel::new(program, self.simd),
+                binding,
+                shown_name: format!("`{}`", crate::explain::short_name(name)),
+                plans: Plans::default(),
+                is_assembly_checked: OnceLock::new(),
+                parameters: OnceLock::new(),
+            }))
         })
     }
 

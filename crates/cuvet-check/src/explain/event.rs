@@ -2,12 +2,12 @@
 
 use cuvet_host::{Event, EventKind, Refusal};
 use cuvet_report::{Finding, Gap, Stage};
+use cuvet_sanitize::Rule;
 
 use super::{call_location, short_name};
 use crate::journal::{Journal, When};
 
-pub(crate) fn record_event(journal: &Journal, event: &Event) {
-    let when = When { process: event.process, launch: event.launches, is_after: true };
+pub(crate) fn record_event(journal: &Journal, when: When, event: &Event) {
     let here = || call_location(&event.site);
     let returns = |refusal: &Refusal| format!("the program gets {} ({})", refusal.error.name(), refusal.error.0);
     let finding = match &event.kind {
@@ -20,14 +20,14 @@ pub(crate) fn record_event(journal: &Journal, event: &Event) {
         }
         EventKind::LaunchRefused { kernel, refusal } => {
             let name = kernel.as_ref().map_or_else(|| "a kernel".into(), |kernel| format!("`{}`", short_name(kernel)));
-            Finding::error(Stage::Launch, "launch-failure", format!("{name} never runs: {}", refusal.reason))
+            Finding::error(Stage::Launch, Rule::LaunchFailure.name(), format!("{name} never runs: {}", refusal.reason))
                 .at(here())
                 .with_note(returns(refusal))
-                .with_note("call cudaGetLastError() after each launch, and check what it returns")
+                .with_note(format!("help: {}", Rule::LaunchFailure.advice()))
         }
         EventKind::CallFailed { call, refusal } => {
             let message = format!("{call} fails: {}", refusal.reason);
-            Finding::warning(Stage::Source, "api-error", message).at(here()).with_note(returns(refusal))
+            Finding::warning(Stage::Source, Rule::ApiError.name(), message).at(here()).with_note(returns(refusal))
         }
         _ => return,
     };

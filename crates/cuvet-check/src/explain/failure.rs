@@ -2,7 +2,8 @@
 
 use cuvet_engine::{AccessKind, Failure, Fault, FaultKind, Site, Unfinished, WaitKind, Waiter};
 use cuvet_ir::Space;
-use cuvet_report::{Finding, Gap, Stage};
+use cuvet_report::{Finding, Gap};
+use cuvet_sanitize::Rule;
 
 use super::count;
 use crate::code::Runnable;
@@ -13,8 +14,13 @@ const MOST_WAITERS: usize = 4;
 
 /// As the user's own error.
 pub(crate) fn failure(job: Job, code: &Runnable, failure: &Failure) -> Finding {
-    let message = format!("{} {}", job.name(), what_happens(failure));
-    let mut finding = Finding::error(Stage::Source, rule(failure), message);
+    let rule = rule(job, failure);
+    let what = match rule {
+        Rule::UseAfterFree => "uses memory that was freed".into(),
+        Rule::HostPointerToKernel => "follows a pointer to the host's own memory".into(),
+        _ => what_happens(failure),
+    };
+    let mut finding = rule.error(format!("{} {what}", job.name()));
     match failure {
         Failure::Fault(Fault { kind, site }) => {
             finding.locations = job.library.locations(code, site);
@@ -24,28 +30,30 @@ pub(crate) fn failure(job: Job, code: &Runnable, failure: &Failure) -> Finding {
         }
         Failure::Deadlock(waiters) => add_waiters(&mut finding, job, code, waiters),
     }
-    if finding.locations.is_empty() {
+    if finding.locations.is_empty() || matches!(rule, Rule::UseAfterFree | Rule::HostPointerToKernel) {
         finding = finding.at(job.launch_location().map(|location| location.with_label("launched here")));
     }
-    finding
+    rule.advise(finding)
 }
 
 fn instruction(code: &Runnable, site: &Site) -> String {
     format!("{}  {}", if code.form.is_sass() { "SASS" } else { "PTX " }, code.kernel.origin(site.stack[0]).text)
 }
 
-fn rule(failure: &Failure) -> &'static str {
-    let Failure::Fault(fault) = failure else { return "deadlock" };
+fn rule(job: Job, failure: &Failure) -> Rule {
+    let Failure::Fault(fault) = failure else { return Rule::Deadlock };
     match fault.kind {
-        FaultKind::OutOfBounds { space: Space::Shared, .. } => "shared-out-of-bounds",
-        FaultKind::OutOfBounds { space: Space::Local, .. } => "local-out-of-bounds",
-        FaultKind::OutOfBounds { .. } => "out-of-bounds",
-        FaultKind::Misaligned { .. } => "misaligned",
-        FaultKind::InvalidFree(_) => "invalid-free",
-        FaultKind::Assert { .. } => "device-assert",
-        FaultKind::StackOverflow => "stack-overflow",
-        FaultKind::NoSuchTexture(_) | FaultKind::OutsideSurface => "out-of-bounds",
-        FaultKind::WrongSpace { .. } | FaultKind::BadTarget(_) | FaultKind::BadBarrier(_) | FaultKind::Trap => "trap",
+        FaultKind::OutOfBounds { space: Space::Shared, .. } => Rule::SharedOutOfBounds,
+        FaultKind::OutOfBounds { space: Space::Local, .. } => Rule::LocalOutOfBounds,
+        FaultKind::OutOfBounds { address, .. } => job.tracker.diagnose(address),
+        FaultKind::NoSuchTexture(_) | FaultKind::OutsideSurface => Rule::OutOfBounds,
+        FaultKind::Misaligned { .. } => Rule::Misaligned,
+        FaultKind::InvalidFree(_) => Rule::InvalidFree,
+        FaultKind::Assert { .. } => Rule::DeviceAssert,
+        FaultKind::StackOverflow => Rule::StackOverflow,
+        FaultKind::WrongSpace { .. } | FaultKind::BadTarget(_) | FaultKind::BadBarrier(_) | FaultKind::Trap => {
+            Rule::Trap
+        }
     }
 }
 
@@ -87,24 +95,15 @@ pub(crate) fn what_happens(failure: &Failure) -> String {
 }
 
 fn whereabouts(job: Job, kind: &FaultKind) -> Option<String> {
-    const NEAR: u64 = 1 << 16;
     let (&FaultKind::OutOfBounds { space, address, .. } | &FaultKind::Misaligned { space, address, .. }) = kind else {
         return None;
     };
-    let near = job.launch.memory.nearest(address).filter(|_| space == Space::Global);
-    let place = match near.map(|near| (near.range(), count(near.size(), "byte"))) {
-        Some((range, size)) if range.contains(&address) => {
-            format!(", {} into an allocation of {size}", count(address - range.start, "byte"))
-        }
-        Some((range, size)) if address.wrapping_sub(range.end) < NEAR => {
-            format!(", {} past the end of an allocation of {size}", count(address - range.end, "byte"))
-        }
-        Some((range, size)) if range.start.wrapping_sub(address) < NEAR => {
-            format!(", {} before an allocation of {size}", count(range.start - address, "byte"))
-        }
-        _ => String::new(),
-    };
-    Some(format!("the address is {address:#x}{place}"))
+    // The tracker hears of variables only once they have been touched.
+    job.launch.memory.nearest(address).iter().for_each(|near| job.tracker.know(near));
+    job.tracker
+        .whereabouts(address)
+        .filter(|_| space == Space::Global)
+        .or_else(|| Some(format!("the address is {address:#x}")))
 }
 
 fn add_waiters(finding: &mut Finding, job: Job, code: &Runnable, waiters: &[Waiter]) {
@@ -137,8 +136,8 @@ pub(crate) fn unfinished(job: Job, code: &Runnable, what: &str, reason: &Unfinis
 }
 
 /// For a launch that ran to its end on the real memory, and not on a copy.
-pub(crate) fn unreplayable(job: Job, code: &Runnable, reason: &Unfinished) -> Gap {
-    let mut gap = unfinished(job, code, "the SASS", reason);
+pub(crate) fn unreplayable(job: Job, code: &Runnable, what: &str, reason: &Unfinished) -> Gap {
+    let mut gap = unfinished(job, code, what, reason);
     if let Unfinished::Stalled(_) = reason {
         gap.why = "it waits for the host or another kernel, so it cannot be run again".into();
     }

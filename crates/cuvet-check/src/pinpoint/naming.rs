@@ -1,8 +1,5 @@
 //! Numbers and addresses as the user would know them.
 
-use cuvet_engine::CodePoint;
-use cuvet_ir::FunctionId;
-
 use crate::code::Runnable;
 use crate::explain::short_name;
 use crate::job::Job;
@@ -33,24 +30,7 @@ pub(super) fn address(job: Job, ptx: &Runnable, address: u64) -> String {
     }
 }
 
-/// From the kernel's declaration in the source, if that is a plain one.
-fn parameter_name(job: Job, ptx: &Runnable, index: usize) -> Option<String> {
-    let kernel = &ptx.kernel.program().functions[0];
-    let lines = (0..kernel.code.len() as u32)
-        .filter_map(|index| job.library.source_line(ptx, CodePoint { function: FunctionId::KERNEL, index }));
-    let first = lines.filter(|line| line.inlined_at.is_none() && line.line > 0).min_by_key(|line| line.line)?;
-    let text = std::fs::read_to_string(&*first.file).ok()?;
-    let name = short_name(&ptx.name);
-    let name = name.split('<').next()?.rsplit("::").next()?;
-    let end: usize = text.split_inclusive('\n').take(first.line as usize).map(str::len).sum();
-    let list = text[text[..end].rfind(&format!("{name}("))? + name.len() + 1..].split_once(')')?.0;
-    let parameters: Vec<&str> = list.split(',').collect();
-    let is_plain = parameters.len() == job.launch.facts().parameters.len() && !list.contains(['(', '=', '/']);
-    let word = parameters
-        .get(index)
-        .filter(|_| is_plain)?
-        .trim_end()
-        .rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_')
-        .next()?;
-    (!word.is_empty()).then(|| word.into())
+fn parameter_name<'a>(job: Job, ptx: &'a Runnable, index: usize) -> Option<&'a str> {
+    let declaration = job.library.parameters(ptx).get(index)?.split(['=', '[']).next()?.trim_end();
+    declaration.rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').next().filter(|word| !word.is_empty())
 }

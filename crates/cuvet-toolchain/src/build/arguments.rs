@@ -12,7 +12,7 @@ use crate::host_compiler::joined;
 use crate::toolchain::Driver;
 use crate::{Arch, Family};
 
-const RECOVERABLE_CHECKS: &str = "integer-divide-by-zero,signed-integer-overflow,shift-exponent,array-bounds";
+const RECOVERABLE_CHECKS: &str = "integer-divide-by-zero,signed-integer-overflow,shift-exponent";
 
 #[derive(Debug)]
 pub(super) struct Arguments {
@@ -124,6 +124,9 @@ impl Arguments {
                 }
                 if kind.is_uncontracted() {
                     add(&["-ffp-contract=off"]);
+                }
+                if kind == PtxBuild::ShippedWithoutStrictAliasing {
+                    add(&["-fno-strict-aliasing"]);
                 }
                 if kind == PtxBuild::Checked {
                     // The driver refuses sanitizers for this target, and the compiler proper does not.

@@ -65,6 +65,8 @@ pub enum PtxBuild {
     UnoptimisedUncontracted,
     /// `Unoptimised`, with calls to `__ubsan_handle_*` where behaviour is undefined. Only clang can add them.
     Checked,
+    /// `Shipped`, with any two types allowed to alias. Only clang has such a flag.
+    ShippedWithoutStrictAliasing,
 }
 
 impl PtxBuild {

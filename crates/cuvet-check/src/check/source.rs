@@ -1,0 +1,118 @@
+//! The source level: unoptimised builds, where every access and every piece of arithmetic still exists.
+
+use std::sync::Arc;
+
+use cuvet_report::{Finding, LevelStatus, Stage};
+use cuvet_toolchain::{Family, PtxBuild};
+
+use super::budget::{Budget, Share};
+use super::{Case, Task, add_once};
+use crate::code::{Form, Runnable};
+use crate::confirm::{Bench, Difference, Witness};
+use crate::project::{Compiler, Project, Side};
+use crate::{explain, sanitize};
+
+pub(super) const CLANG: Side = Side(Compiler::PinnedClang, PtxBuild::Checked);
+pub(super) const NVCC: Side = Side(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
+
+/// The side builds that nearly every run needs.
+pub(super) fn usual_sides(project: &Project) -> Vec<Side> {
+    if project.has_sources() { vec![Side::SOURCE, CLANG] } else { Vec::new() }
+}
+
+impl Case<'_> {
+    pub(super) fn check_source(&mut self, budget: &Budget) {
+        let job = self.job;
+        let Some(share) = budget.grant(job.launch, self.real.outcome.steps) else { return };
+        let mut bench = self.bench;
+        match share {
+            Share::Whole => {}
+            Share::Sample(count) => bench.schedule.sample = Some(count),
+            Share::Start => bench.schedule.step_limit = Budget::START_STEPS,
+        }
+        let source = match job.code(Form::SOURCE) {
+            Ok(source) => source,
+            Err(why) => {
+                // The shipped code still shows some unwritten variables.
+                sanitize::trace(&bench, self.ptx)
+                    .1
+                    .findings
+                    .into_iter()
+                    .for_each(|finding| add_once(self.report, finding));
+                return self.lose_source_level(&why);
+            }
+        };
+        let (trial, traced) = sanitize::trace(&bench, &source);
+        let unoptimised = trial.map(|trial| Witness { code: &source, trial });
+        let clang = job.code(Form::Side(CLANG));
+        let checked = match &clang {
+            Ok(clang) => self.run_checked(&bench, clang, unoptimised.as_ref().ok()),
+            Err(why) => Err(why.to_string()),
+        };
+        // clang names undefined behaviour, of which an unwritten value may be only the effect.
+        let is_explained = |finding: &Finding| {
+            finding.rule == "uninitialized-local"
+                && self.report.findings.iter().any(|other| other.rule == "missing-return")
+        };
+        let findings: Vec<Finding> = traced.findings.into_iter().filter(|finding| !is_explained(finding)).collect();
+        findings.into_iter().for_each(|finding| add_once(self.report, finding));
+        if let Err(why) = &checked {
+            self.report.push(explain::unchecked_behaviour(job, why));
+        }
+        if self.has_source_error() || self.task != Task::Check {
+            self.report.levels.source = if self.has_source_error() { LevelStatus::Fails } else { LevelStatus::Ok };
+            return self.count_source_level(share);
+        }
+        let (unoptimised, shipped) = match (unoptimised, bench.witness(self.ptx)) {
+            (Ok(unoptimised), Ok(shipped)) => (unoptimised, shipped),
+            _ if share != Share::Whole => return self.count_source_level(share),
+            (Err(reason), _) | (_, Err(reason)) => return self.lose_source_level(&reason.to_string()),
+        };
+        self.count_source_level(share);
+        self.report.levels.source = LevelStatus::Ok;
+        self.compare_builds(&bench, &unoptimised, &shipped, checked.as_ref().ok());
+    }
+
+    fn count_source_level(&mut self, share: Share) {
+        let coverage = &mut self.report.coverage;
+        *if share == Share::Whole { &mut coverage.at_source_level } else { &mut coverage.partly_at_source_level } = 1;
+    }
+
+    /// A failed side build is lost coverage, not a verdict.
+    fn lose_source_level(&mut self, why: &str) {
+        if self.job.library.project.has_sources() {
+            self.report.levels.source = LevelStatus::Incomplete;
+            let message = format!("{} was not run at the source level: {why}", self.job.name());
+            self.report.push(Finding::note(Stage::Source, "coverage", message));
+        }
+    }
+
+    /// Runs clang's build with its checks. What they find counts only if clang reads the arguments as they were meant.
+    fn run_checked<'b>(
+        &mut self,
+        bench: &Bench<'b>,
+        code: &'b Arc<Runnable>,
+        own: Option<&Witness>,
+    ) -> Result<Witness<'b>, String> {
+        let (trial, traced) = sanitize::trace(bench, code);
+        let witness = trial.map(|trial| Witness { code, trial });
+        let agrees = || {
+            witness
+                .as_ref()
+                .ok()
+                .zip(own)
+                .is_some_and(|(a, b)| Difference::between(a.trial.ran(), b.trial.ran()).is_empty())
+        };
+        let is_own_family = self.job.library.project.family() == Some(Family::Clang);
+        if !is_own_family && self.job.may_take_closures() && !agrees() {
+            return Err("clang may lay out its lambdas otherwise".into());
+        }
+        // Memory errors and the like show in the user's own build too, unless they come from a layout of clang's.
+        const CLANGS_OWN: [&str; 5] =
+            ["signed-overflow", "shift-range", "missing-return", "division-by-zero", "uninitialized-local"];
+        let findings =
+            traced.findings.into_iter().filter(|finding| is_own_family || CLANGS_OWN.contains(&&*finding.rule));
+        findings.for_each(|finding| add_once(self.report, finding));
+        witness.map_err(|reason| reason.to_string())
+    }
+}

@@ -1,0 +1,193 @@
+//! Collects what observers see, and makes findings of it once the run is over.
+
+use std::sync::Arc;
+
+use cuvet_engine::{CodePoint, Kernel, Moment, Site, ThreadId};
+use cuvet_host::{CallSite, Launch, is_users};
+use cuvet_ir::{Access, Op};
+use cuvet_report::{Finding, Location};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::{Plans, Rule, Tracker};
+
+/// Gives a kernel's instructions their source lines. It may have to compile something first.
+pub trait Lines: Send + Sync {
+    /// Every line that led to `site`, innermost first.
+    fn stack(&self, site: &Site) -> Vec<Location>;
+
+    /// Those of them that a report shows.
+    fn shown(&self, site: &Site) -> Vec<Location>;
+}
+
+/// One launch, in one form of PTX.
+pub struct Subject<'a> {
+    pub launch: &'a Launch,
+    pub kernel: &'a Kernel,
+    /// What the kernel was lowered from.
+    pub modules: &'a [Arc<cuvet_ptx::Module>],
+    /// As a report gives it.
+    pub name: &'a str,
+    pub lines: Arc<dyn Lines>,
+    pub tracker: &'a Tracker,
+    pub plans: &'a Plans,
+}
+
+/// When a defect is taken for a library's idiom, and not reported.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Excuse {
+    Never,
+    /// If its main instruction is a library's.
+    InLibrary,
+    /// If all its instructions are a library's, reached from one line of the user's.
+    InOneLibraryCall,
+    /// As that, or if the optimiser has merged one of them from several lines.
+    MergedCode,
+}
+
+pub(crate) struct Defect {
+    pub(crate) rule: Rule,
+    /// A predicate whose subject is the kernel.
+    pub(crate) what: String,
+    /// With their labels, the main one first.
+    pub(crate) sites: Vec<(Site, String)>,
+    /// Stands in for the main site's line.
+    pub(crate) location: Option<Location>,
+    pub(crate) notes: Vec<String>,
+    /// The global memory that it concerns.
+    pub(crate) address: Option<u64>,
+    pub(crate) excuse: Excuse,
+}
+
+impl Defect {
+    pub(crate) fn new(rule: Rule, what: impl Into<String>, site: Site, label: impl Into<String>) -> Self {
+        let (what, sites) = (what.into(), vec![(site, label.into())]);
+        Defect { rule, what, sites, location: None, notes: Vec::new(), address: None, excuse: Excuse::Never }
+    }
+
+    pub(crate) fn and(mut self, site: Site, label: impl Into<String>) -> Self {
+        self.sites.push((site, label.into()));
+        self
+    }
+
+    pub(crate) fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    pub(crate) fn excused(self, excuse: Excuse) -> Self {
+        Defect { excuse, ..self }
+    }
+
+    pub(crate) fn about(self, address: u64) -> Self {
+        Defect { address: Some(address), ..self }
+    }
+}
+
+/// A rule, an instruction with the call that it is in, and whatever else tells two defects apart.
+type Key = (Rule, CodePoint, Option<CodePoint>, u64);
+
+#[derive(Default)]
+pub(crate) struct Log(Mutex<FxHashMap<Key, Entry>>);
+
+struct Entry {
+    /// How many defects were known before this one.
+    order: usize,
+    count: u64,
+    defect: Defect,
+}
+
+impl Log {
+    /// Of repeats, that of the lowest thread is kept, so that the report does not depend on timing.
+    #[cold]
+    pub(crate) fn add(
+        &self,
+        rule: Rule,
+        moment: &Moment,
+        lane: usize,
+        variant: u64,
+        describe: impl FnOnce() -> Defect,
+    ) {
+        let entries = &mut *self.0.lock();
+        let (key, order) = ((rule, moment.point(), moment.caller(), variant), entries.len());
+        match entries.get_mut(&key) {
+            None => _ = entries.insert(key, Entry { order, count: 1, defect: describe() }),
+            Some(entry) => {
+                entry.count += 1;
+                if moment.thread(lane).block < entry.defect.sites[0].0.thread.block {
+                    entry.defect = describe();
+                }
+            }
+        }
+    }
+
+    pub(crate) fn findings(self, subject: &Subject) -> Vec<Finding> {
+        let mut entries: Vec<Entry> = self.0.into_inner().into_values().collect();
+        entries.sort_by_key(|entry| (entry.defect.sites[0].0.thread.block, entry.order));
+        let reported = entries.into_iter().filter(|entry| !subject.is_excused(&entry.defect));
+        reported.map(|entry| Finding { count: entry.count, ..subject.finding(entry.defect) }).collect()
+    }
+}
+
+impl Subject<'_> {
+    pub(crate) fn who(&self, thread: ThreadId) -> String {
+        thread.describe(self.launch.grid, self.launch.block)
+    }
+
+    fn is_excused(&self, defect: &Defect) -> bool {
+        let stacks: Vec<Vec<Location>> = defect.sites.iter().map(|(site, _)| self.lines.stack(site)).collect();
+        let is_librarys = |stack: &Vec<Location>| stack.first().is_some_and(|innermost| !is_users(&innermost.file));
+        let own_line = |stack: &Vec<Location>| {
+            stack.iter().find(|line| is_users(&line.file)).map(|line| (line.file.clone(), line.line))
+        };
+        let is_one_call = || stacks.iter().all(|stack| is_librarys(stack) && own_line(stack) == own_line(&stacks[0]));
+        match defect.excuse {
+            Excuse::Never => false,
+            Excuse::InLibrary => is_librarys(&stacks[0]),
+            Excuse::InOneLibraryCall => is_one_call(),
+            Excuse::MergedCode => is_one_call() || stacks.iter().any(Vec::is_empty),
+        }
+    }
+
+    fn finding(&self, defect: Defect) -> Finding {
+        let mut finding = defect.rule.error(format!("{} {}", self.name, defect.what));
+        let mut callers = Vec::new();
+        for (index, (site, label)) in defect.sites.iter().enumerate() {
+            let mut shown = self.lines.shown(site).into_iter();
+            let first = shown.next();
+            match defect.location.clone().filter(|exact| index == 0 && is_users(&exact.file)).or(first) {
+                Some(location) => finding.locations.push(location.with_label(label)),
+                None => finding.notes.push(format!("{label}: {}", self.kernel.origin(site.stack[0]).text)),
+            }
+            callers.extend(shown.filter(|caller| !callers.contains(caller)).take(2).collect::<Vec<_>>());
+        }
+        finding.locations.extend(callers);
+        if finding.locations.is_empty() {
+            finding
+                .locations
+                .extend(call_location(&self.launch.site).map(|location| location.with_label("launched here")));
+        }
+        finding.notes.push(format!("{}, launch {}", self.who(defect.sites[0].0.thread), self.launch.number));
+        finding.notes.extend(defect.notes);
+        finding.notes.extend(defect.address.and_then(|address| self.tracker.whereabouts(address)));
+        defect.rule.advise(finding)
+    }
+}
+
+pub(crate) fn call_location(site: &CallSite) -> Option<Location> {
+    site.source_line().map(|line| Location::new(line.file, line.line).with_column(line.column.unwrap_or(0)))
+}
+
+/// The access of a load, store or atomic, and what it does to memory.
+pub(crate) fn access_of(op: &Op) -> Option<(&Access, &'static str)> {
+    match op {
+        Op::Load(access) => Some((access, "reads")),
+        Op::Store(access) => Some((access, "writes")),
+        Op::Atomic(access, _) => Some((access, "updates")),
+        _ => None,
+    }
+}
+
+pub(crate) fn bytes(count: u64) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
+}

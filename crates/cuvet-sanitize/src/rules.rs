@@ -1,0 +1,158 @@
+//! The kinds of run-time error. Each one's doc comment is its page in the manual.
+
+use cuvet_report::{Finding, Stage};
+
+macro_rules! rules {
+    ($($(#[doc = $doc:literal])+ $variant:ident = $name:literal, $advice:literal;)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Rule {
+            $($(#[doc = $doc])+ $variant,)+
+        }
+
+        impl Rule {
+            pub const ALL: &[Rule] = &[$(Rule::$variant),+];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Rule::$variant => $name,)+ }
+            }
+
+            /// What to do about a finding.
+            pub fn advice(self) -> &'static str {
+                match self { $(Rule::$variant => $advice,)+ }
+            }
+
+            /// Markdown.
+            pub fn documentation(self) -> String {
+                let lines: &[&str] = match self { $(Rule::$variant => &[$($doc),+],)+ };
+                lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line)).collect::<Vec<_>>().join("\n")
+            }
+        }
+    };
+}
+
+rules! {
+    /// A kernel, a copy or a memset touches global memory outside the allocation or variable that its pointer came
+    /// from. A GPU faults only if nothing is mapped there, so most overruns silently hit padding or a neighbour.
+    ///
+    /// ```cuda
+    /// out[blockIdx.x * blockDim.x + threadIdx.x] = 0;  // the last block runs past the end
+    /// ```
+    OutOfBounds = "out-of-bounds", "compare the index with the size, and check that sizes are given in bytes";
+    /// An access leaves the `__shared__` variable that its pointer came from, even if it lands in the next one.
+    /// The size of an `extern __shared__` array is the launch's third argument.
+    ///
+    /// ```cuda
+    /// __shared__ float tile[128];
+    /// tile[threadIdx.x + 1] = 0;  // with 128 threads
+    /// ```
+    SharedOutOfBounds = "shared-out-of-bounds", "size the array for the block, halo included; dynamic shared memory is given in bytes";
+    /// An access leaves a thread's own array, even if it lands in another variable of the same frame.
+    ///
+    /// ```cuda
+    /// int digits[10];
+    /// for (; v; v /= base) digits[count++] = v % base;  // base 2 needs 32
+    /// ```
+    LocalOutOfBounds = "local-out-of-bounds", "bound the index, or make the array larger";
+    /// Memory is used after it was freed. cuvet never hands out an address twice, so this shows even where a GPU
+    /// would have given the address to a new allocation.
+    UseAfterFree = "use-after-free", "free the memory after its last use, and renew every copy of the pointer when it is reallocated";
+    /// An access of N bytes has an address that is no multiple of N. It is reported even where ptxas narrows the access
+    /// so that it passes.
+    ///
+    /// ```cuda
+    /// float4 v = *(float4 *)(data + 1);
+    /// ```
+    Misaligned = "misaligned", "align the pointer, or use a narrower type";
+    /// A call frees what was never allocated, was allocated in another way, or is free already.
+    InvalidFree = "invalid-free", "free each allocation once, by its first address and with the call that matches its allocation";
+    /// Host code reads or writes memory that only the device can reach.
+    DevicePointerOnHost = "device-pointer-on-host", "copy the data with cudaMemcpy, or allocate it with cudaMallocManaged";
+    /// A kernel follows a pointer to the host's ordinary memory, such as that of `malloc`, a `std::vector` or the
+    /// stack.
+    HostPointerToKernel = "host-pointer-to-kernel", "copy the data to the device, or allocate it with cudaMallocManaged or cudaMallocHost";
+    /// A note: memory is still allocated when the program ends.
+    Leak = "leak", "free it, if the program is to run for long";
+    /// A value from global memory that nothing wrote decides a branch, makes an address, or goes into arithmetic whose
+    /// result is stored to global memory or printed. Copying such a value is no error, since padding is copied all the
+    /// time. Managed and pinned memory count as written.
+    UninitializedGlobal = "uninitialized-global", "cudaMalloc does not clear memory: fill it first, for instance with cudaMemset";
+    /// As `uninitialized-global`, for shared memory, which holds what the last block left there.
+    UninitializedShared = "uninitialized-shared", "write every element that is read, then call __syncthreads()";
+    /// As `uninitialized-global`, for a thread's own variables and arrays.
+    UninitializedLocal = "uninitialized-local", "give the variable a value on every path";
+    /// Two threads touch the same shared memory, one of them writes, and nothing orders them: no barrier, warp
+    /// operation, or fence with an atomic. Threads of one warp race too, and so does `volatile` data. A flag that is only
+    /// polled does not, nor do writes of the same value.
+    ///
+    /// ```cuda
+    /// tile[t] = in[t];
+    /// out[t] = tile[127 - t];  // no __syncthreads() between
+    /// ```
+    SharedRace = "shared-race", "put __syncthreads() between the two or, within a warp, __syncwarp(); or use atomics";
+    /// As `shared-race`, for global memory and between blocks too. A flag orders data only if a fence of a wide enough
+    /// scope comes before it is set.
+    ///
+    /// ```cuda
+    /// *total += value;  // in every thread
+    /// ```
+    GlobalRace = "global-race", "use atomics, or order the two with a barrier, or with __threadfence() and a flag; blocks meet only between launches";
+    /// Two operations in different streams touch the same memory, one of them writes, and no event or wait orders
+    /// them. Or the host touches pinned memory whose asynchronous copy it has not waited for.
+    StreamRace = "stream-race", "order the two with cudaStreamWaitEvent, or wait with cudaStreamSynchronize";
+    /// Threads of a block meet at different `__syncthreads()` calls, or some skip one and carry on. Threads that
+    /// return early are no error.
+    ///
+    /// ```cuda
+    /// if (t < active) { tile[t] = v; __syncthreads(); }
+    /// ```
+    DivergentBarrier = "divergent-barrier", "move the barrier out of the branch, so that every thread reaches it";
+    /// A lane calls a `_sync` function whose mask leaves it out, a lane in the mask never calls it, or a shuffle
+    /// reads a lane that takes no part and the value is used.
+    WarpMask = "warp-mask", "name exactly the lanes that make the call, and read only from those";
+    /// No thread can ever go on. The finding shows where each waits.
+    Deadlock = "deadlock", "make sure that what each thread waits for can happen while it waits";
+    /// An integer is divided by zero. A GPU does not trap, and a compiler may drop the code.
+    DivisionByZero = "division-by-zero", "test the divisor first";
+    /// Signed arithmetic overflows, which lets the optimiser do anything. This needs clang to read the file.
+    SignedOverflow = "signed-overflow", "use a wider or an unsigned type";
+    /// A shift's count is negative, or not less than the width of its type. This needs clang to read the file.
+    ///
+    /// ```cuda
+    /// unsigned below = (1u << lanes) - 1;  // with 32 lanes
+    /// ```
+    ShiftRange = "shift-range", "treat that count as a case of its own, or shift a wider type";
+    /// A function that returns a value runs off its end. This needs clang to read the file.
+    MissingReturn = "missing-return", "return a value on every path";
+    /// Memory that a kernel writes is reached both through a `__restrict__` parameter and through another one.
+    RestrictAliasing = "restrict-aliasing", "pass separate buffers, or remove __restrict__";
+    /// Memory is accessed as two unrelated types, and the optimiser's assumption that this cannot happen changes the
+    /// result. Casts that change nothing are not reported.
+    StrictAliasing = "strict-aliasing", "convert with memcpy or __float_as_uint and its kin, or build with -fno-strict-aliasing";
+    /// Inline assembly breaks its contract with the compiler. It reads an `=` operand or writes it only sometimes;
+    /// it touches memory that the code around it touches too, with no `"memory"` clobber; or it takes the carry flag
+    /// from another `asm` statement.
+    AsmConstraint = "asm-constraint", "use \"+\" for an operand that is read or kept, declare \"memory\", and keep a carry chain in one statement";
+    /// An `assert` in device code fails.
+    DeviceAssert = "device-assert", "find out why the condition is false for this thread";
+    /// A kernel calls `__trap()`, or does something else that stops a GPU, such as a call through a bad pointer.
+    Trap = "trap", "find out why this thread gets here";
+    /// A thread's calls go deeper than its stack.
+    StackOverflow = "stack-overflow", "recurse less deeply, or raise the limit with cudaDeviceSetLimit(cudaLimitStackSize, ...)";
+    /// A warning: a call to the runtime fails.
+    ApiError = "api-error", "check what each call returns";
+    /// A kernel never runs: the binary has no code for this GPU, the launch passes a limit, or an argument is bad.
+    /// Its stage is `launch`.
+    LaunchFailure = "launch-failure", "call cudaGetLastError() after each launch, and check what it returns";
+}
+
+impl Rule {
+    /// An error of the source, as yet without advice.
+    pub fn error(self, message: impl Into<String>) -> Finding {
+        Finding::error(Stage::Source, self.name(), message)
+    }
+
+    /// Puts the advice last among a finding's notes.
+    pub fn advise(self, finding: Finding) -> Finding {
+        finding.with_note(format!("help: {}", self.advice()))
+    }
+}

@@ -1,0 +1,359 @@
+//! Screens loads, stores and atomics: their bounds, whether they read what was written, and who else touches it.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use cuvet_engine::{Moment, Run};
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
+use cuvet_ir::{Access, Op, Order, Scope, Space};
+
+use super::stamps::{SPARE_NUMBERS, Stamping, Stamps, Times, Touch};
+use super::{ERA, Notes, SUSPECT_BYTES, Screen};
+use crate::log::{Defect, access_of, bytes};
+use crate::provenance::{Bounds, without_rank};
+use crate::tracker::{Shadow, Span, words_of};
+
+/// How much of what one instruction is suspected of gets a close look.
+const MOST_PIECES: usize = 512;
+const MOST_BLOCKS: usize = 8;
+const MOST_SUSPICIONS: u32 = 4096;
+const MOST_SPANS: usize = 1 << 18;
+const CACHED: usize = 16;
+/// A block takes stamp numbers for at least this many phases at a time.
+const PHASES_TAKEN: u32 = 256;
+
+/// An allocation that the launch has touched.
+pub(super) struct Touched {
+    pub(super) shadow: Arc<Shadow>,
+    /// `None` if the launch cannot write to it, so that nothing races.
+    stamps: Option<Arc<OnceLock<Option<Stamps>>>>,
+}
+
+#[derive(Default)]
+pub(super) struct BlockNotes {
+    index: Option<u64>,
+    shared_written: Vec<u64>,
+    shared_stamps: Option<Stamps>,
+    /// Shared memory has numbers of its own, since it has far more phases.
+    shared_phase: u32,
+    global: Times,
+    /// Where the numbers that were taken for global memory end, and how many phases they were for.
+    global_end: u32,
+    phases_taken: u32,
+    /// Whether the present phase has stamped global memory.
+    has_stamped: bool,
+}
+
+impl Screen<'_> {
+    /// How many stamps a phase has.
+    fn phase_width(&self) -> u32 {
+        (self.subject.launch.block.count() as u32 + SPARE_NUMBERS) << 2
+    }
+
+    fn shared_size(&self) -> u64 {
+        u64::from(self.subject.kernel.program().static_shared_end + self.subject.launch.dynamic_shared_bytes)
+    }
+
+    #[inline]
+    pub(super) fn enter_block(&self, notes: &mut Notes, moment: &Moment) {
+        let (index, rank) = (Some(moment.thread(0).block), moment.rank() as usize);
+        if notes.blocks[rank].index == index {
+            return;
+        }
+        // Another block of the cluster may have written here already.
+        let is_new_cluster =
+            notes.blocks[rank].index.is_some() || notes.blocks.iter().all(|block| block.index.is_none());
+        for block in notes.blocks.iter_mut().filter(|_| is_new_cluster) {
+            block.index = None;
+            block.shared_written.clear();
+            block.shared_written.resize(self.shared_size().div_ceil(64) as usize, 0);
+        }
+        notes.meetings[rank] = Default::default();
+        let block = &mut notes.blocks[rank];
+        block.index = index;
+        block.has_stamped |= block.global_end == 0;
+        self.next_phase(block);
+        block.global.block = block.global.phase;
+    }
+
+    pub(super) fn next_phase(&self, block: &mut BlockNotes) {
+        let width = self.phase_width();
+        if block.shared_phase > u32::MAX - 2 * width {
+            (block.shared_stamps, block.shared_phase) = (None, 0);
+        }
+        block.shared_phase += width;
+        if !std::mem::take(&mut block.has_stamped) {
+            return;
+        }
+        block.global.phase += width;
+        if block.global.phase + width > block.global_end {
+            block.phases_taken = (2 * block.phases_taken).clamp(4, PHASES_TAKEN);
+            let count = block.phases_taken * width;
+            let number = self.subject.tracker.take_numbers((count >> 2).into()) - self.era * ERA + 1;
+            // Numbers that run out are used again. The block's earlier stamps then look like another's, which only
+            // raises suspicion.
+            let (lowest, highest) = (self.first_stamp + 8, u32::MAX - (PHASES_TAKEN + 2) * width);
+            let first = lowest + (((number << 2) - u64::from(lowest)) % u64::from((highest - lowest) & !3)) as u32;
+            let goes_on = first == block.global_end;
+            block.global = Times {
+                launch: self.first_stamp,
+                block: if goes_on { block.global.block } else { first },
+                phase: first,
+            };
+            block.global_end = first + count;
+        }
+    }
+
+    pub(super) fn access(&self, notes: &mut Notes, moment: &mut Moment) {
+        let (op, point) = (&moment.instr().op, moment.point());
+        let Some((access, _)) = access_of(op) else { return };
+        let length = u64::from(access.bytes);
+        let extent = moment.extent().map(|(first, last)| first..last.saturating_add(length));
+        if let Some(bounds) = &self.bounds[point.function.0 as usize][point.index as usize] {
+            self.check_bounds(moment, bounds, extent.clone());
+        }
+        let touch = match op {
+            Op::Load(_) => Touch::Read,
+            Op::Atomic(..) if access.space == Space::Shared || !is_for_one_block(access.order) => Touch::Atomic,
+            _ => Touch::Write,
+        };
+        if touch != Touch::Read {
+            notes.meetings[moment.rank() as usize].note_store(moment);
+        }
+        let (times, first_thread) = (Times::default(), moment.thread(0).thread);
+        let how = Stamping {
+            touch,
+            times,
+            bytes: access.bytes.into(),
+            first_thread,
+            own: self.phase_width(),
+            simd: moment.simd(),
+        };
+        let window = extent.as_ref().map(|extent| extent.start >> 32 << 32);
+        match (window, extent) {
+            (Some(LOCAL_WINDOW | PARAM_WINDOW), _) => {}
+            (Some(SHARED_WINDOW), Some(extent))
+                if notes.blocks.len() == 1 && extent.end <= SHARED_WINDOW + self.shared_size() =>
+            {
+                self.in_own_shared(notes, moment, how, extent);
+            }
+            (_, Some(extent))
+                if self
+                    .touched(notes, moment, extent.start)
+                    .is_some_and(|found| extent.end <= notes.touched[found].shadow.range.end) =>
+            {
+                self.in_allocation(notes, moment, how, extent, |moment, visit| moment.each_run(visit));
+            }
+            _ => self.lane_by_lane(notes, moment, access, how),
+        }
+    }
+
+    fn check_bounds(&self, moment: &Moment, bounds: &Bounds, extent: Option<Range<u64>>) {
+        let Some((access, verb)) = access_of(&moment.instr().op) else { return };
+        if extent.is_some_and(|extent| bounds.holds(extent.start, extent.end - extent.start)) {
+            return;
+        }
+        let addresses = moment.lanes().iter().filter_map(|lane| Some((lane, moment.address(lane)?)));
+        // The engine stops at an address that is in no allocation, and that is reported as a fault.
+        let is_unnoticed = |address: u64| {
+            bounds.space != Space::Global
+                || moment.view().find(address).is_some_and(|found| !found.range().contains(&bounds.range.start))
+        };
+        let mut outside =
+            addresses.filter(|&(_, address)| !bounds.holds(address, access.bytes.into()) && is_unnoticed(address));
+        let Some((lane, address)) = outside.next() else { return };
+        self.log.add(bounds.rule(), moment, lane, 0, || {
+            let what = format!("{verb} {} outside {}", bytes(access.bytes.into()), bounds.name);
+            Defect::new(bounds.rule(), what, moment.site(lane), bounds.miss(address)).about(bounds.range.start)
+        });
+    }
+
+    fn in_own_shared(&self, notes: &mut Notes, moment: &mut Moment, mut how: Stamping, extent: Range<u64>) {
+        let (block, length) = (&mut notes.blocks[0], u64::from(how.bytes));
+        how.times = Times { launch: block.shared_phase, block: block.shared_phase, phase: block.shared_phase };
+        if block.shared_stamps.is_none() {
+            block.shared_stamps = Stamps::new(self.shared_size());
+        }
+        let (Some(stamps), written) = (&block.shared_stamps, &mut block.shared_written) else { return };
+        let is_written =
+            |written: &[u64], bytes: Range<u64>| words_of(bytes).all(|(word, bits)| written[word] & bits == bits);
+        let is_settled = extent.end - extent.start <= 16 << 10
+            && is_written(written, extent.start - SHARED_WINDOW..extent.end - SHARED_WINDOW);
+        let (reads, mut may_race, mut is_unwritten) =
+            (!matches!(moment.instr().op, Op::Store(_)) && !is_exchange(moment), false, false);
+        moment.each_run(
+            #[inline(always)]
+            |run| {
+                let offset = run.address - SHARED_WINDOW;
+                may_race |= stamps.run(&how, offset as usize & !(length as usize - 1), run);
+                if !is_settled {
+                    let bytes = offset..offset + reach(run, length);
+                    is_unwritten |= reads && !is_written(written, bytes.clone());
+                    words_of(bytes).filter(|_| how.touch != Touch::Read).for_each(|(word, bits)| written[word] |= bits);
+                }
+            },
+        );
+        self.suspect_read(is_unwritten);
+        if may_race {
+            self.suspect(notes, moment, None);
+        }
+    }
+
+    /// The allocation that holds `address`, as an index into the notes.
+    #[inline]
+    fn touched(&self, notes: &mut Notes, moment: &Moment, address: u64) -> Option<usize> {
+        if let Some(found) = notes.touched.iter().position(|touched| touched.shadow.range.contains(&address)) {
+            return Some(found);
+        }
+        let allocation = moment.view().find(address)?;
+        let new = || {
+            let shadow = self.subject.tracker.shadow(&allocation);
+            let may_write =
+                self.may_write.as_ref().is_none_or(|all| all.iter().any(|start| allocation.range().contains(start)));
+            Arc::new(Touched { stamps: may_write.then(|| shadow.stamps(self.era)), shadow })
+        };
+        notes.touched.truncate(CACHED - 1);
+        notes.touched.insert(0, self.gathered.lock().touched.entry(allocation.address()).or_insert_with(new).clone());
+        Some(0)
+    }
+
+    #[inline(always)]
+    fn in_allocation(
+        &self,
+        notes: &mut Notes,
+        moment: &mut Moment,
+        mut how: Stamping,
+        extent: Range<u64>,
+        each_run: impl FnOnce(&mut Moment, &mut dyn FnMut(Run)),
+    ) {
+        let Some(found) = self.touched(notes, moment, extent.start) else { return };
+        let (Touched { shadow, stamps }, length) = (&*notes.touched[found], u64::from(how.bytes));
+        let stamps = stamps
+            .as_ref()
+            .and_then(|stamps| stamps.get_or_init(|| Stamps::new(shadow.range.end - shadow.range.start + 4)).as_ref());
+        let is_settled = shadow.is_all_written();
+        if stamps.is_none() && is_settled && !self.keeps_spans {
+            return;
+        }
+        let block = &mut notes.blocks[moment.rank() as usize];
+        (how.times, block.has_stamped) = (block.global, block.has_stamped || stamps.is_some());
+        let keeps_spans = self.keeps_spans && notes.spans.len() < MOST_SPANS;
+        let mut span = keeps_spans.then(|| {
+            notes.open_spans.entry(moment.point()).or_insert_with(|| Span {
+                range: 0..0,
+                writes: how.touch != Touch::Read,
+                is_strong: access_of(&moment.instr().op).is_some_and(|(access, _)| access.order != Order::Weak),
+                site: Some(Arc::new(moment.site(moment.lanes().first()))),
+            })
+        });
+        let (reads, mut suspects, mut is_unwritten) =
+            (!matches!(moment.instr().op, Op::Store(_)) && !is_exchange(moment), Vec::new(), false);
+        each_run(moment, &mut |run| {
+            let bytes = run.address..run.address + reach(run, length);
+            let offset = (run.address & !(length - 1)).saturating_sub(shadow.range.start & !3);
+            if stamps.is_some_and(|stamps| stamps.run(&how, offset as usize, run)) {
+                suspects.push(bytes.clone());
+            }
+            if !is_settled {
+                is_unwritten |= reads && !shadow.is_written(bytes.clone());
+                if how.touch != Touch::Read {
+                    shadow.write(bytes.clone());
+                }
+            }
+            match &mut span {
+                Some(span) if (span.range.start..=span.range.end).contains(&bytes.start) => {
+                    span.range.end = span.range.end.max(bytes.end)
+                }
+                Some(span) => notes.spans.extend(
+                    Some(Span { range: std::mem::replace(&mut span.range, bytes), ..span.clone() })
+                        .filter(|span| !span.range.is_empty()),
+                ),
+                None => {}
+            }
+        });
+        self.suspect_read(is_unwritten);
+        if !suspects.is_empty() {
+            self.suspect(notes, moment, Some(suspects));
+        }
+    }
+
+    /// For lanes that reach several allocations or memories, another block's memory, or none.
+    #[cold]
+    fn lane_by_lane(&self, notes: &mut Notes, moment: &mut Moment, access: &Access, how: Stamping) {
+        let length = u64::from(access.bytes);
+        for lane in moment.lanes().iter() {
+            let Some(address) = moment.address(lane) else { return };
+            let run = Run { address, lane, count: 1, stride: length };
+            if address >> 32 == SHARED_WINDOW >> 32 {
+                self.in_any_shared(notes, moment, run, how.touch);
+            } else if self
+                .touched(notes, moment, address)
+                .is_some_and(|found| address + length <= notes.touched[found].shadow.range.end)
+            {
+                self.in_allocation(notes, moment, how, address..address + length, |_, visit| visit(run));
+            }
+        }
+    }
+
+    /// Stamps know nothing of clusters, so every such access is suspect.
+    fn in_any_shared(&self, notes: &mut Notes, moment: &Moment, run: Run, touch: Touch) {
+        let offset = without_rank(run.address) - SHARED_WINDOW;
+        let owner = notes.blocks.get_mut((run.address as u32 >> CLUSTER_RANK_SHIFT) as usize);
+        let Some(owner) = owner.filter(|_| offset + run.stride <= self.shared_size()) else {
+            let size = self.shared_size().saturating_sub(self.subject.launch.facts().reserved_shared.into());
+            let rule = crate::Rule::SharedOutOfBounds;
+            if self.bounds[moment.point().function.0 as usize][moment.point().index as usize].is_none() {
+                let label = format!("the block has {}", bytes(size));
+                self.log.add(rule, moment, run.lane, 0, || {
+                    Defect::new(rule, "leaves the block's shared memory", moment.site(run.lane), label)
+                });
+            }
+            return;
+        };
+        for (word, bits) in words_of(offset..offset + run.stride) {
+            self.suspect_read(touch != Touch::Write && owner.shared_written[word] & bits != bits);
+            owner.shared_written[word] |= if touch == Touch::Read { 0 } else { bits };
+        }
+        if run.lane == moment.lanes().first() {
+            self.suspect(notes, moment, None);
+        }
+    }
+
+    /// Of these bytes of global memory, or else of the block's shared memory.
+    #[cold]
+    fn suspect(&self, notes: &mut Notes, moment: &Moment, global: Option<Vec<Range<u64>>>) {
+        let count = notes.suspicions.entry(moment.point()).or_default();
+        *count = count.saturating_add(1);
+        if *count > MOST_SUSPICIONS {
+            return;
+        }
+        let gathered = &mut *self.gathered.lock();
+        let (all, most) =
+            if global.is_some() { (&mut gathered.pieces, MOST_PIECES) } else { (&mut gathered.blocks, MOST_BLOCKS) };
+        let kept = all.entry(moment.point()).or_default();
+        match global {
+            Some(ranges) => kept.extend(
+                ranges.into_iter().flat_map(|range| range.start / SUSPECT_BYTES..range.end.div_ceil(SUSPECT_BYTES)),
+            ),
+            None => _ = kept.insert(moment.thread(0).block),
+        }
+        while kept.len() > most {
+            kept.pop_last();
+        }
+    }
+}
+
+/// How many bytes a run covers.
+#[inline(always)]
+fn reach(run: Run, length: u64) -> u64 {
+    (run.count as u64 - 1) * run.stride + length
+}
+
+fn is_for_one_block(order: Order) -> bool {
+    crate::races::scope_of(order).is_some_and(|scope| scope < Scope::Device)
+}
+
+/// An exchange whose result is not wanted is only a store.
+fn is_exchange(moment: &Moment) -> bool {
+    matches!(&moment.instr().op, Op::Atomic(_, update) if moment.instr().dst.is_empty() && crate::tracer::is_exchange(update))
+}

@@ -1,0 +1,193 @@
+//! Screens barriers and warp operations: whether the right threads come to them.
+
+use cuvet_engine::{CodePoint, Mask, Moment, Site};
+use cuvet_ir::{BarrierKind, Function, Op, WarpOp};
+use smallvec::SmallVec;
+
+use super::{Notes, Screen};
+use crate::Rule;
+use crate::log::{Defect, Excuse};
+
+#[derive(Default)]
+pub(super) struct Meetings {
+    /// The first threads to have reached each barrier that is for the whole block.
+    waiting: SmallVec<[(u32, Arrival); 1]>,
+    arrived_threads: u32,
+    /// That of the last warp operation whose lanes were not all at hand.
+    last_mask: u32,
+    /// The last store of each of the block's groups, by its first thread.
+    last_stores: SmallVec<[(u32, CodePoint, Mask); 4]>,
+}
+
+struct Arrival {
+    point: CodePoint,
+    caller: Option<CodePoint>,
+    site: Option<Site>,
+}
+
+impl Meetings {
+    #[inline]
+    pub(super) fn note_store(&mut self, moment: &Moment) {
+        let (first, lanes) = (moment.thread(0).thread, moment.lanes());
+        self.last_stores.retain(|(group, _, stored)| {
+            *group != first || {
+                *stored -= lanes;
+                !stored.is_empty()
+            }
+        });
+        self.last_stores.push((first, moment.point(), lanes));
+    }
+}
+
+/// Whether `to` can be reached from `from`.
+fn leads_to(function: &Function, from: u32, to: u32) -> bool {
+    let (mut seen, mut pending) = (vec![false; function.code.len()], vec![from]);
+    while let Some(index) = pending.pop() {
+        let Some(instr) =
+            function.code.get(index as usize).filter(|_| !std::mem::replace(&mut seen[index as usize], true))
+        else {
+            continue;
+        };
+        pending.extend(instr.op.targets().map(|label| label.0));
+        pending.extend((instr.guard.is_some() || !instr.op.never_falls_through()).then_some(index + 1));
+    }
+    seen[to as usize]
+}
+
+impl Screen<'_> {
+    /// The barrier's number, if every thread of the block has to come to this very instruction.
+    fn whole_block_barrier(&self, moment: &Moment) -> Option<u32> {
+        let lane = moment.lanes().first();
+        let is_for_all = [0, self.subject.launch.block.count()].contains(&moment.source(1, lane).into());
+        (is_for_all && moment.instr().op != Op::Barrier(BarrierKind::Arrive)).then(|| moment.source(0, lane))
+    }
+
+    pub(super) fn arrive(&self, notes: &mut Notes, moment: &mut Moment) {
+        let Some(barrier) = self.whole_block_barrier(moment) else { return };
+        let (meetings, lane) = (&mut notes.meetings[moment.rank() as usize], moment.lanes().first());
+        meetings.arrived_threads += moment.lanes().count();
+        let Some((_, first)) = meetings.waiting.iter().find(|(number, _)| *number == barrier) else {
+            let is_alone = u64::from(moment.lanes().count()) == self.subject.launch.block.count();
+            let site = (!is_alone).then(|| moment.site(lane));
+            return meetings.waiting.push((barrier, Arrival { point: moment.point(), caller: moment.caller(), site }));
+        };
+        let is_aligned = |point| {
+            Some(&self.subject.kernel.origin(point).text)
+                .is_some_and(|text| !text.contains("barrier") || text.contains(".aligned"))
+        };
+        let is_elsewhere = (first.point, first.caller) != (moment.point(), moment.caller());
+        // Code that gives each warp a role of its own does this on purpose, in assembly and with a thread count.
+        if let Some(site) = first.site.as_ref().filter(|_| {
+            is_elsewhere && is_aligned(first.point) && is_aligned(moment.point()) && moment.source(1, lane) == 0
+        }) {
+            self.log.add(Rule::DivergentBarrier, moment, lane, first.point.index.into(), || {
+                Defect::new(
+                    Rule::DivergentBarrier,
+                    "has threads of one block at different barriers",
+                    site.clone(),
+                    "some wait here",
+                )
+                .and(moment.site(lane), "and others here")
+                .note(format!("{} is at the other", self.subject.who(moment.thread(lane))))
+                .excused(Excuse::InOneLibraryCall)
+            });
+        }
+    }
+
+    pub(super) fn leave_barrier(&self, notes: &mut Notes, moment: &Moment) {
+        let rank = moment.rank() as usize;
+        let meetings = &mut notes.meetings[rank];
+        // Only the first group to leave finds it so. The operands are gone by now, so any barrier may be the one.
+        let Some(position) = meetings.waiting.iter().position(|(_, first)| first.point == moment.point()) else {
+            return;
+        };
+        meetings.waiting.swap_remove(position);
+        if u64::from(std::mem::take(&mut meetings.arrived_threads)) < self.subject.launch.block.count() {
+            self.check_absent(Rule::DivergentBarrier, meetings, moment, |_, lanes| lanes);
+        }
+        meetings.last_stores.clear();
+        self.next_phase(&mut notes.blocks[rank]);
+    }
+
+    /// Threads that return early hold nobody up. But one that ran code which lies beyond the meeting has skipped it.
+    fn check_absent(&self, rule: Rule, meetings: &Meetings, moment: &Moment, expected: impl Fn(u32, Mask) -> Mask) {
+        let (here, lane) = (moment.point(), moment.lanes().first());
+        let function = &self.subject.kernel.program().functions[here.function.0 as usize];
+        let mut beyond = meetings
+            .last_stores
+            .iter()
+            .filter(|(_, store, _)| store.function == here.function && store.index > here.index);
+        let skipped = beyond.find(|&&(group, store, lanes)| {
+            !expected(group, lanes).is_empty()
+                && leads_to(function, here.index, store.index)
+                && !leads_to(function, store.index, here.index)
+        });
+        let Some(&(group, store, lanes)) = skipped else { return };
+        self.log.add(rule, moment, lane, 0, || {
+            let mut other = moment.site(lane);
+            (other.stack[0], other.thread.thread) = (store, group + expected(group, lanes).first() as u32);
+            let what = if rule == Rule::WarpMask {
+                "has lanes that skip a warp operation whose mask names them"
+            } else {
+                "has threads that skip a barrier"
+            };
+            let note = format!("{} is one of those that skip it", self.subject.who(other.thread));
+            Defect::new(rule, what, moment.site(lane), "some wait here")
+                .and(other, "others go straight on to here")
+                .note(note)
+                .excused(Excuse::MergedCode)
+        });
+    }
+
+    pub(super) fn check_mask(&self, notes: &mut Notes, moment: &mut Moment) {
+        let live = moment.live();
+        for (members, lanes) in moment.split(0) {
+            let named = lanes.warps().fold(Mask::NONE, |all, (warp, _)| all | Mask::in_warp(warp, members));
+            if let Some(lane) = (lanes - named).iter().next() {
+                self.log.add(Rule::WarpMask, moment, lane, 0, || {
+                    let label = format!("the mask is {members:#010x}, and this is lane {}", lane % 32);
+                    Defect::new(
+                        Rule::WarpMask,
+                        "calls a warp operation from a lane that its mask leaves out",
+                        moment.site(lane),
+                        label,
+                    )
+                });
+            }
+            if named == lanes && members == u32::MAX {
+                continue;
+            }
+            notes.meetings[moment.rank() as usize].last_mask = members;
+            if let Op::SyncedWarp(WarpOp::Shuffle(mode)) = moment.instr().op {
+                let source =
+                    |lane: usize| mode.source(lane as u32 % 32, moment.source(2, lane), moment.source(3, lane));
+                let is_absent =
+                    |lane: usize| source(lane).is_some_and(|from| (members & live.warp_of(lane)) >> from & 1 == 0);
+                // Lanes that are elsewhere may yet exit.
+                self.suspect_read(!((named & live) - moment.lanes()).is_empty() || lanes.iter().any(is_absent));
+            }
+        }
+    }
+
+    pub(super) fn leave_warp_operation(&self, notes: &mut Notes, moment: &Moment) {
+        let (meetings, lane) = (&mut notes.meetings[moment.rank() as usize], moment.lanes().first());
+        if moment.is_stranded() {
+            self.log.add(Rule::WarpMask, moment, lane, 1, || {
+                let what = "waits in a warp operation for lanes that never call it with that mask";
+                Defect::new(
+                    Rule::WarpMask,
+                    what,
+                    moment.site(lane),
+                    format!("only lanes {:#010x} come", moment.lanes().warp_of(lane)),
+                )
+            });
+        } else if let members @ 1.. = std::mem::take(&mut meetings.last_mask) {
+            let (first, exited) = (moment.thread(0).thread, Mask::in_warp(lane / 32, members) - moment.live());
+            if !exited.is_empty() {
+                self.check_absent(Rule::WarpMask, meetings, moment, |group, lanes| {
+                    if group == first { lanes & exited } else { Mask::NONE }
+                });
+            }
+        }
+    }
+}

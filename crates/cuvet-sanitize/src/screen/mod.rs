@@ -1,0 +1,218 @@
+//! Watches the real run of a launch, at little cost.
+
+mod accesses;
+mod meetings;
+mod stamps;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use cuvet_engine::{CodePoint, Moment, Observer};
+use cuvet_ir::{Function, Instr, Op, Space};
+use cuvet_report::Finding;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::log::{Log, access_of};
+use crate::provenance::{Bounds, Plan, Source};
+use crate::tracker::{Shadow, Span};
+use crate::{Subject, undefined};
+use accesses::{BlockNotes, Touched};
+use meetings::Meetings;
+pub(crate) use stamps::Stamps;
+
+/// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped
+/// when that is used up.
+const ERA: u64 = 1 << 29;
+/// A launch with more threads has its footprint kept only once the program uses several streams.
+const SMALL_LAUNCH: u64 = 1 << 14;
+/// Suspect global memory is remembered in pieces of this size.
+pub(crate) const SUSPECT_BYTES: u64 = 32;
+
+pub struct Screen<'a> {
+    subject: &'a Subject<'a>,
+    plan: Arc<Plan>,
+    /// By function and instruction.
+    bounds: Vec<Vec<Option<Arc<Bounds>>>>,
+    /// The allocations that the launch may write, if that is known.
+    may_write: Option<Vec<u64>>,
+    era: u64,
+    first_stamp: u32,
+    keeps_spans: bool,
+    log: Log,
+    reads_unwritten: AtomicBool,
+    gathered: Arc<Mutex<Gathered>>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    touched: FxHashMap<u64, Arc<Touched>>,
+    spans: Vec<Span>,
+    /// For each instruction, the lowest few pieces of global memory, and blocks, in which it may race.
+    pieces: FxHashMap<CodePoint, BTreeSet<u64>>,
+    blocks: FxHashMap<CodePoint, BTreeSet<u64>>,
+}
+
+/// What one host thread keeps for the cluster that it is running.
+struct Notes {
+    /// By rank.
+    blocks: Vec<BlockNotes>,
+    meetings: Vec<Meetings>,
+    touched: Vec<Arc<Touched>>,
+    /// Each instruction's latest span, and the earlier ones.
+    open_spans: FxHashMap<CodePoint, Span>,
+    spans: Vec<Span>,
+    /// How often each instruction has been suspected.
+    suspicions: FxHashMap<CodePoint, u32>,
+    gathered: Arc<Mutex<Gathered>>,
+}
+
+impl Drop for Notes {
+    fn drop(&mut self) {
+        self.gathered.lock().spans.extend(self.spans.drain(..).chain(self.open_spans.drain().map(|(_, span)| span)));
+    }
+}
+
+/// What a screen leaves for the replays and the tracker.
+pub struct Screened {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) written: Vec<Arc<Shadow>>,
+    pub(crate) spans: Vec<Span>,
+    /// Addresses over [`SUSPECT_BYTES`].
+    pub(crate) pieces: FxHashSet<u64>,
+    /// The blocks whose shared memory is suspect.
+    pub(crate) blocks: FxHashSet<u64>,
+    /// A value was read that nothing had written.
+    pub reads_unwritten: bool,
+}
+
+impl Screened {
+    pub fn may_race(&self) -> bool {
+        !self.pieces.is_empty() || !self.blocks.is_empty()
+    }
+}
+
+impl<'a> Screen<'a> {
+    pub fn new(subject: &'a Subject<'a>) -> Self {
+        let (plan, launch, functions) =
+            (subject.plans.of(subject), subject.launch, &subject.kernel.program().functions);
+        let mut may_write = Some(Vec::new());
+        let mut bounds_in = |(function, facts): (&Function, &Vec<crate::provenance::Facts>)| {
+            let mut known: Vec<(Source, Option<Arc<Bounds>>)> = Vec::new();
+            let each = function.code.iter().zip(facts).map(|(instr, facts)| {
+                let bounds = facts.source.and_then(|source| {
+                    if known.iter().all(|known| known.0 != source) {
+                        known.push((source, subject.bounds_of(function, source).map(Arc::new)));
+                    }
+                    known.iter().find(|known| known.0 == source)?.1.clone()
+                });
+                match (&instr.op, &bounds) {
+                    (Op::Store(_) | Op::Atomic(..), Some(bounds)) => {
+                        may_write.iter_mut().for_each(|all| all.push(bounds.range.start))
+                    }
+                    (Op::Store(access) | Op::Atomic(access, _), None) if access.space.address_words() == 2 => {
+                        may_write = None
+                    }
+                    _ => {}
+                }
+                bounds
+            });
+            each.collect()
+        };
+        let bounds = functions.iter().zip(plan.iter()).map(&mut bounds_in).collect();
+        let first = subject.tracker.take_numbers(2);
+        let is_small = launch.grid.count().saturating_mul(launch.block.count()) <= SMALL_LAUNCH;
+        Screen {
+            subject,
+            bounds,
+            may_write,
+            era: first / ERA,
+            first_stamp: ((first % ERA + 1) << 2) as u32,
+            keeps_spans: is_small || launch.at.stream != 0 || subject.tracker.has_several_streams(),
+            plan,
+            log: Log::default(),
+            reads_unwritten: AtomicBool::new(false),
+            gathered: Arc::default(),
+        }
+    }
+
+    pub fn finish(self) -> (Vec<Finding>, Screened) {
+        let Gathered { touched, spans, pieces, blocks } = std::mem::take(&mut *self.gathered.lock());
+        let screened = Screened {
+            plan: self.plan,
+            written: touched.into_values().map(|touched| touched.shadow.clone()).collect(),
+            spans,
+            pieces: pieces.into_values().flatten().collect(),
+            blocks: blocks.into_values().flatten().collect(),
+            reads_unwritten: self.reads_unwritten.load(Relaxed),
+        };
+        (self.log.findings(self.subject), screened)
+    }
+
+    #[inline(always)]
+    fn suspect_read(&self, is_unwritten: bool) {
+        if is_unwritten && !self.reads_unwritten.load(Relaxed) {
+            self.reads_unwritten.store(true, Relaxed);
+        }
+    }
+
+    fn new_notes(&self) -> Notes {
+        let ranks = 0..self.subject.launch.cluster.map_or(1, |cluster| cluster.count());
+        Notes {
+            blocks: ranks.clone().map(|_| BlockNotes::default()).collect(),
+            meetings: ranks.map(|_| Meetings::default()).collect(),
+            touched: Vec::new(),
+            open_spans: FxHashMap::default(),
+            spans: Vec::new(),
+            suspicions: FxHashMap::default(),
+            gathered: self.gathered.clone(),
+        }
+    }
+}
+
+impl Subject<'_> {
+    fn bounds_of(&self, function: &Function, source: Source) -> Option<Bounds> {
+        match source {
+            Source::Parameter(offset) => {
+                let pointer = u64::from_le_bytes(*self.launch.parameters[offset as usize..].first_chunk()?);
+                let range = self.launch.memory.find(pointer)?.range();
+                Some(Bounds { range, space: Space::Global, name: "the allocation that its pointer came from".into() })
+            }
+            Source::Object(index) => {
+                let object = &function.object_uses[index].object;
+                Bounds::of_object(self, object, 0).filter(|_| object.frame.is_none())
+            }
+        }
+    }
+}
+
+impl Observer for Screen<'_> {
+    fn watches(&self, _: &Function, instr: &Instr) -> bool {
+        match &instr.op {
+            Op::Pure(op) => op.divisor_words() > 0,
+            Op::Barrier(_) | Op::SyncedWarp(_) => true,
+            op => access_of(op)
+                .is_some_and(|(access, _)| !matches!(access.space, Space::Param | Space::Constant | Space::Table(_))),
+        }
+    }
+
+    fn before(&self, moment: &mut Moment<'_, '_>) {
+        let notes = &mut *moment.notes(|| self.new_notes());
+        self.enter_block(notes, moment);
+        match &moment.instr().op {
+            Op::Pure(_) => undefined::check_divisor(&self.log, moment),
+            Op::Barrier(_) => self.arrive(notes, moment),
+            Op::SyncedWarp(_) => self.check_mask(notes, moment),
+            _ => self.access(notes, moment),
+        }
+    }
+
+    fn after(&self, moment: &mut Moment<'_, '_>) {
+        match moment.instr().op {
+            Op::Barrier(_) => self.leave_barrier(&mut moment.notes(|| self.new_notes()), moment),
+            Op::SyncedWarp(_) => self.leave_warp_operation(&mut moment.notes(|| self.new_notes()), moment),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! What loads, stores and atomics carry along.
+
+use cuvet_engine::Mask;
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
+use cuvet_ir::{Access, Update};
+
+use super::{CLEAN, Meta, NOT_YET_READ, Parts, Step, UNWRITTEN, is_exchange};
+use crate::Rule;
+use crate::log::{Defect, Excuse, access_of, bytes};
+use crate::provenance::{Pointer, without_rank};
+
+/// No thread's stack is followed deeper, in words.
+const DEEPEST: usize = 1 << 18;
+/// Nor any block's shared memory further.
+const SHARED_WORDS: u64 = 1 << 16;
+
+fn window(address: u64) -> u64 {
+    address >> 32 << 32
+}
+
+fn local_index(address: u64) -> Option<usize> {
+    let index = u64::from(STACK_TOP - 1).checked_sub(address - LOCAL_WINDOW)? as usize / 4;
+    (index < DEEPEST).then_some(index)
+}
+
+/// The bits of its word that an access of `bytes` covers.
+fn covered(address: u64, bytes: u8) -> u32 {
+    if bytes < 4 { !(u32::MAX << (8 * bytes)) << (8 * (address % 4)) } else { u32::MAX }
+}
+
+fn stored(old: Meta, new: Meta, address: u64, bytes: u8) -> Meta {
+    if bytes >= 4 {
+        return new;
+    }
+    let (kept, added) =
+        (old.unwritten & !covered(address, bytes), new.unwritten << (8 * (address % 4)) & covered(address, bytes));
+    match (kept, added) {
+        (0, 0) => CLEAN,
+        (_, 0) => Meta { unwritten: kept, ..old },
+        _ => Meta { unwritten: kept | added, ..new },
+    }
+}
+
+impl Step<'_, '_, '_, '_> {
+    /// Checks the address, and gives the lanes by it.
+    fn addresses(&mut self, access: &Access) -> Vec<(u64, Mask)> {
+        let address = &self.moment.instr().src[..access.space.address_words()];
+        self.require(address, "makes this address");
+        let (moment, lanes) = (&*self.moment, self.moment.lanes());
+        let is_common = (0..address.len()).all(|word| moment.uniform_source(word).is_some())
+            || self.moment.extent().is_some_and(|(first, last)| first == last);
+        let each = lanes.iter().take(if is_common { 1 } else { usize::MAX });
+        let teams: Vec<_> = each
+            .filter_map(|lane| Some((self.moment.address(lane)?, if is_common { lanes } else { Mask::only(lane) })))
+            .collect();
+        if self.common(address[0]) != Some(CLEAN) {
+            for (lanes, meta) in self.read(address[0], lanes) {
+                if let Pointer::To(object) = meta.pointer {
+                    self.check_bounds(object, access, teams.iter().map(|&(address, team)| (address, team & lanes)));
+                }
+            }
+        }
+        teams
+    }
+
+    fn check_bounds(&self, object: u32, access: &Access, mut teams: impl Iterator<Item = (u64, Mask)>) {
+        let bounds = &self.launch.objects[object as usize].bounds;
+        let Some((address, lanes)) =
+            teams.find(|&(address, lanes)| !lanes.is_empty() && !bounds.holds(address, access.bytes.into()))
+        else {
+            return;
+        };
+        // The engine stops at an address that is in no allocation, and that is reported as a fault.
+        if bounds.rule() == Rule::OutOfBounds && self.moment.view().find(address).is_none() {
+            return;
+        }
+        self.tracer.log.add(bounds.rule(), self.moment, lanes.first(), 0, || {
+            let verb = access_of(&self.moment.instr().op).map_or("", |(_, verb)| verb);
+            let what = format!("{verb} {} outside {}", bytes(access.bytes.into()), bounds.name);
+            // Libraries read past a small array and drop the value.
+            let excuse = if verb == "reads" && bounds.rule() == Rule::LocalOutOfBounds {
+                Excuse::InLibrary
+            } else {
+                Excuse::Never
+            };
+            Defect::new(bounds.rule(), what, self.moment.site(lanes.first()), bounds.miss(address)).excused(excuse)
+        });
+    }
+
+    fn shared_word(&mut self, address: u64) -> Option<&mut Meta> {
+        let (rank, word) =
+            ((address as u32 >> CLUSTER_RANK_SHIFT) as usize, (without_rank(address) - SHARED_WINDOW) / 4);
+        self.shared.resize_with(self.shared.len().max(rank + 1), Vec::new);
+        let words = Some(&mut self.shared[rank]).filter(|_| word < SHARED_WORDS)?;
+        words.resize(words.len().max(word as usize + 1), UNWRITTEN);
+        words.get_mut(word as usize)
+    }
+
+    /// As the tracker had it before the launch.
+    fn settled_word(&mut self, word: u64) -> Meta {
+        let shadows = &mut self.launch.shadows;
+        let found =
+            shadows.iter().position(|shadow| word < shadow.range.end && word + 4 > shadow.range.start).or_else(|| {
+                shadows.truncate(15);
+                shadows.insert(0, self.tracer.subject.tracker.shadow(&*self.moment.view().find(word)?));
+                Some(0)
+            });
+        let Some(shadow) = found.map(|found| &shadows[found]).filter(|shadow| !shadow.is_all_written()) else {
+            return CLEAN;
+        };
+        match u32::from_le_bytes([0, 1, 2, 3].map(|byte| if shadow.was_written(word + byte) { 0 } else { u8::MAX })) {
+            0 => CLEAN,
+            unwritten => Meta { unwritten, ..UNWRITTEN },
+        }
+    }
+
+    fn fetch(&mut self, address: u64, lanes: Mask) -> Parts {
+        let meta = match window(address) {
+            LOCAL_WINDOW => {
+                let Some(word) = local_index(address).and_then(|index| self.group.local.get(index)) else {
+                    return [(lanes, UNWRITTEN)].into_iter().collect();
+                };
+                return word.parts(lanes).into_iter().map(|(lanes, meta)| (lanes, meta.unwrap_or(UNWRITTEN))).collect();
+            }
+            PARAM_WINDOW => CLEAN,
+            SHARED_WINDOW => self.shared_word(address).map_or(CLEAN, |meta| *meta),
+            _ => self.launch.global.get(&(address & !3)).copied().unwrap_or_else(|| self.settled_word(address & !3)),
+        };
+        [(lanes, meta)].into_iter().collect()
+    }
+
+    /// What `lanes` get from the word at `address`.
+    fn loaded(&mut self, address: u64, lanes: Mask, access: &Access) -> Parts {
+        let mut parts = self.fetch(address, lanes);
+        for (lanes, meta) in &mut parts {
+            let unwritten = (meta.unwritten & covered(address, access.bytes))
+                >> if access.bytes < 4 { 8 * (address % 4) } else { 0 };
+            if unwritten == 0 {
+                *meta = if access.bytes < 4 || meta.unwritten != 0 { CLEAN } else { *meta };
+                continue;
+            }
+            if meta.origin == NOT_YET_READ {
+                let rule = match window(address) {
+                    LOCAL_WINDOW => Rule::UninitializedLocal,
+                    SHARED_WINDOW => Rule::UninitializedShared,
+                    _ => Rule::UninitializedGlobal,
+                };
+                meta.origin = self.origin(rule, lanes.first(), (rule == Rule::UninitializedGlobal).then_some(address));
+            }
+            meta.unwritten = unwritten;
+        }
+        parts
+    }
+
+    pub(super) fn load(&mut self, access: &Access) {
+        let (instr, teams) = (self.moment.instr(), self.addresses(access));
+        for (word, &reg) in instr.dst.iter().enumerate() {
+            self.write(reg, self.moment.lanes(), CLEAN);
+            for &(address, lanes) in &teams {
+                let parts = self.loaded(address.wrapping_add(4 * word as u64), lanes, access);
+                parts.into_iter().filter(|part| part.1 != CLEAN).for_each(|(lanes, meta)| self.write(reg, lanes, meta));
+            }
+        }
+    }
+
+    fn put(&mut self, address: u64, lanes: Mask, bytes: u8, meta: Meta) {
+        match window(address) {
+            LOCAL_WINDOW => {
+                let Some(index) = local_index(address) else { return };
+                self.group.local.resize_with(self.group.local.len().max(index + 1), Default::default);
+                let word = &mut self.group.local[index];
+                if bytes >= 4 {
+                    return word.set(lanes, meta);
+                }
+                word.parts(lanes)
+                    .into_iter()
+                    .for_each(|(lanes, old)| word.set(lanes, stored(old.unwrap_or(UNWRITTEN), meta, address, bytes)));
+            }
+            // Another thread's stack is not this one's, so pointers stay behind.
+            SHARED_WINDOW => self
+                .shared_word(address)
+                .into_iter()
+                .for_each(|word| *word = stored(*word, Meta { pointer: Pointer::No, ..meta }, address, bytes)),
+            _ => {
+                let is_kept = meta.is_computed && meta.unwritten & covered(0, bytes) != 0;
+                if is_kept {
+                    self.report_use(meta, lanes.first(), "goes into what is stored here");
+                }
+                let (word, meta) = (address & !3, if is_kept || meta.unwritten == 0 { CLEAN } else { meta });
+                let known = self.launch.global.get(&word).copied();
+                let old = known.unwrap_or_else(|| self.settled_word(word));
+                if known.is_some() || old != CLEAN || meta != CLEAN {
+                    self.launch.global.insert(word, stored(old, meta, address, bytes));
+                }
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, access: &Access) {
+        let teams = self.addresses(access);
+        for (word, &src) in self.moment.instr().src[access.space.address_words()..].iter().enumerate() {
+            for (part, meta) in self.read(src, self.moment.lanes()) {
+                let within = teams
+                    .iter()
+                    .map(|&(address, lanes)| (address, lanes & part))
+                    .filter(|(_, lanes)| !lanes.is_empty());
+                within.for_each(|(address, lanes)| {
+                    self.put(address.wrapping_add(4 * word as u64), lanes, access.bytes, meta)
+                });
+            }
+        }
+    }
+
+    /// An exchange copies. Any other atomic computes with the old value and its operands, and keeps the result.
+    pub(super) fn update(&mut self, access: &Access, update: &Update) {
+        let (instr, teams) = (self.moment.instr(), self.addresses(access));
+        if !is_exchange(update) {
+            self.require(&instr.src[access.space.address_words()..], "goes into this atomic");
+        }
+        instr.dst.iter().for_each(|&reg| self.write(reg, self.moment.lanes(), CLEAN));
+        for (address, lanes) in teams {
+            for word in 0..access.data_words() {
+                let address = address.wrapping_add(4 * word as u64);
+                let Some(&(_, old)) = self.loaded(address, lanes, access).iter().find(|part| part.1.unwritten != 0)
+                else {
+                    continue;
+                };
+                match instr.dst.get(word) {
+                    _ if !is_exchange(update) => self.report_use(old, lanes.first(), "goes into this atomic"),
+                    Some(&reg) => self.write(reg, Mask::only(lanes.first()), old),
+                    None => {}
+                }
+                self.put(address, lanes, access.bytes, CLEAN);
+            }
+        }
+    }
+
+    /// The arguments are packed on the stack, where a gap between two of them stays unwritten and unread.
+    pub(super) fn print(&mut self) {
+        const MOST_WORDS: u64 = 64;
+        let lanes = self.moment.lanes();
+        let buffer =
+            u64::from(self.moment.source(2, lanes.first())) | u64::from(self.moment.source(3, lanes.first())) << 32;
+        let format =
+            u64::from(self.moment.source(0, lanes.first())) | u64::from(self.moment.source(1, lanes.first())) << 32;
+        let mut offset = 0u64;
+        for size in crate::undefined::argument_sizes(self.moment.view(), format)
+            .into_iter()
+            .filter(|_| window(buffer) == LOCAL_WINDOW)
+        {
+            offset = offset.next_multiple_of(size);
+            let parts = self.fetch(buffer + offset.min(4 * MOST_WORDS), lanes);
+            parts
+                .into_iter()
+                .filter(|part| part.1.unwritten != 0)
+                .for_each(|(lanes, meta)| self.report_use(meta, lanes.first(), "is printed here"));
+            offset += size;
+        }
+    }
+
+    /// What earlier calls left below the stack pointer is as good as unwritten.
+    pub(super) fn forget_stack_below(&mut self, stack_pointer: u32) {
+        let (first, lanes) = (STACK_TOP.saturating_sub(stack_pointer) as usize / 4, self.moment.lanes());
+        if lanes == self.moment.live() {
+            return self.group.local.truncate(first);
+        }
+        self.group.local.iter_mut().skip(first).for_each(|word| word.remove(lanes));
+    }
+}

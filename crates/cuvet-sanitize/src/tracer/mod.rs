@@ -1,0 +1,358 @@
+//! Follows unwritten values and pointers through registers, calls and memory. It is slow, so it runs on the budgeted
+//! source level, and on a replay once a screen has seen a suspect read.
+
+mod frames;
+mod memory;
+mod values;
+mod warp;
+
+use std::ops::Range;
+
+use cuvet_engine::{CodePoint, Mask, Moment, Observer, Site};
+use cuvet_ir::pure::AtomicOp;
+use cuvet_ir::{Callee, Function, Instr, Op, Pure, Reg, Src, SystemCall, Update, ValueKind};
+use cuvet_report::Finding;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::log::{Defect, Excuse, Log};
+use crate::partition::Partition;
+use crate::provenance::{Bounds, Pointer};
+use crate::{Rule, Subject, undefined};
+pub(crate) use frames::Layouts;
+
+/// What is known of a word besides its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Meta {
+    /// The bits that come from something unwritten.
+    unwritten: u32,
+    /// Where those were first read: an index into the origins, or `NOT_YET_READ`.
+    origin: u32,
+    /// Whether they have been through arithmetic, and not merely moved.
+    is_computed: bool,
+    /// An index into the objects.
+    pointer: Pointer<u32>,
+}
+
+const NOT_YET_READ: u32 = u32::MAX;
+const CLEAN: Meta = Meta { unwritten: 0, origin: 0, is_computed: false, pointer: Pointer::No };
+const UNWRITTEN: Meta = Meta { unwritten: u32::MAX, origin: NOT_YET_READ, ..CLEAN };
+
+/// A word's lanes by what is known of them.
+type Parts = SmallVec<[(Mask, Meta); 2]>;
+
+struct Origin {
+    rule: Rule,
+    site: Site,
+    address: Option<u64>,
+}
+
+/// For a replay on one host thread.
+pub struct Tracer<'a> {
+    subject: &'a Subject<'a>,
+    layouts: &'a Layouts,
+    log: Log,
+    launch: Mutex<LaunchNotes>,
+}
+
+#[derive(Default)]
+struct LaunchNotes {
+    origins: Vec<Origin>,
+    origin_numbers: FxHashMap<(CodePoint, Option<CodePoint>, Rule), u32>,
+    objects: Vec<frames::Pointee>,
+    object_numbers: FxHashMap<Bounds, u32>,
+    /// The words of global memory that this run has stored to, where that changes what is known.
+    global: FxHashMap<u64, Meta>,
+    shadows: Vec<std::sync::Arc<crate::tracker::Shadow>>,
+}
+
+#[derive(Default)]
+struct ClusterNotes {
+    /// By rank.
+    blocks: Vec<Option<u64>>,
+    /// By rank and first thread.
+    groups: Vec<((u32, u32), GroupNotes)>,
+    /// By rank and word.
+    shared: Vec<Vec<Meta>>,
+}
+
+#[derive(Default)]
+struct GroupNotes {
+    /// By depth of call and register. A lane with no entry has not written the register.
+    registers: Vec<Vec<Partition<Meta>>>,
+    /// By word, from the top of the stack down.
+    local: Vec<Partition<Meta>>,
+    waiting: warp::Waiting,
+}
+
+/// One instruction, with all that the tracer knows.
+struct Step<'s, 'm, 'a, 'launch> {
+    tracer: &'s Tracer<'s>,
+    moment: &'s mut Moment<'m, 'launch>,
+    function: &'a Function,
+    launch: &'s mut LaunchNotes,
+    group: &'s mut GroupNotes,
+    shared: &'s mut Vec<Vec<Meta>>,
+}
+
+pub struct Traced {
+    pub findings: Vec<Finding>,
+    /// The bytes of global memory to which the run only copied unwritten values.
+    pub unwritten: Vec<Range<u64>>,
+}
+
+pub(crate) fn is_exchange(update: &Update) -> bool {
+    matches!(update.global, Pure::Atomic(AtomicOp::Exchange | AtomicOp::ExchangeLong | AtomicOp::ExchangeQuad))
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(subject: &'a Subject<'a>) -> Self {
+        Tracer { subject, layouts: &subject.plans.layouts, log: Log::default(), launch: Mutex::default() }
+    }
+
+    pub fn finish(self) -> Traced {
+        let global = self.launch.into_inner().global;
+        let bytes = |(&word, meta): (&u64, &Meta)| {
+            let unwritten = meta.unwritten.to_le_bytes();
+            (0..4)
+                .filter(move |&byte| unwritten[byte as usize] == u8::MAX)
+                .map(move |byte| word + byte..word + byte + 1)
+        };
+        Traced { unwritten: global.iter().flat_map(bytes).collect(), findings: self.log.findings(self.subject) }
+    }
+
+    fn step<R>(&self, moment: &mut Moment<'_, '_>, act: impl FnOnce(&mut Step) -> R) -> R {
+        let ClusterNotes { blocks, groups, shared } = &mut *moment.notes(ClusterNotes::default);
+        let (rank, first) = (moment.rank(), moment.thread(0));
+        blocks.resize(blocks.len().max(rank as usize + 1), None);
+        if blocks[rank as usize].replace(first.block).is_some_and(|earlier| earlier != first.block) {
+            blocks.iter_mut().enumerate().for_each(|(other, block)| *block = block.filter(|_| other == rank as usize));
+            groups.clear();
+            shared.clear();
+        }
+        let index = groups.iter().position(|group| group.0 == (rank, first.thread)).unwrap_or_else(|| {
+            groups.push(((rank, first.thread), GroupNotes::default()));
+            groups.len() - 1
+        });
+        let function = &self.subject.kernel.program().functions[moment.point().function.0 as usize];
+        act(&mut Step {
+            tracer: self,
+            moment,
+            function,
+            launch: &mut self.launch.lock(),
+            group: &mut groups[index].1,
+            shared,
+        })
+    }
+}
+
+impl Observer for Tracer<'_> {
+    fn watches(&self, _: &Function, instr: &Instr) -> bool {
+        instr.guard.is_some() || !instr.dst.is_empty() || !instr.src.is_empty()
+    }
+
+    fn guard(&self, moment: &mut Moment<'_, '_>) {
+        self.step(moment, |step| step.decide());
+    }
+
+    fn before(&self, moment: &mut Moment<'_, '_>) {
+        self.step(moment, |step| step.execute());
+    }
+
+    fn after(&self, moment: &mut Moment<'_, '_>) {
+        if let Op::SyncedWarp(op) | Op::Warp(op) = moment.instr().op {
+            self.step(moment, |step| step.leave_warp_operation(op));
+        }
+    }
+}
+
+impl Step<'_, '_, '_, '_> {
+    fn registers(&mut self, depth: u32, reg: Reg) -> &mut Partition<Meta> {
+        let frames = &mut self.group.registers;
+        if frames.len() <= depth as usize {
+            frames.resize_with(depth as usize + 1, Vec::new);
+        }
+        let frame = &mut frames[depth as usize];
+        if frame.len() <= reg.0 as usize {
+            frame.resize_with(reg.0 as usize + 1, Partition::default);
+        }
+        &mut frame[reg.0 as usize]
+    }
+
+    /// What all executing lanes share of a source, if they do and have written it.
+    #[inline]
+    fn common(&self, src: Src) -> Option<Meta> {
+        let Some(reg) = src.reg() else { return Some(CLEAN) };
+        self.group
+            .registers
+            .get(self.moment.depth() as usize)?
+            .get(reg.0 as usize)?
+            .common(self.moment.lanes())
+            .copied()
+    }
+
+    fn read(&mut self, src: Src, lanes: Mask) -> Parts {
+        let Some(reg) = src.reg() else { return [(lanes, CLEAN)].into_iter().collect() };
+        let parts = self.registers(self.moment.depth(), reg).parts(lanes);
+        parts.into_iter().map(|(lanes, meta)| (lanes, meta.unwrap_or_else(|| self.never_written(reg, lanes)))).collect()
+    }
+
+    fn never_written(&mut self, reg: Reg, lanes: Mask) -> Meta {
+        // A temporary is only used where it was written.
+        let Some(variable) = self.function.variable_of(reg) else { return CLEAN };
+        let unwritten = match variable.kind {
+            ValueKind::Predicate => 1,
+            _ if variable.name.starts_with("%rs") => 0xffff,
+            _ => u32::MAX,
+        };
+        let is_output = self.tracer.layouts.is_written_in_assembly(self.tracer.subject, self.function, reg);
+        let rule = if is_output { Rule::AsmConstraint } else { Rule::UninitializedLocal };
+        // Nothing copies an assembly statement's output as it would padding.
+        Meta { unwritten, origin: self.origin(rule, lanes.first(), None), is_computed: is_output, ..CLEAN }
+    }
+
+    fn write(&mut self, reg: Reg, lanes: Mask, meta: Meta) {
+        self.registers(self.moment.depth(), reg).set(lanes, meta);
+    }
+
+    fn origin(&mut self, rule: Rule, lane: usize, address: Option<u64>) -> u32 {
+        let LaunchNotes { origins, origin_numbers, .. } = self.launch;
+        *origin_numbers.entry((self.moment.point(), self.moment.caller(), rule)).or_insert_with(|| {
+            origins.push(Origin { rule, site: self.moment.site(lane), address });
+            origins.len() as u32 - 1
+        })
+    }
+
+    /// `how` is such as "decides this branch".
+    #[cold]
+    fn report_use(&self, meta: Meta, lane: usize, how: &str) {
+        let Some(Origin { rule, site, address }) = self.launch.origins.get(meta.origin as usize) else { return };
+        let (what, label) = match rule {
+            Rule::UninitializedGlobal => ("uses global memory that nothing has written", "it is read here"),
+            Rule::UninitializedShared => ("uses shared memory that nothing has written", "it is read here"),
+            Rule::WarpMask => ("uses a value shuffled from a lane that takes no part", "it is shuffled here"),
+            Rule::AsmConstraint => {
+                ("uses an output of inline assembly that was read first, or not written", "it has no value here")
+            }
+            _ => ("uses a variable that has no value", "it is read here"),
+        };
+        self.tracer.log.add(*rule, self.moment, lane, meta.origin.into(), || {
+            let mut defect =
+                Defect::new(*rule, what, self.moment.site(lane), format!("the value {how}")).and(site.clone(), label);
+            if *rule == Rule::AsmConstraint {
+                defect.sites.extend(
+                    self.tracer
+                        .layouts
+                        .assembly_site(self.tracer.subject, site)
+                        .map(|site| (site, "in this statement".into())),
+                );
+            }
+            // Libraries compute on the empty part of a tile, and drop the result.
+            let excuse = if *rule == Rule::UninitializedGlobal { Excuse::Never } else { Excuse::InLibrary };
+            Defect { address: *address, ..defect.excused(excuse) }
+        });
+    }
+
+    /// Reports the use of any of `sources` that is unwritten.
+    fn require(&mut self, sources: &[Src], how: &str) {
+        for &src in sources {
+            if self.common(src).is_none_or(|meta| meta.unwritten != 0) {
+                let parts = self.read(src, self.moment.lanes());
+                parts
+                    .into_iter()
+                    .filter(|part| part.1.unwritten != 0)
+                    .for_each(|(lanes, meta)| self.report_use(meta, lanes.first(), how));
+            }
+        }
+    }
+
+    fn decide(&mut self) {
+        let (instr, point) = (self.moment.instr(), self.moment.point());
+        let Some(guard) =
+            instr.guard.filter(|guard| self.common(guard.reg.into()).is_none_or(|meta| meta.unwritten != 0))
+        else {
+            return;
+        };
+        if !frames::is_sanitizers_branch(self.function, point.index as usize) {
+            self.require(&[guard.reg.into()], "decides this branch");
+        }
+    }
+
+    fn execute(&mut self) {
+        let (instr, lanes) = (self.moment.instr(), self.moment.lanes());
+        match &instr.op {
+            &Op::Pure(op) => {
+                if op.divisor_words() > 0 {
+                    self.check_divisor();
+                }
+                return self.compute(op);
+            }
+            Op::Load(access) => return self.load(access),
+            Op::Store(access) => return self.store(access),
+            Op::Atomic(access, update) => return self.update(access, update),
+            &Op::SyncedWarp(op) => return self.enter_warp_operation(op, 1),
+            &Op::Warp(op) => return self.enter_warp_operation(op, 0),
+            &Op::Call(callee) => return self.call(callee),
+            Op::Return => return self.come_back(),
+            Op::Switch(_) => self.require(&instr.src, "decides this branch"),
+            Op::System(SystemCall::Printf) => self.print(),
+            Op::System(_) | Op::Barrier(_) => self.require(&instr.src, "is an argument here"),
+            Op::Hook(_) if instr.src.iter().all(|&src| self.common(src).is_some_and(|meta| meta.unwritten == 0)) => {
+                undefined::check_hook(&self.tracer.log, self.moment, lanes.first());
+            }
+            _ => {}
+        }
+        instr.dst.iter().for_each(|&reg| self.write(reg, lanes, CLEAN));
+    }
+
+    /// An unwritten divisor only happens to be zero here.
+    fn check_divisor(&mut self) {
+        if self
+            .moment
+            .instr()
+            .src
+            .iter()
+            .all(|&src| self.read(src, self.moment.lanes()).iter().all(|part| part.1.unwritten == 0))
+        {
+            undefined::check_divisor(&self.tracer.log, self.moment);
+        }
+    }
+
+    fn call(&mut self, callee: Callee) {
+        let (instr, moment, program) = (self.moment.instr(), &*self.moment, self.tracer.subject.kernel.program());
+        let (skipped, targets): (usize, Vec<_>) = match callee {
+            Callee::Direct(function) => (0, vec![(Some(function), moment.lanes())]),
+            Callee::Indirect => {
+                let pointer = |lane| u64::from(moment.source(0, lane)) | u64::from(moment.source(1, lane)) << 32;
+                let target =
+                    |lane| program.function_pointers.iter().find(|known| known.0 == pointer(lane)).map(|known| known.1);
+                (2, moment.lanes().split_by(target).collect())
+            }
+        };
+        self.require(&instr.src[..skipped], "is called here");
+        self.forget_stack_below(self.moment.source(skipped, self.moment.lanes().first()));
+        let depth = self.moment.depth() + 1;
+        for (function, lanes) in
+            targets.into_iter().filter_map(|(function, lanes)| Some((&program.functions[function?.0 as usize], lanes)))
+        {
+            let frame = self.group.registers.get_mut(depth as usize).into_iter().flatten();
+            frame.take(function.register_count as usize).for_each(|register| register.remove(lanes));
+            for (&parameter, &argument) in function.parameters.iter().zip(&instr.src[skipped..]) {
+                self.read(argument, lanes)
+                    .into_iter()
+                    .for_each(|(lanes, meta)| self.registers(depth, parameter).set(lanes, meta));
+            }
+        }
+    }
+
+    fn come_back(&mut self) {
+        let Some(caller) = self.moment.caller() else { return };
+        let (results, depth) = (&self.tracer.subject.kernel.instr(caller).dst, self.moment.depth() - 1);
+        for (&result, &src) in results.iter().zip(&self.moment.instr().src) {
+            self.read(src, self.moment.lanes())
+                .into_iter()
+                .for_each(|(lanes, meta)| self.registers(depth, result).set(lanes, meta));
+        }
+    }
+}

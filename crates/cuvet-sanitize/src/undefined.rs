@@ -1,0 +1,119 @@
+//! Undefined arithmetic: division by zero, and whatever clang's own checks call in about.
+
+use cuvet_engine::{Moment, View};
+use cuvet_ir::Op;
+use cuvet_report::Location;
+
+use crate::Rule;
+use crate::log::{Defect, Excuse, Log};
+
+pub(crate) fn check_divisor(log: &Log, moment: &mut Moment) {
+    let Op::Pure(op) = moment.instr().op else { return };
+    let words = moment.instr().src.len();
+    let zero = (words - op.divisor_words()..words).fold(moment.lanes(), |zero, word| zero - moment.non_zero(word));
+    if op.divisor_words() > 0 && !zero.is_empty() {
+        let describe =
+            || Defect::new(Rule::DivisionByZero, "divides by zero", moment.site(zero.first()), "the divisor is 0");
+        log.add(Rule::DivisionByZero, moment, zero.first(), 0, describe);
+    }
+}
+
+fn read<const N: usize>(view: View, address: u64) -> [u8; N] {
+    let mut bytes = [0; N];
+    view.read(address, &mut bytes);
+    bytes
+}
+
+fn text(view: View, address: u64) -> String {
+    let bytes = (address..address.saturating_add(4096)).map(|at| read::<1>(view, at)[0]).take_while(|&byte| byte != 0);
+    String::from_utf8_lossy(&bytes.collect::<Vec<u8>>()).into_owned()
+}
+
+/// clang's description of a type: its kind, then twice the logarithm of its width plus whether it is signed, then
+/// its name.
+struct Type {
+    bits: u32,
+    is_signed: bool,
+    name: String,
+}
+
+impl Type {
+    fn at(view: View, pointer: u64) -> Type {
+        let address = u64::from_le_bytes(read(view, pointer));
+        let info = u16::from_le_bytes(read(view, address.wrapping_add(2)));
+        Type {
+            bits: 1 << (info >> 1).min(7),
+            is_signed: info & 1 == 1,
+            name: text(view, address.wrapping_add(4)).replace('\'', "`"),
+        }
+    }
+
+    fn value(&self, word: u64) -> i128 {
+        cuvet_ir::pure::Sign::signed_if(self.is_signed).extend(word, self.bits.min(64))
+    }
+}
+
+/// For a call to `__ubsan_handle_*`. Its first argument points to the file, line and column, and then the types.
+pub(crate) fn check_hook(log: &Log, moment: &Moment, lane: usize) {
+    let Op::Hook(name) = &moment.instr().op else { return };
+    let words = moment.instr().src.len();
+    let argument = |index: usize| {
+        (0..2)
+            .filter(|word| 2 * index + word < words)
+            .map(|word| u64::from(moment.source(2 * index + word, lane)) << (32 * word))
+            .sum::<u64>()
+    };
+    let (view, data) = (moment.view(), argument(0));
+    let (first, second) = (|| Type::at(view, data.wrapping_add(16)), || Type::at(view, data.wrapping_add(24)));
+    let overflow = |sign: &str| {
+        let (ty, a, b) = (first(), first().value(argument(1)), first().value(argument(2)));
+        (Rule::SignedOverflow, "overflows a signed integer", format!("{a} {sign} {b} does not fit in {}", ty.name))
+    };
+    let (rule, what, label) = match name.trim_start_matches("__ubsan_handle_").trim_end_matches("_abort") {
+        "add_overflow" => overflow("+"),
+        "sub_overflow" => overflow("-"),
+        "mul_overflow" => overflow("*"),
+        "negate_overflow" => (
+            Rule::SignedOverflow,
+            "overflows a signed integer",
+            format!("-({}) does not fit in {}", first().value(argument(1)), first().name),
+        ),
+        "divrem_overflow" if first().value(argument(2)) == 0 => {
+            (Rule::DivisionByZero, "divides by zero", "the divisor is 0".into())
+        }
+        "divrem_overflow" => overflow("/"),
+        "shift_out_of_bounds" => {
+            let label =
+                format!("the count is {}, and {} has {} bits", second().value(argument(2)), first().name, first().bits);
+            (Rule::ShiftRange, "shifts by a count that is out of range", label)
+        }
+        "missing_return" => (
+            Rule::MissingReturn,
+            "runs off the end of a function that returns a value",
+            "this function ends without a return".into(),
+        ),
+        _ => return,
+    };
+    log.add(rule, moment, lane, 0, || {
+        let (file, line, column) =
+            (u64::from_le_bytes(read(view, data)), read(view, data.wrapping_add(8)), read(view, data.wrapping_add(12)));
+        let location =
+            Location::new(text(view, file), u32::from_le_bytes(line)).with_column(u32::from_le_bytes(column));
+        // Libraries shift by 32 and the like where they know what the hardware does.
+        let excuse = if rule == Rule::DivisionByZero { Excuse::Never } else { Excuse::InLibrary };
+        Defect { location: Some(location), ..Defect::new(rule, what, moment.site(lane), label).excused(excuse) }
+    });
+}
+
+/// The size of each argument that a `printf` format takes.
+pub(crate) fn argument_sizes(view: View, format: u64) -> Vec<u64> {
+    let format = text(view, format).replace("%%", "");
+    let sizes = format.split('%').skip(1).flat_map(|rest| {
+        let spec = &rest[..rest
+            .find(|letter: char| letter.is_ascii_alphabetic() && !"hlLzjt".contains(letter))
+            .map_or(0, |at| at + 1)];
+        let is_word = spec.ends_with(['c', 'd', 'i', 'o', 'u', 'x', 'X']) && !spec.contains(['l', 'z', 'j', 't']);
+        spec.matches('*').map(|_| 4).chain((!spec.is_empty()).then_some(if is_word { 4 } else { 8 }))
+    });
+    sizes.collect()
+}
