@@ -1,3 +1,2 @@
 // flags: -G
-// levels: ptx
 #include "calls.h"

@@ -159,6 +159,10 @@ impl Symbols for ForKernel<'_> {
         self.facts.map_or(0, |facts| facts.reserved_shared) + self.displacement
     }
 
+    fn parameter_base(&self) -> u32 {
+        self.facts.map_or(0, |facts| facts.parameter_base)
+    }
+
     fn stack_top(&self) -> u32 {
         STACK_TOP - self.displacement
     }

@@ -79,11 +79,15 @@ impl CodeSection {
     /// Each function's source name with the value of a pointer to it, if it has one.
     ///
     /// Without `-rdc`, ptxas copies a callee into each kernel as `$kernel$callee`, and a pointer is the offset in
-    /// `c[0x2]` of the 64-bit entry that says where the copy is. With `-rdc`, a pointer is a code address.
-    pub(super) fn function_pointers(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.functions.iter().filter_map(|(offset, name)| {
+    /// `c[0x2]` of the 64-bit entry that says where the copy is, or the copy's own offset if the module has no other
+    /// kernel. With `-rdc`, a pointer is a code address.
+    pub(super) fn function_pointers(&self, is_only_kernel: bool) -> impl Iterator<Item = (&str, u64)> {
+        self.functions.iter().filter_map(move |(offset, name)| {
             let copy_of = name.strip_prefix('$').and_then(|name| name.strip_prefix(&self.name)?.strip_prefix('$'));
             let Some(callee) = copy_of else { return Some((name.as_str(), self.address.wrapping_add(*offset))) };
+            if is_only_kernel {
+                return Some((callee, *offset));
+            }
             let table = &self.tables.bytes;
             let entry = (8..table.len()).step_by(8).find(|&entry| u64_at(table, entry) == Some(*offset))?;
             Some((callee, entry as u64))

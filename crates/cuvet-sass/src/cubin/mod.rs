@@ -49,8 +49,8 @@ impl Cubin {
         let data = variable::read_data(&elf, &symbols)?;
         let code = code::read_code(&elf, &symbols);
         let mut function_pointers: FxHashMap<String, u64> = symbols.externals.iter().cloned().collect();
-        function_pointers
-            .extend(code.iter().flat_map(CodeSection::function_pointers).map(|(name, value)| (name.to_owned(), value)));
+        let pointers = code.iter().flat_map(|section| section.function_pointers(kernels.len() == 1));
+        function_pointers.extend(pointers.map(|(name, value)| (name.to_owned(), value)));
         Ok(Self {
             sm: elf.sm,
             kernel_by_name: kernels.iter().enumerate().map(|(index, kernel)| (kernel.name.clone(), index)).collect(),

@@ -91,8 +91,10 @@ impl<'a> Lowering<'a> {
             }
             USER_BANK => (Space::Constant, offset),
             CODE_BANK | ADDRESS_BANK => {
-                let source =
-                    if bank == CODE_BANK { &self.section.binary.tables } else { self.banks.cubin.address_table() };
+                // A callee with no bank of its own has its tables in the kernel's.
+                let (own, kernel) = (self.section.binary, self.layout.sections[0].binary);
+                let owner = if own.tables.bytes.is_empty() { kernel } else { own };
+                let source = if bank == CODE_BANK { &owner.tables } else { self.banks.cubin.address_table() };
                 let number = self.banks.table(source);
                 let table = &self.banks.tables[number];
                 let may_read = |hole: &&&Patch| index != Src::ZERO || hole.offset.abs_diff(offset as u64) < 8;
