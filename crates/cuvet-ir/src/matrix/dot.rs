@@ -6,7 +6,11 @@
 use crate::float::{Format, Mode, Rounding};
 
 const KEPT_FRACTION_BITS: i32 = 25;
-const LOWEST_ALIGNMENT: i32 = -133;
+
+/// Alignment stops seven binades below the result's normal numbers.
+fn lowest_alignment(format: Format) -> i32 {
+    -format.bias() - 6
+}
 
 /// A number, with the exponent that its encoding has.
 #[derive(Clone, Copy)]
@@ -35,7 +39,7 @@ impl Term {
 pub(super) fn accumulate(products: impl Iterator<Item = Term> + Clone, format: Format, addend: u32) -> u32 {
     let addend = Term::new(format, format.value(addend.into()));
     let (plain, top) =
-        products.clone().fold((addend.value, addend.exponent.max(LOWEST_ALIGNMENT)), |(sum, top), term| {
+        products.clone().fold((addend.value, addend.exponent.max(lowest_alignment(format))), |(sum, top), term| {
             (sum + term.value, top.max(term.exponent))
         });
     if !plain.is_finite() {

@@ -31,7 +31,7 @@ impl Span {
 pub(super) fn normalized_bits(size: u32) -> u32 {
     match size {
         ..=8192 => 21,
-        8193..=32768 => 22,
+        8193..=65536 => 22,
         _ => 23,
     }
 }

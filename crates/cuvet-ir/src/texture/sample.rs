@@ -50,7 +50,11 @@ impl<R: Texels> Unit<'_, R> {
     fn texel(&mut self, level: &Level, position: [Option<u32>; 3]) -> Result<Texel, Refusal> {
         let (format, channels) = (self.texture.format, self.channels());
         let [Some(x), Some(y), Some(z)] = position else {
-            return Ok(from_fn(|index| channels[index].border(self.texture.sampler.border[index])));
+            let colour: [_; 4] = from_fn(|index| channels[index].border(self.texture.sampler.border[index]));
+            let [Some(r), Some(g), Some(b), Some(a)] = colour else {
+                return Err(Refusal::Unsupported("the border of an sRGB texture"));
+            };
+            return Ok([r, g, b, a]);
         };
         let address = level.address_of(u64::from(x) * u64::from(format.bytes()), y, z);
         let words = (self.read)(address, format.bytes()).ok_or(Refusal::Unreadable(address))?;
@@ -103,11 +107,12 @@ impl<R: Texels> Unit<'_, R> {
 
     pub(super) fn sample(&mut self, shape: Shape, request: Request<u32>) -> Result<Texel, Refusal> {
         let (texture, channels) = (self.texture, self.channels());
+        let filters = texture.sampler.linear || texture.sampler.linear_between_levels && texture.levels.len() > 1;
         let mut footprints: SmallVec<[Footprint; 2]> = SmallVec::new();
         for (level, level_weight) in self.levels(request.level).into_iter().filter(|&(_, weight)| weight != 0) {
             let Some(level) = texture.levels.get(level) else { continue };
             let [x, y, z] = self.spans(level, shape, request, texture.sampler.linear)?;
-            if !texture.sampler.linear && level_weight == WHOLE {
+            if !filters {
                 let texel = self.texel(level, [x, y, z].map(|span| span.texels[0]))?;
                 return Ok(from_fn(|index| channels[index].unfiltered(texel[index])));
             } else if z.weight != 0 && level_weight != WHOLE {

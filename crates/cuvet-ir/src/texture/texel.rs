@@ -38,19 +38,22 @@ impl Channel {
         }
     }
 
-    /// The border colour is first cut to the texels' format.
-    pub(super) fn border(self, colour: u32) -> u32 {
-        let value = f32::from_bits(colour);
-        let quantized = |bits: u8, signed: bool| {
-            let scaled = value.clamp(if signed { -1.0 } else { 0.0 }, 1.0) * filter::largest(bits, signed);
-            scaled.round_ties_even() as i32 as u32
-        };
-        self.decode(match self {
-            Channel::Normalized { bits, signed } => quantized(bits, signed),
-            Channel::Srgb => quantized(8, false),
-            Channel::Float(Format::F16) => Format::F16.round(value.into(), Mode::rounding(Rounding::Zero)),
+    /// The border colour is first cut to the texels' format. `None` for sRGB, whose encoder is not modelled.
+    pub(super) fn border(self, colour: u32) -> Option<u32> {
+        let value = f64::from(f32::from_bits(colour));
+        let stored = match self {
+            Channel::Normalized { bits, signed } => {
+                // It is truncated to four more bits than the format has, and a tie then goes toward zero.
+                let unit = f64::from(1 << (bits + 4 - u8::from(signed)));
+                let cut = (value.clamp(if signed { -1.0 } else { 0.0 }, 1.0) * unit).trunc() / unit;
+                (cut.abs() * f64::from(filter::largest(bits, signed)) - 0.5).ceil().copysign(cut) as i32 as u32
+            }
+            Channel::Srgb => return None,
+            Channel::Float(Format::F16) if value.is_nan() => colour >> 16 & 0x8000 | 0x7e00 | colour >> 13 & 0x3ff,
+            Channel::Float(Format::F16) => Format::F16.round(value, Mode::rounding(Rounding::Zero)),
             _ => colour,
-        })
+        };
+        Some(self.decode(stored))
     }
 
     /// The result of reading one decoded value.

@@ -14,6 +14,8 @@ pub(super) type Words = SmallVec<[Src; 4]>;
 
 /// Where an instruction's 32-bit immediate starts.
 const IMMEDIATE_BYTE: usize = 4;
+/// Its bits 1 to 3 hold the first predicate result, or 7 for none.
+const FIRST_PREDICATE_BYTE: usize = 10;
 const NO_PREDICATE: Register = Register { file: File::Predicate, number: None };
 
 impl<'a> Operand<'a> {
@@ -73,11 +75,21 @@ impl<'a> Lowering<'a> {
         if self.next_is_predicate() { self.predicate_destination() } else { Ok(NO_PREDICATE) }
     }
 
-    /// Queues `words` for `first` and the registers after it. Of two writes to one register, the later stays.
+    /// Two such results. If the text shows one, only the encoding says which.
+    pub(super) fn optional_predicate_destinations(&mut self) -> Outcome<[Register; 2]> {
+        let shown = [self.optional_predicate_destination()?, self.optional_predicate_destination()?];
+        let first =
+            self.section.binary.code.bytes.get(self.offset as usize + FIRST_PREDICATE_BYTE).map(|byte| byte >> 1 & 7);
+        Ok(if first == Some(7) && shown[1].number.is_none() { [NO_PREDICATE, shown[0]] } else { shown })
+    }
+
+    /// Queues `words` for `first` and the registers after it. Of two writes to one register, the earlier stays.
     pub(super) fn write(&mut self, first: Register, words: impl Sources) -> Outcome {
         let uniform = matches!(first.file, File::Uniform | File::UniformPredicate);
         for (index, word) in words.words().into_iter().enumerate() {
-            if let Src::Reg(register) = self.register(first, index)? {
+            if let Src::Reg(register) = self.register(first, index)?
+                && self.writes.iter().all(|write| write.0 != register)
+            {
                 self.writes.push((register, word, uniform));
             }
         }

@@ -38,7 +38,7 @@ const FAMILIES: &[Family] = &[
     ]),
     ("Integer comparison", &[
         (&["ISETP", "UISETP"], compare::isetp),
-        (&["VIMNMX"], compare::vimnmx),
+        (&["VIMNMX", "IMNMX"], compare::vimnmx),
         (&["VIMNMX3"], compare::vimnmx3),
         (&["VIADDMNMX"], compare::viaddmnmx),
     ]),
@@ -75,6 +75,7 @@ const FAMILIES: &[Family] = &[
         (&["HMUL2"], half::hmul2),
         (&["HFMA2"], half::hfma2),
         (&["HMNMX2"], half::hmnmx2),
+        (&["VHMNMX"], half::vhmnmx),
         (&["HSET2"], half::hset2),
         (&["HSETP2"], half::hsetp2),
     ]),

@@ -1,13 +1,13 @@
 //! Integer addition.
 
 use cuvet_ir::Src;
-use cuvet_ir::pure::{BitOp, IntOp, Sign};
+use cuvet_ir::pure::{BitOp, IntOp, LongOp, Sign};
 use smallvec::SmallVec;
 
 use crate::lower::Outcome;
 use crate::lower::algebra::Term;
 use crate::lower::context::Lowering;
-use crate::syntax::{Operand, Register};
+use crate::syntax::{Kind, Operand, Register};
 
 impl Lowering<'_> {
     /// Signed, unless the instruction has `.U32`.
@@ -18,6 +18,19 @@ impl Lowering<'_> {
     /// The carry that `.X` takes from the next operand.
     pub(super) fn carry_in(&mut self, extended: bool) -> Outcome<Src> {
         if extended { self.predicate() } else { Ok(Src::ZERO) }
+    }
+
+    /// Takes two terms and adds them, as words or as pairs of halves.
+    pub(super) fn sum_of_two(&mut self, halves: bool) -> Outcome<Src> {
+        let terms = [self.term()?, self.term()?];
+        if !halves {
+            return Ok(self.sum(&terms));
+        }
+        let terms = terms.map(|Term { value, negated }| {
+            let inverted = self.invert_if(negated, value);
+            if negated { self.ir.value(IntOp::AddHalves, (inverted, 0x1_0001)) } else { value }
+        });
+        Ok(self.ir.value(IntOp::AddHalves, terms))
     }
 
     fn write_sum(&mut self, d: Register, carries_out: &[Register], terms: &[Term], carries_in: &[Src]) -> Outcome {
@@ -34,11 +47,30 @@ impl Lowering<'_> {
 
 /// `d, [carry, [second carry,]] a, b, c`, and two carries in if `.X`.
 pub(in crate::lower) fn iadd3(cx: &mut Lowering) -> Outcome {
+    if cx.has("64") {
+        return long_sum(cx);
+    }
     let (extended, d) = (cx.has("X"), cx.destination()?);
-    let carries_out = [cx.optional_predicate_destination()?, cx.optional_predicate_destination()?];
+    let carries_out = cx.optional_predicate_destinations()?;
     let terms = [cx.term()?, cx.term()?, cx.term()?];
     let carries_in = [cx.carry_in(extended)?, cx.carry_in(extended)?];
     cx.write_sum(d, &carries_out, &terms, &carries_in)
+}
+
+/// `d, a, b, c`, each of 64 bits.
+fn long_sum(cx: &mut Lowering) -> Outcome {
+    let (d, mut sum) = (cx.destination()?, Src::pair(0));
+    for _ in 0..3 {
+        let operand = cx.take()?;
+        let term = match operand.kind {
+            Kind::Integer(value) => Src::pair(value as u64),
+            _ => cx.pair_of(Operand { negated: false, ..operand })?,
+        };
+        if term != Src::pair(0) {
+            sum = cx.ir.pair(if operand.negated { LongOp::Sub } else { LongOp::Add }, (sum, term));
+        }
+    }
+    cx.write(d, sum)
 }
 
 /// `d, [carry,] a, b, [high word of a,] shift`, and a carry in if `.X`: one word of `a << shift`, plus `b`.
@@ -68,13 +100,8 @@ pub(in crate::lower) fn lea(cx: &mut Lowering) -> Outcome {
 /// `d, a, b`
 pub(in crate::lower) fn viadd(cx: &mut Lowering) -> Outcome {
     let d = cx.destination()?;
-    let sum = if cx.has("16x2") {
-        let (a, b) = (cx.word()?, cx.word()?);
-        cx.ir.value(IntOp::AddHalves, (a, b))
-    } else {
-        let terms = [cx.term()?, cx.term()?];
-        cx.sum(&terms)
-    };
+    let halves = cx.has("16x2");
+    let sum = cx.sum_of_two(halves)?;
     cx.write(d, sum)
 }
 
@@ -94,9 +121,9 @@ pub(in crate::lower) fn vabsdiff(cx: &mut Lowering) -> Outcome {
 
 /// `d, a, b, c`: the four bytes' `|a - b|`, or with `.ACC` their sum plus `c`.
 pub(in crate::lower) fn vabsdiff4(cx: &mut Lowering) -> Outcome {
-    cx.require("U8")?;
-    let (d, a, b, c) = (cx.destination()?, cx.word()?, cx.word()?, cx.word()?);
-    let mut value = cx.ir.value(IntOp::AbsDiffBytes, (a, b));
+    let (signed, d, bytes, c) = (!cx.has("U8"), cx.destination()?, [cx.word()?, cx.word()?], cx.word()?);
+    let unsigned = bytes.map(|word| if signed { cx.ir.value(BitOp::Xor, (word, 0x8080_8080)) } else { word });
+    let mut value = cx.ir.value(IntOp::AbsDiffBytes, unsigned);
     if cx.has("ACC") {
         value = cx.ir.value(IntOp::Dot4(Sign::Unsigned, Sign::Unsigned), (value, 0x0101_0101, c));
     }

@@ -139,10 +139,12 @@ pub(in crate::lower) fn bmsk(cx: &mut Lowering) -> Outcome {
     cx.write(d, value)
 }
 
-/// `d, a`: the position of the leading one, or with `.SH` its distance from the top. All ones if there is none.
+/// `d, [found,] a`: the position of the leading one, or with `.SH` its distance from the top, or else all ones.
 pub(in crate::lower) fn flo(cx: &mut Lowering) -> Outcome {
-    let (sign, d, a) = (cx.sign(), cx.destination()?, cx.bits()?);
+    let (sign, d, p, a) = (cx.sign(), cx.destination()?, cx.optional_predicate_destination()?, cx.bits()?);
     let mut value = cx.ir.value(BitOp::FindHighest(sign), a);
+    let found = cx.ir.value(IntOp::NotEqual, (value, u32::MAX));
+    cx.write(p, found)?;
     if cx.has("SH") {
         let distance = cx.ir.value(BitOp::Xor, (value, 31));
         let none = cx.ir.value(BitOp::ShiftRightSigned, (value, 31));

@@ -48,6 +48,8 @@ pub(in crate::lower) fn isetp(cx: &mut Lowering) -> Outcome {
         ("GT", Test::GREATER),
         ("NE", Test::NOT_EQUAL),
         ("GE", Test::AT_LEAST),
+        ("F", Test::NEVER),
+        ("T", Test::ORDERED),
     ];
     let (test, sign, to) = (cx.one_of(&tests)?, cx.sign(), cx.two_predicate_destinations()?);
     let (a, b, other) = (cx.word()?, cx.word()?, cx.condition()?);
@@ -55,6 +57,7 @@ pub(in crate::lower) fn isetp(cx: &mut Lowering) -> Outcome {
     if cx.has("EX") {
         let low_words = cx.predicate()?;
         holds = match test {
+            Test::NEVER | Test::ORDERED => holds,
             Test::EQUAL => cx.combine(A & B, holds, low_words),
             Test::NOT_EQUAL => cx.combine(A | B, holds, low_words),
             _ => {
@@ -95,27 +98,24 @@ impl Lanes {
         if self.relu { self.extremum(cx, !Condition::TRUE, value, Src::ZERO) } else { value }
     }
 
-    /// Whether the low (0) or high (1) half picks `a`. A whole word is its own halves.
-    fn picks_first(self, cx: &mut Lowering, half: u32, is_min: Condition, a: Src, b: Src) -> Src {
-        let [a, b] = [a, b]
-            .map(|word| if self.halves { cx.ir.value(BitOp::Extract(self.sign), (word, 16 * half, 16)) } else { word });
-        let [for_min, for_max] =
-            [Test::AT_MOST, Test::AT_LEAST].map(|test| cx.ir.compare_integers(test, self.sign, a, b));
-        cx.select(is_min, for_min, for_max)
+    /// Whether the low (0) or high (1) halves of two words are equal. A whole word is its own halves.
+    fn same(self, cx: &mut Lowering, half: u32, words: [Src; 2]) -> Src {
+        let parts =
+            words.map(|word| if self.halves { cx.ir.value(BitOp::And, (word, 0xffff << (16 * half))) } else { word });
+        cx.ir.value(IntOp::Equal, parts)
     }
 }
 
-/// `d, [p, q,] a, b, is minimum`
+/// `d, [p, q,] a, b, is minimum`. The predicates say whether each half of the clamped result equals `a`'s.
 pub(in crate::lower) fn vimnmx(cx: &mut Lowering) -> Outcome {
-    let (lanes, d) = (Lanes::take(cx), cx.destination()?);
-    let to = [cx.optional_predicate_destination()?, cx.optional_predicate_destination()?];
+    let (lanes, d, to) = (Lanes::take(cx), cx.destination()?, cx.optional_predicate_destinations()?);
     let (a, b, is_min) = (cx.word()?, cx.word()?, cx.condition()?);
-    for half in [1, 0] {
-        let picks_a = lanes.picks_first(cx, half, is_min, a, b);
-        cx.write(to[half as usize], picks_a)?;
-    }
     let value = lanes.extremum(cx, is_min, a, b);
     let value = lanes.clamp(cx, value);
+    for (half, predicate) in (0..).zip(to) {
+        let is_a = lanes.same(cx, half, [value, a]);
+        cx.write(predicate, is_a)?;
+    }
     cx.write(d, value)
 }
 
@@ -132,13 +132,7 @@ pub(in crate::lower) fn vimnmx3(cx: &mut Lowering) -> Outcome {
 /// `d, a, b, c, is minimum`: of `a + b` and `c`.
 pub(in crate::lower) fn viaddmnmx(cx: &mut Lowering) -> Outcome {
     let (lanes, d) = (Lanes::take(cx), cx.destination()?);
-    let sum = if lanes.halves {
-        let (a, b) = (cx.word()?, cx.word()?);
-        cx.ir.value(IntOp::AddHalves, (a, b))
-    } else {
-        let terms = [cx.term()?, cx.term()?];
-        cx.sum(&terms)
-    };
+    let sum = cx.sum_of_two(lanes.halves)?;
     let (c, is_min) = (cx.word()?, cx.condition()?);
     let value = lanes.extremum(cx, is_min, sum, c);
     let value = lanes.clamp(cx, value);

@@ -1,17 +1,17 @@
 //! Conversions of one number. Modifiers name the destination's type before the source's.
 
-use cuvet_ir::float::{Format, Mode, Rounding};
-use cuvet_ir::pure::{ConvertOp, Integer, Sign};
+use cuvet_ir::float::{Format, Mode, Rounding, Test};
+use cuvet_ir::pure::{BitOp, ConvertOp, DoubleOp, IntOp, Integer, Sign};
 use cuvet_ir::{Number, Pair, Src};
 
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
-use crate::syntax::Register;
+use crate::syntax::{Operand, Register};
 
 const FORMATS: &[(&str, Format)] =
     &[("F16", Format::F16), ("BF16", Format::Bf16), ("F32", Format::F32), ("F64", Format::F64)];
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     /// A modifier such as `.S8` or `.U64`.
     pub(super) fn integer_type(&mut self) -> Option<Integer> {
         self.modifier(|name| {
@@ -28,6 +28,10 @@ impl Lowering<'_> {
 
     fn float_source(&mut self, format: Format) -> Outcome<Pair> {
         let operand = self.take()?;
+        self.float_of(format, operand)
+    }
+
+    fn float_of(&mut self, format: Format, operand: Operand<'a>) -> Outcome<Pair> {
         Ok(match format {
             Format::F64 => self.double_of(operand)?,
             Format::F32 => [self.single_of(operand)?, Src::ZERO],
@@ -53,19 +57,46 @@ impl Lowering<'_> {
 pub(in crate::lower) fn f2f(cx: &mut Lowering) -> Outcome {
     let (to, from) = (cx.one_of(FORMATS)?, cx.one_of(FORMATS)?);
     let mode = Mode { flush: cx.has("FTZ"), ..Mode::rounding(cx.rounding()) };
-    let (d, a) = (cx.destination()?, cx.float_source(from)?);
-    let value = cx.ir.convert(Number::Float(from), Number::Float(to), mode, a);
+    let (d, operand) = (cx.destination()?, cx.take()?);
+    // Like those of an `f64`, the modifiers of what becomes one leave a NaN's sign alone.
+    let signs_later = to == Format::F64 && operand.register().is_some();
+    let mut a = cx.float_of(from, if signs_later { operand.unsigned() } else { operand })?;
+    if mode.flush && from.bits() == 16 {
+        a[0] = cx.flush(from, a[0]);
+    }
+    let mut value = cx.ir.convert(Number::Float(from), Number::Float(to), mode, a);
+    if signs_later {
+        value = cx.apply_double_signs(operand, value);
+    } else if mode.flush && to.bits() == 16 {
+        value[0] = cx.flush(to, value[0]);
+    }
     cx.write_number(d, to.bits(), value)
 }
 
-/// `d, a`. A NaN gives zero with `.NTZ`, and otherwise the top bit.
+/// `d, a`. A NaN gives zero with `.NTZ`, and otherwise the top bit, which is not extended.
 pub(in crate::lower) fn f2i(cx: &mut Lowering) -> Outcome {
     let (to, from) = (cx.integer_type().unwrap_or(Integer::S32), cx.choice(FORMATS).unwrap_or(Format::F32));
-    if cx.has("NTZ") == (from == Format::F64 || to.bits == 64) {
-        return unknown("this treatment of NaN");
+    let (to_zero, mode, d, a) = (cx.has("NTZ"), cx.integral_mode(), cx.destination()?, cx.float_source(from)?);
+    let a = match from {
+        Format::F16 | Format::Bf16 if mode.flush => [cx.flush(from, a[0]), Src::ZERO],
+        Format::F64 if mode.flush => {
+            let exponent = cx.ir.value(BitOp::And, (a[1], Src::pair(from.infinity())[1]));
+            let is_normal = cx.ir.value(IntOp::NotEqual, (exponent, 0));
+            a.map(|word| cx.select(is_normal.into(), word, Src::ZERO))
+        }
+        _ => a,
+    };
+    let of_nan = Src::pair(u64::from(!to_zero) << (to.bits - 1));
+    let mut value = cx.ir.convert(Number::Float(from), Number::Integer(to), mode, a);
+    let (usual, words) = (
+        cx.ir.pair(ConvertOp::FloatToInteger(from, to, mode), Src::pair(from.nan())),
+        usize::from(to.bits).div_ceil(32),
+    );
+    if usual[..words] != of_nan[..words] {
+        let wide = cx.ir.convert(Number::Float(from), Number::Float(Format::F64), Mode::NEAREST, a);
+        let is_nan = cx.ir.value(DoubleOp::Compare(Test::UNORDERED), (wide, wide));
+        value = [0, 1].map(|word| cx.select(is_nan.into(), of_nan[word], value[word]));
     }
-    let (mode, d, a) = (cx.integral_mode(), cx.destination()?, cx.float_source(from)?);
-    let value = cx.ir.convert(Number::Float(from), Number::Integer(to), mode, a);
     cx.write_number(d, to.bits.into(), value)
 }
 

@@ -17,14 +17,18 @@ impl<'a> Lowering<'a> {
             let high = self.float_immediate(shown, |high| f64::from_bits(u64::from(high) << 32))?;
             return Ok([Src::ZERO, Src::Imm(high)]);
         }
-        let mut value = self.pair_of(Operand { negated: false, absolute: false, ..operand })?;
+        let value = self.pair_of(Operand { negated: false, absolute: false, ..operand })?;
+        Ok(self.apply_double_signs(operand, value))
+    }
+
+    pub(super) fn apply_double_signs(&mut self, operand: Operand, mut value: Pair) -> Pair {
         if operand.absolute {
             value = self.ir.pair(DoubleOp::Abs, value);
         }
         if operand.negated {
             value = self.ir.pair(DoubleOp::Negate, value);
         }
-        Ok(value)
+        value
     }
 
     fn double(&mut self) -> Outcome<Pair> {
@@ -63,7 +67,8 @@ pub(in crate::lower) fn dfma(cx: &mut Lowering) -> Outcome {
     cx.write(d, value)
 }
 
-/// `p, q, a, b, other`. With `.MIN` or `.MAX`, `p` says that the result is `a`, and `q` that both are NaNs.
+/// `p, q, a, b, other`. With `.MIN` or `.MAX`, `p` says that the result is `a`, and `q`, whatever `other` is,
+/// that both are NaNs.
 pub(in crate::lower) fn dsetp(cx: &mut Lowering) -> Outcome {
     let to = cx.two_predicate_destinations()?;
     let (a, b, other) = (cx.compared_double()?, cx.compared_double()?, cx.condition()?);
@@ -75,5 +80,8 @@ pub(in crate::lower) fn dsetp(cx: &mut Lowering) -> Outcome {
     let picks_a = cx.ir.value(DoubleOp::PicksFirst(max), (a, b));
     let [a_is_nan, b_is_nan] = [a, b].map(|value| cx.ir.value(DoubleOp::Compare(Test::UNORDERED), (value, value)));
     let both_nan = cx.combine(A & B, a_is_nan, b_is_nan);
-    cx.write_joined(to, [picks_a.into(), both_nan.into()], other)
+    let logic = cx.logic()?;
+    let joined = cx.combine(logic, picks_a, other);
+    cx.write(to[0], joined)?;
+    cx.write(to[1], both_nan)
 }

@@ -34,6 +34,10 @@ impl<'a> Lowering<'a> {
             "" | "H1_H0" => word,
             "H0_H0" => self.ir.value(BitOp::Permute, (word, 0, 0x1010)),
             "H1_H1" => self.ir.value(BitOp::Permute, (word, 0, 0x3232)),
+            "H0_NH1" if !operand.absolute => {
+                let low = self.ir.value(BitOp::Permute, (word, 0, 0x1032));
+                self.ir.value(BitOp::Xor, (low, 0x8000))
+            }
             _ => return operand.rejected(),
         };
         self.apply_signs(operand, word, SIGN_BITS)
@@ -92,8 +96,18 @@ pub(in crate::lower) fn hfma2(cx: &mut Lowering) -> Outcome {
 
 /// `d, a, b, is minimum`
 pub(in crate::lower) fn hmnmx2(cx: &mut Lowering) -> Outcome {
+    extremum(cx, 2)
+}
+
+/// `d, a, b, c, is minimum`
+pub(in crate::lower) fn vhmnmx(cx: &mut Lowering) -> Outcome {
+    extremum(cx, 3)
+}
+
+fn extremum(cx: &mut Lowering, count: usize) -> Outcome {
     let (format, d) = (cx.half_format(), cx.destination()?);
     let value = cx.float_extremum(
+        count,
         |cx, operand| cx.halves_of(format, operand),
         |extremum| HalfOp::MinMax(format, extremum).into(),
     )?;

@@ -3,6 +3,7 @@
 use cuvet_ir::Src;
 use cuvet_ir::pure::{BitOp, IntOp};
 
+use crate::lower::algebra::{A, B, C};
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
 use crate::syntax::{File, Kind, Register};
@@ -52,20 +53,30 @@ fn predicate_file(cx: &mut Lowering) -> Outcome<File> {
     }
 }
 
-fn predicates_in(file: File, mask: u8) -> impl Iterator<Item = (u32, Register)> {
-    let numbers = (0..PREDICATES).filter(move |number| mask >> number & 1 == 1);
+/// Those that a constant mask names, or all that one in a register may.
+fn predicates_in(file: File, mask: Src) -> impl Iterator<Item = (u32, Register)> {
+    let numbers = (0..PREDICATES).filter(move |number| mask.imm().is_none_or(|mask| mask >> number & 1 == 1));
     numbers.map(move |number| (number.into(), Register { file, number: Some(number) }))
 }
 
-/// `d, PR, a, mask`: `a` with the masked bits of one byte replaced by the predicates.
+/// The text leaves out a mask of all eight bits.
+fn byte_mask(cx: &mut Lowering) -> Outcome<Src> {
+    let mask = if cx.peek().is_some() { cx.word()? } else { Src::Imm(0xff) };
+    Ok(cx.ir.value(BitOp::And, (mask, 0xff)))
+}
+
+/// `d, PR[, a, mask]`: `a` with the masked bits of one byte replaced by the predicates.
 pub(in crate::lower) fn p2r(cx: &mut Lowering) -> Outcome {
     let shift = cx.choice(&[("B1", 8), ("B2", 16), ("B3", 24)]).unwrap_or(0);
-    let (d, file, a, mask) = (cx.destination()?, predicate_file(cx)?, cx.word()?, cx.small_integer(u8::MAX)?);
-    let mut value = cx.ir.value(BitOp::And, (a, !(u32::from(mask) << shift)));
+    let (d, file) = (cx.destination()?, predicate_file(cx)?);
+    let (a, mask) = (if cx.peek().is_some() { cx.word()? } else { Src::ZERO }, byte_mask(cx)?);
+    let mut bits = Src::ZERO;
     for (bit, predicate) in predicates_in(file, mask) {
         let predicate = cx.register(predicate, 0)?;
-        value = cx.ir.value(IntOp::ShiftAdd, (predicate, shift + bit, value));
+        bits = cx.ir.value(IntOp::ShiftAdd, (predicate, shift + bit, bits));
     }
+    let mask = cx.ir.value(BitOp::ShiftLeft, (mask, shift));
+    let value = cx.lookup_bits(A & !C | B & C, [a, bits, mask]);
     cx.write(d, value)
 }
 
@@ -73,12 +84,15 @@ pub(in crate::lower) fn p2r(cx: &mut Lowering) -> Outcome {
 pub(in crate::lower) fn r2p(cx: &mut Lowering) -> Outcome {
     let (file, operand) = (predicate_file(cx)?, cx.take()?);
     cx.set_uniform(file == File::UniformPredicate);
-    let (shift, a) = (operand.selected_bit(8)?, cx.word_of(operand.without_suffix())?);
-    let mask = if cx.peek().is_some() { cx.small_integer(u8::MAX)? } else { u8::MAX };
+    let (shift, a, mask) = (operand.selected_bit(8)?, cx.word_of(operand.without_suffix())?, byte_mask(cx)?);
     for (bit, predicate) in predicates_in(file, mask) {
-        let masked = cx.ir.value(BitOp::And, (a, 1 << (shift + bit)));
-        let is_set = cx.ir.value(IntOp::NotEqual, (masked, 0));
-        cx.write(predicate, is_set)?;
+        let [is_set, is_wanted] = [(a, shift + bit), (mask, bit)].map(|(word, bit)| {
+            let masked = cx.ir.value(BitOp::And, (word, 1 << bit));
+            cx.ir.value(IntOp::NotEqual, (masked, 0))
+        });
+        let before = cx.register(predicate, 0)?;
+        let value = cx.select(is_wanted.into(), is_set, before);
+        cx.write(predicate, value)?;
     }
     Ok(())
 }

@@ -59,7 +59,8 @@ fn wide(cx: &mut Lowering, sign: Sign, extended: bool, high_only: bool) -> Outco
 pub(in crate::lower) fn idp(cx: &mut Lowering) -> Outcome {
     const BYTES: &[(&str, Sign)] = &[("S8", Sign::Signed), ("U8", Sign::Unsigned)];
     const HALVES: &[(&str, Sign)] = &[("S16", Sign::Signed), ("U16", Sign::Unsigned)];
-    let (d, a, mut b, c) = (cx.destination()?, cx.word()?, cx.word()?, cx.word()?);
+    let (d, a, mut b, c) = (cx.destination()?, cx.word()?, cx.word()?, cx.term()?);
+    let c = cx.sum(&[c]);
     let op = if cx.one_of(&[("4A", true), ("2A", false)])? {
         IntOp::Dot4(cx.one_of(BYTES)?, cx.one_of(BYTES)?)
     } else {

@@ -2,7 +2,7 @@
 
 use cuvet_ir::Src;
 use cuvet_ir::float::{Clamp, Extremum, Format, Mode, Rounding};
-use cuvet_ir::pure::{MufuOp, SingleOp};
+use cuvet_ir::pure::{BitOp, IntOp, MufuOp, SingleOp};
 
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
@@ -35,26 +35,40 @@ impl<'a> Lowering<'a> {
         Mode { rounding: self.rounding(), flush: self.has("FTZ"), clamp }
     }
 
-    /// `a, b, is minimum`, for either width. `.XORSIGN` reads the signs that the operands' `| |` would drop.
+    /// `count` operands and `is minimum`, for either width. `.XORSIGN` compares magnitudes, but reads the signs that
+    /// the operands' `| |` would drop.
     pub(super) fn float_extremum(
         &mut self,
+        count: usize,
         read: impl Fn(&mut Self, Operand<'a>) -> Outcome<Src>,
         op: impl Fn(Extremum) -> cuvet_ir::Pure,
     ) -> Outcome<Src> {
         let (flush, keep_nan, xor_sign) = (self.has("FTZ"), self.has("NAN"), self.has("XORSIGN"));
-        let mut sources = [Src::ZERO; 2];
-        for source in &mut sources {
+        let mut sources = Vec::new();
+        for _ in 0..count {
             let operand = self.take()?;
-            *source = match (xor_sign, operand.absolute && !operand.negated) {
+            let is_magnitude = operand.absolute && !operand.negated
+                || matches!(operand.kind, Kind::Float(_)) && self.encoded_immediate()? & 0x8000_8000 == 0;
+            sources.push(match (xor_sign, is_magnitude) {
                 (false, _) => read(self, operand)?,
                 (true, true) => read(self, Operand { absolute: false, ..operand })?,
                 (true, false) => return operand.rejected(),
-            };
+            });
         }
         let is_min = self.condition()?;
-        let [min, max] =
-            [false, true].map(|max| self.ir.value(op(Extremum { max, flush, keep_nan, xor_sign }), sources));
+        let [min, max] = [false, true].map(|max| {
+            let op = op(Extremum { max, flush, keep_nan, xor_sign });
+            sources[1..].iter().fold(sources[0], |so_far, &next| self.ir.value(op, (so_far, next)))
+        });
         Ok(self.select(is_min, min, max))
+    }
+
+    /// Zero of the same sign for a subnormal in the low bits of `word`.
+    pub(super) fn flush(&mut self, format: Format, word: Src) -> Src {
+        let exponent = self.ir.value(BitOp::And, (word, format.infinity() as u32));
+        let (is_small, sign) =
+            (self.ir.value(IntOp::Equal, (exponent, 0)), self.ir.value(BitOp::And, (word, format.sign_bit() as u32)));
+        self.select(is_small.into(), sign, word)
     }
 }
 
@@ -89,7 +103,7 @@ pub(in crate::lower) fn ffma(cx: &mut Lowering) -> Outcome {
 /// `d, a, b, is minimum`
 pub(in crate::lower) fn fmnmx(cx: &mut Lowering) -> Outcome {
     let d = cx.destination()?;
-    let value = cx.float_extremum(Lowering::single_of, |extremum| SingleOp::MinMax(extremum).into())?;
+    let value = cx.float_extremum(2, Lowering::single_of, |extremum| SingleOp::MinMax(extremum).into())?;
     cx.write(d, value)
 }
 
@@ -97,6 +111,7 @@ pub(in crate::lower) fn fmnmx(cx: &mut Lowering) -> Outcome {
 pub(in crate::lower) fn fsel(cx: &mut Lowering) -> Outcome {
     let (d, a, b, take_a) = (cx.destination()?, cx.single()?, cx.single()?, cx.condition()?);
     let value = cx.select(take_a, a, b);
+    let value = if cx.has("FTZ") { cx.flush(Format::F32, value) } else { value };
     cx.write(d, value)
 }
 

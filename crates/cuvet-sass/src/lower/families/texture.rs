@@ -1,6 +1,6 @@
 //! Textures and surfaces. The handle is in a uniform register.
 
-use cuvet_ir::pure::Sign;
+use cuvet_ir::pure::{BitOp, IntOp, Sign};
 use cuvet_ir::texture::{Boundary, Request, Shape, TextureOp};
 use cuvet_ir::{Access, Op, Space, Src};
 
@@ -61,20 +61,27 @@ fn request(cx: &mut Lowering, handle: Src, mut words: Words, layer_first: Option
 }
 
 /// `d, d, place, [level,] handle, 0x0, geometry[, mask]`
-fn read_level(cx: &mut Lowering, op: fn(Shape) -> TextureOp) -> Outcome {
+pub(in crate::lower) fn tex(cx: &mut Lowering) -> Outcome {
     let (to, first) = (destinations(cx)?, cx.take()?);
     let level = if cx.one_of(&[("LL", true), ("LZ", false)])? { cx.word()? } else { Src::ZERO };
     let (shape, request) = place(cx, first, true)?;
-    let channels = cx.ir.texture(op(shape), Request { level, ..request });
+    let channels = cx.ir.texture(TextureOp::Sample(shape), Request { level, ..request });
     write_channels(cx, to, channels)
 }
 
-pub(in crate::lower) fn tex(cx: &mut Lowering) -> Outcome {
-    read_level(cx, TextureOp::Sample)
-}
-
+/// `d, d, place, [offsets,] handle, 0x0, geometry[, mask]`. Each coordinate has a signed offset of four bits.
 pub(in crate::lower) fn tld(cx: &mut Lowering) -> Outcome {
-    read_level(cx, TextureOp::Fetch)
+    cx.require("LZ")?;
+    let (to, first) = (destinations(cx)?, cx.take()?);
+    let offsets = if cx.has("AOFFI") { Some(cx.word()?) } else { None };
+    let (shape, mut request) = place(cx, first, true)?;
+    for (axis, coordinate) in (0..).zip(&mut request.coordinates).take(shape.coordinates()) {
+        let Some(offsets) = offsets else { break };
+        let offset = cx.ir.value(BitOp::Extract(Sign::Signed), (offsets, 4 * axis, 4));
+        *coordinate = cx.ir.value(IntOp::Add, (*coordinate, offset));
+    }
+    let channels = cx.ir.texture(TextureOp::Fetch(shape), request);
+    write_channels(cx, to, channels)
 }
 
 /// `d, d, place, handle, 0x0, geometry[, mask]`

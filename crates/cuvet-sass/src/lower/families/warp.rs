@@ -109,15 +109,19 @@ pub(in crate::lower) fn r2ur(cx: &mut Lowering) -> Outcome {
     cx.write(d, first)
 }
 
-/// `is leader, leader's lane, PT`
+/// `is leader, leader's lane, candidates`, which a predicate or a mask gives.
 pub(in crate::lower) fn elect(cx: &mut Lowering) -> Outcome {
     let (p, d) = (cx.predicate_destination()?, cx.destination()?);
-    if cx.condition()?.known() != Some(true) {
-        return unknown("a choice among some lanes");
-    }
-    let results = cx.exchange(WarpOp::Elect, 2, ());
-    cx.write(d, results[0])?;
-    cx.write(p, results[1])
+    let (willing, allowed) =
+        if cx.next_is_predicate() { (cx.predicate()?, Src::Imm(u32::MAX)) } else { (Src::Imm(1), cx.bits()?) };
+    let present = cx.exchange(WarpOp::Ballot, 1, willing)[0];
+    let candidates = cx.ir.value(BitOp::And, (present, allowed));
+    let negated = cx.ir.value(IntOp::Sub, (0, candidates));
+    let lowest = cx.ir.value(BitOp::And, (candidates, negated));
+    let (leader, lane) = (cx.ir.value(BitOp::FindHighest(Sign::Unsigned), lowest), cx.ir.special(Special::LaneId));
+    let is_leader = cx.ir.value(IntOp::Equal, (leader, lane));
+    cx.write(d, leader)?;
+    cx.write(p, is_leader)
 }
 
 /// `[member mask][, end of the collective]`
