@@ -1,5 +1,5 @@
-//! Builds the guest libraries, which the crate embeds: one core, and for each major version of CUDA a
-//! `libcudart` that jumps to it and a stub to link against.
+//! Builds the guest libraries, which the crate embeds: one core, and a `libcuda` and each major
+//! version's `libcudart` that jump to it, and stubs to link against.
 
 #[path = "guest/exports.rs"]
 mod exports;
@@ -8,6 +8,8 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
+
+use exports::Library;
 
 type Result = std::result::Result<(), Box<dyn Error>>;
 
@@ -28,12 +30,15 @@ fn main() -> Result {
         .arg(format!("-Clink-arg=-Wl,-z,nodelete,-z,defs,-soname,{CORE}"))
         .arg("-o")
         .arg(out.join(CORE)))?;
-    for major in exports::MAJORS {
-        let soname = format!("libcudart.so.{major}");
-        let core = [CORE, "-Wl,-rpath,$ORIGIN"];
-        link(&linker, &out, &soname, &soname, &assembly(major, jump), &core)?;
+    for library in exports::MAJORS.map(Library::Runtime).into_iter().chain([Library::Driver]) {
+        let (soname, version) = match library {
+            Library::Runtime(major) => (format!("libcudart.so.{major}"), format!("libcudart.so.{major}")),
+            Library::Driver => ("libcuda.so.1".into(), String::new()),
+        };
+        fs::write(out.join("library.map"), format!("{version} {{ global: cu*; __cuda*; local: *; }};"))?;
+        link(&linker, &out, &soname, &soname, &assembly(library, jump), &[CORE, "-Wl,-rpath,$ORIGIN"])?;
         // A linker would follow the real library to the core, whose C library may be newer than the compiler's.
-        link(&linker, &out, &format!("stub-{major}.so"), &soname, &assembly(major, |_, _| "ud2".into()), &[])?;
+        link(&linker, &out, &format!("stub-{soname}"), &soname, &assembly(library, |_, _| "ud2".into()), &[])?;
     }
     Ok(())
 }
@@ -47,9 +52,9 @@ fn jump(name: &str, number: usize) -> String {
     format!("mov ${number}, %r11d\njmp *{entry}@GOTPCREL(%rip)")
 }
 
-fn assembly(major: u32, body: fn(&str, usize) -> String) -> String {
+fn assembly(library: Library, body: fn(&str, usize) -> String) -> String {
     let functions =
-        exports::exports().enumerate().filter(|(_, export)| export.1 == major).map(|(number, (name, _))| {
+        exports::exports().enumerate().filter(|(_, export)| export.1 == library).map(|(number, (name, ..))| {
             format!(
                 ".globl {name}\n.type {name}, @function\n{name}:\n{}\n.size {name}, . - {name}\n",
                 body(name, number)
@@ -60,7 +65,6 @@ fn assembly(major: u32, body: fn(&str, usize) -> String) -> String {
 
 fn link(linker: &str, out: &Path, file: &str, soname: &str, assembly: &str, extra: &[&str]) -> Result {
     fs::write(out.join("library.s"), assembly)?;
-    fs::write(out.join("library.map"), format!("{soname} {{ global: cuda*; __cuda*; local: *; }};"))?;
     run(Command::new(linker)
         .current_dir(out)
         .args(["-shared", "-nostdlib", "-s", "library.s", "-o", file])

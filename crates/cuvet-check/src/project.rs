@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use cuvet_host::LinkInput;
 use cuvet_toolchain::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Toolchain};
 
 use crate::memo::Memo;
@@ -80,6 +81,21 @@ impl Project {
         }
         let build = Build::new(self.toolchain()?, &self.request)?;
         Ok(self.build.get_or_init(|| Arc::new(build)))
+    }
+
+    /// What the driver would make of code that the program hands it.
+    pub(crate) fn link(&self, inputs: &[LinkInput], flags: &[String]) -> Result<Vec<u8>, Error> {
+        let (ptxas, gpu) = (self.toolchain()?.ptxas(), self.gpu());
+        let mut flags: Vec<&str> = flags.iter().map(String::as_str).collect();
+        if let [LinkInput::Ptx(ptx)] = inputs {
+            return ptxas.assemble(ptx, gpu, &flags);
+        }
+        flags.push("--compile-only");
+        let files = inputs.iter().map(|input| match input {
+            LinkInput::Ptx(ptx) => Ok(("cubin", ptxas.assemble(ptx, gpu, &flags)?)),
+            LinkInput::File { extension, bytes } => Ok((*extension, bytes.clone())),
+        });
+        ptxas.link(&files.collect::<Result<Vec<_>, Error>>()?, gpu)
     }
 
     pub(crate) fn device_sources(&self) -> Vec<PathBuf> {

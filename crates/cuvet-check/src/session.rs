@@ -146,6 +146,9 @@ impl Session {
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
         options.watch_copies = watch_copies;
+        let for_driver = project.clone();
+        options.link =
+            Some(Arc::new(move |inputs, flags| for_driver.link(inputs, flags).map_err(|error| error.to_string())));
         options.runtime_version = project.has_sources().then(|| project.toolchain().ok()?.runtime_version()).flatten();
         let ending = cuvet_host::serve(command, options, backend)?;
         if ending.killed > 0 {

@@ -20,8 +20,7 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
             action::SYSCALL => syscall(core::array::from_fn(word)) as u64,
             action::SYSCALL_PAIR => syscall_pair(mailbox.words.as_ptr().cast()),
             action::INVOKE => {
-                core::mem::transmute::<u64, extern "C" fn(u64, u64, u64)>(word(0))(word(1), word(2), word(3));
-                0
+                core::mem::transmute::<u64, extern "C" fn(u64, u64, u64) -> u64>(word(0))(word(1), word(2), word(3))
             }
             action::PRINT => {
                 c::fwrite(data, 1, word(1) as usize, if word(0) == 2 { c::stderr } else { c::stdout }) as u64
@@ -36,6 +35,10 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
             action::BACKTRACE => c::backtrace(data, BACKTRACE_FRAMES) as u64,
             action::START_AGENT => c::pthread_create(&mut 0, 0, agent, 0) as u64,
             action::REPORTS_FAULTS => crate::faults::are_watched().into(),
+            action::FIND_DRIVER_CALL => match c::dlopen(c"libcuda.so.1".as_ptr(), c::RTLD_LAZY) {
+                0 => 0,
+                driver => c::dlsym(driver, data),
+            },
             _ => c::fail(c"the program has overwritten the memory that it shares with cuvet"),
         }
     }

@@ -17,6 +17,7 @@ pub(crate) const SA_SIGINFO: c_int = 4;
 pub(crate) const SIG_DFL: usize = 0;
 pub(crate) const PROT_READ_WRITE: c_int = 3;
 pub(crate) const MAP_SHARED: c_int = 1;
+pub(crate) const RTLD_LAZY: c_int = 1;
 const EINTR: c_int = 4;
 
 #[repr(C)]
@@ -65,6 +66,7 @@ pub(crate) struct SignalInfo {
 }
 
 #[link(name = "c")]
+#[link(name = "dl")]
 #[link(name = "pthread")]
 unsafe extern "C" {
     pub(crate) static stdout: *mut c_void;
@@ -76,6 +78,8 @@ unsafe extern "C" {
     pub(crate) safe fn calloc(count: usize, size: usize) -> *mut c_void;
     pub(crate) fn close(descriptor: c_int) -> c_int;
     pub(crate) fn connect(socket: c_int, address: &SocketAddress, length: u32) -> c_int;
+    pub(crate) fn dlopen(name: *const c_char, flags: c_int) -> usize;
+    pub(crate) fn dlsym(library: usize, name: *const u8) -> u64;
     pub(crate) fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
     pub(crate) fn free(memory: *mut c_void);
     pub(crate) fn fwrite(bytes: *const u8, size: usize, count: usize, file: *mut c_void) -> usize;

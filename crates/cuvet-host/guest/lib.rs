@@ -1,6 +1,6 @@
 //! The library that CUDA programs run against. It forwards each call to cuvet and does what cuvet asks in return.
 //!
-//! Each `libcudart` is a list of jumps to [`cuvet_guest_call`], so that they all share one connection.
+//! Each `libcudart`, and `libcuda`, is a list of jumps to [`cuvet_guest_call`], so that they all share one connection.
 
 #![no_std]
 

@@ -53,7 +53,7 @@ pub(crate) mod action {
     /// Make the system call in words 0 to 6 and, if it gives word 14, the one in words 7 to 13.
     /// The stack is not touched in between, so the pair can copy and replace the stack's own pages.
     pub(crate) const SYSCALL_PAIR: u32 = 2;
-    /// Call the function in word 0 with words 1 to 3.
+    /// Call the function in word 0 with words 1 to 3, and give what it returns.
     pub(crate) const INVOKE: u32 = 3;
     /// Write word 1 bytes of data to C's `stdout`, or to `stderr` if word 0 is 2.
     pub(crate) const PRINT: u32 = 4;
@@ -65,6 +65,8 @@ pub(crate) mod action {
     pub(crate) const START_AGENT: u32 = 7;
     /// Give whether a fault would lead to [`super::notice::FAULT`].
     pub(crate) const REPORTS_FAULTS: u32 = 8;
+    /// Give the address of the driver's symbol whose name is in the data.
+    pub(crate) const FIND_DRIVER_CALL: u32 = 9;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -34,6 +34,15 @@ structures! {
     BatchEnd { kind: u32, padding: u32, target: u64, layout: [u64; 3] }
     /// `cudaMemcpy3DBatchOp`
     BatchCopy { from: BatchEnd, to: BatchEnd, extent: [u64; 3], access_order: u32, flags: u32 }
+    /// One end of a `CUDA_MEMCPY3D`.
+    DriverCopyEnd {
+        position: [u64; 3], level: u64, kind: u32, padding: u32, host: u64, device: u64, array: u64, reserved: u64,
+        pitch: u64, height: u64,
+    }
+    /// `CUDA_MEMCPY3D`
+    DriverCopy3d { from: DriverCopyEnd, to: DriverCopyEnd, extent: [u64; 3] }
+    /// `CUDA_MEMCPY2D`. Each end has x, y, the memory type, a host, device and array pointer, and the pitch.
+    DriverCopy2d { ends: [[u64; 7]; 2], width: u64, height: u64 }
     /// `cudaPointerAttributes`
     PointerAttributes { kind: u32, device: i32, device_pointer: u64, host_pointer: u64 }
     /// `cudaLaunchConfig_t`

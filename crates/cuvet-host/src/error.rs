@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+const RUNTIME_ERRORS: &str = include_str!("errors.tsv");
+const DRIVER_ERRORS: &str = include_str!("driver_errors.tsv");
+const UNRECOGNIZED: &str = "unrecognized error code";
+
 /// A `cudaError_t`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct CudaError(pub u32);
@@ -21,10 +25,13 @@ impl CudaError {
     pub const DEVICES_UNAVAILABLE: Self = Self(46);
     pub const INVALID_DEVICE_FUNCTION: Self = Self(98);
     pub const INVALID_DEVICE: Self = Self(101);
+    pub const INVALID_IMAGE: Self = Self(200);
+    pub const INVALID_CONTEXT: Self = Self(201);
     pub const NO_KERNEL_IMAGE_FOR_DEVICE: Self = Self(209);
     pub const UNSUPPORTED_LIMIT: Self = Self(215);
     pub const PEER_ACCESS_UNSUPPORTED: Self = Self(217);
     pub const INVALID_PTX: Self = Self(218);
+    pub const FILE_NOT_FOUND: Self = Self(301);
     pub const OPERATING_SYSTEM: Self = Self(304);
     pub const INVALID_RESOURCE_HANDLE: Self = Self(400);
     pub const ILLEGAL_STATE: Self = Self(401);
@@ -61,18 +68,26 @@ impl CudaError {
 
     /// As `cudaGetErrorName` gives it.
     pub fn name(self) -> &'static str {
-        self.column(0)
+        self.column(RUNTIME_ERRORS, 0).unwrap_or(UNRECOGNIZED)
     }
 
     /// As `cudaGetErrorString` gives it.
     pub fn description(self) -> &'static str {
-        self.column(1)
+        self.column(RUNTIME_ERRORS, 1).unwrap_or(UNRECOGNIZED)
     }
 
-    fn column(self, index: usize) -> &'static str {
-        let mut rows = include_str!("errors.tsv").lines().filter_map(|line| line.split_once('\t'));
+    pub(crate) fn driver_name(self) -> Option<&'static str> {
+        self.column(DRIVER_ERRORS, 0)
+    }
+
+    pub(crate) fn driver_description(self) -> Option<&'static str> {
+        self.column(DRIVER_ERRORS, 1)
+    }
+
+    fn column(self, table: &'static str, index: usize) -> Option<&'static str> {
+        let mut rows = table.lines().filter_map(|line| line.split_once('\t'));
         let row = rows.find(|(code, _)| code.parse() == Ok(self.0));
-        row.and_then(|(_, columns)| columns.split('\t').nth(index)).unwrap_or("unrecognized error code")
+        row.and_then(|(_, columns)| columns.split('\t').nth(index))
     }
 
     pub(crate) fn because(self, reason: impl Into<String>) -> Refusal {

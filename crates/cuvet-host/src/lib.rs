@@ -27,6 +27,6 @@ pub use error::{CudaError, Refusal};
 pub use gpu::{FunctionSettings, Gpu};
 pub use launch::{Launch, Limits};
 pub use libraries::Libraries;
-pub use module::{Assembler, Code, LoadError, Module};
+pub use module::{Assembler, Code, LinkInput, Linker, LoadError, Module};
 pub use serve::{Ending, Options, ServeError, serve};
 pub use site::{CallSite, SourceLine, is_users};

@@ -12,14 +12,18 @@ macro_rules! built {
     };
 }
 
-const FILES: [(&str, &[u8]); 7] = [
+const FILES: [(&str, &[u8]); 11] = [
     ("libcuvet_guest.so", built!("libcuvet_guest.so")),
+    ("libcuda.so", built!("libcuda.so.1")),
+    ("libcuda.so.1", built!("libcuda.so.1")),
     ("libcudart.so.12", built!("libcudart.so.12")),
     ("libcudart.so.13", built!("libcudart.so.13")),
-    ("stubs-12/libcudart.so", built!("stub-12.so")),
-    ("stubs-12/libcudart.so.12", built!("stub-12.so")),
-    ("stubs-13/libcudart.so", built!("stub-13.so")),
-    ("stubs-13/libcudart.so.13", built!("stub-13.so")),
+    ("stubs-12/libcuda.so", built!("stub-libcuda.so.1")),
+    ("stubs-12/libcudart.so", built!("stub-libcudart.so.12")),
+    ("stubs-12/libcudart.so.12", built!("stub-libcudart.so.12")),
+    ("stubs-13/libcuda.so", built!("stub-libcuda.so.1")),
+    ("stubs-13/libcudart.so", built!("stub-libcudart.so.13")),
+    ("stubs-13/libcudart.so.13", built!("stub-libcudart.so.13")),
 ];
 
 /// The guest libraries on disk.

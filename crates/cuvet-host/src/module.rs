@@ -10,6 +10,19 @@ use cuvet_sass::{Cubin, Fatbin, Image, ImageKind, ReadError, VariableSpace};
 /// Turns PTX into a cubin for the modelled GPU, as the driver would, or says why it cannot.
 pub type Assembler = dyn Fn(&str) -> Result<Vec<u8>, String> + Send + Sync;
 
+/// Links inputs into a cubin for the modelled GPU, giving ptxas these flags, or says why it cannot.
+pub type Linker = dyn Fn(&[LinkInput], &[String]) -> Result<Vec<u8>, String> + Send + Sync;
+
+#[derive(Debug, Clone)]
+pub enum LinkInput {
+    Ptx(String),
+    /// Relocatable code, in a file of the kind that nvlink knows by this extension.
+    File {
+        extension: &'static str,
+        bytes: Vec<u8>,
+    },
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     #[error("the binary has no code that an sm_{sm} GPU can run; it holds {}", list(held))]

@@ -20,7 +20,7 @@ use crate::device::{Process, STACK_BYTES, Session};
 use crate::exports::MAJORS;
 use crate::link::Link;
 use crate::protocol::SOCKET_VARIABLE;
-use crate::{Assembler, Backend, CallSite, Event, EventKind, Gpu, Libraries, api};
+use crate::{Assembler, Backend, CallSite, Event, EventKind, Gpu, Libraries, Linker, api};
 
 #[derive(Clone)]
 pub struct Options {
@@ -28,6 +28,8 @@ pub struct Options {
     pub libraries: Libraries,
     /// For binaries that have only PTX for this GPU.
     pub assemble: Arc<Assembler>,
+    /// For code that the program links as it runs, or that has to be linked when it is loaded.
+    pub link: Option<Arc<Linker>>,
     /// The version that the runtime of that major reports, such as 12060. The defaults are 12090 and 13000.
     pub runtime_version: Option<u32>,
     /// How long the work of a process that is gone may go without finishing an operation before it is cancelled.
@@ -45,6 +47,7 @@ impl Options {
             gpu,
             libraries,
             assemble,
+            link: None,
             runtime_version: None,
             patience,
             copy_through_mailbox: false,

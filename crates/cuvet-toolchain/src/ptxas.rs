@@ -47,6 +47,25 @@ impl Ptxas {
         })?;
         stored.bytes()
     }
+
+    /// The cubin that nvlink makes of relocatable files, each given by its extension and content.
+    pub fn link(&self, files: &[(&str, Vec<u8>)], arch: Arch) -> Result<Vec<u8>> {
+        let (nvlink, arch) = (self.program.with_file_name("nvlink"), format!("-arch={arch}"));
+        let key = Key::new("link cubins").tool(&nvlink).text(&arch);
+        let key = files.iter().fold(key, |key, (extension, bytes)| key.text(extension).bytes(bytes));
+        let stored = cache::file(&self.home, &key, |scratch| {
+            let mut command = process::command(&nvlink, scratch);
+            command.current_dir(scratch).args([&arch, "-o", "linked.cubin"]);
+            for (index, (extension, bytes)) in files.iter().enumerate() {
+                let name = format!("input{}.{extension}", index + 1);
+                fs::write(scratch.join(&name), bytes).cannot("write in", scratch)?;
+                command.arg(name);
+            }
+            let warnings = process::run(Tool::Nvlink, &mut command)?;
+            Ok(Made { file: scratch.join("linked.cubin"), warnings, ..Made::default() })
+        })?;
+        stored.bytes()
+    }
 }
 
 fn merge<'a>(own: &'a [String], extra: &[&'a str]) -> Vec<&'a str> {

@@ -31,9 +31,8 @@ impl Arguments<'_> {
         T::take(self)
     }
 
-    /// CUDA 13 gave the plain names the signatures of 12's `_v2`.
     pub(super) fn is_revised(&self) -> bool {
-        self.export.major >= 13 || self.export.revision >= 2
+        self.export.is_at_least(2)
     }
 }
 

@@ -25,6 +25,8 @@ pub(super) struct Thread {
     /// A refused `<<<>>>` whose error the thread has not asked for.
     pub(super) unseen: Cell<Option<(CudaError, CallSite)>>,
     pub(super) capture_mode: Cell<CaptureMode>,
+    /// The current one is last.
+    pub(super) contexts: RefCell<Vec<u64>>,
     own_stream: Cell<u64>,
     texts: RefCell<FxHashMap<String, u64>>,
 }
@@ -111,6 +113,18 @@ impl<'a> Call<'a> {
             self.reach(|link| link.read(Some(self.channel), from.0, bytemuck::cast_slice_mut(&mut list)))?;
         }
         Ok(list)
+    }
+
+    pub(super) fn read_bytes(&self, from: Pointer<u8>, size: u64) -> Result<Vec<u8>> {
+        let pieces = (0..size).step_by(LONGEST_LIST as usize);
+        let read = |offset| self.read_list(Pointer::new(from.0.wrapping_add(offset)), LONGEST_LIST.min(size - offset));
+        Ok(pieces.map(read).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Writes as much of a C string as fits.
+    pub(super) fn write_text(&self, to: Pointer<u8>, room: u64, text: &str) -> Result {
+        require!(room as i64 > 0, INVALID_VALUE, "there is no room for the answer");
+        self.write_list(to, &[&text.as_bytes()[..text.len().min(room as usize - 1)], &[0]].concat())
     }
 
     pub(super) fn write<T: Pod>(&self, to: Pointer<T>, value: T) -> Result {

@@ -49,7 +49,7 @@ fn last_error(call: &Call, leave: CudaError) -> Result<u64> {
     Ok(call.thread.last_error.replace(leave).0.into())
 }
 
-fn runtime_version(call: &Call) -> u32 {
+pub(super) fn runtime_version(call: &Call) -> u32 {
     let major = call.export.major;
     let chosen = call.process.session.options.runtime_version.filter(|version| version / 1000 == major);
     chosen.unwrap_or(if major == 12 { 12090 } else { 13000 })
@@ -85,12 +85,8 @@ fn bus_address(call: &Call) -> [i32; 3] {
 
 fn bus_id(call: &Call, to: Pointer<u8>, room: i32, device: i32) -> Result {
     require_device(device)?;
-    require!(room > 0, INVALID_VALUE, "there is no room for the answer");
     let [domain, bus, slot] = bus_address(call);
-    let mut text = format!("{domain:04X}:{bus:02X}:{slot:02X}.0").into_bytes();
-    text.truncate(room as usize - 1);
-    text.push(0);
-    call.write_list(to, &text)
+    call.write_text(to, i64::from(room) as u64, &format!("{domain:04X}:{bus:02X}:{slot:02X}.0"))
 }
 
 fn by_bus_id(call: &Call, to: Pointer<i32>, text: u64) -> Result {
@@ -102,7 +98,7 @@ fn by_bus_id(call: &Call, to: Pointer<i32>, text: u64) -> Result {
     call.write(to, 0)
 }
 
-fn set_flags(call: &Call, flags: u32) -> Result {
+pub(super) fn set_flags(call: &Call, flags: u32) -> Result {
     const SCHEDULING: u32 = 0x07;
     const KNOWN: u32 = 0xff;
     require!(
@@ -139,7 +135,7 @@ fn synchronize(call: &Call) -> Result {
     call.wait_for_device()
 }
 
-fn reset(call: &Call) -> Result {
+pub(super) fn reset(call: &Call) -> Result {
     // A fault does not keep the device from being reset.
     let _ = call.wait_for_device();
     let blocks: Vec<_> = call.state().blocks.iter().collect();

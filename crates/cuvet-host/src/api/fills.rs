@@ -41,23 +41,32 @@ fn fill_rows(call: &Call, address: u64, pitch: u64, value: u32, width: u64, heig
 }
 
 fn fill_slices(call: &Call, to: PitchedPointer, value: u32, extent: Extent, order: Order) -> Result {
-    if extent.bytes() == 0 {
-        return Ok(());
-    }
     let rows = to.height;
-    require!(extent.depth == 1 || extent.height <= rows, INVALID_VALUE, "the slices have only {rows} rows");
-    let fill = Fill { to: Region::new(to.address, to.pitch, rows), extent, value: value & 0xff, element_bytes: 1 };
-    let lane = match order.is_async {
-        // What is captured is checked when it runs.
-        true => call.capture_or_lane(order.stream, || Operation::Fill(fill))?,
-        false => Some(call.lane(order.stream)?),
-    };
-    let Some(lane) = lane else { return Ok(()) };
-    let kind = check(call, &fill)?;
-    let at = call.enqueue(lane, Work::Fill(fill));
-    if !order.is_async && kind.is_host_visible() {
-        return call.wait_for(vec![at]);
+    let fits = extent.depth == 1 || extent.height <= rows || extent.bytes() == 0;
+    require!(fits, INVALID_VALUE, "the slices have only {rows} rows");
+    call.fill(
+        Fill { to: Region::new(to.address, to.pitch, rows), extent, value: value & 0xff, element_bytes: 1 },
+        order,
+    )
+}
+
+impl Call<'_> {
+    pub(super) fn fill(&self, fill: Fill, order: Order) -> Result {
+        if fill.extent.bytes() == 0 {
+            return Ok(());
+        }
+        let lane = match order.is_async {
+            // What is captured is checked when it runs.
+            true => self.capture_or_lane(order.stream, || Operation::Fill(fill))?,
+            false => Some(self.lane(order.stream)?),
+        };
+        let Some(lane) = lane else { return Ok(()) };
+        let kind = check(self, &fill)?;
+        let at = self.enqueue(lane, Work::Fill(fill));
+        if !order.is_async && kind.is_host_visible() {
+            return self.wait_for(vec![at]);
+        }
+        self.process.pace(self.channel, at);
+        Ok(())
     }
-    call.process.pace(call.channel, at);
-    Ok(())
 }

@@ -9,7 +9,7 @@ use crate::device::Function;
 
 calls! {
     Context {
-        cudaFuncGetAttributes => get_attributes,
+        cudaFuncGetAttributes => |call: &Call, to: Pointer<FunctionAttributes>, stub: u64| call.write(to, attributes(call, stub)?),
         cudaFuncSetAttribute => set_attribute,
         cudaKernelSetAttributeForDevice => |call: &Call, stub: u64, attribute: u32, value: i32, device: i32| {
             require_device(device).and_then(|()| set_attribute(call, stub, attribute, value))
@@ -29,11 +29,11 @@ calls! {
     }
 }
 
-fn get_attributes(call: &Call, to: Pointer<FunctionAttributes>, stub: u64) -> Result {
+pub(super) fn attributes(call: &Call, stub: u64) -> Result<FunctionAttributes> {
     let function = call.function(stub)?;
     let (gpu, kernel, settings, module) = (call.gpu(), function.facts(), &function.settings, &function.module);
     let bound = kernel.max_threads.or(kernel.required_threads).map_or(u64::MAX, |threads| dim3(threads).count());
-    let attributes = FunctionAttributes {
+    Ok(FunctionAttributes {
         shared_bytes: kernel.static_shared.into(),
         constant_bytes: module.cubin().constant_bank().len() as u64,
         local_bytes: kernel.stack_size.unwrap_or(kernel.frame_size).into(),
@@ -48,11 +48,10 @@ fn get_attributes(call: &Call, to: Pointer<FunctionAttributes>, stub: u64) -> Re
         cluster_policy: settings.cluster_policy,
         non_portable_clusters: settings.non_portable_clusters.into(),
         ..FunctionAttributes::default()
-    };
-    call.write(to, attributes)
+    })
 }
 
-fn set_attribute(call: &Call, stub: u64, attribute: u32, value: i32) -> Result {
+pub(super) fn set_attribute(call: &Call, stub: u64, attribute: u32, value: i32) -> Result {
     let mut registry = call.process.registry.lock();
     let function = registry.function(call.process, call.channel, stub)?;
     let most_shared = call.gpu().shared_per_block_opt_in.saturating_sub(function.facts().static_shared);
@@ -88,7 +87,7 @@ fn parameter(call: &Call, stub: u64, index: u64, offset: Pointer<u64>, size: Poi
 }
 
 /// The function, with the device's cache preference if it has none of its own.
-fn as_scheduled(call: &Call, stub: u64) -> Result<Function> {
+pub(super) fn as_scheduled(call: &Call, stub: u64) -> Result<Function> {
     let mut function = call.function(stub)?;
     if function.settings.cache_preference == 0 {
         function.settings.cache_preference = call.state().settings.cache_preference;

@@ -45,7 +45,7 @@ impl Request {
         let attributes =
             call.read_list(Pointer::<LaunchAttribute>::new(given.attributes), given.attribute_count.into())?;
         let attributes = attributes.into_iter().map(|attribute| (attribute.id, attribute.value)).collect();
-        let (grid, block, shared_bytes) = (dim3(given.grid), dim3(given.block), given.shared_bytes);
+        let (grid, block, shared_bytes) = (dim3(given.grid), dim3(given.block), (given.shared_bytes as u32).into());
         Ok((
             Self { stub, grid, block, shared_bytes, arguments, extra: Pointer::new(0), attributes },
             Stream::new(given.stream, call.export),
@@ -122,7 +122,7 @@ fn read_buffer(call: &Call, extra: Pointer<u64>, launch: &mut Launch) -> Result 
     Ok(())
 }
 
-fn start(call: &Call, request: Request, stream: Stream) -> Result {
+pub(super) fn start(call: &Call, request: Request, stream: Stream) -> Result {
     let stub = request.stub;
     let event = |id| request.attributes.get(&id).map(|value| u64::from(value[0]) | u64::from(value[1]) << 32);
     // These may fire any time up to the kernel's end.
@@ -159,6 +159,10 @@ fn launch(
     )
 }
 
+pub(super) fn cooperative() -> BTreeMap<u32, AttributeValue> {
+    BTreeMap::from([(attribute::COOPERATIVE, std::array::from_fn(|index| u32::from(index == 0)))])
+}
+
 fn launch_cooperatively(
     call: &Call,
     stub: u64,
@@ -168,7 +172,7 @@ fn launch_cooperatively(
     shared_bytes: u64,
     stream: Stream,
 ) -> Result {
-    let attributes = BTreeMap::from([(attribute::COOPERATIVE, std::array::from_fn(|index| u32::from(index == 0)))]);
+    let attributes = cooperative();
     start(call, Request { stub, grid, block, shared_bytes, arguments, extra: Pointer::new(0), attributes }, stream)
 }
 

@@ -143,7 +143,7 @@ fn pitch_for(width: u64) -> u64 {
     width.checked_next_multiple_of(PITCH_ALIGNMENT).unwrap_or(u64::MAX)
 }
 
-fn allocate_rows(call: &Call, to: Pointer<u64>, pitch: Pointer<u64>, width: u64, height: u64) -> Result {
+pub(super) fn allocate_rows(call: &Call, to: Pointer<u64>, pitch: Pointer<u64>, width: u64, height: u64) -> Result {
     call.write(pitch, pitch_for(width))?;
     call.allocate_into(to, pitch_for(width).saturating_mul(height), Origin::Device)
 }

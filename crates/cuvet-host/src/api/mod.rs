@@ -7,6 +7,7 @@ mod arrays;
 mod call;
 mod copies;
 mod device;
+mod driver;
 mod events;
 mod fills;
 mod functions;
@@ -16,6 +17,7 @@ mod launches;
 mod limits;
 mod managed;
 mod memory;
+mod modules;
 mod pools;
 mod registration;
 mod streams;
@@ -33,7 +35,7 @@ use crate::device::Process;
 use crate::error::{Failure, Result, panic_message, refuse, require};
 use crate::link::Channel;
 use crate::protocol::{notice, word};
-use crate::{CudaError, EventKind};
+use crate::{CallSite, CudaError, EventKind};
 
 /// The calls, under the headings that the manual gives them.
 const GROUPS: &[(&str, &[Entry])] = &[
@@ -49,6 +51,12 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("Copies and memsets", fills::CALLS),
     ("Kernels", launches::CALLS),
     ("Kernels", functions::CALLS),
+    ("Kernels", driver::kernels::CALLS),
+    ("Modules and linking", modules::CALLS),
+    ("Device and errors", driver::devices::CALLS),
+    ("Contexts", driver::contexts::CALLS),
+    ("Memory", driver::memory::CALLS),
+    ("Copies and memsets", driver::transfers::CALLS),
     ("Streams and events", streams::CALLS),
     ("Streams and events", events::CALLS),
     ("Arrays, textures and surfaces", arrays::CALLS),
@@ -71,6 +79,14 @@ mod prelude {
 
 /// Answers one guest thread until it ends.
 pub(crate) fn serve_thread(process: &Arc<Process>, channel: Channel, number: u32) {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| answer_all(process, channel, number))) {
+        process.report(&CallSite::default(), EventKind::Internal { message: panic_message(&*panic) });
+        // The thread would otherwise wait for its answer for ever.
+        process.link.close();
+    }
+}
+
+fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
     let thread = Thread::new(number);
     while let Ok(request) = channel.next_request() {
         match request.number {
@@ -103,7 +119,7 @@ fn answer(call: &Call) -> u64 {
         }
     };
     let error = failure.error();
-    if error != CudaError::NOT_READY {
+    if error != CudaError::NOT_READY && !call.export.is_driver {
         call.thread.last_error.set(error);
     }
     match failure {
@@ -118,7 +134,7 @@ fn answer(call: &Call) -> u64 {
         }
         Failure::Quiet(_) => {}
     }
-    error.0.into()
+    if call.export.is_driver { driver::result_for(error) } else { error }.0.into()
 }
 
 fn dispatch(call: &Call) -> Result<u64> {
@@ -128,7 +144,16 @@ fn dispatch(call: &Call) -> Result<u64> {
         if call.process.forked_late {
             refuse!(INITIALIZATION_ERROR, "the process was forked from one that had already used CUDA");
         }
-        call.process.initialise(call.channel);
+        if call.export.is_driver {
+            require!(call.process.is_initialised(), INITIALIZATION_ERROR, "cuInit has not been called");
+        } else {
+            call.process.initialise(call.channel);
+        }
+    }
+    if call.export.needs_current_context {
+        driver::contexts::known(call, 0)?;
+    } else if !call.export.is_driver && (entry.needs == Needs::Context || call.name() == "cudaSetDevice") {
+        call.fall_back_on_primary_context();
     }
     match call.process.sticky_error() {
         Some(error) if entry.needs == Needs::Context => Err(Failure::Quiet(error)),

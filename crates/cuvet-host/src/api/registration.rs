@@ -23,8 +23,7 @@ fn register_binary(call: &Call, wrapper: u64) -> Result<u64> {
 
 fn unregister_binary(call: &Call, binary: u64) -> Result {
     call.process.stacks.lock().forget_addresses();
-    call.process.registry.lock().remove_binary(binary);
-    Ok(())
+    call.process.registry.lock().remove_binary(binary)
 }
 
 fn register_kernel(call: &Call, binary: u64, stub: u64, _: u64, name: u64) -> Result {

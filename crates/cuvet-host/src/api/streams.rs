@@ -48,6 +48,7 @@ fn priority_value(call: &Call, priority: i32) -> AttributeValue {
 fn create(call: &Call, to: Pointer<u64>, flags: u32, priority: i32) -> Result {
     require!(flags <= 1, INVALID_VALUE, "the flags {flags:#x} are unknown");
     let mut stream = StreamState { non_blocking: flags == 1, ..StreamState::new(call.process.open_lane(flags == 0)) };
+    stream.context = call.current_context().unwrap_or(0);
     stream.attributes.insert(attribute::PRIORITY, priority_value(call, priority));
     call.write(to, call.state().streams.insert(stream))
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::GROUPS;
 use super::call::Call;
+use super::{GROUPS, driver};
 use crate::error::Result;
-use crate::exports::exports;
+use crate::exports::{Library, exports};
 
 /// What must be in order for a call to be tried.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +38,11 @@ macro_rules! calls {
 pub(super) use calls;
 
 pub(super) struct Export {
+    symbol: &'static str,
+    /// The first version for which it is what its plain name means.
+    since: u32,
+    pub(super) is_driver: bool,
+    pub(super) needs_current_context: bool,
     /// Without its suffixes.
     pub(super) name: &'static str,
     pub(super) major: u32,
@@ -50,25 +55,56 @@ pub(super) struct Export {
     group: Option<&'static str>,
 }
 
+const DRIVER_MAJOR: u32 = 13;
+
 static EXPORTS: LazyLock<Vec<Export>> = LazyLock::new(|| {
     let entries = GROUPS.iter().flat_map(|&(group, entries)| entries.iter().map(move |entry| (group, entry)));
-    let by_name: BTreeMap<_, _> =
-        entries.flat_map(|found| found.1.names.iter().map(move |&name| (name, found))).collect();
-    let export = |(symbol, major): (&'static str, u32)| {
+    let named = entries.flat_map(|found| found.1.names.iter().map(move |&name| (name.to_owned(), found)));
+    let mut by_name: BTreeMap<_, _> = named.collect();
+    for (alias, original) in driver::aliases() {
+        by_name.insert(alias, by_name[&original]);
+    }
+    let export = |(symbol, library, since): (&'static str, Library, u32)| {
         let plain = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
         let revised = plain.rsplit_once("_v").and_then(|(name, revision)| Some((name, revision.parse().ok()?)));
         let (name, revision) = revised.unwrap_or((plain, 1));
         let (group, entry) = by_name.get(name).copied().unzip();
-        Export { name, major, revision, per_thread: plain != symbol, is_async: name.ends_with("Async"), entry, group }
+        Export {
+            symbol,
+            since,
+            is_driver: library == Library::Driver,
+            needs_current_context: driver::needs_current_context(name),
+            name,
+            major: if let Library::Runtime(major) = library { major } else { DRIVER_MAJOR },
+            revision,
+            per_thread: plain != symbol,
+            is_async: name.ends_with("Async"),
+            entry,
+            group,
+        }
     };
     exports().map(export).collect()
 });
+
+impl Export {
+    /// Whether it has the signature of `_v{revision}`. The runtime of CUDA 13 gave plain names the newest.
+    pub(super) fn is_at_least(&self, revision: u32) -> bool {
+        self.revision >= revision || (self.major >= 13 && !self.is_driver)
+    }
+}
+
+/// The driver's symbol that a plain name means to a program built for `version`.
+pub(super) fn driver_symbol(name: &str, version: u32, per_thread: bool) -> Option<&'static str> {
+    let forms = EXPORTS.iter().filter(|export| export.is_driver && export.name == name && export.since <= version);
+    let fitting = forms.filter(|export| per_thread || !export.per_thread);
+    fitting.max_by_key(|export| (export.revision, export.per_thread)).map(|export| export.symbol)
+}
 
 pub(super) fn export(number: u32) -> Option<&'static Export> {
     EXPORTS.get(number as usize)
 }
 
-/// A call that the runtime of CUDA 12 or 13 exports.
+/// A call that the driver, or the runtime of CUDA 12 or 13, exports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RuntimeCall {
     pub name: &'static str,
@@ -88,8 +124,8 @@ mod tests {
 
     #[test]
     fn each_handler_answers_an_export_that_no_other_does() {
-        let mut handled: Vec<_> =
-            GROUPS.iter().flat_map(|group| group.1).flat_map(|entry| entry.names).copied().collect();
+        let own = GROUPS.iter().flat_map(|group| group.1).flat_map(|entry| entry.names).map(|&name| name.to_owned());
+        let mut handled: Vec<_> = own.chain(driver::aliases().map(|alias| alias.0)).collect();
         handled.sort_unstable();
         let supported: Vec<_> =
             runtime_calls().iter().filter(|call| call.supported.is_some()).map(|call| call.name).collect();

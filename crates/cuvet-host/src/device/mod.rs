@@ -8,6 +8,7 @@ mod capture;
 mod graph;
 mod guards;
 mod handles;
+mod images;
 mod queues;
 mod registry;
 mod scheduler;
@@ -27,11 +28,14 @@ pub(crate) use self::blocks::{Block, Origin, pages_of};
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
 pub(crate) use self::handles::Handles;
+pub(crate) use self::images::{Jit, read_image, read_wrapped};
 pub(crate) use self::queues::LEGACY_LANE;
 use self::queues::Queues;
 pub(crate) use self::registry::{Function, Registry};
 pub(crate) use self::scheduler::STACK_BYTES;
-pub(crate) use self::state::{Advice, EventState, LEGACY_STREAM, Pool, Recorded, Settings, State, StreamState};
+pub(crate) use self::state::{
+    Advice, Context, EventState, LEGACY_STREAM, PRIMARY_CONTEXT, Pool, Recorded, Settings, State, StreamState,
+};
 pub(crate) use self::transfer::{Fill, Transfer};
 pub(crate) use self::work::{Stamp, Work};
 use crate::link::{Channel, Link, Stacks};
@@ -118,6 +122,10 @@ impl Process {
             // Where address space is rationed this fails, and the addresses stay unmapped all the same.
             let _ = caller.reserve(&cuvet_ir::address_map::RESERVED);
         }
+    }
+
+    pub(crate) fn is_initialised(&self) -> bool {
+        self.initialised.load(Relaxed)
     }
 
     /// The ticket of the child that the process is about to fork.

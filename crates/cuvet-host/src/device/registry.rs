@@ -3,19 +3,14 @@
 use std::sync::Arc;
 
 use cuvet_engine::Kind;
-use cuvet_sass::{Fatbin, VariableSpace};
+use cuvet_sass::VariableSpace;
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
-use super::{Handles, Process};
+use super::{Handles, Process, read_wrapped};
 use crate::error::{Failure, Result, refuse};
 use crate::link::Channel;
-use crate::{Code, CudaError, FunctionSettings, LoadError, Module};
-
-const WRAPPER_MAGIC: u32 = 0x4662_43b1;
-/// The version of a wrapper that lists the objects of an `-rdc` link.
-const LINKED: u32 = 2;
-const LARGEST_FATBIN: u64 = 1 << 32;
+use crate::{Code, FunctionSettings, Module};
 
 #[derive(Clone, Default)]
 pub(crate) struct Binary {
@@ -27,19 +22,41 @@ pub(crate) struct Binary {
     managed: Vec<(u64, u64)>,
     /// Managed variables stay where they are across a reset, since the host keeps pointers to them.
     managed_addresses: Vec<u64>,
+    /// The name and handle of each kernel, once the program has asked for one by name.
+    named_kernels: Vec<(String, u64)>,
 }
 
-handled!(Binary: "registered binary", 0;);
+handled!(Binary: "module", 0, INVALID_RESOURCE_HANDLE;);
 
-/// A kernel or variable, by its binary's handle and the address of its name.
-#[derive(Clone, Copy)]
+/// A kernel or variable in the binary with this handle.
+#[derive(Clone)]
 struct Name {
     binary: u64,
-    address: u64,
+    text: Text,
 }
 
 #[derive(Clone)]
+enum Text {
+    /// It is read only if it is needed.
+    InGuest(u64),
+    Known(String),
+}
+
+impl Name {
+    fn read(&self, process: &Process, caller: &Channel) -> Result<String> {
+        match &self.text {
+            &Text::InGuest(address) => Ok(process.link.read_text(caller, address)?),
+            Text::Known(text) => Ok(text.clone()),
+        }
+    }
+}
+
+/// The handles of kernels that have no stand-in start here, where no code can be.
+const FIRST_KERNEL_HANDLE: u64 = cuvet_ir::address_map::PRIVATE.start;
+
+#[derive(Clone)]
 pub(crate) struct Function {
+    pub(crate) binary: u64,
     pub(crate) module: Arc<Module>,
     pub(crate) name: Arc<str>,
     pub(crate) settings: FunctionSettings,
@@ -58,6 +75,7 @@ pub(crate) struct Registry {
     kernels: FxHashMap<u64, Name>,
     variables: FxHashMap<u64, Name>,
     functions: FxHashMap<u64, Function>,
+    kernel_handles: u64,
 }
 
 impl Registry {
@@ -66,20 +84,45 @@ impl Registry {
     }
 
     /// Its variables keep their memory, which queued launches may still use.
-    pub(crate) fn remove_binary(&mut self, binary: u64) {
-        let _ = self.binaries.remove(binary);
+    pub(crate) fn remove_binary(&mut self, binary: u64) -> Result {
+        self.binaries.remove(binary)?;
         self.kernels.retain(|_, name| name.binary != binary);
         self.variables.retain(|_, name| name.binary != binary);
         self.functions.retain(|stub, _| self.kernels.contains_key(stub));
+        Ok(())
+    }
+
+    pub(crate) fn add_code(&mut self, process: &Process, caller: &Channel, code: Code) -> Result<u64> {
+        let mut binary = Binary { code: Some(Ok(code)), ..Binary::default() };
+        binary.module = Some(binary.load(process, caller)?);
+        Ok(self.binaries.insert(binary))
+    }
+
+    /// Each kernel's name and handle.
+    pub(crate) fn kernels_of(
+        &mut self,
+        process: &Process,
+        caller: &Channel,
+        binary: u64,
+    ) -> Result<Vec<(String, u64)>> {
+        let module = self.module(process, caller, binary)?;
+        let named = &mut self.binaries.get_mut(binary)?.named_kernels;
+        for kernel in &module.cubin().kernels()[named.len()..] {
+            self.kernel_handles += 1;
+            let handle = FIRST_KERNEL_HANDLE + 16 * self.kernel_handles;
+            self.kernels.insert(handle, Name { binary, text: Text::Known(kernel.name.clone()) });
+            named.push((kernel.name.clone(), handle));
+        }
+        Ok(named.clone())
     }
 
     /// Several files may instantiate one template, and the first keeps it.
     pub(crate) fn add_kernel(&mut self, binary: u64, stub: u64, name: u64) {
-        self.kernels.entry(stub).or_insert(Name { binary, address: name });
+        self.kernels.entry(stub).or_insert(Name { binary, text: Text::InGuest(name) });
     }
 
     pub(crate) fn add_variable(&mut self, binary: u64, shadow: u64, name: u64) {
-        self.variables.entry(shadow).or_insert(Name { binary, address: name });
+        self.variables.entry(shadow).or_insert(Name { binary, text: Text::InGuest(name) });
     }
 
     pub(crate) fn add_managed_variable(&mut self, binary: u64, pointer: u64, name: u64) -> Result {
@@ -89,29 +132,30 @@ impl Registry {
     }
 
     pub(crate) fn kernel_name(&self, process: &Process, caller: &Channel, stub: u64) -> Option<String> {
-        process.link.read_text(caller, self.kernels.get(&stub)?.address).ok()
+        self.kernels.get(&stub)?.read(process, caller).ok()
     }
 
     pub(crate) fn function(&mut self, process: &Process, caller: &Channel, stub: u64) -> Result<&mut Function> {
         if !self.functions.contains_key(&stub) {
             let name = match self.kernels.get(&stub) {
-                Some(&name) => name,
+                Some(name) => name.clone(),
                 None if stub == 0 => refuse!(INVALID_DEVICE_FUNCTION, "the kernel is null"),
                 None => refuse!(INVALID_RESOURCE_HANDLE, "the function at {stub:#x} is not a kernel"),
             };
             let module = self.module(process, caller, name.binary)?;
-            let name = process.link.read_text(caller, name.address)?;
+            let (binary, name) = (name.binary, name.read(process, caller)?);
             if module.cubin().kernel(&name).is_none() {
                 refuse!(SYMBOL_NOT_FOUND, "the device code has no kernel {name}, which only the host's code names");
             }
-            self.functions.insert(stub, Function { module, name: name.into(), settings: FunctionSettings::default() });
+            self.functions
+                .insert(stub, Function { binary, module, name: name.into(), settings: FunctionSettings::default() });
         }
         Ok(self.functions.get_mut(&stub).expect("it was inserted above"))
     }
 
     /// The address and size of the variable that `shadow` stands for.
     pub(crate) fn variable(&mut self, process: &Process, caller: &Channel, shadow: u64) -> Result<(u64, u64)> {
-        let Some(&name) = self.variables.get(&shadow) else {
+        let Some(name) = self.variables.get(&shadow).cloned() else {
             // The host knows a managed variable by its real address.
             let is_managed = self.binaries.iter().any(|(_, binary)| binary.managed_addresses.contains(&shadow));
             let Some(found) = process.memory.find(shadow).filter(|_| is_managed) else {
@@ -120,7 +164,7 @@ impl Registry {
             return Ok((shadow, found.size()));
         };
         let module = self.module(process, caller, name.binary)?;
-        let name = process.link.read_text(caller, name.address)?;
+        let name = name.read(process, caller)?;
         match module.variable_address(&name).zip(module.cubin().variable(&name)) {
             Some((address, variable)) => Ok((address, variable.size)),
             None => refuse!(INVALID_SYMBOL, "the device code has no variable {name}"),
@@ -163,7 +207,8 @@ impl Registry {
 impl Binary {
     fn load(&mut self, process: &Process, caller: &Channel) -> Result<Arc<Module>> {
         process.initialise(caller);
-        let code = self.code.take().unwrap_or_else(|| read_code(process, caller, self.wrapper));
+        let unknown = || Failure::Unsupported("the device code is wrapped in an unknown way".into());
+        let code = self.code.take().unwrap_or_else(|| read_wrapped(process, caller, self.wrapper)?.ok_or_else(unknown));
         let code = code.inspect_err(|failure| self.code = Some(Err(failure.clone())))?;
         let mut earlier = self.managed_addresses.clone().into_iter();
         let allocate_managed = |size| match earlier.next() {
@@ -175,45 +220,5 @@ impl Binary {
             }
         };
         Ok(Module::load_with(code, &process.memory, allocate_managed)?)
-    }
-}
-
-fn read_code(process: &Process, caller: &Channel, wrapper: u64) -> Result<Code> {
-    let link = &process.link;
-    let [magic, version]: [u32; 2] = link.read_value(caller, wrapper)?;
-    if magic != WRAPPER_MAGIC {
-        return Err(Failure::Unsupported("the device code is wrapped in an unknown way".into()));
-    }
-    let [_, data, objects]: [u64; 3] = link.read_value(caller, wrapper)?;
-    let mut linked_from = Vec::new();
-    while version == LINKED && objects != 0 {
-        match link.read_value(caller, objects.wrapping_add(8 * linked_from.len() as u64))? {
-            0 => break,
-            object => linked_from.push(read_fatbin(process, caller, object)?),
-        }
-    }
-    let options = &process.session.options;
-    Ok(Code::choose(&read_fatbin(process, caller, data)?, &linked_from, options.gpu.sm, &*options.assemble)?)
-}
-
-fn read_fatbin(process: &Process, caller: &Channel, address: u64) -> Result<Fatbin> {
-    let header: [u8; Fatbin::HEADER_SIZE] = process.link.read_value(caller, address)?;
-    let size = Fatbin::total_size(&header).map_err(LoadError::from)?;
-    let mut bytes = vec![0; size.min(LARGEST_FATBIN) as usize];
-    process.link.read(Some(caller), address, &mut bytes)?;
-    Ok(Fatbin::parse(&bytes).map_err(LoadError::from)?)
-}
-
-impl From<LoadError> for Failure {
-    fn from(error: LoadError) -> Self {
-        let code = match error {
-            LoadError::NoImage { .. } => CudaError::NO_KERNEL_IMAGE_FOR_DEVICE,
-            LoadError::Assembly(_) => CudaError::INVALID_PTX,
-            LoadError::Memory(_) => CudaError::MEMORY_ALLOCATION,
-            LoadError::LinkTimeCode | LoadError::Unlinked | LoadError::Unreadable(_) => {
-                return Self::Unsupported(error.to_string());
-            }
-        };
-        code.because(error.to_string()).into()
     }
 }

@@ -9,14 +9,20 @@ use cuvet_ir::texture::Texture;
 use super::array::Arrays;
 use super::blocks::Blocks;
 use super::handles::handled;
-use super::{Capture, Graphs, Handles, LEGACY_LANE, Stamp};
+use super::{Capture, Graphs, Handles, Jit, LEGACY_LANE, Stamp};
 use crate::abi::AttributeValue;
-use crate::{Limits, Point};
+use crate::{Code, Limits, Point};
 
 /// `cudaStreamLegacy`
 pub(crate) const LEGACY_STREAM: u64 = 1;
 
+pub(crate) const PRIMARY_CONTEXT: u64 = cuvet_ir::address_map::RESERVED.end - 16;
+
 pub(crate) struct State {
+    pub(crate) contexts: Contexts,
+    pub(crate) links: Handles<Jit>,
+    /// What links have made, so that a cubin that comes back to be loaded has its PTX.
+    pub(crate) linked: Vec<Code>,
     pub(crate) blocks: Blocks,
     pub(crate) streams: Handles<StreamState>,
     pub(crate) events: Handles<EventState>,
@@ -33,6 +39,9 @@ impl Default for State {
         let mut streams = Handles::default();
         streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_LANE));
         Self {
+            contexts: Contexts::default(),
+            links: Handles::default(),
+            linked: Vec::new(),
             blocks: Blocks::default(),
             streams,
             events: Handles::default(),
@@ -43,6 +52,25 @@ impl Default for State {
             textures: Arc::default(),
             settings: Settings::default(),
         }
+    }
+}
+
+pub(crate) struct Context;
+
+#[derive(Default)]
+pub(crate) struct Contexts {
+    pub(crate) created: Handles<Context>,
+    pub(crate) primary_users: u64,
+    pub(crate) used_by_runtime: bool,
+}
+
+impl Contexts {
+    pub(crate) fn is_primary_active(&self) -> bool {
+        self.primary_users > 0 || self.used_by_runtime
+    }
+
+    pub(crate) fn are_all_gone(&self) -> bool {
+        !self.is_primary_active() && self.created.iter().next().is_none()
     }
 }
 
@@ -73,6 +101,8 @@ pub(crate) struct Advice {
 
 pub(crate) struct StreamState {
     pub(crate) lane: u64,
+    /// 0 for a default stream, which is the current context's.
+    pub(crate) context: u64,
     pub(crate) non_blocking: bool,
     pub(crate) attributes: BTreeMap<u32, AttributeValue>,
     pub(crate) capture: Option<u64>,
@@ -80,7 +110,7 @@ pub(crate) struct StreamState {
 
 impl StreamState {
     pub(crate) fn new(lane: u64) -> Self {
-        Self { lane, non_blocking: false, attributes: BTreeMap::new(), capture: None }
+        Self { lane, context: 0, non_blocking: false, attributes: BTreeMap::new(), capture: None }
     }
 }
 
@@ -132,4 +162,5 @@ handled! {
     StreamState: "stream", 1, INVALID_RESOURCE_HANDLE;
     EventState: "event", 2, INVALID_RESOURCE_HANDLE;
     Pool: "memory pool", 3;
+    Context: "context", 12, INVALID_CONTEXT;
 }

@@ -40,6 +40,10 @@ const UUID: &[u8; 16] = b"cuvet reference0";
 const TOTAL_MEMORY_OFFSET: usize = 288;
 
 impl Gpu {
+    pub(crate) fn uuid(&self) -> [u8; 16] {
+        *UUID
+    }
+
     pub(crate) fn properties(&self, cuda_major: u32) -> Vec<u8> {
         let mut bytes = self.name.as_bytes().to_vec();
         bytes.resize(NAME_BYTES, 0);

@@ -120,14 +120,20 @@ impl Channel {
     /// Gives the bytes a permanent place in the guest.
     pub(crate) fn keep(&self, bytes: &[u8]) -> Result<u64, Gone> {
         if bytes.len() > DATA_BYTES {
-            return Err(Gone);
+            let address = self.map_fresh(bytes.len() as u64)?;
+            return self.link.write(Some(self), address, bytes).map(|()| address).map_err(|_| Gone);
         }
         self.put_data(bytes);
         Some(self.act(action::KEEP, &[bytes.len() as u64])?).filter(|&address| address != 0).ok_or(Gone)
     }
 
-    pub(crate) fn invoke(&self, function: u64, [a, b, c]: [u64; 3]) -> Result<(), Gone> {
-        self.act(action::INVOKE, &[function, a, b, c]).map(drop)
+    pub(crate) fn invoke(&self, function: u64, [a, b, c]: [u64; 3]) -> Result<u64, Gone> {
+        self.act(action::INVOKE, &[function, a, b, c])
+    }
+
+    pub(crate) fn find_driver_call(&self, symbol: &str) -> Result<u64, Gone> {
+        self.put_data(&[symbol.as_bytes(), &[0]].concat());
+        self.act(action::FIND_DRIVER_CALL, &[])
     }
 
     pub(crate) fn start_agent(&self) -> Result<(), Gone> {

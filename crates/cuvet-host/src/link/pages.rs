@@ -68,6 +68,11 @@ impl Channel {
             .act(action::SYSCALL, &[libc::SYS_mprotect as u64, pages.start, pages.end - pages.start, access as u64]);
     }
 
+    /// Gives the address of new private pages, or a negated `errno`, which any use of it then fails on.
+    pub(super) fn map_fresh(&self, length: u64) -> Result<u64, Gone> {
+        self.act(action::SYSCALL, &mmap(&(0..length), READ_WRITE, EMPTY, u64::MAX))
+    }
+
     /// Makes reserved pages shared.
     pub(crate) fn map(&self, pages: &Range<u64>) -> Result<(), Gone> {
         self.expect(
@@ -98,7 +103,7 @@ impl Channel {
     pub(crate) fn unshare(&self, pages: Range<u64>) -> Result<(), Gone> {
         steps(pages).filter(|step| self.link.is_shared(step)).try_for_each(|step| {
             let length = step.end - step.start;
-            let fresh = self.act(action::SYSCALL, &mmap(&(0..length), READ_WRITE, EMPTY, u64::MAX))?;
+            let fresh = self.map_fresh(length)?;
             let load = [libc::SYS_pread64 as u64, self.guest_file.get(), fresh, length, step.start, 0, 0];
             let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as u64;
             let replace = [libc::SYS_mremap as u64, fresh, length, length, flags, step.start, 0];

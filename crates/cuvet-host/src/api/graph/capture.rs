@@ -120,8 +120,7 @@ struct Details {
 impl Argument for Details {
     fn take(from: &mut Arguments) -> Self {
         let (graph, nodes) = (from.take(), from.take());
-        let edge_data =
-            if from.export.major >= 13 || from.export.revision >= 3 { from.take() } else { Pointer::new(0) };
+        let edge_data = if from.export.is_at_least(3) { from.take() } else { Pointer::new(0) };
         Self { graph, nodes, edge_data, count: from.take() }
     }
 }

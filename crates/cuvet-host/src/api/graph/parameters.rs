@@ -7,7 +7,7 @@ use crate::abi::{AllocationNode, CopyParameters, FillNode, HostNode, KernelNode}
 use crate::api::arguments::{Argument, Arguments};
 use crate::api::launches::{Request, dim3};
 use crate::api::prelude::*;
-use crate::api::{array_copies, copies, fills, pools, streams};
+use crate::api::{array_copies, copies, driver, fills, pools, streams};
 use crate::device::{Fill, Operation, Transfer};
 use crate::{Extent, Region};
 
@@ -40,7 +40,11 @@ parameters! {
     Empty(_call) { Ok(Operation::Empty) }
 
     Kernel(call, node: Pointer<KernelNode>) {
-        let node = call.read(node)?;
+        let (after, mut node) = (node.0.wrapping_add(size_of::<KernelNode>() as u64), call.read(node)?);
+        if node.function == 0 && call.export.is_driver {
+            // The driver's form of it can name a library's kernel instead.
+            node.function = call.read(Pointer::new(after))?;
+        }
         let (grid, block, shared_bytes) = (dim3(node.grid), dim3(node.block), node.shared_bytes.into());
         let (arguments, extra) = (Pointer::new(node.arguments), Pointer::new(node.extra));
         let request = Request { stub: node.function, grid, block, shared_bytes, arguments, extra, attributes: BTreeMap::new() };
@@ -48,7 +52,10 @@ parameters! {
     }
 
     Copy3d(call, node: Pointer<CopyParameters>) {
-        let described = call.read(node)?;
+        let described = match call.export.is_driver {
+            true => driver::transfers::parameters(call.read(Pointer::new(node.0))?)?,
+            false => call.read(node)?,
+        };
         copy(call, array_copies::transfer(call, &described)?, Some(described))
     }
 

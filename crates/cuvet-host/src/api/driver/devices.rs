@@ -1,0 +1,105 @@
+//! Starting the driver, finding its calls, and asking about the device.
+
+use crate::CudaError;
+use crate::api::call::require_device;
+use crate::api::prelude::*;
+use crate::api::table;
+
+calls! {
+    Nothing {
+        cuInit => initialise,
+        cuGetErrorName => |call: &Call, error: u32, to: Pointer<u64>| describe_error(call, to, CudaError(error).driver_name()),
+        cuGetErrorString => |call: &Call, error: u32, to: Pointer<u64>| describe_error(call, to, CudaError(error).driver_description()),
+        cuGetProcAddress => find_for_driver,
+        cudaGetDriverEntryPoint => |call: &Call, name: u64, to: Pointer<u64>, flags: u64, status: Pointer<u32>| {
+            find(call, name, to, crate::api::device::runtime_version(call), flags, status).map(drop)
+        },
+        cudaGetDriverEntryPointByVersion => |call: &Call, name: u64, to: Pointer<u64>, version: u32, flags: u64, status: Pointer<u32>| {
+            find(call, name, to, version, flags, status).map(drop)
+        },
+        cuGetExportTable => refuse_private_table,
+    }
+    Driver {
+        cuDeviceGet => |call: &Call, to: Pointer<i32>, device: i32| answer(call, device, to, device),
+        cuDeviceGetUuid => |call: &Call, to: Pointer<[u8; 16]>, device: i32| answer(call, device, to, call.gpu().uuid()),
+        cuDeviceTotalMem => |call: &Call, to: Pointer<u64>, device: i32| answer(call, device, to, call.gpu().memory_bytes),
+        cuDeviceComputeCapability => |call: &Call, major: Pointer<u32>, minor: Pointer<u32>, device: i32| {
+            answer(call, device, major, call.gpu().sm / 10).and_then(|()| call.write(minor, call.gpu().sm % 10))
+        },
+        cuDeviceGetName => name,
+        cuDeviceGetAttribute => attribute,
+        cuModuleGetLoadingMode => |call: &Call, to: Pointer<u32>| call.write(to, LAZY_LOADING),
+    }
+}
+
+const LAZY_LOADING: u32 = 2;
+
+fn initialise(call: &Call, flags: u32) -> Result {
+    require!(flags == 0, INVALID_VALUE, "the flags must be 0");
+    require!(
+        !call.process.forked_late,
+        INITIALIZATION_ERROR,
+        "the process was forked from one that had already used CUDA"
+    );
+    call.process.initialise(call.channel);
+    Ok(())
+}
+
+fn answer<T: bytemuck::Pod>(call: &Call, device: i32, to: Pointer<T>, value: T) -> Result {
+    require_device(device).and_then(|()| call.write(to, value))
+}
+
+fn describe_error(call: &Call, to: Pointer<u64>, text: Option<&str>) -> Result {
+    call.write(to, text.map_or(Ok(0), |text| call.keep_text(text))?)?;
+    require!(text.is_some(), INVALID_VALUE, "there is no such error");
+    Ok(())
+}
+
+/// Gives whether there is such a call.
+fn find(call: &Call, name: u64, to: Pointer<u64>, version: u32, flags: u64, status: Pointer<u32>) -> Result<bool> {
+    const PER_THREAD: u64 = 2;
+    require!(flags <= PER_THREAD, INVALID_VALUE, "the flags {flags:#x} are unknown");
+    let per_thread = flags == PER_THREAD || (flags == 0 && call.export.per_thread);
+    let symbol = table::driver_symbol(&call.process.link.read_text(call.channel, name)?, version, per_thread);
+    let address = symbol.and_then(|symbol| call.channel.find_driver_call(symbol).ok()).unwrap_or(0);
+    call.write(to, address)?;
+    call.write_unless_null(status, u32::from(address == 0)).map(|()| address != 0)
+}
+
+fn find_for_driver(
+    call: &Call,
+    name: u64,
+    to: Pointer<u64>,
+    version: u32,
+    flags: u64,
+    status: Option<Pointer<u32>>,
+) -> Result {
+    let found = find(call, name, to, version, flags, status.unwrap_or(Pointer::new(0)))?;
+    if found || status.is_some() { Ok(()) } else { Err(Failure::Quiet(CudaError::SYMBOL_NOT_FOUND)) }
+}
+
+fn refuse_private_table(call: &Call, to: Pointer<u64>) -> Result {
+    call.write_unless_null(to, 0)?;
+    let site = call.site();
+    let caller = site.binary().and_then(|path| path.file_name()).unwrap_or_default().to_string_lossy();
+    // NVIDIA's compilers ask for it, and do without.
+    if ["libnvrtc", "libnvJitLink", "libnvvm"].iter().any(|compiler| caller.starts_with(compiler)) {
+        return Err(Failure::Quiet(CudaError::NOT_SUPPORTED));
+    }
+    Err(Failure::Unsupported(format!(
+        "{caller} needs the driver's undocumented interface, as NVIDIA's static runtime and math libraries do; a \
+         program of your own can be relinked with `-cudart shared`"
+    )))
+}
+
+fn name(call: &Call, to: Pointer<u8>, room: i32, device: i32) -> Result {
+    require_device(device)?;
+    call.write_text(to, room as i64 as u64, call.gpu().name)
+}
+
+fn attribute(call: &Call, to: Pointer<i32>, attribute: u32, device: i32) -> Result {
+    // The numbers that only the driver has are about features which cuvet lacks, such as virtual memory.
+    const LAST: u32 = 200;
+    require!((1..=LAST).contains(&attribute), INVALID_VALUE, "there is no attribute {attribute}");
+    answer(call, device, to, call.gpu().attribute(attribute).unwrap_or(0))
+}

@@ -1,0 +1,83 @@
+//! The driver's own ways to allocate and to ask about a pointer.
+
+use cuvet_engine::Kind;
+
+use crate::api::prelude::*;
+use crate::device::{Origin, PRIMARY_CONTEXT};
+
+calls! {
+    Driver {
+        cuPointerGetAttribute => attribute,
+        cuPointerGetAttributes => attributes,
+    }
+    Context {
+        cuMemAlloc => allocate,
+        cuMemAllocPitch => allocate_rows,
+        cuMemGetAddressRange => range,
+    }
+}
+
+fn allocate(call: &Call, to: Pointer<u64>, size: u64) -> Result {
+    require!(size > 0, INVALID_VALUE, "the allocation has no bytes");
+    call.allocate_into(to, size, Origin::Device)
+}
+
+fn allocate_rows(call: &Call, to: Pointer<u64>, pitch: Pointer<u64>, width: u64, height: u64, element: u32) -> Result {
+    require!(matches!(element, 4 | 8 | 16), INVALID_VALUE, "an element must have 4, 8 or 16 bytes, not {element}");
+    require!(width > 0 && height > 0, INVALID_VALUE, "the allocation has no bytes");
+    crate::api::memory::allocate_rows(call, to, pitch, width, height)
+}
+
+fn range(call: &Call, start: Pointer<u64>, size: Pointer<u64>, address: u64) -> Result {
+    let Some(span) = call.state().blocks.span(&call.process.memory, address) else {
+        refuse!(SYMBOL_NOT_FOUND, "{address:#x} is in no allocation")
+    };
+    call.write_unless_null(start, span.range.start)?;
+    call.write_unless_null(size, span.range.end - span.range.start)
+}
+
+/// A `CUpointer_attribute`'s size in bytes, and its value if the address has one.
+fn look_up(call: &Call, attribute: u32, address: u64) -> Result<(usize, Option<u64>)> {
+    let state = call.state();
+    let span = state.blocks.span(&call.process.memory, address);
+    let pool = state
+        .blocks
+        .find(address)
+        .and_then(|block| if let Origin::Pool(pool) = block.origin { Some(pool) } else { None });
+    let (range, kind) = span.as_ref().map_or((0..0, Kind::Device), |span| (span.range.clone(), span.kind));
+    let (size, value) = match attribute {
+        1 => (8, Some(call.current_context().unwrap_or(PRIMARY_CONTEXT))),
+        2 => (4, Some(if matches!(kind, Kind::Pinned | Kind::Registered) { 1 } else { 2 })),
+        3 => (8, Some(address)),
+        4 => (8, kind.is_host_visible().then_some(address)),
+        // No address is used twice, so it serves as an identity too.
+        7 | 11 | 19 | 20 => (8, Some(range.start)),
+        8 => (4, Some((kind == Kind::Managed).into())),
+        6 | 9 | 10 | 15 | 21 => (4, Some(0)),
+        12 | 18 => (8, Some(range.end - range.start)),
+        13 => (4, Some(1)),
+        14 => (8, Some(0)),
+        16 => (4, Some(3)),
+        17 => (8, Some(pool.unwrap_or(0))),
+        _ => refuse!(INVALID_VALUE, "there is no pointer attribute {attribute}"),
+    };
+    Ok((size, span.and(value)))
+}
+
+fn attribute(call: &Call, to: Pointer<u8>, attribute: u32, address: u64) -> Result {
+    match look_up(call, attribute, address)? {
+        (size, Some(value)) => call.write_list(to, &value.to_le_bytes()[..size]),
+        // This is how a program learns that a pointer is the host's own.
+        _ => Err(Failure::Quiet(crate::CudaError::INVALID_VALUE)),
+    }
+}
+
+fn attributes(call: &Call, count: u32, which: Pointer<u32>, to: Pointer<u64>, address: u64) -> Result {
+    const DEVICE_ORDINAL: u32 = 9;
+    for (attribute, to) in call.read_list(which, count.into())?.into_iter().zip(call.read_list(to, count.into())?) {
+        let (size, value) = look_up(call, attribute, address)?;
+        let value = value.unwrap_or(if attribute == DEVICE_ORDINAL { -2_i64 as u64 } else { 0 });
+        call.write_list(Pointer::new(to), &value.to_le_bytes()[..size])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! The driver API. It shares the runtime's device, and many of its calls are the runtime's under another name.
+
+pub(super) mod contexts;
+pub(super) mod devices;
+pub(super) mod kernels;
+pub(super) mod memory;
+pub(super) mod transfers;
+
+use crate::CudaError;
+
+/// The calls that are the runtime's with `cu` for `cuda`.
+const SAME: &str = "
+    DriverGetVersion ProfilerStart ProfilerStop DeviceGetPCIBusId DeviceGetByPCIBusId
+    DeviceCanAccessPeer DeviceGetP2PAttribute CtxResetPersistingL2Cache ThreadExchangeStreamCaptureMode
+    MemGetInfo MemAdvise MemPrefetchAsync MemRangeGetAttribute MemRangeGetAttributes MemcpyBatchAsync
+    DeviceGetDefaultMemPool DeviceGetMemPool DeviceSetMemPool MemGetDefaultMemPool MemGetMemPool MemSetMemPool
+    MemPoolCreate MemPoolDestroy MemPoolTrimTo MemPoolGetAttribute MemPoolSetAttribute MemPoolGetAccess MemPoolSetAccess
+    StreamCreateWithPriority StreamDestroy StreamSynchronize StreamQuery StreamWaitEvent StreamAddCallback
+    StreamGetFlags StreamGetPriority StreamGetId StreamGetDevice StreamGetAttribute StreamSetAttribute
+    StreamCopyAttributes StreamAttachMemAsync LaunchHostFunc
+    EventDestroy EventRecord EventRecordWithFlags EventSynchronize EventQuery EventElapsedTime
+    FuncSetAttribute FuncSetCacheConfig FuncSetSharedMemConfig FuncGetName FuncGetParamInfo
+    OccupancyMaxActiveBlocksPerMultiprocessor OccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+    OccupancyAvailableDynamicSMemPerBlock OccupancyMaxPotentialClusterSize OccupancyMaxActiveClusters
+    LibraryLoadData LibraryLoadFromFile LibraryUnload LibraryGetKernel LibraryGetKernelCount LibraryEnumerateKernels
+    LibraryGetGlobal LibraryGetManaged
+    StreamBeginCapture StreamBeginCaptureToGraph StreamEndCapture StreamIsCapturing StreamGetCaptureInfo
+    StreamUpdateCaptureDependencies GraphCreate GraphDestroy GraphClone GraphNodeFindInClone GraphDestroyNode
+    GraphAddDependencies GraphRemoveDependencies GraphGetNodes GraphGetRootNodes GraphGetEdges GraphDebugDotPrint
+    GraphNodeGetDependencies GraphNodeGetDependentNodes GraphNodeGetType GraphNodeGetEnabled GraphNodeSetEnabled
+    GraphAddNode GraphAddEmptyNode GraphAddKernelNode GraphAddMemcpyNode GraphAddMemsetNode GraphAddHostNode
+    GraphAddChildGraphNode GraphAddEventRecordNode GraphAddEventWaitNode GraphAddMemAllocNode GraphAddMemFreeNode
+    GraphNodeSetParams GraphKernelNodeSetParams GraphMemcpyNodeSetParams GraphMemsetNodeSetParams GraphHostNodeSetParams
+    GraphEventRecordNodeSetEvent GraphEventWaitNodeSetEvent GraphKernelNodeGetParams GraphMemsetNodeGetParams
+    GraphHostNodeGetParams GraphChildGraphNodeGetGraph GraphEventRecordNodeGetEvent GraphEventWaitNodeGetEvent
+    GraphMemAllocNodeGetParams GraphMemFreeNodeGetParams GraphKernelNodeGetAttribute GraphKernelNodeSetAttribute
+    GraphKernelNodeCopyAttributes GraphInstantiateWithFlags GraphInstantiateWithParams GraphExecDestroy
+    GraphExecGetFlags GraphExecUpdate GraphExecNodeSetParams GraphExecKernelNodeSetParams GraphExecMemcpyNodeSetParams
+    GraphExecMemsetNodeSetParams GraphExecHostNodeSetParams GraphExecChildGraphNodeSetParams
+    GraphExecEventRecordNodeSetEvent GraphExecEventWaitNodeSetEvent GraphLaunch GraphUpload DeviceGraphMemTrim
+    DeviceGetGraphMemAttribute DeviceSetGraphMemAttribute UserObjectCreate UserObjectRetain UserObjectRelease
+    GraphRetainUserObject GraphReleaseUserObject";
+
+/// The driver's calls that take the same arguments as a runtime call of another name.
+const RENAMED: &[(&str, &str)] = &[
+    ("cuCtxGetCacheConfig", "cudaDeviceGetCacheConfig"),
+    ("cuCtxGetFlags", "cudaGetDeviceFlags"),
+    ("cuCtxGetLimit", "cudaDeviceGetLimit"),
+    ("cuCtxGetSharedMemConfig", "cudaDeviceGetSharedMemConfig"),
+    ("cuCtxGetStreamPriorityRange", "cudaDeviceGetStreamPriorityRange"),
+    ("cuCtxSetCacheConfig", "cudaDeviceSetCacheConfig"),
+    ("cuCtxSetFlags", "cudaSetDeviceFlags"),
+    ("cuCtxSetLimit", "cudaDeviceSetLimit"),
+    ("cuCtxSetSharedMemConfig", "cudaDeviceSetSharedMemConfig"),
+    ("cuCtxSynchronize", "cudaDeviceSynchronize"),
+    ("cuDeviceGetCount", "cudaGetDeviceCount"),
+    ("cuEventCreate", "cudaEventCreateWithFlags"),
+    ("cuKernelGetFunction", "cudaGetKernel"),
+    ("cuKernelGetName", "cudaFuncGetName"),
+    ("cuKernelGetParamInfo", "cudaFuncGetParamInfo"),
+    ("cuKernelSetCacheConfig", "cudaFuncSetCacheConfig"),
+    ("cuMemAllocAsync", "cudaMallocAsync"),
+    ("cuMemAllocFromPoolAsync", "cudaMallocFromPoolAsync"),
+    ("cuMemAllocHost", "cudaMallocHost"),
+    ("cuMemAllocManaged", "cudaMallocManaged"),
+    ("cuMemFree", "cudaFree"),
+    ("cuMemFreeAsync", "cudaFreeAsync"),
+    ("cuMemFreeHost", "cudaFreeHost"),
+    ("cuMemHostAlloc", "cudaHostAlloc"),
+    ("cuMemHostGetDevicePointer", "cudaHostGetDevicePointer"),
+    ("cuMemHostGetFlags", "cudaHostGetFlags"),
+    ("cuMemHostRegister", "cudaHostRegister"),
+    ("cuMemHostUnregister", "cudaHostUnregister"),
+    ("cuModuleEnumerateFunctions", "cudaLibraryEnumerateKernels"),
+    ("cuModuleGetFunction", "cudaLibraryGetKernel"),
+    ("cuModuleGetFunctionCount", "cudaLibraryGetKernelCount"),
+    ("cuModuleGetGlobal", "cudaLibraryGetGlobal"),
+    ("cuModuleUnload", "cudaLibraryUnload"),
+    ("cuStreamCreate", "cudaStreamCreateWithFlags"),
+];
+
+/// Each driver call that a runtime call answers, with that call's name.
+pub(super) fn aliases() -> impl Iterator<Item = (String, String)> {
+    let same = SAME.split_whitespace().map(|name| (format!("cu{name}"), format!("cuda{name}")));
+    same.chain(RENAMED.iter().map(|&(driver, runtime)| (driver.into(), runtime.into())))
+}
+
+/// Whether the call acts on the thread's current context, and so fails if there is none.
+pub(super) fn needs_current_context(name: &str) -> bool {
+    const PREFIXES: [&str; 7] = [
+        "cuMemAlloc",
+        "cuMemHostAlloc",
+        "cuMemGetInfo",
+        "cuModuleLoad",
+        "cuStreamCreate",
+        "cuEventCreate",
+        "cuLinkCreate",
+    ];
+    let is_setting = RENAMED.iter().any(|renamed| renamed.0 == name) && name.starts_with("cuCtx");
+    is_setting || (PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with("Async"))
+}
+
+/// The `CUresult` for an error. The numbers are the same, but the driver draws fewer distinctions.
+pub(super) fn result_for(error: CudaError) -> CudaError {
+    match error {
+        CudaError::INVALID_DEVICE_FUNCTION => CudaError::INVALID_RESOURCE_HANDLE,
+        CudaError(9..=27) => CudaError::INVALID_VALUE,
+        _ => error,
+    }
+}
