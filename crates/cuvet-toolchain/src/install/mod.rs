@@ -28,6 +28,16 @@ pub struct Package {
     pins: Vec<Pin>,
 }
 
+impl Home {
+    /// A file of PyPI's, by its path below the mirror's address. It is downloaded once.
+    pub fn fetch_from_pypi(&self, path: &str, sha256: &str) -> Result<PathBuf> {
+        let pin = Pin { registry: pins::Registry::Pypi, path: path.into(), sha256: sha256.into() };
+        let file = self.folder("archives")?.join(sha256);
+        let progress = download::Progress::start(path.rsplit('/').next().unwrap_or(path), 1);
+        download::fetch(&pin.url(self.mirrors()), sha256, &file, &progress).map(|()| file)
+    }
+}
+
 impl Package {
     /// Every package, with each tool's versions in rising order.
     pub fn all() -> &'static [Self] {

@@ -1,0 +1,2 @@
+#include <fwd/Kokkos_Fwd_SERIAL.hpp>
+#include <fwd/Kokkos_Fwd_CUDA.hpp>

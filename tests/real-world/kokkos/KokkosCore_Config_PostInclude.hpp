@@ -1,0 +1,1 @@
+// Kokkos includes this, and these backends need nothing in it.

@@ -1,0 +1,22 @@
+// The library as one unit, which compiles far faster. Two files clash with the rest and are built apart.
+#include <Cuda/Kokkos_CudaSpace.cpp>
+#include <Cuda/Kokkos_Cuda_Instance.cpp>
+#include <Cuda/Kokkos_Cuda_Locks.cpp>
+#include <Cuda/Kokkos_Cuda_Task.cpp>
+#include <impl/Kokkos_CPUDiscovery.cpp>
+#include <impl/Kokkos_Core.cpp>
+#include <impl/Kokkos_ExecPolicy.cpp>
+#include <impl/Kokkos_HBWSpace.cpp>
+#include <impl/Kokkos_HostBarrier.cpp>
+#include <impl/Kokkos_HostSpace_deepcopy.cpp>
+#include <impl/Kokkos_HostThreadTeam.cpp>
+#include <impl/Kokkos_MemoryPool.cpp>
+#include <impl/Kokkos_MemorySpace.cpp>
+#include <impl/Kokkos_NumericTraits.cpp>
+#include <impl/Kokkos_Profiling.cpp>
+#include <impl/Kokkos_Serial.cpp>
+#include <impl/Kokkos_Serial_Task.cpp>
+#include <impl/Kokkos_SharedAlloc.cpp>
+#include <impl/Kokkos_Spinwait.cpp>
+#include <impl/Kokkos_Stacktrace.cpp>
+#include <impl/Kokkos_hwloc.cpp>
