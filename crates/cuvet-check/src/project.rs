@@ -111,6 +111,13 @@ impl Project {
         self.build_by(compiler).map_or_else(|_| "the compiler".into(), |build| build.toolchain().describe())
     }
 
+    /// Whether a pinned compiler of the user's own family is a later release than theirs.
+    pub(crate) fn is_newer(&self, compiler: Compiler) -> bool {
+        let pinned = if compiler == Compiler::PinnedClang { PINNED_CLANG } else { PINNED_NVCC };
+        let release = |text: &str| text.rsplit([' ', '@']).next().into_iter().flat_map(|version| version.split('.')).map_while(|part| part.parse().ok()).collect::<Vec<u32>>();
+        release(pinned) > release(&self.describe(Compiler::Own))
+    }
+
     /// Whether the flags let the front end change the results of float arithmetic.
     pub(crate) fn has_fast_math(&self) -> bool {
         const SIGNS: [&str; 9] = [

@@ -3,8 +3,6 @@
 //! No build is an oracle. The user's own compiler, unoptimised, is the first witness, because only its layouts are
 //! sure to match. Others break ties, and two of them together can show a fault that the first shares.
 
-use std::sync::Arc;
-
 use cuvet_engine::{Failure, FaultKind, Schedule};
 use cuvet_report::{Finding, Gap, LevelStatus, Stage};
 use cuvet_sanitize::Rule;
@@ -12,7 +10,7 @@ use cuvet_toolchain::{Family, PtxBuild};
 
 use super::Case;
 use super::source::{CLANG, NVCC};
-use crate::code::{Form, Runnable};
+use crate::code::Form;
 use crate::confirm::{Bench, Difference, Freedom, Judgement, Witness};
 use crate::explain;
 use crate::pinpoint::{self, Pair};
@@ -107,31 +105,39 @@ impl Case<'_> {
         true
     }
 
-    /// A fault that the user's compiler has at every level shows only against two others that agree.
+    /// A fault that the user's compiler has at every level shows only against two other builds that agree: one from
+    /// each family or, where the other family cannot read the file, two from a newer version of the user's.
     fn look_for_shared_fault(&mut self, bench: &Bench, shipped: &Witness, clang: Option<&Witness>) {
-        let Some(clang) = clang else { return };
-        let project = &self.job.library.project;
-        if Difference::between(clang.trial.ran(), shipped.trial.ran()).is_empty()
-            || clang.trial.outcome.failure.is_some()
-        {
+        let (job, project) = (self.job, &self.job.library.project);
+        let is_clangs = project.family() == Some(Family::Clang);
+        let (kin, stranger) = if is_clangs { (CLANG, NVCC) } else { (NVCC, CLANG) };
+        let has_stranger = if is_clangs { job.code(Form::Side(NVCC)).is_ok() } else { clang.is_some() };
+        let (first, second) = match has_stranger {
+            true => (stranger, kin),
+            false if project.is_newer(kin.0) => (kin, Side(kin.0, PtxBuild::Shipped)),
+            false => return,
+        };
+        let Ok(code) = job.code(Form::Side(first)) else { return };
+        let rerun = clang.filter(|_| first == CLANG).is_none().then(|| bench.witness(&code).ok()).flatten();
+        let Some(opinion) = rerun.as_ref().or(clang.filter(|_| first == CLANG)) else { return };
+        if opinion.trial.outcome.failure.is_some() {
             return;
         }
-        let Judgement { survivors, doubt: None, .. } = bench.judge(clang, shipped, &freedoms(true)) else { return };
-        let nvcc: Option<Arc<Runnable>> =
-            (!survivors.is_empty()).then(|| self.job.code(Form::Side(NVCC)).ok()).flatten();
-        let Some(nvcc) = nvcc.as_ref().and_then(|nvcc| bench.witness(nvcc).ok()) else { return };
-        let wrong = survivors.without(&Difference::between(clang.trial.ran(), nvcc.trial.ran()).widened());
-        if wrong.is_empty() || self.job.library.asks_which_compiler(&self.job.launch.kernel) {
+        let Judgement { survivors, doubt: None, .. } = bench.judge(opinion, shipped, &freedoms(true)) else { return };
+        if survivors.is_empty() || job.library.asks_which_compiler(&job.launch.kernel) {
             return;
         }
-        let (first, second) = (project.describe(Compiler::PinnedClang), project.describe(Compiler::PinnedNvcc));
-        self.blame_front_end(
-            bench,
-            clang,
-            shipped,
-            &wrong,
-            format!("the unoptimised build is wrong too; {first} and {second} agree on the right result"),
-        );
+        let dissent = bench.difference_of(Form::Side(second), opinion.trial.ran());
+        let wrong = dissent.map(|dissent| survivors.without(&dissent.widened())).unwrap_or_default();
+        let (first, second) = (project.describe(first.0), project.describe(second.0));
+        if !wrong.is_empty() {
+            let others = if first == second { format!("{first} gets it right") } else { format!("{first} and {second} agree on the right result") };
+            self.blame_front_end(bench, opinion, shipped, &wrong, format!("the unoptimised build is wrong too; {others}"));
+        } else if !job.may_take_closures() {
+            let message = format!("{} has another result when {first} compiles it", job.name());
+            let note = "no other build agrees with that one; look for code whose order of evaluation is unspecified";
+            self.report.push(Finding::note(Stage::Source, "unspecified", message).at(job.launch_location()).with_note(note));
+        }
     }
 
     /// Both levels may happen to take atomics in the same order, and a GPU need not.

@@ -65,7 +65,7 @@ impl Session {
             self.project.build()?;
         }
         thread::scope(|scope| {
-            for side in source::usual_sides(&self.project) {
+            for side in source::usual_sides(&self.project, task) {
                 let project = &self.project;
                 scope.spawn(move || project.device_sources().iter().for_each(|source| _ = project.side(source, side)));
             }

@@ -16,8 +16,12 @@ pub(super) const CLANG: Side = Side(Compiler::PinnedClang, PtxBuild::Checked);
 pub(super) const NVCC: Side = Side(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
 
 /// The side builds that nearly every run needs.
-pub(super) fn usual_sides(project: &Project) -> Vec<Side> {
-    if project.has_sources() { vec![Side::SOURCE, CLANG] } else { Vec::new() }
+pub(super) fn usual_sides(project: &Project, task: Task) -> Vec<Side> {
+    match project.family().filter(|_| project.has_sources()) {
+        None => Vec::new(),
+        Some(Family::Clang) if task == Task::Check => vec![Side::SOURCE, CLANG, NVCC],
+        Some(_) => vec![Side::SOURCE, CLANG],
+    }
 }
 
 impl Case<'_> {

@@ -7,7 +7,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use cuvet_engine::{CodePoint, ThreadId};
-use cuvet_ir::ValueKind;
+use cuvet_ir::{Origin, ValueKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Pair;
@@ -51,8 +51,10 @@ impl<'a> Search<'a> {
 
     /// The line that both levels know an instruction by.
     fn line(&self, code: &Runnable, point: CodePoint) -> Option<u64> {
-        let position = code.kernel.origin(point).position;
+        let &Origin { position, ref text, .. } = code.kernel.origin(point);
         match (self.other.form.is_sass(), code.form.is_sass()) {
+            // ptxas gives the fetching of an operand to the line that first uses it.
+            (true, true) if text.contains("LDC") || text.contains("S2") || text.contains("MOV") && text.contains("c[") => None,
             (true, true) => self.ptx_lines.as_ref()?(position).map(u64::from),
             (true, false) => Some(position.into()),
             (false, _) => {
