@@ -1,0 +1,84 @@
+//! `cuvet check`
+
+use crate::workspace::{Workspace, repository_file};
+
+#[test]
+fn the_first_example_shows_the_line_the_values_and_both_instructions() {
+    let done = Workspace::new(&repository_file("examples/clamp_compare.cu")).cuvet(&["check", "main.cu"]);
+    assert_eq!(done.status, 1, "{done:?}");
+    for fact in [
+        "in last bin: 0",
+        "miscompiles `count_last` for sm_90",
+        "main.cu:6",
+        "false in the source and the PTX, true in the SASS",
+        "thread (0,0,0) of block (0,0,0), launch 1, with %r4 = 0 and %r1 = 50",
+        "PTX   setp.eq.s32 %p1, %r4, %r1;",
+        "SASS  VIMNMX.RELU",
+        "the word at `count` ends as 10 and should be 0",
+        "ptxas -O0 gets it right",
+        "verdict: ptxas",
+    ] {
+        assert!(done.stdout.contains(fact), "no {fact:?} in {}", done.stdout);
+    }
+}
+
+/// ptxas 8.0 to 9.1 kept only the low half of this folded product.
+#[test]
+fn a_ptxas_that_truncates_a_folded_product_is_blamed() {
+    let workspace = Workspace::new(&repository_file("tests/findings/quiet/wide_multiply.cu"));
+    let toolkit = workspace.toolkit_with_ptxas(
+        r#""$PTXAS" "$@" || exit
+        for word; do
+            [ "$previous" = -o ] && LC_ALL=C sed -i 's/\x40\x23\x01\x00/\x40\x23\x00\x00/g' "$word"
+            previous=$word
+        done
+        exit 0"#,
+    );
+    assert_eq!(workspace.cuvet(&["run", "--level", "sass", "--with", &toolkit, "main.cu"]).stdout, "product: 0x2340\n");
+    let report = workspace.cuvet(&["check", "--format", "json", "--with", &toolkit, "main.cu"]).json();
+    assert_eq!(report["verdict"], "ptxas", "{report:#}");
+    assert_eq!(report["findings"][0]["locations"][0]["line"], 7, "{report:#}");
+}
+
+#[test]
+fn source_that_does_not_compile_shows_the_compilers_message() {
+    let done = Workspace::new("int main() { return missing; }").cuvet(&["check", "main.cu"]);
+    assert!(done.status == 2 && done.stderr.contains(r#"identifier "missing" is undefined"#), "{done:?}");
+}
+
+#[test]
+fn what_cuvet_lacks_is_named() {
+    let workspace = Workspace::new(
+        r#"__global__ void count(unsigned *out) { asm volatile("mov.u32 %0, %%pm3;" : "=r"(*out)); }
+        int main(int argc, char **) {
+          unsigned *out;
+          cudaMalloc(&out, 4);
+          if (argc > 1) return cudaGraphicsUnregisterResource(nullptr);
+          count<<<1, 1>>>(out);
+          return cudaDeviceSynchronize();
+        }"#,
+    );
+    for (arguments, name) in [(&[][..], "%pm3"), (&["call"], "cudaGraphicsUnregisterResource")] {
+        let done = workspace.cuvet(&[&["check", "--format", "json", "main.cu", "--"], arguments].concat());
+        assert_eq!((done.status, &done.json()["verdict"]), (3, &"inconclusive".into()), "{done:?}");
+        assert!(done.json()["unchecked"][0]["why"].as_str().unwrap().contains(name), "{done:?}");
+        assert_eq!(workspace.cuvet(&[&["run", "main.cu", "--"], arguments].concat()).status, 125);
+    }
+}
+
+#[test]
+fn a_program_that_crashes_or_launches_nothing_still_gets_its_report() {
+    let workspace = Workspace::new(
+        "#include <cstdlib>
+        __global__ void idle() {}
+        int main(int argc, char **) {
+          if (argc > 1) return 0;
+          idle<<<1, 1>>>();
+          abort();
+        }",
+    );
+    let report = workspace.cuvet(&["check", "--format", "json", "main.cu"]).json();
+    assert_eq!((&report["verdict"], &report["launches"]["checked"]), (&"source".into(), &1.into()), "{report:#}");
+    assert!(report["findings"][0]["message"].as_str().unwrap().contains("SIGABRT"));
+    assert_eq!(workspace.cuvet(&["check", "main.cu", "--", "quietly"]).status, 3);
+}

@@ -1,0 +1,65 @@
+// Unwritten values that travel before they are used. Each is zero by luck.
+#include "../common.h"
+
+struct Pair { int key, value; };
+
+__global__ void set_keys(Pair *pairs) { pairs[threadIdx.x].key = threadIdx.x; }
+__global__ void copy_pairs(Pair *to, const Pair *from) { to[threadIdx.x] = from[threadIdx.x]; }
+
+__global__ void use_values(const Pair *pairs, int *out) {
+  out[threadIdx.x] = pairs[threadIdx.x].value + 1; //~ uninitialized-global
+}
+
+__global__ void count_into(int *counter) {
+  atomicAdd(counter, 1); //~ uninitialized-global
+}
+
+__global__ void as_index(const int *index, const int *table, int *out) {
+  out[threadIdx.x] = table[index[threadIdx.x]]; //~ uninitialized-global
+}
+
+__global__ void half_filled(int *out, int count) {
+  __shared__ int stage[64];
+  if (threadIdx.x < count) stage[threadIdx.x] = 1;
+  __syncthreads();
+  for (int gap = 32; gap > 0; gap /= 2) {
+    if (threadIdx.x < gap) stage[threadIdx.x] += stage[threadIdx.x + gap]; //~ uninitialized-shared
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) *out = stage[0];
+}
+
+__global__ void accumulator(const int *in, int *out, int count) {
+  int sum;
+  for (int i = 0; i < count; i++) sum += in[i]; //~ uninitialized-local
+  *out = sum;
+}
+
+__global__ void set_sometimes(const int *in, int *out) {
+  int best;
+  if (in[threadIdx.x] > 3) best = in[threadIdx.x];
+  if (best > 10) out[threadIdx.x] = 1; //~ uninitialized-local
+}
+
+__global__ void bins(const int *in, int *out) {
+  int counts[4];
+  counts[0] = 0;
+  for (int i = 0; i < 8; i++) counts[in[i] % 4]++; //~ uninitialized-local
+  *out = counts[in[1] % 4];
+}
+
+int main() {
+  Pair *a = unwritten<Pair>(32), *b = unwritten<Pair>(32), *c = unwritten<Pair>(32);
+  int *in = counting<int>(64), *out = zeros<int>(64);
+  set_keys<<<1, 32>>>(a);
+  copy_pairs<<<1, 32>>>(b, a);
+  cudaMemcpy(c, b, 32 * sizeof(Pair), cudaMemcpyDeviceToDevice);
+  use_values<<<1, 32>>>(c, out);
+  count_into<<<1, 32>>>(unwritten<int>(1));
+  as_index<<<1, 32>>>(unwritten<int>(32), in, out);
+  half_filled<<<1, 64>>>(out, 50);
+  accumulator<<<1, 1>>>(in, out, 4);
+  set_sometimes<<<1, 32>>>(in, out);
+  bins<<<1, 1>>>(in, out);
+  cudaDeviceSynchronize();
+}
