@@ -114,7 +114,14 @@ impl Project {
     /// Whether a pinned compiler of the user's own family is a later release than theirs.
     pub(crate) fn is_newer(&self, compiler: Compiler) -> bool {
         let pinned = if compiler == Compiler::PinnedClang { PINNED_CLANG } else { PINNED_NVCC };
-        let release = |text: &str| text.rsplit([' ', '@']).next().into_iter().flat_map(|version| version.split('.')).map_while(|part| part.parse().ok()).collect::<Vec<u32>>();
+        let release = |text: &str| {
+            text.rsplit([' ', '@'])
+                .next()
+                .into_iter()
+                .flat_map(|version| version.split('.'))
+                .map_while(|part| part.parse().ok())
+                .collect::<Vec<u32>>()
+        };
         release(pinned) > release(&self.describe(Compiler::Own))
     }
 

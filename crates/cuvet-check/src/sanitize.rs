@@ -6,9 +6,10 @@ use cuvet_engine::{Schedule, Site, Unfinished, View};
 use cuvet_report::{Finding, Location};
 use cuvet_sanitize::{Lines, Races, Screen, Screened, Subject, Traced, Tracer};
 
-use crate::code::{Library, Runnable};
+use crate::code::{Form, Library, Runnable};
 use crate::confirm::{Bench, Trial};
 use crate::job::{Ending, Job};
+use crate::project::Side;
 
 struct LinesOf(Arc<Library>, Arc<Runnable>);
 
@@ -43,8 +44,7 @@ pub(crate) fn screened_run(
     with_subject(job, ptx, |subject| {
         let screen = Screen::new(subject);
         let ending = job.run(ptx, view, schedule, Some(&screen));
-        let (mut findings, screened) = screen.finish();
-        ptx.is_assembly_checked.get_or_init(|| findings.extend(cuvet_sanitize::check_assembly(subject)));
+        let (findings, screened) = screen.finish();
         (ending, findings, screened)
     })
 }
@@ -71,4 +71,11 @@ pub(crate) fn trace<'b>(bench: &Bench<'b>, code: &Arc<Runnable>) -> (Result<Tria
         let tracer = Tracer::new(subject);
         (bench.trial_with(code, &bench.schedule, Some(&tracer)), tracer.finish())
     })
+}
+
+/// The shipped PTX has lost the comments that mark inline assembly, so this takes the build with line tables.
+pub(crate) fn check_assembly(job: Job, ptx: &Runnable) -> Vec<Finding> {
+    let is_due = ptx.is_assembly_checked.set(()).is_ok() && job.library.sources_mention(&ptx.name, &["asm"]);
+    let lined = is_due.then(|| job.code(Form::Side(Side::LINES)).ok()).flatten();
+    lined.map(|lined| with_subject(job, &lined, cuvet_sanitize::check_assembly)).unwrap_or_default()
 }

@@ -1,5 +1,6 @@
 //! Collects what observers see, and makes findings of it once the run is over.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use cuvet_engine::{CodePoint, Kernel, Moment, Site, ThreadId};
@@ -37,6 +38,8 @@ pub struct Subject<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Excuse {
     Never,
+    /// If its main instruction is not in a file of the user's.
+    InHeader,
     /// If its main instruction is a library's.
     InLibrary,
     /// If all its instructions are a library's, reached from one line of the user's.
@@ -136,13 +139,17 @@ impl Subject<'_> {
 
     fn is_excused(&self, defect: &Defect) -> bool {
         let stacks: Vec<Vec<Location>> = defect.sites.iter().map(|(site, _)| self.lines.stack(site)).collect();
-        let is_librarys = |stack: &Vec<Location>| stack.first().is_some_and(|innermost| !is_users(&innermost.file));
+        // The toolkit's other headers only wrap an instruction or a function of the maths library.
+        let is_librarys = |stack: &Vec<Location>| {
+            stack.iter().take_while(|line| !is_users(&line.file)).any(|line| is_library(&line.file))
+        };
         let own_line = |stack: &Vec<Location>| {
             stack.iter().find(|line| is_users(&line.file)).map(|line| (line.file.clone(), line.line))
         };
         let is_one_call = || stacks.iter().all(|stack| is_librarys(stack) && own_line(stack) == own_line(&stacks[0]));
         match defect.excuse {
             Excuse::Never => false,
+            Excuse::InHeader => stacks[0].first().is_some_and(|innermost| !is_users(&innermost.file)),
             Excuse::InLibrary => is_librarys(&stacks[0]),
             Excuse::InOneLibraryCall => is_one_call(),
             Excuse::MergedCode => is_one_call() || stacks.iter().any(Vec::is_empty),
@@ -172,6 +179,12 @@ impl Subject<'_> {
         finding.notes.extend(defect.address.and_then(|address| self.tracker.whereabouts(address)));
         defect.rule.advise(finding)
     }
+}
+
+/// CUB, Thrust, libcu++ or cooperative groups.
+fn is_library(file: &Path) -> bool {
+    let within = file.to_string_lossy().rsplit_once("/include/").map_or_else(String::new, |(_, within)| within.into());
+    ["cub/", "thrust/", "cuda/", "cccl/", "cooperative_groups"].iter().any(|start| within.starts_with(start))
 }
 
 pub(crate) fn call_location(site: &CallSite) -> Option<Location> {

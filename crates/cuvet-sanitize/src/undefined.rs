@@ -100,7 +100,7 @@ pub(crate) fn check_hook(log: &Log, moment: &Moment, lane: usize) {
         let location =
             Location::new(text(view, file), u32::from_le_bytes(line)).with_column(u32::from_le_bytes(column));
         // Libraries shift by 32 and the like where they know what the hardware does.
-        let excuse = if rule == Rule::DivisionByZero { Excuse::Never } else { Excuse::InLibrary };
+        let excuse = if rule == Rule::DivisionByZero { Excuse::Never } else { Excuse::InHeader };
         Defect { location: Some(location), ..Defect::new(rule, what, moment.site(lane), label).excused(excuse) }
     });
 }

@@ -99,7 +99,9 @@ impl Toolchain {
                 let host = HostCompiler::choose(home, newest_gcc_for_cuda(cuda.version()))?;
                 let mut arguments = pinned_clang_arguments(&prefix, &cuda.install(home)?, &host);
                 // The offload driver that these versions use by default embeds no PTX, and the old one does.
-                arguments.extend(version.parse().is_ok_and(|major: u32| major >= 20).then(|| "--no-cuda-include-ptx=all".into()));
+                arguments.extend(
+                    version.parse().is_ok_and(|major: u32| major >= 20).then(|| "--no-cuda-include-ptx=all".into()),
+                );
                 (Family::Clang, prefix.join(format!("bin/clang-{version}")), arguments, host)
             }
             _ => return Err(Error::Usage(format!("{} is not a CUDA compiler", package.name()))),

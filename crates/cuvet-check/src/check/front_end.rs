@@ -131,12 +131,23 @@ impl Case<'_> {
         let wrong = dissent.map(|dissent| survivors.without(&dissent.widened())).unwrap_or_default();
         let (first, second) = (project.describe(first.0), project.describe(second.0));
         if !wrong.is_empty() {
-            let others = if first == second { format!("{first} gets it right") } else { format!("{first} and {second} agree on the right result") };
-            self.blame_front_end(bench, opinion, shipped, &wrong, format!("the unoptimised build is wrong too; {others}"));
+            let others = if first == second {
+                format!("{first} gets it right")
+            } else {
+                format!("{first} and {second} agree on the right result")
+            };
+            self.blame_front_end(
+                bench,
+                opinion,
+                shipped,
+                &wrong,
+                format!("the unoptimised build is wrong too; {others}"),
+            );
         } else if !job.may_take_closures() {
             let message = format!("{} has another result when {first} compiles it", job.name());
             let note = "no other build agrees with that one; look for code whose order of evaluation is unspecified";
-            self.report.push(Finding::note(Stage::Source, "unspecified", message).at(job.launch_location()).with_note(note));
+            self.report
+                .push(Finding::note(Stage::Source, "unspecified", message).at(job.launch_location()).with_note(note));
         }
     }
 

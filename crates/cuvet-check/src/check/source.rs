@@ -46,6 +46,7 @@ impl Case<'_> {
                 return self.lose_source_level(&why);
             }
         };
+        self.report.findings.extend(sanitize::check_assembly(job, self.ptx));
         let (trial, traced) = sanitize::trace(&bench, &source);
         let unoptimised = trial.map(|trial| Witness { code: &source, trial });
         let clang = job.code(Form::Side(CLANG));

@@ -36,13 +36,19 @@ impl Library {
 
     /// Whether one of the user's files that the kernel comes from tests for a compiler or its version.
     pub(crate) fn asks_which_compiler(&self, kernel: &Arc<str>) -> bool {
-        const MACROS: [&str; 6] = ["__clang", "__NVCC__", "__CUDACC_VER", "CUDART_VERSION", "CUDA_VERSION", "__GNUC"];
+        self.sources_mention(
+            kernel,
+            &["__clang", "__NVCC__", "__CUDACC_VER", "CUDART_VERSION", "CUDA_VERSION", "__GNUC"],
+        )
+    }
+
+    pub(crate) fn sources_mention(&self, kernel: &Arc<str>, words: &[&str]) -> bool {
         let Ok(code) = self.kernel(kernel, Form::SOURCE) else { return false };
         let origins = code.kernel.program().functions.iter().flat_map(|function| &function.origins);
         let files: BTreeSet<&str> = origins.filter_map(|origin| Some(&*origin.source.as_ref()?.file)).collect();
         let texts =
             files.into_iter().filter(|file| is_users(file.as_ref())).filter_map(|file| std::fs::read(file).ok());
-        texts.into_iter().any(|text| MACROS.iter().any(|name| String::from_utf8_lossy(&text).contains(name)))
+        texts.into_iter().any(|text| words.iter().any(|name| String::from_utf8_lossy(&text).contains(name)))
     }
 
     /// Every line that led to the first of `stack`, innermost first.

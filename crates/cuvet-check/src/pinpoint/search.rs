@@ -54,7 +54,11 @@ impl<'a> Search<'a> {
         let &Origin { position, ref text, .. } = code.kernel.origin(point);
         match (self.other.form.is_sass(), code.form.is_sass()) {
             // ptxas gives the fetching of an operand to the line that first uses it.
-            (true, true) if text.contains("LDC") || text.contains("S2") || text.contains("MOV") && text.contains("c[") => None,
+            (true, true)
+                if text.contains("LDC") || text.contains("S2") || text.contains("MOV") && text.contains("c[") =>
+            {
+                None
+            }
             (true, true) => self.ptx_lines.as_ref()?(position).map(u64::from),
             (true, false) => Some(position.into()),
             (false, _) => {

@@ -62,6 +62,8 @@ impl Times {
             }
             Touch::Atomic => {
                 let was_plain = *written & 3 != SEVERAL;
+                // A plain write that this atomic follows may still race with another block's, as a read would.
+                *read = if was_plain & (*written >= self.launch) & !self.is_live(*read) { *written } else { *read };
                 *written = if other_wrote { self.merged(*written, own, ATOMIC) } else { self.phase + ATOMIC };
                 other_wrote & was_plain | other_read
             }
@@ -92,10 +94,11 @@ impl Stamps {
         let (old_written, old_read): (u32, u32) = (self.writes.get(offset), self.reads.get(offset));
         let (mut written, mut read) = (old_written, old_read);
         let may_race = how.times.touch(how.touch, mine, how.own, &mut written, &mut read);
-        match how.touch {
-            Touch::Read if read != old_read => self.reads.set(offset, read),
-            Touch::Write | Touch::Atomic if written != old_written => self.writes.set(offset, written),
-            _ => {}
+        if read != old_read {
+            self.reads.set(offset, read);
+        }
+        if written != old_written {
+            self.writes.set(offset, written);
         }
         may_race
     }
@@ -149,7 +152,12 @@ impl Stamps {
                 let mine = first + (((start + word) as u32 >> shift) << 2);
                 may_race[word] |= u32::from(times.touch(touch, mine, own, &mut written[word], &mut read[word]));
             }
-            if touch == Touch::Read { reads.set_run(4 * start, read) } else { writes.set_run(4 * start, written) }
+            if touch != Touch::Write {
+                reads.set_run(4 * start, read);
+            }
+            if touch != Touch::Read {
+                writes.set_run(4 * start, written);
+            }
         }
         may_race.iter().fold(0, |any, word| any | word) != 0
     }

@@ -20,7 +20,8 @@ fn streams_arguments_and_status_are_the_programs() {
     );
     fs::write(workspace.path("input"), "21").unwrap();
     let mut command = workspace.command(env!("CARGO_BIN_EXE_cuvet"));
-    let done = finish(command.args(["run", "main.cu", "--", "--word"]).stdin(File::open(workspace.path("input")).unwrap()));
+    let done =
+        finish(command.args(["run", "main.cu", "--", "--word"]).stdin(File::open(workspace.path("input")).unwrap()));
     assert_eq!((done.status, &*done.stdout, &*done.stderr), (7, "42\n", "--word"));
 }
 
@@ -30,7 +31,10 @@ fn each_level_gives_its_own_result_with_every_instruction_set() {
     for simd in cuvet_check::Simd::available() {
         for (level, printed) in [("ptx", "in last bin: 0\n"), ("sass", "in last bin: 10\n")] {
             let mut command = workspace.command(env!("CARGO_BIN_EXE_cuvet"));
-            assert_eq!(finish(command.args(["run", "--level", level, "main.cu"]).env("CUVET_SIMD", simd.name())).stdout, printed);
+            assert_eq!(
+                finish(command.args(["run", "--level", level, "main.cu"]).env("CUVET_SIMD", simd.name())).stdout,
+                printed
+            );
         }
     }
 }
@@ -38,7 +42,9 @@ fn each_level_gives_its_own_result_with_every_instruction_set() {
 #[test]
 fn what_cannot_be_run_has_its_own_status() {
     let workspace = Workspace::new("");
-    for arguments in [&["run", "absent.cu"][..], &["run", "--level", "gpu", "main.cu"], &["run"], &["run", "--", "./absent"]] {
+    for arguments in
+        [&["run", "absent.cu"][..], &["run", "--level", "gpu", "main.cu"], &["run"], &["run", "--", "./absent"]]
+    {
         let done = workspace.cuvet(arguments);
         assert!(done.status == 125 && done.stdout.is_empty() && done.stderr.contains("error"), "{done:?}");
     }

@@ -62,10 +62,18 @@ impl Workspace {
         let (real, bin) = (self.toolkit().join("bin"), self.path("toolkit/bin"));
         fs::create_dir_all(&bin).unwrap();
         symlink(real.with_file_name("targets"), bin.with_file_name("targets")).unwrap();
-        let tools = fs::read_dir(&real).unwrap().flatten().filter(|entry| entry.file_name() != "nvcc.profile" && entry.file_name() != "ptxas");
+        let tools = fs::read_dir(&real)
+            .unwrap()
+            .flatten()
+            .filter(|entry| entry.file_name() != "nvcc.profile" && entry.file_name() != "ptxas");
         tools.for_each(|entry| symlink(entry.path(), bin.join(entry.file_name())).unwrap());
-        fs::write(bin.join("nvcc.profile"), fs::read_to_string(real.join("nvcc.profile")).unwrap() + "\nPATH += $(_HERE_):\n").unwrap();
-        fs::write(self.path("draft"), format!("#!/bin/sh\nPTXAS='{}'\n{script}\n", real.join("ptxas").display())).unwrap();
+        fs::write(
+            bin.join("nvcc.profile"),
+            fs::read_to_string(real.join("nvcc.profile")).unwrap() + "\nPATH += $(_HERE_):\n",
+        )
+        .unwrap();
+        fs::write(self.path("draft"), format!("#!/bin/sh\nPTXAS='{}'\n{script}\n", real.join("ptxas").display()))
+            .unwrap();
         fs::set_permissions(self.path("draft"), fs::Permissions::from_mode(0o755)).unwrap();
         // Copied by another process: a file that one of our threads wrote may still be open in another's fork.
         assert!(self.command("cp").args(["draft", "toolkit/bin/ptxas"]).status().unwrap().success());

@@ -25,7 +25,8 @@ impl Program {
     }
 
     fn name(&self) -> String {
-        let parts: Vec<_> = self.path.with_extension("").iter().map(|part| part.to_string_lossy().into_owned()).collect();
+        let parts: Vec<_> =
+            self.path.with_extension("").iter().map(|part| part.to_string_lossy().into_owned()).collect();
         parts[parts.len() - 3..].join("::")
     }
 
@@ -60,9 +61,14 @@ fn prints_what_a_gpu_did(program: &Program, level: &str) -> Result<(), Failed> {
 fn main() {
     let mut trials = Vec::new();
     for program in programs_in("programs") {
-        for level in ["ptx", "sass"].into_iter().filter(|level| program.setting("levels").is_none_or(|only| only.contains(level))) {
+        for level in ["ptx", "sass"]
+            .into_iter()
+            .filter(|level| program.setting("levels").is_none_or(|only| only.contains(level)))
+        {
             let program = program.clone();
-            trials.push(Trial::test(format!("{}::{level}", program.name()), move || prints_what_a_gpu_did(&program, level)));
+            trials.push(Trial::test(format!("{}::{level}", program.name()), move || {
+                prints_what_a_gpu_did(&program, level)
+            }));
         }
     }
     for program in programs_in("findings") {
