@@ -101,6 +101,9 @@ impl Thread {
 }
 
 fn connect_once() {
+    // The first backtrace loads a library. Later, that could wait for a thread that is itself waiting for cuvet.
+    // SAFETY: there is room for the one address.
+    unsafe { c::backtrace([0_u64].as_mut_ptr().cast(), 1) };
     while CONNECTING.swap(true, Acquire) {
         c::sched_yield();
     }

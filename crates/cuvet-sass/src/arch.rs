@@ -110,6 +110,7 @@ const SPECIAL_REGISTERS: &[(&str, Slot)] = &[
     ("SR_GEMASK", Slot::LaneMask { below: false, own: true, above: true }),
     ("SR_VIRTID", Slot::VirtualId),
     ("SR_VIRTUALSMID", Slot::Special(Special::SmId)),
+    ("SR_SWINLO", low(SHARED_WINDOW)),
     ("SR_SWINHI", high(SHARED_WINDOW)),
     // The lowest address that the stack may reach. The engine enforces the limit itself.
     ("SR_LMEMHIOFF", Slot::Fixed(0)),

@@ -5,6 +5,5 @@
 #include <TestComplex.hpp>
 #include <TestScan.hpp>
 #include <TestGraph.hpp>
-#include <TestUniqueToken.hpp>
 #include <TestCrs.hpp>
 #include <cuda/TestCuda_Spaces.cpp>

@@ -17,13 +17,18 @@ calls! {
     }
 }
 
-pub(super) fn check(call: &Call, fill: &Fill) -> Result<Kind> {
+fn require_pitch(fill: &Fill) -> Result {
     let (Extent { width, height, .. }, pitch) = (fill.extent, fill.to.row_pitch);
     require!(
         height <= 1 || width <= pitch,
         INVALID_VALUE,
         "rows of {width} bytes are wider than their pitch of {pitch}"
     );
+    Ok(())
+}
+
+pub(super) fn check(call: &Call, fill: &Fill) -> Result<Kind> {
+    require_pitch(fill)?;
     match call.locate("destination", fill.to, fill.extent)? {
         Some(kind) => Ok(kind),
         None => refuse!(INVALID_VALUE, "the destination is host memory that the device cannot reach"),
@@ -55,8 +60,9 @@ impl Call<'_> {
         if fill.extent.bytes() == 0 {
             return Ok(());
         }
+        require_pitch(&fill)?;
         let lane = match order.is_async {
-            // What is captured is checked when it runs.
+            // The bounds of what is captured are checked when it runs.
             true => self.capture_or_lane(order.stream, || Operation::Fill(fill))?,
             false => Some(self.lane(order.stream)?),
         };
