@@ -60,6 +60,11 @@ fn recipes() -> Vec<(String, Recipe)> {
             Recipe::Conda { solves: vec![vec![format!("clang-{major}")]], keep: is_used },
         ));
     }
+    for (name, package) in [("libclang@22", "clang-22"), ("clang-tidy@22", "clang-tools=22.1")] {
+        // The library's name does not hold its version, so the solver would take the newest.
+        let solves = vec![vec![package.into(), "libclang13=22.1".into()]];
+        recipes.push((name.into(), Recipe::Conda { solves, keep: is_used }));
+    }
     recipes.push(("nvdisasm@13.5".into(), Recipe::Wheels { requirement: "nvidia-cuda-nvdisasm==13.5.*".into() }));
     let specs = vec!["gxx_impl_linux-64=12.4".into(), "sysroot_linux-64=2.28".into()];
     recipes.push(("g++@12".into(), Recipe::Conda { solves: vec![specs], keep: is_used }));

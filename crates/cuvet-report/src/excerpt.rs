@@ -20,6 +20,12 @@ pub(crate) fn shown_path(path: &Path) -> &Path {
     inside.or(path.strip_prefix(".").ok()).unwrap_or(path)
 }
 
+/// The bytes of a source file. A line table can name anything, such as a pipe that would never end.
+pub(crate) fn read_source(file: &Path) -> Option<Vec<u8>> {
+    fs::metadata(file).ok().filter(|found| found.is_file() && found.len() <= LARGEST_FILE)?;
+    fs::read(file).ok()
+}
+
 /// One line of a source file.
 pub(crate) struct Excerpt {
     pub(crate) text: String,
@@ -29,9 +35,7 @@ pub(crate) struct Excerpt {
 impl Excerpt {
     /// `None` if the file cannot be read or has no such line.
     pub(crate) fn read(file: &Path, line: u32, column: Option<u32>) -> Option<Self> {
-        // A line table can name anything, such as a pipe that would never end.
-        fs::metadata(file).ok().filter(|found| found.is_file() && found.len() <= LARGEST_FILE)?;
-        let bytes = fs::read(file).ok()?;
+        let bytes = read_source(file)?;
         let content = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
         let raw = content.split(|byte| *byte == b'\n').nth(line.checked_sub(1)? as usize)?.trim_ascii_end();
 

@@ -9,7 +9,7 @@ use anstream::{AutoStream, ColorChoice};
 
 use crate::excerpt::{Excerpt, printable, shown_path};
 use crate::report::launches;
-use crate::{Coverage, Finding, Gap, LevelStatus, Location, Report, Severity, Verdict};
+use crate::{Coverage, FileCoverage, Finding, Gap, LevelStatus, Location, Report, Severity, Verdict};
 
 impl Report {
     /// Every finding and gap, then the line with the verdict.
@@ -45,6 +45,12 @@ impl Report {
         if partly_at_source_level > 0 {
             counts += &format!(" and {partly_at_source_level} in part");
         }
+        if let Some(FileCoverage { seen, parsed_whole }) = self.files {
+            counts = format!("{parsed_whole} of {seen} file{} parsed whole", if seen == 1 { "" } else { "s" });
+        }
+        if self.silenced > 0 {
+            counts += &format!(", {} silenced", self.silenced);
+        }
         let verdict = self.verdict();
         let hue = match verdict {
             Verdict::Clean => AnsiColor::Green,
@@ -52,6 +58,9 @@ impl Report {
             Verdict::Fault(_) => AnsiColor::Red,
         };
         let style = if colour { hue.on_default().bold() } else { Style::new() };
+        if self.files.is_some() {
+            return format!("verdict: {style}{verdict}{style:#} ({counts})\n");
+        }
         let [source, ptx, sass] = [self.levels.source, self.levels.ptx, self.levels.sass].map(status_word);
         format!("source {source} · PTX {ptx} · SASS {sass}     verdict: {style}{verdict}{style:#} ({counts})\n")
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Coverage, Finding, Gap, Levels, Report, Verdict};
+use crate::{Coverage, FileCoverage, Finding, Gap, Levels, Report, Verdict};
 
 const FORMAT: u32 = 1;
 
@@ -14,6 +14,9 @@ struct Document<'a> {
     unchecked: Vec<Gap>,
     launches: Coverage,
     levels: Levels,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<FileCoverage>,
+    silenced: u64,
 }
 
 impl Report {
@@ -26,6 +29,8 @@ impl Report {
             unchecked: self.all_gaps(),
             launches: self.coverage,
             levels: self.levels,
+            files: self.files,
+            silenced: self.silenced,
         };
         serde_json::to_string_pretty(&document).expect("a report holds only text and integers") + "\n"
     }

@@ -2,12 +2,16 @@
 //!
 //! The verdict is never stored: it follows from what a [`Report`] holds, so the two cannot disagree.
 
+mod config;
 mod excerpt;
 mod finding;
 mod human;
 mod json;
 mod report;
 mod sarif;
+mod silence;
 
+pub use config::{Config, ConfigError, LintConfig};
 pub use finding::{Finding, Location, Severity, Stage};
-pub use report::{Coverage, Gap, LevelStatus, Levels, Report, Verdict};
+pub use report::{Coverage, FileCoverage, Gap, LevelStatus, Levels, Report, Verdict};
+pub use silence::Silencer;

@@ -77,6 +77,13 @@ pub struct Coverage {
     pub partly_at_source_level: u64,
 }
 
+/// Counts of the files that were linted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct FileCoverage {
+    pub seen: u64,
+    pub parsed_whole: u64,
+}
+
 /// How a level fared. Later variants are worse, so `max` joins the results of two launches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -106,6 +113,10 @@ pub struct Report {
     pub gaps: Vec<Gap>,
     pub coverage: Coverage,
     pub levels: Levels,
+    /// Present if the report is about files that were read, and not about a run.
+    pub files: Option<FileCoverage>,
+    /// How many findings [`Self::silence`] took out.
+    pub silenced: u64,
 }
 
 impl Report {
@@ -140,7 +151,7 @@ impl Report {
     /// The recorded gaps; failing those and an error, any shortfall that the counts show.
     pub(crate) fn all_gaps(&self) -> Vec<Gap> {
         let Coverage { seen, checked, .. } = self.coverage;
-        if !self.gaps.is_empty() || self.first_error().is_some() {
+        if !self.gaps.is_empty() || self.first_error().is_some() || self.files.is_some() {
             self.gaps.clone()
         } else if seen == 0 {
             vec![Gap::new("the device code", "the program launched no kernel")]

@@ -6,6 +6,7 @@
 mod arch;
 mod build;
 mod cache;
+mod database;
 mod diagnose;
 mod digest;
 mod disassembler;
@@ -19,6 +20,7 @@ mod toolchain;
 
 pub use arch::Arch;
 pub use build::{Build, BuildRequest, Program, Ptx, PtxBuild, Target, is_source, split_flags};
+pub use database::{CompileCommand, read_database};
 pub use disassembler::Disassembler;
 pub use error::{Crash, CrashCause, Error, Result, Tool};
 pub use home::{Home, Mirrors};

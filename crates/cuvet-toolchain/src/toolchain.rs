@@ -93,7 +93,7 @@ impl Toolchain {
                 let program = package.install(home)?.join("bin/nvcc");
                 (Family::Nvcc, program, Vec::new(), HostCompiler::choose(home, newest_gcc_for_cuda(version))?)
             }
-            "clang" => {
+            "clang" | "libclang" => {
                 let prefix = package.install(home)?;
                 let cuda = Package::named(cuda_for_clang(version))?;
                 let host = HostCompiler::choose(home, newest_gcc_for_cuda(cuda.version()))?;
@@ -169,6 +169,11 @@ impl Toolchain {
 
     pub fn compiler_path(&self) -> &Path {
         &self.0.driver.program
+    }
+
+    /// What a pinned compiler needs to find CUDA and the C++ library.
+    pub fn base_arguments(&self) -> &[OsString] {
+        &self.0.driver.arguments
     }
 
     /// Such as "nvcc 12.6.85" or "clang 20.1.8".

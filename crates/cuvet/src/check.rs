@@ -24,7 +24,9 @@ impl Check {
     pub(crate) fn execute(self) -> Result<u8> {
         let program_output_to_stderr = self.options.format != Format::Human;
         let settings = Settings { thorough: self.thorough, program_output_to_stderr, ..self.options.settings()? };
-        let report = self.inputs.session(&self.options, settings)?.check()?.report;
+        let config = self.inputs.config()?;
+        let mut report = self.inputs.session(&self.options, settings)?.check()?.report;
+        report.silence(&config);
         self.options.print(&report)?;
         Ok(report.exit_status())
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use cuvet_check::{Project, Session, Settings};
+use cuvet_report::Config;
 use cuvet_toolchain::{Home, is_source};
 
 use crate::options::Options;
@@ -23,6 +24,10 @@ pub(crate) struct Inputs {
 }
 
 impl Inputs {
+    pub(crate) fn config(&self) -> Result<Config> {
+        Ok(Config::discover(self.inputs.first().map(PathBuf::as_path))?)
+    }
+
     pub(crate) fn session(self, options: &Options, settings: Settings) -> Result<Session> {
         let Inputs { mut inputs, mut arguments } = self;
         match &inputs[..] {

@@ -42,8 +42,10 @@ impl Run {
             Level::Ptx => cuvet_check::Level::Ptx,
             Level::Sass => cuvet_check::Level::Sass,
         };
+        let config = self.inputs.config()?;
         let session = self.inputs.session(&self.options, self.options.settings()?)?;
-        let finished = if self.sanitize { session.sanitize(level) } else { session.run(level) }?;
+        let mut finished = if self.sanitize { session.sanitize(level) } else { session.run(level) }?;
+        finished.report.silence(&config);
         let report = &finished.report;
         if !report.findings.is_empty() || !report.gaps.is_empty() {
             // The program's status matters more than a closed stderr.

@@ -137,7 +137,7 @@ impl Package {
     /// What the archives lack for our use.
     fn adapt(&self, prefix: &Path) -> io::Result<()> {
         match self.tool() {
-            "clang" => crate::toolchain::write_clang_stand_ins(prefix),
+            "clang" | "libclang" => crate::toolchain::write_clang_stand_ins(prefix),
             "g++" => crate::host_compiler::drop_built_in_run_path(prefix),
             _ => Ok(()),
         }

@@ -1,0 +1,116 @@
+//! `cuvet.toml`.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::Deserialize;
+
+const FILE_NAME: &str = "cuvet.toml";
+const VERSION: i64 = 1;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {}: {reason}", path.display())]
+pub struct ConfigError {
+    pub path: PathBuf,
+    pub reason: String,
+}
+
+/// A project's settings. The default is that of a project with no file.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    folder: PathBuf,
+    silences: Vec<Silence>,
+    pub lint: LintConfig,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LintConfig {
+    pub select: Vec<String>,
+    pub ignore: Vec<String>,
+}
+
+/// An empty list matches everything.
+#[derive(Clone, Debug)]
+struct Silence {
+    rules: Vec<String>,
+    paths: Vec<GlobMatcher>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    #[serde(rename = "version")]
+    _version: i64,
+    #[serde(default)]
+    silence: Vec<Entry>,
+    #[serde(default)]
+    lint: LintConfig,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Entry {
+    rules: Vec<String>,
+    paths: Vec<String>,
+    #[serde(rename = "reason")]
+    _reason: String,
+}
+
+impl Config {
+    /// The nearest file at or above `input`, else the nearest at or above the working folder.
+    pub fn discover(input: Option<&Path>) -> Result<Self, ConfigError> {
+        let starts = input.and_then(|input| fs::canonicalize(input).ok()).into_iter().chain(env::current_dir().ok());
+        let mut files =
+            starts.filter_map(|start| start.ancestors().map(|up| up.join(FILE_NAME)).find(|file| file.is_file()));
+        files.next().map_or_else(|| Ok(Self::default()), |file| Self::read(&file))
+    }
+
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        let read = || {
+            let text = fs::read_to_string(path).map_err(|error| error.to_string())?;
+            let mut folder = std::path::absolute(path).map_err(|error| error.to_string())?;
+            folder.pop();
+            Self::parse(&text, fs::canonicalize(&folder).unwrap_or(folder))
+        };
+        read().map_err(|reason| ConfigError { path: path.into(), reason: reason.trim_end().into() })
+    }
+
+    fn parse(text: &str, folder: PathBuf) -> Result<Self, String> {
+        // The version comes first, because a later one may have keys that this one refuses.
+        let table: toml::Table = toml::from_str(text).map_err(|error| error.to_string())?;
+        match table.get("version").and_then(toml::Value::as_integer) {
+            Some(VERSION) => {}
+            Some(other) => return Err(format!("it has version {other}, and this cuvet reads version {VERSION}")),
+            None => return Err(format!("it must start with `version = {VERSION}`")),
+        }
+        let document: Document = toml::from_str(text).map_err(|error| error.to_string())?;
+        let silences = document.silence.into_iter().map(Silence::new).collect::<Result<_, _>>()?;
+        Ok(Self { folder, silences, lint: document.lint })
+    }
+
+    pub(crate) fn silences(&self, rule: &str, file: Option<&Path>) -> bool {
+        let file = file.map(|file| fs::canonicalize(file).unwrap_or_else(|_| file.into()));
+        let file = file.as_deref().map(|file| file.strip_prefix(&self.folder).unwrap_or(file));
+        let covers = |glob: &GlobMatcher| file.is_some_and(|file| file.ancestors().any(|path| glob.is_match(path)));
+        self.silences.iter().any(|Silence { rules, paths }| {
+            (rules.is_empty() || rules.iter().any(|name| name == rule))
+                && (paths.is_empty() || paths.iter().any(covers))
+        })
+    }
+}
+
+impl Silence {
+    fn new(entry: Entry) -> Result<Self, String> {
+        if entry.rules.is_empty() && entry.paths.is_empty() {
+            return Err("a [[silence]] needs `rules`, `paths` or both".into());
+        }
+        let compile = |pattern: &String| {
+            let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+            let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+            glob.map(|glob| glob.compile_matcher()).map_err(|error| error.to_string())
+        };
+        Ok(Self { paths: entry.paths.iter().map(compile).collect::<Result<_, _>>()?, rules: entry.rules })
+    }
+}

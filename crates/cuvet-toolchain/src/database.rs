@@ -1,0 +1,126 @@
+//! `compile_commands.json`, as builds write it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::error::{Error, IoContext, Result};
+use crate::split_flags;
+
+const LAUNCHERS: &[&str] = &["ccache", "sccache", "distcc", "icecc", "buildcache", "env"];
+const DEEPEST_RESPONSE_FILE: u32 = 16;
+
+/// How one file is compiled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CompileCommand {
+    /// What relative paths in the arguments start from.
+    pub directory: PathBuf,
+    pub file: PathBuf,
+    /// Without launchers such as ccache.
+    pub compiler: PathBuf,
+    /// As written. See [`Self::expanded_arguments`].
+    pub arguments: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    directory: PathBuf,
+    file: PathBuf,
+    command: Option<String>,
+    arguments: Option<Vec<String>>,
+}
+
+/// Reads the database at `path`, or in that folder.
+pub fn read_database(path: &Path) -> Result<Vec<CompileCommand>> {
+    let path = if path.is_file() { path.into() } else { path.join("compile_commands.json") };
+    let path = std::path::absolute(&path).cannot("read", &path)?;
+    let malformed = |why: String| Error::Usage(format!("{} is not a compilation database: {why}", path.display()));
+    let entries: Vec<Entry> =
+        serde_json::from_slice(&fs::read(&path).cannot("read", &path)?).map_err(|why| malformed(why.to_string()))?;
+    let command = |entry: Entry| {
+        let words = entry.arguments.map_or_else(|| split_flags(&entry.command.unwrap_or_default()), Ok)?;
+        let mut words = without_launchers(&words).iter().cloned();
+        let compiler = words.next().ok_or_else(|| malformed(format!("{} has no command", entry.file.display())))?;
+        let directory = path.with_file_name("").join(entry.directory);
+        // Ninja's rules may go on to a second command, which writes the dependencies.
+        let arguments = words.take_while(|word| word != "&&").collect();
+        Ok(CompileCommand { file: directory.join(entry.file), directory, compiler: compiler.into(), arguments })
+    };
+    entries.into_iter().map(command).collect()
+}
+
+fn without_launchers(words: &[String]) -> &[String] {
+    let name = |word: &'_ str| word.rsplit('/').next().unwrap_or_default().to_owned();
+    match words {
+        [cd, _, and, rest @ ..] if cd == "cd" && and == "&&" => without_launchers(rest),
+        [first, _, _, rest @ ..] if name(first) == "kokkos_launch_compiler" && !rest.is_empty() => &words[3..],
+        [first, rest @ ..] if LAUNCHERS.contains(&name(first).as_str()) || name(first).contains('=') => {
+            without_launchers(rest)
+        }
+        _ => words,
+    }
+}
+
+impl CompileCommand {
+    /// Whether the file is compiled as CUDA.
+    pub fn is_cuda(&self) -> bool {
+        let language = self.arguments.iter().enumerate().rev().find_map(|(index, word)| match word.as_str() {
+            "-x" | "--x" => self.arguments.get(index + 1).map(String::as_str),
+            _ => word.strip_prefix("-x=").or(word.strip_prefix("--x=")).or(word.strip_prefix("-x")),
+        });
+        match language {
+            Some(language) => matches!(language, "cu" | "cuda"),
+            None => self.compiler.ends_with("nvcc_wrapper") || self.file.extension().is_some_and(|end| end == "cu"),
+        }
+    }
+
+    /// The arguments with `@file` and nvcc's `--options-file` replaced by what they hold.
+    pub fn expanded_arguments(&self) -> Result<Vec<String>> {
+        self.expand(&self.arguments, 0)
+    }
+
+    fn expand(&self, words: &[String], depth: u32) -> Result<Vec<String>> {
+        let mut expanded = Vec::new();
+        let mut words = words.iter();
+        while let Some(word) = words.next() {
+            let files = match word.as_str() {
+                "--options-file" | "-optf" => words.next().map(String::as_str),
+                _ => ["@", "--options-file=", "-optf="].iter().find_map(|start| word.strip_prefix(start)),
+            };
+            let Some(files) = files else {
+                expanded.push(word.clone());
+                continue;
+            };
+            for path in files.split(',').map(|file| self.directory.join(file)) {
+                if depth == DEEPEST_RESPONSE_FILE {
+                    return Err(Error::Usage(format!("the options file {} includes itself", path.display())));
+                }
+                let text = fs::read_to_string(&path).cannot("read", &path)?;
+                expanded.extend(self.expand(&split_flags(&text)?, depth + 1)?);
+            }
+        }
+        Ok(expanded)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn launchers_go_and_response_files_are_read_from_the_entrys_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("includes.rsp"), "-I\"a b\" @more.rsp").unwrap();
+        fs::write(folder.path().join("more.rsp"), "-DX").unwrap();
+        let database = r#"[
+            {"directory": ".", "file": "k.cpp", "command": "ccache /c/nvcc --options-file includes.rsp -x cu && nvcc -M"},
+            {"directory": ".", "file": "h.cpp", "arguments": ["g++", "@missing.rsp"]}]"#;
+        fs::write(folder.path().join("compile_commands.json"), database).unwrap();
+        let [cuda, host] = &read_database(folder.path()).unwrap()[..] else { panic!("two entries") };
+        assert_eq!(cuda.compiler, Path::new("/c/nvcc"));
+        assert_eq!(cuda.expanded_arguments().unwrap(), ["-Ia b", "-DX", "-x", "cu"]);
+        assert!(cuda.is_cuda() && !host.is_cuda());
+        assert!(host.expanded_arguments().unwrap_err().to_string().contains("missing.rsp"));
+    }
+}
