@@ -21,8 +21,9 @@ fn handler() -> usize {
 /// A handler of the program's own is left in place.
 pub(crate) fn watch() {
     if handler() == c::SIG_DFL {
+        let action = c::SignalAction::new(on_fault as *const () as usize, c::SA_SIGINFO);
         // SAFETY: the handler has the signature that the flag asks for.
-        unsafe { c::sigaction(c::SIGSEGV, Some(&c::SignalAction::new(on_fault as *const () as usize, c::SA_SIGINFO)), None) };
+        unsafe { c::sigaction(c::SIGSEGV, Some(&action), None) };
     }
 }
 

@@ -49,7 +49,7 @@ impl<T> Pointer<T> {
         Self(address, PhantomData)
     }
 
-    pub(super) fn is_null(self) -> bool {
+    pub(super) fn is_null(&self) -> bool {
         self.0 == 0
     }
 }
@@ -149,8 +149,8 @@ macro_rules! handlers {
             Function: Fn(&Call, $($argument),*) -> Result<Value>,
         {
             fn handle(self, call: &Call) -> Result<u64> {
-                let (registers, stack) = call.words[..REGISTER_ARGUMENTS + STACK_ARGUMENTS].split_at(REGISTER_ARGUMENTS);
-                let _arguments = &mut Arguments { registers, stack, export: call.export };
+                let (registers, rest) = call.words.split_at(REGISTER_ARGUMENTS);
+                let _arguments = &mut Arguments { registers, stack: &rest[..STACK_ARGUMENTS], export: call.export };
                 self(call, $(_arguments.take::<$argument>()),*).map(Answer::word)
             }
         }

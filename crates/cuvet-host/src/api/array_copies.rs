@@ -10,29 +10,16 @@ use crate::{Extent, Region};
 
 calls! {
     Context {
-        cudaMemcpy3D | cudaMemcpy3DAsync => |call: &Call, given: Pointer<CopyParameters>, order: Order| copy_box(call, call.read(given)?, order),
+        cudaMemcpy3D | cudaMemcpy3DAsync => |call: &Call, given: Pointer<CopyParameters>, order: Order| {
+            copy_box(call, call.read(given)?, order)
+        },
         cudaMemcpy3DPeer | cudaMemcpy3DPeerAsync => copy_box_between_devices,
-        cudaMemcpy2DToArray | cudaMemcpy2DToArrayAsync => |call: &Call, to: Texel, from: u64, pitch: u64, size: Rows, direction: u32, order: Order| {
-            let transfer = Transfer { from: rows(from, pitch, size.0)?, to: to.rows(call, size.0)?, extent: size.0, direction };
-            copy(call, transfer, (true, false), order)
-        },
-        cudaMemcpy2DFromArray | cudaMemcpy2DFromArrayAsync => |call: &Call, to: u64, pitch: u64, from: Texel, size: Rows, direction: u32, order: Order| {
-            let transfer = Transfer { to: rows(to, pitch, size.0)?, from: from.rows(call, size.0)?, extent: size.0, direction };
-            copy(call, transfer, (false, true), order)
-        },
-        cudaMemcpy2DArrayToArray => |call: &Call, to: Texel, from: Texel, size: Rows, direction: u32, order: Order| {
-            let transfer = Transfer { to: to.rows(call, size.0)?, from: from.rows(call, size.0)?, extent: size.0, direction };
-            copy(call, transfer, (true, true), order)
-        },
-        cudaMemcpyToArray | cudaMemcpyToArrayAsync => |call: &Call, to: Texel, from: u64, size: u64, direction: u32, order: Order| {
-            copy(call, line(to.run(call, size)?, from, size, direction), (true, false), order)
-        },
-        cudaMemcpyFromArray | cudaMemcpyFromArrayAsync => |call: &Call, to: u64, from: Texel, size: u64, direction: u32, order: Order| {
-            copy(call, line(to, from.run(call, size)?, size, direction), (false, true), order)
-        },
-        cudaMemcpyArrayToArray => |call: &Call, to: Texel, from: Texel, size: u64, direction: u32, order: Order| {
-            copy(call, line(to.run(call, size)?, from.run(call, size)?, size, direction), (true, true), order)
-        },
+        cudaMemcpy2DToArray | cudaMemcpy2DToArrayAsync => rows_to_array,
+        cudaMemcpy2DFromArray | cudaMemcpy2DFromArrayAsync => rows_from_array,
+        cudaMemcpy2DArrayToArray => rows_between_arrays,
+        cudaMemcpyToArray | cudaMemcpyToArrayAsync => run_to_array,
+        cudaMemcpyFromArray | cudaMemcpyFromArrayAsync => run_from_array,
+        cudaMemcpyArrayToArray => run_between_arrays,
         cudaMemcpyBatchAsync => copy_lines,
         cudaMemcpy3DBatchAsync => copy_boxes,
     }
@@ -99,6 +86,56 @@ fn inside(array: &Array, [x, y, z]: [u64; 3], extent: Extent) -> Result<Region> 
 fn copy(call: &Call, transfer: Transfer, (to_array, from_array): (bool, bool), order: Order) -> Result {
     require_direction(transfer.direction, to_array, from_array)?;
     call.copy(transfer, None, order)
+}
+
+fn rows_to_array(
+    call: &Call,
+    to: Texel,
+    from: u64,
+    pitch: u64,
+    Rows(extent): Rows,
+    direction: u32,
+    order: Order,
+) -> Result {
+    let (from, to) = (rows(from, pitch, extent)?, to.rows(call, extent)?);
+    copy(call, Transfer { to, from, extent, direction }, (true, false), order)
+}
+
+fn rows_from_array(
+    call: &Call,
+    to: u64,
+    pitch: u64,
+    from: Texel,
+    Rows(extent): Rows,
+    direction: u32,
+    order: Order,
+) -> Result {
+    let (to, from) = (rows(to, pitch, extent)?, from.rows(call, extent)?);
+    copy(call, Transfer { to, from, extent, direction }, (false, true), order)
+}
+
+fn rows_between_arrays(
+    call: &Call,
+    to: Texel,
+    from: Texel,
+    Rows(extent): Rows,
+    direction: u32,
+    order: Order,
+) -> Result {
+    let (to, from) = (to.rows(call, extent)?, from.rows(call, extent)?);
+    copy(call, Transfer { to, from, extent, direction }, (true, true), order)
+}
+
+fn run_to_array(call: &Call, to: Texel, from: u64, size: u64, direction: u32, order: Order) -> Result {
+    copy(call, line(to.run(call, size)?, from, size, direction), (true, false), order)
+}
+
+fn run_from_array(call: &Call, to: u64, from: Texel, size: u64, direction: u32, order: Order) -> Result {
+    copy(call, line(to, from.run(call, size)?, size, direction), (false, true), order)
+}
+
+fn run_between_arrays(call: &Call, to: Texel, from: Texel, size: u64, direction: u32, order: Order) -> Result {
+    copy(call, line(to.run(call, size)?, from.run(call, size)?, size, direction), (true, true), order)
 }
 
 fn pitched(pointer: PitchedPointer, [x, y, z]: [u64; 3], extent: Extent) -> Result<Region> {

@@ -16,16 +16,19 @@ calls! {
         },
     }
     Context {
-        cudaMallocArray => |call: &Call, to: Pointer<u64>, format: Pointer<ChannelFormat>, width: u64, height: u64, flags: u32| {
-            allocate(call, to, format, Extent { width, height, depth: 0 }, flags)
-        },
+        cudaMallocArray =>
+            |call: &Call, to: Pointer<u64>, format: Pointer<ChannelFormat>, width: u64, height: u64, flags: u32| {
+                allocate(call, to, format, Extent { width, height, depth: 0 }, flags)
+            },
         cudaMalloc3DArray => allocate,
         cudaMallocMipmappedArray => allocate_levels,
         cudaFreeArray => free,
         cudaFreeMipmappedArray => free_levels,
         cudaGetMipmappedArrayLevel => level,
         cudaArrayGetInfo => describe,
-        cudaGetChannelDesc => |call: &Call, to: Pointer<ChannelFormat>, array: u64| call.write(to, call.array(array)?.format),
+        cudaGetChannelDesc => |call: &Call, to: Pointer<ChannelFormat>, array: u64| {
+            call.write(to, call.array(array)?.format)
+        },
         cudaDeviceGetTexture1DLinearMaxWidth => longest_buffer,
     }
 }

@@ -12,7 +12,9 @@ calls! {
         cudaGetErrorName => |call: &Call, error: u32| call.keep_text(CudaError(error).name()),
         cudaGetErrorString => |call: &Call, error: u32| call.keep_text(CudaError(error).description()),
         cudaRuntimeGetVersion => |call: &Call, to: Pointer<u32>| call.write(to, runtime_version(call)),
-        cudaDriverGetVersion => |call: &Call, to: Pointer<u32>| call.write(to, runtime_version(call).max(DRIVER_VERSION)),
+        cudaDriverGetVersion => |call: &Call, to: Pointer<u32>| {
+            call.write(to, runtime_version(call).max(DRIVER_VERSION))
+        },
     }
     Driver {
         cudaGetDeviceCount => |call: &Call, to: Pointer<i32>| call.write(to, 1),

@@ -9,20 +9,29 @@ use crate::device::Function;
 
 calls! {
     Context {
-        cudaFuncGetAttributes => |call: &Call, to: Pointer<FunctionAttributes>, stub: u64| call.write(to, attributes(call, stub)?),
+        cudaFuncGetAttributes => |call: &Call, to: Pointer<FunctionAttributes>, stub: u64| {
+            call.write(to, attributes(call, stub)?)
+        },
         cudaFuncSetAttribute => set_attribute,
         cudaKernelSetAttributeForDevice => |call: &Call, stub: u64, attribute: u32, value: i32, device: i32| {
             require_device(device).and_then(|()| set_attribute(call, stub, attribute, value))
         },
         cudaFuncSetCacheConfig => set_cache_preference,
-        cudaFuncSetSharedMemConfig => |call: &Call, stub: u64, width: u32| call.function(stub).and(limits::require_bank_width(width)),
-        cudaFuncGetName => |call: &Call, to: Pointer<u64>, stub: u64| call.write(to, call.keep_text(&call.function(stub)?.name)?),
-        cudaFuncGetParamCount => |call: &Call, stub: u64, to: Pointer<usize>| call.write(to, call.function(stub)?.facts().parameters.len()),
+        cudaFuncSetSharedMemConfig => |call: &Call, stub: u64, width: u32| {
+            call.function(stub).and(limits::require_bank_width(width))
+        },
+        cudaFuncGetName => |call: &Call, to: Pointer<u64>, stub: u64| {
+            call.write(to, call.keep_text(&call.function(stub)?.name)?)
+        },
+        cudaFuncGetParamCount => |call: &Call, stub: u64, to: Pointer<usize>| {
+            call.write(to, call.function(stub)?.facts().parameters.len())
+        },
         cudaFuncGetParamInfo => parameter,
         cudaGetKernel | cudaGetFuncBySymbol => |call: &Call, to: Pointer<u64>, stub: u64| {
             call.function(stub).and_then(|_| call.write(to, stub))
         },
-        cudaOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags => resident_blocks,
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags =>
+            resident_blocks,
         cudaOccupancyAvailableDynamicSMemPerBlock => available_shared,
         cudaOccupancyMaxPotentialClusterSize => largest_cluster,
         cudaOccupancyMaxActiveClusters => resident_clusters,

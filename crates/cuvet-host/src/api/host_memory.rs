@@ -12,7 +12,9 @@ calls! {
     Context {
         cudaMallocHost => |call: &Call, to: Pointer<u64>, size: u64| allocate(call, to, size, 0),
         cudaHostAlloc => allocate,
-        cudaFreeHost => |call: &Call, address: u64| call.free(address, |origin| matches!(origin, Origin::Pinned { .. })),
+        cudaFreeHost => |call: &Call, address: u64| {
+            call.free(address, |origin| matches!(origin, Origin::Pinned { .. }))
+        },
         cudaHostRegister => register,
         cudaHostUnregister => unregister,
         cudaHostGetFlags => |call: &Call, to: Pointer<u32>, address: u64| call.write(to, flags_of(call, address)?),

@@ -6,23 +6,35 @@ use crate::{Code, CudaError, LinkInput, LoadError};
 
 calls! {
     Context {
-        cuModuleLoadData | cuModuleLoadFatBinary => |call: &Call, to: Pointer<u64>, image: u64| load_data(call, to, image, Jit::default()),
-        cuModuleLoadDataEx => |call: &Call, to: Pointer<u64>, image: u64, count: u32, keys: Pointer<u32>, values: Pointer<u64>| {
-            load_data(call, to, image, Jit::read(call, keys, values, count)?)
+        cuModuleLoadData | cuModuleLoadFatBinary => |call: &Call, to: Pointer<u64>, image: u64| {
+            load_data(call, to, image, Jit::default())
         },
-        cudaLibraryLoadData => |call: &Call, to: Pointer<u64>, image: u64, keys: Pointer<u32>, values: Pointer<u64>, count: u32| {
-            load_data(call, to, image, Jit::read(call, keys, values, count)?)
+        cuModuleLoadDataEx =>
+            |call: &Call, to: Pointer<u64>, image: u64, count: u32, keys: Pointer<u32>, values: Pointer<u64>| {
+                load_data(call, to, image, Jit::read(call, keys, values, count)?)
+            },
+        cudaLibraryLoadData =>
+            |call: &Call, to: Pointer<u64>, image: u64, keys: Pointer<u32>, values: Pointer<u64>, count: u32| {
+                load_data(call, to, image, Jit::read(call, keys, values, count)?)
+            },
+        cuModuleLoad => |call: &Call, to: Pointer<u64>, path: u64| {
+            load(call, to, read_file(call, path)?, Jit::default())
         },
-        cuModuleLoad => |call: &Call, to: Pointer<u64>, path: u64| load(call, to, read_file(call, path)?, Jit::default()),
-        cudaLibraryLoadFromFile => |call: &Call, to: Pointer<u64>, path: u64, keys: Pointer<u32>, values: Pointer<u64>, count: u32| {
-            load(call, to, read_file(call, path)?, Jit::read(call, keys, values, count)?)
-        },
+        cudaLibraryLoadFromFile =>
+            |call: &Call, to: Pointer<u64>, path: u64, keys: Pointer<u32>, values: Pointer<u64>, count: u32| {
+                load(call, to, read_file(call, path)?, Jit::read(call, keys, values, count)?)
+            },
         cudaLibraryUnload => |call: &Call, library: u64| call.process.registry.lock().remove_binary(library),
-        cuLibraryGetModule => |call: &Call, to: Pointer<u64>, library: u64| kernels(call, library).and_then(|_| call.write(to, library)),
+        cuLibraryGetModule => |call: &Call, to: Pointer<u64>, library: u64| {
+            kernels(call, library).and_then(|_| call.write(to, library))
+        },
         cudaLibraryGetKernel => kernel,
-        cudaLibraryGetKernelCount => |call: &Call, to: Pointer<u32>, library: u64| call.write(to, kernels(call, library)?.len() as u32),
+        cudaLibraryGetKernelCount => |call: &Call, to: Pointer<u32>, library: u64| {
+            call.write(to, kernels(call, library)?.len() as u32)
+        },
         cudaLibraryEnumerateKernels => |call: &Call, to: Pointer<u64>, room: u32, library: u64| {
-            call.write_list(to, &kernels(call, library)?.iter().map(|kernel| kernel.1).take(room as usize).collect::<Vec<_>>())
+            let handles = kernels(call, library)?.into_iter().map(|kernel| kernel.1);
+            call.write_list(to, &handles.take(room as usize).collect::<Vec<_>>())
         },
         cudaLibraryGetGlobal | cudaLibraryGetManaged => variable,
 
@@ -30,7 +42,9 @@ calls! {
             let jit = Jit::read(call, keys, values, count)?;
             call.write(to, call.state().links.insert(jit))
         },
-        cuLinkAddData => |call: &Call, link: u64, kind: u32, data: Pointer<u8>, size: u64| add(call, link, kind, call.read_bytes(data, size)?),
+        cuLinkAddData => |call: &Call, link: u64, kind: u32, data: Pointer<u8>, size: u64| {
+            add(call, link, kind, call.read_bytes(data, size)?)
+        },
         cuLinkAddFile => |call: &Call, link: u64, kind: u32, path: u64| add(call, link, kind, read_file(call, path)?),
         cuLinkComplete => complete,
         cuLinkDestroy => |call: &Call, link: u64| Ok(call.state().links.remove(link).map(drop)?),

@@ -22,8 +22,12 @@ calls! {
         cudaMemPoolSetAttribute => set_attribute,
         cudaMemPoolGetAccess => get_access,
         cudaMemPoolSetAccess => set_access,
-        cudaDeviceGetDefaultMemPool => |call: &Call, to: Pointer<u64>, device: i32| get(call, to, require_device(device), default_pool),
-        cudaDeviceGetMemPool => |call: &Call, to: Pointer<u64>, device: i32| get(call, to, require_device(device), current_pool),
+        cudaDeviceGetDefaultMemPool => |call: &Call, to: Pointer<u64>, device: i32| {
+            get(call, to, require_device(device), default_pool)
+        },
+        cudaDeviceGetMemPool => |call: &Call, to: Pointer<u64>, device: i32| {
+            get(call, to, require_device(device), current_pool)
+        },
         cudaDeviceSetMemPool => |call: &Call, device: i32, pool: u64| set(call, require_device(device), pool),
         cudaMemGetDefaultMemPool => |call: &Call, to: Pointer<u64>, at: Pointer<Location>, kind: u32| {
             get(call, to, require_device_memory(call.read(at)?, kind), default_pool)

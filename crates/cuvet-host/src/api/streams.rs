@@ -19,8 +19,12 @@ calls! {
         cudaStreamGetPriority => |call: &Call, stream: Stream, to: Pointer<u32>| {
             call.write(to, get_attribute(call, stream, attribute::PRIORITY)?[0])
         },
-        cudaStreamGetId => |call: &Call, stream: Stream, to: Pointer<u64>| call.write(to, with(call, stream, |stream| stream.lane + 1)?),
-        cudaStreamGetDevice => |call: &Call, stream: Stream, to: Pointer<i32>| call.write(to, with(call, stream, |_| 0)?),
+        cudaStreamGetId => |call: &Call, stream: Stream, to: Pointer<u64>| {
+            call.write(to, with(call, stream, |stream| stream.lane + 1)?)
+        },
+        cudaStreamGetDevice => |call: &Call, stream: Stream, to: Pointer<i32>| {
+            call.write(to, with(call, stream, |_| 0)?)
+        },
         cudaStreamGetAttribute => |call: &Call, stream: Stream, id: u32, to: Pointer<AttributeValue>| {
             call.write(to, get_attribute(call, stream, id)?)
         },

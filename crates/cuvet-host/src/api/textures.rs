@@ -14,11 +14,16 @@ calls! {
         cudaCreateTextureObject => create_texture,
         cudaCreateSurfaceObject => create_surface,
         cudaDestroyTextureObject | cudaDestroySurfaceObject => destroy,
-        cudaGetTextureObjectResourceDesc | cudaGetSurfaceObjectResourceDesc => |call: &Call, to: Pointer<Resource>, object: u64| {
-            describe(call, to, object, |made| Some(made.resource))
+        cudaGetTextureObjectResourceDesc | cudaGetSurfaceObjectResourceDesc =>
+            |call: &Call, to: Pointer<Resource>, object: u64| {
+                describe(call, to, object, |made| Some(made.resource))
+            },
+        cudaGetTextureObjectTextureDesc => |call: &Call, to: Pointer<Sampling>, object: u64| {
+            describe(call, to, object, |made| made.sampling)
         },
-        cudaGetTextureObjectTextureDesc => |call: &Call, to: Pointer<Sampling>, object: u64| describe(call, to, object, |made| made.sampling),
-        cudaGetTextureObjectResourceViewDesc => |call: &Call, to: Pointer<ResourceView>, object: u64| describe(call, to, object, |made| made.view),
+        cudaGetTextureObjectResourceViewDesc => |call: &Call, to: Pointer<ResourceView>, object: u64| {
+            describe(call, to, object, |made| made.view)
+        },
     }
 }
 

@@ -36,8 +36,8 @@ pub(crate) fn read_wrapped(process: &Process, caller: &Channel, wrapper: u64) ->
         |address| Ok::<_, Failure>(Fatbin::parse(&read_image(process, caller, address)?).map_err(LoadError::from)?);
     let [_, data, objects]: [u64; 3] = link.read_value(caller, wrapper)?;
     let mut linked_from = Vec::new();
-    while version == LINKED && objects != 0 {
-        match link.read_value(caller, objects.wrapping_add(8 * linked_from.len() as u64))? {
+    for entry in (objects..u64::MAX).step_by(8).take_while(|_| version == LINKED && objects != 0) {
+        match link.read_value(caller, entry)? {
             0 => break,
             object => linked_from.push(read_fatbin(object)?),
         }

@@ -24,7 +24,9 @@ calls! {
         cuCtxGetDevice => |call: &Call, to: Pointer<i32>, context: Option<u64>| {
             known(call, context.unwrap_or(0)).and_then(|_| call.write(to, 0))
         },
-        cuCtxGetApiVersion => |call: &Call, context: u64, to: Pointer<u32>| known(call, context).and_then(|_| call.write(to, API_VERSION)),
+        cuCtxGetApiVersion => |call: &Call, context: u64, to: Pointer<u32>| {
+            known(call, context).and_then(|_| call.write(to, API_VERSION))
+        },
         cuCtxGetId => |call: &Call, context: u64, to: Pointer<u64>| call.write(to, known(call, context)?),
         cuStreamGetCtx => of_stream,
     }

@@ -8,21 +8,30 @@ use crate::api::table;
 calls! {
     Nothing {
         cuInit => initialise,
-        cuGetErrorName => |call: &Call, error: u32, to: Pointer<u64>| describe_error(call, to, CudaError(error).driver_name()),
-        cuGetErrorString => |call: &Call, error: u32, to: Pointer<u64>| describe_error(call, to, CudaError(error).driver_description()),
+        cuGetErrorName => |call: &Call, error: u32, to: Pointer<u64>| {
+            describe_error(call, to, CudaError(error).driver_name())
+        },
+        cuGetErrorString => |call: &Call, error: u32, to: Pointer<u64>| {
+            describe_error(call, to, CudaError(error).driver_description())
+        },
         cuGetProcAddress => find_for_driver,
         cudaGetDriverEntryPoint => |call: &Call, name: u64, to: Pointer<u64>, flags: u64, status: Pointer<u32>| {
             find(call, name, to, crate::api::device::runtime_version(call), flags, status).map(drop)
         },
-        cudaGetDriverEntryPointByVersion => |call: &Call, name: u64, to: Pointer<u64>, version: u32, flags: u64, status: Pointer<u32>| {
-            find(call, name, to, version, flags, status).map(drop)
-        },
+        cudaGetDriverEntryPointByVersion =>
+            |call: &Call, name: u64, to: Pointer<u64>, version: u32, flags: u64, status: Pointer<u32>| {
+                find(call, name, to, version, flags, status).map(drop)
+            },
         cuGetExportTable => refuse_private_table,
     }
     Driver {
         cuDeviceGet => |call: &Call, to: Pointer<i32>, device: i32| answer(call, device, to, device),
-        cuDeviceGetUuid => |call: &Call, to: Pointer<[u8; 16]>, device: i32| answer(call, device, to, call.gpu().uuid()),
-        cuDeviceTotalMem => |call: &Call, to: Pointer<u64>, device: i32| answer(call, device, to, call.gpu().memory_bytes),
+        cuDeviceGetUuid => |call: &Call, to: Pointer<[u8; 16]>, device: i32| {
+            answer(call, device, to, call.gpu().uuid())
+        },
+        cuDeviceTotalMem => |call: &Call, to: Pointer<u64>, device: i32| {
+            answer(call, device, to, call.gpu().memory_bytes)
+        },
         cuDeviceComputeCapability => |call: &Call, major: Pointer<u32>, minor: Pointer<u32>, device: i32| {
             answer(call, device, major, call.gpu().sm / 10).and_then(|()| call.write(minor, call.gpu().sm % 10))
         },

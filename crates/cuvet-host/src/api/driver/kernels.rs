@@ -12,16 +12,24 @@ use crate::api::prelude::*;
 
 calls! {
     Context {
-        cuLaunchKernel => |call: &Call, Plain(request, stream): Plain, extra: Pointer<u64>| start(call, Request { extra, ..request }, stream),
+        cuLaunchKernel => |call: &Call, Plain(request, stream): Plain, extra: Pointer<u64>| {
+            start(call, Request { extra, ..request }, stream)
+        },
         cuLaunchCooperativeKernel => |call: &Call, Plain(request, stream): Plain| {
             start(call, Request { attributes: cooperative(), ..request }, stream)
         },
         cuLaunchKernelEx => launch_with_attributes,
         cuFuncGetAttribute | cuKernelGetAttribute => attribute,
-        cuKernelSetAttribute => |call: &Call, attribute: u32, value: i32, kernel: u64| functions::set_attribute(call, kernel, attribute, value),
-        cuFuncGetModule | cuKernelGetLibrary => |call: &Call, to: Pointer<u64>, kernel: u64| call.write(to, call.function(kernel)?.binary),
+        cuKernelSetAttribute => |call: &Call, attribute: u32, value: i32, kernel: u64| {
+            functions::set_attribute(call, kernel, attribute, value)
+        },
+        cuFuncGetModule | cuKernelGetLibrary => |call: &Call, to: Pointer<u64>, kernel: u64| {
+            call.write(to, call.function(kernel)?.binary)
+        },
         cuFuncLoad => |call: &Call, kernel: u64| call.function(kernel).map(drop),
-        cuFuncIsLoaded => |call: &Call, to: Pointer<u32>, kernel: u64| call.function(kernel).and_then(|_| call.write(to, 1)),
+        cuFuncIsLoaded => |call: &Call, to: Pointer<u32>, kernel: u64| {
+            call.function(kernel).and_then(|_| call.write(to, 1))
+        },
         cuOccupancyMaxPotentialBlockSize | cuOccupancyMaxPotentialBlockSizeWithFlags => best_block_size,
     }
 }

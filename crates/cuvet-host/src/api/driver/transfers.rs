@@ -17,7 +17,9 @@ calls! {
             copy::<{ direction::DEVICE_TO_DEVICE }>(call, to, from, size, order)
         },
         cuMemcpy2D | cuMemcpy2DUnaligned | cuMemcpy2DAsync => copy_rows,
-        cuMemcpy3D | cuMemcpy3DAsync => |call: &Call, given: Pointer<DriverCopy3d>, order: Order| copy_box(call, call.read(given)?, order),
+        cuMemcpy3D | cuMemcpy3DAsync => |call: &Call, given: Pointer<DriverCopy3d>, order: Order| {
+            copy_box(call, call.read(given)?, order)
+        },
         cuMemsetD8 | cuMemsetD8Async => fill::<1>,
         cuMemsetD16 | cuMemsetD16Async => fill::<2>,
         cuMemsetD32 | cuMemsetD32Async => fill::<4>,

@@ -33,8 +33,12 @@ calls! {
         cudaGraphNodeGetDependentNodes => |call: &Call, node: u64, to: Handles, data: EdgeData, count: Pointer<usize>| {
             neighbours(call, node, to, data, count, |edge| (edge.from, edge.to))
         },
-        cudaGraphNodeGetType => |call: &Call, node: u64, to: Pointer<u32>| call.write(to, call.state().graphs.nodes.get(node)?.operation.kind()),
-        cudaGraphNodeGetContainingGraph => |call: &Call, node: u64, to: Handles| call.write(to, call.state().graphs.nodes.get(node)?.graph),
+        cudaGraphNodeGetType => |call: &Call, node: u64, to: Pointer<u32>| {
+            call.write(to, call.state().graphs.nodes.get(node)?.operation.kind())
+        },
+        cudaGraphNodeGetContainingGraph => |call: &Call, node: u64, to: Handles| {
+            call.write(to, call.state().graphs.nodes.get(node)?.graph)
+        },
         cudaGraphDebugDotPrint => print,
     }
 }

@@ -52,12 +52,24 @@ calls! {
         cudaGraphKernelNodeGetParams => get_kernel,
         cudaGraphMemcpyNodeGetParams => get_copy,
         cudaGraphMemsetNodeGetParams => get_fill,
-        cudaGraphHostNodeGetParams => |call: &Call, node: u64, to: Pointer<HostNode>| call.write(to, part!(call, node, Operation::Host(host) => host)),
-        cudaGraphChildGraphNodeGetGraph => |call: &Call, node: u64, to: Handles| call.write(to, part!(call, node, Operation::Child(graph) => graph)),
-        cudaGraphEventRecordNodeGetEvent => |call: &Call, node: u64, to: Handles| call.write(to, part!(call, node, Operation::Record(event) => event)),
-        cudaGraphEventWaitNodeGetEvent => |call: &Call, node: u64, to: Handles| call.write(to, part!(call, node, Operation::Wait(event) => event)),
-        cudaGraphMemAllocNodeGetParams => |call: &Call, node: u64, to: Pointer<AllocationNode>| call.write(to, part!(call, node, Operation::Allocate(asked) => *asked)),
-        cudaGraphMemFreeNodeGetParams => |call: &Call, node: u64, to: Pointer<u64>| call.write(to, part!(call, node, Operation::Free(address) => address)),
+        cudaGraphHostNodeGetParams => |call: &Call, node: u64, to: Pointer<HostNode>| {
+            call.write(to, part!(call, node, Operation::Host(host) => host))
+        },
+        cudaGraphChildGraphNodeGetGraph => |call: &Call, node: u64, to: Handles| {
+            call.write(to, part!(call, node, Operation::Child(graph) => graph))
+        },
+        cudaGraphEventRecordNodeGetEvent => |call: &Call, node: u64, to: Handles| {
+            call.write(to, part!(call, node, Operation::Record(event) => event))
+        },
+        cudaGraphEventWaitNodeGetEvent => |call: &Call, node: u64, to: Handles| {
+            call.write(to, part!(call, node, Operation::Wait(event) => event))
+        },
+        cudaGraphMemAllocNodeGetParams => |call: &Call, node: u64, to: Pointer<AllocationNode>| {
+            call.write(to, part!(call, node, Operation::Allocate(asked) => *asked))
+        },
+        cudaGraphMemFreeNodeGetParams => |call: &Call, node: u64, to: Pointer<u64>| {
+            call.write(to, part!(call, node, Operation::Free(address) => address))
+        },
 
         cudaGraphKernelNodeGetAttribute => get_attribute,
         cudaGraphKernelNodeSetAttribute => set_attribute,

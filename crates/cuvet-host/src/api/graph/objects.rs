@@ -10,7 +10,9 @@ calls! {
     Context {
         cudaUserObjectCreate => create,
         cudaUserObjectRetain => |call: &Call, object: u64, count: u32| retain(&mut call.state().graphs, object, count),
-        cudaUserObjectRelease => |call: &Call, object: u64, count: u32| release(call, &mut call.state().graphs, object, count),
+        cudaUserObjectRelease => |call: &Call, object: u64, count: u32| {
+            release(call, &mut call.state().graphs, object, count)
+        },
         cudaGraphRetainUserObject => retain_for_graph,
         cudaGraphReleaseUserObject => release_for_graph,
     }

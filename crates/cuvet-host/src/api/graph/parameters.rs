@@ -47,8 +47,8 @@ parameters! {
         }
         let (grid, block, shared_bytes) = (dim3(node.grid), dim3(node.block), node.shared_bytes.into());
         let (arguments, extra) = (Pointer::new(node.arguments), Pointer::new(node.extra));
-        let request = Request { stub: node.function, grid, block, shared_bytes, arguments, extra, attributes: BTreeMap::new() };
-        request.prepare(call).map(Operation::Kernel)
+        let (stub, attributes) = (node.function, BTreeMap::new());
+        Request { stub, grid, block, shared_bytes, arguments, extra, attributes }.prepare(call).map(Operation::Kernel)
     }
 
     Copy3d(call, node: Pointer<CopyParameters>) {
@@ -59,7 +59,9 @@ parameters! {
         copy(call, array_copies::transfer(call, &described)?, Some(described))
     }
 
-    Copy1d(call, to: u64, from: u64, size: u64, direction: u32) { copy(call, copies::line(to, from, size, direction), None) }
+    Copy1d(call, to: u64, from: u64, size: u64, direction: u32) {
+        copy(call, copies::line(to, from, size, direction), None)
+    }
 
     ToSymbol(call, symbol: u64, from: u64, size: u64, offset: u64, direction: u32) {
         copy(call, copies::to_symbol(call, symbol, from, size, offset, direction)?, None)
