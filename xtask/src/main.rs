@@ -1,15 +1,31 @@
 //! Chores for cuvet's developers: `cargo xtask --help`.
 
+mod coverage;
 mod pins;
 mod real_world;
+mod record;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use clap::Parser;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
+    /// Regenerate docs/coverage.md from the code
+    Coverage {
+        /// Only fail if it is out of date
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run the conformance programs on a real sm_90 GPU and store the results (needs nvcc)
+    Record {
+        /// Record only what has one of these in its path [default: all]
+        filters: Vec<String>,
+    },
+    /// Hold the approximate functions against a GPU's recorded results for every input
+    Sweep,
     /// Regenerate the pinned lists of toolchain files (needs micromamba and pip)
     Pins {
         /// The packages to pin afresh, such as nvcc@13.0 [default: all]
@@ -29,8 +45,22 @@ fn workspace_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
+fn sweep() -> anyhow::Result<()> {
+    let mut cargo = Command::new(env!("CARGO"));
+    // With this machine's vector instructions, in a folder of its own so that other builds are kept.
+    cargo
+        .current_dir(workspace_root())
+        .env("RUSTFLAGS", "-C target-cpu=native -C overflow-checks=off -C debug-assertions=off");
+    cargo.args(["test", "--target-dir", "target/sweep", "--package", "cuvet-ir", "--test", "mufu"]);
+    anyhow::ensure!(cargo.args(["--", "--ignored"]).status()?.success(), "the sweep failed");
+    Ok(())
+}
+
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
+        Chore::Coverage { check } => coverage::regenerate(check),
+        Chore::Record { filters } => record::record(&filters),
+        Chore::Sweep => sweep(),
         Chore::Pins { names } => pins::regenerate(&names),
         Chore::RealWorld { cuvet, filters } => real_world::run(&cuvet, &filters),
     }

@@ -84,6 +84,8 @@ const SM_90_SLOTS: &[(u32, Slot)] = &[
     (0x160, Slot::Special(Special::ClusterCount(Y))),
     (0x164, Slot::Special(Special::ClusterCount(Z))),
     (0x188, Slot::Special(Special::ClusterSize)),
+    // Picks the scope of the fence that `fence.proxy.alias` becomes. Either is right here.
+    (0x18c, Slot::Fixed(0)),
     (0x198, low(PARAM_WINDOW)),
     (0x19c, high(PARAM_WINDOW)),
     (0x1a0, Slot::ParameterEnd(0)),
@@ -109,6 +111,8 @@ const SPECIAL_REGISTERS: &[(&str, Slot)] = &[
     ("SR_GTMASK", Slot::LaneMask { below: false, own: false, above: true }),
     ("SR_GEMASK", Slot::LaneMask { below: false, own: true, above: true }),
     ("SR_VIRTID", Slot::VirtualId),
+    // Bits 8 to 15 are %nwarpid.
+    ("SR_VIRTCFG", Slot::Fixed(64 << 8)),
     ("SR_VIRTUALSMID", Slot::Special(Special::SmId)),
     ("SR_SWINLO", low(SHARED_WINDOW)),
     ("SR_SWINHI", high(SHARED_WINDOW)),

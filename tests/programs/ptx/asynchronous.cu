@@ -1,4 +1,3 @@
-// levels: ptx
 // mbarriers, asynchronous copies and 128-bit atomics, in forms that the C++ libraries do not use.
 #include <cstdio>
 typedef unsigned long long u64;

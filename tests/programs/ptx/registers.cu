@@ -1,4 +1,3 @@
-// levels: ptx
 // Operands that are constants, wider than their type, or special.
 #include <cstdio>
 typedef unsigned long long u64;

@@ -121,5 +121,5 @@ int main() {
   }
   // The precision of normalised coordinates depends on the size.
   for (size_t size : {8191, 8192, 8193, 16385, 32767, 32768, 32769, 65535, 65536, 65537}) printf("%5zu ", size), on_array("wide", PLANE, F32, {size, 2});
-  for (size_t size : {8192, 8193}) printf("%5zu ", size), on_array("deep", VOLUME, F32, {3, 3, size});
+  for (size_t size : {1023, 1025, 2047, 2048}) printf("%5zu ", size), on_array("deep", VOLUME, F32, {3, 3, size});
 }

@@ -11,6 +11,8 @@ use super::{AddressMode, Level, Refusal, Request, Shape, Texels, Texture};
 use crate::float::Format;
 
 const FACES: u32 = 6;
+/// Beyond this, coordinates gain precision at sizes that have not been measured.
+const LARGEST_MODELLED_VOLUME: u32 = 2048;
 
 type Texel = [u32; 4];
 /// Four texels with their weights.
@@ -79,6 +81,9 @@ impl<R: Texels> Unit<'_, R> {
                 (request.layer.min((level.size[2] / FACES).saturating_sub(1)) * FACES + face, on_face);
         }
         let normalized = sampler.normalized_coordinates || shape == Shape::Cube || self.texture.levels.len() > 1;
+        if normalized && shape == Shape::Volume && level.size.iter().any(|&size| size > LARGEST_MODELLED_VOLUME) {
+            return Err(Refusal::Unsupported("normalised coordinates in a 3-D texture with a side over 2048"));
+        }
         let span = |axis: usize| {
             let [width, height, depth] = self.texture.levels[0].size;
             let normalized_bits = normalized.then(|| normalized_bits(if axis < 2 { width.max(height) } else { depth }));

@@ -103,6 +103,7 @@ const FAMILIES: &[Family] = &[
         (&["ARRIVES"], mbarrier::arrives),
         (&["SYNCS"], mbarrier::syncs),
         (&["STAS"], mbarrier::stas),
+        (&["REDAS"], mbarrier::redas),
     ]),
     ("Warps", &[
         (&["SHFL"], warp::shfl),

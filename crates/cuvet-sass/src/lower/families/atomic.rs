@@ -91,6 +91,18 @@ fn integer_update(action: Action, sign: Sign, words: usize) -> Option<Pure> {
     })
 }
 
+/// Takes the modifiers of an update of one integer, and gives the operation and the integer's words.
+pub(super) fn integer_reduction(cx: &mut Lowering) -> Outcome<(Pure, usize)> {
+    let action = cx.one_of(ACTIONS)?;
+    let update = match cx.choice(TYPES).unwrap_or((Element::Integer(Sign::Unsigned, 1), 1)) {
+        (Element::Integer(sign, words), _) if action != Action::CompareSwap => {
+            integer_update(action, sign, words).zip(Some(words))
+        }
+        _ => None,
+    };
+    update.map_or_else(|| unknown("this operation on this type"), Ok)
+}
+
 fn float_update(cx: &mut Lowering, action: Action, format: Format) -> Outcome<Update> {
     cx.require("RN")?;
     Ok(match (action, format) {

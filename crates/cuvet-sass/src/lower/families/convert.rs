@@ -6,7 +6,7 @@ use cuvet_ir::{Number, Pair, Src};
 
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
-use crate::syntax::{Operand, Register};
+use crate::syntax::{Kind, Operand, Register};
 
 const FORMATS: &[(&str, Format)] =
     &[("F16", Format::F16), ("BF16", Format::Bf16), ("F32", Format::F32), ("F64", Format::F64)];
@@ -35,14 +35,16 @@ impl<'a> Lowering<'a> {
         Ok(match format {
             Format::F64 => self.double_of(operand)?,
             Format::F32 => [self.single_of(operand)?, Src::ZERO],
-            _ => [self.one_half_of(operand)?, Src::ZERO],
+            _ => [self.one_half_of(format, operand)?, Src::ZERO],
         })
     }
 
     fn integer_source(&mut self, from: Integer) -> Outcome<Pair> {
         let operand = self.take()?;
         if from.bits == 64 {
-            return self.pair_of(operand);
+            // An immediate is the high word alone.
+            let is_immediate = matches!(operand.kind, Kind::Integer(_));
+            return if is_immediate { Ok([Src::ZERO, self.word_of(operand)?]) } else { self.pair_of(operand) };
         }
         let word = self.word_of(operand.without_suffix())?;
         Ok([self.shifted_down(word, operand.selected_bit(from.bits.into())?), Src::ZERO])

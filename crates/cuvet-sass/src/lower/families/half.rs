@@ -22,7 +22,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// An immediate is printed as two operands, the high half first; this takes the second too.
-    fn halves_of(&mut self, format: Format, operand: Operand<'a>) -> Outcome<Src> {
+    pub(super) fn halves_of(&mut self, format: Format, operand: Operand<'a>) -> Outcome<Src> {
         if let Kind::Float(high) = operand.kind {
             let second = self.take()?;
             let Kind::Float(low) = second.kind else { return second.rejected() };
@@ -49,7 +49,10 @@ impl<'a> Lowering<'a> {
     }
 
     /// The half that `R0` or `R0.H1` names, in the low bits.
-    pub(super) fn one_half_of(&mut self, operand: Operand<'a>) -> Outcome<Src> {
+    pub(super) fn one_half_of(&mut self, format: Format, operand: Operand<'a>) -> Outcome<Src> {
+        if let Kind::Float(shown) = operand.kind {
+            return Ok(Src::Imm(self.float_immediate(shown, |bits| format.value((bits & 0xffff).into()))? & 0xffff));
+        }
         let word = self.word_of(operand.unsigned().without_suffix())?;
         let half = self.shifted_down(word, operand.selected_bit(16)?);
         self.apply_signs(operand, half, 0x8000)
@@ -106,11 +109,7 @@ pub(in crate::lower) fn vhmnmx(cx: &mut Lowering) -> Outcome {
 
 fn extremum(cx: &mut Lowering, count: usize) -> Outcome {
     let (format, d) = (cx.half_format(), cx.destination()?);
-    let value = cx.float_extremum(
-        count,
-        |cx, operand| cx.halves_of(format, operand),
-        |extremum| HalfOp::MinMax(format, extremum).into(),
-    )?;
+    let value = cx.float_extremum(count, format)?;
     cx.write(d, value)
 }
 

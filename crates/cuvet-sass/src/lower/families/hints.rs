@@ -23,7 +23,7 @@ pub(in crate::lower) fn depbar(cx: &mut Lowering) -> Outcome {
 
 /// `[[address]]`: prefetches, invalidates, or discards data that the program has promised not to read.
 pub(in crate::lower) fn cctl(cx: &mut Lowering) -> Outcome {
-    cx.allow(&["E", "IVALL", "IV", "WB", "PF1", "PF2", "RML2", "DML2"]);
+    cx.allow(&["E", "IVALL", "IV", "WB", "PF1", "PF2", "PML2", "RML2", "DML2"]);
     if matches!(cx.peek().map(|operand| operand.kind), Some(Kind::Memory(_))) {
         cx.take()?;
     }

@@ -3,6 +3,7 @@
 use cuvet_ir::pure::{AtomicOp, BitOp, IntOp, MbarrierOp};
 use cuvet_ir::{Op, Order, Scope, Sources, Space, Src, Update};
 
+use super::atomic::integer_reduction;
 use super::memory::Place;
 use crate::lower::context::Lowering;
 use crate::lower::operands::Words;
@@ -90,18 +91,36 @@ pub(in crate::lower) fn arrives(cx: &mut Lowering) -> Outcome {
     Ok(())
 }
 
-/// `[destination and barrier], data`: `st.async`, whose register pair holds two shared addresses.
-pub(in crate::lower) fn stas(cx: &mut Lowering) -> Outcome {
-    let ((bytes, _), operand) = (cx.size(), cx.take()?);
+/// Takes a register pair that holds two shared addresses: a destination and the barrier that is told of its bytes.
+fn destination_and_barrier(cx: &mut Lowering) -> Outcome<[Place; 2]> {
+    let operand = cx.take()?;
     let Kind::Memory(address) = operand.kind else { return operand.rejected() };
     let (Some((pair, "64")), None, 0) = (address.general, address.uniform, address.offset) else {
         return operand.rejected();
     };
-    let place = |base: Src| Place { space: Space::Shared, base: base.words(), offset: 0 };
-    let (to, barrier) = (place(cx.register(pair, 0)?), place(cx.register(pair, 1)?));
+    let bases = [cx.register(pair, 0)?, cx.register(pair, 1)?];
+    Ok(bases.map(|base| Place { space: Space::Shared, base: base.words(), offset: 0 }))
+}
+
+fn complete(cx: &mut Lowering, barrier: &Place, bytes: u8) {
+    update(cx, barrier, Src::ZERO, Src::ZERO, Src::Imm(u32::from(bytes).wrapping_neg()));
+}
+
+/// `[destination and barrier], data`: `st.async`.
+pub(in crate::lower) fn stas(cx: &mut Lowering) -> Outcome {
+    let ((bytes, _), [to, barrier]) = (cx.size(), destination_and_barrier(cx)?);
     let access = to.access(bytes, Order::Weak);
     let data = cx.words(access.data_words())?;
     cx.ir.effect(Op::Store(access), (&to.base[..], &data[..]));
-    update(cx, &barrier, Src::ZERO, Src::ZERO, Src::Imm(u32::from(bytes).wrapping_neg()));
+    complete(cx, &barrier, bytes);
+    Ok(())
+}
+
+/// `[destination and barrier], data`: `red.async`.
+pub(in crate::lower) fn redas(cx: &mut Lowering) -> Outcome {
+    let ((op, words), [to, barrier]) = (integer_reduction(cx)?, destination_and_barrier(cx)?);
+    let (access, data) = (to.access(4 * words as u8, Order::Relaxed(Scope::Cluster)), cx.words(words)?);
+    cx.ir.effect(Op::Atomic(access, Update::everywhere(op)), (&to.base[..], &data[..]));
+    complete(cx, &barrier, access.bytes);
     Ok(())
 }

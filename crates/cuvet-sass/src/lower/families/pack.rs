@@ -6,6 +6,7 @@ use cuvet_ir::{Number, Src};
 
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
+use crate::syntax::Kind;
 
 const FORMATS: &[(&str, Format)] = &[
     ("E4M3", Format::E4m3),
@@ -35,7 +36,8 @@ fn pack(cx: &mut Lowering, bits: u32, fields: &[Src], rest: Src) -> Src {
 /// The low half of the next operand, or its high half if it has `.H1`, or all of it if `bits` is 32.
 fn part(cx: &mut Lowering, bits: u32) -> Outcome<Src> {
     let operand = cx.take()?;
-    let word = cx.word_of(operand.without_suffix())?;
+    let bare = operand.without_suffix();
+    let word = if matches!(operand.kind, Kind::Float(_)) { cx.single_of(bare) } else { cx.word_of(bare) }?;
     Ok(cx.shifted_down(word, operand.selected_bit(bits)?))
 }
 

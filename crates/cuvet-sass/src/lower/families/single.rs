@@ -1,9 +1,10 @@
 //! `f32` arithmetic, and the multi-function unit.
 
-use cuvet_ir::Src;
 use cuvet_ir::float::{Clamp, Extremum, Format, Mode, Rounding};
-use cuvet_ir::pure::{BitOp, IntOp, MufuOp, SingleOp};
+use cuvet_ir::pure::{BitOp, HalfOp, IntOp, MufuOp, SingleOp};
+use cuvet_ir::{Pure, Src};
 
+use crate::lower::algebra::{A, B, C};
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
 use crate::syntax::{Kind, Operand};
@@ -35,32 +36,40 @@ impl<'a> Lowering<'a> {
         Mode { rounding: self.rounding(), flush: self.has("FTZ"), clamp }
     }
 
-    /// `count` operands and `is minimum`, for either width. `.XORSIGN` compares magnitudes, but reads the signs that
-    /// the operands' `| |` would drop.
-    pub(super) fn float_extremum(
-        &mut self,
-        count: usize,
-        read: impl Fn(&mut Self, Operand<'a>) -> Outcome<Src>,
-        op: impl Fn(Extremum) -> cuvet_ir::Pure,
-    ) -> Outcome<Src> {
+    /// `count` operands and `is minimum`, for one `f32` or two halves. With `.XORSIGN` the result's sign is the product
+    /// of the operands' before their `-` and `| |`.
+    pub(super) fn float_extremum(&mut self, count: usize, format: Format) -> Outcome<Src> {
         let (flush, keep_nan, xor_sign) = (self.has("FTZ"), self.has("NAN"), self.has("XORSIGN"));
+        let is_single = format == Format::F32;
+        let each = |bits: u64| bits as u32 * if is_single { 1 } else { 0x1_0001 };
+        let op = |extremum| {
+            if is_single { Pure::from(SingleOp::MinMax(extremum)) } else { HalfOp::MinMax(format, extremum).into() }
+        };
         let mut sources = Vec::new();
         for _ in 0..count {
             let operand = self.take()?;
-            let is_magnitude = operand.absolute && !operand.negated
-                || matches!(operand.kind, Kind::Float(_)) && self.encoded_immediate()? & 0x8000_8000 == 0;
-            sources.push(match (xor_sign, is_magnitude) {
-                (false, _) => read(self, operand)?,
-                (true, true) => read(self, Operand { absolute: false, ..operand })?,
-                (true, false) => return operand.rejected(),
-            });
+            let word = if is_single {
+                self.single_of(operand.unsigned())
+            } else {
+                self.halves_of(format, operand.unsigned())
+            }?;
+            sources.push((word, self.apply_signs(operand, word, each(format.sign_bit()))?));
         }
         let is_min = self.condition()?;
-        let [min, max] = [false, true].map(|max| {
-            let op = op(Extremum { max, flush, keep_nan, xor_sign });
-            sources[1..].iter().fold(sources[0], |so_far, &next| self.ir.value(op, (so_far, next)))
-        });
-        Ok(self.select(is_min, min, max))
+        let step = |(bare_a, a), &(bare_b, b)| {
+            let [min, max] =
+                [false, true].map(|max| self.ir.value(op(Extremum { max, flush, keep_nan, xor_sign: false }), (a, b)));
+            let mut value = self.select(is_min, min, max);
+            if xor_sign {
+                // The lesser of a magnitude and an infinity takes on a sign, unless it is a NaN.
+                let flips = self.lookup_bits(A ^ B ^ C, [bare_a, bare_b, value]);
+                let [signs, infinity] = [format.sign_bit(), format.infinity()].map(|bits| Src::Imm(each(bits)));
+                let bound = self.lookup_bits(A & B | C, [flips, signs, infinity]);
+                value = self.ir.value(op(Extremum { keep_nan: true, xor_sign, ..Extremum::default() }), (value, bound));
+            }
+            (value, value)
+        };
+        Ok(sources[1..].iter().fold(sources[0], step).1)
     }
 
     /// Zero of the same sign for a subnormal in the low bits of `word`.
@@ -103,7 +112,7 @@ pub(in crate::lower) fn ffma(cx: &mut Lowering) -> Outcome {
 /// `d, a, b, is minimum`
 pub(in crate::lower) fn fmnmx(cx: &mut Lowering) -> Outcome {
     let d = cx.destination()?;
-    let value = cx.float_extremum(2, Lowering::single_of, |extremum| SingleOp::MinMax(extremum).into())?;
+    let value = cx.float_extremum(2, Format::F32)?;
     cx.write(d, value)
 }
 
@@ -148,7 +157,7 @@ pub(in crate::lower) fn mufu(cx: &mut Lowering) -> Outcome {
     let Some(op) = cx.modifier(|name| MufuOp::named(name, format)) else { return unknown("this function") };
     let (d, operand) = (cx.destination()?, cx.take()?);
     let a = match (op, operand.kind) {
-        _ if format != Format::F32 => cx.one_half_of(operand)?,
+        _ if format != Format::F32 => cx.one_half_of(format, operand)?,
         (MufuOp::ReciprocalHigh | MufuOp::ReciprocalSqrtHigh, Kind::Float(_)) => cx.double_of(operand)?[1],
         _ => cx.single_of(operand)?,
     };
