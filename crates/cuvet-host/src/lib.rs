@@ -29,4 +29,4 @@ pub use launch::{Launch, Limits};
 pub use libraries::Libraries;
 pub use module::{Assembler, Code, LinkInput, Linker, LoadError, Module};
 pub use serve::{Ending, Options, ServeError, serve};
-pub use site::{CallSite, SourceLine, is_users};
+pub use site::{CallSite, SourceLine, is_kokkos, is_users};

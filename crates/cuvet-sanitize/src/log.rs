@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cuvet_engine::{CodePoint, Kernel, Moment, Site, ThreadId};
-use cuvet_host::{CallSite, Launch, is_users};
+use cuvet_host::{CallSite, Launch, is_kokkos, is_users};
 use cuvet_ir::{Access, Op};
 use cuvet_report::{Finding, Location};
 use parking_lot::Mutex;
@@ -181,10 +181,11 @@ impl Subject<'_> {
     }
 }
 
-/// CUB, Thrust, libcu++ or cooperative groups.
+/// CUB, Thrust, libcu++, cooperative groups or Kokkos.
 fn is_library(file: &Path) -> bool {
     let within = file.to_string_lossy().rsplit_once("/include/").map_or_else(String::new, |(_, within)| within.into());
-    ["cub/", "thrust/", "cuda/", "cccl/", "cooperative_groups"].iter().any(|start| within.starts_with(start))
+    is_kokkos(file)
+        || ["cub/", "thrust/", "cuda/", "cccl/", "cooperative_groups"].iter().any(|start| within.starts_with(start))
 }
 
 pub(crate) fn call_location(site: &CallSite) -> Option<Location> {
