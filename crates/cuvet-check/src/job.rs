@@ -22,6 +22,7 @@ pub(crate) struct Job<'a> {
     pub(crate) launch: &'a Launch,
     pub(crate) library: &'a Arc<Library>,
     pub(crate) tracker: &'a Tracker,
+    pub(crate) deadline: Option<std::time::Instant>,
 }
 
 pub(crate) type Ending = Result<Outcome, Unfinished>;
@@ -44,7 +45,8 @@ impl Job<'_> {
     ) -> Ending {
         let launch = self.launch;
         let is_replay = matches!(view, View::Overlay(_));
-        let schedule = Schedule { patience: if is_replay { REPLAY_PATIENCE } else { schedule.patience }, ..*schedule };
+        let patience = if is_replay { REPLAY_PATIENCE.min(schedule.patience) } else { schedule.patience };
+        let schedule = Schedule { patience, deadline: self.deadline, ..*schedule };
         let shape = cuvet_engine::Launch {
             cluster: launch.cluster,
             cooperative: launch.cooperative,

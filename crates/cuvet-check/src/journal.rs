@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cuvet_report::{Finding, Gap, LevelStatus, Report};
+use cuvet_report::{Finding, Gap, Report};
 use parking_lot::Mutex;
 
 /// A place in the run: in a process, at or after one of its launches.
@@ -31,16 +31,13 @@ struct Entries {
 impl Journal {
     pub(crate) fn add(&self, when: When, part: Report) {
         let Entries { totals, by_time } = &mut *self.0.lock();
-        totals.coverage.seen += part.coverage.seen;
-        totals.coverage.checked += part.coverage.checked;
-        totals.coverage.at_source_level += part.coverage.at_source_level;
-        totals.coverage.partly_at_source_level += part.coverage.partly_at_source_level;
-        let join = |total: &mut LevelStatus, status: LevelStatus| *total = status.max(*total);
-        join(&mut totals.levels.source, part.levels.source);
-        join(&mut totals.levels.ptx, part.levels.ptx);
-        join(&mut totals.levels.sass, part.levels.sass);
+        totals.absorb(Report { coverage: part.coverage, levels: part.levels, ..Report::default() });
         if !part.findings.is_empty() || !part.gaps.is_empty() {
-            absorb(by_time.entry(when).or_default(), part);
+            by_time.entry(when).or_default().absorb(Report {
+                findings: part.findings,
+                gaps: part.gaps,
+                ..Report::default()
+            });
         }
     }
 
@@ -54,12 +51,7 @@ impl Journal {
 
     pub(crate) fn take(&self) -> Report {
         let Entries { mut totals, by_time } = std::mem::take(&mut *self.0.lock());
-        by_time.into_values().for_each(|part| absorb(&mut totals, part));
+        by_time.into_values().for_each(|part| totals.absorb(part));
         totals
     }
-}
-
-fn absorb(whole: &mut Report, part: Report) {
-    part.findings.into_iter().for_each(|finding| whole.push(finding));
-    part.gaps.into_iter().for_each(|gap| whole.push_gap(gap));
 }

@@ -1,5 +1,6 @@
 //! Runs each launch at every level, compares, confirms and blames.
 
+mod bare;
 mod check;
 mod code;
 mod confirm;
@@ -8,11 +9,17 @@ mod job;
 mod journal;
 mod memo;
 mod pinpoint;
+mod progress;
 mod project;
 mod runner;
 mod sanitize;
 mod session;
+mod settings;
+pub mod specimen;
 
+pub use bare::{Bare, Exploration, Outcome};
 pub use cuvet_engine::Simd;
 pub use project::Project;
-pub use session::{Finished, Level, Session, Settings, StartError};
+pub use session::{Finished, Level, Session, StartError};
+pub use settings::{LaunchHook, Settings};
+pub use specimen::Specimen;

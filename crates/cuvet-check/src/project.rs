@@ -1,10 +1,10 @@
 //! What the user handed over, and the builds that can be made of it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use cuvet_host::LinkInput;
-use cuvet_toolchain::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Toolchain};
+use cuvet_toolchain::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Ptxas, Toolchain};
 
 use crate::memo::Memo;
 
@@ -40,18 +40,47 @@ impl Side {
 pub struct Project {
     home: Home,
     with: Option<String>,
+    /// What cuvet is to build. It has no sources if the user built the program, or if there is only PTX.
     request: BuildRequest,
+    /// How the user's own build compiles each file, for the side builds.
+    units: Vec<BuildRequest>,
+    ptx_file: Option<PathBuf>,
     toolchain: OnceLock<Toolchain>,
     build: OnceLock<Arc<Build>>,
-    other_builds: Memo<Compiler, Result<Arc<Build>, Lack>>,
+    /// By index into the units, if it is for one.
+    builds: Memo<(Option<usize>, Compiler), Result<Arc<Build>, Lack>>,
     sides: Memo<(PathBuf, Side), Result<Arc<cuvet_ptx::Module>, Lack>>,
 }
 
 impl Project {
-    /// `with` is as for [`Toolchain::resolve`].
+    /// `with` is as for [`Toolchain::resolve`]. For PTX, the request's flags are for ptxas.
     pub fn new(home: Home, with: Option<String>, request: BuildRequest) -> Self {
-        let (toolchain, build) = (OnceLock::new(), OnceLock::new());
-        Self { home, with, request, toolchain, build, other_builds: Memo::default(), sides: Memo::default() }
+        let (toolchain, build, builds, sides) = Default::default();
+        Self { home, with, request, units: Vec::new(), ptx_file: None, toolchain, build, builds, sides }
+    }
+
+    /// For a program that the user built from these files.
+    pub fn with_units(self, units: Vec<BuildRequest>) -> Self {
+        Self { units, ..self }
+    }
+
+    pub fn with_ptx_file(self, path: PathBuf) -> Self {
+        Self { ptx_file: Some(path), ..self }
+    }
+
+    pub(crate) fn ptx_file(&self) -> Option<&Path> {
+        self.ptx_file.as_deref()
+    }
+
+    /// What assembles PTX that comes from no source file, and for which target.
+    pub fn own_ptxas(&self, ptx: &str) -> Result<(Ptxas, Arch), Error> {
+        // Code for one GPU's own features can only be assembled for that very target.
+        let target = ptx.lines().find_map(|line| {
+            line.trim().strip_prefix(".target")?.trim().split([',', ' ']).next()?.parse::<Arch>().ok()
+        });
+        let arch = target.filter(|target| target.number() == self.gpu().number()).unwrap_or(self.gpu());
+        let flags = if self.has_sources() { &[][..] } else { &self.request.flags };
+        Ok((self.toolchain()?.ptxas().with_flags(flags), arch))
     }
 
     pub fn home(&self) -> &Home {
@@ -64,6 +93,10 @@ impl Project {
     }
 
     pub fn has_sources(&self) -> bool {
+        self.makes_program() || !self.units.is_empty()
+    }
+
+    pub(crate) fn makes_program(&self) -> bool {
         !self.request.sources.is_empty()
     }
 
@@ -99,7 +132,24 @@ impl Project {
     }
 
     pub(crate) fn device_sources(&self) -> Vec<PathBuf> {
-        self.build.get().iter().flat_map(|build| build.device_sources()).map(PathBuf::from).collect()
+        let built = self
+            .makes_program()
+            .then(|| self.build().ok())
+            .flatten()
+            .into_iter()
+            .flat_map(|build| build.device_sources());
+        built.map(PathBuf::from).chain(self.units.iter().flat_map(|unit| unit.sources.clone())).collect()
+    }
+
+    pub(crate) fn build_of(&self, source: &Path) -> Result<Arc<Build>, Error> {
+        match self.unit_of(source) {
+            None => self.build().cloned(),
+            unit => self.build_by(unit, Compiler::Own).map_err(|why| Error::Usage(why.to_string())),
+        }
+    }
+
+    fn unit_of(&self, source: &Path) -> Option<usize> {
+        self.units.iter().position(|unit| unit.sources.iter().any(|own| own == source))
     }
 
     pub(crate) fn family(&self) -> Option<Family> {
@@ -108,7 +158,7 @@ impl Project {
 
     /// Such as "nvcc 13.0.88".
     pub(crate) fn describe(&self, compiler: Compiler) -> String {
-        self.build_by(compiler).map_or_else(|_| "the compiler".into(), |build| build.toolchain().describe())
+        self.toolchain_of(compiler).map_or_else(|_| "the compiler".into(), |toolchain| toolchain.describe())
     }
 
     /// Whether a pinned compiler of the user's own family is a later release than theirs.
@@ -138,30 +188,37 @@ impl Project {
             "finite-math",
             "signed-zeros",
         ];
-        self.request.flags.iter().any(|flag| SIGNS.iter().any(|sign| flag.starts_with('-') && flag.contains(sign)))
+        self.units
+            .iter()
+            .chain([&self.request])
+            .flat_map(|request| &request.flags)
+            .any(|flag| SIGNS.iter().any(|sign| flag.starts_with('-') && flag.contains(sign)))
     }
 
-    pub(crate) fn build_by(&self, compiler: Compiler) -> Result<Arc<Build>, Lack> {
-        let name = match compiler {
-            Compiler::Own => return self.build().cloned().map_err(lack),
-            Compiler::PinnedClang => PINNED_CLANG,
-            Compiler::PinnedNvcc => PINNED_NVCC,
-        };
-        self.other_builds.get(compiler, || {
-            let build = || {
-                let toolchain = match compiler {
-                    Compiler::PinnedClang => self.toolchain()?.clang_beside(Package::named(name)?)?,
-                    _ => Toolchain::pinned(&self.home, Package::named(name)?)?,
-                };
-                self.build()?.for_other(&toolchain)
-            };
-            build().map(Arc::new).map_err(lack)
+    fn toolchain_of(&self, compiler: Compiler) -> Result<Toolchain, Error> {
+        match compiler {
+            Compiler::Own => self.toolchain().cloned(),
+            Compiler::PinnedClang => self.toolchain()?.clang_beside(Package::named(PINNED_CLANG)?),
+            Compiler::PinnedNvcc => Toolchain::pinned(&self.home, Package::named(PINNED_NVCC)?),
+        }
+    }
+
+    fn build_by(&self, unit: Option<usize>, compiler: Compiler) -> Result<Arc<Build>, Lack> {
+        self.builds.get((unit, compiler), || match (unit, compiler) {
+            (None, Compiler::Own) => self.build().cloned().map_err(lack),
+            (Some(unit), Compiler::Own) => {
+                self.toolchain().and_then(|own| Build::new(own, &self.units[unit])).map(Arc::new).map_err(lack)
+            }
+            _ => {
+                let own = self.build_by(unit, Compiler::Own)?;
+                self.toolchain_of(compiler).and_then(|other| own.for_other(&other)).map(Arc::new).map_err(lack)
+            }
         })
     }
 
-    pub(crate) fn side(&self, source: &PathBuf, side: Side) -> Result<Arc<cuvet_ptx::Module>, Lack> {
-        self.sides.get((source.clone(), side), || {
-            let build = self.build_by(side.0)?;
+    pub(crate) fn side(&self, source: &Path, side: Side) -> Result<Arc<cuvet_ptx::Module>, Lack> {
+        self.sides.get((source.into(), side), || {
+            let build = self.build_by(self.unit_of(source), side.0)?;
             let ptx = build.ptx(source, side.1).map_err(|error| lack(first_complaint(&build, &error)))?;
             cuvet_ptx::Module::parse(ptx.text).map(Arc::new).map_err(lack)
         })

@@ -7,16 +7,17 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
-use cuvet_engine::Simd;
 use cuvet_host::{Backend, Event, EventKind, Gpu, Launch, ServeError};
 use cuvet_report::{Gap, Report};
 use cuvet_sanitize::Tracker;
 
+use crate::Settings;
 use crate::code::Libraries;
 use crate::explain::{self, BuildTrouble};
 use crate::job::Job;
 use crate::journal::{Journal, When};
 use crate::memo::Memo;
+use crate::progress::Progress;
 use crate::project::Project;
 use crate::runner::Runner;
 
@@ -27,23 +28,6 @@ pub enum Level {
     Ptx,
     /// What the GPU would do, faults of ptxas included.
     Sass,
-}
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// How many host threads run a launch.
-    pub threads: usize,
-    pub simd: Simd,
-    /// Runs all of every launch at the source level too.
-    pub thorough: bool,
-    /// Keeps standard output free for a report.
-    pub program_output_to_stderr: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { threads: 1, simd: Simd::widest(), thorough: false, program_output_to_stderr: false }
-    }
 }
 
 /// Why nothing could be run.
@@ -61,6 +45,12 @@ pub enum StartError {
     UnknownRuntime(u32),
     #[error("there is no program to run")]
     NoProgram,
+    #[error("the code has no `main`, so there is nothing to run; `cuvet check` can generate launches for it")]
+    NoMain,
+    #[error(transparent)]
+    Load(#[from] cuvet_host::LoadError),
+    #[error(transparent)]
+    Specimen(#[from] crate::specimen::SpecimenError),
 }
 
 #[derive(Debug)]
@@ -77,14 +67,25 @@ pub(crate) struct Device {
     trackers: Memo<u32, Arc<Tracker>>,
     pub(crate) journal: Journal,
     pub(crate) settings: Settings,
+    pub(crate) progress: Progress,
 }
 
 impl Device {
+    pub(crate) fn new(project: Arc<Project>, settings: Settings) -> Self {
+        let (libraries, progress) = (Libraries::new(project, settings.simd), Progress::new(settings.shows_progress));
+        Device { libraries, trackers: Memo::default(), journal: Journal::default(), settings, progress }
+    }
+
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.settings.deadline.is_some_and(|deadline| std::time::Instant::now() >= deadline)
+    }
+
     pub(crate) fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
         act(Job {
             launch,
             library: &self.libraries.of(launch),
             tracker: &self.trackers.get(launch.process, Arc::default),
+            deadline: self.settings.deadline,
         })
     }
 
@@ -114,12 +115,7 @@ pub struct Session {
 impl Session {
     pub fn new(project: Project, words: Vec<OsString>, settings: Settings) -> Self {
         let project = Arc::new(project);
-        let libraries = Libraries::new(project.clone(), settings.simd);
-        Self {
-            project,
-            words,
-            device: Arc::new(Device { libraries, trackers: Memo::default(), journal: Journal::default(), settings }),
-        }
+        Self { device: Arc::new(Device::new(project.clone(), settings)), project, words }
     }
 
     /// Runs every launch at one level. The report has the launches that failed and what cuvet could not do.
@@ -149,9 +145,17 @@ impl Session {
         let for_driver = project.clone();
         options.link =
             Some(Arc::new(move |inputs, flags| for_driver.link(inputs, flags).map_err(|error| error.to_string())));
-        options.runtime_version = project.has_sources().then(|| project.toolchain().ok()?.runtime_version()).flatten();
+        options.deadline = self.device.settings.deadline;
+        options.runtime_version =
+            project.makes_program().then(|| project.toolchain().ok()?.runtime_version()).flatten();
+        let program = command.get_program().to_owned();
         let ending = cuvet_host::serve(command, options, backend)?;
-        if ending.killed > 0 {
+        if ending.processes == 0 {
+            explain::static_runtime(program.as_ref()).into_iter().for_each(|gap| journal.gap(When::END, gap));
+        }
+        if self.device.is_out_of_time() {
+            journal.gap(When::END, explain::out_of_time());
+        } else if ending.killed > 0 {
             let what = explain::count(ending.killed.into(), "CUDA process");
             journal.gap(When::END, Gap::new(format!("the rest of {what}"), "the command ended first"));
         }
@@ -161,7 +165,10 @@ impl Session {
     /// `None` if the build failed in a way that the journal now tells.
     fn command(&self, libraries: &cuvet_host::Libraries) -> Result<Option<Command>, StartError> {
         let (project, journal) = (&self.project, &self.device.journal);
-        if !project.has_sources() {
+        if project.ptx_file().is_some() {
+            return Err(StartError::NoMain);
+        }
+        if !project.makes_program() {
             let (program, arguments) = self.words.split_first().ok_or(StartError::NoProgram)?;
             let mut command = Command::new(program);
             command.args(arguments);
@@ -177,6 +184,11 @@ impl Session {
             }
             Err(BuildTrouble::Fault(finding)) => journal.finding(When::START, finding),
             Err(BuildTrouble::Gap(gap)) => journal.gap(When::START, gap),
+            Err(BuildTrouble::Other(cuvet_toolchain::Error::Link { undefined, .. }))
+                if undefined.iter().any(|name| name == "main") =>
+            {
+                return Err(StartError::NoMain);
+            }
             Err(BuildTrouble::Other(error)) => return Err(error.into()),
         }
         Ok(None)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cuvet_ir::Dim3;
 use cuvet_ir::texture::Texture;
@@ -66,6 +66,7 @@ pub struct Schedule {
     pub step_limit: u64,
     /// How long threads may spin with nothing changing before that counts as a deadlock.
     pub patience: Duration,
+    pub deadline: Option<Instant>,
 }
 
 impl Default for Schedule {
@@ -79,6 +80,7 @@ impl Default for Schedule {
             sample: None,
             step_limit: u64::MAX,
             patience: Duration::from_secs(10),
+            deadline: None,
         }
     }
 }

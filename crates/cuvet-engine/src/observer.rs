@@ -96,6 +96,11 @@ impl<'a, 'launch> Moment<'a, 'launch> {
         self.group.frames[self.frame].slots[slot].split(self.lanes, self.env.layout).into_iter()
     }
 
+    /// Those of the lanes for which the instruction's guard holds.
+    pub fn guard_holds(&mut self) -> Mask {
+        self.step().executing(&mut self.group.frames[self.frame].slots, &self.lanes, self.env.layout)
+    }
+
     /// The lanes in which a source word is not zero.
     pub fn non_zero(&mut self, word: usize) -> Mask {
         let slot = self.step().src[word] as usize;

@@ -129,6 +129,8 @@ pub enum Unfinished {
     Unsupported { name: Box<str>, site: Site },
     #[error("it ran for longer than it was allowed to")]
     StepLimit,
+    #[error("the time ran out")]
+    OutOfTime,
     #[error("it kept waiting for memory that nothing wrote")]
     Stalled(Vec<Waiter>),
     #[error("the program ended while it was still waiting")]

@@ -11,7 +11,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, AddressFamily, RecvFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType};
@@ -38,6 +38,8 @@ pub struct Options {
     pub copy_through_mailbox: bool,
     /// Protect the pinned pages of each asynchronous copy until the program waits for it.
     pub watch_copies: bool,
+    /// When the command is killed.
+    pub deadline: Option<Instant>,
 }
 
 impl Options {
@@ -52,6 +54,7 @@ impl Options {
             patience,
             copy_through_mailbox: false,
             watch_copies: false,
+            deadline: None,
         }
     }
 }
@@ -79,6 +82,7 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
     let (listener, name) = listen()?;
     let libraries = File::open(options.libraries.directory())?;
     prepare(&mut command, &name, loadable_path(&options.libraries, &libraries));
+    let deadline = options.deadline;
     let session = Arc::new(Session::new(options, backend));
     let mut child = match command.spawn() {
         Ok(child) => child,
@@ -87,12 +91,23 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
     let command_ended = AtomicBool::new(false);
     thread::scope(|scope| {
         let acceptor = scope.spawn(|| accept_all(&listener, &session, &command_ended));
-        let status = child.wait();
+        let status = wait_until(&mut child, deadline);
         command_ended.store(true, Ordering::SeqCst);
         net::shutdown(&listener, Shutdown::Both).map_err(io::Error::from)?;
         let (processes, killed) = acceptor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Ok(Ending { status: status?, processes, killed })
     })
+}
+
+fn wait_until(child: &mut std::process::Child, deadline: Option<Instant>) -> io::Result<ExitStatus> {
+    while let Some(deadline) = deadline.filter(|_| matches!(child.try_wait(), Ok(None))) {
+        if Instant::now() >= deadline {
+            child.kill()?;
+            break;
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    child.wait()
 }
 
 /// An abstract socket leaves no file behind, however cuvet ends.

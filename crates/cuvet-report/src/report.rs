@@ -136,6 +136,23 @@ impl Report {
         }
     }
 
+    /// Adds the report of a later part of the run.
+    pub fn absorb(&mut self, part: Report) {
+        part.findings.into_iter().for_each(|finding| self.push(finding));
+        part.gaps.into_iter().for_each(|gap| self.push_gap(gap));
+        let (ours, theirs) = (&mut self.coverage, part.coverage);
+        ours.seen += theirs.seen;
+        ours.checked += theirs.checked;
+        ours.at_source_level += theirs.at_source_level;
+        ours.partly_at_source_level += theirs.partly_at_source_level;
+        let Levels { source, ptx, sass } = part.levels;
+        self.levels = Levels {
+            source: source.max(self.levels.source),
+            ptx: ptx.max(self.levels.ptx),
+            sass: sass.max(self.levels.sass),
+        };
+    }
+
     pub fn verdict(&self) -> Verdict {
         match self.first_error() {
             Some(error) => Verdict::Fault(error.stage),

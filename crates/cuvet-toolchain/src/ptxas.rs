@@ -26,6 +26,11 @@ impl Ptxas {
         &self.flags
     }
 
+    /// The same ptxas, with more flags for every use.
+    pub fn with_flags(&self, flags: &[String]) -> Self {
+        Self { flags: [&self.flags[..], flags].concat(), ..self.clone() }
+    }
+
     /// Such as "ptxas 12.6.85".
     pub fn describe(&self) -> Result<String> {
         Ok(format!("ptxas {}", toolchain::identify(&self.home, &self.program)?.1))

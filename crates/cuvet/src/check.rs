@@ -1,8 +1,12 @@
 //! `cuvet check`: a verdict.
 
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use clap::Args;
-use cuvet_check::Settings;
+use cuvet_check::{Exploration, Settings};
 
 use crate::inputs::Inputs;
 use crate::options::{Format, Options};
@@ -16,6 +20,34 @@ pub(crate) struct Check {
     #[arg(long)]
     thorough: bool,
 
+    /// Check only the kernels whose name holds this
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+
+    /// Check only the first N launches of each kernel
+    #[arg(long, value_name = "N")]
+    launches: Option<NonZeroU64>,
+
+    /// Stop after this long, and report on what has run
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<NonZeroU32>,
+
+    /// The grid of generated launches
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = shape)]
+    grid: Option<[u32; 3]>,
+
+    /// The block of generated launches
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = shape)]
+    block: Option<[u32; 3]>,
+
+    /// The seed of generated launches
+    #[arg(long, value_name = "N", default_value_t)]
+    seed: u64,
+
+    /// Check this saved launch in place of the program
+    #[arg(long, value_name = "FILE")]
+    replay: Option<PathBuf>,
+
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -23,11 +55,29 @@ pub(crate) struct Check {
 impl Check {
     pub(crate) fn execute(self) -> Result<u8> {
         let program_output_to_stderr = self.options.format != Format::Human;
-        let settings = Settings { thorough: self.thorough, program_output_to_stderr, ..self.options.settings()? };
+        let settings = Settings {
+            thorough: self.thorough,
+            program_output_to_stderr,
+            shows_progress: true,
+            kernel: self.kernel,
+            launches: self.launches.map(u64::from),
+            deadline: self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into())),
+            exploration: Exploration { grid: self.grid, block: self.block, seed: self.seed, ..Exploration::default() },
+            replay: self.replay,
+            ..self.options.settings()?
+        };
         let config = self.inputs.config()?;
         let mut report = self.inputs.session(&self.options, settings)?.check()?.report;
         report.silence(&config);
         self.options.print(&report)?;
         Ok(report.exit_status())
+    }
+}
+
+fn shape(text: &str) -> Result<[u32; 3], String> {
+    let sizes: Result<Vec<NonZeroU32>, _> = text.split([',', 'x']).map(|size| size.trim().parse()).collect();
+    match sizes {
+        Ok(sizes) if sizes.len() <= 3 => Ok(std::array::from_fn(|axis| sizes.get(axis).map_or(1, |size| size.get()))),
+        _ => Err("give one to three sizes above 0, such as 16,16".into()),
     }
 }

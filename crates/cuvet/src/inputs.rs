@@ -8,19 +8,23 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use cuvet_check::{Project, Session, Settings};
 use cuvet_report::Config;
-use cuvet_toolchain::{Home, is_source};
+use cuvet_toolchain::{CompileCommand, Home, is_source, read_database};
 
 use crate::options::Options;
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct Inputs {
-    /// Source files, or one executable
+    /// Source files, one PTX file, or one executable
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
 
     /// The program's arguments or, with no INPUT, a command whose CUDA processes are all covered
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
+
+    /// For a program that you built: the folder of its compile_commands.json, which gives the sources and flags
+    #[arg(short = 'p', value_name = "BUILD_DIR")]
+    build_dir: Option<PathBuf>,
 }
 
 impl Inputs {
@@ -29,17 +33,28 @@ impl Inputs {
     }
 
     pub(crate) fn session(self, options: &Options, settings: Settings) -> Result<Session> {
-        let Inputs { mut inputs, mut arguments } = self;
+        let Inputs { mut inputs, mut arguments, build_dir } = self;
+        let mut ptx_file = None;
         match &inputs[..] {
             [] if arguments.is_empty() => bail!("name source files or an executable, or a command after `--`"),
+            [only] if only.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx")) => {
+                ptx_file = inputs.pop()
+            }
             [only] if !is_source(only) => {
                 arguments.insert(0, executable(only)?.into());
                 inputs.clear();
             }
             _ => {}
         }
-        let project = Project::new(Home::from_env()?, options.with.clone(), options.build_request(inputs)?);
-        Ok(Session::new(project, arguments, settings))
+        if build_dir.is_some() && (ptx_file.is_some() || !inputs.is_empty()) {
+            bail!("-p is for a program that you built; name that, or a command after `--`");
+        }
+        let mut commands = build_dir.as_deref().map(read_database).transpose()?.unwrap_or_default();
+        commands.retain(CompileCommand::is_cuda);
+        let units = commands.iter().map(|command| command.request(options.arch)).collect::<Result<_, _>>()?;
+        let with = options.with.clone().or_else(|| Some(commands.first()?.compiler.display().to_string()));
+        let project = Project::new(Home::from_env()?, with, options.build_request(inputs)?).with_units(units);
+        Ok(Session::new(ptx_file.into_iter().fold(project, Project::with_ptx_file), arguments, settings))
     }
 }
 

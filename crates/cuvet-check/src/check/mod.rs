@@ -14,12 +14,14 @@ use cuvet_engine::{Outcome, Overlay, Schedule, Snapshot, Unfinished, View};
 use cuvet_host::{Backend, Event, Launch, LaunchOutcome};
 use cuvet_report::{Finding, Gap, LevelStatus, Report, Severity, Stage, Verdict};
 use cuvet_sanitize::Screened;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use crate::code::{Form, Runnable};
 use crate::confirm::{Bench, Ran};
 use crate::job::{Job, seen_by_program};
 use crate::session::Device;
-use crate::{Finished, Level, Session, StartError, explain, runner, sanitize};
+use crate::{Finished, Level, Session, Specimen, StartError, explain, runner, sanitize};
 use budget::Budget;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,8 +31,10 @@ enum Task {
     Sanitize(Level),
 }
 
-struct Checker {
+pub(crate) struct Checker {
     device: Arc<Device>,
+    /// How often each kernel has been launched.
+    counts: Mutex<FxHashMap<Arc<str>, u64>>,
     budget: Budget,
     task: Task,
 }
@@ -49,9 +53,13 @@ struct Case<'a> {
 impl Session {
     /// Runs the program with every launch checked at every level.
     pub fn check(self) -> Result<Finished, StartError> {
-        let mut finished = self.examine(Task::Check)?;
-        add_ending(&mut finished);
-        Ok(finished)
+        let program = self.device.settings.replay.is_none().then(|| self.examine(Task::Check));
+        let finished = match program {
+            None | Some(Err(StartError::NoMain)) => self.check_bare().map(|report| Finished { status: None, report }),
+            Some(finished) => finished,
+        };
+        self.device.progress.clear();
+        finished.map(with_ending)
     }
 
     /// As [`Session::run`], and the report has the user's own errors too.
@@ -59,9 +67,9 @@ impl Session {
         self.examine(Task::Sanitize(level))
     }
 
-    fn examine(self, task: Task) -> Result<Finished, StartError> {
-        let checker = Checker { device: self.device.clone(), budget: Budget::new(self.device.settings.thorough), task };
-        if self.project.has_sources() {
+    fn examine(&self, task: Task) -> Result<Finished, StartError> {
+        let checker = Checker::new(self.device.clone(), task);
+        if self.project.makes_program() {
             self.project.build()?;
         }
         thread::scope(|scope| {
@@ -75,8 +83,8 @@ impl Session {
 }
 
 /// A program that fails while every level agrees is itself at fault, unless cuvet let it down first.
-fn add_ending(finished: &mut Finished) {
-    let Some(status) = finished.status.filter(|status| !status.success()) else { return };
+fn with_ending(mut finished: Finished) -> Finished {
+    let Some(status) = finished.status.filter(|status| !status.success()) else { return finished };
     let report = &mut finished.report;
     let message = match status.signal() {
         Some(signal) => format!("the program is killed by {}", explain::signal_name(signal)),
@@ -89,14 +97,26 @@ fn add_ending(finished: &mut Finished) {
         finding.notes.push("every launch did what its source says, so the cause is in the program's own logic".into());
     }
     report.push(finding);
+    finished
 }
 
 impl Backend for Checker {
     fn launch(&self, launch: &Launch) -> LaunchOutcome {
         self.device.with_job(launch, |job| {
             let mut report = Report::default();
-            report.coverage.seen = 1;
-            let seen = self.examine(job, &mut report);
+            let seen = if self.selects(launch) {
+                self.device.progress.show(&launch.kernel);
+                report.coverage.seen = 1;
+                self.examine(job, &mut report)
+            } else {
+                job.tracker.lose_track();
+                report.push(Finding::note(
+                    Stage::Source,
+                    "coverage",
+                    "some launches were run unchecked, as --kernel or --launches asks",
+                ));
+                runner::run(job, Level::Ptx, self.device.settings.threads, &mut report)
+            };
             self.device.journal.add(job.when(), report);
             seen
         })
@@ -108,7 +128,22 @@ impl Backend for Checker {
 }
 
 impl Checker {
-    fn examine(&self, job: Job, report: &mut Report) -> LaunchOutcome {
+    fn new(device: Arc<Device>, task: Task) -> Self {
+        Checker { budget: Budget::new(device.settings.thorough), device, counts: Mutex::default(), task }
+    }
+
+    pub(crate) fn for_check(device: Arc<Device>) -> Self {
+        Self::new(device, Task::Check)
+    }
+
+    fn selects(&self, launch: &Launch) -> bool {
+        let is_early = |most: u64| {
+            *self.counts.lock().entry(launch.kernel.clone()).and_modify(|count| *count += 1).or_insert(1) <= most
+        };
+        self.device.settings.selects(&launch.kernel) && self.device.settings.launches.is_none_or(is_early)
+    }
+
+    pub(crate) fn examine(&self, job: Job, report: &mut Report) -> LaunchOutcome {
         let (threads, task) = (self.device.settings.threads, self.task);
         report.levels.ptx = LevelStatus::Incomplete;
         let ptx = match job.code(Form::Ptx) {
@@ -126,6 +161,7 @@ impl Checker {
         let (ending, findings, screened) =
             sanitize::screened_run(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
         report.findings.extend(findings);
+        let touched: Vec<u64> = screened.touched().collect();
         match &ending {
             Ok(outcome) => {
                 let bench = Bench { job, snapshot: &snapshot, schedule: replay_schedule(outcome) };
@@ -136,6 +172,12 @@ impl Checker {
                 report.push_gap(explain::unfinished(job, &ptx, "the PTX", reason));
                 job.tracker.lose_track();
             }
+        }
+        if let Some((on_launch, binding)) = self.device.settings.on_launch.as_ref().zip(ptx.binding.as_ref()) {
+            let texts: Vec<&str> = binding.modules.iter().map(|module| module.text()).collect();
+            on_launch(report, &texts, &|| {
+                Specimen::capture(job.launch, View::Overlay(&Overlay::new(&snapshot)), touched.iter().copied())
+            });
         }
         if task != Task::Sanitize(Level::Sass) {
             return seen_by_program(&ending);

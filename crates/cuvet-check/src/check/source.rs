@@ -17,7 +17,7 @@ pub(super) const NVCC: Side = Side(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
 
 /// The side builds that nearly every run needs.
 pub(super) fn usual_sides(project: &Project, task: Task) -> Vec<Side> {
-    match project.family().filter(|_| project.has_sources()) {
+    match project.family().filter(|_| project.makes_program()) {
         None => Vec::new(),
         Some(Family::Clang) if task == Task::Check => vec![Side::SOURCE, CLANG, NVCC],
         Some(_) => vec![Side::SOURCE, CLANG],

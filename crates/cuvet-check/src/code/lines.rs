@@ -18,6 +18,10 @@ impl Library {
         let origin = code.kernel.origin(point);
         match code.form {
             _ if origin.source.is_some() => origin.source.clone(),
+            Form::Ptx if let Some(file) = self.project.ptx_file() => {
+                let (file, line) = (file.to_string_lossy().into(), origin.position);
+                Some(Arc::new(SourceLine { file, line, column: 0, inlined_at: None }))
+            }
             Form::Ptx => self.lined(&code.name)?.kernel.origin(point).source.clone(),
             Form::Sass => {
                 let ptx = self.kernel(&code.name, Form::Ptx).ok()?;

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 use cuvet_engine::{Kernel, Memory, Simd};
 use cuvet_host::{Launch, Module};
-use cuvet_ir::Program;
+use cuvet_ir::{Function, Instr, Program};
 use cuvet_sanitize::Plans;
 
 use crate::memo::Memo;
@@ -168,13 +168,18 @@ impl Library {
         }
     }
 
-    /// Whether the sources were compiled as relocatable code, and so make one module.
-    fn is_linked(&self) -> bool {
+    /// The sources that were compiled as relocatable code, and so make one module, if this is that module.
+    fn linked_sources(&self) -> Vec<PathBuf> {
         let is_relocatable = |source: &PathBuf| {
-            let target = self.project.build().and_then(|build| build.target(source));
+            let target = self.project.build_of(source).and_then(|build| build.target(source));
             target.is_ok_and(|target| target.ptxas.flags().iter().any(|flag| flag == "--compile-only" || flag == "-c"))
         };
-        self.project.device_sources().first().is_some_and(is_relocatable)
+        let may_be_linked = self.project.makes_program() || self.module.code().ptx.len() > 1;
+        self.project.device_sources().into_iter().filter(|source| may_be_linked && is_relocatable(source)).collect()
+    }
+
+    fn is_linked(&self) -> bool {
+        !self.linked_sources().is_empty()
     }
 
     fn side(&self, sources: Vec<PathBuf>, side: Side) -> Result<Arc<Binding>, Lack> {
@@ -186,13 +191,22 @@ impl Library {
 
     pub(crate) fn sources_of(&self, name: &Arc<str>) -> Result<Vec<PathBuf>, Lack> {
         self.sources.get(name.clone(), || {
-            let all = self.project.device_sources();
+            let mut all = self.project.device_sources();
             if all.is_empty() {
                 return Err(lack("cuvet was not given the program's sources"));
             }
-            if all.len() == 1 || self.is_linked() {
+            if all.len() == 1 && self.project.makes_program() {
                 return Ok(all);
             }
+            if self.is_linked() {
+                return Ok(self.linked_sources());
+            }
+            // Each candidate costs a compilation, so those that name the kernel go first.
+            let short = crate::explain::short_name(name);
+            let word = short.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or_default();
+            all.sort_by_cached_key(|source| {
+                !std::fs::read(source).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
+            });
             // Two files may each have a kernel of this name.
             let shipped = self.kernel(name, Form::Ptx)?;
             let is_its_source = |source: &PathBuf| {
@@ -208,14 +222,13 @@ impl Library {
     }
 }
 
-/// Whether the two differ at most in line tables and addresses.
+/// Whether the two differ at most in line tables and in the addresses of what they name.
 fn has_same_instructions(a: &Program, b: &Program) -> bool {
-    let is_same = |a: &cuvet_ir::Function, b: &cuvet_ir::Function| {
+    let is_same = |a: &Function, b: &Function| {
+        let names_object =
+            |instr: &Instr| a.object_uses.binary_search_by_key(&instr.origin, |used| used.origin).is_ok();
         a.code.len() == b.code.len()
-            && a.code
-                .iter()
-                .zip(&b.code)
-                .all(|(x, y)| x.op == y.op && x.dst == y.dst && a.origin_of(x).text == b.origin_of(y).text)
+            && a.code.iter().zip(&b.code).all(|(x, y)| x == y || x.origin == y.origin && names_object(x))
     };
     a.functions.len() == b.functions.len() && a.functions.iter().zip(&b.functions).all(|(a, b)| is_same(a, b))
 }

@@ -61,14 +61,14 @@ impl Library {
         let project = &self.project;
         let first_kernel = self.module.cubin().kernels().first().map_or("", |kernel| &kernel.name);
         if let (Ok(sources), false) = (self.sources_of(&first_kernel.into()), self.module.code().assembled_at_load) {
-            let target = project.build().and_then(|build| build.target(&sources[0])).map_err(lack)?;
+            let target = project.build_of(&sources[0]).and_then(|build| build.target(&sources[0])).map_err(lack)?;
             return Ok((target.ptxas, target.cubin_arch.unwrap_or(project.gpu())));
         }
         let toolchain = project.toolchain().map_err(lack)?;
         if !self.module.code().assembled_at_load && self.stated_ptxas() != Some(toolchain.describe_ptxas()) {
             return Err(lack("the program was built with another ptxas; name its toolchain with --with"));
         }
-        Ok((toolchain.ptxas().clone(), project.gpu()))
+        project.own_ptxas(self.module.code().ptx.first().map_or("", |ptx| ptx)).map_err(lack)
     }
 
     /// The toolkit's version as the cubin records it.

@@ -52,7 +52,9 @@ fn crashed(project: &Project, compiler: &str, crash: &Crash) -> Finding {
     let of = crash.file.as_ref().map_or_else(String::new, |file| format!(" on {}", file.display()));
     let mut finding =
         Finding::error(Stage::CompilerCrash, "compiler-crash", format!("{compiler} crashes{of}: {crash}"));
-    let (Some(file), Ok(build)) = (&crash.file, project.build()) else { return finding };
+    let Some((file, Ok(build))) = crash.file.as_ref().map(|file| (file, project.build_of(file))) else {
+        return finding;
+    };
     if crash.tool != Tool::Ptxas {
         let gets_through = build.ptx(file, PtxBuild::Unoptimised).is_ok();
         let word = if gets_through { "gets through" } else { "crashes too" };

@@ -2,15 +2,17 @@
 
 mod build;
 mod event;
+mod executable;
 mod failure;
 mod freedom;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use cuvet_host::CallSite;
-use cuvet_report::Location;
+use cuvet_report::{Gap, Location};
 
 pub(crate) use build::{BuildTrouble, build_trouble};
 pub(crate) use event::record_event;
+pub(crate) use executable::static_runtime;
 pub(crate) use failure::{failure, signal_name, unfinished, unreplayable, what_happens};
 pub(crate) use freedom::{doubt, freedom_note, unchecked_behaviour};
 
@@ -32,4 +34,8 @@ pub(crate) fn call_location(site: &CallSite) -> Option<Location> {
 
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub(crate) fn out_of_time() -> Gap {
+    Gap::new("the rest", "the time that --timeout allows ran out")
 }

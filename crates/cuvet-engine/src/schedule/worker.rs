@@ -70,6 +70,10 @@ impl Worker<'_, '_> {
         if self.resident.is_empty() && !self.admit() {
             return false;
         }
+        if self.run.schedule.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            self.board.stop(0, Box::new(Stop::Unfinished(Unfinished::OutOfTime)));
+            return false;
+        }
         let (before, mut index) = (self.resident.len(), 0);
         while let Some(cluster) = self.resident.get_mut(index) {
             let turn =

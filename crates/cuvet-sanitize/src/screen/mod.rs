@@ -88,6 +88,11 @@ pub struct Screened {
 }
 
 impl Screened {
+    /// The first address of each allocation that the launch touched.
+    pub fn touched(&self) -> impl Iterator<Item = u64> {
+        self.written.iter().map(|shadow| shadow.range.start)
+    }
+
     pub fn may_race(&self) -> bool {
         !self.pieces.is_empty() || !self.blocks.is_empty()
     }

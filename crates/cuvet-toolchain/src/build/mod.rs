@@ -8,6 +8,7 @@ mod naming;
 mod other;
 pub(crate) mod plan;
 mod target;
+mod unit;
 
 use std::ffi::OsString;
 use std::fs;

@@ -1,0 +1,280 @@
+//! Checks one kernel on generated launches.
+//!
+//! Each input is first run at the PTX and SASS levels alone. One that reaches a new branch, or shows a difference,
+//! gets the whole examination, and is discarded if the source misbehaves on it.
+
+use cuvet_engine::{CodePoint, Overlay, Schedule, Snapshot, Unfinished, View};
+use cuvet_report::{Finding, Gap, Report, Severity, Stage};
+use fastrand::Rng;
+use rustc_hash::FxHashSet;
+
+use super::anatomy::Anatomy;
+use super::grow::{Genes, Grower, Grown, MOST_REGIONS, REGION_BYTES, region_address};
+use super::{Bare, Outcome, values};
+use crate::code::{Form, Runnable};
+use crate::confirm::{Bench, Difference};
+use crate::explain::{self, count};
+use crate::specimen::{Specimen, SpecimenError};
+
+/// In instructions that groups execute.
+const STEPS_FOR_A_LAUNCH: u64 = 200_000;
+/// Rules that a right kernel breaks when it is given a block that it was not written for.
+const SHAPE_RULES: [&str; 7] =
+    ["uninitialized-shared", "warp-mask", "divergent-barrier", "deadlock", "shared-race", "global-race", "misaligned"];
+
+/// How generated launches are chosen, and how many.
+#[derive(Clone, Debug)]
+pub struct Exploration {
+    pub grid: Option<[u32; 3]>,
+    pub block: Option<[u32; 3]>,
+    pub seed: u64,
+    /// For each kernel: how many inputs are tried, and how many of them get the whole examination.
+    pub inputs: u32,
+    pub examinations: u32,
+    /// For each kernel, in instructions that groups execute.
+    pub steps: u64,
+}
+
+impl Default for Exploration {
+    fn default() -> Self {
+        Self { grid: None, block: None, seed: 0, inputs: 300, examinations: 40, steps: 2_000_000 }
+    }
+}
+
+struct Explorer<'a> {
+    bare: &'a Bare,
+    how: &'a Exploration,
+    ptx: &'a Runnable,
+    anatomy: Anatomy,
+    rng: Rng,
+    /// The inputs that reached something new, with the loads that made their values.
+    parents: Vec<(Genes, Vec<CodePoint>)>,
+    reached: FxHashSet<(CodePoint, bool)>,
+    /// What the examined inputs that were not discarded have shown.
+    report: Report,
+    /// The errors that every examined input has had.
+    constant_errors: Option<(Vec<Finding>, Specimen)>,
+    /// Why an input could not be made or checked.
+    obstacle: Option<Gap>,
+    tried: u32,
+    examined: u32,
+    steps: u64,
+}
+
+impl Bare {
+    /// `kernel` is a mangled name.
+    pub fn explore(&self, kernel: &str, how: &Exploration) -> Result<Outcome, SpecimenError> {
+        let library = self.library(kernel)?;
+        let ptx = match library.kernel(&kernel.into(), Form::Ptx) {
+            Ok(ptx) => ptx,
+            Err(why) => {
+                let gap = Gap::new(format!("the PTX of `{}`", explain::short_name(kernel)), &*why);
+                return Ok(Outcome { report: Report { gaps: vec![gap], ..Report::default() }, failing: None });
+            }
+        };
+        let anatomy = Anatomy::of(ptx.kernel.program());
+        let (parents, reached, report) = Default::default();
+        let (constant_errors, obstacle, rng) = (None, None, Rng::with_seed(how.seed));
+        Explorer {
+            bare: self,
+            how,
+            ptx: &ptx,
+            anatomy,
+            rng,
+            parents,
+            reached,
+            report,
+            constant_errors,
+            obstacle,
+            tried: 0,
+            examined: 0,
+            steps: 0,
+        }
+        .run()
+    }
+}
+
+impl Explorer<'_> {
+    fn run(mut self) -> Result<Outcome, SpecimenError> {
+        while self.tried < self.how.inputs && self.steps < self.how.steps && !self.bare.device.is_out_of_time() {
+            let genes = self.next_genes();
+            self.tried += 1;
+            let Some((specimen, grown)) = self.grow(&genes)? else { continue };
+            let is_new = !grown.branches.is_subset(&self.reached);
+            let is_wanted = is_new || self.report.coverage.checked < 4 || self.tried.is_multiple_of(32);
+            let may_examine = self.examined < self.how.examinations;
+            // Differences are worth more examinations than coverage is.
+            if !(is_wanted && may_examine
+                || self.examined < 3 * self.how.examinations && self.levels_differ(&specimen)?)
+            {
+                continue;
+            }
+            self.examined += 1;
+            let report = self.bare.check(&specimen)?;
+            let errors = |stage: Stage| {
+                report
+                    .findings
+                    .iter()
+                    .filter(move |finding| (finding.severity, finding.stage) == (Severity::Error, stage))
+            };
+            let own: Vec<Finding> = errors(Stage::Source).chain(errors(Stage::Launch)).cloned().collect();
+            let (constant, _) = self.constant_errors.get_or_insert_with(|| (own.clone(), specimen.clone()));
+            let line = |finding: &Finding| finding.locations.first().map(|location| location.line);
+            constant
+                .retain(|earlier| own.iter().any(|error| error.rule == earlier.rule && line(error) == line(earlier)));
+            if !own.is_empty() {
+                continue;
+            }
+            if report.exit_status() == 1 {
+                return Ok(self.finish(report, Some(specimen)));
+            }
+            if let Some(gap) = report.gaps.first() {
+                self.obstacle = Some(gap.clone());
+                continue;
+            }
+            self.reached.extend(&grown.branches);
+            self.parents.extend(is_new.then_some((genes, grown.sources)));
+            self.report.absorb(report);
+        }
+        Ok(self.conclude())
+    }
+
+    fn next_genes(&mut self) -> Genes {
+        let facts = self.bare.module.cubin().kernel(&self.ptx.name);
+        let (grid, mut block) = values::shape(self.anatomy.axes, self.tried, &mut self.rng);
+        let bound = facts
+            .and_then(|facts| facts.max_threads)
+            .filter(|bound| self.tried == 0 || block.iter().product::<u32>() > bound.iter().product());
+        block = bound.filter(|_| self.anatomy.axes == 1).unwrap_or(block);
+        let cluster = facts.and_then(|facts| facts.cluster_dims).unwrap_or([1; 3]);
+        let grid = self.how.grid.unwrap_or(std::array::from_fn(|axis| grid[axis] * cluster[axis]));
+        let block = self.how.block.or(facts.and_then(|facts| facts.required_threads)).unwrap_or(block);
+        let fresh = Genes {
+            grid,
+            block,
+            seed: self.rng.u64(..),
+            is_tame: self.tried < 12 && self.tried != 5,
+            ..Genes::default()
+        };
+        let Some((parent, sources)) =
+            self.rng.choice(&self.parents).filter(|_| !fresh.is_tame && self.tried.is_multiple_of(2))
+        else {
+            return fresh;
+        };
+        let mut child = Genes { is_tame: false, ..parent.clone() };
+        for _ in 0..self.rng.u8(1..3) {
+            child.reseeded.extend(self.rng.choice(sources).map(|&source| (source, self.rng.u64(..))));
+        }
+        child
+    }
+
+    /// `None` if the kernel does not get to its end.
+    fn grow(&mut self, genes: &Genes) -> Result<Option<(Specimen, Grown)>, SpecimenError> {
+        /// Enough for nearly any kernel at the blocks that are tried.
+        const DYNAMIC_SHARED_BYTES: u32 = 64 << 10;
+        let module = &self.bare.module;
+        let Some(facts) = module.cubin().kernel(&self.ptx.name) else { return Ok(None) };
+        let shape = Specimen {
+            kernel: self.ptx.name.to_string(),
+            grid: genes.grid,
+            block: genes.block,
+            cooperative: self.anatomy.is_cooperative,
+            dynamic_shared_bytes: if self.anatomy.has_dynamic_shared { DYNAMIC_SHARED_BYTES } else { 0 },
+            parameters: vec![0; facts.parameter_bytes as usize],
+            ..Specimen::default()
+        };
+        let mut staged = shape.stage(module, &self.bare.memory)?;
+        if let Err(refusal) = self.bare.admit(&staged.launch) {
+            self.obstacle.get_or_insert_with(|| Gap::new(&self.ptx.shown_name, refusal.reason));
+            return Ok(None);
+        }
+        (0..MOST_REGIONS).try_for_each(|index| staged.allocate(region_address(index), REGION_BYTES))?;
+        let grower = Grower::new(&self.anatomy, genes, module);
+        let schedule = Schedule {
+            step_limit: STEPS_FOR_A_LAUNCH,
+            patience: std::time::Duration::from_millis(20),
+            ..Schedule::default()
+        };
+        let ending = self.bare.with_job(&staged.launch, |job| {
+            let ending = job.run(self.ptx, View::Real(&self.bare.memory), &schedule, Some(&grower));
+            if let Err(reason @ Unfinished::Unsupported { .. }) = &ending {
+                self.obstacle = Some(explain::unfinished(job, self.ptx, "the PTX", reason));
+            }
+            ending
+        });
+        let mut grown = grower.finish();
+        grown.point_unread_parameters(facts);
+        // Watching each access costs as much as many instructions.
+        self.steps += ending.as_ref().map_or(STEPS_FOR_A_LAUNCH / 4, |outcome| outcome.steps) + grown.size() / 8;
+        Ok(ending.ok().map(|_| (grown.specimen(shape, module), grown)))
+    }
+
+    fn levels_differ(&self, specimen: &Specimen) -> Result<bool, SpecimenError> {
+        let staged = specimen.stage(&self.bare.module, &self.bare.memory)?;
+        let snapshot = Snapshot::new(&self.bare.memory);
+        Ok(self.bare.with_job(&staged.launch, |job| {
+            let bench = Bench {
+                job,
+                snapshot: &snapshot,
+                schedule: Schedule { step_limit: 40 * STEPS_FOR_A_LAUNCH, ..Schedule::default() },
+            };
+            let overlay = Overlay::new(&snapshot);
+            let Ok(outcome) = job.run(self.ptx, View::Overlay(&overlay), &bench.schedule, None) else { return false };
+            let ran = crate::confirm::Ran { view: View::Overlay(&overlay), outcome: &outcome };
+            let differs = |form| bench.difference_of(form, ran).map(|difference: Difference| !difference.is_empty());
+            outcome.failure.is_none()
+                && (differs(Form::Sass) != Some(false)
+                    || self.tried.is_multiple_of(2) && differs(Form::SOURCE) == Some(true))
+        }))
+    }
+
+    /// When no input has shown a compiler's fault.
+    fn conclude(mut self) -> Outcome {
+        let name = &self.ptx.shown_name;
+        if self.report.coverage.checked > 0 {
+            let lacks = self.obstacle.take().filter(|gap| gap.why.contains("does not support"));
+            return self.finish(Report { gaps: lacks.into_iter().collect(), ..Report::default() }, None);
+        }
+        let (errors, specimen) = self.constant_errors.take().unwrap_or_default();
+        let is_certain = |error: &Finding| self.how.block.is_some() || !SHAPE_RULES.contains(&&*error.rule);
+        let findings: Vec<Finding> = errors
+            .iter()
+            .filter(|error| is_certain(error))
+            .map(|error| error.clone().with_note("it does so on every input that was tried"))
+            .collect();
+        if !findings.is_empty() {
+            let mut report = Report { findings, ..Report::default() };
+            (report.coverage.seen, report.levels.source) = (1, cuvet_report::LevelStatus::Fails);
+            return self.finish(report, Some(specimen));
+        }
+        let why = match errors.first() {
+            Some(error) => format!(
+                "every generated launch has an error ({}); if it needs a certain block, give that with --block",
+                error.message
+            ),
+            None => "no generated launch ran without an error of its own".into(),
+        };
+        let gap = self.obstacle.take().unwrap_or_else(|| Gap::new(name, why));
+        self.finish(Report { gaps: vec![gap], ..Report::default() }, None)
+    }
+
+    fn finish(mut self, last: Report, failing: Option<Specimen>) -> Outcome {
+        // Notes on generated values would only be noise.
+        self.report.findings.retain(|finding| finding.rule == "coverage");
+        self.report.absorb(last);
+        if failing.is_none() {
+            let reached = match self.anatomy.branches {
+                0 => "it has no branch".into(),
+                all => format!("they took {} of its {all} branch directions", self.reached.len()),
+            };
+            let message = format!(
+                "{} ran on {}, {} with the sanitizers; {reached}",
+                self.ptx.shown_name,
+                count(self.tried.into(), "generated input"),
+                self.examined
+            );
+            self.report.push(Finding::note(Stage::Source, "coverage", message));
+        }
+        Outcome { report: self.report, failing }
+    }
+}

@@ -1,0 +1,234 @@
+//! Makes a kernel's input by running it: memory comes into being when it is read, with values that suit their use.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use cuvet_engine::{CodePoint, Moment, Observer};
+use cuvet_host::Module;
+use cuvet_ir::address_map::DEVICE;
+use cuvet_ir::{Function, Instr, Op, Space};
+use fastrand::Rng;
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::anatomy::{Anatomy, Use, is_branch};
+use super::values::Style;
+use crate::specimen::{Allocation, Piece, Specimen, Variable, append};
+
+/// Each pointer gets an allocation this large, and points this far into it.
+pub(super) const REGION_BYTES: u64 = 16 << 20;
+const LEAD_IN: u64 = 64 << 10;
+pub(super) const MOST_REGIONS: u64 = 48;
+
+pub(super) fn region_address(index: u64) -> u64 {
+    DEVICE.end - ((index + 1) << 32)
+}
+
+/// All the chance that goes into one input.
+#[derive(Clone, Default)]
+pub(super) struct Genes {
+    pub(super) grid: [u32; 3],
+    pub(super) block: [u32; 3],
+    pub(super) seed: u64,
+    /// Every value is everyday data.
+    pub(super) is_tame: bool,
+    /// The loads whose values have a seed of their own.
+    pub(super) reseeded: FxHashMap<CodePoint, u64>,
+}
+
+pub(super) struct Grower<'a> {
+    anatomy: &'a Anatomy,
+    genes: &'a Genes,
+    module: &'a Module,
+    state: Mutex<Grown>,
+}
+
+#[derive(Default)]
+pub(super) struct Grown {
+    /// By generic address. `None` where the kernel wrote first.
+    bytes: BTreeMap<u64, Option<u8>>,
+    regions: u64,
+    /// The regions that each load of a pointer has given out.
+    targets: FxHashMap<(CodePoint, usize), (u64, u64)>,
+    /// The address of each lane's load, from just before it.
+    addresses: Vec<(usize, u64)>,
+    /// The loads that have made a value.
+    pub(super) sources: Vec<CodePoint>,
+    /// Each guard, with the ways that it has gone.
+    pub(super) branches: FxHashSet<(CodePoint, bool)>,
+}
+
+impl<'a> Grower<'a> {
+    pub(super) fn new(anatomy: &'a Anatomy, genes: &'a Genes, module: &'a Module) -> Self {
+        Grower { anatomy, genes, module, state: Mutex::default() }
+    }
+
+    pub(super) fn finish(self) -> Grown {
+        self.state.into_inner()
+    }
+
+    /// A variable with an initial value keeps it, since a compiler may have folded it.
+    fn is_input(&self, address: u64) -> bool {
+        let variables = self.module.cubin().variables().iter().zip(self.module.variable_addresses());
+        let mut open = variables
+            .filter(|(variable, _)| variable.initial.iter().all(|&byte| byte == 0) && variable.relocations.is_empty());
+        address >> 32 == cuvet_ir::address_map::PARAM_WINDOW >> 32
+            || (region_address(MOST_REGIONS)..DEVICE.end).contains(&address)
+            || open.any(|(variable, &start)| address.wrapping_sub(start) < variable.size)
+    }
+
+    /// The words that a load finds at a new place.
+    fn make(&self, grown: &mut Grown, point: CodePoint, instr: &Instr, address: u64) -> Vec<u32> {
+        let seed = FxBuildHasher.hash_one((self.genes.reseeded.get(&point).unwrap_or(&self.genes.seed), point));
+        let style = if self.genes.is_tame { Style::Small } else { Style::pick(&mut Rng::with_seed(seed)) };
+        let rng = &mut Rng::with_seed(FxBuildHasher.hash_one((seed, address)));
+        let mut words: Vec<u32> = Vec::new();
+        while let Some(&reg) = instr.dst.get(words.len()) {
+            let (used_as, has_room) = (
+                self.anatomy.use_of(point.function.0 as usize, reg),
+                words.len().is_multiple_of(2) && words.len() + 1 < instr.dst.len(),
+            );
+            let wide = match used_as {
+                Use::Pointer if has_room => {
+                    let (region, count) = grown.targets.entry((point, words.len())).or_insert_with(|| {
+                        grown.regions = MOST_REGIONS.min(grown.regions + 1);
+                        (grown.regions - 1, 0)
+                    });
+                    *count += 1;
+                    // A list ends somewhere, and the rows of a table do not overlap.
+                    if *count > 1 && rng.u8(..8) == 0 && !self.genes.is_tame {
+                        0
+                    } else {
+                        region_address(*region) + LEAD_IN + (*count - 1) % 1024 * 8192
+                    }
+                }
+                Use::Double if has_room => f64::from(style.float(rng)).to_bits() | rng.u64(..2) * rng.u64(..1 << 29),
+                // The high word of a wide integer is most often the sign of the low one.
+                Use::Integer | Use::Index if instr.dst.len() == 2 && (used_as == Use::Index || rng.bool()) => {
+                    i64::from(style.word(used_as, self.anatomy, rng) as i32) as u64
+                }
+                _ => {
+                    words.push(style.word(used_as.min(Use::Index), self.anatomy, rng));
+                    continue;
+                }
+            };
+            words.extend([wide as u32, (wide >> 32) as u32]);
+        }
+        words
+    }
+}
+
+impl Observer for Grower<'_> {
+    fn watches(&self, _: &Function, instr: &Instr) -> bool {
+        let is_outside =
+            |access: &cuvet_ir::Access| matches!(access.space, Space::Global | Space::Generic | Space::Param);
+        is_branch(instr) || matches!(&instr.op, Op::Load(access) | Op::Store(access) if is_outside(access))
+    }
+
+    fn guard(&self, moment: &mut Moment<'_, '_>) {
+        if is_branch(moment.instr()) {
+            let (holds, branches) = (moment.guard_holds(), &mut self.state.lock().branches);
+            branches.extend(
+                [(true, holds), (false, moment.lanes() - holds)]
+                    .into_iter()
+                    .filter(|way| !way.1.is_empty())
+                    .map(|way| (moment.point(), way.0)),
+            );
+        }
+    }
+
+    fn before(&self, moment: &mut Moment<'_, '_>) {
+        let grown = &mut *self.state.lock();
+        grown.addresses.clear();
+        grown.addresses.extend(
+            moment
+                .lanes()
+                .iter()
+                .filter_map(|lane| Some((lane, moment.address(lane)?)))
+                .filter(|&(_, address)| self.is_input(address)),
+        );
+        if let Op::Store(access) = moment.instr().op {
+            for at in grown.addresses.iter().flat_map(|&(_, address)| address..address + u64::from(access.bytes)) {
+                // What was read there earlier stays part of the input, under a key of its own.
+                if let Some(Some(byte)) = grown.bytes.insert(at, None) {
+                    grown.bytes.insert(at | OVERWRITTEN, Some(byte));
+                }
+            }
+        }
+    }
+
+    fn after(&self, moment: &mut Moment<'_, '_>) {
+        let (instr, point, grown) = (moment.instr(), moment.point(), &mut *self.state.lock());
+        let Op::Load(access) = instr.op else { return };
+        for (lane, address) in std::mem::take(&mut grown.addresses) {
+            let places = address..address + u64::from(access.bytes);
+            if places.clone().any(|at| !grown.bytes.contains_key(&at)) {
+                let made = self.make(grown, point, instr, address);
+                places
+                    .clone()
+                    .zip(made.iter().flat_map(|word| word.to_le_bytes()))
+                    .for_each(|(at, byte)| _ = grown.bytes.entry(at).or_insert(Some(byte)));
+                if !grown.sources.contains(&point) {
+                    grown.sources.push(point);
+                }
+            }
+            for word in 0..instr.dst.len() {
+                let mut bytes = moment.result(word, lane).to_le_bytes();
+                let own = places.clone().skip(4 * word).map(|at| grown.bytes[&at]);
+                bytes.iter_mut().zip(own).for_each(|(byte, own)| *byte = own.unwrap_or(*byte));
+                let spare = 32 - 8 * u32::from(access.bytes.min(4));
+                let value = u32::from_le_bytes(bytes) << spare;
+                moment.set_result(
+                    word,
+                    lane,
+                    if access.signed { (value as i32 >> spare) as u32 } else { value >> spare },
+                );
+            }
+        }
+    }
+}
+
+const OVERWRITTEN: u64 = 1 << 63;
+
+impl Grown {
+    /// `shape` with this input.
+    pub(super) fn specimen(&self, mut shape: Specimen, module: &Module) -> Specimen {
+        let input: BTreeMap<u64, u8> =
+            self.bytes.iter().filter_map(|(&at, &byte)| Some((at & !OVERWRITTEN, byte?))).collect();
+        let pieces = |start: u64, size: u64| {
+            let mut pieces: Vec<Piece> = Vec::new();
+            input.range(start..start + size).for_each(|(at, &byte)| append(&mut pieces, at - start, &[byte]));
+            pieces
+        };
+        for piece in pieces(cuvet_ir::address_map::PARAM_WINDOW, shape.parameters.len() as u64) {
+            shape.parameters[piece.offset as usize..][..piece.bytes.len()].copy_from_slice(&piece.bytes);
+        }
+        let regions = (0..self.regions).map(region_address);
+        shape.allocations = regions
+            .map(|address| Allocation { address, size: REGION_BYTES, data: pieces(address, REGION_BYTES) })
+            .collect();
+        let variables = module.cubin().variables().iter().zip(module.variable_addresses());
+        let variables = variables
+            .map(|(variable, &address)| Variable { name: variable.name.clone(), data: pieces(address, variable.size) });
+        shape.variables = variables.filter(|variable| !variable.data.is_empty()).collect();
+        shape
+    }
+
+    /// An optimiser drops the load of a parameter that it does not need, and the source level may still follow it.
+    pub(super) fn point_unread_parameters(&mut self, facts: &cuvet_sass::Kernel) {
+        for parameter in facts.parameters.iter().filter(|parameter| parameter.size == 8) {
+            let start = cuvet_ir::address_map::PARAM_WINDOW + u64::from(parameter.offset);
+            if self.bytes.range(start..start + 8).next().is_none() && self.regions < MOST_REGIONS {
+                self.bytes.extend((start..).zip((region_address(self.regions) + LEAD_IN).to_le_bytes().map(Some)));
+                self.regions += 1;
+            }
+        }
+    }
+}
+
+impl Grown {
+    /// In bytes.
+    pub(super) fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+}

@@ -1,0 +1,200 @@
+//! Kernels with no program around them.
+
+mod anatomy;
+mod explore;
+mod grow;
+mod values;
+
+use std::hash::BuildHasher;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cuvet_engine::Memory;
+use cuvet_host::{Code, FunctionSettings, Gpu, Launch, Module, Refusal};
+use cuvet_report::{Finding, Report, Stage};
+use cuvet_sanitize::{Rule, Tracker};
+use cuvet_toolchain::{Error, PtxBuild};
+
+use crate::check::Checker;
+use crate::code::Library;
+use crate::explain::{self, BuildTrouble};
+use crate::job::Job;
+use crate::session::Device;
+use crate::specimen::{Specimen, SpecimenError};
+use crate::{Project, Session, Settings, StartError};
+pub use explore::Exploration;
+
+/// One module, loaded on a device of its own. It runs one launch at a time.
+pub struct Bare {
+    device: Arc<Device>,
+    gpu: &'static Gpu,
+    memory: Arc<Memory>,
+    module: Arc<Module>,
+}
+
+pub struct Outcome {
+    pub report: Report,
+    /// The launch that shows the report's error.
+    pub failing: Option<Specimen>,
+}
+
+impl Bare {
+    /// `cubin` is what the project's ptxas made of `ptx`. If the project has sources, `ptx` is from one of them.
+    pub fn new(project: Arc<Project>, settings: Settings, ptx: String, cubin: Vec<u8>) -> Result<Self, StartError> {
+        let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
+        let memory = Arc::new(Memory::new());
+        let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources(), ..Code::default() };
+        let module = Module::load(code, &memory)?;
+        Ok(Bare {
+            device: Arc::new(Device::new(project, Settings { thorough: true, ..settings })),
+            gpu,
+            memory,
+            module,
+        })
+    }
+
+    /// The mangled names.
+    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+        self.module.cubin().kernels().iter().map(|kernel| &*kernel.name)
+    }
+
+    /// The whole examination of one launch.
+    pub fn check(&self, specimen: &Specimen) -> Result<Report, SpecimenError> {
+        let staged = specimen.stage(&self.module, &self.memory)?;
+        let mut report = Report::default();
+        report.coverage.seen = 1;
+        match self.admit(&staged.launch) {
+            Ok(()) => {
+                _ = self
+                    .with_job(&staged.launch, |job| Checker::for_check(self.device.clone()).examine(job, &mut report))
+            }
+            Err(refusal) => {
+                let message = format!("`{}` never runs: {}", explain::short_name(&specimen.kernel), refusal.reason);
+                report.push(Finding::error(Stage::Launch, Rule::LaunchFailure.name(), message));
+            }
+        }
+        Ok(report)
+    }
+
+    fn admit(&self, launch: &Launch) -> Result<(), Refusal> {
+        let settings = FunctionSettings {
+            max_dynamic_shared: Some(launch.dynamic_shared_bytes),
+            non_portable_clusters: true,
+            ..FunctionSettings::default()
+        };
+        self.gpu.admit(launch, &settings, 13)
+    }
+
+    fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
+        act(Job {
+            launch,
+            library: &self.device.libraries.of(launch),
+            tracker: &Tracker::default(),
+            deadline: self.device.settings.deadline,
+        })
+    }
+
+    fn library(&self, kernel: &str) -> Result<Arc<Library>, SpecimenError> {
+        let launch = Launch::new(self.module.clone(), kernel, self.memory.clone());
+        Ok(self
+            .device
+            .libraries
+            .of(&launch.ok_or_else(|| SpecimenError(format!("the code has no kernel `{kernel}`")))?))
+    }
+}
+
+impl Session {
+    /// Checks the kernels of a PTX file, or of sources with no `main`, on generated launches or on a saved one.
+    pub(crate) fn check_bare(&self) -> Result<Report, StartError> {
+        let (settings, mut report) = (&self.device.settings, Report::default());
+        let saved = settings.replay.as_deref().map(Specimen::read).transpose()?;
+        let sources = self.project.device_sources().into_iter().map(Some);
+        let mut has_matched = false;
+        for source in sources.chain(self.project.ptx_file().map(|_| None)) {
+            let bare =
+                match self.assemble(source.as_deref()).map_err(|error| explain::build_trouble(&self.project, error)) {
+                    Ok((ptx, cubin)) => Bare::new(self.project.clone(), settings.clone(), ptx, cubin)?,
+                    Err(BuildTrouble::Other(error)) => return Err(error.into()),
+                    Err(BuildTrouble::Fault(finding)) => return Ok(Report { findings: vec![finding], ..report }),
+                    Err(BuildTrouble::Gap(gap)) => return Ok(Report { gaps: vec![gap], ..report }),
+                };
+            let is_wanted = |kernel: &&str| {
+                saved.as_ref().map_or_else(|| settings.selects(kernel), |saved| saved.kernel == *kernel)
+            };
+            for kernel in bare.kernels().filter(is_wanted) {
+                has_matched = true;
+                self.device.progress.show(kernel);
+                report.absorb(match &saved {
+                    Some(saved) => bare.check(saved)?,
+                    None => self.with_saved_input(bare.explore(kernel, &settings.exploration)?),
+                });
+            }
+        }
+        if let Some(saved) = saved.filter(|_| !has_matched) {
+            return Err(SpecimenError(format!("the code has no kernel `{}`", saved.kernel)).into());
+        }
+        if !has_matched {
+            let why = if settings.kernel.is_some() {
+                "no kernel has that name"
+            } else {
+                "there is no `main`, and no kernel; a template has to be instantiated"
+            };
+            report.push_gap(cuvet_report::Gap::new("the device code", why));
+        }
+        report.gaps.extend(self.device.is_out_of_time().then(explain::out_of_time));
+        Ok(report)
+    }
+
+    /// The PTX and cubin of a source file, or else of the project's PTX file.
+    fn assemble(&self, source: Option<&Path>) -> Result<(String, Vec<u8>), Error> {
+        let Some(source) = source else {
+            let path = self.project.ptx_file().unwrap_or(Path::new(""));
+            let bytes = std::fs::read(path).map_err(|error| Error::Io { action: "read", path: path.into(), error })?;
+            // ptxas takes nothing but ASCII, even in comments.
+            let text = bytes
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(&bytes)
+                .iter()
+                .map(|&byte| if byte.is_ascii() { byte as char } else { '?' });
+            let ptx: String = text.collect::<String>().replace("\r\n", "\n").trim_end_matches('\0').into();
+            let (ptxas, arch) = self.project.own_ptxas(&ptx)?;
+            return match ptxas.assemble(&ptx, arch, &[]) {
+                Err(Error::InvalidPtx { output, .. }) => {
+                    Err(Error::Rejected { tool: cuvet_toolchain::Tool::Ptxas, output })
+                }
+                cubin => Ok((ptx, cubin?)),
+            };
+        };
+        let build = self.project.build_of(source)?;
+        let (ptx, target) = (build.ptx(source, PtxBuild::Shipped)?.text, build.target(source)?);
+        let arch = target.cubin_arch.unwrap_or(self.project.gpu());
+        let cubin = target.ptxas.assemble(&ptx, arch, &[])?;
+        let is_relocatable = target.ptxas.flags().iter().any(|flag| flag == "--compile-only" || flag == "-c");
+        Ok((ptx, if is_relocatable { target.ptxas.link(&[("cubin", cubin)], arch)? } else { cubin }))
+    }
+
+    /// Stores the failing input, and says where.
+    fn with_saved_input(&self, Outcome { mut report, failing }: Outcome) -> Report {
+        let Some(specimen) = failing else { return report };
+        let save = || -> Result<PathBuf, StartError> {
+            let path = self
+                .project
+                .home()
+                .folder("launches")?
+                .join(format!("{:016x}.json", rustc_hash::FxBuildHasher.hash_one(&specimen)));
+            specimen.write(&path)?;
+            Ok(path)
+        };
+        let (grid, block) = (crate::specimen::dim(specimen.grid), crate::specimen::dim(specimen.block));
+        let note = match save() {
+            Ok(path) => format!(
+                "the launch was generated, with grid {grid} and block {block}; run it again with --replay {}",
+                path.display()
+            ),
+            Err(error) => format!("the launch was generated, and could not be saved: {error}"),
+        };
+        let errors = report.findings.iter_mut().filter(|finding| finding.severity == cuvet_report::Severity::Error);
+        errors.for_each(|finding| finding.notes.push(note.clone()));
+        report
+    }
+}

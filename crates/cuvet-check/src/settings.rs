@@ -1,0 +1,61 @@
+//! How a session runs, and how much of it is checked.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use cuvet_engine::Simd;
+use cuvet_report::Report;
+
+use crate::explain::short_name;
+use crate::{Exploration, Specimen};
+
+/// Is shown each checked launch: its part of the report, its PTX, and a way to copy its input.
+pub type LaunchHook = dyn Fn(&Report, &[&str], &dyn Fn() -> Specimen) + Send + Sync;
+
+#[derive(Clone)]
+pub struct Settings {
+    /// How many host threads run a launch.
+    pub threads: usize,
+    pub simd: Simd,
+    /// Runs all of every launch at the source level too.
+    pub thorough: bool,
+    /// Keeps standard output free for a report.
+    pub program_output_to_stderr: bool,
+    pub shows_progress: bool,
+    /// Only kernels whose name holds this are checked.
+    pub kernel: Option<String>,
+    /// Only so many launches of each kernel are checked.
+    pub launches: Option<u64>,
+    /// When the program is killed.
+    pub deadline: Option<Instant>,
+    /// For kernels with no program.
+    pub exploration: Exploration,
+    /// A saved launch, to be checked in place of the program.
+    pub replay: Option<PathBuf>,
+    pub on_launch: Option<Arc<LaunchHook>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: 1,
+            simd: Simd::widest(),
+            thorough: false,
+            program_output_to_stderr: false,
+            shows_progress: false,
+            kernel: None,
+            launches: None,
+            deadline: None,
+            exploration: Exploration::default(),
+            replay: None,
+            on_launch: None,
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn selects(&self, mangled: &str) -> bool {
+        self.kernel.as_ref().is_none_or(|wanted| mangled.contains(wanted) || short_name(mangled).contains(wanted))
+    }
+}
