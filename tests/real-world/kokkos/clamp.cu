@@ -8,7 +8,7 @@ int count(const Limits* limits) {
   int found = 0;
   Kokkos::parallel_reduce(10, KOKKOS_LAMBDA(int i, int& sum) {
     int top = limits->top;
-    int bin = i < 0 ? 0 : i > top ? top : i;
+    int bin = max(min(i, top), 0);
     sum += bin == top;
   }, found);
   return found;
