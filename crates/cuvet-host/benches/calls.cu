@@ -4,9 +4,10 @@
 
 __global__ void empty(int* p, int n) {}
 
+double round_trip;
+
 template <class Call> void time(const char* what, Call call) {
   const int CALLS = 100000;
-  static double round_trip;
   auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < CALLS; i++) call();
   cudaDeviceSynchronize();
