@@ -118,7 +118,13 @@ impl Project {
 
     /// What the driver would make of code that the program hands it.
     pub(crate) fn link(&self, inputs: &[LinkInput], flags: &[String]) -> Result<Vec<u8>, Error> {
-        let (ptxas, gpu) = (self.toolchain()?.ptxas(), self.gpu());
+        let (ptxas, mut gpu) = (self.toolchain()?.ptxas(), self.gpu());
+        // One part that is for this GPU alone, as `sm_90a` is, makes the whole so.
+        for input in inputs {
+            if let LinkInput::Ptx(ptx) = input {
+                gpu = Some(self.own_ptxas(ptx)?.1).filter(|&arch| arch != self.gpu()).unwrap_or(gpu);
+            }
+        }
         let mut flags: Vec<&str> = flags.iter().map(String::as_str).collect();
         if let [LinkInput::Ptx(ptx)] = inputs {
             return ptxas.assemble(ptx, gpu, &flags);

@@ -135,10 +135,7 @@ impl Session {
         }
         let for_driver = project.clone();
         let assemble = move |ptx: &str| {
-            let toolchain = for_driver.toolchain();
-            toolchain
-                .and_then(|toolchain| toolchain.assemble(ptx, for_driver.gpu(), &[]))
-                .map_err(|error| error.to_string())
+            for_driver.link(&[cuvet_host::LinkInput::Ptx(ptx.into())], &[]).map_err(|error| error.to_string())
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
         options.watch_copies = watch_copies;
