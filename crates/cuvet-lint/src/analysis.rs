@@ -1,0 +1,105 @@
+//! One file, from its text to what the rules find in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use cuvet_report::{Gap, Location};
+
+use crate::clang::Diagnostic;
+use crate::flow::{What, follow};
+use crate::jobs::Job;
+use crate::lower::lower;
+use crate::reader::{Drafts, Reader, Side};
+use crate::rules::{Found, Program, Rule};
+
+#[derive(Clone, Default)]
+pub(crate) struct Analysis {
+    pub(crate) found: Vec<Found>,
+    /// Why a part of the file was not read.
+    pub(crate) gap: Option<Gap>,
+    /// The user's files that it read.
+    pub(crate) files: BTreeSet<PathBuf>,
+    /// For each function of another file that it calls, the callers that do not then fetch the last error.
+    /// `None` stands for one that no other file can call.
+    pub(crate) unchecked_callers: BTreeMap<String, Vec<Option<String>>>,
+}
+
+pub(crate) fn analyse(reader: &Reader, job: &Job, rules: &[&Rule], drafts: &Drafts) -> Analysis {
+    let mut analysis = Analysis { files: [job.file.clone()].into(), ..Analysis::default() };
+    for side in [Side::Device, Side::Host] {
+        let outcome = catch_unwind(AssertUnwindSafe(|| analysis.read_side(reader, job, side, rules, drafts)));
+        match outcome.unwrap_or_else(|_| Err("cuvet failed on it, which is a bug in cuvet".into())) {
+            Ok(true) => continue,
+            Ok(false) => {}
+            Err(why) => analysis.gap = Some(Gap::new(job.file.display().to_string(), why)),
+        }
+        break;
+    }
+    analysis
+}
+
+impl Analysis {
+    /// Returns whether the other side may hold code that this one does not.
+    fn read_side(&mut self, reader: &Reader, job: &Job, side: Side, rules: &[&Rule], drafts: &Drafts) -> Result<bool, String> {
+        let parsed = reader.parse(job, side, drafts)?;
+        let errors: Vec<Diagnostic> = parsed.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
+        let unit = lower(&parsed, &reader.toolchain_folders);
+        drop(parsed);
+        let part = |why: String, location: Option<Location>| Gap::new(format!("part of {}", job.file.display()), why).at(location);
+        if let Some(first) = errors.first() {
+            let more = if errors.len() > 1 { format!(" (and {} more errors)", errors.len() - 1) } else { String::new() };
+            self.gap = Some(part(format!("{}{more}", first.message), first.location.clone()));
+        } else if let Some(span) = unit.cut_short {
+            self.gap = Some(part("the code is nested too deeply".into(), unit.sources.location(span)));
+        }
+
+        let program = Program { unit: &unit, runs: follow(&unit) };
+        for rule in rules {
+            let mut issues = Vec::new();
+            (rule.check)(&program, &mut issues);
+            self.found.extend(issues.into_iter().filter_map(|issue| issue.into_found(rule, &unit.sources)));
+        }
+        for run in &program.runs {
+            for (index, event) in run.events.iter().enumerate() {
+                let What::Call(call) = &event.what else { continue };
+                let Some(name) = &call.callee.linkage_name else { continue };
+                let caller = run.unchecked.contains(&index).then(|| run.function.linkage_name.clone());
+                self.unchecked_callers.entry(name.clone()).or_default().extend(caller);
+            }
+        }
+        let own = || unit.sources.0.iter().filter(|file| file.is_users);
+        self.files.extend(own().map(|file| file.path.clone()));
+        Ok(self.gap.is_none() && own().any(|file| hides_host_code(&String::from_utf8_lossy(&file.bytes))))
+    }
+}
+
+impl Diagnostic {
+    /// clang checks some rules that nvcc does not have only after it has built the code.
+    fn leaves_tree_whole(&self) -> bool {
+        const HARMLESS: &[&str] = &[
+            "dynamic initialization is not supported for",
+            "initialization is not supported for __shared__",
+            "CUDA device code does not support variadic functions",
+            "in device code is not allowed",
+        ];
+        HARMLESS.iter().any(|text| self.message.contains(text))
+    }
+}
+
+/// Whether a launch or a call of the runtime stands under a test of `__CUDA_ARCH__`.
+fn hides_host_code(text: &str) -> bool {
+    let mut open: Vec<bool> = Vec::new();
+    text.lines().any(|line| {
+        let directive = line.trim_start().strip_prefix('#').map(str::trim_start).unwrap_or_default();
+        if directive.starts_with("if") {
+            open.push(directive.contains("__CUDA_ARCH__"));
+        } else if directive.starts_with("endif") {
+            open.pop();
+        }
+        let calls_runtime = || line.split("cuda").skip(1).any(|after| {
+            after.starts_with(char::is_uppercase) && after.trim_start_matches(char::is_alphanumeric).starts_with('(') && !after.starts_with("Grid") && !after.starts_with("Trigger")
+        });
+        open.contains(&true) && (line.contains("<<<") || calls_runtime())
+    })
+}

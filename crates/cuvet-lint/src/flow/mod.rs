@@ -1,0 +1,176 @@
+//! Follows the tree with symbolic values, into every call whose body is known, and writes down what happens.
+//!
+//! Host code comes first. Each launch that it makes is then followed with that launch's sizes and arguments.
+
+mod arithmetic;
+mod calls;
+mod expressions;
+mod intrinsics;
+mod loops;
+mod memory;
+mod object;
+mod runtime;
+mod state;
+mod statements;
+mod term;
+mod threads;
+mod trace;
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use self::object::{Object, Origin};
+use self::state::State;
+pub(crate) use self::state::{Guard, GuardKind};
+pub(crate) use self::term::{Kind, Term, Traits};
+pub(crate) use self::threads::{Arrival, Scenario, WARP, traits_of};
+pub(crate) use self::trace::{Access, Argument, Event, Geometry, Invocation, Launch, Reach, Run, What};
+use crate::source::Span;
+use crate::tree::{FunctionId, Unit, VariableId};
+
+/// After this many expressions a run stops entering calls, and their bodies get runs of their own.
+const STEPS_PER_RUN: u32 = 100_000;
+const RUNS_PER_KERNEL: usize = 6;
+
+/// One call that is being followed.
+#[derive(Default)]
+struct Frame {
+    function: FunctionId,
+    this: Option<Term>,
+    returns: Vec<(State, Term)>,
+    breaks: Vec<State>,
+    continues: Vec<State>,
+    gotos: Vec<(String, State)>,
+    objects: Vec<u32>,
+    streams: Vec<VariableId>,
+}
+
+struct Interpreter<'t> {
+    unit: &'t Unit,
+    state: State,
+    frame: Frame,
+    callers: Vec<FunctionId>,
+    calls: Vec<Span>,
+    events: Vec<Event<'t>>,
+    /// `None` on the host.
+    geometry: Option<Geometry>,
+    /// The address of each variable. A lambda finds what it captured here too.
+    bindings: FxHashMap<VariableId, Term>,
+    globals: FxHashMap<VariableId, Rc<Object>>,
+    /// The memory that each library container holds its elements in.
+    elements: FxHashMap<u64, Rc<Object>>,
+    followed: Vec<bool>,
+    names_used: u32,
+    steps: u32,
+}
+
+pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
+    let mut interpreter = Interpreter {
+        unit,
+        state: State::default(),
+        frame: Frame::default(),
+        callers: Vec::new(),
+        calls: Vec::new(),
+        events: Vec::new(),
+        geometry: None,
+        bindings: FxHashMap::default(),
+        globals: FxHashMap::default(),
+        elements: FxHashMap::default(),
+        followed: vec![false; unit.functions.len()],
+        names_used: 0,
+        steps: 0,
+    };
+    let mut order: Vec<FunctionId> = (0..unit.functions.len()).collect();
+    order.retain(|&id| unit.functions[id].body.is_some() && unit.sources.file(unit.functions[id].span).is_users);
+    order.sort_by_key(|&id| {
+        let function = &unit.functions[id];
+        (function.is_device_only, !function.is_kernel, function.is_called, function.is_pattern)
+    });
+    let (mut runs, mut contexts) = (Vec::new(), FxHashMap::default());
+    for id in order {
+        if !interpreter.followed[id] {
+            let geometry = unit.functions[id].is_device_only.then(Geometry::default);
+            let mut run = interpreter.run(id, geometry, &[]);
+            for event in &mut run.events {
+                if let What::Launch(launch) = &mut event.what
+                    && let Some(kernel) = interpreter.run_launch(launch, event.span, &mut contexts)
+                {
+                    launch.run = Some(runs.len());
+                    runs.push(kernel);
+                }
+            }
+            runs.push(run);
+        }
+    }
+    runs
+}
+
+impl<'t> Interpreter<'t> {
+    fn run(&mut self, id: FunctionId, geometry: Option<Geometry>, given: &[Term]) -> Run<'t> {
+        let function = &self.unit.functions[id];
+        (self.state, self.geometry, self.steps) = (State::default(), geometry, 0);
+        self.bindings.clear();
+        let mut arguments = Vec::new();
+        for (index, &parameter) in function.parameters.iter().enumerate() {
+            let variable = &self.unit.variables[parameter];
+            let is_indirect = variable.ty.target().is_some();
+            arguments.push(match given.get(index).filter(|value| !is_indirect || value.as_address().is_some() || value.as_constant().is_some()) {
+                Some(value) => value.clone(),
+                None if is_indirect => self.allocate(Origin::Unknown, &variable.name, variable.span, None),
+                None => self.unknown(Traits::NONE),
+            });
+        }
+        let this = self.allocate(Origin::Unknown, "", function.span, None);
+        self.enter(id, Some(this), arguments);
+        let unchecked = self.state.unchecked.iter().map(|launch| launch.event).collect();
+        Run { function, geometry: self.geometry.take(), events: std::mem::take(&mut self.events), unchecked }
+    }
+
+    /// `None` if the kernel is not there, or has been followed often enough.
+    fn run_launch(&mut self, launch: &Launch<'t>, span: Span, contexts: &mut FxHashMap<FunctionId, FxHashSet<Vec<u64>>>) -> Option<Run<'t>> {
+        let kernel = launch.kernel.filter(|&id| self.unit.functions[id].body.is_some())?;
+        let arguments: Vec<Term> = launch.arguments.iter().map(|argument| argument.value.clone()).collect();
+        let known = launch.grid.iter().chain(&launch.block).chain(&arguments).chain([&launch.shared_bytes]);
+        let context = known.map(|term| if matches!(term.kind(), Kind::Constant(_) | Kind::Record(..)) { term.digest() } else { 0 });
+        let seen = contexts.entry(kernel).or_default();
+        if seen.len() == RUNS_PER_KERNEL || !seen.insert(context.collect()) {
+            return None;
+        }
+        let sizes = |terms: &[Term; 3]| terms.each_ref().map(|size| size.as_constant().filter(|size| *size > 0));
+        let geometry = Geometry { grid: sizes(&launch.grid), block: sizes(&launch.block), launch: Some(span), ..Geometry::default() };
+        Some(self.run(kernel, Some(geometry), &arguments))
+    }
+
+    fn on_device(&self) -> bool {
+        self.geometry.is_some()
+    }
+
+    fn fresh_name(&mut self) -> u32 {
+        self.names_used += 1;
+        self.names_used
+    }
+
+    fn unknown(&mut self, traits: Traits) -> Term {
+        Term::new(Kind::Unknown, self.fresh_name(), traits)
+    }
+
+    /// Returns the event's index.
+    fn record(&mut self, what: What<'t>, span: Span) -> usize {
+        if self.state.ended.is_none() {
+            self.events.push(Event { what, span, guards: self.state.guards.clone(), calls: self.calls.clone() });
+        }
+        self.events.len().saturating_sub(1)
+    }
+
+    /// Adds another path that leads here.
+    fn join(&mut self, other: State) {
+        let coin = self.unknown(Traits::UNFOLLOWED);
+        self.state = std::mem::take(&mut self.state).join(other, coin);
+    }
+
+    /// Ends the current path, and returns its state.
+    fn leave(&mut self, why: GuardKind) -> State {
+        std::mem::replace(&mut self.state, State::ended(why))
+    }
+}

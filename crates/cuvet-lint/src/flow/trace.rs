@@ -1,0 +1,116 @@
+//! What following the code brought to light. The rules read this.
+
+use std::rc::Rc;
+
+use super::state::Guard;
+use super::term::Term;
+use crate::source::Span;
+use crate::tree::{Expr, Function, FunctionId, VariableId};
+use crate::types::Type;
+
+/// One function, followed with all that it calls.
+pub(crate) struct Run<'t> {
+    pub(crate) function: &'t Function,
+    /// `None` on the host.
+    pub(crate) geometry: Option<Geometry>,
+    /// In the order of the code. A loop shows its first round, then one that stands for the later ones.
+    pub(crate) events: Vec<Event<'t>>,
+    /// The events whose error is not fetched on some path to the function's end.
+    pub(crate) unchecked: Vec<usize>,
+}
+
+/// What is known of the launch that device code runs in.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Geometry {
+    pub(crate) grid: [Option<i128>; 3],
+    pub(crate) block: [Option<i128>; 3],
+    pub(crate) launch: Option<Span>,
+    pub(crate) uses_thread: bool,
+    pub(crate) uses_thread_y: bool,
+    pub(crate) uses_grid_size: bool,
+}
+
+pub(crate) struct Event<'t> {
+    pub(crate) what: What<'t>,
+    pub(crate) span: Span,
+    pub(crate) guards: Vec<Guard>,
+    /// The calls that led here, the outermost first.
+    pub(crate) calls: Vec<Span>,
+}
+
+pub(crate) enum What<'t> {
+    /// Of a function whose body is not there to follow.
+    Call(Invocation<'t>),
+    Launch(Launch<'t>),
+    Access(Access),
+    /// Of integers.
+    Division { divisor: Term, written: &'t Expr },
+    /// A 32-bit expression that holds a product is converted to 64 bits.
+    Widening { value: Term, narrow: &'t Expr, wide: &'t Type },
+    Barrier(Reach),
+    /// A `delete`, with its one operand.
+    Delete(Vec<Argument<'t>>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Warp,
+    Block,
+    /// Code that cannot be followed, and that may hold a barrier.
+    Unknown,
+}
+
+pub(crate) struct Argument<'t> {
+    pub(crate) value: Term,
+    pub(crate) written: &'t Expr,
+    /// The event that freed what it points to.
+    pub(crate) freed_by: Option<usize>,
+}
+
+pub(crate) struct Invocation<'t> {
+    pub(crate) callee: &'t Function,
+    pub(crate) arguments: Vec<Argument<'t>>,
+}
+
+pub(crate) struct Launch<'t> {
+    pub(crate) kernel: Option<FunctionId>,
+    pub(crate) grid: [Term; 3],
+    pub(crate) block: [Term; 3],
+    pub(crate) shared_bytes: Term,
+    /// `None` if it is left out.
+    pub(crate) stream: Option<Term>,
+    /// A stream that the launch could have used.
+    pub(crate) stream_in_scope: Option<VariableId>,
+    pub(crate) written: [&'t Expr; 2],
+    pub(crate) arguments: Vec<Argument<'t>>,
+    /// The kernel's run with these arguments.
+    pub(crate) run: Option<usize>,
+}
+
+pub(crate) struct Access {
+    pub(crate) address: Term,
+    pub(crate) ty: Rc<Type>,
+    /// What a store writes.
+    pub(crate) stored: Option<Term>,
+    pub(crate) freed_by: Option<usize>,
+    /// The event whose work on this memory may not be done.
+    pub(crate) awaits: Option<usize>,
+}
+
+impl<'t> Run<'t> {
+    /// The calls of the toolchain's functions, with each function's name.
+    pub(crate) fn library_calls(&self) -> impl Iterator<Item = (&Event<'t>, &'t str, &[Argument<'t>])> {
+        self.events.iter().filter_map(|event| match &event.what {
+            What::Call(call) if call.callee.is_toolchains => Some((event, call.callee.name.as_str(), &call.arguments[..])),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn launches(&self) -> impl Iterator<Item = (&Event<'t>, &Launch<'t>)> {
+        self.events.iter().filter_map(|event| if let What::Launch(launch) = &event.what { Some((event, launch)) } else { None })
+    }
+
+    pub(crate) fn accesses(&self) -> impl Iterator<Item = (&Event<'t>, &Access)> {
+        self.events.iter().filter_map(|event| if let What::Access(access) = &event.what { Some((event, access)) } else { None })
+    }
+}

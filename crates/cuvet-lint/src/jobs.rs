@@ -1,0 +1,130 @@
+//! Which files to lint, and with which flags.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use cuvet_toolchain::{Arch, CompileCommand, read_database};
+
+use crate::flags::Flags;
+use crate::{Error, Result, cannot};
+
+const DATABASE: &str = "compile_commands.json";
+
+/// What the user asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// Files and folders. With none, all that the database lists, or else the working folder.
+    pub paths: Vec<PathBuf>,
+    /// A compile_commands.json or its folder. With none, one is looked for near the first path.
+    pub database: Option<PathBuf>,
+    /// The compiler whose headers are read. With none, that of the database, or else the usual choice.
+    pub with: Option<String>,
+    /// In nvcc's or clang's spelling.
+    pub flags: Vec<String>,
+    pub include_dirs: Vec<PathBuf>,
+    pub defines: Vec<String>,
+    pub arch: Arch,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub(crate) file: PathBuf,
+    pub(crate) flags: Flags,
+    /// It was only found in a folder, and needs no job of its own if another file includes it.
+    pub(crate) is_loose_header: bool,
+}
+
+pub(crate) struct Plan {
+    pub(crate) jobs: Vec<Job>,
+    /// The nvcc that the database names, if it is on this machine.
+    pub(crate) compiler: Option<String>,
+    pub(crate) database: Option<PathBuf>,
+    pub(crate) host_commands: Vec<CompileCommand>,
+}
+
+fn real(path: &Path) -> Result<PathBuf> {
+    fs::canonicalize(path).map_err(cannot("read", path))
+}
+
+impl Request {
+    pub(crate) fn plan(&self) -> Result<Plan> {
+        let here = env::current_dir().map_err(cannot("read", Path::new(".")))?;
+        let mut paths = self.paths.iter().map(|path| real(path)).collect::<Result<Vec<_>>>()?;
+        if paths.is_empty() && self.database.is_none() {
+            paths.push(real(&here)?);
+        }
+        let database = self.database.clone().or_else(|| nearby_database(&paths[0]));
+        let commands = database.as_deref().map(read_database).transpose()?.unwrap_or_default();
+        let (mut commands, host_commands): (Vec<_>, Vec<_>) = commands.into_iter().partition(CompileCommand::is_cuda);
+        commands.iter_mut().for_each(|command| command.file = real(&command.file).unwrap_or(command.file.clone()));
+
+        let mut files = BTreeSet::new();
+        for path in &paths {
+            if path.is_dir() {
+                find_sources(path, &mut files)?;
+            } else if path.is_file() {
+                files.insert(path.clone());
+            } else {
+                return Err(Error::Usage(format!("{} is neither a file nor a folder", path.display())));
+            }
+        }
+        // What a build leaves out often needs flags or libraries that are not there.
+        if self.database.is_some() {
+            files.retain(|file| paths.contains(file));
+        }
+        let is_wanted = |file: &PathBuf| paths.is_empty() || paths.iter().any(|path| file.starts_with(path));
+        files.extend(commands.iter().map(|command| command.file.clone()).filter(is_wanted));
+        if files.is_empty() {
+            return Err(Error::Usage("there is no CUDA file to lint: name .cu files, a folder that holds some, or a build with -p".into()));
+        }
+
+        let extra = self.own_flags(&here, &paths)?;
+        let job = |file: PathBuf| {
+            let shared = |command: &&CompileCommand| command.file.iter().zip(&file).take_while(|(one, other)| one == other).count();
+            let command = commands.iter().rev().max_by_key(shared);
+            let mut words = command.map(CompileCommand::expanded_arguments).transpose()?.unwrap_or_default();
+            let is_nvcc = command.is_none_or(|command| command.compiler.ends_with("nvcc"));
+            words.extend(extra.iter().cloned());
+            let flags = Flags::translate(&words, command.map_or(&here, |command| &command.directory), is_nvcc, self.arch);
+            Ok(Job { is_loose_header: file.extension().is_some_and(|end| end == "cuh") && !paths.contains(&file), file, flags })
+        };
+        let jobs = files.into_iter().map(job).collect::<Result<_>>()?;
+        let mut compilers = commands.iter().map(|command| &command.compiler);
+        let compiler = compilers.find(|compiler| compiler.ends_with("nvcc") && compiler.is_file()).map(|path| path.display().to_string());
+        Ok(Plan { jobs, compiler, database, host_commands })
+    }
+
+    /// The flags from the command line, with absolute paths, then the folders in which headers usually are.
+    fn own_flags(&self, here: &Path, paths: &[PathBuf]) -> Result<Vec<String>> {
+        let given = CompileCommand { directory: here.into(), file: PathBuf::new(), compiler: PathBuf::new(), arguments: self.flags.clone() };
+        let mut words = given.expanded_arguments()?;
+        words.extend(Flags::translate(&words, here, true, self.arch).includes);
+        words.extend(self.defines.iter().map(|define| format!("-D{}", define.replace(',', "\\,"))));
+        let usual = paths.iter().filter(|path| path.is_dir()).flat_map(|path| [path.clone(), path.join("include"), path.with_file_name("include")]);
+        let mut seen = HashSet::new();
+        let folders = self.include_dirs.iter().map(|folder| here.join(folder)).chain(usual.filter(|folder| folder.is_dir()));
+        words.extend(folders.filter(|folder| seen.insert(folder.clone())).map(|folder| format!("-I{}", folder.display()).replace(',', "\\,")));
+        Ok(words)
+    }
+}
+
+/// A database in, or in the `build` folder of, a folder above the path, that lists a file under the path.
+fn nearby_database(path: &Path) -> Option<PathBuf> {
+    let candidates = path.ancestors().flat_map(|folder| [folder.join(DATABASE), folder.join("build").join(DATABASE)]);
+    let lists_path = |command: &CompileCommand| real(&command.file).is_ok_and(|file| file.starts_with(path));
+    candidates.filter(|file| file.is_file()).find(|file| read_database(file).is_ok_and(|commands| commands.iter().any(lists_path)))
+}
+
+fn find_sources(folder: &Path, found: &mut BTreeSet<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder).map_err(cannot("read", folder))? {
+        let path = entry.map_err(cannot("read", folder))?.path();
+        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        if path.is_dir() && !path.is_symlink() && !is_hidden && !path.join("CMakeCache.txt").exists() {
+            find_sources(&path, found)?;
+        } else if path.is_file() && path.extension().is_some_and(|end| end == "cu" || end == "cuh") {
+            found.insert(real(&path)?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! Functions and variables.
+
+use clang_sys::*;
+
+use super::types::copy_hazard;
+use super::{Lowering, body_of};
+use crate::clang::Cursor;
+use crate::tree::{Expr, ExprKind, Function, FunctionId, Stmt, Storage, Variable, VariableId};
+
+const NEVER_RETURN: &[&str] = &["exit", "_exit", "_Exit", "quick_exit", "abort", "terminate", "__assert_fail", "__trap"];
+
+fn has(children: &[Cursor<'_>], attribute: CXCursorKind) -> bool {
+    children.iter().any(|child| child.kind() == attribute)
+}
+
+impl<'u> Lowering<'u> {
+    /// The function that a declaration belongs to. Its body is lowered later.
+    pub(super) fn function(&mut self, declaration: Cursor<'u>) -> FunctionId {
+        if let Some(&id) = self.functions.get(&declaration.identity()) {
+            return id;
+        }
+        let definition = declaration.definition();
+        let id = self.declare_function(definition.unwrap_or(declaration));
+        self.functions.insert(declaration.identity(), id);
+        if let Some(definition) = definition.filter(|_| !self.unit.functions[id].is_toolchains) {
+            self.waiting.push((id, definition));
+        }
+        id
+    }
+
+    fn declare_function(&mut self, cursor: Cursor<'u>) -> FunctionId {
+        let (span, children, name) = (self.name_span(cursor), cursor.children(), cursor.name());
+        let scopes: Vec<_> = std::iter::successors(cursor.parent(), |scope| scope.parent()).collect();
+        let namespaces = scopes.iter().rev().filter(|scope| scope.kind() == CXCursor_Namespace);
+        let class = scopes.first().filter(|scope| scope.ty().kind() == CXType_Record);
+        let is_kernel = has(&children, CXCursor_CUDAGlobalAttr);
+        // Functions that the compiler knows are declared where they are first used.
+        let is_toolchains = self.unit.sources.file(span).is_toolchains || name.starts_with("__builtin_");
+        let never_returns = (is_toolchains && (NEVER_RETURN.contains(&name.as_str()) || name.starts_with("__throw_")))
+            || matches!(name.as_str(), "__builtin_unreachable" | "__builtin_trap")
+            || (!is_toolchains && is_declared_noreturn(self, cursor, &children));
+        let function = Function {
+            owner: class.map(|class| class.name()).unwrap_or_default(),
+            namespace: namespaces.map(|scope| scope.name()).collect::<Vec<_>>().join("::"),
+            linkage_name: None,
+            is_device_only: is_kernel || (has(&children, CXCursor_CUDADeviceAttr) && !has(&children, CXCursor_CUDAHostAttr)),
+            is_for_device: has(&children, CXCursor_CUDADeviceAttr),
+            is_const_method: cursor.is_const_method(),
+            most_threads: launch_bound(&children),
+            parameter_types: cursor.ty().parameters().into_iter().map(|ty| self.ty(ty)).collect(),
+            result: self.ty(cursor.result_type()),
+            name,
+            span,
+            is_kernel,
+            is_toolchains,
+            never_returns,
+            ..Function::default()
+        };
+        let is_plain = !is_toolchains && cursor.kind() != CXCursor_LambdaExpr && cursor.template().is_none();
+        self.unit.functions.push(Function { linkage_name: is_plain.then(|| cursor.linkage_name()).flatten(), ..function });
+        self.unit.functions.len() - 1
+    }
+
+    /// Lowers a template or a lambda as it is written, unless a real instance of it has been seen.
+    pub(super) fn lower_pattern(&mut self, pattern: Cursor<'u>, in_device_code: bool) {
+        let Some(body) = body_of(pattern) else { return };
+        let span = self.span(body);
+        if !self.unit.sources.file(span).is_users || self.lowered_bodies.contains(&span) {
+            return;
+        }
+        let id = self.declare_function(pattern);
+        let function = &mut self.unit.functions[id];
+        function.is_pattern = true;
+        function.is_device_only |= in_device_code;
+        self.lower_body(id, pattern);
+    }
+
+    pub(super) fn lower_body(&mut self, id: FunctionId, definition: Cursor<'u>) {
+        let Some(body) = body_of(definition) else { return };
+        let span = self.span(body);
+        self.lowered_bodies.insert(span);
+        self.current = id;
+        let children = definition.children();
+        let mut parameters = definition.arguments();
+        if parameters.is_empty() {
+            parameters = children.iter().copied().filter(|child| child.kind() == CXCursor_ParmDecl).collect();
+        }
+        for parameter in parameters {
+            let variable = self.variable(parameter);
+            if self.unit.functions[id].is_kernel {
+                self.unit.variables[variable].copy_hazard = copy_hazard(parameter.ty());
+            }
+            self.unit.functions[id].parameters.push(variable);
+        }
+        let mut statements = Vec::new();
+        for pair in children.windows(2).filter(|pair| pair[1].is_expression()) {
+            if pair[0].kind() == CXCursor_MemberRef {
+                statements.extend(pair[0].referenced().map(|field| self.member_initializer(field, pair[1])));
+            } else if pair[0].kind() == CXCursor_TypeRef && definition.kind() == CXCursor_Constructor {
+                statements.push(Stmt::Expr(self.expression(pair[1])));
+            }
+        }
+        statements.push(self.statement(body));
+        self.unit.functions[id].body = Some(Stmt::Block(statements));
+    }
+
+    fn member_initializer(&mut self, field: Cursor<'u>, value: Cursor<'u>) -> Stmt {
+        let (mut value, ty) = (self.expression(value), self.ty(field.ty()));
+        let node = |kind, span| Expr { kind, ty: ty.clone(), span };
+        let span = value.span;
+        if ty.is_reference() {
+            value = node(ExprKind::AddressOf(Box::new(value)), span);
+        }
+        let target = node(ExprKind::Member(Box::new(Self::this_object(span)), field_offset(field)), span);
+        let (target, value) = (Box::new(target), Box::new(value));
+        Stmt::Expr(node(ExprKind::Assign { target, operator: None, value, yields_old_value: false }, span))
+    }
+
+    pub(super) fn variable(&mut self, declaration: Cursor<'u>) -> VariableId {
+        if let Some(&id) = self.variables.get(&declaration.identity()) {
+            return id;
+        }
+        let children = declaration.children();
+        let is_managed = children.iter().any(|child| child.kind() == CXCursor_AnnotateAttr && child.name() == "managed");
+        // clang marks every constexpr global as `__constant__`, which libclang leaves out as implicit.
+        let storage = match () {
+            () if is_managed => Storage::Managed,
+            () if has(&children, CXCursor_CUDASharedAttr) => Storage::Shared,
+            () if has(&children, CXCursor_CUDAConstantAttr) => Storage::Constant,
+            () if has(&children, CXCursor_CUDADeviceAttr) => Storage::Device,
+            () if declaration.has_global_storage() => Storage::Static,
+            () => Storage::Local,
+        };
+        let (mut ty, span, id) = (self.ty(declaration.ty()), self.name_span(declaration), self.unit.variables.len());
+        if let Some(element) = ty.target().filter(|_| ty.is_array() && declaration.kind() == CXCursor_ParmDecl) {
+            ty = Self::pointer_to(element.clone());
+        }
+        let is_constant = storage == Storage::Static && ty.is_const && !ty.is_array() && !ty.is_volatile;
+        let name = declaration.name();
+        self.unit.variables.push(Variable { name, ty, storage, span, value: None, copy_hazard: None });
+        self.variables.insert(declaration.identity(), id);
+        let is_member = declaration.parent().is_some_and(|scope| scope.ty().kind() == CXType_Record);
+        if is_constant && !is_member && self.unit.sources.file(span).is_users {
+            self.unit.variables[id].value = declaration.initializer().map(|value| self.expression(value));
+        }
+        id
+    }
+}
+
+/// In a template that is not instantiated, a made-up offset still tells the fields apart.
+pub(super) fn field_offset(field: Cursor<'_>) -> i64 {
+    let is_anonymous = field.parent().is_some_and(|class| class.name().is_empty() || class.name().contains("(anonymous"));
+    let made_up = || field.position().map_or(0, |(_, offset)| i64::from(offset) << 20);
+    field.field_offset().filter(|_| !is_anonymous).unwrap_or_else(made_up)
+}
+
+fn is_declared_noreturn(lowering: &Lowering<'_>, function: Cursor<'_>, children: &[Cursor<'_>]) -> bool {
+    let says_noreturn = |attribute: &Cursor<'_>| {
+        let [.., Some((file, offset))] = attribute.extent() else { return false };
+        lowering.parsed.contents(file).get(offset as usize..).is_some_and(|text| text.starts_with(b"noreturn"))
+    };
+    function.ty().spelling().ends_with("((noreturn))")
+        || children.iter().filter(|child| child.kind() == CXCursor_UnexposedAttr).any(says_noreturn)
+}
+
+/// The shim turns `__launch_bounds__` into an annotation whose first argument is the bound.
+fn launch_bound(children: &[Cursor<'_>]) -> Option<i128> {
+    let mut annotations = children.iter().filter(|child| child.kind() == CXCursor_AnnotateAttr);
+    annotations.find(|annotation| annotation.name() == "launch_bounds")?.operands().first()?.evaluate()
+}

@@ -1,0 +1,265 @@
+//! Expressions other than calls.
+
+use std::rc::Rc;
+
+use clang_sys::*;
+
+use super::declarations::field_offset;
+use super::{Lowering, is_function};
+use crate::clang::Cursor;
+use crate::source::Span;
+use crate::tree::{Builtin, Expr, ExprKind, Operator, Stmt, Storage};
+use crate::types::{Shape, Type};
+
+/// Longer lists are tables of data.
+const LONGEST_AGGREGATE: usize = 64;
+
+impl<'u> Lowering<'u> {
+    pub(super) fn unknown(span: Span) -> Expr {
+        Expr { kind: ExprKind::Opaque(Vec::new()), ty: Rc::default(), span }
+    }
+
+    pub(super) fn pointer_to(target: Rc<Type>) -> Rc<Type> {
+        Rc::new(Type { shape: Shape::Pointer(target), size: Some(8), ..Type::default() })
+    }
+
+    pub(super) fn this_object(span: Span) -> Expr {
+        dereference(Expr { kind: ExprKind::This, ty: Rc::default(), span })
+    }
+
+    pub(super) fn constant_or_expression(&mut self, cursor: Cursor<'u>) -> Expr {
+        match cursor.evaluate() {
+            Some(value) => Expr { kind: ExprKind::Integer(value), ty: self.ty(cursor.ty()), span: self.span(cursor) },
+            None => self.expression(cursor),
+        }
+    }
+
+    pub(super) fn expression(&mut self, cursor: Cursor<'u>) -> Expr {
+        let (mut ty, span) = (self.ty(cursor.ty()), self.span(cursor));
+        let kind = self.nested(cursor, |lowering| lowering.expression_kind(cursor, &ty, span));
+        match kind.unwrap_or(ExprKind::Opaque(Vec::new())) {
+            // Parentheses, and conversions that change nothing.
+            ExprKind::Cast { operand, is_implicit: true } if is_same(&operand.ty, &ty) => *operand,
+            kind => {
+                // libclang gives an array parameter's type as written.
+                if let ExprKind::Variable(id) = kind
+                    && self.unit.variables[id].ty.is_pointer()
+                {
+                    ty = self.unit.variables[id].ty.clone();
+                }
+                Expr { kind, ty, span }
+            }
+        }
+    }
+
+    fn boxed(&mut self, cursor: Cursor<'u>) -> Box<Expr> {
+        Box::new(self.expression(cursor))
+    }
+
+    fn expression_kind(&mut self, cursor: Cursor<'u>, ty: &Rc<Type>, span: Span) -> ExprKind {
+        let integer = || cursor.evaluate().map_or(ExprKind::Opaque(Vec::new()), ExprKind::Integer);
+        match cursor.kind() {
+            CXCursor_IntegerLiteral | CXCursor_CharacterLiteral | CXCursor_CXXBoolLiteralExpr => return integer(),
+            CXCursor_SizeOfPackExpr | CXCursor_ConceptSpecializationExpr | CXCursor_RequiresExpr => return integer(),
+            CXCursor_CXXNullPtrLiteralExpr | CXCursor_GNUNullExpr => return ExprKind::Integer(0),
+            CXCursor_FloatingLiteral => return ExprKind::FloatLiteral,
+            CXCursor_StringLiteral => return ExprKind::StringLiteral,
+            CXCursor_UnaryExpr => return ExprKind::SizeOf(cursor.evaluate()),
+            CXCursor_CXXThisExpr => return ExprKind::This,
+            CXCursor_CXXThrowExpr => return ExprKind::Throw,
+            CXCursor_DeclRefExpr => return self.reference(cursor, ty, span),
+            CXCursor_CallExpr => return self.call(cursor, ty, span),
+            CXCursor_LambdaExpr => return self.closure(cursor),
+            CXCursor_StmtExpr => return self.statement_expression(cursor, span),
+            _ => {}
+        }
+        let operands = cursor.operands();
+        match (cursor.kind(), &operands[..]) {
+            (CXCursor_MemberRefExpr, _) => self.member(cursor, operands.first().copied(), ty, span),
+            (CXCursor_UnexposedExpr, []) if span.file == 0 => ExprKind::Defaulted(cursor.evaluate()),
+            (CXCursor_UnexposedExpr, []) => integer(),
+            (CXCursor_UnexposedExpr | CXCursor_ParenExpr, [operand]) => {
+                ExprKind::Cast { operand: self.boxed(*operand), is_implicit: true }
+            }
+            (CXCursor_CStyleCastExpr | CXCursor_CXXStaticCastExpr..=CXCursor_CXXFunctionalCastExpr, [.., operand]) => {
+                ExprKind::Cast { operand: self.boxed(*operand), is_implicit: false }
+            }
+            (CXCursor_ArraySubscriptExpr, [base, index]) => {
+                let (base, index) = (self.boxed(*base), self.boxed(*index));
+                let kind = ExprKind::Binary(Operator::Add, base, index);
+                ExprKind::Dereference(Box::new(Expr { kind, ty: Self::pointer_to(ty.clone()), span }))
+            }
+            (CXCursor_UnaryOperator, [operand]) => self.unary(cursor.unary_operator(), *operand, ty, span),
+            (CXCursor_BinaryOperator | CXCursor_CompoundAssignOperator, [left, right]) => {
+                binary(&cursor.binary_operator(), self.boxed(*left), self.boxed(*right))
+            }
+            (CXCursor_ConditionalOperator, &[condition, then, otherwise]) => {
+                ExprKind::Conditional(Box::new([condition, then, otherwise].map(|part| self.expression(part))))
+            }
+            (CXCursor_InitListExpr, _) => self.aggregate(cursor, &operands, ty),
+            (CXCursor_CXXNewExpr, _) => self.allocation(cursor, &operands, span),
+            (CXCursor_CXXDeleteExpr, [operand]) => ExprKind::Delete(self.boxed(*operand)),
+            _ => self.opaque(&operands),
+        }
+    }
+
+    pub(super) fn opaque(&mut self, operands: &[Cursor<'u>]) -> ExprKind {
+        ExprKind::Opaque(operands.iter().map(|operand| self.expression(*operand)).collect())
+    }
+
+    fn reference(&mut self, cursor: Cursor<'u>, ty: &Rc<Type>, span: Span) -> ExprKind {
+        let declaration = cursor.referenced();
+        let Some(declaration) = declaration.filter(|found| matches!(found.kind(), CXCursor_VarDecl | CXCursor_ParmDecl)) else {
+            return match declaration.filter(|found| is_function(found.kind())) {
+                Some(function) => ExprKind::Function(self.function(function)),
+                None => cursor.evaluate().map_or(ExprKind::Opaque(Vec::new()), ExprKind::Integer),
+            };
+        };
+        let id = self.variable(declaration);
+        let variable = &self.unit.variables[id];
+        let is_constant = ty.is_const && variable.storage != Storage::Local && (ty.integer().is_some() || ty.name == "bool");
+        match variable.name.as_str() {
+            "__cuvet_threadIdx" => ExprKind::Builtin(Builtin::ThreadIdx),
+            "__cuvet_blockIdx" => ExprKind::Builtin(Builtin::BlockIdx),
+            "__cuvet_blockDim" => ExprKind::Builtin(Builtin::BlockDim),
+            "__cuvet_gridDim" => ExprKind::Builtin(Builtin::GridDim),
+            // The value, beside the variable that tells where it came from.
+            _ => match is_constant.then(|| cursor.evaluate()).flatten() {
+                Some(value) => {
+                    let named = Expr { kind: ExprKind::Variable(id), ty: ty.clone(), span };
+                    ExprKind::Named(value, Box::new(named))
+                }
+                None => ExprKind::Variable(id),
+            },
+        }
+    }
+
+    fn member(&mut self, cursor: Cursor<'u>, base: Option<Cursor<'u>>, ty: &Rc<Type>, span: Span) -> ExprKind {
+        let Some(field) = cursor.referenced().filter(|field| field.kind() == CXCursor_FieldDecl) else {
+            return cursor.evaluate().map_or_else(|| self.opaque(base.as_slice()), ExprKind::Integer);
+        };
+        let member = ExprKind::Member(Box::new(self.object(base, span)), field_offset(field));
+        if self.ty(field.ty()).is_reference() {
+            return ExprKind::Dereference(Box::new(Expr { kind: member, ty: Self::pointer_to(ty.clone()), span }));
+        }
+        member
+    }
+
+    /// What stands before `.` or `->`, or else `*this`.
+    pub(super) fn object(&mut self, base: Option<Cursor<'u>>, span: Span) -> Expr {
+        let base = base.map_or_else(|| Self::this_object(span), |base| self.expression(base));
+        if base.ty.is_pointer() || base.ty.is_array() { dereference(base) } else { base }
+    }
+
+    fn unary(&mut self, operator: CXUnaryOperatorKind, operand: Cursor<'u>, ty: &Rc<Type>, span: Span) -> ExprKind {
+        let operand = self.boxed(operand);
+        let number = |value| Box::new(Expr { kind: ExprKind::Integer(value), ty: ty.clone(), span });
+        match operator {
+            CXUnaryOperator_PostInc..=CXUnaryOperator_PreDec => {
+                let rises = matches!(operator, CXUnaryOperator_PostInc | CXUnaryOperator_PreInc);
+                let yields_old_value = operator <= CXUnaryOperator_PostDec;
+                let operator = Some(if rises { Operator::Add } else { Operator::Subtract });
+                ExprKind::Assign { target: operand, operator, value: number(1), yields_old_value }
+            }
+            CXUnaryOperator_AddrOf => ExprKind::AddressOf(operand),
+            CXUnaryOperator_Deref => ExprKind::Dereference(operand),
+            CXUnaryOperator_Minus => ExprKind::Binary(Operator::Subtract, number(0), operand),
+            CXUnaryOperator_Not => ExprKind::Binary(Operator::Subtract, number(-1), operand),
+            CXUnaryOperator_LNot => ExprKind::Not(operand),
+            _ => ExprKind::Cast { operand, is_implicit: true },
+        }
+    }
+
+    fn aggregate(&mut self, cursor: Cursor<'u>, parts: &[Cursor<'u>], ty: &Type) -> ExprKind {
+        let slots: Vec<(i64, Rc<Type>)> = match (&ty.shape, parts) {
+            _ if parts.len() > LONGEST_AGGREGATE => return ExprKind::Opaque(Vec::new()),
+            (Shape::Record, _) if cursor.ty().bases().is_empty() => {
+                cursor.ty().fields().into_iter().map(|field| (field_offset(field), self.ty(field.ty()))).collect()
+            }
+            (Shape::Array(element), _) => {
+                (0..parts.len() as i64).map_while(|at| Some((at.checked_mul(element.size?)?, element.clone()))).collect()
+            }
+            (Shape::Record | Shape::Other | Shape::Void, _) => return self.opaque(parts),
+            (_, [only]) => return ExprKind::Cast { operand: self.boxed(*only), is_implicit: true },
+            _ => return ExprKind::Integer(0),
+        };
+        let parts: Vec<Expr> = parts.iter().map(|part| self.expression(*part)).collect();
+        // Designators and elided braces put the parts elsewhere.
+        let fits = |(part, (_, slot)): (&Expr, &(i64, Rc<Type>))| {
+            !matches!(part.ty.shape, Shape::Void) && !slot.is_reference() && (is_same(&part.ty, slot) || !(slot.is_record() || slot.is_array()))
+        };
+        if parts.len() > slots.len() || !parts.iter().zip(&slots).all(fits) {
+            return ExprKind::Opaque(parts);
+        }
+        ExprKind::Aggregate(slots.into_iter().map(|(offset, _)| offset).zip(parts).collect())
+    }
+
+    fn allocation(&mut self, cursor: Cursor<'u>, operands: &[Cursor<'u>], span: Span) -> ExprKind {
+        let class = cursor.ty().pointee();
+        let has_own_new = class.kind() == CXType_Record && declares_new(class);
+        let text = self.unit.sources.text(span).unwrap_or_default().trim_start_matches("::");
+        let is_plain = text.strip_prefix("new").is_some_and(|rest| !rest.trim_start().starts_with('('));
+        if has_own_new || !is_plain {
+            return self.opaque(operands);
+        }
+        let is_array = text.split(['(', '{']).next().is_some_and(|head| head.contains('['));
+        let count = operands.first().filter(|_| is_array).map(|count| self.boxed(*count));
+        let rest = operands[usize::from(count.is_some())..].iter().map(|part| self.expression(*part));
+        let initializer = Expr { kind: ExprKind::Opaque(rest.collect()), ty: Rc::default(), span };
+        let new = Expr { kind: ExprKind::New { count }, ty: self.ty(cursor.ty()), span };
+        ExprKind::Sequence(vec![Stmt::Expr(initializer)], Box::new(new))
+    }
+
+    fn closure(&mut self, cursor: Cursor<'u>) -> ExprKind {
+        let in_device_code = self.unit.functions.get(self.current).is_some_and(|function| function.is_device_only);
+        self.patterns.push((cursor, in_device_code));
+        let (mut used, mut waiting) = (Vec::new(), cursor.children());
+        while let Some(node) = waiting.pop() {
+            let declaration = Some(node).filter(|node| node.kind() == CXCursor_DeclRefExpr).and_then(Cursor::referenced);
+            used.extend(declaration.and_then(|declaration| self.variables.get(&declaration.identity())));
+            waiting.extend(node.children());
+        }
+        used.sort_unstable();
+        used.dedup();
+        ExprKind::Closure(used)
+    }
+
+    fn statement_expression(&mut self, cursor: Cursor<'u>, span: Span) -> ExprKind {
+        let inside = cursor.children().first().map(|block| block.children()).unwrap_or_default();
+        let mut statements = self.statements(&inside);
+        let value = match statements.pop_if(|last| matches!(last, Stmt::Expr(_))) {
+            Some(Stmt::Expr(value)) => value,
+            _ => Self::unknown(span),
+        };
+        ExprKind::Sequence(statements, Box::new(value))
+    }
+}
+
+fn declares_new(class: crate::clang::ClangType<'_>) -> bool {
+    class.methods().iter().any(|method| method.name().starts_with("operator new"))
+        || class.bases().iter().any(|base| declares_new(base.ty()))
+}
+
+fn is_same(one: &Type, other: &Type) -> bool {
+    match (&one.shape, &other.shape) {
+        (Shape::Pointer(one), Shape::Pointer(other)) => one.is_volatile == other.is_volatile && is_same(one, other),
+        (Shape::Pointer(_), Shape::Array(_)) => true,
+        (this, that) => std::mem::discriminant(this) == std::mem::discriminant(that) && (one.size, &one.name) == (other.size, &other.name),
+    }
+}
+
+fn dereference(pointer: Expr) -> Expr {
+    Expr { ty: pointer.ty.target().cloned().unwrap_or_default(), span: pointer.span, kind: ExprKind::Dereference(Box::new(pointer)) }
+}
+
+fn binary(spelling: &str, left: Box<Expr>, right: Box<Expr>) -> ExprKind {
+    let compound = spelling.strip_suffix('=').and_then(Operator::spelled);
+    match (spelling, Operator::spelled(spelling)) {
+        (_, Some(operator)) => ExprKind::Binary(operator, left, right),
+        (",", _) => ExprKind::Sequence(vec![Stmt::Expr(*left)], right),
+        _ if spelling == "=" || compound.is_some() => {
+            ExprKind::Assign { target: left, operator: compound, value: right, yields_old_value: false }
+        }
+        _ => ExprKind::Opaque(vec![*left, *right]),
+    }
+}

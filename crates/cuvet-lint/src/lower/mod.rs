@@ -1,0 +1,141 @@
+//! From libclang's cursors to our tree: every function in the user's files, and all that those call.
+#![allow(non_upper_case_globals)]
+
+mod calls;
+mod declarations;
+mod expressions;
+mod statements;
+mod types;
+
+use std::fs;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use clang_sys::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::clang::{Cursor, File, ParsedUnit};
+use crate::source::{SourceFile, Sources, Span};
+use crate::tree::{FunctionId, Unit, VariableId};
+use crate::types::Type;
+
+/// Keeps the recursion of every later pass within its thread's stack.
+const DEEPEST: u32 = 2000;
+
+struct Lowering<'u> {
+    parsed: &'u ParsedUnit,
+    toolchain_folders: &'u [PathBuf],
+    unit: Unit,
+    files: FxHashMap<File, u32>,
+    types: FxHashMap<usize, Rc<Type>>,
+    variables: FxHashMap<usize, VariableId>,
+    functions: FxHashMap<usize, FunctionId>,
+    /// Definitions whose bodies are still to be lowered.
+    waiting: Vec<(FunctionId, Cursor<'u>)>,
+    /// Templates and lambdas, each with whether it lies in device code.
+    patterns: Vec<(Cursor<'u>, bool)>,
+    lowered_bodies: FxHashSet<Span>,
+    current: FunctionId,
+    depth: u32,
+}
+
+pub(crate) fn lower(parsed: &ParsedUnit, toolchain_folders: &[PathBuf]) -> Unit {
+    let sources = Sources(vec![SourceFile { is_toolchains: true, ..SourceFile::default() }]);
+    let mut lowering = Lowering {
+        parsed,
+        toolchain_folders,
+        unit: Unit { sources, functions: Vec::new(), variables: Vec::new(), cut_short: None },
+        files: FxHashMap::default(),
+        types: FxHashMap::default(),
+        variables: FxHashMap::default(),
+        functions: FxHashMap::default(),
+        waiting: Vec::new(),
+        patterns: Vec::new(),
+        lowered_bodies: FxHashSet::default(),
+        current: 0,
+        depth: 0,
+    };
+    lowering.find_functions(parsed.root(), false);
+    loop {
+        while let Some((id, definition)) = lowering.waiting.pop() {
+            lowering.lower_body(id, definition);
+        }
+        let Some((pattern, is_device_only)) = lowering.patterns.pop() else { return lowering.unit };
+        lowering.lower_pattern(pattern, is_device_only);
+    }
+}
+
+impl<'u> Lowering<'u> {
+    fn find_functions(&mut self, scope: Cursor<'u>, in_template: bool) {
+        for child in scope.children() {
+            let file = child.position().map_or(0, |(file, _)| self.file(file));
+            if !self.unit.sources.0[file as usize].is_users {
+                continue;
+            }
+            match child.kind() {
+                CXCursor_Namespace | CXCursor_LinkageSpec | CXCursor_UnexposedDecl | CXCursor_FriendDecl => {
+                    self.find_functions(child, in_template);
+                }
+                CXCursor_StructDecl | CXCursor_ClassDecl | CXCursor_UnionDecl => self.find_functions(child, in_template),
+                CXCursor_ClassTemplate | CXCursor_ClassTemplatePartialSpecialization => self.find_functions(child, true),
+                CXCursor_FunctionTemplate => self.patterns.push((child, false)),
+                kind if is_function(kind) => {
+                    let of_template = child.parent().is_some_and(|parent| parent.kind() == CXCursor_ClassTemplate);
+                    if in_template || of_template {
+                        self.patterns.push((child, false));
+                    } else if body_of(child).is_some() {
+                        self.function(child);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn file(&mut self, file: File) -> u32 {
+        *self.files.entry(file).or_insert_with(|| {
+            let path = self.parsed.path(file);
+            let path = fs::canonicalize(&path).unwrap_or(path);
+            let is_toolchains = self.toolchain_folders.iter().any(|folder| path.starts_with(folder));
+            let is_users = !is_toolchains && !self.parsed.is_system_header(file);
+            let bytes = if is_users { self.parsed.contents(file).to_vec() } else { Vec::new() };
+            self.unit.sources.0.push(SourceFile { path, bytes, is_users, is_toolchains });
+            self.unit.sources.0.len() as u32 - 1
+        })
+    }
+
+    fn span(&mut self, cursor: Cursor<'u>) -> Span {
+        let [Some((file, start)), end, spelled] = cursor.extent() else { return Span::default() };
+        let end = end.filter(|(other, _)| *other == file).map_or(start, |(_, end)| end);
+        let in_macro = spelled.filter(|at| *at != (file, start)).map(|(file, offset)| (self.file(file), offset));
+        Span { file: self.file(file), start, end, in_macro }
+    }
+
+    fn name_span(&mut self, declaration: Cursor<'u>) -> Span {
+        let Some((file, start)) = declaration.position() else { return Span::default() };
+        Span { file: self.file(file), start, end: start, in_macro: None }
+    }
+
+    /// Runs `lower` one level down, unless that is too deep.
+    fn nested<T>(&mut self, cursor: Cursor<'u>, lower: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if self.depth == DEEPEST {
+            self.unit.cut_short = Some(self.span(cursor));
+            return None;
+        }
+        self.depth += 1;
+        let lowered = lower(self);
+        self.depth -= 1;
+        Some(lowered)
+    }
+}
+
+fn is_function(kind: CXCursorKind) -> bool {
+    matches!(
+        kind,
+        CXCursor_FunctionDecl | CXCursor_CXXMethod | CXCursor_Constructor | CXCursor_Destructor | CXCursor_ConversionFunction
+    )
+}
+
+fn body_of(function: Cursor<'_>) -> Option<Cursor<'_>> {
+    function.children().into_iter().rfind(|child| matches!(child.kind(), CXCursor_CompoundStmt | CXCursor_CXXTryStmt))
+}

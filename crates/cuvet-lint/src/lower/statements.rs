@@ -1,0 +1,140 @@
+//! Statements. libclang leaves absent parts out of a node's children, so their types tell which are there.
+
+use clang_sys::*;
+
+use super::Lowering;
+use crate::clang::Cursor;
+use crate::tree::{Assembly, Expr, ExprKind, Loop, Stmt};
+
+const NOTHING: Stmt = Stmt::Block(Vec::new());
+
+impl<'u> Lowering<'u> {
+    pub(super) fn statement(&mut self, cursor: Cursor<'u>) -> Stmt {
+        self.nested(cursor, |lowering| lowering.plain_statement(cursor)).unwrap_or(NOTHING)
+    }
+
+    pub(super) fn statements(&mut self, cursors: &[Cursor<'u>]) -> Vec<Stmt> {
+        let mut statements = Vec::new();
+        for &(mut cursor) in cursors {
+            // A label owns the statement after it, and here stands beside it.
+            while matches!(cursor.kind(), CXCursor_CaseStmt | CXCursor_DefaultStmt | CXCursor_LabelStmt) {
+                let children = cursor.children();
+                statements.push(match (cursor.kind(), &children[..]) {
+                    (CXCursor_LabelStmt, _) => Stmt::Label(cursor.name()),
+                    (CXCursor_CaseStmt, [value, _]) => Stmt::Case(Some(self.constant_or_expression(*value))),
+                    _ => Stmt::Case(None),
+                });
+                let Some(labelled) = children.last() else { break };
+                cursor = *labelled;
+            }
+            statements.push(self.statement(cursor));
+        }
+        statements
+    }
+
+    fn plain_statement(&mut self, cursor: Cursor<'u>) -> Stmt {
+        if cursor.is_expression() {
+            return Stmt::Expr(self.expression(cursor));
+        }
+        if cursor.kind() == CXCursor_VarDecl {
+            return self.declaration(cursor);
+        }
+        if !cursor.is_statement() {
+            return NOTHING;
+        }
+        let children = cursor.children();
+        match (cursor.kind(), &children[..]) {
+            (CXCursor_IfStmt, _) => self.branch(&children),
+            (CXCursor_ForStmt, [header @ .., body]) => self.for_loop(header, *body),
+            (CXCursor_WhileStmt, [declared @ .., condition, body]) => {
+                let mut condition = self.expression(*condition);
+                if !declared.is_empty() {
+                    let (ty, span) = (condition.ty.clone(), condition.span);
+                    condition = Expr { kind: ExprKind::Sequence(self.statements(declared), Box::new(condition)), ty, span };
+                }
+                repeat(Some(condition), true, self.statement(*body), None)
+            }
+            (CXCursor_DoStmt, [body, condition]) => {
+                repeat(Some(self.expression(*condition)), false, self.statement(*body), None)
+            }
+            (CXCursor_CXXForRangeStmt, [.., variable, range, body]) if variable.kind() == CXCursor_VarDecl => {
+                let range = self.expression(*range);
+                let (span, variable) = (range.span, self.variable(*variable));
+                let element = Expr { kind: ExprKind::Opaque(vec![range]), ty: self.unit.variables[variable].ty.clone(), span };
+                let body = Stmt::Block(vec![Stmt::Declare(variable, Some(element)), self.statement(*body)]);
+                repeat(Some(Self::unknown(span)), true, body, None)
+            }
+            (CXCursor_SwitchStmt, [before @ .., value, body]) => {
+                let mut statements = self.statements(before);
+                let cases = if body.kind() == CXCursor_CompoundStmt { body.children() } else { vec![*body] };
+                statements.push(Stmt::Switch(self.expression(*value), self.statements(&cases)));
+                Stmt::Block(statements)
+            }
+            (CXCursor_ReturnStmt, value) => {
+                Stmt::Return(value.first().map(|value| self.expression(*value)))
+            }
+            (CXCursor_BreakStmt, _) => Stmt::Break,
+            (CXCursor_ContinueStmt, _) => Stmt::Continue,
+            (CXCursor_GotoStmt, [label]) => Stmt::Goto(label.name()),
+            (CXCursor_AsmStmt, _) => self.assembly(cursor),
+            (CXCursor_CXXCatchStmt, _) => {
+                let then = Box::new(Stmt::Block(self.statements(&children)));
+                Stmt::If { condition: Self::unknown(self.span(cursor)), then, otherwise: None }
+            }
+            (CXCursor_DeclStmt, [only]) => self.statement(*only),
+            (CXCursor_CaseStmt | CXCursor_DefaultStmt | CXCursor_LabelStmt, [_, ..]) => Stmt::Block(self.statements(&[cursor])),
+            _ => Stmt::Block(self.statements(&children)),
+        }
+    }
+
+    fn declaration(&mut self, cursor: Cursor<'u>) -> Stmt {
+        Stmt::Declare(self.variable(cursor), cursor.initializer().map(|value| self.expression(value)))
+    }
+
+    fn branch(&mut self, children: &[Cursor<'u>]) -> Stmt {
+        let is_condition = |at: &usize| children[*at].is_expression();
+        let mut candidates = (children.len().saturating_sub(3)..children.len().saturating_sub(1)).filter(is_condition);
+        let first = candidates.clone().next();
+        let Some(at) = candidates.find(|&at| children[at].ty().kind() == CXType_Bool).or(first) else {
+            return Stmt::Block(self.statements(children));
+        };
+        let mut statements = self.statements(&children[..at]);
+        let (condition, then) = (self.expression(children[at]), Box::new(self.statement(children[at + 1])));
+        let otherwise = children.get(at + 2).map(|otherwise| Box::new(self.statement(*otherwise)));
+        statements.push(Stmt::If { condition, then, otherwise });
+        Stmt::Block(statements)
+    }
+
+    fn for_loop(&mut self, header: &[Cursor<'u>], body: Cursor<'u>) -> Stmt {
+        let is_test = |part: &Cursor<'_>| part.is_expression() && part.ty().kind() == CXType_Bool;
+        let test = if header.len() == 3 { Some(1) } else { header.iter().rposition(is_test) };
+        let (start, step) = match (test, header) {
+            (Some(at), _) => (&header[..at], header.get(at + 1)),
+            (None, [start @ .., step]) if step.is_expression() => (start, Some(step)),
+            (None, _) => (header, None),
+        };
+        let mut statements = self.statements(start);
+        let (condition, step) = (test.map(|at| self.expression(header[at])), step.map(|step| self.expression(*step)));
+        statements.push(repeat(condition, true, self.statement(body), step));
+        Stmt::Block(statements)
+    }
+
+    fn assembly(&mut self, cursor: Cursor<'u>) -> Stmt {
+        let parts = cursor.assembly();
+        let mut operands = |list: Vec<(String, Cursor<'u>)>| -> Vec<_> {
+            list.into_iter().map(|(constraint, value)| (constraint, self.expression(value))).collect()
+        };
+        Stmt::Assembly(Box::new(Assembly {
+            outputs: operands(parts.outputs),
+            inputs: operands(parts.inputs),
+            template: parts.template,
+            clobbers_memory: parts.clobbers.iter().any(|clobber| clobber == "memory"),
+            is_volatile: cursor.is_volatile_assembly(),
+            span: self.span(cursor),
+        }))
+    }
+}
+
+fn repeat(condition: Option<Expr>, tests_first: bool, body: Stmt, step: Option<Expr>) -> Stmt {
+    Stmt::Loop(Box::new(Loop { condition, tests_first, body, step }))
+}

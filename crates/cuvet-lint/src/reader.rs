@@ -1,0 +1,124 @@
+//! libclang, set up to read CUDA as nvcc does.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use cuvet_toolchain::{Home, Package, Toolchain};
+
+use crate::clang::{Clang, ParsedUnit};
+use crate::flags::Flags;
+use crate::jobs::Job;
+use crate::{Result, write_whole};
+
+const SHIM: &str = include_str!("shim.h");
+
+/// What makes clang accept more of the code that nvcc accepts.
+const LENIENCY: &[&str] = &[
+    "-nocudalib",
+    "-ferror-limit=0",
+    "-ftemplate-depth=2048",
+    "-fbracket-depth=1024",
+    "-fgpu-defer-diag",
+    "-D_NV_RSQRT_SPECIFIER=",
+    "-Wno-c++11-narrowing",
+    "-Wno-missing-template-arg-list-after-template-kw",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    Device,
+    Host,
+}
+
+/// Files as they would be after a fix.
+pub(crate) type Drafts = [(PathBuf, Vec<u8>)];
+
+pub(crate) struct Reader {
+    clang: Clang,
+    home: Home,
+    /// The compiler, and what it needs to find CUDA.
+    base: Vec<OsString>,
+    shim: PathBuf,
+    pub(crate) toolchain_folders: Vec<PathBuf>,
+    preludes: Mutex<HashMap<u64, Arc<OnceLock<Option<PathBuf>>>>>,
+}
+
+fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Reader {
+    pub(crate) fn new(home: &Home, with: Option<&str>) -> Result<Self> {
+        let package = Package::named("libclang")?;
+        let toolchain = Toolchain::resolve(home, with)?.clang_beside(package)?;
+        let prefix = package.install(home)?;
+        let mut base = vec![toolchain.compiler_path().into(), "-resource-dir".into(), prefix.join("lib/clang").join(package.version()).into()];
+        base.extend_from_slice(toolchain.base_arguments());
+        base.extend(LENIENCY.iter().map(OsString::from));
+
+        // An exported database names the shim, so it is kept apart from the cache.
+        let shim = home.folder("lint")?.join(format!("shim-{:016x}.h", digest(SHIM)));
+        if fs::read(&shim).ok().is_none_or(|bytes| bytes != SHIM.as_bytes()) {
+            write_whole(&shim, SHIM.as_bytes())?;
+        }
+        let cuda = base.iter().filter_map(|word| word.to_str()?.strip_prefix("--cuda-path=")).map(|tree| Path::new(tree).join("include"));
+        let folders = cuda.chain([home.root().join("toolchains"), shim.clone(), "/usr/include".into(), "/usr/lib/gcc".into()]);
+        let toolchain_folders = folders.filter_map(|folder| fs::canonicalize(folder).ok()).collect();
+        let clang = Clang::load(&prefix.join("lib/libclang.so.13"))?;
+        Ok(Self { clang, home: home.clone(), base, shim, toolchain_folders, preludes: Mutex::default() })
+    }
+
+    fn language(&self, flags: &Flags, side: Side) -> Vec<OsString> {
+        let side = if side == Side::Device { "--cuda-device-only" } else { "--cuda-host-only" };
+        let words = flags.language.iter().map(String::as_str).chain([side, "-x", "cuda"]);
+        self.base.iter().cloned().chain(words.map(OsString::from)).collect()
+    }
+
+    /// The command with which other clang tools can read a file, without the file.
+    pub(crate) fn command_for_tools(&self, flags: &Flags) -> Vec<OsString> {
+        let mut command = self.language(flags, Side::Device);
+        command.extend(["-include".into(), self.shim.clone().into()]);
+        command.extend(flags.includes.iter().map(OsString::from));
+        command
+    }
+
+    pub(crate) fn parse(&self, job: &Job, side: Side, drafts: &Drafts) -> Result<ParsedUnit, String> {
+        let mut language = self.language(&job.flags, side);
+        language.extend(["-D__CUVET_LINT__", "-Wno-everything"].map(OsString::from));
+        let parse = |option: &str, prelude: &Path| {
+            let rest = [option.into(), prelude.into()].into_iter().chain(job.flags.includes.iter().map(OsString::from));
+            self.clang.parse(&Vec::from_iter(language.iter().cloned().chain(rest)), &job.file, drafts, false)
+        };
+        if let Some(prelude) = self.prelude(&language) {
+            match parse("-include-pch", &prelude) {
+                Ok(parsed) if parsed.errors().iter().all(|error| !error.message.contains("precompiled")) => return Ok(parsed),
+                // The system's headers have changed, or the file is damaged. The next run makes it anew.
+                _ => drop(fs::remove_file(prelude)),
+            }
+        }
+        parse("-include", &self.shim)
+    }
+
+    /// CUDA's headers and the shim, precompiled once for each set of flags. They are most of a small file's time.
+    fn prelude(&self, language: &[OsString]) -> Option<PathBuf> {
+        let key = digest((language, &self.shim));
+        let slot = self.preludes.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let make = || {
+            let path = self.home.folder("cache/lint").ok()?.join(format!("{key:016x}.pch"));
+            if !path.exists() {
+                let (scratch, parsed) = (self.home.scratch().ok()?, self.clang.parse(language, &self.shim, &[], true).ok()?);
+                let draft = scratch.path().join("prelude.pch");
+                (parsed.errors().is_empty() && parsed.save(&draft)).then_some(())?;
+                fs::rename(draft, &path).ok()?;
+            }
+            Some(path)
+        };
+        slot.get_or_init(make).clone()
+    }
+}

@@ -1,0 +1,56 @@
+//! A kernel is given a pointer to pageable host memory: a variable, `malloc`, `new` or a `std::vector`.
+//!
+//! On most systems the kernel faults with an illegal address. Pinned, registered and managed memory are fine. The
+//! pointer is followed through helpers and fields, and into a structure that is passed by value.
+//!
+//! ```cuda
+//! std::vector<float> weights(4);
+//! weigh<<<blocks, 256>>>(samples, weights.data(), n);
+//! ```
+//!
+//! Copy the data to memory from `cudaMalloc`, or use `cudaMallocManaged`. If the program only runs on systems with
+//! HMM or ATS, where a GPU can read pageable memory, ignore this rule.
+
+use super::{Issue, Program};
+use crate::flow::{Kind, Term};
+use crate::tree::{Expr, ExprKind, Function};
+use crate::walk::Node;
+
+pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
+    for (event, launch) in program.host_runs().flat_map(|run| run.launches()) {
+        let kernel = launch.kernel.map(|id| &program.unit.functions[id]);
+        for (index, argument) in launch.arguments.iter().enumerate() {
+            let is_reference = kernel.and_then(|kernel| kernel.parameter_types.get(index)).is_some_and(|ty| ty.is_reference());
+            if is_reference || kernel.is_some_and(|kernel| ignores(kernel, index)) || argument.written.ty.name.contains("lambda at") {
+                continue;
+            }
+            // A structure may carry a host pointer along for the host's own use.
+            let is_used = |field: &&Term| {
+                let id = field.pointee().map(|object| object.id);
+                let mut accesses = launch.run.into_iter().flat_map(|run| program.runs[run].accesses());
+                accesses.any(|(_, access)| access.address.pointee().map(|object| object.id) == id)
+            };
+            let (pointers, verb) = match argument.value.kind() {
+                Kind::Record(fields, _) => (fields.iter().map(|(_, field)| field).filter(is_used).collect(), "holds"),
+                _ => (vec![&argument.value], "is"),
+            };
+            if let Some(object) = pointers.into_iter().filter_map(Term::pointee).find(|object| object.origin().is_pageable()) {
+                let name = program.unit.sources.quote(argument.written.span, &format!("argument {}", index + 1));
+                let issue = Issue::at(event, format!("{name} {verb} a pointer to host memory, which the kernel cannot reach"));
+                let issue = issue.related(argument.written.span, "passed here").about(object);
+                issues.push(issue.note("copy the data to device memory, or allocate it with `cudaMallocManaged`"));
+            }
+        }
+    }
+}
+
+fn ignores(kernel: &Function, index: usize) -> bool {
+    let (Some(body), Some(parameter)) = (&kernel.body, kernel.parameters.get(index)) else { return false };
+    let mut is_used = false;
+    body.walk(&mut |node| match node {
+        Node::Expr(Expr { kind: ExprKind::Variable(id), .. }) => is_used |= id == parameter,
+        Node::Expr(Expr { kind: ExprKind::Closure(used), .. }) => is_used |= used.contains(parameter),
+        _ => {}
+    });
+    !is_used
+}

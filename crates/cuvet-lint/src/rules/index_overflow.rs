@@ -1,0 +1,75 @@
+//! A product is computed in 32 bits and only then widened to 64.
+//!
+//! The wide type shows that large values are expected, but the product has wrapped by then. In device code the rule
+//! reports products that grow with the grid, unless every launch in the file is too small for one to wrap. Anywhere,
+//! it reports products of constants that do wrap. An index that is stored in 32 bits is never reported.
+//!
+//! ```cuda
+//! size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+//! ```
+//!
+//! Widen a factor first, as `--fix` does: `static_cast<size_t>(blockIdx.x) * blockDim.x + threadIdx.x`.
+
+use super::{Issue, Program};
+use crate::flow::{Geometry, Kind, Term, Traits, What};
+use crate::tree::{Builtin, Operator};
+
+const LARGEST_GRID: [i128; 3] = [(1 << 31) - 1, 65535, 65535];
+const LARGEST_BLOCK: [i128; 3] = [1024, 1024, 64];
+
+pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
+    for run in &program.runs {
+        for event in &run.events {
+            let What::Widening { value, narrow, wide } = &event.what else { continue };
+            let is_signed = narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed);
+            let limit = if is_signed { i32::MAX.into() } else { u32::MAX.into() };
+            let most = largest(value, &run.geometry.clone().unwrap_or_default());
+            let grows = value.has(Traits::BLOCK) || value.contains(&mut |part| matches!(part.kind(), Kind::Builtin(Builtin::GridDim, _)));
+            if most.is_some_and(|most| most <= limit) || !(grows || value.as_constant().is_some()) {
+                continue;
+            }
+            let sources = &program.unit.sources;
+            let wide_name = if wide.integer().is_some_and(|(_, is_signed)| is_signed) { "long long" } else { "size_t" };
+            let factor = narrow.product().map(|factor| factor.span);
+            let fix = factor.and_then(|span| Some((span, format!("static_cast<{wide_name}>({})", sources.text(span)?))));
+            let mut issue = Issue::at(event, format!("{} is computed in 32 bits before it is widened to 64", sources.quote(narrow.span, "this product")));
+            if let Some(most) = most.filter(|_| run.geometry.as_ref().is_none_or(|geometry| geometry.grid[0].is_some())) {
+                issue = issue.note(format!("it reaches {most}, and its type ends at {limit}"));
+            }
+            issue = run.geometry.iter().fold(issue, Issue::launched);
+            issues.push(issue.note("cast the first factor to the wide type").fix(fix));
+        }
+    }
+}
+
+/// An upper bound, for terms whose parts are not negative.
+fn largest(term: &Term, geometry: &Geometry) -> Option<i128> {
+    let bound = |part| largest(part, geometry);
+    match term.kind() {
+        Kind::Constant(value) => Some(*value),
+        Kind::Builtin(builtin, axis) => {
+            let (grid, block) = (geometry.grid[*axis].unwrap_or(LARGEST_GRID[*axis]), geometry.block[*axis].unwrap_or(LARGEST_BLOCK[*axis]));
+            Some(match builtin {
+                Builtin::ThreadIdx => block - 1,
+                Builtin::BlockIdx => grid - 1,
+                Builtin::BlockDim => block,
+                Builtin::GridDim => grid,
+            })
+        }
+        Kind::Iteration(last) => last.get(),
+        Kind::Wrapped { value, .. } => bound(value),
+        Kind::Select(_, one, other) => Some(bound(one)?.max(bound(other)?)),
+        Kind::Binary(operator, left, right) => match operator {
+            Operator::Add | Operator::BitOr | Operator::BitXor => bound(left)?.checked_add(bound(right)?),
+            Operator::Multiply => bound(left)?.checked_mul(bound(right)?),
+            Operator::Subtract => bound(left),
+            Operator::Divide => bound(left)?.checked_div(right.as_constant().unwrap_or(1)),
+            Operator::ShiftRight => Some(bound(left)? >> right.as_constant().unwrap_or(0).clamp(0, 63)),
+            Operator::ShiftLeft => bound(left)?.checked_mul(1 << bound(right)?.clamp(0, 63)),
+            Operator::Remainder | Operator::BitAnd | Operator::Min => [left, right].into_iter().filter_map(bound).min(),
+            Operator::Max => Some(bound(left)?.max(bound(right)?)),
+            _ => Some(1),
+        },
+        _ => None,
+    }
+}

@@ -1,0 +1,25 @@
+//! One thread reads shared memory that another writes, with no barrier between.
+//!
+//! The reader may see the old value or the new. The rule works out each thread's addresses, and reports a pair of
+//! threads that meet. It covers the write in a loop's next round that overtakes a read in this one.
+//!
+//! ```cuda
+//! tile[threadIdx.x] = in[i];
+//! out[i] = tile[255 - threadIdx.x];
+//! ```
+//!
+//! Put `__syncthreads()` between the two, or `__syncwarp()` if the threads are in one warp.
+
+use super::sharing::conflicts;
+use super::{Issue, Program};
+
+pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
+    for (run, geometry) in program.device_runs() {
+        for conflict in conflicts(run, geometry).into_iter().filter(|conflict| !conflict.is_warp_synchronous) {
+            let [first, second] = conflict.threads;
+            let (earlier, later) = if conflict.earlier_writes { ("writes", "reads") } else { ("reads", "overwrites") };
+            let issue = Issue::at(conflict.later, format!("{second} {later} shared memory that {first} {earlier}, with no barrier between"));
+            issues.push(issue.related(conflict.earlier.span, format!("{first} {earlier} it here")).launched(geometry));
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The real clang-tidy, and a database with which it and clangd read CUDA unaided.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use cuvet_report::{Finding, Gap, Location, Severity, Stage};
+use cuvet_toolchain::Package;
+use rayon::prelude::*;
+use serde_json::json;
+
+use crate::jobs::Job;
+use crate::linter::{Linter, place};
+use crate::{Error, Result, cannot, write_whole};
+
+const DATABASE: &str = "compile_commands.json";
+
+impl Linter {
+    pub(crate) fn run_tidy(&self, jobs: &[&Job], findings: &mut Vec<Finding>, gaps: &mut Vec<Gap>) -> Result<()> {
+        let program = Package::named("clang-tidy")?.install(&self.home)?.join("bin/clang-tidy");
+        let run = |job: &&Job| {
+            let mut command = Command::new(&program);
+            command.arg("--quiet").arg("--use-color=false").arg(&job.file);
+            if !job.file.ancestors().any(|folder| folder.join(".clang-tidy").is_file()) {
+                command.arg("--checks=clang-analyzer-*");
+            }
+            command.arg("--").args(&self.reader.command_for_tools(&job.flags)[1..]);
+            command.stdin(Stdio::null()).output().map_err(cannot("run", &program))
+        };
+        let outputs = self.pool.install(|| jobs.par_iter().with_max_len(1).map(run).collect::<Result<Vec<_>>>())?;
+        let mut all = Vec::new();
+        for (job, output) in jobs.iter().zip(outputs) {
+            let (said, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+            let (errors, found): (Vec<_>, Vec<_>) = said.lines().filter_map(finding).partition(|found| found.rule == "clang-diagnostic-error");
+            let failed = (!output.status.success() && found.is_empty()) || complaint.contains("Error parsing");
+            let why = errors.first().map(|error| error.message.clone()).or_else(|| failed.then(|| format!("{}: {}", output.status, complaint.trim())));
+            gaps.extend(why.map(|why| Gap::new(format!("{} with clang-tidy", job.file.display()), why)));
+            all.extend(found);
+        }
+        all.sort_by_cached_key(place);
+        all.dedup();
+        findings.extend(all);
+        Ok(())
+    }
+
+    /// Writes compile_commands.json in `folder`, and returns its path.
+    pub fn export_database(&self, folder: &Path) -> Result<PathBuf> {
+        fs::create_dir_all(folder).map_err(cannot("create", folder))?;
+        let path = fs::canonicalize(folder).map_err(cannot("read", folder))?.join(DATABASE);
+        let source = self.plan.database.iter().map(|source| if source.is_dir() { source.join(DATABASE) } else { source.clone() });
+        let is_source = source.filter_map(|source| fs::canonicalize(source).ok()).any(|source| source == path);
+        let is_ours = || fs::read_to_string(&path).is_ok_and(|text| text.contains("/lint/shim-"));
+        if (is_source || (path.exists() && !path.is_symlink())) && !is_ours() {
+            return Err(Error::Usage(format!("{} is a build's own database: export to another folder", path.display())));
+        }
+        let cuda = self.plan.jobs.iter().map(|job| {
+            let words = self.reader.command_for_tools(&job.flags).into_iter().chain(["-c".into(), job.file.clone().into()]);
+            let arguments: Vec<String> = words.map(|word| word.to_string_lossy().into_owned()).collect();
+            json!({"directory": job.file.with_file_name("").to_string_lossy(), "file": job.file.to_string_lossy(), "arguments": arguments})
+        });
+        let host = self.plan.host_commands.iter().map(|command| {
+            let arguments = [vec![command.compiler.display().to_string()], command.arguments.clone()].concat();
+            json!({"directory": command.directory.to_string_lossy(), "file": command.file.to_string_lossy(), "arguments": arguments})
+        });
+        write_whole(&path, format!("{:#}\n", cuda.chain(host).collect::<serde_json::Value>()).as_bytes())?;
+        Ok(path)
+    }
+}
+
+/// Reads `file:line:column: warning: message [check]`.
+fn finding(line: &str) -> Option<Finding> {
+    let levels = [(": warning: ", Severity::Warning), (": error: ", Severity::Error)];
+    let ((at, rest), severity) = levels.into_iter().find_map(|(word, severity)| Some((line.split_once(word)?, severity)))?;
+    let (message, checks) = rest.strip_suffix(']')?.rsplit_once(" [")?;
+    let mut parts = at.rsplitn(3, ':');
+    let (column, line, file) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?);
+    let location = Location::new(fs::canonicalize(file).unwrap_or(file.into()), line).with_column(column);
+    Some(Finding::new(severity, Stage::Source, checks.split(',').next()?, message).at(location).with_note("from clang-tidy"))
+}

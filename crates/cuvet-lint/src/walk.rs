@@ -1,0 +1,93 @@
+//! Visits every node of a tree.
+
+use crate::tree::{Expr, ExprKind, Operator, Stmt};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Node<'t> {
+    Stmt(&'t Stmt),
+    Expr(&'t Expr),
+}
+
+impl Stmt {
+    /// Calls `visit` with this statement, and then with all that is in it.
+    pub(crate) fn walk<'t>(&'t self, visit: &mut dyn FnMut(Node<'t>)) {
+        visit(Node::Stmt(self));
+        match self {
+            Self::Block(statements) => statements.iter().for_each(|statement| statement.walk(visit)),
+            Self::Expr(value) | Self::Declare(_, Some(value)) | Self::Return(Some(value)) => value.walk(visit),
+            Self::If { condition, then, otherwise } => {
+                condition.walk(visit);
+                [then].into_iter().chain(otherwise).for_each(|branch| branch.walk(visit));
+            }
+            Self::Loop(repeat) => {
+                repeat.condition.iter().chain(&repeat.step).for_each(|part| part.walk(visit));
+                repeat.body.walk(visit);
+            }
+            Self::Switch(value, statements) => {
+                value.walk(visit);
+                statements.iter().for_each(|statement| statement.walk(visit));
+            }
+            Self::Assembly(assembly) => {
+                assembly.outputs.iter().chain(&assembly.inputs).for_each(|(_, operand)| operand.walk(visit));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Expr {
+    pub(crate) fn walk<'t>(&'t self, visit: &mut dyn FnMut(Node<'t>)) {
+        use ExprKind::*;
+        visit(Node::Expr(self));
+        match &self.kind {
+            Member(operand, _) | Dereference(operand) | AddressOf(operand) | Not(operand) | Delete(operand) => {
+                operand.walk(visit);
+            }
+            Cast { operand, .. } | New { count: Some(operand) } => operand.walk(visit),
+            Binary(_, left, right) | Assign { target: left, value: right, .. } => {
+                left.walk(visit);
+                right.walk(visit);
+            }
+            Conditional(parts) => parts.iter().for_each(|part| part.walk(visit)),
+            Sequence(statements, value) => {
+                statements.iter().for_each(|statement| statement.walk(visit));
+                value.walk(visit);
+            }
+            Call(call) => {
+                let parts = call.configuration.iter().flatten().chain(&call.object).chain(&call.arguments);
+                parts.for_each(|part| part.walk(visit));
+            }
+            Aggregate(parts) => parts.iter().for_each(|(_, part)| part.walk(visit)),
+            Opaque(parts) => parts.iter().for_each(|part| part.walk(visit)),
+            _ => {}
+        }
+    }
+
+    /// The first factor of a product that this expression is a sum of.
+    pub(crate) fn product(&self) -> Option<&Expr> {
+        match &self.kind {
+            ExprKind::Binary(Operator::Multiply, left, _) => left.product().filter(|_| left.is_product()).or(Some(left)),
+            ExprKind::Binary(Operator::Add | Operator::Subtract, left, right) => left.product().or_else(|| right.product()),
+            ExprKind::Cast { operand, is_implicit: true } if operand.ty.size == self.ty.size => operand.product(),
+            _ => None,
+        }
+    }
+
+    fn is_product(&self) -> bool {
+        matches!(self.without_implicit_casts().kind, ExprKind::Binary(Operator::Multiply, ..))
+    }
+
+    pub(crate) fn without_casts(&self) -> &Expr {
+        match &self.kind {
+            ExprKind::Cast { operand, .. } => operand.without_casts(),
+            _ => self,
+        }
+    }
+
+    pub(crate) fn without_implicit_casts(&self) -> &Expr {
+        match &self.kind {
+            ExprKind::Cast { operand, is_implicit: true } => operand.without_implicit_casts(),
+            _ => self,
+        }
+    }
+}
