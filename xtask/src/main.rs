@@ -1,6 +1,7 @@
 //! Chores for cuvet's developers: `cargo xtask --help`.
 
 mod coverage;
+mod lint_speed;
 mod pins;
 mod real_world;
 mod record;
@@ -18,6 +19,16 @@ enum Chore {
         /// Only fail if it is out of date
         #[arg(long)]
         check: bool,
+    },
+    /// Regenerate docs/rules from the rules' doc comments
+    Docs,
+    /// Time `cuvet lint` against clang-tidy
+    LintSpeed {
+        /// The binary under test
+        #[arg(long, default_value = "target/release/cuvet")]
+        cuvet: PathBuf,
+        /// [default: two of the lint's test cases]
+        files: Vec<PathBuf>,
     },
     /// Run the conformance programs on a real sm_90 GPU and store the results (needs nvcc)
     Record {
@@ -56,9 +67,19 @@ fn sweep() -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The test that holds the pages against `cuvet explain` also writes them.
+fn docs() -> anyhow::Result<()> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(workspace_root()).env("CUVET_WRITE_MANUAL", "1");
+    anyhow::ensure!(cargo.args(["test", "--package", "cuvet", "--test", "manual"]).status()?.success(), "cargo failed");
+    Ok(())
+}
+
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Coverage { check } => coverage::regenerate(check),
+        Chore::Docs => docs(),
+        Chore::LintSpeed { cuvet, files } => lint_speed::run(&cuvet, files),
         Chore::Record { filters } => record::record(&filters),
         Chore::Sweep => sweep(),
         Chore::Pins { names } => pins::regenerate(&names),

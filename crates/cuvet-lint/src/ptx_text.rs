@@ -74,5 +74,5 @@ fn instruction(text: &str) -> Option<Instruction<'_>> {
 
 fn numbers(text: &str) -> Vec<usize> {
     let digits = |after: &str| after[..after.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(after.len())].parse().ok();
-    text.split('%').skip(1).filter_map(digits).collect()
+    text.split('$').skip(1).map(|after| after.trim_start_matches('{')).filter_map(digits).collect()
 }

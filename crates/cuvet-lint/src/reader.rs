@@ -15,10 +15,14 @@ use crate::jobs::Job;
 use crate::{Result, write_whole};
 
 const SHIM: &str = include_str!("shim.h");
+const BUILTINS: &str = include_str!("builtins.h");
 
 /// What makes clang accept more of the code that nvcc accepts.
 const LENIENCY: &[&str] = &[
     "-nocudalib",
+    // Without the device library the driver passes no version, and launches take a form that is long gone.
+    "-Xclang",
+    "-target-sdk-version=12.9",
     "-ferror-limit=0",
     "-ftemplate-depth=2048",
     "-fbracket-depth=1024",
@@ -63,12 +67,15 @@ impl Reader {
         base.extend(LENIENCY.iter().map(OsString::from));
 
         // An exported database names the shim, so it is kept apart from the cache.
-        let shim = home.folder("lint")?.join(format!("shim-{:016x}.h", digest(SHIM)));
-        if fs::read(&shim).ok().is_none_or(|bytes| bytes != SHIM.as_bytes()) {
-            write_whole(&shim, SHIM.as_bytes())?;
+        let headers = home.folder(format!("lint/shim-{:016x}", digest((SHIM, BUILTINS))))?;
+        let shim = headers.join("shim.h");
+        for (path, text) in [(&shim, SHIM), (&headers.join("__clang_cuda_runtime_wrapper.h"), BUILTINS)] {
+            if fs::read(path).ok().is_none_or(|bytes| bytes != text.as_bytes()) {
+                write_whole(path, text.as_bytes())?;
+            }
         }
         let cuda = base.iter().filter_map(|word| word.to_str()?.strip_prefix("--cuda-path=")).map(|tree| Path::new(tree).join("include"));
-        let folders = cuda.chain([home.root().join("toolchains"), shim.clone(), "/usr/include".into(), "/usr/lib/gcc".into()]);
+        let folders = cuda.chain([home.root().join("toolchains"), headers, "/usr/include".into(), "/usr/lib/gcc".into()]);
         let toolchain_folders = folders.filter_map(|folder| fs::canonicalize(folder).ok()).collect();
         let clang = Clang::load(&prefix.join("lib/libclang.so.13"))?;
         Ok(Self { clang, home: home.clone(), base, shim, toolchain_folders, preludes: Mutex::default() })
@@ -90,7 +97,8 @@ impl Reader {
 
     pub(crate) fn parse(&self, job: &Job, side: Side, drafts: &Drafts) -> Result<ParsedUnit, String> {
         let mut language = self.language(&job.flags, side);
-        language.extend(["-D__CUVET_LINT__", "-Wno-everything"].map(OsString::from));
+        language.extend(["-D__CUVET_LINT__", "-Wno-everything", "-isystem"].map(OsString::from));
+        language.push(self.shim.with_file_name("").into());
         let parse = |option: &str, prelude: &Path| {
             let rest = [option.into(), prelude.into()].into_iter().chain(job.flags.includes.iter().map(OsString::from));
             self.clang.parse(&Vec::from_iter(language.iter().cloned().chain(rest)), &job.file, drafts, false)

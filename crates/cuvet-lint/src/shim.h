@@ -20,14 +20,7 @@ __CUVET_STORE(__stcg) __CUVET_STORE(__stcs) __CUVET_STORE(__stwb) __CUVET_STORE(
 #define __managed__ __attribute__((device, annotate("managed")))
 
 #ifdef __CUVET_LINT__
-// libclang shows clang's own built-in variables without their axis, and launch bounds without their value.
-extern const __device__ uint3 __cuvet_threadIdx, __cuvet_blockIdx;
-extern const __device__ dim3 __cuvet_blockDim, __cuvet_gridDim;
-#define __DEVICE_LAUNCH_PARAMETERS_H__
-#define threadIdx __cuvet_threadIdx
-#define blockIdx __cuvet_blockIdx
-#define blockDim __cuvet_blockDim
-#define gridDim __cuvet_gridDim
+// libclang does not show the value of launch bounds.
 #undef __launch_bounds__
 #define __launch_bounds__(...) __attribute__((annotate("launch_bounds", __VA_ARGS__)))
 #endif

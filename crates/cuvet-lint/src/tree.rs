@@ -106,7 +106,7 @@ pub(crate) struct Loop {
 
 #[derive(Debug)]
 pub(crate) struct Assembly {
-    /// With operands as `%0`.
+    /// As LLVM has it, with `$0` for `%0` and `%` for `%%`.
     pub(crate) template: String,
     pub(crate) outputs: Vec<(String, Expr)>,
     pub(crate) inputs: Vec<(String, Expr)>,

@@ -1,7 +1,9 @@
 //! The command line.
 
 mod check;
+mod explain;
 mod inputs;
+mod lint;
 mod options;
 mod run;
 mod toolchain;
@@ -27,6 +29,10 @@ enum Command {
     Check(check::Check),
     /// Run a CUDA program on the reference device
     Run(run::Run),
+    /// Find defects in CUDA source without running it
+    Lint(lint::Lint),
+    /// Print the manual page of a rule, or list the rules
+    Explain(explain::Explain),
     /// List, install and remove the compilers that cuvet can download
     #[command(subcommand)]
     Toolchain(toolchain::Action),
@@ -39,6 +45,8 @@ fn main() -> ExitCode {
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Check(check)) => check.execute(),
         Ok(Command::Run(run)) => run.execute(),
+        Ok(Command::Lint(lint)) => lint.execute(),
+        Ok(Command::Explain(explain)) => explain.execute().map(|()| 0),
         Ok(Command::Toolchain(action)) => action.run().map(|()| 0),
         Err(usage) => usage.print().map(|()| if usage.use_stderr() { failure } else { 0 }).map_err(Into::into),
     };

@@ -92,6 +92,7 @@ impl<'t> Interpreter<'t> {
                 self.write(this, &whole.ty, Term::record(axes, Term::constant(0)));
                 this.clone()
             }
+            (owner, _, Some(this), []) if owner.starts_with("__cuda_builtin_") => self.read(this, &whole.ty),
             ("", "move" | "forward" | "addressof" | "raw_pointer_cast" | "__builtin_expect", _, [value]) if by_reference(0).is_some() => {
                 if callee.name == "raw_pointer_cast" { self.read(value, &Default::default()) } else { value.clone() }
             }

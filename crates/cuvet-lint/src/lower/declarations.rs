@@ -35,7 +35,7 @@ impl<'u> Lowering<'u> {
         let class = scopes.first().filter(|scope| scope.ty().kind() == CXType_Record);
         let is_kernel = has(&children, CXCursor_CUDAGlobalAttr);
         // Functions that the compiler knows are declared where they are first used.
-        let is_toolchains = self.unit.sources.file(span).is_toolchains || name.starts_with("__builtin_");
+        let is_toolchains = self.unit.sources.file(span).is_toolchains || (name.starts_with("__") && cursor.definition().is_none());
         let never_returns = (is_toolchains && (NEVER_RETURN.contains(&name.as_str()) || name.starts_with("__throw_")))
             || matches!(name.as_str(), "__builtin_unreachable" | "__builtin_trap")
             || (!is_toolchains && is_declared_noreturn(self, cursor, &children));

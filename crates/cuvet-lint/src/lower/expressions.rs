@@ -118,11 +118,11 @@ impl<'u> Lowering<'u> {
         let id = self.variable(declaration);
         let variable = &self.unit.variables[id];
         let is_constant = ty.is_const && variable.storage != Storage::Local && (ty.integer().is_some() || ty.name == "bool");
-        match variable.name.as_str() {
-            "__cuvet_threadIdx" => ExprKind::Builtin(Builtin::ThreadIdx),
-            "__cuvet_blockIdx" => ExprKind::Builtin(Builtin::BlockIdx),
-            "__cuvet_blockDim" => ExprKind::Builtin(Builtin::BlockDim),
-            "__cuvet_gridDim" => ExprKind::Builtin(Builtin::GridDim),
+        match ty.name.as_str() {
+            "__cuda_builtin_threadIdx_t" => ExprKind::Builtin(Builtin::ThreadIdx),
+            "__cuda_builtin_blockIdx_t" => ExprKind::Builtin(Builtin::BlockIdx),
+            "__cuda_builtin_blockDim_t" => ExprKind::Builtin(Builtin::BlockDim),
+            "__cuda_builtin_gridDim_t" => ExprKind::Builtin(Builtin::GridDim),
             // The value, beside the variable that tells where it came from.
             _ => match is_constant.then(|| cursor.evaluate()).flatten() {
                 Some(value) => {

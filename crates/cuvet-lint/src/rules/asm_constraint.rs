@@ -22,7 +22,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     program.walk(|function, node| {
         let Node::Stmt(Stmt::Assembly(assembly)) = node else { return };
         // The host's assembly has another syntax.
-        if assembly.template.contains(';') && !assembly.template.contains("%%e") {
+        if assembly.template.contains(';') && !["%eax", "%rax"].iter().any(|register| assembly.template.contains(register)) {
             let instructions = instructions(&assembly.template);
             let found = operands(&program.unit.sources, assembly, &instructions);
             issues.extend(found.or_else(|| hidden_state(function, assembly, &instructions)).or_else(|| width(assembly)));

@@ -1,0 +1,21 @@
+#pragma once
+#include <cstdio>
+#include <cstdlib>
+
+inline void check(cudaError_t status) {
+  if (status != cudaSuccess) std::exit(1);
+}
+
+#define TRY(call) \
+  do { \
+    cudaError_t status_ = (call); \
+    if (status_ != cudaSuccess) return status_; \
+  } while (0)
+
+#define LAUNCHED() check(cudaGetLastError())
+
+template <class T> T *on_device(size_t count) {
+  T *pointer = nullptr;
+  check(cudaMalloc(&pointer, count * sizeof(T)));
+  return pointer;
+}

@@ -1,0 +1,137 @@
+//! Whole projects: databases, headers, fixes and clang-tidy.
+
+use std::fs;
+use std::process::Command;
+
+use cuvet_lint::{Linter, Request, select_rules};
+use cuvet_report::{Report, Verdict};
+use cuvet_toolchain::{Home, Package};
+use tempfile::TempDir;
+
+fn project(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::Builder::new().prefix("a project").tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+fn linter(request: Request) -> Linter {
+    Linter::new(&Home::from_env().unwrap(), &Request { with: Some("nvcc@13.0".into()), ..request }, 2).unwrap()
+}
+
+fn linter_of(folder: &TempDir) -> Linter {
+    linter(Request { paths: vec![folder.path().into()], ..Request::default() })
+}
+
+fn summary(report: &Report) -> Vec<String> {
+    let places = report.findings.iter().map(|finding| (&finding.rule, &finding.locations[0]));
+    places.map(|(rule, at)| format!("{}:{} {rule}", at.file.file_name().unwrap().display(), at.line)).collect()
+}
+
+const NVCC_BUILD: &[(&str, &str)] = &[
+    ("src/a.cu", "#include \"tile.cuh\"\n__global__ void k(int *p) { *p = tiles(*p); }\n"),
+    ("src/unbuilt.cu", "#error not part of the build\n"),
+    ("headers/tile.cuh", "__device__ inline int tiles(int n) { return n / TILE; }\n"),
+    ("build/includes.rsp", "-I../headers"),
+    (
+        "build/compile_commands.json",
+        r#"[{"directory": ".", "file": "../src/a.cu", "command":
+            "/gone/nvcc -forward-unknown-to-host-compiler -DTILE=0 --options-file includes.rsp -Xcompiler=-fPIC -x cu -c ../src/a.cu"}]"#,
+    ),
+];
+
+#[test]
+fn a_build_gives_the_files_and_flags_and_headers_are_linted() {
+    let folder = project(NVCC_BUILD);
+    let report = linter(Request { database: Some(folder.path().join("build")), ..Request::default() }).run().unwrap();
+    assert_eq!((summary(&report), report.gaps), (vec!["tile.cuh:1 division-by-zero".into()], vec![]));
+}
+
+#[test]
+fn a_file_that_parses_in_part_is_inconclusive() {
+    let report = linter_of(&project(&[("a.cu", "#include <absent.h>\nint main() {}\n")])).run().unwrap();
+    assert_eq!(report.verdict(), Verdict::Inconclusive);
+    assert!(report.gaps[0].why.contains("absent.h"), "{:?}", report.gaps);
+}
+
+#[test]
+fn what_only_nvcc_accepts_is_read() {
+    let text = "__managed__ int total;\n\
+        __global__ void k(int *p) { __stcg(p, __ldcs(p) + total); dim3 size = blockDim; *p = size.x; }\n\
+        int main() { cudaLaunchConfig_t config{}; config.gridDim = min(1, 2); return max(0, 0L); }\n";
+    assert_eq!(linter_of(&project(&[("a.cu", text)])).run().unwrap().verdict(), Verdict::Clean);
+}
+
+#[test]
+fn a_check_by_a_caller_in_another_file_counts() {
+    let library = ("library.cu", "__global__ void k() {}\nvoid start() { k<<<1, 1>>>(); }\n");
+    for (end, expected) in [("cudaGetLastError()", &[][..]), ("0", &["library.cu:2 unchecked-launch"])] {
+        let main = format!("void start();\nint main() {{ start(); return {end}; }}\n");
+        assert_eq!(summary(&linter_of(&project(&[library, ("main.cu", &main)])).run().unwrap()), expected);
+    }
+}
+
+#[test]
+fn fixes_are_written_unless_they_are_silenced() {
+    let text = |widened: &str, constraint: &str, size: &str| {
+        format!(
+            "__global__ void k(int *p, int n) {{\n\
+             size_t i = {widened} * blockDim.x + threadIdx.x;\n\
+             size_t j = blockIdx.x * blockDim.x;  // cuvet: allow(index-overflow)\n\
+             if (i < n) asm(\"add.s32 %0, %0, 1;\" : \"{constraint}r\"(p[i]));\n}}\n\
+             int run(int n) {{ int *p; if (cudaMalloc(&p, {size})) return 1; k<<<n, 256>>>(p, n); return cudaGetLastError(); }}\n"
+        )
+    };
+    let folder = project(&[("a.cu", &text("blockIdx.x", "=", "n"))]);
+    let mut linter = linter_of(&folder);
+    linter.fix = true;
+    let report = linter.run().unwrap();
+    let fixed = text("static_cast<size_t>(blockIdx.x)", "+", "n * sizeof(*p)");
+    assert_eq!(fs::read_to_string(folder.path().join("a.cu")).unwrap(), fixed);
+    assert_eq!((report.verdict(), report.findings.len(), report.silenced), (Verdict::Clean, 3, 1));
+}
+
+#[test]
+fn a_fix_that_does_not_compile_is_not_written() {
+    let text = "__global__ void k(long *p) { int size_t = 0; *p = blockIdx.x; unsigned long i = blockIdx.x * blockDim.x; }\n";
+    let folder = project(&[("a.cu", text)]);
+    let mut linter = linter_of(&folder);
+    linter.fix = true;
+    assert_eq!(summary(&linter.run().unwrap()), ["a.cu:1 index-overflow"]);
+    assert_eq!(fs::read_to_string(folder.path().join("a.cu")).unwrap(), text);
+}
+
+#[test]
+fn clang_tidy_runs_with_the_projects_checks_and_on_the_exported_database() {
+    let source = "__global__ void k(int *p) { if (p) *p = 1; }\n";
+    let folder = project(&[("a.cu", source), (".clang-tidy", "Checks: -*,readability-braces-around-statements\n")]);
+    let mut linter = linter_of(&folder);
+    linter.tidy = true;
+    let report = linter.run().unwrap();
+    assert_eq!((summary(&report), report.gaps), (vec!["a.cu:1 readability-braces-around-statements".into()], vec![]));
+
+    linter.export_database(folder.path()).unwrap();
+    let tidy = Package::named("clang-tidy").unwrap().path(&Home::from_env().unwrap()).join("bin/clang-tidy");
+    let output = Command::new(tidy).arg(folder.path().join("a.cu")).output().unwrap();
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains("braces"), "{output:?}");
+}
+
+#[test]
+fn a_builds_own_database_is_not_overwritten() {
+    let folder = project(NVCC_BUILD);
+    let error = linter_of(&folder).export_database(&folder.path().join("build")).unwrap_err();
+    assert!(error.to_string().contains("another folder"), "{error}");
+}
+
+#[test]
+fn rules_are_chosen_by_name_and_group() {
+    let count = |select: &[&str], ignore: &[&str]| {
+        let owned = |names: &[&str]| Vec::from_iter(names.iter().map(|name| name.to_string()));
+        select_rules(&owned(select), &owned(ignore)).map(|rules| rules.len()).ok()
+    };
+    assert_eq!([count(&[], &[]), count(&["all"], &["warp-mask"]), count(&["warp-mask"], &[])], [23, 24, 1].map(Some));
+    assert_eq!(count(&[], &["warp-masks"]), None);
+}
