@@ -68,7 +68,7 @@ pub(crate) fn find_races(bench: &Bench, ptx: &Arc<Runnable>, screened: &Screened
 
 pub(crate) fn trace<'b>(bench: &Bench<'b>, code: &Arc<Runnable>) -> (Result<Trial<'b>, Unfinished>, Traced) {
     with_subject(bench.job, code, |subject| {
-        let tracer = Tracer::new(subject);
+        let tracer = Tracer::new(subject, code.form == Form::Ptx);
         (bench.trial_with(code, &bench.schedule, Some(&tracer)), tracer.finish())
     })
 }

@@ -60,8 +60,8 @@ pub struct Schedule {
     pub late_branch_first: bool,
     /// The byte that shared memory, local memory and registers hold before they are written.
     pub fill: u8,
-    /// Runs no more than this many clusters: the first ones if the kernel polls, and else some from end to end.
-    pub sample: Option<u64>,
+    /// Runs only some of the clusters.
+    pub sample: Option<Sample>,
     /// How many instructions the groups may execute in all.
     pub step_limit: u64,
     /// How long threads may spin with nothing changing before that counts as a deadlock.
@@ -83,4 +83,12 @@ impl Default for Schedule {
             deadline: None,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub clusters: u64,
+    /// Whether they are taken from one end of the grid to the other. Otherwise they are the first, which suits
+    /// blocks that wait for earlier ones.
+    pub is_spread: bool,
 }

@@ -13,7 +13,7 @@ mod prepare;
 mod schedule;
 
 pub use lanes::{Mask, Simd};
-pub use launch::{Launch, Schedule};
+pub use launch::{Launch, Sample, Schedule};
 pub use memory::{Allocation, Bytes, Kind, Memory, MemoryError, Overlay, Plain, Snapshot, Storage, View};
 pub use observer::{Moment, Observer, Run};
 pub use outcome::{

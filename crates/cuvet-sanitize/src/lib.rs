@@ -7,6 +7,7 @@
 mod assembly;
 mod log;
 mod partition;
+mod phases;
 mod provenance;
 mod races;
 mod roles;

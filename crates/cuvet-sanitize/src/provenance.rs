@@ -132,6 +132,8 @@ fn plain_name(mangled: &str) -> &str {
 pub(crate) struct Facts {
     pub(crate) source: Option<Source>,
     pub(crate) role: Role,
+    /// In shared memory it cannot race.
+    pub(crate) is_quiet: bool,
 }
 
 /// By function and instruction.
@@ -154,6 +156,7 @@ impl Plans {
             let functions = subject.kernel.program().functions.iter();
             let mut plan: Plan = functions.map(|function| sources(function, pointers)).collect();
             roles::assign(subject.kernel.program(), &mut plan);
+            crate::phases::mark_quiet(&subject.kernel.program().functions[0], &mut plan[0]);
             Arc::new(plan)
         };
         self.by_pointers.lock().entry(pointers).or_insert_with_key(plan).clone()
@@ -212,7 +215,7 @@ fn sources(function: &Function, pointers: &[u32]) -> Vec<Facts> {
             _ => named.get(&instr.origin).copied().filter(|_| !function.origin_of(instr).text.contains("], [")),
         }
     };
-    function.code.iter().map(|instr| Facts { source: source(instr), role: Role::Data }).collect()
+    function.code.iter().map(|instr| Facts { source: source(instr), ..Facts::default() }).collect()
 }
 
 /// Whether the instruction's origin yields the address of the object that it names, and not its contents.

@@ -7,10 +7,12 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 /// All in instructions that the PTX level's groups execute.
-const FOR_A_LAUNCH: u64 = 100_000;
-const FOR_A_KERNEL: u64 = 400_000;
+const FOR_A_KERNEL: u64 = 40_000;
+/// A launch up to this size is run whole, and so is one ten times as large that cannot be split.
+const WHOLE: u64 = 40_000;
+const FOR_A_SAMPLE: u64 = 8_000;
 /// What setting up any launch is reckoned at.
-const LEAST_COST: u64 = 2_000;
+const LEAST_COST: u64 = 200;
 
 pub(super) struct Budget {
     is_unlimited: bool,
@@ -48,16 +50,18 @@ impl Budget {
         }
         let clusters = launch.grid.count() / launch.cluster.map_or(1, |cluster| cluster.count());
         let for_a_cluster = steps.div_ceil(clusters.max(1));
-        let (share, cost) = match FOR_A_LAUNCH / for_a_cluster.max(1) {
-            _ if self.is_unlimited || steps <= FOR_A_LAUNCH => (Share::Whole, steps),
-            _ if (clusters == 1 || launch.cooperative) && steps <= FOR_A_KERNEL => (Share::Whole, steps),
-            _ if launch.cooperative || for_a_cluster > FOR_A_KERNEL => (Share::Start, FOR_A_KERNEL),
-            count => (Share::Sample(count.max(1)), for_a_cluster.max(FOR_A_LAUNCH)),
+        let is_first = account.spent < FOR_A_KERNEL;
+        let (share, cost) = match FOR_A_SAMPLE / for_a_cluster.max(1) {
+            _ if self.is_unlimited || steps <= if is_first { WHOLE } else { FOR_A_SAMPLE } => (Share::Whole, steps),
+            _ if is_first && (clusters == 1 || launch.cooperative) && steps <= 10 * WHOLE => (Share::Whole, steps),
+            0 if !is_first => return None,
+            _ if launch.cooperative || for_a_cluster > WHOLE => (Share::Start, FOR_A_KERNEL),
+            count => (Share::Sample(count.max(1)), for_a_cluster.max(2 * FOR_A_SAMPLE)),
         };
         account.spent += cost.max(LEAST_COST);
         Some(share)
     }
 
     /// For [`Share::Start`], in the source level's own instructions.
-    pub(super) const START_STEPS: u64 = 10 * FOR_A_KERNEL;
+    pub(super) const START_STEPS: u64 = 5 * FOR_A_KERNEL;
 }

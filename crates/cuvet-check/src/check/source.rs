@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cuvet_engine::Sample;
 use cuvet_report::{Finding, LevelStatus, Stage};
 use cuvet_toolchain::{Family, PtxBuild};
 
@@ -31,7 +32,9 @@ impl Case<'_> {
         let mut bench = self.bench;
         match share {
             Share::Whole => {}
-            Share::Sample(count) => bench.schedule.sample = Some(count),
+            Share::Sample(clusters) => {
+                bench.schedule.sample = Some(Sample { clusters, is_spread: !self.ptx.kernel.polls() })
+            }
             Share::Start => bench.schedule.step_limit = Budget::START_STEPS,
         }
         let source = match job.code(Form::SOURCE) {

@@ -72,23 +72,20 @@ impl Registers<'_> {
         let Source::Row(values) = self.slots[inputs[0] as usize].source() else { return false };
         let [shuffled, in_range, ..] = &mut self.scratch.results[..] else { return false };
         let wants_range = step.dst.len() > 1 && step.last_result_read;
+        let source = |lane: usize| mode.source(lane as u32, operand, control);
+        let mut pattern = [0; WARP_SIZE];
         self.layout.simd.run(
-            &mut **shuffled,
-            &mut **in_range,
+            &mut pattern,
+            &mut (),
             #[inline(always)]
-            |shuffled, in_range| {
-                let source = |lane: usize| mode.source(lane as u32, operand, control);
-                let pattern: Warp = from_fn(|lane| source(lane).unwrap_or(lane as u32));
-                for (warp, _) in members.warps() {
-                    for (word, from) in shuffled.0[warp].iter_mut().zip(&pattern) {
-                        *word = values.0[warp][*from as usize % WARP_SIZE];
-                    }
-                }
-                if wants_range {
-                    in_range.0.fill(from_fn(|lane| source(lane).is_some().into()));
-                }
+            |pattern, ()| {
+                pattern.iter_mut().enumerate().for_each(|(lane, from)| *from = source(lane).unwrap_or(lane as u32));
             },
         );
+        self.layout.simd.permute(values, &pattern, members, shuffled);
+        if wants_range {
+            in_range.0.fill(from_fn(|lane| source(lane).is_some().into()));
+        }
         self.commit_all(&step.dst[..1 + usize::from(wants_range)]);
         true
     }

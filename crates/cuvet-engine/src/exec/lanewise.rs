@@ -5,7 +5,7 @@ use std::array::from_fn;
 use cuvet_ir::pure::Visitor;
 use cuvet_ir::{Pure, WARP_SIZE, Warp};
 
-use crate::lanes::{Affine, Registers, Source, WARPS, propagate};
+use crate::lanes::{Affine, Registers, Row, Source, WARPS, propagate};
 use crate::prepare::Step;
 
 pub(crate) trait Lanewise: Send + Sync {
@@ -48,7 +48,7 @@ where
             return;
         }
         let meaning = self.meaning;
-        let Operands { inputs, outputs, lanes, simd } = &mut operands::<N, M>(regs, src);
+        let Operands { inputs, outputs, lanes, simd } = operands::<N, M>(regs, src);
         simd.run(
             outputs,
             &mut (),
@@ -62,7 +62,7 @@ where
                         let result = meaning(from_fn(|word| inputs[word][lane]));
                         (0..M).for_each(|word| results[word][lane] = result[word]);
                     }
-                    (0..M).for_each(|word| outputs[word][warp] = results[word]);
+                    (0..M).for_each(|word| outputs[word].0[warp] = results[word]);
                 }
             },
         );
@@ -109,7 +109,7 @@ fn run_affine(op: Pure, regs: &mut Registers<'_>, src: &[u32], dst: &[u32]) -> b
 struct Operands<'a, const N: usize, const M: usize> {
     /// Each has a warp for each of the group's, or one that stands for all.
     inputs: [&'a [Warp]; N],
-    outputs: [&'a mut [Warp; WARPS]; M],
+    outputs: &'a mut [Box<Row>; M],
     lanes: &'a [u32; WARPS],
     simd: crate::Simd,
 }
@@ -118,11 +118,13 @@ struct Operands<'a, const N: usize, const M: usize> {
 fn operands<'a, const N: usize, const M: usize>(regs: &'a mut Registers<'_>, src: &[u32; N]) -> Operands<'a, N, M> {
     src.iter().for_each(|&slot| regs.expand(slot));
     let (slots, scratch, simd) = (&*regs.slots, &mut *regs.scratch, regs.layout.simd);
-    let mut broadcasts = scratch.broadcasts.iter_mut();
-    let inputs = src.map(|slot| match (slots[slot as usize].source(), broadcasts.next()) {
-        (Source::Row(row), _) => &row.0[..],
-        (Source::Uniform(value), room) => room.expect("no operation has more inputs").of(value, simd),
-    });
+    let mut inputs: [&[Warp]; N] = [&[]; N];
+    for ((input, &slot), room) in inputs.iter_mut().zip(src).zip(&mut scratch.broadcasts) {
+        *input = match slots[slot as usize].source() {
+            Source::Row(row) => &row.0[..],
+            Source::Uniform(value) => room.of(value, simd),
+        };
+    }
     let outputs = scratch.results.first_chunk_mut().expect("the scratch has room for any instruction's results");
-    Operands { inputs, outputs: outputs.each_mut().map(|row| &mut row.0), lanes: &regs.lanes.0, simd }
+    Operands { inputs, outputs, lanes: &regs.lanes.0, simd }
 }

@@ -59,6 +59,15 @@ impl Watchdog {
         self.polls = Some(digest_of((self.polls, digest)));
     }
 
+    /// Counts a lap, unless it is one that has to be examined.
+    #[inline(always)]
+    pub(super) fn passes_lap(&mut self) -> bool {
+        let is_plain =
+            self.polls.is_none() && self.probe.is_none() && !self.laps.wrapping_add(1).is_multiple_of(LAPS_PER_PROBE);
+        self.laps += u32::from(is_plain);
+        is_plain
+    }
+
     fn repeats(&mut self, polls: u64) -> bool {
         if polls == std::mem::replace(&mut self.previous_polls, polls) || polls == self.landmark {
             self.since_landmark = 0;
@@ -85,11 +94,10 @@ impl Group {
     /// To be called as lanes jump back to `at`. Whether they have to give way.
     #[inline]
     pub(super) fn lap(&mut self, env: &Env, tools: &Tools, at: Path) -> Moved<bool> {
-        let watchdog = &mut self.threads.watchdog;
-        watchdog.laps += 1;
-        if watchdog.polls.is_none() && watchdog.probe.is_none() && !watchdog.laps.is_multiple_of(LAPS_PER_PROBE) {
+        if self.threads.watchdog.passes_lap() {
             return Ok(false);
         }
+        self.threads.watchdog.laps = self.threads.watchdog.laps.wrapping_add(1);
         if tools.steps > env.run.schedule.step_limit {
             return Err(Box::new(Stop::Unfinished(Unfinished::StepLimit)));
         }

@@ -125,6 +125,17 @@ impl<'a> Registers<'a> {
         self.slots[index as usize].copy(from, &self.lanes, keep_others, &mut self.scratch.spare, self.layout);
     }
 
+    #[inline(always)]
+    pub(crate) fn put_slot(&mut self, index: u32, from: u32) {
+        if let Some(value) = self.slot(from).affine() {
+            return self.put(index, value);
+        }
+        let keep_others = self.keeps(index);
+        if let Ok([to, from]) = self.slots.get_disjoint_mut([index as usize, from as usize]) {
+            to.copy(from, &self.lanes, keep_others, &mut self.scratch.spare, self.layout);
+        }
+    }
+
     /// Moves one of the scratch's results to its register.
     #[inline(always)]
     pub(crate) fn commit(&mut self, index: u32, result: usize) {
@@ -135,7 +146,7 @@ impl<'a> Registers<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn commit_all(&mut self, indices: &[u32]) {
         for (result, &index) in indices.iter().enumerate() {
             self.commit(index, result);

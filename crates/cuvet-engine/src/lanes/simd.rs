@@ -1,6 +1,10 @@
 //! Compiles one loop for each instruction set, and picks among them at run time.
 #![allow(unsafe_code)]
 
+use cuvet_ir::{WARP_SIZE, Warp};
+
+use super::{Mask, Row};
+
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Simd(Level);
@@ -60,6 +64,38 @@ impl Simd {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => unsafe { avx512(first, second, body) },
         }
+    }
+}
+
+impl Simd {
+    /// Gives each lane of each warp in `lanes` the word of the lane that `pattern` names.
+    pub(crate) fn permute(self, from: &Row, pattern: &Warp, lanes: Mask, to: &mut Row) {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Level::Avx512 {
+            // SAFETY: as in `run`.
+            return unsafe { permute_avx512(from, pattern, lanes, to) };
+        }
+        for (warp, _) in lanes.warps() {
+            to.0[warp]
+                .iter_mut()
+                .zip(pattern)
+                .for_each(|(word, &lane)| *word = from.0[warp][lane as usize % WARP_SIZE]);
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+fn permute_avx512(from: &Row, pattern: &Warp, lanes: Mask, to: &mut Row) {
+    use std::arch::x86_64::{__m512i, _mm512_permutex2var_epi32};
+    // SAFETY: a warp and two vectors are both 128 bytes of plain data.
+    let halves = |warp: &Warp| unsafe { std::mem::transmute::<Warp, [__m512i; 2]>(*warp) };
+    let [first, second] = halves(pattern);
+    for (warp, _) in lanes.warps() {
+        let [low, high] = halves(&from.0[warp]);
+        let permuted = [_mm512_permutex2var_epi32(low, first, high), _mm512_permutex2var_epi32(low, second, high)];
+        // SAFETY: as above.
+        to.0[warp] = unsafe { std::mem::transmute::<[__m512i; 2], Warp>(permuted) };
     }
 }
 

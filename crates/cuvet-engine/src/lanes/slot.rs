@@ -48,7 +48,7 @@ impl Source<'_> {
     pub(crate) fn run<const RUN: usize>(self, warp: usize, first: usize) -> [u32; RUN] {
         match self {
             Source::Uniform(value) => [value; RUN],
-            Source::Row(row) => std::array::from_fn(|lane| row.0[warp][first + lane]),
+            Source::Row(row) => *row.0[warp][first..].first_chunk().expect("a run lies within its warp"),
         }
     }
 }

@@ -5,8 +5,11 @@ mod slots;
 
 use std::fmt;
 
+use cuvet_ir::pure::IntOp;
 use cuvet_ir::texture::TextureOp;
-use cuvet_ir::{Access, Function, FunctionId, Instr, Op, Order, Origin, Program, Special, SystemCall, Update, WarpOp};
+use cuvet_ir::{
+    Access, Function, FunctionId, Instr, Op, Order, Origin, Program, Pure, Space, Special, SystemCall, Update, WarpOp,
+};
 use smallvec::SmallVec;
 
 use crate::exec::{Lanewise, lanewise};
@@ -42,6 +45,7 @@ pub(crate) struct Step {
     /// The slot, and whether it is negated.
     pub(crate) guard: Option<(u32, bool)>,
     pub(crate) per_warp: bool,
+    pub(crate) is_control: bool,
     /// Neither guarded nor per warp.
     pub(crate) is_plain: bool,
     /// Whether lanes whose guard fails may read the destinations later.
@@ -55,6 +59,9 @@ pub(crate) struct Step {
 pub(crate) enum Action {
     Pure(Box<dyn Lanewise>),
     Load(Access),
+    /// Whole words of the parameters, from this offset.
+    Parameter(usize),
+    Move,
     Store(Access),
     Atomic(Access, Update),
     Special(Special),
@@ -71,6 +78,7 @@ pub(crate) enum Action {
 impl Action {
     fn of(op: &Op) -> Action {
         match *op {
+            Op::Pure(Pure::Int(IntOp::Move)) => Action::Move,
             Op::Pure(op) => Action::Pure(lanewise(op)),
             Op::Load(access) => Action::Load(access),
             Op::Store(access) => Action::Store(access),
@@ -111,6 +119,11 @@ impl Kernel {
         &self.program
     }
 
+    /// Whether it reads memory that another thread may be changing.
+    pub fn polls(&self) -> bool {
+        self.polls
+    }
+
     pub fn instr(&self, point: CodePoint) -> &Instr {
         &self.program.functions[point.function.0 as usize].code[point.index as usize]
     }
@@ -149,6 +162,14 @@ fn prepare(function: &Function, is_kernel: bool) -> Prepared {
                 Action::Control(Op::Exit)
             }
             _ if ends_thread(instr) => Action::Control(Op::Exit),
+            Op::Load(Access { space: Space::Param, bytes: bytes @ 4.., offset, .. })
+                if let Some(start) = instr.src[0]
+                    .imm()
+                    .map(|base| base.wrapping_add_signed(*offset))
+                    .filter(|start| start % u32::from(*bytes) == 0) =>
+            {
+                Action::Parameter(start as usize)
+            }
             op => Action::of(op),
         };
         let polls = match &instr.op {
@@ -158,6 +179,7 @@ fn prepare(function: &Function, is_kernel: bool) -> Prepared {
         };
         let (src, guard, dst) = slots.operands(index, instr);
         Step {
+            is_control: matches!(action, Action::Control(_)),
             action,
             src,
             dst,

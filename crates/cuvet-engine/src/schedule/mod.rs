@@ -98,14 +98,14 @@ impl<'launch> Run<'launch> {
 
     /// How many clusters run.
     fn cluster_count(&self) -> u64 {
-        self.clusters.count().min(self.schedule.sample.unwrap_or(u64::MAX))
+        self.clusters.count().min(self.schedule.sample.map_or(u64::MAX, |sample| sample.clusters))
     }
 
     /// That of the cluster that starts as `number`.
     fn cluster_position(&self, number: u64) -> Dim3 {
         let (count, all) = (self.cluster_count(), self.clusters.count());
         let number = if self.schedule.backward { count - 1 - number } else { number };
-        if count == all || count == 1 || self.kernel.polls {
+        if count == all || count == 1 || self.schedule.sample.is_none_or(|sample| !sample.is_spread) {
             return self.clusters.position(number);
         }
         self.clusters.position((u128::from(number) * u128::from(all - 1) / u128::from(count - 1)) as u64)

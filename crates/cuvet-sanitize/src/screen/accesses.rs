@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use cuvet_engine::{Moment, Run};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
-use cuvet_ir::{Access, Op, Order, Scope, Space};
+use cuvet_ir::{Access, Op, Order, Space};
 
 use super::stamps::{SPARE_NUMBERS, Stamping, Stamps, Times, Touch};
 use super::{ERA, Notes, SUSPECT_BYTES, Screen};
@@ -25,7 +25,7 @@ const PHASES_TAKEN: u32 = 256;
 /// An allocation that the launch has touched.
 pub(super) struct Touched {
     pub(super) shadow: Arc<Shadow>,
-    /// `None` if the launch cannot write to it, so that nothing races.
+    /// `None` if the launch only reads it, or only updates it atomically, so that nothing races.
     stamps: Option<Arc<OnceLock<Option<Stamps>>>>,
 }
 
@@ -112,11 +112,7 @@ impl Screen<'_> {
         if let Some(bounds) = &self.bounds[point.function.0 as usize][point.index as usize] {
             self.check_bounds(moment, bounds, extent.clone());
         }
-        let touch = match op {
-            Op::Load(_) => Touch::Read,
-            Op::Atomic(..) if access.space == Space::Shared || !is_for_one_block(access.order) => Touch::Atomic,
-            _ => Touch::Write,
-        };
+        let touch = Touch::of(op);
         if touch != Touch::Read {
             notes.meetings[moment.rank() as usize].note_store(moment);
         }
@@ -179,13 +175,17 @@ impl Screen<'_> {
             |written: &[u64], bytes: Range<u64>| words_of(bytes).all(|(word, bits)| written[word] & bits == bits);
         let is_settled = extent.end - extent.start <= 16 << 10
             && is_written(written, extent.start - SHARED_WINDOW..extent.end - SHARED_WINDOW);
+        let is_quiet = self.plan[moment.point().function.0 as usize][moment.point().index as usize].is_quiet;
+        if is_quiet && is_settled {
+            return;
+        }
         let (reads, mut may_race, mut is_unwritten) =
             (!matches!(moment.instr().op, Op::Store(_)) && !is_exchange(moment), false, false);
         moment.each_run(
             #[inline(always)]
             |run| {
                 let offset = run.address - SHARED_WINDOW;
-                may_race |= stamps.run(&how, offset as usize & !(length as usize - 1), run);
+                may_race |= !is_quiet && stamps.run(&how, offset as usize & !(length as usize - 1), run);
                 if !is_settled {
                     let bytes = offset..offset + reach(run, length);
                     is_unwritten |= reads && !is_written(written, bytes.clone());
@@ -208,8 +208,7 @@ impl Screen<'_> {
         let allocation = moment.view().find(address)?;
         let new = || {
             let shadow = self.subject.tracker.shadow(&allocation);
-            let may_write =
-                self.may_write.as_ref().is_none_or(|all| all.iter().any(|start| allocation.range().contains(start)));
+            let may_write = self.may_race_in(&allocation.range());
             Arc::new(Touched { stamps: may_write.then(|| shadow.stamps(self.era)), shadow })
         };
         notes.touched.truncate(CACHED - 1);
@@ -347,10 +346,6 @@ impl Screen<'_> {
 #[inline(always)]
 fn reach(run: Run, length: u64) -> u64 {
     (run.count as u64 - 1) * run.stride + length
-}
-
-fn is_for_one_block(order: Order) -> bool {
-    crate::races::scope_of(order).is_some_and(|scope| scope < Scope::Device)
 }
 
 /// An exchange whose result is not wanted is only a store.

@@ -21,6 +21,7 @@ use crate::{Subject, undefined};
 use accesses::{BlockNotes, Touched};
 use meetings::Meetings;
 pub(crate) use stamps::Stamps;
+use stamps::Touch;
 
 /// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped
 /// when that is used up.
@@ -35,8 +36,8 @@ pub struct Screen<'a> {
     plan: Arc<Plan>,
     /// By function and instruction.
     bounds: Vec<Vec<Option<Arc<Bounds>>>>,
-    /// The allocations that the launch may write, if that is known.
-    may_write: Option<Vec<u64>>,
+    /// What the code does to global memory: at an address in which allocation, if that is known.
+    touches: Vec<(Option<u64>, Touch)>,
     era: u64,
     first_stamp: u32,
     keeps_spans: bool,
@@ -102,7 +103,7 @@ impl<'a> Screen<'a> {
     pub fn new(subject: &'a Subject<'a>) -> Self {
         let (plan, launch, functions) =
             (subject.plans.of(subject), subject.launch, &subject.kernel.program().functions);
-        let mut may_write = Some(Vec::new());
+        let mut touches = Vec::new();
         let mut bounds_in = |(function, facts): (&Function, &Vec<crate::provenance::Facts>)| {
             let mut known: Vec<(Source, Option<Arc<Bounds>>)> = Vec::new();
             let each = function.code.iter().zip(facts).map(|(instr, facts)| {
@@ -112,14 +113,8 @@ impl<'a> Screen<'a> {
                     }
                     known.iter().find(|known| known.0 == source)?.1.clone()
                 });
-                match (&instr.op, &bounds) {
-                    (Op::Store(_) | Op::Atomic(..), Some(bounds)) => {
-                        may_write.iter_mut().for_each(|all| all.push(bounds.range.start))
-                    }
-                    (Op::Store(access) | Op::Atomic(access, _), None) if access.space.address_words() == 2 => {
-                        may_write = None
-                    }
-                    _ => {}
+                if access_of(&instr.op).is_some_and(|(access, _)| access.space.address_words() == 2) {
+                    touches.push((bounds.as_ref().map(|bounds| bounds.range.start), Touch::of(&instr.op)));
                 }
                 bounds
             });
@@ -131,7 +126,7 @@ impl<'a> Screen<'a> {
         Screen {
             subject,
             bounds,
-            may_write,
+            touches,
             era: first / ERA,
             first_stamp: ((first % ERA + 1) << 2) as u32,
             keeps_spans: is_small || launch.at.stream != 0 || subject.tracker.has_several_streams(),
@@ -153,6 +148,11 @@ impl<'a> Screen<'a> {
             reads_unwritten: self.reads_unwritten.load(Relaxed),
         };
         (self.log.findings(self.subject), screened)
+    }
+
+    fn may_race_in(&self, allocation: &std::ops::Range<u64>) -> bool {
+        let touches = || self.touches.iter().filter(|(start, _)| start.is_none_or(|start| allocation.contains(&start)));
+        [Touch::Read, Touch::Atomic].iter().all(|only| touches().any(|(_, touch)| touch != only))
     }
 
     #[inline(always)]

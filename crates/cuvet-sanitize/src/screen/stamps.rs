@@ -5,6 +5,9 @@
 //! A stamp is that number, with the access's width in its two low bits.
 
 use cuvet_engine::{Run, Simd, Storage};
+use cuvet_ir::{Op, Scope, Space};
+
+use crate::races::scope_of;
 
 /// Numbers that a phase has beyond one for each thread.
 pub(super) const SPARE_NUMBERS: u32 = 5;
@@ -23,6 +26,22 @@ pub(super) enum Touch {
     Read,
     Write,
     Atomic,
+}
+
+impl Touch {
+    /// An atomic whose scope may leave out another block counts as a write.
+    pub(super) fn of(op: &Op) -> Touch {
+        match op {
+            Op::Load(_) => Touch::Read,
+            Op::Atomic(access, _)
+                if access.space == Space::Shared
+                    || scope_of(access.order).is_none_or(|scope| scope >= Scope::Device) =>
+            {
+                Touch::Atomic
+            }
+            _ => Touch::Write,
+        }
+    }
 }
 
 /// The first stamp of the launch, of the block, and of the block's present phase.

@@ -3,16 +3,18 @@
 use cuvet_engine::Mask;
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
 use cuvet_ir::{Access, Update};
+use smallvec::{SmallVec, smallvec};
 
 use super::{CLEAN, Meta, NOT_YET_READ, Parts, Step, UNWRITTEN, is_exchange};
 use crate::Rule;
 use crate::log::{Defect, Excuse, access_of, bytes};
 use crate::provenance::{Pointer, without_rank};
+use crate::tracker::Shadow;
 
 /// No thread's stack is followed deeper, in words.
 const DEEPEST: usize = 1 << 18;
 /// Nor any block's shared memory further.
-const SHARED_WORDS: u64 = 1 << 16;
+const SHARED_WORDS: u64 = 1 << 17;
 
 fn window(address: u64) -> u64 {
     address >> 32 << 32
@@ -42,25 +44,72 @@ fn stored(old: Meta, new: Meta, address: u64, bytes: u8) -> Meta {
 }
 
 impl Step<'_, '_, '_, '_> {
-    /// Checks the address, and gives the lanes by it.
-    fn addresses(&mut self, access: &Access) -> Vec<(u64, Mask)> {
-        let address = &self.moment.instr().src[..access.space.address_words()];
+    /// Checks the address, and gives the least and the greatest if they are near each other.
+    fn check_address(&mut self, access: &Access) -> Option<(u64, u64)> {
+        let (address, extent) = (&self.moment.instr().src[..access.space.address_words()], self.moment.extent());
         self.require(address, "makes this address");
-        let (moment, lanes) = (&*self.moment, self.moment.lanes());
-        let is_common = (0..address.len()).all(|word| moment.uniform_source(word).is_some())
-            || self.moment.extent().is_some_and(|(first, last)| first == last);
-        let each = lanes.iter().take(if is_common { 1 } else { usize::MAX });
-        let teams: Vec<_> = each
-            .filter_map(|lane| Some((self.moment.address(lane)?, if is_common { lanes } else { Mask::only(lane) })))
-            .collect();
-        if self.common(address[0]) != Some(CLEAN) {
-            for (lanes, meta) in self.read(address[0], lanes) {
-                if let Pointer::To(object) = meta.pointer {
-                    self.check_bounds(object, access, teams.iter().map(|&(address, team)| (address, team & lanes)));
+        let holds_all = |object: u32| {
+            extent.is_some_and(|(first, last)| {
+                self.launch.objects[object as usize].bounds.holds(first, last - first + u64::from(access.bytes))
+            })
+        };
+        match self.common(address[0]).map(|meta| meta.pointer) {
+            Some(Pointer::No) => {}
+            Some(Pointer::To(object)) if holds_all(object) => {}
+            _ => {
+                let teams = self.teams(extent);
+                for (lanes, meta) in self.read(address[0], self.moment.lanes()) {
+                    if let Pointer::To(object) = meta.pointer {
+                        self.check_bounds(object, access, teams.iter().map(|&(address, team)| (address, team & lanes)));
+                    }
                 }
             }
         }
-        teams
+        extent
+    }
+
+    /// The lanes by their address.
+    fn teams(&self, extent: Option<(u64, u64)>) -> SmallVec<[(u64, Mask); 1]> {
+        let lanes = self.moment.lanes();
+        match extent {
+            Some((first, last)) if first == last => smallvec![(first, lanes)],
+            _ => lanes.iter().filter_map(|lane| Some((self.moment.address(lane)?, Mask::only(lane)))).collect(),
+        }
+    }
+
+    /// Whether all that the access can touch is written and, if `store`, stays so with clean data.
+    fn is_clean(&mut self, access: &Access, extent: Option<(u64, u64)>, store: bool) -> bool {
+        let Some((first, last)) = extent else { return false };
+        match window(first) {
+            LOCAL_WINDOW => false,
+            PARAM_WINDOW => true,
+            SHARED_WINDOW => {
+                let words = |address: u64, bytes: u64| {
+                    (without_rank(address) - SHARED_WINDOW) as usize / 4
+                        ..(without_rank(address) - SHARED_WINDOW + bytes).div_ceil(4) as usize
+                };
+                let Some(block) = self
+                    .shared
+                    .get_mut((first as u32 >> CLUSTER_RANK_SHIFT) as usize)
+                    .filter(|_| last - first < 4 * SHARED_WORDS)
+                else {
+                    return false;
+                };
+                let mut is_clean = true;
+                self.moment.each_run(|run| {
+                    match block
+                        .get_mut(words(run.address, (run.count as u64 - 1) * run.stride + u64::from(access.bytes)))
+                    {
+                        Some(words) if store && access.bytes >= 4 => words.fill(CLEAN),
+                        words => is_clean &= words.is_some_and(|words| words.iter().all(|word| word.unwritten == 0)),
+                    }
+                });
+                is_clean
+            }
+            _ if self.launch.has_spread => false,
+            _ if !self.tracer.follows_global => true,
+            _ => self.shadow_of(first).is_some_and(|shadow| last < shadow.range.end && shadow.is_all_written()),
+        }
     }
 
     fn check_bounds(&self, object: u32, access: &Access, mut teams: impl Iterator<Item = (u64, Mask)>) {
@@ -91,21 +140,28 @@ impl Step<'_, '_, '_, '_> {
         let (rank, word) =
             ((address as u32 >> CLUSTER_RANK_SHIFT) as usize, (without_rank(address) - SHARED_WINDOW) / 4);
         self.shared.resize_with(self.shared.len().max(rank + 1), Vec::new);
-        let words = Some(&mut self.shared[rank]).filter(|_| word < SHARED_WORDS)?;
-        words.resize(words.len().max(word as usize + 1), UNWRITTEN);
+        let (subject, words) = (self.tracer.subject, &mut self.shared[rank]);
+        let size = subject.kernel.program().static_shared_end + subject.launch.dynamic_shared_bytes;
+        words.resize(u64::from(size).div_ceil(4).min(SHARED_WORDS) as usize, UNWRITTEN);
         words.get_mut(word as usize)
+    }
+
+    fn shadow_of(&mut self, address: u64) -> Option<&Shadow> {
+        let shadows = &mut self.launch.shadows;
+        let found = shadows.iter().position(|shadow| shadow.range.contains(&address)).or_else(|| {
+            shadows.truncate(15);
+            shadows.insert(0, self.tracer.subject.tracker.shadow(&*self.moment.view().find(address)?));
+            Some(0)
+        });
+        found.map(|found| &*shadows[found])
     }
 
     /// As the tracker had it before the launch.
     fn settled_word(&mut self, word: u64) -> Meta {
-        let shadows = &mut self.launch.shadows;
-        let found =
-            shadows.iter().position(|shadow| word < shadow.range.end && word + 4 > shadow.range.start).or_else(|| {
-                shadows.truncate(15);
-                shadows.insert(0, self.tracer.subject.tracker.shadow(&*self.moment.view().find(word)?));
-                Some(0)
-            });
-        let Some(shadow) = found.map(|found| &shadows[found]).filter(|shadow| !shadow.is_all_written()) else {
+        let is_followed = self.tracer.follows_global;
+        let Some(shadow) =
+            is_followed.then(|| self.shadow_of(word)).flatten().filter(|shadow| !shadow.is_all_written())
+        else {
             return CLEAN;
         };
         match u32::from_le_bytes([0, 1, 2, 3].map(|byte| if shadow.was_written(word + byte) { 0 } else { u8::MAX })) {
@@ -153,7 +209,8 @@ impl Step<'_, '_, '_, '_> {
     }
 
     pub(super) fn load(&mut self, access: &Access) {
-        let (instr, teams) = (self.moment.instr(), self.addresses(access));
+        let (instr, extent) = (self.moment.instr(), self.check_address(access));
+        let teams = if self.is_clean(access, extent, false) { SmallVec::new() } else { self.teams(extent) };
         for (word, &reg) in instr.dst.iter().enumerate() {
             self.write(reg, self.moment.lanes(), CLEAN);
             for &(address, lanes) in &teams {
@@ -187,6 +244,7 @@ impl Step<'_, '_, '_, '_> {
                     self.report_use(meta, lanes.first(), "goes into what is stored here");
                 }
                 let (word, meta) = (address & !3, if is_kept || meta.unwritten == 0 { CLEAN } else { meta });
+                self.launch.has_spread |= meta != CLEAN;
                 let known = self.launch.global.get(&word).copied();
                 let old = known.unwrap_or_else(|| self.settled_word(word));
                 if known.is_some() || old != CLEAN || meta != CLEAN {
@@ -197,8 +255,14 @@ impl Step<'_, '_, '_, '_> {
     }
 
     pub(super) fn store(&mut self, access: &Access) {
-        let teams = self.addresses(access);
-        for (word, &src) in self.moment.instr().src[access.space.address_words()..].iter().enumerate() {
+        let (extent, data) = (self.check_address(access), &self.moment.instr().src[access.space.address_words()..]);
+        if data.iter().all(|&src| self.common(src).is_some_and(|meta| meta.unwritten == 0))
+            && self.is_clean(access, extent, true)
+        {
+            return;
+        }
+        let teams = self.teams(extent);
+        for (word, &src) in data.iter().enumerate() {
             for (part, meta) in self.read(src, self.moment.lanes()) {
                 let within = teams
                     .iter()
@@ -213,7 +277,8 @@ impl Step<'_, '_, '_, '_> {
 
     /// An exchange copies. Any other atomic computes with the old value and its operands, and keeps the result.
     pub(super) fn update(&mut self, access: &Access, update: &Update) {
-        let (instr, teams) = (self.moment.instr(), self.addresses(access));
+        let (instr, extent) = (self.moment.instr(), self.check_address(access));
+        let teams = if self.is_clean(access, extent, false) { SmallVec::new() } else { self.teams(extent) };
         if !is_exchange(update) {
             self.require(&instr.src[access.space.address_words()..], "goes into this atomic");
         }

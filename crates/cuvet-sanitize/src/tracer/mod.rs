@@ -51,6 +51,7 @@ struct Origin {
 /// For a replay on one host thread.
 pub struct Tracer<'a> {
     subject: &'a Subject<'a>,
+    follows_global: bool,
     layouts: &'a Layouts,
     log: Log,
     launch: Mutex<LaunchNotes>,
@@ -64,6 +65,8 @@ struct LaunchNotes {
     object_numbers: FxHashMap<Bounds, u32>,
     /// The words of global memory that this run has stored to, where that changes what is known.
     global: FxHashMap<u64, Meta>,
+    /// Whether any of them has held something unwritten.
+    has_spread: bool,
     shadows: Vec<std::sync::Arc<crate::tracker::Shadow>>,
 }
 
@@ -107,8 +110,15 @@ pub(crate) fn is_exchange(update: &Update) -> bool {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(subject: &'a Subject<'a>) -> Self {
-        Tracer { subject, layouts: &subject.plans.layouts, log: Log::default(), launch: Mutex::default() }
+    /// Unless it `follows_global`, what global memory held before the launch counts as written.
+    pub fn new(subject: &'a Subject<'a>, follows_global: bool) -> Self {
+        Tracer {
+            follows_global,
+            subject,
+            layouts: &subject.plans.layouts,
+            log: Log::default(),
+            launch: Mutex::default(),
+        }
     }
 
     pub fn finish(self) -> Traced {

@@ -17,6 +17,7 @@ pub(crate) use footprint::generic_address;
 use footprint::{Footprint, Spot};
 pub(super) use local::Local;
 pub(crate) use regions::Regions;
+pub(super) use single::first_word;
 
 /// As many words as one access can move.
 type Words = [u32; 8];

@@ -42,14 +42,18 @@ pub(super) fn reach<'a>(
 
 /// Zero past the end.
 #[inline(always)]
+pub(in crate::exec) fn first_word(bytes: &[u8]) -> u32 {
+    match bytes.first_chunk() {
+        Some(&whole) => u32::from_le_bytes(whole),
+        None => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)),
+    }
+}
+
+#[inline(always)]
 fn read_padded(data: &[u8], address: u64, bytes: u8) -> Words {
     let mut words = Words::default();
     for (index, word) in words.iter_mut().enumerate().take(usize::from(bytes).div_ceil(4)) {
-        let rest = data.get(address as usize + 4 * index..).unwrap_or_default();
-        *word = match rest.first_chunk() {
-            Some(&whole) => u32::from_le_bytes(whole),
-            None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)),
-        };
+        *word = first_word(data.get(address as usize + 4 * index..).unwrap_or_default());
     }
     words
 }

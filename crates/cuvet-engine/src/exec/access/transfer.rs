@@ -188,7 +188,7 @@ fn read_runs<T: Item<W>, const W: usize, const RUN: usize>(
             } else if members == u32::MAX >> (WARP_SIZE - RUN) {
                 let items = bytes.get_run::<T, RUN>(start as usize);
                 for (word, row) in rows.iter_mut().enumerate() {
-                    row[warp][first..][..RUN].copy_from_slice(&from_fn::<_, RUN, _>(|lane| items[lane].words()[word]));
+                    row[warp][first..][..RUN].iter_mut().zip(&items).for_each(|(to, item)| *to = item.words()[word]);
                 }
             } else {
                 for lane in lanes_of(members) {
@@ -245,7 +245,9 @@ fn write_runs<T: Item<W>, const W: usize, const RUN: usize>(
             let data: [[u32; RUN]; W] = from_fn(|word| data[word].run(warp, first));
             let item = |lane: usize| T::of(from_fn(|word| data[word][lane]));
             if members == u32::MAX >> (WARP_SIZE - RUN) {
-                bytes.set_run::<T, RUN>(start as usize, from_fn(item));
+                let mut items = [item(0); RUN];
+                items.iter_mut().enumerate().for_each(|(lane, to)| *to = item(lane));
+                bytes.set_run(start as usize, items);
             } else {
                 for lane in lanes_of(members) {
                     bytes.set(start.wrapping_add((lane * size_of::<T>()) as u32) as usize, item(lane));
