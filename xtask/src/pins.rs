@@ -9,7 +9,7 @@ use serde_json::Value;
 const PINS_FILE: &str = "crates/cuvet-toolchain/pins.tsv";
 const HEADER: &str = "# format 1; written by `cargo xtask pins`\n# package\tregistry\tpath\tsha256\n";
 
-/// The compiler and its headers, without NVIDIA's runtime libraries, which cuvet stands in for.
+/// The compiler, its headers, and the runtime that a build for a real GPU links.
 const NVCC_PARTS: &[&str] = &[
     "cuda-nvcc-tools",
     "cuda-nvvm-tools",
@@ -17,6 +17,8 @@ const NVCC_PARTS: &[&str] = &[
     "cuda-crt-tools",
     "cuda-crt-dev_linux-64",
     "cuda-cudart-dev_linux-64",
+    "cuda-cudart_linux-64",
+    "cuda-cudart-static_linux-64",
     "cuda-cccl_linux-64",
     "cuda-nvvm-dev_linux-64",
     "cuda-nvcc-dev_linux-64",
