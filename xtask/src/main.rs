@@ -1,7 +1,9 @@
 //! Chores for cuvet's developers: `cargo xtask --help`.
 
+mod bench;
 mod coverage;
 mod lint_speed;
+mod mutate;
 mod pins;
 mod real_world;
 mod record;
@@ -34,6 +36,21 @@ enum Chore {
     Record {
         /// Record only what has one of these in its path [default: all]
         filters: Vec<String>,
+    },
+    /// Time the kernels in bench/, and measure the sanitizers' memory
+    Bench {
+        /// The binary under test
+        #[arg(long, default_value = "target/release/cuvet")]
+        cuvet: PathBuf,
+        /// Some of ptx, sass, sanitize, check, two-threads, avx2 and memory [default: all]
+        modes: Vec<String>,
+    },
+    /// Change single instructions of correct kernels, and count how many get the right blame
+    Mutate {
+        #[arg(long, default_value_t = 600)]
+        count: u64,
+        #[arg(long, default_value_t)]
+        seed: u64,
     },
     /// Hold the approximate functions against a GPU's recorded results for every input
     Sweep,
@@ -77,6 +94,8 @@ fn docs() -> anyhow::Result<()> {
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
+        Chore::Bench { cuvet, modes } => bench::run(&cuvet, &modes),
+        Chore::Mutate { count, seed } => mutate::run(count, seed),
         Chore::Coverage { check } => coverage::regenerate(check),
         Chore::Docs => docs(),
         Chore::LintSpeed { cuvet, files } => lint_speed::run(&cuvet, files),

@@ -79,3 +79,20 @@ pub(crate) fn check_assembly(job: Job, ptx: &Runnable) -> Vec<Finding> {
     let lined = is_due.then(|| job.code(Form::Side(Side::LINES)).ok()).flatten();
     lined.map(|lined| with_subject(job, &lined, cuvet_sanitize::check_assembly)).unwrap_or_default()
 }
+
+/// A side build's run, if it ends well and no sanitizer objects to it.
+pub(crate) fn faultless_run<'b>(bench: &Bench<'b>, code: &Arc<Runnable>) -> Option<Trial<'b>> {
+    with_subject(bench.job, code, |subject| {
+        let (screen, tracer) = (Screen::new(subject), Tracer::new(subject, true));
+        let trial = bench
+            .trial_with(code, &bench.schedule, Some(&screen))
+            .ok()
+            .filter(|trial| trial.outcome.failure.is_none())?;
+        let (findings, screened) = screen.finish();
+        bench.trial_with(code, &bench.schedule, Some(&tracer)).ok()?;
+        let is_faultless = findings.is_empty()
+            && tracer.finish().findings.is_empty()
+            && find_races(bench, code, &screened).ok()?.is_empty();
+        is_faultless.then_some(trial)
+    })
+}

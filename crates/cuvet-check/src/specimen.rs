@@ -114,7 +114,8 @@ impl Specimen {
         };
         let module = &launch.module;
         let is_own = |allocation: &&Arc<cuvet_engine::Allocation>| {
-            !matches!(allocation.kind(), Kind::Variable | Kind::Private)
+            allocation.kind() != Kind::Private
+                && Some(allocation.address()) != module.constant_bank()
                 && !module.variable_addresses().contains(&allocation.address())
         };
         let allocations = found.iter().filter(is_own).map(|allocation| {

@@ -41,14 +41,24 @@ pub(crate) fn analyse(reader: &Reader, job: &Job, rules: &[&Rule], drafts: &Draf
 
 impl Analysis {
     /// Returns whether the other side may hold code that this one does not.
-    fn read_side(&mut self, reader: &Reader, job: &Job, side: Side, rules: &[&Rule], drafts: &Drafts) -> Result<bool, String> {
+    fn read_side(
+        &mut self,
+        reader: &Reader,
+        job: &Job,
+        side: Side,
+        rules: &[&Rule],
+        drafts: &Drafts,
+    ) -> Result<bool, String> {
         let parsed = reader.parse(job, side, drafts)?;
         let errors: Vec<Diagnostic> = parsed.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
         let unit = lower(&parsed, &reader.toolchain_folders);
         drop(parsed);
-        let part = |why: String, location: Option<Location>| Gap::new(format!("part of {}", job.file.display()), why).at(location);
+        let part = |why: String, location: Option<Location>| {
+            Gap::new(format!("part of {}", job.file.display()), why).at(location)
+        };
         if let Some(first) = errors.first() {
-            let more = if errors.len() > 1 { format!(" (and {} more errors)", errors.len() - 1) } else { String::new() };
+            let more =
+                if errors.len() > 1 { format!(" (and {} more errors)", errors.len() - 1) } else { String::new() };
             self.gap = Some(part(format!("{}{more}", first.message), first.location.clone()));
         } else if let Some(span) = unit.cut_short {
             self.gap = Some(part("the code is nested too deeply".into(), unit.sources.location(span)));
@@ -97,9 +107,14 @@ fn hides_host_code(text: &str) -> bool {
         } else if directive.starts_with("endif") {
             open.pop();
         }
-        let calls_runtime = || line.split("cuda").skip(1).any(|after| {
-            after.starts_with(char::is_uppercase) && after.trim_start_matches(char::is_alphanumeric).starts_with('(') && !after.starts_with("Grid") && !after.starts_with("Trigger")
-        });
+        let calls_runtime = || {
+            line.split("cuda").skip(1).any(|after| {
+                after.starts_with(char::is_uppercase)
+                    && after.trim_start_matches(char::is_alphanumeric).starts_with('(')
+                    && !after.starts_with("Grid")
+                    && !after.starts_with("Trigger")
+            })
+        };
         open.contains(&true) && (line.contains("<<<") || calls_runtime())
     })
 }

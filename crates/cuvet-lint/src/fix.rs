@@ -19,9 +19,12 @@ impl Linter {
     /// Brings `analyses` up to date, and returns a note for each fix.
     pub(crate) fn apply_fixes(&self, jobs: &[&Job], analyses: &mut [Analysis]) -> Result<Vec<Finding>> {
         let mut silencer = Silencer::new(&self.config);
-        let is_whole = |edit: &Edit| analyses.iter().all(|analysis| analysis.gap.is_none() || !analysis.files.contains(&edit.file));
+        let is_whole = |edit: &Edit| {
+            analyses.iter().all(|analysis| analysis.gap.is_none() || !analysis.files.contains(&edit.file))
+        };
         let offered = merge(analyses).into_iter().filter_map(|Found { finding, fix, .. }| Some((finding, fix?)));
-        let mut fixes: Vec<Fix> = offered.filter(|(finding, edit)| is_whole(edit) && !silencer.covers(finding)).collect();
+        let mut fixes: Vec<Fix> =
+            offered.filter(|(finding, edit)| is_whole(edit) && !silencer.covers(finding)).collect();
         fixes.sort_by_key(|(_, edit)| (edit.file.clone(), edit.range.start));
         fixes.dedup_by(|(_, later), (_, earlier)| later.file == earlier.file && later.range.start < earlier.range.end);
 
@@ -39,7 +42,10 @@ impl Linter {
 
         for (path, text) in edited(&originals, &fixes) {
             if fs::read(&path).map_err(cannot("read", &path))? != originals[&path] {
-                return Err(Error::Usage(format!("{} changed while it was linted, so it is not fixed", path.display())));
+                return Err(Error::Usage(format!(
+                    "{} changed while it was linted, so it is not fixed",
+                    path.display()
+                )));
             }
             write_whole(&path, &text)?;
         }
@@ -53,14 +59,27 @@ impl Linter {
     }
 
     /// The new analysis of each job that reads a changed file, if they all parse and every fix has worked.
-    fn try_fixes(&self, jobs: &[&Job], analyses: &[Analysis], originals: &Texts, fixes: &[Fix]) -> Option<Vec<(usize, Analysis)>> {
+    fn try_fixes(
+        &self,
+        jobs: &[&Job],
+        analyses: &[Analysis],
+        originals: &Texts,
+        fixes: &[Fix],
+    ) -> Option<Vec<(usize, Analysis)>> {
         let drafts = Vec::from_iter(edited(originals, fixes));
         let is_affected = |index: &usize| drafts.iter().any(|(path, _)| analyses[*index].files.contains(path));
         let affected: Vec<usize> = (0..jobs.len()).filter(is_affected).collect();
         let updated = self.analyse(&Vec::from_iter(affected.iter().map(|&index| jobs[index])), &drafts);
         // No fix adds a line.
-        let line = |finding: &Finding| (finding.rule.clone(), finding.locations.first().map(|main| (main.file.clone(), main.line)));
-        let remains = |(fixed, _): &Fix| updated.iter().flat_map(|analysis| &analysis.found).any(|found| line(&found.finding) == line(fixed) && found.finding.message == fixed.message);
+        let line = |finding: &Finding| {
+            (finding.rule.clone(), finding.locations.first().map(|main| (main.file.clone(), main.line)))
+        };
+        let remains = |(fixed, _): &Fix| {
+            updated
+                .iter()
+                .flat_map(|analysis| &analysis.found)
+                .any(|found| line(&found.finding) == line(fixed) && found.finding.message == fixed.message)
+        };
         let works = updated.iter().all(|analysis| analysis.gap.is_none()) && !fixes.iter().any(remains);
         works.then(|| affected.into_iter().zip(updated).collect())
     }

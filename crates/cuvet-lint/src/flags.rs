@@ -30,7 +30,10 @@ const OPTIONS: &[(&[&str], Meaning)] = &[
     (&["-D", "--define-macro"], Macro("-D")),
     (&["-U", "--undefine-macro"], Macro("-U")),
     (&["-std", "--std"], Standard),
-    (&["-arch", "--gpu-architecture", "-gencode", "--generate-code", "--offload-arch", "--cuda-gpu-arch"], Architecture),
+    (
+        &["-arch", "--gpu-architecture", "-gencode", "--generate-code", "--offload-arch", "--cuda-gpu-arch"],
+        Architecture,
+    ),
     (&["-Xcompiler", "--compiler-options"], HostFlags),
     (&["-rdc", "--relocatable-device-code"], Relocatable),
     (&["-default-stream", "--default-stream"], DefaultStream),
@@ -39,7 +42,8 @@ const OPTIONS: &[(&[&str], Meaning)] = &[
 ];
 
 /// Flags of the host compiler that change what the source means.
-const KEPT: &[&str] = &["-fno-exceptions", "-fno-rtti", "-funsigned-char", "-fsigned-char", "-fms-extensions", "-pthread"];
+const KEPT: &[&str] =
+    &["-fno-exceptions", "-fno-rtti", "-funsigned-char", "-fsigned-char", "-fms-extensions", "-pthread"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Flags {
@@ -63,9 +67,11 @@ impl Flags {
     pub(crate) fn translate(words: &[String], directory: &Path, splits_lists: bool, default: Arch) -> Self {
         let mut translation = Translation::default();
         translation.read(words, directory, splits_lists);
-        let architecture = translation.architecture.map_or(default.to_string().trim_end_matches('f').into(), |(number, is_specific)| {
-            format!("sm_{number}{}", if is_specific { "a" } else { "" })
-        });
+        let architecture = translation
+            .architecture
+            .map_or(default.to_string().trim_end_matches('f').into(), |(number, is_specific)| {
+                format!("sm_{number}{}", if is_specific { "a" } else { "" })
+            });
         let standard = translation.standard.unwrap_or("c++17".into()).replace("c++", "gnu++");
         let mut language = vec![format!("-std={standard}"), format!("--offload-arch={architecture}")];
         if translation.is_relocatable {
@@ -103,7 +109,9 @@ impl Translation {
                     self.read(&words.collect::<Vec<_>>(), directory, false);
                 }
                 Relocatable => self.is_relocatable = value == "true",
-                DefaultStream if value == "per-thread" => self.macros.push("-DCUDA_API_PER_THREAD_DEFAULT_STREAM=1".into()),
+                DefaultStream if value == "per-thread" => {
+                    self.macros.push("-DCUDA_API_PER_THREAD_DEFAULT_STREAM=1".into())
+                }
                 DefaultStream | Ignored => {}
             }
         }
@@ -127,7 +135,9 @@ fn option(word: &str) -> Option<(Meaning, Option<&str>)> {
     spellings.find_map(|(name, meaning)| match word.strip_prefix(name)? {
         "" => Some((meaning, None)),
         rest if rest.starts_with('=') => Some((meaning, Some(&rest[1..]))),
-        rest => matches!(name, "-I" | "-D" | "-U" | "-isystem" | "-iquote" | "-idirafter").then_some((meaning, Some(rest))),
+        rest => {
+            matches!(name, "-I" | "-D" | "-U" | "-isystem" | "-iquote" | "-idirafter").then_some((meaning, Some(rest)))
+        }
     })
 }
 
@@ -149,7 +159,9 @@ fn split_list(list: &str) -> Vec<String> {
 }
 
 fn architecture(value: &str) -> Option<(u32, bool)> {
-    let name = value.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').find_map(|word| word.strip_prefix("compute_").or(word.strip_prefix("sm_")))?;
+    let name = value
+        .split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+        .find_map(|word| word.strip_prefix("compute_").or(word.strip_prefix("sm_")))?;
     Some((name.trim_end_matches(['a', 'f']).parse().ok()?, name.ends_with(['a', 'f'])))
 }
 

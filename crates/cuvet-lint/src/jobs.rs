@@ -76,35 +76,59 @@ impl Request {
         let is_wanted = |file: &PathBuf| paths.is_empty() || paths.iter().any(|path| file.starts_with(path));
         files.extend(commands.iter().map(|command| command.file.clone()).filter(is_wanted));
         if files.is_empty() {
-            return Err(Error::Usage("there is no CUDA file to lint: name .cu files, a folder that holds some, or a build with -p".into()));
+            return Err(Error::Usage(
+                "there is no CUDA file to lint: name .cu files, a folder that holds some, or a build with -p".into(),
+            ));
         }
 
         let extra = self.own_flags(&here, &paths)?;
         let job = |file: PathBuf| {
-            let shared = |command: &&CompileCommand| command.file.iter().zip(&file).take_while(|(one, other)| one == other).count();
+            let shared = |command: &&CompileCommand| {
+                command.file.iter().zip(&file).take_while(|(one, other)| one == other).count()
+            };
             let command = commands.iter().rev().max_by_key(shared);
             let mut words = command.map(CompileCommand::expanded_arguments).transpose()?.unwrap_or_default();
             let is_nvcc = command.is_none_or(|command| command.compiler.ends_with("nvcc"));
             words.extend(extra.iter().cloned());
-            let flags = Flags::translate(&words, command.map_or(&here, |command| &command.directory), is_nvcc, self.arch);
-            Ok(Job { is_loose_header: file.extension().is_some_and(|end| end == "cuh") && !paths.contains(&file), file, flags })
+            let flags =
+                Flags::translate(&words, command.map_or(&here, |command| &command.directory), is_nvcc, self.arch);
+            Ok(Job {
+                is_loose_header: file.extension().is_some_and(|end| end == "cuh") && !paths.contains(&file),
+                file,
+                flags,
+            })
         };
         let jobs = files.into_iter().map(job).collect::<Result<_>>()?;
         let mut compilers = commands.iter().map(|command| &command.compiler);
-        let compiler = compilers.find(|compiler| compiler.ends_with("nvcc") && compiler.is_file()).map(|path| path.display().to_string());
+        let compiler = compilers
+            .find(|compiler| compiler.ends_with("nvcc") && compiler.is_file())
+            .map(|path| path.display().to_string());
         Ok(Plan { jobs, compiler, database, host_commands })
     }
 
     /// The flags from the command line, with absolute paths, then the folders in which headers usually are.
     fn own_flags(&self, here: &Path, paths: &[PathBuf]) -> Result<Vec<String>> {
-        let given = CompileCommand { directory: here.into(), file: PathBuf::new(), compiler: PathBuf::new(), arguments: self.flags.clone() };
+        let given = CompileCommand {
+            directory: here.into(),
+            file: PathBuf::new(),
+            compiler: PathBuf::new(),
+            arguments: self.flags.clone(),
+        };
         let mut words = given.expanded_arguments()?;
         words.extend(Flags::translate(&words, here, true, self.arch).includes);
         words.extend(self.defines.iter().map(|define| format!("-D{}", define.replace(',', "\\,"))));
-        let usual = paths.iter().filter(|path| path.is_dir()).flat_map(|path| [path.clone(), path.join("include"), path.with_file_name("include")]);
+        let usual = paths
+            .iter()
+            .filter(|path| path.is_dir())
+            .flat_map(|path| [path.clone(), path.join("include"), path.with_file_name("include")]);
         let mut seen = HashSet::new();
-        let folders = self.include_dirs.iter().map(|folder| here.join(folder)).chain(usual.filter(|folder| folder.is_dir()));
-        words.extend(folders.filter(|folder| seen.insert(folder.clone())).map(|folder| format!("-I{}", folder.display()).replace(',', "\\,")));
+        let folders =
+            self.include_dirs.iter().map(|folder| here.join(folder)).chain(usual.filter(|folder| folder.is_dir()));
+        words.extend(
+            folders
+                .filter(|folder| seen.insert(folder.clone()))
+                .map(|folder| format!("-I{}", folder.display()).replace(',', "\\,")),
+        );
         Ok(words)
     }
 }
@@ -113,7 +137,9 @@ impl Request {
 fn nearby_database(path: &Path) -> Option<PathBuf> {
     let candidates = path.ancestors().flat_map(|folder| [folder.join(DATABASE), folder.join("build").join(DATABASE)]);
     let lists_path = |command: &CompileCommand| real(&command.file).is_ok_and(|file| file.starts_with(path));
-    candidates.filter(|file| file.is_file()).find(|file| read_database(file).is_ok_and(|commands| commands.iter().any(lists_path)))
+    candidates
+        .filter(|file| file.is_file())
+        .find(|file| read_database(file).is_ok_and(|commands| commands.iter().any(lists_path)))
 }
 
 fn find_sources(folder: &Path, found: &mut BTreeSet<PathBuf>) -> Result<()> {

@@ -27,7 +27,8 @@ pub fn select_rules(select: &[String], ignore: &[String]) -> Result<Vec<&'static
     if let Some(unknown) = select.iter().chain(ignore).find(|name| !Rule::ALL.iter().any(|rule| covers(name, rule))) {
         return Err(Error::Usage(format!("lint has no rule `{unknown}`: `cuvet explain` lists the rules")));
     }
-    let is_selected = |rule: &&Rule| if select.is_empty() { rule.is_default() } else { select.iter().any(|name| covers(name, rule)) };
+    let is_selected =
+        |rule: &&Rule| if select.is_empty() { rule.is_default() } else { select.iter().any(|name| covers(name, rule)) };
     Ok(Rule::ALL.iter().filter(is_selected).filter(|rule| !ignore.iter().any(|name| covers(name, rule))).collect())
 }
 
@@ -50,9 +51,19 @@ impl Linter {
         let plan = request.plan()?;
         let is_set = std::env::var_os("CUVET_WITH").is_some_and(|name| !name.is_empty());
         let reader = Reader::new(home, request.with.as_deref().or(plan.compiler.as_deref().filter(|_| !is_set)))?;
-        let pool = ThreadPoolBuilder::new().num_threads(threads.clamp(1, plan.jobs.len())).stack_size(STACK_BYTES).build();
+        let pool =
+            ThreadPoolBuilder::new().num_threads(threads.clamp(1, plan.jobs.len())).stack_size(STACK_BYTES).build();
         let pool = pool.map_err(|why| Error::Usage(format!("cannot start threads: {why}")))?;
-        Ok(Self { home: home.clone(), reader, plan, pool, rules: select_rules(&[], &[])?, config: Config::default(), fix: false, tidy: false })
+        Ok(Self {
+            home: home.clone(),
+            reader,
+            plan,
+            pool,
+            rules: select_rules(&[], &[])?,
+            config: Config::default(),
+            fix: false,
+            tidy: false,
+        })
     }
 
     pub fn run(&self) -> Result<Report> {
@@ -64,10 +75,12 @@ impl Linter {
         jobs.extend(headers);
 
         let mut findings = if self.fix { self.apply_fixes(&jobs, &mut analyses)? } else { Vec::new() };
-        findings.extend(merge(&analyses).into_iter().map(|Found { finding, fix, .. }| match fix.filter(|_| !self.fix) {
-            Some(edit) => finding.with_note(format!("`--fix` changes `{}` to `{}`", edit.old, edit.new)),
-            None => finding,
-        }));
+        findings.extend(merge(&analyses).into_iter().map(
+            |Found { finding, fix, .. }| match fix.filter(|_| !self.fix) {
+                Some(edit) => finding.with_note(format!("`--fix` changes `{}` to `{}`", edit.old, edit.new)),
+                None => finding,
+            },
+        ));
         let mut gaps: Vec<_> = analyses.into_iter().filter_map(|analysis| analysis.gap).collect();
         let files = FileCoverage { seen: jobs.len() as u64, parsed_whole: (jobs.len() - gaps.len()) as u64 };
         if self.tidy {
@@ -80,7 +93,9 @@ impl Linter {
     }
 
     pub(crate) fn analyse(&self, jobs: &[&Job], drafts: &Drafts) -> Vec<Analysis> {
-        self.pool.install(|| jobs.par_iter().with_max_len(1).map(|job| analyse(&self.reader, job, &self.rules, drafts)).collect())
+        self.pool.install(|| {
+            jobs.par_iter().with_max_len(1).map(|job| analyse(&self.reader, job, &self.rules, drafts)).collect()
+        })
     }
 }
 
@@ -92,7 +107,8 @@ pub(crate) fn place(finding: &Finding) -> (Option<(PathBuf, u32, Option<u32>)>, 
 /// One finding for each place, however many files, instantiations and calls led to it.
 pub(crate) fn merge(analyses: &[Analysis]) -> Vec<Found> {
     let all = analyses.iter().flat_map(|analysis| &analysis.found);
-    let is_open = |found: &&Found| !found.unless_checked.as_ref().is_some_and(|name| is_checked_by_callers(analyses, name, 8));
+    let is_open =
+        |found: &&Found| !found.unless_checked.as_ref().is_some_and(|name| is_checked_by_callers(analyses, name, 8));
     let mut merged: Vec<Found> = all.filter(is_open).cloned().collect();
     merged.sort_by_cached_key(|found| (place(&found.finding), found.finding.severity != Severity::Error));
     merged.dedup_by_key(|found| place(&found.finding));
@@ -101,6 +117,8 @@ pub(crate) fn merge(analyses: &[Analysis]) -> Vec<Found> {
 
 fn is_checked_by_callers(analyses: &[Analysis], function: &str, depth: u32) -> bool {
     let callers: Vec<_> = analyses.iter().filter_map(|analysis| analysis.unchecked_callers.get(function)).collect();
-    let is_checked = |caller: &Option<String>| caller.as_ref().is_some_and(|name| depth > 0 && is_checked_by_callers(analyses, name, depth - 1));
+    let is_checked = |caller: &Option<String>| {
+        caller.as_ref().is_some_and(|name| depth > 0 && is_checked_by_callers(analyses, name, depth - 1))
+    };
     !callers.is_empty() && callers.into_iter().flatten().all(is_checked)
 }

@@ -2,8 +2,31 @@
 
 /// Instructions whose first operand is no destination.
 const NO_RESULT: &[&str] = &[
-    "st", "red", "bar", "barrier", "bra", "brx", "call", "cp", "prefetch", "prefetchu", "nanosleep", "stmatrix", "sust", "sured",
-    "setmaxnreg", "pmevent", "stackrestore", "tcgen05", "wgmma", "wmma", "fence", "discard", "applypriority", "tensormap", "multimem",
+    "st",
+    "red",
+    "bar",
+    "barrier",
+    "bra",
+    "brx",
+    "call",
+    "cp",
+    "prefetch",
+    "prefetchu",
+    "nanosleep",
+    "stmatrix",
+    "sust",
+    "sured",
+    "setmaxnreg",
+    "pmevent",
+    "stackrestore",
+    "tcgen05",
+    "wgmma",
+    "wmma",
+    "fence",
+    "discard",
+    "applypriority",
+    "tensormap",
+    "multimem",
 ];
 
 pub(crate) struct Instruction<'a> {
@@ -42,7 +65,8 @@ pub(crate) fn instructions(template: &str) -> Vec<Instruction<'_>> {
     let mut found = Vec::new();
     let mut rest = template;
     while !rest.is_empty() {
-        rest = rest.trim_start_matches(|letter: char| letter.is_whitespace() || matches!(letter, '{' | '}' | '$' | '(' | ')'));
+        rest = rest
+            .trim_start_matches(|letter: char| letter.is_whitespace() || matches!(letter, '{' | '}' | '$' | '(' | ')'));
         let first = rest.split_whitespace().next().unwrap_or_default();
         let end = match () {
             () if rest.starts_with("//") => "\n",
@@ -62,17 +86,23 @@ fn instruction(text: &str) -> Option<Instruction<'_>> {
         Some(guarded) => guarded.split_once(char::is_whitespace).map(|(name, rest)| (Some(name), rest.trim_start()))?,
         None => (None, text),
     };
-    let (opcode, operands) = text.split_at(text.find(|letter: char| letter.is_whitespace() || "{[%$".contains(letter)).unwrap_or(text.len()));
+    let (opcode, operands) = text
+        .split_at(text.find(|letter: char| letter.is_whitespace() || "{[%$".contains(letter)).unwrap_or(text.len()));
     let mut instruction = Instruction { predicate, opcode, reads: Vec::new(), writes: Vec::new() };
     let operands = operands.trim_start();
     let has_result = !operands.starts_with('[') && !NO_RESULT.contains(&instruction.family());
-    let end = operands.find(if operands.starts_with(['{', '(']) || operands.starts_with("$(") { ['}', ')'] } else { [',', ','] });
+    let end = operands.find(if operands.starts_with(['{', '(']) || operands.starts_with("$(") {
+        ['}', ')']
+    } else {
+        [',', ',']
+    });
     let (result, sources) = operands.split_at(if has_result { end.unwrap_or(operands.len()) } else { 0 });
     (instruction.writes, instruction.reads) = (numbers(result), numbers(sources));
     (!opcode.is_empty() && !opcode.starts_with('.')).then_some(instruction)
 }
 
 fn numbers(text: &str) -> Vec<usize> {
-    let digits = |after: &str| after[..after.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(after.len())].parse().ok();
+    let digits =
+        |after: &str| after[..after.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(after.len())].parse().ok();
     text.split('$').skip(1).map(|after| after.trim_start_matches('{')).filter_map(digits).collect()
 }

@@ -62,7 +62,11 @@ impl Reader {
         let package = Package::named("libclang")?;
         let toolchain = Toolchain::resolve(home, with)?.clang_beside(package)?;
         let prefix = package.install(home)?;
-        let mut base = vec![toolchain.compiler_path().into(), "-resource-dir".into(), prefix.join("lib/clang").join(package.version()).into()];
+        let mut base = vec![
+            toolchain.compiler_path().into(),
+            "-resource-dir".into(),
+            prefix.join("lib/clang").join(package.version()).into(),
+        ];
         base.extend_from_slice(toolchain.base_arguments());
         base.extend(LENIENCY.iter().map(OsString::from));
 
@@ -74,8 +78,12 @@ impl Reader {
                 write_whole(path, text.as_bytes())?;
             }
         }
-        let cuda = base.iter().filter_map(|word| word.to_str()?.strip_prefix("--cuda-path=")).map(|tree| Path::new(tree).join("include"));
-        let folders = cuda.chain([home.root().join("toolchains"), headers, "/usr/include".into(), "/usr/lib/gcc".into()]);
+        let cuda = base
+            .iter()
+            .filter_map(|word| word.to_str()?.strip_prefix("--cuda-path="))
+            .map(|tree| Path::new(tree).join("include"));
+        let folders =
+            cuda.chain([home.root().join("toolchains"), headers, "/usr/include".into(), "/usr/lib/gcc".into()]);
         let toolchain_folders = folders.filter_map(|folder| fs::canonicalize(folder).ok()).collect();
         let clang = Clang::load(&prefix.join("lib/libclang.so.13"))?;
         Ok(Self { clang, home: home.clone(), base, shim, toolchain_folders, preludes: Mutex::default() })
@@ -105,7 +113,9 @@ impl Reader {
         };
         if let Some(prelude) = self.prelude(&language) {
             match parse("-include-pch", &prelude) {
-                Ok(parsed) if parsed.errors().iter().all(|error| !error.message.contains("precompiled")) => return Ok(parsed),
+                Ok(parsed) if parsed.errors().iter().all(|error| !error.message.contains("precompiled")) => {
+                    return Ok(parsed);
+                }
                 // The system's headers have changed, or the file is damaged. The next run makes it anew.
                 _ => drop(fs::remove_file(prelude)),
             }
@@ -120,7 +130,8 @@ impl Reader {
         let make = || {
             let path = self.home.folder("cache/lint").ok()?.join(format!("{key:016x}.pch"));
             if !path.exists() {
-                let (scratch, parsed) = (self.home.scratch().ok()?, self.clang.parse(language, &self.shim, &[], true).ok()?);
+                let (scratch, parsed) =
+                    (self.home.scratch().ok()?, self.clang.parse(language, &self.shim, &[], true).ok()?);
                 let draft = scratch.path().join("prelude.pch");
                 (parsed.errors().is_empty() && parsed.save(&draft)).then_some(())?;
                 fs::rename(draft, &path).ok()?;

@@ -31,9 +31,13 @@ impl Linter {
         let mut all = Vec::new();
         for (job, output) in jobs.iter().zip(outputs) {
             let (said, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-            let (errors, found): (Vec<_>, Vec<_>) = said.lines().filter_map(finding).partition(|found| found.rule == "clang-diagnostic-error");
+            let (errors, found): (Vec<_>, Vec<_>) =
+                said.lines().filter_map(finding).partition(|found| found.rule == "clang-diagnostic-error");
             let failed = (!output.status.success() && found.is_empty()) || complaint.contains("Error parsing");
-            let why = errors.first().map(|error| error.message.clone()).or_else(|| failed.then(|| format!("{}: {}", output.status, complaint.trim())));
+            let why = errors
+                .first()
+                .map(|error| error.message.clone())
+                .or_else(|| failed.then(|| format!("{}: {}", output.status, complaint.trim())));
             gaps.extend(why.map(|why| Gap::new(format!("{} with clang-tidy", job.file.display()), why)));
             all.extend(found);
         }
@@ -47,11 +51,18 @@ impl Linter {
     pub fn export_database(&self, folder: &Path) -> Result<PathBuf> {
         fs::create_dir_all(folder).map_err(cannot("create", folder))?;
         let path = fs::canonicalize(folder).map_err(cannot("read", folder))?.join(DATABASE);
-        let source = self.plan.database.iter().map(|source| if source.is_dir() { source.join(DATABASE) } else { source.clone() });
+        let source = self
+            .plan
+            .database
+            .iter()
+            .map(|source| if source.is_dir() { source.join(DATABASE) } else { source.clone() });
         let is_source = source.filter_map(|source| fs::canonicalize(source).ok()).any(|source| source == path);
         let is_ours = || fs::read_to_string(&path).is_ok_and(|text| text.contains("/lint/shim-"));
         if (is_source || (path.exists() && !path.is_symlink())) && !is_ours() {
-            return Err(Error::Usage(format!("{} is a build's own database: export to another folder", path.display())));
+            return Err(Error::Usage(format!(
+                "{} is a build's own database: export to another folder",
+                path.display()
+            )));
         }
         let cuda = self.plan.jobs.iter().map(|job| {
             let words = self.reader.command_for_tools(&job.flags).into_iter().chain(["-c".into(), job.file.clone().into()]);
@@ -70,10 +81,15 @@ impl Linter {
 /// Reads `file:line:column: warning: message [check]`.
 fn finding(line: &str) -> Option<Finding> {
     let levels = [(": warning: ", Severity::Warning), (": error: ", Severity::Error)];
-    let ((at, rest), severity) = levels.into_iter().find_map(|(word, severity)| Some((line.split_once(word)?, severity)))?;
+    let ((at, rest), severity) =
+        levels.into_iter().find_map(|(word, severity)| Some((line.split_once(word)?, severity)))?;
     let (message, checks) = rest.strip_suffix(']')?.rsplit_once(" [")?;
     let mut parts = at.rsplitn(3, ':');
     let (column, line, file) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?);
     let location = Location::new(fs::canonicalize(file).unwrap_or(file.into()), line).with_column(column);
-    Some(Finding::new(severity, Stage::Source, checks.split(',').next()?, message).at(location).with_note("from clang-tidy"))
+    Some(
+        Finding::new(severity, Stage::Source, checks.split(',').next()?, message)
+            .at(location)
+            .with_note("from clang-tidy"),
+    )
 }

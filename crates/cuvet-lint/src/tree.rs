@@ -83,7 +83,11 @@ pub(crate) enum Stmt {
     Block(Vec<Stmt>),
     Expr(Expr),
     Declare(VariableId, Option<Expr>),
-    If { condition: Expr, then: Box<Stmt>, otherwise: Option<Box<Stmt>> },
+    If {
+        condition: Expr,
+        then: Box<Stmt>,
+        otherwise: Option<Box<Stmt>>,
+    },
     Loop(Box<Loop>),
     Switch(Expr, Vec<Stmt>),
     /// A label in a switch, with no value for `default`.
@@ -186,17 +190,27 @@ pub(crate) enum ExprKind {
     AddressOf(Box<Expr>),
     Not(Box<Expr>),
     Binary(Operator, Box<Expr>, Box<Expr>),
-    Assign { target: Box<Expr>, operator: Option<Operator>, value: Box<Expr>, yields_old_value: bool },
+    Assign {
+        target: Box<Expr>,
+        operator: Option<Operator>,
+        value: Box<Expr>,
+        yields_old_value: bool,
+    },
     Conditional(Box<[Expr; 3]>),
     /// The statements, then the value.
     Sequence(Vec<Stmt>, Box<Expr>),
-    Cast { operand: Box<Expr>, is_implicit: bool },
+    Cast {
+        operand: Box<Expr>,
+        is_implicit: bool,
+    },
     Call(Box<Call>),
     /// Values at byte offsets.
     Aggregate(Vec<(i64, Expr)>),
     /// A lambda, with the variables that it uses.
     Closure(Vec<VariableId>),
-    New { count: Option<Box<Expr>> },
+    New {
+        count: Option<Box<Expr>>,
+    },
     Delete(Box<Expr>),
     Throw,
     /// Anything else, with its operands.

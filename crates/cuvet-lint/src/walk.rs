@@ -66,8 +66,12 @@ impl Expr {
     /// The first factor of a product that this expression is a sum of.
     pub(crate) fn product(&self) -> Option<&Expr> {
         match &self.kind {
-            ExprKind::Binary(Operator::Multiply, left, _) => left.product().filter(|_| left.is_product()).or(Some(left)),
-            ExprKind::Binary(Operator::Add | Operator::Subtract, left, right) => left.product().or_else(|| right.product()),
+            ExprKind::Binary(Operator::Multiply, left, _) => {
+                left.product().filter(|_| left.is_product()).or(Some(left))
+            }
+            ExprKind::Binary(Operator::Add | Operator::Subtract, left, right) => {
+                left.product().or_else(|| right.product())
+            }
             ExprKind::Cast { operand, is_implicit: true } if operand.ty.size == self.ty.size => operand.product(),
             _ => None,
         }

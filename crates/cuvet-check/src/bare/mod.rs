@@ -8,20 +8,21 @@ mod values;
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use cuvet_engine::Memory;
+use cuvet_engine::{Memory, Schedule, View};
 use cuvet_host::{Code, FunctionSettings, Gpu, Launch, Module, Refusal};
 use cuvet_report::{Finding, Report, Stage};
 use cuvet_sanitize::{Rule, Tracker};
 use cuvet_toolchain::{Error, PtxBuild};
 
 use crate::check::Checker;
-use crate::code::Library;
+use crate::code::{Form, Library};
 use crate::explain::{self, BuildTrouble};
 use crate::job::Job;
 use crate::session::Device;
 use crate::specimen::{Specimen, SpecimenError};
-use crate::{Project, Session, Settings, StartError};
+use crate::{Level, Project, Session, Settings, StartError};
 pub use explore::Exploration;
 
 /// One module, loaded on a device of its own. It runs one launch at a time.
@@ -74,6 +75,22 @@ impl Bare {
             }
         }
         Ok(report)
+    }
+
+    /// The launch with its memory as one level leaves it; `None` unless it ends well, and soon.
+    pub fn run(&self, specimen: &Specimen, level: Level) -> Result<Option<Specimen>, SpecimenError> {
+        const MOST_STEPS: u64 = 1 << 24;
+        let staged = specimen.stage(&self.module, &self.memory)?;
+        let (view, launch) = (View::Real(&self.memory), &staged.launch);
+        let schedule = Schedule { step_limit: MOST_STEPS, patience: Duration::from_millis(200), ..Schedule::default() };
+        let ends_well = self.admit(launch).is_ok()
+            && self.with_job(launch, |job| {
+                let code = job.code(if level == Level::Ptx { Form::Ptx } else { Form::Sass });
+                code.is_ok_and(|code| {
+                    job.run(&code, view, &schedule, None).is_ok_and(|outcome| outcome.failure.is_none())
+                })
+            });
+        Ok(ends_well.then(|| Specimen::capture(launch, view, staged.allocations.iter().copied())))
     }
 
     fn admit(&self, launch: &Launch) -> Result<(), Refusal> {

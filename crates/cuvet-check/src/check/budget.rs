@@ -11,6 +11,7 @@ const FOR_A_KERNEL: u64 = 40_000;
 /// A launch up to this size is run whole, and so is one ten times as large that cannot be split.
 const WHOLE: u64 = 40_000;
 const FOR_A_SAMPLE: u64 = 8_000;
+const MOST_SUSPECTS: u32 = 4;
 /// What setting up any launch is reckoned at.
 const LEAST_COST: u64 = 200;
 
@@ -24,6 +25,7 @@ pub(super) struct Budget {
 struct Account {
     launches: u64,
     spent: u64,
+    suspects: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,10 +42,15 @@ impl Budget {
         Self { is_unlimited, accounts: Mutex::default() }
     }
 
-    pub(super) fn grant(&self, launch: &Launch, steps: u64) -> Option<Share> {
+    /// A launch that `is_suspect` is worth much more, since the source level decides who is blamed.
+    pub(super) fn grant(&self, launch: &Launch, steps: u64, is_suspect: bool) -> Option<Share> {
         let mut accounts = self.accounts.lock();
         let account = accounts.entry((launch.module.id(), launch.kernel.clone())).or_default();
         account.launches += 1;
+        if is_suspect && steps <= 50 * WHOLE && account.suspects < MOST_SUSPECTS {
+            account.suspects += 1;
+            return Some(Share::Whole);
+        }
         // Later launches have other inputs, so ever fewer of them still get a turn.
         if !self.is_unlimited && account.spent >= FOR_A_KERNEL && !account.launches.is_power_of_two() {
             return None;

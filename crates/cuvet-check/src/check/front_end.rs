@@ -180,12 +180,17 @@ impl Case<'_> {
 }
 
 /// Whether the run fails in a way that the source answers for, whatever the other run does. An unoptimised build has
-/// every access that the source makes, and only a pointer that breaks its type's promise can be misaligned.
+/// every access that the source makes, and an optimiser widens accesses on the strength of a type's alignment.
 fn is_users_failure(witness: &Witness) -> bool {
     match &witness.trial.outcome.failure {
         None => false,
         Some(_) if witness.code.form != Form::Ptx => true,
-        Some(Failure::Fault(fault)) => matches!(fault.kind, FaultKind::Misaligned { .. } | FaultKind::StackOverflow),
+        Some(Failure::Fault(fault)) => match fault.kind {
+            FaultKind::Misaligned { address, bytes, .. } => {
+                bytes >= 8 && address % 4 == 0 || witness.code.kernel.origin(fault.site.stack[0]).text.contains(".v")
+            }
+            _ => fault.kind == FaultKind::StackOverflow,
+        },
         Some(Failure::Deadlock(_)) => true,
     }
 }

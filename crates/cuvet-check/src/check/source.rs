@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuvet_engine::Sample;
-use cuvet_report::{Finding, LevelStatus, Stage};
+use cuvet_report::{Finding, Gap, LevelStatus, Stage};
 use cuvet_toolchain::{Family, PtxBuild};
 
 use super::budget::{Budget, Share};
@@ -28,7 +28,8 @@ pub(super) fn usual_sides(project: &Project, task: Task) -> Vec<Side> {
 impl Case<'_> {
     pub(super) fn check_source(&mut self, budget: &Budget) {
         let job = self.job;
-        let Some(share) = budget.grant(job.launch, self.real.outcome.steps) else { return };
+        let is_suspect = self.task == Task::Check && (self.has_source_error() || self.real.outcome.failure.is_some());
+        let Some(share) = budget.grant(job.launch, self.real.outcome.steps, is_suspect) else { return };
         let mut bench = self.bench;
         match share {
             Share::Whole => {}
@@ -49,15 +50,35 @@ impl Case<'_> {
                 return self.lose_source_level(&why);
             }
         };
+        // An error that the PTX has and the source has not may be the front end's.
+        let is_disowned = self.task == Task::Check
+            && share == Share::Whole
+            && self.has_source_error()
+            && self.is_only_in_ptx(&bench, &source);
+        let in_ptx = if is_disowned { std::mem::take(&mut self.report.findings) } else { Vec::new() };
+        self.examine_source(bench, share, &source);
+        if let Some(error) = in_ptx.first().filter(|_| self.report.exit_status() != 1 && self.report.gaps.is_empty()) {
+            let why = format!("its PTX has an error that its unoptimised build has not ({})", error.message);
+            self.report.push_gap(Gap::new(job.name(), why).at(error.locations.first().cloned()));
+        }
+    }
+
+    fn is_only_in_ptx(&self, bench: &Bench, source: &Arc<Runnable>) -> bool {
+        sanitize::faultless_run(bench, source)
+            .is_some_and(|trial| !Difference::between(trial.ran(), self.real).is_empty())
+    }
+
+    fn examine_source(&mut self, bench: Bench, share: Share, source: &Arc<Runnable>) {
+        let job = self.job;
         self.report.findings.extend(sanitize::check_assembly(job, self.ptx));
-        let (trial, traced) = sanitize::trace(&bench, &source);
-        let unoptimised = trial.map(|trial| Witness { code: &source, trial });
+        let (trial, traced) = sanitize::trace(&bench, source);
+        let unoptimised = trial.map(|trial| Witness { code: source, trial });
         let clang = job.code(Form::Side(CLANG));
         let checked = match &clang {
             Ok(clang) => self.run_checked(&bench, clang, unoptimised.as_ref().ok()),
             Err(why) => Err(why.to_string()),
         };
-        // clang names undefined behaviour, of which an unwritten value may be only the effect.
+        // A missing return shows in the user's own build only as an unwritten value.
         let is_explained = |finding: &Finding| {
             finding.rule == "uninitialized-local"
                 && self.report.findings.iter().any(|other| other.rule == "missing-return")

@@ -80,7 +80,8 @@ impl<'u> Cursor<'u> {
     }
 
     pub(crate) fn is_expression(self) -> bool {
-        (CXCursor_UnexposedExpr..CXCursor_UnexposedStmt).contains(&self.kind()) || self.kind() == CXCursor_BuiltinBitCastExpr
+        (CXCursor_UnexposedExpr..CXCursor_UnexposedStmt).contains(&self.kind())
+            || self.kind() == CXCursor_BuiltinBitCastExpr
     }
 
     pub(crate) fn is_statement(self) -> bool {
@@ -183,8 +184,12 @@ impl<'u> Cursor<'u> {
         let clobber = |index| text(call!(clang_Cursor_getGCCAssemblyClobber(self.0, index)));
         Assembly {
             template: text(call!(clang_Cursor_getGCCAssemblyTemplate(self.0))),
-            outputs: (0..call!(clang_Cursor_getGCCAssemblyNumOutputs(self.0))).filter_map(|at| operand(at, true)).collect(),
-            inputs: (0..call!(clang_Cursor_getGCCAssemblyNumInputs(self.0))).filter_map(|at| operand(at, false)).collect(),
+            outputs: (0..call!(clang_Cursor_getGCCAssemblyNumOutputs(self.0)))
+                .filter_map(|at| operand(at, true))
+                .collect(),
+            inputs: (0..call!(clang_Cursor_getGCCAssemblyNumInputs(self.0)))
+                .filter_map(|at| operand(at, false))
+                .collect(),
             clobbers: (0..call!(clang_Cursor_getGCCAssemblyNumClobbers(self.0))).map(clobber).collect(),
         }
     }

@@ -36,7 +36,11 @@ fn wrap(value: i128, bits: u32, is_signed: bool) -> i128 {
 
 fn opposite(operator: Operator) -> Option<Operator> {
     let pairs = [(Less, GreaterOrEqual), (Greater, LessOrEqual), (Equal, NotEqual)];
-    pairs.into_iter().flat_map(|(one, other)| [(one, other), (other, one)]).find(|pair| pair.0 == operator).map(|pair| pair.1)
+    pairs
+        .into_iter()
+        .flat_map(|(one, other)| [(one, other), (other, one)])
+        .find(|pair| pair.0 == operator)
+        .map(|pair| pair.1)
 }
 
 impl Term {
@@ -52,11 +56,12 @@ impl Term {
             (Subtract, Kind::Address(one, first), Kind::Address(other, second)) if one.id == other.id => {
                 Term::binary(Subtract, first.clone(), second.clone())
             }
-            (Add | Subtract | ShiftLeft | ShiftRight, _, Kind::Constant(0)) | (Multiply | Divide, _, Kind::Constant(1)) => {
-                left.with_traits(size_of)
-            }
+            (Add | Subtract | ShiftLeft | ShiftRight, _, Kind::Constant(0))
+            | (Multiply | Divide, _, Kind::Constant(1)) => left.with_traits(size_of),
             (Add, Kind::Constant(0), _) | (Multiply, Kind::Constant(1), _) => right.with_traits(size_of),
-            (Multiply | BitAnd | And, Kind::Constant(0), _) | (Multiply | BitAnd | And, _, Kind::Constant(0)) => Term::constant(0),
+            (Multiply | BitAnd | And, Kind::Constant(0), _) | (Multiply | BitAnd | And, _, Kind::Constant(0)) => {
+                Term::constant(0)
+            }
             (Remainder, _, Kind::Constant(1)) => Term::constant(0),
             (Or, Kind::Constant(value), _) | (Or, _, Kind::Constant(value)) if *value != 0 => Term::constant(1),
             (And | Or, Kind::Constant(_), _) => right.truth(),

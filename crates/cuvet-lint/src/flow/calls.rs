@@ -1,7 +1,9 @@
 //! Calls and launches.
 
 use super::state::{BUSY, FREED, Unchecked};
-use super::{Argument, Frame, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, STEPS_PER_RUN, Term, Traits, What};
+use super::{
+    Argument, Frame, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, STEPS_PER_RUN, Term, Traits, What,
+};
 use crate::source::Span;
 use crate::tree::{Call, Expr, ExprKind, Function, FunctionId};
 
@@ -45,7 +47,10 @@ impl<'t> Interpreter<'t> {
             return Term::constant(0);
         }
         let (Some(id), Some(callee)) = (id, callee) else {
-            call.arguments.iter().filter(|written| matches!(written.kind, ExprKind::Variable(_))).for_each(|written| drop(self.escape(written)));
+            call.arguments
+                .iter()
+                .filter(|written| matches!(written.kind, ExprKind::Variable(_)))
+                .for_each(|written| drop(self.escape(written)));
             self.record(What::Barrier(Reach::Unknown), whole.span);
             // It may be the helper that checks.
             self.state.unchecked.clear();
@@ -69,7 +74,10 @@ impl<'t> Interpreter<'t> {
     }
 
     fn can_enter(&self, id: FunctionId) -> bool {
-        self.steps < STEPS_PER_RUN && self.callers.len() < DEEPEST_CALL && !self.callers.contains(&id) && self.state.ended.is_none()
+        self.steps < STEPS_PER_RUN
+            && self.callers.len() < DEEPEST_CALL
+            && !self.callers.contains(&id)
+            && self.state.ended.is_none()
     }
 
     pub(super) fn enter(&mut self, id: FunctionId, this: Option<Term>, arguments: Vec<Term>) -> Term {
@@ -105,7 +113,13 @@ impl<'t> Interpreter<'t> {
         result.unwrap_or_else(|| self.unknown(Traits::UNFOLLOWED))
     }
 
-    fn unfollowed_call(&mut self, callee: &'t Function, this: Option<Term>, arguments: Vec<Argument<'t>>, whole: &'t Expr) -> Term {
+    fn unfollowed_call(
+        &mut self,
+        callee: &'t Function,
+        this: Option<Term>,
+        arguments: Vec<Argument<'t>>,
+        whole: &'t Expr,
+    ) -> Term {
         if callee.is_toolchains {
             let values: Vec<Term> = arguments.iter().map(|argument| argument.value.clone()).collect();
             if let Some(result) = self.library_value(callee, this.as_ref(), &values, whole) {
@@ -114,7 +128,9 @@ impl<'t> Interpreter<'t> {
             if !self.on_device() {
                 return self.runtime_call(callee, this, arguments, whole);
             }
-            let result = self.intrinsic(callee, &values, whole).unwrap_or_else(|| self.foreign_call(Some(callee), this, &arguments, whole));
+            let result = self
+                .intrinsic(callee, &values, whole)
+                .unwrap_or_else(|| self.foreign_call(Some(callee), this, &arguments, whole));
             if callee.name.ends_with("_sync") || callee.name == "__syncwarp" || callee.name.starts_with("atomic") {
                 self.record(What::Call(Invocation { callee, arguments }), whole.span);
             }
@@ -131,7 +147,10 @@ impl<'t> Interpreter<'t> {
             }
             self.state.slots.retain(|(_, offset), _| *offset != BUSY);
             let name = callee.name.to_lowercase();
-            if callee.body.is_some() || (name.contains("check") || name.contains("lasterror")) && arguments.iter().all(|argument| !argument.written.ty.is_status()) {
+            if callee.body.is_some()
+                || (name.contains("check") || name.contains("lasterror"))
+                    && arguments.iter().all(|argument| !argument.written.ty.is_status())
+            {
                 self.state.unchecked.clear();
             }
             let event = self.record(What::Call(Invocation { callee, arguments }), whole.span);
@@ -141,10 +160,17 @@ impl<'t> Interpreter<'t> {
     }
 
     /// Forgets all that code which is not known may write.
-    pub(super) fn foreign_call(&mut self, callee: Option<&Function>, this: Option<Term>, arguments: &[Argument<'t>], whole: &Expr) -> Term {
+    pub(super) fn foreign_call(
+        &mut self,
+        callee: Option<&Function>,
+        this: Option<Term>,
+        arguments: &[Argument<'t>],
+        whole: &Expr,
+    ) -> Term {
         let mut traits = Traits::NONE;
         for pointer in arguments.iter().map(|argument| &argument.value).chain(&this) {
-            let contents = pointer.as_address().map(|(object, _)| (self.state.contents(object.id), self.state.rest(object.id)));
+            let contents =
+                pointer.as_address().map(|(object, _)| (self.state.contents(object.id), self.state.rest(object.id)));
             let held = contents.iter().flat_map(|(known, rest)| known.iter().map(|(_, value)| value).chain([rest]));
             traits = traits | pointer.traits() | Traits::of(held);
         }
@@ -177,7 +203,14 @@ impl<'t> Interpreter<'t> {
     }
 
     /// `written` holds the grid, the block and the stream; `values` the shared bytes too. Returns the event.
-    pub(super) fn launch(&mut self, kernel: Option<FunctionId>, written: [&'t Expr; 3], values: [Term; 4], arguments: Vec<Argument<'t>>, span: Span) -> usize {
+    pub(super) fn launch(
+        &mut self,
+        kernel: Option<FunctionId>,
+        written: [&'t Expr; 3],
+        values: [Term; 4],
+        arguments: Vec<Argument<'t>>,
+        span: Span,
+    ) -> usize {
         let [grid, block, shared_bytes, stream] = values;
         let axes = |size: Term, written: &Expr| match written.ty.integer() {
             Some(_) => [size, Term::constant(1), Term::constant(1)],
@@ -198,7 +231,8 @@ impl<'t> Interpreter<'t> {
         let event = self.record(What::Launch(launch), span);
         let types = kernel.map_or(&[][..], |id| &self.unit.functions[id].parameter_types);
         for (value, ty) in values.iter().zip(types) {
-            let is_visible = value.pointee().is_some_and(|object| matches!(object.origin(), Origin::Managed | Origin::Pinned));
+            let is_visible =
+                value.pointee().is_some_and(|object| matches!(object.origin(), Origin::Managed | Origin::Pinned));
             if is_visible && ty.target().is_some_and(|target| !target.is_const) {
                 self.set_mark(value, BUSY, event);
             }

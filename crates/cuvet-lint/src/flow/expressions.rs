@@ -12,16 +12,22 @@ impl<'t> Interpreter<'t> {
     pub(super) fn address(&mut self, expression: &'t Expr) -> Term {
         match &expression.kind {
             ExprKind::Variable(id) => self.address_of_variable(*id),
-            ExprKind::Member(base, offset) if !matches!(base.kind, ExprKind::Builtin(_)) => self.address(base).plus(*offset),
+            ExprKind::Member(base, offset) if !matches!(base.kind, ExprKind::Builtin(_)) => {
+                self.address(base).plus(*offset)
+            }
             ExprKind::Dereference(pointer) => self.value(pointer),
             ExprKind::StringLiteral => self.allocate(Origin::HostVariable, "", expression.span, None),
             ExprKind::Cast { operand, .. } if is_view(expression, operand) => self.address(operand),
             ExprKind::Call(call) if self.returns_reference(call) => self.call(call, expression, None),
-            ExprKind::Assign { target, yields_old_value: false, .. } if matches!(target.kind, ExprKind::Variable(_)) => {
+            ExprKind::Assign { target, yields_old_value: false, .. }
+                if matches!(target.kind, ExprKind::Variable(_)) =>
+            {
                 self.value(expression);
                 self.address(target)
             }
-            ExprKind::Conditional(parts) => self.choose(&parts[0], |this| this.address(&parts[1]), |this| this.address(&parts[2])),
+            ExprKind::Conditional(parts) => {
+                self.choose(&parts[0], |this| this.address(&parts[1]), |this| this.address(&parts[2]))
+            }
             _ => {
                 let temporary = self.local("", &expression.ty, expression.span);
                 self.initialize(&temporary, expression);
@@ -36,7 +42,8 @@ impl<'t> Interpreter<'t> {
             ExprKind::Aggregate(parts) => {
                 parts.iter().for_each(|(offset, part)| self.initialize(&address.clone().plus(*offset), part));
             }
-            ExprKind::StringLiteral | ExprKind::Variable(_) | ExprKind::Member(..) | ExprKind::Dereference(_) if value.ty.is_array() => {}
+            ExprKind::StringLiteral | ExprKind::Variable(_) | ExprKind::Member(..) | ExprKind::Dereference(_)
+                if value.ty.is_array() => {}
             _ => {
                 let term = self.value_of_kind(value);
                 self.write(address, &value.ty, term);
@@ -53,7 +60,9 @@ impl<'t> Interpreter<'t> {
         self.steps = self.steps.saturating_add(1);
         match kind {
             ExprKind::Integer(value) | ExprKind::Defaulted(Some(value)) => Term::constant(*value),
-            ExprKind::Named(value, name) if comes_from_size_of(self.unit, name, 4) => Term::constant(*value).with_traits(Traits::SIZE_OF),
+            ExprKind::Named(value, name) if comes_from_size_of(self.unit, name, 4) => {
+                Term::constant(*value).with_traits(Traits::SIZE_OF)
+            }
             ExprKind::Named(value, _) => Term::constant(*value),
             ExprKind::SizeOf(Some(size)) => Term::constant(*size).with_traits(Traits::SIZE_OF),
             ExprKind::SizeOf(None) => self.unknown(Traits::SIZE_OF | Traits::UNFOLLOWED),
@@ -67,10 +76,14 @@ impl<'t> Interpreter<'t> {
             ExprKind::Member(base, offset) if let ExprKind::Builtin(builtin) = base.kind => {
                 self.builtin(builtin, (*offset as usize / 4).min(2))
             }
-            ExprKind::Dereference(function) | ExprKind::AddressOf(function) if matches!(function.kind, ExprKind::Function(_)) => {
+            ExprKind::Dereference(function) | ExprKind::AddressOf(function)
+                if matches!(function.kind, ExprKind::Function(_)) =>
+            {
                 self.value(function)
             }
-            ExprKind::Call(call) if !call.constructs && !self.returns_reference(call) => self.call(call, expression, None),
+            ExprKind::Call(call) if !call.constructs && !self.returns_reference(call) => {
+                self.call(call, expression, None)
+            }
             ExprKind::Variable(_)
             | ExprKind::Member(..)
             | ExprKind::Dereference(_)
@@ -97,7 +110,9 @@ impl<'t> Interpreter<'t> {
                 self.store(&address, &target.ty, new.clone(), target.span);
                 old.filter(|_| *yields_old_value).unwrap_or(new)
             }
-            ExprKind::Conditional(parts) => self.choose(&parts[0], |this| this.value(&parts[1]), |this| this.value(&parts[2])),
+            ExprKind::Conditional(parts) => {
+                self.choose(&parts[0], |this| this.value(&parts[1]), |this| this.value(&parts[2]))
+            }
             ExprKind::Sequence(statements, value) => {
                 self.block(statements);
                 self.value(value)
@@ -109,7 +124,10 @@ impl<'t> Interpreter<'t> {
             }
             ExprKind::New { count } => {
                 let count = count.as_ref().map_or(Term::constant(1), |count| self.value(count));
-                let bytes = ty.target().and_then(|element| element.size).map(|size| count.times(size).with_traits(Traits::SIZE_OF));
+                let bytes = ty
+                    .target()
+                    .and_then(|element| element.size)
+                    .map(|size| count.times(size).with_traits(Traits::SIZE_OF));
                 self.allocate(if self.on_device() { Origin::Unknown } else { Origin::New }, "", *span, bytes)
             }
             ExprKind::Delete(pointer) => {
@@ -164,7 +182,12 @@ impl<'t> Interpreter<'t> {
         Term::binary(operator, first, second.unwrap_or(Term::constant(0)))
     }
 
-    fn choose(&mut self, condition: &'t Expr, then: impl FnOnce(&mut Self) -> Term, otherwise: impl FnOnce(&mut Self) -> Term) -> Term {
+    fn choose(
+        &mut self,
+        condition: &'t Expr,
+        then: impl FnOnce(&mut Self) -> Term,
+        otherwise: impl FnOnce(&mut Self) -> Term,
+    ) -> Term {
         let test = self.value(condition).truth();
         match self.fork(test.clone(), condition.span, then, otherwise) {
             (Some(then), Some(otherwise)) => Term::select(test, then, otherwise),
@@ -172,14 +195,27 @@ impl<'t> Interpreter<'t> {
         }
     }
 
-    fn operate(&mut self, operator: Operator, written: [&'t Expr; 2], values: [Term; 2], ty: &Type, span: Span) -> Term {
+    fn operate(
+        &mut self,
+        operator: Operator,
+        written: [&'t Expr; 2],
+        values: [Term; 2],
+        ty: &Type,
+        span: Span,
+    ) -> Term {
         let [left, right] = values;
         let stride = |side: &Expr| side.ty.target().map(|element| element.size.unwrap_or(1));
         match (operator, written.map(stride)) {
             (Operator::Subtract, [Some(size), Some(_)]) => {
-                return Term::binary(Operator::Divide, Term::binary(operator, left, right), Term::constant(size.into()));
+                return Term::binary(
+                    Operator::Divide,
+                    Term::binary(operator, left, right),
+                    Term::constant(size.into()),
+                );
             }
-            (Operator::Add | Operator::Subtract, [Some(size), None]) => return Term::binary(operator, left, right.times(size)),
+            (Operator::Add | Operator::Subtract, [Some(size), None]) => {
+                return Term::binary(operator, left, right.times(size));
+            }
             (Operator::Add, [None, Some(size)]) => return Term::binary(operator, right, left.times(size)),
             _ => {}
         }
@@ -190,7 +226,9 @@ impl<'t> Interpreter<'t> {
         }
         let result = Term::binary(operator, left, right);
         match ty.integer() {
-            Some((bits, is_signed)) if result.as_constant().is_some() || (!is_signed && operator == Operator::Subtract) => {
+            Some((bits, is_signed))
+                if result.as_constant().is_some() || (!is_signed && operator == Operator::Subtract) =>
+            {
                 result.wrapped(bits, is_signed)
             }
             _ if ty.is_float() && result.as_constant().is_some() => self.unknown(Traits::NONE),
@@ -219,7 +257,8 @@ impl<'t> Interpreter<'t> {
     fn unwrapped_constant(&mut self, expression: &'t Expr) -> Option<i128> {
         match &expression.kind {
             ExprKind::Binary(operator @ (Operator::Add | Operator::Multiply), left, right) => {
-                let [left, right] = [self.unwrapped_constant(left)?, self.unwrapped_constant(right)?].map(Term::constant);
+                let [left, right] =
+                    [self.unwrapped_constant(left)?, self.unwrapped_constant(right)?].map(Term::constant);
                 Term::binary(*operator, left, right).as_constant()
             }
             ExprKind::Cast { operand, is_implicit: true } => self.unwrapped_constant(operand),
@@ -233,8 +272,10 @@ impl<'t> Interpreter<'t> {
 /// Whether a cast gives its operand's object under another type, such as a base class or a reference.
 fn is_view(cast: &Expr, operand: &Expr) -> bool {
     let is_implicit = matches!(cast.kind, ExprKind::Cast { is_implicit: true, .. });
-    let is_number = |ty: &Type| matches!(ty.shape, Shape::Bool | Shape::Integer { .. } | Shape::Float | Shape::Pointer(_));
-    !(is_implicit && (is_number(&cast.ty) || is_number(&operand.ty))) && !(cast.ty.is_pointer() && operand.ty.is_array())
+    let is_number =
+        |ty: &Type| matches!(ty.shape, Shape::Bool | Shape::Integer { .. } | Shape::Float | Shape::Pointer(_));
+    !(is_implicit && (is_number(&cast.ty) || is_number(&operand.ty)))
+        && !(cast.ty.is_pointer() && operand.ty.is_array())
         && (is_implicit || cast.ty.size == operand.ty.size || !is_number(&cast.ty))
 }
 

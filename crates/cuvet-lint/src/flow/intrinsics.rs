@@ -29,43 +29,63 @@ impl<'t> Interpreter<'t> {
     pub(super) fn intrinsic(&mut self, callee: &Function, values: &[Term], whole: &'t Expr) -> Option<Term> {
         let name = callee.name.as_str();
         let ExprKind::Call(call) = &whole.kind else { return None };
-        let group = call.object.iter().chain(&call.arguments).next().map(|group| group.without_casts().ty.name.as_str());
+        let group =
+            call.object.iter().chain(&call.arguments).next().map(|group| group.without_casts().ty.name.as_str());
         let is_block = group.or(Some(&callee.owner)) == Some("thread_block");
         let is_of_groups = callee.namespace.starts_with("cooperative_groups");
-        let is_collective = callee.namespace.starts_with("cub") && callee.owner.starts_with("Block") && callee.name != callee.owner;
+        let is_collective =
+            callee.namespace.starts_with("cub") && callee.owner.starts_with("Block") && callee.name != callee.owner;
         let reach = match name {
             "__syncthreads" | "__syncthreads_and" | "__syncthreads_or" | "__syncthreads_count" => Some(Reach::Block),
             "sync" if is_of_groups && (is_block || group == Some("grid_group")) => Some(Reach::Block),
             "__syncwarp" => Some(Reach::Warp),
-            _ if is_collective && (callee.owner.contains("Reduce") || callee.owner.contains("Scan")) => Some(Reach::Block),
-            _ if is_collective || ["sync", "wait", "barrier", "arrive"].iter().any(|word| name.contains(word) && !name.starts_with("__shfl")) => {
+            _ if is_collective && (callee.owner.contains("Reduce") || callee.owner.contains("Scan")) => {
+                Some(Reach::Block)
+            }
+            _ if is_collective
+                || ["sync", "wait", "barrier", "arrive"]
+                    .iter()
+                    .any(|word| name.contains(word) && !name.starts_with("__shfl")) =>
+            {
                 Some(Reach::Unknown)
             }
             _ => None,
         };
-        if let Some(reach) = reach { self.record(What::Barrier(reach), whole.span); }
+        if let Some(reach) = reach {
+            self.record(What::Barrier(reach), whole.span);
+        }
         Some(match (name, values) {
             _ if name.starts_with("__syncthreads") => self.unknown(Traits::NONE),
             ("thread_rank", _) if is_block => self.rank(),
-            ("thread_index", _) if is_block => {
-                Term::record((0..3).map(|axis| (axis as i64 * 4, self.builtin(Builtin::ThreadIdx, axis))).collect(), Term::constant(0))
-            }
-            ("size" | "num_threads", _) if is_block => {
-                (0..3).fold(Term::constant(1), |size, axis| Term::binary(Operator::Multiply, size, self.builtin(Builtin::BlockDim, axis)))
-            }
+            ("thread_index", _) if is_block => Term::record(
+                (0..3).map(|axis| (axis as i64 * 4, self.builtin(Builtin::ThreadIdx, axis))).collect(),
+                Term::constant(0),
+            ),
+            ("size" | "num_threads", _) if is_block => (0..3).fold(Term::constant(1), |size, axis| {
+                Term::binary(Operator::Multiply, size, self.builtin(Builtin::BlockDim, axis))
+            }),
             ("this_thread_block" | "sync", _) if is_of_groups => self.unknown(Traits::NONE),
             ("__activemask", _) => self.unknown(Traits::ACTIVE_MASK | Traits::EXCHANGED | Traits::THREAD),
             ("__ballot_sync" | "__any_sync" | "__all_sync", _) => self.per_warp(),
             ("__shfl_sync", [_, value, source, ..]) if !source.varies() && !value.has(Traits::EXCHANGED) => {
                 if value.varies() { self.per_warp() } else { value.clone() }
             }
-            _ if name.ends_with("_sync") && callee.namespace.is_empty() => self.unknown(Traits::THREAD | Traits::EXCHANGED),
-            _ if name.starts_with("atomic") && callee.namespace.is_empty() => Term::lookup(self.unknown(Traits::NONE), self.rank()),
+            _ if name.ends_with("_sync") && callee.namespace.is_empty() => {
+                self.unknown(Traits::THREAD | Traits::EXCHANGED)
+            }
+            _ if name.starts_with("atomic") && callee.namespace.is_empty() => {
+                Term::lookup(self.unknown(Traits::NONE), self.rank())
+            }
             ("__ldg" | "__ldca" | "__ldcg" | "__ldcs", [address]) => self.load(address, &whole.ty, whole.span),
             ("__mul24" | "__umul24", [left, right]) => Term::binary(Operator::Multiply, left.clone(), right.clone()),
             // A function of numbers alone gives the same for the same arguments.
-            (_, [first, rest @ ..]) if callee.owner.is_empty() && callee.parameter_types.iter().all(|ty| ty.target().is_none() && !ty.is_record()) => {
-                let key = rest.iter().fold(first.clone(), |key, next| Term::binary(Operator::Add, key.times(4099), next.clone()));
+            (_, [first, rest @ ..])
+                if callee.owner.is_empty()
+                    && callee.parameter_types.iter().all(|ty| ty.target().is_none() && !ty.is_record()) =>
+            {
+                let key = rest
+                    .iter()
+                    .fold(first.clone(), |key, next| Term::binary(Operator::Add, key.times(4099), next.clone()));
                 let traits = if key.varies() { Traits::NONE } else { Traits::UNFOLLOWED };
                 Term::lookup(Term::new(Kind::Unknown, name, traits), key)
             }

@@ -103,7 +103,9 @@ impl<'t> Interpreter<'t> {
         let after = self.state.clone();
         let mut changes = BTreeMap::new();
         // A global's object may be newer than the loop, but none that is has a slot before it.
-        let lasting = |this: &Self, slot: &Slot| outlives(slot) || (!is_mark(*slot) && this.globals.values().any(|global| global.id == slot.0));
+        let lasting = |this: &Self, slot: &Slot| {
+            outlives(slot) || (!is_mark(*slot) && this.globals.values().any(|global| global.id == slot.0))
+        };
         for slot in before.differences(&after).into_iter().filter(|slot| lasting(self, slot)) {
             let (old, new) = (before.get(slot), after.get(slot));
             changes.insert(slot, Change { step: step_between(&old, &new), traits: Traits::of([&old, &new]) });
@@ -187,7 +189,9 @@ fn step_between(old: &Term, new: &Term) -> Option<Term> {
         (Kind::Constant(old), Kind::Constant(new)) => Term::constant(new.checked_sub(*old)?),
         (Kind::Address(one, old), Kind::Address(other, new)) if one.id == other.id => step_between(old, new)?,
         (_, Kind::Binary(Operator::Add, base, step)) if base == old => step.clone(),
-        (_, Kind::Binary(Operator::Subtract, base, step)) if base == old => Term::binary(Operator::Subtract, Term::constant(0), step.clone()),
+        (_, Kind::Binary(Operator::Subtract, base, step)) if base == old => {
+            Term::binary(Operator::Subtract, Term::constant(0), step.clone())
+        }
         (Kind::Constant(0), _) => new.clone(),
         _ => return None,
     };

@@ -99,7 +99,8 @@ impl Interpreter<'_> {
     pub(super) fn read(&mut self, address: &Term, ty: &Type) -> Term {
         match self.slot(address) {
             Some((object, start)) if ty.is_record() || ty.is_array() => {
-                let fields = self.state.fields(object, start, ty.size).into_iter().map(|(at, value)| (at - start, value));
+                let fields =
+                    self.state.fields(object, start, ty.size).into_iter().map(|(at, value)| (at - start, value));
                 let rest = self.state.rest(object);
                 let rest = if start == 0 { rest } else { Term::lookup(rest, Term::constant(start.into())) };
                 Term::record(fields.collect(), rest)
@@ -108,7 +109,8 @@ impl Interpreter<'_> {
             _ => match address.as_address().filter(|(object, _)| self.tracks(object)) {
                 Some((object, _)) => {
                     let known = self.state.contents(object.id);
-                    let traits = Traits::of(known.iter().map(|(_, value)| value).chain([address, &self.state.rest(object.id)]));
+                    let traits =
+                        Traits::of(known.iter().map(|(_, value)| value).chain([address, &self.state.rest(object.id)]));
                     self.unknown(traits | Traits::UNFOLLOWED | Traits::MEMORY)
                 }
                 None => Term::lookup(self.unknown(Traits::NONE), address.clone()),
@@ -133,14 +135,19 @@ impl Interpreter<'_> {
         }
         let rest = match value.kind() {
             Kind::Record(fields, rest) => {
-                let placed = fields.iter().map(|(offset, field)| ((object, start.saturating_add(*offset)), field.clone()));
+                let placed =
+                    fields.iter().map(|(offset, field)| ((object, start.saturating_add(*offset)), field.clone()));
                 self.state.slots.extend(placed);
                 rest.clone()
             }
             _ => value,
         };
         let is_whole = start == 0 && address.pointee().is_some_and(|object| object.bytes == size_of_type(ty));
-        let rest = if is_whole { rest } else { self.unknown(Traits::of([&rest, &self.state.rest(object)]) | Traits::UNFOLLOWED) };
+        let rest = if is_whole {
+            rest
+        } else {
+            self.unknown(Traits::of([&rest, &self.state.rest(object)]) | Traits::UNFOLLOWED)
+        };
         self.state.set_rest(object, rest);
     }
 
@@ -193,7 +200,10 @@ impl Interpreter<'_> {
             _ => self.on_device() || freed_by.or(awaits).is_some(),
         };
         if matters {
-            self.record(What::Access(Access { address: address.clone(), ty: ty.clone(), stored, freed_by, awaits }), span);
+            self.record(
+                What::Access(Access { address: address.clone(), ty: ty.clone(), stored, freed_by, awaits }),
+                span,
+            );
         }
     }
 }

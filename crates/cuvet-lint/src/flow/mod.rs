@@ -115,11 +115,16 @@ impl<'t> Interpreter<'t> {
         for (index, &parameter) in function.parameters.iter().enumerate() {
             let variable = &self.unit.variables[parameter];
             let is_indirect = variable.ty.target().is_some();
-            arguments.push(match given.get(index).filter(|value| !is_indirect || value.as_address().is_some() || value.as_constant().is_some()) {
-                Some(value) => value.clone(),
-                None if is_indirect => self.allocate(Origin::Unknown, &variable.name, variable.span, None),
-                None => self.unknown(Traits::NONE),
-            });
+            arguments.push(
+                match given
+                    .get(index)
+                    .filter(|value| !is_indirect || value.as_address().is_some() || value.as_constant().is_some())
+                {
+                    Some(value) => value.clone(),
+                    None if is_indirect => self.allocate(Origin::Unknown, &variable.name, variable.span, None),
+                    None => self.unknown(Traits::NONE),
+                },
+            );
         }
         let this = self.allocate(Origin::Unknown, "", function.span, None);
         self.enter(id, Some(this), arguments);
@@ -128,17 +133,28 @@ impl<'t> Interpreter<'t> {
     }
 
     /// `None` if the kernel is not there, or has been followed often enough.
-    fn run_launch(&mut self, launch: &Launch<'t>, span: Span, contexts: &mut FxHashMap<FunctionId, FxHashSet<Vec<u64>>>) -> Option<Run<'t>> {
+    fn run_launch(
+        &mut self,
+        launch: &Launch<'t>,
+        span: Span,
+        contexts: &mut FxHashMap<FunctionId, FxHashSet<Vec<u64>>>,
+    ) -> Option<Run<'t>> {
         let kernel = launch.kernel.filter(|&id| self.unit.functions[id].body.is_some())?;
         let arguments: Vec<Term> = launch.arguments.iter().map(|argument| argument.value.clone()).collect();
         let known = launch.grid.iter().chain(&launch.block).chain(&arguments).chain([&launch.shared_bytes]);
-        let context = known.map(|term| if matches!(term.kind(), Kind::Constant(_) | Kind::Record(..)) { term.digest() } else { 0 });
+        let context = known
+            .map(|term| if matches!(term.kind(), Kind::Constant(_) | Kind::Record(..)) { term.digest() } else { 0 });
         let seen = contexts.entry(kernel).or_default();
         if seen.len() == RUNS_PER_KERNEL || !seen.insert(context.collect()) {
             return None;
         }
         let sizes = |terms: &[Term; 3]| terms.each_ref().map(|size| size.as_constant().filter(|size| *size > 0));
-        let geometry = Geometry { grid: sizes(&launch.grid), block: sizes(&launch.block), launch: Some(span), ..Geometry::default() };
+        let geometry = Geometry {
+            grid: sizes(&launch.grid),
+            block: sizes(&launch.block),
+            launch: Some(span),
+            ..Geometry::default()
+        };
         Some(self.run(kernel, Some(geometry), &arguments))
     }
 

@@ -7,14 +7,43 @@ use super::{Argument, Interpreter, Invocation, Kind, Origin, Term, Traits, What}
 use crate::tree::{Expr, Function, Operator};
 
 /// Functions that write through their first pointer, and read through any other.
-const WRITERS: &[&str] = &["memcpy", "memmove", "memset", "strcpy", "strncpy", "fread", "fill", "fill_n", "iota", "sort", "generate", "reverse"];
+const WRITERS: &[&str] = &[
+    "memcpy", "memmove", "memset", "strcpy", "strncpy", "fread", "fill", "fill_n", "iota", "sort", "generate",
+    "reverse",
+];
 const READERS: &[&str] = &[
-    "memcmp", "fwrite", "strlen", "puts", "accumulate", "copy", "copy_n", "equal", "max_element", "min_element", "count",
-    "count_if", "find", "transform", "for_each", "reduce", "inner_product", "all_of", "any_of", "operator<<", "assign", "vector",
+    "memcmp",
+    "fwrite",
+    "strlen",
+    "puts",
+    "accumulate",
+    "copy",
+    "copy_n",
+    "equal",
+    "max_element",
+    "min_element",
+    "count",
+    "count_if",
+    "find",
+    "transform",
+    "for_each",
+    "reduce",
+    "inner_product",
+    "all_of",
+    "any_of",
+    "operator<<",
+    "assign",
+    "vector",
 ];
 
 impl<'t> Interpreter<'t> {
-    pub(super) fn runtime_call(&mut self, callee: &'t Function, this: Option<Term>, arguments: Vec<Argument<'t>>, whole: &'t Expr) -> Term {
+    pub(super) fn runtime_call(
+        &mut self,
+        callee: &'t Function,
+        this: Option<Term>,
+        arguments: Vec<Argument<'t>>,
+        whole: &'t Expr,
+    ) -> Term {
         let (name, span) = (callee.name.as_str(), whole.span);
         let values: Vec<Term> = arguments.iter().map(|argument| argument.value.clone()).collect();
         if callee.namespace.is_empty() || callee.namespace.starts_with("std") {
@@ -22,14 +51,21 @@ impl<'t> Interpreter<'t> {
         }
         let is_free = matches!(name, "cudaFree" | "cudaFreeAsync" | "cudaFreeHost" | "free");
         let result = match (name, &values[..]) {
-            ("malloc", [bytes]) | ("aligned_alloc", [_, bytes]) => self.allocate(Origin::Malloc, "", span, Some(bytes.clone())),
-            ("calloc", [count, size]) => {
-                self.allocate(Origin::Malloc, "", span, Some(Term::binary(Operator::Multiply, count.clone(), size.clone())))
+            ("malloc", [bytes]) | ("aligned_alloc", [_, bytes]) => {
+                self.allocate(Origin::Malloc, "", span, Some(bytes.clone()))
             }
+            ("calloc", [count, size]) => self.allocate(
+                Origin::Malloc,
+                "",
+                span,
+                Some(Term::binary(Operator::Multiply, count.clone(), size.clone())),
+            ),
             _ if is_free => self.unknown(Traits::STATUS),
             _ => self.foreign_call(Some(callee), this, &arguments, whole),
         };
-        if let ("cudaLaunchKernel" | "cudaLaunchCooperativeKernel", [kernel, grid, block, _, shared, stream]) = (name, &values[..]) {
+        if let ("cudaLaunchKernel" | "cudaLaunchCooperativeKernel", [kernel, grid, block, _, shared, stream]) =
+            (name, &values[..])
+        {
             let kernel = if let Kind::Function(id) = kernel.kind() { Some(*id) } else { None };
             let values = [grid, block, shared, stream].map(Term::clone);
             self.launch(kernel, [1, 2, 5].map(|index| arguments[index].written), values, Vec::new(), span);
@@ -42,20 +78,28 @@ impl<'t> Interpreter<'t> {
             self.state.unchecked.clear();
         }
         let is_copy = name.starts_with("cudaMemcpy");
-        if name.contains("Synchronize") || name.contains("Query") || name == "cudaFree" || (is_copy && !name.contains("Async")) {
+        if name.contains("Synchronize")
+            || name.contains("Query")
+            || name == "cudaFree"
+            || (is_copy && !name.contains("Async"))
+        {
             self.state.slots.retain(|(_, offset), _| *offset != BUSY);
         }
         match (name, &values[..]) {
             (_, [pointer, ..]) if is_free => self.set_mark(pointer, FREED, event),
             ("cudaMemcpyAsync" | "cudaMemcpy2DAsync" | "cudaMemcpyFromSymbolAsync", [target, ..]) => {
                 // A copy to pageable memory is done when the call returns.
-                if target.pointee().is_some_and(|object| matches!(object.origin(), Origin::Pinned | Origin::Registered | Origin::Managed)) {
+                if target.pointee().is_some_and(|object| {
+                    matches!(object.origin(), Origin::Pinned | Origin::Registered | Origin::Managed)
+                }) {
                     self.set_mark(target, BUSY, event);
                 } else if target.pointee().is_none_or(|object| object.origin() != Origin::Device) {
                     self.state.slots.retain(|(_, offset), _| *offset != BUSY);
                 }
             }
-            ("cudaHostRegister", [pointer, ..]) => pointer.pointee().into_iter().for_each(|object| object.origin.set(Origin::Registered)),
+            ("cudaHostRegister", [pointer, ..]) => {
+                pointer.pointee().into_iter().for_each(|object| object.origin.set(Origin::Registered))
+            }
             (_, [result, size, ..]) if let Some((origin, is_sized)) = allocator(name) => {
                 let pointer = self.allocate(origin, "", span, is_sized.then(|| size.clone()));
                 self.write(result, &Default::default(), pointer);
@@ -82,9 +126,18 @@ impl<'t> Interpreter<'t> {
     }
 
     /// The result of a function whose meaning is known on both sides, such as a container's.
-    pub(super) fn library_value(&mut self, callee: &'t Function, this: Option<&Term>, values: &[Term], whole: &'t Expr) -> Option<Term> {
-        let by_reference = |index: usize| callee.parameter_types.get(index).and_then(|ty| ty.target().filter(|_| ty.is_reference()));
-        let plain = |this: &mut Self, index: usize| by_reference(index).map_or(values[index].clone(), |ty| this.read(&values[index], ty));
+    pub(super) fn library_value(
+        &mut self,
+        callee: &'t Function,
+        this: Option<&Term>,
+        values: &[Term],
+        whole: &'t Expr,
+    ) -> Option<Term> {
+        let by_reference =
+            |index: usize| callee.parameter_types.get(index).and_then(|ty| ty.target().filter(|_| ty.is_reference()));
+        let plain = |this: &mut Self, index: usize| {
+            by_reference(index).map_or(values[index].clone(), |ty| this.read(&values[index], ty))
+        };
         let is_standard = callee.namespace.starts_with("std");
         Some(match (callee.owner.as_str(), callee.name.as_str(), this, values) {
             ("dim3", "dim3", Some(this), [_, _, _]) => {
@@ -93,10 +146,18 @@ impl<'t> Interpreter<'t> {
                 this.clone()
             }
             (owner, _, Some(this), []) if owner.starts_with("__cuda_builtin_") => self.read(this, &whole.ty),
-            ("", "move" | "forward" | "addressof" | "raw_pointer_cast" | "__builtin_expect", _, [value]) if by_reference(0).is_some() => {
-                if callee.name == "raw_pointer_cast" { self.read(value, &Default::default()) } else { value.clone() }
+            ("", "move" | "forward" | "addressof" | "raw_pointer_cast" | "__builtin_expect", _, [value])
+                if by_reference(0).is_some() =>
+            {
+                if callee.name == "raw_pointer_cast" {
+                    self.read(value, &Default::default())
+                } else {
+                    value.clone()
+                }
             }
-            ("", "raw_pointer_cast", _, [pointer]) if let Kind::Record(fields, _) = pointer.kind() => fields.first()?.1.clone(),
+            ("", "raw_pointer_cast", _, [pointer]) if let Kind::Record(fields, _) = pointer.kind() => {
+                fields.first()?.1.clone()
+            }
             ("", "raw_pointer_cast", _, [value]) | ("", "__builtin_expect", _, [value, _]) => value.clone(),
             ("", name @ ("min" | "max"), _, [_, _]) if whole.ty.integer().is_some() => {
                 let operator = if name == "min" { Operator::Min } else { Operator::Max };
@@ -108,23 +169,41 @@ impl<'t> Interpreter<'t> {
                 self.write(&temporary, &whole.ty, value);
                 temporary
             }
-            ("", "swap", _, [one, other]) if let Some(ty) = by_reference(0).filter(|ty| !ty.is_record() && !ty.is_array()) => {
+            ("", "swap", _, [one, other])
+                if let Some(ty) = by_reference(0).filter(|ty| !ty.is_record() && !ty.is_array()) =>
+            {
                 let (first, second) = (self.read(one, ty), self.read(other, ty));
                 self.write(one, ty, second);
                 self.write(other, ty, first);
                 Term::constant(0)
             }
-            ("unique_ptr" | "shared_ptr", name, Some(this), [pointer, ..]) if is_standard && (name == callee.owner || name == "reset") && callee.parameter_types[0].is_pointer() => {
+            ("unique_ptr" | "shared_ptr", name, Some(this), [pointer, ..])
+                if is_standard
+                    && (name == callee.owner || name == "reset")
+                    && callee.parameter_types[0].is_pointer() =>
+            {
                 self.write(this, &Default::default(), pointer.clone());
                 this.clone()
             }
-            ("unique_ptr" | "__shared_ptr", "get", Some(this), []) if is_standard => self.read(this, &Default::default()),
-            ("", "make_unique", _, _) if is_standard && !self.on_device() && values.len() == 1 && whole.ty.name == "unique_ptr" && whole.ty.holds_numbers => {
+            ("unique_ptr" | "__shared_ptr", "get", Some(this), []) if is_standard => {
+                self.read(this, &Default::default())
+            }
+            ("", "make_unique", _, _)
+                if is_standard
+                    && !self.on_device()
+                    && values.len() == 1
+                    && whole.ty.name == "unique_ptr"
+                    && whole.ty.holds_numbers =>
+            {
                 Term::record(vec![(0, self.allocate(Origin::HostContainer, "", whole.span, None))], Term::constant(0))
             }
             ("array", "data", Some(this), []) if is_standard => this.clone(),
-            ("array", "operator[]", Some(this), [index]) if is_standard => Term::binary(Operator::Add, this.clone(), index.clone().times(whole.ty.size?)),
-            (_, "data" | "c_str" | "operator[]" | "front" | "size", Some(this), _) => self.container_part(callee, this, values, whole)?,
+            ("array", "operator[]", Some(this), [index]) if is_standard => {
+                Term::binary(Operator::Add, this.clone(), index.clone().times(whole.ty.size?))
+            }
+            (_, "data" | "c_str" | "operator[]" | "front" | "size", Some(this), _) => {
+                self.container_part(callee, this, values, whole)?
+            }
             _ => return None,
         })
     }
@@ -148,9 +227,17 @@ impl<'t> Interpreter<'t> {
             self.elements.insert(this.digest(), elements);
         }
         // The container's own methods write the elements too, so no offset is ever known.
-        let offset = Term::binary(Operator::Add, self.unknown(Traits::UNFOLLOWED), values.first().cloned().unwrap_or(Term::constant(0)));
+        let offset = Term::binary(
+            Operator::Add,
+            self.unknown(Traits::UNFOLLOWED),
+            values.first().cloned().unwrap_or(Term::constant(0)),
+        );
         let pointer = Term::address(self.elements[&this.digest()].clone(), offset);
-        Some(if whole.ty.is_record() && !callee.result.is_reference() { Term::record(vec![(0, pointer)], Term::constant(0)) } else { pointer })
+        Some(if whole.ty.is_record() && !callee.result.is_reference() {
+            Term::record(vec![(0, pointer)], Term::constant(0))
+        } else {
+            pointer
+        })
     }
 }
 

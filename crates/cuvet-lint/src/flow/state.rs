@@ -116,7 +116,8 @@ impl State {
             (None, Some(_)) => return self,
             (None, None) => {}
         }
-        let shared = self.guards.iter().zip(&other.guards).take_while(|(one, other)| one.condition == other.condition).count();
+        let shared =
+            self.guards.iter().zip(&other.guards).take_while(|(one, other)| one.condition == other.condition).count();
         let (ours, theirs) = (self.guards.split_off(shared), &other.guards[shared..]);
         let opposed = matches!((&ours[..], theirs), ([one, ..], [other, ..]) if one.condition.negated() == other.condition || one.condition == other.condition.negated());
         let choice = match (&ours[..], theirs) {
@@ -127,14 +128,18 @@ impl State {
         };
         let escapes = ours.iter().chain(theirs).filter(|guard| guard.kind != GuardKind::Assertion);
         let later = ours.iter().skip(1).chain(theirs.iter().skip(1)).filter(|guard| guard.kind != GuardKind::Assertion);
-        let reason = if opposed { later.max_by_key(|guard| guard.kind) } else { escapes.max_by_key(|guard| guard.kind) };
+        let reason =
+            if opposed { later.max_by_key(|guard| guard.kind) } else { escapes.max_by_key(|guard| guard.kind) };
         if let Some(reason) = reason {
             let condition = Term::binary(Operator::Or, conjunction(&ours), conjunction(theirs));
             self.guards.extend(condition.as_constant().is_none().then(|| Guard { condition, ..reason.clone() }));
         }
 
         let differing = self.differences(&other);
-        let chosen: Vec<_> = differing.into_iter().map(|slot| (slot, Term::select(choice.clone(), self.get(slot), other.get(slot)))).collect();
+        let chosen: Vec<_> = differing
+            .into_iter()
+            .map(|slot| (slot, Term::select(choice.clone(), self.get(slot), other.get(slot))))
+            .collect();
         self.slots.extend(chosen);
         for launch in other.unchecked {
             if self.unchecked.iter().all(|known| known.event != launch.event) {
@@ -152,6 +157,7 @@ impl State {
 }
 
 fn conjunction(guards: &[Guard]) -> Term {
-    let conditions = guards.iter().filter(|guard| guard.kind != GuardKind::Assertion).map(|guard| guard.condition.clone());
+    let conditions =
+        guards.iter().filter(|guard| guard.kind != GuardKind::Assertion).map(|guard| guard.condition.clone());
     conditions.reduce(|all, next| Term::binary(Operator::And, all, next)).unwrap_or(Term::constant(1))
 }

@@ -27,7 +27,8 @@ impl<'t> Interpreter<'t> {
             Stmt::Case(_) => {}
             Stmt::Return(value) => {
                 let by_reference = self.unit.functions[self.frame.function].result.is_reference();
-                let value = value.as_ref().map(|value| if by_reference { self.address(value) } else { self.value(value) });
+                let value =
+                    value.as_ref().map(|value| if by_reference { self.address(value) } else { self.value(value) });
                 let leaves_kernel = self.callers.len() == 1;
                 let state = self.leave(if leaves_kernel { GuardKind::Exit } else { GuardKind::Branch });
                 self.frame.returns.push((state, value.unwrap_or(Term::constant(0))));
@@ -113,7 +114,9 @@ impl<'t> Interpreter<'t> {
     fn switch(&mut self, written: &'t Expr, statements: &'t [Stmt]) {
         let value = self.value(written);
         let equals = |this: &mut Self, case| Term::binary(Operator::Equal, value.clone(), this.value(case));
-        let cases = statements.iter().filter_map(|statement| if let Stmt::Case(case) = statement { case.as_ref() } else { None });
+        let cases = statements
+            .iter()
+            .filter_map(|statement| if let Stmt::Case(case) = statement { case.as_ref() } else { None });
         let any = cases.fold(Term::constant(0), |any, case| Term::binary(Operator::Or, any, equals(self, case)));
         let (entry, outer) = (self.leave(GuardKind::Assertion), std::mem::take(&mut self.frame.breaks));
         let entered = |condition| {

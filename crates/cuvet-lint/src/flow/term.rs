@@ -71,9 +71,16 @@ pub(crate) enum Kind {
     /// How often a loop has gone round, from 1 to the last time if that is known.
     Iteration(Rc<Cell<Option<i128>>>),
     /// What a table, or a function, gives for a key.
-    Lookup { table: Term, key: Term },
+    Lookup {
+        table: Term,
+        key: Term,
+    },
     Binary(Operator, Term, Term),
-    Wrapped { bits: u32, is_signed: bool, value: Term },
+    Wrapped {
+        bits: u32,
+        is_signed: bool,
+        value: Term,
+    },
     Select(Term, Term, Term),
     /// With an offset in bytes.
     Address(Rc<Object>, Term),
@@ -91,7 +98,9 @@ impl PartialEq for Term {
 impl Kind {
     fn parts(&self) -> impl Iterator<Item = &Term> {
         let (direct, fields): ([Option<&Term>; 3], &[(i64, Term)]) = match self {
-            Self::Lookup { table: one, key: other } | Self::Binary(_, one, other) => ([Some(one), Some(other), None], &[]),
+            Self::Lookup { table: one, key: other } | Self::Binary(_, one, other) => {
+                ([Some(one), Some(other), None], &[])
+            }
             Self::Wrapped { value, .. } | Self::Address(_, value) => ([Some(value), None, None], &[]),
             Self::Select(condition, then, otherwise) => ([Some(condition), Some(then), Some(otherwise)], &[]),
             Self::Record(fields, rest) => ([Some(rest), None, None], fields),
@@ -209,7 +218,9 @@ impl Term {
                 Some((_, field)) => field.clone(),
                 None => Self::lookup(rest.clone(), Self::constant(offset.into())),
             },
-            Kind::Select(condition, one, other) => Self::select(condition.clone(), one.field(offset), other.field(offset)),
+            Kind::Select(condition, one, other) => {
+                Self::select(condition.clone(), one.field(offset), other.field(offset))
+            }
             _ => Self::lookup(self.clone(), Self::constant(offset.into())),
         }
     }

@@ -55,8 +55,10 @@ impl Geometry {
     /// The ends of the grid and of the loops, as far as the terms depend on them. Nothing is guessed.
     pub(crate) fn certain(&self, traits: Traits) -> impl Iterator<Item = Scenario<'_>> {
         let ends = [(false, false), (true, false), (false, true), (true, true)].into_iter();
-        ends.filter(move |(block, round)| (!block || traits.has(Traits::BLOCK)) && (!round || traits.has(Traits::ITERATION)))
-            .map(|(in_last_block, in_last_round)| Scenario { in_last_block, in_last_round, ..self.first() })
+        ends.filter(move |(block, round)| {
+            (!block || traits.has(Traits::BLOCK)) && (!round || traits.has(Traits::ITERATION))
+        })
+        .map(|(in_last_block, in_last_round)| Scenario { in_last_block, in_last_round, ..self.first() })
     }
 
     pub(crate) fn guessed(&self) -> impl Iterator<Item = Scenario<'_>> {
@@ -103,10 +105,16 @@ impl Scenario<'_> {
             Kind::Builtin(Builtin::GridDim, _) => self.seed.map(|_| 1),
             Kind::Iteration(ref last) if self.in_last_round => last.get(),
             Kind::Iteration(_) => Some(1),
-            Kind::Address(ref object, ref offset) => (i128::from(object.id) << 40).checked_add(self.value(offset, thread)?),
+            Kind::Address(ref object, ref offset) => {
+                (i128::from(object.id) << 40).checked_add(self.value(offset, thread)?)
+            }
             _ if self.seed.is_none() || term.has(Traits::UNFOLLOWED | Traits::EXCHANGED) => None,
-            Kind::Lookup { ref table, ref key } if !table.varies() => guess(i128::from(table.digest()) ^ self.value(key, thread)?),
-            Kind::Lookup { ref table, ref key } => guess(self.value(table, thread)?.rotate_left(64) ^ self.value(key, thread)?),
+            Kind::Lookup { ref table, ref key } if !table.varies() => {
+                guess(i128::from(table.digest()) ^ self.value(key, thread)?)
+            }
+            Kind::Lookup { ref table, ref key } => {
+                guess(self.value(table, thread)?.rotate_left(64) ^ self.value(key, thread)?)
+            }
             _ if term.varies() => None,
             _ => guess(term.digest().into()),
         }
@@ -115,7 +123,8 @@ impl Scenario<'_> {
     /// For each thread, whether it passes the guards. A guard on which all agree is taken to hold if it can.
     pub(crate) fn arrivals<'a>(&self, guards: &'a [Guard]) -> Vec<Arrival<'a>> {
         // A test for a multiple is often what makes the threads agree later.
-        let judge = |guard: &Guard| if guard.condition.has(Traits::REMAINDER) { *self } else { Self { seed: None, ..*self } };
+        let judge =
+            |guard: &Guard| if guard.condition.has(Traits::REMAINDER) { *self } else { Self { seed: None, ..*self } };
         if guards.iter().any(|guard| !guard.condition.varies() && judge(guard).value(&guard.condition, 0) == Some(0)) {
             return vec![Arrival::Unknown; self.threads()];
         }
@@ -135,13 +144,18 @@ impl Scenario<'_> {
 
     /// Whether the inputs decide if a thread passes the guards, or it surely does.
     pub(crate) fn may_arrive(&self, guards: &[Guard], thread: usize) -> bool {
-        guards.iter().all(|guard| self.value(&guard.condition, thread).map_or_else(|| !guard.condition.has(Traits::UNFOLLOWED), |holds| holds != 0))
+        guards.iter().all(|guard| {
+            self.value(&guard.condition, thread)
+                .map_or_else(|| !guard.condition.has(Traits::UNFOLLOWED), |holds| holds != 0)
+        })
     }
 
     /// Whether a thread passes every guard that depends on the thread or on a loop's round.
     pub(crate) fn surely_arrives(&self, guards: &[Guard], thread: usize) -> bool {
         let is_free = |guard: &Guard| !guard.condition.has(Traits::THREAD | Traits::ITERATION | Traits::UNFOLLOWED);
-        guards.iter().all(|guard| self.value(&guard.condition, thread).map_or_else(|| is_free(guard), |holds| holds != 0))
+        guards
+            .iter()
+            .all(|guard| self.value(&guard.condition, thread).map_or_else(|| is_free(guard), |holds| holds != 0))
     }
 
     /// The value for each thread that is sure to pass the guards.

@@ -44,9 +44,16 @@ pub(crate) enum What<'t> {
     Launch(Launch<'t>),
     Access(Access),
     /// Of integers.
-    Division { divisor: Term, written: &'t Expr },
+    Division {
+        divisor: Term,
+        written: &'t Expr,
+    },
     /// A 32-bit expression that holds a product is converted to 64 bits.
-    Widening { value: Term, narrow: &'t Expr, wide: &'t Type },
+    Widening {
+        value: Term,
+        narrow: &'t Expr,
+        wide: &'t Type,
+    },
     Barrier(Reach),
     /// A `delete`, with its one operand.
     Delete(Vec<Argument<'t>>),
@@ -101,16 +108,22 @@ impl<'t> Run<'t> {
     /// The calls of the toolchain's functions, with each function's name.
     pub(crate) fn library_calls(&self) -> impl Iterator<Item = (&Event<'t>, &'t str, &[Argument<'t>])> {
         self.events.iter().filter_map(|event| match &event.what {
-            What::Call(call) if call.callee.is_toolchains => Some((event, call.callee.name.as_str(), &call.arguments[..])),
+            What::Call(call) if call.callee.is_toolchains => {
+                Some((event, call.callee.name.as_str(), &call.arguments[..]))
+            }
             _ => None,
         })
     }
 
     pub(crate) fn launches(&self) -> impl Iterator<Item = (&Event<'t>, &Launch<'t>)> {
-        self.events.iter().filter_map(|event| if let What::Launch(launch) = &event.what { Some((event, launch)) } else { None })
+        self.events
+            .iter()
+            .filter_map(|event| if let What::Launch(launch) = &event.what { Some((event, launch)) } else { None })
     }
 
     pub(crate) fn accesses(&self) -> impl Iterator<Item = (&Event<'t>, &Access)> {
-        self.events.iter().filter_map(|event| if let What::Access(access) = &event.what { Some((event, access)) } else { None })
+        self.events
+            .iter()
+            .filter_map(|event| if let What::Access(access) = &event.what { Some((event, access)) } else { None })
     }
 }

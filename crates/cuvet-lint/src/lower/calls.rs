@@ -22,7 +22,8 @@ impl<'u> Lowering<'u> {
         let (operands, given) = (cursor.operands(), cursor.arguments());
         let declaration = cursor.referenced().filter(|callee| is_function(callee.kind()));
         let mut arguments: Vec<Expr> = given.iter().map(|argument| self.expression(*argument)).collect();
-        let configuration = operands.get(1).filter(|_| operands.len() == given.len() + 2).and_then(|part| self.configuration(*part));
+        let configuration =
+            operands.get(1).filter(|_| operands.len() == given.len() + 2).and_then(|part| self.configuration(*part));
         let Some(declaration) = declaration else {
             return self.unresolved_call(&operands, arguments, configuration, ty);
         };
@@ -31,7 +32,8 @@ impl<'u> Lowering<'u> {
         let mut object = None;
         if declaration.kind() != CXCursor_FunctionDecl && !constructs && !declaration.is_static_method() {
             let named = operands.first().map(|first| unwrapped(*first));
-            let is_operator = arguments.len() > declaration.ty().parameters().len() && declaration.name().starts_with("operator");
+            let is_operator =
+                arguments.len() > declaration.ty().parameters().len() && declaration.name().starts_with("operator");
             object = Some(match named.filter(|_| !is_operator) {
                 Some(member) => self.object(member.operands().first().copied(), span),
                 None if arguments.is_empty() => Self::unknown(span),
@@ -45,7 +47,9 @@ impl<'u> Lowering<'u> {
             if copies {
                 return ExprKind::Cast { operand: Box::new(arguments.remove(0)), is_implicit: false };
             }
-            if let Some(target) = object.take_if(|target| declaration.name() == "operator=" && target.ty.name == arguments[0].ty.name) {
+            if let Some(target) =
+                object.take_if(|target| declaration.name() == "operator=" && target.ty.name == arguments[0].ty.name)
+            {
                 let (target, value) = (Box::new(target), Box::new(arguments.remove(0)));
                 return ExprKind::Assign { target, operator: None, value, yields_old_value: false };
             }
@@ -65,7 +69,13 @@ impl<'u> Lowering<'u> {
     }
 
     /// A call through a pointer, or one that waits for template arguments.
-    fn unresolved_call(&mut self, operands: &[Cursor<'u>], arguments: Vec<Expr>, configuration: Option<[Expr; 4]>, ty: &Type) -> ExprKind {
+    fn unresolved_call(
+        &mut self,
+        operands: &[Cursor<'u>],
+        arguments: Vec<Expr>,
+        configuration: Option<[Expr; 4]>,
+        ty: &Type,
+    ) -> ExprKind {
         if operands.len() == arguments.len() && !ty.is_status() {
             return ExprKind::Opaque(arguments);
         }

@@ -7,7 +7,8 @@ use super::{Lowering, body_of};
 use crate::clang::Cursor;
 use crate::tree::{Expr, ExprKind, Function, FunctionId, Stmt, Storage, Variable, VariableId};
 
-const NEVER_RETURN: &[&str] = &["exit", "_exit", "_Exit", "quick_exit", "abort", "terminate", "__assert_fail", "__trap"];
+const NEVER_RETURN: &[&str] =
+    &["exit", "_exit", "_Exit", "quick_exit", "abort", "terminate", "__assert_fail", "__trap"];
 
 fn has(children: &[Cursor<'_>], attribute: CXCursorKind) -> bool {
     children.iter().any(|child| child.kind() == attribute)
@@ -35,7 +36,8 @@ impl<'u> Lowering<'u> {
         let class = scopes.first().filter(|scope| scope.ty().kind() == CXType_Record);
         let is_kernel = has(&children, CXCursor_CUDAGlobalAttr);
         // Functions that the compiler knows are declared where they are first used.
-        let is_toolchains = self.unit.sources.file(span).is_toolchains || (name.starts_with("__") && cursor.definition().is_none());
+        let is_toolchains =
+            self.unit.sources.file(span).is_toolchains || (name.starts_with("__") && cursor.definition().is_none());
         let never_returns = (is_toolchains && (NEVER_RETURN.contains(&name.as_str()) || name.starts_with("__throw_")))
             || matches!(name.as_str(), "__builtin_unreachable" | "__builtin_trap")
             || (!is_toolchains && is_declared_noreturn(self, cursor, &children));
@@ -43,7 +45,8 @@ impl<'u> Lowering<'u> {
             owner: class.map(|class| class.name()).unwrap_or_default(),
             namespace: namespaces.map(|scope| scope.name()).collect::<Vec<_>>().join("::"),
             linkage_name: None,
-            is_device_only: is_kernel || (has(&children, CXCursor_CUDADeviceAttr) && !has(&children, CXCursor_CUDAHostAttr)),
+            is_device_only: is_kernel
+                || (has(&children, CXCursor_CUDADeviceAttr) && !has(&children, CXCursor_CUDAHostAttr)),
             is_for_device: has(&children, CXCursor_CUDADeviceAttr),
             is_const_method: cursor.is_const_method(),
             most_threads: launch_bound(&children),
@@ -57,7 +60,9 @@ impl<'u> Lowering<'u> {
             ..Function::default()
         };
         let is_plain = !is_toolchains && cursor.kind() != CXCursor_LambdaExpr && cursor.template().is_none();
-        self.unit.functions.push(Function { linkage_name: is_plain.then(|| cursor.linkage_name()).flatten(), ..function });
+        self.unit
+            .functions
+            .push(Function { linkage_name: is_plain.then(|| cursor.linkage_name()).flatten(), ..function });
         self.unit.functions.len() - 1
     }
 
@@ -121,7 +126,8 @@ impl<'u> Lowering<'u> {
             return id;
         }
         let children = declaration.children();
-        let is_managed = children.iter().any(|child| child.kind() == CXCursor_AnnotateAttr && child.name() == "managed");
+        let is_managed =
+            children.iter().any(|child| child.kind() == CXCursor_AnnotateAttr && child.name() == "managed");
         // clang marks every constexpr global as `__constant__`, which libclang leaves out as implicit.
         let storage = match () {
             () if is_managed => Storage::Managed,
@@ -149,7 +155,8 @@ impl<'u> Lowering<'u> {
 
 /// In a template that is not instantiated, a made-up offset still tells the fields apart.
 pub(super) fn field_offset(field: Cursor<'_>) -> i64 {
-    let is_anonymous = field.parent().is_some_and(|class| class.name().is_empty() || class.name().contains("(anonymous"));
+    let is_anonymous =
+        field.parent().is_some_and(|class| class.name().is_empty() || class.name().contains("(anonymous"));
     let made_up = || field.position().map_or(0, |(_, offset)| i64::from(offset) << 20);
     field.field_offset().filter(|_| !is_anonymous).unwrap_or_else(made_up)
 }

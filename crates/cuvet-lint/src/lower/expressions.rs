@@ -109,7 +109,9 @@ impl<'u> Lowering<'u> {
 
     fn reference(&mut self, cursor: Cursor<'u>, ty: &Rc<Type>, span: Span) -> ExprKind {
         let declaration = cursor.referenced();
-        let Some(declaration) = declaration.filter(|found| matches!(found.kind(), CXCursor_VarDecl | CXCursor_ParmDecl)) else {
+        let Some(declaration) =
+            declaration.filter(|found| matches!(found.kind(), CXCursor_VarDecl | CXCursor_ParmDecl))
+        else {
             return match declaration.filter(|found| is_function(found.kind())) {
                 Some(function) => ExprKind::Function(self.function(function)),
                 None => cursor.evaluate().map_or(ExprKind::Opaque(Vec::new()), ExprKind::Integer),
@@ -117,7 +119,8 @@ impl<'u> Lowering<'u> {
         };
         let id = self.variable(declaration);
         let variable = &self.unit.variables[id];
-        let is_constant = ty.is_const && variable.storage != Storage::Local && (ty.integer().is_some() || ty.name == "bool");
+        let is_constant =
+            ty.is_const && variable.storage != Storage::Local && (ty.integer().is_some() || ty.name == "bool");
         match ty.name.as_str() {
             "__cuda_builtin_threadIdx_t" => ExprKind::Builtin(Builtin::ThreadIdx),
             "__cuda_builtin_blockIdx_t" => ExprKind::Builtin(Builtin::BlockIdx),
@@ -176,9 +179,9 @@ impl<'u> Lowering<'u> {
             (Shape::Record, _) if cursor.ty().bases().is_empty() => {
                 cursor.ty().fields().into_iter().map(|field| (field_offset(field), self.ty(field.ty()))).collect()
             }
-            (Shape::Array(element), _) => {
-                (0..parts.len() as i64).map_while(|at| Some((at.checked_mul(element.size?)?, element.clone()))).collect()
-            }
+            (Shape::Array(element), _) => (0..parts.len() as i64)
+                .map_while(|at| Some((at.checked_mul(element.size?)?, element.clone())))
+                .collect(),
             (Shape::Record | Shape::Other | Shape::Void, _) => return self.opaque(parts),
             (_, [only]) => return ExprKind::Cast { operand: self.boxed(*only), is_implicit: true },
             _ => return ExprKind::Integer(0),
@@ -186,7 +189,9 @@ impl<'u> Lowering<'u> {
         let parts: Vec<Expr> = parts.iter().map(|part| self.expression(*part)).collect();
         // Designators and elided braces put the parts elsewhere.
         let fits = |(part, (_, slot)): (&Expr, &(i64, Rc<Type>))| {
-            !matches!(part.ty.shape, Shape::Void) && !slot.is_reference() && (is_same(&part.ty, slot) || !(slot.is_record() || slot.is_array()))
+            !matches!(part.ty.shape, Shape::Void)
+                && !slot.is_reference()
+                && (is_same(&part.ty, slot) || !(slot.is_record() || slot.is_array()))
         };
         if parts.len() > slots.len() || !parts.iter().zip(&slots).all(fits) {
             return ExprKind::Opaque(parts);
@@ -215,7 +220,8 @@ impl<'u> Lowering<'u> {
         self.patterns.push((cursor, in_device_code));
         let (mut used, mut waiting) = (Vec::new(), cursor.children());
         while let Some(node) = waiting.pop() {
-            let declaration = Some(node).filter(|node| node.kind() == CXCursor_DeclRefExpr).and_then(Cursor::referenced);
+            let declaration =
+                Some(node).filter(|node| node.kind() == CXCursor_DeclRefExpr).and_then(Cursor::referenced);
             used.extend(declaration.and_then(|declaration| self.variables.get(&declaration.identity())));
             waiting.extend(node.children());
         }
@@ -244,12 +250,19 @@ fn is_same(one: &Type, other: &Type) -> bool {
     match (&one.shape, &other.shape) {
         (Shape::Pointer(one), Shape::Pointer(other)) => one.is_volatile == other.is_volatile && is_same(one, other),
         (Shape::Pointer(_), Shape::Array(_)) => true,
-        (this, that) => std::mem::discriminant(this) == std::mem::discriminant(that) && (one.size, &one.name) == (other.size, &other.name),
+        (this, that) => {
+            std::mem::discriminant(this) == std::mem::discriminant(that)
+                && (one.size, &one.name) == (other.size, &other.name)
+        }
     }
 }
 
 fn dereference(pointer: Expr) -> Expr {
-    Expr { ty: pointer.ty.target().cloned().unwrap_or_default(), span: pointer.span, kind: ExprKind::Dereference(Box::new(pointer)) }
+    Expr {
+        ty: pointer.ty.target().cloned().unwrap_or_default(),
+        span: pointer.span,
+        kind: ExprKind::Dereference(Box::new(pointer)),
+    }
 }
 
 fn binary(spelling: &str, left: Box<Expr>, right: Box<Expr>) -> ExprKind {

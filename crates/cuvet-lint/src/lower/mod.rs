@@ -76,8 +76,12 @@ impl<'u> Lowering<'u> {
                 CXCursor_Namespace | CXCursor_LinkageSpec | CXCursor_UnexposedDecl | CXCursor_FriendDecl => {
                     self.find_functions(child, in_template);
                 }
-                CXCursor_StructDecl | CXCursor_ClassDecl | CXCursor_UnionDecl => self.find_functions(child, in_template),
-                CXCursor_ClassTemplate | CXCursor_ClassTemplatePartialSpecialization => self.find_functions(child, true),
+                CXCursor_StructDecl | CXCursor_ClassDecl | CXCursor_UnionDecl => {
+                    self.find_functions(child, in_template)
+                }
+                CXCursor_ClassTemplate | CXCursor_ClassTemplatePartialSpecialization => {
+                    self.find_functions(child, true)
+                }
                 CXCursor_FunctionTemplate => self.patterns.push((child, false)),
                 kind if is_function(kind) => {
                     let of_template = child.parent().is_some_and(|parent| parent.kind() == CXCursor_ClassTemplate);
@@ -132,7 +136,11 @@ impl<'u> Lowering<'u> {
 fn is_function(kind: CXCursorKind) -> bool {
     matches!(
         kind,
-        CXCursor_FunctionDecl | CXCursor_CXXMethod | CXCursor_Constructor | CXCursor_Destructor | CXCursor_ConversionFunction
+        CXCursor_FunctionDecl
+            | CXCursor_CXXMethod
+            | CXCursor_Constructor
+            | CXCursor_Destructor
+            | CXCursor_ConversionFunction
     )
 }
 

@@ -50,7 +50,8 @@ impl<'u> Lowering<'u> {
                 let mut condition = self.expression(*condition);
                 if !declared.is_empty() {
                     let (ty, span) = (condition.ty.clone(), condition.span);
-                    condition = Expr { kind: ExprKind::Sequence(self.statements(declared), Box::new(condition)), ty, span };
+                    condition =
+                        Expr { kind: ExprKind::Sequence(self.statements(declared), Box::new(condition)), ty, span };
                 }
                 repeat(Some(condition), true, self.statement(*body), None)
             }
@@ -60,7 +61,8 @@ impl<'u> Lowering<'u> {
             (CXCursor_CXXForRangeStmt, [.., variable, range, body]) if variable.kind() == CXCursor_VarDecl => {
                 let range = self.expression(*range);
                 let (span, variable) = (range.span, self.variable(*variable));
-                let element = Expr { kind: ExprKind::Opaque(vec![range]), ty: self.unit.variables[variable].ty.clone(), span };
+                let element =
+                    Expr { kind: ExprKind::Opaque(vec![range]), ty: self.unit.variables[variable].ty.clone(), span };
                 let body = Stmt::Block(vec![Stmt::Declare(variable, Some(element)), self.statement(*body)]);
                 repeat(Some(Self::unknown(span)), true, body, None)
             }
@@ -70,9 +72,7 @@ impl<'u> Lowering<'u> {
                 statements.push(Stmt::Switch(self.expression(*value), self.statements(&cases)));
                 Stmt::Block(statements)
             }
-            (CXCursor_ReturnStmt, value) => {
-                Stmt::Return(value.first().map(|value| self.expression(*value)))
-            }
+            (CXCursor_ReturnStmt, value) => Stmt::Return(value.first().map(|value| self.expression(*value))),
             (CXCursor_BreakStmt, _) => Stmt::Break,
             (CXCursor_ContinueStmt, _) => Stmt::Continue,
             (CXCursor_GotoStmt, [label]) => Stmt::Goto(label.name()),
@@ -82,7 +82,9 @@ impl<'u> Lowering<'u> {
                 Stmt::If { condition: Self::unknown(self.span(cursor)), then, otherwise: None }
             }
             (CXCursor_DeclStmt, [only]) => self.statement(*only),
-            (CXCursor_CaseStmt | CXCursor_DefaultStmt | CXCursor_LabelStmt, [_, ..]) => Stmt::Block(self.statements(&[cursor])),
+            (CXCursor_CaseStmt | CXCursor_DefaultStmt | CXCursor_LabelStmt, [_, ..]) => {
+                Stmt::Block(self.statements(&[cursor]))
+            }
             _ => Stmt::Block(self.statements(&children)),
         }
     }

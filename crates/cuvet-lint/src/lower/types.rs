@@ -47,8 +47,10 @@ impl<'u> Lowering<'u> {
             _ => ty.size(),
         };
         let held = (name == "unique_ptr").then(|| self.ty(ty.template_argument(0)));
-        let holds_numbers = held.is_some_and(|held| held.innermost().is_float() || held.innermost().integer().is_some());
-        let lowered = Rc::new(Type { shape, size, holds_numbers, is_const: ty.is_const(), is_volatile: ty.is_volatile(), name });
+        let holds_numbers =
+            held.is_some_and(|held| held.innermost().is_float() || held.innermost().integer().is_some());
+        let lowered =
+            Rc::new(Type { shape, size, holds_numbers, is_const: ty.is_const(), is_volatile: ty.is_volatile(), name });
         self.types.insert(ty.identity(), lowered.clone());
         lowered
     }

@@ -39,7 +39,8 @@ fn after_free(run: &Run<'_>, event: &Event<'_>, freed_by: Option<usize>, fault: 
     let free = run.events.get(freed_by?)?;
     // Work in another stream may come before a free in stream order.
     let is_ordered = matches!(&free.what, What::Call(call) if call.callee.name == "cudaFreeAsync");
-    (!is_ordered || fault == "freed twice").then(|| Issue::at(event, format!("this memory is {fault}")).related(free.span, "it is freed here"))
+    (!is_ordered || fault == "freed twice")
+        .then(|| Issue::at(event, format!("this memory is {fault}")).related(free.span, "it is freed here"))
 }
 
 fn wrong_free(event: &Event<'_>, name: &str, pointer: &Argument<'_>) -> Option<Issue> {
@@ -50,13 +51,17 @@ fn wrong_free(event: &Event<'_>, name: &str, pointer: &Argument<'_>) -> Option<I
         Origin::Malloc => "free",
         Origin::New => "delete",
         Origin::HostVariable | Origin::HostContainer | Origin::Symbol if name.starts_with("cuda") => {
-            return Some(Issue::at(event, format!("`{name}` is given memory that CUDA did not allocate")).about(object));
+            return Some(
+                Issue::at(event, format!("`{name}` is given memory that CUDA did not allocate")).about(object),
+            );
         }
         _ => return None,
     };
     let message = match offset.as_constant() {
         _ if name != right => format!("`{name}` is given memory that needs `{right}`"),
-        Some(offset) if offset != 0 && name != "delete" => format!("`{name}` is given a pointer {offset} bytes into an allocation"),
+        Some(offset) if offset != 0 && name != "delete" => {
+            format!("`{name}` is given a pointer {offset} bytes into an allocation")
+        }
         _ => return None,
     };
     Some(Issue::at(event, message).about(object))

@@ -13,9 +13,8 @@ pub(super) struct Copy<'a, 't> {
 
 pub(super) fn as_copy<'a, 't>(name: &str, arguments: &'a [Argument<'t>]) -> Option<Copy<'a, 't>> {
     let (target, source, bytes, kind) = match (name.trim_end_matches("Async"), arguments) {
-        ("cudaMemcpy", [target, source, bytes, kind, ..]) | ("cudaMemcpy2D", [target, _, source, _, bytes, _, kind, ..]) => {
-            (Some(target), Some(source), bytes, kind)
-        }
+        ("cudaMemcpy", [target, source, bytes, kind, ..])
+        | ("cudaMemcpy2D", [target, _, source, _, bytes, _, kind, ..]) => (Some(target), Some(source), bytes, kind),
         ("cudaMemcpyToSymbol", [_, source, bytes, _, kind, ..]) => (None, Some(source), bytes, kind),
         ("cudaMemcpyFromSymbol", [target, _, bytes, _, kind, ..]) => (Some(target), None, bytes, kind),
         _ => return None,

@@ -19,18 +19,27 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             let What::Launch(launch) = &event.what else { continue };
             let Some((id, None)) = launch.stream_in_scope.map(|id| (id, &launch.stream)) else { continue };
             let id_of = |argument: &Argument<'_>| argument.value.pointee().map(|object| object.id);
-            let shares = |argument: &Argument<'_>| id_of(argument).is_some() && launch.arguments.iter().any(|ours| id_of(ours) == id_of(argument));
+            let shares = |argument: &Argument<'_>| {
+                id_of(argument).is_some() && launch.arguments.iter().any(|ours| id_of(ours) == id_of(argument))
+            };
             let is_queued = run.events[..index].iter().rev().find_map(|earlier| match &earlier.what {
                 What::Call(call) if call.callee.name.contains("Synchronize") => Some(false),
-                What::Call(call) if call.callee.name.ends_with("Async") && call.arguments.iter().any(shares) => {
-                    Some(call.arguments.last().is_some_and(|stream| stream.value.as_constant().is_none() && stream.written.span.file != 0))
-                }
+                What::Call(call) if call.callee.name.ends_with("Async") && call.arguments.iter().any(shares) => Some(
+                    call.arguments
+                        .last()
+                        .is_some_and(|stream| stream.value.as_constant().is_none() && stream.written.span.file != 0),
+                ),
                 What::Launch(other) if other.stream.is_some() && other.arguments.iter().any(shares) => Some(true),
                 _ => None,
             });
-            if is_queued == Some(true) || program.unit.functions.iter().any(|function| function.parameters.contains(&id)) {
+            if is_queued == Some(true)
+                || program.unit.functions.iter().any(|function| function.parameters.contains(&id))
+            {
                 let stream = &program.unit.variables[id];
-                let issue = Issue::at(event, format!("this launch uses the default stream, although `{}` is in scope", stream.name));
+                let issue = Issue::at(
+                    event,
+                    format!("this launch uses the default stream, although `{}` is in scope", stream.name),
+                );
                 issues.push(issue.related(stream.span, "the stream"));
             }
         }

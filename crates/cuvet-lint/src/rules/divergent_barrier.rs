@@ -30,7 +30,9 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             let Some((guard, how)) = divergence(&event.guards, geometry) else { continue };
             let (message, label) = match guard.kind {
                 GuardKind::Exit => ("some threads return before this barrier", "they return here"),
-                GuardKind::Loop => ("threads reach this barrier a different number of times", "they leave the loop here"),
+                GuardKind::Loop => {
+                    ("threads reach this barrier a different number of times", "they leave the loop here")
+                }
                 _ => ("only some threads of the block reach this barrier", "they part here"),
             };
             let issue = Issue::at(event, message).related(guard.span, label).launched(geometry).note(how);
@@ -64,7 +66,10 @@ fn divergence<'e>(guards: &'e [Guard], geometry: &Geometry) -> Option<(&'e Guard
     // A value that was not followed to the end, but that started from the thread's index.
     let is_unclear = |guard: &&Guard| {
         let condition = &guard.condition;
-        guard.kind > GuardKind::Exit && condition.varies() && condition.has(Traits::UNFOLLOWED) && !condition.has(Traits::EXCHANGED)
+        guard.kind > GuardKind::Exit
+            && condition.varies()
+            && condition.has(Traits::UNFOLLOWED)
+            && !condition.has(Traits::EXCHANGED)
     };
     guards.iter().find(is_unclear).map(|guard| (guard, "the condition depends on the thread's index".into())).or(exit)
 }

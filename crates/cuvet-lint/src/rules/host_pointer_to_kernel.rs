@@ -20,8 +20,12 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (event, launch) in program.host_runs().flat_map(|run| run.launches()) {
         let kernel = launch.kernel.map(|id| &program.unit.functions[id]);
         for (index, argument) in launch.arguments.iter().enumerate() {
-            let is_reference = kernel.and_then(|kernel| kernel.parameter_types.get(index)).is_some_and(|ty| ty.is_reference());
-            if is_reference || kernel.is_some_and(|kernel| ignores(kernel, index)) || argument.written.ty.name.contains("lambda at") {
+            let is_reference =
+                kernel.and_then(|kernel| kernel.parameter_types.get(index)).is_some_and(|ty| ty.is_reference());
+            if is_reference
+                || kernel.is_some_and(|kernel| ignores(kernel, index))
+                || argument.written.ty.name.contains("lambda at")
+            {
                 continue;
             }
             // A structure may carry a host pointer along for the host's own use.
@@ -34,9 +38,12 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 Kind::Record(fields, _) => (fields.iter().map(|(_, field)| field).filter(is_used).collect(), "holds"),
                 _ => (vec![&argument.value], "is"),
             };
-            if let Some(object) = pointers.into_iter().filter_map(Term::pointee).find(|object| object.origin().is_pageable()) {
+            if let Some(object) =
+                pointers.into_iter().filter_map(Term::pointee).find(|object| object.origin().is_pageable())
+            {
                 let name = program.unit.sources.quote(argument.written.span, &format!("argument {}", index + 1));
-                let issue = Issue::at(event, format!("{name} {verb} a pointer to host memory, which the kernel cannot reach"));
+                let issue =
+                    Issue::at(event, format!("{name} {verb} a pointer to host memory, which the kernel cannot reach"));
                 let issue = issue.related(argument.written.span, "passed here").about(object);
                 issues.push(issue.note("copy the data to device memory, or allocate it with `cudaMallocManaged`"));
             }

@@ -19,12 +19,17 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (run, geometry) in program.device_runs() {
         if let Some(conflict) = conflicts(run, geometry).into_iter().find(|conflict| conflict.is_warp_synchronous) {
             let [first, second] = conflict.threads;
-            let issue = Issue::at(conflict.later, format!("{first} and {second} share a value through `volatile` memory with no `__syncwarp()`"));
+            let issue = Issue::at(
+                conflict.later,
+                format!("{first} and {second} share a value through `volatile` memory with no `__syncwarp()`"),
+            );
             issues.push(issue.related(conflict.earlier.span, "the other access"));
         }
         for (event, name, arguments) in run.library_calls() {
             // A broadcast from a leader that is chosen from the same mask is sound.
-            let needs_fixed_lanes = (name.starts_with("__shfl_") && name != "__shfl_sync") || name.starts_with("__reduce") || name == "__syncwarp";
+            let needs_fixed_lanes = (name.starts_with("__shfl_") && name != "__shfl_sync")
+                || name.starts_with("__reduce")
+                || name == "__syncwarp";
             if needs_fixed_lanes && arguments.first().is_some_and(|mask| mask.value.has(Traits::ACTIVE_MASK)) {
                 let issue = Issue::at(event, format!("the mask of `{name}` comes from `__activemask()`"));
                 issues.push(issue.note("compute it with `__ballot_sync` before the lanes part"));

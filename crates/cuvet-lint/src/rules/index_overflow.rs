@@ -24,16 +24,25 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             let is_signed = narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed);
             let limit = if is_signed { i32::MAX.into() } else { u32::MAX.into() };
             let most = largest(value, &run.geometry.clone().unwrap_or_default());
-            let grows = value.has(Traits::BLOCK) || value.contains(&mut |part| matches!(part.kind(), Kind::Builtin(Builtin::GridDim, _)));
+            let grows = value.has(Traits::BLOCK)
+                || value.contains(&mut |part| matches!(part.kind(), Kind::Builtin(Builtin::GridDim, _)));
             if most.is_some_and(|most| most <= limit) || !(grows || value.as_constant().is_some()) {
                 continue;
             }
             let sources = &program.unit.sources;
             let wide_name = if wide.integer().is_some_and(|(_, is_signed)| is_signed) { "long long" } else { "size_t" };
             let factor = narrow.product().map(|factor| factor.span);
-            let fix = factor.and_then(|span| Some((span, format!("static_cast<{wide_name}>({})", sources.text(span)?))));
-            let mut issue = Issue::at(event, format!("{} is computed in 32 bits before it is widened to 64", sources.quote(narrow.span, "this product")));
-            if let Some(most) = most.filter(|_| run.geometry.as_ref().is_none_or(|geometry| geometry.grid[0].is_some())) {
+            let fix =
+                factor.and_then(|span| Some((span, format!("static_cast<{wide_name}>({})", sources.text(span)?))));
+            let mut issue = Issue::at(
+                event,
+                format!(
+                    "{} is computed in 32 bits before it is widened to 64",
+                    sources.quote(narrow.span, "this product")
+                ),
+            );
+            if let Some(most) = most.filter(|_| run.geometry.as_ref().is_none_or(|geometry| geometry.grid[0].is_some()))
+            {
                 issue = issue.note(format!("it reaches {most}, and its type ends at {limit}"));
             }
             issue = run.geometry.iter().fold(issue, Issue::launched);
@@ -48,7 +57,10 @@ fn largest(term: &Term, geometry: &Geometry) -> Option<i128> {
     match term.kind() {
         Kind::Constant(value) => Some(*value),
         Kind::Builtin(builtin, axis) => {
-            let (grid, block) = (geometry.grid[*axis].unwrap_or(LARGEST_GRID[*axis]), geometry.block[*axis].unwrap_or(LARGEST_BLOCK[*axis]));
+            let (grid, block) = (
+                geometry.grid[*axis].unwrap_or(LARGEST_GRID[*axis]),
+                geometry.block[*axis].unwrap_or(LARGEST_BLOCK[*axis]),
+            );
             Some(match builtin {
                 Builtin::ThreadIdx => block - 1,
                 Builtin::BlockIdx => grid - 1,

@@ -41,7 +41,16 @@ pub(crate) struct Found {
 impl Issue {
     pub(super) fn new(span: Span, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { message, span, related: vec![], calls: vec![], notes: vec![], is_doubtful: false, fix: None, unless_checked: None }
+        Self {
+            message,
+            span,
+            related: vec![],
+            calls: vec![],
+            notes: vec![],
+            is_doubtful: false,
+            fix: None,
+            unless_checked: None,
+        }
     }
 
     pub(super) fn at(event: &Event<'_>, message: impl Into<String>) -> Self {
@@ -86,10 +95,12 @@ impl Issue {
         let main = sources.location(self.span).or_else(|| calls.next())?;
         let severity = if self.is_doubtful { Severity::Warning } else { rule.severity() };
         let mut finding = Finding::new(severity, Stage::Source, rule.name(), self.message).at(main);
-        let related = self.related.into_iter().filter_map(|(span, label)| Some(sources.location(span)?.with_label(label)));
+        let related =
+            self.related.into_iter().filter_map(|(span, label)| Some(sources.location(span)?.with_label(label)));
         let in_macro = sources.macro_location(self.span).map(|location| location.with_label("in this macro"));
         for location in related.chain(in_macro).chain(calls.map(|call| call.with_label("called from here"))) {
-            let is_shown = finding.locations.iter().any(|shown| (&shown.file, shown.line) == (&location.file, location.line));
+            let is_shown =
+                finding.locations.iter().any(|shown| (&shown.file, shown.line) == (&location.file, location.line));
             if !is_shown && finding.locations.len() < MOST_LOCATIONS {
                 finding.locations.push(location);
             }

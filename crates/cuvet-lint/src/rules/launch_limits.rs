@@ -37,11 +37,17 @@ fn excess(unit: &Unit, launch: &Launch<'_>) -> Option<(usize, String)> {
     for (part, (sizes, (name, limits))) in [&launch.grid, &launch.block].into_iter().zip(LIMITS).enumerate() {
         for ((size, limit), axis) in sizes.iter().zip(limits).zip(["x", "y", "z"]) {
             if let Some(size) = size.as_constant().filter(|size| !(1..=limit).contains(size)) {
-                return Some((part, format!("the {name}'s size along {axis} is {size}, and must be from 1 to {limit}")));
+                return Some((
+                    part,
+                    format!("the {name}'s size along {axis} is {size}, and must be from 1 to {limit}"),
+                ));
             }
         }
     }
     let kernel = &unit.functions[launch.kernel?];
     let bound = kernel.most_threads.filter(|bound| (1..threads).contains(bound))?;
-    Some((1, format!("a block of {threads} threads is over the {bound} in the `__launch_bounds__` of `{}`", kernel.name)))
+    Some((
+        1,
+        format!("a block of {threads} threads is over the {bound} in the `__launch_bounds__` of `{}`", kernel.name),
+    ))
 }

@@ -33,7 +33,8 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         }
         let issue = Issue::at(event, format!("the copy says `cudaMemcpy{}`, but {}", KINDS[kind], facts.join(" and ")));
         let objects = [copy.target, copy.source].into_iter().flatten().filter_map(|end| end.value.pointee());
-        let issue = objects.fold(issue.related(copy.kind.written.span, "the direction"), |issue, object| issue.about(object));
+        let issue =
+            objects.fold(issue.related(copy.kind.written.span, "the direction"), |issue, object| issue.about(object));
         let swap = if bits.len() == 2 && matches!(kind, 1 | 2) { ", or swap the pointers" } else { "" };
         issues.push(issue.note(format!("use `cudaMemcpy{}`{swap}", KINDS[kind ^ bits.iter().sum::<usize>()])));
     }

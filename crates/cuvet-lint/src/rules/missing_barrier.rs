@@ -18,7 +18,10 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         for conflict in conflicts(run, geometry).into_iter().filter(|conflict| !conflict.is_warp_synchronous) {
             let [first, second] = conflict.threads;
             let (earlier, later) = if conflict.earlier_writes { ("writes", "reads") } else { ("reads", "overwrites") };
-            let issue = Issue::at(conflict.later, format!("{second} {later} shared memory that {first} {earlier}, with no barrier between"));
+            let issue = Issue::at(
+                conflict.later,
+                format!("{second} {later} shared memory that {first} {earlier}, with no barrier between"),
+            );
             issues.push(issue.related(conflict.earlier.span, format!("{first} {earlier} it here")).launched(geometry));
         }
     }

@@ -17,10 +17,15 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         let mut reported = Vec::new();
         // Polling through a volatile pointer is deliberate.
         for (event, access) in run.accesses().filter(|(_, access)| !access.ty.is_volatile) {
-            let Some((index, work)) = access.awaits.and_then(|index| Some((index, run.events.get(index)?))) else { continue };
-            let Some(object) = access.address.pointee().filter(|object| object.origin() != Origin::Device) else { continue };
+            let Some((index, work)) = access.awaits.and_then(|index| Some((index, run.events.get(index)?))) else {
+                continue;
+            };
+            let Some(object) = access.address.pointee().filter(|object| object.origin() != Origin::Device) else {
+                continue;
+            };
             // A pipeline fills one part of a buffer while the device works on another.
-            let is_pipeline = access.stored.is_some() && access.address.as_address().is_some_and(|(_, offset)| offset.as_constant() != Some(0));
+            let is_pipeline = access.stored.is_some()
+                && access.address.as_address().is_some_and(|(_, offset)| offset.as_constant() != Some(0));
             if is_pipeline || reported.contains(&index) {
                 continue;
             }

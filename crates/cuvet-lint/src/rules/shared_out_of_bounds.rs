@@ -19,21 +19,38 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (run, geometry) in program.device_runs() {
         let mut reported = FxHashSet::default();
         for (event, access) in run.accesses() {
-            let Some((object, offset)) = access.address.as_address().filter(|(object, _)| object.origin() == Origin::Shared) else { continue };
-            let Some(size) = object.bytes.as_ref().and_then(|bytes| bytes.as_constant()).filter(|_| !reported.contains(&object.id)) else { continue };
+            let Some((object, offset)) =
+                access.address.as_address().filter(|(object, _)| object.origin() == Origin::Shared)
+            else {
+                continue;
+            };
+            let Some(size) =
+                object.bytes.as_ref().and_then(|bytes| bytes.as_constant()).filter(|_| !reported.contains(&object.id))
+            else {
+                continue;
+            };
             let traits = offset.traits() | traits_of(&event.guards);
-            if !geometry.knows_block() && (offset.varies() || offset.uses_block_size() || event.guards.iter().any(|guard| guard.condition.varies())) {
+            if !geometry.knows_block()
+                && (offset.varies()
+                    || offset.uses_block_size()
+                    || event.guards.iter().any(|guard| guard.condition.varies()))
+            {
                 continue;
             }
             let outside = geometry.certain(traits).find_map(|scenario| {
-                let is_outside = |thread| scenario.value(offset, thread).filter(|at| !(0..size).contains(at) && at.abs() < 1 << 20 || *at >> 30 > 0);
+                let is_outside = |thread| {
+                    scenario
+                        .value(offset, thread)
+                        .filter(|at| !(0..size).contains(at) && at.abs() < 1 << 20 || *at >> 30 > 0)
+                };
                 let mut threads = (0..scenario.threads()).filter_map(|thread| Some((thread, is_outside(thread)?)));
                 let (thread, at) = threads.find(|(thread, _)| scenario.surely_arrives(&event.guards, *thread))?;
                 Some((scenario.name(thread), at))
             });
             if let Some((thread, at)) = outside {
                 reported.insert(object.id);
-                let issue = Issue::at(event, format!("{thread} goes to byte {at} of `{}`, which has {size}", object.name));
+                let issue =
+                    Issue::at(event, format!("{thread} goes to byte {at} of `{}`, which has {size}", object.name));
                 issues.push(issue.about(object).launched(geometry));
             }
         }

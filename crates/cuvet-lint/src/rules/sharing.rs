@@ -37,14 +37,20 @@ pub(super) fn conflicts<'r, 't>(run: &'r Run<'t>, geometry: &Geometry) -> Vec<Co
                 window.clear();
                 continue;
             }
-            What::Access(access) if access.address.pointee().is_some_and(|object| object.origin() == Origin::Shared) => access,
+            What::Access(access)
+                if access.address.pointee().is_some_and(|object| object.origin() == Origin::Shared) =>
+            {
+                access
+            }
             _ => continue,
         };
         let addresses = scenario.values(&access.address, &event.guards);
         let by_thread = || addresses.iter().enumerate().filter_map(|(thread, address)| Some(((*address)?, thread)));
         for seen in window.iter().rev().filter(|seen| can_race(seen, event, access)) {
-            let threads: FxHashMap<_, _> = if access.stored.is_some() { by_thread().collect() } else { FxHashMap::default() };
-            let writes_one_to_one = if access.stored.is_some() { threads.len() == by_thread().count() } else { seen.is_one_to_one };
+            let threads: FxHashMap<_, _> =
+                if access.stored.is_some() { by_thread().collect() } else { FxHashMap::default() };
+            let writes_one_to_one =
+                if access.stored.is_some() { threads.len() == by_thread().count() } else { seen.is_one_to_one };
             // Where several threads write one address, they usually write the same value.
             if !writes_one_to_one {
                 continue;
@@ -77,10 +83,16 @@ pub(super) fn conflicts<'r, 't>(run: &'r Run<'t>, geometry: &Geometry) -> Vec<Co
 
 fn can_race(seen: &Seen<'_, '_>, event: &Event<'_>, access: &Access) -> bool {
     let mut agreed = seen.event.guards.iter().filter(|guard| !guard.condition.varies());
-    let excludes = |condition: &Term| event.guards.iter().any(|other| other.condition == condition.negated() || other.condition.negated() == *condition);
+    let excludes = |condition: &Term| {
+        event
+            .guards
+            .iter()
+            .any(|other| other.condition == condition.negated() || other.condition.negated() == *condition)
+    };
     // A round that stands for the later ones is not the neighbour of the code after its loop.
     let ends_loop = seen.access.address.contains(&mut |part| {
-        matches!(part.kind(), Kind::Iteration(_)) && !event.guards.iter().any(|guard| guard.condition.contains(&mut |other| other == part))
+        matches!(part.kind(), Kind::Iteration(_))
+            && !event.guards.iter().any(|guard| guard.condition.contains(&mut |other| other == part))
     });
     seen.access.stored.is_some() != access.stored.is_some()
         && !agreed.any(|guard| excludes(&guard.condition))

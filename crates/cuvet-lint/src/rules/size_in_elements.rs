@@ -24,39 +24,76 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for run in program.host_runs() {
         for (event, name, arguments) in run.library_calls() {
             let (pointers, size, allocates) = match (name.trim_end_matches("Async"), arguments) {
-                ("cudaMalloc" | "cudaMallocManaged" | "cudaMallocHost" | "cudaHostAlloc", [result, size, ..]) => (vec![result], size, true),
-                ("cudaMemset", [pointer, _, size, ..]) | ("cudaMemPrefetch" | "cudaHostRegister", [pointer, size, ..]) => (vec![pointer], size, false),
-                _ if let Some(copy) = as_copy(name, arguments) => (copy.target.into_iter().chain(copy.source).collect(), copy.bytes, false),
+                ("cudaMalloc" | "cudaMallocManaged" | "cudaMallocHost" | "cudaHostAlloc", [result, size, ..]) => {
+                    (vec![result], size, true)
+                }
+                ("cudaMemset", [pointer, _, size, ..])
+                | ("cudaMemPrefetch" | "cudaHostRegister", [pointer, size, ..]) => (vec![pointer], size, false),
+                _ if let Some(copy) = as_copy(name, arguments) => {
+                    (copy.target.into_iter().chain(copy.source).collect(), copy.bytes, false)
+                }
                 _ => continue,
             };
             let typed = pointers.iter().filter_map(|pointer| element_type(pointer, allocates));
-            let Some((element, width)) = typed.filter_map(|ty| Some((ty, ty.size?))).min_by_key(|(_, width)| *width) else { continue };
+            let Some((element, width)) = typed.filter_map(|ty| Some((ty, ty.size?))).min_by_key(|(_, width)| *width)
+            else {
+                continue;
+            };
             let text = program.unit.sources.text(size.written.span);
-            let says_bytes = text.is_some_and(|text| ["byte", "pitch"].iter().any(|word| text.to_lowercase().contains(word)));
+            let says_bytes =
+                text.is_some_and(|text| ["byte", "pitch"].iter().any(|word| text.to_lowercase().contains(word)));
             if width == 1 || size.value.has(Traits::SIZE_OF) || size.value.as_constant() == Some(0) {
                 continue;
             }
-            let objects: Vec<&Object> = pointers.iter().filter_map(|pointer| pointer.value.pointee().map(|object| &**object)).collect();
-            let is_buffer = |object: &Object| if allocates { object.span == event.span && object.bytes.as_ref() == Some(&size.value) } else { objects.iter().any(|known| known.id == object.id) };
+            let objects: Vec<&Object> =
+                pointers.iter().filter_map(|pointer| pointer.value.pointee().map(|object| &**object)).collect();
+            let is_buffer = |object: &Object| {
+                if allocates {
+                    object.span == event.span && object.bytes.as_ref() == Some(&size.value)
+                } else {
+                    objects.iter().any(|known| known.id == object.id)
+                }
+            };
             let is_one_element = size.value.as_constant() == Some(width.into());
             let evidence = match size.value.as_constant() {
                 _ if is_one_element => None,
                 _ if counts_container(&size.value) => Some((size.written.span, "this counts elements")),
-                _ if let Some(object) = objects.iter().find(|object| !allocates && has_length(object, &size.value, width)) => Some((object.span, "this has that many elements")),
+                _ if let Some(object) =
+                    objects.iter().find(|object| !allocates && has_length(object, &size.value, width)) =>
+                {
+                    Some((object.span, "this has that many elements"))
+                }
                 _ if let Some(found) = use_as_count(program, run, &size.value, width, &is_buffer) => Some(found),
                 _ if says_bytes => None,
-                Some(bytes) if bytes % i128::from(width) != 0 && !element.is_record() => Some((size.written.span, "this is no whole number of elements")),
+                Some(bytes) if bytes % i128::from(width) != 0 && !element.is_record() => {
+                    Some((size.written.span, "this is no whole number of elements"))
+                }
                 _ => None,
             };
             let Some((span, label)) = evidence else { continue };
             let quoted = program.unit.sources.quote(size.written.span, "the size");
-            let is_simple = matches!(size.written.without_implicit_casts().kind, ExprKind::Variable(_) | ExprKind::Named(..) | ExprKind::Integer(_) | ExprKind::Call(_));
-            let pointer = program.unit.sources.text(pointers[0].written.without_casts().span).and_then(|text| text.strip_prefix('&'));
+            let is_simple = matches!(
+                size.written.without_implicit_casts().kind,
+                ExprKind::Variable(_) | ExprKind::Named(..) | ExprKind::Integer(_) | ExprKind::Call(_)
+            );
+            let pointer = program
+                .unit
+                .sources
+                .text(pointers[0].written.without_casts().span)
+                .and_then(|text| text.strip_prefix('&'));
             // A helper's other callers may pass bytes, and a longer copy may overrun.
             let fix = text.zip(pointer).filter(|_| allocates && event.calls.is_empty()).map(|(text, pointer)| {
-                (size.written.span, if is_simple { format!("{text} * sizeof(*{pointer})") } else { format!("sizeof(*{pointer}) * ({text})") })
+                (
+                    size.written.span,
+                    if is_simple {
+                        format!("{text} * sizeof(*{pointer})")
+                    } else {
+                        format!("sizeof(*{pointer}) * ({text})")
+                    },
+                )
             });
-            let issue = Issue::at(event, format!("`{name}` takes bytes, and {quoted} counts elements of {width} bytes"));
+            let issue =
+                Issue::at(event, format!("`{name}` takes bytes, and {quoted} counts elements of {width} bytes"));
             issues.push(issue.related(span, label).note("multiply it by the size of an element").fix(fix));
         }
     }
@@ -73,7 +110,9 @@ fn counts_container(size: &Term) -> bool {
 
 fn is_scaled(bytes: &Term, count: &Term, width: i64) -> bool {
     let width = Term::constant(width.into());
-    [(count, &width), (&width, count)].into_iter().any(|(left, right)| *bytes == Term::binary(Operator::Multiply, left.clone(), right.clone()))
+    [(count, &width), (&width, count)]
+        .into_iter()
+        .any(|(left, right)| *bytes == Term::binary(Operator::Multiply, left.clone(), right.clone()))
 }
 
 fn has_length(object: &Object, count: &Term, width: i64) -> bool {
@@ -81,24 +120,47 @@ fn has_length(object: &Object, count: &Term, width: i64) -> bool {
 }
 
 /// A place where the same number counts the buffer's elements.
-fn use_as_count(program: &Program<'_>, run: &Run<'_>, size: &Term, width: i64, is_buffer: &dyn Fn(&Object) -> bool) -> Option<(Span, &'static str)> {
-    let uses_buffer = |arguments: &[Argument<'_>]| arguments.iter().any(|argument| argument.value.pointee().is_some_and(|object| is_buffer(object)));
-    let scaled = run.library_calls().find(|(_, _, arguments)| uses_buffer(arguments) && arguments.iter().any(|other| is_scaled(&other.value, size, width)));
+fn use_as_count(
+    program: &Program<'_>,
+    run: &Run<'_>,
+    size: &Term,
+    width: i64,
+    is_buffer: &dyn Fn(&Object) -> bool,
+) -> Option<(Span, &'static str)> {
+    let uses_buffer = |arguments: &[Argument<'_>]| {
+        arguments.iter().any(|argument| argument.value.pointee().is_some_and(|object| is_buffer(object)))
+    };
+    let scaled = run.library_calls().find(|(_, _, arguments)| {
+        uses_buffer(arguments) && arguments.iter().any(|other| is_scaled(&other.value, size, width))
+    });
     let launch = || {
         run.launches().filter(|(_, launch)| uses_buffer(&launch.arguments)).find(|(_, launch)| {
             let product = |one: &Term, other: &Term| Term::binary(Operator::Multiply, one.clone(), other.clone());
-            let numbers = || launch.arguments.iter().filter(|argument| argument.written.ty.integer().is_some()).map(|argument| &argument.value);
-            let threads = launch.grid.iter().chain(&launch.block).fold(Term::constant(1), |all, next| product(&all, next));
-            let is_count = threads == *size || numbers().any(|one| one == size || numbers().any(|other| product(one, other) == *size));
+            let numbers = || {
+                launch
+                    .arguments
+                    .iter()
+                    .filter(|argument| argument.written.ty.integer().is_some())
+                    .map(|argument| &argument.value)
+            };
+            let threads =
+                launch.grid.iter().chain(&launch.block).fold(Term::constant(1), |all, next| product(&all, next));
+            let is_count = threads == *size
+                || numbers().any(|one| one == size || numbers().any(|other| product(one, other) == *size));
             is_count && !stays_within(program, launch.run, size, is_buffer)
         })
     };
-    scaled.map(|(event, ..)| (event.span, "here it is multiplied")).or_else(|| Some((launch()?.0.span, "here it counts elements")))
+    scaled
+        .map(|(event, ..)| (event.span, "here it is multiplied"))
+        .or_else(|| Some((launch()?.0.span, "here it counts elements")))
 }
 
 /// Whether a kernel is seen to keep to this many bytes, so that the number only happens to be the same.
 fn stays_within(program: &Program<'_>, run: Option<usize>, size: &Term, is_buffer: &dyn Fn(&Object) -> bool) -> bool {
-    let Some((run, geometry)) = run.map(|run| &program.runs[run]).and_then(|run| Some((run, run.geometry.as_ref()?))) else { return false };
+    let Some((run, geometry)) = run.map(|run| &program.runs[run]).and_then(|run| Some((run, run.geometry.as_ref()?)))
+    else {
+        return false;
+    };
     let mut accesses = run.accesses().filter_map(|(event, access)| Some((event, access.address.as_address()?)));
     accesses.all(|(event, (object, offset))| {
         let is_inside = |value: Option<i128>| value.zip(size.as_constant()).is_some_and(|(offset, size)| offset < size);

@@ -21,23 +21,45 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         for event in &run.events {
             let pointers = match &event.what {
                 What::Access(access) if !access.ty.is_const => vec![&access.address],
-                What::Launch(launch) => launch.arguments.iter().filter(|argument| !argument.written.ty.is_record()).map(|argument| &argument.value).collect(),
+                What::Launch(launch) => launch
+                    .arguments
+                    .iter()
+                    .filter(|argument| !argument.written.ty.is_record())
+                    .map(|argument| &argument.value)
+                    .collect(),
                 What::Call(call) if call.callee.is_toolchains && call.callee.name.contains("Symbol") => {
                     let position = usize::from(!call.callee.name.contains("ToSymbol"));
-                    let Some(symbol) = call.arguments.get(position).filter(|_| !call.callee.name.contains("Graph")) else { continue };
-                    let is_address = matches!(symbol.written.without_implicit_casts().kind, ExprKind::AddressOf(_) | ExprKind::StringLiteral);
+                    let Some(symbol) = call.arguments.get(position).filter(|_| !call.callee.name.contains("Graph"))
+                    else {
+                        continue;
+                    };
+                    let is_address = matches!(
+                        symbol.written.without_implicit_casts().kind,
+                        ExprKind::AddressOf(_) | ExprKind::StringLiteral
+                    );
                     if is_address && origin(symbol) != Origin::Symbol || origin(symbol) == Origin::Device {
                         let name = program.unit.sources.quote(symbol.written.span, "the argument");
-                        issues.push(Issue::at(event, format!("{name} is no symbol: `{}` takes the variable itself", call.callee.name)));
+                        issues.push(Issue::at(
+                            event,
+                            format!("{name} is no symbol: `{}` takes the variable itself", call.callee.name),
+                        ));
                     }
                     continue;
                 }
-                What::Call(call) if call.callee.name.starts_with("cudaMem") => call.arguments.iter().map(|argument| &argument.value).collect(),
+                What::Call(call) if call.callee.name.starts_with("cudaMem") => {
+                    call.arguments.iter().map(|argument| &argument.value).collect()
+                }
                 _ => continue,
             };
-            if let Some(object) = pointers.into_iter().filter_map(|pointer| pointer.pointee()).find(|object| object.origin() == Origin::Symbol) {
+            if let Some(object) = pointers
+                .into_iter()
+                .filter_map(|pointer| pointer.pointee())
+                .find(|object| object.origin() == Origin::Symbol)
+            {
                 let part = if matches!(event.what, What::Access(_)) { "value" } else { "address" };
-                let issue = Issue::at(event, format!("on the host, the {part} of `{}` is not the device's", object.name)).about(object);
+                let issue =
+                    Issue::at(event, format!("on the host, the {part} of `{}` is not the device's", object.name))
+                        .about(object);
                 issues.push(issue.note("use `cudaMemcpyToSymbol`, `cudaMemcpyFromSymbol` or `cudaGetSymbolAddress`"));
             }
         }

@@ -14,22 +14,36 @@ use crate::tree::Operator;
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (event, launch) in program.host_runs().flat_map(|run| run.launches()) {
-        let Some((kernel, geometry)) = launch.run.map(|run| &program.runs[run]).and_then(|run| Some((run, run.geometry.as_ref()?))) else { continue };
+        let Some((kernel, geometry)) =
+            launch.run.map(|run| &program.runs[run]).and_then(|run| Some((run, run.geometry.as_ref()?)))
+        else {
+            continue;
+        };
         if !geometry.uses_grid_size {
-            issues.extend(rounded_down(program, event, launch, kernel).or_else(|| unguarded(event, launch, kernel, geometry)));
+            issues.extend(
+                rounded_down(program, event, launch, kernel).or_else(|| unguarded(event, launch, kernel, geometry)),
+            );
         }
     }
 }
 
 fn rounded_down(program: &Program<'_>, event: &Event<'_>, launch: &Launch<'_>, kernel: &Run<'_>) -> Option<Issue> {
-    let mut pairs = launch.grid.iter().zip(&launch.block).flat_map(|sizes| launch.arguments.iter().map(move |argument| (sizes, argument)));
+    let mut pairs = launch
+        .grid
+        .iter()
+        .zip(&launch.block)
+        .flat_map(|sizes| launch.arguments.iter().map(move |argument| (sizes, argument)));
     let (_, count) = pairs.find(|((blocks, threads), count)| {
-        let [quotient, rest] = [Operator::Divide, Operator::Remainder].map(|operator| Term::binary(operator, count.value.clone(), (*threads).clone()));
+        let [quotient, rest] = [Operator::Divide, Operator::Remainder]
+            .map(|operator| Term::binary(operator, count.value.clone(), (*threads).clone()));
         let is_tested = event.guards.iter().any(|guard| guard.condition.contains(&mut |part| *part == rest));
         quotient == **blocks && rest.as_constant() != Some(0) && !is_tested && bounds_index(kernel, &count.value)
     })?;
     let name = program.unit.sources.quote(count.written.span, "the count");
-    Some(Issue::at(event, format!("the grid is rounded down, so the last elements of {name} get no thread")).note("round the number of blocks up"))
+    Some(
+        Issue::at(event, format!("the grid is rounded down, so the last elements of {name} get no thread"))
+            .note("round the number of blocks up"),
+    )
 }
 
 /// Whether the kernel compares an index over the grid with this number.
@@ -42,8 +56,14 @@ fn unguarded(event: &Event<'_>, launch: &Launch<'_>, kernel: &Run<'_>, geometry:
     let divides = |term: &Term| term.contains(&mut |part| matches!(part.kind(), Kind::Binary(Operator::Divide, ..)));
     let (inside, _) = kernel.accesses().find(|(inside, access)| {
         let Some((object, offset)) = access.address.as_address() else { return false };
-        let Some(bytes) = object.bytes.as_ref().filter(|_| matches!(object.origin(), Origin::Device | Origin::Managed)) else { return false };
-        if !offset.varies() || !offset.has(Traits::BLOCK) || inside.guards.iter().any(|guard| guard.condition.has(Traits::THREAD | Traits::BLOCK)) {
+        let Some(bytes) = object.bytes.as_ref().filter(|_| matches!(object.origin(), Origin::Device | Origin::Managed))
+        else {
+            return false;
+        };
+        if !offset.varies()
+            || !offset.has(Traits::BLOCK)
+            || inside.guards.iter().any(|guard| guard.condition.has(Traits::THREAD | Traits::BLOCK))
+        {
             return false;
         }
         let last = geometry.certain(Traits::BLOCK).last().filter(|_| geometry.knows_block());
@@ -51,13 +71,22 @@ fn unguarded(event: &Event<'_>, launch: &Launch<'_>, kernel: &Run<'_>, geometry:
         match (ends, bytes.as_constant(), launch.grid[0].kind()) {
             (Some((first, last)), Some(bytes), _) => first < bytes && bytes <= last,
             (_, None, Kind::Binary(Operator::Divide, rounded, _)) => {
-                let is_clamped = offset.contains(&mut |part| matches!(part.kind(), Kind::Select(..) | Kind::Binary(Operator::Min | Operator::Remainder, ..)));
+                let is_clamped = offset.contains(&mut |part| {
+                    matches!(part.kind(), Kind::Select(..) | Kind::Binary(Operator::Min | Operator::Remainder, ..))
+                });
                 let Kind::Binary(Operator::Multiply, count, _) = bytes.kind() else { return false };
-                rounded != count && rounded.contains(&mut |part| part == count) && !divides(bytes) && !is_clamped && !offset.has(Traits::MEMORY)
+                rounded != count
+                    && rounded.contains(&mut |part| part == count)
+                    && !divides(bytes)
+                    && !is_clamped
+                    && !offset.has(Traits::MEMORY)
             }
             _ => false,
         }
     })?;
-    let issue = Issue::at(event, format!("the last block runs past the end of the data, and `{}` has no bounds test", kernel.function.name));
+    let issue = Issue::at(
+        event,
+        format!("the last block runs past the end of the data, and `{}` has no bounds test", kernel.function.name),
+    );
     Some(issue.related(inside.span, "every thread gets here"))
 }

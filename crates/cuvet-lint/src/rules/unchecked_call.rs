@@ -37,7 +37,11 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     });
     for (id, value) in stores.into_iter().filter(|(id, _)| reads[id] == 0) {
         let variable = &unit.variables[id].name;
-        issues.extend(status_of(unit, value).map(|status| Issue::new(value.span, format!("{status} is stored in `{variable}`, which is never read"))));
+        issues.extend(
+            status_of(unit, value).map(|status| {
+                Issue::new(value.span, format!("{status} is stored in `{variable}`, which is never read"))
+            }),
+        );
     }
 }
 
@@ -56,7 +60,8 @@ fn discarded(unit: &Unit, expression: &Expr, issues: &mut Vec<Issue>) {
         ExprKind::Conditional(parts) => parts[1..].iter().for_each(|part| discarded(unit, part, issues)),
         ExprKind::Sequence(before, value) if before.len() == 1 => discarded(unit, value, issues),
         _ => issues.extend(status_of(unit, expression).map(|status| {
-            Issue::new(expression.span, format!("{status} is discarded")).note("test it, or cast it to `void` if a failure does not matter")
+            Issue::new(expression.span, format!("{status} is discarded"))
+                .note("test it, or cast it to `void` if a failure does not matter")
         })),
     }
 }
@@ -88,7 +93,9 @@ fn overwritten(unit: &Unit, statements: &[Stmt], issues: &mut Vec<Issue>) {
                 Node::Stmt(Stmt::Break | Stmt::Continue | Stmt::Goto(_)) => may_read = true,
                 _ => {}
             });
-            if let Some((_, next)) = stored_status(unit, later).filter(|(other, _)| *other == id && mentions == 1 && !may_read) {
+            if let Some((_, next)) =
+                stored_status(unit, later).filter(|(other, _)| *other == id && mentions == 1 && !may_read)
+            {
                 let issue = Issue::new(value.span, format!("{status} is overwritten before it is read"));
                 issues.push(issue.related(next.span, "overwritten here"));
             }

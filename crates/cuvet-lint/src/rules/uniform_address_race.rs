@@ -16,9 +16,12 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         for (index, event) in run.events.iter().enumerate() {
             let What::Access(access) = &event.what else { continue };
             let (address, Some(stored)) = (&access.address, &access.stored) else { continue };
-            let is_update = stored.contains(&mut |part| matches!(part.kind(), Kind::Lookup { key, .. } if key == address));
+            let is_update =
+                stored.contains(&mut |part| matches!(part.kind(), Kind::Lookup { key, .. } if key == address));
             // An atomic operation before it may have taken a lock.
-            let may_hold_lock = || run.events[..index].iter().any(|earlier| matches!(&earlier.what, What::Call(call) if ["atomicCAS", "atomicExch"].iter().any(|name| call.callee.name.starts_with(name))));
+            let may_hold_lock = || {
+                run.events[..index].iter().any(|earlier| matches!(&earlier.what, What::Call(call) if ["atomicCAS", "atomicExch"].iter().any(|name| call.callee.name.starts_with(name))))
+            };
             if address.has(Traits::THREAD | Traits::UNFOLLOWED) || !is_update || may_hold_lock() {
                 continue;
             }
@@ -27,13 +30,24 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             let mut scenarios = [geometry.first()].into_iter().chain(guesses);
             // A kernel that never asks which thread it is may be meant for one.
             let is_parallel = geometry.knows_block() || geometry.uses_thread;
-            let in_block = is_parallel && scenarios.any(|scenario| scenario.arrivals(&event.guards).iter().filter(|arrival| arrival.arrives()).count() > 1);
+            let in_block = is_parallel
+                && scenarios.any(|scenario| {
+                    scenario.arrivals(&event.guards).iter().filter(|arrival| arrival.arrives()).count() > 1
+                });
             let is_global = address.pointee().is_some_and(|object| object.origin() != Origin::Shared);
             let has_blocks = geometry.grid.iter().flatten().any(|size| *size > 1);
-            let in_grid = is_global && has_blocks && !(guards | address.traits()).has(Traits::BLOCK | Traits::MEMORY | Traits::UNFOLLOWED);
+            let in_grid = is_global
+                && has_blocks
+                && !(guards | address.traits()).has(Traits::BLOCK | Traits::MEMORY | Traits::UNFOLLOWED);
             if in_block || in_grid {
                 let who = if in_block { "several threads" } else { "all blocks" };
-                let issue = Issue::at(event, format!("{who} update {} with no atomic operation", program.unit.sources.quote(event.span, "the same address")));
+                let issue = Issue::at(
+                    event,
+                    format!(
+                        "{who} update {} with no atomic operation",
+                        program.unit.sources.quote(event.span, "the same address")
+                    ),
+                );
                 issues.push(issue.launched(geometry));
             }
         }

@@ -19,19 +19,29 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (run, geometry) in program.device_runs() {
         let mut judged = FxHashSet::default();
         for (event, name, arguments) in run.library_calls().filter(|(_, name, _)| name.starts_with("__")) {
-            let Some(mask) = arguments.first().map(|mask| &mask.value).filter(|mask| !mask.has(Traits::MEMORY | Traits::EXCHANGED)) else { continue };
+            let Some(mask) =
+                arguments.first().map(|mask| &mask.value).filter(|mask| !mask.has(Traits::MEMORY | Traits::EXCHANGED))
+            else {
+                continue;
+            };
             let conditions = event.guards.iter().map(|guard| guard.condition.digest());
             if !judged.insert((event.span, mask.digest(), conditions.collect::<Vec<_>>())) {
                 continue;
             }
             let traits = traits_of(&event.guards);
             let guesses = geometry.guessed().filter(|_| mask.as_constant().is_some() && traits.has(Traits::THREAD));
-            let mismatch = geometry.certain(traits).chain(guesses).find_map(|scenario| mismatch(&scenario, event, mask));
+            let mismatch =
+                geometry.certain(traits).chain(guesses).find_map(|scenario| mismatch(&scenario, event, mask));
             match mismatch {
                 Some((_, Some(guard))) if other_side_calls(run, name, guard) => {}
                 Some((message, guard)) => {
                     let issue = Issue::at(event, format!("the mask of `{name}` {message}"));
-                    issues.push(guard.into_iter().fold(issue, |issue, guard| issue.related(guard.span, "the lanes part here")).launched(geometry));
+                    issues.push(
+                        guard
+                            .into_iter()
+                            .fold(issue, |issue, guard| issue.related(guard.span, "the lanes part here"))
+                            .launched(geometry),
+                    );
                 }
                 None => {}
             }
@@ -46,17 +56,25 @@ fn mismatch<'e>(scenario: &Scenario<'_>, event: &'e Event<'_>, mask: &Term) -> O
         for lane in (0..lanes.len()).filter(|&lane| lanes[lane].arrives()) {
             let mask = scenario.value(mask, warp * WARP + lane)? as u32;
             if mask >> lane & 1 == 0 && !scenario.is_guessed() {
-                return Some((format!("is {mask:#x}, which leaves out lane {lane}, although that lane calls it"), None));
+                return Some((
+                    format!("is {mask:#x}, which leaves out lane {lane}, although that lane calls it"),
+                    None,
+                ));
             }
             let absent = lanes.iter().enumerate().find_map(|(other, arrival)| match arrival {
                 // A loop's bound that is not known is usually a multiple of the warp's size.
                 Arrival::KeptOut(guard) if guard.kind == GuardKind::Loop && scenario.is_guessed() => None,
-                Arrival::KeptOut(guard) if guard.kind > GuardKind::Exit && mask >> other & 1 == 1 => Some((other, *guard)),
+                Arrival::KeptOut(guard) if guard.kind > GuardKind::Exit && mask >> other & 1 == 1 => {
+                    Some((other, *guard))
+                }
                 _ => None,
             });
             if let Some((other, guard)) = absent {
                 let verb = if scenario.is_guessed() { "may" } else { "does" };
-                return Some((format!("is {mask:#x}, which names lane {other}, although that lane {verb} not call it"), Some(guard)));
+                return Some((
+                    format!("is {mask:#x}, which names lane {other}, although that lane {verb} not call it"),
+                    Some(guard),
+                ));
             }
         }
     }
@@ -65,6 +83,7 @@ fn mismatch<'e>(scenario: &Scenario<'_>, event: &'e Event<'_>, mask: &Term) -> O
 
 /// Lanes may meet from the two sides of a branch.
 fn other_side_calls(run: &Run<'_>, name: &str, guard: &Guard) -> bool {
-    let opposes = |other: &Guard| other.condition == guard.condition.negated() || other.condition.negated() == guard.condition;
+    let opposes =
+        |other: &Guard| other.condition == guard.condition.negated() || other.condition.negated() == guard.condition;
     run.library_calls().any(|(event, other, _)| other == name && event.guards.iter().any(opposes))
 }

@@ -1,6 +1,8 @@
 //! The commands, as a user runs them.
 
 mod check;
+mod kernels;
+mod projects;
 mod run;
 mod toolchain;
 mod workspace;

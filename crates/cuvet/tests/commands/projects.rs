@@ -1,0 +1,47 @@
+//! `cuvet check` on programs that the user built.
+
+use std::path::Path;
+
+use crate::workspace::{Workspace, finish, repository_file};
+
+#[test]
+fn the_manuals_commands_check_the_example_project() {
+    let workspace = Workspace::new("");
+    let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/project/.");
+    assert!(workspace.command("cp").arg("-r").arg(project).arg(".").status().unwrap().success());
+    let manual = repository_file("docs/projects.md");
+    let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let folders = [Path::new(env!("CARGO_BIN_EXE_cuvet")).with_file_name(""), workspace.toolkit().join("bin")];
+    let path =
+        std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())));
+    let done = finish(workspace.command("sh").args(["-ec", script]).env("PATH", path.unwrap()));
+    assert!(done.stdout.contains("source ok · PTX ok · SASS ok     verdict: clean (2 launches checked)"), "{done:?}");
+}
+
+#[test]
+fn a_static_runtime_gets_the_flag_to_add() {
+    let workspace = Workspace::new(&repository_file("examples/clamp_compare.cu"));
+    let nvcc = workspace.toolkit().join("bin/nvcc");
+    assert!(workspace.command(nvcc).args(["-arch=sm_90", "main.cu"]).status().unwrap().success());
+    let done = workspace.cuvet(&["check", "a.out"]);
+    assert!(done.status == 3 && done.stdout.contains("-cudart shared"), "{done:?}");
+}
+
+#[test]
+fn a_long_run_can_be_bounded() {
+    let workspace = Workspace::new(
+        "__global__ void quick(int *out) { *out = 1; }
+        __global__ void endless(int *out) { for (;;) atomicAdd(out, 1); }
+        int main(int argc, char **) {
+          int *out;
+          cudaMallocManaged(&out, 4);
+          for (int i = 0; i < 5; i++) quick<<<1, 1>>>(out);
+          if (argc > 1) endless<<<1, 1>>>(out);
+          return cudaDeviceSynchronize();
+        }",
+    );
+    let report = workspace.cuvet(&["check", "--format", "json", "--launches", "2", "main.cu"]).json();
+    assert_eq!((&report["verdict"], &report["launches"]["checked"]), (&"clean".into(), &2.into()));
+    let done = workspace.cuvet(&["check", "--timeout", "3", "main.cu", "--", "forever"]);
+    assert!(done.status == 3 && done.stdout.contains("--timeout"), "{done:?}");
+}

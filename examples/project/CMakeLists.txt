@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.18)
+project(signals LANGUAGES CXX CUDA)
+
+add_library(filters STATIC filters/smooth.cu)
+add_library(statistics SHARED statistics/peaks.cu)
+target_include_directories(filters PUBLIC filters)
+target_include_directories(statistics PUBLIC statistics)
+target_compile_definitions(filters PRIVATE RADIUS=2)
+
+enable_testing()
+foreach(name smooth peaks)
+  add_executable(test_${name} tests/${name}.cu)
+  target_link_libraries(test_${name} filters statistics)
+  add_test(NAME ${name} COMMAND test_${name})
+endforeach()

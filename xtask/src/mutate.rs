@@ -1,0 +1,170 @@
+//! Measures how well faults are blamed: changes one instruction in the PTX or SASS of a correct launch, and checks it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use cuvet_check::{Bare, Level, Project, Session, Settings, Specimen};
+use cuvet_report::{Stage, Verdict};
+use cuvet_toolchain::{Arch, BuildRequest, Home};
+use fastrand::Rng;
+use object::{Object, ObjectSection};
+use rayon::prelude::*;
+
+/// Their kernels need no streams, textures or host.
+const TOPICS: [&str; 4] = ["numbers", "warps", "memory", "control"];
+const MOST_THREADS: u32 = 2048;
+const SASS_INSTRUCTION_BYTES: usize = 16;
+const SWAPS: [(&str, &str); 12] = [
+    ("add.", "sub."),
+    ("sub.", "add."),
+    ("and.", "or."),
+    ("or.", "and."),
+    ("xor.", "or."),
+    ("min.", "max."),
+    ("max.", "min."),
+    ("shr.u", "shr.s"),
+    ("setp.lt", "setp.le"),
+    ("setp.gt", "setp.ge"),
+    ("setp.eq", "setp.ne"),
+    ("setp.ne", "setp.eq"),
+];
+
+struct Original {
+    project: Arc<Project>,
+    ptx: String,
+    cubin: Vec<u8>,
+    launch: Specimen,
+    /// The memory that each level leaves.
+    results: [Specimen; 2],
+}
+
+fn project(source: &PathBuf) -> Result<Project> {
+    let request = BuildRequest { sources: vec![source.clone()], ..BuildRequest::default() };
+    Ok(Project::new(Home::from_env()?, Some("nvcc@13.0".into()), request))
+}
+
+/// The first small launch of each kernel that checks as clean on its own.
+fn originals(source: &PathBuf) -> Result<Vec<Original>> {
+    let found = Arc::new(Mutex::new(BTreeMap::new()));
+    let kept = found.clone();
+    let on_launch = move |_: &cuvet_report::Report, ptx: &[&str], capture: &dyn Fn() -> Specimen| {
+        let launch = capture();
+        if launch.grid.iter().chain(&launch.block).product::<u32>() <= MOST_THREADS {
+            kept.lock().expect("no hook panics").entry(launch.kernel.clone()).or_insert((ptx[0].to_owned(), launch));
+        }
+    };
+    let settings = Settings {
+        on_launch: Some(Arc::new(on_launch)),
+        launches: Some(1),
+        program_output_to_stderr: true,
+        ..Settings::default()
+    };
+    Session::new(project(source)?, Vec::new(), settings).check()?;
+    let (project, mut originals) = (Arc::new(project(source)?), Vec::new());
+    for (ptx, launch) in std::mem::take(&mut *found.lock().expect("no hook panics")).into_values() {
+        let cubin = project.toolchain()?.assemble(&ptx, Arch::default(), &[])?;
+        let bare = Bare::new(project.clone(), Settings::default(), ptx.clone(), cubin.clone())?;
+        let results = bare.run(&launch, Level::Ptx)?.zip(bare.run(&launch, Level::Sass)?);
+        if let Some(results) =
+            results.filter(|_| bare.check(&launch).is_ok_and(|report| report.verdict() == Verdict::Clean))
+        {
+            originals.push(Original { project: project.clone(), ptx, cubin, launch, results: results.into() });
+        }
+    }
+    Ok(originals)
+}
+
+impl Original {
+    /// With another operation or constant in one of the kernel's lines.
+    fn mutant_ptx(&self, rng: &mut Rng) -> Option<(String, String)> {
+        let mut lines: Vec<String> = self.ptx.lines().map(String::from).collect();
+        let start = lines.iter().position(|line| line.contains(&format!(".entry {}(", self.launch.kernel)))?;
+        let length = lines[start..]
+            .iter()
+            .skip(1)
+            .position(|line| line.contains(".entry ") || line.contains(".func "))
+            .unwrap_or(lines.len() - start - 1);
+        let changed = |line: &str| {
+            let (line, mut rng) = (line.trim(), Rng::with_seed(line.len() as u64));
+            let swapped = SWAPS.iter().find_map(|(from, to)| Some(format!("{to}{}", line.strip_prefix(from)?)));
+            let constant = line
+                .strip_suffix(';')
+                .and_then(|line| line.rsplit_once(", "))
+                .and_then(|(rest, last)| Some(format!("{rest}, {};", last.parse::<i32>().ok()? ^ 1)));
+            if rng.bool() { swapped.or(constant) } else { constant.or(swapped) }
+        };
+        let (index, new) = rng.choice(
+            (start..start + length).filter_map(|index| Some((index, changed(&lines[index])?))).collect::<Vec<_>>(),
+        )?;
+        let what = format!("{} -> {new}", lines[index].trim());
+        lines[index] = new;
+        Some((lines.join("\n"), what))
+    }
+
+    /// With one bit flipped in a source register or constant of one of the kernel's instructions.
+    fn mutant_cubin(&self, rng: &mut Rng) -> Option<(Vec<u8>, String)> {
+        let (start, size) = object::File::parse(&*self.cubin)
+            .ok()?
+            .section_by_name(&format!(".text.{}", self.launch.kernel))?
+            .file_range()?;
+        let (offset, bit) = (
+            rng.usize(..size as usize / SASS_INSTRUCTION_BYTES) * SASS_INSTRUCTION_BYTES,
+            [24, 25, 32, 33, 64][rng.usize(..5)],
+        );
+        let mut cubin = self.cubin.clone();
+        cubin[start as usize + offset + bit / 8] ^= 1 << (bit % 8);
+        Some((cubin, format!("bit {bit} at {offset:#x}")))
+    }
+
+    /// The verdict on a mutant, if it runs to its end and leaves other memory.
+    fn judge(&self, stage: Stage, seed: u64) -> Option<(Verdict, String)> {
+        let rng = &mut Rng::with_seed(seed);
+        let (ptx, cubin, what, level) = if stage == Stage::Ptxas {
+            self.mutant_cubin(rng).map(|(cubin, what)| (self.ptx.clone(), cubin, what, Level::Sass))?
+        } else {
+            let (ptx, what) = self.mutant_ptx(rng)?;
+            let cubin = self.project.toolchain().ok()?.assemble(&ptx, Arch::default(), &[]).ok()?;
+            (ptx, cubin, what, Level::Ptx)
+        };
+        let bare = Bare::new(self.project.clone(), Settings::default(), ptx, cubin).ok()?;
+        bare.run(&self.launch, level)
+            .ok()?
+            .filter(|result| *result != self.results[usize::from(level == Level::Sass)])?;
+        Some((bare.check(&self.launch).ok()?.verdict(), format!("{}: {what}", self.launch.kernel)))
+    }
+}
+
+pub(crate) fn run(count: u64, seed: u64) -> Result<()> {
+    let folders = TOPICS
+        .iter()
+        .filter_map(|topic| std::fs::read_dir(crate::workspace_root().join("tests/programs").join(topic)).ok());
+    let mut sources: Vec<PathBuf> = folders.flatten().flatten().map(|entry| entry.path()).collect();
+    let is_plain = |path: &PathBuf| {
+        path.extension().is_some_and(|end| end == "cu")
+            && std::fs::read_to_string(path).is_ok_and(|text| !text.contains("// flags:"))
+    };
+    sources.retain(is_plain);
+    sources.sort();
+    let originals: Vec<Original> =
+        sources.par_iter().map(originals).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    ensure!(!originals.is_empty(), "no launch to mutate");
+    let mut holds = true;
+    for stage in [Stage::Ptxas, Stage::FrontEnd] {
+        let judge = |number: u64| originals[number as usize % originals.len()].judge(stage, seed << 32 | number);
+        let verdicts: Vec<(Verdict, String)> = (0..count.div_ceil(2)).into_par_iter().filter_map(judge).collect();
+        let missed: Vec<_> = verdicts.iter().filter(|(verdict, _)| *verdict != Verdict::Fault(stage)).collect();
+        missed.iter().for_each(|(verdict, what)| println!("{verdict}, not {stage}: {what}"));
+        let wrong = missed.iter().filter(|(verdict, _)| matches!(verdict, Verdict::Fault(_))).count();
+        let (all, right) = (verdicts.len(), verdicts.len() - missed.len());
+        println!(
+            "{stage}: {} mutants of {} kernels; {all} change memory; {right} get the right stage, {wrong} a wrong one",
+            count.div_ceil(2),
+            originals.len()
+        );
+        holds &= wrong == 0 && right * 100 >= all * 95;
+    }
+    ensure!(holds, "under 95% got the right stage, or some got a wrong one");
+    Ok(())
+}
