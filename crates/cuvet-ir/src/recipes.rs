@@ -77,6 +77,9 @@ impl Builder {
             (Number::Float(Format::F32), Number::Integer(Integer::S32)) if mode.rounding == Rounding::Zero => {
                 Some(ConvertOp::TruncateSingleToSigned)
             }
+            (Number::Float(from), Number::Float(to)) if !mode.flush && from.bits().max(to.bits()) <= 32 => {
+                Some(ConvertOp::Reformat(from, to, mode))
+            }
             _ => None,
         };
         if let Some(op) = quick {

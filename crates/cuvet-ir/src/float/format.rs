@@ -1,6 +1,8 @@
 //! The binary formats, and rounding into them.
 
-use super::{Clamp, Mode, Rounding};
+use std::hint::select_unpredictable as pick;
+
+use super::{Clamp, Mode, Rounding, power_of_two};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -16,26 +18,20 @@ pub enum Format {
 }
 
 impl Format {
+    /// This format's entry. A `match` here would keep loops over lanes from vectorising.
+    #[inline(always)]
+    const fn entry(self, in_declared_order: [u8; 8]) -> u32 {
+        (u64::from_le_bytes(in_declared_order) >> (8 * self as u32)) as u8 as u32
+    }
+
     #[inline(always)]
     pub const fn exponent_bits(self) -> u32 {
-        match self {
-            Format::E4m3 => 4,
-            Format::E5m2 | Format::F16 => 5,
-            Format::Bf16 | Format::Tf32 | Format::F32 => 8,
-            Format::F64 => 11,
-        }
+        self.entry([4, 5, 5, 8, 8, 8, 11, 0])
     }
 
     #[inline(always)]
     pub const fn fraction_bits(self) -> u32 {
-        match self {
-            Format::E4m3 => 3,
-            Format::E5m2 => 2,
-            Format::F16 | Format::Tf32 => 10,
-            Format::Bf16 => 7,
-            Format::F32 => 23,
-            Format::F64 => 52,
-        }
+        self.entry([3, 2, 10, 7, 10, 23, 52, 0])
     }
 
     #[inline(always)]
@@ -67,16 +63,13 @@ impl Format {
     /// The encoding just above the largest finite number.
     #[inline(always)]
     pub const fn infinity(self) -> u64 {
-        match self {
-            Format::E4m3 => self.nan(),
-            _ => self.sign_bit() - (1 << self.fraction_bits()),
-        }
+        self.sign_bit() - (1 << self.entry([0, 2, 10, 7, 10, 23, 52, 0]))
     }
 
     #[inline(always)]
     pub fn is_nan(self, bits: u32) -> bool {
         let magnitude = bits & self.nan() as u32;
-        magnitude > self.infinity() as u32 || magnitude == self.nan() as u32
+        (magnitude > self.infinity() as u32) | (magnitude == self.nan() as u32)
     }
 
     #[inline(always)]
@@ -86,74 +79,64 @@ impl Format {
     }
 
     /// The exact value of the low bits of `bits`.
-    #[inline]
+    #[inline(always)]
     pub fn value(self, bits: u64) -> f64 {
         match self {
-            Format::F64 => return f64::from_bits(bits),
-            Format::F32 => return f32::from_bits(bits as u32).into(),
-            _ => {}
+            Format::F64 => f64::from_bits(bits),
+            Format::F32 => f32::from_bits(bits as u32).into(),
+            _ => self.word_value(bits as u32),
         }
-        let (magnitude, fraction_bits) = (bits & self.nan(), self.fraction_bits());
-        let size = if self.is_nan(bits as u32) {
-            f64::from_bits(Format::F64.infinity() | 1 << 51 | magnitude << (52 - fraction_bits) & ((1 << 52) - 1))
-        } else if magnitude == self.infinity() {
-            f64::INFINITY
-        } else {
-            let exponent = (magnitude >> fraction_bits).max(1);
-            let significand = magnitude - ((exponent - 1) << fraction_bits);
-            let scale = exponent as i32 - self.bias() - fraction_bits as i32;
-            significand as f64 * f64::from_bits(((scale + 1023) as u64) << 52)
-        };
-        f64::from_bits(size.to_bits() | u64::from(bits & self.sign_bit() != 0) << 63)
+    }
+
+    /// [`Format::value`] for a format of at most 32 bits. It has no branches, even if the format is not a constant.
+    #[inline(always)]
+    pub(crate) fn word_value(self, bits: u32) -> f64 {
+        let (magnitude, fraction_bits) = (bits & self.nan() as u32, self.fraction_bits());
+        let exponent = (magnitude >> fraction_bits).max(1);
+        let significand = magnitude - ((exponent - 1) << fraction_bits);
+        let finite = f64::from(significand as i32) * power_of_two(exponent as i32 - self.bias() - fraction_bits as i32);
+        let nan = Format::F64.infinity() | 1 << 51 | u64::from(magnitude) << (52 - fraction_bits) & ((1 << 52) - 1);
+        let size = pick(magnitude == self.infinity() as u32, Format::F64.infinity(), finite.to_bits());
+        f64::from_bits(pick(self.is_nan(bits), nan, size) | u64::from(bits & self.sign_bit() as u32 != 0) << 63)
     }
 
     /// The operand that an operation in `mode` sees.
-    #[inline]
+    #[inline(always)]
     pub fn operand(self, mode: Mode, bits: u32) -> f64 {
         self.value(self.flush_if(mode.flush, bits).into())
     }
 
-    /// Rounds to this format, which has at most 32 bits, and applies the modifiers.
-    #[inline]
+    /// Rounds to this format, which has at most 32 bits, and applies the modifiers. It has no branches.
+    #[inline(always)]
     pub fn round(self, value: f64, mode: Mode) -> u32 {
-        if value.is_nan() {
-            return if mode.clamp == Clamp::Unit { 0 } else { self.nan() as u32 };
-        }
-        let negative = value.is_sign_negative();
-        let mut magnitude = self.round_magnitude(value, mode);
-        match mode.clamp {
-            Clamp::Unit | Clamp::Relu | Clamp::FiniteRelu if negative => return 0,
-            Clamp::Unit => magnitude = magnitude.min(self.one()),
-            Clamp::Finite | Clamp::FiniteRelu => magnitude = magnitude.min(self.infinity() - 1),
-            Clamp::None | Clamp::Relu => {}
-        }
-        (magnitude | if negative { self.sign_bit() } else { 0 }) as u32
+        let (negative, infinity) = (value.is_sign_negative(), self.infinity() as u32);
+        let is = |clamp: Clamp| mode.clamp == clamp;
+        let (is_unit, is_finite) = (is(Clamp::Unit), is(Clamp::Finite) | is(Clamp::FiniteRelu));
+        let limit = pick(is_unit, self.one() as u32, infinity - u32::from(is_finite));
+        let (keeps_negative, of_nan) = (is(Clamp::None) | is(Clamp::Finite), pick(is_unit, 0, self.nan() as u32));
+        let magnitude = self.round_magnitude(value, mode).min(limit);
+        let of_negative = pick(keeps_negative, magnitude | self.sign_bit() as u32, 0);
+        pick(value.is_nan(), of_nan, pick(negative, of_negative, magnitude))
     }
 
-    #[inline]
-    fn round_magnitude(self, value: f64, mode: Mode) -> u64 {
-        if value.is_infinite() {
-            return self.infinity();
-        }
+    #[inline(always)]
+    fn round_magnitude(self, value: f64, mode: Mode) -> u32 {
         let bits = value.abs().to_bits();
-        let significand = if bits >> 52 == 0 { bits } else { bits & ((1 << 52) - 1) | 1 << 52 };
-        let exponent = (bits >> 52) as i32 - 1023 + self.bias();
+        let significand = pick(bits >> 52 == 0, bits, bits & ((1 << 52) - 1) | 1 << 52);
+        let exponent = (bits >> 52) as i64 - 1023 + i64::from(self.bias());
         // Flushing looks at the result rounded as if exponents had no lower limit.
-        let lowest = if mode.flush { 0 } else { 1 };
-        let dropped = (52 - self.fraction_bits() + (lowest - exponent).max(0) as u32).min(60);
-        let (kept, rest, half) = (significand >> dropped, significand & ((1 << dropped) - 1), 1 << (dropped - 1));
-        let outward = mode.rounding == if value < 0.0 { Rounding::Down } else { Rounding::Up };
-        let (increment, can_overflow) = match mode.rounding {
-            Rounding::Nearest => (rest + (kept & 1) > half, true),
-            Rounding::NearestAway => (rest >= half, true),
-            _ => (outward && rest != 0, outward),
-        };
+        let lowest = i64::from(!mode.flush);
+        let dropped = (52 - i64::from(self.fraction_bits()) + (lowest - exponent).max(0)).min(60);
+        let (is_even, is_away) = (mode.rounding == Rounding::Nearest, mode.rounding == Rounding::NearestAway);
+        let outward = pick(value < 0.0, mode.rounding == Rounding::Down, mode.rounding == Rounding::Up);
+        let half = 1 << (dropped - 1);
+        let to_nearest = half - pick(is_even, !(significand >> dropped) & 1, 0);
+        let increment = pick(is_even | is_away, to_nearest, pick(outward, 2 * half - 1, 0));
         let encoded =
-            (i64::from(exponent.max(lowest) - 1) << self.fraction_bits()) + (kept + u64::from(increment)) as i64;
-        if mode.flush && encoded < 1 << self.fraction_bits() {
-            return 0;
-        }
-        (encoded as u64).min(self.infinity() - u64::from(!can_overflow))
+            ((exponent.max(lowest) - 1) << self.fraction_bits()) + ((significand + increment) >> dropped) as i64;
+        let can_overflow = is_even | is_away | outward | value.is_infinite();
+        let bounded = encoded.min(self.infinity() as i64 - i64::from(!can_overflow));
+        pick(mode.flush & (encoded < 1 << self.fraction_bits()), 0, bounded as u32)
     }
 }
 

@@ -6,6 +6,8 @@
 pub mod double;
 mod format;
 
+use std::hint::select_unpredictable;
+
 pub use format::Format;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -127,14 +129,18 @@ impl Test {
 /// `a + b`, rounded to odd. An exact zero has the sign that `rounding` gives it.
 #[inline(always)]
 pub fn odd_sum(a: f64, b: f64, rounding: Rounding) -> f64 {
-    let sum = if rounding == Rounding::Down { -(-a - b) } else { a + b };
+    let sum = select_unpredictable(rounding == Rounding::Down, -(-a - b), a + b);
     let b_part = sum - a;
     let error = (a - (sum - b_part)) + (b - b_part);
-    if !sum.is_finite() || error == 0.0 {
-        return sum;
-    }
     let overshot = (error < 0.0) != (sum < 0.0);
-    f64::from_bits((sum.to_bits() - u64::from(overshot)) | 1)
+    let odd = f64::from_bits(sum.to_bits().wrapping_sub(overshot.into()) | 1);
+    select_unpredictable(sum.is_finite() & (error != 0.0), odd, sum)
+}
+
+/// Zero for -1023.
+#[inline(always)]
+pub(crate) fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
 /// An integer of up to 64 bits, rounded to odd.

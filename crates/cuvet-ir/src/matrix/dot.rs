@@ -3,7 +3,7 @@
 //! Products are exact and are not normalised. They and the addend are aligned to the largest exponent, cut to 25
 //! fraction bits, and added as integers. Only that sum is rounded.
 
-use crate::float::{Format, Mode, Rounding};
+use crate::float::{Format, Mode, Rounding, power_of_two};
 
 const KEPT_FRACTION_BITS: i32 = 25;
 
@@ -45,7 +45,6 @@ pub(super) fn accumulate(products: impl Iterator<Item = Term> + Clone, format: F
     if !plain.is_finite() {
         return format.round(plain, Mode::NEAREST);
     }
-    let power_of_two = |exponent: i32| f64::from_bits(((exponent + 1023) as u64) << 52);
     let scale = power_of_two(KEPT_FRACTION_BITS - top);
     let aligned = |term: Term| (term.value * scale) as i64;
     let sum = (aligned(addend) + products.map(aligned).sum::<i64>()) as f64 * power_of_two(top - KEPT_FRACTION_BITS);

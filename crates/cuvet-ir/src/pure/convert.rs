@@ -80,6 +80,8 @@ operations! {
     SignedToSingle(a: i32) -> f32 { a as f32 }
     UnsignedToSingle(a: u32) -> f32 { a as f32 }
     TruncateSingleToSigned(a: f32) -> i32 { a as i32 }
+    /// Between formats of at most 32 bits, with no flushing.
+    Reformat[from: Format, to: Format, mode: Mode](a: u32) -> u32 { to.round(from.word_value(a), mode) }
     FloatToFloat[from: Format, to: Format, mode: Mode](a: u64) -> u64 { between_floats(from, to, mode, a) }
     FloatToInteger[from: Format, to: Integer, mode: Mode](a: u64) -> u64 { to_integer(from, to, mode, a) }
     IntegerToFloat[from: Integer, to: Format, mode: Mode](a: u64) -> u64 { from_integer(to, mode, from.value(a)) }

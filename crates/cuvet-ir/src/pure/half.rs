@@ -9,16 +9,26 @@ fn per_half<const N: usize>(words: [u32; N], op: impl Fn([u32; N]) -> u32) -> u3
     op(words.map(|word| word & 0xffff)) | op(words.map(|word| word >> 16)) << 16
 }
 
-fn fused(format: Format, mode: Mode, words: [u32; 3]) -> u32 {
-    per_half(words, |halves| {
-        let [a, b, c] = halves.map(|half| format.operand(mode, half));
-        format.round(odd_sum(a * b, c, mode.rounding), mode)
-    })
+#[inline(always)]
+fn fused_half(format: Format, mode: Mode, a: u32, b: u32, c: u32) -> u32 {
+    let (a, b) = (operand(format, mode.flush, a), operand(format, mode.flush, b));
+    format.round(odd_sum(a * b, operand(format, mode.flush, c), mode.rounding), mode)
 }
 
+#[inline(always)]
+fn fused(format: Format, mode: Mode, [a, b, c]: [u32; 3]) -> u32 {
+    fused_half(format, mode, a, b, c) | fused_half(format, mode, a >> 16, b >> 16, c >> 16) << 16
+}
+
+/// The value of the low half.
+#[inline(always)]
+fn operand(format: Format, flush: bool, word: u32) -> f64 {
+    format.word_value(format.flush_if(flush, word & 0xffff))
+}
+
+#[inline(always)]
 fn compare(format: Format, test: Test, flush: bool, a: u32, b: u32) -> bool {
-    let value = |half: u32| format.value(format.flush_if(flush, half & 0xffff).into());
-    test.holds(value(a), value(b))
+    test.holds(operand(format, flush, a), operand(format, flush, b))
 }
 
 operations! {

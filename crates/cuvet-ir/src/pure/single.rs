@@ -1,26 +1,30 @@
 //! `f32` arithmetic. Every NaN that it gives is `7fffffff`.
 
 use crate::float::Format::F32;
-use crate::float::{Extremum, Mode, Test, odd_sum};
+use crate::float::{Extremum, Mode, Test, odd_sum, power_of_two};
 
 #[inline(always)]
 fn canonical(value: f32) -> u32 {
     if value.is_nan() { F32.nan() as u32 } else { value.to_bits() }
 }
 
+#[inline(always)]
 fn fused(mode: Mode, a: u32, b: u32, c: u32) -> u32 {
     F32.round(odd_sum(F32.operand(mode, a) * F32.operand(mode, b), F32.operand(mode, c), mode.rounding), mode)
 }
 
+#[inline(always)]
 fn scaled_product(mode: Mode, a: u32, b: u32, scale: i8) -> u32 {
-    F32.round(F32.operand(mode, a) * F32.operand(mode, b) * 2f64.powi(scale.into()), mode)
+    F32.round(F32.operand(mode, a) * F32.operand(mode, b) * power_of_two(scale.into()), mode)
 }
 
 // An inexact `f64` quotient or root of `f32`s is never near enough to an `f32`, or to a tie, to round wrongly.
+#[inline(always)]
 fn quotient(mode: Mode, a: u32, b: u32) -> u32 {
     F32.round(F32.operand(mode, a) / F32.operand(mode, b), mode)
 }
 
+#[inline(always)]
 fn root(mode: Mode, a: u32) -> u32 {
     F32.round(F32.operand(mode, a).sqrt(), mode)
 }
