@@ -37,7 +37,7 @@ fn a_ptxas_that_truncates_a_folded_product_is_blamed() {
     assert_eq!(workspace.cuvet(&["run", "--level", "sass", "--with", &toolkit, "main.cu"]).stdout, "product: 0x2340\n");
     let report = workspace.cuvet(&["check", "--format", "json", "--with", &toolkit, "main.cu"]).json();
     assert_eq!(report["verdict"], "ptxas", "{report:#}");
-    assert_eq!(report["findings"][0]["locations"][0]["line"], 7, "{report:#}");
+    assert_eq!(report["findings"][0]["locations"][0]["line"], 8, "{report:#}");
 }
 
 #[test]
