@@ -1,7 +1,7 @@
 //! Measures how well faults are blamed: changes one instruction in the PTX or SASS of a correct launch, and checks it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
@@ -40,13 +40,13 @@ struct Original {
     results: [Specimen; 2],
 }
 
-fn project(source: &PathBuf) -> Result<Project> {
-    let request = BuildRequest { sources: vec![source.clone()], ..BuildRequest::default() };
+fn project(source: &Path) -> Result<Project> {
+    let request = BuildRequest { sources: vec![source.into()], ..BuildRequest::default() };
     Ok(Project::new(Home::from_env()?, Some("nvcc@13.0".into()), request))
 }
 
 /// The first small launch of each kernel that checks as clean on its own.
-fn originals(source: &PathBuf) -> Result<Vec<Original>> {
+fn originals(source: &Path) -> Result<Vec<Original>> {
     let found = Arc::new(Mutex::new(BTreeMap::new()));
     let kept = found.clone();
     let on_launch = move |_: &cuvet_report::Report, ptx: &[&str], capture: &dyn Fn() -> Specimen| {
@@ -148,7 +148,7 @@ pub(crate) fn run(count: u64, seed: u64) -> Result<()> {
     sources.retain(is_plain);
     sources.sort();
     let originals: Vec<Original> =
-        sources.par_iter().map(originals).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        sources.par_iter().map(|source| originals(source)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     ensure!(!originals.is_empty(), "no launch to mutate");
     let mut holds = true;
     for stage in [Stage::Ptxas, Stage::FrontEnd] {

@@ -102,7 +102,7 @@ impl<'a> Grower<'a> {
                         region_address(*region) + LEAD_IN + (*count - 1) % 1024 * 8192
                     }
                 }
-                Use::Double if has_room => f64::from(style.float(rng)).to_bits() | rng.u64(..2) * rng.u64(..1 << 29),
+                Use::Double if has_room => f64::from(style.float(rng)).to_bits() | (rng.u64(..2) * rng.u64(..1 << 29)),
                 // The high word of a wide integer is most often the sign of the low one.
                 Use::Integer | Use::Index if instr.dst.len() == 2 && (used_as == Use::Index || rng.bool()) => {
                     i64::from(style.word(used_as, self.anatomy, rng) as i32) as u64

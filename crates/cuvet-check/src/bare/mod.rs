@@ -44,7 +44,7 @@ impl Bare {
     pub fn new(project: Arc<Project>, settings: Settings, ptx: String, cubin: Vec<u8>) -> Result<Self, StartError> {
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
         let memory = Arc::new(Memory::new());
-        let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources(), ..Code::default() };
+        let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources() };
         let module = Module::load(code, &memory)?;
         Ok(Bare {
             device: Arc::new(Device::new(project, Settings { thorough: true, ..settings })),

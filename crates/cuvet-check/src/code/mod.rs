@@ -37,6 +37,9 @@ impl Form {
     }
 }
 
+/// Something that is shared, or why it cannot be had.
+type Had<T> = Result<Arc<T>, Lack>;
+
 pub(crate) struct Runnable {
     pub(crate) name: Arc<str>,
     pub(crate) form: Form,
@@ -56,15 +59,15 @@ pub(crate) struct Library {
     process: u32,
     memory: Arc<Memory>,
     simd: Simd,
-    shipped: OnceLock<Result<Arc<Binding>, Lack>>,
+    shipped: OnceLock<Had<Binding>>,
     /// Each kernel's source files.
     sources: Memo<Arc<str>, Result<Vec<PathBuf>, Lack>>,
-    sides: Memo<(Vec<PathBuf>, Side), Result<Arc<Binding>, Lack>>,
+    sides: Memo<(Vec<PathBuf>, Side), Had<Binding>>,
     /// Whether a kernel's build with line tables has the shipped instructions.
     is_lined: Memo<Arc<str>, bool>,
-    machines: Memo<Option<&'static str>, Result<Arc<Machine>, Lack>>,
+    machines: Memo<Option<&'static str>, Had<Machine>>,
     /// The flag says whether stack and shared memory are laid out otherwise.
-    kernels: Memo<(Arc<str>, Form, bool), Result<Arc<Runnable>, Lack>>,
+    kernels: Memo<(Arc<str>, Form, bool), Had<Runnable>>,
 }
 
 /// The library of each module that has been launched from.
@@ -103,16 +106,16 @@ impl Libraries {
 }
 
 impl Library {
-    pub(crate) fn kernel(&self, name: &Arc<str>, form: Form) -> Result<Arc<Runnable>, Lack> {
+    pub(crate) fn kernel(&self, name: &Arc<str>, form: Form) -> Had<Runnable> {
         self.laid_out(name, form, false)
     }
 
     /// PTX with its stack and shared variables elsewhere, as another compiler might put them.
-    pub(crate) fn displaced(&self, code: &Runnable) -> Result<Arc<Runnable>, Lack> {
+    pub(crate) fn displaced(&self, code: &Runnable) -> Had<Runnable> {
         self.laid_out(&code.name, code.form, true)
     }
 
-    fn laid_out(&self, name: &Arc<str>, form: Form, is_displaced: bool) -> Result<Arc<Runnable>, Lack> {
+    fn laid_out(&self, name: &Arc<str>, form: Form, is_displaced: bool) -> Had<Runnable> {
         self.kernels.get((name.clone(), form, is_displaced), || {
             let of_ptx = |binding: Arc<Binding>| Ok::<_, Lack>((binding.lower(name, is_displaced)?, Some(binding)));
             let (program, binding) = match form {
@@ -134,7 +137,7 @@ impl Library {
         })
     }
 
-    pub(crate) fn shipped(&self) -> Result<Arc<Binding>, Lack> {
+    pub(crate) fn shipped(&self) -> Had<Binding> {
         let bind = || {
             let parse = |text: &String| cuvet_ptx::Module::parse(text.as_str()).map(Arc::new).map_err(lack);
             let mut modules = self.module.code().ptx.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
@@ -182,7 +185,7 @@ impl Library {
         !self.linked_sources().is_empty()
     }
 
-    fn side(&self, sources: Vec<PathBuf>, side: Side) -> Result<Arc<Binding>, Lack> {
+    fn side(&self, sources: Vec<PathBuf>, side: Side) -> Had<Binding> {
         self.sides.get((sources.clone(), side), || {
             let modules = sources.iter().map(|source| self.project.side(source, side)).collect::<Result<_, _>>()?;
             Binding::new(modules, self.module.clone(), &self.memory, false).map(Arc::new)

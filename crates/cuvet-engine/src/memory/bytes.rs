@@ -131,15 +131,15 @@ impl Bytes<'_> {
         unsafe { AtomicU32::from_ptr(word) }.fetch_add(term, SeqCst)
     }
 
-    fn update(self, offset: usize, bytes: u8, new: impl Fn(u128) -> u128) -> u128 {
+    fn update(self, offset: usize, bytes: u8, mut new: impl FnMut(u128) -> u128) -> u128 {
         macro_rules! update {
             ($type:ty, $atomic:ty) => {{
                 let place = self.at::<$type>(offset);
                 if place.is_aligned() {
                     // SAFETY: it is in bounds and aligned.
                     let atomic = unsafe { <$atomic>::from_ptr(place) };
-                    let (Ok(old) | Err(old)) =
-                        atomic.fetch_update(SeqCst, SeqCst, |old| Some(new(old.into()) as $type));
+                    let (Ok(old) | Err(old)) = atomic
+                        .fetch_update(SeqCst, SeqCst, |old| Some(new(old.into()) as $type).filter(|&new| new != old));
                     return old.into();
                 }
                 let _held = WIDE_ATOMICS.lock();
@@ -186,7 +186,7 @@ impl Storage {
     }
 
     /// Replaces up to 16 bytes atomically, and gives their old value.
-    pub(crate) fn update(&self, offset: usize, bytes: u8, new: impl Fn(u128) -> u128) -> u128 {
+    pub(crate) fn update(&self, offset: usize, bytes: u8, new: impl FnMut(u128) -> u128) -> u128 {
         self.from(0).update(offset, bytes, new)
     }
 }

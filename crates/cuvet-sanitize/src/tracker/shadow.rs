@@ -12,12 +12,15 @@ use crate::screen::Stamps;
 
 const PAGE: u64 = 4096;
 
+/// Made on first use; `None` if there is no memory for them.
+pub(crate) type LazyStamps = Arc<OnceLock<Option<Stamps>>>;
+
 pub(crate) struct Shadow {
     pub(crate) range: Range<u64>,
     /// `None` if every byte counts as written, whatever is copied there.
     written: Option<Written>,
     /// For the launches of one stream at a time.
-    stamps: Mutex<Option<(u64, Arc<OnceLock<Option<Stamps>>>)>>,
+    stamps: Mutex<Option<(u64, LazyStamps)>>,
 }
 
 struct Written {
@@ -132,7 +135,7 @@ impl Shadow {
     }
 
     /// Stamps that no other launch is using, and whose numbers are all of this `era` or zero.
-    pub(crate) fn stamps(&self, era: u64) -> Arc<OnceLock<Option<Stamps>>> {
+    pub(crate) fn stamps(&self, era: u64) -> LazyStamps {
         let kept = &mut *self.stamps.lock();
         match kept {
             Some((kept_era, stamps)) if *kept_era == era && Arc::strong_count(stamps) == 1 => stamps.clone(),

@@ -1,13 +1,15 @@
 //! Atomics, lane after lane.
 
-use cuvet_ir::pure::{IntOp, MAX_WORDS};
+use cuvet_ir::pure::{AtomicOp, IntOp, MAX_WORDS};
 use cuvet_ir::{Access, Pure, Space, Update};
 
 use super::single::{check_alignment, reach};
 use super::transfer::{each_of, open};
 use super::{Context, Done, Words};
 use crate::AccessKind;
+use crate::lanes::Source;
 use crate::prepare::Step;
+use smallvec::SmallVec;
 
 impl Context<'_, '_> {
     pub(in crate::exec) fn atomic(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
@@ -21,7 +23,10 @@ impl Context<'_, '_> {
     fn update_lanes(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
         let operands = &step.src[access.space.address_words()..];
         let is_plain_add = access.bytes == 4 && *update == Update::everywhere(IntOp::Add);
-        if !(is_plain_add && !self.env.run.schedule.backward && self.add_all(access, step, operands[0])) {
+        let is_done = !self.env.run.schedule.backward
+            && (is_plain_add && self.add_all(access, step, operands[0])
+                || self.update_common(access, update, step, operands));
+        if !is_done {
             self.each_lane(|cx, lane| {
                 let old = cx.update_one(access, update, step, lane, &cx.words(operands, lane))?;
                 let rows = cx.regs.scratch.results.iter_mut().take(step.dst.len());
@@ -61,6 +66,44 @@ impl Context<'_, '_> {
         let split = |value: u128| std::array::from_fn(|word| value.unbounded_shr(32 * word as u32) as u32);
         let join = |words: Words| words[..4].iter().rev().fold(0, |value, &word| value << 32 | u128::from(word));
         Ok(split(target.storage.update(target.offset, access.bytes, |old| join(updated(update.global, &split(old))))))
+    }
+
+    /// For lanes that all update one place: they take turns on a copy, which is then swapped in once.
+    fn update_common(&mut self, access: &Access, update: &Update, step: &Step, operands: &[u32]) -> bool {
+        let count = access.data_words();
+        let footprint = self.footprint(access, step, true).filter(|footprint| footprint.width == 0 && count <= 2);
+        let (Some(footprint), regs) = (footprint, &mut self.regs) else { return false };
+        let Some(target) = open(self.regions, self.env, regs, (step.src[0], &footprint, access.bytes), true) else {
+            return false;
+        };
+        let op = if footprint.spot.space == Space::Shared { update.shared } else { update.global };
+        let is_swap = matches!(op, Pure::Atomic(AtomicOp::CompareSwap | AtomicOp::CompareSwapLong));
+        operands.iter().for_each(|&slot| regs.expand(slot));
+        let sources: SmallVec<[Source; 4]> = operands.iter().map(|&slot| regs.slots[slot as usize].source()).collect();
+        let (lanes, olds) = (regs.lanes, &mut regs.scratch.results);
+        let value = |first: usize, lane: usize| {
+            (0..count).map(|word| u64::from(sources[first + word].lane(lane)) << (32 * word)).sum::<u64>()
+        };
+        let kept = u64::MAX >> (64 - 8 * u32::from(access.bytes));
+        target.storage.update(target.offset, access.bytes, |start| {
+            let mut current = start as u64;
+            for lane in lanes.iter() {
+                let old = [current as u32, (current >> 32) as u32];
+                (0..count).for_each(|word| olds[word].set_lane(lane, old[word]));
+                current = kept
+                    & if is_swap {
+                        if current == value(0, lane) { value(count, lane) } else { current }
+                    } else {
+                        let (mut inputs, mut new) = ([0; MAX_WORDS], [0; 2]);
+                        inputs[..count].copy_from_slice(&old[..count]);
+                        inputs[count..].iter_mut().zip(&sources).for_each(|(input, source)| *input = source.lane(lane));
+                        op.evaluate(&inputs, &mut new);
+                        u64::from(new[0]) | u64::from(new[1]) << 32
+                    };
+            }
+            current.into()
+        });
+        true
     }
 
     /// The commonest atomic, with one bounds check. False, with nothing done, if that fails.
