@@ -21,14 +21,15 @@ enum Expect {
     Verdict(&'static str),
 }
 
+const CLEAN_AT_BOTH_LEVELS: &[Expect] = &[Expect::Passes("ptx"), Expect::Passes("sass"), Expect::Verdict("clean")];
 const BOTH_LEVELS: &[Expect] = &[Expect::Passes("ptx"), Expect::Passes("sass")];
 
 /// Each program under `tests/real-world`, with its toolchain.
 const CASES: &[(&str, &str, &[Expect])] = &[
-    ("thrust_streaming", "nvcc@13.0", BOTH_LEVELS),
-    ("thrust_ordering", "nvcc@13.0", BOTH_LEVELS),
-    ("cub_device", "nvcc@13.0", BOTH_LEVELS),
-    ("cub_block", "nvcc@13.0", BOTH_LEVELS),
+    ("thrust_streaming", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
+    ("thrust_ordering", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
+    ("cub_device", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
+    ("cub_block", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
     ("kokkos/units_basics", "nvcc@12.4", BOTH_LEVELS),
     ("kokkos/units_patterns", "nvcc@12.4", BOTH_LEVELS),
     ("kokkos/clamp", "nvcc@12.4", &[Expect::Verdict("clean")]),

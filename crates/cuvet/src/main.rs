@@ -42,6 +42,16 @@ fn main() -> ExitCode {
     // Any other status of `run` is the program's own.
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
     let failure = if is_run { run::COULD_NOT_RUN } else { COULD_NOT_START };
+    match std::panic::catch_unwind(|| execute(failure)) {
+        Ok(status) => ExitCode::from(status),
+        Err(_) => {
+            let _ = writeln!(io::stderr(), "error: cuvet itself failed, which says nothing about the program");
+            ExitCode::from(if is_run { failure } else { cuvet_report::Verdict::Inconclusive.exit_status() })
+        }
+    }
+}
+
+fn execute(failure: u8) -> u8 {
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Check(check)) => check.execute(),
         Ok(Command::Run(run)) => run.execute(),
@@ -50,11 +60,11 @@ fn main() -> ExitCode {
         Ok(Command::Toolchain(action)) => action.run().map(|()| 0),
         Err(usage) => usage.print().map(|()| if usage.use_stderr() { failure } else { 0 }).map_err(Into::into),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             let _ = writeln!(io::stderr(), "error: {error:#}");
         }
         failure
-    }))
+    })
 }

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cuvet_engine::{Memory, Schedule, View};
+use cuvet_engine::{Kind, Memory, Schedule, View};
 use cuvet_host::{Code, FunctionSettings, Gpu, Launch, Module, Refusal};
+use cuvet_ir::address_map::DEVICE;
 use cuvet_report::{Finding, Report, Stage};
 use cuvet_sanitize::{Rule, Tracker};
 use cuvet_toolchain::{Error, PtxBuild};
@@ -44,6 +45,8 @@ impl Bare {
     pub fn new(project: Arc<Project>, settings: Settings, ptx: String, cubin: Vec<u8>) -> Result<Self, StartError> {
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
         let memory = Arc::new(Memory::new());
+        // The variables go above the addresses that a saved launch's allocations have.
+        memory.reserve((DEVICE.end - DEVICE.start) / 8 * 7, Kind::Device).map_err(cuvet_host::LoadError::from)?;
         let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources() };
         let module = Module::load(code, &memory)?;
         Ok(Bare {

@@ -226,9 +226,24 @@ impl Case<'_> {
             }
             _ => {}
         }
+        self.ask_for_lines();
         self.report
             .findings
             .extend(sanitize::with_subject(job, ptx, |subject| job.tracker.settle(subject, screened, &unwritten)));
+    }
+
+    fn ask_for_lines(&mut self) {
+        let mut origins = self.ptx.kernel.program().functions.iter().flat_map(|function| &function.origins);
+        let project = &self.job.library.project;
+        if self.report.exit_status() == 1
+            && !project.has_sources()
+            && project.ptx_file().is_none()
+            && origins.all(|origin| origin.source.is_none())
+        {
+            let message =
+                "the device code has no line tables; build it with `-lineinfo`, or give its build folder with -p";
+            self.report.push(Finding::note(Stage::Source, "coverage", message));
+        }
     }
 
     /// Gives the bytes to which the launch only copied unwritten values.

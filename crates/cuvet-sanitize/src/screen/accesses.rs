@@ -7,8 +7,8 @@ use cuvet_engine::{Moment, Run};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, Op, Order, Space};
 
-use super::stamps::{SPARE_NUMBERS, Stamping, Stamps, Times, Touch};
-use super::{ERA, Notes, SUSPECT_BYTES, Screen};
+use super::stamps::{Stamping, Stamps, Times, Touch};
+use super::{Notes, SUSPECT_BYTES, Screen};
 use crate::log::{Defect, access_of, bytes};
 use crate::provenance::{Bounds, without_rank};
 use crate::tracker::{Shadow, Span, words_of};
@@ -19,8 +19,6 @@ const MOST_BLOCKS: usize = 8;
 const MOST_SUSPICIONS: u32 = 4096;
 const MOST_SPANS: usize = 1 << 18;
 const CACHED: usize = 16;
-/// A block takes stamp numbers for at least this many phases at a time.
-const PHASES_TAKEN: u32 = 256;
 
 /// An allocation that the launch has touched.
 pub(super) struct Touched {
@@ -29,81 +27,7 @@ pub(super) struct Touched {
     stamps: Option<Arc<OnceLock<Option<Stamps>>>>,
 }
 
-#[derive(Default)]
-pub(super) struct BlockNotes {
-    index: Option<u64>,
-    shared_written: Vec<u64>,
-    shared_stamps: Option<Stamps>,
-    /// Shared memory has numbers of its own, since it has far more phases.
-    shared_phase: u32,
-    global: Times,
-    /// Where the numbers that were taken for global memory end, and how many phases they were for.
-    global_end: u32,
-    phases_taken: u32,
-    /// Whether the present phase has stamped global memory.
-    has_stamped: bool,
-}
-
 impl Screen<'_> {
-    /// How many stamps a phase has.
-    fn phase_width(&self) -> u32 {
-        (self.subject.launch.block.count() as u32 + SPARE_NUMBERS) << 2
-    }
-
-    fn shared_size(&self) -> u64 {
-        u64::from(self.subject.kernel.program().static_shared_end + self.subject.launch.dynamic_shared_bytes)
-    }
-
-    #[inline]
-    pub(super) fn enter_block(&self, notes: &mut Notes, moment: &Moment) {
-        let (index, rank) = (Some(moment.thread(0).block), moment.rank() as usize);
-        if notes.blocks[rank].index == index {
-            return;
-        }
-        // Another block of the cluster may have written here already.
-        let is_new_cluster =
-            notes.blocks[rank].index.is_some() || notes.blocks.iter().all(|block| block.index.is_none());
-        for block in notes.blocks.iter_mut().filter(|_| is_new_cluster) {
-            block.index = None;
-            block.shared_written.clear();
-            block.shared_written.resize(self.shared_size().div_ceil(64) as usize, 0);
-        }
-        notes.meetings[rank] = Default::default();
-        let block = &mut notes.blocks[rank];
-        block.index = index;
-        block.has_stamped |= block.global_end == 0;
-        self.next_phase(block);
-        block.global.block = block.global.phase;
-    }
-
-    pub(super) fn next_phase(&self, block: &mut BlockNotes) {
-        let width = self.phase_width();
-        if block.shared_phase > u32::MAX - 2 * width {
-            (block.shared_stamps, block.shared_phase) = (None, 0);
-        }
-        block.shared_phase += width;
-        if !std::mem::take(&mut block.has_stamped) {
-            return;
-        }
-        block.global.phase += width;
-        if block.global.phase + width > block.global_end {
-            block.phases_taken = (2 * block.phases_taken).clamp(4, PHASES_TAKEN);
-            let count = block.phases_taken * width;
-            let number = self.subject.tracker.take_numbers((count >> 2).into()) - self.era * ERA + 1;
-            // Numbers that run out are used again. The block's earlier stamps then look like another's, which only
-            // raises suspicion.
-            let (lowest, highest) = (self.first_stamp + 8, u32::MAX - (PHASES_TAKEN + 2) * width);
-            let first = lowest + (((number << 2) - u64::from(lowest)) % u64::from((highest - lowest) & !3)) as u32;
-            let goes_on = first == block.global_end;
-            block.global = Times {
-                launch: self.first_stamp,
-                block: if goes_on { block.global.block } else { first },
-                phase: first,
-            };
-            block.global_end = first + count;
-        }
-    }
-
     pub(super) fn access(&self, notes: &mut Notes, moment: &mut Moment) {
         let (op, point) = (&moment.instr().op, moment.point());
         let Some((access, _)) = access_of(op) else { return };

@@ -1,6 +1,7 @@
 //! Watches the real run of a launch, at little cost.
 
 mod accesses;
+mod blocks;
 mod meetings;
 mod stamps;
 
@@ -18,7 +19,8 @@ use crate::log::{Log, access_of};
 use crate::provenance::{Bounds, Plan, Source};
 use crate::tracker::{Shadow, Span};
 use crate::{Subject, undefined};
-use accesses::{BlockNotes, Touched};
+use accesses::Touched;
+use blocks::BlockNotes;
 use meetings::Meetings;
 pub(crate) use stamps::Stamps;
 use stamps::Touch;

@@ -322,13 +322,4 @@ impl Step<'_, '_, '_, '_> {
             offset += size;
         }
     }
-
-    /// What earlier calls left below the stack pointer is as good as unwritten.
-    pub(super) fn forget_stack_below(&mut self, stack_pointer: u32) {
-        let (first, lanes) = (STACK_TOP.saturating_sub(stack_pointer) as usize / 4, self.moment.lanes());
-        if lanes == self.moment.live() {
-            return self.group.local.truncate(first);
-        }
-        self.group.local.iter_mut().skip(first).for_each(|word| word.remove(lanes));
-    }
 }

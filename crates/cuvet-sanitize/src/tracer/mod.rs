@@ -1,6 +1,7 @@
 //! Follows unwritten values and pointers through registers, calls and memory. It is slow, so it runs on the budgeted
 //! source level, and on a replay once a screen has seen a suspect read.
 
+mod calls;
 mod frames;
 mod memory;
 mod values;
@@ -10,7 +11,7 @@ use std::ops::Range;
 
 use cuvet_engine::{CodePoint, Mask, Moment, Observer, Site};
 use cuvet_ir::pure::AtomicOp;
-use cuvet_ir::{Callee, Function, Instr, Op, Pure, Reg, Src, SystemCall, Update, ValueKind};
+use cuvet_ir::{Function, Instr, Op, Pure, Reg, Src, SystemCall, Update, ValueKind};
 use cuvet_report::Finding;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -326,43 +327,6 @@ impl Step<'_, '_, '_, '_> {
             .all(|&src| self.read(src, self.moment.lanes()).iter().all(|part| part.1.unwritten == 0))
         {
             undefined::check_divisor(&self.tracer.log, self.moment);
-        }
-    }
-
-    fn call(&mut self, callee: Callee) {
-        let (instr, moment, program) = (self.moment.instr(), &*self.moment, self.tracer.subject.kernel.program());
-        let (skipped, targets): (usize, Vec<_>) = match callee {
-            Callee::Direct(function) => (0, vec![(Some(function), moment.lanes())]),
-            Callee::Indirect => {
-                let pointer = |lane| u64::from(moment.source(0, lane)) | u64::from(moment.source(1, lane)) << 32;
-                let target =
-                    |lane| program.function_pointers.iter().find(|known| known.0 == pointer(lane)).map(|known| known.1);
-                (2, moment.lanes().split_by(target).collect())
-            }
-        };
-        self.require(&instr.src[..skipped], "is called here");
-        self.forget_stack_below(self.moment.source(skipped, self.moment.lanes().first()));
-        let depth = self.moment.depth() + 1;
-        for (function, lanes) in
-            targets.into_iter().filter_map(|(function, lanes)| Some((&program.functions[function?.0 as usize], lanes)))
-        {
-            let frame = self.group.registers.get_mut(depth as usize).into_iter().flatten();
-            frame.take(function.register_count as usize).for_each(|register| register.remove(lanes));
-            for (&parameter, &argument) in function.parameters.iter().zip(&instr.src[skipped..]) {
-                self.read(argument, lanes)
-                    .into_iter()
-                    .for_each(|(lanes, meta)| self.registers(depth, parameter).set(lanes, meta));
-            }
-        }
-    }
-
-    fn come_back(&mut self) {
-        let Some(caller) = self.moment.caller() else { return };
-        let (results, depth) = (&self.tracer.subject.kernel.instr(caller).dst, self.moment.depth() - 1);
-        for (&result, &src) in results.iter().zip(&self.moment.instr().src) {
-            self.read(src, self.moment.lanes())
-                .into_iter()
-                .for_each(|(lanes, meta)| self.registers(depth, result).set(lanes, meta));
         }
     }
 }
