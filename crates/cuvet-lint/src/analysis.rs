@@ -51,7 +51,7 @@ impl Analysis {
     ) -> Result<bool, String> {
         let parsed = reader.parse(job, side, drafts)?;
         let errors: Vec<Diagnostic> = parsed.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
-        let unit = lower(&parsed, &reader.toolchain_folders);
+        let unit = lower(&parsed, &reader.toolchain_folders, drafts);
         drop(parsed);
         let part = |why: String, location: Option<Location>| {
             Gap::new(format!("part of {}", job.file.display()), why).at(location)

@@ -7,7 +7,7 @@ use cuvet_report::Location;
 #[derive(Debug, Default)]
 pub(crate) struct SourceFile {
     pub(crate) path: PathBuf,
-    /// Empty for a file that is not the user's.
+    /// Empty for a file of the toolchain.
     pub(crate) bytes: Vec<u8>,
     pub(crate) is_users: bool,
     /// Part of CUDA or of the C++ library, whose functions are known by name and never entered.
@@ -32,7 +32,7 @@ impl Sources {
         &self.0[span.file as usize]
     }
 
-    /// The code as written, unless a macro's body or somebody else's file holds it.
+    /// The code as written, unless a macro's body or a file of the toolchain holds it.
     pub(crate) fn text(&self, span: Span) -> Option<&str> {
         let bytes = self.file(span).bytes.get(span.start as usize..span.end as usize)?;
         str::from_utf8(bytes).ok().filter(|text| !text.is_empty() && span.in_macro.is_none())

@@ -64,14 +64,19 @@ impl Linter {
                 path.display()
             )));
         }
+        let entry = |directory: &Path, file: &Path, arguments: Vec<String>| json!({"directory": directory.to_string_lossy(), "file": file.to_string_lossy(), "arguments": arguments});
         let cuda = self.plan.jobs.iter().map(|job| {
-            let words = self.reader.command_for_tools(&job.flags).into_iter().chain(["-c".into(), job.file.clone().into()]);
-            let arguments: Vec<String> = words.map(|word| word.to_string_lossy().into_owned()).collect();
-            json!({"directory": job.file.with_file_name("").to_string_lossy(), "file": job.file.to_string_lossy(), "arguments": arguments})
+            let mut words = self.reader.command_for_tools(&job.flags);
+            words.extend(["-c".into(), job.file.clone().into()]);
+            entry(
+                &job.file.with_file_name(""),
+                &job.file,
+                words.iter().map(|word| word.display().to_string()).collect(),
+            )
         });
         let host = self.plan.host_commands.iter().map(|command| {
             let arguments = [vec![command.compiler.display().to_string()], command.arguments.clone()].concat();
-            json!({"directory": command.directory.to_string_lossy(), "file": command.file.to_string_lossy(), "arguments": arguments})
+            entry(&command.directory, &command.file, arguments)
         });
         write_whole(&path, format!("{:#}\n", cuda.chain(host).collect::<serde_json::Value>()).as_bytes())?;
         Ok(path)

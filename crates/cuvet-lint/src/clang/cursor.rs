@@ -62,6 +62,7 @@ impl<'u> Cursor<'u> {
         is_defaulted = clang_CXXMethod_isDefaulted;
         is_copy_constructor = clang_CXXConstructor_isCopyConstructor;
         is_move_constructor = clang_CXXConstructor_isMoveConstructor;
+        is_bit_field = clang_Cursor_isBitField;
         is_dynamic_call = clang_Cursor_isDynamicCall;
         has_global_storage = clang_Cursor_hasVarDeclGlobalStorage;
         is_volatile_assembly = clang_Cursor_isGCCAssemblyVolatile;
@@ -158,6 +159,11 @@ impl<'u> Cursor<'u> {
         });
         call!(clang_EvalResult_dispose(result));
         value
+    }
+
+    pub(crate) fn is_in_system_header(self) -> bool {
+        let at = call!(clang_getCursorLocation(self.0));
+        call!(clang_Location_isInSystemHeader(at)) != 0
     }
 
     /// Where a declaration's name is.

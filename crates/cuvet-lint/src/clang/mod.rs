@@ -53,7 +53,6 @@ api! {
     clang_getCString(CXString) -> *const c_char;
     clang_disposeString(CXString);
     clang_getFileName(CXFile) -> CXString;
-    clang_getFileContents(CXTranslationUnit, CXFile, *mut usize) -> *const c_char;
     clang_getFileLocation(CXSourceLocation, *mut CXFile, *mut c_uint, *mut c_uint, *mut c_uint);
     clang_getSpellingLocation(CXSourceLocation, *mut CXFile, *mut c_uint, *mut c_uint, *mut c_uint);
     clang_getLocationForOffset(CXTranslationUnit, CXFile, c_uint) -> CXSourceLocation;
@@ -79,6 +78,7 @@ api! {
     clang_Cursor_getVarDeclInitializer(CXCursor) -> CXCursor;
     clang_Cursor_hasVarDeclGlobalStorage(CXCursor) -> c_int;
     clang_Cursor_getOffsetOfField(CXCursor) -> i64;
+    clang_Cursor_isBitField(CXCursor) -> c_uint;
     clang_Cursor_isDynamicCall(CXCursor) -> c_int;
     clang_getCursorBinaryOperatorKind(CXCursor) -> c_int;
     clang_getBinaryOperatorKindSpelling(c_int) -> CXString;

@@ -3,7 +3,7 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{ptr, slice};
+use std::ptr;
 
 use clang_sys::*;
 use cuvet_report::Location;
@@ -98,17 +98,9 @@ impl ParsedUnit {
         text(call!(clang_getFileName(file.0))).into()
     }
 
-    /// The bytes that were parsed, whatever is on disk by now.
-    pub(crate) fn contents(&self, file: File) -> &[u8] {
-        let mut length = 0;
-        let start = call!(clang_getFileContents(self.unit, file.0, &mut length));
-        // SAFETY: the unit owns a buffer of this length for as long as it lives.
-        if start.is_null() { &[] } else { unsafe { slice::from_raw_parts(start.cast(), length) } }
-    }
-
+    /// This takes time in proportion to the whole unit.
     pub(crate) fn is_system_header(&self, file: File) -> bool {
-        let end = self.contents(file).len().saturating_sub(1) as u32;
-        let at = call!(clang_getLocationForOffset(self.unit, file.0, end));
+        let at = call!(clang_getLocationForOffset(self.unit, file.0, 0));
         call!(clang_Location_isInSystemHeader(at)) != 0
     }
 }

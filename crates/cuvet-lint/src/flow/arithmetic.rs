@@ -104,6 +104,15 @@ impl Term {
         }
     }
 
+    pub(crate) fn opposes(&self, other: &Term) -> bool {
+        self.negated() == *other || other.negated() == *self
+    }
+
+    /// Whether one of these operations is applied anywhere in it.
+    pub(crate) fn uses(&self, operators: &[Operator]) -> bool {
+        self.contains(&mut |part| matches!(part.kind(), Kind::Binary(operator, ..) if operators.contains(operator)))
+    }
+
     /// As an integer of this type. Terms that can only grow are left alone, so that their form stays plain.
     pub(crate) fn wrapped(self, bits: u32, is_signed: bool) -> Term {
         match self.kind() {

@@ -85,6 +85,7 @@ impl<'t> Interpreter<'t> {
         let caller = std::mem::replace(&mut self.frame, Frame { function: id, this, ..Frame::default() });
         let guards = self.state.guards.clone();
         self.followed[id] = true;
+        self.followed_code.insert(function.span);
         self.callers.push(id);
         for (parameter, value) in function.parameters.iter().zip(arguments) {
             self.bind(*parameter, Some(value));
@@ -181,12 +182,36 @@ impl<'t> Interpreter<'t> {
         for (index, argument) in arguments.iter().enumerate() {
             let target = callee.and_then(|callee| callee.parameter_types.get(index)).and_then(|ty| ty.target());
             let is_closure = argument.written.ty.name.contains("lambda at");
-            if is_closure || !target.is_some_and(|target| target.is_const) {
-                self.forget(&argument.value, traits, 2);
+            let is_runtime = callee.is_some_and(|callee| {
+                callee.is_toolchains && callee.name.starts_with("cuda") && !callee.name.contains("Symbol")
+            });
+            match target {
+                Some(target) if target.is_const && !is_closure => {}
+                // The runtime returns a handle or a number through a typed pointer.
+                Some(target)
+                    if is_runtime
+                        && target.size.is_some()
+                        && matches!(argument.written.without_casts().kind, ExprKind::AddressOf(_)) =>
+                {
+                    let result = self.unknown(Traits::NONE);
+                    self.write(&argument.value, target, result);
+                }
+                _ => self.forget(&argument.value, traits, 2),
             }
         }
         if let Some(this) = this.filter(|_| !callee.is_some_and(|callee| callee.is_const_method)) {
-            self.forget(&this, traits, 0);
+            let class = if let ExprKind::Call(call) = &whole.kind {
+                call.object.as_ref().map(|object| &object.without_casts().ty)
+            } else {
+                None
+            };
+            match class.unwrap_or(&whole.ty) {
+                class if class.is_record() && class.size.is_some() => {
+                    let contents = self.unknown(traits | Traits::UNFOLLOWED);
+                    self.write(&this, class, contents);
+                }
+                _ => self.forget(&this, traits, 0),
+            }
         }
         match () {
             () if whole.ty.is_status() => self.unknown(Traits::STATUS),

@@ -66,6 +66,10 @@ impl<'t> Interpreter<'t> {
             }),
             ("this_thread_block" | "sync", _) if is_of_groups => self.unknown(Traits::NONE),
             ("__activemask", _) => self.unknown(Traits::ACTIVE_MASK | Traits::EXCHANGED | Traits::THREAD),
+            // Warps that read the same memory, as in the last step of a reduction, agree.
+            ("__ballot_sync" | "__any_sync" | "__all_sync" | "__shfl_sync", [_, value, ..]) if value.varies() && value.has(Traits::MEMORY | Traits::EXCHANGED) => {
+                self.unknown(Traits::THREAD | Traits::EXCHANGED)
+            }
             ("__ballot_sync" | "__any_sync" | "__all_sync", _) => self.per_warp(),
             ("__shfl_sync", [_, value, source, ..]) if !source.varies() && !value.has(Traits::EXCHANGED) => {
                 if value.varies() { self.per_warp() } else { value.clone() }
@@ -77,6 +81,7 @@ impl<'t> Interpreter<'t> {
                 Term::lookup(self.unknown(Traits::NONE), self.rank())
             }
             ("__ldg" | "__ldca" | "__ldcg" | "__ldcs", [address]) => self.load(address, &whole.ty, whole.span),
+            (_, [address]) if name.starts_with("__cvta_") => address.clone(),
             ("__mul24" | "__umul24", [left, right]) => Term::binary(Operator::Multiply, left.clone(), right.clone()),
             // A function of numbers alone gives the same for the same arguments.
             (_, [first, rest @ ..])

@@ -56,7 +56,7 @@ impl<'t> Interpreter<'t> {
     /// Returns the condition.
     fn round(&mut self, repeat: &'t Loop) -> Option<Term> {
         let before = if repeat.tests_first { self.test(repeat) } else { None };
-        self.statement(&repeat.body);
+        self.scoped(|this| this.statement(&repeat.body));
         for state in std::mem::take(&mut self.frame.continues) {
             self.join(state);
         }
@@ -111,7 +111,7 @@ impl<'t> Interpreter<'t> {
             changes.insert(slot, Change { step: step_between(&old, &new), traits: Traits::of([&old, &new]) });
         }
         let (events, breaks, returns) = (self.events.len(), self.frame.breaks.len(), self.frame.returns.len());
-        for _ in 0..if self.steps < STEPS_PER_RUN * 4 { MOST_ATTEMPTS } else { 0 } {
+        for _ in 0..if self.steps < STEPS_PER_RUN * 2 { MOST_ATTEMPTS } else { 0 } {
             let last = Rc::new(Cell::new(None));
             let iteration = Term::new(Kind::Iteration(last.clone()), self.fresh_name(), Traits::ITERATION);
             for (slot, change) in &changes {
@@ -166,7 +166,8 @@ impl<'t> Interpreter<'t> {
 
     /// The last round that the first thread goes through.
     fn last_round(&self, condition: &Term, iteration: &Term) -> Option<i128> {
-        let scenario = self.geometry.as_ref()?.first();
+        let geometry = self.geometry.clone().unwrap_or_default();
+        let scenario = geometry.first();
         let holds = |round| {
             let leaf = |leaf: &Term| if leaf == iteration { Some(round) } else { scenario.value(leaf, 0) };
             condition.evaluate(&leaf).map(|value| value != 0)

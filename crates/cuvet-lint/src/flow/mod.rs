@@ -6,6 +6,7 @@ mod arithmetic;
 mod calls;
 mod expressions;
 mod intrinsics;
+mod library;
 mod loops;
 mod memory;
 mod object;
@@ -31,6 +32,8 @@ use crate::tree::{FunctionId, Unit, VariableId};
 
 /// After this many expressions a run stops entering calls, and their bodies get runs of their own.
 const STEPS_PER_RUN: u32 = 100_000;
+/// After this many in one file, a template that has been followed gets no runs for its other instances.
+const STEPS_PER_FILE: u64 = 600_000;
 const RUNS_PER_KERNEL: usize = 6;
 
 /// One call that is being followed.
@@ -61,6 +64,9 @@ struct Interpreter<'t> {
     /// The memory that each library container holds its elements in.
     elements: FxHashMap<u64, Rc<Object>>,
     followed: Vec<bool>,
+    /// The names of the functions that were followed, which the instances of a template share.
+    followed_code: FxHashSet<Span>,
+    earlier_steps: u64,
     names_used: u32,
     steps: u32,
 }
@@ -78,6 +84,8 @@ pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
         globals: FxHashMap::default(),
         elements: FxHashMap::default(),
         followed: vec![false; unit.functions.len()],
+        followed_code: FxHashSet::default(),
+        earlier_steps: 0,
         names_used: 0,
         steps: 0,
     };
@@ -89,7 +97,7 @@ pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
     });
     let (mut runs, mut contexts) = (Vec::new(), FxHashMap::default());
     for id in order {
-        if !interpreter.followed[id] {
+        if !interpreter.followed[id] && interpreter.can_afford(id) {
             let geometry = unit.functions[id].is_device_only.then(Geometry::default);
             let mut run = interpreter.run(id, geometry, &[]);
             for event in &mut run.events {
@@ -109,6 +117,7 @@ pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
 impl<'t> Interpreter<'t> {
     fn run(&mut self, id: FunctionId, geometry: Option<Geometry>, given: &[Term]) -> Run<'t> {
         let function = &self.unit.functions[id];
+        self.earlier_steps += u64::from(self.steps);
         (self.state, self.geometry, self.steps) = (State::default(), geometry, 0);
         self.bindings.clear();
         let mut arguments = Vec::new();
@@ -139,7 +148,7 @@ impl<'t> Interpreter<'t> {
         span: Span,
         contexts: &mut FxHashMap<FunctionId, FxHashSet<Vec<u64>>>,
     ) -> Option<Run<'t>> {
-        let kernel = launch.kernel.filter(|&id| self.unit.functions[id].body.is_some())?;
+        let kernel = launch.kernel.filter(|&id| self.unit.functions[id].body.is_some() && self.can_afford(id))?;
         let arguments: Vec<Term> = launch.arguments.iter().map(|argument| argument.value.clone()).collect();
         let known = launch.grid.iter().chain(&launch.block).chain(&arguments).chain([&launch.shared_bytes]);
         let context = known
@@ -156,6 +165,10 @@ impl<'t> Interpreter<'t> {
             ..Geometry::default()
         };
         Some(self.run(kernel, Some(geometry), &arguments))
+    }
+
+    fn can_afford(&self, id: FunctionId) -> bool {
+        self.earlier_steps < STEPS_PER_FILE || !self.followed_code.contains(&self.unit.functions[id].span)
     }
 
     fn on_device(&self) -> bool {
@@ -181,6 +194,7 @@ impl<'t> Interpreter<'t> {
 
     /// Adds another path that leads here.
     fn join(&mut self, other: State) {
+        self.steps = self.steps.saturating_add(other.slots.len() as u32 / 4);
         let coin = self.unknown(Traits::UNFOLLOWED);
         self.state = std::mem::take(&mut self.state).join(other, coin);
     }

@@ -119,7 +119,8 @@ impl State {
         let shared =
             self.guards.iter().zip(&other.guards).take_while(|(one, other)| one.condition == other.condition).count();
         let (ours, theirs) = (self.guards.split_off(shared), &other.guards[shared..]);
-        let opposed = matches!((&ours[..], theirs), ([one, ..], [other, ..]) if one.condition.negated() == other.condition || one.condition == other.condition.negated());
+        let opposed =
+            ours.first().zip(theirs.first()).is_some_and(|(one, other)| one.condition.opposes(&other.condition));
         let choice = match (&ours[..], theirs) {
             ([first, ..], _) if opposed => first.condition.clone(),
             ([], []) => coin,

@@ -15,12 +15,13 @@ impl<'t> Interpreter<'t> {
             Stmt::Block(statements) => self.block(statements),
             Stmt::Label(name) => self.label(name),
             _ if self.state.ended.is_some() => {}
-            Stmt::Expr(expression) => self.discard(expression),
+            Stmt::Expr(expression) => self.scoped(|this| this.discard(expression)),
             Stmt::Declare(id, value) => self.declare(*id, value.as_ref()),
             Stmt::If { condition, then, otherwise } => {
                 let test = self.value(condition).truth();
-                let otherwise = |this: &mut Self| otherwise.iter().for_each(|branch| this.statement(branch));
-                self.fork(test, condition.span, |this| this.statement(then), otherwise);
+                let otherwise =
+                    |this: &mut Self| otherwise.iter().for_each(|branch| this.scoped(|this| this.statement(branch)));
+                self.fork(test, condition.span, |this| this.scoped(|this| this.statement(then)), otherwise);
             }
             Stmt::Loop(repeat) => self.repeat(repeat),
             Stmt::Switch(value, statements) => self.switch(value, statements),
@@ -46,6 +47,19 @@ impl<'t> Interpreter<'t> {
                 self.frame.gotos.push((label.clone(), state));
             }
             Stmt::Assembly(assembly) => self.assembly(assembly),
+        }
+    }
+
+    /// Drops the variables and temporaries of a piece of code after it, which keeps later joins small.
+    pub(super) fn scoped(&mut self, code: impl FnOnce(&mut Self)) {
+        let frame = &self.frame;
+        let before = [frame.objects.len(), frame.breaks.len(), frame.continues.len(), frame.returns.len()];
+        code(self);
+        let frame = &mut self.frame;
+        for object in frame.objects.drain(before[0]..) {
+            let jumps = frame.breaks.iter_mut().skip(before[1]).chain(frame.continues.iter_mut().skip(before[2]));
+            let returns = frame.returns.iter_mut().skip(before[3]).map(|(state, _)| state);
+            jumps.chain(returns).chain([&mut self.state]).for_each(|state| state.discard(object));
         }
     }
 
@@ -177,6 +191,9 @@ impl<'t> Interpreter<'t> {
             self.record(What::Barrier(if is_whole_block { Reach::Block } else { Reach::Unknown }), assembly.span);
         }
         inputs.iter().for_each(|input| self.forget(input, traits, 0));
+        if !assembly.clobbers_memory && inputs.iter().any(|input| input.pointee().is_some()) {
+            self.record(What::Assembly(assembly, inputs), assembly.span);
+        }
         for (_, output) in &assembly.outputs {
             let is_lane = assembly.template.contains("%laneid") && assembly.template.matches(';').count() == 1;
             let (address, value) = (self.address(output), if is_lane { self.lane() } else { self.unknown(traits) });

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::state::Guard;
 use super::term::Term;
 use crate::source::Span;
-use crate::tree::{Expr, Function, FunctionId, VariableId};
+use crate::tree::{Assembly, Expr, Function, FunctionId, VariableId};
 use crate::types::Type;
 
 /// One function, followed with all that it calls.
@@ -55,6 +55,8 @@ pub(crate) enum What<'t> {
         wide: &'t Type,
     },
     Barrier(Reach),
+    /// With the values of its inputs.
+    Assembly(&'t Assembly, Vec<Term>),
     /// A `delete`, with its one operand.
     Delete(Vec<Argument<'t>>),
 }

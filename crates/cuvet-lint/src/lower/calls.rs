@@ -43,6 +43,14 @@ impl<'u> Lowering<'u> {
         let id = self.function(declaration);
         let is_plain = self.unit.functions[id].is_toolchains || declaration.is_defaulted();
         let copies = declaration.is_copy_constructor() || declaration.is_move_constructor();
+        if constructs
+            && arguments.is_empty()
+            && declaration.is_defaulted()
+            && ty.is_record()
+            && !self.unit.functions[id].is_toolchains
+        {
+            return ExprKind::Aggregate(self.default_fields(cursor, 0, false));
+        }
         if is_plain && arguments.len() == 1 {
             if copies {
                 return ExprKind::Cast { operand: Box::new(arguments.remove(0)), is_implicit: false };

@@ -98,6 +98,12 @@ impl<'u> Lowering<'u> {
             self.unit.functions[id].parameters.push(variable);
         }
         let mut statements = Vec::new();
+        let class = definition.parent().filter(|_| definition.kind() == CXCursor_Constructor);
+        for field in
+            class.iter().filter(|class| class.ty().kind() == CXType_Record).flat_map(|class| class.ty().fields())
+        {
+            statements.extend(default_value(field).map(|value| self.member_initializer(field, value)));
+        }
         for pair in children.windows(2).filter(|pair| pair[1].is_expression()) {
             if pair[0].kind() == CXCursor_MemberRef {
                 statements.extend(pair[0].referenced().map(|field| self.member_initializer(field, pair[1])));
@@ -153,6 +159,14 @@ impl<'u> Lowering<'u> {
     }
 }
 
+/// What follows the `=` in the declaration of a field that is a number or a pointer.
+pub(super) fn default_value(field: Cursor<'_>) -> Option<Cursor<'_>> {
+    let is_scalar = matches!(field.ty().kind(), CXType_Bool..=CXType_Int128 | CXType_Pointer | CXType_Enum);
+    let value = field.operands().pop().filter(|_| is_scalar && !field.is_bit_field())?;
+    // An expression before the name belongs to the type.
+    (value.position()?.1 > field.position()?.1).then_some(value)
+}
+
 /// In a template that is not instantiated, a made-up offset still tells the fields apart.
 pub(super) fn field_offset(field: Cursor<'_>) -> i64 {
     let is_anonymous =
@@ -164,7 +178,8 @@ pub(super) fn field_offset(field: Cursor<'_>) -> i64 {
 fn is_declared_noreturn(lowering: &Lowering<'_>, function: Cursor<'_>, children: &[Cursor<'_>]) -> bool {
     let says_noreturn = |attribute: &Cursor<'_>| {
         let [.., Some((file, offset))] = attribute.extent() else { return false };
-        lowering.parsed.contents(file).get(offset as usize..).is_some_and(|text| text.starts_with(b"noreturn"))
+        let source = lowering.files.get(&file).map(|&index| &lowering.unit.sources.0[index as usize]);
+        source.and_then(|source| source.bytes.get(offset as usize..)).is_some_and(|text| text.starts_with(b"noreturn"))
     };
     function.ty().spelling().ends_with("((noreturn))")
         || children.iter().filter(|child| child.kind() == CXCursor_UnexposedAttr).any(says_noreturn)

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use clang_sys::*;
 
-use super::declarations::field_offset;
+use super::declarations::{default_value, field_offset};
 use super::{Lowering, is_function};
 use crate::clang::Cursor;
 use crate::source::Span;
@@ -196,7 +196,23 @@ impl<'u> Lowering<'u> {
         if parts.len() > slots.len() || !parts.iter().zip(&slots).all(fits) {
             return ExprKind::Opaque(parts);
         }
-        ExprKind::Aggregate(slots.into_iter().map(|(offset, _)| offset).zip(parts).collect())
+        let omitted = if ty.is_record() { self.default_fields(cursor, parts.len(), true) } else { Vec::new() };
+        ExprKind::Aggregate(slots.into_iter().map(|(offset, _)| offset).zip(parts).chain(omitted).collect())
+    }
+
+    /// The values that the fields of an object get by default, from the field `first` on.
+    pub(super) fn default_fields(&mut self, object: Cursor<'u>, first: usize, zeroes_others: bool) -> Vec<(i64, Expr)> {
+        let class = object.ty();
+        let is_union = class.declaration().is_none_or(|class| class.kind() == CXCursor_UnionDecl);
+        // The initializers in a template's fields are only there once something has needed them.
+        let zeroes_others = zeroes_others && class.declaration().and_then(Cursor::template).is_none();
+        let value = |field: Cursor<'u>| {
+            let ty = self.ty(field.ty());
+            let is_zero = zeroes_others && ty.integer().is_some() && !field.is_bit_field();
+            let zero = is_zero.then(|| Expr { kind: ExprKind::Integer(0), ty, span: Span::default() });
+            Some((field_offset(field), default_value(field).map(|value| self.expression(value)).or(zero)?))
+        };
+        class.fields().into_iter().skip(first).filter(|_| !is_union).filter_map(value).collect()
     }
 
     fn allocation(&mut self, cursor: Cursor<'u>, operands: &[Cursor<'u>], span: Span) -> ExprKind {

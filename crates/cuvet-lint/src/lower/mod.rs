@@ -15,6 +15,7 @@ use clang_sys::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::clang::{Cursor, File, ParsedUnit};
+use crate::reader::Drafts;
 use crate::source::{SourceFile, Sources, Span};
 use crate::tree::{FunctionId, Unit, VariableId};
 use crate::types::Type;
@@ -25,6 +26,7 @@ const DEEPEST: u32 = 2000;
 struct Lowering<'u> {
     parsed: &'u ParsedUnit,
     toolchain_folders: &'u [PathBuf],
+    drafts: &'u Drafts,
     unit: Unit,
     files: FxHashMap<File, u32>,
     types: FxHashMap<usize, Rc<Type>>,
@@ -39,11 +41,12 @@ struct Lowering<'u> {
     depth: u32,
 }
 
-pub(crate) fn lower(parsed: &ParsedUnit, toolchain_folders: &[PathBuf]) -> Unit {
+pub(crate) fn lower(parsed: &ParsedUnit, toolchain_folders: &[PathBuf], drafts: &Drafts) -> Unit {
     let sources = Sources(vec![SourceFile { is_toolchains: true, ..SourceFile::default() }]);
     let mut lowering = Lowering {
         parsed,
         toolchain_folders,
+        drafts,
         unit: Unit { sources, functions: Vec::new(), variables: Vec::new(), cut_short: None },
         files: FxHashMap::default(),
         types: FxHashMap::default(),
@@ -68,7 +71,7 @@ pub(crate) fn lower(parsed: &ParsedUnit, toolchain_folders: &[PathBuf]) -> Unit 
 impl<'u> Lowering<'u> {
     fn find_functions(&mut self, scope: Cursor<'u>, in_template: bool) {
         for child in scope.children() {
-            let file = child.position().map_or(0, |(file, _)| self.file(file));
+            let file = child.position().map_or(0, |(file, _)| self.file(file, Some(child)));
             if !self.unit.sources.0[file as usize].is_users {
                 continue;
             }
@@ -96,13 +99,16 @@ impl<'u> Lowering<'u> {
         }
     }
 
-    fn file(&mut self, file: File) -> u32 {
+    /// `inside` is a node in the file, if one is at hand.
+    fn file(&mut self, file: File, inside: Option<Cursor<'u>>) -> u32 {
         *self.files.entry(file).or_insert_with(|| {
             let path = self.parsed.path(file);
             let path = fs::canonicalize(&path).unwrap_or(path);
             let is_toolchains = self.toolchain_folders.iter().any(|folder| path.starts_with(folder));
-            let is_users = !is_toolchains && !self.parsed.is_system_header(file);
-            let bytes = if is_users { self.parsed.contents(file).to_vec() } else { Vec::new() };
+            let is_system = || inside.map_or_else(|| self.parsed.is_system_header(file), Cursor::is_in_system_header);
+            let is_users = !is_toolchains && !is_system();
+            let draft = self.drafts.iter().find(|(name, _)| *name == path).map(|(_, bytes)| bytes.clone());
+            let bytes = draft.or_else(|| (!is_toolchains).then(|| fs::read(&path).ok()).flatten()).unwrap_or_default();
             self.unit.sources.0.push(SourceFile { path, bytes, is_users, is_toolchains });
             self.unit.sources.0.len() as u32 - 1
         })
@@ -111,13 +117,13 @@ impl<'u> Lowering<'u> {
     fn span(&mut self, cursor: Cursor<'u>) -> Span {
         let [Some((file, start)), end, spelled] = cursor.extent() else { return Span::default() };
         let end = end.filter(|(other, _)| *other == file).map_or(start, |(_, end)| end);
-        let in_macro = spelled.filter(|at| *at != (file, start)).map(|(file, offset)| (self.file(file), offset));
-        Span { file: self.file(file), start, end, in_macro }
+        let in_macro = spelled.filter(|at| *at != (file, start)).map(|(file, offset)| (self.file(file, None), offset));
+        Span { file: self.file(file, None), start, end, in_macro }
     }
 
     fn name_span(&mut self, declaration: Cursor<'u>) -> Span {
         let Some((file, start)) = declaration.position() else { return Span::default() };
-        Span { file: self.file(file), start, end: start, in_macro: None }
+        Span { file: self.file(file, Some(declaration)), start, end: start, in_macro: None }
     }
 
     /// Runs `lower` one level down, unless that is too deep.

@@ -10,16 +10,17 @@
 //! ```
 //!
 //! Use `+` for an operand whose old value matters, as `--fix` does. Add `: "memory"` to a statement that stores. A
-//! `volatile` store with no clobber is an error only if the same function also uses that pointer in C++.
+//! load, or a `volatile` store, with no clobber is an error only if C++ uses the same memory with no barrier between.
 
 use super::{Issue, Program};
+use crate::flow::{Event, Run, Term, What};
 use crate::ptx_text::{Instruction, instructions};
 use crate::source::{Sources, Span};
-use crate::tree::{Assembly, Expr, ExprKind, Function, Stmt, VariableId};
+use crate::tree::{Assembly, Stmt};
 use crate::walk::Node;
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
-    program.walk(|function, node| {
+    program.walk(|_, node| {
         let Node::Stmt(Stmt::Assembly(assembly)) = node else { return };
         // The host's assembly has another syntax.
         if assembly.template.contains(';')
@@ -27,10 +28,12 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         {
             let instructions = instructions(&assembly.template);
             let found = operands(&program.unit.sources, assembly, &instructions);
-            issues
-                .extend(found.or_else(|| hidden_state(function, assembly, &instructions)).or_else(|| width(assembly)));
+            issues.extend(found.or_else(|| hidden_state(assembly, &instructions)).or_else(|| width(assembly)));
         }
     });
+    for (run, _) in program.device_runs() {
+        issues.extend((0..run.events.len()).filter_map(|index| unordered_access(run, index)));
+    }
 }
 
 fn operands(sources: &Sources, assembly: &Assembly, instructions: &[Instruction<'_>]) -> Option<Issue> {
@@ -89,63 +92,48 @@ fn constraint_span(sources: &Sources, operand: Span, constraint: &str) -> Option
     Some(Span { start, end: start + 1, ..operand })
 }
 
-fn hidden_state(function: &Function, assembly: &Assembly, instructions: &[Instruction<'_>]) -> Option<Issue> {
+fn hidden_state(assembly: &Assembly, instructions: &[Instruction<'_>]) -> Option<Issue> {
     let is_volatile = assembly.is_volatile || assembly.outputs.is_empty();
     let carry = instructions.iter().find(|instruction| instruction.takes_carry() || instruction.opcode.contains(".cc"));
     if let Some(taker) = carry.filter(|first| first.takes_carry() && !is_volatile) {
         let issue = Issue::new(assembly.span, format!("`{}` takes its carry from another statement", taker.opcode));
         return Some(issue.note("the compiler may move or drop either one; put the whole chain in one statement"));
     }
-    let access = instructions
-        .iter()
-        .find(|instruction| instruction.stores())
-        .or_else(|| instructions.iter().find(|instruction| instruction.loads()));
-    let access = access.filter(|_| !assembly.clobbers_memory)?;
-    let is_hidden = match access.stores() {
-        true => !assembly.is_volatile || is_used_plainly(function, assembly, false),
-        false => !access.opcode.contains(".nc") && is_used_plainly(function, assembly, true),
-    };
-    let issue = Issue::new(
-        assembly.span,
-        format!("`{}` touches memory, but the statement has no `\"memory\"` clobber", access.opcode),
-    );
-    is_hidden.then(|| issue.note("the compiler may move the loads and stores of C++ across it"))
+    let orders =
+        |load: &Instruction<'_>| [".volatile", ".acquire", ".relaxed"].iter().any(|word| load.opcode.contains(word));
+    let access =
+        instructions.iter().find(|instruction| instruction.stores() || (instruction.loads() && orders(instruction)));
+    let access = access.filter(|_| !assembly.clobbers_memory && !assembly.is_volatile)?;
+    Some(no_clobber(Issue::new(assembly.span, message(access))))
 }
 
-/// The variable that an address is computed from.
-fn base(pointer: &Expr) -> Option<VariableId> {
-    match &pointer.without_casts().kind {
-        ExprKind::Variable(id) => pointer.without_casts().ty.target().map(|_| *id),
-        ExprKind::AddressOf(inner)
-        | ExprKind::Dereference(inner)
-        | ExprKind::Binary(_, inner, _)
-        | ExprKind::Member(inner, _) => base(inner),
-        _ => None,
-    }
+fn message(access: &Instruction<'_>) -> String {
+    format!("`{}` touches memory, but the statement has no `\"memory\"` clobber", access.opcode)
 }
 
-/// Whether C++ in the same function goes through a pointer that the statement is given.
-fn is_used_plainly(function: &Function, assembly: &Assembly, only_stores: bool) -> bool {
-    let given =
-        assembly.inputs.iter().map(|(_, input)| input).filter(|input| input.without_casts().ty.target().is_some());
-    let pointers: Vec<_> = given.filter_map(base).collect();
-    let is_access = |place: &Expr| {
-        matches!(place.kind, ExprKind::Dereference(_)) && base(place).is_some_and(|id| pointers.contains(&id))
-    };
-    let mut accesses = 0;
-    function.body.iter().for_each(|body| {
-        body.walk(&mut |node| match node {
-            Node::Expr(Expr { kind: ExprKind::Assign { target, .. }, .. }) if only_stores => {
-                accesses += i32::from(is_access(target))
-            }
-            Node::Expr(Expr { kind: ExprKind::AddressOf(place), .. }) if !only_stores => {
-                accesses -= i32::from(is_access(place))
-            }
-            Node::Expr(place) if !only_stores => accesses += i32::from(is_access(place)),
-            _ => {}
-        });
-    });
-    accesses > 0
+fn no_clobber(issue: Issue) -> Issue {
+    issue.note("the compiler may move the loads and stores of C++ across it")
+}
+
+/// A statement with no clobber, and C++ that uses the same memory with no barrier between.
+fn unordered_access(run: &Run<'_>, index: usize) -> Option<Issue> {
+    let event = &run.events[index];
+    let What::Assembly(assembly, inputs) = &event.what else { return None };
+    let instructions = instructions(&assembly.template);
+    let is_load = |instruction: &&Instruction<'_>| instruction.loads() && !instruction.opcode.contains(".nc");
+    let access =
+        instructions.iter().find(|instruction| instruction.stores()).or_else(|| instructions.iter().find(is_load))?;
+    let is_near = |other: &&Event<'_>| !matches!(other.what, What::Barrier(_));
+    let mut near =
+        run.events[..index].iter().rev().take_while(is_near).chain(run.events[index..].iter().take_while(is_near));
+    let plain = near.find(|other| {
+        let What::Access(plain) = &other.what else { return false };
+        let is_same =
+            |input: &Term| input.pointee().zip(plain.address.pointee()).is_some_and(|(one, other)| one.id == other.id);
+        let is_operand = assembly.outputs.iter().chain(&assembly.inputs).any(|(_, operand)| operand.span == other.span);
+        !is_operand && (access.stores() || plain.stored.is_some()) && inputs.iter().any(is_same)
+    })?;
+    Some(no_clobber(Issue::at(event, message(access)).related(plain.span, "C++ uses the same memory here")))
 }
 
 fn width(assembly: &Assembly) -> Option<Issue> {

@@ -2,7 +2,7 @@
 //!
 //! The wide type shows that large values are expected, but the product has wrapped by then. In device code the rule
 //! reports products that grow with the grid, unless every launch in the file is too small for one to wrap. Anywhere,
-//! it reports products of constants that do wrap. An index that is stored in 32 bits is never reported.
+//! it reports products that are known to wrap. An index that is stored in 32 bits is never reported.
 //!
 //! ```cuda
 //! size_t i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -26,7 +26,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             let most = largest(value, &run.geometry.clone().unwrap_or_default());
             let grows = value.has(Traits::BLOCK)
                 || value.contains(&mut |part| matches!(part.kind(), Kind::Builtin(Builtin::GridDim, _)));
-            if most.is_some_and(|most| most <= limit) || !(grows || value.as_constant().is_some()) {
+            if !most.map_or(grows, |most| most > limit) {
                 continue;
             }
             let sources = &program.unit.sources;

@@ -105,7 +105,7 @@ impl Issue {
                 finding.locations.push(location);
             }
         }
-        let fix = self.fix.and_then(|(span, new)| {
+        let fix = self.fix.filter(|(span, _)| sources.file(*span).is_users).and_then(|(span, new)| {
             let (file, old) = (sources.file(span).path.clone(), sources.text(span)?.into());
             Some(Edit { file, range: span.start as usize..span.end as usize, old, new })
         });

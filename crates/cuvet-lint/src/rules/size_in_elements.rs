@@ -2,8 +2,8 @@
 //!
 //! Only a part of the buffer is allocated or copied, and small tests often pass. A size is taken for a count if it
 //! owes nothing to `sizeof` and the code shows that it is one: it is the length of the buffer, or the number of
-//! threads or an argument of a launch that uses the buffer, or it is no multiple of the element's size. Buffers of
-//! bytes are fine.
+//! threads or an argument of a launch that uses the buffer, or it is a constant that is named as a count or is no
+//! multiple of the element's size. Buffers of bytes are fine.
 //!
 //! ```cuda
 //! double *cells;
@@ -34,17 +34,6 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 }
                 _ => continue,
             };
-            let typed = pointers.iter().filter_map(|pointer| element_type(pointer, allocates));
-            let Some((element, width)) = typed.filter_map(|ty| Some((ty, ty.size?))).min_by_key(|(_, width)| *width)
-            else {
-                continue;
-            };
-            let text = program.unit.sources.text(size.written.span);
-            let says_bytes =
-                text.is_some_and(|text| ["byte", "pitch"].iter().any(|word| text.to_lowercase().contains(word)));
-            if width == 1 || size.value.has(Traits::SIZE_OF) || size.value.as_constant() == Some(0) {
-                continue;
-            }
             let objects: Vec<&Object> =
                 pointers.iter().filter_map(|pointer| pointer.value.pointee().map(|object| &**object)).collect();
             let is_buffer = |object: &Object| {
@@ -54,6 +43,24 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                     objects.iter().any(|known| known.id == object.id)
                 }
             };
+            let typed = pointers
+                .iter()
+                .filter_map(|pointer| element_type(pointer, allocates))
+                .filter_map(|ty| Some((ty, ty.size?)));
+            // A helper that takes `void *` hides the type, which a kernel's parameter shows.
+            let in_launches = || {
+                let passed = run.launches().flat_map(|(_, launch)| &launch.arguments);
+                let mut buffers =
+                    passed.filter(|argument| argument.value.pointee().is_some_and(|object| is_buffer(object)));
+                buffers.find_map(|buffer| buffer.written.ty.target().and_then(|ty| Some((&**ty, ty.size?))))
+            };
+            let Some((element, width)) = typed.min_by_key(|(_, width)| *width).or_else(in_launches) else { continue };
+            let text = program.unit.sources.text(size.written.span);
+            let says_bytes =
+                text.is_some_and(|text| ["byte", "pitch"].iter().any(|word| text.to_lowercase().contains(word)));
+            if width == 1 || size.value.has(Traits::SIZE_OF) || size.value.as_constant() == Some(0) {
+                continue;
+            }
             let is_one_element = size.value.as_constant() == Some(width.into());
             let evidence = match size.value.as_constant() {
                 _ if is_one_element => None,
@@ -68,6 +75,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 Some(bytes) if bytes % i128::from(width) != 0 && !element.is_record() => {
                     Some((size.written.span, "this is no whole number of elements"))
                 }
+                Some(_) if text.is_some_and(names_count) => Some((size.written.span, "this is named as a count")),
                 _ => None,
             };
             let Some((span, label)) = evidence else { continue };
@@ -102,6 +110,14 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
 fn element_type<'t>(pointer: &Argument<'t>, allocates: bool) -> Option<&'t Type> {
     let target = pointer.written.without_casts().ty.target()?;
     Some(if allocates { target.target()? } else { target }.innermost())
+}
+
+fn names_count(text: &str) -> bool {
+    let name = text.to_lowercase();
+    name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+        && (name == "n"
+            || name.starts_with("num")
+            || ["count", "elements", "elems"].iter().any(|end| name.ends_with(end)))
 }
 
 fn counts_container(size: &Term) -> bool {
@@ -165,10 +181,12 @@ fn stays_within(program: &Program<'_>, run: Option<usize>, size: &Term, is_buffe
     accesses.all(|(event, (object, offset))| {
         let is_inside = |value: Option<i128>| value.zip(size.as_constant()).is_some_and(|(offset, size)| offset < size);
         // An index that is divided, masked or loaded is no plain count.
-        let is_reduced = offset.contains(&mut |part| matches!(part.kind(), Kind::Binary(Operator::Remainder | Operator::BitAnd | Operator::Divide | Operator::ShiftRight, ..) | Kind::Lookup { .. } if part.varies()));
+        let is_reduced = offset.uses(&[Operator::Remainder, Operator::BitAnd, Operator::Divide, Operator::ShiftRight])
+            || offset.contains(&mut |part| matches!(part.kind(), Kind::Lookup { .. }) && part.varies());
+        let last_offsets = || geometry.certain(offset.traits()).map(|block| block.value(offset, block.threads() - 1));
         !is_buffer(object)
             || is_reduced
             || (!offset.has(Traits::THREAD | Traits::BLOCK | Traits::ITERATION | Traits::UNFOLLOWED))
-            || (event.guards.is_empty() && geometry.knows_block() && geometry.certain(offset.traits()).all(|scenario| is_inside(scenario.value(offset, scenario.threads() - 1))))
+            || (event.guards.is_empty() && geometry.knows_block() && last_offsets().all(is_inside))
     })
 }

@@ -48,7 +48,10 @@ fn rounded_down(program: &Program<'_>, event: &Event<'_>, launch: &Launch<'_>, k
 
 /// Whether the kernel compares an index over the grid with this number.
 fn bounds_index(kernel: &Run<'_>, count: &Term) -> bool {
-    let mut compares = |part: &Term| matches!(part.kind(), Kind::Binary(Operator::Less | Operator::GreaterOrEqual, index, bound) if bound == count && index.varies());
+    let mut compares = |part: &Term| match part.kind() {
+        Kind::Binary(Operator::Less | Operator::GreaterOrEqual, index, bound) => bound == count && index.varies(),
+        _ => false,
+    };
     kernel.events.iter().flat_map(|event| &event.guards).any(|guard| guard.condition.contains(&mut compares))
 }
 

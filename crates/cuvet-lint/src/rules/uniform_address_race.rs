@@ -9,7 +9,7 @@
 //! Use `atomicAdd`, or reduce within the block and let one thread add the result.
 
 use super::{Issue, Program};
-use crate::flow::{Kind, Origin, Traits, What, traits_of};
+use crate::flow::{Event, Kind, Origin, Traits, What, traits_of};
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (run, geometry) in program.device_runs().filter(|(run, _)| run.function.is_kernel) {
@@ -19,9 +19,10 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             let is_update =
                 stored.contains(&mut |part| matches!(part.kind(), Kind::Lookup { key, .. } if key == address));
             // An atomic operation before it may have taken a lock.
-            let may_hold_lock = || {
-                run.events[..index].iter().any(|earlier| matches!(&earlier.what, What::Call(call) if ["atomicCAS", "atomicExch"].iter().any(|name| call.callee.name.starts_with(name))))
-            };
+            let locks = |name: &str| name.starts_with("atomicCAS") || name.starts_with("atomicExch");
+            let takes_lock =
+                |earlier: &Event<'_>| matches!(&earlier.what, What::Call(call) if locks(&call.callee.name));
+            let may_hold_lock = || run.events[..index].iter().any(takes_lock);
             if address.has(Traits::THREAD | Traits::UNFOLLOWED) || !is_update || may_hold_lock() {
                 continue;
             }

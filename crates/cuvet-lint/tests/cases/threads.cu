@@ -46,6 +46,7 @@ __global__ void agreed(int *data, int n) {
     __syncthreads();
   } while (!done);
   if (threadIdx.x < 256) __syncthreads();
+  if (__all_sync(kAll, data[threadIdx.x % 32])) __syncthreads();
   if (threadIdx.x < 32) data[threadIdx.x] = __shfl_down_sync(kAll, n, 1);
   if (threadIdx.x < 16) data[threadIdx.x] = __shfl_down_sync(0xffff, n, 1);
   if (data[threadIdx.x / 32]) __syncwarp();
