@@ -67,7 +67,9 @@ impl<'t> Interpreter<'t> {
             ("this_thread_block" | "sync", _) if is_of_groups => self.unknown(Traits::NONE),
             ("__activemask", _) => self.unknown(Traits::ACTIVE_MASK | Traits::EXCHANGED | Traits::THREAD),
             // Warps that read the same memory, as in the last step of a reduction, agree.
-            ("__ballot_sync" | "__any_sync" | "__all_sync" | "__shfl_sync", [_, value, ..]) if value.varies() && value.has(Traits::MEMORY | Traits::EXCHANGED) => {
+            ("__ballot_sync" | "__any_sync" | "__all_sync" | "__shfl_sync", [_, value, ..])
+                if value.varies() && value.has(Traits::MEMORY | Traits::EXCHANGED) =>
+            {
                 self.unknown(Traits::THREAD | Traits::EXCHANGED)
             }
             ("__ballot_sync" | "__any_sync" | "__all_sync", _) => self.per_warp(),

@@ -1,4 +1,4 @@
-//! Loops. The first round is followed exactly, and one more stands for all the later ones.
+//! Loops. The first rounds are followed exactly, and one more stands for all the later ones.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -10,6 +10,8 @@ use crate::tree::{ExprKind, Loop, Operator};
 
 /// A loop that doubles or halves its counter is followed exactly for this many rounds.
 const MOST_EXACT_ROUNDS: u32 = 12;
+/// Enough for a loop that allocates a few buffers.
+const EXACT_HOST_ROUNDS: u32 = 4;
 const MOST_ATTEMPTS: u32 = 4;
 
 /// How a slot changes from round to round.
@@ -37,6 +39,9 @@ impl<'t> Interpreter<'t> {
             match self.peek(repeat) {
                 Some(0) => break,
                 Some(_) if is_short && rounds < MOST_EXACT_ROUNDS && self.steps < STEPS_PER_RUN / 2 => continue,
+                Some(_) if !self.on_device() && rounds < EXACT_HOST_ROUNDS && self.steps < STEPS_PER_RUN / 20 => {
+                    continue;
+                }
                 _ => changes = self.later_rounds(repeat, &before, newest),
             }
             break;

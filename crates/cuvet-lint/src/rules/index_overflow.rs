@@ -14,7 +14,8 @@ use super::{Issue, Program};
 use crate::flow::{Geometry, Kind, Term, Traits, What};
 use crate::tree::{Builtin, Operator};
 
-const LARGEST_GRID: [i128; 3] = [(1 << 31) - 1, 65535, 65535];
+/// Along x, the most blocks that a launch of unknown size is taken to have.
+const LARGEST_GRID: [i128; 3] = [1 << 28, 65535, 65535];
 const LARGEST_BLOCK: [i128; 3] = [1024, 1024, 64];
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {

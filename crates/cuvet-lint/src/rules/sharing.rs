@@ -44,7 +44,11 @@ pub(super) fn conflicts<'r, 't>(run: &'r Run<'t>, geometry: &Geometry) -> Vec<Co
             }
             _ => continue,
         };
-        let addresses = scenario.values(&access.address, &event.guards);
+        let mut addresses = scenario.values(&access.address, &event.guards);
+        // A block of unknown height may have no more than two rows.
+        if geometry.uses_thread_y && !geometry.knows_block() {
+            addresses.truncate(2 * WARP);
+        }
         let by_thread = || addresses.iter().enumerate().filter_map(|(thread, address)| Some(((*address)?, thread)));
         for seen in window.iter().rev().filter(|seen| can_race(seen, event, access)) {
             let threads: FxHashMap<_, _> =

@@ -9,7 +9,7 @@
 //! Launch `(n + 255) / 256` blocks, and test `i < n` in the kernel. A kernel that strides over the grid is fine.
 
 use super::{Issue, Program};
-use crate::flow::{Event, Geometry, Kind, Launch, Origin, Run, Term, Traits};
+use crate::flow::{Event, Geometry, GuardKind, Kind, Launch, Origin, Run, Term, Traits};
 use crate::tree::Operator;
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
@@ -52,7 +52,12 @@ fn bounds_index(kernel: &Run<'_>, count: &Term) -> bool {
         Kind::Binary(Operator::Less | Operator::GreaterOrEqual, index, bound) => bound == count && index.varies(),
         _ => false,
     };
-    kernel.events.iter().flat_map(|event| &event.guards).any(|guard| guard.condition.contains(&mut compares))
+    // A loop up to the count covers it, whatever the grid.
+    kernel
+        .events
+        .iter()
+        .flat_map(|event| &event.guards)
+        .any(|guard| guard.kind != GuardKind::Loop && guard.condition.contains(&mut compares))
 }
 
 fn unguarded(event: &Event<'_>, launch: &Launch<'_>, kernel: &Run<'_>, geometry: &Geometry) -> Option<Issue> {
