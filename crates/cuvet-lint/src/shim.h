@@ -2,6 +2,9 @@
 #pragma once
 #pragma clang system_header
 
+// Cooperative groups offer clusters to a compiler other than nvcc only on this word.
+#define _CG_CLUSTER_INTRINSICS_AVAILABLE
+
 #ifndef __CUDACC_VER_MAJOR__
 #define __CUDACC_VER_MAJOR__ (CUDA_VERSION / 1000)
 #define __CUDACC_VER_MINOR__ (CUDA_VERSION % 1000 / 10)

@@ -39,7 +39,7 @@ const NVCC_BUILD: &[(&str, &str)] = &[
     (
         "build/compile_commands.json",
         r#"[{"directory": ".", "file": "../src/a.cu", "command":
-            "/gone/nvcc -forward-unknown-to-host-compiler -DTILE=0 --options-file includes.rsp -Xcompiler=-fPIC -x cu -c ../src/a.cu"}]"#,
+            "/gone/nvcc -ccbin g++ -DTILE=0 --options-file includes.rsp -Xcompiler=-fPIC -x cu -c ../src/a.cu"}]"#,
     ),
 ];
 
@@ -59,7 +59,9 @@ fn a_file_that_parses_in_part_is_inconclusive() {
 
 #[test]
 fn what_only_nvcc_accepts_is_read() {
-    let text = "__managed__ int total;\n\
+    let text = "#include <cooperative_groups.h>\n\
+        __global__ void __cluster_dims__(2, 1, 1) pair() { cooperative_groups::this_cluster().sync(); }\n\
+        __managed__ int total;\n\
         __global__ void k(int *p) { __stcg(p, __ldcs(p) + total); dim3 size = blockDim; *p = size.x; }\n\
         int main() { cudaLaunchConfig_t config{}; config.gridDim = min(1, 2); return max(0, 0L); }\n";
     assert_eq!(linter_of(&project(&[("a.cu", text)])).run().unwrap().verdict(), Verdict::Clean);
@@ -96,8 +98,7 @@ fn fixes_are_written_unless_they_are_silenced() {
 
 #[test]
 fn a_fix_that_does_not_compile_is_not_written() {
-    let text =
-        "__global__ void k(long *p) { int size_t = 0; *p = blockIdx.x; unsigned long i = blockIdx.x * blockDim.x; }\n";
+    let text = "__global__ void k(long *p) { int size_t = 0; *p = blockIdx.x * blockDim.x; }\n";
     let folder = project(&[("a.cu", text)]);
     let mut linter = linter_of(&folder);
     linter.fix = true;

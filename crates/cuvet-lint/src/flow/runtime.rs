@@ -86,7 +86,7 @@ impl<'t> Interpreter<'t> {
             self.state.slots.retain(|(_, offset), _| *offset != BUSY);
         }
         match (name, &values[..]) {
-            (_, [pointer, ..]) if is_free => self.set_mark(pointer, FREED, event),
+            (_, [pointer, ..]) if is_free && can_be_freed(pointer) => self.set_mark(pointer, FREED, event),
             ("cudaMemcpyAsync" | "cudaMemcpy2DAsync" | "cudaMemcpyFromSymbolAsync", [target, ..]) => {
                 // A copy to pageable memory is done when the call returns.
                 if target.pointee().is_some_and(|object| {
@@ -124,6 +124,13 @@ impl<'t> Interpreter<'t> {
             }
         }
     }
+}
+
+/// The start of an allocation. A free of anything else is refused.
+fn can_be_freed(pointer: &Term) -> bool {
+    pointer
+        .as_address()
+        .is_some_and(|(object, offset)| object.origin() != Origin::HostVariable && offset.as_constant() == Some(0))
 }
 
 /// The memory that a function gives through its first argument, and whether its second is the size.

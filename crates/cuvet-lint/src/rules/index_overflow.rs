@@ -25,9 +25,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             let is_signed = narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed);
             let limit = if is_signed { i32::MAX.into() } else { u32::MAX.into() };
             let most = largest(value, &run.geometry.clone().unwrap_or_default());
-            let grows = value.has(Traits::BLOCK)
-                || value.contains(&mut |part| matches!(part.kind(), Kind::Builtin(Builtin::GridDim, _)));
-            if !most.map_or(grows, |most| most > limit) {
+            if !most.map_or(grows_with_grid(value), |most| most > limit) {
                 continue;
             }
             let sources = &program.unit.sources;
@@ -49,6 +47,16 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             issue = run.geometry.iter().fold(issue, Issue::launched);
             issues.push(issue.note("cast the first factor to the wide type").fix(fix));
         }
+    }
+}
+
+/// Data that is loaded from an index does not grow with that index.
+fn grows_with_grid(term: &Term) -> bool {
+    match term.kind() {
+        Kind::Builtin(builtin, _) => matches!(builtin, Builtin::BlockIdx | Builtin::GridDim),
+        Kind::Binary(_, one, other) | Kind::Select(_, one, other) => grows_with_grid(one) || grows_with_grid(other),
+        Kind::Wrapped { value, .. } => grows_with_grid(value),
+        _ => term.has(Traits::BLOCK) && !term.has(Traits::MEMORY),
     }
 }
 

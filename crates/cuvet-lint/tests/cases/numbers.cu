@@ -34,6 +34,7 @@ __global__ void image(char *out, int width, int height) {
   size_t right = size_t(row) * width + column, small = blockIdx.y * blockDim.y;
   out[at + cast_late + right + small + wide_id()] = out[row * width + column];
 }
+__global__ void dot(const int *in, long long *out) { out[blockIdx.x] = in[blockIdx.x] * in[0]; }
 __global__ void modest(char *out) { size_t i = GLOBAL_ID; out[i] = 0; }
 
 template <int Threads> __global__ void __launch_bounds__(Threads * 2) bounded() {}

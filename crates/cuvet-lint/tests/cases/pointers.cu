@@ -104,6 +104,7 @@ void lifetimes(int n) {
   check(cudaDeviceSynchronize());
   printf("%f", pinned[1]);
   check(cudaFree(pinned));  //~ warning allocator-mismatch
+  check(cudaFree(device + 1));  //~ warning allocator-mismatch
   check(cudaFree(device));
   check(cudaMemset(device, 0, sizeof(float)));  //~ warning allocator-mismatch
   check(cudaFree(device));  //~ warning allocator-mismatch
