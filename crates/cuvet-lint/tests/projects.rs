@@ -98,7 +98,7 @@ fn fixes_are_written_unless_they_are_silenced() {
 
 #[test]
 fn a_fix_that_does_not_compile_is_not_written() {
-    let text = "__global__ void k(long *p) { int size_t = 0; *p = blockIdx.x * blockDim.x; }\n";
+    let text = "__global__ void k(unsigned long *p) { int size_t = 0; *p = blockIdx.x * blockDim.x; }\n";
     let folder = project(&[("a.cu", text)]);
     let mut linter = linter_of(&folder);
     linter.fix = true;
