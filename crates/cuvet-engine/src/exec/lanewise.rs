@@ -5,7 +5,7 @@ use std::array::from_fn;
 use cuvet_ir::pure::Visitor;
 use cuvet_ir::{Pure, WARP_SIZE, Warp};
 
-use crate::lanes::{Affine, Registers, Row, Source, WARPS, propagate};
+use crate::lanes::{Registers, Row, Shortcut, Source, WARPS, shortcut};
 use crate::prepare::Step;
 
 pub(crate) trait Lanewise: Send + Sync {
@@ -25,13 +25,12 @@ impl Visitor for Build {
         self,
         meaning: impl Fn([u32; N]) -> [u32; M] + Copy + Send + Sync + 'static,
     ) -> Self::Output {
-        let may_be_affine = N <= 4 && M <= 2 && matches!(self.0, Pure::Int(_) | Pure::Bit(_) | Pure::Long(_));
-        Box::new(Handler::<_, N, M> { affine: may_be_affine.then_some(self.0), meaning })
+        Box::new(Handler::<_, N, M> { shortcut: shortcut(self.0), meaning })
     }
 }
 
 struct Handler<F, const N: usize, const M: usize> {
-    affine: Option<Pure>,
+    shortcut: Option<Shortcut>,
     meaning: F,
 }
 
@@ -44,7 +43,7 @@ where
         if let Some(inputs) = scalars(regs, src) {
             return put_scalars(regs, dst, (self.meaning)(inputs));
         }
-        if self.affine.is_some_and(|op| run_affine(op, regs, src, dst)) {
+        if self.shortcut.is_some_and(|shortcut| shortcut(regs, src, dst)) {
             return;
         }
         let meaning = self.meaning;
@@ -85,6 +84,7 @@ fn scalars<const N: usize>(regs: &Registers<'_>, src: &[u32; N]) -> Option<[u32;
     Some(inputs)
 }
 
+#[inline(always)]
 fn put_scalars<const M: usize>(regs: &mut Registers<'_>, dst: &[u32; M], values: [u32; M]) {
     dst.iter().zip(values).for_each(|(&slot, value)| regs.put_uniform(slot, value));
 }
@@ -92,18 +92,6 @@ fn put_scalars<const M: usize>(regs: &mut Registers<'_>, dst: &[u32; M], values:
 #[inline(never)]
 fn commit<const M: usize>(regs: &mut Registers<'_>, dst: &[u32; M]) {
     regs.commit_all(dst);
-}
-
-#[inline(never)]
-fn run_affine(op: Pure, regs: &mut Registers<'_>, src: &[u32], dst: &[u32]) -> bool {
-    let mut inputs = [Affine::default(); 4];
-    for (input, &slot) in inputs.iter_mut().zip(src) {
-        let Some(value) = regs.slot(slot).affine() else { return false };
-        *input = value;
-    }
-    let Some(results) = propagate(op, &inputs, regs.layout) else { return false };
-    dst.iter().zip(results).for_each(|(&slot, value)| regs.put(slot, value));
-    true
 }
 
 struct Operands<'a, const N: usize, const M: usize> {

@@ -1,8 +1,6 @@
 //! Values that are linear in `threadIdx`. Index arithmetic stays in this form, so it costs one scalar operation
 //! for a whole group, and an access needs one bounds check. Each rule is only a shortcut to its operation's meaning.
 
-use std::array::from_fn;
-
 use cuvet_ir::Pure;
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
 
@@ -37,8 +35,11 @@ impl Affine {
 
     #[inline(always)]
     pub(crate) fn plus(self, other: Affine) -> Affine {
-        let stride = from_fn(|axis| self.stride[axis].wrapping_add(other.stride[axis]));
-        Affine { base: self.base.wrapping_add(other.base), stride }
+        let ([x, y, z], [dx, dy, dz]) = (self.stride, other.stride);
+        Affine {
+            base: self.base.wrapping_add(other.base),
+            stride: [x.wrapping_add(dx), y.wrapping_add(dy), z.wrapping_add(dz)],
+        }
     }
 
     #[inline(always)]
@@ -48,7 +49,11 @@ impl Affine {
 
     #[inline(always)]
     fn scaled(self, factor: u32) -> Affine {
-        Affine { base: self.base.wrapping_mul(factor), stride: self.stride.map(|stride| stride.wrapping_mul(factor)) }
+        let [x, y, z] = self.stride;
+        Affine {
+            base: self.base.wrapping_mul(factor),
+            stride: [x.wrapping_mul(factor), y.wrapping_mul(factor), z.wrapping_mul(factor)],
+        }
     }
 
     #[inline(always)]
@@ -98,9 +103,15 @@ fn product((least, greatest): Bounds<i128>, factor: i128) -> Bounds<i128> {
     if factor < 0 { (ends.1, ends.0) } else { ends }
 }
 
+/// A closure may carry an attribute only as an argument.
+#[inline(always)]
+fn inlined<A, R>(closure: impl Fn(A) -> R) -> impl Fn(A) -> R {
+    closure
+}
+
 /// The results of `op`, if they are affine too. Inputs past its arity are ignored, and so are results.
-#[inline]
-pub(crate) fn propagate(op: Pure, inputs: &[Affine; 4], layout: &Layout) -> Option<[Affine; 2]> {
+#[inline(always)]
+pub(super) fn propagate(op: Pure, inputs: &[Affine; 4], layout: &Layout) -> Option<[Affine; 2]> {
     match op {
         Pure::Int(op) => int(op, inputs, layout),
         Pure::Bit(op) => bit(op, inputs, layout).map(|value| [value; 2]),
@@ -111,19 +122,24 @@ pub(crate) fn propagate(op: Pure, inputs: &[Affine; 4], layout: &Layout) -> Opti
 
 #[inline(always)]
 fn int(op: IntOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<[Affine; 2]> {
-    let is_less = |signed, or_equal| less(a.bounds(signed, layout)?, b.bounds(signed, layout)?, or_equal);
+    let is_less = inlined(
+        #[inline(always)]
+        |(signed, or_equal)| less(a.bounds(signed, layout)?, b.bounds(signed, layout)?, or_equal),
+    );
     let truth = |holds: bool| Affine::uniform(holds.into());
     let differ = || match a.minus(b) {
         difference if difference.constant() == Some(0) => Some(false),
         difference => (difference.bounds(false, layout)?.0 > 0).then_some(true),
     };
-    let with_carry = |carry: u32| {
-        let (x, y) = (a.bounds(false, layout)?, b.bounds(false, layout)?);
-        let sum = |x: i64, y: i64| i128::from(x + y + i64::from(carry));
-        Some([a.plus(b).plus(Affine::uniform(carry)), high_word((sum(x.0, y.0), sum(x.1, y.1)))?])
-    };
+    let with_carry = inlined(
+        #[inline(always)]
+        |carry: u32| {
+            let (x, y) = (a.bounds(false, layout)?, b.bounds(false, layout)?);
+            let sum = |x: i64, y: i64| i128::from(x + y + i64::from(carry));
+            Some([a.plus(b).plus(Affine::uniform(carry)), high_word((sum(x.0, y.0), sum(x.1, y.1)))?])
+        },
+    );
     let value = match op {
-        IntOp::Move => a,
         IntOp::Select => [c, b][usize::from(a.constant()? != 0)],
         IntOp::Add => a.plus(b),
         IntOp::Add3 => a.plus(b).plus(c),
@@ -135,12 +151,12 @@ fn int(op: IntOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<[Affin
         IntOp::AddCarry => return with_carry(c.constant().filter(|&carry| carry < 2)?),
         IntOp::Equal => truth(!differ()?),
         IntOp::NotEqual => truth(differ()?),
-        IntOp::LessSigned => truth(is_less(true, false)?),
-        IntOp::LessUnsigned => truth(is_less(false, false)?),
-        IntOp::AtMostSigned => truth(is_less(true, true)?),
-        IntOp::AtMostUnsigned => truth(is_less(false, true)?),
-        IntOp::MinSigned | IntOp::MinUnsigned => [b, a][usize::from(is_less(op == IntOp::MinSigned, true)?)],
-        IntOp::MaxSigned | IntOp::MaxUnsigned => [a, b][usize::from(is_less(op == IntOp::MaxSigned, true)?)],
+        IntOp::LessSigned => truth(is_less((true, false))?),
+        IntOp::LessUnsigned => truth(is_less((false, false))?),
+        IntOp::AtMostSigned => truth(is_less((true, true))?),
+        IntOp::AtMostUnsigned => truth(is_less((false, true))?),
+        IntOp::MinSigned | IntOp::MinUnsigned => [b, a][usize::from(is_less((op == IntOp::MinSigned, true))?)],
+        IntOp::MaxSigned | IntOp::MaxUnsigned => [a, b][usize::from(is_less((op == IntOp::MaxSigned, true))?)],
         _ => return None,
     };
     Some([value; 2])
@@ -148,23 +164,26 @@ fn int(op: IntOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<[Affin
 
 #[inline(always)]
 fn bit(op: BitOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<Affine> {
-    let shifted_right = |signed, count: u32| {
-        let (least, greatest) = a.bounds(signed, layout)?;
-        (least >> count.min(32) == greatest >> count.min(32)).then_some((least >> count.min(32)) as u32)
-    };
+    let shifted_right = inlined(
+        #[inline(always)]
+        |(signed, count): (bool, u32)| {
+            let (least, greatest) = a.bounds(signed, layout)?;
+            (least >> count.min(32) == greatest >> count.min(32)).then_some((least >> count.min(32)) as u32)
+        },
+    );
     let b = b.constant()?;
     match op {
         BitOp::ShiftLeft => Some(a.scaled(1u32.unbounded_shl(b))),
-        BitOp::ShiftRightSigned => shifted_right(true, b).map(Affine::uniform),
-        BitOp::ShiftRightUnsigned => shifted_right(false, b).map(Affine::uniform),
+        BitOp::ShiftRightSigned => shifted_right((true, b)).map(Affine::uniform),
+        BitOp::ShiftRightUnsigned => shifted_right((false, b)).map(Affine::uniform),
         BitOp::FunnelLeft => {
             let count = c.constant()?.min(32);
-            Some(Affine::uniform(b.unbounded_shl(count) | shifted_right(false, 32 - count)?))
+            Some(Affine::uniform(b.unbounded_shl(count) | shifted_right((false, 32 - count))?))
         }
         BitOp::Xor if b == u32::MAX => Some(Affine::uniform(b).minus(a)),
         BitOp::Or if b.unbounded_shr(a.low_bits().trailing_zeros()) == 0 => Some(a.plus(Affine::uniform(b))),
         BitOp::And if b & b.wrapping_add(1) == 0 => {
-            let above = shifted_right(false, b.count_ones())?.unbounded_shl(b.count_ones());
+            let above = shifted_right((false, b.count_ones()))?.unbounded_shl(b.count_ones());
             Some(a.minus(Affine::uniform(above)))
         }
         _ => None,
@@ -173,37 +192,43 @@ fn bit(op: BitOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<Affine
 
 #[inline(always)]
 fn long(op: LongOp, &[a, b, c, d]: &[Affine; 4], layout: &Layout) -> Option<[Affine; 2]> {
-    let pair = |low: Affine, high: Affine, signed: bool| {
-        let high = high.constant()?;
-        let high = if signed { i128::from(high as i32) } else { i128::from(high) } << 32;
-        low.bounds(false, layout).map(|(least, greatest)| (high + i128::from(least), high + i128::from(greatest)))
-    };
-    let is_less = |signed, or_equal| less(pair(a, b, signed)?, pair(c, d, signed)?, or_equal);
+    let pair = inlined(
+        #[inline(always)]
+        |(low, high, signed): (Affine, Affine, bool)| {
+            let high = high.constant()?;
+            let high = if signed { i128::from(high as i32) } else { i128::from(high) } << 32;
+            low.bounds(false, layout).map(|(least, greatest)| (high + i128::from(least), high + i128::from(greatest)))
+        },
+    );
+    let is_less = inlined(
+        #[inline(always)]
+        |(signed, or_equal)| less(pair((a, b, signed))?, pair((c, d, signed))?, or_equal),
+    );
     let truth = |holds: bool| Some([Affine::uniform(holds.into()); 2]);
     let sum = |x: Bounds<i128>, y: Bounds<i128>| high_word((x.0 + y.0, x.1 + y.1));
     match op {
-        LongOp::Add => Some([a.plus(c), sum(pair(a, b, false)?, pair(c, d, false)?)?]),
-        LongOp::Sub => Some([a.minus(c), sum(pair(a, b, false)?, product(pair(c, d, false)?, -1))?]),
+        LongOp::Add => Some([a.plus(c), sum(pair((a, b, false))?, pair((c, d, false))?)?]),
+        LongOp::Sub => Some([a.minus(c), sum(pair((a, b, false))?, product(pair((c, d, false))?, -1))?]),
         LongOp::Mul => {
             let factor = (u64::from(c.constant()?) | u64::from(d.constant()?) << 32) as i64;
-            Some([a.scaled(c.base), high_word(product(pair(a, b, true)?, factor.into()))?])
+            Some([a.scaled(c.base), high_word(product(pair((a, b, true))?, factor.into()))?])
         }
         LongOp::ShiftLeft => {
             let count = c.constant().filter(|&count| count < 32)?;
-            Some([a.scaled(1 << count), high_word(product(pair(a, b, true)?, 1 << count))?])
+            Some([a.scaled(1 << count), high_word(product(pair((a, b, true))?, 1 << count))?])
         }
         LongOp::MulAddWideSigned | LongOp::MulAddWideUnsigned => {
             let signed = op == LongOp::MulAddWideSigned;
             let (varying, factor) = if b.constant().is_some() { (a, b.base) } else { (b, a.constant()?) };
             let (least, greatest) = varying.bounds(signed, layout)?;
             let wide_factor = if signed { i128::from(factor as i32) } else { i128::from(factor) };
-            let high = sum(product((least.into(), greatest.into()), wide_factor), pair(c, d, false)?)?;
+            let high = sum(product((least.into(), greatest.into()), wide_factor), pair((c, d, false))?)?;
             Some([varying.scaled(factor).plus(c), high])
         }
-        LongOp::LessSigned => truth(is_less(true, false)?),
-        LongOp::LessUnsigned => truth(is_less(false, false)?),
-        LongOp::AtMostSigned => truth(is_less(true, true)?),
-        LongOp::AtMostUnsigned => truth(is_less(false, true)?),
+        LongOp::LessSigned => truth(is_less((true, false))?),
+        LongOp::LessUnsigned => truth(is_less((false, false))?),
+        LongOp::AtMostSigned => truth(is_less((true, true))?),
+        LongOp::AtMostUnsigned => truth(is_less((false, true))?),
         _ => None,
     }
 }
@@ -227,53 +252,13 @@ mod tests {
         prop_oneof![word().prop_map(Affine::uniform), varying]
     }
 
-    fn operations() -> Vec<Pure> {
-        use {BitOp as B, IntOp as I, LongOp as L};
-        let int = [
-            I::Move,
-            I::Select,
-            I::Add,
-            I::Add3,
-            I::Sub,
-            I::Mul,
-            I::MulAdd,
-            I::ShiftAdd,
-            I::AddCarryOut,
-            I::AddCarry,
-            I::Equal,
-            I::NotEqual,
-            I::LessSigned,
-            I::LessUnsigned,
-            I::AtMostSigned,
-            I::AtMostUnsigned,
-            I::MinSigned,
-            I::MinUnsigned,
-            I::MaxSigned,
-            I::MaxUnsigned,
-        ];
-        let bit = [B::ShiftLeft, B::ShiftRightSigned, B::ShiftRightUnsigned, B::FunnelLeft, B::Xor, B::Or, B::And];
-        let long = [
-            L::Add,
-            L::Sub,
-            L::Mul,
-            L::ShiftLeft,
-            L::MulAddWideSigned,
-            L::MulAddWideUnsigned,
-            L::LessSigned,
-            L::LessUnsigned,
-            L::AtMostSigned,
-            L::AtMostUnsigned,
-        ];
-        int.map(Pure::from).into_iter().chain(bit.map(Pure::from)).chain(long.map(Pure::from)).collect()
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(4000))]
 
         #[test]
         fn every_rule_agrees_with_its_operation(inputs in [value(), value(), value(), value()]) {
             let layout = Layout::new(Dim3::new(5, 4, 3), 12..50, Simd::widest());
-            for op in operations() {
+            for &op in crate::lanes::shortcut::OPERATIONS {
                 let Some(results) = propagate(op, &inputs, &layout) else { continue };
                 for lane in layout.present.iter() {
                     let mut meant = [0; 2];

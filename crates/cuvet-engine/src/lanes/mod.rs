@@ -4,16 +4,18 @@ mod affine;
 mod layout;
 mod mask;
 mod registers;
+mod shortcut;
 mod simd;
 mod slot;
 mod survey;
 
 use cuvet_ir::{WARP_SIZE, Warp};
 
-pub(crate) use affine::{Affine, propagate};
+pub(crate) use affine::Affine;
 pub(crate) use layout::Layout;
 pub use mask::Mask;
 pub(crate) use registers::{Registers, Scratch};
+pub(crate) use shortcut::{Shortcut, shortcut};
 pub use simd::Simd;
 pub(crate) use slot::{Slot, Source};
 

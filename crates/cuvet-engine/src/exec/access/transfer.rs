@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use cuvet_ir::{Access, WARP_SIZE, Warp, lanes_of};
+use cuvet_ir::{Access, WARP_SIZE, lanes_of};
 
 use super::regions::Target;
 use super::{Context, Footprint, Regions, extend};
@@ -147,10 +147,10 @@ fn read_items<T: Item<W>, const W: usize>(
     rows: &mut [Box<Row>],
 ) {
     let rows: &mut [Box<Row>; W] = rows.first_chunk_mut().expect("the scratch has room for any instruction's results");
-    let (bytes, mut rows) = (target.storage.from(target.offset), rows.each_mut().map(|row| &mut row.0));
+    let bytes = target.storage.from(target.offset);
     match offsets {
         Offsets::Runs(value) => layout.simd.run(
-            &mut rows,
+            rows,
             &mut (),
             #[inline(always)]
             |rows, ()| match layout.run {
@@ -162,7 +162,7 @@ fn read_items<T: Item<W>, const W: usize>(
         Offsets::Scattered { low_words, least } => lanes.warps().for_each(|(warp, lanes)| {
             each_of(lanes, |lane| {
                 let words = bytes.get::<T>(low_words.0[warp][lane].wrapping_sub(least) as usize).words();
-                (0..W).for_each(|word| rows[word][warp][lane] = words[word]);
+                (0..W).for_each(|word| rows[word].0[warp][lane] = words[word]);
             });
         }),
     }
@@ -174,7 +174,7 @@ fn read_runs<T: Item<W>, const W: usize, const RUN: usize>(
     value: Affine,
     lanes: &Mask,
     layout: &Layout,
-    rows: &mut [&mut [Warp; WARPS]; W],
+    rows: &mut [Box<Row>; W],
 ) {
     each_run::<RUN>(
         lanes,
@@ -184,16 +184,16 @@ fn read_runs<T: Item<W>, const W: usize, const RUN: usize>(
             let start = value.at(warp * WARP_SIZE + first, layout);
             if value.stride[0] == 0 {
                 let words = bytes.get::<T>(start as usize).words();
-                (0..W).for_each(|word| rows[word][warp][first..][..RUN].fill(words[word]));
+                (0..W).for_each(|word| rows[word].0[warp][first..][..RUN].fill(words[word]));
             } else if members == u32::MAX >> (WARP_SIZE - RUN) {
                 let items = bytes.get_run::<T, RUN>(start as usize);
                 for (word, row) in rows.iter_mut().enumerate() {
-                    row[warp][first..][..RUN].iter_mut().zip(&items).for_each(|(to, item)| *to = item.words()[word]);
+                    row.0[warp][first..][..RUN].iter_mut().zip(&items).for_each(|(to, item)| *to = item.words()[word]);
                 }
             } else {
                 for lane in lanes_of(members) {
                     let words = bytes.get::<T>(start.wrapping_add((lane * size_of::<T>()) as u32) as usize).words();
-                    (0..W).for_each(|word| rows[word][warp][first + lane] = words[word]);
+                    (0..W).for_each(|word| rows[word].0[warp][first + lane] = words[word]);
                 }
             }
         },
