@@ -19,6 +19,7 @@ pub mod specimen;
 
 pub use bare::{Bare, Exploration, Outcome};
 pub use cuvet_engine::Simd;
+pub use explain::short_name;
 pub use project::Project;
 pub use session::{Finished, Level, Session, StartError};
 pub use settings::{LaunchHook, Settings};

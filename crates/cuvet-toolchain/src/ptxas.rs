@@ -53,6 +53,16 @@ impl Ptxas {
         stored.bytes()
     }
 
+    /// A cached result that depends only on this ptxas with its flags, on `inputs`, and on the running executable.
+    pub fn remember<T: serde::Serialize + serde::de::DeserializeOwned>(
+        &self,
+        inputs: &[&str],
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let key = Key::new("remember").tool(&self.program).tool(&std::env::current_exe().unwrap_or_default());
+        cache::value(&self.home, &key.texts(&self.flags).texts(inputs), |_| make())
+    }
+
     /// The cubin that nvlink makes of relocatable files, each given by its extension and content.
     pub fn link(&self, files: &[(&str, Vec<u8>)], arch: Arch) -> Result<Vec<u8>> {
         let (nvlink, arch) = (self.program.with_file_name("nvlink"), format!("-arch={arch}"));

@@ -176,6 +176,12 @@ impl Toolchain {
         &self.0.driver.arguments
     }
 
+    /// The pinned g++, if a pinned compiler cannot use the system's, and the folder of its C++ library.
+    pub fn pinned_host_compiler(&self) -> Option<(&Path, PathBuf)> {
+        let host = self.0.driver.host.as_ref()?;
+        Some((&host.program, host.run_path()?))
+    }
+
     /// Such as "nvcc 12.6.85" or "clang 20.1.8".
     pub fn describe(&self) -> String {
         format!("{} {}", self.family().tool(), self.0.version)

@@ -17,7 +17,7 @@ pub(crate) use failure::{failure, signal_name, unfinished, unreplayable, what_ha
 pub(crate) use freedom::{doubt, freedom_note, unchecked_behaviour};
 
 /// A function's name without its parameters and, if they are long, its template arguments.
-pub(crate) fn short_name(mangled: &str) -> String {
+pub fn short_name(mangled: &str) -> String {
     const LONGEST: usize = 60;
     let options = DemangleOptions::new().no_params().no_return_type();
     let name =
