@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::Args;
 use cuvet_check::{Exploration, Settings};
+use cuvet_report::{Severity, Stage, Verdict};
+use cuvet_toolchain::Home;
 
 use crate::inputs::Inputs;
 use crate::options::{Format, Options};
@@ -48,6 +50,10 @@ pub(crate) struct Check {
     #[arg(long, value_name = "FILE")]
     replay: Option<PathBuf>,
 
+    /// If a compiler is at fault, run the program with other flags and versions until it is right
+    #[arg(long)]
+    workaround: bool,
+
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -64,11 +70,22 @@ impl Check {
             deadline: self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into())),
             exploration: Exploration { grid: self.grid, block: self.block, seed: self.seed, ..Exploration::default() },
             replay: self.replay,
+            on_launch: Some(cuvet_triage::cc::keep_failing_launches(Home::from_env()?)),
             ..self.options.settings()?
         };
         let config = self.inputs.config()?;
+        let trial = self.workaround.then(|| self.inputs.trial(&self.options)).transpose()?;
         let mut report = self.inputs.session(&self.options, settings)?.check()?.report;
         report.silence(&config);
+        if let Some((_, trial)) = trial
+            && let Verdict::Fault(Stage::FrontEnd | Stage::Ptxas | Stage::CompilerCrash) = report.verdict()
+            && let Some(error) = report.findings.iter_mut().find(|finding| finding.severity == Severity::Error)
+        {
+            error.notes.push(match trial.workaround() {
+                Some(way) => format!("workaround, tried: {way}"),
+                None => "no optimisation level and no other version gets it right".into(),
+            });
+        }
         self.options.print(&report)?;
         Ok(report.exit_status())
     }

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use cuvet_check::{Project, Session, Settings};
 use cuvet_report::Config;
-use cuvet_toolchain::{CompileCommand, Home, is_source, read_database};
+use cuvet_toolchain::{CompileCommand, Home, Toolchain, is_source, read_database};
+use cuvet_triage::Trial;
 
 use crate::options::Options;
 
@@ -30,6 +31,21 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub(crate) fn config(&self) -> Result<Config> {
         Ok(Config::discover(self.inputs.first().map(PathBuf::as_path))?)
+    }
+
+    /// For the commands that build the program in many ways.
+    pub(crate) fn trial(&self, options: &Options) -> Result<(Toolchain, Trial)> {
+        let is_ptx = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"));
+        if self.inputs.is_empty() || !self.inputs.iter().all(|path| is_source(path) || is_ptx(path)) {
+            bail!("name source files or a PTX file, since the code has to be compiled again");
+        }
+        let request = options.build_request(self.inputs.clone())?;
+        let toolchain = Toolchain::resolve_for(&Home::from_env()?, options.with.as_deref(), &request.flags)?;
+        let (cuvet, with, family) = (std::env::current_exe()?, toolchain.name().into(), toolchain.family());
+        Ok((
+            toolchain,
+            Trial { cuvet, with, family, request, arguments: self.arguments.clone(), timeout_seconds: None },
+        ))
     }
 
     pub(crate) fn session(self, options: &Options, settings: Settings) -> Result<Session> {

@@ -1,10 +1,13 @@
 //! The command line.
 
+mod bisect;
+mod cc;
 mod check;
 mod explain;
 mod inputs;
 mod lint;
 mod options;
+mod reduce;
 mod run;
 mod toolchain;
 
@@ -31,6 +34,12 @@ enum Command {
     Run(run::Run),
     /// Find defects in CUDA source without running it
     Lint(lint::Lint),
+    /// Build as nvcc does, checking each kernel and repairing what ptxas gets wrong
+    Cc(cc::Cc),
+    /// Find the compiler versions in which a failure begins and ends
+    Bisect(bisect::Bisect),
+    /// Shrink a fault of a compiler to a bug report
+    Reduce(reduce::Reduce),
     /// Print the manual page of a rule, or list the rules
     Explain(explain::Explain),
     /// List, install and remove the compilers that cuvet can download
@@ -53,6 +62,12 @@ fn main() -> ExitCode {
 
 fn execute(failure: u8) -> u8 {
     let outcome = match Cli::try_parse().map(|cli| cli.command) {
+        _ if cuvet_triage::cc::is_standing_in() => {
+            cuvet_triage::cc::stand_in_for_ptxas(&std::env::args_os().skip(1).collect::<Vec<_>>()).map_err(Into::into)
+        }
+        Ok(Command::Cc(cc)) => cc.execute(),
+        Ok(Command::Bisect(bisect)) => bisect.execute(),
+        Ok(Command::Reduce(reduce)) => reduce.execute(),
         Ok(Command::Check(check)) => check.execute(),
         Ok(Command::Run(run)) => run.execute(),
         Ok(Command::Lint(lint)) => lint.execute(),

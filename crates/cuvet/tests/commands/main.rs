@@ -5,4 +5,5 @@ mod kernels;
 mod projects;
 mod run;
 mod toolchain;
+mod triage;
 mod workspace;

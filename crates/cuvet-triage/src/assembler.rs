@@ -1,0 +1,52 @@
+//! One ptxas, and the means to check what it makes.
+
+use std::sync::Arc;
+
+use cuvet_check::{Bare, Project, Settings};
+use cuvet_report::{Finding, Report, Severity, Stage};
+use cuvet_toolchain::{Arch, BuildRequest, Ptxas, Toolchain};
+
+use crate::Result;
+
+/// A toolchain's ptxas, with a build's flags and target.
+#[derive(Clone)]
+pub struct Assembler {
+    pub ptxas: Ptxas,
+    pub arch: Arch,
+    project: Arc<Project>,
+}
+
+impl Assembler {
+    pub fn new(toolchain: &Toolchain, flags: &[String], arch: Arch) -> Self {
+        let request = BuildRequest { flags: flags.into(), arch: Arch::new(arch.number()), ..BuildRequest::default() };
+        let project = Project::new(toolchain.home().clone(), Some(toolchain.name().into()), request);
+        Self { ptxas: toolchain.ptxas().with_flags(flags), arch, project: Arc::new(project) }
+    }
+
+    pub fn assemble(&self, ptx: &str, flags: &[&str]) -> cuvet_toolchain::Result<Vec<u8>> {
+        self.ptxas.assemble(ptx, self.arch, flags)
+    }
+
+    /// Puts the PTX and its cubin on a reference device.
+    pub fn load(&self, ptx: &str, cubin: Vec<u8>) -> Result<Bare> {
+        let cubin = if self.is_relocatable() { self.ptxas.link(&[("cubin", cubin)], self.arch)? } else { cubin };
+        Ok(Bare::new(self.project.clone(), Settings::default(), ptx.into(), cubin)?)
+    }
+
+    pub(crate) fn is_relocatable(&self) -> bool {
+        self.ptxas.flags().iter().any(|flag| flag == "--compile-only" || flag == "-c")
+    }
+
+    pub(crate) fn home(&self) -> &cuvet_toolchain::Home {
+        self.project.home()
+    }
+}
+
+pub(crate) fn errors(report: &Report) -> impl Iterator<Item = &Finding> {
+    report.findings.iter().filter(|finding| finding.severity == Severity::Error)
+}
+
+/// The finding against ptxas, if nobody else is at fault.
+pub(crate) fn miscompilation(report: &Report) -> Option<&Finding> {
+    errors(report).next().filter(|_| errors(report).all(|error| error.stage == Stage::Ptxas))
+}

@@ -1,0 +1,89 @@
+//! Looks for a fault of ptxas in each kernel of a module.
+
+use cuvet_check::{Bare, Exploration, Specimen, short_name};
+use cuvet_ptx::Module;
+use cuvet_report::{Finding, Report, Stage};
+use cuvet_sass::Cubin;
+
+use super::saved;
+use crate::assembler::{errors, miscompilation};
+use crate::ptx::{keep_reachable, print};
+use crate::{Assembler, Result};
+
+pub(super) struct Fault {
+    pub(super) kernel: String,
+    pub(super) finding: Finding,
+    /// `None` for a crash.
+    pub(super) launch: Option<Specimen>,
+}
+
+/// The first fault, or else the kernels that could not be checked. `right` holds the code that has passed before.
+pub(super) fn examine(
+    assembler: &Assembler,
+    ptx: &str,
+    cubin: Result<Vec<u8>>,
+    right: &mut Vec<(Vec<String>, Cubin)>,
+) -> Result<Result<Vec<String>, Box<Fault>>> {
+    let kernels: Vec<String> = Module::parse(ptx)?.kernels().iter().map(|kernel| kernel.name.clone()).collect();
+    let cubin = match cubin {
+        Err(crate::Error::Toolchain(cuvet_toolchain::Error::Crashed(crash))) => {
+            let fatal = kernels.iter().find(|kernel| !assembles_alone(assembler, ptx, kernel)).or(kernels.first());
+            let kernel = fatal.cloned().unwrap_or_default();
+            let message = format!("{} crashes on `{}`", assembler.ptxas.describe()?, short_name(&kernel));
+            let finding = Finding::error(Stage::CompilerCrash, "compiler-crash", message).with_note(crash.to_string());
+            return Ok(Err(Box::new(Fault { kernel, finding, launch: None })));
+        }
+        cubin => cubin?,
+    };
+    let not_checked = |kernel: &str, why: &dyn ToString| format!("`{}`: {}", short_name(kernel), why.to_string());
+    let code = Cubin::parse(&cubin).ok();
+    let bare = match assembler.load(ptx, cubin) {
+        Ok(bare) => bare,
+        Err(why) => return Ok(Ok(kernels.iter().map(|kernel| not_checked(kernel, &why)).collect())),
+    };
+    let (mut unchecked, mut passed) = (Vec::new(), Vec::new());
+    for kernel in kernels {
+        let is_same = |earlier: &Cubin| code.as_ref().is_some_and(|code| code.has_same_code(earlier, &kernel));
+        if right.iter().any(|(names, earlier)| names.contains(&kernel) && is_same(earlier)) {
+            continue;
+        }
+        match try_kernel(assembler, &bare, &kernel) {
+            Err(why) => unchecked.push(not_checked(&kernel, &why)),
+            Ok((report, launch)) => {
+                if let Some(finding) = miscompilation(&report).cloned() {
+                    right.extend(code.map(|code| (passed, code)));
+                    return Ok(Err(Box::new(Fault { kernel, finding, launch })));
+                }
+                let own_error = errors(&report).next().map(|error| &error.message);
+                match own_error.or(report.gaps.first().map(|gap| &gap.why)) {
+                    Some(why) => unchecked.push(not_checked(&kernel, why)),
+                    None => passed.push(kernel),
+                }
+            }
+        }
+    }
+    Ok(Ok(unchecked))
+}
+
+fn try_kernel(assembler: &Assembler, bare: &Bare, kernel: &str) -> Result<(Report, Option<Specimen>)> {
+    // One that no longer fits the kernel is from another version of the code.
+    for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| Specimen::read(path).ok()) {
+        if let Some(report) = bare.check(&launch).ok().filter(|report| miscompilation(report).is_some()) {
+            return Ok((report, Some(launch)));
+        }
+    }
+    let outcome = bare.explore(kernel, &Exploration::default())?;
+    Ok((outcome.report, outcome.failing))
+}
+
+/// The kernel and what it needs.
+pub(super) fn alone(ptx: &str, kernel: &str) -> Result<String> {
+    let module = Module::parse(ptx)?;
+    let mut tree = module.tree()?;
+    keep_reachable(&mut tree, kernel);
+    Ok(print(&tree))
+}
+
+fn assembles_alone(assembler: &Assembler, ptx: &str, kernel: &str) -> bool {
+    alone(ptx, kernel).is_ok_and(|ptx| assembler.assemble(&ptx, &[]).is_ok())
+}

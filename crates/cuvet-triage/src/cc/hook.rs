@@ -1,0 +1,117 @@
+//! What nvcc runs in place of ptxas.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use cuvet_ptx::Module;
+use cuvet_report::{Finding, Report};
+use cuvet_toolchain::{Arch, Error as ToolError, Home, Toolchain};
+
+use super::repair::{Checked, check_and_repair};
+use super::{Invocation, saved, source_line};
+use crate::error::IoContext;
+use crate::{Assembler, Result};
+
+/// A run of ptxas that makes a cubin.
+struct Assembly {
+    input: PathBuf,
+    output: PathBuf,
+    arch: Arch,
+    flags: Vec<String>,
+}
+
+impl Assembly {
+    fn read(arguments: &[OsString]) -> Option<Self> {
+        let (mut input, mut output, mut arch, mut flags) = (None, None, None, Vec::new());
+        let mut words = arguments.iter();
+        while let Some(word) = words.next() {
+            let text = word.to_string_lossy();
+            match text.strip_prefix("-arch=") {
+                Some(name) => arch = name.parse().ok().filter(|_| name.starts_with("sm_")),
+                None if text == "-o" => output = words.next().map(PathBuf::from),
+                None if Path::new(word).extension().is_some_and(|end| end == "ptx") => input = Some(word.into()),
+                None => flags.push(text.into()),
+            }
+        }
+        Some(Self { input: input?, output: output?, arch: arch?, flags })
+    }
+}
+
+/// Runs the real ptxas with these arguments, then checks and repairs its work. Gives the exit status.
+pub fn stand_in_for_ptxas(arguments: &[OsString]) -> Result<u8> {
+    let invocation = Invocation::from_env()?;
+    let toolchain = Toolchain::resolve(&Home::from_env()?, Some(&invocation.toolchain))?;
+    let program = toolchain.ptxas().path();
+    let done = Command::new(program).args(arguments).output().cannot("run", program)?;
+    let Some(assembly) = Assembly::read(arguments) else { return Ok(pass_on(&done)) };
+    let assembler = Assembler::new(&toolchain, &assembly.flags, assembly.arch);
+    let ptx = String::from_utf8_lossy(&fs::read(&assembly.input).cannot("read", &assembly.input)?).into_owned();
+    let cubin = if done.status.success() {
+        pass_on(&done);
+        Ok(fs::read(&assembly.output).cannot("read", &assembly.output)?)
+    } else {
+        match assembler.assemble(&ptx, &[]) {
+            Err(crash @ ToolError::Crashed(_)) => Err(crash.into()),
+            _ => return Ok(pass_on(&done)),
+        }
+    };
+    let (module, checked) = match cached_check(&assembler, &ptx, cubin) {
+        Ok((module, Ok(checked))) => (module, checked),
+        Ok((_, Err(finding))) => {
+            show(vec![finding]);
+            return Ok(1);
+        }
+        Err(why) => {
+            eprintln!("cuvet: not checked for {}: {}: {why}", assembly.arch, assembly.input.display());
+            return Ok(if done.status.success() { 0 } else { pass_on(&done) });
+        }
+    };
+    checked.unchecked.iter().for_each(|kernel| eprintln!("cuvet: not checked for {}: {kernel}", assembly.arch));
+    let Some((ptx, cubin)) = checked.repaired else { return Ok(0) };
+    fs::write(&assembly.output, cubin).cannot("write", &assembly.output)?;
+    // This PTX is embedded too, and a driver that compiles it would meet the fault again.
+    let is_users = |word: &String| fs::canonicalize(word).ok() == fs::canonicalize(&assembly.input).ok();
+    if !invocation.arguments.iter().any(is_users) {
+        fs::write(&assembly.input, ptx).cannot("write", &assembly.input)?;
+    }
+    let locate = |place| source_line::find(&toolchain, &invocation.arguments, assembly.arch, &module, place);
+    let warnings = checked.repairs.iter().map(|repair| {
+        let mut locations: Vec<_> = repair.places.iter().filter_map(locate).collect();
+        locations.dedup();
+        Finding { locations, ..repair.finding() }
+    });
+    show(warnings.collect());
+    Ok(0)
+}
+
+fn cached_check(
+    assembler: &Assembler,
+    ptx: &str,
+    cubin: Result<Vec<u8>>,
+) -> Result<(Module, Result<Checked, Finding>)> {
+    let module = Module::parse(ptx)?;
+    let launches: Vec<_> = module.kernels().iter().map(|kernel| saved::paths(assembler.home(), &kernel.name)).collect();
+    let mut failure = None;
+    let checked = assembler.ptxas.remember(&[ptx, &format!("{} {launches:?}", assembler.arch)], || {
+        match check_and_repair(assembler, ptx, cubin) {
+            Ok(Ok(checked)) => return Ok(checked),
+            other => failure = Some(other),
+        }
+        // Failures are not cached.
+        Err(ToolError::Usage(String::new()))
+    });
+    Ok((module, failure.unwrap_or_else(|| Ok(Ok(checked?)))?))
+}
+
+fn show(findings: Vec<Finding>) {
+    _ = Report { findings, ..Report::default() }.write_findings(io::stderr());
+}
+
+fn pass_on(done: &Output) -> u8 {
+    _ = io::stdout().write_all(&done.stdout).and_then(|()| io::stderr().write_all(&done.stderr));
+    done.status.code().or(done.status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}

@@ -1,0 +1,88 @@
+//! An nvcc that checks and repairs its output.
+//!
+//! The real nvcc runs from a mirror of its toolkit in which `ptxas` is cuvet, and that calls [`stand_in_for_ptxas`].
+
+mod barrier;
+mod examine;
+mod hook;
+mod lowering;
+mod mirror;
+mod repair;
+mod saved;
+mod source_line;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+use cuvet_toolchain::{Family, Home, Toolchain};
+pub use hook::stand_in_for_ptxas;
+pub use saved::keep_failing_launches;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// Holds the [`Invocation`], for the stand-in.
+const INVOCATION: &str = "CUVET_CC_INVOCATION";
+
+#[derive(Serialize, Deserialize)]
+struct Invocation {
+    toolchain: String,
+    arguments: Vec<String>,
+}
+
+/// Whether this process is the `ptxas` of a mirror.
+pub fn is_standing_in() -> bool {
+    let is_ptxas = |program: OsString| Path::new(&program).ends_with("ptxas");
+    env::var_os(INVOCATION).is_some() && env::args_os().next().is_some_and(is_ptxas)
+}
+
+/// The nvcc to run for these arguments. As for a compiler launcher, the first may be the nvcc itself.
+pub fn command(home: &Home, cuvet: &Path, mut arguments: &[OsString]) -> Result<Command> {
+    let mut with = None;
+    while let Some((first, rest)) = arguments.split_first() {
+        match Path::new(first).file_name().and_then(|name| name.to_str()) {
+            _ if first.as_encoded_bytes().starts_with(b"-") => break,
+            Some("nvcc") => with = first.to_str(),
+            Some("cuvet-nvcc") => {}
+            _ => break,
+        }
+        arguments = rest;
+    }
+    let toolchain = Toolchain::resolve(home, with)?;
+    if toolchain.family() != Family::Nvcc {
+        return Err(Error::Unsuitable(format!("`cuvet cc` needs an nvcc, and {} is not one", toolchain.name())));
+    }
+    let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
+    let has = |options: &[&str]| words.iter().any(|word| options.iter().any(|option| word.starts_with(option)));
+    if has(&["-dlto", "--dlink-time-opt"]) || words.iter().any(|word| word.contains("code=lto_")) {
+        eprintln!("cuvet: not checked: kernels that are optimised at link time, which ptxas never sees");
+    }
+    let mut command = Command::new(mirror::nvcc(&toolchain, cuvet)?);
+    if let Some((host, libraries)) = toolchain.pinned_host_compiler()
+        && !has(&["-ccbin", "--compiler-bindir"])
+        && env::var_os("NVCC_CCBIN").is_none()
+    {
+        command.arg("-ccbin").arg(host).arg(format!("-Xlinker=-rpath={}", libraries.display()));
+    }
+    let invocation = Invocation { toolchain: toolchain.name().into(), arguments: words };
+    command.args(arguments).env(INVOCATION, invocation.into_setting()).env("CUVET_HOME", home.root());
+    Ok(command)
+}
+
+impl Invocation {
+    fn into_setting(mut self) -> String {
+        /// Linux allows 128 KiB. The arguments serve only to find source lines.
+        const LONGEST: usize = 48 << 10;
+        if self.arguments.iter().map(|word| word.len() + 3).sum::<usize>() > LONGEST {
+            self.arguments.clear();
+        }
+        serde_json::to_string(&self).unwrap_or_default()
+    }
+
+    fn from_env() -> Result<Self> {
+        serde_json::from_str(&env::var(INVOCATION).unwrap_or_default())
+            .map_err(|error| Error::Unsuitable(format!("{INVOCATION} was not set by `cuvet cc`: {error}")))
+    }
+}

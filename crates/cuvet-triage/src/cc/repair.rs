@@ -1,0 +1,194 @@
+//! Searches for the smallest change that makes ptxas get a module right.
+
+use cuvet_ptx::Module;
+use cuvet_report::{Finding, LevelStatus, Severity, Stage};
+use cuvet_sass::Cubin;
+use cuvet_toolchain::Disassembler;
+use serde::{Deserialize, Serialize};
+
+use super::barrier::{self, Site};
+use super::examine::{Fault, alone, examine};
+use super::lowering::{self, LEVELS, Lowered};
+use crate::assembler::errors;
+use crate::ptx::{Line, Listing};
+use crate::{Assembler, Result};
+
+/// How often a kernel may show a new fault before barriers are given up.
+const BARRIER_ROUNDS: usize = 4;
+/// How many barriers are tried singly, where all of them together do not help.
+const SINGLE_TRIES: usize = 48;
+
+/// What is cached for a module.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Checked {
+    /// Each names a kernel, and says why.
+    pub(super) unchecked: Vec<String>,
+    pub(super) repairs: Vec<Repair>,
+    /// The PTX and the cubin, if they changed.
+    pub(super) repaired: Option<(String, Vec<u8>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Repair {
+    pub(super) message: String,
+    pub(super) notes: Vec<String>,
+    /// Of each barrier: the function, and the instruction's ordinal in it.
+    pub(super) places: Vec<(String, usize)>,
+}
+
+#[derive(Clone, Default)]
+struct Plan {
+    barriers: Vec<Site>,
+    lowered: Vec<Lowered>,
+}
+
+struct Mender<'a> {
+    assembler: &'a Assembler,
+    listing: &'a Listing,
+    lines: Vec<Line<'a>>,
+    faults: Vec<Fault>,
+}
+
+/// `cubin` is ptxas's own result. The inner error is a fault that nothing repairs.
+pub(super) fn check_and_repair(
+    assembler: &Assembler,
+    ptx: &str,
+    cubin: Result<Vec<u8>>,
+) -> Result<Result<Checked, Finding>> {
+    let (original, mut right) = (cubin.as_ref().ok().cloned(), Vec::new());
+    let mut fault = match examine(assembler, ptx, cubin, &mut right)? {
+        Ok(unchecked) => return Ok(Ok(Checked { unchecked, ..Checked::default() })),
+        Err(fault) => fault,
+    };
+    let Ok(listing) = Listing::new(ptx) else { return Ok(Err(fault.finding)) };
+    let mut mender = Mender { assembler, listing: &listing, lines: listing.lines(), faults: Vec::new() };
+    let mut plan = Plan::default();
+    loop {
+        let (kernel, finding) = (fault.kernel.clone(), fault.finding.clone());
+        mender.faults.push(*fault);
+        let Some(better) = mender.with_barriers(&plan, &kernel).or_else(|| mender.with_level(&plan, &kernel)) else {
+            return Ok(Err(finding.with_note("neither barriers nor a lower optimisation level repair it")));
+        };
+        plan = better;
+        let text = mender.text(&plan);
+        let built = || lowering::assemble(assembler, &text, &plan.lowered);
+        match examine(assembler, &text, built(), &mut right) {
+            Ok(Err(next)) => fault = next,
+            Ok(Ok(unchecked)) => {
+                let cubin = built()?;
+                let repairs = mender.describe(&plan, original.as_deref(), &cubin);
+                return Ok(Ok(Checked { unchecked, repairs, repaired: Some((text, cubin)) }));
+            }
+            Err(error) => return Ok(Err(finding.with_note(format!("its repair could not be checked: {error}")))),
+        }
+    }
+}
+
+impl Mender<'_> {
+    fn text(&self, plan: &Plan) -> String {
+        barrier::insert(self.listing, &self.lines, &plan.barriers)
+    }
+
+    /// Whether the kernel assembles, and is right on every launch that has gone wrong. It is tried without the rest
+    /// of the module, which is quicker; the whole is examined afterwards.
+    fn works(&self, plan: &Plan, kernel: &str) -> bool {
+        let is_right = || -> Result<bool> {
+            let ptx = alone(&self.text(plan), kernel)?;
+            let level = plan.lowered.iter().find(|one| one.kernel == kernel).map(|one| one.level);
+            let cubin = self.assembler.assemble(&ptx, level.as_slice())?;
+            let launches = self.faults.iter().filter(|fault| fault.kernel == kernel).flat_map(|fault| &fault.launch);
+            for launch in launches {
+                let report = self.assembler.load(&ptx, cubin.clone())?.check(launch)?;
+                if report.levels.sass != LevelStatus::Ok || errors(&report).next().is_some() {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        };
+        is_right().unwrap_or(false)
+    }
+
+    /// The kernel and what it calls.
+    fn functions_of(&self, kernel: &str) -> Vec<String> {
+        let module = alone(self.listing.module().text(), kernel).ok().and_then(|ptx| Module::parse(ptx).ok());
+        module.iter().flat_map(Module::functions).map(|function| function.signature.name.clone()).collect()
+    }
+
+    fn with_barriers(&self, plan: &Plan, kernel: &str) -> Option<Plan> {
+        let rounds = self.faults.iter().filter(|fault| fault.kernel == kernel).count();
+        if rounds > BARRIER_ROUNDS || plan.lowered.iter().any(|one| one.kernel == kernel) {
+            return None;
+        }
+        let functions = self.functions_of(kernel);
+        let mut sites = barrier::sites(&self.lines, |line| functions.iter().any(|name| name == line.function));
+        sites.retain(|site| !plan.barriers.contains(site));
+        // A fold is mostly stopped where it ends, and late barriers leave more of the code before them as it was.
+        sites.reverse();
+        let with = |more: &[Site]| Plan { barriers: [&plan.barriers, more].concat(), ..plan.clone() };
+        let mut works = |more: &[Site]| self.works(&with(more), kernel);
+        if !sites.is_empty() && works(&sites) {
+            return Some(with(&barrier::fewest(&sites, &mut works)));
+        }
+        sites.chunks(1).take(SINGLE_TRIES).find(|one| works(one)).map(with)
+    }
+
+    fn with_level(&self, plan: &Plan, kernel: &str) -> Option<Plan> {
+        let mut base = plan.clone();
+        let present = base.lowered.iter().position(|one| one.kernel == kernel).map(|at| base.lowered.remove(at).level);
+        let lower = LEVELS.into_iter().filter(|&level| present.is_none_or(|present| level < present));
+        let plans = lower.map(|level| {
+            let mut plan = base.clone();
+            plan.lowered.push(Lowered { kernel: kernel.into(), level });
+            plan
+        });
+        plans.into_iter().find(|plan| self.works(plan, kernel))
+    }
+
+    fn describe(&self, plan: &Plan, before: Option<&[u8]>, after: &[u8]) -> Vec<Repair> {
+        let module = self.listing.module();
+        let is_apart = plan.lowered.iter().all(|one| lowering::is_separable(self.assembler, module, &one.kernel));
+        let mut repairs = Vec::new();
+        for (index, Fault { kernel, finding, .. }) in self.faults.iter().enumerate() {
+            if self.faults[..index].iter().any(|earlier| earlier.kernel == *kernel) {
+                continue;
+            }
+            let functions = self.functions_of(kernel);
+            let mut lines: Vec<&Line> = plan.barriers.iter().map(|site| &self.lines[site.line]).collect();
+            lines.retain(|line| functions.iter().any(|name| name == line.function));
+            let mut notes = finding.notes.clone();
+            notes.extend(lines.iter().map(|line| format!("repaired with a barrier at  {}", line.instruction)));
+            notes.extend(plan.lowered.iter().filter(|one| one.kernel == *kernel).map(|one| {
+                let scope = if is_apart { "this kernel" } else { "the whole file, from which it cannot be parted" };
+                format!("repaired with ptxas {} for {scope}", one.level)
+            }));
+            notes.extend(match (before.and_then(|cubin| self.size(cubin, kernel)), self.size(after, kernel)) {
+                (Some(old), Some(new)) => {
+                    Some(format!("cost: {:+} instructions and {:+} registers", new.0 - old.0, new.1 - old.1))
+                }
+                (None, Some(new)) => Some(format!("it has {} instructions and {} registers", new.0, new.1)),
+                _ => None,
+            });
+            let places = lines.iter().map(|line| (line.function.into(), line.ordinal)).collect();
+            repairs.push(Repair { message: finding.message.clone(), notes, places });
+        }
+        repairs
+    }
+
+    /// Instructions, without padding, and registers.
+    fn size(&self, cubin: &[u8], kernel: &str) -> Option<(i64, i64)> {
+        let registers = Cubin::parse(cubin).ok()?.kernel(kernel)?.registers;
+        let text = Disassembler::new(self.assembler.home()).disassemble(cubin, &["-c"]).ok()?;
+        let section = text.split_once(&format!("\n.text.{kernel}:"))?.1.lines().map(str::trim);
+        let code = section.take_while(|line| !line.starts_with(".section")).filter(|line| line.starts_with("/*"));
+        Some((code.filter(|line| !line.contains(" NOP")).count() as i64, registers.into()))
+    }
+}
+
+impl Repair {
+    pub(super) fn finding(&self) -> Finding {
+        Finding {
+            notes: self.notes.clone(),
+            ..Finding::new(Severity::Warning, Stage::Ptxas, "repaired", &self.message)
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! One launch with its PTX, and the passes that shrink it.
+
+use std::ops::Range;
+
+use cuvet_check::{Level, Specimen};
+use cuvet_report::Finding;
+
+use super::Pass;
+use super::ptx_passes::{Delete, Forward, Settle, Unguard};
+use crate::Assembler;
+use crate::assembler::miscompilation;
+use crate::ptx::Listing;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Case {
+    pub ptx: String,
+    pub launch: Specimen,
+}
+
+/// In the order that shrinks soonest.
+pub fn passes() -> [&'static dyn Pass<Case>; 6] {
+    [&Shape, &Delete, &Settle, &Forward, &Unguard, &Input]
+}
+
+impl Case {
+    pub fn instructions(&self) -> usize {
+        Listing::new(&self.ptx).map_or(0, |listing| listing.lines().len())
+    }
+
+    /// The finding, if ptxas gets this launch wrong and the PTX has no error of its own.
+    pub fn miscompilation(&self, assembler: &Assembler) -> Option<Finding> {
+        let bare = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
+        // This run has a limit, and an edit may have made a loop endless.
+        bare.run(&self.launch, Level::Ptx).ok()??;
+        miscompilation(&bare.check(&self.launch).ok()?).cloned()
+    }
+
+    /// The memory as the PTX leaves it.
+    pub fn expected(&self, assembler: &Assembler) -> Option<Specimen> {
+        let bare = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
+        bare.run(&self.launch, Level::Ptx).ok()?
+    }
+}
+
+/// Halves an axis of the grid or the block. Each halving that is left is a place.
+struct Shape;
+
+impl Shape {
+    fn halvings(launch: &Specimen) -> Vec<usize> {
+        let sizes = launch.block.into_iter().chain(launch.grid).enumerate();
+        sizes.flat_map(|(axis, size)| (0..size.max(1).ilog2()).map(move |_| axis)).collect()
+    }
+}
+
+impl Pass<Case> for Shape {
+    fn name(&self) -> &'static str {
+        "fewer threads"
+    }
+
+    fn count(&self, case: &Case) -> usize {
+        Self::halvings(&case.launch).len()
+    }
+
+    fn apply(&self, case: &Case, places: Range<usize>) -> Option<Case> {
+        let mut case = case.clone();
+        for &axis in Self::halvings(&case.launch).get(places)? {
+            *case.launch.block.iter_mut().chain(&mut case.launch.grid).nth(axis)? /= 2;
+        }
+        Some(case)
+    }
+}
+
+/// Cuts the end off an allocation. Each halving that is left is a place.
+struct Input;
+
+impl Input {
+    const SMALLEST: u64 = 16;
+
+    fn halvings(launch: &Specimen) -> Vec<usize> {
+        let sizes = launch.allocations.iter().map(|allocation| allocation.size / Self::SMALLEST).enumerate();
+        sizes.flat_map(|(index, size)| (0..size.max(1).ilog2()).map(move |_| index)).collect()
+    }
+}
+
+impl Pass<Case> for Input {
+    fn name(&self) -> &'static str {
+        "less input"
+    }
+
+    fn count(&self, case: &Case) -> usize {
+        Self::halvings(&case.launch).len()
+    }
+
+    fn apply(&self, case: &Case, places: Range<usize>) -> Option<Case> {
+        let mut case = case.clone();
+        for &index in Self::halvings(&case.launch).get(places)? {
+            let allocation = &mut case.launch.allocations[index];
+            let size = (allocation.size / 2).next_multiple_of(Self::SMALLEST);
+            allocation.data.retain(|piece| piece.offset < size);
+            allocation.data.iter_mut().for_each(|piece| piece.bytes.truncate((size - piece.offset) as usize));
+            allocation.size = size;
+        }
+        Some(case)
+    }
+}

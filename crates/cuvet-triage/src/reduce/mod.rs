@@ -1,0 +1,16 @@
+//! Shrinks a failure to a bug report.
+//!
+//! [`Reducer`] knows nothing of CUDA: it applies [`Pass`]es for as long as a test still holds. [`launch::passes`]
+//! shrink a launch and its PTX, and [`source::passes`] a source file. [`reduce`] does the whole job.
+
+mod job;
+pub mod launch;
+mod ptx_passes;
+mod reducer;
+mod report;
+mod reproducer;
+pub mod source;
+
+pub use job::{Reduced, reduce};
+pub use reducer::{Pass, Reducer};
+pub use reproducer::reproducer;

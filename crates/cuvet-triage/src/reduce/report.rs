@@ -1,0 +1,41 @@
+//! `REPORT.md`.
+
+use cuvet_toolchain::{Family, Toolchain};
+
+use crate::trial::quoted;
+use crate::{Judged, Trial};
+
+/// `trial` is that of the reduced file, and `judged` its result.
+pub(super) fn write(toolchain: &Toolchain, trial: &Trial, judged: &Judged, workaround: &str) -> String {
+    let Some(error) = judged.errors().next() else { return String::new() };
+    let request = &trial.request;
+    let (compiler, target, libraries) = match (trial.is_ptx(), trial.family) {
+        (true, _) => ("ptxas", "-arch=", ""),
+        (false, Family::Nvcc) => ("nvcc", "-arch=", " && ./reduced"),
+        (false, Family::Clang) => ("clang++", "--offload-arch=", " -lcudart && ./reduced"),
+    };
+    let names_target = request.flags.iter().any(|flag| flag.contains("sm_") || flag.contains("compute_"));
+    let mut flags = Vec::from_iter((!names_target).then(|| format!("{target}{}", request.arch)));
+    flags.extend(request.flags.iter().map(|flag| quoted(flag)));
+    flags.extend(request.defines.iter().map(|define| quoted(&format!("-D{define}"))));
+    let (flags, file) = (flags.join(" "), if trial.is_ptx() { "reduced.ptx" } else { "reduced.cu" });
+    let notes = error.notes.iter().filter(|note| !note.contains("--replay"));
+    let notes: String = notes.map(|note| format!("{note}\n")).collect();
+    let mut text = format!(
+        "# {}\n\n| | |\n| --- | --- |\n| compiler | {} |\n| assembler | {} |\n| GPU | {} |\n| stage at fault | {} |\n\n\
+         ## To reproduce\n\n```sh\n{compiler} {flags} {file} -o reduced{libraries}\n```\n\n\
+         ## What goes wrong\n\n```\n{notes}```\n\n## Workaround\n\n{workaround}\n\n\
+         Found and reduced by cuvet {}, on its model of the GPU.\n",
+        error.message,
+        toolchain.describe(),
+        toolchain.describe_ptxas(),
+        request.arch,
+        error.stage,
+        env!("CARGO_PKG_VERSION"),
+    );
+    // The reader has the file, but not the folder that it was checked in.
+    for source in &request.sources {
+        text = text.replace(&*source.to_string_lossy(), file);
+    }
+    text
+}
