@@ -40,6 +40,16 @@ pub(crate) fn declares(declaration: &Declaration, name: &str) -> bool {
     }
 }
 
+/// A statement's text, with the names replaced for which there is a new one.
+pub(crate) fn rename(text: &str, new: impl Fn(&str) -> Option<String>) -> String {
+    let is_apart = |letter: char| !letter.is_alphanumeric() && !"_$%.".contains(letter);
+    let pieces = text.split_inclusive(is_apart).map(|piece| {
+        let word = piece.trim_end_matches(is_apart);
+        new(word).map_or_else(|| piece.into(), |name| name + &piece[word.len()..])
+    });
+    pieces.collect()
+}
+
 impl Line<'_> {
     /// The suffix of a `mov` or `xor` for a register of this type.
     pub(crate) fn suffix(ty: Type) -> Option<&'static str> {

@@ -157,6 +157,7 @@ impl Job<'_> {
 
     fn reduce_source(&self, saves_ptx: bool) -> Result<String> {
         let request = &self.trial.request;
+        (self.progress)("reducing the source");
         let first = source::flatten(&request.sources, &request.include_dirs)?;
         if self.judge(&first).is_none() {
             return Err(Error::Unsuitable("the sources no longer fail once they are joined into one file".into()));

@@ -6,7 +6,7 @@ use cuvet_check::{Level, Specimen};
 use cuvet_report::Finding;
 
 use super::Pass;
-use super::ptx_passes::{Delete, Forward, Settle, Unguard};
+use super::ptx_passes::{Delete, Forward, Propagate, Settle, Unguard};
 use crate::Assembler;
 use crate::assembler::miscompilation;
 use crate::ptx::Listing;
@@ -18,8 +18,8 @@ pub struct Case {
 }
 
 /// In the order that shrinks soonest.
-pub fn passes() -> [&'static dyn Pass<Case>; 6] {
-    [&Shape, &Delete, &Settle, &Forward, &Unguard, &Input]
+pub fn passes() -> [&'static dyn Pass<Case>; 7] {
+    [&Shape, &Delete, &Settle, &Forward, &Propagate, &Unguard, &Input]
 }
 
 impl Case {

@@ -1,12 +1,14 @@
 //! Passes that rewrite single instructions. Each keeps every register defined, and dead code goes afterwards.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cuvet_ptx::syntax::{Class, Instruction, Operand, Type};
+use rustc_hash::FxHashMap;
 
 use super::Pass;
 use super::launch::Case;
-use crate::ptx::{Line, Listing, tidy};
+use crate::ptx::{Line, Listing, rename, tidy};
 
 trait Rewrite: Sync {
     const NAME: &'static str;
@@ -84,6 +86,46 @@ impl Rewrite for Forward {
         let is_predicate = |ty: Type| ty.class == Class::Predicate;
         let fits = |ty: Type| ty.bytes() == result.1.bytes() && is_predicate(ty) == is_predicate(result.1);
         line.inputs.iter().filter(|input| fits(input.1)).filter_map(|input| copy(result, input.0)).collect()
+    }
+}
+
+/// Removes a copy, and has its readers read what it copied.
+pub(super) struct Propagate;
+
+impl Propagate {
+    /// Those whose result nothing else writes.
+    fn copies<'a>(lines: &'a [Line]) -> Vec<&'a Line<'a>> {
+        let mut writes = FxHashMap::<_, u32>::default();
+        for line in lines {
+            line.results.iter().for_each(|result| *writes.entry((line.function, result.0)).or_default() += 1);
+        }
+        lines.iter().filter(|line| is_plain_move(line) && writes[&(line.function, line.results[0].0)] == 1).collect()
+    }
+}
+
+impl Pass<Case> for Propagate {
+    fn name(&self) -> &'static str {
+        "fewer copies"
+    }
+
+    fn count(&self, case: &Case) -> usize {
+        Listing::new(&case.ptx).map_or(0, |listing| Self::copies(&listing.lines()).len())
+    }
+
+    fn apply(&self, case: &Case, places: Range<usize>) -> Option<Case> {
+        let listing = Listing::new(&case.ptx).ok()?;
+        let (lines, mut values, mut edits) = (listing.lines(), FxHashMap::default(), BTreeMap::new());
+        for copy in Self::copies(&lines).get(places)? {
+            let value = copy.instruction.operands[1].to_string();
+            let value = values.get(&(copy.function, value.clone())).cloned().unwrap_or(value);
+            values.insert((copy.function, copy.results[0].0.to_owned()), value);
+            edits.insert(copy.number, String::new());
+        }
+        for line in &lines {
+            let value = |name: &str| values.get(&(line.function, name.to_owned())).cloned();
+            edits.entry(line.number).or_insert_with(|| rename(&line.instruction.to_string(), value));
+        }
+        Some(Case { ptx: tidy(&listing.edited(&edits), &case.launch.kernel).ok()?, launch: case.launch.clone() })
     }
 }
 

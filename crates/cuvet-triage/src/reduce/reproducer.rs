@@ -9,6 +9,7 @@ use cuvet_ptx::syntax::{Item, Signature};
 use cuvet_ptx::{Linkage, Module, StateSpace};
 
 use super::launch::Case;
+use crate::ptx::rename;
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -101,11 +102,12 @@ fn kernel(module: &Module, launch: &Specimen) -> Option<String> {
     }
     let signature = signature?;
     let mut text = heading(&signature) + &shared + "  asm volatile(\"{\\n\"\n";
+    // With no operands, `%` means nothing to either compiler.
     for line in lines {
-        let line = renamed(&line, &signature).replace('%', "%%").replace('"', "\\\"");
+        let line = renamed(&line, &signature).replace('"', "\\\"");
         _ = writeln!(text, "    \"{line}\\n\"");
     }
-    Some(text + "    \"}\" ::: \"memory\");\n}\n")
+    Some(text + "    \"}\");\n}\n")
 }
 
 fn heading(signature: &Signature) -> String {
@@ -130,15 +132,8 @@ fn heading(signature: &Signature) -> String {
 
 /// Parameters take the names that both compilers give them, and `$`, which inline assembly reserves, goes.
 fn renamed(line: &str, signature: &Signature) -> String {
-    let is_apart = |letter: char| !letter.is_alphanumeric() && !"_$%".contains(letter);
-    let pieces = line.split_inclusive(is_apart).map(|piece| {
-        let word = piece.trim_end_matches(is_apart);
-        match signature.parameters.iter().position(|parameter| parameter.name == word) {
-            Some(index) => format!("reduced_param_{index}{}", &piece[word.len()..]),
-            None => piece.replace('$', "_"),
-        }
-    });
-    pieces.collect()
+    let position = |word: &str| signature.parameters.iter().position(|parameter| parameter.name == word);
+    rename(line, |word| position(word).map(|index| format!("reduced_param_{index}"))).replace('$', "_")
 }
 
 fn contents(allocation: &Allocation) -> Vec<u8> {
