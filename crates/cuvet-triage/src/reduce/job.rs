@@ -46,19 +46,16 @@ pub fn reduce(
     if let Some(taken) = NAMES.iter().map(|name| out.join(name)).find(|path| path.exists()) {
         return Err(Error::Unsuitable(format!("{} exists already; name another folder", taken.display())));
     }
-    let started = Instant::now();
     let original = trial.run()?;
     if !original.blames_compiler() {
         let why = format!("the verdict is `{}`, and only a compiler's fault can be reduced", original.verdict);
         return Err(Error::Unsuitable(why));
     }
     fs::create_dir_all(out).cannot("create", out)?;
-    // An edit may make a loop endless.
-    let trial = &Trial { timeout_seconds: Some(60 + 5 * started.elapsed().as_secs()), ..trial.clone() };
     let job = Job { toolchain, trial, out, threads, progress, original };
     let launch = if job.original.verdict == "ptxas" { job.reduce_launch()? } else { None };
     let program = launch.as_ref().and_then(|(case, assembler)| reproducer(case, &case.expected(assembler)?));
-    let text = match program.filter(|text| job.judge(text).is_some()) {
+    let text = match program.filter(|text| job.judge(text, None).is_some()) {
         None if !trial.is_ptx() => Some(job.reduce_source(launch.is_none())?),
         text => text,
     };
@@ -86,11 +83,11 @@ impl Job<'_> {
     }
 
     /// The result for this program, if it fails as the original does and has gained no error of its own.
-    fn judge(&self, text: &str) -> Option<Judged> {
+    fn judge(&self, text: &str, timeout_seconds: Option<u64>) -> Option<Judged> {
         let scratch = self.toolchain.home().scratch().ok()?;
         let path = scratch.path().join("reduced.cu");
         fs::write(&path, text).ok()?;
-        let judged = self.trial_of(path).run().ok()?;
+        let judged = Trial { timeout_seconds, ..self.trial_of(path) }.run().ok()?;
         let is_old = |stage: &str, rule: &str| self.original.errors().any(|old| old.stage == stage && old.rule == rule);
         let is_same =
             judged.verdict == self.original.verdict && judged.errors().all(|new| is_old(&new.stage, &new.rule));
@@ -159,14 +156,17 @@ impl Job<'_> {
         let request = &self.trial.request;
         (self.progress)("reducing the source");
         let first = source::flatten(&request.sources, &request.include_dirs)?;
-        if self.judge(&first).is_none() {
+        let started = Instant::now();
+        if self.judge(&first, None).is_none() {
             return Err(Error::Unsuitable("the sources no longer fail once they are joined into one file".into()));
         }
+        // An edit may make a loop endless.
+        let timeout = Some(10 + 4 * started.elapsed().as_secs());
         // Wrong code that prints nothing shows nothing on a GPU.
         let prints = |text: &str| text.matches("printf").chain(text.matches("cout")).count().min(1);
         let is_wrong_code = self.original.errors().any(|error| error.rule == "wrong-code");
         let needed = if is_wrong_code { prints(&first) } else { 0 };
-        let fails = |text: &String| prints(text) >= needed && self.judge(text).is_some();
+        let fails = |text: &String| prints(text) >= needed && self.judge(text, timeout).is_some();
         let keep = |text: &String, step: &str| {
             (self.progress)(&format!("{step}: {} lines", text.lines().count()));
             self.save("reduced.cu", text)

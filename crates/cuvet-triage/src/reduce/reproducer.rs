@@ -73,6 +73,7 @@ int compare(int buffer, char *memory, const unsigned *expected, int words) {
     if (actual[i] != expected[i] && wrong++ < 16)
       printf("buffer %d, word %d: expected 0x%08x, actual 0x%08x\n", buffer, i, expected[i], actual[i]);
   delete[] actual;
+  cudaFree(memory);
   return wrong;
 }
 
@@ -120,7 +121,8 @@ fn heading(signature: &Signature) -> String {
             (size, _) => format!("Bytes<{size}, {}>", parameter.align()),
         })
         .collect();
-    let parameters = parameters.join(", ");
+    let named: Vec<String> = parameters.iter().enumerate().map(|(index, ty)| format!("{ty} param_{index}")).collect();
+    let parameters = named.join(", ");
     let bytes = "template <int Size, int Align> struct alignas(Align) Bytes { char bytes[Size]; };\n\n";
     let bounds = signature.tuning("maxntid").map(|sizes| {
         let blocks = signature.tuning("minnctapersm").and_then(<[u32]>::first).map(|blocks| format!(", {blocks}"));
