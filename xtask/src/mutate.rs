@@ -13,7 +13,7 @@ use object::{Object, ObjectSection};
 use rayon::prelude::*;
 
 /// Their kernels need no streams, textures or host.
-const TOPICS: [&str; 4] = ["numbers", "warps", "memory", "control"];
+const TOPICS: [&str; 5] = ["numbers", "warps", "memory", "control", "blocks"];
 const MOST_THREADS: u32 = 2048;
 const SASS_INSTRUCTION_BYTES: usize = 16;
 const SWAPS: [(&str, &str); 12] = [
@@ -66,7 +66,12 @@ fn originals(source: &Path) -> Result<Vec<Original>> {
     for (ptx, launch) in std::mem::take(&mut *found.lock().expect("no hook panics")).into_values() {
         let cubin = project.toolchain()?.assemble(&ptx, Arch::default(), &[])?;
         let bare = Bare::new(project.clone(), Settings::default(), ptx.clone(), cubin.clone())?;
-        let results = bare.run(&launch, Level::Ptx)?.zip(bare.run(&launch, Level::Sass)?);
+        // A kernel that calls malloc leaves other addresses each time.
+        let first = bare.run(&launch, Level::Ptx)?;
+        let results = bare
+            .run(&launch, Level::Ptx)?
+            .zip(bare.run(&launch, Level::Sass)?)
+            .filter(|results| Some(&results.0) == first.as_ref());
         if let Some(results) =
             results.filter(|_| bare.check(&launch).is_ok_and(|report| report.verdict() == Verdict::Clean))
         {

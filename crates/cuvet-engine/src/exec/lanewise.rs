@@ -53,8 +53,10 @@ where
             &mut (),
             #[inline(always)]
             |outputs, ()| {
+                // One check here spares one for each warp.
+                assert!(inputs.iter().all(|input| !input.is_empty()));
                 for warp in (0..WARPS).filter(|&warp| lanes[warp] != 0) {
-                    let inputs: [&Warp; N] = from_fn(|word| &inputs[word][warp & (inputs[word].len() - 1)]);
+                    let inputs: [&Warp; N] = from_fn(|word| &inputs[word][warp.min(inputs[word].len() - 1)]);
                     // Computed apart from the rows, so that the compiler sees that no store changes an input.
                     let mut results = [[0; WARP_SIZE]; M];
                     for lane in 0..WARP_SIZE {

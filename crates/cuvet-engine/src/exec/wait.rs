@@ -115,8 +115,9 @@ impl Group {
 
     /// When nothing else can happen, lets lanes go that wait within their warp for lanes that wait elsewhere.
     /// The hardware does so at a convergence barrier, and a warp operation's mask is then at fault.
+    /// A warp operation that waits for lanes which spin is left to wait, as it is on the hardware.
     pub(crate) fn unstick(&mut self, env: &Env) -> bool {
-        self.converge_without(env, self.waiting) || self.complete_meetings(env, true)
+        self.converge_without(env, self.waiting) || self.spinning.is_empty() && self.complete_meetings(env, true)
     }
 
     /// Where the lanes wait, between turns.

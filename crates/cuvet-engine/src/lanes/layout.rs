@@ -6,6 +6,8 @@ use cuvet_ir::{Axis, Dim3};
 
 use super::{Affine, LANES, Mask, Row, Simd};
 
+const MOST_RUNS: usize = LANES / 8;
+
 #[derive(Debug)]
 pub(crate) struct Layout {
     pub(crate) simd: Simd,
@@ -20,6 +22,8 @@ pub(crate) struct Layout {
     pub(crate) reach: [u32; 3],
     /// In aligned runs of this many lanes (32, 16, 8 or 1), only `x` changes, by one a lane.
     pub(crate) run: usize,
+    /// The `offsets` of each run's first lane, unless runs have one lane.
+    run_offsets: [[u32; MOST_RUNS]; 3],
 }
 
 impl Layout {
@@ -47,7 +51,21 @@ impl Layout {
         let is_line = block.y == 1 && block.z == 1;
         let run = [32, 16, 8].into_iter().find(|&run| is_line || block.x.is_multiple_of(run)).unwrap_or(1) as usize;
         let (present, warps) = (Mask::below(count), count.div_ceil(32));
-        Layout { simd, first_thread: threads.start, present, warps, offsets, corner, reach, run }
+        let run_offsets = offsets.each_ref().map(|row| std::array::from_fn(|index| row.lane(index * run)));
+        Layout { run_offsets, simd, first_thread: threads.start, present, warps, offsets, corner, reach, run }
+    }
+
+    /// The value at the first lane of each run.
+    #[inline(always)]
+    pub(crate) fn at_runs<const RUN: usize>(&self, value: Affine) -> [u32; MOST_RUNS] {
+        let (mut starts, [xs, ys, zs], [x, y, z]) = ([value.base; MOST_RUNS], &self.run_offsets, value.stride);
+        for (run, start) in starts.iter_mut().enumerate().take(LANES / RUN) {
+            *start = start
+                .wrapping_add(x.wrapping_mul(xs[run]))
+                .wrapping_add(y.wrapping_mul(ys[run]))
+                .wrapping_add(z.wrapping_mul(zs[run]));
+        }
+        starts
     }
 
     pub(crate) fn thread_id(&self, axis: Axis) -> Affine {

@@ -32,6 +32,11 @@ impl Mask {
         self.0.iter().fold(0, |any, word| any | word) == 0
     }
 
+    #[inline(always)]
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.iter().fold(u32::MAX, |all, word| all & word) == u32::MAX
+    }
+
     #[inline]
     pub fn contains(&self, lane: usize) -> bool {
         self.0[lane / WARP_SIZE] >> (lane % WARP_SIZE) & 1 == 1

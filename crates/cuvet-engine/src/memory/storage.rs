@@ -10,8 +10,8 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 /// From this size up, pages are committed only when touched.
 const MAPPED_FROM: usize = 64 << 10;
 const HUGE_PAGES_FROM: usize = 4 << 20;
-/// The widest atomic that is done in place.
-const ALIGNMENT: usize = 16;
+/// A cache line, so that an aligned run of lanes does not straddle two.
+const ALIGNMENT: usize = 64;
 
 /// No reference to the bytes is ever made: a racing program may get any values, but cannot reach other memory.
 #[derive(Debug)]

@@ -74,7 +74,7 @@ impl Context<'_, '_> {
     }
 
     /// If `exact`, that of the executing lanes. Otherwise that of the whole group, if it is known at no cost.
-    #[inline]
+    #[inline(always)]
     pub(super) fn footprint(&mut self, access: &Access, step: &Step, exact: bool) -> Option<Footprint> {
         let regs = &mut self.regs;
         let is_wide = access.space.address_words() == 2;

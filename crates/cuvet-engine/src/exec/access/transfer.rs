@@ -74,7 +74,7 @@ fn runs(regs: &Registers<'_>, low_word: u32, footprint: &Footprint, strides: [u3
 
 impl Context<'_, '_> {
     /// False, with nothing done, unless the whole footprint is in bounds.
-    #[inline]
+    #[inline(always)]
     pub(super) fn gather(&mut self, access: &Access, step: &Step, footprint: &Footprint) -> bool {
         let (regs, low_word) = (&mut self.regs, step.src[0]);
         let Some(target) = open(self.regions, self.env, regs, (low_word, footprint, access.bytes), false) else {
@@ -98,7 +98,7 @@ impl Context<'_, '_> {
     }
 
     /// False, with nothing done, unless the whole footprint is in bounds.
-    #[inline]
+    #[inline(always)]
     pub(super) fn scatter(&mut self, access: &Access, step: &Step, data: &[u32], footprint: &Footprint) -> bool {
         let (regs, low_word) = (&mut self.regs, step.src[0]);
         let Some(target) = open(self.regions, self.env, regs, (low_word, footprint, access.bytes), true) else {
@@ -139,6 +139,7 @@ fn each_run<const RUN: usize>(lanes: &Mask, mut visit: impl FnMut(usize, usize, 
     }
 }
 
+#[inline(always)]
 fn read_items<T: Item<W>, const W: usize>(
     target: &Target,
     offsets: Offsets,
@@ -176,12 +177,28 @@ fn read_runs<T: Item<W>, const W: usize, const RUN: usize>(
     layout: &Layout,
     rows: &mut [Box<Row>; W],
 ) {
+    let starts = layout.at_runs::<RUN>(value);
+    if let ([row], true) = (&mut rows[..], lanes.is_full()) {
+        let runs = row.0.as_flattened_mut().as_chunks_mut::<RUN>().0.iter_mut().zip(&starts);
+        if value.stride[0] == 0 {
+            for (run, &start) in runs {
+                *run = [bytes.get::<T>(start as usize).words()[0]; RUN];
+            }
+        } else {
+            for (run, &start) in runs {
+                run.iter_mut()
+                    .zip(&bytes.get_run::<T, RUN>(start as usize))
+                    .for_each(|(to, item)| *to = item.words()[0]);
+            }
+        }
+        return;
+    }
     each_run::<RUN>(
         lanes,
         #[inline(always)]
         |warp, first, members| {
             // Wraps below the footprint if the run's first lane takes no part.
-            let start = value.at(warp * WARP_SIZE + first, layout);
+            let start = starts[(warp * WARP_SIZE + first) / RUN];
             if value.stride[0] == 0 {
                 let words = bytes.get::<T>(start as usize).words();
                 (0..W).for_each(|word| rows[word].0[warp][first..][..RUN].fill(words[word]));
@@ -237,11 +254,20 @@ fn write_runs<T: Item<W>, const W: usize, const RUN: usize>(
     layout: &Layout,
     data: [Source; W],
 ) {
+    let starts = layout.at_runs::<RUN>(value);
+    if let ([Source::Row(row)], true) = (&data[..], lanes.is_full()) {
+        for (run, &start) in row.0.as_flattened().as_chunks::<RUN>().0.iter().zip(&starts) {
+            let mut items = [T::of([0; W]); RUN];
+            items.iter_mut().zip(run).for_each(|(item, &word)| *item = T::of([word; W]));
+            bytes.set_run(start as usize, items);
+        }
+        return;
+    }
     each_run::<RUN>(
         lanes,
         #[inline(always)]
         |warp, first, members| {
-            let start = value.at(warp * WARP_SIZE + first, layout);
+            let start = starts[(warp * WARP_SIZE + first) / RUN];
             let data: [[u32; RUN]; W] = from_fn(|word| data[word].run(warp, first));
             let item = |lane: usize| T::of(from_fn(|word| data[word][lane]));
             if members == u32::MAX >> (WARP_SIZE - RUN) {
