@@ -7,7 +7,8 @@ use super::single::{check_alignment, reach};
 use super::transfer::{each_of, open};
 use super::{Context, Done, Words};
 use crate::AccessKind;
-use crate::lanes::Source;
+use crate::lanes::{Mask, Row, Source};
+use crate::memory::Bytes;
 use crate::prepare::Step;
 use smallvec::SmallVec;
 
@@ -34,7 +35,10 @@ impl Context<'_, '_> {
                 Ok(())
             })?;
         }
-        self.regs.commit_all(&step.dst);
+        // An atomic polls if anything reads its result.
+        if step.polls {
+            self.regs.commit_all(&step.dst);
+        }
         Ok(())
     }
 
@@ -114,6 +118,11 @@ impl Context<'_, '_> {
         regs.expand(term);
         let (low_words, terms) = (regs.slots[step.src[0] as usize].source(), regs.slots[term as usize].source());
         let (bytes, olds) = (target.storage.from(target.offset), &mut regs.scratch.results[0].0);
+        let is_count = footprint.spot.space == Space::Shared && !step.polls;
+        if let (Source::Row(low_words), Source::Uniform(term), true) = (low_words, terms, is_count) {
+            count(bytes, low_words, footprint.least, term, regs.lanes);
+            return true;
+        }
         for (warp, lanes) in regs.lanes.warps() {
             let (low_words, terms, olds) = (low_words.warp(warp), terms.warp(warp), &mut olds[warp]);
             let offset = |lane: usize| low_words[lane].wrapping_sub(footprint.least) as usize;
@@ -132,5 +141,16 @@ impl Context<'_, '_> {
             }
         }
         true
+    }
+}
+
+/// Adds one term at each lane's place in shared memory, as a histogram does.
+#[inline(never)]
+fn count(bytes: Bytes, low_words: &Row, least: u32, term: u32, lanes: Mask) {
+    for (warp, lanes) in lanes.warps() {
+        each_of(lanes, |lane| {
+            let offset = low_words.0[warp][lane].wrapping_sub(least) as usize;
+            bytes.set(offset, bytes.get::<u32>(offset).wrapping_add(term));
+        });
     }
 }
