@@ -60,7 +60,7 @@ impl Mirror {
     pub(super) fn storage(&self) -> Option<&Storage> {
         let pages = self.copy.get_or_init(|| {
             let size = self.allocation.size as usize;
-            let bytes = self.allocation.spares.lock().pop().or_else(|| Storage::zeroed(size))?;
+            let bytes = self.allocation.spares.lock().pop().or_else(|| Storage::sparse(size))?;
             Some(Pages { bytes, states: Storage::zeroed(size.div_ceil(PAGE))? })
         });
         pages.as_ref().map(|pages| &pages.bytes)

@@ -29,16 +29,22 @@ unsafe impl Sync for Storage {}
 
 impl Storage {
     pub fn zeroed(size: usize) -> Option<Storage> {
+        let storage = Self::sparse(size)?;
+        if let Some(mapping) = storage.mapping.as_ref().filter(|_| size >= HUGE_PAGES_FROM) {
+            // Only a hint.
+            let _ = mapping.advise(Advice::HugePage);
+        }
+        Some(storage)
+    }
+
+    /// As [`Storage::zeroed`], for bytes of which only a few here and there may be touched.
+    pub(crate) fn sparse(size: usize) -> Option<Storage> {
         if size < MAPPED_FROM {
             // SAFETY: the layout's size is not zero.
             let start = NonNull::new(unsafe { alloc_zeroed(Self::layout(size)) })?;
             return Some(Storage { start, size, mapping: None });
         }
         let mapping = MmapRaw::from(MmapOptions::new().len(size).no_reserve_swap().map_anon().ok()?);
-        if size >= HUGE_PAGES_FROM {
-            // Only a hint.
-            let _ = mapping.advise(Advice::HugePage);
-        }
         Self::within(mapping, 0, size)
     }
 
