@@ -83,7 +83,7 @@ impl Job<'_> {
     }
 
     pub(crate) fn launch_location(self) -> Option<Location> {
-        crate::explain::call_location(&self.launch.site)
+        cuvet_sanitize::call_location(&self.launch.site)
     }
 }
 

@@ -18,7 +18,7 @@ mod tracker;
 mod undefined;
 
 pub use assembly::check_assembly;
-pub use log::{Lines, Subject};
+pub use log::{Lines, Subject, call_location};
 pub use provenance::Plans;
 pub use races::Races;
 pub use rules::Rule;

@@ -188,7 +188,8 @@ fn is_library(file: &Path) -> bool {
         || ["cub/", "thrust/", "cuda/", "cccl/", "cooperative_groups"].iter().any(|start| within.starts_with(start))
 }
 
-pub(crate) fn call_location(site: &CallSite) -> Option<Location> {
+/// The line of a call to the runtime.
+pub fn call_location(site: &CallSite) -> Option<Location> {
     site.source_line().map(|line| Location::new(line.file, line.line).with_column(line.column.unwrap_or(0)))
 }
 

@@ -118,8 +118,9 @@ impl Case<'_> {
             false => return,
         };
         let Ok(code) = job.code(Form::Side(first)) else { return };
-        let rerun = clang.filter(|_| first == CLANG).is_none().then(|| bench.witness(&code).ok()).flatten();
-        let Some(opinion) = rerun.as_ref().or(clang.filter(|_| first == CLANG)) else { return };
+        let known = clang.filter(|_| first == CLANG);
+        let fresh = if known.is_none() { bench.witness(&code).ok() } else { None };
+        let Some(opinion) = known.or(fresh.as_ref()) else { return };
         if opinion.trial.outcome.failure.is_some() {
             return;
         }

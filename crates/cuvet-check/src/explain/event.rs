@@ -2,9 +2,9 @@
 
 use cuvet_host::{Event, EventKind, Refusal};
 use cuvet_report::{Finding, Gap, Stage};
-use cuvet_sanitize::Rule;
+use cuvet_sanitize::{Rule, call_location};
 
-use super::{call_location, short_name};
+use super::short_name;
 use crate::journal::{Journal, When};
 
 pub(crate) fn record_event(journal: &Journal, when: When, event: &Event) {

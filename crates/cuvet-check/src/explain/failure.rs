@@ -1,6 +1,6 @@
 //! Launches that fail, and launches that cuvet could not finish.
 
-use cuvet_engine::{AccessKind, Failure, Fault, FaultKind, Site, Unfinished, WaitKind, Waiter};
+use cuvet_engine::{AccessKind, CodePoint, Failure, Fault, FaultKind, Unfinished, WaitKind, Waiter};
 use cuvet_ir::Space;
 use cuvet_report::{Finding, Gap};
 use cuvet_sanitize::Rule;
@@ -26,7 +26,7 @@ pub(crate) fn failure(job: Job, code: &Runnable, failure: &Failure) -> Finding {
             finding.locations = job.library.locations(code, site);
             finding.notes.push(job.who(site.thread));
             finding.notes.extend(whereabouts(job, kind));
-            finding.notes.push(instruction(code, site));
+            finding.notes.push(instruction(code, site.stack[0]));
         }
         Failure::Deadlock(waiters) => add_waiters(&mut finding, job, code, waiters),
     }
@@ -36,8 +36,8 @@ pub(crate) fn failure(job: Job, code: &Runnable, failure: &Failure) -> Finding {
     rule.advise(finding)
 }
 
-fn instruction(code: &Runnable, site: &Site) -> String {
-    format!("{}  {}", if code.form.is_sass() { "SASS" } else { "PTX " }, code.kernel.origin(site.stack[0]).text)
+pub(crate) fn instruction(code: &Runnable, point: CodePoint) -> String {
+    format!("{}  {}", if code.form.is_sass() { "SASS" } else { "PTX " }, code.kernel.origin(point).text)
 }
 
 fn rule(job: Job, failure: &Failure) -> Rule {

@@ -7,13 +7,12 @@ mod failure;
 mod freedom;
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use cuvet_host::CallSite;
-use cuvet_report::{Gap, Location};
+use cuvet_report::Gap;
 
 pub(crate) use build::{BuildTrouble, build_trouble};
 pub(crate) use event::record_event;
 pub(crate) use executable::static_runtime;
-pub(crate) use failure::{failure, signal_name, unfinished, unreplayable, what_happens};
+pub(crate) use failure::{failure, instruction, signal_name, unfinished, unreplayable, what_happens};
 pub(crate) use freedom::{doubt, freedom_note, unchecked_behaviour};
 
 /// A function's name without its parameters and, if they are long, its template arguments.
@@ -26,10 +25,6 @@ pub fn short_name(mangled: &str) -> String {
         Some((template, _)) if name.len() > LONGEST => format!("{template}<…>"),
         _ => name,
     }
-}
-
-pub(crate) fn call_location(site: &CallSite) -> Option<Location> {
-    site.source_line().map(|line| Location::new(line.file, line.line).with_column(line.column.unwrap_or(0)))
 }
 
 pub(crate) fn count(number: u64, noun: &str) -> String {

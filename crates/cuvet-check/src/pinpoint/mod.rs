@@ -10,7 +10,7 @@ use cuvet_report::Finding;
 
 use crate::code::Runnable;
 use crate::confirm::{Bench, Difference, Witness};
-use crate::explain;
+use crate::explain::{self, instruction};
 use search::{Lead, Search};
 use trace::{Operand, Step};
 
@@ -70,10 +70,6 @@ pub(crate) fn show(mut finding: Finding, pair: &Pair, difference: &Difference) -
         finding = finding.at(job.launch_location().map(|location| location.with_label("launched here")));
     }
     finding.with_note(effect)
-}
-
-fn instruction(code: &Runnable, point: cuvet_engine::CodePoint) -> String {
-    format!("{}  {}", if code.form.is_sass() { "SASS" } else { "PTX " }, code.kernel.origin(point).text)
 }
 
 fn describe(finding: &mut Finding, pair: &Pair, search: &Search, lead: &Lead) {
