@@ -73,13 +73,12 @@ impl Arguments {
     }
 
     /// For the object file that is shipped. Host code gets line tables and keeps its frames, because a finding
-    /// reaches the line of a launch through return addresses.
+    /// reaches the line of a launch through return addresses. CUDA files describe their host types too.
     pub(super) fn object(&self, source: &Path, is_cuda: bool) -> Vec<OsString> {
         let host_lines: &[&str] = match (self.family, is_cuda) {
-            (Family::Nvcc, _) => &["-Xcompiler", "-g1,-fno-optimize-sibling-calls"],
-            (Family::Clang, true) => {
-                &["-Xarch_host", "-gline-tables-only", "-Xarch_host", "-fno-optimize-sibling-calls"]
-            }
+            (Family::Nvcc, true) => &["-Xcompiler", "-g2,-fno-optimize-sibling-calls"],
+            (Family::Nvcc, false) => &["-Xcompiler", "-g1,-fno-optimize-sibling-calls"],
+            (Family::Clang, true) => &["-Xarch_host", "-g", "-Xarch_host", "-fno-optimize-sibling-calls"],
             (Family::Clang, false) => &["-gline-tables-only", "-fno-optimize-sibling-calls"],
         };
         self.compile(source, is_cuda, self.flags.clone(), host_lines)
@@ -116,8 +115,10 @@ impl Arguments {
             }
             Family::Clang => {
                 add(&["--cuda-device-only", "-S", &format!("--offload-arch={arch}")]);
-                if kind != PtxBuild::Shipped {
-                    add(&["-gline-tables-only"]);
+                match kind {
+                    PtxBuild::Shipped => {}
+                    PtxBuild::Described => add(&["-g", "-fstandalone-debug"]),
+                    _ => add(&["-gline-tables-only"]),
                 }
                 if kind.is_unoptimised() {
                     add(&["-O0"]);

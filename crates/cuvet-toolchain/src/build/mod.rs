@@ -66,13 +66,15 @@ pub enum PtxBuild {
     UnoptimisedUncontracted,
     /// `Unoptimised`, with calls to `__ubsan_handle_*` where behaviour is undefined. Only clang can add them.
     Checked,
+    /// `Unoptimised`, with its types described in DWARF. For nvcc the two are the same.
+    Described,
     /// `Shipped`, with any two types allowed to alias. Only clang has such a flag.
     ShippedWithoutStrictAliasing,
 }
 
 impl PtxBuild {
     pub fn is_unoptimised(self) -> bool {
-        matches!(self, Self::Unoptimised | Self::UnoptimisedUncontracted | Self::Checked)
+        matches!(self, Self::Unoptimised | Self::UnoptimisedUncontracted | Self::Checked | Self::Described)
     }
 
     pub fn is_uncontracted(self) -> bool {
@@ -152,6 +154,11 @@ impl Build {
     pub fn ptx(&self, source: &Path, kind: PtxBuild) -> Result<Ptx> {
         let arch = self.target(source)?.ptx_arch;
         Ok(Ptx { text: self.ptx_for(self.unit(source)?, kind, arch)?, arch })
+    }
+
+    /// The object file of `source`, whose DWARF describes the host's types.
+    pub fn object_file(&self, source: &Path) -> Result<PathBuf> {
+        Ok(self.object(self.unit(source)?)?.file)
     }
 
     fn unit(&self, source: &Path) -> Result<&Unit> {
