@@ -47,6 +47,7 @@ impl Job<'_> {
         let is_replay = matches!(view, View::Overlay(_));
         let patience = if is_replay { REPLAY_PATIENCE.min(schedule.patience) } else { schedule.patience };
         let schedule = Schedule { patience, deadline: self.deadline, ..*schedule };
+        let repacked = code.repack.as_ref().map(|repack| repack.apply(&launch.parameters));
         let shape = cuvet_engine::Launch {
             cluster: launch.cluster,
             cooperative: launch.cooperative,
@@ -56,7 +57,7 @@ impl Job<'_> {
             heap_limit: launch.limits.heap_bytes,
             textures: Some(&launch.textures),
             abandoned: Some(&launch.cancel),
-            ..cuvet_engine::Launch::new(launch.grid, launch.block, &launch.parameters)
+            ..cuvet_engine::Launch::new(launch.grid, launch.block, repacked.as_ref().unwrap_or(&launch.parameters))
         };
         code.kernel.run(&shape, view, &schedule, observer)
     }
@@ -66,15 +67,8 @@ impl Job<'_> {
         format!("`{}`", crate::explain::short_name(&self.launch.kernel))
     }
 
-    /// Whether its arguments may hold a lambda, whose captures each compiler lays out in its own way.
     pub(crate) fn may_take_closures(self) -> bool {
-        let name = cpp_demangle::Symbol::new(&*self.launch.kernel)
-            .ok()
-            .and_then(|name| name.demangle(&Default::default()).ok());
-        name.map_or_else(
-            || self.launch.kernel.contains("Ul"),
-            |name| name.contains("{lambda") || name.contains("__nv_"),
-        )
+        crate::code::may_take_closures(&self.launch.kernel)
     }
 
     /// As in "thread (1,0,0) of block (0,0,0), launch 1".

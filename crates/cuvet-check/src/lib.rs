@@ -7,6 +7,7 @@ mod confirm;
 mod explain;
 mod job;
 mod journal;
+mod layout;
 mod memo;
 mod pinpoint;
 mod progress;

@@ -6,12 +6,17 @@ use std::sync::{Arc, OnceLock};
 use cuvet_host::LinkInput;
 use cuvet_toolchain::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Ptxas, Toolchain};
 
+use crate::layout::Types;
 use crate::memo::Memo;
 
 /// Finds undefined behaviour, and gives a second opinion on nvcc.
 const PINNED_CLANG: &str = "clang@22";
 /// Gives a second opinion on clang and on an older nvcc.
 const PINNED_NVCC: &str = "nvcc@13.5";
+
+/// Show a fault that came in since, and that the newest release still has.
+const ELDER_CLANG: &str = "clang@19";
+const ELDER_NVCC: &str = "nvcc@12.4";
 
 /// Why something cannot be had, as a clause for a report.
 pub(crate) type Lack = Arc<str>;
@@ -25,6 +30,8 @@ pub(crate) enum Compiler {
     Own,
     PinnedClang,
     PinnedNvcc,
+    /// An old release of the user's own family.
+    Elder,
 }
 
 /// One of the builds that the shipped code is held against.
@@ -50,13 +57,15 @@ pub struct Project {
     /// By index into the units, if it is for one.
     builds: Memo<(Option<usize>, Compiler), Result<Arc<Build>, Lack>>,
     sides: Memo<(PathBuf, Side), Result<Arc<cuvet_ptx::Module>, Lack>>,
+    /// The host's, where there is no side.
+    types: Memo<(PathBuf, Option<Side>), Result<Arc<Types>, Lack>>,
 }
 
 impl Project {
     /// `with` is as for [`Toolchain::resolve`]. For PTX, the request's flags are for ptxas.
     pub fn new(home: Home, with: Option<String>, request: BuildRequest) -> Self {
-        let (toolchain, build, builds, sides) = Default::default();
-        Self { home, with, request, units: Vec::new(), ptx_file: None, toolchain, build, builds, sides }
+        let (toolchain, build, builds, sides, types) = Default::default();
+        Self { home, with, request, units: Vec::new(), ptx_file: None, toolchain, build, builds, sides, types }
     }
 
     /// For a program that the user built from these files.
@@ -162,6 +171,14 @@ impl Project {
         self.toolchain.get().map(Toolchain::family)
     }
 
+    pub(crate) fn family_of(&self, compiler: Compiler) -> Option<Family> {
+        match compiler {
+            Compiler::Own | Compiler::Elder => self.toolchain().ok().map(Toolchain::family),
+            Compiler::PinnedClang => Some(Family::Clang),
+            Compiler::PinnedNvcc => Some(Family::Nvcc),
+        }
+    }
+
     /// Such as "nvcc 13.0.88".
     pub(crate) fn describe(&self, compiler: Compiler) -> String {
         self.toolchain_of(compiler).map_or_else(|_| "the compiler".into(), |toolchain| toolchain.describe())
@@ -206,6 +223,10 @@ impl Project {
             Compiler::Own => self.toolchain().cloned(),
             Compiler::PinnedClang => self.toolchain()?.clang_beside(Package::named(PINNED_CLANG)?),
             Compiler::PinnedNvcc => Toolchain::pinned(&self.home, Package::named(PINNED_NVCC)?),
+            Compiler::Elder if self.family() == Some(Family::Clang) => {
+                self.toolchain()?.clang_beside(Package::named(ELDER_CLANG)?)
+            }
+            Compiler::Elder => Toolchain::pinned(&self.home, Package::named(ELDER_NVCC)?),
         }
     }
 
@@ -227,6 +248,17 @@ impl Project {
             let build = self.build_by(self.unit_of(source), side.0)?;
             let ptx = build.ptx(source, side.1).map_err(|error| lack(first_complaint(&build, &error)))?;
             cuvet_ptx::Module::parse(ptx.text).map(Arc::new).map_err(lack)
+        })
+    }
+
+    pub(crate) fn device_types(&self, source: &Path, side: Side) -> Result<Arc<Types>, Lack> {
+        self.types.get((source.into(), Some(side)), || Types::of_ptx(&*self.side(source, side)?).map(Arc::new))
+    }
+
+    pub(crate) fn host_types(&self, source: &Path) -> Result<Arc<Types>, Lack> {
+        self.types.get((source.into(), None), || {
+            let object = self.build_of(source).and_then(|build| build.object_file(source)).map_err(lack)?;
+            Types::of_object(&std::fs::read(object).map_err(lack)?).map(Arc::new)
         })
     }
 }

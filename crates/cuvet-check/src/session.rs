@@ -91,7 +91,7 @@ impl Device {
 
     /// The sanitizers follow the event only if `is_followed`.
     pub(crate) fn note(&self, event: &Event, is_followed: bool) {
-        let when = When { process: event.process, launch: event.launches, is_after: true };
+        let when = When::after(event);
         explain::record_event(&self.journal, when, event);
         let tracker = self.trackers.get(event.process, Arc::default);
         if is_followed {

@@ -141,6 +141,18 @@ impl Module {
         self.files.get(&number)
     }
 
+    /// The bytes of a debugging section, such as `debug_info`. Names stand for addresses, and are read as 0.
+    pub fn section(&self, name: &str) -> Result<Vec<u8>, SyntaxError> {
+        let mut bytes = Vec::new();
+        for item in self.items() {
+            match item {
+                Item::Section(found, body) if found == name => self.parser(body)?.section_bytes(&mut bytes)?,
+                _ => {}
+            }
+        }
+        Ok(bytes)
+    }
+
     /// The kernels that it defines, in order.
     pub fn kernels(&self) -> &[Kernel] {
         &self.kernels

@@ -40,7 +40,7 @@ pub(crate) enum Excuse {
     Never,
     /// If its main instruction is not in a file of the user's.
     InHeader,
-    /// If its main instruction is a library's.
+    /// If its main instruction is a library's, or is in a functor that a library hands what it read at the second.
     InLibrary,
     /// If all its instructions are a library's, reached from one line of the user's.
     InOneLibraryCall,
@@ -147,10 +147,14 @@ impl Subject<'_> {
             stack.iter().find(|line| is_users(&line.file)).map(|line| (line.file.clone(), line.line))
         };
         let is_one_call = || stacks.iter().all(|stack| is_librarys(stack) && own_line(stack) == own_line(&stacks[0]));
+        let is_handed_on = |(used, read): (&Vec<Location>, &Vec<Location>)| {
+            let callers: Vec<Location> = used.iter().skip_while(|line| !is_library(&line.file)).cloned().collect();
+            !callers.is_empty() && is_librarys(read) && own_line(&callers) == own_line(read)
+        };
         match defect.excuse {
             Excuse::Never => false,
             Excuse::InHeader => stacks[0].first().is_some_and(|innermost| !is_users(&innermost.file)),
-            Excuse::InLibrary => is_librarys(&stacks[0]),
+            Excuse::InLibrary => is_librarys(&stacks[0]) || stacks.first().zip(stacks.get(1)).is_some_and(is_handed_on),
             Excuse::InOneLibraryCall => is_one_call(),
             Excuse::MergedCode => is_one_call() || stacks.iter().any(Vec::is_empty),
         }

@@ -63,6 +63,19 @@ rules! {
     /// float4 v = *(float4 *)(data + 1);
     /// ```
     Misaligned = "misaligned", "align the pointer, or use a narrower type";
+    /// A type that a kernel takes, is pointed to, or has as a variable is laid out in one way for the host and in
+    /// another for the device, and the kernel touches a member that has moved. If both sides have the same members and
+    /// another compiler agrees with the host, the finding is against the front end.
+    ///
+    /// ```cuda
+    /// struct Grid {
+    /// #ifndef __CUDA_ARCH__
+    ///   std::string name;
+    /// #endif
+    ///   int width;
+    /// };
+    /// ```
+    LayoutMismatch = "layout-mismatch", "keep `__CUDA_ARCH__` out of the type's definition, and pack it alike on both sides";
     /// A call frees what was never allocated, was allocated in another way, or is free already.
     InvalidFree = "invalid-free", "free each allocation once, by its first address and with the call that matches its allocation";
     /// Host code reads or writes memory that only the device can reach.

@@ -106,7 +106,8 @@ impl Case<'_> {
     }
 
     /// A fault that the user's compiler has at every level shows only against two other builds that agree: one from
-    /// each family or, where the other family cannot read the file, two from a newer version of the user's.
+    /// each family or, where the other family cannot read the file, two from a newer version of the user's. Where
+    /// the newest release has the fault too, the host's layouts or an old release may break the tie.
     fn look_for_shared_fault(&mut self, bench: &Bench, shipped: &Witness, clang: Option<&Witness>) {
         let (job, project) = (self.job, &self.job.library.project);
         let is_clangs = project.family() == Some(Family::Clang);
@@ -117,9 +118,9 @@ impl Case<'_> {
             false if project.is_newer(kin.0) => (kin, Side(kin.0, PtxBuild::Shipped)),
             false => return,
         };
-        let Ok(code) = job.code(Form::Side(first)) else { return };
         let known = clang.filter(|_| first == CLANG);
-        let fresh = if known.is_none() { bench.witness(&code).ok() } else { None };
+        let code = known.is_none().then(|| job.code(Form::Side(first)).ok()).flatten();
+        let fresh = code.as_ref().and_then(|code| bench.witness(code).ok());
         let Some(opinion) = known.or(fresh.as_ref()) else { return };
         if opinion.trial.outcome.failure.is_some() {
             return;
@@ -128,23 +129,26 @@ impl Case<'_> {
         if survivors.is_empty() || job.library.asks_which_compiler(&job.launch.kernel) {
             return;
         }
-        let dissent = bench.difference_of(Form::Side(second), opinion.trial.ran());
-        let wrong = dissent.map(|dissent| survivors.without(&dissent.widened())).unwrap_or_default();
-        let (first, second) = (project.describe(first.0), project.describe(second.0));
-        if !wrong.is_empty() {
-            let others = if first == second {
-                format!("{first} gets it right")
-            } else {
-                format!("{first} and {second} agree on the right result")
-            };
-            self.blame_front_end(
-                bench,
-                opinion,
-                shipped,
-                &wrong,
-                format!("the unoptimised build is wrong too; {others}"),
-            );
-        } else if !job.may_take_closures() {
+        let first = project.describe(first.0);
+        let seconded = |second: Side| {
+            let dissent = bench.difference_of(Form::Side(second), opinion.trial.ran())?;
+            let wrong = Some(survivors.without(&dissent.widened())).filter(|wrong| !wrong.is_empty())?;
+            Some(match project.describe(second.0) {
+                second if second == first => (wrong, format!("{first} gets it right")),
+                second => (wrong, format!("{first} and {second} agree on the right result")),
+            })
+        };
+        let by_layout = || {
+            let what = bench.misread_type(shipped.code, opinion.code)?;
+            Some((survivors.clone(), format!("{first} gets it right, and keeps to the host's layout of {what}")))
+        };
+        let by_elder = || seconded(Side(Compiler::Elder, PtxBuild::Unoptimised));
+        let is_same_program = opinion.code.repack.is_some() || !job.may_take_closures();
+        let tie_breaks = || is_same_program.then(|| by_layout().or_else(by_elder)).flatten();
+        if let Some((wrong, others)) = seconded(second).or_else(tie_breaks) {
+            let agreed = format!("the unoptimised build is wrong too; {others}");
+            self.blame_front_end(bench, opinion, shipped, &wrong, agreed);
+        } else if is_same_program {
             let message = format!("{} has another result when {first} compiles it", job.name());
             let note = "no other build agrees with that one; look for code whose order of evaluation is unspecified";
             self.report

@@ -2,7 +2,9 @@
 //! and the other levels on overlays.
 
 mod budget;
+mod copies;
 mod front_end;
+mod layouts;
 mod ptxas;
 mod source;
 
@@ -20,9 +22,11 @@ use rustc_hash::FxHashMap;
 use crate::code::{Form, Runnable};
 use crate::confirm::{Bench, Ran};
 use crate::job::{Job, seen_by_program};
+use crate::journal::When;
 use crate::session::Device;
 use crate::{Finished, Level, Session, Specimen, StartError, explain, runner, sanitize};
 use budget::Budget;
+use copies::Copies;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Task {
@@ -36,6 +40,7 @@ pub(crate) struct Checker {
     /// How often each kernel has been launched.
     counts: Mutex<FxHashMap<Arc<str>, u64>>,
     budget: Budget,
+    copies: Copies,
     task: Task,
 }
 
@@ -124,12 +129,14 @@ impl Backend for Checker {
 
     fn event(&self, event: Event) {
         self.device.note(&event, true);
+        self.copies.follow(&event).into_iter().for_each(|report| self.device.journal.add(When::after(&event), report));
     }
 }
 
 impl Checker {
     fn new(device: Arc<Device>, task: Task) -> Self {
-        Checker { budget: Budget::new(device.settings.thorough), device, counts: Mutex::default(), task }
+        let budget = Budget::new(device.settings.thorough);
+        Checker { budget, device, counts: Mutex::default(), copies: Copies::default(), task }
     }
 
     pub(crate) fn for_check(device: Arc<Device>) -> Self {
@@ -166,7 +173,7 @@ impl Checker {
             Ok(outcome) => {
                 let bench = Bench { job, snapshot: &snapshot, schedule: replay_schedule(outcome) };
                 Case { job, task, bench, threads, ptx: &ptx, real: Ran { view, outcome }, report }
-                    .examine(&self.budget, screened);
+                    .examine(self, screened);
             }
             Err(reason) => {
                 report.push_gap(explain::unfinished(job, &ptx, "the PTX", reason));
@@ -213,11 +220,14 @@ fn add_once(report: &mut Report, finding: Finding) {
 }
 
 impl Case<'_> {
-    fn examine(&mut self, budget: &Budget, screened: Screened) {
+    fn examine(&mut self, checker: &Checker, screened: Screened) {
         let (job, ptx) = (self.job, self.ptx);
+        if self.check_layouts(&checker.copies) {
+            return job.tracker.lose_track();
+        }
         let unwritten = self.follow_suspicions(&screened);
         self.report.levels.ptx = if self.has_source_error() { LevelStatus::Fails } else { LevelStatus::Ok };
-        self.check_source(budget);
+        self.check_source(&checker.budget);
         match &self.real.outcome.failure {
             None if self.task == Task::Check => self.check_ptxas(),
             Some(failure) if !self.report.findings.iter().any(|finding| finding.stage == Stage::FrontEnd) => {

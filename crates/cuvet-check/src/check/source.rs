@@ -10,7 +10,7 @@ use super::budget::{Budget, Share};
 use super::{Case, Task, add_once};
 use crate::code::{Form, Runnable};
 use crate::confirm::{Bench, Difference, Witness};
-use crate::project::{Compiler, Project, Side};
+use crate::project::{Compiler, Lack, Project, Side};
 use crate::{explain, sanitize};
 
 pub(super) const CLANG: Side = Side(Compiler::PinnedClang, PtxBuild::Checked);
@@ -74,10 +74,12 @@ impl Case<'_> {
         let (trial, traced) = sanitize::trace(&bench, source);
         let unoptimised = trial.map(|trial| Witness { code: source, trial });
         let clang = job.code(Form::Side(CLANG));
-        let checked = match &clang {
-            Ok(clang) => self.run_checked(&bench, clang, unoptimised.as_ref().ok()),
-            Err(why) => Err(why.to_string()),
-        };
+        let repacked;
+        let mut checked = self.run_checked(&bench, &clang, unoptimised.as_ref().ok());
+        if checked.is_err() && (clang.is_err() || job.may_take_closures()) {
+            repacked = job.code(Form::Repacked(CLANG));
+            checked = self.run_checked(&bench, &repacked, None);
+        }
         // A missing return shows in the user's own build only as an unwritten value.
         let is_explained = |finding: &Finding| {
             finding.rule == "uninitialized-local"
@@ -120,9 +122,10 @@ impl Case<'_> {
     fn run_checked<'b>(
         &mut self,
         bench: &Bench<'b>,
-        code: &'b Arc<Runnable>,
+        code: &'b Result<Arc<Runnable>, Lack>,
         own: Option<&Witness>,
     ) -> Result<Witness<'b>, String> {
+        let code = code.as_ref().map_err(Lack::to_string)?;
         let (trial, traced) = sanitize::trace(bench, code);
         let witness = trial.map(|trial| Witness { code, trial });
         let agrees = || {
@@ -133,7 +136,7 @@ impl Case<'_> {
                 .is_some_and(|(a, b)| Difference::between(a.trial.ran(), b.trial.ran()).is_empty())
         };
         let is_own_family = self.job.library.project.family() == Some(Family::Clang);
-        if !is_own_family && self.job.may_take_closures() && !agrees() {
+        if !is_own_family && code.repack.is_none() && self.job.may_take_closures() && !agrees() {
             return Err("clang may lay out its lambdas otherwise".into());
         }
         // Memory errors and the like show in the user's own build too, unless they come from a layout of clang's.

@@ -9,6 +9,7 @@ use cuvet_ir::address_map::STACK_TOP;
 use cuvet_ptx::Symbols;
 use rustc_hash::FxHashMap;
 
+use super::layouts::find_kernel;
 use super::names::{is_generated, portable_name};
 use crate::project::{Lack, lack};
 
@@ -104,21 +105,21 @@ impl Binding {
         Ok(private)
     }
 
-    /// `kernel` is the name in the cubin.
+    /// `name` is that in the cubin, here and below.
+    fn kernel(&self, name: &str) -> Result<&cuvet_ptx::Kernel, Lack> {
+        find_kernel(&self.modules, name).ok_or_else(|| lack("that build has no such kernel"))
+    }
+
+    pub(super) fn check_parameters(&self, kernel: &str) -> Result<(), Lack> {
+        let ours = self.kernel(kernel)?.parameters.iter().map(|parameter| parameter.offset);
+        let facts = self.loaded.cubin().kernel(kernel);
+        let is_same = facts.is_none_or(|facts| ours.eq(facts.parameters.iter().map(|parameter| parameter.offset)));
+        is_same.then_some(()).ok_or_else(|| lack("that build lays out the kernel's parameters otherwise"))
+    }
+
     pub(super) fn lower(&self, kernel: &str, is_displaced: bool) -> Result<Program, Lack> {
         let facts = self.loaded.cubin().kernel(kernel);
-        let kernels = || self.modules.iter().flat_map(|module| module.kernels());
-        let ours = kernels().find(|ours| ours.name == kernel).or_else(|| {
-            let wanted = portable_name(kernel);
-            kernels().find(|ours| portable_name(&ours.name) == wanted)
-        });
-        let ours = ours.ok_or_else(|| lack("that build has no such kernel"))?;
-        let offsets = || ours.parameters.iter().map(|parameter| parameter.offset);
-        if facts.is_some_and(|facts| {
-            !self.is_shipped && !offsets().eq(facts.parameters.iter().map(|parameter| parameter.offset))
-        }) {
-            return Err(lack("that build lays out the kernel's parameters otherwise"));
-        }
+        let ours = self.kernel(kernel)?;
         let symbols = ForKernel { binding: self, facts, displacement: if is_displaced { DISPLACEMENT } else { 0 } };
         let modules: Vec<&cuvet_ptx::Module> = self.modules.iter().map(|module| &**module).collect();
         cuvet_ptx::lower(&modules, &ours.name, &symbols).map_err(lack)

@@ -2,6 +2,7 @@
 
 mod binding;
 mod declaration;
+mod layouts;
 mod lines;
 mod names;
 mod sass;
@@ -14,9 +15,11 @@ use cuvet_host::{Launch, Module};
 use cuvet_ir::{Function, Instr, Program};
 use cuvet_sanitize::Plans;
 
+use crate::layout::{Crossing, Repack};
 use crate::memo::Memo;
 use crate::project::{Lack, Project, Side, lack};
 pub(crate) use binding::Binding;
+pub(crate) use names::{may_take_closures, portable_name};
 use sass::Machine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +30,8 @@ pub(crate) enum Form {
     /// The shipped PTX, assembled with one more flag.
     Reassembled(&'static str),
     Side(Side),
+    /// With the arguments moved to where its compiler expects them.
+    Repacked(Side),
 }
 
 impl Form {
@@ -46,6 +51,7 @@ pub(crate) struct Runnable {
     pub(crate) kernel: Kernel,
     /// For PTX.
     pub(crate) binding: Option<Arc<Binding>>,
+    pub(crate) repack: Option<Repack>,
     /// As the source has it, in backticks.
     pub(crate) shown_name: String,
     pub(crate) plans: Plans,
@@ -65,6 +71,7 @@ pub(crate) struct Library {
     sides: Memo<(Vec<PathBuf>, Side), Had<Binding>>,
     /// Whether a kernel's build with line tables has the shipped instructions.
     is_lined: Memo<Arc<str>, bool>,
+    crossings: Memo<Arc<str>, Arc<[Crossing]>>,
     machines: Memo<Option<&'static str>, Had<Machine>>,
     /// The flag says whether stack and shared memory are laid out otherwise.
     kernels: Memo<(Arc<str>, Form, bool), Had<Runnable>>,
@@ -94,6 +101,7 @@ impl Libraries {
                 sources: Memo::default(),
                 sides: Memo::default(),
                 is_lined: Memo::default(),
+                crossings: Memo::default(),
                 machines: Memo::default(),
                 kernels: Memo::default(),
             })
@@ -120,7 +128,12 @@ impl Library {
             let of_ptx = |binding: Arc<Binding>| Ok::<_, Lack>((binding.lower(name, is_displaced)?, Some(binding)));
             let (program, binding) = match form {
                 Form::Ptx => of_ptx(self.shipped()?)?,
-                Form::Side(side) => of_ptx(self.side(self.sources_of(name)?, side)?)?,
+                Form::Side(side) => {
+                    let binding = self.side(self.sources_of(name)?, side)?;
+                    binding.check_parameters(name)?;
+                    of_ptx(binding)?
+                }
+                Form::Repacked(side) => of_ptx(self.side(self.sources_of(name)?, side)?)?,
                 Form::Sass => (self.machine(None)?.lower(self, name)?, None),
                 Form::Reassembled(flag) => (self.machine(Some(flag))?.lower(self, name)?, None),
             };
@@ -129,6 +142,7 @@ impl Library {
                 form,
                 kernel: Kernel::new(program, self.simd),
                 binding,
+                repack: if let Form::Repacked(side) = form { Some(self.repack(name, side.0)?) } else { None },
                 shown_name: format!("`{}`", crate::explain::short_name(name)),
                 plans: Plans::default(),
                 is_assembly_checked: OnceLock::new(),

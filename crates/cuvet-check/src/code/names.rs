@@ -19,7 +19,7 @@ fn without_static_prefix(name: &str) -> &str {
 }
 
 /// The demangled name, less the scopes that only stand for "in this file".
-pub(super) fn portable_name(name: &str) -> String {
+pub(crate) fn portable_name(name: &str) -> String {
     let name = without_static_prefix(name);
     let name = name.split_once("__intern__").or(name.split_once("__static__")).map_or(name, |(name, _)| name);
     let demangled = Symbol::new(name).ok().and_then(|symbol| symbol.demangle(&DemangleOptions::new()).ok());
@@ -32,6 +32,12 @@ pub(super) fn portable_name(name: &str) -> String {
         text.replace_range(start..start + length + 2, "");
     }
     text
+}
+
+/// Whether a kernel's arguments may hold a lambda, whose captures each compiler lays out in its own way.
+pub(crate) fn may_take_closures(kernel: &str) -> bool {
+    let name = Symbol::new(kernel).ok().and_then(|name| name.demangle(&DemangleOptions::new()).ok());
+    name.map_or_else(|| kernel.contains("Ul"), |name| name.contains("{lambda") || name.contains("__nv_"))
 }
 
 #[cfg(test)]

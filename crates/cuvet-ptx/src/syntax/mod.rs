@@ -6,6 +6,7 @@ mod item;
 mod lexer;
 mod operand;
 mod parser;
+mod section;
 mod signature;
 mod statement;
 mod types;

@@ -1,0 +1,77 @@
+//! What the builds' debug information says of one kernel's types.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cuvet_toolchain::PtxBuild;
+
+use super::names::is_generated;
+use super::{Library, portable_name};
+use crate::layout::{Crossing, Repack, Types};
+use crate::project::{Compiler, Lack, Side, lack};
+
+const FUNDAMENTAL: [&str; 13] = [
+    "void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "const", "volatile",
+    "restrict",
+];
+
+impl Library {
+    /// With the device's side as the user's compiler has it. None where a side is not described.
+    pub(crate) fn crossings(&self, kernel: &Arc<str>) -> Arc<[Crossing]> {
+        self.crossings.get(kernel.clone(), || self.crossings_by(Compiler::Own, kernel).unwrap_or_default().into())
+    }
+
+    pub(crate) fn crossings_by(&self, compiler: Compiler, kernel: &Arc<str>) -> Result<Vec<Crossing>, Lack> {
+        let cubin = self.module.cubin();
+        let variables = cubin.variables().iter().map(|variable| &*variable.name).filter(|name| !is_generated(name));
+        let variables: Vec<&str> = variables.collect();
+        if variables.is_empty() && takes_only_fundamental_types(kernel) {
+            return Ok(Vec::new());
+        }
+        let facts = cubin.kernel(kernel).ok_or_else(|| lack("the cubin has no such kernel"))?;
+        let (source, _, device) = self.described(compiler, kernel)?;
+        Ok(Crossing::find(&*self.project.host_types(&source)?, &device, facts, &variables))
+    }
+
+    /// From the layout that the launch has to that of another compiler.
+    pub(super) fn repack(&self, kernel: &Arc<str>, compiler: Compiler) -> Result<Repack, Lack> {
+        let ((_, from, ours), (_, to, theirs)) =
+            (self.described(Compiler::Own, kernel)?, self.described(compiler, kernel)?);
+        Repack::new((&from, &ours), (&to, &theirs))
+    }
+
+    /// The source that defines the kernel, with the kernel and the types of one build of it.
+    fn described(
+        &self,
+        compiler: Compiler,
+        kernel: &Arc<str>,
+    ) -> Result<(PathBuf, cuvet_ptx::Kernel, Arc<Types>), Lack> {
+        for source in self.sources_of(kernel)? {
+            let side = match self.project.family_of(compiler) {
+                Some(cuvet_toolchain::Family::Clang) => Side(compiler, PtxBuild::Described),
+                _ => Side(compiler, PtxBuild::Unoptimised),
+            };
+            if let Some(found) = find_kernel(std::slice::from_ref(&self.project.side(&source, side)?), kernel) {
+                let types = self.project.device_types(&source, side)?;
+                return Ok((source, found.clone(), types));
+            }
+        }
+        Err(lack("that build has no such kernel"))
+    }
+}
+
+/// `name` is as the cubin has it, which another build may spell otherwise.
+pub(super) fn find_kernel<'a>(modules: &'a [Arc<cuvet_ptx::Module>], name: &str) -> Option<&'a cuvet_ptx::Kernel> {
+    let kernels = || modules.iter().flat_map(|module| module.kernels());
+    kernels().find(|kernel| kernel.name == name).or_else(|| {
+        let wanted = portable_name(name);
+        kernels().find(|kernel| portable_name(&kernel.name) == wanted)
+    })
+}
+
+fn takes_only_fundamental_types(kernel: &str) -> bool {
+    portable_name(kernel).split_once('(').is_some_and(|(_, parameters)| {
+        let mut words = parameters.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        words.all(|word| word.is_empty() || FUNDAMENTAL.contains(&word))
+    })
+}
