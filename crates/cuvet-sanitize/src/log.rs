@@ -137,6 +137,16 @@ impl Subject<'_> {
         thread.describe(self.launch.grid, self.launch.block)
     }
 
+    /// CUB and Thrust keep a tile that is too large for shared memory in global memory, which they pass in one way each.
+    pub(crate) fn stands_in_for_shared(&self, address: u64) -> bool {
+        let (launch, parameters) = (self.launch, &self.launch.facts().parameters);
+        let in_cub = parameters.last().filter(|_| launch.kernel.ends_with("7vsmem_tE"));
+        let parameter = in_cub.or(parameters.first().filter(|_| launch.kernel.contains("_vshmem")));
+        let start = parameter.and_then(|parameter| launch.parameters.get(parameter.offset as usize..)?.first_chunk());
+        let start = start.copied().map_or(0, u64::from_le_bytes);
+        launch.memory.find(start).is_some_and(|memory| (start..memory.range().end).contains(&address))
+    }
+
     fn is_excused(&self, defect: &Defect) -> bool {
         let stacks: Vec<Vec<Location>> = defect.sites.iter().map(|(site, _)| self.lines.stack(site)).collect();
         // The toolkit's other headers only wrap an instruction or a function of the maths library.

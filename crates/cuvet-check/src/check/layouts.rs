@@ -14,7 +14,7 @@ use cuvet_toolchain::Family;
 use super::copies::Copies;
 use super::{Case, Task};
 use crate::code::Runnable;
-use crate::confirm::Bench;
+use crate::confirm::{Bench, Difference};
 use crate::layout::{Carrier, Crossing};
 use crate::project::Compiler;
 
@@ -74,6 +74,19 @@ impl Bench<'_> {
         let watch = Watch { values: self.values_of(crossing)?, is_sought, constant_bank, first: OnceLock::new() };
         let _ = self.trial_with(code, &self.schedule, Some(&watch));
         watch.first.into_inner()
+    }
+
+    /// Those of the bytes that are padding in a type which crosses the launch. One build may copy it and another not.
+    pub(crate) fn padding_among(&self, bytes: &Difference) -> Difference {
+        let mut padding = Vec::new();
+        for crossing in
+            self.job.library.crossings(&self.job.launch.kernel).iter().filter(|crossing| !crossing.differs())
+        {
+            let Some(values) = self.values_of(crossing) else { continue };
+            let within = bytes.bytes.iter().flat_map(|range| range.start.max(values.start)..range.end.min(values.end));
+            padding.extend(within.filter(|at| crossing.is_padding(at - values.start)).map(|at| at..at + 1));
+        }
+        Difference::of_bytes(padding)
     }
 
     /// A type that `code` takes to be otherwise than the host has it, and that `other` does not. Debug information

@@ -166,7 +166,12 @@ impl<'a> Bench<'a> {
             }
             // The rest is a matter of what the PTX means. SASS that reads an unwritten register is simply wrong.
             _ if code.form.is_sass() => {}
-            Freedom::Unwritten => vary(code, Schedule { fill: OTHER_FILL, ..fixed }, None),
+            Freedom::Unwritten => {
+                vary(code, Schedule { fill: OTHER_FILL, ..fixed }, None);
+                if code.form != Form::Ptx {
+                    *left = left.without(&self.padding_among(left));
+                }
+            }
             Freedom::Addresses => {
                 self.job.library.displaced(code).iter().for_each(|displaced| vary(displaced, fixed, None));
                 *left = left.without(&self.private_pointers(witness, left));

@@ -116,9 +116,15 @@ impl Crossing {
         let is_inside = |byte: u64| {
             let bit = byte % (self.host.size / 8) * 8;
             let mut around = self.host.fields.iter().filter(|field| field.offset < bit && bit < field.end());
-            around.any(|field| field.width % 8 == 0 && (bit - field.offset) % field.width != 0)
+            around.any(|field| field.width.is_multiple_of(8) && !(bit - field.offset).is_multiple_of(field.width))
         };
         is_inside(bytes.start) || is_inside(bytes.end)
+    }
+
+    /// Whether the byte, counted likewise, lies between members.
+    pub(crate) fn is_padding(&self, byte: u64) -> bool {
+        let (bit, fields) = (byte % (self.host.size / 8) * 8, &self.host.fields);
+        !fields.is_empty() && fields.iter().all(|field| bit + 8 <= field.offset || field.end() <= bit)
     }
 
     /// Whether the kernel's code takes an argument of another size than the host passes.

@@ -260,7 +260,8 @@ impl Step<'_, '_, '_, '_> {
                 );
             }
             // Libraries compute on the empty part of a tile, and drop the result.
-            let excuse = if *rule == Rule::UninitializedGlobal { Excuse::Never } else { Excuse::InLibrary };
+            let is_tile = address.is_some_and(|address| self.tracer.subject.stands_in_for_shared(address));
+            let excuse = if *rule == Rule::UninitializedGlobal && !is_tile { Excuse::Never } else { Excuse::InLibrary };
             Defect { address: *address, ..defect.excused(excuse) }
         });
     }
