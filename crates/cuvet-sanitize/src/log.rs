@@ -158,8 +158,10 @@ impl Subject<'_> {
         };
         let is_one_call = || stacks.iter().all(|stack| is_librarys(stack) && own_line(stack) == own_line(&stacks[0]));
         let is_handed_on = |(used, read): (&Vec<Location>, &Vec<Location>)| {
-            let callers: Vec<Location> = used.iter().skip_while(|line| !is_library(&line.file)).cloned().collect();
-            !callers.is_empty() && is_librarys(read) && own_line(&callers) == own_line(read)
+            // clang's line tables leave out the function into which one of its own was inlined.
+            let is_inlined = used.first().is_some_and(|line| !is_users(&line.file));
+            let caller = used.iter().position(|line| is_library(&line.file)).or(is_inlined.then_some(0));
+            caller.is_some_and(|caller| is_librarys(read) && own_line(&used[caller..].to_vec()) == own_line(read))
         };
         match defect.excuse {
             Excuse::Never => false,
