@@ -60,6 +60,8 @@ pub struct Schedule {
     pub late_branch_first: bool,
     /// The byte that shared memory, local memory and registers hold before they are written.
     pub fill: u8,
+    /// Runs every instruction as it stands, even one whose result is known or unused.
+    pub is_literal: bool,
     /// Runs only some of the clusters.
     pub sample: Option<Sample>,
     /// How many instructions the groups may execute in all.
@@ -77,6 +79,7 @@ impl Default for Schedule {
             backward: false,
             late_branch_first: false,
             fill: 0,
+            is_literal: false,
             sample: None,
             step_limit: u64::MAX,
             patience: Duration::from_secs(10),

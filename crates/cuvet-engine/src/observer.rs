@@ -113,7 +113,7 @@ impl<'a, 'launch> Moment<'a, 'launch> {
         let (step, lanes, layout) = (self.step(), self.lanes, self.env.layout);
         let slots = &mut self.group.frames[self.frame].slots;
         let is_wide = access.space.address_words() == 2;
-        let (high, _, varies) = if is_wide { slots[step.src[1] as usize].spread(0, &lanes, layout) } else { (0, 0, 0) };
+        let high = if is_wide { slots[step.src[1] as usize].common(&lanes, layout)? } else { 0 };
         let (low, bias) = (&mut slots[step.src[0] as usize], if is_wide { 0 } else { access.offset as u32 });
         let whole = low.affine().filter(|_| lanes == layout.present);
         let (least, greatest) =
@@ -121,7 +121,7 @@ impl<'a, 'launch> Moment<'a, 'launch> {
                 Some((least, greatest)) => (least as u32, greatest as u32),
                 None => Some(low.spread(bias, &lanes, layout)).map(|(least, greatest, _)| (least, greatest))?,
             };
-        let first = generic_address(access, least.wrapping_sub(bias), high).filter(|_| varies == 0)?;
+        let first = generic_address(access, least.wrapping_sub(bias), high)?;
         Some((first, first.checked_add((greatest - least).into())?))
     }
 
@@ -176,7 +176,7 @@ impl<'a, 'launch> Moment<'a, 'launch> {
     }
 
     fn step(&self) -> &'launch Step {
-        &self.env.run.kernel.function(self.point().function).steps[self.pc as usize]
+        &self.env.run.function(self.point().function).steps[self.pc as usize]
     }
 
     /// The lanes that execute it, after its guard.

@@ -86,6 +86,12 @@ impl Instr {
     pub fn reads(&self) -> impl Iterator<Item = Reg> + '_ {
         self.src.iter().filter_map(|src| src.reg()).chain(self.guard.map(|guard| guard.reg))
     }
+
+    /// The indices at which a thread may go on, if this one's is `index`.
+    pub fn successors(&self, index: u32) -> impl Iterator<Item = u32> + '_ {
+        let falls_through = self.guard.is_some() || !self.op.never_falls_through();
+        self.op.targets().map(|label| label.0).chain(falls_through.then_some(index + 1))
+    }
 }
 
 /// The PTX or SASS instruction that a run of instructions was lowered from.

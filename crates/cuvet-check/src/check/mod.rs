@@ -199,7 +199,8 @@ impl Checker {
 
 /// Generous, but finite: wrong code may loop for ever.
 fn replay_schedule(real: &Outcome) -> Schedule {
-    Schedule { step_limit: real.steps.saturating_mul(300).saturating_add(1 << 26), ..Schedule::default() }
+    let step_limit = real.steps.saturating_mul(600).saturating_add(1 << 26);
+    Schedule { step_limit, is_literal: true, ..Schedule::default() }
 }
 
 /// Each level finds the same error, in its own words.

@@ -38,7 +38,7 @@ impl Case<'_> {
         let job = self.job;
         let lacking = |why| Gap::new(format!("the SASS of {}", job.name()), format!("{why}")).at(job.launch_location());
         let sass = job.code(Form::Sass).map_err(lacking)?;
-        let quick = Schedule { threads: self.threads, ..self.bench.schedule };
+        let quick = Schedule { threads: self.threads, is_literal: false, ..self.bench.schedule };
         // A fault in the handling of divergence may show under only one order of the branches.
         let diverges =
             || sass.kernel.program().functions[0].code.iter().any(|instr| matches!(instr.op, Op::Converge(_)));

@@ -45,7 +45,7 @@ impl Group {
         frame.enter(at.lanes, env);
         (frame.caller, frame.depth) = (Some((at.frame, at.pc)), caller.depth + 1);
         caller.calls.push(at.pc);
-        for (&parameter, &argument) in env.run.kernel.function(function).parameters.iter().zip(arguments) {
+        for (&parameter, &argument) in env.run.function(function).parameters.iter().zip(arguments) {
             frame.slots[parameter as usize].assign(&caller.slots[argument as usize], env.layout);
         }
         // What earlier calls left on the stack is as good as unwritten.

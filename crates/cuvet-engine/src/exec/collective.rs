@@ -5,7 +5,7 @@ use std::array::from_fn;
 use cuvet_ir::{ShuffleMode, WARP_SIZE, Warp, WarpOp, lanes_of};
 use smallvec::SmallVec;
 
-use crate::lanes::{Mask, Registers, Source};
+use crate::lanes::{Mask, Registers};
 use crate::prepare::Step;
 
 impl Registers<'_> {
@@ -68,25 +68,28 @@ impl Registers<'_> {
         if members != members.whole_warps() {
             return false;
         }
-        self.expand(inputs[0]);
-        let Source::Row(values) = self.slots[inputs[0] as usize].source() else { return false };
-        let [shuffled, in_range, ..] = &mut self.scratch.results[..] else { return false };
-        let wants_range = step.dst.len() > 1 && step.last_result_read;
-        let source = |lane: usize| mode.source(lane as u32, operand, control);
-        let mut pattern = [0; WARP_SIZE];
+        let (src, dst) = ([inputs[0]], [step.dst[0]]);
         self.layout.simd.run(
-            &mut pattern,
-            &mut (),
+            self,
             #[inline(always)]
-            |pattern, ()| {
-                pattern.iter_mut().enumerate().for_each(|(lane, from)| *from = source(lane).unwrap_or(lane as u32));
+            move |regs, simd| {
+                let (mut pattern, mut in_range) = ([0; WARP_SIZE], [0; WARP_SIZE]);
+                for lane in 0..WARP_SIZE {
+                    let source = mode.source(lane as u32, operand, control);
+                    (pattern[lane], in_range[lane]) = (source.unwrap_or(lane as u32), source.is_some().into());
+                }
+                regs.each_warp(
+                    simd,
+                    &src,
+                    &dst,
+                    #[inline(always)]
+                    |_, [values]| [simd.permute(values, &pattern)],
+                );
+                if let Some(&slot) = step.dst.get(1).filter(|_| step.last_result_read) {
+                    regs.put_predicate(slot, Mask([simd.other_than(0, &in_range); _]));
+                }
             },
         );
-        self.layout.simd.permute(values, &pattern, members, shuffled);
-        if wants_range {
-            in_range.0.fill(from_fn(|lane| source(lane).is_some().into()));
-        }
-        self.commit_all(&step.dst[..1 + usize::from(wants_range)]);
         true
     }
 }

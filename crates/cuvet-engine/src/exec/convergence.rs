@@ -17,6 +17,11 @@ pub(super) struct Convergences {
 }
 
 impl Convergences {
+    pub(super) fn clear(&mut self) {
+        self.open.clear();
+        self.last_handle = 0;
+    }
+
     fn begin(&mut self, members: Mask, live: Mask) -> u32 {
         self.open.retain(|&(_, members)| !(members & live).is_empty());
         self.last_handle = self.last_handle.wrapping_add(1).max(1);
@@ -40,7 +45,7 @@ impl Group {
         let slots = &mut self.frames[at.frame].slots;
         if what == Convergence::Begin {
             let mut regs = Registers::new(slots, &mut tools.scratch, env.layout, at.lanes, &self.needed);
-            regs.keep_all = step.keeps_old;
+            regs.executing.keeps_all = step.keeps_old;
             regs.put_uniform(step.dst[0], self.convergences.begin(at.lanes, self.threads.live));
             return Flow::Next;
         }

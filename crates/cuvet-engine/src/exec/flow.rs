@@ -39,7 +39,7 @@ impl Group {
         let steps = &self.code(env, path.frame).steps;
         let watched = env.run.watched(self.frames[path.frame].function);
         loop {
-            path.pc = self.run_straight(env, tools, path, meeting, watched)?;
+            path.pc = self.run_straight(env, tools, (steps, path), meeting, watched)?;
             if path.pc >= meeting {
                 self.park(path);
                 return Ok(());
@@ -55,7 +55,7 @@ impl Group {
             }
             self.notify_before(env, at);
             let Action::Control(op) = &step.action else {
-                path.pc = self.run_straight(env, tools, path, path.pc + 1, &[])?;
+                path.pc = self.run_one(env, tools, steps, path)?;
                 self.notify_after(env, at);
                 continue;
             };
@@ -85,6 +85,11 @@ impl Group {
                 Flow::Left => return Ok(()),
             }
         }
+    }
+
+    #[inline(never)]
+    fn run_one(&mut self, env: &Env, tools: &mut Tools, steps: &[Step], path: Path) -> Moved<u32> {
+        self.run_straight(env, tools, (steps, path), path.pc + 1, &[])
     }
 
     fn control(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, op: &Op) -> Moved {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::convergence::Convergences;
 use super::wait::Wait;
-use super::{Env, Threads, Trouble};
+use super::{Env, Threads, Tools, Trouble};
 use crate::lanes::{Mask, Row, Slot};
 use crate::outcome::Stop;
 use crate::prepare::Prepared;
@@ -61,14 +61,15 @@ pub(super) struct Path {
 
 impl Group {
     /// Puts every lane at the start of the kernel.
-    pub(crate) fn start(&mut self, env: &Env) {
+    pub(crate) fn start(&mut self, env: &Env, tools: &mut Tools) {
         let lanes = env.layout.present;
         if self.frames.is_empty() {
             self.frames.push(Frame::new(FunctionId::KERNEL, env));
+            self.run_prologue(env, tools);
         }
         self.frames[0].enter(lanes, env);
         self.paths.push(Path { frame: 0, pc: 0, lanes });
-        self.convergences = Convergences::default();
+        self.convergences.clear();
         self.cluster_arrived = Mask::NONE;
         self.threads.live = lanes;
         self.threads.local.reset(env.run.fill_word());
@@ -86,7 +87,7 @@ impl Group {
     }
 
     pub(super) fn code<'launch>(&self, env: &Env<'_, 'launch>, frame: usize) -> &'launch Prepared {
-        env.run.kernel.function(self.frames[frame].function)
+        env.run.function(self.frames[frame].function)
     }
 
     pub(super) fn park(&mut self, path: Path) {
@@ -185,13 +186,13 @@ impl Group {
 
 impl Frame {
     pub(super) fn new(function: FunctionId, env: &Env) -> Frame {
-        let slots = env.run.kernel.function(function).initial.iter().map(|&value| Slot::new(value)).collect();
+        let slots = env.run.function(function).initial.iter().map(|&value| Slot::new(value)).collect();
         Frame { function, slots, depth: 0, caller: None, lanes: Mask::NONE, calls: SmallVec::new() }
     }
 
     pub(super) fn enter(&mut self, lanes: Mask, env: &Env) {
         self.lanes = lanes;
-        for &slot in &env.run.kernel.function(self.function).liveness.at_entry {
+        for &slot in &env.run.function(self.function).liveness.at_entry {
             self.slots[slot as usize].set_uniform(env.run.fill_word());
         }
     }

@@ -6,7 +6,9 @@ mod collective;
 mod convergence;
 mod flow;
 mod group;
+mod handler;
 mod lanewise;
+mod linear;
 mod meeting;
 mod printf;
 mod special;
@@ -26,7 +28,9 @@ use crate::{FaultKind, Printed, ThreadId};
 pub(crate) use access::generic_address;
 use access::{Local, Regions};
 pub(crate) use group::Group;
-pub(crate) use lanewise::{Lanewise, lanewise};
+pub(crate) use handler::{Handler, Nothing, handler};
+#[cfg(test)]
+pub(crate) use linear::OPERATIONS as AFFINE_OPERATIONS;
 use spin::Watchdog;
 pub(crate) use wait::Arrival;
 
@@ -83,12 +87,15 @@ struct Threads {
 }
 
 /// All that an instruction can reach, unless it moves lanes about.
-struct Context<'a, 'launch> {
+pub(crate) struct Context<'a, 'launch> {
     regs: Registers<'a>,
     env: &'a Env<'a, 'launch>,
     threads: &'a mut Threads,
     regions: &'a mut Regions,
     printed: &'a mut Vec<Printed>,
+    /// Whether the group is all of its block, and no arrival at a barrier is still to be counted.
+    is_whole_block: bool,
+    trouble: Option<Box<Trouble>>,
 }
 
 /// Why an instruction did not complete. Boxed where it is returned, to keep the common result small.

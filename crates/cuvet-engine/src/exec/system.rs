@@ -12,7 +12,7 @@ impl Context<'_, '_> {
     pub(super) fn system(&mut self, call: SystemCall, step: &Step) -> Done {
         let run = self.env.run;
         self.threads.watchdog.writes += 1;
-        for lane in self.regs.lanes.iter() {
+        for lane in self.regs.lanes().iter() {
             let (first, thread) = (self.regs.pair(&step.src, lane), self.env.thread(lane));
             let result = match call {
                 SystemCall::Printf if first == 0 => u64::MAX,
@@ -39,7 +39,7 @@ impl Context<'_, '_> {
 
     fn failed_assertion(&mut self, step: &Step) -> Done<FaultKind> {
         let (mut output, mut first) = (String::new(), None);
-        for lane in self.regs.lanes.iter() {
+        for lane in self.regs.lanes().iter() {
             let mut text = |word: usize| -> Done<String> {
                 let bytes = self.c_string(lane, self.regs.pair(&step.src[word..], lane), usize::MAX)?;
                 Ok(String::from_utf8_lossy(&bytes).into_owned())

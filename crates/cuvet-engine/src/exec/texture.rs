@@ -10,7 +10,7 @@ use crate::{AccessKind, FaultKind};
 impl Context<'_, '_> {
     pub(super) fn texture(&mut self, op: TextureOp, step: &Step) -> Done {
         let textures = self.env.run.launch.textures;
-        for lane in self.regs.lanes.iter() {
+        for lane in self.regs.lanes().iter() {
             let request = Request::from_words(std::array::from_fn(|word| self.regs.lane(step.src[word], lane)));
             let Some(texture) = textures.and_then(|textures| textures.get(&request.handle.into())) else {
                 return Err(fault(lane, FaultKind::NoSuchTexture(request.handle)));

@@ -9,7 +9,7 @@ use crate::lanes::{Mask, Slot};
 use crate::prepare::Step;
 use crate::{FaultKind, WaitKind, Waiter};
 
-const BARRIERS: u32 = 16;
+pub(super) const BARRIERS: u32 = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Wait {

@@ -8,6 +8,7 @@ use super::Layout;
 
 /// `base + stride · Layout::offsets`, wrapping.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C)]
 pub(crate) struct Affine {
     pub(crate) base: u32,
     pub(crate) stride: [u32; 3],
@@ -71,10 +72,15 @@ impl Affine {
     #[inline(always)]
     pub(crate) fn bounds(self, signed: bool, layout: &Layout) -> Option<Bounds<i64>> {
         let (mut below, mut width) = (0, 0);
-        for axis in 0..3 {
+        let mut add = |axis: usize| {
             let change = i64::from(self.stride[axis] as i32) * i64::from(layout.reach[axis]);
             below += change.min(0);
             width += change.abs();
+        };
+        add(0);
+        if self.stride[1] | self.stride[2] != 0 {
+            add(1);
+            add(2);
         }
         let least = self.base.wrapping_add(below as u32);
         let (least, limit) =
@@ -93,14 +99,14 @@ fn less<T: Ord>(a: Bounds<T>, b: Bounds<T>, or_equal: bool) -> Option<bool> {
 
 /// The high word of some 64-bit values, if they share it.
 #[inline(always)]
-fn high_word((least, greatest): Bounds<i128>) -> Option<Affine> {
+fn high_word((least, greatest): Bounds<i64>) -> Option<Affine> {
     (least >> 32 == greatest >> 32).then_some(Affine::uniform((least >> 32) as u32))
 }
 
 #[inline(always)]
-fn product((least, greatest): Bounds<i128>, factor: i128) -> Bounds<i128> {
-    let ends = (least.wrapping_mul(factor), greatest.wrapping_mul(factor));
-    if factor < 0 { (ends.1, ends.0) } else { ends }
+fn product((least, greatest): Bounds<i64>, factor: i64) -> Option<Bounds<i64>> {
+    let ends = (least.checked_mul(factor)?, greatest.checked_mul(factor)?);
+    Some(if factor < 0 { (ends.1, ends.0) } else { ends })
 }
 
 /// A closure may carry an attribute only as an argument.
@@ -111,7 +117,7 @@ fn inlined<A, R>(closure: impl Fn(A) -> R) -> impl Fn(A) -> R {
 
 /// The results of `op`, if they are affine too. Inputs past its arity are ignored, and so are results.
 #[inline(always)]
-pub(super) fn propagate(op: Pure, inputs: &[Affine; 4], layout: &Layout) -> Option<[Affine; 2]> {
+pub(crate) fn propagate(op: Pure, inputs: &[Affine; 4], layout: &Layout) -> Option<[Affine; 2]> {
     match op {
         Pure::Int(op) => int(op, inputs, layout),
         Pure::Bit(op) => bit(op, inputs, layout).map(|value| [value; 2]),
@@ -135,7 +141,7 @@ fn int(op: IntOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<[Affin
         #[inline(always)]
         |carry: u32| {
             let (x, y) = (a.bounds(false, layout)?, b.bounds(false, layout)?);
-            let sum = |x: i64, y: i64| i128::from(x + y + i64::from(carry));
+            let sum = |x: i64, y: i64| x + y + i64::from(carry);
             Some([a.plus(b).plus(Affine::uniform(carry)), high_word((sum(x.0, y.0), sum(x.1, y.1)))?])
         },
     );
@@ -192,37 +198,45 @@ fn bit(op: BitOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<Affine
 
 #[inline(always)]
 fn long(op: LongOp, &[a, b, c, d]: &[Affine; 4], layout: &Layout) -> Option<[Affine; 2]> {
+    // As signed values.
     let pair = inlined(
         #[inline(always)]
-        |(low, high, signed): (Affine, Affine, bool)| {
-            let high = high.constant()?;
-            let high = if signed { i128::from(high as i32) } else { i128::from(high) } << 32;
-            low.bounds(false, layout).map(|(least, greatest)| (high + i128::from(least), high + i128::from(greatest)))
+        |(low, high): (Affine, Affine)| {
+            let high = i64::from(high.constant()? as i32) << 32;
+            let (least, greatest) = match low.constant() {
+                Some(low) => (low.into(), low.into()),
+                None => low.bounds(false, layout)?,
+            };
+            Some((high + least, high + greatest))
         },
     );
     let is_less = inlined(
         #[inline(always)]
-        |(signed, or_equal)| less(pair((a, b, signed))?, pair((c, d, signed))?, or_equal),
+        |(signed, or_equal): (bool, bool)| {
+            let flip = |(least, greatest): Bounds<i64>| {
+                if signed { (least, greatest) } else { (least ^ i64::MIN, greatest ^ i64::MIN) }
+            };
+            less(flip(pair((a, b))?), flip(pair((c, d))?), or_equal)
+        },
     );
     let truth = |holds: bool| Some([Affine::uniform(holds.into()); 2]);
-    let sum = |x: Bounds<i128>, y: Bounds<i128>| high_word((x.0 + y.0, x.1 + y.1));
+    let sum = |x: Bounds<i64>, y: Bounds<i64>| high_word((x.0.checked_add(y.0)?, x.1.checked_add(y.1)?));
     match op {
-        LongOp::Add => Some([a.plus(c), sum(pair((a, b, false))?, pair((c, d, false))?)?]),
-        LongOp::Sub => Some([a.minus(c), sum(pair((a, b, false))?, product(pair((c, d, false))?, -1))?]),
+        LongOp::Add => Some([a.plus(c), sum(pair((a, b))?, pair((c, d))?)?]),
+        LongOp::Sub => Some([a.minus(c), sum(pair((a, b))?, product(pair((c, d))?, -1)?)?]),
         LongOp::Mul => {
             let factor = (u64::from(c.constant()?) | u64::from(d.constant()?) << 32) as i64;
-            Some([a.scaled(c.base), high_word(product(pair((a, b, true))?, factor.into()))?])
+            Some([a.scaled(c.base), high_word(product(pair((a, b))?, factor)?)?])
         }
         LongOp::ShiftLeft => {
             let count = c.constant().filter(|&count| count < 32)?;
-            Some([a.scaled(1 << count), high_word(product(pair((a, b, true))?, 1 << count))?])
+            Some([a.scaled(1 << count), high_word(product(pair((a, b))?, 1 << count)?)?])
         }
         LongOp::MulAddWideSigned | LongOp::MulAddWideUnsigned => {
             let signed = op == LongOp::MulAddWideSigned;
             let (varying, factor) = if b.constant().is_some() { (a, b.base) } else { (b, a.constant()?) };
-            let (least, greatest) = varying.bounds(signed, layout)?;
-            let wide_factor = if signed { i128::from(factor as i32) } else { i128::from(factor) };
-            let high = sum(product((least.into(), greatest.into()), wide_factor), pair((c, d, false))?)?;
+            let wide_factor = if signed { i64::from(factor as i32) } else { i64::from(factor) };
+            let high = sum(product(varying.bounds(signed, layout)?, wide_factor)?, pair((c, d))?)?;
             Some([varying.scaled(factor).plus(c), high])
         }
         LongOp::LessSigned => truth(is_less((true, false))?),
@@ -258,7 +272,7 @@ mod tests {
         #[test]
         fn every_rule_agrees_with_its_operation(inputs in [value(), value(), value(), value()]) {
             let layout = Layout::new(Dim3::new(5, 4, 3), 12..50, Simd::widest());
-            for &op in crate::lanes::shortcut::OPERATIONS {
+            for &op in crate::exec::AFFINE_OPERATIONS {
                 let Some(results) = propagate(op, &inputs, &layout) else { continue };
                 for lane in layout.present.iter() {
                     let mut meant = [0; 2];

@@ -22,6 +22,11 @@ pub(crate) struct Layout {
     pub(crate) reach: [u32; 3],
     /// In aligned runs of this many lanes (32, 16, 8 or 1), only `x` changes, by one a lane.
     pub(crate) run: usize,
+    /// The strides of a value that grows by one from each lane to the next.
+    pub(crate) dense: [u32; 3],
+    /// Such a value in lane 0, less its base.
+    pub(crate) first_step: u32,
+    pub(crate) runs: usize,
     /// The `offsets` of each run's first lane, unless runs have one lane.
     run_offsets: [[u32; MOST_RUNS]; 3],
 }
@@ -52,14 +57,30 @@ impl Layout {
         let run = [32, 16, 8].into_iter().find(|&run| is_line || block.x.is_multiple_of(run)).unwrap_or(1) as usize;
         let (present, warps) = (Mask::below(count), count.div_ceil(32));
         let run_offsets = offsets.each_ref().map(|row| std::array::from_fn(|index| row.lane(index * run)));
-        Layout { run_offsets, simd, first_thread: threads.start, present, warps, offsets, corner, reach, run }
+        let steps = [1, block.x, block.x * block.y];
+        let dense: [u32; 3] = std::array::from_fn(|axis| if reach[axis] > 0 { steps[axis] } else { 0 });
+        let first_step = (0..3).map(|axis| dense[axis] * offsets[axis].lane(0)).sum();
+        Layout {
+            run_offsets,
+            dense,
+            first_step,
+            runs: count.div_ceil(run),
+            simd,
+            first_thread: threads.start,
+            present,
+            warps,
+            offsets,
+            corner,
+            reach,
+            run,
+        }
     }
 
     /// The value at the first lane of each run.
     #[inline(always)]
-    pub(crate) fn at_runs<const RUN: usize>(&self, value: Affine) -> [u32; MOST_RUNS] {
+    pub(crate) fn at_runs(&self, value: Affine) -> [u32; MOST_RUNS] {
         let (mut starts, [xs, ys, zs], [x, y, z]) = ([value.base; MOST_RUNS], &self.run_offsets, value.stride);
-        for (run, start) in starts.iter_mut().enumerate().take(LANES / RUN) {
+        for (run, start) in starts.iter_mut().enumerate() {
             *start = start
                 .wrapping_add(x.wrapping_mul(xs[run]))
                 .wrapping_add(y.wrapping_mul(ys[run]))

@@ -9,6 +9,7 @@ use super::WARPS;
 
 /// One word for each warp.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(align(16))]
 pub struct Mask(pub(crate) [u32; WARPS]);
 
 impl Mask {
@@ -29,12 +30,7 @@ impl Mask {
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.0.iter().fold(0, |any, word| any | word) == 0
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_full(&self) -> bool {
-        self.0.iter().fold(u32::MAX, |all, word| all & word) == u32::MAX
+        self.occupied() == 0
     }
 
     #[inline]
@@ -60,8 +56,8 @@ impl Mask {
     /// The lowest lane, or 0 if there is none.
     #[inline]
     pub fn first(&self) -> usize {
-        let warp = self.0.iter().position(|&word| word != 0);
-        warp.map_or(0, |warp| warp * WARP_SIZE + self.0[warp].trailing_zeros() as usize)
+        let warp = self.occupied().trailing_zeros() as usize;
+        self.0.get(warp).map_or(0, |lanes| warp * WARP_SIZE + lanes.trailing_zeros() as usize)
     }
 
     /// The highest lane, or 0 if there is none.
@@ -70,11 +66,15 @@ impl Mask {
         warp.map_or(0, |warp| warp * WARP_SIZE + self.0[warp].ilog2() as usize)
     }
 
-    /// The lane, if there is just one.
-    #[inline]
-    pub(crate) fn single(&self) -> Option<usize> {
-        let first = self.first();
-        (self.0[first / WARP_SIZE].is_power_of_two() && *self == Mask::only(first)).then_some(first)
+    /// A bit for each warp that has lanes here.
+    #[inline(always)]
+    pub(crate) fn occupied(&self) -> u32 {
+        super::intrinsics::occupied(&self.0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn warp_numbers(&self) -> impl Iterator<Item = usize> + use<> {
+        lanes_of(self.occupied()).map(|warp| warp % WARPS)
     }
 
     /// Each warp that has lanes here, with those lanes.
@@ -83,6 +83,7 @@ impl Mask {
         self.0.into_iter().enumerate().filter(|&(_, lanes)| lanes != 0)
     }
 
+    #[inline(always)]
     pub fn whole_warps(self) -> Mask {
         Mask(self.0.map(|word| if word == 0 { 0 } else { u32::MAX }))
     }

@@ -1,31 +1,32 @@
 //! Values across the lanes of a group, and the loops over them.
 
 mod affine;
+mod intrinsics;
 mod layout;
+mod map;
 mod mask;
 mod registers;
-mod shortcut;
 mod simd;
 mod slot;
 mod survey;
 
 use cuvet_ir::{WARP_SIZE, Warp};
 
-pub(crate) use affine::Affine;
+pub(crate) use affine::{Affine, propagate};
+pub(crate) use intrinsics::prefetch;
 pub(crate) use layout::Layout;
 pub use mask::Mask;
-pub(crate) use registers::{Registers, Scratch};
-pub(crate) use shortcut::{Shortcut, shortcut};
+pub(crate) use registers::{Executing, Registers, Scratch};
 pub use simd::Simd;
-pub(crate) use slot::{Slot, Source};
+pub(crate) use slot::{Form, Slot, Source};
 
 pub(crate) const WARPS: usize = 8;
 pub(crate) const LANES: usize = WARPS * WARP_SIZE;
 
-/// One word for each lane of a group.
+/// One word for each lane of a group. A predicate may be held in the mask instead.
 #[derive(Clone, Debug, Default)]
 #[repr(align(64))]
-pub(crate) struct Row(pub(crate) [Warp; WARPS]);
+pub(crate) struct Row(pub(crate) [Warp; WARPS], Mask);
 
 impl Row {
     #[inline(always)]

@@ -11,6 +11,9 @@ impl Slot {
     /// Those of `lanes` in which it is not zero.
     #[inline(always)]
     pub(crate) fn non_zero(&mut self, lanes: &Mask, layout: &Layout) -> Mask {
+        if let Some(holding) = self.predicate() {
+            return holding & *lanes;
+        }
         self.expand(layout);
         match self.source() {
             Source::Uniform(0) => Mask::NONE,
@@ -36,28 +39,34 @@ impl Slot {
         parts
     }
 
+    /// The value, if all of `lanes` hold it.
+    #[inline]
+    pub(crate) fn common(&mut self, lanes: &Mask, layout: &Layout) -> Option<u32> {
+        self.expand(layout);
+        let first = self.source().lane(lanes.first());
+        let Source::Row(row) = self.source() else { return Some(first) };
+        other_than(first, row, lanes, layout).is_empty().then_some(first)
+    }
+
     /// Of the values plus `bias`: the least, the greatest, and the bits that are not the same in all.
     pub(crate) fn spread(&mut self, bias: u32, lanes: &Mask, layout: &Layout) -> (u32, u32, u32) {
         self.expand(layout);
-        let first = self.source().lane(lanes.first()).wrapping_add(bias);
-        let Source::Row(row) = self.source() else { return (first, first, 0) };
+        let first = self.source().lane(lanes.first());
+        let biased = first.wrapping_add(bias);
+        let Source::Row(row) = self.source() else { return (biased, biased, 0) };
         layout.simd.run(
             &mut (),
-            &mut (),
             #[inline(always)]
-            |(), ()| {
-                let (mut least, mut greatest, mut varying) = ([first; WARP_SIZE], [first; WARP_SIZE], [0; WARP_SIZE]);
-                for (warp, lanes) in lanes.warps() {
-                    for lane in 0..WARP_SIZE {
-                        let word = row.0[warp][lane].wrapping_add(bias);
-                        let word = if lanes & LANE_BITS[lane] == 0 { first } else { word };
-                        least[lane] = least[lane].min(word);
-                        greatest[lane] = greatest[lane].max(word);
-                        varying[lane] |= word ^ first;
-                    }
+            move |(), simd| {
+                // Copied first, since one plain loop is what compilers vectorise best.
+                let mut words = Row::default();
+                for (warp, words) in words.0.iter_mut().enumerate() {
+                    *words = simd.blend(lanes.0[warp], &row.0[warp], &[first; WARP_SIZE]);
                 }
-                let any = varying.into_iter().fold(0, |any, bits| any | bits);
-                (least.into_iter().fold(first, u32::min), greatest.into_iter().fold(first, u32::max), any)
+                let words = std::hint::black_box(&words).0.as_flattened().iter().map(|word| word.wrapping_add(bias));
+                words.fold((u32::MAX, 0, 0), |(least, greatest, varying), word| {
+                    (least.min(word), greatest.max(word), varying | word ^ biased)
+                })
             },
         )
     }
@@ -69,6 +78,9 @@ impl Slot {
         if let Some(value) = self.affine() {
             return value.stride.into_iter().fold(mix(0, value.base), mix);
         }
+        if let Some(holding) = self.predicate() {
+            return (holding & *lanes).0.into_iter().fold(0, mix);
+        }
         let Source::Row(row) = self.source() else { return 0 };
         let columns = lanes.warps().fold([0; WARP_SIZE], |columns: Warp, (warp, lanes)| {
             let word = |lane: usize| if lanes & LANE_BITS[lane] == 0 { 0 } else { row.0[warp][lane] };
@@ -79,17 +91,15 @@ impl Slot {
 }
 
 fn other_than(value: u32, row: &Row, lanes: &Mask, layout: &Layout) -> Mask {
-    let mut found = Mask::NONE;
     layout.simd.run(
-        &mut found,
         &mut (),
         #[inline(always)]
-        |found, ()| {
-            for (warp, lanes) in lanes.warps() {
-                let bits = row.0[warp].iter().zip(&LANE_BITS).map(|(&word, &bit)| if word == value { 0 } else { bit });
-                found.0[warp] = lanes & bits.fold(0, |mask, bit| mask | bit);
+        move |(), simd| {
+            let mut found = *lanes;
+            for (found, words) in found.0.iter_mut().zip(&row.0) {
+                *found &= simd.other_than(value, words);
             }
+            found
         },
-    );
-    found
+    )
 }

@@ -26,7 +26,7 @@ type Vector = std::arch::x86_64::__m128i;
 #[cfg(not(target_arch = "x86_64"))]
 type Vector = u128;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub(crate) struct Quad(Vector);
 
@@ -91,8 +91,18 @@ static WIDE_ATOMICS: Mutex<()> = Mutex::new(());
 
 impl Bytes<'_> {
     #[inline(always)]
+    pub(crate) fn from(self, offset: usize) -> Self {
+        Bytes { start: self.start.wrapping_add(offset), size: self.size.saturating_sub(offset), ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn holds<T>(self, offset: usize) -> bool {
+        offset < self.size.saturating_sub(size_of::<T>() - 1)
+    }
+
+    #[inline(always)]
     fn at<T>(self, offset: usize) -> *mut T {
-        assert!(self.size.checked_sub(size_of::<T>()).is_some_and(|last| offset <= last), "access outside storage");
+        assert!(self.holds::<T>(offset), "access outside storage");
         self.start.wrapping_add(offset).cast()
     }
 
@@ -118,6 +128,12 @@ impl Bytes<'_> {
     pub fn set_run<T: Plain, const RUN: usize>(self, offset: usize, items: [T; RUN]) {
         // SAFETY: as in `set`.
         unsafe { self.at::<[T; RUN]>(offset).write_unaligned(items) }
+    }
+
+    /// Asks for the line at `offset`, which may lie anywhere.
+    #[inline(always)]
+    pub(crate) fn prefetch(self, offset: usize) {
+        crate::lanes::prefetch(self.start.wrapping_add(offset));
     }
 
     /// Adds to a word atomically, and gives its old value.
@@ -168,11 +184,7 @@ impl Bytes<'_> {
 impl Storage {
     #[inline(always)]
     pub fn from(&self, offset: usize) -> Bytes<'_> {
-        Bytes {
-            start: self.start().wrapping_add(offset),
-            size: self.size().saturating_sub(offset),
-            storage: PhantomData,
-        }
+        Bytes { start: self.start(), size: self.size(), storage: PhantomData }.from(offset)
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Which slots a thread still needs at each place where it can be left waiting.
 
-use cuvet_ir::{Function, lanes_of};
+use cuvet_ir::{Function, Instr, lanes_of};
 
 use super::slots::{SlotMap, kills};
 
@@ -42,12 +42,7 @@ impl Liveness {
         while std::mem::take(&mut changed) {
             for (segment, &first) in firsts.iter().enumerate().rev() {
                 let end = firsts.get(segment + 1).copied().unwrap_or(code.len());
-                let last = &code[end - 1];
-                let falls_through = end < code.len() && (last.guard.is_some() || !last.op.never_falls_through());
-                live.fill(0);
-                for next in last.op.targets().map(|label| label.0).chain(falls_through.then_some(end as u32)) {
-                    liveness.add_to(&mut live, next);
-                }
+                liveness.after(code, end, &mut live);
                 for instr in code[first..end].iter().rev() {
                     let killed = instr.dst.iter().filter(|&&reg| kills(instr, reg, temporary));
                     for slot in killed.filter_map(|&reg| slots.crossing(reg)) {
@@ -64,6 +59,16 @@ impl Liveness {
         }
         liveness.at_entry = liveness.slots_at(0).collect();
         liveness
+    }
+
+    /// Sets `live` to the slots that are needed after the segment that ends before `end`.
+    pub(super) fn after(&self, code: &[Instr], end: usize, live: &mut Vec<u64>) {
+        live.clear();
+        live.resize(self.words, 0);
+        code[end - 1]
+            .successors(end as u32 - 1)
+            .filter(|&next| next < code.len() as u32)
+            .for_each(|next| self.add_to(live, next));
     }
 
     /// `pc` starts a segment.

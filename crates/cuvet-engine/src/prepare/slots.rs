@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 const UNASSIGNED: u32 = u32::MAX;
 
-type Operands = (SmallVec<[u32; 4]>, Option<(u32, bool)>, SmallVec<[u32; 4]>);
+pub(super) type Operands = (SmallVec<[u32; 4]>, Option<(u32, bool)>, SmallVec<[u32; 4]>);
 
 pub(super) struct SlotMap {
     slot_of: Vec<u32>,

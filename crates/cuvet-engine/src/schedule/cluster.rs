@@ -34,7 +34,7 @@ impl Cluster {
         Some(Cluster { number: 0, blocks: (0..run.cluster_size).map(block).collect(), shared, notes: Notes::default() })
     }
 
-    pub(super) fn start(&mut self, run: &Run, number: u64) {
+    pub(super) fn start(&mut self, run: &Run, tools: &mut Tools, number: u64) {
         self.number = number;
         self.shared.fill(0, self.shared.size(), run.schedule.fill);
         let corner = run.cluster_position(number);
@@ -44,7 +44,7 @@ impl Cluster {
             block.place = Place { index: run.launch.grid.index(position), position, rank: rank as u32 };
             block.barriers.clear();
         }
-        self.each_group(run, |group, env| group.start(env));
+        self.each_group(run, |group, env| group.start(env, tools));
     }
 
     fn each_group(&mut self, run: &Run, mut visit: impl FnMut(&mut Group, &Env)) {

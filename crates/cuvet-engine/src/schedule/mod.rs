@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use cuvet_ir::{Dim3, FunctionId, WARP_SIZE};
 
 use crate::lanes::{LANES, Layout};
+use crate::prepare::{Prepared, may_change};
 use crate::{Kernel, Kind, Launch, Observer, Outcome, Schedule, Unfinished, View};
 use board::Board;
 
@@ -21,6 +22,8 @@ const WORKSPACE_BYTES: u32 = 64;
 /// One launch, as all its host threads see it.
 pub(crate) struct Run<'launch> {
     pub(crate) kernel: &'launch Kernel,
+    /// The kernel's own function, in the form that this run takes.
+    entry: &'launch Prepared,
     pub(crate) launch: Launch<'launch>,
     pub(crate) view: View<'launch>,
     pub(crate) schedule: Schedule,
@@ -78,14 +81,19 @@ impl<'launch> Run<'launch> {
             let functions = kernel.program().functions.iter();
             functions.map(|function| function.code.iter().map(|instr| observer.watches(function, instr)).collect())
         });
+        let watched: Vec<Vec<bool>> = watched.collect();
+        let mut watched_code = kernel.program().functions[0].code.iter().zip(watched.first().into_iter().flatten());
+        let is_literal =
+            schedule.is_literal || watched_code.any(|(instr, &is_watched)| is_watched && may_change(instr));
         let cluster = launch.cluster.unwrap_or(Dim3::ONE);
         Run {
             kernel,
+            entry: if is_literal { kernel.function(FunctionId::KERNEL) } else { kernel.simplified() },
             launch,
             view,
             schedule,
             observer,
-            watched: watched.collect(),
+            watched,
             layouts: (0..threads).step_by(width).map(group).collect(),
             cluster,
             cluster_size: cluster.count(),
@@ -109,6 +117,11 @@ impl<'launch> Run<'launch> {
             return self.clusters.position(number);
         }
         self.clusters.position((u128::from(number) * u128::from(all - 1) / u128::from(count - 1)) as u64)
+    }
+
+    #[inline]
+    pub(crate) fn function(&self, id: FunctionId) -> &'launch Prepared {
+        if id == FunctionId::KERNEL { self.entry } else { self.kernel.function(id) }
     }
 
     pub(crate) fn fill_word(&self) -> u32 {

@@ -28,6 +28,7 @@ struct Worker<'a, 'launch> {
     spare: Vec<Cluster>,
     fingerprint: u64,
     idle: Option<Idle>,
+    awaits_help: bool,
 }
 
 /// A time in which no worker has made progress.
@@ -41,6 +42,8 @@ struct Idle {
 /// The first worker has the `scope` in which to start the others.
 pub(super) fn work<'scope>(run: &'scope Run, board: &'scope Board, scope: Option<&'scope Scope<'scope, '_>>) {
     let tools = Tools::new(run.kernel.most_results);
+    let mut help =
+        scope.filter(|_| run.schedule.threads > 1 && board.unclaimed() > 1).map(|scope| (scope, Instant::now()));
     let mut worker = Worker {
         run,
         board,
@@ -50,11 +53,11 @@ pub(super) fn work<'scope>(run: &'scope Run, board: &'scope Board, scope: Option
         spare: Vec::new(),
         fingerprint: 0,
         idle: None,
+        awaits_help: help.is_some(),
     };
-    let mut help =
-        scope.filter(|_| run.schedule.threads > 1 && board.unclaimed() > 1).map(|scope| (scope, Instant::now()));
     while worker.round() {
         if let Some((scope, _)) = help.take_if(|(_, start)| start.elapsed() > HELP_AFTER) {
+            worker.awaits_help = false;
             for _ in 0..board.unclaimed().min(run.schedule.threads as u64 - 1) {
                 // Without the thread the launch is only slower.
                 let _ = thread::Builder::new().spawn_scoped(scope, || work(run, board, None));
@@ -74,10 +77,21 @@ impl Worker<'_, '_> {
             self.board.stop(0, Box::new(Stop::Unfinished(Unfinished::OutOfTime)));
             return false;
         }
+        // Until its helpers have started, the first worker has to look at the clock.
+        let is_quick = !self.awaits_help && self.run.schedule.deadline.is_none();
         let (before, mut index) = (self.resident.len(), 0);
         while let Some(cluster) = self.resident.get_mut(index) {
-            let turn =
+            let mut turn =
                 if self.board.matters(cluster.number) { cluster.turn(self.run, &mut self.tools) } else { Ok(true) };
+            // The usual case: a cluster on its own ends in one turn, and the next of the batch takes its place.
+            while let (Ok(true), 1, Some(number)) = (&turn, before, self.claimed.clone().next())
+                && self.board.matters(number)
+                && is_quick
+            {
+                self.claimed.next();
+                cluster.start(self.run, &mut self.tools, number);
+                turn = cluster.turn(self.run, &mut self.tools);
+            }
             if let Ok(false) = turn {
                 index += 1;
                 continue;
@@ -118,7 +132,7 @@ impl Worker<'_, '_> {
             self.board.stop(number, Box::new(Stop::Unfinished(Unfinished::OutOfMemory)));
             return false;
         };
-        cluster.start(self.run, number);
+        cluster.start(self.run, &mut self.tools, number);
         self.resident.push(cluster);
         true
     }

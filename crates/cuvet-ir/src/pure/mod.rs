@@ -9,11 +9,11 @@ use words::Words;
 /// The most words that an operation reads or writes.
 pub const MAX_WORDS: usize = 12;
 
-/// Receives an operation as a function from `N` words to `M` words.
+/// Receives an operation as a function from `N` words to `M` words. The one result of a test is 0 or 1.
 pub trait Visitor {
     type Output;
 
-    fn visit<const N: usize, const M: usize>(
+    fn visit<const N: usize, const M: usize, const IS_TEST: bool>(
         self,
         meaning: impl Fn([u32; N]) -> [u32; M] + Copy + Send + Sync + 'static,
     ) -> Self::Output;
@@ -41,7 +41,7 @@ macro_rules! operations {
                         fn meaning($($($modifier: $modifier_type,)+)? $($operand: $type),+) -> $result $meaning
                         const N: usize = 0 $(+ <$type as Words>::COUNT)+;
                         const M: usize = <$result as Words>::COUNT;
-                        visitor.visit::<N, M>(#[inline(always)] move |inputs| {
+                        visitor.visit::<N, M, { <$result as Words>::IS_TRUTH }>(#[inline(always)] move |inputs| {
                             let ($($operand,)+) = <($($type,)+)>::read(&inputs);
                             let mut outputs = [0; M];
                             meaning($($($modifier,)+)? $($operand),+).write(&mut outputs);
@@ -110,7 +110,10 @@ impl Pure {
         struct Arity;
         impl Visitor for Arity {
             type Output = (usize, usize);
-            fn visit<const N: usize, const M: usize>(self, _: impl Fn([u32; N]) -> [u32; M]) -> (usize, usize) {
+            fn visit<const N: usize, const M: usize, const IS_TEST: bool>(
+                self,
+                _: impl Fn([u32; N]) -> [u32; M],
+            ) -> (usize, usize) {
                 (N, M)
             }
         }
@@ -122,7 +125,10 @@ impl Pure {
         struct Once<'a>(&'a [u32], &'a mut [u32]);
         impl Visitor for Once<'_> {
             type Output = ();
-            fn visit<const N: usize, const M: usize>(self, meaning: impl Fn([u32; N]) -> [u32; M]) {
+            fn visit<const N: usize, const M: usize, const IS_TEST: bool>(
+                self,
+                meaning: impl Fn([u32; N]) -> [u32; M],
+            ) {
                 self.1[..M].copy_from_slice(&meaning(std::array::from_fn(|word| self.0[word])));
             }
         }

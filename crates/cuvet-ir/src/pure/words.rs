@@ -2,6 +2,7 @@
 
 pub(super) trait Words: Copy {
     const COUNT: usize;
+    const IS_TRUTH: bool = false;
     fn read(words: &[u32]) -> Self;
     fn write(self, words: &mut [u32]);
 }
@@ -33,11 +34,25 @@ fn halves(value: u64) -> [u32; 2] {
 words! {
     u32, 1, |words| words[0], |value| [value];
     i32, 1, |words| words[0] as i32, |value| [value as u32];
-    bool, 1, |words| words[0] != 0, |value| [u32::from(value)];
     f32, 1, |words| f32::from_bits(words[0]), |value| [value.to_bits()];
     u64, 2, |words| u64::from(words[0]) | u64::from(words[1]) << 32, |value| halves(value);
     i64, 2, |words| u64::read(words) as i64, |value| halves(value as u64);
     f64, 2, |words| f64::from_bits(u64::read(words)), |value| halves(value.to_bits());
+}
+
+impl Words for bool {
+    const COUNT: usize = 1;
+    const IS_TRUTH: bool = true;
+
+    #[inline(always)]
+    fn read(words: &[u32]) -> Self {
+        words[0] != 0
+    }
+
+    #[inline(always)]
+    fn write(self, words: &mut [u32]) {
+        words[0] = self.into();
+    }
 }
 
 macro_rules! tuple_words {

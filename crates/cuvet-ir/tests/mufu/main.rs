@@ -49,7 +49,7 @@ struct Sweep {
 impl Visitor for Sweep {
     type Output = u32;
 
-    fn visit<const N: usize, const M: usize>(self, meaning: impl Fn([u32; N]) -> [u32; M]) -> u32 {
+    fn visit<const N: usize, const M: usize, const IS_TEST: bool>(self, meaning: impl Fn([u32; N]) -> [u32; M]) -> u32 {
         (0..self.count).fold(0, |hash: u32, index| {
             let input = self.first.wrapping_add(index.wrapping_mul(self.step));
             let operand = |top: u32| top << 16 | ((top & 1) * 0xffff);

@@ -148,9 +148,8 @@ impl Stamps {
         let in_chunks = whole > 0
             && how.simd.run(
                 &mut (),
-                &mut (),
                 #[inline(always)]
-                |(), ()| match how.touch {
+                |(), _| match how.touch {
                     Touch::Read => self.chunks(Touch::Read, how, offset, whole, first, shift),
                     Touch::Write => self.chunks(Touch::Write, how, offset, whole, first, shift),
                     Touch::Atomic => self.chunks(Touch::Atomic, how, offset, whole, first, shift),

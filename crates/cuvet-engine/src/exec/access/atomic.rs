@@ -84,7 +84,7 @@ impl Context<'_, '_> {
         let is_swap = matches!(op, Pure::Atomic(AtomicOp::CompareSwap | AtomicOp::CompareSwapLong));
         operands.iter().for_each(|&slot| regs.expand(slot));
         let sources: SmallVec<[Source; 4]> = operands.iter().map(|&slot| regs.slots[slot as usize].source()).collect();
-        let (lanes, olds) = (regs.lanes, &mut regs.scratch.results);
+        let (lanes, olds) = (regs.executing.lanes, &mut regs.scratch.results);
         let value = |first: usize, lane: usize| {
             (0..count).map(|word| u64::from(sources[first + word].lane(lane)) << (32 * word)).sum::<u64>()
         };
@@ -120,10 +120,10 @@ impl Context<'_, '_> {
         let (bytes, olds) = (target.storage.from(target.offset), &mut regs.scratch.results[0].0);
         let is_count = footprint.spot.space == Space::Shared && !step.polls;
         if let (Source::Row(low_words), Source::Uniform(term), true) = (low_words, terms, is_count) {
-            count(bytes, low_words, footprint.least, term, regs.lanes);
+            count(bytes, low_words, footprint.least, term, regs.executing.lanes);
             return true;
         }
-        for (warp, lanes) in regs.lanes.warps() {
+        for (warp, lanes) in regs.executing.lanes.warps() {
             let (low_words, terms, olds) = (low_words.warp(warp), terms.warp(warp), &mut olds[warp]);
             let offset = |lane: usize| low_words[lane].wrapping_sub(footprint.least) as usize;
             if footprint.spot.space == Space::Shared {

@@ -16,7 +16,7 @@ pub(super) struct Spot {
 
 impl Spot {
     #[inline(always)]
-    fn new(access: &Access, low: u32, high: u32) -> Spot {
+    pub(super) fn new(access: &Access, low: u32, high: u32) -> Spot {
         if access.space.address_words() == 1 {
             return Spot { space: access.space, address: low.wrapping_add_signed(access.offset).into() };
         }
@@ -81,9 +81,9 @@ impl Context<'_, '_> {
         // A short address wraps, so its register may well be negative.
         let bias = if is_wide { 0 } else { access.offset as u32 };
         let (least, greatest, varying_bits, high) = if exact {
-            let mut spread = |slot: u32, bias| regs.slots[slot as usize].spread(bias, &regs.lanes, regs.layout);
-            let (high, _, varies) = if is_wide { spread(step.src[1], 0) } else { (0, 0, 0) };
-            let (least, greatest, varying_bits) = (varies == 0).then(|| spread(step.src[0], bias))?;
+            let lanes = &regs.executing.lanes;
+            let high = if is_wide { regs.slots[step.src[1] as usize].common(lanes, regs.layout)? } else { 0 };
+            let (least, greatest, varying_bits) = regs.slots[step.src[0] as usize].spread(bias, lanes, regs.layout);
             (least, greatest, varying_bits, high)
         } else {
             let low = regs.slot(step.src[0]).affine()?.plus(Affine::uniform(bias));

@@ -6,7 +6,7 @@ use cuvet_ir::{Access, Space};
 use super::single::check_alignment;
 use super::{Context, Done, Spot, Words, extend};
 use crate::exec::fault;
-use crate::lanes::{Layout, Mask, Row, Slot};
+use crate::lanes::{Layout, Mask, Slot};
 use crate::prepare::Step;
 use crate::{AccessKind, FaultKind};
 
@@ -27,9 +27,9 @@ impl Local {
     }
 
     pub(in crate::exec) fn forget_below(&mut self, address: u32, lanes: Mask, live: Mask, layout: &Layout) {
-        let (unwritten, mut spare) = (Slot::new(self.fill), Row::default());
+        let unwritten = Slot::new(self.fill);
         for word in self.words.iter_mut().skip(STACK_TOP.saturating_sub(address) as usize / 4) {
-            word.copy(&unwritten, &lanes, lanes != live, &mut spare, layout);
+            word.copy(&unwritten, &lanes, lanes != live, layout);
         }
     }
 
@@ -64,7 +64,7 @@ impl Context<'_, '_> {
 
     /// For an address that all lanes share.
     pub(super) fn load_local(&mut self, access: &Access, step: &Step, spot: Spot) -> Done {
-        let index = self.local_index(self.regs.lanes.first(), spot, access.bytes, AccessKind::Load)?;
+        let index = self.local_index(self.regs.lanes().first(), spot, access.bytes, AccessKind::Load)?;
         let (words, layout) = (&self.threads.local.words, self.regs.layout);
         if access.bytes >= 4 {
             step.dst.iter().enumerate().for_each(|(word, &slot)| self.regs.put_copy(slot, &words[index - word]));
@@ -80,18 +80,12 @@ impl Context<'_, '_> {
 
     /// For an address that all lanes share.
     pub(super) fn store_local(&mut self, access: &Access, data: &[u32], spot: Spot) -> Done {
-        let index = self.local_index(self.regs.lanes.first(), spot, access.bytes, AccessKind::Store)?;
+        let index = self.local_index(self.regs.lanes().first(), spot, access.bytes, AccessKind::Store)?;
         let (regs, words) = (&mut self.regs, &mut self.threads.local.words);
-        let keep_others = !(self.threads.live - regs.lanes).is_empty();
+        let keep_others = !(self.threads.live - regs.lanes()).is_empty();
         if access.bytes >= 4 {
             for (word, &slot) in data.iter().enumerate() {
-                words[index - word].copy(
-                    &regs.slots[slot as usize],
-                    &regs.lanes,
-                    keep_others,
-                    &mut regs.scratch.spare,
-                    regs.layout,
-                );
+                words[index - word].copy(&regs.slots[slot as usize], &regs.executing.lanes, keep_others, regs.layout);
             }
             return Ok(());
         }
@@ -100,7 +94,7 @@ impl Context<'_, '_> {
             (Some(old), Some(new)) if !keep_others => {
                 word.set_uniform(with_bytes(old, new, spot.address, access.bytes))
             }
-            _ => regs.lanes.iter().for_each(|lane| {
+            _ => regs.lanes().iter().for_each(|lane| {
                 let merged =
                     with_bytes(word.lane(lane, regs.layout), regs.lane(data[0], lane), spot.address, access.bytes);
                 word.set_lane(lane, merged, regs.layout);

@@ -2,9 +2,11 @@
 //! of neighbouring lanes, a gather after one bounds check, or lane by lane, which is also where faults are found.
 
 mod atomic;
+mod direct;
 mod footprint;
 mod local;
 mod regions;
+mod runs;
 mod single;
 mod transfer;
 
@@ -13,6 +15,7 @@ use cuvet_ir::{Access, Space};
 use super::{Context, Done};
 use crate::lanes::Slot;
 use crate::prepare::Step;
+pub(super) use direct::direct;
 pub(crate) use footprint::generic_address;
 use footprint::{Footprint, Spot};
 pub(super) use local::Local;
@@ -34,10 +37,10 @@ impl Context<'_, '_> {
     /// Runs `read`, and tells the watchdog what it saw where.
     fn poll(&mut self, access: &Access, step: &Step, read: impl FnOnce(&mut Self) -> Done) -> Done {
         let digest = |cx: &Self, slots: &[u32]| {
-            let digests = slots.iter().map(|&slot| cx.regs.slot(slot).digest(&cx.regs.lanes));
+            let digests = slots.iter().map(|&slot| cx.regs.slot(slot).digest(&cx.regs.executing.lanes));
             digests.fold(0, |all: u64, digest| all.rotate_left(17) ^ digest)
         };
-        let spot = self.spot(access, step, self.regs.lanes.first());
+        let spot = self.spot(access, step, self.regs.lanes().first());
         let addresses = digest(self, &step.src[..1]);
         read(self)?;
         self.threads.watchdog.polled(addresses.rotate_left(31) ^ digest(self, &step.dst));
@@ -60,7 +63,7 @@ impl Context<'_, '_> {
                 _ => {}
             }
         }
-        for lane in self.regs.lanes.iter() {
+        for lane in self.regs.lanes().iter() {
             let words = self.read(lane, self.spot(access, step, lane), access.bytes, access.signed)?;
             let rows = self.regs.scratch.results.iter_mut().take(step.dst.len());
             rows.zip(words).for_each(|(row, word)| row.set_lane(lane, word));
@@ -74,7 +77,7 @@ impl Context<'_, '_> {
         if spot.space == Space::Local {
             return self.load_local(access, step, spot);
         }
-        let words = self.read(self.regs.lanes.first(), spot, access.bytes, access.signed)?;
+        let words = self.read(self.regs.lanes().first(), spot, access.bytes, access.signed)?;
         step.dst.iter().zip(words).for_each(|(&slot, word)| self.regs.put_uniform(slot, word));
         Ok(())
     }
@@ -99,18 +102,18 @@ impl Context<'_, '_> {
         if spot.space == Space::Local {
             return self.store_local(access, data, spot);
         }
-        let first = self.regs.lanes.first();
-        let winner = if self.env.run.schedule.backward { first } else { self.regs.lanes.last() };
+        let first = self.regs.lanes().first();
+        let winner = if self.env.run.schedule.backward { first } else { self.regs.lanes().last() };
         self.write(first, spot, access.bytes, &self.words(data, winner))
     }
 
     /// In the schedule's order.
     fn each_lane(&mut self, mut act: impl FnMut(&mut Self, usize) -> Done) -> Done {
         if self.env.run.schedule.backward {
-            let lanes: Vec<usize> = self.regs.lanes.iter().collect();
+            let lanes: Vec<usize> = self.regs.lanes().iter().collect();
             return lanes.into_iter().rev().try_for_each(|lane| act(self, lane));
         }
-        self.regs.lanes.iter().try_for_each(|lane| act(self, lane))
+        self.regs.lanes().iter().try_for_each(|lane| act(self, lane))
     }
 
     #[inline]

@@ -16,6 +16,8 @@ pub(crate) struct Regions {
     next_victim: usize,
     /// How many times kernels had called `free` when these were found.
     frees: u64,
+    /// The address that each instruction touched last. Several share an entry.
+    last_addresses: [u64; 32],
 }
 
 /// Bytes that lie within one allocation, or one block's shared memory.
@@ -50,7 +52,13 @@ impl Regions {
         }
     }
 
-    #[inline]
+    /// How far the instruction at `pc` has moved on since it last ran.
+    #[inline(always)]
+    pub(super) fn stride(&mut self, pc: u32, address: u64) -> u64 {
+        address.wrapping_sub(std::mem::replace(&mut self.last_addresses[pc as usize % 32], address))
+    }
+
+    #[inline(always)]
     pub(super) fn find(&mut self, view: View<'_>, address: u64) -> Option<&Region> {
         let cached = self.cached.iter().position(|region| region.range.contains(&address));
         cached.or_else(|| self.fetch(view, address)).map(|index| &self.cached[index])

@@ -1,0 +1,284 @@
+//! Loads and stores whose addresses are affine, and so one for all lanes or in runs of neighbours. They are most of
+//! what kernels do, and get code for each size. Whatever is amiss is left to the general way.
+
+use std::array::from_fn;
+use std::marker::PhantomData;
+
+use cuvet_ir::address_map::SHARED_WINDOW;
+use cuvet_ir::{Access, Space, WARP_SIZE, Warp};
+
+use super::runs::{read_warp, write_warp};
+use super::{Regions, Spot, extend};
+use crate::Simd;
+use crate::exec::handler::{Handler, Then};
+use crate::exec::lanewise::first;
+use crate::exec::{Context, Env};
+use crate::lanes::{Affine, Registers};
+use crate::memory::{Bytes, Item, Quad};
+use crate::prepare::{Action, Step};
+
+const LINE: usize = 64;
+/// Runs that lie further apart than this are left to the general way, which touches only their own pages.
+const WIDEST: u64 = 256 << 10;
+
+pub(in crate::exec) fn direct(access: Access, step: &Step, pc: u32) -> Option<Box<dyn Handler>> {
+    fn of<T: Item<W> + Send + Sync + 'static, const W: usize>(
+        access: Access,
+        step: &Step,
+        pc: u32,
+    ) -> Box<dyn Handler> {
+        let (address, data) = step.src.split_at(access.space.address_words());
+        let place = Place { access, low: address[0], high: address.get(1).copied(), pc };
+        match step.action {
+            Action::Load(_) => Box::new(Load::<T, W> { place, dst: first(&step.dst), item: PhantomData }),
+            _ => Box::new(Store::<T, W> { place, data: first(data), item: PhantomData }),
+        }
+    }
+    let is_plain = matches!(access.space, Space::Global | Space::Shared | Space::Generic) && !step.polls;
+    let of = match access.bytes {
+        1 => of::<u8, 1>,
+        2 => of::<u16, 1>,
+        4 => of::<u32, 1>,
+        8 => of::<u64, 2>,
+        16 => of::<Quad, 4>,
+        _ => return None,
+    };
+    is_plain.then(|| of(access, step, pc))
+}
+
+struct Place {
+    access: Access,
+    low: u32,
+    high: Option<u32>,
+    pc: u32,
+}
+
+/// Offsets are into the storage, and wrap for lanes that do not execute.
+enum Shape {
+    One(usize),
+    /// The offset of lane 0, which all others follow.
+    Dense(usize),
+    /// Counted from the second field, the offset of each lane.
+    Runs(Affine, usize),
+}
+
+impl Place {
+    /// `None` unless every executing lane's access is aligned and in bounds.
+    #[inline(always)]
+    fn open<'a>(
+        &self,
+        (regs, regions, env): (&Registers<'_>, &'a mut Regions, &Env<'a, '_>),
+        size: u32,
+        write: bool,
+    ) -> Option<(Bytes<'a>, Shape)> {
+        let (layout, low) = (regs.layout, regs.slot(self.low).affine()?);
+        let high = self.high.map_or(Some(0), |high| regs.slot(high).uniform())?;
+        let [x, y, z] = low.stride;
+        let is_dense = low.stride == layout.dense.map(|step| step * size);
+        let (least, length, skipped) = if x | y | z == 0 {
+            (low.base, size.into(), 0)
+        } else if is_dense {
+            let (first, last) = regs.executing.ends();
+            let least = low.base.wrapping_add((layout.first_step + first) * size);
+            (least, u64::from((last - first + 1) * size), first * size)
+        } else {
+            let bias = if self.high.is_some() { 0 } else { self.access.offset as u32 };
+            let is_in_runs = layout.run > 1 && (x == size || x == 0 && !write) && (y | z) % size == 0;
+            let (least, greatest) = low.plus(Affine::uniform(bias)).bounds(false, layout).filter(|_| is_in_runs)?;
+            ((least as u32).wrapping_sub(bias), (greatest - least) as u64 + u64::from(size), 0)
+        };
+        let spot = Spot::new(&self.access, least, high);
+        if spot.address % u64::from(size) != 0 || self.high.is_some() && u64::from(least) + length > 1 << 32 {
+            return None;
+        }
+        let stride = if spot.space == Space::Global { regions.stride(self.pc, spot.address) } else { 0 };
+        let target = regions.locate(env, spot, length, write).ok()?;
+        if target.paged.is_some() && length > WIDEST {
+            return None;
+        }
+        target.touch(0, length as usize - 1, write);
+        let bytes = target.storage.from(0);
+        // The next block or lap is likely to step as the last one did, and further than the processor looks ahead.
+        let ahead = (stride as isize).unsigned_abs() >= LINE;
+        let next = target.offset.wrapping_add(stride as usize);
+        if x | y | z == 0 {
+            return Some((bytes, Shape::One(target.offset)));
+        }
+        if is_dense {
+            if ahead {
+                (0..length as usize).step_by(LINE).for_each(|line| bytes.prefetch(next.wrapping_add(line)));
+            }
+            return Some((bytes, Shape::Dense(target.offset.wrapping_sub(skipped as usize))));
+        }
+        let offsets = Affine { base: low.base.wrapping_sub(least), ..low };
+        if ahead && x != 0 {
+            for &start in layout.at_runs(offsets).iter().take(layout.runs) {
+                let lines = (0..layout.run * size as usize).step_by(LINE);
+                lines.for_each(|line| bytes.prefetch(next.wrapping_add(start as usize + line)));
+            }
+        }
+        Some((bytes, Shape::Runs(offsets, target.offset)))
+    }
+}
+
+struct Load<T, const W: usize> {
+    place: Place,
+    dst: [u32; W],
+    item: PhantomData<T>,
+}
+
+impl<T: Item<W> + Send + Sync, const W: usize> Handler for Load<T, W> {
+    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+        let is_done = cx.regs.layout.simd.run_or(
+            cx,
+            #[inline(always)]
+            move |cx, simd| self.load(cx, simd).is_some(),
+            |_| false,
+        );
+        if is_done {
+            return Then::Next;
+        }
+        let done = cx.load(&self.place.access, step);
+        cx.then(done)
+    }
+}
+
+impl<T: Item<W>, const W: usize> Load<T, W> {
+    #[inline(always)]
+    fn load(&self, cx: &mut Context<'_, '_>, simd: Simd) -> Option<()> {
+        let (bytes, shape) = self.place.open((&cx.regs, cx.regions, cx.env), size_of::<T>() as u32, false)?;
+        let (lanes, regs) = (cx.regs.lanes(), &mut cx.regs);
+        match shape {
+            Shape::One(offset) => {
+                let words = bytes.get::<T>(offset).words();
+                (0..W).for_each(|word| regs.put_uniform(self.dst[word], self.extended(words[word])));
+            }
+            Shape::Dense(start) => self.fill(
+                regs,
+                simd,
+                #[inline(always)]
+                |warp| read_warp::<T, W>(bytes, start.wrapping_add(warp * WARP_SIZE * size_of::<T>()), lanes.0[warp]),
+            ),
+            Shape::Runs(offsets, start) => match regs.layout.run {
+                32 => self.load_runs::<32>(regs, simd, bytes.from(start), offsets),
+                16 => self.load_runs::<16>(regs, simd, bytes.from(start), offsets),
+                _ => self.load_runs::<8>(regs, simd, bytes.from(start), offsets),
+            },
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn extended(&self, word: u32) -> u32 {
+        if size_of::<T>() < 4 && self.place.access.signed { extend(word, size_of::<T>() as u8, true) } else { word }
+    }
+
+    #[inline(always)]
+    fn fill(&self, regs: &mut Registers<'_>, simd: Simd, read: impl Fn(usize) -> [Warp; W]) {
+        regs.each_warp(
+            simd,
+            &[],
+            &self.dst,
+            #[inline(always)]
+            |warp, []| {
+                let mut words = read(warp);
+                words[0].iter_mut().for_each(|word| *word = self.extended(*word));
+                words
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn load_runs<const RUN: usize>(&self, regs: &mut Registers<'_>, simd: Simd, bytes: Bytes, offsets: Affine) {
+        let starts = regs.layout.at_runs(offsets);
+        self.fill(
+            regs,
+            simd,
+            #[inline(always)]
+            |warp| {
+                let mut words = [[0; WARP_SIZE]; W];
+                for run in 0..WARP_SIZE / RUN {
+                    let start = starts[warp * (WARP_SIZE / RUN) + run] as usize;
+                    let items =
+                        if offsets.stride[0] == 0 { [bytes.get::<T>(start); RUN] } else { bytes.get_run(start) };
+                    for (lane, item) in items.into_iter().enumerate() {
+                        (0..W).for_each(|word| words[word][run * RUN + lane] = item.words()[word]);
+                    }
+                }
+                words
+            },
+        );
+    }
+}
+
+struct Store<T, const W: usize> {
+    place: Place,
+    data: [u32; W],
+    item: PhantomData<T>,
+}
+
+impl<T: Item<W> + Send + Sync, const W: usize> Handler for Store<T, W> {
+    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+        let is_done = !cx.env.run.schedule.backward
+            && cx.regs.layout.simd.run_or(
+                cx,
+                #[inline(always)]
+                move |cx, simd| self.store(cx, simd).is_some(),
+                |_| false,
+            );
+        if is_done {
+            return Then::Next;
+        }
+        let done = cx.store(&self.place.access, step);
+        cx.then(done)
+    }
+}
+
+impl<T: Item<W>, const W: usize> Store<T, W> {
+    #[inline(always)]
+    fn store(&self, cx: &mut Context<'_, '_>, simd: Simd) -> Option<()> {
+        let (bytes, shape) = self.place.open((&cx.regs, cx.regions, cx.env), size_of::<T>() as u32, true)?;
+        let (lanes, regs) = (cx.regs.lanes(), &mut cx.regs);
+        match shape {
+            Shape::One(offset) => bytes.set(offset, T::of(from_fn(|word| regs.lane(self.data[word], lanes.last())))),
+            Shape::Dense(start) => regs.each_warp(
+                simd,
+                &self.data,
+                &[],
+                #[inline(always)]
+                |warp, data| {
+                    let start = start.wrapping_add(warp * WARP_SIZE * size_of::<T>());
+                    write_warp::<T, W, WARP_SIZE>(bytes, start, lanes.0[warp], data, 0);
+                    []
+                },
+            ),
+            Shape::Runs(offsets, start) => match regs.layout.run {
+                32 => self.store_runs::<32>(regs, simd, bytes.from(start), offsets),
+                16 => self.store_runs::<16>(regs, simd, bytes.from(start), offsets),
+                _ => self.store_runs::<8>(regs, simd, bytes.from(start), offsets),
+            },
+        }
+        let is_global =
+            self.place.high.is_some_and(|high| cx.regs.slot(high).value().base != (SHARED_WINDOW >> 32) as u32);
+        cx.count_write(if is_global { Space::Global } else { Space::Shared });
+        Some(())
+    }
+
+    #[inline(always)]
+    fn store_runs<const RUN: usize>(&self, regs: &mut Registers<'_>, simd: Simd, bytes: Bytes, offsets: Affine) {
+        let (starts, lanes) = (regs.layout.at_runs(offsets), regs.lanes());
+        regs.each_warp(
+            simd,
+            &self.data,
+            &[],
+            #[inline(always)]
+            |warp, data| {
+                for run in 0..WARP_SIZE / RUN {
+                    let start = starts[warp * (WARP_SIZE / RUN) + run] as usize;
+                    write_warp::<T, W, RUN>(bytes, start, lanes.0[warp], data, run * RUN);
+                }
+                []
+            },
+        );
+    }
+}

@@ -1,0 +1,95 @@
+//! The operations that have a rule for affine values or for predicates, which spares the loop over the lanes.
+
+use std::marker::PhantomData;
+
+use cuvet_ir::Pure;
+use cuvet_ir::pure::{BitOp, IntOp, LongOp};
+
+use super::Context;
+use super::handler::{Handler, Then};
+use super::lanewise::{self, Lanewise, first};
+use crate::lanes::{Affine, Form, Mask, Registers, propagate};
+use crate::prepare::Step;
+
+/// An operation as a type, so that each gets code of its own.
+trait Known: Send + Sync + 'static {
+    const OP: Pure;
+}
+
+struct Linear<K, const N: usize, const M: usize> {
+    src: [u32; N],
+    dst: [u32; M],
+    otherwise: Box<dyn Lanewise>,
+    op: PhantomData<K>,
+}
+
+impl<K: Known, const N: usize, const M: usize> Handler for Linear<K, N, M> {
+    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+        let regs = &mut cx.regs;
+        let form = regs.form_of(&self.src);
+        if form.is_affine() && form != Form::UNIFORM {
+            let input = |word: usize| self.src.get(word).map_or(Affine::default(), |&slot| regs.slot(slot).value());
+            if let Some(results) = propagate(K::OP, &[input(0), input(1), input(2), input(3)], regs.layout) {
+                (0..M).for_each(|word| regs.put(self.dst[word], results[word]));
+                return Then::Next;
+            }
+        } else if form.is_in_mask()
+            && let Some(holding) = self.of_predicates(regs)
+        {
+            regs.put_predicate(self.dst[0], holding);
+            return Then::Next;
+        }
+        if form == Form::UNIFORM || regs.executing.only.is_some() {
+            return self.otherwise.run(cx, step);
+        }
+        self.otherwise.run_on_rows(regs)
+    }
+}
+
+impl<K: Known, const N: usize, const M: usize> Linear<K, N, M> {
+    #[inline(always)]
+    fn of_predicates(&self, regs: &Registers<'_>) -> Option<Mask> {
+        let input = |word: usize| regs.slot(*self.src.get(word)?).predicate();
+        match K::OP {
+            Pure::Bit(BitOp::And) => Some(input(0)? & input(1)?),
+            Pure::Bit(BitOp::Or) => Some(input(0)? | input(1)?),
+            Pure::Bit(BitOp::Xor) | Pure::Int(IntOp::NotEqual) => {
+                input(0).zip(input(1)).map(|(a, b)| (a - b) | (b - a))
+            }
+            Pure::Int(IntOp::Select) => Some(input(0)? & input(1)? | (input(2)? - input(0)?)),
+            _ => None,
+        }
+    }
+}
+
+macro_rules! linear {
+    ($($variant:ident($family:ident): $($name:ident $sources:literal $results:literal),+;)+) => {
+        #[cfg(test)]
+        pub(crate) const OPERATIONS: &[Pure] = &[$($(Pure::$variant($family::$name),)+)+];
+
+        pub(super) fn handler(op: Pure, step: &Step) -> Option<Box<dyn Handler>> {
+            match op {
+                $($(Pure::$variant($family::$name) => {
+                    struct This;
+                    impl Known for This {
+                        const OP: Pure = Pure::$variant($family::$name);
+                    }
+                    debug_assert_eq!(op.arity(), ($sources, $results));
+                    let (src, dst, otherwise) = (first(&step.src), first(&step.dst), lanewise::handler(op, step));
+                    Some(Box::new(Linear::<This, $sources, $results> { src, dst, otherwise, op: PhantomData }))
+                })+)+
+                _ => None,
+            }
+        }
+    };
+}
+
+// Each with its numbers of source and result words.
+linear! {
+    Int(IntOp): Select 3 1, Add 2 1, Add3 3 1, Sub 2 1, Mul 2 1, MulAdd 3 1, ShiftAdd 3 1, AddCarryOut 2 2, AddCarry 3 2,
+        Equal 2 1, NotEqual 2 1, LessSigned 2 1, LessUnsigned 2 1, AtMostSigned 2 1, AtMostUnsigned 2 1,
+        MinSigned 2 1, MinUnsigned 2 1, MaxSigned 2 1, MaxUnsigned 2 1;
+    Bit(BitOp): ShiftLeft 2 1, ShiftRightSigned 2 1, ShiftRightUnsigned 2 1, FunnelLeft 3 1, Xor 2 1, Or 2 1, And 2 1;
+    Long(LongOp): Add 4 2, Sub 4 2, Mul 4 2, ShiftLeft 3 2, MulAddWideSigned 4 2, MulAddWideUnsigned 4 2, LessSigned 4 1,
+        LessUnsigned 4 1, AtMostSigned 4 1, AtMostUnsigned 4 1;
+}

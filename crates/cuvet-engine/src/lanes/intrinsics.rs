@@ -1,0 +1,138 @@
+//! What compilers do not make well of a plain loop over a warp. Inside [`Simd::run`] each is a few instructions.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+use std::array::from_fn;
+#[cfg(target_arch = "x86_64")]
+use std::mem::transmute;
+
+use cuvet_ir::{WARP_SIZE, Warp};
+
+use super::simd::Level;
+use super::{LANE_BITS, Simd, WARPS};
+
+// In every block below, the level shows that the processor has the features, and a warp is plain data of the size of
+// the vectors that it is taken for.
+impl Simd {
+    /// The lanes that do not hold `value`.
+    #[inline(always)]
+    pub(crate) fn other_than(self, value: u32, warp: &Warp) -> u32 {
+        match self.0 {
+            // SAFETY: see above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => unsafe {
+                let ([low, high], value) = (transmute::<Warp, [__m512i; 2]>(*warp), _mm512_set1_epi32(value as i32));
+                u32::from(_mm512_cmpneq_epi32_mask(low, value)) | u32::from(_mm512_cmpneq_epi32_mask(high, value)) << 16
+            },
+            // SAFETY: see above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe {
+                let (parts, value, mut equal) =
+                    (transmute::<Warp, [__m256i; 4]>(*warp), _mm256_set1_epi32(value as i32), 0);
+                for (index, part) in parts.into_iter().enumerate() {
+                    equal |= (_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(part, value))) as u32)
+                        << (8 * index);
+                }
+                !equal
+            },
+            Level::Portable => warp.iter().zip(LANE_BITS).map(|(&word, bit)| if word == value { 0 } else { bit }).sum(),
+        }
+    }
+
+    /// `new` in `lanes`, and `old` in the others.
+    #[inline(always)]
+    pub(crate) fn blend(self, lanes: u32, new: &Warp, old: &Warp) -> Warp {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Level::Avx512 {
+            // SAFETY: see above.
+            return unsafe {
+                let ([a, b], [c, d]) = (transmute::<Warp, [__m512i; 2]>(*old), transmute::<Warp, [__m512i; 2]>(*new));
+                let halves =
+                    [_mm512_mask_blend_epi32(lanes as u16, a, c), _mm512_mask_blend_epi32((lanes >> 16) as u16, b, d)];
+                transmute::<[__m512i; 2], Warp>(halves)
+            };
+        }
+        let mut blended = *old;
+        for lane in 0..WARP_SIZE {
+            blended[lane] ^= (old[lane] ^ new[lane]) & if lanes & LANE_BITS[lane] == 0 { 0 } else { u32::MAX };
+        }
+        blended
+    }
+
+    /// Gives each lane the word of the lane that `pattern` names.
+    #[inline(always)]
+    pub(crate) fn permute(self, from: &Warp, pattern: &Warp) -> Warp {
+        match self.0 {
+            // SAFETY: see above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => unsafe {
+                let ([low, high], [a, b]) =
+                    (transmute::<Warp, [__m512i; 2]>(*from), transmute::<Warp, [__m512i; 2]>(*pattern));
+                transmute::<[__m512i; 2], Warp>([
+                    _mm512_permutex2var_epi32(low, a, high),
+                    _mm512_permutex2var_epi32(low, b, high),
+                ])
+            },
+            // SAFETY: see above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe {
+                let ([a, b, c, d], mut parts) =
+                    (transmute::<Warp, [__m256; 4]>(*from), transmute::<Warp, [__m256; 4]>(*pattern));
+                for part in &mut parts {
+                    let lanes = _mm256_castps_si256(*part);
+                    let odd = _mm256_castsi256_ps(_mm256_slli_epi32::<28>(lanes));
+                    let low =
+                        _mm256_blendv_ps(_mm256_permutevar8x32_ps(a, lanes), _mm256_permutevar8x32_ps(b, lanes), odd);
+                    let high =
+                        _mm256_blendv_ps(_mm256_permutevar8x32_ps(c, lanes), _mm256_permutevar8x32_ps(d, lanes), odd);
+                    *part = _mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32::<27>(lanes)));
+                }
+                transmute::<[__m256; 4], Warp>(parts)
+            },
+            Level::Portable => from_fn(|lane| from[pattern[lane] as usize % WARP_SIZE]),
+        }
+    }
+}
+
+/// A bit for each word that is not zero.
+#[inline(always)]
+pub(super) fn occupied(words: &[u32; WARPS]) -> u32 {
+    // SAFETY: every x86-64 has SSE2, and both types are 32 bytes of plain data.
+    #[cfg(target_arch = "x86_64")]
+    return unsafe {
+        let [low, high] = transmute::<[u32; WARPS], [__m128i; 2]>(*words);
+        let are_zero = |half| _mm_movemask_ps(_mm_castsi128_ps(_mm_cmpeq_epi32(half, _mm_setzero_si128()))) as u32;
+        (are_zero(low) | are_zero(high) << 4) ^ 0xff
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    words.iter().enumerate().map(|(index, &word)| u32::from(word != 0) << index).sum()
+}
+
+/// A hint, for which any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: it reads nothing, and every x86-64 has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn every_instruction_set_agrees(a in [0..3u32; 32], b in [0..32u32; 32], lanes: u32) {
+            let results = |simd: Simd| (simd.other_than(1, &a), simd.blend(lanes, &a, &b), simd.permute(&b, &b));
+            let all = Simd::available();
+            for &simd in &all {
+                prop_assert_eq!(results(simd), results(all[0]));
+            }
+        }
+    }
+}
