@@ -19,6 +19,7 @@ mod settings;
 pub mod specimen;
 
 pub use bare::{Bare, Exploration, Outcome};
+pub use code::portable_name;
 pub use cuvet_engine::Simd;
 pub use explain::short_name;
 pub use project::Project;

@@ -3,7 +3,7 @@
 //! Each input is first run at the PTX and SASS levels alone. One that reaches a new branch, or shows a difference,
 //! gets the whole examination, and is discarded if the source misbehaves on it.
 
-use cuvet_engine::{CodePoint, Overlay, Schedule, Snapshot, Unfinished, View};
+use cuvet_engine::{CodePoint, Failure, Overlay, Schedule, Snapshot, Unfinished, View};
 use cuvet_report::{Finding, Gap, Report, Severity, Stage};
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
@@ -18,6 +18,7 @@ use crate::specimen::{Specimen, SpecimenError};
 
 /// In instructions that groups execute.
 const STEPS_FOR_A_LAUNCH: u64 = 200_000;
+const PATIENCE: std::time::Duration = std::time::Duration::from_millis(20);
 /// Rules that a right kernel breaks when it is given a block that it was not written for.
 const SHAPE_RULES: [&str; 7] =
     ["uninitialized-shared", "warp-mask", "divergent-barrier", "deadlock", "shared-race", "global-race", "misaligned"];
@@ -33,11 +34,13 @@ pub struct Exploration {
     pub examinations: u32,
     /// For each kernel, in instructions that groups execute.
     pub steps: u64,
+    /// Looks for faults of ptxas alone, which is much quicker: only a difference gets the whole examination.
+    pub only_ptxas: bool,
 }
 
 impl Default for Exploration {
     fn default() -> Self {
-        Self { grid: None, block: None, seed: 0, inputs: 300, examinations: 40, steps: 2_000_000 }
+        Self { grid: None, block: None, seed: 0, inputs: 300, examinations: 40, steps: 2_000_000, only_ptxas: false }
     }
 }
 
@@ -96,11 +99,22 @@ impl Bare {
 
 impl Explorer<'_> {
     fn run(mut self) -> Result<Outcome, SpecimenError> {
-        while self.tried < self.how.inputs && self.steps < self.how.steps && !self.bare.device.is_out_of_time() {
+        while self.tried < self.how.inputs && self.steps < self.allowance() && !self.bare.device.is_out_of_time() {
             let genes = self.next_genes();
             self.tried += 1;
             let Some((specimen, grown)) = self.grow(&genes)? else { continue };
             let is_new = !grown.branches.is_subset(&self.reached);
+            if self.how.only_ptxas {
+                match self.screen(&specimen, &grown)? {
+                    Some(report) => return Ok(self.finish(report, Some(specimen))),
+                    None if is_new && !grown.fails => {
+                        self.reached.extend(&grown.branches);
+                        self.parents.push((genes, grown.sources));
+                    }
+                    None => {}
+                }
+                continue;
+            }
             let is_wanted = is_new || self.report.coverage.checked < 4 || self.tried.is_multiple_of(32);
             let may_examine = self.examined < self.how.examinations;
             // Differences are worth more examinations than coverage is.
@@ -137,6 +151,38 @@ impl Explorer<'_> {
             self.report.absorb(report);
         }
         Ok(self.conclude())
+    }
+
+    /// A long kernel may overdraw a small budget, so that it gets more than everyday data.
+    fn allowance(&self) -> u64 {
+        if self.how.only_ptxas && self.tried < 20 { 5 * self.how.steps } else { self.how.steps }
+    }
+
+    /// The report, if ptxas gets this input wrong.
+    fn screen(&mut self, specimen: &Specimen, grown: &Grown) -> Result<Option<Report>, SpecimenError> {
+        /// In runs of the launch.
+        const COST_OF_EXAMINING: u64 = 8;
+        if grown.fails {
+            return Ok(None);
+        }
+        if !self.levels_differ(specimen)? {
+            self.report.coverage.checked += 1;
+            return Ok(None);
+        }
+        if self.examined == self.how.examinations {
+            return Ok(None);
+        }
+        self.examined += 1;
+        self.steps += COST_OF_EXAMINING * grown.cost;
+        let report = self.bare.check(specimen)?;
+        let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
+        match (errors.peek().is_some(), report.gaps.first()) {
+            (true, _) if errors.all(|error| error.stage == Stage::Ptxas) => return Ok(Some(report)),
+            (true, _) => {}
+            (false, Some(gap)) => self.obstacle = Some(gap.clone()),
+            (false, None) => self.report.coverage.checked += 1,
+        }
+        Ok(None)
     }
 
     fn next_genes(&mut self) -> Genes {
@@ -190,11 +236,7 @@ impl Explorer<'_> {
         }
         (0..MOST_REGIONS).try_for_each(|index| staged.allocate(region_address(index), REGION_BYTES))?;
         let grower = Grower::new(&self.anatomy, genes, module);
-        let schedule = Schedule {
-            step_limit: STEPS_FOR_A_LAUNCH,
-            patience: std::time::Duration::from_millis(20),
-            ..Schedule::default()
-        };
+        let schedule = Schedule { step_limit: STEPS_FOR_A_LAUNCH, patience: PATIENCE, ..Schedule::default() };
         let ending = self.bare.with_job(&staged.launch, |job| {
             let ending = job.run(self.ptx, View::Real(&self.bare.memory), &schedule, Some(&grower));
             if let Err(reason @ Unfinished::Unsupported { .. }) = &ending {
@@ -205,7 +247,11 @@ impl Explorer<'_> {
         let mut grown = grower.finish();
         grown.point_unread_parameters(facts);
         // Watching each access costs as much as many instructions.
-        self.steps += ending.as_ref().map_or(STEPS_FOR_A_LAUNCH / 4, |outcome| outcome.steps) + grown.size() / 8;
+        // Threads that spin have cost their patience.
+        let ended = ending.as_ref().ok().filter(|outcome| !matches!(outcome.failure, Some(Failure::Deadlock(_))));
+        grown.cost = ended.map_or(STEPS_FOR_A_LAUNCH / 4, |outcome| outcome.steps) + grown.size() / 8;
+        grown.fails = ended.is_none_or(|outcome| outcome.failure.is_some());
+        self.steps += grown.cost;
         Ok(ending.ok().map(|_| (grown.specimen(shape, module), grown)))
     }
 
@@ -216,7 +262,7 @@ impl Explorer<'_> {
             let bench = Bench {
                 job,
                 snapshot: &snapshot,
-                schedule: Schedule { step_limit: 40 * STEPS_FOR_A_LAUNCH, ..Schedule::default() },
+                schedule: Schedule { step_limit: 40 * STEPS_FOR_A_LAUNCH, patience: PATIENCE, ..Schedule::default() },
             };
             let overlay = Overlay::new(&snapshot);
             let Ok(outcome) = job.run(self.ptx, View::Overlay(&overlay), &bench.schedule, None) else { return false };
@@ -224,7 +270,7 @@ impl Explorer<'_> {
             let differs = |form| bench.difference_of(form, ran).map(|difference: Difference| !difference.is_empty());
             outcome.failure.is_none()
                 && (differs(Form::Sass) != Some(false)
-                    || self.tried.is_multiple_of(2) && differs(Form::SOURCE) == Some(true))
+                    || !self.how.only_ptxas && self.tried.is_multiple_of(2) && differs(Form::SOURCE) == Some(true))
         }))
     }
 

@@ -56,6 +56,10 @@ pub(super) struct Grown {
     pub(super) sources: Vec<CodePoint>,
     /// Each guard, with the ways that it has gone.
     pub(super) branches: FxHashSet<(CodePoint, bool)>,
+    /// What the run took, in instructions that groups execute.
+    pub(super) cost: u64,
+    /// Whether it ended in a fault or a deadlock.
+    pub(super) fails: bool,
 }
 
 impl<'a> Grower<'a> {

@@ -19,7 +19,8 @@ use crate::layout::{Crossing, Repack};
 use crate::memo::Memo;
 use crate::project::{Lack, Project, Side, lack};
 pub(crate) use binding::Binding;
-pub(crate) use names::{may_take_closures, portable_name};
+pub(crate) use names::may_take_closures;
+pub use names::portable_name;
 use sass::Machine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -19,7 +19,7 @@ fn without_static_prefix(name: &str) -> &str {
 }
 
 /// The demangled name, less the scopes that only stand for "in this file".
-pub(crate) fn portable_name(name: &str) -> String {
+pub fn portable_name(name: &str) -> String {
     let name = without_static_prefix(name);
     let name = name.split_once("__intern__").or(name.split_once("__static__")).map_or(name, |(name, _)| name);
     let demangled = Symbol::new(name).ok().and_then(|symbol| symbol.demangle(&DemangleOptions::new()).ok());
