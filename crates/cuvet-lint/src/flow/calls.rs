@@ -1,9 +1,7 @@
 //! Calls and launches.
 
 use super::state::{BUSY, FREED, Unchecked};
-use super::{
-    Argument, Frame, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, STEPS_PER_RUN, Term, Traits, What,
-};
+use super::{Argument, Frame, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, Term, Traits, What};
 use crate::source::Span;
 use crate::tree::{Call, Expr, ExprKind, Function, FunctionId};
 
@@ -74,7 +72,7 @@ impl<'t> Interpreter<'t> {
     }
 
     fn can_enter(&self, id: FunctionId) -> bool {
-        self.steps < STEPS_PER_RUN
+        self.steps < self.allowance()
             && self.callers.len() < DEEPEST_CALL
             && !self.callers.contains(&id)
             && self.state.ended.is_none()

@@ -98,7 +98,14 @@ impl<'t> Interpreter<'t> {
             ExprKind::Binary(Operator::And, left, right) => self.short_circuit(Operator::And, left, right),
             ExprKind::Binary(Operator::Or, left, right) => self.short_circuit(Operator::Or, left, right),
             ExprKind::Binary(operator, left, right) => {
-                let values = [self.value(left), self.value(right)];
+                let values = [left, right].map(|side| match &side.kind {
+                    ExprKind::Cast { operand, is_implicit: true }
+                        if *operator == Operator::Multiply && side.ty.integer().is_some() =>
+                    {
+                        self.convert(operand, &side.ty, true)
+                    }
+                    _ => self.value(side),
+                });
                 self.operate(*operator, [left, right], values, ty, *span)
             }
             ExprKind::Assign { target, operator, value, yields_old_value } => {
@@ -117,7 +124,7 @@ impl<'t> Interpreter<'t> {
                 self.block(statements);
                 self.value(value)
             }
-            ExprKind::Cast { operand, .. } => self.convert(operand, ty),
+            ExprKind::Cast { operand, .. } => self.convert(operand, ty, false),
             ExprKind::Closure(used) => {
                 let addresses = used.iter().filter_map(|id| self.bindings.get(id).cloned());
                 Term::record((0..).zip(addresses).collect(), Term::constant(0))
@@ -236,12 +243,12 @@ impl<'t> Interpreter<'t> {
         }
     }
 
-    fn convert(&mut self, operand: &'t Expr, ty: &'t Type) -> Term {
+    fn convert(&mut self, operand: &'t Expr, ty: &'t Type, is_factor: bool) -> Term {
         let value = self.value(operand);
         match (operand.ty.integer(), ty.integer()) {
             (Some((32, _)), Some((64, _))) if operand.product().is_some() => {
                 let exact = self.unwrapped_constant(operand).map_or_else(|| value.clone(), Term::constant);
-                self.record(What::Widening { value: exact, narrow: operand, wide: ty }, operand.span);
+                self.record(What::Widening { value: exact, narrow: operand, wide: ty, is_factor }, operand.span);
             }
             _ => {}
         }

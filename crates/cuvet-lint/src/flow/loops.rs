@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::state::{Slot, State, is_mark};
-use super::{GuardKind, Interpreter, Kind, STEPS_PER_RUN, Term, Traits};
+use super::{GuardKind, Interpreter, Kind, Term, Traits};
 use crate::tree::{ExprKind, Loop, Operator};
 
 /// A loop that doubles or halves its counter is followed exactly for this many rounds.
@@ -38,8 +38,8 @@ impl<'t> Interpreter<'t> {
             }
             match self.peek(repeat) {
                 Some(0) => break,
-                Some(_) if is_short && rounds < MOST_EXACT_ROUNDS && self.steps < STEPS_PER_RUN / 2 => continue,
-                Some(_) if !self.on_device() && rounds < EXACT_HOST_ROUNDS && self.steps < STEPS_PER_RUN / 20 => {
+                Some(_) if is_short && rounds < MOST_EXACT_ROUNDS && self.steps < self.allowance() / 2 => continue,
+                Some(_) if !self.on_device() && rounds < EXACT_HOST_ROUNDS && self.steps < self.allowance() / 20 => {
                     continue;
                 }
                 _ => changes = self.later_rounds(repeat, &before, newest),
@@ -116,7 +116,7 @@ impl<'t> Interpreter<'t> {
             changes.insert(slot, Change { step: step_between(&old, &new), traits: Traits::of([&old, &new]) });
         }
         let (events, breaks, returns) = (self.events.len(), self.frame.breaks.len(), self.frame.returns.len());
-        for _ in 0..if self.steps < STEPS_PER_RUN * 2 { MOST_ATTEMPTS } else { 0 } {
+        for _ in 0..if self.steps < self.allowance() * 2 { MOST_ATTEMPTS } else { 0 } {
             let last = Rc::new(Cell::new(None));
             let iteration = Term::new(Kind::Iteration(last.clone()), self.fresh_name(), Traits::ITERATION);
             for (slot, change) in &changes {

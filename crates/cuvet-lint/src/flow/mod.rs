@@ -28,12 +28,14 @@ pub(crate) use self::term::{Kind, Term, Traits};
 pub(crate) use self::threads::{Arrival, Scenario, WARP, traits_of};
 pub(crate) use self::trace::{Access, Argument, Event, Geometry, Invocation, Launch, Reach, Run, What};
 use crate::source::Span;
-use crate::tree::{FunctionId, Unit, VariableId};
+use crate::tree::{Builtin, FunctionId, Operator, Unit, VariableId};
 
 /// After this many expressions a run stops entering calls, and their bodies get runs of their own.
 const STEPS_PER_RUN: u32 = 100_000;
 /// After this many in one file, a template that has been followed gets no runs for its other instances.
 const STEPS_PER_FILE: u64 = 600_000;
+/// After this many in one file, every run gets a fiftieth of its steps, which bounds the time for a huge file.
+const MOST_STEPS_PER_FILE: u64 = 10 * STEPS_PER_FILE;
 const RUNS_PER_KERNEL: usize = 6;
 
 /// One call that is being followed.
@@ -102,7 +104,7 @@ pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
             let mut run = interpreter.run(id, geometry, &[]);
             for event in &mut run.events {
                 if let What::Launch(launch) = &mut event.what
-                    && let Some(kernel) = interpreter.run_launch(launch, event.span, &mut contexts)
+                    && let Some(kernel) = interpreter.run_launch(launch, event.span, &event.guards, &mut contexts)
                 {
                     launch.run = Some(runs.len());
                     runs.push(kernel);
@@ -146,11 +148,14 @@ impl<'t> Interpreter<'t> {
         &mut self,
         launch: &Launch<'t>,
         span: Span,
+        guards: &[Guard],
         contexts: &mut FxHashMap<FunctionId, FxHashSet<Vec<u64>>>,
     ) -> Option<Run<'t>> {
         let kernel = launch.kernel.filter(|&id| self.unit.functions[id].body.is_some() && self.can_afford(id))?;
-        let arguments: Vec<Term> = launch.arguments.iter().map(|argument| argument.value.clone()).collect();
-        let known = launch.grid.iter().chain(&launch.block).chain(&arguments).chain([&launch.shared_bytes]);
+        let block = launch.block.each_ref().map(|size| settled(size, guards));
+        let arguments: Vec<Term> =
+            launch.arguments.iter().map(|argument| as_parameter(settled(&argument.value, guards), &block)).collect();
+        let known = launch.grid.iter().chain(&block).chain(&arguments).chain([&launch.shared_bytes]);
         let context = known
             .map(|term| if matches!(term.kind(), Kind::Constant(_) | Kind::Record(..)) { term.digest() } else { 0 });
         let seen = contexts.entry(kernel).or_default();
@@ -160,7 +165,9 @@ impl<'t> Interpreter<'t> {
         let sizes = |terms: &[Term; 3]| terms.each_ref().map(|size| size.as_constant().filter(|size| *size > 0));
         let geometry = Geometry {
             grid: sizes(&launch.grid),
-            block: sizes(&launch.block),
+            block: sizes(&block),
+            grid_covers_data: launch.grid[0].uses(&[Operator::Divide, Operator::ShiftRight])
+                && !launch.grid[0].uses(&[Operator::Min]),
             launch: Some(span),
             ..Geometry::default()
         };
@@ -169,6 +176,10 @@ impl<'t> Interpreter<'t> {
 
     fn can_afford(&self, id: FunctionId) -> bool {
         self.earlier_steps < STEPS_PER_FILE || !self.followed_code.contains(&self.unit.functions[id].span)
+    }
+
+    fn allowance(&self) -> u32 {
+        if self.earlier_steps < MOST_STEPS_PER_FILE { STEPS_PER_RUN } else { STEPS_PER_RUN / 50 }
     }
 
     fn on_device(&self) -> bool {
@@ -202,5 +213,27 @@ impl<'t> Interpreter<'t> {
     /// Ends the current path, and returns its state.
     fn leave(&mut self, why: GuardKind) -> State {
         std::mem::replace(&mut self.state, State::ended(why))
+    }
+}
+
+/// The constant that the guards make of a value, as a `switch` on it does.
+fn settled(value: &Term, guards: &[Guard]) -> Term {
+    let constant = guards.iter().find_map(|guard| match guard.condition.kind() {
+        Kind::Binary(Operator::Equal, left, right) if left == value && right.as_constant().is_some() => Some(right),
+        _ => None,
+    });
+    constant.unwrap_or(value).clone()
+}
+
+/// An argument as its kernel sees it.
+fn as_parameter(value: Term, block: &[Term; 3]) -> Term {
+    match (block.iter().position(|size| *size == value), value.kind()) {
+        (_, Kind::Constant(_)) => value,
+        (Some(axis), _) => Term::new(Kind::Builtin(Builtin::BlockDim, axis), (Builtin::BlockDim, axis), Traits::NONE),
+        // The host read it from memory, but it cannot change while the kernel runs.
+        (None, Kind::Lookup { .. }) if !value.has(Traits::UNFOLLOWED) => {
+            Term::new(Kind::Unknown, value.digest(), Traits::NONE)
+        }
+        _ => value,
     }
 }

@@ -25,6 +25,8 @@ pub(crate) struct Geometry {
     pub(crate) grid: [Option<i128>; 3],
     pub(crate) block: [Option<i128>; 3],
     pub(crate) launch: Option<Span>,
+    /// The grid's width is a quotient, such as elements over threads, with no upper bound.
+    pub(crate) grid_covers_data: bool,
     pub(crate) uses_thread: bool,
     pub(crate) uses_thread_y: bool,
     pub(crate) uses_grid_size: bool,
@@ -53,6 +55,8 @@ pub(crate) enum What<'t> {
         value: Term,
         narrow: &'t Expr,
         wide: &'t Type,
+        /// It is widened only because it is multiplied by a wider value.
+        is_factor: bool,
     },
     Barrier(Reach),
     /// With the values of its inputs.

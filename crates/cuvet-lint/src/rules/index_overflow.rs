@@ -4,6 +4,10 @@
 //! reports products that grow with the grid, unless every launch in the file is too small for one to wrap. Anywhere,
 //! it reports products that are known to wrap. An index that is stored in 32 bits is never reported.
 //!
+//! Where the grid's size is not known, these are taken to be small: a number of blocks; the first row of a block's
+//! tile, if it is then multiplied by a wide stride or all the kernel's sizes have 32 bits; and the thread's index in a
+//! kernel that strides over the grid, unless its launch sizes the grid by the data.
+//!
 //! ```cuda
 //! size_t i = blockIdx.x * blockDim.x + threadIdx.x;
 //! ```
@@ -11,8 +15,8 @@
 //! Widen a factor first, as `--fix` does: `static_cast<size_t>(blockIdx.x) * blockDim.x + threadIdx.x`.
 
 use super::{Issue, Program};
-use crate::flow::{Geometry, Kind, Term, Traits, What};
-use crate::tree::{Builtin, Operator};
+use crate::flow::{Event, Geometry, Kind, Term, Traits, What};
+use crate::tree::{Builtin, Function, Operator};
 
 /// Along x, the most blocks that a launch of unknown size is taken to have.
 const LARGEST_GRID: [i128; 3] = [1 << 28, 65535, 65535];
@@ -20,11 +24,22 @@ const LARGEST_BLOCK: [i128; 3] = [1024, 1024, 64];
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for run in &program.runs {
+        let geometry = run.geometry.clone().unwrap_or_default();
+        let is_stride = |event: &Event<'_>| matches!(&event.what, What::Widening { value, .. } if is_grid_width(value));
+        let has_small_grid = !geometry.grid_covers_data && run.events.iter().any(is_stride);
         for event in &run.events {
-            let What::Widening { value, narrow, wide } = &event.what else { continue };
+            let What::Widening { value, narrow, wide, is_factor } = &event.what else { continue };
             let is_signed = narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed);
             let limit = if is_signed { i32::MAX.into() } else { u32::MAX.into() };
-            let most = largest(value, &run.geometry.clone().unwrap_or_default());
+            let is_small = counts_blocks(value)
+                || starts_tile(value) && (*is_factor || has_narrow_sizes(run.function))
+                || has_small_grid && counts_threads(value)
+                // A template's constants are not known, so only the plainest form is sure to be large.
+                || run.function.is_pattern && !(run.function.is_kernel && counts_threads(value));
+            if is_small && geometry.grid[0].is_none() && value.as_constant().is_none() {
+                continue;
+            }
+            let most = largest(value, &geometry);
             if !most.map_or(grows_with_grid(value), |most| most > limit) {
                 continue;
             }
@@ -48,6 +63,41 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             issues.push(issue.note("cast the first factor to the wide type").fix(fix));
         }
     }
+}
+
+/// Made of the grid's sizes and the block's place in it, and of nothing else.
+fn counts_blocks(term: &Term) -> bool {
+    match term.kind() {
+        Kind::Builtin(builtin, _) => matches!(builtin, Builtin::BlockIdx | Builtin::GridDim),
+        Kind::Binary(Operator::Add | Operator::Multiply, one, other) => counts_blocks(one) && counts_blocks(other),
+        _ => false,
+    }
+}
+
+/// Made of the launch's sizes, the thread's place in it, and constants.
+fn counts_threads(term: &Term) -> bool {
+    match term.kind() {
+        Kind::Binary(Operator::Add | Operator::Multiply, one, other) => counts_threads(one) && counts_threads(other),
+        other => matches!(other, Kind::Builtin(..) | Kind::Constant(_)),
+    }
+}
+
+fn is_grid_width(term: &Term) -> bool {
+    let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return false };
+    [(one, other), (other, one)].into_iter().any(|(grid, block)| {
+        matches!(grid.kind(), Kind::Builtin(Builtin::GridDim, _))
+            && matches!(block.kind(), Kind::Builtin(Builtin::BlockDim, _) | Kind::Constant(_))
+    })
+}
+
+fn starts_tile(term: &Term) -> bool {
+    let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return false };
+    let is_index = |term: &Term| !matches!(term.kind(), Kind::Binary(Operator::Multiply, ..)) && !term.varies();
+    [(one, other), (other, one)].into_iter().any(|(size, index)| size.as_constant().is_some() && is_index(index))
+}
+
+fn has_narrow_sizes(kernel: &Function) -> bool {
+    kernel.parameter_types.iter().filter_map(|ty| ty.integer()).map(|(bits, _)| bits).max() == Some(32)
 }
 
 /// Data that is loaded from an index does not grow with that index.

@@ -35,6 +35,17 @@ __global__ void image(char *out, int width, int height) {
   out[at + cast_late + right + small + wide_id()] = out[row * width + column];
 }
 __global__ void dot(const int *in, long long *out) { out[blockIdx.x] = in[blockIdx.x] * in[0]; }
+__global__ void tiles(char *out, size_t stride) {
+  size_t first = blockIdx.x * 64;  //~ error index-overflow
+  size_t row = blockIdx.x * 64 * stride, blocks = gridDim.x * gridDim.y;
+  out[first + row + blocks] = 0;
+}
+__global__ void few_tiles(char *out, int rows) { size_t first = blockIdx.x * 64; out[first] = rows; }
+__global__ void stride(char *out, size_t n) { for (size_t i = GLOBAL_ID; i < n; i += gridDim.x * blockDim.x) out[i] = 0; }
+__global__ void cover(char *out, size_t n) {
+  size_t i = GLOBAL_ID;  //~ error index-overflow
+  for (; i < n; i += gridDim.x * blockDim.x) out[i] = 0;  //~ error index-overflow
+}
 __global__ void modest(char *out) { size_t i = GLOBAL_ID; out[i] = 0; }
 
 template <int Threads> __global__ void __launch_bounds__(Threads * 2) bounded() {}
@@ -66,6 +77,8 @@ void launch(int *numbers, char *bytes, int n, size_t many) {
   printf("%d", share(n, 0));
   fill<<<n, 256>>>(bytes, many);
   fill<<<n, 256>>>(bytes, n);
+  stride<<<n, 256>>>(bytes, many);
+  cover<<<(many + 255) / 256, 256>>>(bytes, many);
   modest<<<4, 256>>>(bytes);
   const int side = 70000;
   size_t area = side * side;  //~ error index-overflow

@@ -112,6 +112,22 @@ __global__ void slow(float *out) {
   out[threadIdx.x] *= 0.5f;
 }
 
+struct Sizes { int width, height; };
+__global__ void columns(int width, int height) {
+  for (int at = threadIdx.x; at < width * height + threadIdx.x; at += width) __syncthreads();
+}
+template <int Rows> __global__ void rows(int given) {
+  if (threadIdx.y >= (Rows ? Rows : given)) return;
+  __syncthreads();
+}
+void launch_by_sizes(const Sizes *sizes) {
+  columns<<<1, 64>>>(sizes->width, sizes->height);
+  const int height = sizes->height;
+  if (height == 2) rows<2><<<1, dim3(32, height)>>>(0);
+  else rows<0><<<1, dim3(32, height)>>>(height);
+  LAUNCHED();
+}
+
 void launch(int *numbers, float *reals, int n) {
   barriers<<<4, 256>>>(numbers, n);
   agreed<<<4, 256>>>(numbers, 1024);
