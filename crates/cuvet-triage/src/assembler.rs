@@ -7,6 +7,7 @@ use cuvet_report::{Finding, Report, Severity, Stage};
 use cuvet_toolchain::{Arch, BuildRequest, Ptxas, Toolchain};
 
 use crate::Result;
+use crate::ptx::stand_ins;
 
 /// A toolchain's ptxas, with a build's flags and target.
 #[derive(Clone)]
@@ -29,8 +30,18 @@ impl Assembler {
 
     /// Puts the PTX and its cubin on a reference device.
     pub fn load(&self, ptx: &str, cubin: Vec<u8>) -> Result<Bare> {
-        let cubin = if self.is_relocatable() { self.ptxas.link(&[("cubin", cubin)], self.arch)? } else { cubin };
+        let cubin = if self.is_relocatable() { self.link(ptx, cubin)? } else { cubin };
         Ok(Bare::new(self.project.clone(), Settings::default(), ptx.into(), cubin)?)
+    }
+
+    /// What other files define gets a stand-in, so that the kernels which do not call it can run.
+    fn link(&self, ptx: &str, cubin: Vec<u8>) -> Result<Vec<u8>> {
+        let complaint = match self.ptxas.link(&[("cubin", cubin.clone())], self.arch) {
+            Ok(linked) => return Ok(linked),
+            Err(error) => error.to_string(),
+        };
+        let missing = stand_ins(ptx, |name| complaint.contains(&format!("'{name}'")))?;
+        Ok(self.ptxas.link(&[("cubin", cubin), ("cubin", self.assemble(&missing, &[])?)], self.arch)?)
     }
 
     pub(crate) fn is_relocatable(&self) -> bool {

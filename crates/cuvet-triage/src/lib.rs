@@ -4,10 +4,14 @@ mod assembler;
 pub mod bisect;
 pub mod cc;
 mod error;
+mod program;
 pub mod ptx;
 pub mod reduce;
 mod trial;
+mod workaround;
 
 pub use assembler::Assembler;
 pub use error::{Error, Result};
+pub use program::Program;
 pub use trial::{Judged, Trial};
+pub use workaround::{Versions, Workaround, position_of};

@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
+use cuvet_report::Report;
 use cuvet_toolchain::{BuildRequest, Family, Package};
 use serde::Deserialize;
 
@@ -55,22 +56,46 @@ impl Judged {
         matches!(&*self.verdict, "ptxas" | "front-end" | "compiler-crash")
     }
 
+    pub(crate) fn of(report: &Report) -> Result<Self> {
+        serde_json::from_str(&report.to_json()).map_err(|error| Error::Unsuitable(error.to_string()))
+    }
+
+    /// Whether it has the other's verdict, and no new kind of error.
+    pub(crate) fn fails_as(&self, other: &Self) -> bool {
+        let is_old = |new: &Told| other.errors().any(|old| old.stage == new.stage && old.rule == new.rule);
+        self.verdict == other.verdict && self.errors().all(is_old)
+    }
+
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Told> {
         self.findings.iter().filter(|finding| finding.severity == "error")
     }
 }
 
 impl Trial {
-    pub fn run(&self) -> Result<Judged> {
+    fn execute(&self, action: &[String]) -> Result<Output> {
         let request = &self.request;
         let mut command = Command::new(&self.cuvet);
-        command.args(["check", "--format=json", "--with", &self.with]).arg(format!("--arch={}", request.arch));
+        command.args(action).args(["--with", &self.with]).arg(format!("--arch={}", request.arch));
         command.args(request.flags.iter().map(|flag| format!("--flags={}", quoted(flag))));
         command.args(request.defines.iter().map(|define| format!("-D{define}")));
         request.include_dirs.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
-        command.args(self.timeout_seconds.map(|seconds| format!("--timeout={seconds}")));
         command.args(&request.sources).arg("--").args(&self.arguments);
-        let done = command.stdin(Stdio::null()).output().cannot("run", &self.cuvet)?;
+        command.stdin(Stdio::null()).output().cannot("run", &self.cuvet)
+    }
+
+    /// What the program would print on a GPU; `None` if it cannot be built, or is not run to its end.
+    pub(crate) fn printed(&self) -> Option<String> {
+        let done = self.execute(&self.with_timeout(["run", "--level=sass"])).ok()?;
+        done.status.code().filter(|&code| code < 125).map(|_| String::from_utf8_lossy(&done.stdout).into())
+    }
+
+    fn with_timeout<const N: usize>(&self, action: [&str; N]) -> Vec<String> {
+        let timeout = self.timeout_seconds.map(|seconds| format!("--timeout={seconds}"));
+        action.into_iter().map(String::from).chain(timeout).collect()
+    }
+
+    pub fn run(&self) -> Result<Judged> {
+        let done = self.execute(&self.with_timeout(["check", "--format=json", "--no-workaround"]))?;
         serde_json::from_slice(&done.stdout).map_err(|_| {
             let said = String::from_utf8_lossy(&done.stderr);
             let said = said.split_once("error: ").map_or(&*said, |(_, cause)| cause).trim();
@@ -97,7 +122,7 @@ impl Trial {
     }
 
     pub(crate) fn is_ptx(&self) -> bool {
-        matches!(&self.request.sources[..], [only] if only.extension().is_some_and(|end| end.eq_ignore_ascii_case("ptx")))
+        is_ptx(&self.request)
     }
 
     /// The flags for each optimisation level, from the highest down.
@@ -113,19 +138,10 @@ impl Trial {
         let tool = if self.family == Family::Nvcc { "nvcc" } else { "clang" };
         Package::all().iter().filter(|package| package.tool() == tool).collect()
     }
+}
 
-    /// Flags, or else another version, with which the verdict is `clean`.
-    pub fn workaround(&self) -> Option<String> {
-        let is_clean = |trial: Trial| trial.run().is_ok_and(|judged| judged.is_clean());
-        if let Some(flags) = self.levels()[1..].iter().find(|flags| is_clean(self.with_flags(flags))) {
-            return Some(format!("build with `{flags}`"));
-        }
-        let versions = self.versions();
-        let later = versions.iter().position(|package| package.name() == self.with).map_or(0, |index| index + 1);
-        let earlier = versions[..later.saturating_sub(1)].iter().rev();
-        let found = versions[later..].iter().chain(earlier).find(|package| is_clean(self.with_toolchain(package)));
-        found.map(|package| format!("build with {}", package.name()))
-    }
+pub(crate) fn is_ptx(request: &BuildRequest) -> bool {
+    matches!(&request.sources[..], [only] if only.extension().is_some_and(|end| end.eq_ignore_ascii_case("ptx")))
 }
 
 /// As one word of a shell.

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use cuvet_toolchain::Package;
 use cuvet_triage::bisect::{Span, Standing, span};
-use cuvet_triage::{Judged, Trial};
+use cuvet_triage::{Judged, Trial, position_of};
 use serde_json::json;
 
 use crate::inputs::Inputs;
@@ -85,9 +85,8 @@ impl Bisect {
             bail!("`cuvet bisect` has no SARIF form");
         }
         let (toolchain, trial) = self.inputs.trial(&self.options)?;
-        let (versions, described) = (trial.versions(), toolchain.describe());
-        let is_own = |package: &&Package| described.contains(&format!(" {}.", package.version()));
-        let start = versions.iter().position(is_own).unwrap_or(versions.len().saturating_sub(1));
+        let versions = trial.versions();
+        let start = position_of(&toolchain, &versions).unwrap_or(versions.len().saturating_sub(1));
         let mut history = History { trial, versions, judged: BTreeMap::new() };
         // Bad input is not worth installing every version for.
         if let Err(why) = history.judge(start) {

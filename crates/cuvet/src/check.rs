@@ -1,5 +1,6 @@
 //! `cuvet check`: a verdict.
 
+use std::io::{self, IsTerminal, Write};
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -8,7 +9,8 @@ use anyhow::Result;
 use clap::Args;
 use cuvet_check::{Exploration, Settings};
 use cuvet_report::{Severity, Stage, Verdict};
-use cuvet_toolchain::Home;
+use cuvet_toolchain::{Home, Toolchain};
+use cuvet_triage::{Trial, Versions, Workaround};
 
 use crate::inputs::Inputs;
 use crate::options::{Format, Options};
@@ -50,9 +52,13 @@ pub(crate) struct Check {
     #[arg(long, value_name = "FILE")]
     replay: Option<PathBuf>,
 
-    /// If a compiler is at fault, run the program with other flags and versions until it is right
+    /// Look for a workaround to any fault of a compiler, and download other versions for that
     #[arg(long)]
     workaround: bool,
+
+    /// Do not run the program again to find a workaround to a crash or to a fault of the front end
+    #[arg(long, conflicts_with = "workaround")]
+    no_workaround: bool,
 
     #[command(flatten)]
     inputs: Inputs,
@@ -61,6 +67,8 @@ pub(crate) struct Check {
 impl Check {
     pub(crate) fn execute(self) -> Result<u8> {
         let program_output_to_stderr = self.options.format != Format::Human;
+        // Whoever limits the check does not want the whole program run several times more.
+        let is_limited = self.kernel.is_some() || self.launches.is_some() || self.timeout.is_some();
         let settings = Settings {
             thorough: self.thorough,
             program_output_to_stderr,
@@ -77,17 +85,41 @@ impl Check {
         let trial = self.workaround.then(|| self.inputs.trial(&self.options)).transpose()?;
         let mut report = self.inputs.session(&self.options, settings)?.check()?.report;
         report.silence(&config);
-        if let Some((_, trial)) = trial
-            && let Verdict::Fault(Stage::FrontEnd | Stage::Ptxas | Stage::CompilerCrash) = report.verdict()
+        let search = match report.verdict() {
+            Verdict::Fault(Stage::FrontEnd | Stage::Ptxas | Stage::CompilerCrash) if self.workaround => {
+                trial.map(|trial| (trial, Versions::All))
+            }
+            Verdict::Fault(Stage::FrontEnd | Stage::CompilerCrash) if !self.no_workaround && !is_limited => {
+                self.inputs.trial(&self.options).ok().map(|trial| (trial, Versions::Installed))
+            }
+            _ => None,
+        };
+        if let Some(((toolchain, trial), versions)) = search
             && let Some(error) = report.findings.iter_mut().find(|finding| finding.severity == Severity::Error)
         {
-            error.notes.push(match trial.workaround() {
-                Some(way) => format!("workaround, tried: {way}"),
-                None => "no optimisation level and no other version gets it right".into(),
-            });
+            error.notes.push(workaround_note(&toolchain, &trial, versions));
         }
         self.options.print(&report)?;
         Ok(report.exit_status())
+    }
+}
+
+fn workaround_note(toolchain: &Toolchain, trial: &Trial, versions: Versions) -> String {
+    if io::stderr().is_terminal() {
+        _ = writeln!(io::stderr(), "running the program again to find a workaround; --no-workaround skips this");
+    }
+    // A trial has no standard input, and a program that then does nothing would make any flag look right.
+    if !trial.run().is_ok_and(|judged| judged.blames_compiler()) {
+        return "no workaround was tried, since the fault does not show again without standard input and options"
+            .into();
+    }
+    match (Workaround::find(toolchain, trial, versions), versions) {
+        (Some(way), _) => format!("workaround, tried: {way}"),
+        (None, Versions::All) => "no optimisation level and no other version gets it right".into(),
+        (None, Versions::Installed) => {
+            "no optimisation level and no installed version gets it right; --workaround downloads and tries others"
+                .into()
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use clap::Args;
 use cuvet_report::Severity;
+use cuvet_triage::cc;
 
 #[derive(Args, Debug)]
 pub(crate) struct Explain {
@@ -18,6 +19,7 @@ pub(crate) struct Explain {
 struct Page {
     lint: Option<&'static cuvet_lint::Rule>,
     run_time: Option<cuvet_sanitize::Rule>,
+    build: Option<&'static str>,
 }
 
 impl Explain {
@@ -27,6 +29,7 @@ impl Explain {
         for rule in cuvet_sanitize::Rule::ALL {
             pages.entry(rule.name().into()).or_default().run_time = Some(*rule);
         }
+        pages.entry(cc::RULE.into()).or_default().build = Some(cc::RULE_PAGE);
         let text = match &self.rule {
             Some(name) => pages
                 .get(name)
@@ -46,7 +49,8 @@ impl Page {
             let (documentation, advice) = (rule.documentation(), rule.advice());
             format!("\n## In `cuvet check` and `cuvet run --sanitize`\n\n{documentation}\n\nWhat to do: {advice}.\n")
         });
-        format!("# {name}\n{}{}", run_time.unwrap_or_default(), lint.unwrap_or_default())
+        let build = self.build.map(|text| format!("\n## In `cuvet cc` (warning)\n\n{text}"));
+        format!("# {name}\n{}", [run_time, lint, build].into_iter().flatten().collect::<String>())
     }
 }
 
@@ -63,7 +67,7 @@ fn index(pages: &BTreeMap<String, Page>) -> String {
         "# Rules\n\n`cuvet explain RULE` prints a rule's page.\n\n| rule | at run time | lint |\n| --- | --- | --- |\n"
             .to_owned();
     for (name, page) in pages {
-        let run_time = if page.run_time.is_some() { "yes" } else { "" };
+        let run_time = page.run_time.map(|_| "yes").or(page.build.map(|_| "in `cuvet cc`")).unwrap_or_default();
         text += &format!("| [{name}]({name}.md) | {run_time} | {} |\n", page.lint.map_or("", level));
     }
     text

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use cuvet_check::{Project, Session, Settings};
+use cuvet_check::{Session, Settings};
 use cuvet_report::Config;
 use cuvet_toolchain::{CompileCommand, Home, Toolchain, is_source, read_database};
-use cuvet_triage::Trial;
+use cuvet_triage::{Program, Trial};
 
 use crate::options::Options;
 
@@ -35,43 +35,39 @@ impl Inputs {
 
     /// For the commands that build the program in many ways.
     pub(crate) fn trial(&self, options: &Options) -> Result<(Toolchain, Trial)> {
-        let is_ptx = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"));
         if self.inputs.is_empty() || !self.inputs.iter().all(|path| is_source(path) || is_ptx(path)) {
             bail!("name source files or a PTX file, since the code has to be compiled again");
         }
-        let request = options.build_request(self.inputs.clone())?;
-        let toolchain = Toolchain::resolve_for(&Home::from_env()?, options.with.as_deref(), &request.flags)?;
-        let (cuvet, with, family) = (std::env::current_exe()?, toolchain.name().into(), toolchain.family());
-        Ok((
-            toolchain,
-            Trial { cuvet, with, family, request, arguments: self.arguments.clone(), timeout_seconds: None },
-        ))
+        Ok(self.program(options)?.trial(std::env::current_exe()?)?)
     }
 
-    pub(crate) fn session(self, options: &Options, settings: Settings) -> Result<Session> {
-        let Inputs { mut inputs, mut arguments, build_dir } = self;
-        let mut ptx_file = None;
+    pub(crate) fn session(&self, options: &Options, settings: Settings) -> Result<Session> {
+        Ok(self.program(options)?.session(settings))
+    }
+
+    pub(crate) fn program(&self, options: &Options) -> Result<Program> {
+        let Inputs { mut inputs, mut arguments, build_dir } = self.clone();
         match &inputs[..] {
             [] if arguments.is_empty() => bail!("name source files or an executable, or a command after `--`"),
-            [only] if only.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx")) => {
-                ptx_file = inputs.pop()
-            }
-            [only] if !is_source(only) => {
+            [only] if !is_source(only) && !is_ptx(only) => {
                 arguments.insert(0, executable(only)?.into());
                 inputs.clear();
             }
             _ => {}
         }
-        if build_dir.is_some() && (ptx_file.is_some() || !inputs.is_empty()) {
+        if build_dir.is_some() && !inputs.is_empty() {
             bail!("-p is for a program that you built; name that, or a command after `--`");
         }
         let mut commands = build_dir.as_deref().map(read_database).transpose()?.unwrap_or_default();
         commands.retain(CompileCommand::is_cuda);
         let units = commands.iter().map(|command| command.request(options.arch)).collect::<Result<_, _>>()?;
         let with = options.with.clone().or_else(|| Some(commands.first()?.compiler.display().to_string()));
-        let project = Project::new(Home::from_env()?, with, options.build_request(inputs)?).with_units(units);
-        Ok(Session::new(ptx_file.into_iter().fold(project, Project::with_ptx_file), arguments, settings))
+        Ok(Program { home: Home::from_env()?, with, request: options.build_request(inputs)?, units, arguments })
     }
+}
+
+fn is_ptx(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"))
 }
 
 /// A path that is not looked up on `PATH`.

@@ -29,10 +29,10 @@ impl Reduce {
         if self.options.format == Format::Sarif {
             bail!("`cuvet reduce` has no SARIF form");
         }
-        let (toolchain, trial) = self.inputs.trial(&self.options)?;
+        let (program, threads) = (self.inputs.program(&self.options)?, self.options.settings()?.threads);
         let progress = |step: &str| _ = writeln!(io::stderr(), "{step}");
         let Reduced { verdict, files, instructions } =
-            reduce(&toolchain, &trial, &self.out, self.options.settings()?.threads, &progress)?;
+            reduce(&program, std::env::current_exe()?, &self.out, threads, &progress)?;
         let files: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
         if self.options.format == Format::Json {
             let report = json!({"format": 1, "verdict": verdict, "files": files, "instructions": instructions});

@@ -1,6 +1,8 @@
 //! `cuvet run`: the program as on a GPU. Its streams and exit status are its own, and cuvet speaks on stderr.
 
 use std::io::{self, Write};
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -23,6 +25,10 @@ pub(crate) struct Run {
     #[arg(long)]
     sanitize: bool,
 
+    /// Stop the program after this long
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<NonZeroU32>,
+
     #[command(flatten)]
     inputs: Inputs,
 }
@@ -43,7 +49,9 @@ impl Run {
             Level::Sass => cuvet_check::Level::Sass,
         };
         let config = self.inputs.config()?;
-        let session = self.inputs.session(&self.options, self.options.settings()?)?;
+        let deadline = self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into()));
+        let settings = cuvet_check::Settings { deadline, ..self.options.settings()? };
+        let session = self.inputs.session(&self.options, settings)?;
         let mut finished = if self.sanitize { session.sanitize(level) } else { session.run(level) }?;
         finished.report.silence(&config);
         let report = &finished.report;

@@ -10,6 +10,9 @@ use crate::assembler::{errors, miscompilation};
 use crate::ptx::{keep_reachable, print};
 use crate::{Assembler, Result};
 
+/// In instructions that groups execute. A short kernel gets all its inputs within this, and a long one the first few.
+const STEPS_FOR_A_KERNEL: u64 = 80_000;
+
 pub(super) struct Fault {
     pub(super) kernel: String,
     pub(super) finding: Finding,
@@ -68,11 +71,13 @@ pub(super) fn examine(
 fn try_kernel(assembler: &Assembler, bare: &Bare, kernel: &str) -> Result<(Report, Option<Specimen>)> {
     // One that no longer fits the kernel is from another version of the code.
     for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| Specimen::read(path).ok()) {
+        let launch = Specimen { kernel: kernel.into(), ..launch };
         if let Some(report) = bare.check(&launch).ok().filter(|report| miscompilation(report).is_some()) {
             return Ok((report, Some(launch)));
         }
     }
-    let outcome = bare.explore(kernel, &Exploration::default())?;
+    let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };
+    let outcome = bare.explore(kernel, &how)?;
     Ok((outcome.report, outcome.failing))
 }
 

@@ -188,7 +188,7 @@ impl Repair {
     pub(super) fn finding(&self) -> Finding {
         Finding {
             notes: self.notes.clone(),
-            ..Finding::new(Severity::Warning, Stage::Ptxas, "repaired", &self.message)
+            ..Finding::new(Severity::Warning, Stage::Ptxas, super::RULE, &self.message)
         }
     }
 }

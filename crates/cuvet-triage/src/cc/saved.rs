@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cuvet_check::{LaunchHook, Specimen};
+use cuvet_check::{LaunchHook, Specimen, portable_name};
 use cuvet_toolchain::Home;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -15,8 +15,9 @@ use crate::assembler::miscompilation;
 const MOST_FOR_A_KERNEL: usize = 4;
 const MOST_BYTES: usize = 32 << 20;
 
+/// The name of a kernel that is private to its file changes from build to build.
 fn folder(kernel: &str) -> PathBuf {
-    format!("launches/by-kernel/{:016x}", FxBuildHasher.hash_one(kernel)).into()
+    format!("launches/by-kernel/{:016x}", FxBuildHasher.hash_one(portable_name(kernel))).into()
 }
 
 /// Saves the first launch that shows each fault.

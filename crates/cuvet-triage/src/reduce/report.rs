@@ -6,7 +6,7 @@ use crate::trial::quoted;
 use crate::{Judged, Trial};
 
 /// `trial` is that of the reduced file, and `judged` its result.
-pub(super) fn write(toolchain: &Toolchain, trial: &Trial, judged: &Judged, workaround: &str) -> String {
+pub fn write(toolchain: &Toolchain, trial: &Trial, judged: &Judged, workaround: &str) -> String {
     let Some(error) = judged.errors().next() else { return String::new() };
     let request = &trial.request;
     let (compiler, target, libraries) = match (trial.is_ptx(), trial.family) {

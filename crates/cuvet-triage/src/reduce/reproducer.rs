@@ -4,46 +4,68 @@
 use std::fmt::Write;
 
 use cuvet_check::Specimen;
-use cuvet_check::specimen::Allocation;
+use cuvet_check::specimen::{Allocation, Piece};
 use cuvet_ptx::syntax::{Item, Signature};
-use cuvet_ptx::{Linkage, Module, StateSpace};
+use cuvet_ptx::{Declaration, Linkage, Module, StateSpace};
 
 use super::launch::Case;
 use crate::ptx::rename;
 
-const MOST_BYTES: u64 = 1 << 20;
+/// Of those that are not zero, and of all.
+const MOST_BYTES: [u64; 2] = [1 << 20, 256 << 20];
 
-/// A `.cu` file that prints each word that differs from `expected`. `None` if the PTX calls functions or needs the
-/// values of its variables, if the launch has clusters or is cooperative, or if its input is large.
+/// A `.cu` file that prints each word that differs from `expected`. `None` if the PTX calls functions, if the launch
+/// has clusters or is cooperative, or if its input is large.
 pub fn reproducer(case: &Case, expected: &Specimen) -> Option<String> {
     let launch = &case.launch;
+    let given = launch.allocations.iter().flat_map(|allocation| &allocation.data).map(|piece| piece.bytes.len() as u64);
     let bytes = launch.allocations.iter().fold(0u64, |sum, allocation| sum.saturating_add(allocation.size));
-    if launch.cluster.is_some() || launch.cooperative || bytes > MOST_BYTES {
+    if launch.cluster.is_some() || launch.cooperative || given.sum::<u64>() > MOST_BYTES[0] || bytes > MOST_BYTES[1] {
         return None;
     }
     let module = Module::parse(case.ptx.as_str()).ok()?;
-    let mut text = format!("#include <cstdio>\n#include <cstring>\n\n{}\n", kernel(&module, launch)?);
-    text += HELPERS;
-    text += "int main() {\n";
-    for (index, allocation) in launch.allocations.iter().enumerate() {
-        let after = expected.allocations.iter().find(|after| after.address == allocation.address)?;
+    let offsets: Vec<u32> =
+        module.kernel(&launch.kernel)?.parameters.iter().map(|parameter| parameter.offset).collect();
+    let (kernel, variables) = kernel(&module, launch, expected)?;
+    Some(format!("{kernel}\n{}", main(launch, expected, &offsets, &variables)?))
+}
+
+/// What follows a kernel called `reduced`, whose parameters lie at `offsets`.
+pub fn host_part(launch: &Specimen, expected: &Specimen, offsets: &[u32]) -> Option<String> {
+    main(launch, expected, offsets, &[])
+}
+
+/// `variables` are declared already, as `variable0` and so on.
+fn main(launch: &Specimen, expected: &Specimen, offsets: &[u32], variables: &[Declaration]) -> Option<String> {
+    let mut text =
+        format!("#include <cstdio>\n#include <cstring>\n#include <initializer_list>\n\n{HELPERS}int main() {{\n");
+    let mut buffers = Vec::new();
+    for (index, before) in launch.allocations.iter().enumerate() {
+        let after = expected.allocations.iter().find(|after| after.address == before.address)?;
         _ = writeln!(
             text,
             "  char *memory{index};\n  cudaMalloc(&memory{index}, {});",
-            allocation.size.next_multiple_of(4)
+            before.size.next_multiple_of(4)
         );
-        text += &array(&format!("input{index}"), &contents(allocation));
-        text += &array(&format!("expected{index}"), &contents(after));
+        buffers.push([before, after].map(|allocation| contents(allocation.size, &allocation.data)));
     }
-    text += &array("parameters", &launch.parameters);
-    text += &relocations("parameters", &launch.parameters, launch);
-    for (index, (before, after)) in launch.allocations.iter().zip(&expected.allocations).enumerate() {
-        text += &relocations(&format!("input{index}"), &contents(before), launch);
-        text += &relocations(&format!("expected{index}"), &contents(after), launch);
+    for (number, variable) in variables.iter().enumerate() {
+        let index = buffers.len();
+        _ = writeln!(
+            text,
+            "  char *memory{index};\n  cudaGetSymbolAddress((void **)&memory{index}, variable{number});"
+        );
+        buffers.push(
+            [launch, expected].map(|state| contents(variable.size(), value(state, variable).unwrap_or_default())),
+        );
+    }
+    text += &array("parameters", &launch.parameters, launch);
+    for (index, [before, after]) in buffers.iter().enumerate() {
+        text += &array(&format!("input{index}"), before, launch);
+        text += &array(&format!("expected{index}"), after, launch);
         _ = writeln!(text, "  cudaMemcpy(memory{index}, input{index}, sizeof input{index}, cudaMemcpyHostToDevice);");
     }
-    let offsets = module.kernel(&launch.kernel)?.parameters.iter();
-    let arguments: String = offsets.map(|parameter| format!("(char *)parameters + {}, ", parameter.offset)).collect();
+    let arguments: String = offsets.iter().map(|offset| format!("(char *)parameters + {offset}, ")).collect();
     let [grid, block] = [launch.grid, launch.block].map(|[x, y, z]| format!("dim3({x}, {y}, {z})"));
     let shared = launch.dynamic_shared_bytes;
     if shared > 0 {
@@ -57,13 +79,14 @@ pub fn reproducer(case: &Case, expected: &Specimen) -> Option<String> {
          int wrong = status != cudaSuccess;\n  \
          if (wrong) printf(\"expected no error, actual: %s\\n\", cudaGetErrorString(status));"
     );
-    for index in 0..launch.allocations.len() {
+    for index in 0..buffers.len() {
         _ = writeln!(text, "  wrong += compare({index}, memory{index}, expected{index}, sizeof expected{index} / 4);");
     }
     Some(text + "  puts(wrong ? \"wrong\" : \"right\");\n  return wrong != 0;\n}\n")
 }
 
 const HELPERS: &str = r#"void point(void *at, char *target) { memcpy(at, &target, sizeof target); }
+void put(unsigned *at, std::initializer_list<unsigned> words) { memcpy(at, words.begin(), 4 * words.size()); }
 
 int compare(int buffer, char *memory, const unsigned *expected, int words) {
   int wrong = 0;
@@ -73,14 +96,20 @@ int compare(int buffer, char *memory, const unsigned *expected, int words) {
     if (actual[i] != expected[i] && wrong++ < 16)
       printf("buffer %d, word %d: expected 0x%08x, actual 0x%08x\n", buffer, i, expected[i], actual[i]);
   delete[] actual;
-  cudaFree(memory);
   return wrong;
 }
 
 "#;
 
-fn kernel(module: &Module, launch: &Specimen) -> Option<String> {
+/// `None` if it has its initial value.
+fn value<'a>(state: &'a Specimen, variable: &Declaration) -> Option<&'a [Piece]> {
+    state.variables.iter().find(|own| own.name == variable.name).map(|own| &*own.data)
+}
+
+/// With the variables that the host sets or reads.
+fn kernel(module: &Module, launch: &Specimen, expected: &Specimen) -> Option<(String, Vec<Declaration>)> {
     let (mut lines, mut signature, mut shared) = (Vec::new(), None, String::new());
+    let (mut text, mut variables) = (String::new(), Vec::new());
     for item in module.tree().ok()? {
         match item {
             Item::Variable(variable) if variable.space == StateSpace::Shared && variable.linkage == Linkage::Extern => {
@@ -89,9 +118,18 @@ fn kernel(module: &Module, launch: &Specimen) -> Option<String> {
                     variable.name
                 );
             }
-            Item::Variable(variable) if launch.variables.iter().any(|own| own.name == variable.name) => return None,
+            Item::Variable(variable) if value(launch, &variable).or(value(expected, &variable)).is_some() => {
+                if variable.initialiser.is_some() && value(launch, &variable).and(value(expected, &variable)).is_none()
+                {
+                    return None;
+                }
+                let space = if variable.space == StateSpace::Constant { "__constant__" } else { "__device__" };
+                let (align, words) = (variable.align().max(4), variable.size().div_ceil(4));
+                _ = writeln!(text, "{space} __align__({align}) unsigned variable{}[{words}];", variables.len());
+                variables.push(variable);
+            }
             Item::Variable(variable) => {
-                lines.push(format!("{};", cuvet_ptx::Declaration { linkage: Linkage::Internal, ..variable }))
+                lines.push(format!("{};", Declaration { linkage: Linkage::Internal, ..variable }))
             }
             Item::Function(own, Some(body)) if own.name == launch.kernel => {
                 lines.extend(body.iter().map(|statement| statement.kind.to_string()));
@@ -102,13 +140,13 @@ fn kernel(module: &Module, launch: &Specimen) -> Option<String> {
         }
     }
     let signature = signature?;
-    let mut text = heading(&signature) + &shared + "  asm volatile(\"{\\n\"\n";
+    text += &(heading(&signature) + &shared + "  asm volatile(\"{\\n\"\n");
     // With no operands, `%` means nothing to either compiler.
     for line in lines {
-        let line = renamed(&line, &signature).replace('"', "\\\"");
+        let line = renamed(&line, &signature, &variables).replace('"', "\\\"");
         _ = writeln!(text, "    \"{line}\\n\"");
     }
-    Some(text + "    \"}\");\n}\n")
+    Some((text + "    \"}\");\n}\n", variables))
 }
 
 fn heading(signature: &Signature) -> String {
@@ -133,26 +171,33 @@ fn heading(signature: &Signature) -> String {
 }
 
 /// Parameters take the names that both compilers give them, and `$`, which inline assembly reserves, goes.
-fn renamed(line: &str, signature: &Signature) -> String {
-    let position = |word: &str| signature.parameters.iter().position(|parameter| parameter.name == word);
-    rename(line, |word| position(word).map(|index| format!("reduced_param_{index}"))).replace('$', "_")
+fn renamed(line: &str, signature: &Signature, variables: &[Declaration]) -> String {
+    let among = |list: &[Declaration], word: &str, stem: &str| {
+        list.iter().position(|declared| declared.name == word).map(|index| format!("{stem}{index}"))
+    };
+    let new = |word: &str| among(&signature.parameters, word, "reduced_param_").or(among(variables, word, "variable"));
+    rename(line, new).replace('$', "_")
 }
 
-fn contents(allocation: &Allocation) -> Vec<u8> {
-    let mut bytes = vec![0; allocation.size as usize];
-    for piece in &allocation.data {
+fn contents(size: u64, data: &[Piece]) -> Vec<u8> {
+    let mut bytes = vec![0; size as usize];
+    for piece in data {
         bytes.iter_mut().skip(piece.offset as usize).zip(&piece.bytes).for_each(|(to, from)| *to = *from);
     }
     bytes
 }
 
-fn array(name: &str, bytes: &[u8]) -> String {
-    let word = |chunk: &[u8]| chunk.iter().rev().fold(0u32, |word, &byte| word << 8 | u32::from(byte));
-    let mut words: Vec<String> = bytes.chunks(4).map(|chunk| format!("{:#x}", word(chunk))).collect();
-    let count = words.len().max(1);
-    words.truncate(words.iter().rposition(|word| word != "0x0").map_or(0, |last| last + 1));
-    let rows: Vec<String> = words.chunks(8).map(|row| row.join(", ")).collect();
-    format!("  static unsigned {name}[{count}] = {{{}}};\n", rows.join(",\n    "))
+/// Rows that are all zero are left out.
+fn array(name: &str, bytes: &[u8], launch: &Specimen) -> String {
+    const ROW: usize = 8;
+    let word =
+        |chunk: &[u8]| format!("{:#x}", chunk.iter().rev().fold(0u32, |word, &byte| word << 8 | u32::from(byte)));
+    let mut text = format!("  static unsigned {name}[{}];\n", bytes.len().div_ceil(4).max(1));
+    for (index, row) in bytes.chunks(4 * ROW).enumerate().filter(|(_, row)| row.iter().any(|&byte| byte != 0)) {
+        let words: Vec<String> = row.chunks(4).map(word).collect();
+        _ = writeln!(text, "  put({name} + {}, {{{}}});", ROW * index, words.join(", "));
+    }
+    text + &relocations(name, bytes, launch)
 }
 
 /// Makes each pointer among the bytes point into the program's own memory.

@@ -4,17 +4,28 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use cuvet_toolchain::BuildRequest;
+
 use super::Pass;
 use crate::Result;
 use crate::error::IoContext;
 
 pub fn passes() -> [&'static dyn Pass<String>; 3] {
-    [&Statements { depths: 0..1 }, &Statements { depths: 1..2 }, &Statements { depths: 2..usize::MAX }]
+    [
+        &OUTERMOST,
+        &Statements { depths: 1..2, on_device: false },
+        &Statements { depths: 2..usize::MAX, on_device: false },
+    ]
 }
 
+pub(super) const OUTERMOST: Statements = Statements { depths: 0..1, on_device: false };
+pub(super) const ON_DEVICE: Statements = Statements { depths: 1..usize::MAX, on_device: true };
+
 /// Removes runs of lines whose brackets balance, and that start within so many braces.
-struct Statements {
+pub(super) struct Statements {
     depths: Range<usize>,
+    /// Only inside the functions that the host never runs.
+    on_device: bool,
 }
 
 impl Statements {
@@ -36,7 +47,15 @@ impl Statements {
             let last = (first..lines.len()).find(|&last| depths[last + 1] <= depths[first] && ends(lines[last]))?;
             (depths[last + 1] == depths[first]).then_some(first..last + 1)
         };
-        (0..lines.len()).filter(is_start).filter_map(whole).collect()
+        let is_for_device = |&first: &usize| {
+            (lines[first].contains("__global__") || lines[first].contains("__device__"))
+                && !lines[first].contains("__host__")
+        };
+        let functions: Vec<Range<usize>> = (0..lines.len()).filter(is_for_device).filter_map(whole).collect();
+        let is_wanted = |first: &usize| {
+            !self.on_device || functions.iter().any(|function| function.start < *first && function.contains(first))
+        };
+        (0..lines.len()).filter(is_start).filter(is_wanted).filter_map(whole).collect()
     }
 }
 
@@ -53,15 +72,37 @@ impl Pass<String> for Statements {
         let all = self.find(text);
         let gone = all.get(places)?;
         let kept = text.lines().enumerate().filter(|(index, _)| !gone.iter().any(|range| range.contains(index)));
-        Some(kept.flat_map(|(_, line)| [line, "\n"]).collect())
+        let mut lines: Vec<&str> = kept.map(|(_, line)| line).collect();
+        lines.dedup_by(|one, other| one.is_empty() && other.is_empty());
+        Some(lines.iter().flat_map(|line| [line, "\n"]).collect())
     }
 }
 
-/// The files as one, with the headers that are beside them or in `folders` written out, each once.
-pub(super) fn flatten(files: &[PathBuf], folders: &[PathBuf]) -> Result<String> {
-    let (mut text, mut seen) = (String::new(), Vec::new());
-    files.iter().try_for_each(|file| append(&mut text, file, folders, &mut seen))?;
-    Ok(text)
+/// The request for one file that needs no folder and no macro, and that file. It has the sources, with the headers
+/// that are beside them or in the request's folders written out, each once.
+pub(super) fn flatten(request: &BuildRequest) -> Result<(BuildRequest, String)> {
+    let (mut folders, mut defines, mut flags) = (request.include_dirs.clone(), request.defines.clone(), Vec::new());
+    let (mut words, mut files) = (request.flags.iter(), Vec::new());
+    while let Some(word) = words.next() {
+        let mut value = |option| match word.strip_prefix(option)?.trim_start_matches('=') {
+            "" => words.next().cloned(),
+            rest => Some(rest.to_owned()),
+        };
+        if let Some(folder) = value("-I").or_else(|| value("--include-path")) {
+            folders.push(folder.into());
+        } else if let Some(header) = value("-include").or_else(|| value("--pre-include")) {
+            files.push(PathBuf::from(header));
+        } else if let Some(define) = value("-D") {
+            defines.push(define);
+        } else {
+            flags.push(word.clone());
+        }
+    }
+    let definitions = defines.iter().map(|define| define.split_once('=').unwrap_or((define, "1")));
+    let mut text: String = definitions.map(|(name, value)| format!("#define {name} {value}\n")).collect();
+    let mut seen = Vec::new();
+    files.iter().chain(&request.sources).try_for_each(|file| append(&mut text, file, &folders, &mut seen))?;
+    Ok((BuildRequest { flags, arch: request.arch, ..BuildRequest::default() }, text))
 }
 
 fn append(text: &mut String, file: &Path, folders: &[PathBuf], seen: &mut Vec<PathBuf>) -> Result<()> {
@@ -95,8 +136,27 @@ mod tests {
     fn a_statement_goes_with_all_its_lines() {
         let text =
             "template <class T>\nvoid f() {\n  if (a) {\n    g(1,\n      2);\n  } else {\n  }\n  h();\n}\nint x;\n";
-        assert_eq!(Statements { depths: 0..1 }.find(text), [0..9, 9..10]);
-        assert_eq!(Statements { depths: 1..2 }.find(text), [2..7, 7..8]);
-        assert_eq!(Statements { depths: 2..9 }.find(text).first(), Some(&(3..5)));
+        assert_eq!(OUTERMOST.find(text), [0..9, 9..10]);
+        assert_eq!(Statements { depths: 1..2, on_device: false }.find(text), [2..7, 7..8]);
+        assert_eq!(Statements { depths: 2..9, on_device: false }.find(text).first(), Some(&(3..5)));
+    }
+
+    #[test]
+    fn device_code_is_told_from_the_hosts() {
+        let text =
+            "__global__ void k() {\n  a();\n}\n__host__ __device__ void f() {\n  b();\n}\nint main() {\n  c();\n}\n";
+        assert_eq!(ON_DEVICE.find(text), vec![1..2; 1]);
+    }
+
+    #[test]
+    fn headers_and_macros_of_the_flags_go_into_the_file() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("include")).unwrap();
+        fs::write(folder.path().join("include/a.h"), "#pragma once\nint a;\n").unwrap();
+        fs::write(folder.path().join("main.cu"), "#include <a.h>\n#include <a.h>\n#include <cstdio>\n").unwrap();
+        let flags = ["-I", folder.path().join("include").to_str().unwrap(), "-DN=2", "-O2"].map(String::from).into();
+        let request = BuildRequest { sources: vec![folder.path().join("main.cu")], flags, ..BuildRequest::default() };
+        let (request, text) = flatten(&request).unwrap();
+        assert_eq!((&*request.flags.join(" "), &*text), ("-O2", "#define N 2\nint a;\n#include <cstdio>\n"));
     }
 }

@@ -1,5 +1,6 @@
 //! The commands, as a user runs them.
 
+mod cc;
 mod check;
 mod kernels;
 mod projects;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::Program;
 
 fn check(program: &Program, toolchain: Option<&str>, argument: Option<&str>) -> Result<Value, Failed> {
-    let done = program.cuvet(&["check", "--format", "json"], toolchain, argument.as_slice());
+    let done = program.cuvet(&["check", "--format", "json", "--no-workaround"], toolchain, argument.as_slice());
     serde_json::from_slice(&done.stdout).map_err(|_| String::from_utf8_lossy(&done.stderr).into())
 }
 

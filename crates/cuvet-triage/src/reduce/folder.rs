@@ -1,0 +1,40 @@
+//! The files that a reduction writes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+pub(super) const PROGRAM: &str = "reduced.cu";
+pub(super) const PTX: &str = "reduced.ptx";
+pub(super) const LAUNCH: &str = "launch.json";
+pub(super) const REPORT: &str = "REPORT.md";
+
+pub(super) struct Folder(PathBuf);
+
+impl Folder {
+    /// It is made when the first file is saved.
+    pub(super) fn new(path: &Path) -> Result<Self> {
+        let folder = Self(path.into());
+        match folder.files().first() {
+            Some(taken) => Err(Error::Unsuitable(format!("{} exists already; name another folder", taken.display()))),
+            None => Ok(folder),
+        }
+    }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        [PROGRAM, PTX, LAUNCH, REPORT].iter().map(|name| self.path(name)).filter(|path| path.exists()).collect()
+    }
+
+    /// The file is either whole or as it was.
+    pub(super) fn save(&self, name: &str, text: &str) -> Result<()> {
+        fs::create_dir_all(&self.0).cannot("create", &self.0)?;
+        let (draft, path) = (self.path(&format!(".{name}.new")), self.path(name));
+        fs::write(&draft, text).and_then(|()| fs::rename(&draft, &path)).cannot("write", &path)
+    }
+}

@@ -1,0 +1,130 @@
+//! Cuts one launch out of a program, and shrinks it.
+
+use std::fs;
+
+use cuvet_report::Report;
+use cuvet_toolchain::{Build, BuildRequest, Error as ToolError, Family};
+
+use super::folder::{LAUNCH, PROGRAM, PTX};
+use super::job::{Job, UNTRIED};
+use super::launch::{self, Case};
+use super::{Reducer, reproducer};
+use crate::error::IoContext;
+use crate::ptx::tidy;
+use crate::{Assembler, Error, Judged, Result, Trial};
+
+/// A launch that is in the folder.
+pub(super) struct ReducedLaunch {
+    pub(super) instructions: usize,
+    pub(super) judged: Judged,
+    pub(super) as_ptx: Trial,
+    /// Its file is there only if the launch can be written as a program.
+    pub(super) as_program: Trial,
+}
+
+impl Job<'_> {
+    /// Each way in which the program's PTX is assembled.
+    fn assemblers(&self) -> Vec<Assembler> {
+        let (request, mut all) = (&self.program.request, Vec::new());
+        for build in
+            self.program.units.iter().chain([request]).filter_map(|unit| Build::new(&self.toolchain, unit).ok())
+        {
+            let targets = build.device_sources().filter_map(|source| build.target(source).ok());
+            all.extend(
+                targets.map(|target| (target.ptxas.flags().to_vec(), target.cubin_arch.unwrap_or(request.arch))),
+            );
+        }
+        if all.is_empty() {
+            all.push((request.flags.clone(), request.arch));
+        }
+        all.dedup();
+        all.iter().map(|(flags, arch)| Assembler::new(&self.toolchain, flags, *arch)).collect()
+    }
+
+    /// The compiler's flags that make ptxas run as this one does.
+    fn flags_for(&self, assembler: &Assembler) -> Vec<String> {
+        let own = assembler.ptxas.flags().iter().filter(|flag| !matches!(flag.as_str(), "-c" | "--compile-only"));
+        let is_nvcc = self.toolchain.family() == Family::Nvcc;
+        let mut flags: Vec<String> = match is_nvcc {
+            true => own.map(|flag| format!("-Xptxas={flag}")).collect(),
+            // clang gives ptxas a level of its own.
+            false => own
+                .flat_map(|flag| (!flag.starts_with("-O")).then_some("-Xcuda-ptxas").into_iter().chain([&**flag]))
+                .map(String::from)
+                .collect(),
+        };
+        if assembler.is_relocatable() && is_nvcc {
+            flags.push("-rdc=true".into());
+        }
+        if assembler.arch != self.trial.request.arch {
+            flags.push(format!("{}={}", if is_nvcc { "-arch" } else { "--offload-arch" }, assembler.arch));
+        }
+        flags
+    }
+
+    /// `None` if no launch fails once it is cut out of the program.
+    pub(super) fn reduce_launch(&self, launches: Vec<Case>) -> Result<Option<ReducedLaunch>> {
+        let with_tidied = |case: Case| {
+            let tidied = tidy(&case.ptx, &case.launch.kernel).ok().map(|ptx| Case { ptx, launch: case.launch.clone() });
+            tidied.into_iter().chain([case])
+        };
+        let assemblers = self.assemblers();
+        let failing =
+            |case: Case| assemblers.iter().find(|one| case.miscompilation(one).is_some()).map(|one| (case, one));
+        let Some((first, assembler)) = launches.into_iter().flat_map(with_tidied).find_map(failing) else {
+            return Ok(None);
+        };
+        let as_ptx = self.trial_of(PTX, assembler.ptxas.flags().into());
+        let as_program = self.trial_of(PROGRAM, self.flags_for(assembler));
+        let keep = |case: &Case, step: &str| {
+            self.out.save(PTX, &case.ptx)?;
+            case.launch.write(&self.out.path(LAUNCH)).cannot("write", &self.out.path(LAUNCH))?;
+            let program = case.expected(assembler).and_then(|expected| reproducer(case, &expected));
+            program.as_ref().map_or(Ok(()), |text| self.out.save(PROGRAM, text))?;
+            let threads: u64 = case.launch.grid.into_iter().chain(case.launch.block).map(u64::from).product();
+            (self.progress)(&format!("{step}: {} PTX instructions, {threads} threads", case.instructions()));
+            Ok::<_, Error>(())
+        };
+        self.write_report(&as_ptx, &self.original, UNTRIED)?;
+        keep(&first, "one launch")?;
+        let fails = |case: &Case| case.miscompilation(assembler).is_some();
+        let best = Reducer { passes: &launch::passes(), fails: &fails, threads: self.threads }.run(first, keep)?;
+        let judged =
+            Judged::of(&Report { findings: Vec::from_iter(best.miscompilation(assembler)), ..Report::default() })?;
+        Ok(Some(ReducedLaunch { instructions: best.instructions(), judged, as_ptx, as_program }))
+    }
+
+    /// The result for the launch as a program, if that fails as the original does.
+    pub(super) fn confirm(&self, launch: &ReducedLaunch) -> Option<Judged> {
+        launch.as_program.run().ok().filter(|judged| judged.fails_as(&self.original))
+    }
+
+    /// For a fault that needs no launch, or has none that stands alone. A crash of ptxas is reduced.
+    pub(super) fn keep_ptx_file(&self) -> Result<(Trial, Judged)> {
+        let BuildRequest { sources, flags, arch, .. } = &self.program.request;
+        let [file] = &sources[..] else {
+            let why = "no launch fails once it is cut out of the program; name its sources, its build folder with -p, \
+                       or its compiler with --with";
+            return Err(Error::Unsuitable(why.into()));
+        };
+        let ptx = String::from_utf8_lossy(&fs::read(file).cannot("read", file)?).into_owned();
+        let assembler = Assembler::new(&self.toolchain, flags, *arch);
+        let crashes = |case: &Case| matches!(assembler.assemble(&case.ptx, &[]), Err(ToolError::Crashed(_)));
+        let keep = |case: &Case, step: &str| {
+            self.out
+                .save(PTX, &case.ptx)
+                .map(|()| (self.progress)(&format!("{step}: {} PTX instructions", case.instructions())))
+        };
+        self.out.save(PTX, &ptx)?;
+        let module = cuvet_ptx::Module::parse(ptx.as_str())?;
+        let mut kernels = module.kernels().iter().filter_map(|kernel| {
+            let launch = cuvet_check::Specimen { kernel: kernel.name.clone(), ..Default::default() };
+            Some(Case { ptx: tidy(&ptx, &kernel.name).ok()?, launch })
+        });
+        if let Some(first) = kernels.find(crashes) {
+            keep(&first, "one kernel")?;
+            Reducer { passes: &launch::passes(), fails: &crashes, threads: self.threads }.run(first, keep)?;
+        }
+        Ok((self.trial_of(PTX, flags.clone()), self.original.clone()))
+    }
+}

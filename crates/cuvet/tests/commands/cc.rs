@@ -1,0 +1,106 @@
+//! `cuvet cc`.
+
+use std::fs;
+
+use crate::workspace::{Workspace, finish, repository_file};
+
+const BUILD: [&str; 7] = ["cc", "-arch=sm_90", "-cudart", "shared", "main.cu", "-o", "app"];
+
+fn miscompiled() -> Workspace {
+    Workspace::new(&repository_file("examples/clamp_compare.cu"))
+}
+
+#[test]
+fn cc_repairs_wrong_code_with_a_barrier() {
+    let workspace = miscompiled();
+    let built = workspace.cuvet(&BUILD);
+    assert_eq!(built.status, 0, "{built:?}");
+    for fact in ["warning[repaired]", "main.cu:", "with a barrier", "cost: +"] {
+        assert!(built.stderr.contains(fact), "{built:?}");
+    }
+    assert_eq!(workspace.cuvet(&["run", "--level", "sass", "./app"]).stdout, "in last bin: 0\n");
+}
+
+#[test]
+fn cc_leaves_right_code_as_nvcc_builds_it_and_names_what_it_cannot_check() {
+    let workspace = Workspace::new("__global__ void twice(int *p) { p[threadIdx.x] *= 2; }\n");
+    let flags =
+        ["-gencode=arch=compute_90,code=sm_90", "-gencode=arch=compute_75,code=sm_75", "-fatbin", "main.cu", "-o"];
+    let ours = finish(workspace.command(env!("CARGO_BIN_EXE_cuvet-nvcc")).args(flags).arg("ours"));
+    assert_eq!((ours.status, ours.stderr.lines().count()), (0, 1), "{ours:?}");
+    assert!(ours.stderr.contains("not checked for sm_75: `twice`"), "{ours:?}");
+    assert_eq!(finish(workspace.command(workspace.toolkit().join("bin/nvcc")).args(flags).arg("theirs")).status, 0);
+    assert_eq!(fs::read(workspace.path("ours")).unwrap(), fs::read(workspace.path("theirs")).unwrap());
+}
+
+#[test]
+fn cc_lowers_the_level_of_the_one_kernel_that_crashes_ptxas() {
+    let workspace = Workspace::new(
+        "#include <cstdio>\n\
+         __global__ void fragile(int *p) { *p += 2; }\n\
+         __global__ void sturdy(int *p) { *p = 40; }\n\
+         int main() { int *p; cudaMallocManaged(&p, 4); sturdy<<<1, 1>>>(p); fragile<<<1, 1>>>(p);\n\
+         cudaDeviceSynchronize(); printf(\"%d\\n\", *p); }\n",
+    );
+    let toolkit = workspace.toolkit_with_ptxas(
+        r#"case "$*" in *-O[01]*) ;; *) for word; do
+             case "$word" in *.ptx) grep -q fragile "$word" && kill -SEGV $$;; esac; done;; esac
+           exec "$PTXAS" "$@""#,
+    );
+    let built = finish(workspace.command(env!("CARGO_BIN_EXE_cuvet")).env("CUVET_WITH", toolkit).args(BUILD));
+    assert!(built.status == 0 && built.stderr.contains("ptxas -O1 for this kernel"), "{built:?}");
+    assert_eq!(workspace.cuvet(&["run", "--level", "sass", "./app"]).stdout, "42\n");
+}
+
+#[test]
+fn cc_repairs_under_cmake_as_the_compiler_and_as_a_launcher() {
+    let workspace = miscompiled();
+    let project = "cmake_minimum_required(VERSION 3.18)\nproject(app LANGUAGES CUDA)\nadd_executable(app main.cu)\n";
+    fs::write(workspace.path("CMakeLists.txt"), project).unwrap();
+    let compiler = format!("-DCMAKE_CUDA_COMPILER={}", env!("CARGO_BIN_EXE_cuvet-nvcc"));
+    let nvcc = format!("-DCMAKE_CUDA_COMPILER={}", workspace.toolkit().join("bin/nvcc").display());
+    let launcher = format!("-DCMAKE_CUDA_COMPILER_LAUNCHER={};cc", env!("CARGO_BIN_EXE_cuvet"));
+    for (folder, settings) in [("compiler", &[compiler][..]), ("launcher", &[nvcc, launcher])] {
+        let usual = ["-B", folder, "-DCMAKE_CUDA_ARCHITECTURES=90", "-DCMAKE_CUDA_RUNTIME_LIBRARY=Shared"];
+        let configured = finish(workspace.command("cmake").args(usual).args(settings));
+        assert_eq!(configured.status, 0, "{configured:?}");
+        let built = finish(workspace.command("cmake").args(["--build", folder]));
+        assert!(built.status == 0 && built.stderr.contains("main.cu:"), "{built:?}");
+        assert_eq!(workspace.cuvet(&["run", "--level", "sass", &format!("{folder}/app")]).stdout, "in last bin: 0\n");
+    }
+}
+
+#[test]
+fn cc_repairs_relocatable_code_from_a_makefile() {
+    let outside = "__device__ int other(int);\nextern __device__ int far;\n\
+                   __global__ void needy(int *p) { *p = other(far); }\n";
+    let workspace = Workspace::new(&(repository_file("examples/clamp_compare.cu") + outside));
+    fs::write(workspace.path("other.cu"), "__device__ int far;\n__device__ int other(int x) { return x; }\n").unwrap();
+    let rules = "app: main.o other.o\n\t$(NVCC) -cudart shared $^ -o $@\n%.o: %.cu\n\t$(NVCC) -MD -dc $< -o $@\n";
+    fs::write(workspace.path("Makefile"), rules).unwrap();
+    let built = finish(workspace.command("make").arg(format!("NVCC={} cc -arch=sm_90", env!("CARGO_BIN_EXE_cuvet"))));
+    assert_eq!(built.status, 0, "{built:?}");
+    assert!(
+        built.stderr.contains("with a barrier") && built.stderr.contains("not checked for sm_90: `needy`"),
+        "{built:?}"
+    );
+    assert_eq!(workspace.cuvet(&["run", "--level", "sass", "./app"]).stdout, "in last bin: 0\n");
+}
+
+#[test]
+fn cc_finds_a_fault_that_needs_the_programs_input_once_check_has_seen_it() {
+    // Saved launches outlive the test, so the kernel's name is new each time.
+    let name = format!("locked{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos());
+    let workspace = Workspace::new(&format!(
+        "#include <cstdio>\n\
+         namespace {{ __global__ void {name}(int *count, int last, unsigned key) {{\n\
+           if (key * key * 2654435761u + key != 123457u * 123457u * 2654435761u + 123457u) return;\n\
+           atomicAdd(count, max(min((int)threadIdx.x, last), 0) == last); }} }}\n\
+         int main() {{ int *p; cudaMallocManaged(&p, 4); *p = 0; {name}<<<1, 10>>>(p, 50, 123457);\n\
+           cudaDeviceSynchronize(); printf(\"%d\\n\", *p); }}\n"
+    ));
+    assert!(!workspace.cuvet(&BUILD).stderr.contains("warning[repaired]"));
+    assert_eq!(workspace.cuvet(&["check", "--format=json", "./app"]).json()["verdict"], "ptxas");
+    assert!(workspace.cuvet(&BUILD).stderr.contains("warning[repaired]"));
+    assert_eq!(workspace.cuvet(&["run", "--level", "sass", "./app"]).stdout, "0\n");
+}
