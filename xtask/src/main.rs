@@ -1,8 +1,10 @@
 //! Chores for cuvet's developers: `cargo xtask --help`.
 
 mod bench;
+mod cc_speed;
 mod coverage;
 mod lint_speed;
+mod lint_sweep;
 mod mutate;
 mod pins;
 mod real_world;
@@ -11,6 +13,7 @@ mod record;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anyhow::Context;
 use clap::Parser;
 
 #[derive(Parser)]
@@ -24,6 +27,16 @@ enum Chore {
     },
     /// Regenerate docs/rules from the rules' doc comments
     Docs,
+    /// Time `cuvet cc` against nvcc with cold caches, and compare their device code
+    CcSpeed {
+        /// The binary under test
+        #[arg(long, default_value = "target/release/cuvet")]
+        cuvet: PathBuf,
+        /// A folder of correct programs [default: tests/programs]
+        folder: Option<PathBuf>,
+    },
+    /// Lint ggml and the CUTLASS examples, and draw findings to be labelled (needs micromamba)
+    LintSweep(lint_sweep::Sweep),
     /// Time `cuvet lint` against clang-tidy
     LintSpeed {
         /// The binary under test
@@ -73,6 +86,21 @@ fn workspace_root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
+/// The files in and below `folder` whose names end in `.cu`, in order.
+fn cuda_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+        let path = entry?.path();
+        if path.is_dir() {
+            files.extend(cuda_files(&path)?);
+        } else if path.extension().is_some_and(|extension| extension == "cu") {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
 fn sweep() -> anyhow::Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     // With this machine's vector instructions, in a folder of its own so that other builds are kept.
@@ -98,6 +126,8 @@ fn main() -> anyhow::Result<()> {
         Chore::Mutate { count, seed } => mutate::run(count, seed),
         Chore::Coverage { check } => coverage::regenerate(check),
         Chore::Docs => docs(),
+        Chore::CcSpeed { cuvet, folder } => cc_speed::run(&cuvet, folder),
+        Chore::LintSweep(sweep) => sweep.run(),
         Chore::LintSpeed { cuvet, files } => lint_speed::run(&cuvet, files),
         Chore::Record { filters } => record::record(&filters),
         Chore::Sweep => sweep(),

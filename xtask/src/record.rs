@@ -57,7 +57,7 @@ fn require_sm_90() -> Result<()> {
 }
 
 /// The words of a program's `// name: ...` line.
-fn setting(source: &Path, name: &str) -> Result<Vec<String>> {
+pub(crate) fn setting(source: &Path, name: &str) -> Result<Vec<String>> {
     let text = fs::read_to_string(source).with_context(|| format!("cannot read {}", source.display()))?;
     let mut comments = text.lines().map_while(|line| line.strip_prefix("// "));
     let words = comments.find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default();
