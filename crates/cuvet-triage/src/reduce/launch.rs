@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use cuvet_check::specimen::{Piece, Variable};
 use cuvet_check::{Level, Specimen};
 use cuvet_report::Finding;
+use cuvet_sass::Cubin;
 
-use super::Pass;
 use super::ptx_passes::{Delete, Forward, Propagate, Settle, Unguard};
+use super::{Pass, reproducer};
 use crate::Assembler;
 use crate::assembler::miscompilation;
 use crate::ptx::Listing;
@@ -39,6 +41,22 @@ impl Case {
     pub fn expected(&self, assembler: &Assembler) -> Option<Specimen> {
         let bare = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
         bare.run(&self.launch, Level::Ptx).ok()?
+    }
+
+    /// The launch as a [whole program](reproducer).
+    pub fn program(&self, assembler: &Assembler) -> Option<String> {
+        let (mut case, mut expected) = (self.clone(), self.expected(assembler)?);
+        // A variable that should keep its initial value may be the one that goes wrong.
+        let cubin = Cubin::parse(&assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
+        for variable in cubin.variables().iter().filter(|variable| variable.relocations.is_empty()) {
+            for state in [&mut case.launch, &mut expected] {
+                if state.variables.iter().all(|own| own.name != variable.name) {
+                    let data = vec![Piece { offset: 0, bytes: variable.initial.clone() }];
+                    state.variables.push(Variable { name: variable.name.clone(), data });
+                }
+            }
+        }
+        reproducer(&case, &expected)
     }
 }
 

@@ -5,10 +5,10 @@ use std::fs;
 use cuvet_report::Report;
 use cuvet_toolchain::{Build, BuildRequest, Error as ToolError, Family};
 
+use super::Reducer;
 use super::folder::{LAUNCH, PROGRAM, PTX};
 use super::job::{Job, UNTRIED};
 use super::launch::{self, Case};
-use super::{Reducer, reproducer};
 use crate::error::IoContext;
 use crate::ptx::tidy;
 use crate::{Assembler, Error, Judged, Result, Trial};
@@ -79,8 +79,7 @@ impl Job<'_> {
         let keep = |case: &Case, step: &str| {
             self.out.save(PTX, &case.ptx)?;
             case.launch.write(&self.out.path(LAUNCH)).cannot("write", &self.out.path(LAUNCH))?;
-            let program = case.expected(assembler).and_then(|expected| reproducer(case, &expected));
-            program.as_ref().map_or(Ok(()), |text| self.out.save(PROGRAM, text))?;
+            case.program(assembler).map_or(Ok(()), |text| self.out.save(PROGRAM, &text))?;
             let threads: u64 = case.launch.grid.into_iter().chain(case.launch.block).map(u64::from).product();
             (self.progress)(&format!("{step}: {} PTX instructions, {threads} threads", case.instructions()));
             Ok::<_, Error>(())
