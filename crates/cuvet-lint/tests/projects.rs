@@ -82,7 +82,7 @@ fn fixes_are_written_unless_they_are_silenced() {
         format!(
             "__global__ void k(int *p, int n) {{\n\
              size_t i = {widened} * blockDim.x + threadIdx.x;\n\
-             size_t j = blockIdx.x * blockDim.x;  // cuvet: allow(index-overflow)\n\
+             size_t j = blockIdx.x * blockDim.x + threadIdx.x;  // cuvet: allow(index-overflow)\n\
              if (i < n) asm(\"add.s32 %0, %0, 1;\" : \"{constraint}r\"(p[i]));\n}}\n\
              int run(int n) {{ int *p; if (cudaMalloc(&p, {size})) return 1; k<<<n, 256>>>(p, n); return cudaGetLastError(); }}\n"
         )
