@@ -8,6 +8,7 @@ mod fatbin;
 mod lower;
 mod syntax;
 
+pub use arch::RESERVED_SHARED;
 pub use cubin::{Cubin, Kernel, Parameter, PtxLines, Relocation, SharedVariable, Variable, VariableSpace};
 pub use error::ReadError;
 pub use fatbin::{Fatbin, Image, ImageKind, Variant};

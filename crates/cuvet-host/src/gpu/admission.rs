@@ -141,7 +141,7 @@ impl Gpu {
     }
 
     pub(crate) fn max_cluster_size(&self, kernel: &Kernel, settings: &FunctionSettings) -> u32 {
-        let most = if settings.non_portable_clusters { self.cluster_sizes.1 } else { self.cluster_sizes.0 };
+        let most = if settings.non_portable_clusters { self.model.cluster_sizes.1 } else { self.model.cluster_sizes.0 };
         most.min(kernel.max_cluster_size.unwrap_or(u32::MAX))
     }
 

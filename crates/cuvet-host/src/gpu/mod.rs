@@ -1,6 +1,7 @@
 //! The facts of each GPU that cuvet models.
 
 mod admission;
+mod models;
 mod occupancy;
 mod properties;
 
@@ -9,6 +10,7 @@ use std::sync::LazyLock;
 use cuvet_ir::Dim3;
 
 pub use self::admission::FunctionSettings;
+use self::models::{MODELS, Model};
 
 #[derive(Debug)]
 pub struct Gpu {
@@ -27,24 +29,12 @@ pub struct Gpu {
     pub(crate) shared_per_block_opt_in: u32,
     pub(crate) shared_per_multiprocessor: u32,
     pub(crate) reserved_shared: u32,
-    /// The sizes in KiB that a multiprocessor's shared memory can be set to.
-    pub(crate) shared_configurations: &'static [u32],
-    /// The most blocks in a cluster, and the most for a kernel that gives up portability.
-    pub(crate) cluster_sizes: (u32, u32),
-    /// The multiprocessors that clusters of more than two blocks can use. It varies from chip to chip.
-    pub(crate) cluster_multiprocessors: u32,
+    model: &'static Model,
     pub(crate) highest_priority: i32,
     attributes: Attributes,
 }
 
-static GPUS: LazyLock<[Gpu; 1]> = LazyLock::new(|| {
-    [Gpu {
-        shared_configurations: &[0, 8, 16, 32, 64, 100, 132, 164, 196, 228],
-        cluster_sizes: (8, 16),
-        cluster_multiprocessors: 124,
-        ..Gpu::recorded("NVIDIA H100 80GB HBM3", 85_017_493_504, include_str!("sm_90.txt"))
-    }]
-});
+static GPUS: LazyLock<[Gpu; MODELS.len()]> = LazyLock::new(|| MODELS.each_ref().map(Gpu::new));
 
 /// The number, name and value of each `cudaDeviceAttr`.
 #[derive(Debug)]
@@ -59,6 +49,30 @@ impl Attributes {
         Self(text.lines().filter_map(row).collect())
     }
 
+    /// The H100's, with what `model` changes.
+    fn of(model: &Model) -> Self {
+        let mut attributes = Self::parse(include_str!("sm_90.txt"));
+        let shared = model.shared_configurations.last().map_or(0, |kib| kib << 10);
+        let limits = [
+            ("ComputeCapabilityMajor", model.sm / 10),
+            ("ComputeCapabilityMinor", model.sm % 10),
+            ("MultiProcessorCount", model.multiprocessors),
+            ("MaxThreadsPerMultiProcessor", model.threads_per_multiprocessor),
+            ("MaxBlocksPerMultiprocessor", model.blocks_per_multiprocessor),
+            ("MaxSharedMemoryPerMultiprocessor", shared),
+            ("ClusterLaunch", (model.cluster_sizes.0 > 1).into()),
+        ];
+        limits.into_iter().for_each(|(name, value)| attributes.set(name, value as i32));
+        model.attributes.iter().for_each(|&(name, value)| attributes.set(name, value));
+        let reserved = attributes.named("ReservedSharedMemoryPerBlock");
+        attributes.set("MaxSharedMemoryPerBlockOptin", shared as i32 - reserved);
+        attributes
+    }
+
+    fn set(&mut self, name: &str, value: i32) {
+        self.0.iter_mut().filter(|row| row.1 == name).for_each(|row| row.2 = value);
+    }
+
     fn named(&self, name: &str) -> i32 {
         self.0.iter().find(|row| row.1 == name).unwrap_or_else(|| panic!("no device attribute is called {name}")).2
     }
@@ -70,13 +84,23 @@ impl Gpu {
         GPUS.iter().find(|gpu| gpu.sm == sm)
     }
 
-    fn recorded(name: &'static str, memory_bytes: u64, attributes: &'static str) -> Self {
-        let attributes = Attributes::parse(attributes);
+    /// One for each architecture, oldest first.
+    pub fn all() -> &'static [Self] {
+        &*GPUS
+    }
+
+    /// Whether cuvet's model of this architecture has been held against a real GPU.
+    pub fn is_hardware_checked(&self) -> bool {
+        self.sm == 90
+    }
+
+    fn new(model: &'static Model) -> Self {
+        let attributes = Attributes::of(model);
         let get = |name: &str| attributes.named(name) as u32;
         Self {
-            sm: get("ComputeCapabilityMajor") * 10 + get("ComputeCapabilityMinor"),
-            name,
-            memory_bytes,
+            sm: model.sm,
+            name: model.name,
+            memory_bytes: model.memory_bytes,
             multiprocessors: get("MultiProcessorCount"),
             max_threads_per_block: get("MaxThreadsPerBlock"),
             max_block: Dim3::from_fn(|axis| get(&format!("MaxBlockDim{axis:?}"))),
@@ -88,9 +112,7 @@ impl Gpu {
             shared_per_block_opt_in: get("MaxSharedMemoryPerBlockOptin"),
             shared_per_multiprocessor: get("MaxSharedMemoryPerMultiprocessor"),
             reserved_shared: get("ReservedSharedMemoryPerBlock"),
-            shared_configurations: &[],
-            cluster_sizes: (1, 1),
-            cluster_multiprocessors: 0,
+            model,
             highest_priority: -5,
             attributes,
         }

@@ -8,9 +8,12 @@ const WARP_SIZE: u32 = 32;
 /// A multiprocessor's registers are split between this many schedulers, and a warp lives in one.
 const PARTITIONS: u32 = 4;
 const REGISTERS_PER_GRANT: u32 = 8;
-const SHARED_BYTES_PER_GRANT: u64 = 128;
 
 impl Gpu {
+    fn shared_bytes_per_grant(&self) -> u64 {
+        if self.sm < 80 { 256 } else { 128 }
+    }
+
     fn warps_that_registers_allow(&self, kernel: &Kernel) -> u32 {
         let per_warp = u64::from(kernel.registers.max(1)).next_multiple_of(REGISTERS_PER_GRANT.into()) * 32;
         (u64::from(self.registers_per_multiprocessor / PARTITIONS) / per_warp) as u32 * PARTITIONS
@@ -27,14 +30,14 @@ impl Gpu {
 
     fn shared_per_resident_block(&self, kernel: &Kernel, dynamic: u64) -> u64 {
         (u64::from(self.reserved_shared) + u64::from(kernel.static_shared) + dynamic)
-            .next_multiple_of(SHARED_BYTES_PER_GRANT)
+            .next_multiple_of(self.shared_bytes_per_grant())
     }
 
     /// The shared memory that the multiprocessor is set to: the preferred share, or more if one block needs it.
     fn configured_shared(&self, settings: &FunctionSettings, one_block: u64) -> u64 {
         let whole = u64::from(self.shared_per_multiprocessor);
         let wanted = (whole * u64::from(settings.preferred_shared_percent()) / 100).max(one_block);
-        let mut sizes = self.shared_configurations.iter().map(|&kib| u64::from(kib) * 1024);
+        let mut sizes = self.model.shared_configurations.iter().map(|&kib| u64::from(kib) * 1024);
         sizes.find(|&size| size >= wanted).unwrap_or(whole)
     }
 
@@ -61,13 +64,13 @@ impl Gpu {
             return limit;
         }
         let share = self.configured_shared(settings, self.shared_per_resident_block(kernel, 0)) / u64::from(blocks);
-        (share - share % SHARED_BYTES_PER_GRANT).saturating_sub(kernel.static_shared.into()).min(limit)
+        (share - share % self.shared_bytes_per_grant()).saturating_sub(kernel.static_shared.into()).min(limit)
     }
 
     /// An estimate, because which multiprocessors are grouped together varies from chip to chip.
     pub(crate) fn resident_clusters(&self, blocks_per_multiprocessor: u32, cluster_size: u32) -> u32 {
         const MOST_CLUSTERED_BLOCKS: u32 = 8;
-        let usable = if cluster_size <= 2 { self.multiprocessors } else { self.cluster_multiprocessors };
+        let usable = if cluster_size <= 2 { self.multiprocessors } else { self.model.cluster_multiprocessors };
         usable * blocks_per_multiprocessor.min(MOST_CLUSTERED_BLOCKS) / cluster_size.max(1)
     }
 }

@@ -48,6 +48,11 @@ pub trait Symbols {
         0x400
     }
 
+    /// The value of `%nwarpid`; by default as on sm_90.
+    fn warps_per_multiprocessor(&self) -> u32 {
+        64
+    }
+
     /// Where the kernel's parameters start in the constant bank; by default as on sm_90.
     fn parameter_base(&self) -> u32 {
         crate::kernel::PARAMETER_BASE

@@ -12,6 +12,7 @@ enum Source {
     Word(Special),
     Clock,
     Fixed(u32),
+    WarpCount,
     /// `factor * 2^lane + term`
     LaneMask {
         factor: i32,
@@ -38,7 +39,7 @@ const REGISTERS: &[(&str, Source)] = &[
     ("%lanemask_ge", Source::LaneMask { factor: -1, term: 0 }),
     ("%lanemask_gt", Source::LaneMask { factor: -2, term: 0 }),
     ("%warpid", Source::Word(Special::WarpId)),
-    ("%nwarpid", Source::Fixed(64)),
+    ("%nwarpid", Source::WarpCount),
     ("%smid", Source::Word(Special::SmId)),
     ("%nsmid", Source::Word(Special::SmCount)),
     ("%gridid", Source::Word(Special::GridId)),
@@ -77,6 +78,7 @@ impl Lowering<'_> {
                 return Ok([Special::ClockLow, Special::ClockHigh].map(|half| self.ir.special(half)));
             }
             (Some(Source::Fixed(value)), None) => Src::Imm(value),
+            (Some(Source::WarpCount), None) => Src::Imm(self.link.symbols.warps_per_multiprocessor()),
             (Some(Source::LaneMask { factor, term }), None) => {
                 let lane = self.ir.special(Special::LaneId);
                 let scaled = self.ir.value(BitOp::ShiftLeft, (factor as u32, lane));

@@ -153,7 +153,7 @@ pub(super) fn read_kernels(elf: &Elf) -> Result<Vec<Kernel>, ReadError> {
             registers: number(attribute::REGCOUNT).unwrap_or(0),
             frame_size: number(attribute::FRAME_SIZE).unwrap_or(0),
             stack_size: number(attribute::MIN_STACK_SIZE).filter(|&size| size != u32::MAX),
-            reserved_shared: if elf.sm >= 90 { 0x400 } else { 0 },
+            reserved_shared: if elf.sm >= 90 { crate::arch::RESERVED_SHARED } else { 0 },
             ..Kernel::default()
         };
         elf.section(&format!(".nv.info.{name}"))

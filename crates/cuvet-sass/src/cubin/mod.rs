@@ -1,5 +1,6 @@
 //! A cubin: the ELF file that holds a module's machine code, variables and launch attributes.
 
+mod bind;
 mod code;
 mod elf;
 mod kernel;
@@ -69,6 +70,11 @@ impl Cubin {
     /// 90 for `sm_90` and `sm_90a`.
     pub fn sm(&self) -> u32 {
         self.sm
+    }
+
+    /// The value of `%nwarpid`, if cuvet knows the architecture.
+    pub fn warps_per_multiprocessor(&self) -> Option<u32> {
+        crate::arch::Architecture::of(self.sm).map(|architecture| architecture.warps_per_multiprocessor)
     }
 
     pub fn kernels(&self) -> &[Kernel] {

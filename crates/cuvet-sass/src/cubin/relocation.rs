@@ -10,5 +10,5 @@ pub(crate) const WHOLE_ADDRESS: [u32; 3] = [ADDRESS, GENERIC_ADDRESS, FUNCTION_P
 /// An instruction's immediate: `32@lo(symbol)`.
 pub(crate) const LOW_WORD: u32 = 0x38;
 pub(crate) const HIGH_WORD: u32 = 0x39;
-/// The target of `CALL.ABS`.
-pub(crate) const CALL_TARGET: u32 = 0x4b;
+/// The target of `CALL.ABS`, before sm_90 and from it on.
+pub(crate) const CALL_TARGETS: [u32; 2] = [0x3a, 0x4b];

@@ -3,12 +3,12 @@
 use cuvet_ir::address_map::PARAM_WINDOW;
 use cuvet_ir::float::{Mode, Rounding};
 use cuvet_ir::pure::{BitOp, ConvertOp, IntOp, Sign, SingleOp};
-use cuvet_ir::{Access, Op, Space, Special, Src};
+use cuvet_ir::{Access, Op, Sources, Space, Special, Src};
 
 use super::context::Lowering;
 use super::operands::Words;
 use super::{Addresses, Outcome, unknown};
-use crate::arch::{Architecture, Slot};
+use crate::arch::{Architecture, RESERVED_SHARED, Slot};
 use crate::bytes::{put_u64, slice_at};
 use crate::cubin::{Patch, Patched, Target, relocation};
 use crate::syntax::Address;
@@ -18,6 +18,7 @@ const LAUNCH_BANK: u32 = 0;
 const CODE_BANK: u32 = 2;
 const USER_BANK: u32 = 3;
 const ADDRESS_BANK: u32 = 4;
+const SHARED_ALIGNMENT: u32 = 16;
 
 /// A bank that never changes, with its relocations applied.
 struct Table<'a> {
@@ -33,6 +34,7 @@ pub(super) struct Banks<'a> {
     kernel: &'a Kernel,
     addresses: Addresses<'a>,
     tables: Vec<Table<'a>>,
+    uses_reserved_shared: bool,
 }
 
 impl<'a> Banks<'a> {
@@ -42,7 +44,13 @@ impl<'a> Banks<'a> {
         kernel: &'a Kernel,
         addresses: Addresses<'a>,
     ) -> Self {
-        Self { cubin, architecture, kernel, addresses, tables: Vec::new() }
+        Self { cubin, architecture, kernel, addresses, tables: Vec::new(), uses_reserved_shared: false }
+    }
+
+    /// How much shared memory a block has, without the dynamic part.
+    pub(super) fn static_shared_end(&self) -> u32 {
+        self.kernel.dynamic_shared_start()
+            + if self.uses_reserved_shared { SHARED_ALIGNMENT + RESERVED_SHARED } else { 0 }
     }
 
     pub(super) fn into_tables(self) -> Vec<Vec<u8>> {
@@ -87,6 +95,12 @@ impl<'a> Lowering<'a> {
                 if index == Src::ZERO && (base == 0 || offset < base) {
                     return self.launch_slots(offset, bytes, signed);
                 }
+                if bytes == 4
+                    && self.banks.architecture.indexed_slots.contains(&offset)
+                    && let Some(slot) = self.banks.architecture.slot(offset as u32)
+                {
+                    return Ok(self.indexed_slot(slot, index, offset - base).words());
+                }
                 (Space::Param, offset.wrapping_sub(base))
             }
             USER_BANK => (Space::Constant, offset),
@@ -114,11 +128,19 @@ impl<'a> Lowering<'a> {
         Ok(self.ir.results(Op::Load(access), access.data_words(), index))
     }
 
+    /// Any index but zero is into an array among the parameters.
+    fn indexed_slot(&mut self, slot: Slot, index: Src, from_parameters: i32) -> Src {
+        let (is_parameter, value) = (self.ir.value(IntOp::NotEqual, (index, 0)).into(), self.slot(slot));
+        let load = Op::Load(Access::new(Space::Param, 4, from_parameters));
+        let parameter = self.only_if(is_parameter, |cx| cx.ir.results(load, 1, index)[0]);
+        self.select(is_parameter, parameter, value)
+    }
+
     fn launch_slots(&mut self, offset: i32, bytes: u8, signed: bool) -> Outcome<Words> {
         let mut words = Words::new();
         for at in (offset as u32 & !3..).step_by(4).take(usize::from(bytes).div_ceil(4)) {
-            match self.banks.architecture.slots.iter().find(|&&(known, _)| known == at) {
-                Some(&(_, slot)) if offset >= 0 && offset % i32::from(bytes) == 0 => words.push(self.slot(slot)),
+            match self.banks.architecture.slot(at) {
+                Some(slot) if offset >= 0 && offset % i32::from(bytes) == 0 => words.push(self.slot(slot)),
                 _ => return unknown(format!("c[0x0][{offset:#x}]")),
             }
         }
@@ -130,8 +152,8 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn special_register(&mut self, name: &str) -> Outcome<Src> {
-        match self.banks.architecture.special_registers.iter().find(|&&(known, _)| known == name) {
-            Some(&(_, slot)) => Ok(self.slot(slot)),
+        match self.banks.architecture.special_register(name) {
+            Some(slot) => Ok(self.slot(slot)),
             None => unknown(format!("special register {name}")),
         }
     }
@@ -142,6 +164,17 @@ impl<'a> Lowering<'a> {
             Slot::Special(special) => self.ir.special(special),
             Slot::ConstantWindow(word) => Src::pair(self.banks.addresses.constant_bank)[word],
             Slot::ParameterEnd(word) => Src::pair(PARAM_WINDOW + u64::from(self.banks.kernel.parameter_bytes))[word],
+            Slot::LaunchBankWindow(word) => Src::pair(PARAM_WINDOW - u64::from(self.banks.kernel.parameter_base))[word],
+            Slot::ParameterEndOffset => Src::Imm(self.banks.kernel.parameter_base + self.banks.kernel.parameter_bytes),
+            Slot::VirtualConfiguration => Src::Imm(self.banks.architecture.warps_per_multiprocessor << 8),
+            Slot::AfterShared(offset) => {
+                self.banks.uses_reserved_shared = true;
+                let (dynamic, start) =
+                    (self.ir.special(Special::DynamicSharedSize), self.banks.kernel.dynamic_shared_start());
+                let beyond = self.ir.value(IntOp::Add, (dynamic, start + SHARED_ALIGNMENT - 1));
+                let aligned = self.ir.value(BitOp::And, (beyond, !(SHARED_ALIGNMENT - 1)));
+                self.ir.value(IntOp::Add, (aligned, offset))
+            }
             Slot::ClusterDimReciprocal(axis) => {
                 let blocks = self.ir.special(Special::ClusterDim(axis));
                 let blocks = self.ir.value(ConvertOp::UnsignedToSingle, blocks);

@@ -11,7 +11,7 @@ use super::layout::{Layout, Section};
 use super::registers::Registers;
 use super::{Outcome, Unknown, table, unknown};
 use crate::cubin::Patch;
-use crate::syntax::{INSTRUCTION_SIZE, Instruction, Line, Operand};
+use crate::syntax::{INSTRUCTION_SIZE, Instruction, Line, Operand, UNREADABLE};
 
 /// A family's function takes the modifiers and operands that it knows, in order, and queues its results with
 /// [`Lowering::write`]. Anything that it leaves makes the instruction unsupported.
@@ -53,8 +53,8 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The function, and the constant tables that it reads.
-    pub(super) fn run(mut self) -> (Function, Vec<Vec<u8>>) {
+    /// The function, and what it has made of the banks.
+    pub(super) fn run(mut self) -> (Function, Banks<'a>) {
         for (index, section) in self.layout.sections.iter().enumerate() {
             self.section = section;
             let joins: FxHashSet<u32> = section.listing.named_offsets().collect();
@@ -69,7 +69,7 @@ impl<'a> Lowering<'a> {
                 self.lower_line(line);
             }
         }
-        (self.ir.finish(), self.banks.into_tables())
+        (self.ir.finish(), self.banks)
     }
 
     fn lower_line(&mut self, line: &Line<'a>) {
@@ -94,6 +94,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn lower_instruction(&mut self) -> Outcome {
+        if self.instruction.opcode == UNREADABLE {
+            return unknown("nvdisasm cannot read it");
+        }
         let Some(lower) = table::lowering_of(self.instruction.opcode) else { return unknown("unknown opcode") };
         lower(self)?;
         if let Some(modifier) = self.instruction.modifiers.first() {

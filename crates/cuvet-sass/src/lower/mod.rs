@@ -72,13 +72,13 @@ pub fn lower(
     }
     let layout = Layout::new(cubin, disassembly, sections)?;
     let banks = Banks::new(cubin, architecture, attributes, addresses);
-    let (function, tables) = Lowering::new(kernel, &layout, banks).run();
+    let (function, banks) = Lowering::new(kernel, &layout, banks).run();
     Ok(Program {
         functions: vec![function],
-        static_shared_end: attributes.dynamic_shared_start(),
+        static_shared_end: banks.static_shared_end(),
         constant_bank: addresses.constant_bank
             ..addresses.constant_bank.saturating_add(cubin.constant_bank().len() as u64),
-        tables,
+        tables: banks.into_tables(),
         ..Program::default()
     })
 }

@@ -16,7 +16,7 @@ pub(super) type Words = SmallVec<[Src; 4]>;
 const IMMEDIATE_BYTE: usize = 4;
 /// Its bits 1 to 3 hold the first predicate result, or 7 for none.
 const FIRST_PREDICATE_BYTE: usize = 10;
-const NO_PREDICATE: Register = Register { file: File::Predicate, number: None };
+pub(super) const NO_PREDICATE: Register = Register { file: File::Predicate, number: None };
 
 impl<'a> Operand<'a> {
     /// The same operand with no `-`, `~` or `| |`, for a reader that applies those itself.
@@ -131,6 +131,30 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn pair_of(&mut self, operand: Operand<'a>) -> Outcome<Pair> {
         self.words_of(operand, 2).map(|words| [words[0], words[1]])
+    }
+
+    /// One word, or two if `wide`. The text shows an immediate as it is extended.
+    pub(super) fn integer_of(&mut self, operand: Operand<'a>, wide: bool) -> Outcome<Words> {
+        match operand.kind {
+            Kind::Integer(value) if wide => Ok(Src::pair(value as u64).words()),
+            _ => self.words_of(operand, 1 + usize::from(wide)),
+        }
+    }
+
+    pub(super) fn integer_words(&mut self, wide: bool) -> Outcome<Words> {
+        let operand = self.take()?;
+        self.integer_of(operand, wide)
+    }
+
+    /// Takes `count` predicates that must be this constant, since ptxas has shown no other use of them.
+    pub(super) fn unused_predicates(&mut self, count: usize, value: bool) -> Outcome {
+        for _ in 0..count {
+            let operand = self.take()?;
+            if self.condition_of(operand)?.known() != Some(value) {
+                return operand.rejected();
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn words(&mut self, count: usize) -> Outcome<Words> {

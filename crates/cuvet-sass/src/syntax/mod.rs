@@ -11,6 +11,7 @@ pub(crate) use self::instruction::{Instruction, Line};
 pub(crate) use self::operand::{Address, File, Kind, Operand, Register};
 
 pub(crate) const INSTRUCTION_SIZE: u32 = 16;
+pub(crate) const UNREADABLE: &str = "?";
 
 /// A cubin's disassembly, indexed by section. Only the sections that a launch reaches are ever parsed.
 #[derive(Debug, Clone)]
@@ -51,6 +52,10 @@ impl Disassembly {
         let mut listing = Listing { lines: Vec::new(), labels: FxHashMap::default() };
         for line in self.text[self.sections.get(section)?.clone()].lines().map(str::trim) {
             if let Some(line) = Line::split(line) {
+                // nvdisasm silently leaves out an instruction that it cannot read.
+                let skipped =
+                    (listing.lines.len() as u32 * INSTRUCTION_SIZE..line.offset).step_by(INSTRUCTION_SIZE as usize);
+                listing.lines.extend(skipped.map(|offset| Line { offset, text: UNREADABLE }));
                 listing.lines.push(line);
             } else if let Some(label) = line.strip_suffix(':') {
                 listing.labels.insert(label, listing.lines.len() as u32 * INSTRUCTION_SIZE);

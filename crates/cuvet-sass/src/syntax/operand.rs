@@ -161,7 +161,11 @@ impl<'a> Operand<'a> {
         let (core, tail) = rest.split_at(end);
         // `.reuse` is a hint to the operand cache.
         let mut suffixes = tail.split(['.', '|']).filter(|suffix| !matches!(*suffix, "" | "reuse"));
-        let suffix = suffixes.next().unwrap_or_default();
+        let mut suffix = suffixes.next().unwrap_or_default();
+        // A pair of floats has its order after it.
+        if suffix == "F32x2" {
+            suffix = suffixes.next()?;
+        }
         let kind = Kind::parse(core).filter(|_| suffixes.next().is_none())?;
         Some(Self { text, kind, negated, inverted, absolute, suffix })
     }

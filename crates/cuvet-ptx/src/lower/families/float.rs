@@ -60,6 +60,9 @@ fn add_op(format: Format, mode: Mode) -> Pure {
 
 /// `d, a, b`, and `c` for `fma` and `mad`.
 pub(in crate::lower) fn arithmetic(cx: &mut Lowering) -> Outcome {
+    if cx.has("f32x2") {
+        return paired(cx);
+    }
     let (ty, format) = cx.float_type()?;
     let (mode, d, a, mut rest) = (cx.mode(format), cx.take()?, cx.read(ty)?, cx.read(ty)?);
     let op: Pure = match (cx.opcode, format) {
@@ -83,6 +86,25 @@ pub(in crate::lower) fn arithmetic(cx: &mut Lowering) -> Outcome {
     }
     let value = cx.compute(ty, op, (&a[..], &rest[..]));
     cx.write(d, ty, &value[..])
+}
+
+/// The same on two `f32`s in 64 bits.
+fn paired(cx: &mut Lowering) -> Outcome {
+    let (mode, d) = (cx.mode(Format::F32), cx.take()?);
+    let (op, count) = match cx.opcode {
+        "add" | "sub" => (SingleOp::add_in(mode), 2),
+        "mul" => (SingleOp::mul_in(mode), 2),
+        _ => (SingleOp::fma_in(mode), 3),
+    };
+    let sources = (0..count).map(|_| cx.read(Type::B64)).collect::<Outcome<Vec<_>>>()?;
+    let value = [0, 1].map(|half| {
+        let mut words: Words = sources.iter().map(|pair| pair[half]).collect();
+        if cx.opcode == "sub" {
+            words[1] = cx.negated(Format::F32, &words[1..])[0];
+        }
+        cx.ir.value(op, &words[..])
+    });
+    cx.write(d, Type::B64, value)
 }
 
 /// `d, a, b`

@@ -1,13 +1,13 @@
 //! Integer addition.
 
-use cuvet_ir::Src;
 use cuvet_ir::pure::{BitOp, IntOp, LongOp, Sign};
+use cuvet_ir::{Pair, Src};
 use smallvec::SmallVec;
 
-use crate::lower::Outcome;
 use crate::lower::algebra::Term;
 use crate::lower::context::Lowering;
-use crate::syntax::{Kind, Operand, Register};
+use crate::lower::{Outcome, unknown};
+use crate::syntax::{Operand, Register};
 
 impl Lowering<'_> {
     /// Signed, unless the instruction has `.U32`.
@@ -31,6 +31,16 @@ impl Lowering<'_> {
             if negated { self.ir.value(IntOp::AddHalves, (inverted, 0x1_0001)) } else { value }
         });
         Ok(self.ir.value(IntOp::AddHalves, terms))
+    }
+
+    /// The low bytes of what `op` makes of each pair of unsigned bytes.
+    pub(super) fn each_byte(&mut self, words: [Src; 2], op: impl Fn(&mut Self, [Src; 2]) -> Src) -> Src {
+        (0..4).rev().fold(Src::ZERO, |above, byte| {
+            let bytes = words.map(|word| self.ir.value(BitOp::Extract(Sign::Unsigned), (word, 8 * byte, 8)));
+            let result = op(self, bytes);
+            let result = self.ir.extend(Sign::Unsigned, result, 8);
+            self.ir.value(IntOp::ShiftAdd, (above, 8, result))
+        })
     }
 
     fn write_sum(&mut self, d: Register, carries_out: &[Register], terms: &[Term], carries_in: &[Src]) -> Outcome {
@@ -59,18 +69,47 @@ pub(in crate::lower) fn iadd3(cx: &mut Lowering) -> Outcome {
 
 /// `d, a, b, c`, each of 64 bits.
 fn long_sum(cx: &mut Lowering) -> Outcome {
-    let (d, mut sum) = (cx.destination()?, Src::pair(0));
-    for _ in 0..3 {
-        let operand = cx.take()?;
-        let term = match operand.kind {
-            Kind::Integer(value) => Src::pair(value as u64),
-            _ => cx.pair_of(Operand { negated: false, ..operand })?,
-        };
-        if term != Src::pair(0) {
-            sum = cx.ir.pair(if operand.negated { LongOp::Sub } else { LongOp::Add }, (sum, term));
-        }
+    let d = cx.destination()?;
+    if cx.next_is_predicate() {
+        cx.unused_predicates(2, true)?;
     }
+    let terms = [long_term(cx)?, long_term(cx)?, long_term(cx)?];
+    let sum = sum_of_pairs(cx, &terms);
     cx.write(d, sum)
+}
+
+/// A pair, and whether it is negated.
+fn long_term(cx: &mut Lowering) -> Outcome<(Pair, bool)> {
+    let operand = cx.take()?;
+    let words = cx.integer_of(Operand { negated: false, inverted: false, ..operand }, true)?;
+    Ok(([words[0], words[1]].map(|word| cx.invert_if(operand.inverted, word)), operand.negated))
+}
+
+fn sum_of_pairs(cx: &mut Lowering, terms: &[(Pair, bool)]) -> Pair {
+    let of_sign =
+        |negated| terms.iter().filter(move |term| term.1 == negated && term.0 != Src::pair(0)).map(|term| term.0);
+    let added = of_sign(false).reduce(|sum, term| cx.ir.pair(LongOp::Add, (sum, term))).unwrap_or(Src::pair(0));
+    of_sign(true).fold(added, |sum, term| cx.ir.pair(LongOp::Sub, (sum, term)))
+}
+
+/// `d, [carry,] a, b`, and a carry in if `.X`.
+pub(in crate::lower) fn iadd(cx: &mut Lowering) -> Outcome {
+    let (wide, extended, d, carry_out) =
+        (cx.has("64"), cx.has("X"), cx.destination()?, cx.optional_predicate_destination()?);
+    if !wide {
+        let (terms, carry_in) = ([cx.term()?, cx.term()?], cx.carry_in(extended)?);
+        return cx.write_sum(d, &[carry_out], &terms, &[carry_in]);
+    }
+    let (terms, carry_in) = ([long_term(cx)?, long_term(cx)?], cx.carry_in(extended)?);
+    if carry_out.number.is_none() {
+        let sum = sum_of_pairs(cx, &[terms[0], terms[1], ([carry_in, Src::ZERO], false)]);
+        return cx.write(d, sum);
+    }
+    let ones = cx.sum(&[carry_in.into(), Src::Imm(u32::from(terms[0].1) + u32::from(terms[1].1)).into()]);
+    let [a, b] = terms.map(|(pair, negated)| pair.map(|word| cx.invert_if(negated, word)));
+    let [low, high, carry] = cx.ir.values(LongOp::AddCarry, (a, b, ones));
+    cx.write(carry_out, carry)?;
+    cx.write(d, (low, high))
 }
 
 /// `d, [carry,] a, b, [high word of a,] shift`, and a carry in if `.X`: one word of `a << shift`, plus `b`.
@@ -100,8 +139,23 @@ pub(in crate::lower) fn lea(cx: &mut Lowering) -> Outcome {
 /// `d, a, b`
 pub(in crate::lower) fn viadd(cx: &mut Lowering) -> Outcome {
     let d = cx.destination()?;
-    let halves = cx.has("16x2");
-    let sum = cx.sum_of_two(halves)?;
+    let (halves, bytes, saturates) = (cx.has("16x2"), cx.has("U8x4"), cx.has("S32") && cx.has("ISAT"));
+    if !(bytes || saturates) {
+        let sum = cx.sum_of_two(halves)?;
+        return cx.write(d, sum);
+    }
+    let (a, b) = match (cx.term()?, cx.term()?) {
+        (a, b) if !a.negated => (a.value, b),
+        (a, b) if !b.negated => (b.value, a),
+        _ => return unknown("two negated terms"),
+    };
+    let sum = match (bytes, b.negated) {
+        (true, _) => {
+            cx.each_byte([a, b.value], |cx, bytes| cx.ir.value(if b.negated { IntOp::Sub } else { IntOp::Add }, bytes))
+        }
+        (false, true) => cx.ir.value(IntOp::SubSaturate, (a, b.value)),
+        (false, false) => cx.ir.value(IntOp::AddSaturate, (a, b.value)),
+    };
     cx.write(d, sum)
 }
 

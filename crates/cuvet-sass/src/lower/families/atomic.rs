@@ -4,10 +4,11 @@ use cuvet_ir::float::{Extremum, Format, Mode, Test};
 use cuvet_ir::pure::{AtomicOp, BitOp, DoubleOp, HalfOp, IntOp, LongOp, Sign, SingleOp};
 use cuvet_ir::{Op, Order, Pure, Scope, Sources, Space, Src, Update};
 
+use super::mbarrier::arrive_before_sm_90;
 use super::memory::Place;
 use crate::lower::algebra::{A, B, Condition};
 use crate::lower::context::Lowering;
-use crate::lower::operands::Words;
+use crate::lower::operands::{NO_PREDICATE, Words};
 use crate::lower::{Outcome, unknown};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -178,9 +179,19 @@ impl Atomic {
 
 /// `[done,] d, [address], [expected,] data`
 pub(in crate::lower) fn atom(cx: &mut Lowering) -> Outcome {
-    let (p, d) = (cx.optional_predicate_destination()?, cx.destination()?);
+    let mut p = cx.optional_predicate_destination()?;
+    // From sm_100 on, `ATOMS.CAST.SPIN` gives its result as a predicate.
+    let has_only_predicate = cx.instruction.opcode == "ATOMS"
+        && cx.instruction.modifiers.contains(&"CAST")
+        && cx.peek().is_some_and(|operand| operand.register().is_none());
+    let d = if has_only_predicate { std::mem::replace(&mut p, NO_PREDICATE) } else { cx.destination()? };
     if cx.has("POPC") {
         return count_lanes(cx, d.number.is_none());
+    }
+    if cx.has("ARRIVE") {
+        let barrier = cx.require("64").and_then(|()| cx.place(Space::Shared))?;
+        let old = arrive_before_sm_90(cx, &barrier);
+        return cx.write(d, &old[..]);
     }
     // `.CAST.SPIN` gives whether it stored, instead of the old value.
     let gives_success = cx.has("CAST") && cx.has("SPIN");
@@ -192,7 +203,7 @@ pub(in crate::lower) fn atom(cx: &mut Lowering) -> Outcome {
     if gives_success && !result.is_empty() {
         let stored = cx.ir.compare_integers(Test::EQUAL, Sign::Unsigned, &result[..], &atomic.operands[..atomic.words]);
         result = (stored, 0).words();
-        result.truncate(atomic.words);
+        result.truncate(if has_only_predicate { 1 } else { atomic.words });
     }
     if asks {
         result.iter_mut().for_each(|word| *word = cx.select(done.into(), *word, Src::ZERO));

@@ -55,6 +55,8 @@ pub(in crate::lower) fn cluster_wait(cx: &mut Lowering) -> Outcome {
 }
 
 fn convergence_barrier(cx: &mut Lowering) -> Outcome<Reg> {
+    // They say whether the code after the meeting relies on it. Here the lanes always meet if they can.
+    cx.allow(&["RECONVERGENT", "RELIABLE"]);
     let operand = cx.take()?;
     match operand.register() {
         Some(Register { file: File::Barrier, number: Some(number) }) => {

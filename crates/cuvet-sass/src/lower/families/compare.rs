@@ -2,7 +2,7 @@
 
 use cuvet_ir::Src;
 use cuvet_ir::float::Test;
-use cuvet_ir::pure::{BitOp, IntOp, Sign};
+use cuvet_ir::pure::{BitOp, IntOp, LongOp, Sign};
 
 use crate::lower::algebra::{A, B, Condition};
 use crate::lower::context::Lowering;
@@ -39,6 +39,12 @@ impl Lowering<'_> {
     }
 }
 
+/// And whether the integers have 64 bits.
+fn sign_and_width(cx: &mut Lowering) -> (Sign, bool) {
+    let wide = cx.choice(&[("S64", Sign::Signed), ("U64", Sign::Unsigned)]);
+    (wide.unwrap_or_else(|| cx.sign()), wide.is_some())
+}
+
 /// `p, q, a, b, other`. With `.EX`, `a` and `b` are high words, and a last predicate decides if they are equal.
 pub(in crate::lower) fn isetp(cx: &mut Lowering) -> Outcome {
     let tests = [
@@ -51,17 +57,17 @@ pub(in crate::lower) fn isetp(cx: &mut Lowering) -> Outcome {
         ("F", Test::NEVER),
         ("T", Test::ORDERED),
     ];
-    let (test, sign, to) = (cx.one_of(&tests)?, cx.sign(), cx.two_predicate_destinations()?);
-    let (a, b, other) = (cx.word()?, cx.word()?, cx.condition()?);
-    let mut holds = cx.ir.compare_integers(test, sign, a, b);
-    if cx.has("EX") {
+    let (test, (sign, wide), to) = (cx.one_of(&tests)?, sign_and_width(cx), cx.two_predicate_destinations()?);
+    let (a, b, other) = (cx.integer_words(wide)?, cx.integer_words(wide)?, cx.condition()?);
+    let mut holds = cx.ir.compare_integers(test, sign, &a[..], &b[..]);
+    if !wide && cx.has("EX") {
         let low_words = cx.predicate()?;
         holds = match test {
             Test::NEVER | Test::ORDERED => holds,
             Test::EQUAL => cx.combine(A & B, holds, low_words),
             Test::NOT_EQUAL => cx.combine(A | B, holds, low_words),
             _ => {
-                let tie = cx.ir.value(IntOp::Equal, (a, b));
+                let tie = cx.ir.value(IntOp::Equal, (a[0], b[0]));
                 cx.select(tie.into(), low_words, holds)
             }
         };
@@ -108,6 +114,12 @@ impl Lanes {
 
 /// `d, [p, q,] a, b, is minimum`. The predicates say whether each half of the clamped result equals `a`'s.
 pub(in crate::lower) fn vimnmx(cx: &mut Lowering) -> Outcome {
+    if cx.has("U8x4") {
+        let (d, words, is_min) = (cx.destination()?, [cx.word()?, cx.word()?], cx.condition()?);
+        let lanes = Lanes { sign: Sign::Unsigned, halves: false, relu: false };
+        let value = cx.each_byte(words, |cx, [a, b]| lanes.extremum(cx, is_min, a, b));
+        return cx.write(d, value);
+    }
     let (lanes, d, to) = (Lanes::take(cx), cx.destination()?, cx.optional_predicate_destinations()?);
     let (a, b, is_min) = (cx.word()?, cx.word()?, cx.condition()?);
     let value = lanes.extremum(cx, is_min, a, b);
@@ -116,6 +128,21 @@ pub(in crate::lower) fn vimnmx(cx: &mut Lowering) -> Outcome {
         let is_a = lanes.same(cx, half, [value, a]);
         cx.write(predicate, is_a)?;
     }
+    cx.write(d, value)
+}
+
+/// `d, a, b, is minimum`, which from sm_100 on has unused predicates around it.
+pub(in crate::lower) fn imnmx(cx: &mut Lowering) -> Outcome {
+    let ((sign, wide), is_padded) = (sign_and_width(cx), cx.next_is_predicate());
+    cx.unused_predicates(2 * usize::from(is_padded), true)?;
+    let (d, a, b, is_min) = (cx.destination()?, cx.integer_words(wide)?, cx.integer_words(wide)?, cx.condition()?);
+    cx.unused_predicates(is_padded.into(), false)?;
+    if !wide {
+        let value = Lanes { sign, halves: false, relu: false }.extremum(cx, is_min, a[0], b[0]);
+        return cx.write(d, value);
+    }
+    let [min, max] = [LongOp::Min(sign), LongOp::Max(sign)].map(|op| cx.ir.pair(op, (&a[..], &b[..])));
+    let value = [0, 1].map(|word| cx.select(is_min, min[word], max[word]));
     cx.write(d, value)
 }
 

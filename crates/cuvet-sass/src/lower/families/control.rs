@@ -26,7 +26,7 @@ impl Lowering<'_> {
             return self.local_label().map(|offset| self.section.address(offset));
         }
         self.take()?;
-        Ok(self.take_patch(&[relocation::CALL_TARGET])?.1 as u32)
+        Ok(self.take_patch(&relocation::CALL_TARGETS)?.1 as u32)
     }
 
     fn next_is_register(&self) -> bool {
@@ -78,21 +78,22 @@ impl Lowering<'_> {
 pub(in crate::lower) fn bra(cx: &mut Lowering) -> Outcome {
     let mut taken = cx.optional_condition()?;
     // `.U` alone promises that all lanes agree.
-    let (any, divergent) = (cx.has("U") && cx.has("ANY"), cx.has("DIV"));
-    if any || divergent {
+    let (any, if_divergent) = (cx.has("U") && cx.has("ANY"), cx.choice(&[("DIV", true), ("CONV", false)]));
+    if any || if_divergent.is_some() {
         // The warp decides as one, so the guard is an input and all lanes run what follows.
         let guard = Condition::of_guard(cx.ir.guard());
         cx.ir.set_guard(None);
         let willing = cx.combine(A & B, guard, taken);
         taken =
             if any { cx.ir.results(Op::Warp(WarpOp::Any), 1, willing)[0] } else { is_divergent(cx, willing)? }.into();
+        taken.inverted = if_divergent == Some(false);
     }
     let target = cx.code_address()?;
     cx.jump(taken, target);
     Ok(())
 }
 
-/// `BRA.DIV [member mask,] label`: whether a live member is elsewhere, or here but not `willing`.
+/// `BRA.DIV [member mask,] label`: whether a live member is elsewhere, or here but not `willing`. `.CONV` is the opposite.
 fn is_divergent(cx: &mut Lowering, willing: Src) -> Outcome<Src> {
     let members = if cx.next_is_register() { cx.bits()? } else { Src::Imm(u32::MAX) };
     let (live, present) = (cx.ir.special(Special::LiveMask), cx.ir.results(Op::Warp(WarpOp::Ballot), 1, willing)[0]);

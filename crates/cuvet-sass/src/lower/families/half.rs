@@ -1,6 +1,6 @@
 //! Arithmetic on two `f16` or two `bf16` in a register.
 
-use cuvet_ir::float::{Clamp, Format, Mode};
+use cuvet_ir::float::{Clamp, Format, Mode, Rounding};
 use cuvet_ir::pure::{BitOp, HalfOp, SingleOp};
 use cuvet_ir::{Number, Src};
 
@@ -34,6 +34,12 @@ impl<'a> Lowering<'a> {
             "" | "H1_H0" => word,
             "H0_H0" => self.ir.value(BitOp::Permute, (word, 0, 0x1010)),
             "H1_H1" => self.ir.value(BitOp::Permute, (word, 0, 0x3232)),
+            // Before sm_80, an `f32` can stand for both halves. It is rounded toward zero.
+            "F32" => {
+                let (from, to) = (Number::Float(Format::F32), Number::Float(format));
+                let [half, _] = self.ir.convert(from, to, Mode::rounding(Rounding::Zero), [word, Src::ZERO]);
+                self.ir.value(BitOp::Permute, (half, 0, 0x1010))
+            }
             "H0_NH1" if !operand.absolute => {
                 let low = self.ir.value(BitOp::Permute, (word, 0, 0x1032));
                 self.ir.value(BitOp::Xor, (low, 0x8000))

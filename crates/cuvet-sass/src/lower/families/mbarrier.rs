@@ -85,10 +85,25 @@ fn invalidate(cx: &mut Lowering) -> Outcome {
 pub(in crate::lower) fn arrives(cx: &mut Lowering) -> Outcome {
     cx.require("LDGSTSBAR")?;
     cx.require("64")?;
-    let (arrivals, awaited) = cx.one_of(&[("ARVCNT", (1, 0)), ("TRANSCNT", (0, u32::MAX))])?;
-    let barrier = cx.place(Space::Shared)?;
-    update(cx, &barrier, Src::Imm(arrivals), Src::ZERO, Src::Imm(awaited));
+    let (counts, barrier) = (cx.choice(&[("ARVCNT", (1, 0)), ("TRANSCNT", (0, u32::MAX))]), cx.place(Space::Shared)?);
+    match counts {
+        Some((arrivals, awaited)) => update(cx, &barrier, Src::Imm(arrivals), Src::ZERO, Src::Imm(awaited)),
+        None => arrive_before_sm_90(cx, &barrier),
+    };
     Ok(())
+}
+
+/// One arrival, which gives the old word. There the low half is 2^30 less the arrivals that each phase expects, and the
+/// high half is 2^31 less those still pending, so that the last one carries into the phase's bit.
+pub(super) fn arrive_before_sm_90(cx: &mut Lowering, barrier: &Place) -> Words {
+    const COUNT: u32 = (1 << 31) - 1;
+    let add = || Op::Atomic(barrier.plus(4).access(4, ORDER), Update::everywhere(IntOp::Add));
+    let low = cx.ir.results(Op::Load(barrier.access(4, Order::Relaxed(Scope::Cluster))), 1, &barrier.base[..])[0];
+    let high = cx.ir.results(add(), 1, (&barrier.base[..], 1))[0];
+    let (count, refill) = (cx.ir.value(BitOp::And, (high, COUNT)), cx.ir.value(IntOp::Add, (low, 1 << 30)));
+    let is_last = cx.ir.value(IntOp::Equal, (count, COUNT));
+    cx.only_if(is_last.into(), |cx| cx.ir.effect(add(), (&barrier.base[..], refill)));
+    (low, high).words()
 }
 
 /// Takes a register pair that holds two shared addresses: a destination and the barrier that is told of its bytes.

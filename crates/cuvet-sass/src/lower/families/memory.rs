@@ -11,8 +11,10 @@ use crate::lower::{Outcome, unknown};
 use crate::syntax::{Address, Kind};
 
 /// They steer eviction and prefetching, or promise that the data is constant.
-pub(super) const CACHE_HINTS: &[&str] =
-    &["EF", "EN", "EL", "LU", "EU", "NA", "LTC64B", "LTC128B", "LTC256B", "CONSTANT", "PRIVATE", "BYPASS"];
+pub(super) const CACHE_HINTS: &[&str] = &[
+    "EF", "EN", "EL", "LU", "EU", "NA", "LTC64B", "LTC128B", "LTC256B", "CONSTANT", "PRIVATE", "BYPASS", "EFL2",
+    "ENL2", "ELL2",
+];
 
 const SCOPES: &[(&str, Scope)] = &[
     ("CTA", Scope::Block),
@@ -72,6 +74,10 @@ impl<'a> Lowering<'a> {
                 let (index, base) = (self.register(index, 0)?, [self.register(base, 0)?, self.register(base, 1)?]);
                 Ok(self.ir.pair(LongOp::Add, (base, index, 0)).words())
             }
+            (Some((pair, "64")), Some((base, "" | "64"))) => {
+                let [pair, base] = [pair, base].map(|first| Ok([self.register(first, 0)?, self.register(first, 1)?]));
+                Ok(self.ir.pair(LongOp::Add, (pair?, base?)).words())
+            }
             _ => unknown("this kind of address"),
         }
     }
@@ -101,7 +107,12 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn order(&mut self) -> Outcome<Order> {
         self.allow(CACHE_HINTS);
-        Ok(if self.has("STRONG") || self.has("MMIO") { Order::Relaxed(self.one_of(SCOPES)?) } else { Order::Weak })
+        if self.has("STRONG") || self.has("MMIO") {
+            return self.one_of(SCOPES).map(Order::Relaxed);
+        }
+        // sm_75 names a scope for weak accesses too.
+        self.choice(SCOPES);
+        Ok(Order::Weak)
     }
 
     /// The size in bytes, and whether it is signed.
@@ -131,20 +142,36 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// `d, [address]`
+/// The two halves of an access of 256 bits.
+fn halves(place: &Place, order: Order) -> [Access; 2] {
+    [0, 16].map(|offset| place.plus(offset).access(16, order))
+}
+
+/// `d, [address]`. With `.256`, the upper half's destination comes first.
 pub(in crate::lower) fn load(cx: &mut Lowering) -> Outcome {
+    // A promise that all lanes read one address.
+    cx.allow(&["U"]);
+    if cx.has("256") {
+        let (order, upper, lower, place) = (cx.order()?, cx.destination()?, cx.destination()?, cx.place(cx.space())?);
+        return [lower, upper].into_iter().zip(halves(&place, order)).try_for_each(|(d, access)| {
+            let data = cx.ir.results(Op::Load(access), access.data_words(), &place.base[..]);
+            cx.write(d, &data[..])
+        });
+    }
     let ((bytes, signed), order, d, place) = (cx.size(), cx.order()?, cx.destination()?, cx.place(cx.space())?);
     let access = Access { signed, ..place.access(bytes, order) };
     let data = cx.ir.results(Op::Load(access), access.data_words(), &place.base[..]);
     cx.write(d, &data[..])
 }
 
-/// `[address], data`
+/// `[address], data`, and with `.256` the upper half.
 pub(in crate::lower) fn store(cx: &mut Lowering) -> Outcome {
     let ((bytes, _), order, place) = (cx.size(), cx.order()?, cx.place(cx.space())?);
-    let access = place.access(bytes, order);
-    let data = cx.words(access.data_words())?;
-    cx.ir.effect(Op::Store(access), (&place.base[..], &data[..]));
+    let accesses: &[Access] = if cx.has("256") { &halves(&place, order) } else { &[place.access(bytes, order)] };
+    for &access in accesses {
+        let data = cx.words(access.data_words())?;
+        cx.ir.effect(Op::Store(access), (&place.base[..], &data[..]));
+    }
     Ok(())
 }
 

@@ -5,6 +5,7 @@ use cuvet_ir::pure::{BitOp, IntOp};
 
 use crate::lower::algebra::{A, B, C};
 use crate::lower::context::Lowering;
+use crate::lower::operands::Words;
 use crate::lower::{Outcome, unknown};
 use crate::syntax::{File, Kind, Register};
 
@@ -12,15 +13,17 @@ const PREDICATES: u8 = 7;
 
 /// `d, a`
 pub(in crate::lower) fn mov(cx: &mut Lowering) -> Outcome {
-    let (d, a) = (cx.destination()?, cx.word()?);
-    cx.write(d, a)
+    let (wide, d) = (cx.has("64"), cx.destination()?);
+    let a = cx.integer_words(wide)?;
+    cx.write(d, &a[..])
 }
 
 /// `d, a, b, take a`
 pub(in crate::lower) fn sel(cx: &mut Lowering) -> Outcome {
-    let (d, a, b, take_a) = (cx.destination()?, cx.word()?, cx.word()?, cx.condition()?);
-    let value = cx.select(take_a, a, b);
-    cx.write(d, value)
+    let (wide, d) = (cx.has("64"), cx.destination()?);
+    let (a, b, take_a) = (cx.integer_words(wide)?, cx.integer_words(wide)?, cx.condition()?);
+    let value: Words = a.into_iter().zip(b).map(|(a, b)| cx.select(take_a, a, b)).collect();
+    cx.write(d, &value[..])
 }
 
 /// `d, special register`

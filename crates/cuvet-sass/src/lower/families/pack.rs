@@ -26,7 +26,7 @@ enum Inputs {
 }
 
 /// The low `bits` of each field, from the lowest field up, and then `rest`.
-fn pack(cx: &mut Lowering, bits: u32, fields: &[Src], rest: Src) -> Src {
+pub(super) fn pack(cx: &mut Lowering, bits: u32, fields: &[Src], rest: Src) -> Src {
     fields.iter().rev().fold(rest, |above, &field| {
         let field = cx.ir.extend(Sign::Unsigned, field, bits);
         if above == Src::ZERO { field } else { cx.ir.value(IntOp::ShiftAdd, (above, bits, field)) }
@@ -43,7 +43,8 @@ fn part(cx: &mut Lowering, bits: u32) -> Outcome<Src> {
 
 /// `d, [a,] b[, c]`: `a` goes above `b`, and `c` above both.
 pub(in crate::lower) fn f2fp(cx: &mut Lowering) -> Outcome {
-    let (to, from) = (cx.one_of(FORMATS)?, cx.one_of(FORMATS)?);
+    // Before sm_89 the text leaves out these two.
+    let (to, from) = (cx.choice(FORMATS).unwrap_or(Format::F16), cx.choice(FORMATS).unwrap_or(Format::F32));
     let clamp = match (cx.has("SATFINITE"), cx.has("RELU")) {
         (false, false) => Clamp::None,
         (false, true) => Clamp::Relu,

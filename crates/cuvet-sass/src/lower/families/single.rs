@@ -116,6 +116,46 @@ pub(in crate::lower) fn fmnmx(cx: &mut Lowering) -> Outcome {
     cx.write(d, value)
 }
 
+/// `d, a, b, c, is minimum`
+pub(in crate::lower) fn fmnmx3(cx: &mut Lowering) -> Outcome {
+    let d = cx.destination()?;
+    let value = cx.float_extremum(3, Format::F32)?;
+    cx.write(d, value)
+}
+
+/// `d` and `count` sources, each two floats in either order or one for both.
+fn paired(cx: &mut Lowering, count: usize, op: fn(Mode) -> SingleOp) -> Outcome {
+    let (op, d, mut sources) = (op(cx.mode()), cx.destination()?, [Vec::new(), Vec::new()]);
+    for _ in 0..count {
+        let operand = cx.take()?;
+        let bare = operand.without_suffix();
+        let pair = match operand.suffix {
+            "" if matches!(operand.kind, Kind::Float(_)) => [cx.single_of(bare.unsigned())?; 2],
+            "F32" => [cx.single_of(bare.unsigned())?; 2],
+            "HI_LO" => cx.pair_of(bare.unsigned())?,
+            "LO_HI" => cx.pair_of(bare.unsigned()).map(|[low, high]| [high, low])?,
+            _ => return operand.rejected(),
+        };
+        for (sources, word) in sources.iter_mut().zip(pair) {
+            sources.push(cx.apply_signs(operand, word, SIGN_BIT)?);
+        }
+    }
+    let value = sources.map(|sources| cx.ir.value(op, &sources[..]));
+    cx.write(d, value)
+}
+
+pub(in crate::lower) fn fadd2(cx: &mut Lowering) -> Outcome {
+    paired(cx, 2, SingleOp::add_in)
+}
+
+pub(in crate::lower) fn fmul2(cx: &mut Lowering) -> Outcome {
+    paired(cx, 2, SingleOp::mul_in)
+}
+
+pub(in crate::lower) fn ffma2(cx: &mut Lowering) -> Outcome {
+    paired(cx, 3, SingleOp::fma_in)
+}
+
 /// `d, a, b, take a`. It only moves bits, so ptxas uses it on the words of an `f64` too.
 pub(in crate::lower) fn fsel(cx: &mut Lowering) -> Outcome {
     let (d, a, b, take_a) = (cx.destination()?, cx.single()?, cx.single()?, cx.condition()?);

@@ -1,13 +1,16 @@
-//! Textures and surfaces. The handle is in a uniform register.
+//! Textures and surfaces. From sm_90 on the handle is in a uniform register. Before that it is in a constant bank
+//! or, with `.B`, among the other arguments.
 
+use cuvet_ir::float::{Format, Mode};
 use cuvet_ir::pure::{BitOp, IntOp, Sign};
-use cuvet_ir::texture::{Boundary, Request, Shape, TextureOp};
-use cuvet_ir::{Access, Op, Space, Src};
+use cuvet_ir::texture::{BASE_LEVEL, Boundary, Request, Shape, TextureOp};
+use cuvet_ir::{Access, Number, Op, Space, Src};
 
+use super::pack::pack;
 use crate::lower::context::Lowering;
 use crate::lower::operands::Words;
 use crate::lower::{Outcome, unknown};
-use crate::syntax::{Address, Kind, Operand, Register};
+use crate::syntax::{Address, File, Kind, Operand, Register};
 
 /// With whether it is layered.
 const GEOMETRIES: &[(&str, (Shape, bool))] = &[
@@ -22,10 +25,22 @@ const GEOMETRIES: &[(&str, (Shape, bool))] = &[
     ("2D_ARRAY", (Shape::Plane, true)),
 ];
 
-/// `handle, 0x0`
-fn handle(cx: &mut Lowering) -> Outcome<Src> {
+/// `bank, word`, `register[, 0x0]`, or with `.B` nothing.
+fn handle(cx: &mut Lowering) -> Outcome<Option<Src>> {
+    let is_number = |cx: &Lowering| cx.peek().is_some_and(|operand| matches!(operand.kind, Kind::Integer(_)));
+    if cx.has("B") {
+        return Ok(None);
+    }
+    if is_number(cx) {
+        let (bank, word) = (cx.small_integer(0x1f)?, cx.integer()?);
+        let address = Address { offset: word.saturating_mul(4), ..Address::default() };
+        return Ok(Some(cx.constant(bank.into(), address, 4, false)?[0]));
+    }
     let handle = cx.word()?;
-    cx.small_integer(0).map(|_| handle)
+    if is_number(cx) {
+        cx.small_integer(0)?;
+    }
+    Ok(Some(handle))
 }
 
 /// The first two results go to the second of these, and any others to the first.
@@ -38,20 +53,65 @@ fn destinations(cx: &mut Lowering) -> Outcome<[Register; 2]> {
 /// Takes the mask of wanted channels, which the text leaves out if it is all four.
 fn write_channels(cx: &mut Lowering, [rest, first]: [Register; 2], channels: [Src; 4]) -> Outcome {
     let mask = if cx.peek().is_some() { cx.small_integer(0xf)? } else { 0xf };
-    let wanted: Words = (0..4).filter(|channel| mask >> channel & 1 == 1).map(|channel| channels[channel]).collect();
-    let (leading, others) = wanted.split_at(wanted.len().min(2));
+    let mut wanted: Words =
+        (0..4).filter(|channel| mask >> channel & 1 == 1).map(|channel| channels[channel]).collect();
+    let mut in_first = 2;
+    if cx.has("F16") {
+        cx.require("RN")?;
+        let (from, to) = (Number::Float(Format::F32), Number::Float(Format::F16));
+        let halves: Words =
+            wanted.iter().map(|&word| cx.ir.convert(from, to, Mode::NEAREST, [word, Src::ZERO])[0]).collect();
+        (wanted, in_first) = (halves.chunks(2).map(|halves| pack(cx, 16, halves, Src::ZERO)).collect(), 1);
+    }
+    let (leading, others) = wanted.split_at(wanted.len().min(in_first));
     cx.write(first, leading)?;
     cx.write(rest, others)
 }
 
-/// `handle, 0x0, geometry`, and the place in the registers that `first` starts.
-fn place<'a>(cx: &mut Lowering<'a>, first: Operand<'a>, layer_first: bool) -> Outcome<(Shape, Request<Src>)> {
-    let (handle, name) = (handle(cx)?, cx.name()?);
-    let Some(&(_, (shape, layered))) = GEOMETRIES.iter().find(|(known, _)| *known == name) else {
-        return unknown(format!("the geometry {name}"));
-    };
-    let words = cx.words_of(first, shape.coordinates() + usize::from(layered))?;
-    Ok((shape, request(cx, handle, words, layered.then_some(layer_first))))
+/// The operands that hold a request's words.
+struct Arguments<'a> {
+    vectors: [Option<Operand<'a>>; 2],
+    handle: Option<Src>,
+    shape: Shape,
+    layered: bool,
+}
+
+impl<'a> Arguments<'a> {
+    /// `vector, [vector,] handle, geometry`
+    fn take(cx: &mut Lowering<'a>) -> Outcome<Self> {
+        let first = cx.take()?;
+        let has_second =
+            cx.peek().and_then(|operand| operand.register()).is_some_and(|next| next.file == File::General);
+        let (second, handle, name) = (has_second.then(|| cx.take()).transpose()?, handle(cx)?, cx.name()?);
+        let Some(&(_, (shape, layered))) = GEOMETRIES.iter().find(|(known, _)| *known == name) else {
+            return unknown(format!("the geometry {name}"));
+        };
+        Ok(Self { vectors: [Some(first), second], handle, shape, layered })
+    }
+
+    fn place_words(&self) -> usize {
+        self.shape.coordinates() + usize::from(self.layered)
+    }
+
+    fn words(&self, cx: &mut Lowering<'a>, vector: usize, count: usize) -> Outcome<Words> {
+        match self.vectors[vector] {
+            Some(operand) if count > 0 => cx.words_of(operand, count),
+            None if count == 0 => Ok(Words::new()),
+            _ => unknown("these arguments"),
+        }
+    }
+
+    /// The first vector has the layer and the place, and the second the handle and perhaps one more word, which is
+    /// given too. With `.SCR` the same words are shared evenly between the two.
+    fn request(&self, cx: &mut Lowering<'a>, has_more: bool) -> Outcome<(Request<Src>, Option<Src>)> {
+        let count = self.place_words() + usize::from(self.handle.is_none()) + usize::from(has_more);
+        let in_first = if cx.has("SCR") { count.div_ceil(2) } else { self.place_words() };
+        let mut words = self.words(cx, 0, in_first)?;
+        words.extend(self.words(cx, 1, count - in_first)?);
+        let more = if has_more { words.pop() } else { None };
+        let handle = self.handle.unwrap_or_else(|| words.remove(self.place_words()));
+        Ok((request(cx, handle, words, self.layered.then_some(true)), more))
+    }
 }
 
 fn request(cx: &mut Lowering, handle: Src, mut words: Words, layer_first: Option<bool>) -> Request<Src> {
@@ -60,55 +120,65 @@ fn request(cx: &mut Lowering, handle: Src, mut words: Words, layer_first: Option
     Request { layer, ..Request::at(handle, &words) }
 }
 
-/// `d, d, place, [level,] handle, 0x0, geometry[, mask]`
+/// `d, d, arguments[, mask]`, with a level if `.LL`.
 pub(in crate::lower) fn tex(cx: &mut Lowering) -> Outcome {
-    let (to, first) = (destinations(cx)?, cx.take()?);
-    let level = if cx.one_of(&[("LL", true), ("LZ", false)])? { cx.word()? } else { Src::ZERO };
-    let (shape, request) = place(cx, first, true)?;
-    let channels = cx.ir.texture(TextureOp::Sample(shape), Request { level, ..request });
+    let (to, arguments, has_level) = (destinations(cx)?, Arguments::take(cx)?, cx.has("LL"));
+    let (request, level) = arguments.request(cx, has_level)?;
+    let level = level.unwrap_or_else(|| Src::Imm(if cx.has("LZ") { 0 } else { BASE_LEVEL.to_bits() }));
+    let channels = cx.ir.texture(TextureOp::Sample(arguments.shape), Request { level, ..request });
     write_channels(cx, to, channels)
 }
 
-/// `d, d, place, [offsets,] handle, 0x0, geometry[, mask]`. Each coordinate has a signed offset of four bits.
+/// `d, d, arguments[, mask]`. With `.AOFFI`, each coordinate has a signed offset of four bits.
 pub(in crate::lower) fn tld(cx: &mut Lowering) -> Outcome {
     cx.require("LZ")?;
-    let (to, first) = (destinations(cx)?, cx.take()?);
-    let offsets = if cx.has("AOFFI") { Some(cx.word()?) } else { None };
-    let (shape, mut request) = place(cx, first, true)?;
-    for (axis, coordinate) in (0..).zip(&mut request.coordinates).take(shape.coordinates()) {
+    let (to, arguments, has_offsets) = (destinations(cx)?, Arguments::take(cx)?, cx.has("AOFFI"));
+    let (mut request, offsets) = arguments.request(cx, has_offsets)?;
+    for (axis, coordinate) in (0..).zip(&mut request.coordinates).take(arguments.shape.coordinates()) {
         let Some(offsets) = offsets else { break };
         let offset = cx.ir.value(BitOp::Extract(Sign::Signed), (offsets, 4 * axis, 4));
         *coordinate = cx.ir.value(IntOp::Add, (*coordinate, offset));
     }
-    let channels = cx.ir.texture(TextureOp::Fetch(shape), request);
+    let channels = cx.ir.texture(TextureOp::Fetch(arguments.shape), request);
     write_channels(cx, to, channels)
 }
 
-/// `d, d, place, handle, 0x0, geometry[, mask]`
+/// `d, d, arguments[, mask]`
 pub(in crate::lower) fn tld4(cx: &mut Lowering) -> Outcome {
-    let (channel, to, first) = (cx.one_of(&[("R", 0), ("G", 1), ("B", 2), ("A", 3)])?, destinations(cx)?, cx.take()?);
-    let (shape, request) = place(cx, first, true)?;
-    let texels = cx.ir.texture(TextureOp::Gather(shape, channel), request);
+    // The channel comes before any `.B` that is about the handle.
+    let (channel, to) = (cx.one_of(&[("R", 0), ("G", 1), ("B", 2), ("A", 3)])?, destinations(cx)?);
+    let arguments = Arguments::take(cx)?;
+    let (request, _) = arguments.request(cx, false)?;
+    let texels = cx.ir.texture(TextureOp::Gather(arguments.shape, channel), request);
     write_channels(cx, to, texels)
 }
 
-/// `d, d, place, gradients, handle, 0x0, geometry[, mask]`
+/// `d, d, arguments[, mask]`. The first vector has the handle, the place and the layer, and the second the gradients.
 pub(in crate::lower) fn txd(cx: &mut Lowering) -> Outcome {
-    let (to, first, _gradients) = (destinations(cx)?, cx.take()?, cx.word()?);
-    let (shape, request) = place(cx, first, false)?;
-    let channels = cx.ir.texture(TextureOp::SampleByGradient(shape), request);
+    let (to, arguments) = (destinations(cx)?, Arguments::take(cx)?);
+    let mut words = arguments.words(cx, 0, usize::from(arguments.handle.is_none()) + arguments.place_words())?;
+    let handle = arguments.handle.unwrap_or_else(|| words.remove(0));
+    let request = request(cx, handle, words, arguments.layered.then_some(false));
+    let channels = cx.ir.texture(TextureOp::SampleByGradient(arguments.shape), request);
     write_channels(cx, to, channels)
 }
 
-/// `d, d, level, query, handle, 0x0[, mask]`
+/// `d, d, level, query, handle[, mask]`. With `.B`, the handle comes before the level.
 pub(in crate::lower) fn txq(cx: &mut Lowering) -> Outcome {
-    let (to, level, query) = (destinations(cx)?, cx.word()?, cx.name()?);
+    let (to, vector, query) = (destinations(cx)?, cx.take()?, cx.name()?);
     if query != "TEX_HEADER_DIMENSION" {
         return unknown(format!("the query {query}"));
     }
-    let request = Request { level, ..Request::at(handle(cx)?, &[]) };
-    let size = cx.ir.texture(TextureOp::Size, request);
+    let [handle, level] = match handle(cx)? {
+        Some(handle) => [handle, cx.word_of(vector)?],
+        None => cx.pair_of(vector)?,
+    };
+    let size = cx.ir.texture(TextureOp::Size, Request { level, ..Request::at(handle, &[]) });
     write_channels(cx, to, size)
+}
+
+fn surface_handle(cx: &mut Lowering) -> Outcome<Src> {
+    handle(cx)?.map_or_else(|| unknown("modifier .B"), Ok)
 }
 
 /// The modifiers of an access to a surface's raw bytes, and then its `[place]`.
@@ -128,18 +198,18 @@ fn surface_access(cx: &mut Lowering) -> Outcome<(TextureOp, Access, Words, bool)
     Ok((TextureOp::Locate(shape, bytes, boundary), access, words.collect::<Outcome<_>>()?, layered))
 }
 
-/// `d, [place], handle, 0x0`
+/// `d, [place], handle`
 pub(in crate::lower) fn suld(cx: &mut Lowering) -> Outcome {
-    let (d, (locate, access, words, layered), handle) = (cx.destination()?, surface_access(cx)?, handle(cx)?);
+    let (d, (locate, access, words, layered), handle) = (cx.destination()?, surface_access(cx)?, surface_handle(cx)?);
     let request = request(cx, handle, words, layered.then_some(false));
     let data = cx.ir.surface(locate, request, |ir, address| ir.results(Op::Load(access), access.data_words(), address));
     cx.write(d, &data[..])
 }
 
-/// `[place], data, handle, 0x0`
+/// `[place], data, handle`
 pub(in crate::lower) fn sust(cx: &mut Lowering) -> Outcome {
     let (locate, access, words, layered) = surface_access(cx)?;
-    let (data, handle) = (cx.words(access.data_words())?, handle(cx)?);
+    let (data, handle) = (cx.words(access.data_words())?, surface_handle(cx)?);
     let request = request(cx, handle, words, layered.then_some(false));
     cx.ir.surface(locate, request, |ir, address| ir.results(Op::Store(access), 0, (address, &data[..])));
     Ok(())

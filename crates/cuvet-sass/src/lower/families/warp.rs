@@ -11,7 +11,7 @@ use crate::syntax::INSTRUCTION_SIZE;
 
 /// The hidden register that holds a thread's member mask while [`Lowering::group`] is set.
 const MEMBERS: &str = "members";
-const EXCHANGES: &[&str] = &["SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "ELECT"];
+const EXCHANGES: &[&str] = &["SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "CREDUX", "ELECT"];
 
 /// After some kinds of `WARPSYNC`, the hardware runs the lanes of each member mask on their own. Here they run
 /// together, and each exchange is limited to the thread's own mask instead.

@@ -1,45 +1,11 @@
-//! What differs between GPU generations, as data.
+//! What the driver puts in `c[0x0]`, and the special registers. Each slot is where ptxas reads the PTX register of
+//! that meaning.
 
 use cuvet_ir::Axis::{X, Y, Z};
+use cuvet_ir::Special;
 use cuvet_ir::address_map::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
-use cuvet_ir::{Axis, Special};
 
-/// A word that the driver puts in `c[0x0]` below the parameters, or that a special register holds.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Slot {
-    Fixed(u32),
-    Special(Special),
-    /// The low (0) or high (1) word of the generic address of `c[0x3]`.
-    ConstantWindow(usize),
-    /// The low or high word of the generic address at which the parameters end.
-    ParameterEnd(usize),
-    /// An `f32` just large enough that a block's index times it truncates to its cluster's.
-    ClusterDimReciprocal(Axis),
-    /// The lanes below this one, this one, and those above it: each included or not.
-    LaneMask {
-        below: bool,
-        own: bool,
-        above: bool,
-    },
-    /// The warp's number in bits 8 to 14, and the lane in bits 0 to 4.
-    VirtualId,
-}
-
-pub(crate) struct Architecture {
-    pub(crate) sm: u32,
-    /// By offset in `c[0x0]`.
-    pub(crate) slots: &'static [(u32, Slot)],
-    pub(crate) special_registers: &'static [(&'static str, Slot)],
-}
-
-impl Architecture {
-    pub(crate) fn of(sm: u32) -> Option<&'static Self> {
-        ARCHITECTURES.iter().find(|architecture| architecture.sm == sm)
-    }
-}
-
-pub(crate) const ARCHITECTURES: &[Architecture] =
-    &[Architecture { sm: 90, slots: SM_90_SLOTS, special_registers: SPECIAL_REGISTERS }];
+use super::{RESERVED_SHARED, Slot, Slots};
 
 const fn low(address: u64) -> Slot {
     Slot::Fixed(address as u32)
@@ -49,7 +15,7 @@ const fn high(address: u64) -> Slot {
     Slot::Fixed((address >> 32) as u32)
 }
 
-const SM_90_SLOTS: &[(u32, Slot)] = &[
+pub(super) const BEFORE_SM_100: Slots = &[
     (0x0, Slot::Special(Special::BlockDim(X))),
     (0x4, Slot::Special(Special::BlockDim(Y))),
     (0x8, Slot::Special(Special::BlockDim(Z))),
@@ -64,6 +30,35 @@ const SM_90_SLOTS: &[(u32, Slot)] = &[
     (0x2c, Slot::Special(Special::DynamicSharedSize)),
     (0x30, Slot::Special(Special::GridId)),
     (0x34, Slot::Fixed(0)),
+    (0x10c, Slot::Special(Special::SmCount)),
+];
+
+pub(super) const BEFORE_SM_90: Slots = &[
+    (0x40, Slot::LaunchBankWindow(0)),
+    (0x44, Slot::LaunchBankWindow(1)),
+    (0x50, Slot::ConstantWindow(0)),
+    (0x54, Slot::ConstantWindow(1)),
+    // %envreg1 and %envreg2
+    (0x8c, Slot::Special(Special::GridWorkspaceHigh)),
+    (0x90, Slot::Special(Special::GridWorkspaceLow)),
+];
+
+pub(super) const SM_75: Slots = &[(0x114, Slot::ParameterEndOffset)];
+
+pub(super) const SM_80: Slots = &[
+    (0x114, Slot::Fixed(RESERVED_SHARED)),
+    // The memory descriptor, which only steers the caches.
+    (0x118, Slot::Fixed(0)),
+    (0x11c, Slot::Fixed(0)),
+    // %reserved_smem_offset_end and %reserved_smem_offset_1, where cooperative groups keep their scratch space.
+    (0x120, Slot::AfterShared(0x120)),
+    (0x124, Slot::AfterShared(0)),
+    // Picks the scope of the fence that `fence.proxy.alias` becomes. Either is right here.
+    (0x128, Slot::Fixed(0)),
+    (0x12c, Slot::ParameterEndOffset),
+];
+
+pub(super) const SM_90: Slots = &[
     // %envreg1 and %envreg2
     (0x44, Slot::Special(Special::GridWorkspaceHigh)),
     (0x48, Slot::Special(Special::GridWorkspaceLow)),
@@ -72,7 +67,6 @@ const SM_90_SLOTS: &[(u32, Slot)] = &[
     (0x6c, Slot::Fixed(0)),
     (0xd0, Slot::ConstantWindow(0)),
     (0xd4, Slot::ConstantWindow(1)),
-    (0x10c, Slot::Special(Special::SmCount)),
     (0x140, Slot::Special(Special::IsExplicitCluster)),
     (0x144, Slot::Special(Special::ClusterDim(X))),
     (0x148, Slot::Special(Special::ClusterDim(Y))),
@@ -95,7 +89,51 @@ const SM_90_SLOTS: &[(u32, Slot)] = &[
     (0x20c, Slot::Fixed(0)),
 ];
 
-const SPECIAL_REGISTERS: &[(&str, Slot)] = &[
+pub(super) const SM_100: Slots = &[
+    (0x120, Slot::ConstantWindow(0)),
+    (0x124, Slot::ConstantWindow(1)),
+    (0x140, Slot::Special(Special::GridId)),
+    (0x144, Slot::Fixed(0)),
+    // %envreg1 and %envreg2
+    (0x254, Slot::Special(Special::GridWorkspaceHigh)),
+    (0x258, Slot::Special(Special::GridWorkspaceLow)),
+    // %reserved_smem_offset_end and %reserved_smem_offset_1, where cooperative groups keep their scratch space.
+    (0x278, Slot::Fixed(0x120)),
+    (0x27c, Slot::Fixed(0)),
+    (0x2a0, Slot::Special(Special::ClusterDim(X))),
+    (0x2a4, Slot::Special(Special::ClusterDim(Y))),
+    (0x2a8, Slot::Special(Special::ClusterDim(Z))),
+    (0x2ac, Slot::Special(Special::DynamicSharedSize)),
+    (0x2b0, Slot::ClusterDimReciprocal(X)),
+    (0x2b4, Slot::ClusterDimReciprocal(Y)),
+    (0x2b8, Slot::ClusterDimReciprocal(Z)),
+    (0x2c0, Slot::Special(Special::ClusterCount(X))),
+    (0x2c4, Slot::Special(Special::ClusterCount(Y))),
+    (0x2c8, Slot::Special(Special::ClusterCount(Z))),
+    (0x2cc, Slot::Special(Special::ClusterSize)),
+    (0x2d0, Slot::Special(Special::SmCount)),
+    // Picks the scope of the fence that `fence.proxy.alias` becomes. Either is right here.
+    (0x2d8, Slot::Fixed(0)),
+    (0x2f8, low(LOCAL_WINDOW)),
+    (0x2fc, high(LOCAL_WINDOW)),
+    (0x348, low(PARAM_WINDOW)),
+    (0x34c, high(PARAM_WINDOW)),
+    (0x350, Slot::ParameterEnd(0)),
+    (0x354, Slot::ParameterEnd(1)),
+    // The memory descriptor, which only steers the caches.
+    (0x358, Slot::Fixed(0)),
+    (0x35c, Slot::Fixed(0)),
+    (0x360, Slot::Special(Special::BlockDim(X))),
+    (0x364, Slot::Special(Special::BlockDim(Y))),
+    (0x368, Slot::Special(Special::BlockDim(Z))),
+    (0x36c, Slot::Special(Special::IsExplicitCluster)),
+    (0x370, Slot::Special(Special::GridDim(X))),
+    (0x374, Slot::Special(Special::GridDim(Y))),
+    (0x378, Slot::Special(Special::GridDim(Z))),
+    (0x37c, Slot::Fixed(STACK_TOP)),
+];
+
+pub(super) const SPECIAL_REGISTERS: &[(&str, Slot)] = &[
     ("SRZ", Slot::Fixed(0)),
     ("SR_TID.X", Slot::Special(Special::ThreadId(X))),
     ("SR_TID.Y", Slot::Special(Special::ThreadId(Y))),
@@ -104,6 +142,8 @@ const SPECIAL_REGISTERS: &[(&str, Slot)] = &[
     ("SR_CTAID.Y", Slot::Special(Special::BlockId(Y))),
     ("SR_CTAID.Z", Slot::Special(Special::BlockId(Z))),
     ("SR_CgaCtaId", Slot::Special(Special::ClusterRank)),
+    // Which of a launch's two cluster sizes the block has. Here it is always the first.
+    ("SR_CgaSize", Slot::Fixed(0)),
     ("SR_LANEID", Slot::Special(Special::LaneId)),
     ("SR_EQMASK", Slot::LaneMask { below: false, own: true, above: false }),
     ("SR_LTMASK", Slot::LaneMask { below: true, own: false, above: false }),
@@ -111,8 +151,7 @@ const SPECIAL_REGISTERS: &[(&str, Slot)] = &[
     ("SR_GTMASK", Slot::LaneMask { below: false, own: false, above: true }),
     ("SR_GEMASK", Slot::LaneMask { below: false, own: true, above: true }),
     ("SR_VIRTID", Slot::VirtualId),
-    // Bits 8 to 15 are %nwarpid.
-    ("SR_VIRTCFG", Slot::Fixed(64 << 8)),
+    ("SR_VIRTCFG", Slot::VirtualConfiguration),
     ("SR_VIRTUALSMID", Slot::Special(Special::SmId)),
     ("SR_SWINLO", low(SHARED_WINDOW)),
     ("SR_SWINHI", high(SHARED_WINDOW)),
