@@ -1,5 +1,5 @@
 //! Builds the guest libraries, which the crate embeds: one core, and a `libcuda` and each major
-//! version's `libcudart` that jump to it, and stubs to link against.
+//! version's `libcudart` that jump to it, stubs to link against, and the watcher of run-time compilers.
 
 #[path = "guest/exports.rs"]
 mod exports;
@@ -14,6 +14,7 @@ use exports::Library;
 type Result = std::result::Result<(), Box<dyn Error>>;
 
 const CORE: &str = "libcuvet_guest.so";
+const WATCHER: &str = "libcuvet_watcher.so";
 
 fn main() -> Result {
     println!("cargo::rerun-if-changed=guest");
@@ -23,13 +24,17 @@ fn main() -> Result {
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let linker = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
-    run(Command::new(env::var("RUSTC")?)
-        .args(["guest/lib.rs", "--crate-name=cuvet_guest", "--crate-type=cdylib", "--edition=2024"])
-        .args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cforce-unwind-tables", "-Cstrip=symbols"])
-        .arg(format!("-Clinker={linker}"))
-        .arg(format!("-Clink-arg=-Wl,-z,nodelete,-z,defs,-soname,{CORE}"))
-        .arg("-o")
-        .arg(out.join(CORE)))?;
+    for (source, name, soname) in
+        [("guest/lib.rs", "cuvet_guest", CORE), ("guest/watcher/lib.rs", "cuvet_watcher", WATCHER)]
+    {
+        run(Command::new(env::var("RUSTC")?)
+            .args([source, "--crate-name", name, "--crate-type=cdylib", "--edition=2024"])
+            .args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cforce-unwind-tables", "-Cstrip=symbols"])
+            .arg(format!("-Clinker={linker}"))
+            .arg(format!("-Clink-arg=-Wl,-z,nodelete,-z,defs,-soname,{soname}"))
+            .arg("-o")
+            .arg(out.join(soname)))?;
+    }
     for library in exports::MAJORS.map(Library::Runtime).into_iter().chain([Library::Driver]) {
         let (soname, version) = match library {
             Library::Runtime(major) => (format!("libcudart.so.{major}"), format!("libcudart.so.{major}")),

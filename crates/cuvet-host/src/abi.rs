@@ -89,6 +89,11 @@ structures! {
         max_anisotropy: u32, mipmap_filter: u32, level_bias: f32, level_clamps: [f32; 2], exact_trilinear: u32,
         seamless_cubemap: u32,
     }
+    /// `CUDA_TEXTURE_DESC`
+    DriverSampling {
+        address_modes: [u32; 3], filter: u32, flags: u32, max_anisotropy: u32, mipmap_filter: u32, level_bias: f32,
+        level_clamps: [f32; 2], border: [f32; 4],
+    }
     /// `cudaResourceViewDesc`
     ResourceView { format: u32, padding: u32, extent: [u64; 3], levels: [u32; 2], layers: [u32; 2] }
 }
@@ -114,6 +119,22 @@ pub(crate) mod direction {
     pub(crate) const DEVICE_TO_HOST: u32 = 2;
     pub(crate) const DEVICE_TO_DEVICE: u32 = 3;
     pub(crate) const INFERRED: u32 = 4;
+}
+
+impl From<Sampling> for DriverSampling {
+    fn from(given: Sampling) -> Self {
+        let Sampling { address_modes, filter, max_anisotropy, mipmap_filter, level_bias, level_clamps, border, .. } =
+            given;
+        let switches = [
+            (0x1, u32::from(given.read_mode == 0)),
+            (0x2, given.normalized_coordinates),
+            (0x10, given.srgb),
+            (0x20, given.exact_trilinear),
+            (0x40, given.seamless_cubemap),
+        ];
+        let flags = switches.into_iter().filter(|&(_, value)| value != 0).map(|(flag, _)| flag).sum();
+        Self { address_modes, filter, flags, max_anisotropy, mipmap_filter, level_bias, level_clamps, border }
+    }
 }
 
 impl Location {

@@ -35,9 +35,28 @@ pub struct Launch {
     pub limits: Limits,
     /// The texture and surface objects that existed when the launch was issued, by handle.
     pub textures: Arc<BTreeMap<u64, Texture>>,
+    /// What each of `textures` was made from.
+    pub texture_sources: Arc<BTreeMap<u64, TextureSource>>,
     /// Set when the launch should be given up: another kernel has faulted, or the process is gone and its work has
     /// stopped making progress. It may be set from the start.
     pub cancel: Arc<AtomicBool>,
+}
+
+/// What a real driver must be told, beside a [`Texture`], to make the same object.
+#[derive(Debug, Clone, Copy)]
+pub struct TextureSource {
+    /// `None` for linear memory.
+    pub array: Option<ArrayShape>,
+    /// The words of a `CUDA_TEXTURE_DESC`. A surface has none.
+    pub sampling: Option<[u32; 14]>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ArrayShape {
+    /// In texels, with 0 for a dimension that it lacks.
+    pub size: [u64; 3],
+    pub flags: u32,
+    pub is_mipmapped: bool,
 }
 
 /// What `cudaDeviceSetLimit` has made of the device.
@@ -76,6 +95,7 @@ impl Launch {
             memory,
             limits: Limits::default().grown_for(facts),
             textures: Arc::default(),
+            texture_sources: Arc::default(),
             cancel: Arc::default(),
             module,
         })

@@ -15,6 +15,8 @@ mod launch;
 mod libraries;
 mod link;
 mod module;
+#[path = "../guest/origins.rs"]
+mod origins;
 #[allow(unsafe_code, reason = "the guest boundary")]
 #[path = "../guest/protocol.rs"]
 mod protocol;
@@ -25,7 +27,7 @@ pub use api::{RuntimeCall, runtime_calls};
 pub use backend::{Backend, Event, EventKind, Extent, LaunchOutcome, Point, Region};
 pub use error::{CudaError, Refusal};
 pub use gpu::{FunctionSettings, Gpu};
-pub use launch::{Launch, Limits};
+pub use launch::{ArrayShape, Launch, Limits, TextureSource};
 pub use libraries::Libraries;
 pub use module::{Assembler, Code, LinkInput, Linker, LoadError, Module};
 pub use serve::{Ending, Options, ServeError, serve};

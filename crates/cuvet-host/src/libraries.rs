@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::exports::MAJORS;
+use crate::origins;
 
 macro_rules! built {
     ($name:literal) => {
@@ -12,8 +13,9 @@ macro_rules! built {
     };
 }
 
-const FILES: [(&str, &[u8]); 11] = [
+const FILES: [(&str, &[u8]); 12] = [
     ("libcuvet_guest.so", built!("libcuvet_guest.so")),
+    ("libcuvet_watcher.so", built!("libcuvet_watcher.so")),
     ("libcuda.so", built!("libcuda.so.1")),
     ("libcuda.so.1", built!("libcuda.so.1")),
     ("libcudart.so.12", built!("libcudart.so.12")),
@@ -30,6 +32,8 @@ const FILES: [(&str, &[u8]); 11] = [
 #[derive(Debug, Clone)]
 pub struct Libraries {
     directory: PathBuf,
+    /// Where the watcher keeps the PTX behind cubins.
+    origins: PathBuf,
 }
 
 impl Libraries {
@@ -47,13 +51,27 @@ impl Libraries {
                 })?;
             }
         }
-        Ok(Self { directory })
+        let origins = directory.with_file_name("origins");
+        std::fs::create_dir_all(&origins)?;
+        Ok(Self { directory, origins })
     }
 
     /// The directory to link with (`-L`) for this major version of CUDA, if cuvet has that runtime. Its libraries
     /// cannot be run.
     pub fn stubs(&self, cuda_major: u32) -> Option<PathBuf> {
         MAJORS.contains(&cuda_major).then(|| self.directory.join(format!("stubs-{cuda_major}")))
+    }
+
+    /// The PTX from which a compiler under some command made `cubin`, with a text for each module of a link.
+    pub(crate) fn ptx_behind(&self, cubin: &[u8]) -> Vec<String> {
+        let kept =
+            origins::file_name(cubin).and_then(|name| std::fs::read(self.origins.join(name)).ok()).unwrap_or_default();
+        let texts = kept.split(|&byte| byte == origins::SEPARATOR).filter(|text| !text.is_empty());
+        texts.map(|text| String::from_utf8_lossy(text).into()).collect()
+    }
+
+    pub(crate) fn origins(&self) -> &Path {
+        &self.origins
     }
 
     pub(crate) fn directory(&self) -> &Path {

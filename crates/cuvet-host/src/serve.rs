@@ -82,6 +82,7 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
     let (listener, name) = listen()?;
     let libraries = File::open(options.libraries.directory())?;
     prepare(&mut command, &name, loadable_path(&options.libraries, &libraries));
+    command.env(crate::origins::FOLDER_VARIABLE, options.libraries.origins());
     let deadline = options.deadline;
     let session = Arc::new(Session::new(options, backend));
     let mut child = match command.spawn() {
@@ -132,6 +133,7 @@ fn loadable_path(libraries: &Libraries, opened: &File) -> PathBuf {
 
 fn prepare(command: &mut Command, socket: &str, libraries: PathBuf) {
     command.env(OsStr::from_bytes(SOCKET_VARIABLE.to_bytes()), socket);
+    prepend(command, "LD_PRELOAD", libraries.join("libcuvet_watcher.so").into());
     // A run path to a real toolkit beats the library path, and only a preload beats that.
     for major in MAJORS {
         prepend(command, "LD_PRELOAD", libraries.join(format!("libcudart.so.{major}")).into());

@@ -50,7 +50,12 @@ impl CallSite {
     /// The innermost line that is the user's own, and not in a toolkit header or the compiler's launch stub.
     /// `None` if the program has no line tables.
     pub fn source_line(&self) -> Option<SourceLine> {
-        self.frames.iter().flat_map(Frame::lines).find(|line| is_users(&line.file))
+        // An interpreter's own lines say nothing about the script.
+        self.frames
+            .iter()
+            .take_while(|frame| !frame.binary.is_python())
+            .flat_map(Frame::lines)
+            .find(|line| is_users(&line.file))
     }
 
     pub(crate) fn has_line_tables(&self) -> bool {
@@ -86,6 +91,14 @@ impl Frame {
 impl Binary {
     pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, tables: OnceLock::new() }
+    }
+
+    fn is_python(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        name.trim_start_matches("lib")
+            .strip_prefix("python")
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('3'))
+            || self.path.iter().any(|part| part == "site-packages" || part == "dist-packages")
     }
 }
 

@@ -155,7 +155,7 @@ pub(super) fn reset(call: &Call) -> Result {
     drop((state.events.clear(), state.pools.clear(), state.captures.clear()));
     drop((state.arrays.arrays.clear(), state.arrays.mipmaps.clear()));
     state.arrays.descriptions.clear();
-    state.textures = Default::default();
+    (state.textures, state.texture_sources) = Default::default();
     state.settings = Settings::default();
     call.process.reset_health();
     Ok(())

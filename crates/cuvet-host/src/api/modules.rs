@@ -116,7 +116,11 @@ fn load(call: &Call, to: Pointer<u64>, image: Vec<u8>, jit: Jit) -> Result {
             return Err(LoadError::NoImage { sm: options.gpu.sm, held: vec![format!("sm_{sm}")] }.into());
         }
         let linked = call.state().linked.iter().rfind(|code| code.cubin.starts_with(&image)).cloned();
-        linked.unwrap_or(Code { cubin: image, ..Code::default() })
+        linked.unwrap_or_else(|| Code {
+            ptx: options.libraries.ptx_behind(&image),
+            cubin: image,
+            assembled_at_load: false,
+        })
     } else {
         let ptx = text_of(&image);
         require!(ptx.contains(".version"), INVALID_IMAGE, "the image is neither a fatbin, a cubin nor PTX");

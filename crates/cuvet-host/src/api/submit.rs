@@ -53,6 +53,7 @@ impl Call<'_> {
                 let mut launch = kernel.launch;
                 launch.limits = state.settings.limits.grown_for(launch.facts());
                 launch.textures = state.textures.clone();
+                launch.texture_sources = state.texture_sources.clone();
                 Work::Launch(launch)
             }
             Operation::Copy(transfer, _) => {

@@ -6,8 +6,9 @@ use cuvet_ir::texture::{AddressMode, ChannelKind, Level, Sampler, TexelFormat, T
 
 use super::arrays::{FACES, is_cubemap, is_normalized, texel_format};
 use super::prelude::*;
-use crate::abi::{ChannelFormat, Resource, ResourceView, Sampling};
+use crate::abi::{ChannelFormat, DriverSampling, Resource, ResourceView, Sampling};
 use crate::device::{Array, Description};
+use crate::{ArrayShape, TextureSource};
 
 calls! {
     Context {
@@ -169,11 +170,18 @@ fn create(call: &Call, to: Pointer<u64>, made: Description) -> Result {
         // The driver reads levels only by normalised coordinates.
         texture.sampler.normalized_coordinates |= made.resource.kind == MIPMAP;
     }
+    let is_mipmapped = made.resource.kind == MIPMAP;
+    let array = arrays.first().map(|base| ArrayShape { size: base.size, flags: base.flags, is_mipmapped });
+    let sampling = made.sampling.map(|given| {
+        let read_mode = texture.sampler.normalized_values.into();
+        bytemuck::cast(DriverSampling::from(Sampling { read_mode, ..given }))
+    });
     let state = &mut *call.state();
     state.arrays.objects_made += 1;
     let object = state.arrays.objects_made;
     state.arrays.descriptions.insert(object, made);
     Arc::make_mut(&mut state.textures).insert(object, texture);
+    Arc::make_mut(&mut state.texture_sources).insert(object, TextureSource { array, sampling });
     call.write(to, object)
 }
 
@@ -199,6 +207,7 @@ fn destroy(call: &Call, object: u64) -> Result {
     let known = state.arrays.descriptions.remove(&object).is_some();
     require!(known || object == 0, INVALID_VALUE, "there is no texture or surface object {object}");
     Arc::make_mut(&mut state.textures).remove(&object);
+    Arc::make_mut(&mut state.texture_sources).remove(&object);
     Ok(())
 }
 

@@ -62,11 +62,7 @@ pub(crate) fn read_image(process: &Process, caller: &Channel, address: u64) -> R
     let size = if Fatbin::has_magic(&magic) {
         Fatbin::total_size(&link.read_value::<[u8; Fatbin::HEADER_SIZE]>(caller, address)?).map_err(LoadError::from)?
     } else if &magic == b"\x7fELF" {
-        // A cubin ends with its two tables of headers.
-        let [.., segments_at, sections_at, first, second]: [u64; 8] = link.read_value(caller, address)?;
-        let [.., segment_size, segments, section_size, sections, _]: [u16; 8] = bytemuck::cast([first, second]);
-        let end = |at: u64, count: u16, size: u16| at.saturating_add(u64::from(count) * u64::from(size));
-        end(segments_at, segments, segment_size).max(end(sections_at, sections, section_size))
+        crate::origins::cubin_size(&link.read_value(caller, address)?)
     } else {
         return Ok(link.read_text(caller, address)?.into_bytes());
     };

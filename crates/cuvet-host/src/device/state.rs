@@ -31,6 +31,7 @@ pub(crate) struct State {
     pub(crate) captures: Handles<Capture>,
     pub(crate) arrays: Arrays,
     pub(crate) textures: Arc<BTreeMap<u64, Texture>>,
+    pub(crate) texture_sources: Arc<BTreeMap<u64, crate::TextureSource>>,
     pub(crate) settings: Settings,
 }
 
@@ -50,6 +51,7 @@ impl Default for State {
             captures: Handles::default(),
             arrays: Arrays::default(),
             textures: Arc::default(),
+            texture_sources: Arc::default(),
             settings: Settings::default(),
         }
     }
