@@ -1,5 +1,6 @@
 //! Chores for cuvet's developers: `cargo xtask --help`.
 
+mod architectures;
 mod bench;
 mod cc_speed;
 mod coverage;
@@ -19,6 +20,17 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
+    /// Check programs on each architecture that they build for
+    Architectures {
+        /// The binary under test
+        #[arg(long, default_value = "target/release/cuvet")]
+        cuvet: PathBuf,
+        /// [default: all]
+        #[arg(long, value_delimiter = ',')]
+        arch: Vec<String>,
+        /// Programs, and folders to search for them [default: tests/programs]
+        paths: Vec<PathBuf>,
+    },
     /// Regenerate docs/coverage.md from the code
     Coverage {
         /// Only fail if it is out of date
@@ -122,6 +134,7 @@ fn docs() -> anyhow::Result<()> {
 
 fn main() -> anyhow::Result<()> {
     match Chore::parse() {
+        Chore::Architectures { cuvet, arch, paths } => architectures::sweep(&cuvet, arch, paths),
         Chore::Bench { cuvet, modes } => bench::run(&cuvet, &modes),
         Chore::Mutate { count, seed } => mutate::run(count, seed),
         Chore::Coverage { check } => coverage::regenerate(check),

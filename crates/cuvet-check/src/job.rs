@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, ThreadId, Unfinished, View};
-use cuvet_host::{CudaError, Launch, LaunchOutcome};
+use cuvet_host::{CudaError, Gpu, Launch, LaunchOutcome};
 use cuvet_report::Location;
 use cuvet_sanitize::Tracker;
 
@@ -32,6 +32,10 @@ impl Job<'_> {
         When { process: self.launch.process, launch: self.launch.number, is_after: false }
     }
 
+    pub(crate) fn gpu(self) -> Option<&'static Gpu> {
+        Gpu::for_sm(self.library.project.gpu().number())
+    }
+
     pub(crate) fn code(self, form: Form) -> Result<Arc<Runnable>, Lack> {
         self.library.kernel(&self.launch.kernel, form)
     }
@@ -55,6 +59,7 @@ impl Job<'_> {
             number: launch.number,
             stack_limit: if code.form == Form::Sass { launch.limits.stack_bytes } else { SIDE_STACK_BYTES },
             heap_limit: launch.limits.heap_bytes,
+            multiprocessors: self.gpu().map_or(1, |gpu| gpu.multiprocessors),
             textures: Some(&launch.textures),
             abandoned: Some(&launch.cancel),
             ..cuvet_engine::Launch::new(launch.grid, launch.block, repacked.as_ref().unwrap_or(&launch.parameters))

@@ -89,7 +89,24 @@ impl Project {
         });
         let arch = target.filter(|target| target.number() == self.gpu().number()).unwrap_or(self.gpu());
         let flags = if self.has_sources() { &[][..] } else { &self.request.flags };
-        Ok((self.toolchain()?.ptxas().with_flags(flags), arch))
+        Ok((self.ptxas_for(ptx)?.with_flags(flags), arch))
+    }
+
+    /// The toolchain's, unless nobody chose that and it is too old for this PTX.
+    fn ptxas_for(&self, ptx: &str) -> Result<Ptxas, Error> {
+        let own = self.toolchain()?.ptxas();
+        let is_chosen = self.with.is_some() || std::env::var_os("CUVET_WITH").is_some_and(|name| !name.is_empty());
+        let is_too_new = |version: &str| {
+            let empty = format!("{version}\n.target sm_75\n.address_size 64\n");
+            own.assemble(&empty, Arch::new(75), &[])
+                .is_err_and(|error| error.to_string().contains("Unsupported .version"))
+        };
+        match ptx.lines().find(|line| line.trim_start().starts_with(".version")) {
+            Some(version) if !is_chosen && is_too_new(version) => {
+                Ok(self.toolchain_of(Compiler::PinnedNvcc)?.ptxas().clone())
+            }
+            _ => Ok(own.clone()),
+        }
     }
 
     pub fn home(&self) -> &Home {
@@ -127,10 +144,13 @@ impl Project {
 
     /// What the driver would make of code that the program hands it.
     pub(crate) fn link(&self, inputs: &[LinkInput], flags: &[String]) -> Result<Vec<u8>, Error> {
-        let (ptxas, mut gpu) = (self.toolchain()?.ptxas(), self.gpu());
+        let (mut ptxas, mut gpu) = (self.toolchain()?.ptxas().clone(), self.gpu());
         // One part that is for this GPU alone, as `sm_90a` is, makes the whole so.
         for input in inputs {
             if let LinkInput::Ptx(ptx) = input {
+                if ptxas.path() == self.toolchain()?.ptxas().path() {
+                    ptxas = self.ptxas_for(ptx)?;
+                }
                 gpu = Some(self.own_ptxas(ptx)?.1).filter(|&arch| arch != self.gpu()).unwrap_or(gpu);
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cuvet_engine::{Schedule, Unfinished, View};
 use cuvet_host::{Backend, Event, EventKind, Launch, LaunchOutcome};
-use cuvet_report::{Gap, Report};
+use cuvet_report::{Finding, Gap, Report, Stage};
 
 use crate::code::Form;
 use crate::job::{Job, refused, seen_by_program};
@@ -20,7 +20,17 @@ impl Backend for Runner {
     fn launch(&self, launch: &Launch) -> LaunchOutcome {
         self.device.with_job(launch, |job| {
             let mut report = Report::default();
-            let seen = run(job, self.level, self.device.settings.threads, &mut report);
+            let lacks_ptx = launch.module.code().ptx.is_empty() && !job.library.project.has_sources();
+            let stands_in = self.level == Level::Ptx && lacks_ptx && self.device.settings.sass_may_stand_in;
+            if stands_in {
+                report.push(Finding::note(
+                    Stage::Source,
+                    "coverage",
+                    "kernels that came with no PTX ran at the SASS level",
+                ));
+            }
+            let level = if stands_in { Level::Sass } else { self.level };
+            let seen = run(job, level, self.device.settings.threads, &mut report);
             self.device.journal.add(job.when(), report);
             seen
         })

@@ -39,7 +39,7 @@ pub enum StartError {
     Serve(#[from] ServeError),
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("cuvet has no model of an {0} GPU")]
+    #[error("cuvet has no model of an {0} GPU; it has {list}", list = modelled())]
     UnknownGpu(cuvet_toolchain::Arch),
     #[error("cuvet has no runtime for CUDA {0}")]
     UnknownRuntime(u32),
@@ -51,6 +51,10 @@ pub enum StartError {
     Load(#[from] cuvet_host::LoadError),
     #[error(transparent)]
     Specimen(#[from] crate::specimen::SpecimenError),
+}
+
+fn modelled() -> String {
+    Gpu::all().iter().map(|gpu| format!("sm_{}", gpu.sm)).collect::<Vec<_>>().join(", ")
 }
 
 #[derive(Debug)]

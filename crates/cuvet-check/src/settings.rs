@@ -8,7 +8,7 @@ use cuvet_engine::Simd;
 use cuvet_report::Report;
 
 use crate::explain::short_name;
-use crate::{Exploration, Specimen};
+use crate::{Exploration, Hardware, Specimen};
 
 /// Is shown each checked launch: its part of the report, its PTX, and a way to copy its input.
 pub type LaunchHook = dyn Fn(&Report, &[&str], &dyn Fn() -> Specimen) + Send + Sync;
@@ -20,6 +20,8 @@ pub struct Settings {
     pub simd: Simd,
     /// Runs all of every launch at the source level too.
     pub thorough: bool,
+    /// A run at the PTX level uses the SASS of a kernel that has no PTX, and says so.
+    pub sass_may_stand_in: bool,
     /// Keeps standard output free for a report.
     pub program_output_to_stderr: bool,
     pub shows_progress: bool,
@@ -34,6 +36,8 @@ pub struct Settings {
     /// A saved launch, to be checked in place of the program.
     pub replay: Option<PathBuf>,
     pub on_launch: Option<Arc<LaunchHook>>,
+    /// Runs each launch again, as a fourth level. It must be of the modelled architecture.
+    pub gpu: Option<Arc<Hardware>>,
 }
 
 impl Default for Settings {
@@ -42,6 +46,7 @@ impl Default for Settings {
             threads: 1,
             simd: Simd::widest(),
             thorough: false,
+            sass_may_stand_in: false,
             program_output_to_stderr: false,
             shows_progress: false,
             kernel: None,
@@ -50,6 +55,7 @@ impl Default for Settings {
             exploration: Exploration::default(),
             replay: None,
             on_launch: None,
+            gpu: None,
         }
     }
 }

@@ -1,13 +1,17 @@
 //! One launch with all its input, which can be stored and run again with no program.
 
+use std::hash::BuildHasher;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cuvet_engine::{Kind, Memory, View};
 use cuvet_host::{Launch, Module};
 use cuvet_ir::Dim3;
+use cuvet_toolchain::Home;
 use serde::{Deserialize, Serialize};
+
+use crate::StartError;
 
 const FORMAT: u32 = 1;
 /// A stored specimen may ask for no more memory than an H100 has.
@@ -99,6 +103,13 @@ impl Specimen {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(&serde_json::to_vec_pretty(&Stored { format: FORMAT, specimen: self })?)?;
         file.persist(path).map(drop).map_err(Into::into)
+    }
+
+    /// Stores it among cuvet's own files, under a name that follows from its content.
+    pub(crate) fn keep(&self, home: &Home) -> Result<PathBuf, StartError> {
+        let path = home.folder("launches")?.join(format!("{:016x}.json", rustc_hash::FxBuildHasher.hash_one(self)));
+        self.write(&path)?;
+        Ok(path)
     }
 
     /// A launch as `view` has its memory, with the allocations at `touched` and those that its parameters point to.

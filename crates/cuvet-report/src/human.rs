@@ -9,7 +9,7 @@ use anstream::{AutoStream, ColorChoice};
 
 use crate::excerpt::{Excerpt, printable, shown_path};
 use crate::report::launches;
-use crate::{Coverage, FileCoverage, Finding, Gap, LevelStatus, Location, Report, Severity, Verdict};
+use crate::{Architecture, Coverage, FileCoverage, Finding, Gap, LevelStatus, Location, Report, Severity, Verdict};
 
 impl Report {
     /// Every finding and gap, then the line with the verdict.
@@ -34,7 +34,7 @@ impl Report {
     }
 
     fn last_line(&self, colour: bool) -> String {
-        let Coverage { seen, checked, at_source_level, partly_at_source_level } = self.coverage;
+        let Coverage { seen, checked, at_source_level, partly_at_source_level, on_gpu } = self.coverage;
         let mut counts = match checked < seen {
             true => format!("{checked} of {} checked", launches(seen)),
             false => format!("{} checked", launches(checked)),
@@ -45,24 +45,38 @@ impl Report {
         if partly_at_source_level > 0 {
             counts += &format!(" and {partly_at_source_level} in part");
         }
+        if self.levels.gpu != LevelStatus::NotRun {
+            counts += &format!(", {on_gpu} on the GPU");
+        }
         if let Some(FileCoverage { seen, parsed_whole }) = self.files {
             counts = format!("{parsed_whole} of {seen} file{} parsed whole", if seen == 1 { "" } else { "s" });
         }
         if self.silenced > 0 {
             counts += &format!(", {} silenced", self.silenced);
         }
-        let verdict = self.verdict();
-        let hue = match verdict {
-            Verdict::Clean => AnsiColor::Green,
-            Verdict::Inconclusive => AnsiColor::Yellow,
-            Verdict::Fault(_) => AnsiColor::Red,
-        };
-        let style = if colour { hue.on_default().bold() } else { Style::new() };
+        let verdict = painted(self.verdict(), colour);
         if self.files.is_some() {
-            return format!("verdict: {style}{verdict}{style:#} ({counts})\n");
+            return format!("verdict: {verdict} ({counts})\n");
         }
         let [source, ptx, sass] = [self.levels.source, self.levels.ptx, self.levels.sass].map(status_word);
-        format!("source {source} · PTX {ptx} · SASS {sass}     verdict: {style}{verdict}{style:#} ({counts})\n")
+        let mut levels = format!("source {source} · PTX {ptx} · SASS {sass}");
+        if self.levels.gpu != LevelStatus::NotRun {
+            levels += &format!(" · GPU {}", status_word(self.levels.gpu));
+        }
+        format!("{}{levels}     verdict: {verdict} ({counts})\n", self.architecture_lines(colour))
+    }
+
+    /// A line for each, unless there is only one and it is hardware-checked.
+    fn architecture_lines(&self, colour: bool) -> String {
+        let line = |Architecture { name, hardware_checked, verdict }: &Architecture| {
+            let padding = " ".repeat(14usize.saturating_sub(verdict.to_string().len()));
+            let model = if *hardware_checked { "hardware-checked" } else { "not hardware-checked" };
+            format!("{name:8}{}{padding} ({model})\n", painted(*verdict, colour))
+        };
+        match &self.architectures[..] {
+            [only] if only.hardware_checked => String::new(),
+            all => all.iter().map(line).collect(),
+        }
     }
 }
 
@@ -108,6 +122,16 @@ fn render(mut group: Group<'_>, locations: &[Location], notes: &[String], count:
     let group = group.elements(footers.into_iter().map(|text| Level::NOTE.no_name().message(text)));
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
     renderer.render(&[group]) + "\n"
+}
+
+fn painted(verdict: Verdict, colour: bool) -> String {
+    let hue = match verdict {
+        Verdict::Clean => AnsiColor::Green,
+        Verdict::Inconclusive => AnsiColor::Yellow,
+        Verdict::Fault(_) => AnsiColor::Red,
+    };
+    let style = if colour { hue.on_default().bold() } else { Style::new() };
+    format!("{style}{verdict}{style:#}")
 }
 
 fn status_word(status: LevelStatus) -> &'static str {

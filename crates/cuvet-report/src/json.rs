@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Coverage, FileCoverage, Finding, Gap, Levels, Report, Verdict};
+use crate::{Architecture, Coverage, FileCoverage, Finding, Gap, Levels, Report, Verdict};
 
 const FORMAT: u32 = 1;
 
@@ -17,6 +17,8 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     files: Option<FileCoverage>,
     silenced: u64,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    architectures: &'a [Architecture],
 }
 
 impl Report {
@@ -31,6 +33,7 @@ impl Report {
             levels: self.levels,
             files: self.files,
             silenced: self.silenced,
+            architectures: &self.architectures,
         };
         serde_json::to_string_pretty(&document).expect("a report holds only text and integers") + "\n"
     }

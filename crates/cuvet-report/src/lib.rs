@@ -2,6 +2,7 @@
 //!
 //! The verdict is never stored: it follows from what a [`Report`] holds, so the two cannot disagree.
 
+mod architectures;
 mod config;
 mod excerpt;
 mod finding;
@@ -11,6 +12,7 @@ mod report;
 mod sarif;
 mod silence;
 
+pub use architectures::Architecture;
 pub use config::{Config, ConfigError, LintConfig};
 pub use finding::{Finding, Location, Severity, Stage};
 pub use report::{Coverage, FileCoverage, Gap, LevelStatus, Levels, Report, Verdict};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Finding, Location, Severity, Stage};
+use crate::{Architecture, Finding, Location, Severity, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -75,6 +75,8 @@ pub struct Coverage {
     pub at_source_level: u64,
     /// Too large for the source level, which ran some of their blocks.
     pub partly_at_source_level: u64,
+    /// Run again on a real GPU.
+    pub on_gpu: u64,
 }
 
 /// Counts of the files that were linted.
@@ -104,6 +106,7 @@ pub struct Levels {
     pub source: LevelStatus,
     pub ptx: LevelStatus,
     pub sass: LevelStatus,
+    pub gpu: LevelStatus,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -117,6 +120,8 @@ pub struct Report {
     pub files: Option<FileCoverage>,
     /// How many findings [`Self::silence`] took out.
     pub silenced: u64,
+    /// The GPUs that were modelled, if it is about a check.
+    pub architectures: Vec<Architecture>,
 }
 
 impl Report {
@@ -145,11 +150,13 @@ impl Report {
         ours.checked += theirs.checked;
         ours.at_source_level += theirs.at_source_level;
         ours.partly_at_source_level += theirs.partly_at_source_level;
-        let Levels { source, ptx, sass } = part.levels;
+        ours.on_gpu += theirs.on_gpu;
+        let Levels { source, ptx, sass, gpu } = part.levels;
         self.levels = Levels {
             source: source.max(self.levels.source),
             ptx: ptx.max(self.levels.ptx),
             sass: sass.max(self.levels.sass),
+            gpu: gpu.max(self.levels.gpu),
         };
     }
 

@@ -17,7 +17,7 @@ impl Report {
                 "tool": {"driver": {"name": "cuvet", "version": env!("CARGO_PKG_VERSION")}},
                 "invocations": [{"executionSuccessful": gaps.is_empty(), "toolExecutionNotifications": notifications}],
                 "results": self.findings.iter().map(result).collect::<Vec<_>>(),
-                "properties": {"verdict": self.verdict()},
+                "properties": {"verdict": self.verdict(), "architectures": self.architectures},
             }],
         });
         format!("{log:#}\n")

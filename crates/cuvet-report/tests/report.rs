@@ -75,7 +75,8 @@ fn the_human_form_underlines_the_expression() {
     let file = folder.path().join("a.cu");
     fs::write(&file, "\r\n  atomicAdd(count, bin == last);\r\n").unwrap();
     let mut report = checked(1);
-    report.levels = Levels { source: LevelStatus::Ok, ptx: LevelStatus::Ok, sass: LevelStatus::Differs };
+    report.levels =
+        Levels { source: LevelStatus::Ok, ptx: LevelStatus::Ok, sass: LevelStatus::Differs, ..Levels::default() };
     report.push(wrong_code(&file, 2, 20));
     let expected = "\
 error[wrong-code]: ptxas miscompiles `count_last`

@@ -3,13 +3,15 @@
 use std::io::{self, IsTerminal, Write};
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use cuvet_check::{Exploration, Settings};
-use cuvet_report::{Severity, Stage, Verdict};
-use cuvet_toolchain::{Home, Toolchain};
+use cuvet_check::{Exploration, Gpu, Hardware, Settings, StartError};
+use cuvet_report::{Gap, Report, Severity, Stage, Verdict};
+use cuvet_toolchain::{Arch, Home, Toolchain};
 use cuvet_triage::{Trial, Versions, Workaround};
 
 use crate::inputs::Inputs;
@@ -23,6 +25,10 @@ pub(crate) struct Check {
     /// Run all of every launch at the source level too, however long that takes
     #[arg(long)]
     thorough: bool,
+
+    /// Run each launch again on this machine's GPU, as a fourth level
+    #[arg(long)]
+    gpu: bool,
 
     /// Check only the kernels whose name holds this
     #[arg(long, value_name = "NAME")]
@@ -66,31 +72,75 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn execute(self) -> Result<u8> {
-        let program_output_to_stderr = self.options.format != Format::Human;
+        let (mut architectures, hardware) = (self.options.architectures(), self.open_gpu()?);
+        if architectures.is_empty() {
+            architectures.push(hardware.as_ref().map_or_else(Arch::default, |gpu| Arch::new(gpu.sm())));
+        }
+        let model = |arch: Arch| Gpu::for_sm(arch.number()).map(|gpu| (arch, gpu)).ok_or(StartError::UnknownGpu(arch));
+        let models = architectures.into_iter().map(model).collect::<Result<Vec<_>, _>>()?;
+        let mut outcomes: Vec<_> = (models.iter())
+            .map(|&(arch, gpu)| {
+                self.check(&self.options.for_arch(arch), hardware.clone().filter(|real| real.sm() == gpu.sm))
+            })
+            .collect();
+        if outcomes.iter().all(Result::is_err) {
+            outcomes.swap_remove(0)?;
+        }
+        let runs = outcomes.into_iter().zip(models).map(|(outcome, (arch, gpu))| {
+            let mut report = outcome.unwrap_or_else(|error| Report {
+                gaps: vec![Gap::new("the program", first_complaint(&error))],
+                ..Report::default()
+            });
+            report.name_architecture(arch.to_string(), gpu.is_hardware_checked());
+            report
+        });
+        let report = Report::across(runs.collect());
+        self.options.print(&report)?;
+        Ok(report.exit_status())
+    }
+
+    fn open_gpu(&self) -> Result<Option<Arc<Hardware>>> {
+        if !self.gpu {
+            return Ok(None);
+        }
+        let mut worker = Command::new(std::env::current_exe()?);
+        worker.arg("gpu-worker");
+        let (hardware, named) = (Hardware::open(worker)?, self.options.architectures());
+        let (name, sm) = (hardware.name(), hardware.sm());
+        ensure!(
+            named.is_empty() || named.iter().any(|arch| arch.number() == sm),
+            "the {name} is an sm_{sm} GPU, which --arch does not name"
+        );
+        Ok(Some(Arc::new(hardware)))
+    }
+
+    /// On the one architecture that `options` names.
+    fn check(&self, options: &Options, gpu: Option<Arc<Hardware>>) -> Result<Report> {
         // Whoever limits the check does not want the whole program run several times more.
         let is_limited = self.kernel.is_some() || self.launches.is_some() || self.timeout.is_some();
         let settings = Settings {
             thorough: self.thorough,
-            program_output_to_stderr,
+            program_output_to_stderr: options.format != Format::Human,
             shows_progress: true,
-            kernel: self.kernel,
+            kernel: self.kernel.clone(),
             launches: self.launches.map(u64::from),
             deadline: self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into())),
             exploration: Exploration { grid: self.grid, block: self.block, seed: self.seed, ..Exploration::default() },
-            replay: self.replay,
+            replay: self.replay.clone(),
             on_launch: Some(cuvet_triage::cc::keep_failing_launches(Home::from_env()?)),
-            ..self.options.settings()?
+            gpu,
+            ..options.settings()?
         };
         let config = self.inputs.config()?;
-        let trial = self.workaround.then(|| self.inputs.trial(&self.options)).transpose()?;
-        let mut report = self.inputs.session(&self.options, settings)?.check()?.report;
+        let trial = self.workaround.then(|| self.inputs.trial(options)).transpose()?;
+        let mut report = self.inputs.clone().session(options, settings)?.check()?.report;
         report.silence(&config);
         let search = match report.verdict() {
             Verdict::Fault(Stage::FrontEnd | Stage::Ptxas | Stage::CompilerCrash) if self.workaround => {
                 trial.map(|trial| (trial, Versions::All))
             }
             Verdict::Fault(Stage::FrontEnd | Stage::CompilerCrash) if !self.no_workaround && !is_limited => {
-                self.inputs.trial(&self.options).ok().map(|trial| (trial, Versions::Installed))
+                self.inputs.trial(options).ok().map(|trial| (trial, Versions::Installed))
             }
             _ => None,
         };
@@ -99,8 +149,7 @@ impl Check {
         {
             error.notes.push(workaround_note(&toolchain, &trial, versions));
         }
-        self.options.print(&report)?;
-        Ok(report.exit_status())
+        Ok(report)
     }
 }
 
@@ -121,6 +170,13 @@ fn workaround_note(toolchain: &Toolchain, trial: &Trial, versions: Versions) -> 
                 .into()
         }
     }
+}
+
+/// Why the program could not be built for one of several architectures.
+fn first_complaint(error: &anyhow::Error) -> String {
+    let text = format!("{error:#}");
+    let line = text.lines().find(|line| line.contains("error") || line.contains("fatal")).or(text.lines().next());
+    line.unwrap_or_default().trim().into()
 }
 
 fn shape(text: &str) -> Result<[u32; 3], String> {

@@ -60,7 +60,8 @@ impl Inputs {
         }
         let mut commands = build_dir.as_deref().map(read_database).transpose()?.unwrap_or_default();
         commands.retain(CompileCommand::is_cuda);
-        let units = commands.iter().map(|command| command.request(options.arch)).collect::<Result<_, _>>()?;
+        let arch = options.arch()?;
+        let units = commands.iter().map(|command| command.request(arch)).collect::<Result<_, _>>()?;
         let with = options.with.clone().or_else(|| Some(commands.first()?.compiler.display().to_string()));
         Ok(Program { home: Home::from_env()?, with, request: options.build_request(inputs)?, units, arguments })
     }

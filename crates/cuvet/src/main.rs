@@ -1,5 +1,6 @@
 //! The command line.
 
+mod architectures;
 mod bisect;
 mod cc;
 mod check;
@@ -45,6 +46,9 @@ enum Command {
     /// List, install and remove the compilers that cuvet can download
     #[command(subcommand)]
     Toolchain(toolchain::Action),
+    /// Hold the real driver for `check --gpu`
+    #[command(hide = true)]
+    GpuWorker,
 }
 
 fn main() -> ExitCode {
@@ -73,6 +77,7 @@ fn execute(failure: u8) -> u8 {
         Ok(Command::Lint(lint)) => lint.execute(),
         Ok(Command::Explain(explain)) => explain.execute().map(|()| 0),
         Ok(Command::Toolchain(action)) => action.run().map(|()| 0),
+        Ok(Command::GpuWorker) => cuvet_check::serve_gpu().map(|()| 0).map_err(Into::into),
         Err(usage) => usage.print().map(|()| if usage.use_stderr() { failure } else { 0 }).map_err(Into::into),
     };
     outcome.unwrap_or_else(|error| {

@@ -5,11 +5,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::{env, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
 use cuvet_check::{Settings, Simd};
 use cuvet_report::Report;
 use cuvet_toolchain::{Arch, BuildRequest, split_flags};
+
+use crate::architectures::Architectures;
 
 #[derive(Args, Clone, Debug)]
 pub(crate) struct Options {
@@ -17,9 +19,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "TOOLCHAIN")]
     pub(crate) with: Option<String>,
 
-    /// The GPU that is modelled, and the build's target unless --flags names one
-    #[arg(long, default_value_t)]
-    pub(crate) arch: Arch,
+    /// The GPU that is modelled, and the build's target unless --flags names one; `check` takes several, or `all`
+    /// [default: sm_90]
+    #[arg(long, value_name = "sm_NN[,…]")]
+    arch: Vec<Architectures>,
 
     /// Flags for the compiler, split as a shell would
     #[arg(long, allow_hyphen_values = true)]
@@ -51,10 +54,28 @@ pub(crate) enum Format {
 }
 
 impl Options {
+    /// Those that the user named, each once.
+    pub(crate) fn architectures(&self) -> Vec<Arch> {
+        let all: Vec<Arch> = self.arch.iter().flat_map(|list| list.0.iter().copied()).collect();
+        all.iter().enumerate().filter(|(index, arch)| !all[..*index].contains(arch)).map(|(_, &arch)| arch).collect()
+    }
+
+    pub(crate) fn arch(&self) -> Result<Arch> {
+        match self.architectures()[..] {
+            [] => Ok(Arch::default()),
+            [only] => Ok(only),
+            _ => bail!("only `cuvet check` takes several architectures"),
+        }
+    }
+
+    pub(crate) fn for_arch(&self, arch: Arch) -> Self {
+        Self { arch: vec![Architectures(vec![arch])], ..self.clone() }
+    }
+
     pub(crate) fn build_request(&self, sources: Vec<PathBuf>) -> Result<BuildRequest> {
         let flags = self.flags.iter().map(|text| split_flags(text)).collect::<Result<Vec<_>, _>>()?.concat();
         let (include_dirs, defines) = (self.include_dirs.clone(), self.defines.clone());
-        Ok(BuildRequest { sources, flags, include_dirs, defines, arch: self.arch })
+        Ok(BuildRequest { sources, flags, include_dirs, defines, arch: self.arch()? })
     }
 
     /// To standard output.

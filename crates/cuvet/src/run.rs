@@ -17,9 +17,9 @@ pub(crate) struct Run {
     #[command(flatten)]
     options: Options,
 
-    /// Which code runs
-    #[arg(long, value_enum, default_value_t)]
-    level: Level,
+    /// Which code runs [default: ptx, and sass for a kernel that has no PTX]
+    #[arg(long, value_enum)]
+    level: Option<Level>,
 
     /// Also look for memory errors, races and undefined behaviour
     #[arg(long)]
@@ -44,13 +44,14 @@ enum Level {
 
 impl Run {
     pub(crate) fn execute(self) -> Result<u8> {
-        let level = match self.level {
+        let level = match self.level.unwrap_or_default() {
             Level::Ptx => cuvet_check::Level::Ptx,
             Level::Sass => cuvet_check::Level::Sass,
         };
         let config = self.inputs.config()?;
         let deadline = self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into()));
-        let settings = cuvet_check::Settings { deadline, ..self.options.settings()? };
+        let settings =
+            cuvet_check::Settings { deadline, sass_may_stand_in: self.level.is_none(), ..self.options.settings()? };
         let session = self.inputs.session(&self.options, settings)?;
         let mut finished = if self.sanitize { session.sanitize(level) } else { session.run(level) }?;
         finished.report.silence(&config);

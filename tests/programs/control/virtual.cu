@@ -1,3 +1,4 @@
+// also on: sm_75 sm_120
 // Virtual calls, function pointers and member pointers that differ within a warp.
 #include <new>
 

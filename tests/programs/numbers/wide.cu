@@ -1,3 +1,4 @@
+// also on: sm_120
 // 128-bit arithmetic, divisions of every width, and the packed integer intrinsics.
 #include "../kit.h"
 

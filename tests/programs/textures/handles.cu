@@ -1,3 +1,4 @@
+// also on: sm_75 sm_120
 // Texture objects that differ from thread to thread, integer coordinates, half results and size queries.
 #include "../kit.h"
 

@@ -1,3 +1,4 @@
+// also on: sm_75 sm_100
 // Lanes of one warp wait for each other: a chain of turns, and warp operations from different branches.
 #include <cuda/atomic>
 

@@ -5,8 +5,7 @@ mod explore;
 mod grow;
 mod values;
 
-use std::hash::BuildHasher;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -196,17 +195,8 @@ impl Session {
     /// Stores the failing input, and says where.
     fn with_saved_input(&self, Outcome { mut report, failing }: Outcome) -> Report {
         let Some(specimen) = failing else { return report };
-        let save = || -> Result<PathBuf, StartError> {
-            let path = self
-                .project
-                .home()
-                .folder("launches")?
-                .join(format!("{:016x}.json", rustc_hash::FxBuildHasher.hash_one(&specimen)));
-            specimen.write(&path)?;
-            Ok(path)
-        };
         let (grid, block) = (crate::specimen::dim(specimen.grid), crate::specimen::dim(specimen.block));
-        let note = match save() {
+        let note = match specimen.keep(self.project.home()) {
             Ok(path) => format!(
                 "the launch was generated, with grid {grid} and block {block}; run it again with --replay {}",
                 path.display()

@@ -174,6 +174,9 @@ impl Checker {
                 let bench = Bench { job, snapshot: &snapshot, schedule: replay_schedule(outcome) };
                 Case { job, task, bench, threads, ptx: &ptx, real: Ran { view, outcome }, report }
                     .examine(self, screened);
+                if let Some(hardware) = &self.device.settings.gpu {
+                    crate::gpu::Replay { hardware, bench, ptx: &ptx, touched: &touched }.examine(report);
+                }
             }
             Err(reason) => {
                 report.push_gap(explain::unfinished(job, &ptx, "the PTX", reason));

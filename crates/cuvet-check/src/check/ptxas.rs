@@ -6,14 +6,15 @@ use cuvet_report::{Finding, Gap, LevelStatus, Stage};
 
 use super::Case;
 use crate::code::{Form, Runnable};
-use crate::confirm::{Difference, Freedom, Witness};
+use crate::confirm::{Difference, Freedom, Witness, depends_on_generation};
 use crate::explain;
 use crate::pinpoint::{self, Pair};
 
-const FREEDOMS: [Freedom; 7] = [
+const FREEDOMS: [Freedom; 8] = [
     Freedom::PtxasContraction,
     Freedom::Schedule,
     Freedom::Approximation,
+    Freedom::TensorCores,
     Freedom::Machine,
     Freedom::NanBits,
     Freedom::Unwritten,
@@ -22,6 +23,12 @@ const FREEDOMS: [Freedom; 7] = [
 
 impl Case<'_> {
     pub(super) fn check_ptxas(&mut self) {
+        let mut origins = self.ptx.kernel.program().functions.iter().flat_map(|function| &function.origins);
+        if self.job.gpu().is_some_and(|gpu| !gpu.is_hardware_checked())
+            && origins.any(|origin| depends_on_generation(&origin.text))
+        {
+            self.report.push(explain::freedom_note(self.job, Freedom::Generation));
+        }
         self.report.levels.sass = match self.compare_sass() {
             Ok(status) => {
                 self.report.coverage.checked = 1;

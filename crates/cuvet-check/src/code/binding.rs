@@ -7,6 +7,7 @@ use cuvet_engine::{Kind, Memory};
 use cuvet_ir::Program;
 use cuvet_ir::address_map::STACK_TOP;
 use cuvet_ptx::Symbols;
+use cuvet_sass::RESERVED_SHARED;
 use rustc_hash::FxHashMap;
 
 use super::layouts::find_kernel;
@@ -22,6 +23,7 @@ pub(crate) struct Binding {
     pub(crate) modules: Vec<Arc<cuvet_ptx::Module>>,
     loaded: Arc<cuvet_host::Module>,
     is_shipped: bool,
+    uses_reserved_shared: bool,
     variables: FxHashMap<(usize, String), u64>,
     function_pointers: FxHashMap<String, u64>,
     /// The cubin's variables that this PTX does not have.
@@ -44,7 +46,9 @@ impl Binding {
     ) -> Result<Self, Lack> {
         let function_pointers = function_pointers(&modules, loaded.cubin());
         let (variables, unbound) = (FxHashMap::default(), Vec::new());
-        let mut binding = Binding { modules, loaded, is_shipped, variables, function_pointers, unbound };
+        let uses_reserved_shared = modules.iter().any(|module| module.text().contains("%reserved_smem_offset"));
+        let mut binding =
+            Binding { modules, loaded, is_shipped, uses_reserved_shared, variables, function_pointers, unbound };
         let private = binding.bind_variables(memory)?;
         for key in private {
             let symbols = ForKernel { binding: &binding, facts: None, displacement: 0 };
@@ -153,11 +157,17 @@ impl Symbols for ForKernel<'_> {
     }
 
     fn dynamic_shared_start(&self) -> Option<u32> {
-        self.facts.map(|facts| facts.dynamic_shared_start() + self.displacement)
+        self.facts.map(|facts| facts.static_shared + self.reserved_shared())
     }
 
     fn reserved_shared(&self) -> u32 {
-        self.facts.map_or(0, |facts| facts.reserved_shared) + self.displacement
+        // Before sm_90 the reserved bytes follow the kernel's own, but the PTX level always has them first.
+        let used = if self.binding.uses_reserved_shared { RESERVED_SHARED } else { 0 };
+        self.facts.map_or(0, |facts| facts.reserved_shared.max(used)) + self.displacement
+    }
+
+    fn warps_per_multiprocessor(&self) -> u32 {
+        self.binding.loaded.cubin().warps_per_multiprocessor().unwrap_or_default()
     }
 
     fn parameter_base(&self) -> u32 {

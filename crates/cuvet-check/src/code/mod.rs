@@ -167,9 +167,10 @@ impl Library {
     /// For a program that embeds no PTX, that of the source files which define the cubin's kernels.
     fn rebuilt_ptx(&self) -> Result<Vec<Arc<cuvet_ptx::Module>>, Lack> {
         if !self.project.has_sources() {
-            return Err(lack(
-                "the program holds no PTX for this GPU; add `-gencode arch=compute_90,code=compute_90` to its build",
-            ));
+            let target = self.project.gpu().compute_name();
+            return Err(lack(format!(
+                "the program holds no PTX for this GPU; add `-gencode arch={target},code={target}` to its build"
+            )));
         }
         let side = Side(crate::project::Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
         let all = self.project.device_sources().into_iter().map(|source| self.project.side(&source, side));

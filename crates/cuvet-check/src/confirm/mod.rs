@@ -7,12 +7,14 @@ mod difference;
 mod nudge;
 
 use cuvet_engine::{Observer, Outcome, Overlay, Schedule, Snapshot, Unfinished, View};
+use cuvet_host::Gpu;
 use cuvet_toolchain::PtxBuild;
 
 use crate::code::{Form, Runnable};
 use crate::job::Job;
 use crate::project::{Compiler, Side};
 pub(crate) use difference::{Difference, Result as Ran};
+pub(crate) use nudge::depends_on_generation;
 use nudge::{Direction, Nudge};
 
 /// Anything other than zero, with every byte of a float or an index plainly odd.
@@ -29,6 +31,10 @@ pub(crate) enum Freedom {
     MathsLibrary,
     /// Under fast-math flags, or between two compilers.
     AnyFloat,
+    /// On an architecture of which there are no recordings, ptxas may split a matrix product in another way.
+    TensorCores,
+    /// And there a real GPU may round those and approximate functions in another way.
+    Generation,
     NanBits,
     /// Clocks, `activemask` and the like.
     Machine,
@@ -172,6 +178,7 @@ impl<'a> Bench<'a> {
                     *left = left.without(&self.padding_among(left));
                 }
             }
+            Freedom::TensorCores | Freedom::Generation if self.job.gpu().is_none_or(Gpu::is_hardware_checked) => {}
             Freedom::Addresses => {
                 self.job.library.displaced(code).iter().for_each(|displaced| vary(displaced, fixed, None));
                 *left = left.without(&self.private_pointers(witness, left));

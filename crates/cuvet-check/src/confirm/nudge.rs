@@ -56,7 +56,7 @@ fn computed_format(opcode: &str) -> Option<Format> {
     // The destination's type comes first.
     let is_type = |part: &&str| part.trim_start_matches(['b', 'f', 's', 'u', 't']).starts_with(['1', '3', '6', '8']);
     match parts.find(is_type)? {
-        "f32" => Some(Format::Single),
+        "f32" | "f32x2" => Some(Format::Single),
         "f64" => Some(Format::Double),
         "f16" | "f16x2" => Some(Format::Half(10)),
         "bf16" | "bf16x2" => Some(Format::Half(7)),
@@ -66,6 +66,16 @@ fn computed_format(opcode: &str) -> Option<Format> {
 
 fn is_approximate(opcode: &str) -> bool {
     opcode.contains(".approx") || opcode.starts_with("div.full")
+}
+
+/// A product of float matrices, in which PTX leaves the order and the rounding of the sums open.
+fn is_tensor_product(opcode: &str) -> bool {
+    (opcode.starts_with("mma.") || opcode.starts_with("wmma.mma.")) && computed_format(opcode).is_some()
+}
+
+/// Whether GPUs of another generation may give other last bits for this PTX instruction.
+pub(crate) fn depends_on_generation(text: &str) -> bool {
+    is_tensor_product(opcode(text)) || is_approximate(opcode(text))
 }
 
 fn is_inexact_function(name: &str) -> bool {
@@ -123,6 +133,14 @@ impl Nudge<'_> {
             match self.freedom {
                 Freedom::NanBits if magnitude > infinity => value ^ (1 << sign | 0x15),
                 Freedom::NanBits => value,
+                // Another order of the sums may cancel, overflow or give a NaN where this one does not.
+                Freedom::TensorCores | Freedom::Generation if magnitude <= step || magnitude >= infinity - step => {
+                    if is_up {
+                        !value & ((1 << sign) - 1)
+                    } else {
+                        value ^ step
+                    }
+                }
                 _ if magnitude <= step || magnitude >= infinity - step => value,
                 _ if is_up => value + step,
                 _ => value - step,
@@ -151,6 +169,8 @@ impl Observer for Nudge<'_> {
             Freedom::PtxasContraction => opcode.starts_with("mul.") && rounds_freely(),
             Freedom::FrontEndContraction => opcode.starts_with("mul.") || opcode.starts_with("fma."),
             Freedom::Approximation => is_approximate(opcode) && self.may_be_folded(function, instr),
+            Freedom::TensorCores => is_tensor_product(opcode),
+            Freedom::Generation => depends_on_generation(opcode),
             Freedom::MathsLibrary => is_approximate(opcode) || is_inexact_function(&function.name),
             _ => true,
         }

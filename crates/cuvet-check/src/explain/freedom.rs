@@ -9,6 +9,7 @@ use crate::job::Job;
 fn facts(freedom: Freedom) -> (&'static str, &'static str, &'static str) {
     const UNFUSED: &str = "for one result everywhere, build with -fmad=false (clang: -ffp-contract=off) or call fmaf";
     const ROUNDING: &str = "each build is within the documented error, so compare results with a tolerance";
+    const AS_ON_SM_90: &str = "cuvet has recordings only of sm_90, so a GPU may give other last bits";
     match freedom {
         Freedom::Schedule => {
             ("schedule", "the order in which its threads run", "it may change from one run on a GPU to the next")
@@ -18,6 +19,8 @@ fn facts(freedom: Freedom) -> (&'static str, &'static str, &'static str) {
         Freedom::Approximation => ("approximation", "how ptxas computes approximate functions", ROUNDING),
         Freedom::MathsLibrary => ("approximation", "how the front end computes inexact functions", ROUNDING),
         Freedom::AnyFloat => ("approximation", "how the compiler rearranges floats", "fast-math flags allow this"),
+        Freedom::TensorCores => ("unspecified", "how this generation's tensor cores round", AS_ON_SM_90),
+        Freedom::Generation => ("unspecified", "this generation's tensor cores or approximate functions", AS_ON_SM_90),
         Freedom::NanBits => {
             ("unspecified", "the sign or payload of a NaN", "test for NaN instead of comparing its bits")
         }
@@ -35,6 +38,10 @@ fn facts(freedom: Freedom) -> (&'static str, &'static str, &'static str) {
             ("unspecified", "where the compiler puts a variable", "another build may put it elsewhere")
         }
     }
+}
+
+pub(crate) fn cause_of(freedom: Freedom) -> &'static str {
+    facts(freedom).1
 }
 
 pub(crate) fn freedom_note(job: Job, freedom: Freedom) -> Finding {

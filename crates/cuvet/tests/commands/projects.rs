@@ -45,3 +45,37 @@ fn a_long_run_can_be_bounded() {
     let done = workspace.cuvet(&["check", "--timeout", "3", "main.cu", "--", "forever"]);
     assert!(done.status == 3 && done.stdout.contains("--timeout"), "{done:?}");
 }
+
+#[test]
+fn a_cubin_that_is_made_under_the_command_is_checked_against_its_ptx() {
+    let workspace = Workspace::new(
+        r#"#include <cuda.h>
+        int main(int argc, char **argv) {
+          CUmodule module;
+          CUfunction kernel;
+          int last = 50, *count;
+          void *arguments[] = {&last, &count};
+          cudaMallocManaged(&count, 4);
+          *count = 0;
+          cuModuleLoad(&module, argv[1]);
+          cuModuleGetFunction(&kernel, module, "_Z10count_lastiPi");
+          cuLaunchKernel(kernel, 1, 1, 1, 10, 1, 1, 0, 0, arguments, 0);
+          cuCtxSynchronize();
+          return *count;
+        }"#,
+    );
+    // Each run has cubins of its own, since the PTX behind one is kept.
+    let unique = format!("__device__ char folder[] = {:?};", workspace.path(""));
+    std::fs::write(workspace.path("kernel.cu"), repository_file("examples/clamp_compare.cu") + &unique).unwrap();
+    let nvcc = workspace.toolkit().join("bin/nvcc").display().to_string();
+    let compile = format!("{nvcc} -arch=sm_90 -lineinfo -cubin kernel.cu");
+    let guest = cuvet_host::Libraries::install(&workspace.path("guest")).unwrap().stubs(13).unwrap();
+    let build = format!("{compile} && {nvcc} -cudart shared -cudadevrt none -L{} -lcuda main.cu", guest.display());
+    assert_eq!(finish(workspace.command("sh").args(["-c", &build])).status, 0);
+
+    let unseen = workspace.cuvet(&["run", "a.out", "--", "kernel.cubin"]);
+    assert!(unseen.status == 10 && unseen.stderr.contains("ran at the SASS level"), "{unseen:?}");
+    assert_eq!(workspace.cuvet(&["run", "--level", "ptx", "a.out", "--", "kernel.cubin"]).status, 125);
+    let seen = workspace.cuvet(&["check", "--", "sh", "-c", &format!("{compile} && ./a.out kernel.cubin")]);
+    assert!(seen.stdout.contains("verdict: ptxas") && seen.stdout.contains("kernel.cu:6"), "{seen:?}");
+}

@@ -47,9 +47,9 @@ fn programs_in(folder: &str) -> Vec<Program> {
     paths.into_iter().map(|path| Program { text: fs::read_to_string(&path).unwrap(), path }).collect()
 }
 
-fn prints_what_a_gpu_did(program: &Program, level: &str) -> Result<(), Failed> {
+fn prints_what_a_gpu_did(program: &Program, level: &str, arch: &str) -> Result<(), Failed> {
     let recorded = fs::read_to_string(program.path.with_extension("expected"))?;
-    let done = program.cuvet(&["run", "--level", level], None, &[]);
+    let done = program.cuvet(&["run", "--level", level, "--arch", arch], None, &[]);
     let printed = String::from_utf8_lossy(&done.stdout);
     if printed == recorded && done.status.success() {
         return Ok(());
@@ -67,7 +67,13 @@ fn main() {
         {
             let program = program.clone();
             trials.push(Trial::test(format!("{}::{level}", program.name()), move || {
-                prints_what_a_gpu_did(&program, level)
+                prints_what_a_gpu_did(&program, level, "sm_90")
+            }));
+        }
+        for arch in program.setting("also on").unwrap_or_default().split_whitespace().map(str::to_owned) {
+            let program = program.clone();
+            trials.push(Trial::test(format!("{}::{arch}", program.name()), move || {
+                prints_what_a_gpu_did(&program, "sass", &arch)
             }));
         }
     }

@@ -1,0 +1,47 @@
+//! `--arch`
+
+use crate::workspace::{Workspace, repository_file};
+
+#[test]
+fn each_architecture_gets_a_verdict_of_its_own() {
+    let workspace = Workspace::new(&repository_file("examples/clamp_compare.cu"));
+    let done = workspace.cuvet(&["check", "main.cu", "--arch", "all", "--format", "json"]);
+    let report = done.json();
+    let rows = report["architectures"].as_array().unwrap().iter();
+    let rows: Vec<_> =
+        rows.map(|row| format!("{} {} {}", row["name"], row["verdict"], row["hardware_checked"])).collect();
+    let expected = "sm_75 clean false, sm_80 clean false, sm_86 clean false, sm_89 clean false, sm_90 ptxas true, \
+                    sm_100 ptxas false, sm_103 ptxas false, sm_120 clean false";
+    assert_eq!(rows.join(", ").replace('"', ""), expected);
+    assert_eq!((done.status, &report["verdict"]), (1, &"ptxas".into()));
+
+    let human = workspace.cuvet(&["check", "main.cu", "--arch", "sm_75,sm_120"]);
+    assert!(human.status == 0 && human.stdout.contains("sm_120  clean          (not hardware-checked)"), "{human:?}");
+}
+
+#[test]
+fn limits_and_what_can_be_built_follow_the_architecture() {
+    let workspace = Workspace::new(
+        "__global__ void k() {
+         #if __CUDA_ARCH__ == 750
+         #error needs Ampere
+         #endif
+         }
+         int main() {
+           cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 120000);
+           k<<<1, 1, 120000>>>();
+         }",
+    );
+    let report = workspace.cuvet(&["check", "main.cu", "--arch", "sm_75,sm_80,sm_86", "--format", "json"]).json();
+    assert_eq!([0, 1, 2].map(|index| &report["architectures"][index]["verdict"]), ["inconclusive", "clean", "launch"]);
+    assert!(report["unchecked"][0]["why"].as_str().unwrap().contains("needs Ampere"), "{report}");
+}
+
+#[test]
+fn architectures_that_cannot_be_served_are_refused() {
+    let workspace = Workspace::new("int main() {}");
+    let unknown = workspace.cuvet(&["check", "main.cu", "--arch", "sm_90,sm_70"]);
+    assert!(unknown.status == 2 && unknown.stderr.contains("no model of an sm_70 GPU; it has sm_75"), "{unknown:?}");
+    let several = workspace.cuvet(&["run", "main.cu", "--arch", "all"]);
+    assert!(several.status == 125 && several.stderr.contains("only `cuvet check`"), "{several:?}");
+}
