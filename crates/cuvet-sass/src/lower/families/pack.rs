@@ -107,11 +107,13 @@ pub(in crate::lower) fn i2ip(cx: &mut Lowering) -> Outcome {
     };
     let (d, a, b, operand) = (cx.destination()?, cx.word()?, cx.word()?, cx.take()?);
     let bits = u32::from(to.bits);
-    // The suffix counts the bits of `c` that are kept.
-    if !operand.suffix.is_empty() && operand.suffix.parse() != Ok(32 - 2 * bits) {
+    // Any other suffix counts the bits of `c` that are kept.
+    let is_upper_half = bits == 8 && operand.suffix == "H1";
+    if !is_upper_half && !operand.suffix.is_empty() && operand.suffix.parse() != Ok(32 - 2 * bits) {
         return operand.rejected();
     }
     let c = cx.word_of(operand.without_suffix())?;
+    let c = if is_upper_half { cx.shifted_down(c, 16) } else { c };
     let fields =
         [b, a].map(|x| cx.ir.convert(Number::Integer(from), Number::Integer(to), Mode::NEAREST, [x, Src::ZERO])[0]);
     let value = pack(cx, bits, &fields, c);
