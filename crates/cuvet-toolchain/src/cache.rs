@@ -51,7 +51,8 @@ impl Stored {
 
 /// The stored file for `key`, or else the one that `make` writes in the scratch folder it is given.
 pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Made>) -> Result<Stored> {
-    let entry_path = home.folder("cache/entries")?.join(key.clone().bytes(&FORMAT.to_le_bytes()).hex());
+    let entry_path =
+        home.folder(home.cache_root().join("cache/entries"))?.join(key.clone().bytes(&FORMAT.to_le_bytes()).hex());
     if let Some(stored) = look_up(home, &entry_path) {
         return Ok(stored);
     }
@@ -61,7 +62,7 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
 
     let sha256 = sha256_of_file(&made.file).cannot("read", &made.file)?;
     let file_name = PathBuf::from(made.file.file_name().unwrap_or_default());
-    let file = home.folder(output_folder(&sha256))?.join(&file_name);
+    let file = home.folder(output_folder(home, &sha256))?.join(&file_name);
     fs::rename(&made.file, &file).cannot("write", &file)?;
 
     // A file saved while the tool ran may not be the one that it read, so such a result serves this run only.
@@ -104,7 +105,7 @@ pub(crate) fn value<T: Serialize + DeserializeOwned>(
 
 fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {
     let entry: Entry = serde_json::from_slice(&fs::read(entry_path).ok()?).ok()?;
-    let file = home.root().join(output_folder(&entry.sha256)).join(&entry.file_name);
+    let file = output_folder(home, &entry.sha256).join(&entry.file_name);
     let holds = |path: &Path, hash: &str| sha256_of_file(path).is_ok_and(|found| found == hash);
     let valid = entry.format == FORMAT
         && entry.dependencies.iter().all(|(path, hash)| holds(path, hash))
@@ -112,8 +113,8 @@ fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {
     valid.then_some(Stored { file, warnings: entry.warnings })
 }
 
-fn output_folder(sha256: &str) -> PathBuf {
-    Path::new("cache/files").join(sha256)
+fn output_folder(home: &Home, sha256: &str) -> PathBuf {
+    home.cache_root().join("cache/files").join(sha256)
 }
 
 fn change_time(path: &Path) -> Option<(i64, i64)> {

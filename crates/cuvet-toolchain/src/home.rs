@@ -1,6 +1,7 @@
 //! The folder that holds downloads and caches.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 use std::{env, fs};
@@ -8,6 +9,7 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 use crate::error::{Error, IoContext, Result};
+use crate::process;
 
 /// A scratch folder of this age was left by a cuvet that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
@@ -17,6 +19,14 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 pub struct Home {
     root: Arc<Path>,
     mirrors: Arc<Mirrors>,
+    trials: Option<Arc<Trials>>,
+}
+
+/// For code that is compiled once and may send a compiler into an endless loop.
+#[derive(Debug)]
+struct Trials {
+    cache: TempDir,
+    cpu_seconds: u32,
 }
 
 /// The base addresses of the two registries.
@@ -51,7 +61,35 @@ impl Home {
     }
 
     pub fn new(root: &Path, mirrors: Mirrors) -> Result<Self> {
-        Ok(Self { root: std::path::absolute(root).cannot("use", root)?.into(), mirrors: Arc::new(mirrors) })
+        Ok(Self {
+            root: std::path::absolute(root).cannot("use", root)?.into(),
+            mirrors: Arc::new(mirrors),
+            trials: None,
+        })
+    }
+
+    /// The same toolchains, with a cache of its own that goes when the last clone does. A compiler is killed once it
+    /// has used `cpu_seconds`.
+    pub fn for_trials(&self, cpu_seconds: u32) -> Result<Self> {
+        Ok(Self { trials: Some(Arc::new(Trials { cache: self.scratch()?, cpu_seconds })), ..self.clone() })
+    }
+
+    /// Empties the cache that [`Self::for_trials`] made. No tool may be at work in it.
+    pub fn forget_trials(&self) {
+        self.trials.iter().for_each(|trials| _ = fs::remove_dir_all(trials.cache.path().join("cache")));
+    }
+
+    /// The folder that holds `cache`.
+    pub(crate) fn cache_root(&self) -> &Path {
+        self.trials.as_ref().map_or(&self.root, |trials| trials.cache.path())
+    }
+
+    /// As [`process::command`], within this home's limit.
+    pub(crate) fn compiler_command(&self, program: &Path, scratch: &Path) -> Command {
+        let Some(trials) = &self.trials else { return process::command(program, scratch) };
+        let mut shell = process::command(Path::new("/bin/sh"), scratch);
+        shell.arg("-c").arg(format!(r#"ulimit -c 0; ulimit -t {}; exec "$0" "$@""#, trials.cpu_seconds)).arg(program);
+        shell
     }
 
     pub fn root(&self) -> &Path {

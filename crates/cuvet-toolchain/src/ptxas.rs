@@ -45,7 +45,7 @@ impl Ptxas {
             let input = scratch.join("module.ptx");
             // PTX that was cut out of a fatbin ends in padding.
             fs::write(&input, ptx.trim_end_matches('\0')).cannot("write", &input)?;
-            let mut command = process::command(&self.program, scratch);
+            let mut command = self.home.compiler_command(&self.program, scratch);
             command.current_dir(scratch).arg(&arch).args(&flags).args(["module.ptx", "-o", "module.cubin"]);
             let warnings = process::run(Tool::Ptxas, &mut command)?;
             Ok(Made { file: scratch.join("module.cubin"), warnings, ..Made::default() })

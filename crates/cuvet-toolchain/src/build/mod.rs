@@ -236,7 +236,7 @@ impl Build {
 
     fn command(&self, arguments: &[OsString], output: &Path, scratch: &Path) -> std::process::Command {
         let driver = self.toolchain.driver();
-        let mut command = process::command(&driver.program, scratch);
+        let mut command = driver.home.compiler_command(&driver.program, scratch);
         command.args(arguments).arg("-o").arg(output);
         // nvcc's trace is the only sure sign of which tool failed; clang would compile again to write a bug report.
         command.arg(if driver.family == Family::Nvcc { "--verbose" } else { "-fno-crash-diagnostics" });
