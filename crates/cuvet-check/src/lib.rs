@@ -19,7 +19,7 @@ mod session;
 mod settings;
 pub mod specimen;
 
-pub use bare::{Bare, Exploration, Outcome};
+pub use bare::{Bare, Exploration, Glance, Outcome, Tier};
 pub use code::portable_name;
 pub use cuvet_engine::Simd;
 pub use cuvet_host::Gpu;

@@ -2,6 +2,7 @@
 
 mod anatomy;
 mod explore;
+mod glance;
 mod grow;
 mod values;
 
@@ -24,6 +25,7 @@ use crate::session::Device;
 use crate::specimen::{Specimen, SpecimenError};
 use crate::{Level, Project, Session, Settings, StartError};
 pub use explore::Exploration;
+pub use glance::{Glance, Tier};
 
 /// One module, loaded on a device of its own. It runs one launch at a time.
 pub struct Bare {
