@@ -4,6 +4,9 @@ mod architectures;
 mod bench;
 mod cc_speed;
 mod coverage;
+mod faults;
+mod fuzz_speed;
+mod gpu_batch;
 mod lint_speed;
 mod lint_sweep;
 mod mutate;
@@ -49,6 +52,28 @@ enum Chore {
     },
     /// Lint ggml and the CUTLASS examples, and draw findings to be labelled (needs micromamba)
     LintSweep(lint_sweep::Sweep),
+    /// Keep the catalogue in faults/ and its manual page
+    #[command(subcommand)]
+    Faults(faults::Action),
+    /// Measure how many PTX kernels a campaign checks in a second of one core
+    FuzzSpeed {
+        /// The binary under test
+        #[arg(long, default_value = "target/release/cuvet")]
+        cuvet: PathBuf,
+        #[arg(long, default_value_t = 20_000)]
+        programs: u64,
+    },
+    /// Build what a real sm_90 GPU needs to confirm the catalogue and campaigns' findings
+    GpuBatch {
+        /// The folder to take to the GPU
+        #[arg(long)]
+        out: PathBuf,
+        /// Also so many new programs of each language, to hold the model against the GPU
+        #[arg(long, default_value_t)]
+        fresh: u64,
+        /// Campaigns' folders
+        campaigns: Vec<PathBuf>,
+    },
     /// Time `cuvet lint` against clang-tidy
     LintSpeed {
         /// The binary under test
@@ -141,6 +166,9 @@ fn main() -> anyhow::Result<()> {
         Chore::Docs => docs(),
         Chore::CcSpeed { cuvet, folder } => cc_speed::run(&cuvet, folder),
         Chore::LintSweep(sweep) => sweep.run(),
+        Chore::Faults(action) => action.run(),
+        Chore::FuzzSpeed { cuvet, programs } => fuzz_speed::run(&cuvet, programs),
+        Chore::GpuBatch { out, fresh, campaigns } => gpu_batch::write(&out, &campaigns, fresh),
         Chore::LintSpeed { cuvet, files } => lint_speed::run(&cuvet, files),
         Chore::Record { filters } => record::record(&filters),
         Chore::Sweep => sweep(),

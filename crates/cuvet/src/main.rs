@@ -5,6 +5,7 @@ mod bisect;
 mod cc;
 mod check;
 mod explain;
+mod fuzz;
 mod inputs;
 mod lint;
 mod options;
@@ -41,6 +42,8 @@ enum Command {
     Bisect(bisect::Bisect),
     /// Shrink a fault of a compiler to a bug report
     Reduce(reduce::Reduce),
+    /// Generate programs, and find and reduce the ones that a compiler gets wrong
+    Fuzz(fuzz::Fuzz),
     /// Print the manual page of a rule, or list the rules
     Explain(explain::Explain),
     /// List, install and remove the compilers that cuvet can download
@@ -72,6 +75,7 @@ fn execute(failure: u8) -> u8 {
         Ok(Command::Cc(cc)) => cc.execute(),
         Ok(Command::Bisect(bisect)) => bisect.execute(),
         Ok(Command::Reduce(reduce)) => reduce.execute(),
+        Ok(Command::Fuzz(fuzz)) => fuzz.execute(),
         Ok(Command::Check(check)) => check.execute(),
         Ok(Command::Run(run)) => run.execute(),
         Ok(Command::Lint(lint)) => lint.execute(),

@@ -87,8 +87,12 @@ impl Options {
         }
     }
 
+    pub(crate) fn threads_or(&self, default: usize) -> usize {
+        self.threads.map_or(default, NonZeroUsize::get)
+    }
+
     pub(crate) fn settings(&self) -> Result<Settings> {
-        let threads = self.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let threads = self.threads_or(thread::available_parallelism().map_or(1, NonZeroUsize::get));
         Ok(Settings { threads, simd: simd()?, ..Settings::default() })
     }
 }

@@ -3,6 +3,7 @@
 mod architectures;
 mod cc;
 mod check;
+mod fuzz;
 mod gpu;
 mod kernels;
 mod projects;

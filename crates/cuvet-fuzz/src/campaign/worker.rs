@@ -1,0 +1,197 @@
+//! One thread of a campaign. The candidates of its reductions ride along with its new programs.
+
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::Campaign;
+use super::ledger::{Batch, Ledger};
+use super::progress::Progress;
+use crate::cause::{Cause, Shape};
+use crate::finding::Exhibit;
+use crate::{Language, Outcome, Program, Reduction, Result, Rig, Sample};
+
+/// With more reductions than this at their later rounds, new programs wait.
+const MOST_REDUCTIONS: usize = 24;
+
+struct Suspect {
+    place: u64,
+    reduction: Reduction,
+    /// Once it is sliced: the finding that it looks like, if any.
+    lookalike: Option<Option<usize>>,
+}
+
+pub(super) struct Worker<'a> {
+    campaign: &'a Campaign,
+    rig: Rig,
+    ledger: &'a Mutex<Ledger>,
+    progress: &'a Progress,
+    suspects: Vec<Suspect>,
+}
+
+impl Suspect {
+    fn cause(&self) -> Cause {
+        Cause { symptom: self.reduction.fault().symptom.clone(), shape: Shape::of(self.reduction.best()) }
+    }
+}
+
+impl<'a> Worker<'a> {
+    pub(super) fn new(campaign: &'a Campaign, rig: Rig, ledger: &'a Mutex<Ledger>, progress: &'a Progress) -> Self {
+        Self { campaign, rig, ledger, progress, suspects: Vec::new() }
+    }
+
+    pub(super) fn run(mut self) -> Result<()> {
+        while !self.is_over() {
+            let is_busy = self.suspects.iter().filter(|suspect| suspect.lookalike.is_some()).count() > MOST_REDUCTIONS;
+            let batch = if is_busy { None } else { self.ledger.lock().next_batch() };
+            match batch {
+                Some(Batch::Fresh(language, _) | Batch::Suspects(language, _)) => self.turn(language, batch)?,
+                None if self.suspects.is_empty() => break,
+                None => {
+                    [Language::Ptx, Language::Cuda].into_iter().try_for_each(|language| self.turn(language, None))?
+                }
+            }
+            let mut ledger = self.ledger.lock();
+            ledger.save()?;
+            self.progress.show(ledger.status());
+        }
+        Ok(())
+    }
+
+    fn is_over(&self) -> bool {
+        self.ledger.lock().is_over()
+    }
+
+    /// Tests the batch, and takes each reduction in its language a round further.
+    fn turn(&mut self, language: Language, batch: Option<Batch>) -> Result<()> {
+        let (started, run) = (Instant::now(), self.ledger.lock().run().clone());
+        let places = match &batch {
+            Some(Batch::Fresh(_, places)) => places.clone().collect(),
+            Some(Batch::Suspects(_, places)) => places.clone(),
+            None => Vec::new(),
+        };
+        let generate = |&place: &u64| Program::generate(language, self.rig.arch(), run.program_seed(place));
+        let programs: Vec<Program> = places.iter().map(generate).collect();
+        let mut samples: Vec<Sample> = programs.iter().map(Program::sample).collect();
+        let mut waiting = Vec::new();
+        for mut suspect in
+            self.suspects.extract_if(.., |one| one.reduction.best().language() == language).collect::<Vec<_>>()
+        {
+            let start = samples.len();
+            if suspect.reduction.fault().symptom.is_wrong_code() {
+                samples.extend(suspect.reduction.round().into_iter().map(Program::sample));
+            }
+            waiting.push((suspect, start..samples.len()));
+        }
+        let outcomes = self.rig.test(&samples.iter().collect::<Vec<_>>())?;
+        if let Some(batch) = batch {
+            self.take_in(&batch, places.into_iter().zip(programs), &samples, &outcomes)?;
+        }
+        for (mut suspect, round) in waiting {
+            if !suspect.reduction.fault().symptom.is_wrong_code() {
+                self.reduce_breakage(suspect)?;
+            } else if round.is_empty() {
+                self.file(suspect)?;
+            } else {
+                suspect.reduction.learn(&outcomes[round]);
+                let kept = self.vet(suspect)?;
+                self.suspects.extend(kept);
+            }
+        }
+        self.ledger.lock().spend(language, started.elapsed());
+        Ok(())
+    }
+
+    fn take_in(
+        &mut self,
+        batch: &Batch,
+        programs: impl Iterator<Item = (u64, Program)>,
+        samples: &[Sample],
+        outcomes: &[Outcome],
+    ) -> Result<()> {
+        let (mut ledger, mut faulty) = (self.ledger.lock(), Vec::new());
+        for (((place, program), sample), outcome) in programs.zip(samples).zip(outcomes) {
+            match outcome {
+                Outcome::Faulty(fault) => {
+                    faulty.push(place);
+                    self.suspects.push(Suspect {
+                        place,
+                        reduction: Reduction::new(program, fault.clone()),
+                        lookalike: None,
+                    });
+                    continue;
+                }
+                Outcome::Unchecked(reason) => ledger.count_unchecked(reason, sample)?,
+                Outcome::Right(_) => {}
+            }
+            ledger.run().tally(sample.language).settled(place);
+        }
+        if let Batch::Fresh(language, places) = batch {
+            ledger.run().tally(*language).tested(places, &faulty);
+        }
+        Ok(())
+    }
+
+    /// `None` if it is put down to a known fault.
+    fn vet(&self, mut suspect: Suspect) -> Result<Option<Suspect>> {
+        let mut ledger = self.ledger.lock();
+        // A fault may become known while many of its programs are being reduced.
+        if suspect.lookalike.flatten().is_none() {
+            let lookalike = *suspect.lookalike.insert(ledger.lookalike(&suspect.cause()));
+            if let Some(finding) = lookalike.filter(|&finding| ledger.may_skip(finding)) {
+                return settle(&mut ledger, &suspect, finding).map(|()| None);
+            }
+        }
+        Ok(Some(suspect))
+    }
+
+    /// Code that cannot be built would spoil a module, so each candidate is built alone.
+    fn reduce_breakage(&mut self, suspect: Suspect) -> Result<()> {
+        let Some(mut suspect) = self.vet(suspect)? else { return Ok(()) };
+        while !self.is_over() {
+            let samples: Vec<Sample> = suspect.reduction.round().into_iter().map(Program::sample).collect();
+            if samples.is_empty() {
+                return self.file(suspect);
+            }
+            let outcomes = samples.iter().map(|sample| self.rig.try_building(sample)).collect::<Result<Vec<_>>>()?;
+            suspect.reduction.learn(&outcomes);
+        }
+        Ok(())
+    }
+
+    fn file(&self, suspect: Suspect) -> Result<()> {
+        let (cause, sample, target) = (suspect.cause(), suspect.reduction.best().sample(), &self.campaign.target);
+        let is_wanted = self.ledger.lock().folder.wants(&cause);
+        let confirm = || Exhibit::confirm(&self.rig, target, sample.clone(), suspect.reduction.fault());
+        let exhibit = is_wanted.then(confirm).transpose()?;
+        let mut ledger = self.ledger.lock();
+        let known = ledger.folder.findings.len();
+        let finding = match (exhibit, ledger.folder.finding_for(&cause)) {
+            (Some(Ok(exhibit)), _) => ledger.folder.add_exhibit(cause.clone(), exhibit)?,
+            (None, Some(finding)) => {
+                ledger.folder.add_other(finding, target.clone(), sample);
+                finding
+            }
+            (unconfirmed, _) => {
+                ledger.run().tally(sample.language).settled(suspect.place);
+                return ledger.count_unchecked(&unconfirmed.and_then(Result::err).unwrap_or_default(), &sample);
+            }
+        };
+        ledger.folder.findings[finding].guises.insert(Shape::of(suspect.reduction.guise()));
+        if let Some(lookalike) = suspect.lookalike.flatten() {
+            ledger.review(lookalike, lookalike == finding);
+        }
+        settle(&mut ledger, &suspect, finding)?;
+        if finding == known {
+            self.progress.say(&format!("found {}: {}", ledger.folder.findings[finding].name, cause.symptom));
+            ledger.folder.save_page()?;
+        }
+        Ok(())
+    }
+}
+
+fn settle(ledger: &mut Ledger, suspect: &Suspect, finding: usize) -> Result<()> {
+    ledger.run().tally(suspect.reduction.best().language()).settled(suspect.place);
+    let run = ledger.run().name();
+    ledger.folder.count_hit(finding, run)
+}

@@ -1,0 +1,37 @@
+//! Generates programs that are free of undefined behaviour, and runs campaigns that find where compilers get them
+//! wrong.
+//!
+//! A [`Program`] is drawn from a language's tables and written out as a [`Sample`]. A [`Rig`] tests samples, a
+//! [`Reduction`] shrinks those that fail, and a [`Campaign`] does all that and files the results in a [`Folder`].
+
+mod campaign;
+pub mod catalogue;
+mod cause;
+mod cuda;
+mod error;
+mod finding;
+mod folder;
+mod outcome;
+mod page;
+mod program;
+mod ptx;
+mod rig;
+mod run;
+mod shrink;
+mod slurm;
+mod store;
+mod survey;
+mod target;
+
+pub use campaign::{Campaign, Summary, Usage};
+pub use error::{Error, Result};
+pub use finding::{Exhibit, Finding};
+pub use folder::Folder;
+pub use outcome::{Fault, Outcome, Symptom};
+pub use program::{Language, Program, Sample};
+pub use rig::{Built, Rig};
+pub use run::{Run, Shard, Tally};
+pub use shrink::Reduction;
+pub use slurm::Submitted;
+pub use survey::{ARCHITECTURES, Cell, Mark, survey};
+pub use target::Target;
