@@ -16,6 +16,7 @@ mod screen;
 mod tracer;
 mod tracker;
 mod undefined;
+mod widened;
 
 pub use assembly::check_assembly;
 pub use log::{Lines, Subject, call_location};

@@ -134,6 +134,8 @@ pub(crate) struct Facts {
     pub(crate) role: Role,
     /// In shared memory it cannot race.
     pub(crate) is_quiet: bool,
+    /// A bit for each byte of a load that nothing needs, and that therefore cannot race.
+    pub(crate) idle_bytes: u32,
 }
 
 /// By function and instruction.
@@ -156,6 +158,7 @@ impl Plans {
             let functions = subject.kernel.program().functions.iter();
             let mut plan: Plan = functions.map(|function| sources(function, pointers)).collect();
             roles::assign(subject.kernel.program(), &mut plan);
+            crate::widened::mark_idle_bytes(subject, &mut plan);
             crate::phases::mark_quiet(&subject.kernel.program().functions[0], &mut plan[0]);
             Arc::new(plan)
         };

@@ -104,6 +104,10 @@ impl Races<'_> {
         let (Some((access, _)), Some(address)) = (access_of(&instr.op), moment.address(lane)) else { return };
         let facts = self.screened.plan[point.function.0 as usize][point.index as usize];
         let (bytes, shift) = if access.bytes < 4 { ((1 << access.bytes) - 1, address % 4) } else { (0xf, 0) };
+        let bytes = bytes & !facts.idle_bytes.unbounded_shr(word.saturating_sub(address) as u32) as u8;
+        if bytes == 0 {
+            return;
+        }
         let kind = match instr.op {
             Op::Load(_) => Kind::Read(facts.role),
             Op::Store(_) => {
