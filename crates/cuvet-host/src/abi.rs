@@ -94,6 +94,14 @@ structures! {
         address_modes: [u32; 3], filter: u32, flags: u32, max_anisotropy: u32, mipmap_filter: u32, level_bias: f32,
         level_clamps: [f32; 2], border: [f32; 4],
     }
+    /// A `CUarray_format`, and the number of channels.
+    DriverFormat { format: u32, channels: u32 }
+    /// `CUDA_ARRAY_DESCRIPTOR`
+    DriverArray { size: [u64; 2], format: DriverFormat }
+    /// `CUDA_ARRAY3D_DESCRIPTOR`
+    DriverVolume { size: [u64; 3], format: DriverFormat, flags: u32, padding: u32 }
+    /// `CUDA_RESOURCE_DESC`, as for [`Resource`].
+    DriverResource { kind: u32, padding: u32, target: u64, format: DriverFormat, width: u64, height: u64, pitch: u64 }
     /// `cudaResourceViewDesc`
     ResourceView { format: u32, padding: u32, extent: [u64; 3], levels: [u32; 2], layers: [u32; 2] }
 }
@@ -121,19 +129,39 @@ pub(crate) mod direction {
     pub(crate) const INFERRED: u32 = 4;
 }
 
+/// The flags of a `CUDA_TEXTURE_DESC`, which are fields of a `cudaTextureDesc`. The first is the opposite of its field.
+const SAMPLING_FLAGS: [u32; 5] = [0x1, 0x2, 0x10, 0x20, 0x40];
+
 impl From<Sampling> for DriverSampling {
     fn from(given: Sampling) -> Self {
         let Sampling { address_modes, filter, max_anisotropy, mipmap_filter, level_bias, level_clamps, border, .. } =
             given;
-        let switches = [
-            (0x1, u32::from(given.read_mode == 0)),
-            (0x2, given.normalized_coordinates),
-            (0x10, given.srgb),
-            (0x20, given.exact_trilinear),
-            (0x40, given.seamless_cubemap),
-        ];
-        let flags = switches.into_iter().filter(|&(_, value)| value != 0).map(|(flag, _)| flag).sum();
+        let fields =
+            [given.read_mode, given.normalized_coordinates, given.srgb, given.exact_trilinear, given.seamless_cubemap];
+        let set = SAMPLING_FLAGS.into_iter().zip(fields).filter(|&(_, value)| value != 0);
+        let flags = set.map(|(flag, _)| flag).sum::<u32>() ^ SAMPLING_FLAGS[0];
         Self { address_modes, filter, flags, max_anisotropy, mipmap_filter, level_bias, level_clamps, border }
+    }
+}
+
+impl From<DriverSampling> for Sampling {
+    fn from(given: DriverSampling) -> Self {
+        let [read_mode, normalized_coordinates, srgb, exact_trilinear, seamless_cubemap] =
+            SAMPLING_FLAGS.map(|flag| u32::from((given.flags ^ SAMPLING_FLAGS[0]) & flag != 0));
+        Self {
+            address_modes: given.address_modes,
+            filter: given.filter,
+            read_mode,
+            srgb,
+            border: given.border,
+            normalized_coordinates,
+            max_anisotropy: given.max_anisotropy,
+            mipmap_filter: given.mipmap_filter,
+            level_bias: given.level_bias,
+            level_clamps: given.level_clamps,
+            exact_trilinear,
+            seamless_cubemap,
+        }
     }
 }
 

@@ -64,7 +64,7 @@ struct Surface {
 
   void copy(cudaMemcpyKind kind) {
     cudaMemcpy3DParms copy = {};
-    (kind == cudaMemcpyHostToDevice ? copy.srcPtr : copy.dstPtr) = {bytes.data(), BYTES, WIDTH, extent.height};
+    (kind == cudaMemcpyHostToDevice ? copy.srcPtr : copy.dstPtr) = cudaPitchedPtr{bytes.data(), BYTES, WIDTH, extent.height};
     (kind == cudaMemcpyHostToDevice ? copy.dstArray : copy.srcArray) = array;
     copy.extent = extent, copy.kind = kind;
     cudaMemcpy3D(&copy);

@@ -26,7 +26,7 @@ calls! {
 }
 
 /// An array, and a byte and a row in it.
-struct Texel(u64, u64, u64);
+pub(super) struct Texel(pub(super) u64, pub(super) u64, pub(super) u64);
 /// A width in bytes and a height.
 struct Rows(Extent);
 /// Where CUDA 12 says which of a batch's copies failed.
@@ -126,15 +126,22 @@ fn rows_between_arrays(
     copy(call, Transfer { to, from, extent, direction }, (true, true), order)
 }
 
-fn run_to_array(call: &Call, to: Texel, from: u64, size: u64, direction: u32, order: Order) -> Result {
+pub(super) fn run_to_array(call: &Call, to: Texel, from: u64, size: u64, direction: u32, order: Order) -> Result {
     copy(call, line(to.run(call, size)?, from, size, direction), (true, false), order)
 }
 
-fn run_from_array(call: &Call, to: u64, from: Texel, size: u64, direction: u32, order: Order) -> Result {
+pub(super) fn run_from_array(call: &Call, to: u64, from: Texel, size: u64, direction: u32, order: Order) -> Result {
     copy(call, line(to, from.run(call, size)?, size, direction), (false, true), order)
 }
 
-fn run_between_arrays(call: &Call, to: Texel, from: Texel, size: u64, direction: u32, order: Order) -> Result {
+pub(super) fn run_between_arrays(
+    call: &Call,
+    to: Texel,
+    from: Texel,
+    size: u64,
+    direction: u32,
+    order: Order,
+) -> Result {
     copy(call, line(to.run(call, size)?, from.run(call, size)?, size, direction), (true, true), order)
 }
 

@@ -29,7 +29,10 @@ calls! {
         cudaGetChannelDesc => |call: &Call, to: Pointer<ChannelFormat>, array: u64| {
             call.write(to, call.array(array)?.format)
         },
-        cudaDeviceGetTexture1DLinearMaxWidth => longest_buffer,
+        cudaDeviceGetTexture1DLinearMaxWidth =>
+            |call: &Call, to: Pointer<u64>, format: Pointer<ChannelFormat>, device: i32| {
+                longest_buffer(call, to, call.read(format)?, device)
+            },
     }
 }
 
@@ -91,8 +94,8 @@ fn bounds(size: [u64; 3], flags: u32) -> Result<&'static [&'static [&'static str
     })
 }
 
-fn plan(call: &Call, format: Pointer<ChannelFormat>, extent: Extent, flags: u32) -> Result<Array> {
-    let (format, size) = (call.read(format)?, [extent.width, extent.height, extent.depth]);
+pub(super) fn plan(call: &Call, format: ChannelFormat, extent: Extent, flags: u32) -> Result<Array> {
+    let size = [extent.width, extent.height, extent.depth];
     texel_format(format)?;
     if flags & SPARSE_OR_DEFERRED != 0 {
         return Err(Failure::Unsupported("a sparse array, or one with deferred mapping".into()));
@@ -110,14 +113,14 @@ fn plan(call: &Call, format: Pointer<ChannelFormat>, extent: Extent, flags: u32)
     Ok(Array { address: 0, format, size, flags, is_level: false })
 }
 
-fn make(call: &Call, array: Array) -> Result<u64> {
+pub(super) fn make(call: &Call, array: Array) -> Result<u64> {
     let address = call.allocate(array.extent().bytes(), Origin::Array)?;
     Ok(call.state().arrays.arrays.insert(Array { address, ..array }))
 }
 
 fn allocate(call: &Call, to: Pointer<u64>, format: Pointer<ChannelFormat>, extent: Extent, flags: u32) -> Result {
     call.write(to, 0)?;
-    call.write(to, make(call, plan(call, format, extent, flags)?)?)
+    call.write(to, make(call, plan(call, call.read(format)?, extent, flags)?)?)
 }
 
 fn allocate_levels(
@@ -129,8 +132,11 @@ fn allocate_levels(
     flags: u32,
 ) -> Result {
     call.write(to, 0)?;
-    let base = plan(call, format, extent, flags)?;
-    let shrinking = if flags & (LAYERED | CUBEMAP) == 0 { 3 } else { 2 };
+    call.write(to, make_levels(call, plan(call, call.read(format)?, extent, flags)?, count)?)
+}
+
+pub(super) fn make_levels(call: &Call, base: Array, count: u32) -> Result<u64> {
+    let shrinking = if base.flags & (LAYERED | CUBEMAP) == 0 { 3 } else { 2 };
     let most = base.size[..shrinking].iter().map(|side| side.checked_ilog2().unwrap_or(0) + 1).max().unwrap_or(1);
     let levels = (0..count.clamp(1, most)).map(|level| {
         let mut size = base.size;
@@ -138,7 +144,7 @@ fn allocate_levels(
         make(call, Array { size, is_level: true, ..base })
     });
     let levels = levels.collect::<Result<_>>()?;
-    call.write(to, call.state().arrays.mipmaps.insert(Mipmap(levels)))
+    Ok(call.state().arrays.mipmaps.insert(Mipmap(levels)))
 }
 
 fn release(call: &Call, handle: u64) -> Result {
@@ -179,8 +185,8 @@ fn describe(
     call.write_unless_null(flags, array.flags)
 }
 
-fn longest_buffer(call: &Call, to: Pointer<u64>, format: Pointer<ChannelFormat>, device: i32) -> Result {
+pub(super) fn longest_buffer(call: &Call, to: Pointer<u64>, format: ChannelFormat, device: i32) -> Result {
     require_device(device)?;
-    texel_format(call.read(format)?)?;
+    texel_format(format)?;
     call.write(to, call.gpu().attribute_named("MaxTexture1DLinearWidth") as u64)
 }

@@ -61,6 +61,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("Streams and events", events::CALLS),
     ("Arrays, textures and surfaces", arrays::CALLS),
     ("Arrays, textures and surfaces", textures::CALLS),
+    ("Arrays, textures and surfaces", driver::arrays::CALLS),
     ("Graphs", graph::CALLS),
     ("Graphs", graph::nodes::CALLS),
     ("Graphs", graph::executables::CALLS),

@@ -28,10 +28,10 @@ calls! {
     }
 }
 
-const ARRAY: u32 = 0;
+pub(super) const ARRAY: u32 = 0;
 const MIPMAP: u32 = 1;
-const BUFFER: u32 = 2;
-const PITCHED: u32 = 3;
+pub(super) const BUFFER: u32 = 2;
+pub(super) const PITCHED: u32 = 3;
 
 fn level_of(array: &Array) -> Level {
     Level { address: array.address, size: array.size.map(|side| side.max(1) as u32), pitch: array.extent().width }
@@ -153,7 +153,7 @@ fn sampler(given: &Sampling, format: TexelFormat, declared: ChannelFormat) -> Re
     })
 }
 
-fn create(call: &Call, to: Pointer<u64>, made: Description) -> Result {
+pub(super) fn create(call: &Call, to: Pointer<u64>, made: Description) -> Result {
     let arrays = arrays_of(call, &made.resource)?;
     let (declared, levels) = match arrays.first() {
         Some(base) => (base.format, arrays.iter().map(level_of).collect()),
@@ -166,7 +166,9 @@ fn create(call: &Call, to: Pointer<u64>, made: Description) -> Result {
         apply_view(&mut texture, view, base)?;
     }
     if let Some(sampling) = &made.sampling {
-        texture.sampler = sampler(sampling, texture.format, declared)?;
+        // The driver reads integers of 32 bits as they are, where the runtime refuses to make fractions of them.
+        let read_mode = if call.export.is_driver && texture.format.bits == 32 { 0 } else { sampling.read_mode };
+        texture.sampler = sampler(&Sampling { read_mode, ..*sampling }, texture.format, declared)?;
         // The driver reads levels only by normalised coordinates.
         texture.sampler.normalized_coordinates |= made.resource.kind == MIPMAP;
     }
@@ -211,7 +213,12 @@ fn destroy(call: &Call, object: u64) -> Result {
     Ok(())
 }
 
-fn describe<T: bytemuck::Pod>(call: &Call, to: Pointer<T>, object: u64, part: fn(&Description) -> Option<T>) -> Result {
+pub(super) fn describe<T: bytemuck::Pod>(
+    call: &Call,
+    to: Pointer<T>,
+    object: u64,
+    part: fn(&Description) -> Option<T>,
+) -> Result {
     match call.state().arrays.descriptions.get(&object).and_then(part) {
         Some(value) => call.write(to, value),
         None => refuse!(INVALID_VALUE, "object {object} does not exist, or was made without this"),

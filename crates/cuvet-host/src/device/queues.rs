@@ -39,6 +39,7 @@ pub(super) struct Lane {
     blocking: bool,
     follows_legacy: u64,
     follows_host: u64,
+    follows_gates: usize,
     retired: bool,
 }
 
@@ -48,6 +49,8 @@ pub(super) struct Queues {
     /// The ends of the blocking lanes that have grown since the legacy stream's last operation.
     unjoined: BTreeMap<u64, u64>,
     host_waits: u64,
+    /// What every later operation must wait for.
+    pub(super) gates: Vec<Point>,
     pub(super) finished: u64,
     pub(super) guards: Vec<Guard>,
 }
@@ -55,7 +58,8 @@ pub(super) struct Queues {
 impl Default for Queues {
     fn default() -> Self {
         let lanes = BTreeMap::from([(LEGACY_LANE, Lane::default())]);
-        Self { lanes, opened: 0, unjoined: BTreeMap::new(), host_waits: 0, finished: 0, guards: Vec::new() }
+        let (unjoined, gates, guards) = Default::default();
+        Self { lanes, opened: 0, unjoined, host_waits: 0, gates, finished: 0, guards }
     }
 }
 
@@ -102,6 +106,7 @@ impl Queues {
         if std::mem::replace(&mut lane.follows_host, self.host_waits) < self.host_waits {
             after.push(Point { stream: Point::HOST_STREAM, position: self.host_waits });
         }
+        after.extend(&self.gates[std::mem::replace(&mut lane.follows_gates, self.gates.len())..]);
         after.retain(|earlier| earlier.stream != stream);
         let ticket = Ticket { at: Point { stream, position: lane.issued }, after };
         self.guards.iter_mut().for_each(|guard| guard.note(&ticket));

@@ -38,6 +38,11 @@ impl Process {
         self.queues.lock().ends(lane)
     }
 
+    /// Makes all that is issued from now on, in any lane, wait for `point`.
+    pub(crate) fn hold_all_until(&self, point: Point) {
+        self.queues.lock().gates.push(point);
+    }
+
     /// Puts work at the end of a lane. It never waits for other work.
     pub(crate) fn enqueue(
         self: &Arc<Self>,

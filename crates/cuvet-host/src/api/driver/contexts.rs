@@ -4,7 +4,7 @@ use crate::api::arguments::{Argument, Arguments};
 use crate::api::call::require_device;
 use crate::api::device;
 use crate::api::prelude::*;
-use crate::device::{Context, PRIMARY_CONTEXT};
+use crate::device::{Context, Operation, PRIMARY_CONTEXT, Recorded};
 
 calls! {
     Driver {
@@ -22,13 +22,27 @@ calls! {
         cuCtxPushCurrent => push,
         cuCtxPopCurrent => pop,
         cuCtxGetDevice => |call: &Call, to: Pointer<i32>, context: Option<u64>| {
-            known(call, context.unwrap_or(0)).and_then(|_| call.write(to, 0))
+            // This is how a library learns whether the thread has a context.
+            known(call, context.unwrap_or(0)).map_err(|failure| Failure::Quiet(failure.error()))?;
+            call.write(to, 0)
         },
         cuCtxGetApiVersion => |call: &Call, context: u64, to: Pointer<u32>| {
             known(call, context).and_then(|_| call.write(to, API_VERSION))
         },
         cuCtxGetId => |call: &Call, context: u64, to: Pointer<u64>| call.write(to, known(call, context)?),
         cuStreamGetCtx => of_stream,
+    }
+    Context {
+        cuCtxRecordEvent => record,
+        cuCtxWaitEvent => wait,
+        cuCtxEnablePeerAccess => |call: &Call, peer: u64| -> Result {
+            known(call, peer)?;
+            refuse!(PEER_ACCESS_UNSUPPORTED, "both contexts are on the one device")
+        },
+        cuCtxDisablePeerAccess => |call: &Call, peer: u64| -> Result {
+            known(call, peer)?;
+            refuse!(PEER_ACCESS_NOT_ENABLED, "both contexts are on the one device")
+        },
     }
 }
 
@@ -142,4 +156,25 @@ fn of_stream(call: &Call, stream: Stream, to: Pointer<u64>, green: Option<Pointe
     drop(state);
     call.write_unless_null(green.unwrap_or(Pointer::new(0)), 0)?;
     call.write(to, known(call, owner)?)
+}
+
+fn record(call: &Call, context: u64, event: u64) -> Result {
+    known(call, context)?;
+    call.state().forbid_during(|_| true)?;
+    let (after, lane) = (call.process.ends(None), call.process.open_lane(false));
+    let recorded = call.issue(&mut call.state(), lane, after, call.site(), Operation::Record(event));
+    call.process.retire_lane(lane);
+    recorded.map(drop)
+}
+
+fn wait(call: &Call, context: u64, event: u64) -> Result {
+    known(call, context)?;
+    let mut state = call.state();
+    state.forbid_during(|_| true)?;
+    match state.events.get(event)?.recorded {
+        Recorded::Never => {}
+        Recorded::At(point, _) => call.process.hold_all_until(point),
+        Recorded::Captured { .. } => refuse!(STREAM_CAPTURE_UNSUPPORTED, "the event was last recorded in a capture"),
+    }
+    Ok(())
 }

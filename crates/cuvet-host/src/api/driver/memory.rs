@@ -14,8 +14,11 @@ calls! {
         cuMemAlloc => allocate,
         cuMemAllocPitch => allocate_rows,
         cuMemGetAddressRange => range,
+        cuPointerSetAttribute => set_attribute,
     }
 }
+
+const SYNCHRONOUS_COPIES: u32 = 6;
 
 fn allocate(call: &Call, to: Pointer<u64>, size: u64) -> Result {
     require!(size > 0, INVALID_VALUE, "the allocation has no bytes");
@@ -80,4 +83,11 @@ fn attributes(call: &Call, count: u32, which: Pointer<u32>, to: Pointer<u64>, ad
         call.write_list(Pointer::new(to), &value.to_le_bytes()[..size])?;
     }
     Ok(())
+}
+
+/// The only one that can be set asks for synchronous copies to be finished when they return, for other devices' sake.
+fn set_attribute(call: &Call, value: Pointer<u32>, attribute: u32, address: u64) -> Result {
+    require!(attribute == SYNCHRONOUS_COPIES, INVALID_VALUE, "pointer attribute {attribute} cannot be set");
+    require!(look_up(call, attribute, address)?.1.is_some(), INVALID_VALUE, "{address:#x} is in no allocation");
+    call.read(value).map(drop)
 }

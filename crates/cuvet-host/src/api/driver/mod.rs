@@ -1,5 +1,6 @@
 //! The driver API. It shares the runtime's device, and many of its calls are the runtime's under another name.
 
+pub(super) mod arrays;
 pub(super) mod contexts;
 pub(super) mod devices;
 pub(super) mod kernels;
@@ -13,6 +14,7 @@ const SAME: &str = "
     DriverGetVersion ProfilerStart ProfilerStop DeviceGetPCIBusId DeviceGetByPCIBusId
     DeviceCanAccessPeer DeviceGetP2PAttribute CtxResetPersistingL2Cache ThreadExchangeStreamCaptureMode
     MemGetInfo MemAdvise MemPrefetchAsync MemRangeGetAttribute MemRangeGetAttributes MemcpyBatchAsync
+    Memcpy3DBatchAsync
     DeviceGetDefaultMemPool DeviceGetMemPool DeviceSetMemPool MemGetDefaultMemPool MemGetMemPool MemSetMemPool
     MemPoolCreate MemPoolDestroy MemPoolTrimTo MemPoolGetAttribute MemPoolSetAttribute MemPoolGetAccess MemPoolSetAccess
     StreamCreateWithPriority StreamDestroy StreamSynchronize StreamQuery StreamWaitEvent StreamAddCallback
@@ -43,6 +45,7 @@ const SAME: &str = "
 
 /// The driver's calls that take the same arguments as a runtime call of another name.
 const RENAMED: &[(&str, &str)] = &[
+    ("cuArrayDestroy", "cudaFreeArray"),
     ("cuCtxGetCacheConfig", "cudaDeviceGetCacheConfig"),
     ("cuCtxGetFlags", "cudaGetDeviceFlags"),
     ("cuCtxGetLimit", "cudaDeviceGetLimit"),
@@ -71,12 +74,17 @@ const RENAMED: &[(&str, &str)] = &[
     ("cuMemHostGetFlags", "cudaHostGetFlags"),
     ("cuMemHostRegister", "cudaHostRegister"),
     ("cuMemHostUnregister", "cudaHostUnregister"),
+    ("cuMipmappedArrayDestroy", "cudaFreeMipmappedArray"),
+    ("cuMipmappedArrayGetLevel", "cudaGetMipmappedArrayLevel"),
     ("cuModuleEnumerateFunctions", "cudaLibraryEnumerateKernels"),
     ("cuModuleGetFunction", "cudaLibraryGetKernel"),
     ("cuModuleGetFunctionCount", "cudaLibraryGetKernelCount"),
     ("cuModuleGetGlobal", "cudaLibraryGetGlobal"),
     ("cuModuleUnload", "cudaLibraryUnload"),
     ("cuStreamCreate", "cudaStreamCreateWithFlags"),
+    ("cuSurfObjectDestroy", "cudaDestroySurfaceObject"),
+    ("cuTexObjectDestroy", "cudaDestroyTextureObject"),
+    ("cuTexObjectGetResourceViewDesc", "cudaGetTextureObjectResourceViewDesc"),
 ];
 
 /// Each driver call that a runtime call answers, with that call's name.

@@ -1,7 +1,7 @@
 //! The driver's copies and memsets.
 
 use crate::abi::{CopyEnd, CopyParameters, DriverCopy2d, DriverCopy3d, DriverCopyEnd, PitchedPointer, direction};
-use crate::api::array_copies::transfer;
+use crate::api::array_copies::{Texel, run_between_arrays, run_from_array, run_to_array, transfer};
 use crate::api::copies::line;
 use crate::api::prelude::*;
 use crate::device::Fill;
@@ -17,8 +17,20 @@ calls! {
             copy::<{ direction::DEVICE_TO_DEVICE }>(call, to, from, size, order)
         },
         cuMemcpy2D | cuMemcpy2DUnaligned | cuMemcpy2DAsync => copy_rows,
-        cuMemcpy3D | cuMemcpy3DAsync => |call: &Call, given: Pointer<DriverCopy3d>, order: Order| {
+        // The form for peers has contexts where the other has reserved fields.
+        cuMemcpy3D | cuMemcpy3DAsync | cuMemcpy3DPeer | cuMemcpy3DPeerAsync => |call: &Call, given: Pointer<DriverCopy3d>, order: Order| {
             copy_box(call, call.read(given)?, order)
+        },
+        cuMemcpyHtoA | cuMemcpyHtoAAsync | cuMemcpyDtoA =>
+            |call: &Call, to: u64, offset: u64, from: u64, size: u64, order: Order| {
+                run_to_array(call, Texel(to, offset, 0), from, size, direction::INFERRED, order)
+            },
+        cuMemcpyAtoH | cuMemcpyAtoHAsync | cuMemcpyAtoD =>
+            |call: &Call, to: u64, from: u64, offset: u64, size: u64, order: Order| {
+                run_from_array(call, to, Texel(from, offset, 0), size, direction::INFERRED, order)
+            },
+        cuMemcpyAtoA => |call: &Call, to: u64, at: u64, from: u64, offset: u64, size: u64, order: Order| {
+            run_between_arrays(call, Texel(to, at, 0), Texel(from, offset, 0), size, direction::INFERRED, order)
         },
         cuMemsetD8 | cuMemsetD8Async => fill::<1>,
         cuMemsetD16 | cuMemsetD16Async => fill::<2>,
@@ -29,6 +41,12 @@ calls! {
         cuStreamWriteValue32 => |call: &Call, stream: Stream, address: u64, value: u32| {
             fill::<4>(call, address, value, 1, Order { stream, is_async: true })
         },
+        cuStreamWriteValue64 => |call: &Call, stream: Stream, address: u64, value: u64| {
+            require!(address.is_multiple_of(8), INVALID_VALUE, "the destination is not aligned to 8 bytes");
+            let order = Order { stream, is_async: true };
+            fill::<4>(call, address, value as u32, 1, order)?;
+            fill::<4>(call, address + 4, (value >> 32) as u32, 1, order)
+        },
     }
 }
 
@@ -36,33 +54,43 @@ fn copy<const DIRECTION: u32>(call: &Call, to: u64, from: u64, size: u64, order:
     call.copy(line(to, from, size, DIRECTION), None, order)
 }
 
-/// The runtime's form of a `CUDA_MEMCPY3D`.
-pub(in crate::api) fn parameters(given: DriverCopy3d) -> Result<CopyParameters> {
+/// The runtime's form of a `CUDA_MEMCPY3D`, which counts texels and not bytes if an array takes part.
+pub(in crate::api) fn parameters(call: &Call, given: DriverCopy3d) -> Result<CopyParameters> {
+    const ARRAY: u32 = 3;
+    let array = [given.to, given.from].into_iter().find(|end| end.kind == ARRAY);
+    let unit = array.map(|end| call.array(end.array)).transpose()?.map_or(1, |array| array.texel_bytes());
+    let in_texels = |[bytes, y, z]: [u64; 3]| {
+        require!(bytes.is_multiple_of(unit), INVALID_VALUE, "{bytes} bytes are not whole texels of {unit} bytes");
+        Ok::<_, Failure>([bytes / unit, y, z])
+    };
     let end = |end: DriverCopyEnd| {
         let address = match end.kind {
             1 => end.host,
             2 | 4 => end.device,
-            3 => return Err(Failure::Unsupported("a copy to or from an array".into())),
+            ARRAY => return Ok(CopyEnd { array: end.array, position: in_texels(end.position)?, ..CopyEnd::default() }),
             kind => refuse!(INVALID_VALUE, "there is no memory type {kind}"),
         };
+        let [x, y, z] = end.position;
+        let address = address.wrapping_add(x % unit);
         let pointer = PitchedPointer { address, pitch: end.pitch, width: end.pitch, height: end.height };
-        Ok(CopyEnd { array: 0, position: end.position, pointer })
+        Ok::<_, Failure>(CopyEnd { array: 0, position: [x / unit, y, z], pointer })
     };
     let (from, to) = (end(given.from)?, end(given.to)?);
-    Ok(CopyParameters { from, to, extent: given.extent, kind: direction::INFERRED, padding: 0 })
+    Ok(CopyParameters { from, to, extent: in_texels(given.extent)?, kind: direction::INFERRED, padding: 0 })
 }
 
 fn copy_box(call: &Call, given: DriverCopy3d, order: Order) -> Result {
-    call.copy(transfer(call, &parameters(given)?)?, None, order)
+    call.copy(transfer(call, &parameters(call, given)?)?, None, order)
 }
 
 fn copy_rows(call: &Call, given: Pointer<DriverCopy2d>, order: Order) -> Result {
     let DriverCopy2d { ends, width, height } = call.read(given)?;
-    let [from, to] = ends.map(|[x, y, kind, host, device, _, pitch]| DriverCopyEnd {
+    let [from, to] = ends.map(|[x, y, kind, host, device, array, pitch]| DriverCopyEnd {
         position: [x, y, 0],
         kind: kind as u32,
         host,
         device,
+        array,
         pitch,
         ..DriverCopyEnd::default()
     });

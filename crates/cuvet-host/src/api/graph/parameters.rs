@@ -53,7 +53,7 @@ parameters! {
 
     Copy3d(call, node: Pointer<CopyParameters>) {
         let described = match call.export.is_driver {
-            true => driver::transfers::parameters(call.read(Pointer::new(node.0))?)?,
+            true => driver::transfers::parameters(call, call.read(Pointer::new(node.0))?)?,
             false => call.read(node)?,
         };
         copy(call, array_copies::transfer(call, &described)?, Some(described))
