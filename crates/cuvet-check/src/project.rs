@@ -84,10 +84,7 @@ impl Project {
     /// What assembles PTX that comes from no source file, and for which target.
     pub fn own_ptxas(&self, ptx: &str) -> Result<(Ptxas, Arch), Error> {
         // Code for one GPU's own features can only be assembled for that very target.
-        let target = ptx.lines().find_map(|line| {
-            line.trim().strip_prefix(".target")?.trim().split([',', ' ']).next()?.parse::<Arch>().ok()
-        });
-        let arch = target.filter(|target| target.number() == self.gpu().number()).unwrap_or(self.gpu());
+        let arch = target_of(ptx).filter(|target| target.number() == self.gpu().number()).unwrap_or(self.gpu());
         let flags = if self.has_sources() { &[][..] } else { &self.request.flags };
         Ok((self.ptxas_for(ptx)?.with_flags(flags), arch))
     }
@@ -281,6 +278,11 @@ impl Project {
             Types::of_object(&std::fs::read(object).map_err(lack)?).map(Arc::new)
         })
     }
+}
+
+/// What the PTX's `.target` names.
+pub fn target_of(ptx: &str) -> Option<Arch> {
+    ptx.lines().find_map(|line| line.trim().strip_prefix(".target")?.trim().split([',', ' ']).next()?.parse().ok())
 }
 
 fn first_complaint(build: &Build, error: &Error) -> String {

@@ -74,7 +74,7 @@ impl Check {
     pub(crate) fn execute(self) -> Result<u8> {
         let (mut architectures, hardware) = (self.options.architectures(), self.open_gpu()?);
         if architectures.is_empty() {
-            architectures.push(hardware.as_ref().map_or_else(Arch::default, |gpu| Arch::new(gpu.sm())));
+            architectures.push(hardware.as_ref().map_or_else(|| self.inputs.fitting_arch(), |gpu| Arch::new(gpu.sm())));
         }
         let model = |arch: Arch| Gpu::for_sm(arch.number()).map(|gpu| (arch, gpu)).ok_or(StartError::UnknownGpu(arch));
         let models = architectures.into_iter().map(model).collect::<Result<Vec<_>, _>>()?;

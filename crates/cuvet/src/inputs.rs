@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use cuvet_check::{Session, Settings};
 use cuvet_report::Config;
-use cuvet_toolchain::{CompileCommand, Home, Toolchain, is_source, read_database};
+use cuvet_toolchain::{Arch, CompileCommand, Home, Toolchain, is_source, read_database};
 use cuvet_triage::{Program, Trial};
 
 use crate::options::Options;
@@ -31,6 +31,13 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub(crate) fn config(&self) -> Result<Config> {
         Ok(Config::discover(self.inputs.first().map(PathBuf::as_path))?)
+    }
+
+    /// The default, unless the input is PTX that is too new for that.
+    pub(crate) fn fitting_arch(&self) -> Arch {
+        let ptx = self.inputs.iter().find(|path| is_ptx(path)).and_then(|path| std::fs::read(path).ok());
+        let target = ptx.and_then(|bytes| cuvet_check::target_of(&String::from_utf8_lossy(&bytes)));
+        Arch::new(target.map_or(0, Arch::number).max(Arch::default().number()))
     }
 
     /// For the commands that build the program in many ways.

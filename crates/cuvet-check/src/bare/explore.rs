@@ -61,6 +61,8 @@ struct Explorer<'a> {
     obstacle: Option<Gap>,
     tried: u32,
     examined: u32,
+    /// How many of those had a misaligned access.
+    misaligned: u32,
     steps: u64,
 }
 
@@ -91,6 +93,7 @@ impl Bare {
             obstacle,
             tried: 0,
             examined: 0,
+            misaligned: 0,
             steps: 0,
         }
         .run()
@@ -132,6 +135,7 @@ impl Explorer<'_> {
                     .filter(move |finding| (finding.severity, finding.stage) == (Severity::Error, stage))
             };
             let own: Vec<Finding> = errors(Stage::Source).chain(errors(Stage::Launch)).cloned().collect();
+            self.misaligned += u32::from(own.iter().any(|error| error.rule == "misaligned"));
             let (constant, _) = self.constant_errors.get_or_insert_with(|| (own.clone(), specimen.clone()));
             let line = |finding: &Finding| finding.locations.first().map(|location| location.line);
             constant
@@ -185,6 +189,10 @@ impl Explorer<'_> {
         Ok(None)
     }
 
+    fn is_often_misaligned(&self) -> bool {
+        3 * self.misaligned > self.examined.min(6)
+    }
+
     fn next_genes(&mut self) -> Genes {
         let facts = self.bare.module.cubin().kernel(&self.ptx.name);
         let (grid, mut block) = values::shape(self.anatomy.axes, self.tried, &mut self.rng);
@@ -200,6 +208,7 @@ impl Explorer<'_> {
             block,
             seed: self.rng.u64(..),
             is_tame: self.tried < 12 && self.tried != 5,
+            has_round_sizes: self.is_often_misaligned() && !self.tried.is_multiple_of(8),
             ..Genes::default()
         };
         let Some((parent, sources)) =
@@ -216,16 +225,15 @@ impl Explorer<'_> {
 
     /// `None` if the kernel does not get to its end.
     fn grow(&mut self, genes: &Genes) -> Result<Option<(Specimen, Grown)>, SpecimenError> {
-        /// Enough for nearly any kernel at the blocks that are tried.
-        const DYNAMIC_SHARED_BYTES: u32 = 64 << 10;
         let module = &self.bare.module;
         let Some(facts) = module.cubin().kernel(&self.ptx.name) else { return Ok(None) };
+        let shared_room = self.bare.gpu.most_shared_bytes().saturating_sub(facts.static_shared);
         let shape = Specimen {
             kernel: self.ptx.name.to_string(),
             grid: genes.grid,
             block: genes.block,
             cooperative: self.anatomy.is_cooperative,
-            dynamic_shared_bytes: if self.anatomy.has_dynamic_shared { DYNAMIC_SHARED_BYTES } else { 0 },
+            dynamic_shared_bytes: if self.anatomy.has_dynamic_shared { shared_room } else { 0 },
             parameters: vec![0; facts.parameter_bytes as usize],
             ..Specimen::default()
         };

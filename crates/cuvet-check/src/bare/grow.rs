@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::anatomy::{Anatomy, Use, is_branch};
-use super::values::Style;
+use super::values::{Style, round_size};
 use crate::specimen::{Allocation, Piece, Specimen, Variable, append};
 
 /// Each pointer gets an allocation this large, and points this far into it.
@@ -32,6 +32,8 @@ pub(super) struct Genes {
     pub(super) seed: u64,
     /// Every value is everyday data.
     pub(super) is_tame: bool,
+    /// Sizes and pitches are multiples of 16, as a kernel that moves whole vectors or tiles may take for granted.
+    pub(super) has_round_sizes: bool,
     /// The loads whose values have a seed of their own.
     pub(super) reseeded: FxHashMap<CodePoint, u64>,
 }
@@ -86,6 +88,10 @@ impl<'a> Grower<'a> {
         let seed = FxBuildHasher.hash_one((self.genes.reseeded.get(&point).unwrap_or(&self.genes.seed), point));
         let style = if self.genes.is_tame { Style::Small } else { Style::pick(&mut Rng::with_seed(seed)) };
         let rng = &mut Rng::with_seed(FxBuildHasher.hash_one((seed, address)));
+        let word = |used_as: Use, rng: &mut Rng| match used_as {
+            Use::Index if self.genes.has_round_sizes => round_size(rng),
+            _ => style.word(used_as, self.anatomy, rng),
+        };
         let mut words: Vec<u32> = Vec::new();
         while let Some(&reg) = instr.dst.get(words.len()) {
             let (used_as, has_room) = (
@@ -109,10 +115,10 @@ impl<'a> Grower<'a> {
                 Use::Double if has_room => f64::from(style.float(rng)).to_bits() | (rng.u64(..2) * rng.u64(..1 << 29)),
                 // The high word of a wide integer is most often the sign of the low one.
                 Use::Integer | Use::Index if instr.dst.len() == 2 && (used_as == Use::Index || rng.bool()) => {
-                    i64::from(style.word(used_as, self.anatomy, rng) as i32) as u64
+                    i64::from(word(used_as, rng) as i32) as u64
                 }
                 _ => {
-                    words.push(style.word(used_as.min(Use::Index), self.anatomy, rng));
+                    words.push(word(used_as.min(Use::Index), rng));
                     continue;
                 }
             };

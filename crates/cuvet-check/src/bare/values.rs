@@ -98,6 +98,10 @@ impl Style {
     }
 }
 
+pub(super) fn round_size(rng: &mut Rng) -> u32 {
+    16 * [1, 2, 2, 3, 4, 4, 8, 16][rng.usize(..8)]
+}
+
 /// A grid and a block for a kernel that asks about this many axes.
 pub(super) fn shape(axes: usize, attempt: u32, rng: &mut Rng) -> ([u32; 3], [u32; 3]) {
     let blocks: &[[u32; 3]] = match axes {

@@ -94,6 +94,11 @@ impl Gpu {
         self.sm == 90
     }
 
+    /// The static and dynamic shared memory that a block can have, if its kernel asks for it.
+    pub fn most_shared_bytes(&self) -> u32 {
+        self.shared_per_block_opt_in
+    }
+
     fn new(model: &'static Model) -> Self {
         let attributes = Attributes::of(model);
         let get = |name: &str| attributes.named(name) as u32;

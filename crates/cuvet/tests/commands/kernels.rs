@@ -54,3 +54,20 @@ fn what_misbehaves_on_every_input_is_a_finding() {
     );
     assert_eq!(workspace.cuvet(&["check", "--kernel", "other", "main.cu"]).status, 3);
 }
+
+#[test]
+fn a_tiled_kernel_gets_round_sizes_all_the_shared_memory_and_the_gpu_that_its_ptx_needs() {
+    let workspace = Workspace::new(
+        "__global__ void rows(const float *in, float4 *out, int pitch, int other_pitch, int start) {
+          extern __shared__ float4 tile[];
+          tile[6000 + threadIdx.x] = *(const float4 *)(in + pitch * threadIdx.x + 3 * other_pitch + start);
+          __syncthreads();
+          out[threadIdx.x] = tile[6000];
+        }",
+    );
+    let nvcc = workspace.toolkit().join("bin/nvcc");
+    assert!(workspace.command(nvcc).args(["-arch=sm_120a", "-ptx", "main.cu"]).status().unwrap().success());
+    let report = workspace.cuvet(&["check", "--format", "json", "main.ptx"]).json();
+    assert_eq!((&report["verdict"], &report["architectures"][0]["name"]), (&"clean".into(), &"sm_120".into()));
+    assert!(report["launches"]["checked"].as_u64().unwrap() >= 6, "{report}");
+}
