@@ -115,9 +115,12 @@ impl Binding {
     }
 
     pub(super) fn check_parameters(&self, kernel: &str) -> Result<(), Lack> {
-        let ours = self.kernel(kernel)?.parameters.iter().map(|parameter| parameter.offset);
-        let facts = self.loaded.cubin().kernel(kernel);
-        let is_same = facts.is_none_or(|facts| ours.eq(facts.parameters.iter().map(|parameter| parameter.offset)));
+        let ours = self.kernel(kernel)?;
+        let is_same = self.loaded.cubin().kernel(kernel).is_none_or(|facts| {
+            let theirs = facts.parameters.iter().map(|parameter| parameter.offset);
+            let placed = ours.clone().placed_at(facts.parameter_base);
+            placed.is_some_and(|ours| ours.parameters.iter().map(|parameter| parameter.offset).eq(theirs))
+        });
         is_same.then_some(()).ok_or_else(|| lack("that build lays out the kernel's parameters otherwise"))
     }
 

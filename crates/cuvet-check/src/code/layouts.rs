@@ -53,7 +53,9 @@ impl Library {
             };
             if let Some(found) = find_kernel(std::slice::from_ref(&self.project.side(&source, side)?), kernel) {
                 let types = self.project.device_types(&source, side)?;
-                return Ok((source, found.clone(), types));
+                let facts = self.module.cubin().kernel(kernel);
+                let placed = facts.and_then(|facts| found.clone().placed_at(facts.parameter_base));
+                return Ok((source, placed.ok_or_else(|| lack("the cubin has no such kernel"))?, types));
             }
         }
         Err(lack("that build has no such kernel"))

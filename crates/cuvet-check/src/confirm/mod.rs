@@ -188,8 +188,12 @@ impl<'a> Bench<'a> {
                 let folds = functions.iter().filter(|_| freedom == Freedom::Approximation);
                 let foldable = folds.map(nudge::foldable_registers).collect();
                 let mut nudge = Nudge { freedom, direction: Direction::Up, functions, foldable };
-                let has_direction = !matches!(freedom, Freedom::Machine | Freedom::NanBits);
-                let count = if nudge.applies() { if has_direction { Direction::ALL.len() } else { 1 } } else { 0 };
+                let count = match freedom {
+                    _ if !nudge.applies() => 0,
+                    Freedom::Machine => 1,
+                    Freedom::NanBits => 2,
+                    _ => Direction::ALL.len(),
+                };
                 for direction in Direction::ALL.into_iter().take(count) {
                     nudge.direction = direction;
                     vary(code, fixed, Some(&nudge));

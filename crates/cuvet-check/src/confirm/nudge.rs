@@ -131,7 +131,9 @@ impl Nudge<'_> {
         let one = |value: u32, sign: u32, fraction: u32, step: u32| {
             let (magnitude, infinity) = (value & ((1 << sign) - 1), (1 << sign) - (1 << fraction));
             match self.freedom {
-                Freedom::NanBits if magnitude > infinity => value ^ (1 << sign | 0x15),
+                // Two fixed NaNs that share no free bit. A change to the value itself could be undone by the next.
+                Freedom::NanBits if magnitude > infinity && is_up => u32::MAX >> (31 - sign),
+                Freedom::NanBits if magnitude > infinity => infinity | 1 << (fraction - 1),
                 Freedom::NanBits => value,
                 // Another order of the sums may cancel, overflow or give a NaN where this one does not.
                 Freedom::TensorCores | Freedom::Generation if magnitude <= step || magnitude >= infinity - step => {
@@ -197,7 +199,14 @@ impl Observer for Nudge<'_> {
         for (word, &reg) in instr.dst.iter().enumerate() {
             let Some(variable) = function.variable_of(reg) else { continue };
             for lane in moment.lanes().iter() {
-                let value = self.nudged(format, moment.result(word, lane), reg != variable.first, place);
+                let mut value = self.nudged(format, moment.result(word, lane), reg != variable.first, place);
+                let is_low_word = matches!(format, Format::Double) && reg == variable.first;
+                if self.freedom == Freedom::NanBits && is_low_word && word + 1 < instr.dst.len() {
+                    let bits = u64::from(moment.result(word + 1, lane)) << 32 | u64::from(value);
+                    // Never zero, which could make an infinity.
+                    let payload = if matches!(self.direction, Direction::Up) { 0xaaaa_aaaa } else { 0x5555_5555 };
+                    value = if f64::from_bits(bits).is_nan() { payload } else { value };
+                }
                 moment.set_result(word, lane, value);
             }
         }

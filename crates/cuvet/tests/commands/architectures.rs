@@ -45,3 +45,30 @@ fn architectures_that_cannot_be_served_are_refused() {
     let several = workspace.cuvet(&["run", "main.cu", "--arch", "all"]);
     assert!(several.status == 125 && several.stderr.contains("only `cuvet check`"), "{several:?}");
 }
+
+#[test]
+fn the_source_level_finds_over_aligned_parameters_where_the_architecture_has_them() {
+    let workspace = Workspace::new(
+        "struct alignas(32) Wide { int word; };
+         __global__ void k(char first, Wide wide, int *out) { *out = first + wide.word; }
+         int main() { int *out; cudaMallocManaged(&out, 4); k<<<1, 1>>>(1, {2}, out); cudaDeviceSynchronize(); return *out - 3; }",
+    );
+    let report = workspace.cuvet(&["check", "main.cu", "--arch", "sm_80", "--format", "json"]).json();
+    assert_eq!((&report["verdict"], &report["launches"]["at_source_level"]), (&"clean".into(), &1.into()), "{report}");
+}
+
+#[test]
+fn which_of_two_nans_comes_through_a_sum_is_no_fault() {
+    let workspace = Workspace::new(
+        "__global__ void k(double *v) { v[2] = atan2(v[0], v[1]); }
+         int main() {
+           unsigned long long *v;
+           cudaMallocManaged(&v, 24);
+           v[0] = 0x7ffaaaaaaaaaaaaa, v[1] = 0xfffc000000000001;
+           k<<<1, 1>>>((double *)v);
+           return cudaDeviceSynchronize();
+         }",
+    );
+    let done = workspace.cuvet(&["check", "main.cu", "--arch", "sm_120"]);
+    assert!(done.status == 0 && done.stdout.contains("payload of a NaN"), "{done:?}");
+}
