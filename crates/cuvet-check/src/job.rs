@@ -101,7 +101,7 @@ pub(crate) fn seen_by_program(ending: &Ending) -> LaunchOutcome {
             error = Some(error_of(&fault.kind));
         }
     }
-    LaunchOutcome { stdout, stderr, error }
+    LaunchOutcome { stdout, stderr, error, is_recoverable: false }
 }
 
 /// For a launch that cuvet cannot run. The program must not go on as if it had.

@@ -32,7 +32,8 @@ impl Backend for Runner {
             let level = if stands_in { Level::Sass } else { self.level };
             let seen = run(job, level, self.device.settings.threads, &mut report);
             self.device.journal.add(job.when(), report);
-            seen
+            // A test suite can go on to its next test. A check cannot, since it would blame what follows.
+            LaunchOutcome { is_recoverable: seen.error == refused().error, ..seen }
         })
     }
 

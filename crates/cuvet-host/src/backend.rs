@@ -25,6 +25,8 @@ pub struct LaunchOutcome {
     /// A fault. Launches that are running are cancelled, those that are queued are dropped, and from the next
     /// synchronising call on the program gets this error.
     pub error: Option<CudaError>,
+    /// The error is no fault of the program's: only the next synchronising call gets it, and the device stays usable.
+    pub is_recoverable: bool,
 }
 
 /// An operation's place in a stream.

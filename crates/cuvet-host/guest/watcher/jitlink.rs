@@ -7,10 +7,11 @@ use std::slice::from_raw_parts;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::origins::SEPARATOR;
-use crate::{Library, keep};
+use crate::{Library, keep, kept};
 
 const JITLINK: Library = Library { sonames: [c"libnvJitLink.so.13", c"libnvJitLink.so.12"], failure: 6 };
 /// `nvJitLinkInputType`
+const CUBIN: u32 = 1;
 const PTX: u32 = 2;
 const LTO_IR: u32 = 3;
 
@@ -28,11 +29,12 @@ fn links() -> MutexGuard<'static, BTreeMap<usize, Link>> {
 }
 
 fn note_input(handle: usize, kind: u32, bytes: Vec<u8>) {
-    links().entry(handle).and_modify(|link| link.inputs.push((kind, bytes)));
+    let input = (kind == CUBIN).then(|| kept(&bytes)).flatten().map_or((kind, bytes), |ptx| (PTX, ptx));
+    links().entry(handle).and_modify(|link| link.inputs.push(input));
 }
 
 impl Link {
-    /// `None` if some input is machine code already, or if only some are optimised together.
+    /// `None` if some input is machine code of unknown origin, or if only some are optimised together.
     fn ptx(self) -> Option<Vec<u8>> {
         let all_are = |wanted| self.inputs.iter().all(|&(kind, _)| kind == wanted);
         if all_are(PTX) {
@@ -79,7 +81,7 @@ unsafe extern "C" fn nvJitLinkAddData(handle: usize, kind: u32, data: *const u8,
     unsafe {
         let status = JITLINK.call(c"nvJitLinkAddData", &[handle, kind as usize, data as usize, size, name]);
         if status == 0 {
-            note_input(handle, kind, if matches!(kind, PTX | LTO_IR) { from_raw_parts(data, size).into() } else { Vec::new() });
+            note_input(handle, kind, if matches!(kind, CUBIN | PTX | LTO_IR) { from_raw_parts(data, size).into() } else { Vec::new() });
         }
         status
     }

@@ -65,9 +65,17 @@ impl Library {
     }
 }
 
+fn place_of(cubin: &[u8]) -> Option<PathBuf> {
+    Some(PathBuf::from(env::var_os(origins::FOLDER_VARIABLE)?).join(origins::file_name(cubin)?))
+}
+
+fn kept(cubin: &[u8]) -> Option<Vec<u8>> {
+    fs::read(place_of(cubin)?).ok()
+}
+
 /// Keeps what `ptx` gives, unless this cubin's is there already. A failure only leaves the cubin without PTX.
 fn keep(cubin: &[u8], ptx: impl FnOnce() -> Option<Vec<u8>>) -> Option<()> {
-    let path = PathBuf::from(env::var_os(origins::FOLDER_VARIABLE)?).join(origins::file_name(cubin)?);
+    let path = place_of(cubin)?;
     if !path.exists() {
         let draft = path.with_extension(format!("{}-{:x}", process::id(), cubin.as_ptr() as usize));
         fs::write(&draft, ptx()?).and_then(|()| fs::rename(&draft, &path)).ok()?;

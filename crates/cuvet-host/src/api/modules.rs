@@ -81,8 +81,11 @@ impl Jit {
         if let Some((log, room)) = self.error_log {
             call.write_text(Pointer::new(log), room, built.as_ref().err().map_or("", String::as_str))?;
         }
-        let text = |input: &LinkInput| if let LinkInput::Ptx(text) = input { Some(text.clone()) } else { None };
-        let ptx = self.inputs.iter().map(text).collect::<Option<_>>().unwrap_or_default();
+        let texts = |input: &LinkInput| match input {
+            LinkInput::Ptx(text) => Some(vec![text.clone()]),
+            LinkInput::File { bytes, .. } => Some(options.libraries.ptx_behind(bytes)).filter(|all| !all.is_empty()),
+        };
+        let ptx = self.inputs.iter().map(texts).collect::<Option<Vec<_>>>().unwrap_or_default().concat();
         Ok(Code { cubin: built.map_err(LoadError::Assembly)?, ptx, assembled_at_load: true })
     }
 }

@@ -80,6 +80,8 @@ pub(crate) struct Process {
 #[derive(Default)]
 struct Health {
     fault: Option<(CudaError, CallSite)>,
+    /// A recoverable error that the program has not been told of.
+    setback: Option<CudaError>,
     cancel: Arc<AtomicBool>,
     has_printed: bool,
     stdout: Vec<u8>,
@@ -151,7 +153,8 @@ impl Process {
 
     /// Lets the program know of a fault. Only calls that wait or poll do, so that the moment is the same in every run.
     pub(crate) fn reveal_fault(&self) -> Option<CudaError> {
-        let error = self.health.lock().fault.as_ref()?.0;
+        let mut health = self.health.lock();
+        let Some((error, _)) = health.fault else { return health.setback.take() };
         self.sticky.store(error.0, Relaxed);
         Some(error)
     }

@@ -135,7 +135,9 @@ impl Process {
         health.has_printed |= !outcome.stdout.is_empty();
         health.stdout.extend(outcome.stdout);
         health.stderr.extend(outcome.stderr);
-        if let Some(error) = outcome.error {
+        if outcome.is_recoverable {
+            health.setback = health.setback.or(outcome.error);
+        } else if let Some(error) = outcome.error {
             health.fault.get_or_insert_with(|| (error, site.clone()));
             health.cancel.store(true, Relaxed);
         }

@@ -49,3 +49,20 @@ fn what_cannot_be_run_has_its_own_status() {
         assert!(done.status == 125 && done.stdout.is_empty() && done.stderr.contains("error"), "{done:?}");
     }
 }
+
+#[test]
+fn a_launch_that_cuvet_cannot_run_fails_once_and_the_program_can_go_on() {
+    let workspace = Workspace::new(
+        r#"#include <cstdio>
+        __global__ void lacking() { asm volatile("wgmma.fence.sync.aligned;"); }
+        __global__ void plain() { printf("ran\n"); }
+        int main() {
+          lacking<<<1, 128>>>();
+          puts(cudaGetErrorName(cudaDeviceSynchronize()));
+          plain<<<1, 1>>>();
+          puts(cudaGetErrorName(cudaDeviceSynchronize()));
+        }"#,
+    );
+    let done = workspace.cuvet(&["run", "--flags=-gencode arch=compute_90a,code=sm_90a", "main.cu"]);
+    assert_eq!((done.status, &*done.stdout), (125, "cudaErrorNotSupported\nran\ncudaSuccess\n"), "{done:?}");
+}
