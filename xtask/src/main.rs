@@ -3,6 +3,7 @@
 mod architectures;
 mod bench;
 mod cc_speed;
+mod clients;
 mod coverage;
 mod faults;
 mod fuzz_speed;
@@ -33,6 +34,14 @@ enum Chore {
         arch: Vec<String>,
         /// Programs, and folders to search for them [default: tests/programs]
         paths: Vec<PathBuf>,
+    },
+    /// Run Python and Rust clients (needs pip, and micromamba for PyCUDA)
+    Clients {
+        /// The binary under test
+        #[arg(long, default_value = "target/release/cuvet")]
+        cuvet: PathBuf,
+        /// [default: all]
+        clients: Vec<clients::Client>,
     },
     /// Regenerate docs/coverage.md from the code
     Coverage {
@@ -162,6 +171,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Architectures { cuvet, arch, paths } => architectures::sweep(&cuvet, arch, paths),
         Chore::Bench { cuvet, modes } => bench::run(&cuvet, &modes),
         Chore::Mutate { count, seed } => mutate::run(count, seed),
+        Chore::Clients { cuvet, clients } => clients::run(&cuvet, &clients),
         Chore::Coverage { check } => coverage::regenerate(check),
         Chore::Docs => docs(),
         Chore::CcSpeed { cuvet, folder } => cc_speed::run(&cuvet, folder),
