@@ -16,7 +16,7 @@ def test_a_module_with_a_constant():
 
 def test_arrays():
     values = gpuarray.to_gpu(np.arange(1000, dtype=np.float32))
-    assert gpuarray.sum(2 * values + 1).get() == 1000 * 1000
+    assert (2 * values + 1).get().sum() == 1000 * 1000
 
 
 if __name__ == "__main__":

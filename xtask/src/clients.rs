@@ -128,7 +128,10 @@ impl Bench {
         )?;
         let program = OsString::from(target.join("debug/cudarc-client"));
         self.check("clean", &["--".into(), program.clone()])?;
-        self.check("source", &["--".into(), program, "overrun".into()]).map(drop)
+        let report = self.check("source", &["--".into(), program, "overrun".into()])?;
+        let file = report["findings"][0]["locations"][0]["file"].as_str().unwrap_or_default();
+        ensure!(file.ends_with("main.rs"), "the error does not point to the program's own line:\n{report:#}");
+        Ok(())
     }
 
     /// Each file's name ends with its architecture.

@@ -112,10 +112,18 @@ impl Tables {
     }
 }
 
-/// Whether a source file is neither a toolkit's, a compiler's, the system's nor Kokkos's.
+/// Whether a source file is neither a toolkit's, a compiler's, the system's, a fetched crate's nor Kokkos's.
 pub fn is_users(file: &Path) -> bool {
-    const FOREIGN: [&str; 6] =
-        [".cudafe1.", "/usr/include/", "/include/c++/", "/lib/gcc/", "/lib/clang/", "/targets/x86_64-linux/include/"];
+    const FOREIGN: [&str; 8] = [
+        "/.cargo/registry/",
+        "/rustc/",
+        ".cudafe1.",
+        "/usr/include/",
+        "/include/c++/",
+        "/lib/gcc/",
+        "/lib/clang/",
+        "/targets/x86_64-linux/include/",
+    ];
     let text = file.to_string_lossy();
     let in_toolkit = || file.ancestors().skip(1).any(|directory| directory.join("cuda_runtime_api.h").is_file());
     !FOREIGN.iter().any(|part| text.contains(part)) && !text.ends_with(".stub.c") && !is_kokkos(file) && !in_toolkit()

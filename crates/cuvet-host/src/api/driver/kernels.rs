@@ -26,6 +26,8 @@ calls! {
         cuFuncGetModule | cuKernelGetLibrary => |call: &Call, to: Pointer<u64>, kernel: u64| {
             call.write(to, call.function(kernel)?.binary)
         },
+        // PyCUDA calls these before each launch. Only `cuLaunchGrid`, which cuvet lacks, would use what they set.
+        cuFuncSetBlockShape | cuFuncSetSharedSize => |call: &Call, kernel: u64| call.function(kernel).map(drop),
         cuFuncLoad => |call: &Call, kernel: u64| call.function(kernel).map(drop),
         cuFuncIsLoaded => |call: &Call, to: Pointer<u32>, kernel: u64| {
             call.function(kernel).and_then(|_| call.write(to, 1))
