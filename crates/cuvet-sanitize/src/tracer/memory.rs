@@ -142,6 +142,12 @@ impl Step<'_, '_, '_, '_> {
         self.shared.resize_with(self.shared.len().max(rank + 1), Vec::new);
         let (subject, words) = (self.tracer.subject, &mut self.shared[rank]);
         let size = subject.kernel.program().static_shared_end + subject.launch.dynamic_shared_bytes;
+        // Cooperative groups set and clear single bits of their scratch space, in the bytes that CUDA reserves.
+        const RESERVED_WORDS: usize = 0x100;
+        let is_used = || subject.modules.iter().any(|module| module.text().contains("%reserved_smem_offset"));
+        if words.is_empty() && *self.tracer.uses_reserved_shared.get_or_init(is_used) {
+            words.resize(RESERVED_WORDS, CLEAN);
+        }
         words.resize(u64::from(size).div_ceil(4).min(SHARED_WORDS) as usize, UNWRITTEN);
         words.get_mut(word as usize)
     }

@@ -56,6 +56,7 @@ pub struct Tracer<'a> {
     layouts: &'a Layouts,
     log: Log,
     launch: Mutex<LaunchNotes>,
+    uses_reserved_shared: std::sync::OnceLock<bool>,
 }
 
 #[derive(Default)]
@@ -119,6 +120,7 @@ impl<'a> Tracer<'a> {
             layouts: &subject.plans.layouts,
             log: Log::default(),
             launch: Mutex::default(),
+            uses_reserved_shared: Default::default(),
         }
     }
 

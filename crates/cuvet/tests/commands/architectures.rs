@@ -72,3 +72,15 @@ fn which_of_two_nans_comes_through_a_sum_is_no_fault() {
     let done = workspace.cuvet(&["check", "main.cu", "--arch", "sm_120"]);
     assert!(done.status == 0 && done.stdout.contains("payload of a NaN"), "{done:?}");
 }
+
+#[test]
+fn the_scratch_space_of_cooperative_groups_needs_no_line_tables_to_be_excused() {
+    let workspace = Workspace::new(
+        "#include <cooperative_groups.h>
+         __global__ void k() { cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block()).sync(); }",
+    );
+    let nvcc = workspace.toolkit().join("bin/nvcc");
+    assert!(workspace.command(nvcc).args(["-arch=sm_80", "-ptx", "main.cu"]).status().unwrap().success());
+    let done = workspace.cuvet(&["check", "main.ptx", "--block", "128", "--arch", "sm_80,sm_90"]);
+    assert_eq!(done.status, 0, "{done:?}");
+}
