@@ -64,13 +64,13 @@ enum Chore {
     /// Keep the catalogue in faults/ and its manual page
     #[command(subcommand)]
     Faults(faults::Action),
-    /// Measure how many PTX kernels a campaign checks in a second of one core
+    /// Measure how many PTX kernels the fuzzer checks in a second of one core
     FuzzSpeed {
-        /// The binary under test
-        #[arg(long, default_value = "target/release/cuvet")]
-        cuvet: PathBuf,
-        #[arg(long, default_value_t = 20_000)]
+        #[arg(long, default_value_t = 8000)]
         programs: u64,
+        /// Also count the time that reducing and confirming the faulty ones takes
+        #[arg(long)]
+        with_reductions: bool,
     },
     /// Build what a real sm_90 GPU needs to confirm the catalogue and campaigns' findings
     GpuBatch {
@@ -177,7 +177,7 @@ fn main() -> anyhow::Result<()> {
         Chore::CcSpeed { cuvet, folder } => cc_speed::run(&cuvet, folder),
         Chore::LintSweep(sweep) => sweep.run(),
         Chore::Faults(action) => action.run(),
-        Chore::FuzzSpeed { cuvet, programs } => fuzz_speed::run(&cuvet, programs),
+        Chore::FuzzSpeed { programs, with_reductions } => fuzz_speed::run(programs, with_reductions),
         Chore::GpuBatch { out, fresh, campaigns } => gpu_batch::write(&out, &campaigns, fresh),
         Chore::LintSpeed { cuvet, files } => lint_speed::run(&cuvet, files),
         Chore::Record { filters } => record::record(&filters),

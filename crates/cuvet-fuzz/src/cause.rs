@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::program::template::Role;
-use crate::program::{Purpose, Value};
+use crate::program::{Kind, Purpose, Value};
 use crate::{Program, Symptom};
 
 /// Operations, and which of them feed or enclose which.
@@ -29,10 +29,20 @@ impl Shape {
         let (mut shape, mut makers) = (Self::default(), BTreeMap::<u32, Vec<&str>>::new());
         for statement in program.statements() {
             let mut inputs: Vec<&str> = Vec::new();
-            for (_, value) in statement.operands().filter(|(role, _)| *role != Role::Result) {
-                match value {
-                    Value::Constant(_) => inputs.push("constant"),
-                    Value::Variable(variable) => inputs.extend(makers.get(&variable.number).into_iter().flatten()),
+            let holes = statement.form.holes.iter().zip(&statement.values);
+            for ((_, kind), value) in holes.filter(|(hole, _)| hole.0 != Role::Result) {
+                let Value::Variable(variable) = value else {
+                    inputs.push("constant");
+                    continue;
+                };
+                let own = makers.get(&variable.number).map_or(&[][..], Vec::as_slice);
+                // C++ widens a result with a cast where PTX needs an instruction, and the fault is the same.
+                if variable.kind != Kind::Bool && variable.kind.bytes() < kind.bytes() && !own.is_empty() {
+                    shape.operations.insert("convert".into());
+                    shape.links.extend(own.iter().map(|maker| (maker.to_string(), "convert".into())));
+                    inputs.push("convert");
+                } else {
+                    inputs.extend(own);
                 }
             }
             if let Purpose::Operation(name) = statement.purpose {

@@ -127,8 +127,9 @@ impl Folder {
     }
 
     fn name_for(&self, cause: &Cause) -> String {
-        let words =
-            [cause.symptom.verdict()].into_iter().chain(cause.shape.operations.iter().take(4).map(|word| &**word));
+        let operations = cause.shape.operations.iter().take(4).map(|word| &**word);
+        let only_copies = cause.shape.operations.is_empty().then_some("copy");
+        let words = [cause.symptom.verdict()].into_iter().chain(operations).chain(only_copies);
         // A merge reads the words from files.
         let safe = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '-' };
         let base: String = words.collect::<Vec<_>>().join("-").chars().take(100).map(safe).collect();

@@ -23,7 +23,7 @@ mod store;
 mod survey;
 mod target;
 
-pub use campaign::{Campaign, Summary, Usage};
+pub use campaign::{Campaign, LARGEST_BATCH, Summary, Usage};
 pub use error::{Error, Result};
 pub use finding::{Exhibit, Finding};
 pub use folder::Folder;

@@ -71,6 +71,10 @@ impl Outcome {
         if let Self::Faulty(fault) = self { Some(fault) } else { None }
     }
 
+    pub(crate) fn is_unchecked_as(&self, reason: &str) -> bool {
+        matches!(self, Self::Unchecked(why) if why.ends_with(reason))
+    }
+
     pub fn expected(&self) -> Option<&[u8]> {
         match self {
             Self::Right(memory) | Self::Faulty(Fault { expected: memory, .. }) if !memory.is_empty() => Some(memory),

@@ -14,8 +14,13 @@ use crate::error::IoContext;
 use crate::outcome::{Fault, Outcome, Symptom};
 use crate::{Error, Language, Result, Sample, Target};
 
-/// Several times what the largest module needs.
-const CPU_SECONDS: u32 = 60;
+const TOGETHER: &str = "the compiler fails on a module, but on none of its kernels";
+pub(crate) const TOO_SLOW: &str = "ran out of time or memory";
+
+/// Several times what a compiler needs. It goes by the size, since finding the kernel that hangs it takes many tries.
+fn cpu_seconds(language: Language, kernels: usize) -> u32 {
+    (if language == Language::Ptx { 2 + kernels / 50 } else { 10 + kernels / 5 }) as u32
+}
 
 /// One target's compiler, with a cache that keeps nothing for long. It does one thing at a time.
 pub struct Rig {
@@ -37,7 +42,7 @@ pub struct Built {
 
 impl Rig {
     pub fn new(home: &Home, target: &Target) -> Result<Self> {
-        let (scratch, home) = (home.scratch()?, home.for_trials(CPU_SECONDS)?);
+        let (scratch, home) = (home.scratch()?, home.for_trials(cpu_seconds(Language::Cuda, 1))?);
         let toolchain = Toolchain::resolve_for(&home, Some(&target.with), &target.flags)?;
         let (source, mut flags) = (scratch.path().join("reduced.cu"), target.flags.clone());
         // Without a level, clang has ptxas optimise nothing.
@@ -71,7 +76,16 @@ impl Rig {
     pub fn test(&self, samples: &[&Sample]) -> Result<Vec<Outcome>> {
         let tested = self.test_and_keep(samples);
         self.toolchain.home().forget_trials();
-        Ok(tested?.0)
+        let (mut outcomes, built) = tested?;
+        if built.is_none() {
+            let rest: Vec<usize> =
+                (0..samples.len()).filter(|&index| outcomes[index].is_unchecked_as(TOGETHER)).collect();
+            for half in rest.chunks(rest.len().div_ceil(2).max(1)).filter(|half| half.len() < samples.len()) {
+                let again = self.test(&Vec::from_iter(half.iter().map(|&index| samples[index])))?;
+                half.iter().zip(again).for_each(|(&index, outcome)| outcomes[index] = outcome);
+            }
+        }
+        Ok(outcomes)
     }
 
     /// Also gives the module of those that could be built, in which [`Sample::launch_as`] launches them.
@@ -89,7 +103,7 @@ impl Rig {
                 outcomes[index] = Some(compare(&bare, &samples[index].launch_as(index), has_source)?);
             }
         }
-        let together = || Outcome::Unchecked("the compiler fails on a module, but on none of its kernels".into());
+        let together = || Outcome::Unchecked(TOGETHER.into());
         Ok((outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(together)).collect(), built))
     }
 
@@ -112,8 +126,10 @@ impl Rig {
         if let [only] = *some {
             outcomes[only] = Some(outcome);
         } else {
-            for half in some.chunks(some.len().div_ceil(2)) {
-                self.build_some(all, half, outcomes)?;
+            // ptxas starts at once, and a front end does not.
+            let parts = if language == Language::Ptx { 16 } else { 3 };
+            for part in some.chunks(some.len().div_ceil(parts)) {
+                self.build_some(all, part, outcomes)?;
             }
         }
         Ok(None)
@@ -121,6 +137,8 @@ impl Rig {
 
     /// Without the source level, CUDA is only compiled once, and counts as its PTX.
     pub fn build(&self, language: Language, file: &str, with_source_level: bool) -> Result<Built, ToolError> {
+        let kernels = file.matches(if language == Language::Ptx { ".entry" } else { "__global__" }).count();
+        self.toolchain.home().limit_trials(cpu_seconds(language, kernels));
         let (ptx, project) = match language {
             Language::Ptx => (file.to_owned(), self.project.clone()),
             Language::Cuda if !with_source_level => (self.compile(file)?.0, self.project.clone()),
@@ -203,17 +221,10 @@ fn compare(bare: &Bare, launch: &Specimen, has_source: bool) -> Result<Outcome> 
 
 /// An error that is no matter of the sample stays an error.
 fn outcome_of(error: ToolError, language: Language) -> Result<Outcome> {
-    let complaint = |output: &str| -> String {
-        let line = output.lines().find(|line| line.contains("error") || line.contains("fatal")).unwrap_or_default();
-        line.split_once("error")
-            .or(line.split_once("fatal"))
-            .map_or(line, |(_, rest)| rest.trim_matches([' ', ':']))
-            .into()
-    };
     let symptom = match error {
         ToolError::Crashed(crash) => Symptom::CompilerCrash(without_names(&crash.to_string())),
         ToolError::InvalidPtx { output, .. } if language == Language::Cuda => {
-            Symptom::InvalidPtx(without_names(&complaint(&output)))
+            Symptom::InvalidPtx(without_names(complaint(&output)))
         }
         ToolError::InvalidPtx { output, .. } | ToolError::Rejected { output, .. } => {
             return Ok(Outcome::Unchecked(format!("the compiler rejects it: {}", complaint(&output))));
@@ -221,10 +232,17 @@ fn outcome_of(error: ToolError, language: Language) -> Result<Outcome> {
         ToolError::Aborted { reason, .. } if !reason.contains("signal 9") && !reason.contains("Killed") => {
             return Err(Error::Unsuitable(format!("the compiler could not finish: {reason}")));
         }
-        ToolError::Aborted { tool, .. } => return Ok(Outcome::Unchecked(format!("{tool} ran out of time or memory"))),
+        ToolError::Aborted { tool, .. } => return Ok(Outcome::Unchecked(format!("{tool} {TOO_SLOW}"))),
         error => return Err(error.into()),
     };
     Ok(Outcome::Faulty(Fault { symptom, expected: Vec::new(), actual: Vec::new() }))
+}
+
+/// What the first error says, without its place.
+fn complaint(output: &str) -> &str {
+    let lower = output.to_ascii_lowercase();
+    let start = ["error", "fatal"].iter().filter_map(|word| Some(lower.find(word)? + word.len())).min();
+    output[start.unwrap_or(0)..].lines().next().unwrap_or_default().trim_matches([' ', ':'])
 }
 
 /// A message without the names, numbers and addresses that differ from one program to the next.

@@ -96,6 +96,11 @@ impl Run {
         self.tallies.values().map(|tally| tally.faulty).fold(0, u64::saturating_add)
     }
 
+    /// How many faulty programs are left for a campaign that resumes.
+    pub fn unreduced(&self) -> u64 {
+        self.tallies.values().map(|tally| tally.suspects.len() as u64).sum()
+    }
+
     pub fn unchecked_programs(&self) -> u64 {
         self.unchecked.values().copied().fold(0, u64::saturating_add)
     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 use std::{env, fs};
@@ -26,7 +27,7 @@ pub struct Home {
 #[derive(Debug)]
 struct Trials {
     cache: TempDir,
-    cpu_seconds: u32,
+    cpu_seconds: AtomicU32,
 }
 
 /// The base addresses of the two registries.
@@ -71,7 +72,15 @@ impl Home {
     /// The same toolchains, with a cache of its own that goes when the last clone does. A compiler is killed once it
     /// has used `cpu_seconds`.
     pub fn for_trials(&self, cpu_seconds: u32) -> Result<Self> {
-        Ok(Self { trials: Some(Arc::new(Trials { cache: self.scratch()?, cpu_seconds })), ..self.clone() })
+        Ok(Self {
+            trials: Some(Arc::new(Trials { cache: self.scratch()?, cpu_seconds: cpu_seconds.into() })),
+            ..self.clone()
+        })
+    }
+
+    /// Replaces the limit that [`Self::for_trials`] set.
+    pub fn limit_trials(&self, cpu_seconds: u32) {
+        self.trials.iter().for_each(|trials| trials.cpu_seconds.store(cpu_seconds, Ordering::Relaxed));
     }
 
     /// Empties the cache that [`Self::for_trials`] made. No tool may be at work in it.
@@ -88,7 +97,8 @@ impl Home {
     pub(crate) fn compiler_command(&self, program: &Path, scratch: &Path) -> Command {
         let Some(trials) = &self.trials else { return process::command(program, scratch) };
         let mut shell = process::command(Path::new("/bin/sh"), scratch);
-        shell.arg("-c").arg(format!(r#"ulimit -c 0; ulimit -t {}; exec "$0" "$@""#, trials.cpu_seconds)).arg(program);
+        let seconds = trials.cpu_seconds.load(Ordering::Relaxed);
+        shell.arg("-c").arg(format!(r#"ulimit -c 0; ulimit -t {seconds}; exec "$0" "$@""#)).arg(program);
         shell
     }
 

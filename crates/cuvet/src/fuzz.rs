@@ -131,9 +131,11 @@ impl Fuzz {
 fn summarise(folder: &Folder) -> (String, Value) {
     let total = |count: &dyn Fn(&Run) -> u64| folder.runs.iter().map(count).fold(0, u64::saturating_add);
     let (programs, faulty, unchecked) = (total(&Run::programs), total(&Run::faulty), total(&Run::unchecked_programs));
+    let unreduced = total(&Run::unreduced);
+    let rest = if unreduced > 0 { format!(" ({unreduced} not yet reduced)") } else { String::new() };
     let line = |finding: &Finding| format!("{:>7}  {}: {}\n", finding.total_hits(), finding.name, finding.symptom);
     let text = format!(
-        "{}programs: {programs}, faulty: {faulty}, unchecked: {unchecked}, faults: {}\nwrote {}\n",
+        "{}programs: {programs}, faulty: {faulty}{rest}, unchecked: {unchecked}, faults: {}\nwrote {}\n",
         folder.findings.iter().map(line).collect::<String>(),
         folder.findings.len(),
         folder.path().join("index.html").display(),
@@ -143,5 +145,7 @@ fn summarise(folder: &Folder) -> (String, Value) {
                "operations": finding.operations(), "programs": finding.total_hits()})
     };
     let faults: Vec<Value> = folder.findings.iter().map(entry).collect();
-    (text, json!({"format": 1, "programs": programs, "faulty": faulty, "unchecked": unchecked, "faults": faults}))
+    let json = json!({"format": 1, "programs": programs, "faulty": faulty, "unreduced": unreduced,
+                      "unchecked": unchecked, "faults": faults});
+    (text, json)
 }

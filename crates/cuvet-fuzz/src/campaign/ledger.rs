@@ -6,13 +6,11 @@ use std::time::{Duration, Instant};
 
 use cuvet_toolchain::Family;
 
-use super::Campaign;
+use super::{Campaign, LARGEST_BATCH};
 use crate::cause::Cause;
 use crate::error::IoContext;
 use crate::{Folder, Language, Result, Run, Sample, store};
 
-/// New programs stop this much before the end, or a tenth of the time if that is less, so that reductions can finish.
-const WIND_DOWN: Duration = Duration::from_secs(30);
 /// At least one in so many programs that look like a known fault is reduced all the same.
 const LONGEST_INTERVAL: u32 = 32;
 const MOST_REASONS: usize = 50;
@@ -90,14 +88,17 @@ impl Ledger {
         self.duration = Duration::ZERO;
     }
 
-    pub(super) fn next_batch(&mut self) -> Option<Batch> {
-        if self.started.elapsed() >= self.duration - WIND_DOWN.min(self.duration / 10) {
+    /// `None` unless `reserve`, or else two thirds of the whole time, is left.
+    pub(super) fn next_batch(&mut self, reserve: Duration) -> Option<Batch> {
+        if self.started.elapsed() >= self.duration - reserve.min(self.duration / 3 * 2) {
             return None;
         }
         self.unfinished.pop().or_else(|| {
             let had = |(share, time): &(f64, Duration)| time.as_secs_f64() / share;
             let (&language, _) = self.shares.iter().min_by(|a, b| had(a.1).total_cmp(&had(b.1)))?;
-            let count = self.programs_left.min(if language == Language::Ptx { 800 } else { 100 });
+            // A large batch spreads the cost of starting the tools, but a short campaign has to end on time.
+            let size = self.duration.as_secs().saturating_mul(20).clamp(80, LARGEST_BATCH);
+            let count = self.programs_left.min(if language == Language::Ptx { size } else { size / 8 });
             self.programs_left -= count;
             (count > 0).then(|| Batch::Fresh(language, self.run().tally(language).hand_out(count)))
         })

@@ -19,6 +19,9 @@ use self::worker::Worker;
 use crate::survey::{Cell, survey};
 use crate::{Folder, Language, Result, Rig, Shard, Target};
 
+/// How many new PTX kernels share a module.
+pub const LARGEST_BATCH: u64 = 800;
+
 #[derive(Clone, Debug)]
 pub struct Campaign {
     pub out: PathBuf,

@@ -14,7 +14,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub(super) fn so_far() -> Self {
+    pub fn so_far() -> Self {
         let status = fs::read_to_string("/proc/self/stat").unwrap_or_default();
         // The program's name comes in brackets, and may hold anything.
         let fields = status.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11);
@@ -26,7 +26,7 @@ impl Usage {
         }
     }
 
-    pub(super) fn since(self, before: Self) -> Self {
+    pub fn since(self, before: Self) -> Self {
         Self { own: self.own - before.own, tools: self.tools - before.tools }
     }
 }

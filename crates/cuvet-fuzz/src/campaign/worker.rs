@@ -1,6 +1,6 @@
 //! One thread of a campaign. The candidates of its reductions ride along with its new programs.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -9,10 +9,14 @@ use super::ledger::{Batch, Ledger};
 use super::progress::Progress;
 use crate::cause::{Cause, Shape};
 use crate::finding::Exhibit;
+use crate::rig::TOO_SLOW;
 use crate::{Language, Outcome, Program, Reduction, Result, Rig, Sample};
 
 /// With more reductions than this at their later rounds, new programs wait.
 const MOST_REDUCTIONS: usize = 24;
+/// About what it takes to finish reductions with no new programs: their rounds, and the confirmation of each.
+const ROUNDS_TAKE: Duration = Duration::from_secs(15);
+const EACH_TAKES: Duration = Duration::from_secs(2);
 
 struct Suspect {
     place: u64,
@@ -43,7 +47,9 @@ impl<'a> Worker<'a> {
     pub(super) fn run(mut self) -> Result<()> {
         while !self.is_over() {
             let is_busy = self.suspects.iter().filter(|suspect| suspect.lookalike.is_some()).count() > MOST_REDUCTIONS;
-            let batch = if is_busy { None } else { self.ledger.lock().next_batch() };
+            let count = self.suspects.len() as u32;
+            let reserve = ROUNDS_TAKE * count.min(1) + EACH_TAKES * count;
+            let batch = if is_busy { None } else { self.ledger.lock().next_batch(reserve) };
             match batch {
                 Some(Batch::Fresh(language, _) | Batch::Suspects(language, _)) => self.turn(language, batch)?,
                 None if self.suspects.is_empty() => break,
@@ -92,6 +98,11 @@ impl<'a> Worker<'a> {
                 self.reduce_breakage(suspect)?;
             } else if round.is_empty() {
                 self.file(suspect)?;
+            } else if let Some(index) = round.clone().find(|&index| outcomes[index].is_unchecked_as(TOO_SLOW)) {
+                // Its later candidates would hang the compiler again, and take the campaign's time.
+                let mut ledger = self.ledger.lock();
+                ledger.run().tally(language).settled(suspect.place);
+                ledger.count_unchecked(&format!("during a reduction the compiler {TOO_SLOW}"), &samples[index])?;
             } else {
                 suspect.reduction.learn(&outcomes[round]);
                 let kept = self.vet(suspect)?;

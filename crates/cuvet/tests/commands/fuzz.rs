@@ -83,6 +83,19 @@ fn a_crash_is_reduced_and_the_campaign_goes_on_past_it() {
 }
 
 #[test]
+fn a_kernel_that_hangs_the_compiler_is_kept_and_spoils_no_other() {
+    let workspace = Workspace::new("");
+    let with = workspace.toolkit_with_ptxas(
+        r#"for word; do case "$word" in *.ptx) grep -q 'entry k1(' "$word" && while :; do :; done;; esac; done
+           exec "$PTXAS" "$@" -O0"#,
+    );
+    let summary = fuzz(&workspace, &["--with", &with, "--programs=3", "--out=out"]);
+    assert_eq!((&summary["programs"], &summary["unchecked"]), (&3.into(), &1.into()));
+    let kept = fs::read_to_string(workspace.path("out/unchecked/1-1.ptx")).unwrap();
+    assert!(kept.starts_with("// ptxas ran out of time"), "{kept}");
+}
+
+#[test]
 fn a_campaign_that_is_killed_goes_on_with_what_it_had_not_reduced() {
     let workspace = Workspace::new("");
     let with = format!("--with={}", workspace.toolkit_with_ptxas(CONFUSED));
