@@ -1,5 +1,6 @@
 //! The generators and the catalogue, against real compilers.
 
+mod catalogue;
 mod generators;
 
 use cuvet_fuzz::{Rig, Target};
