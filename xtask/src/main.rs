@@ -96,12 +96,12 @@ enum Chore {
         /// Record only what has one of these in its path [default: all]
         filters: Vec<String>,
     },
-    /// Time the kernels in bench/, and measure the sanitizers' memory
+    /// Measure speed and memory on the programs in bench/
     Bench {
         /// The binary under test
         #[arg(long, default_value = "target/release/cuvet")]
         cuvet: PathBuf,
-        /// Some of ptx, sass, sanitize, check, two-threads, avx2 and memory [default: all]
+        /// Some of ptx, sass, sanitize, check, two-threads, avx2, pocl, oclgrind, wider, waits, scaling and memory
         modes: Vec<String>,
     },
     /// Change single instructions of correct kernels, and count how many get the right blame

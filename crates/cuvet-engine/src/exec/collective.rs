@@ -73,13 +73,14 @@ impl Registers<'_> {
             self,
             #[inline(always)]
             move |regs, simd| {
-                let (mut pattern, mut in_range) = ([0; WARP_SIZE], [0; WARP_SIZE]);
-                for lane in 0..WARP_SIZE {
-                    let source = mode.source(lane as u32, operand, control);
-                    (pattern[lane], in_range[lane]) = (source.unwrap_or(lane as u32), source.is_some().into());
-                }
+                // With the mode a constant, the loop vectorises.
+                let [pattern, in_range] = match mode {
+                    ShuffleMode::Up => sources(ShuffleMode::Up, operand, control),
+                    ShuffleMode::Down => sources(ShuffleMode::Down, operand, control),
+                    ShuffleMode::Butterfly => sources(ShuffleMode::Butterfly, operand, control),
+                    ShuffleMode::Index => sources(ShuffleMode::Index, operand, control),
+                };
                 regs.each_warp(
-                    simd,
                     &src,
                     &dst,
                     #[inline(always)]
@@ -92,4 +93,15 @@ impl Registers<'_> {
         );
         true
     }
+}
+
+/// The lane that each lane reads, and whether that is the one which it asked for.
+#[inline(always)]
+fn sources(mode: ShuffleMode, operand: u32, control: u32) -> [Warp; 2] {
+    let (mut pattern, mut in_range) = ([0; WARP_SIZE], [0; WARP_SIZE]);
+    for lane in 0..WARP_SIZE {
+        let source = mode.source(lane as u32, operand, control);
+        (pattern[lane], in_range[lane]) = (source.unwrap_or(lane as u32), source.is_some().into());
+    }
+    [pattern, in_range]
 }

@@ -93,7 +93,6 @@ where
                 if const { IS_TEST } {
                     let mut holding = Mask::NONE;
                     regs.each_warp(
-                        simd,
                         &self.src,
                         &[],
                         #[inline(always)]
@@ -105,7 +104,6 @@ where
                     regs.put_predicate(self.dst[0], holding);
                 } else {
                     regs.each_warp(
-                        simd,
                         &self.src,
                         &self.dst,
                         #[inline(always)]

@@ -29,7 +29,13 @@ impl<K: Known, const N: usize, const M: usize> Handler for Linear<K, N, M> {
         let form = regs.form_of(&self.src);
         if form.is_affine() && form != Form::UNIFORM {
             let input = |word: usize| self.src.get(word).map_or(Affine::default(), |&slot| regs.slot(slot).value());
-            if let Some(results) = propagate(K::OP, &[input(0), input(1), input(2), input(3)], regs.layout) {
+            let constant = |word: usize| Affine::uniform(input(word).base);
+            // Most often only the first varies, and knowing that leaves little of the rule.
+            let results = match regs.form_of(&self.src[1..]) {
+                Form::UNIFORM => propagate(K::OP, &[input(0), constant(1), constant(2), constant(3)], regs.layout),
+                _ => propagate(K::OP, &[input(0), input(1), input(2), input(3)], regs.layout),
+            };
+            if let Some(results) = results {
                 (0..M).for_each(|word| regs.put(self.dst[word], results[word]));
                 return Then::Next;
             }

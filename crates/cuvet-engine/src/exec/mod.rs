@@ -26,7 +26,7 @@ use crate::observer::Notes;
 use crate::schedule::Run;
 use crate::{FaultKind, Printed, ThreadId};
 pub(crate) use access::generic_address;
-use access::{Local, Regions};
+use access::{Local, Patterns, Regions};
 pub(crate) use group::Group;
 pub(crate) use handler::{Handler, Nothing, handler};
 #[cfg(test)]
@@ -82,6 +82,7 @@ struct Threads {
     /// The lanes that have not exited.
     live: Mask,
     local: Local,
+    patterns: Patterns,
     clock: u64,
     watchdog: Watchdog,
 }

@@ -6,7 +6,7 @@ use cuvet_ir::{Axis, Dim3};
 
 use super::{Affine, LANES, Mask, Row, Simd};
 
-const MOST_RUNS: usize = LANES / 8;
+pub(crate) const MOST_RUNS: usize = LANES / 8;
 
 #[derive(Debug)]
 pub(crate) struct Layout {
@@ -77,7 +77,6 @@ impl Layout {
     }
 
     /// The value at the first lane of each run.
-    #[inline(always)]
     pub(crate) fn at_runs(&self, value: Affine) -> [u32; MOST_RUNS] {
         let (mut starts, [xs, ys, zs], [x, y, z]) = ([value.base; MOST_RUNS], &self.run_offsets, value.stride);
         for (run, start) in starts.iter_mut().enumerate() {

@@ -1,52 +1,73 @@
 //! The loop over a group's warps, straight from some registers' rows to others', which may be the same.
 #![allow(unsafe_code)]
 
-use cuvet_ir::{WARP_SIZE, Warp, lanes_of};
+use cuvet_ir::{WARP_SIZE, Warp};
 
-use super::{Registers, Simd, WARPS};
+use super::{Registers, Row, WARPS};
 
 impl Registers<'_> {
-    /// Gives `dst` what `compute` makes of each executing warp's number and sources. It computes for idle lanes too.
+    /// Gives `dst` what `compute` makes of each warp's number and sources, from the first executing warp to the last.
+    /// It computes for idle lanes too.
     #[inline(always)]
     pub(crate) fn each_warp<const N: usize, const M: usize>(
         &mut self,
-        simd: Simd,
         src: &[u32; N],
         dst: &[u32; M],
         mut compute: impl FnMut(usize, &[Warp; N]) -> [Warp; M],
     ) {
-        // The first warp, and a mask for a warp's number that is 0 if one warp stands for all.
+        // The first warp, and the step to the next, which is 0 if one warp stands for all.
         let mut inputs: [(*const Warp, usize); N] = [(std::ptr::null(), 0); N];
         for word in 0..N {
             let slot = &mut self.slots[src[word] as usize];
             slot.expand(self.layout);
             inputs[word] = match (slot.uniform(), &slot.row) {
-                (None, Some(row)) => ((&raw const row.0).cast(), usize::MAX),
+                (None, Some(row)) => ((&raw const row.0).cast(), 1),
                 _ => {
                     self.scratch.broadcasts.0[word] = [slot.value().base; WARP_SIZE];
                     (&raw const self.scratch.broadcasts.0[word], 0)
                 }
             };
         }
-        // The first warp, and the lanes that may be overwritten beside those that execute.
-        let mut outputs: [(*mut Warp, u32); M] = [(std::ptr::null_mut(), 0); M];
+        let (mut outputs, mut to_merge) = ([std::ptr::null_mut::<Warp>(); M], 0u32);
         for word in 0..M {
-            let keeps = self.keeps(dst[word]);
-            let row = self.slots[dst[word] as usize].become_vector(keeps, self.layout);
-            outputs[word] = ((&raw mut row.0).cast(), if keeps { 0 } else { u32::MAX });
+            let row = match self.keeps(dst[word]) {
+                false => self.slots[dst[word] as usize].become_vector(false, self.layout),
+                true => self.row_beside_kept(dst[word], word, &mut to_merge),
+            };
+            outputs[word] = (&raw mut row.0).cast();
         }
-        for warp in lanes_of(self.executing.warps).map(|warp| warp % WARPS) {
-            let lanes = self.executing.lanes.0[warp];
+        let warps = self.executing.warps;
+        for warp in warps.trailing_zeros() as usize..WARPS - (warps as u8).leading_zeros() as usize {
+            // SAFETY: it is empty. It keeps the compiler from vectorising across warps, with gathers.
+            unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) };
             let mut values = [[0; WARP_SIZE]; N];
-            for (value, (first, mask)) in values.iter_mut().zip(inputs) {
+            for (value, (first, step)) in values.iter_mut().zip(inputs) {
                 // SAFETY: a row has `WARPS` warps. It stays where it is, and only `outputs` change it meanwhile.
-                *value = unsafe { first.add(warp & mask).read() };
+                *value = unsafe { first.add(warp * step).read() };
             }
-            for (result, (first, spare)) in compute(warp, &values).iter().zip(outputs) {
+            for (result, first) in compute(warp, &values).into_iter().zip(outputs) {
                 // SAFETY: as above.
-                let to = unsafe { &mut *first.add(warp) };
-                *to = if lanes | spare == u32::MAX { *result } else { simd.blend(lanes, result, to) };
+                unsafe { first.add(warp).write(result) };
             }
         }
+        if to_merge != 0 {
+            self.merge_results(dst, to_merge);
+        }
+    }
+
+    /// Where a result goes whose register must stay as it is in idle lanes: there only if none lies in the way.
+    #[inline(never)]
+    fn row_beside_kept(&mut self, index: u32, result: usize, to_merge: &mut u32) -> &mut Box<Row> {
+        let warps = self.executing.warps >> (self.executing.warps.trailing_zeros() as usize % WARPS);
+        if (warps + 1).is_power_of_two() && self.lanes() == self.lanes().whole_warps() {
+            return self.slots[index as usize].become_vector(true, self.layout);
+        }
+        *to_merge |= 1 << result;
+        &mut self.scratch.results[result]
+    }
+
+    #[inline(never)]
+    fn merge_results(&mut self, dst: &[u32], to_merge: u32) {
+        cuvet_ir::lanes_of(to_merge).for_each(|result| self.commit(dst[result], result));
     }
 }

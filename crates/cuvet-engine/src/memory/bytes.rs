@@ -136,6 +136,20 @@ impl Bytes<'_> {
         crate::lanes::prefetch(self.start.wrapping_add(offset));
     }
 
+    /// Adds to the word at each offset, where no other thread is at work. Any beyond the end means the last word.
+    #[inline(always)]
+    pub(crate) fn add_at_each(self, mut offsets: cuvet_ir::Warp, term: u32) {
+        assert!(self.holds::<u32>(0), "access outside storage");
+        let last = u32::try_from(self.size - 4).unwrap_or(u32::MAX);
+        offsets.iter_mut().for_each(|offset| *offset = last.min(*offset));
+        // Loading each offset is quicker than taking it out of a vector.
+        for &offset in std::hint::black_box(&offsets) {
+            let word = self.start.wrapping_add(offset as usize).cast::<u32>();
+            // SAFETY: no offset is past `last`.
+            unsafe { word.write_unaligned(word.read_unaligned().wrapping_add(term)) }
+        }
+    }
+
     /// Adds to a word atomically, and gives its old value.
     #[inline(always)]
     pub(crate) fn add(self, offset: usize, term: u32) -> u32 {

@@ -1,8 +1,9 @@
 //! The functions of the multi-function unit, before their results are cut to a format.
 //!
 //! The unit picks a segment by the top bits of its argument, and evaluates a quadratic in the next 17. Arguments
-//! and results are held exactly in `f64`s, so that one function serves every format.
+//! and results are held exactly in `f64`s, but for those of [`powers`].
 
+pub(crate) mod powers;
 mod tables;
 
 use std::hint::select_unpredictable;
@@ -22,36 +23,54 @@ struct Table<const N: usize> {
     constant_shift: i32,
     /// Added to every sum, which is then truncated instead of rounded.
     bias: i32,
-    segments: [u64; N],
+    /// The low words of the packed coefficients, and the high ones.
+    segments: [[i32; N]; 2],
 }
 
-/// Puts each segment's constant, linear and square coefficients in one word, which takes one load.
-const fn pack<const N: usize>(coefficients: [[i64; 3]; N]) -> [u64; N] {
-    let (mut segments, mut index) = ([0; N], 0);
+/// Puts each segment's constant, linear and square coefficients in two words. One of 64 bits would halve the lanes of
+/// every vector.
+const fn pack<const N: usize>(coefficients: [[i64; 3]; N]) -> [[i32; N]; 2] {
+    let (mut segments, mut index) = ([[0; N]; 2], 0);
     while index < N {
         let [constant, linear, square] = coefficients[index];
         assert!(constant >> CONSTANT_BITS == 0 && linear.abs() >> (LINEAR_BITS - 1) == 0);
         assert!(square.abs() >> (SQUARE_BITS - 1) == 0);
         let slopes = square << LINEAR_BITS | linear & ((1 << LINEAR_BITS) - 1);
-        segments[index] = (slopes << CONSTANT_BITS | constant) as u64;
+        let packed = slopes << CONSTANT_BITS | constant;
+        (segments[0][index], segments[1][index]) = (packed as i32, (packed >> 32) as i32);
         index += 1;
     }
     segments
 }
 
 impl<const N: usize> Table<N> {
-    /// `position` is a segment's number above an offset in it. The sum is a whole number, and exact.
+    /// `position` is a segment's number above an offset in it. Gives the three coefficients, and the offset.
+    #[inline(always)]
+    fn terms(&self, position: u32) -> ([i32; 3], i32) {
+        let segment = (position >> OFFSET_BITS).min(N as u32 - 1) as usize;
+        let (low, high) = (self.segments[0][segment], self.segments[1][segment]);
+        let constant = low & ((1 << CONSTANT_BITS) - 1);
+        let linear = (high << SQUARE_BITS >> (32 - LINEAR_BITS)) | (low as u32 >> CONSTANT_BITS) as i32;
+        let square = high >> (32 - SQUARE_BITS);
+        ([constant, linear, square], position as i32 & ((1 << OFFSET_BITS) - 1))
+    }
+
+    /// A whole number, and exact.
     #[inline(always)]
     fn sum(&self, position: u32) -> f64 {
-        let segment = self.segments[(position >> OFFSET_BITS).min(N as u32 - 1) as usize] as i64;
-        let constant = segment as i32 & ((1 << CONSTANT_BITS) - 1);
-        let linear = (segment >> (CONSTANT_BITS + LINEAR_BITS - 32)) as i32 >> (32 - LINEAR_BITS);
-        let square = (segment >> 32) as i32 >> (32 - SQUARE_BITS);
-        let offset = position & ((1 << OFFSET_BITS) - 1);
+        let ([constant, linear, square], offset) = self.terms(position);
         f64::from(constant) * power_of_two(self.constant_shift)
             + f64::from(self.bias)
-            + f64::from(linear) * f64::from(offset as i32)
-            + f64::from(square) * f64::from(squared(offset) as i32)
+            + f64::from(linear) * f64::from(offset)
+            + f64::from(square) * f64::from(squared(offset))
+    }
+
+    /// Bits 8 to 39 of the sum.
+    #[inline(always)]
+    fn short_sum(&self, position: u32) -> u32 {
+        let ([constant, linear, square], offset) = self.terms(position);
+        let small_terms = self.bias + linear * (offset & 0xff) + square * squared(offset);
+        (constant << (self.constant_shift - 8)).wrapping_add(linear * (offset >> 8) + (small_terms >> 8)) as u32
     }
 
     #[inline(always)]
@@ -62,11 +81,12 @@ impl<const N: usize> Table<N> {
 
 /// The square in units of 2^19, from a squarer that lacks every partial product below that.
 #[inline(always)]
-fn squared(offset: u32) -> u32 {
-    let mut sum = 0;
+fn squared(offset: i32) -> i32 {
+    // No product of two of the high bits is that small.
+    let (high, low) = (offset >> 10, offset & 0x3ff);
+    let mut sum = 2 * high * high;
     for bit in 10..OFFSET_BITS {
-        let row = ((offset & ((1 << bit) - 1)) >> (18 - bit)) + (1 << (2 * bit - 19));
-        sum += row & 0u32.wrapping_sub(offset >> bit & 1);
+        sum += select_unpredictable(offset & 1 << bit == 0, 0, low >> (18 - bit));
     }
     sum
 }
@@ -95,33 +115,6 @@ fn unless_special(x: f64, value: f64, of_zero: f64, of_infinity: f64) -> f64 {
 #[inline(always)]
 fn unless_negative(x: f64, value: f64) -> f64 {
     select_unpredictable(x < 0.0, f64::NAN, value)
-}
-
-#[inline(always)]
-pub(crate) fn reciprocal(x: f64) -> f64 {
-    let (exponent, fraction) = split(x);
-    let scaled = select_unpredictable(fraction == 0, 1.0, tables::RECIPROCAL.value(fraction << 1));
-    unless_special(x, scaled * power_of_two(-exponent), f64::INFINITY, 0.0).copysign(x)
-}
-
-/// The table's value for `x` brought between 1 and 4, and half the exponent that this took away.
-#[inline(always)]
-fn reduced_root(table: &Table<128>, x: f64) -> (f64, i32) {
-    let (exponent, fraction) = split(x);
-    let position = (exponent as u32 & 1) << FRACTION_BITS | fraction;
-    (select_unpredictable(position == 0, 1.0, table.value(position)), exponent >> 1)
-}
-
-#[inline(always)]
-pub(crate) fn reciprocal_root(x: f64) -> f64 {
-    let (scaled, exponent) = reduced_root(&tables::RECIPROCAL_ROOT, x);
-    unless_negative(x, unless_special(x, scaled * power_of_two(-exponent), f64::INFINITY.copysign(x), 0.0))
-}
-
-#[inline(always)]
-pub(crate) fn root(x: f64) -> f64 {
-    let (scaled, exponent) = reduced_root(&tables::ROOT, x);
-    unless_negative(x, unless_special(x, scaled * power_of_two(exponent), x, x))
 }
 
 #[inline(always)]

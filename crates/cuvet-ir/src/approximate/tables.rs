@@ -7,7 +7,7 @@ use super::{Table, pack};
 
 /// `1 / x` from 1 to 2.
 #[rustfmt::skip]
-pub(super) static RECIPROCAL: Table<128> = Table { fraction_bits: 40, constant_shift: 14, bias: 0x4fcf, segments: pack([
+pub(super) const RECIPROCAL: Table<128> = Table { fraction_bits: 40, constant_shift: 14, bias: 0x4fcf, segments: pack([
     [67108863, -65534, 2026], [66588641, -64522, 1978], [66076421, -63533, 1932], [65572020, -62567, 1890],
     [65075261, -61622, 1846], [64585975, -60699, 1804], [64103991, -59797, 1766], [63629145, -58914, 1726],
     [63161283, -58051, 1690], [62700253, -57207, 1654], [62245904, -56381, 1618], [61798090, -55572, 1582],
@@ -44,7 +44,7 @@ pub(super) static RECIPROCAL: Table<128> = Table { fraction_bits: 40, constant_s
 
 /// `1 / sqrt(x)`: 64 segments from 1 to 2, and 64 from 2 to 4.
 #[rustfmt::skip]
-pub(super) static RECIPROCAL_ROOT: Table<128> = Table { fraction_bits: 40, constant_shift: 14, bias: 0x3fff, segments: pack([
+pub(super) const RECIPROCAL_ROOT: Table<128> = Table { fraction_bits: 40, constant_shift: 14, bias: 0x3fff, segments: pack([
     [67108862, -65531, 3016], [66590638, -64024, 2900], [66084240, -62575, 2792], [65589220, -61179, 2688],
     [65105161, -59835, 2592], [64631662, -58539, 2500], [64168346, -57289, 2412], [63714854, -56083, 2328],
     [63270844, -54919, 2248], [62835987, -53794, 2172], [62409973, -52708, 2104], [61992512, -51657, 2032],
@@ -81,7 +81,7 @@ pub(super) static RECIPROCAL_ROOT: Table<128> = Table { fraction_bits: 40, const
 
 /// `sqrt(x)`: 64 segments from 1 to 2, and 64 from 2 to 4.
 #[rustfmt::skip]
-pub(super) static ROOT: Table<128> = Table { fraction_bits: 40, constant_shift: 15, bias: 0x7fff, segments: pack([
+pub(super) const ROOT: Table<128> = Table { fraction_bits: 40, constant_shift: 15, bias: 0x7fff, segments: pack([
     [33554432, 65535, -1012], [33815560, 65029, -988], [34074687, 64534, -964], [34331858, 64051, -944],
     [34587117, 63578, -922], [34840506, 63116, -904], [35092065, 62664, -886], [35341834, 62221, -868],
     [35589850, 61787, -848], [35836149, 61363, -834], [36080767, 60947, -816], [36323738, 60539, -798],
@@ -118,7 +118,7 @@ pub(super) static ROOT: Table<128> = Table { fraction_bits: 40, constant_shift: 
 
 /// `2 ^ x` from 0 to 1.
 #[rustfmt::skip]
-pub(super) static EXP2: Table<64> = Table { fraction_bits: 38, constant_shift: 13, bias: 0x17e2, segments: pack([
+pub(super) const EXP2: Table<64> = Table { fraction_bits: 38, constant_shift: 13, bias: 0x17e2, segments: pack([
     [33554435, 22713, 494], [33919818, 22960, 501], [34289182, 23210, 506], [34662565, 23463, 511],
     [35040018, 23718, 518], [35421577, 23977, 521], [35807292, 24238, 527], [36197209, 24502, 532],
     [36591372, 24768, 541], [36989825, 25038, 546], [37392616, 25311, 551], [37799797, 25586, 559],
@@ -139,7 +139,7 @@ pub(super) static EXP2: Table<64> = Table { fraction_bits: 38, constant_shift: 1
 
 /// `log2(x)` from 1 to 2.
 #[rustfmt::skip]
-pub(super) static LOG2: Table<64> = Table { fraction_bits: 38, constant_shift: 12, bias: 0x345, segments: pack([
+pub(super) const LOG2: Table<64> = Table { fraction_bits: 38, constant_shift: 12, bias: 0x345, segments: pack([
     [7, 47272, -1454], [1501082, 46545, -1410], [2979248, 45840, -1370], [4435178, 45156, -1330],
     [5869541, 44492, -1292], [7282962, 43847, -1254], [8676044, 43221, -1220], [10049363, 42612, -1184],
     [11403483, 42020, -1152], [12738917, 41444, -1118], [14056184, 40884, -1088], [15355769, 40339, -1060],
@@ -160,7 +160,7 @@ pub(super) static LOG2: Table<64> = Table { fraction_bits: 38, constant_shift: 1
 
 /// The sine over a quarter turn.
 #[rustfmt::skip]
-pub(super) static SINE: Table<64> = Table { fraction_bits: 38, constant_shift: 13, bias: 0x0, segments: pack([
+pub(super) const SINE: Table<64> = Table { fraction_bits: 38, constant_shift: 13, bias: 0x0, segments: pack([
     [0, 51474, -28], [823463, 51460, -96], [1646436, 51412, -152], [2468414, 51336, -220],
     [3288906, 51226, -274], [4107418, 51088, -342], [4923453, 50918, -402], [5736526, 50716, -458],
     [6546141, 50486, -524], [7351816, 50224, -584], [8153060, 49932, -644], [8949394, 49610, -704],
@@ -181,7 +181,7 @@ pub(super) static SINE: Table<64> = Table { fraction_bits: 38, constant_shift: 1
 
 /// `tanh(x)` from 1/256 to 8, in segments of several lengths.
 #[rustfmt::skip]
-pub(super) static TANH: Table<51> = Table { fraction_bits: 39, constant_shift: 15, bias: 0x0, segments: pack([
+pub(super) const TANH: Table<51> = Table { fraction_bits: 39, constant_shift: 15, bias: 0x0, segments: pack([
     [65536, 16384, -2], [131070, 32766, -12], [262124, 65524, -104], [524118, 65476, -164],
     [785858, 65394, -220], [1047212, 130584, -1272], [1568268, 129952, -1776], [2086298, 129064, -2236],
     [2600310, 127944, -2704], [3109372, 126592, -3160], [3612576, 125012, -3564], [4109040, 246544, -16552],

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::approximate;
+use crate::approximate::{self, powers};
 use crate::float::{Format, Mode, Rounding};
 
 const NAN: u32 = 0x7fff_ffff;
@@ -24,13 +24,6 @@ fn single(a: f32, function: impl Fn(f64) -> f64) -> u32 {
     truncated(flush_below(least, function(flush_below(least, a.into()))))
 }
 
-#[inline(always)]
-fn high_word(high: u32, function: impl Fn(f64) -> f64) -> u32 {
-    let argument = flush_below(f64::MIN_POSITIVE, f64::from_bits(u64::from(high) << 32));
-    let result = flush_below(f64::MIN_POSITIVE, function(argument));
-    select_unpredictable(result.is_nan(), NAN, (result.to_bits() >> 32) as u32)
-}
-
 fn half(format: Format, function: MufuOp, a: u32) -> u32 {
     let (widened, mut result) = ((format.value((a & 0xffff).into()) as f32).to_bits(), [0]);
     super::Pure::from(function).evaluate(&[widened], &mut result);
@@ -43,9 +36,9 @@ operations! {
     /// `f32` subnormals are flushed, going in and coming out, except by `Tanh`.
     MufuOp;
 
-    Reciprocal(a: f32) -> u32 { single(a, approximate::reciprocal) }
-    ReciprocalSqrt(a: f32) -> u32 { single(a, approximate::reciprocal_root) }
-    Sqrt(a: f32) -> u32 { single(a, approximate::root) }
+    Reciprocal(a: u32) -> u32 { powers::reciprocal::<23>(a) }
+    ReciprocalSqrt(a: u32) -> u32 { powers::reciprocal_root::<23>(a) }
+    Sqrt(a: u32) -> u32 { powers::root::<23>(a) }
     Exp2(a: f32) -> u32 { single(a, approximate::exp2) }
     Log2(a: f32) -> u32 { single(a, approximate::log2) }
     /// Of an angle in turns.
@@ -53,8 +46,8 @@ operations! {
     Cos(a: f32) -> u32 { single(a, approximate::cosine) }
     Tanh(a: f32) -> u32 { truncated(approximate::tanh(a.into())) }
     /// From the high word of an `f64` to the high word of the result.
-    ReciprocalHigh(high: u32) -> u32 { high_word(high, approximate::reciprocal) }
-    ReciprocalSqrtHigh(high: u32) -> u32 { high_word(high, approximate::reciprocal_root) }
+    ReciprocalHigh(high: u32) -> u32 { powers::reciprocal::<20>(high) }
+    ReciprocalSqrtHigh(high: u32) -> u32 { powers::reciprocal_root::<20>(high) }
     /// Of the `f16` or `bf16` in the low half.
     ReciprocalHalf[format: Format](a: u32) -> u32 { half(format, MufuOp::Reciprocal, a) }
     ReciprocalSqrtHalf[format: Format](a: u32) -> u32 { half(format, MufuOp::ReciprocalSqrt, a) }

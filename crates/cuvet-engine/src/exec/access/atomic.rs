@@ -120,7 +120,12 @@ impl Context<'_, '_> {
         let (bytes, olds) = (target.storage.from(target.offset), &mut regs.scratch.results[0].0);
         let is_count = footprint.spot.space == Space::Shared && !step.polls;
         if let (Source::Row(low_words), Source::Uniform(term), true) = (low_words, terms, is_count) {
-            count(bytes, low_words, footprint.least, term, regs.executing.lanes);
+            let lanes = regs.executing.lanes;
+            regs.layout.simd.run(
+                &mut (),
+                #[inline(always)]
+                move |(), _| count(bytes, low_words, footprint.least, term, lanes),
+            );
             return true;
         }
         for (warp, lanes) in regs.executing.lanes.warps() {
@@ -145,9 +150,15 @@ impl Context<'_, '_> {
 }
 
 /// Adds one term at each lane's place in shared memory, as a histogram does.
-#[inline(never)]
+#[inline(always)]
 fn count(bytes: Bytes, low_words: &Row, least: u32, term: u32, lanes: Mask) {
     for (warp, lanes) in lanes.warps() {
+        if lanes == u32::MAX {
+            let mut offsets = low_words.0[warp];
+            offsets.iter_mut().for_each(|word| *word = word.wrapping_sub(least));
+            bytes.add_at_each(offsets, term);
+            continue;
+        }
         each_of(lanes, |lane| {
             let offset = low_words.0[warp][lane].wrapping_sub(least) as usize;
             bytes.set(offset, bytes.get::<u32>(offset).wrapping_add(term));

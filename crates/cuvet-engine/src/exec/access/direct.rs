@@ -8,12 +8,11 @@ use cuvet_ir::address_map::SHARED_WINDOW;
 use cuvet_ir::{Access, Space, WARP_SIZE, Warp};
 
 use super::runs::{read_warp, write_warp};
-use super::{Regions, Spot, extend};
-use crate::Simd;
+use super::{Patterns, Regions, Spot, extend};
 use crate::exec::handler::{Handler, Then};
 use crate::exec::lanewise::first;
 use crate::exec::{Context, Env};
-use crate::lanes::{Affine, Registers};
+use crate::lanes::{MOST_RUNS, Registers};
 use crate::memory::{Bytes, Item, Quad};
 use crate::prepare::{Action, Step};
 
@@ -54,27 +53,32 @@ struct Place {
 }
 
 /// Offsets are into the storage, and wrap for lanes that do not execute.
-enum Shape {
+enum Shape<'a> {
     One(usize),
     /// The offset of lane 0, which all others follow.
     Dense(usize),
-    /// Counted from the second field, the offset of each lane.
-    Runs(Affine, usize),
+    /// Each run's offset, counted from the second field. Its lanes follow the first.
+    Runs(Starts<'a>, usize),
+    /// Likewise, but the lanes of a run have one address.
+    Repeats(Starts<'a>, usize),
 }
+
+type Starts<'a> = &'a [u32; MOST_RUNS];
 
 impl Place {
     /// `None` unless every executing lane's access is aligned and in bounds.
     #[inline(always)]
     fn open<'a>(
         &self,
-        (regs, regions, env): (&Registers<'_>, &'a mut Regions, &Env<'a, '_>),
+        (regs, regions, patterns, env): (&Registers<'_>, &'a mut Regions, &'a mut Patterns, &Env<'a, '_>),
         size: u32,
         write: bool,
-    ) -> Option<(Bytes<'a>, Shape)> {
+    ) -> Option<(Bytes<'a>, Shape<'a>)> {
         let (layout, low) = (regs.layout, regs.slot(self.low).affine()?);
         let high = self.high.map_or(Some(0), |high| regs.slot(high).uniform())?;
         let [x, y, z] = low.stride;
         let is_dense = low.stride == layout.dense.map(|step| step * size);
+        let mut starts = &[0; MOST_RUNS];
         let (least, length, skipped) = if x | y | z == 0 {
             (low.base, size.into(), 0)
         } else if is_dense {
@@ -82,10 +86,12 @@ impl Place {
             let least = low.base.wrapping_add((layout.first_step + first) * size);
             (least, u64::from((last - first + 1) * size), first * size)
         } else {
-            let bias = if self.high.is_some() { 0 } else { self.access.offset as u32 };
-            let is_in_runs = layout.run > 1 && (x == size || x == 0 && !write) && (y | z) % size == 0;
-            let (least, greatest) = low.plus(Affine::uniform(bias)).bounds(false, layout).filter(|_| is_in_runs)?;
-            ((least as u32).wrapping_sub(bias), (greatest - least) as u64 + u64::from(size), 0)
+            if layout.run == 1 || x != size && (x != 0 || write) || (y | z) % size != 0 {
+                return None;
+            }
+            let pattern = patterns.of(low.stride, layout)?;
+            starts = &pattern.starts;
+            (low.base.wrapping_add(pattern.to_least), u64::from(pattern.width) + u64::from(size), 0)
         };
         let spot = Spot::new(&self.access, least, high);
         if spot.address % u64::from(size) != 0 || self.high.is_some() && u64::from(least) + length > 1 << 32 {
@@ -110,14 +116,16 @@ impl Place {
             }
             return Some((bytes, Shape::Dense(target.offset.wrapping_sub(skipped as usize))));
         }
-        let offsets = Affine { base: low.base.wrapping_sub(least), ..low };
-        if ahead && x != 0 {
-            for &start in layout.at_runs(offsets).iter().take(layout.runs) {
+        if x == 0 {
+            return Some((bytes, Shape::Repeats(starts, target.offset)));
+        }
+        if ahead {
+            for &start in starts.iter().take(layout.runs) {
                 let lines = (0..layout.run * size as usize).step_by(LINE);
                 lines.for_each(|line| bytes.prefetch(next.wrapping_add(start as usize + line)));
             }
         }
-        Some((bytes, Shape::Runs(offsets, target.offset)))
+        Some((bytes, Shape::Runs(starts, target.offset)))
     }
 }
 
@@ -132,7 +140,7 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Load<T, W> {
         let is_done = cx.regs.layout.simd.run_or(
             cx,
             #[inline(always)]
-            move |cx, simd| self.load(cx, simd).is_some(),
+            move |cx, _| self.load(cx).is_some(),
             |_| false,
         );
         if is_done {
@@ -145,8 +153,9 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Load<T, W> {
 
 impl<T: Item<W>, const W: usize> Load<T, W> {
     #[inline(always)]
-    fn load(&self, cx: &mut Context<'_, '_>, simd: Simd) -> Option<()> {
-        let (bytes, shape) = self.place.open((&cx.regs, cx.regions, cx.env), size_of::<T>() as u32, false)?;
+    fn load(&self, cx: &mut Context<'_, '_>) -> Option<()> {
+        let (bytes, shape) =
+            self.place.open((&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env), size_of::<T>() as u32, false)?;
         let (lanes, regs) = (cx.regs.lanes(), &mut cx.regs);
         match shape {
             Shape::One(offset) => {
@@ -155,14 +164,18 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
             }
             Shape::Dense(start) => self.fill(
                 regs,
-                simd,
                 #[inline(always)]
                 |warp| read_warp::<T, W>(bytes, start.wrapping_add(warp * WARP_SIZE * size_of::<T>()), lanes.0[warp]),
             ),
-            Shape::Runs(offsets, start) => match regs.layout.run {
-                32 => self.load_runs::<32>(regs, simd, bytes.from(start), offsets),
-                16 => self.load_runs::<16>(regs, simd, bytes.from(start), offsets),
-                _ => self.load_runs::<8>(regs, simd, bytes.from(start), offsets),
+            Shape::Runs(starts, start) => match regs.layout.run {
+                32 => self.load_runs::<32, false>(regs, bytes.from(start), starts),
+                16 => self.load_runs::<16, false>(regs, bytes.from(start), starts),
+                _ => self.load_runs::<8, false>(regs, bytes.from(start), starts),
+            },
+            Shape::Repeats(starts, start) => match regs.layout.run {
+                32 => self.load_runs::<32, true>(regs, bytes.from(start), starts),
+                16 => self.load_runs::<16, true>(regs, bytes.from(start), starts),
+                _ => self.load_runs::<8, true>(regs, bytes.from(start), starts),
             },
         }
         Some(())
@@ -174,9 +187,8 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
     }
 
     #[inline(always)]
-    fn fill(&self, regs: &mut Registers<'_>, simd: Simd, read: impl Fn(usize) -> [Warp; W]) {
+    fn fill(&self, regs: &mut Registers<'_>, read: impl Fn(usize) -> [Warp; W]) {
         regs.each_warp(
-            simd,
             &[],
             &self.dst,
             #[inline(always)]
@@ -189,18 +201,15 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
     }
 
     #[inline(always)]
-    fn load_runs<const RUN: usize>(&self, regs: &mut Registers<'_>, simd: Simd, bytes: Bytes, offsets: Affine) {
-        let starts = regs.layout.at_runs(offsets);
+    fn load_runs<const RUN: usize, const REPEATS: bool>(&self, regs: &mut Registers<'_>, bytes: Bytes, starts: Starts) {
         self.fill(
             regs,
-            simd,
             #[inline(always)]
             |warp| {
                 let mut words = [[0; WARP_SIZE]; W];
                 for run in 0..WARP_SIZE / RUN {
                     let start = starts[warp * (WARP_SIZE / RUN) + run] as usize;
-                    let items =
-                        if offsets.stride[0] == 0 { [bytes.get::<T>(start); RUN] } else { bytes.get_run(start) };
+                    let items = if REPEATS { [bytes.get::<T>(start); RUN] } else { bytes.get_run(start) };
                     for (lane, item) in items.into_iter().enumerate() {
                         (0..W).for_each(|word| words[word][run * RUN + lane] = item.words()[word]);
                     }
@@ -223,7 +232,7 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Store<T, W> {
             && cx.regs.layout.simd.run_or(
                 cx,
                 #[inline(always)]
-                move |cx, simd| self.store(cx, simd).is_some(),
+                move |cx, _| self.store(cx).is_some(),
                 |_| false,
             );
         if is_done {
@@ -236,13 +245,13 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Store<T, W> {
 
 impl<T: Item<W>, const W: usize> Store<T, W> {
     #[inline(always)]
-    fn store(&self, cx: &mut Context<'_, '_>, simd: Simd) -> Option<()> {
-        let (bytes, shape) = self.place.open((&cx.regs, cx.regions, cx.env), size_of::<T>() as u32, true)?;
+    fn store(&self, cx: &mut Context<'_, '_>) -> Option<()> {
+        let (bytes, shape) =
+            self.place.open((&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env), size_of::<T>() as u32, true)?;
         let (lanes, regs) = (cx.regs.lanes(), &mut cx.regs);
         match shape {
             Shape::One(offset) => bytes.set(offset, T::of(from_fn(|word| regs.lane(self.data[word], lanes.last())))),
             Shape::Dense(start) => regs.each_warp(
-                simd,
                 &self.data,
                 &[],
                 #[inline(always)]
@@ -252,10 +261,11 @@ impl<T: Item<W>, const W: usize> Store<T, W> {
                     []
                 },
             ),
-            Shape::Runs(offsets, start) => match regs.layout.run {
-                32 => self.store_runs::<32>(regs, simd, bytes.from(start), offsets),
-                16 => self.store_runs::<16>(regs, simd, bytes.from(start), offsets),
-                _ => self.store_runs::<8>(regs, simd, bytes.from(start), offsets),
+            Shape::Repeats(..) => return None,
+            Shape::Runs(starts, start) => match regs.layout.run {
+                32 => self.store_runs::<32>(regs, bytes.from(start), starts),
+                16 => self.store_runs::<16>(regs, bytes.from(start), starts),
+                _ => self.store_runs::<8>(regs, bytes.from(start), starts),
             },
         }
         let is_global =
@@ -265,10 +275,9 @@ impl<T: Item<W>, const W: usize> Store<T, W> {
     }
 
     #[inline(always)]
-    fn store_runs<const RUN: usize>(&self, regs: &mut Registers<'_>, simd: Simd, bytes: Bytes, offsets: Affine) {
-        let (starts, lanes) = (regs.layout.at_runs(offsets), regs.lanes());
+    fn store_runs<const RUN: usize>(&self, regs: &mut Registers<'_>, bytes: Bytes, starts: Starts) {
+        let lanes = regs.lanes();
         regs.each_warp(
-            simd,
             &self.data,
             &[],
             #[inline(always)]

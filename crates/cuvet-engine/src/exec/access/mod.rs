@@ -5,6 +5,7 @@ mod atomic;
 mod direct;
 mod footprint;
 mod local;
+mod patterns;
 mod regions;
 mod runs;
 mod single;
@@ -19,6 +20,7 @@ pub(super) use direct::direct;
 pub(crate) use footprint::generic_address;
 use footprint::{Footprint, Spot};
 pub(super) use local::Local;
+pub(super) use patterns::Patterns;
 pub(crate) use regions::Regions;
 pub(super) use single::first_word;
 

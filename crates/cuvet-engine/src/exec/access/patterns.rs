@@ -1,0 +1,47 @@
+//! How the runs of an affine address lie among themselves. That follows from its strides, of which a kernel has few.
+
+use crate::lanes::{Affine, Layout, MOST_RUNS};
+
+const CACHED: usize = 8;
+
+pub(super) struct Pattern {
+    stride: [u32; 3],
+    /// From the address's base to its least value, wrapping.
+    pub(super) to_least: u32,
+    /// From the least to the greatest.
+    pub(super) width: u32,
+    /// From the least to each run's first lane.
+    pub(super) starts: [u32; MOST_RUNS],
+}
+
+/// Those that one group met last.
+#[derive(Default)]
+pub(in crate::exec) struct Patterns {
+    cached: Vec<Pattern>,
+    next_victim: usize,
+}
+
+impl Patterns {
+    /// `None` if the addresses lie too far apart.
+    #[inline(always)]
+    pub(super) fn of(&mut self, stride: [u32; 3], layout: &Layout) -> Option<&Pattern> {
+        let cached = self.cached.iter().position(|pattern| pattern.stride == stride);
+        cached.or_else(|| self.add(stride, layout)).map(|index| &self.cached[index])
+    }
+
+    #[cold]
+    fn add(&mut self, stride: [u32; 3], layout: &Layout) -> Option<usize> {
+        const MIDDLE: u32 = 1 << 31;
+        let (least, greatest) = Affine { base: MIDDLE, stride }.bounds(false, layout)?;
+        let to_least = (least as u32).wrapping_sub(MIDDLE);
+        let starts = layout.at_runs(Affine { base: to_least.wrapping_neg(), stride });
+        let pattern = Pattern { stride, to_least, width: (greatest - least) as u32, starts };
+        if self.cached.len() < CACHED {
+            self.cached.push(pattern);
+            return Some(self.cached.len() - 1);
+        }
+        self.next_victim = (self.next_victim + 1) % CACHED;
+        self.cached[self.next_victim] = pattern;
+        Some(self.next_victim)
+    }
+}

@@ -1,0 +1,31 @@
+//! How time and memory follow the memory that a program touches.
+
+use anyhow::Result;
+
+use super::timing::{Bench, CHECK, PTX, SANITIZE, figure, timed};
+
+/// Seconds, and cuvet's peak megabytes.
+fn cost(bench: &Bench, mode: &[&str], megabytes: u32) -> Result<(f64, f64)> {
+    let (output, seconds) = timed(bench.cuvet(mode, "footprint").args(["--", &megabytes.to_string()]))?;
+    Ok((seconds, figure(&output, "peak_megabytes")?))
+}
+
+pub(super) fn growth(bench: &Bench) -> Result<()> {
+    for (name, mode) in [("run", PTX), ("run --sanitize", SANITIZE), ("check", CHECK)] {
+        // This fills the build cache.
+        cost(bench, mode, 1)?;
+        let (small, large) = (cost(bench, mode, 100)?, cost(bench, mode, 1000)?);
+        let (time, memory) = (large.0 / small.0, large.1 / small.1);
+        println!("at 10 times the size, `{name}` takes {time:.1} times as long and {memory:.1} times the memory");
+    }
+    Ok(())
+}
+
+/// What the sanitizers add to cuvet's peak memory.
+pub(super) fn sanitizers(bench: &Bench) -> Result<()> {
+    for megabytes in [100, 1000] {
+        let added = cost(bench, SANITIZE, megabytes)?.1 - cost(bench, PTX, megabytes)?.1;
+        println!("with {megabytes} MB touched, --sanitize adds {:.2} times that", added / f64::from(megabytes));
+    }
+    Ok(())
+}

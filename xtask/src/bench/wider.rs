@@ -1,0 +1,33 @@
+//! Programs unlike the eight, to show cliffs. Each times plain C++ too, and fails if the two results differ.
+
+use anyhow::Result;
+
+use super::timing::{Bench, PLAIN_FLAGS, PTX, REPEATS, SANITIZE, SASS, figure, succeed, table};
+
+/// A title, a program in `bench/wider`, and its arguments.
+const PROGRAMS: [(&str, &str, &[&str]); 7] = [
+    ("Thrust sort", "thrust_sort", &[]),
+    ("CUB scan", "cub_scan", &[]),
+    ("doubles", "doubles", &[]),
+    ("f16 tensor-core GEMM", "tensor_gemm", &[]),
+    ("stencil in 32 × 8 blocks", "shapes", &["32", "8", "1"]),
+    ("stencil in 100 × 1 blocks", "shapes", &["100", "1", "1"]),
+    ("stencil in 8 × 8 × 4 blocks", "shapes", &["8", "8", "4"]),
+];
+
+pub(super) fn run(bench: &Bench) -> Result<()> {
+    let flags = format!("--flags=-Xcompiler={}", PLAIN_FLAGS.join(","));
+    let ratios = |program: &str, arguments: &[&str]| {
+        let (mut plain, mut times) = (f64::MAX, [f64::MAX; 3]);
+        for (mode, time) in [PTX, SASS, SANITIZE].into_iter().zip(&mut times) {
+            for _ in 0..REPEATS {
+                let output = succeed(bench.cuvet(mode, format!("wider/{program}")).args([&flags, "--"]).args(arguments))?;
+                *time = time.min(figure(&output, "kernel_seconds")?);
+                plain = plain.min(figure(&output, "plain_seconds")?);
+            }
+        }
+        Ok(vec![times[0] / plain, times[1] / plain, times[2] / times[0]])
+    };
+    let rows = PROGRAMS.into_iter().map(|(title, program, arguments)| (title, ratios(program, arguments)));
+    table(&["ptx / C++", "sass / C++", "sanitize / ptx"], rows)
+}
