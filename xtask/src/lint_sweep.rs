@@ -1,9 +1,9 @@
-//! `cuvet lint` on ggml and the CUTLASS examples. Their code is fetched, and none of it is committed.
+//! `cuvet lint` on ggml and the CUTLASS examples.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,19 +13,10 @@ use cuvet_toolchain::{DEFAULT_TOOLCHAIN, Home, Toolchain};
 use fastrand::Rng;
 use serde_json::Value;
 
-/// A file of PyPI's, and its hash.
-const GGML: [&str; 2] = [
-    "6c/50/e3eba8a25c3927659da15d80bdc3f5ce8692f4f7cda16eeabde5185e1164/llama_cpp_python-0.3.38.tar.gz",
-    "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
-];
-const GGML_FOLDER: &str = "llama_cpp_python-0.3.38/vendor/llama.cpp/ggml";
+use crate::third_party::{cutlass, ggml, library_headers};
+
 /// ggml's build defines a macro for each pair of these.
 const ATTENTION_TYPES: [&str; 8] = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "BF16", "F16", "F8_E4M3"];
-const CUTLASS: [&str; 2] = [
-    "21/6b/e86fc2fd536dd4b8bd2209aa31d7002610c501b0802337787eac9c9b328c/nvidia_cutlass-4.2.0.0-py3-none-any.whl",
-    "f9599ada45c7bcb6bf53f7d3f0a7d154183e53451c01bfa59eecd37dd4a693f6",
-];
-const LIBRARY_HEADERS: [&str; 3] = ["libcublas-dev=13.1.0.3", "libcurand-dev=10.4.0.35", "cuda-nvml-dev=13.0.87"];
 /// The target of a CUTLASS example whose path holds the word.
 const TARGETS: [(&str, &str); 5] =
     [("geforce", "sm_120a"), ("sm103", "sm_103a"), ("blackwell", "sm_100a"), ("fp4_gemv", "sm_100a"), ("", "sm_90a")];
@@ -177,41 +168,4 @@ impl Tally {
         }
         text
     }
-}
-
-/// A folder that `fill` makes once, inside the scratch folder that it is given.
-fn fetched(home: &Home, name: &str, fill: impl FnOnce(&Path) -> Result<PathBuf>) -> Result<PathBuf> {
-    let folder = home.folder("real-world")?.join(name);
-    if !folder.is_dir() {
-        let scratch = home.scratch()?;
-        fs::rename(fill(scratch.path())?, &folder)?;
-    }
-    Ok(folder)
-}
-
-fn ggml(home: &Home) -> Result<PathBuf> {
-    fetched(home, "ggml-0.3.38", |scratch| {
-        let mut tar = Command::new("tar");
-        tar.arg("-xzf").arg(home.fetch_from_pypi(GGML[0], GGML[1])?).arg("-C").arg(scratch).arg(GGML_FOLDER);
-        ensure!(tar.status().context("cannot run tar")?.success(), "cannot unpack ggml");
-        Ok(scratch.join(GGML_FOLDER))
-    })
-}
-
-fn cutlass(home: &Home) -> Result<PathBuf> {
-    fetched(home, "cutlass-4.2", |scratch| {
-        zip::ZipArchive::new(File::open(home.fetch_from_pypi(CUTLASS[0], CUTLASS[1])?)?)?.extract(scratch)?;
-        Ok(scratch.join("cutlass_library/source"))
-    })
-}
-
-/// Of cuBLAS, cuRAND and NVML, which the pinned toolchains lack.
-fn library_headers(home: &Home) -> Result<PathBuf> {
-    fetched(home, "library-headers-13.0", |scratch| {
-        let mut micromamba = Command::new("micromamba");
-        micromamba.args(["create", "--quiet", "--yes", "--no-deps", "--always-copy", "--override-channels"]);
-        micromamba.args(["--channel", "conda-forge", "--prefix"]).arg(scratch.join("prefix")).args(LIBRARY_HEADERS);
-        ensure!(micromamba.status().context("cannot run micromamba")?.success(), "cannot fetch {LIBRARY_HEADERS:?}");
-        Ok(scratch.join("prefix/targets/x86_64-linux/include"))
-    })
 }

@@ -14,6 +14,7 @@ mod mutate;
 mod pins;
 mod real_world;
 mod record;
+mod third_party;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

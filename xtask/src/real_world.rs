@@ -1,18 +1,19 @@
-//! The slow tier: Thrust, CUB and Kokkos under a built cuvet. Their code is fetched, and none of it is committed.
+//! The slow tier: Thrust, CUB, CUTLASS and Kokkos under a built cuvet.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::path::Path;
+use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cuvet_toolchain::Home;
+use serde_json::Value;
 
-/// Kokkos 3.4.01 comes inside this source package.
-const KOKKOS_PACKAGE: &str =
-    "1d/2e/e3e6035ba1b7358033ad15e07ed0d49ba1b1298fdfa9ea8814a8ccc39df8/pykokkos-base-0.0.7.tar.gz";
-const KOKKOS_SHA256: &str = "6339daced1e81a2748f381847d8717cd77d824407da3c263b9491b5630c642b0";
-const KOKKOS_FOLDER: &str = "pykokkos-base-0.0.7/external/kokkos";
+use crate::third_party::{cutlass, kokkos};
+
+/// At most this share of the kernels may have a launch that was not checked.
+const MOST_INCONCLUSIVE: f64 = 0.02;
 
 #[derive(Clone, Copy)]
 enum Expect {
@@ -30,6 +31,7 @@ const CASES: &[(&str, &str, &[Expect])] = &[
     ("thrust_ordering", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
     ("cub_device", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
     ("cub_block", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
+    ("cutlass/products", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
     ("kokkos/units_basics", "nvcc@12.4", BOTH_LEVELS),
     ("kokkos/units_patterns", "nvcc@12.4", BOTH_LEVELS),
     ("kokkos/clamp", "nvcc@12.4", &[Expect::Verdict("clean")]),
@@ -39,7 +41,7 @@ const CASES: &[(&str, &str, &[Expect])] = &[
 /// Runs the cases whose names contain one of `filters`, or all of them.
 pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
     ensure!(cuvet.is_file(), "there is no {}; build it, or name another with --cuvet", cuvet.display());
-    let (mut tried, mut failed) = (0, 0);
+    let (mut tried, mut failed, mut kernels) = (0, 0, BTreeMap::new());
     for &(name, toolchain, expectations) in CASES {
         if !filters.is_empty() && !filters.iter().any(|filter| name.contains(filter)) {
             continue;
@@ -52,7 +54,14 @@ pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
             };
             let start = Instant::now();
             let output = Command::new(cuvet).args(action).args(["--with", toolchain]).args(&inputs).output()?;
-            let holds = holds(expect, &output);
+            let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+            let holds = match expect {
+                Expect::Passes(_) => output.status.success(),
+                Expect::Verdict(verdict) => report["verdict"] == verdict,
+            };
+            for (symbol, launches) in report["kernels"].as_object().into_iter().flatten() {
+                *kernels.entry(symbol.clone()).or_insert(false) |= launches["inconclusive"] != 0;
+            }
             let mark = if holds { "ok" } else { "FAILED" };
             println!("{mark:6} {name} on {toolchain}, {label} ({:.0?})", start.elapsed());
             if !holds {
@@ -63,27 +72,28 @@ pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
         }
     }
     ensure!(tried > 0, "no case's name contains any of {filters:?}");
+    let inconclusive = kernels.values().filter(|&&is_inconclusive| is_inconclusive).count();
+    println!("{} distinct kernels were checked, and {inconclusive} of them are inconclusive", kernels.len());
     ensure!(failed == 0, "{failed} of {tried} runs failed");
+    ensure!(inconclusive as f64 <= MOST_INCONCLUSIVE * kernels.len() as f64, "too many kernels are inconclusive");
     Ok(())
-}
-
-fn holds(expect: Expect, output: &Output) -> bool {
-    match expect {
-        Expect::Passes(_) => output.status.success(),
-        Expect::Verdict(verdict) => {
-            serde_json::from_slice::<serde_json::Value>(&output.stdout).is_ok_and(|report| report["verdict"] == verdict)
-        }
-    }
 }
 
 /// The sources and options that build a case.
 fn inputs(name: &str) -> Result<Vec<OsString>> {
     let folder = crate::workspace_root().canonicalize()?.join("tests/real-world");
     let mut inputs = vec![folder.join(name).with_extension("cu").into()];
+    if name.starts_with("cutlass/") {
+        let cutlass = cutlass(&Home::from_env()?)?;
+        inputs.extend(
+            ["include", "tools/util/include"].into_iter().flat_map(|part| ["-I".into(), cutlass.join(part).into()]),
+        );
+        inputs.push("--flags=-std=c++17 --expt-relaxed-constexpr -DNDEBUG".into());
+    }
     if !name.starts_with("kokkos/") {
         return Ok(inputs);
     }
-    let kokkos = kokkos()?;
+    let kokkos = kokkos(&Home::from_env()?)?;
     let mut sources = vec!["core/src/impl/Kokkos_Error.cpp", "core/src/impl/Kokkos_HostSpace.cpp"];
     if name.contains("units") {
         sources.extend(["core/unit_test/UnitTestMainInit.cpp", "tpls/gtest/gtest/gtest-all.cc"]);
@@ -96,17 +106,4 @@ fn inputs(name: &str) -> Result<Vec<OsString>> {
     }
     inputs.push("--flags=-x cu -std=c++17 --expt-extended-lambda -w -DGTEST_HAS_PTHREAD=0".into());
     Ok(inputs)
-}
-
-fn kokkos() -> Result<PathBuf> {
-    let home = Home::from_env()?;
-    let unpacked = home.folder("real-world")?.join(&KOKKOS_SHA256[..8]);
-    if !unpacked.is_dir() {
-        let (archive, scratch) = (home.fetch_from_pypi(KOKKOS_PACKAGE, KOKKOS_SHA256)?, home.scratch()?);
-        let mut tar = Command::new("tar");
-        let status = tar.arg("-xzf").arg(archive).arg("-C").arg(scratch.path()).arg(KOKKOS_FOLDER).status();
-        ensure!(status.context("cannot run tar")?.success(), "cannot unpack Kokkos");
-        std::fs::rename(scratch.path().join(KOKKOS_FOLDER), &unpacked)?;
-    }
-    Ok(unpacked)
 }

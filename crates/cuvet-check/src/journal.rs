@@ -35,7 +35,12 @@ struct Entries {
 impl Journal {
     pub(crate) fn add(&self, when: When, part: Report) {
         let Entries { totals, by_time } = &mut *self.0.lock();
-        totals.absorb(Report { coverage: part.coverage, levels: part.levels, ..Report::default() });
+        totals.absorb(Report {
+            coverage: part.coverage,
+            kernels: part.kernels,
+            levels: part.levels,
+            ..Report::default()
+        });
         if !part.findings.is_empty() || !part.gaps.is_empty() {
             by_time.entry(when).or_default().absorb(Report {
                 findings: part.findings,

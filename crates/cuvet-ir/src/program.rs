@@ -103,6 +103,13 @@ pub struct Origin {
     pub source: Option<Arc<SourceLine>>,
 }
 
+impl Origin {
+    /// With its modifiers, such as `mul.rn.f32`.
+    pub fn opcode(&self) -> &str {
+        self.text.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SourceLine {
     pub file: Arc<str>,

@@ -1,5 +1,7 @@
 //! The JSON form. Fields may be added, but none may change or go without a new `format`.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::{Architecture, Coverage, FileCoverage, Finding, Gap, Levels, Report, Verdict};
@@ -17,6 +19,8 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     files: Option<FileCoverage>,
     silenced: u64,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    kernels: &'a BTreeMap<String, crate::KernelCoverage>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     architectures: &'a [Architecture],
 }
@@ -33,6 +37,7 @@ impl Report {
             levels: self.levels,
             files: self.files,
             silenced: self.silenced,
+            kernels: &self.kernels,
             architectures: &self.architectures,
         };
         serde_json::to_string_pretty(&document).expect("a report holds only text and integers") + "\n"

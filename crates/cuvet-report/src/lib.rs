@@ -15,5 +15,5 @@ mod silence;
 pub use architectures::Architecture;
 pub use config::{Config, ConfigError, LintConfig};
 pub use finding::{Finding, Location, Severity, Stage};
-pub use report::{Coverage, FileCoverage, Gap, LevelStatus, Levels, Report, Verdict};
+pub use report::{Coverage, FileCoverage, Gap, KernelCoverage, LevelStatus, Levels, Report, Verdict};
 pub use silence::Silencer;

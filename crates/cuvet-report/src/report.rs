@@ -1,5 +1,6 @@
 //! All that a check found, and the verdict that follows.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Serialize, Serializer};
@@ -79,6 +80,14 @@ pub struct Coverage {
     pub on_gpu: u64,
 }
 
+/// Counts of one kernel's launches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct KernelCoverage {
+    pub seen: u64,
+    /// Those of which something could not be checked.
+    pub inconclusive: u64,
+}
+
 /// Counts of the files that were linted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct FileCoverage {
@@ -115,6 +124,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub gaps: Vec<Gap>,
     pub coverage: Coverage,
+    /// By symbol, those that a program launched.
+    pub kernels: BTreeMap<String, KernelCoverage>,
     pub levels: Levels,
     /// Present if the report is about files that were read, and not about a run.
     pub files: Option<FileCoverage>,
@@ -145,6 +156,11 @@ impl Report {
     pub fn absorb(&mut self, part: Report) {
         part.findings.into_iter().for_each(|finding| self.push(finding));
         part.gaps.into_iter().for_each(|gap| self.push_gap(gap));
+        for (symbol, theirs) in part.kernels {
+            let ours = self.kernels.entry(symbol).or_default();
+            ours.seen += theirs.seen;
+            ours.inconclusive += theirs.inconclusive;
+        }
         let (ours, theirs) = (&mut self.coverage, part.coverage);
         ours.seen += theirs.seen;
         ours.checked += theirs.checked;

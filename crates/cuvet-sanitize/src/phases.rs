@@ -44,8 +44,7 @@ pub(crate) fn mark_quiet(kernel: &Function, facts: &mut [Facts]) {
             else {
                 continue;
             };
-            pending.extend(instr.op.targets().map(|label| label.0 as usize));
-            pending.extend((instr.guard.is_some() || !instr.op.never_falls_through()).then_some(index + 1));
+            pending.extend(instr.successors(index as u32).map(|next| next as usize));
         }
         let phase = || (0..kernel.code.len()).filter(|&index| seen[index]);
         let kinds = phase().fold(0, |kinds, index| kinds | kind(index));

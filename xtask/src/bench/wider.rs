@@ -21,7 +21,8 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         let (mut plain, mut times) = (f64::MAX, [f64::MAX; 3]);
         for (mode, time) in [PTX, SASS, SANITIZE].into_iter().zip(&mut times) {
             for _ in 0..REPEATS {
-                let output = succeed(bench.cuvet(mode, format!("wider/{program}")).args([&flags, "--"]).args(arguments))?;
+                let output =
+                    succeed(bench.cuvet(mode, format!("wider/{program}")).args([&flags, "--"]).args(arguments))?;
                 *time = time.min(figure(&output, "kernel_seconds")?);
                 plain = plain.min(figure(&output, "plain_seconds")?);
             }

@@ -112,18 +112,14 @@ fn use_by(function: &Function, instr: &Instr, word: usize, result: Use) -> Use {
         Pure::Single(_) | Pure::Mufu(_) => Use::Single,
         Pure::Double(_) => Use::Double,
         Pure::Half(_) => Use::Half,
-        Pure::Convert(_) => match function
-            .origin_of(instr)
-            .text
-            .split_whitespace()
-            .find(|word| word.starts_with("cvt"))
-            .and_then(|opcode| opcode.rsplit('.').next())
-        {
-            Some("f32") => Use::Single,
-            Some("f64") => Use::Double,
-            Some("f16" | "bf16") => Use::Half,
-            _ => Use::Integer,
-        },
+        Pure::Convert(_) => {
+            match function.origin_of(instr).opcode().strip_prefix("cvt").and_then(|rest| rest.rsplit('.').next()) {
+                Some("f32") => Use::Single,
+                Some("f64") => Use::Double,
+                Some("f16" | "bf16") => Use::Half,
+                _ => Use::Integer,
+            }
+        }
         Pure::Int(IntOp::Move) => result,
         Pure::Int(IntOp::Select) if word > 0 => result,
         // A compiler puts the pointer first, and an offset is scaled or widened before it is added.

@@ -14,7 +14,7 @@ use std::thread;
 
 use cuvet_engine::{Outcome, Overlay, Schedule, Snapshot, Unfinished, View};
 use cuvet_host::{Backend, Event, Launch, LaunchOutcome};
-use cuvet_report::{Finding, Gap, LevelStatus, Report, Severity, Stage, Verdict};
+use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Report, Severity, Stage, Verdict};
 use cuvet_sanitize::Screened;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -112,7 +112,10 @@ impl Backend for Checker {
             let seen = if self.selects(launch) {
                 self.device.progress.show(&launch.kernel);
                 report.coverage.seen = 1;
-                self.examine(job, &mut report)
+                let seen = self.examine(job, &mut report);
+                let coverage = KernelCoverage { seen: 1, inconclusive: (!report.gaps.is_empty()).into() };
+                report.kernels.insert(launch.kernel.to_string(), coverage);
+                seen
             } else {
                 job.tracker.lose_track();
                 report.push(Finding::note(

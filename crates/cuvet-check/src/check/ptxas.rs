@@ -25,7 +25,7 @@ impl Case<'_> {
     pub(super) fn check_ptxas(&mut self) {
         let mut origins = self.ptx.kernel.program().functions.iter().flat_map(|function| &function.origins);
         if self.job.gpu().is_some_and(|gpu| !gpu.is_hardware_checked())
-            && origins.any(|origin| depends_on_generation(&origin.text))
+            && origins.any(|origin| depends_on_generation(origin.opcode()))
         {
             self.report.push(explain::freedom_note(self.job, Freedom::Generation));
         }

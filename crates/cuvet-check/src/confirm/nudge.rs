@@ -41,11 +41,6 @@ pub(super) struct Nudge<'a> {
     pub(super) foldable: Vec<Vec<bool>>,
 }
 
-/// The opcode of a PTX instruction, such as `mul.rn.f32`.
-fn opcode(text: &str) -> &str {
-    text.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default()
-}
-
 /// The format of the float that an instruction computes. One that only moves bits has none.
 fn computed_format(opcode: &str) -> Option<Format> {
     let mut parts = opcode.split('.');
@@ -74,8 +69,8 @@ fn is_tensor_product(opcode: &str) -> bool {
 }
 
 /// Whether GPUs of another generation may give other last bits for this PTX instruction.
-pub(crate) fn depends_on_generation(text: &str) -> bool {
-    is_tensor_product(opcode(text)) || is_approximate(opcode(text))
+pub(crate) fn depends_on_generation(opcode: &str) -> bool {
+    is_tensor_product(opcode) || is_approximate(opcode)
 }
 
 fn is_inexact_function(name: &str) -> bool {
@@ -91,7 +86,7 @@ pub(super) fn foldable_registers(function: &Function) -> Vec<bool> {
     let mut varies = vec![false; function.register_count as usize];
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
-        for instr in function.code.iter().filter(|instr| !is_approximate(opcode(&function.origin_of(instr).text))) {
+        for instr in function.code.iter().filter(|instr| !is_approximate(function.origin_of(instr).opcode())) {
             let is_unknown = match &instr.op {
                 Op::Pure(_) => instr.src.iter().filter_map(|src| src.reg()).any(|reg| varies[reg.0 as usize]),
                 Op::Load(access) => !matches!(access.space, Space::Local | Space::Generic),
@@ -162,7 +157,7 @@ impl Observer for Nudge<'_> {
         if self.freedom == Freedom::Machine {
             return matches!(instr.op, Op::Special(special) if special.is_unspecified());
         }
-        let opcode = opcode(&function.origin_of(instr).text);
+        let opcode = function.origin_of(instr).opcode();
         if computed_format(opcode).is_none() || !instr.dst.iter().any(|&reg| function.variable_of(reg).is_some()) {
             return false;
         }
@@ -194,7 +189,7 @@ impl Observer for Nudge<'_> {
             return;
         }
         let function = &self.functions[point.function.0 as usize];
-        let Some(format) = computed_format(opcode(&function.origin_of(instr).text)) else { return };
+        let Some(format) = computed_format(function.origin_of(instr).opcode()) else { return };
         let place = instr.origin.wrapping_mul(0x9e37_79b9) >> 16 ^ instr.origin;
         for (word, &reg) in instr.dst.iter().enumerate() {
             let Some(variable) = function.variable_of(reg) else { continue };

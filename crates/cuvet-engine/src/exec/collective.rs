@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use cuvet_ir::matrix::MatrixOp;
 use cuvet_ir::{ShuffleMode, WARP_SIZE, Warp, WarpOp, lanes_of};
 use smallvec::SmallVec;
 
@@ -45,9 +46,18 @@ impl Registers<'_> {
         let mut outputs: SmallVec<[Warp; 4]> = smallvec::smallvec![[0; WARP_SIZE]; step.dst.len().max(2)];
         for team in teams {
             for (warp, members) in team.warps() {
-                let values: SmallVec<[Warp; 4]> =
+                let values: SmallVec<[Warp; 10]> =
                     inputs.iter().map(|&input| self.slot(input).source().warp(warp)).collect();
-                op.evaluate(members, &values.iter().collect::<SmallVec<[&Warp; 16]>>(), &mut outputs);
+                let values: SmallVec<[&Warp; 16]> = values.iter().collect();
+                match op {
+                    WarpOp::Matrix(MatrixOp::Multiply(mma)) => self.layout.simd.run_or(
+                        &mut outputs,
+                        #[inline(always)]
+                        |outputs, _| mma.evaluate(&values, outputs),
+                        |outputs| op.evaluate(members, &values, outputs),
+                    ),
+                    _ => op.evaluate(members, &values, &mut outputs),
+                }
                 for (row, output) in self.scratch.results.iter_mut().zip(&outputs).take(step.dst.len()) {
                     if step.per_warp || members == u32::MAX {
                         row.0[warp] = *output;

@@ -3,53 +3,98 @@
 //! Products are exact and are not normalised. They and the addend are aligned to the largest exponent, cut to 25
 //! fraction bits, and added as integers. Only that sum is rounded.
 
+use std::hint::select_unpredictable;
+
 use crate::float::{Format, Mode, Rounding, power_of_two};
 
 const KEPT_FRACTION_BITS: i32 = 25;
 
 /// Alignment stops seven binades below the result's normal numbers.
+#[inline(always)]
 fn lowest_alignment(format: Format) -> i32 {
     -format.bias() - 6
 }
 
-/// A number, with the exponent that its encoding has.
+/// `W` numbers, each with the power of two that its encoding's exponent gives. Several are worked on side by side so
+/// that the loops vectorise.
 #[derive(Clone, Copy)]
-pub(super) struct Term {
-    value: f64,
-    exponent: i32,
+pub(super) struct Terms<const W: usize> {
+    values: [f64; W],
+    /// That of zero is zero, since it takes no part in the alignment.
+    powers: [f64; W],
 }
 
-impl Term {
-    /// Zero takes no part in the alignment.
-    pub(super) const ZERO: Term = Term { value: 0.0, exponent: i16::MIN as i32 };
+pub(super) type Term = Terms<1>;
 
-    /// `value` is a number of `format`.
-    pub(super) fn new(format: Format, value: f64) -> Self {
-        let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).max(1 - format.bias());
-        if value == 0.0 { Term::ZERO } else { Term { value, exponent } }
+impl<const W: usize> Terms<W> {
+    pub(super) const ZERO: Self = Terms { values: [0.0; W], powers: [0.0; W] };
+
+    /// From encodings of `format`, whose exponents are then taken as `held_as` would have them.
+    #[inline(always)]
+    pub(super) fn new(format: Format, held_as: Format, encodings: &[u32; W]) -> Self {
+        let (mut terms, least) = (Self::ZERO, power_of_two(1 - held_as.bias()));
+        for (index, &encoding) in encodings.iter().enumerate() {
+            let value = format.word_value(encoding);
+            let power = larger(f64::from_bits(value.to_bits() & f64::INFINITY.to_bits()), least);
+            (terms.values[index], terms.powers[index]) = (value, select_unpredictable(value == 0.0, 0.0, power));
+        }
+        terms
     }
 
-    pub(super) fn times(self, other: Term) -> Term {
-        Term { value: self.value * other.value, exponent: self.exponent + other.exponent }
+    /// The `N` from `first` on.
+    #[inline(always)]
+    pub(super) fn part<const N: usize>(&self, first: usize) -> Terms<N> {
+        let mut part = Terms::ZERO;
+        part.values.copy_from_slice(&self.values[first..][..N]);
+        part.powers.copy_from_slice(&self.powers[first..][..N]);
+        part
+    }
+
+    #[inline(always)]
+    pub(super) fn times(mut self, other: Term) -> Self {
+        for index in 0..W {
+            self.values[index] *= other.values[0];
+            self.powers[index] *= other.powers[0];
+        }
+        self
     }
 }
 
-/// The products plus `addend`, which like the result is an encoding of `format`.
 #[inline(always)]
-pub(super) fn accumulate(products: impl Iterator<Item = Term> + Clone, format: Format, addend: u32) -> u32 {
-    let addend = Term::new(format, format.value(addend.into()));
-    let (plain, top) =
-        products.clone().fold((addend.value, addend.exponent.max(lowest_alignment(format))), |(sum, top), term| {
-            (sum + term.value, top.max(term.exponent))
-        });
-    if !plain.is_finite() {
-        return format.round(plain, Mode::NEAREST);
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+/// Each sum of `products` plus its addend, which like the result is an encoding of `format`.
+#[inline(always)]
+pub(super) fn accumulate<const W: usize>(products: &[Terms<W>], format: Format, addends: &[u32; W]) -> [u32; W] {
+    let addends = Terms::new(format, format, addends);
+    let (mut plain, mut top) = (addends.values, addends.powers);
+    for product in products {
+        for index in 0..W {
+            plain[index] += product.values[index];
+            top[index] = larger(top[index], product.powers[index]);
+        }
     }
-    let scale = power_of_two(KEPT_FRACTION_BITS - top);
-    let aligned = |term: Term| (term.value * scale) as i64;
-    let sum = (aligned(addend) + products.map(aligned).sum::<i64>()) as f64 * power_of_two(top - KEPT_FRACTION_BITS);
-    // An `f32` is truncated, yet overflows to infinity.
-    let truncates = format == Format::F32 && sum.abs() < power_of_two(format.bias() + 1);
-    let result = format.round(sum, Mode::rounding(if truncates { Rounding::Zero } else { Rounding::Nearest }));
-    if u64::from(result) == format.sign_bit() { 0 } else { result }
+    let (mut scales, mut sums) = ([0.0; W], [0.0; W]);
+    for index in 0..W {
+        top[index] = larger(top[index], power_of_two(lowest_alignment(format)));
+        scales[index] = power_of_two(KEPT_FRACTION_BITS) / top[index];
+        sums[index] = (addends.values[index] * scales[index]).trunc();
+    }
+    // These are whole numbers far below 2^53, so their sums are exact.
+    for product in products {
+        (0..W).for_each(|index| sums[index] += (product.values[index] * scales[index]).trunc());
+    }
+    let mut results = [0; W];
+    for index in 0..W {
+        let sum = sums[index] * top[index] * power_of_two(-KEPT_FRACTION_BITS);
+        let sum = select_unpredictable(plain[index].is_finite(), sum, plain[index]);
+        // An `f32` is truncated, yet overflows to infinity.
+        let truncates = (format == Format::F32) & (sum.abs() < power_of_two(format.bias() + 1));
+        let rounding = select_unpredictable(truncates, Rounding::Zero, Rounding::Nearest);
+        let result = format.round(sum, Mode::rounding(rounding));
+        results[index] = select_unpredictable(u64::from(result) == format.sign_bit(), 0, result);
+    }
+    results
 }

@@ -1,5 +1,6 @@
 //! Matrices that are spread over the lanes of a warp.
 
+mod dense;
 mod dot;
 mod multiply;
 mod quad;

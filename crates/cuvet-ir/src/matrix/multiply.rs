@@ -2,13 +2,17 @@
 
 use std::array::from_fn;
 
-use super::dot::{Term, accumulate};
+use smallvec::SmallVec;
+
+use super::dot::{Term, Terms, accumulate};
 use super::{LANES_PER_ROW, TILE_ROWS};
 use crate::float::{Format, Mode, Rounding, double, odd_sum};
 use crate::pure::{Integer, Sign};
 use crate::{Number, WARP_SIZE, Warp};
 
-const COLUMNS: usize = 8;
+pub(super) const COLUMNS: usize = 8;
+/// The low bits of a register, which a `tf32` ignores.
+pub(super) const TF32_SPARE_BITS: u32 = 13;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mma {
@@ -128,7 +132,18 @@ impl Mma {
         ((piece / 2 * 4 + index) * indexed_bits + stored * bits % indexed_bits) / bits
     }
 
-    pub(super) fn evaluate(self, inputs: &[&Warp], outputs: &mut [Warp]) {
+    /// Inlined, so that a caller can compile the common products for wide vectors.
+    #[inline(always)]
+    pub fn evaluate(self, inputs: &[&Warp], outputs: &mut [Warp]) {
+        match (self.a, self.accumulator, self.sparse) {
+            (Number::Float(input @ (Format::F16 | Format::Bf16 | Format::Tf32)), Number::Float(output), None) => {
+                super::dense::multiply(input, output, self.words(), inputs, outputs);
+            }
+            _ => self.evaluate_each(inputs, outputs),
+        }
+    }
+
+    fn evaluate_each(self, inputs: &[&Warp], outputs: &mut [Warp]) {
         match self.accumulator {
             Number::Float(Format::F64) => self.each_dot(
                 inputs,
@@ -141,9 +156,9 @@ impl Mma {
             Number::Float(format) if width(self.a) == 8 => {
                 self.each_dot(inputs, outputs, term, |a, b, c| widened_dot(a, b, format, c).into());
             }
-            Number::Float(format) => self.each_dot(inputs, outputs, term, |a, b, c| {
-                accumulate(a.iter().zip(b).map(|(a, &b)| a.times(b)), format, c as u32).into()
-            }),
+            Number::Float(format) => {
+                self.each_dot(inputs, outputs, term, |a, b, c| dot(a.iter().zip(b), format, c as u32).into())
+            }
             Number::Integer(_) => self.each_dot(inputs, outputs, integer, |a, b, c| {
                 let dot: i32 = a.iter().zip(b).map(|(a, b)| if self.xor { a ^ b } else { a * b }).sum();
                 let sum = if self.saturate { dot.saturating_add(c as i32) } else { dot.wrapping_add(c as i32) };
@@ -191,11 +206,16 @@ impl Mma {
 
 fn term(number: Number, bits: u64) -> Term {
     match number {
-        Number::Float(Format::Tf32) => Term::new(Format::Tf32, Format::Tf32.value(bits >> 13)),
-        Number::Float(format @ (Format::E4m3 | Format::E5m2)) => Term::new(Format::F16, format.value(bits)),
-        Number::Float(format) => Term::new(format, format.value(bits)),
+        Number::Float(Format::Tf32) => Terms::new(Format::Tf32, Format::Tf32, &[bits as u32 >> TF32_SPARE_BITS]),
+        Number::Float(format @ (Format::E4m3 | Format::E5m2)) => Terms::new(format, Format::F16, &[bits as u32]),
+        Number::Float(format) => Terms::new(format, format, &[bits as u32]),
         Number::Integer(_) => Term::ZERO,
     }
+}
+
+fn dot<'a>(pairs: impl Iterator<Item = (&'a Term, &'a Term)>, format: Format, addend: u32) -> u32 {
+    let products: SmallVec<[Term; 32]> = pairs.map(|(a, &b)| a.times(b)).collect();
+    accumulate(&products, format, &[addend])[0]
 }
 
 fn integer(number: Number, bits: u64) -> i32 {
@@ -215,8 +235,8 @@ fn fused(a: f64, b: f64, c: f64, rounding: Rounding) -> f64 {
 fn widened_dot(a: &[Term], b: &[Term], format: Format, c: u64) -> u32 {
     let pass = |sum: u32, half: usize| {
         let pairs = a.iter().zip(b).enumerate().filter(move |(index, _)| index / 2 % 2 == half);
-        accumulate(pairs.map(|(_, (a, &b))| a.times(b)), format, sum)
+        dot(pairs.map(|(_, pair)| pair), format, sum)
     };
-    let dot = (0..2).fold(0, pass);
-    format.round(odd_sum(format.value(dot.into()), format.value(c), Rounding::Nearest), Mode::NEAREST)
+    let sum = (0..2).fold(0, pass);
+    format.round(odd_sum(format.value(sum.into()), format.value(c), Rounding::Nearest), Mode::NEAREST)
 }

@@ -21,11 +21,13 @@ operations! {
     Sub(a: f64, b: f64) -> f64 { settle(a - b, [a, b]) }
     Mul(a: f64, b: f64) -> f64 { settle(a * b, [a, b]) }
     Fma(a: f64, b: f64, c: f64) -> f64 { settle(a.mul_add(b, c), [a, c, b]) }
+    Div(a: f64, b: f64) -> f64 { settle(a / b, [b, a]) }
+    Sqrt(a: f64) -> f64 { settle(a.sqrt(), [a]) }
     AddIn[rounding: Rounding](a: f64, b: f64) -> f64 { settle(double::add(a, b, rounding), [a, b]) }
     MulIn[rounding: Rounding](a: f64, b: f64) -> f64 { settle(double::mul(a, b, rounding), [a, b]) }
     FmaIn[rounding: Rounding](a: f64, b: f64, c: f64) -> f64 { settle(double::fma(a, b, c, rounding), [a, c, b]) }
-    Div[rounding: Rounding](a: f64, b: f64) -> f64 { settle(double::div(a, b, rounding), [b, a]) }
-    Sqrt[rounding: Rounding](a: f64) -> f64 { settle(double::sqrt(a, rounding), [a]) }
+    DivIn[rounding: Rounding](a: f64, b: f64) -> f64 { settle(double::div(a, b, rounding), [b, a]) }
+    SqrtIn[rounding: Rounding](a: f64) -> f64 { settle(double::sqrt(a, rounding), [a]) }
     /// An operand's `-` modifier, which leaves a NaN's sign alone.
     Negate(a: f64) -> f64 { if a.is_nan() { a } else { -a } }
     /// An operand's `| |` modifier, which leaves a NaN's sign alone.
@@ -38,6 +40,14 @@ operations! {
 }
 
 impl DoubleOp {
+    pub fn div_in(rounding: Rounding) -> Self {
+        if rounding == Rounding::Nearest { DoubleOp::Div } else { DoubleOp::DivIn(rounding) }
+    }
+
+    pub fn sqrt_in(rounding: Rounding) -> Self {
+        if rounding == Rounding::Nearest { DoubleOp::Sqrt } else { DoubleOp::SqrtIn(rounding) }
+    }
+
     pub fn add_in(rounding: Rounding) -> Self {
         if rounding == Rounding::Nearest { DoubleOp::Add } else { DoubleOp::AddIn(rounding) }
     }

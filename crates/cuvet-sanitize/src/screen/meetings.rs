@@ -48,8 +48,7 @@ fn leads_to(function: &Function, from: u32, to: u32) -> bool {
         else {
             continue;
         };
-        pending.extend(instr.op.targets().map(|label| label.0));
-        pending.extend((instr.guard.is_some() || !instr.op.never_falls_through()).then_some(index + 1));
+        pending.extend(instr.successors(index));
     }
     seen[to as usize]
 }

@@ -107,13 +107,7 @@ impl Step<'_, '_, '_, '_> {
 
     fn spread_unwritten(&mut self, op: Pure, lanes: Mask, metas: &[Meta], first: Meta) {
         let instr = self.moment.instr();
-        let opcode = self
-            .function
-            .origin_of(instr)
-            .text
-            .split_whitespace()
-            .find(|word| !word.starts_with('@'))
-            .unwrap_or_default();
+        let opcode = self.function.origin_of(instr).opcode();
         let is_shift = opcode.starts_with("mul.wide") && instr.src[1].imm().is_some_and(u32::is_power_of_two);
         // Packing and unpacking take arithmetic, and are still only copies.
         let moved = if is_shift || ["mov.", "ld.", "st."].iter().any(|start| opcode.starts_with(start)) {

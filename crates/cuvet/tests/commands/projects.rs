@@ -42,6 +42,8 @@ fn a_long_run_can_be_bounded() {
     );
     let report = workspace.cuvet(&["check", "--format", "json", "--launches", "2", "main.cu"]).json();
     assert_eq!((&report["verdict"], &report["launches"]["checked"]), (&"clean".into(), &2.into()));
+    let kernels = report["kernels"].as_object().unwrap();
+    assert_eq!(kernels.values().collect::<Vec<_>>(), [&serde_json::json!({"seen": 1, "inconclusive": 0}); 2]);
     let done = workspace.cuvet(&["check", "--timeout", "3", "main.cu", "--", "forever"]);
     assert!(done.status == 3 && done.stdout.contains("--timeout"), "{done:?}");
 }

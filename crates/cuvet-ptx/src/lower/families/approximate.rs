@@ -115,8 +115,8 @@ fn double_reciprocal_root(cx: &mut Lowering, a: Pair) -> Pair {
     let refined = refined_reciprocal_root(cx, scaled);
     let ordinary = cx.ir.pair(DoubleOp::Mul, (refined, &after[..]));
     // For zeros, infinities, NaNs and negative numbers the exact function gives the same.
-    let root = cx.ir.pair(DoubleOp::Sqrt(Rounding::Nearest), a);
-    let exact = cx.ir.pair(DoubleOp::Div(Rounding::Nearest), (double(1.0), root));
+    let root = cx.ir.pair(DoubleOp::Sqrt, a);
+    let exact = cx.ir.pair(DoubleOp::Div, (double(1.0), root));
     let bounds = [is(cx, Test::GREATER, 0.0), is(cx, Test::LESS, f64::INFINITY)];
     let is_ordinary = cx.ir.value(BitOp::And, bounds);
     pair_of(&cx.select(is_ordinary, &ordinary, &exact))

@@ -121,7 +121,7 @@ pub(in crate::lower) fn divide(cx: &mut Lowering) -> Outcome {
 fn division(cx: &mut Lowering, format: Format) -> Outcome<Pure> {
     match format {
         Format::F32 => Ok(SingleOp::Div(cx.mode(format)).into()),
-        Format::F64 => Ok(DoubleOp::Div(cx.mode(format).rounding).into()),
+        Format::F64 => Ok(DoubleOp::div_in(cx.mode(format).rounding).into()),
         _ => unknown("this type"),
     }
 }
@@ -136,7 +136,7 @@ pub(in crate::lower) fn reciprocal_or_root(cx: &mut Lowering) -> Outcome {
     let (op, dividend): (Pure, &[Src]) = match (cx.opcode, format) {
         ("rcp", _) => (division(cx, format)?, &Src::pair(format.one())[..ty.words()]),
         (_, Format::F32) => (SingleOp::Sqrt(cx.mode(format)).into(), &[]),
-        (_, Format::F64) => (DoubleOp::Sqrt(cx.mode(format).rounding).into(), &[]),
+        (_, Format::F64) => (DoubleOp::sqrt_in(cx.mode(format).rounding).into(), &[]),
         _ => return unknown("this type"),
     };
     let value = cx.compute(ty, op, (dividend, &a[..]));
