@@ -28,15 +28,12 @@ impl<K: Known, const N: usize, const M: usize> Handler for Linear<K, N, M> {
         let regs = &mut cx.regs;
         let form = regs.form_of(&self.src);
         if form.is_affine() && form != Form::UNIFORM {
-            let input = |word: usize| self.src.get(word).map_or(Affine::default(), |&slot| regs.slot(slot).value());
-            let constant = |word: usize| Affine::uniform(input(word).base);
             // Most often only the first varies, and knowing that leaves little of the rule.
-            let results = match regs.form_of(&self.src[1..]) {
-                Form::UNIFORM => propagate(K::OP, &[input(0), constant(1), constant(2), constant(3)], regs.layout),
-                _ => propagate(K::OP, &[input(0), input(1), input(2), input(3)], regs.layout),
+            let is_done = match regs.form_of(&self.src[1..]) {
+                Form::UNIFORM => self.follow_rule::<true>(regs),
+                _ => self.follow_rule::<false>(regs),
             };
-            if let Some(results) = results {
-                (0..M).for_each(|word| regs.put(self.dst[word], results[word]));
+            if is_done {
                 return Then::Next;
             }
         } else if form.is_in_mask()
@@ -53,6 +50,21 @@ impl<K: Known, const N: usize, const M: usize> Handler for Linear<K, N, M> {
 }
 
 impl<K: Known, const N: usize, const M: usize> Linear<K, N, M> {
+    #[inline(always)]
+    fn follow_rule<const ONLY_FIRST_VARIES: bool>(&self, regs: &mut Registers<'_>) -> bool {
+        let input = |word: usize| match self.src.get(word).map(|&slot| regs.slot(slot).value()) {
+            Some(value) if ONLY_FIRST_VARIES && word > 0 => Affine::uniform(value.base),
+            value => value.unwrap_or_default(),
+        };
+        let inputs = [input(0), input(1), input(2), input(3)];
+        let Some([low, high]) = propagate(K::OP, &inputs, regs.layout) else { return false };
+        regs.put(self.dst[0], low);
+        if let Some(&slot) = self.dst.get(1) {
+            regs.put_uniform(slot, high.base);
+        }
+        true
+    }
+
     #[inline(always)]
     fn of_predicates(&self, regs: &Registers<'_>) -> Option<Mask> {
         let input = |word: usize| regs.slot(*self.src.get(word)?).predicate();

@@ -116,6 +116,7 @@ fn inlined<A, R>(closure: impl Fn(A) -> R) -> impl Fn(A) -> R {
 }
 
 /// The results of `op`, if they are affine too. Inputs past its arity are ignored, and so are results.
+/// A second result is uniform.
 #[inline(always)]
 pub(crate) fn propagate(op: Pure, inputs: &[Affine; 4], layout: &Layout) -> Option<[Affine; 2]> {
     match op {
@@ -274,6 +275,7 @@ mod tests {
             let layout = Layout::new(Dim3::new(5, 4, 3), 12..50, Simd::widest());
             for &op in crate::exec::AFFINE_OPERATIONS {
                 let Some(results) = propagate(op, &inputs, &layout) else { continue };
+                prop_assert!(op.arity().1 == 1 || results[1].constant().is_some());
                 for lane in layout.present.iter() {
                     let mut meant = [0; 2];
                     op.evaluate(&inputs.map(|input| input.at(lane, &layout)), &mut meant);

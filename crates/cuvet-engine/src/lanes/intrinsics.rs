@@ -121,13 +121,14 @@ pub(crate) fn prefetch(address: *const u8) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::array::uniform32;
     use proptest::prelude::*;
 
     use super::*;
 
     proptest! {
         #[test]
-        fn every_instruction_set_agrees(a in [0..3u32; 32], b in [0..32u32; 32], lanes: u32) {
+        fn every_instruction_set_agrees(a in uniform32(0..3u32), b in uniform32(0..32u32), lanes: u32) {
             let results = |simd: Simd| (simd.other_than(1, &a), simd.blend(lanes, &a, &b), simd.permute(&b, &b));
             let all = Simd::available();
             for &simd in &all {

@@ -36,8 +36,7 @@ impl Registers<'_> {
             };
             outputs[word] = (&raw mut row.0).cast();
         }
-        let warps = self.executing.warps;
-        for warp in warps.trailing_zeros() as usize..WARPS - (warps as u8).leading_zeros() as usize {
+        for warp in self.executing.span() {
             // SAFETY: it is empty. It keeps the compiler from vectorising across warps, with gathers.
             unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) };
             let mut values = [[0; WARP_SIZE]; N];

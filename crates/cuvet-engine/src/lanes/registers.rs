@@ -47,6 +47,12 @@ impl Executing {
         Executing { lanes, warps, only, keeps_all: false }
     }
 
+    /// From the first warp to the last.
+    #[inline(always)]
+    pub(crate) fn span(&self) -> std::ops::Range<usize> {
+        self.warps.trailing_zeros() as usize..WARPS - (self.warps as u8).leading_zeros() as usize
+    }
+
     /// The first lane and the last.
     #[inline(always)]
     pub(crate) fn ends(&self) -> (u32, u32) {

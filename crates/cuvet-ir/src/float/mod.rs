@@ -60,6 +60,7 @@ pub enum Clamp {
 impl Mode {
     pub const NEAREST: Mode = Mode::rounding(Rounding::Nearest);
 
+    #[inline(always)]
     pub const fn rounding(rounding: Rounding) -> Mode {
         Mode { rounding, flush: false, clamp: Clamp::None }
     }

@@ -1,6 +1,6 @@
 //! Dense products of `f16`, `bf16` or `tf32`, which are most of what tensor cores do. A row is summed at once.
 
-use super::dot::{Terms, accumulate};
+use super::dot::{Terms, accumulate, keep_rolled};
 use super::multiply::{COLUMNS, TF32_SPARE_BITS};
 use super::{LANES_PER_ROW, TILE_ROWS};
 use crate::float::Format;
@@ -40,6 +40,7 @@ pub(super) fn multiply(input: Format, output: Format, counts: [usize; 3], inputs
         let mut sums = addends(output, c, lower);
         for (row, sums) in sums.iter_mut().enumerate() {
             for (depth, product) in products.iter_mut().enumerate().take(places * LANES_PER_ROW) {
+                keep_rolled();
                 let (place, lane) = (depth / LANES_PER_ROW, depth % LANES_PER_ROW);
                 *product = columns[place].part(lane * COLUMNS).times(rows[place].part(row * LANES_PER_ROW + lane));
             }

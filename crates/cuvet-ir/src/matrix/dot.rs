@@ -60,6 +60,12 @@ impl<const W: usize> Terms<W> {
     }
 }
 
+/// Keeps the compiler from vectorising the loop that calls it, with gathers, in place of the one inside.
+#[inline(always)]
+pub(super) fn keep_rolled() {
+    std::hint::black_box(());
+}
+
 #[inline(always)]
 fn larger(a: f64, b: f64) -> f64 {
     if a > b { a } else { b }
@@ -71,6 +77,7 @@ pub(super) fn accumulate<const W: usize>(products: &[Terms<W>], format: Format, 
     let addends = Terms::new(format, format, addends);
     let (mut plain, mut top) = (addends.values, addends.powers);
     for product in products {
+        keep_rolled();
         for index in 0..W {
             plain[index] += product.values[index];
             top[index] = larger(top[index], product.powers[index]);
@@ -84,6 +91,7 @@ pub(super) fn accumulate<const W: usize>(products: &[Terms<W>], format: Format, 
     }
     // These are whole numbers far below 2^53, so their sums are exact.
     for product in products {
+        keep_rolled();
         (0..W).for_each(|index| sums[index] += (product.values[index] * scales[index]).trunc());
     }
     let mut results = [0; W];

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use cuvet_ir::address_map::SHARED_WINDOW;
 use cuvet_ir::{Access, Space, WARP_SIZE, Warp};
 
-use super::runs::{read_warp, write_warp};
+use super::runs::{words_of, write_warp};
 use super::{Patterns, Regions, Spot, extend};
 use crate::exec::handler::{Handler, Then};
 use crate::exec::lanewise::first;
@@ -94,7 +94,7 @@ impl Place {
             (low.base.wrapping_add(pattern.to_least), u64::from(pattern.width) + u64::from(size), 0)
         };
         let spot = Spot::new(&self.access, least, high);
-        if spot.address % u64::from(size) != 0 || self.high.is_some() && u64::from(least) + length > 1 << 32 {
+        if !spot.address.is_multiple_of(size.into()) || self.high.is_some() && u64::from(least) + length > 1 << 32 {
             return None;
         }
         let stride = if spot.space == Space::Global { regions.stride(self.pc, spot.address) } else { 0 };
@@ -156,17 +156,26 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
     fn load(&self, cx: &mut Context<'_, '_>) -> Option<()> {
         let (bytes, shape) =
             self.place.open((&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env), size_of::<T>() as u32, false)?;
-        let (lanes, regs) = (cx.regs.lanes(), &mut cx.regs);
+        let regs = &mut cx.regs;
         match shape {
             Shape::One(offset) => {
                 let words = bytes.get::<T>(offset).words();
                 (0..W).for_each(|word| regs.put_uniform(self.dst[word], self.extended(words[word])));
             }
-            Shape::Dense(start) => self.fill(
-                regs,
-                #[inline(always)]
-                |warp| read_warp::<T, W>(bytes, start.wrapping_add(warp * WARP_SIZE * size_of::<T>()), lanes.0[warp]),
-            ),
+            Shape::Dense(start) => {
+                let at = |warp: usize| start.wrapping_add(warp * WARP_SIZE * size_of::<T>());
+                // Idle lanes read too, unless they are outside the storage.
+                let warps = regs.executing.span();
+                let is_held = |warp: usize| bytes.holds::<[T; WARP_SIZE]>(at(warp));
+                if !is_held(warps.start) || !is_held(warps.end.saturating_sub(1)) {
+                    return None;
+                }
+                self.fill(
+                    regs,
+                    #[inline(always)]
+                    |warp| words_of::<T, W>(bytes.get_run(at(warp))),
+                );
+            }
             Shape::Runs(starts, start) => match regs.layout.run {
                 32 => self.load_runs::<32, false>(regs, bytes.from(start), starts),
                 16 => self.load_runs::<16, false>(regs, bytes.from(start), starts),

@@ -9,10 +9,14 @@ use crate::memory::{Bytes, Item};
 /// `start` is the offset of lane 0, which may have wrapped if that is not one of `lanes`. Others may get anything.
 #[inline(always)]
 pub(super) fn read_warp<T: Item<W>, const W: usize>(bytes: Bytes, start: usize, lanes: u32) -> [Warp; W] {
-    let items: [T; WARP_SIZE] = match bytes.holds::<[T; WARP_SIZE]>(start) {
-        true => bytes.get_run(start),
-        false => read_some(bytes, start, lanes),
-    };
+    match bytes.holds::<[T; WARP_SIZE]>(start) {
+        true => words_of(bytes.get_run::<T, WARP_SIZE>(start)),
+        false => words_of(read_some::<T, W>(bytes, start, lanes)),
+    }
+}
+
+#[inline(always)]
+pub(super) fn words_of<T: Item<W>, const W: usize>(items: [T; WARP_SIZE]) -> [Warp; W] {
     let mut words = [[0; WARP_SIZE]; W];
     for (lane, item) in items.into_iter().enumerate() {
         (0..W).for_each(|word| words[word][lane] = item.words()[word]);
