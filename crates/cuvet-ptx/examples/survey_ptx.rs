@@ -1,6 +1,6 @@
 //! Lowers every kernel of the given PTX files, and lists what is unsupported and how long each step took.
 //!
-//! `cargo run -p cuvet-ptx --example survey -- FILE.ptx...`
+//! `cargo run -p cuvet-ptx --example survey_ptx -- FILE.ptx...`
 
 use std::collections::BTreeMap;
 use std::error::Error;
