@@ -25,7 +25,7 @@ pub use cuvet_engine::Simd;
 pub use cuvet_host::Gpu;
 pub use explain::short_name;
 pub use gpu::{Hardware, NoGpu, serve_gpu};
-pub use project::{Project, target_of};
+pub use project::{Project, companions, target_of};
 pub use session::{Finished, Level, Session, StartError};
 pub use settings::{LaunchHook, Settings};
 pub use specimen::Specimen;

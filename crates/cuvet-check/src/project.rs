@@ -18,6 +18,11 @@ const PINNED_NVCC: &str = "nvcc@13.5";
 const ELDER_CLANG: &str = "clang@19";
 const ELDER_NVCC: &str = "nvcc@12.4";
 
+/// What nearly every check needs beside the user's own compiler.
+pub fn companions(family: Family) -> impl Iterator<Item = &'static str> {
+    ["nvdisasm", PINNED_CLANG].into_iter().chain((family == Family::Clang).then_some(PINNED_NVCC))
+}
+
 /// Why something cannot be had, as a clause for a report.
 pub(crate) type Lack = Arc<str>;
 
@@ -135,6 +140,7 @@ impl Project {
         if let Some(build) = self.build.get() {
             return Ok(build);
         }
+        self.request.check_flags()?;
         let build = Build::new(self.toolchain()?, &self.request)?;
         Ok(self.build.get_or_init(|| Arc::new(build)))
     }

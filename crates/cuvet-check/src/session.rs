@@ -119,6 +119,7 @@ pub struct Session {
 impl Session {
     pub fn new(project: Project, words: Vec<OsString>, settings: Settings) -> Self {
         let project = Arc::new(project);
+        cuvet_toolchain::stop_tools_at(settings.deadline);
         Self { device: Arc::new(Device::new(project.clone(), settings)), project, words }
     }
 
@@ -185,6 +186,13 @@ impl Session {
             }
             Err(BuildTrouble::Fault(finding)) => journal.finding(When::START, finding),
             Err(BuildTrouble::Gap(gap)) => journal.gap(When::START, gap),
+            Err(BuildTrouble::Other(hung @ cuvet_toolchain::Error::Hung { .. })) => {
+                let is_late = self.device.is_out_of_time();
+                journal.gap(
+                    When::START,
+                    if is_late { explain::out_of_time() } else { Gap::new("the program", hung.to_string()) },
+                );
+            }
             Err(BuildTrouble::Other(cuvet_toolchain::Error::Link { undefined, .. }))
                 if undefined.iter().any(|name| name == "main") =>
             {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use cuvet_toolchain::{Arch, CompileCommand, read_database};
+use cuvet_toolchain::{Arch, CompileCommand, has_extension, read_database};
 
 use crate::flags::Flags;
 use crate::{Error, Result, cannot};
@@ -92,11 +92,7 @@ impl Request {
             words.extend(extra.iter().cloned());
             let flags =
                 Flags::translate(&words, command.map_or(&here, |command| &command.directory), is_nvcc, self.arch);
-            Ok(Job {
-                is_loose_header: file.extension().is_some_and(|end| end == "cuh") && !paths.contains(&file),
-                file,
-                flags,
-            })
+            Ok(Job { is_loose_header: has_extension(&file, "cuh") && !paths.contains(&file), file, flags })
         };
         let jobs = files.into_iter().map(job).collect::<Result<_>>()?;
         let mut compilers = commands.iter().map(|command| &command.compiler);
@@ -148,7 +144,7 @@ fn find_sources(folder: &Path, found: &mut BTreeSet<PathBuf>) -> Result<()> {
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         if path.is_dir() && !path.is_symlink() && !is_hidden && !path.join("CMakeCache.txt").exists() {
             find_sources(&path, found)?;
-        } else if path.is_file() && path.extension().is_some_and(|end| end == "cu" || end == "cuh") {
+        } else if path.is_file() && (has_extension(&path, "cu") || has_extension(&path, "cuh")) {
             found.insert(real(&path)?);
         }
     }

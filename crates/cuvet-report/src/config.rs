@@ -69,7 +69,7 @@ impl Config {
 
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let read = || {
-            let text = fs::read_to_string(path).map_err(|error| error.to_string())?;
+            let text = crate::read_text(path).map_err(|error| error.to_string())?;
             let mut folder = std::path::absolute(path).map_err(|error| error.to_string())?;
             folder.pop();
             Self::parse(&text, fs::canonicalize(&folder).unwrap_or(folder))

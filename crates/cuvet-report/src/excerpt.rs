@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::{env, fs};
 
-const LARGEST_FILE: u64 = 64 << 20;
+use crate::text::LARGEST_FILE;
+
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// `text` without what a terminal would act on. Line breaks and tabs stay.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let reorders = |letter: char| matches!(letter, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
     let is_unsafe = |letter: char| (letter.is_control() && !matches!(letter, '\n' | '\t')) || reorders(letter);
     text.replace("\r\n", "\n").replace(is_unsafe, "\u{FFFD}")

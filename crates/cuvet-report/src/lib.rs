@@ -11,9 +11,12 @@ mod json;
 mod report;
 mod sarif;
 mod silence;
+mod text;
 
 pub use architectures::Architecture;
 pub use config::{Config, ConfigError, LintConfig};
+pub use excerpt::printable;
 pub use finding::{Finding, Location, Severity, Stage};
 pub use report::{Coverage, FileCoverage, Gap, KernelCoverage, LevelStatus, Levels, Report, Verdict};
 pub use silence::Silencer;
+pub use text::{read_text, read_text_up_to};

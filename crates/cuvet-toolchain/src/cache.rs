@@ -12,9 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Home;
 use crate::digest::{Key, sha256_of_file};
-use crate::error::{IoContext, Result};
+use crate::error::{Error, IoContext, Result, Tool};
 
 const FORMAT: u32 = 1;
+/// A compiler may need this many bytes for its temporary files, which it deletes when it fails.
+const LEAST_ROOM: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -54,11 +56,12 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
     let entry_path =
         home.folder(home.cache_root().join("cache/entries"))?.join(key.clone().bytes(&FORMAT.to_le_bytes()).hex());
     if let Some(stored) = look_up(home, &entry_path) {
+        [Some(&*entry_path), stored.file.parent()].into_iter().flatten().for_each(crate::housekeeping::touch);
         return Ok(stored);
     }
     let scratch = home.scratch()?;
     let started = change_time(scratch.path());
-    let made = make(scratch.path())?;
+    let made = make(scratch.path()).map_err(|error| unless_disk_is_full(error, scratch.path()))?;
 
     let sha256 = sha256_of_file(&made.file).cannot("read", &made.file)?;
     let file_name = PathBuf::from(made.file.file_name().unwrap_or_default());
@@ -101,6 +104,26 @@ pub(crate) fn value<T: Serialize + DeserializeOwned>(
         Ok(Made { file, ..Made::default() })
     })?;
     serde_json::from_slice(&stored.bytes()?).map_err(Into::into).cannot("read", &stored.file)
+}
+
+/// A tool may not notice that a write failed. The next one then trips over the cut file, through no fault of either.
+fn unless_disk_is_full(error: Error, scratch: &Path) -> Error {
+    let free = rustix::fs::statvfs(scratch).ok().filter(|disk| disk.f_blocks > 0);
+    let Some(free) = free.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)).filter(|&free| free < LEAST_ROOM)
+    else {
+        return error;
+    };
+    let tool = match &error {
+        Error::Crashed(crash) => crash.tool,
+        Error::InvalidPtx { .. } => Tool::Ptxas,
+        Error::Rejected { tool, .. } => *tool,
+        _ => return error,
+    };
+    let folder = scratch.parent().unwrap_or(scratch).display();
+    Error::Aborted {
+        tool,
+        reason: format!("only {} MB are free in {folder}, which may be why: {error}", free / 1_000_000),
+    }
 }
 
 fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {

@@ -1,15 +1,15 @@
 //! `compile_commands.json`, as builds write it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::build::options_files::expand_options_files;
 use crate::error::{Error, IoContext, Result};
 use crate::split_flags;
 
 const LAUNCHERS: &[&str] = &["ccache", "sccache", "distcc", "icecc", "buildcache", "env"];
-const DEEPEST_RESPONSE_FILE: u32 = 16;
+const LARGEST_DATABASE: u64 = 1 << 30;
 
 /// How one file is compiled.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,8 +36,8 @@ pub fn read_database(path: &Path) -> Result<Vec<CompileCommand>> {
     let path = if path.is_file() { path.into() } else { path.join("compile_commands.json") };
     let path = std::path::absolute(&path).cannot("read", &path)?;
     let malformed = |why: String| Error::Usage(format!("{} is not a compilation database: {why}", path.display()));
-    let entries: Vec<Entry> =
-        serde_json::from_slice(&fs::read(&path).cannot("read", &path)?).map_err(|why| malformed(why.to_string()))?;
+    let text = cuvet_report::read_text_up_to(&path, LARGEST_DATABASE).cannot("read", &path)?;
+    let entries: Vec<Entry> = serde_json::from_str(&text).map_err(|why| malformed(why.to_string()))?;
     let command = |entry: Entry| {
         let words = entry.arguments.map_or_else(|| split_flags(&entry.command.unwrap_or_default()), Ok)?;
         let mut words = without_launchers(&words).iter().cloned();
@@ -71,41 +71,20 @@ impl CompileCommand {
         });
         match language {
             Some(language) => matches!(language, "cu" | "cuda"),
-            None => self.compiler.ends_with("nvcc_wrapper") || self.file.extension().is_some_and(|end| end == "cu"),
+            None => self.compiler.ends_with("nvcc_wrapper") || crate::has_extension(&self.file, "cu"),
         }
     }
 
     /// The arguments with `@file` and nvcc's `--options-file` replaced by what they hold.
     pub fn expanded_arguments(&self) -> Result<Vec<String>> {
-        self.expand(&self.arguments, 0)
-    }
-
-    fn expand(&self, words: &[String], depth: u32) -> Result<Vec<String>> {
-        let mut expanded = Vec::new();
-        let mut words = words.iter();
-        while let Some(word) = words.next() {
-            let files = match word.as_str() {
-                "--options-file" | "-optf" => words.next().map(String::as_str),
-                _ => ["@", "--options-file=", "-optf="].iter().find_map(|start| word.strip_prefix(start)),
-            };
-            let Some(files) = files else {
-                expanded.push(word.clone());
-                continue;
-            };
-            for path in files.split(',').map(|file| self.directory.join(file)) {
-                if depth == DEEPEST_RESPONSE_FILE {
-                    return Err(Error::Usage(format!("the options file {} includes itself", path.display())));
-                }
-                let text = fs::read_to_string(&path).cannot("read", &path)?;
-                expanded.extend(self.expand(&split_flags(&text)?, depth + 1)?);
-            }
-        }
-        Ok(expanded)
+        expand_options_files(&self.arguments, &self.directory)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

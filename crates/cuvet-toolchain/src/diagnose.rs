@@ -16,6 +16,7 @@ const SHELL_SIGNAL_BASE: i32 = 128;
 const EXHAUSTION: &[&str] = &[
     "No space left on device",
     "Disk quota exceeded",
+    "File too large",
     "Cannot allocate memory",
     "Memory allocation failure",
     "LLVM ERROR: out of memory",

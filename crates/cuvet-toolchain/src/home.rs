@@ -12,6 +12,11 @@ use tempfile::TempDir;
 use crate::error::{Error, IoContext, Result};
 use crate::process;
 
+/// Unless it is empty or 0, nothing is downloaded.
+pub const OFFLINE_VARIABLE: &str = "CUVET_OFFLINE";
+/// What the names of this run's scratch folders start with.
+pub const RUN_VARIABLE: &str = "CUVET_RUN";
+
 /// A scratch folder of this age was left by a cuvet that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -37,6 +42,7 @@ pub struct Mirrors {
     pub conda: String,
     /// The `packages` folder of PyPI's file store.
     pub pypi: String,
+    pub is_offline: bool,
 }
 
 impl Mirrors {
@@ -46,6 +52,7 @@ impl Mirrors {
         Self {
             conda: setting("CUVET_CONDA_MIRROR", "https://conda.anaconda.org/conda-forge"),
             pypi: setting("CUVET_PYPI_MIRROR", "https://files.pythonhosted.org/packages"),
+            is_offline: setting(OFFLINE_VARIABLE, "0") != "0",
         }
     }
 }
@@ -122,8 +129,15 @@ impl Home {
         static SWEEP: Once = Once::new();
         let parent = self.folder("scratch")?;
         SWEEP.call_once(|| sweep(&parent));
-        tempfile::tempdir_in(&parent).cannot("write in", &parent)
+        TempDir::with_prefix_in(env::var_os(RUN_VARIABLE).unwrap_or_default(), &parent).cannot("write in", &parent)
     }
+}
+
+pub(crate) fn number_from_env(name: &str) -> Result<Option<u64>> {
+    let Some(text) = env::var_os(name).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let number = text.to_str().and_then(|text| text.trim().parse::<u32>().ok());
+    let wrong = || Error::Usage(format!("{name} is `{}`, and must be a whole number", text.display()));
+    number.map(|number| Some(number.into())).ok_or_else(wrong)
 }
 
 fn sweep(parent: &Path) {

@@ -1,13 +1,24 @@
 //! Finding and running tools.
 
-use std::env;
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
 
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::descendants;
 use crate::diagnose::{diagnose, without_trace};
 use crate::error::{Error, Result, Tool};
+
+pub(crate) const PATIENCE_VARIABLE: &str = "CUVET_COMPILER_SECONDS";
+const DEFAULT_PATIENCE: u64 = 1800;
+
+static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
 
 pub(crate) struct Finished {
     pub(crate) status: ExitStatus,
@@ -18,15 +29,41 @@ pub(crate) struct Finished {
 /// A command whose temporary files land in `scratch`, and whose messages are in the language that we read.
 pub(crate) fn command(program: &Path, scratch: &Path) -> Command {
     let mut command = Command::new(program);
-    command.stdin(Stdio::null()).env("TMPDIR", scratch).env("LC_ALL", "C");
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.env("TMPDIR", scratch).env("LC_ALL", "C");
     command
 }
 
+/// Tools that are still running then are killed, as are later ones.
+pub fn stop_tools_at(deadline: Option<Instant>) {
+    *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+}
+
+/// How long a tool that starts now may run.
+fn patience() -> Result<Duration> {
+    let own = Duration::from_secs(crate::home::number_from_env(PATIENCE_VARIABLE)?.unwrap_or(DEFAULT_PATIENCE));
+    let deadline = *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(deadline.map_or(own, |deadline| own.min(deadline.saturating_duration_since(Instant::now()))))
+}
+
 pub(crate) fn finish(command: &mut Command) -> Result<Finished> {
-    let done = command.output().map_err(|error| Error::ToolMissing {
-        name: command.get_program().display().to_string(),
-        reason: error.to_string(),
-    })?;
+    let (name, patience) = (command.get_program().display().to_string(), patience()?);
+    let failed = |error: io::Error| Error::ToolMissing { name: name.clone(), reason: error.to_string() };
+    let child = command.spawn().map_err(failed)?;
+    let (pid, (ending, ended)) = (Pid::from_child(&child), mpsc::channel::<()>());
+    let watchdog = thread::spawn(move || {
+        let is_overdue = ended.recv_timeout(patience) == Err(RecvTimeoutError::Timeout);
+        if is_overdue {
+            [pid].into_iter().chain(descendants::of(pid, &[])).for_each(|pid| _ = kill_process(pid, Signal::KILL));
+        }
+        is_overdue
+    });
+    let done = child.wait_with_output();
+    drop(ending);
+    if watchdog.join().unwrap_or(false) {
+        return Err(Error::Hung { name, seconds: patience.as_secs_f64().round() as u64 });
+    }
+    let done = done.map_err(failed)?;
     Ok(Finished { status: done.status, output: String::from_utf8_lossy(&[done.stderr, done.stdout].concat()).into() })
 }
 

@@ -8,6 +8,8 @@ use crate::digest::Key;
 use crate::error::{IoContext, Result, Tool};
 use crate::{Arch, Home, process, toolchain};
 
+const LARGEST_PTX: u64 = 1 << 30;
+
 /// One ptxas, with the flags that every use of it gets.
 #[derive(Clone, Debug)]
 pub struct Ptxas {
@@ -100,4 +102,10 @@ fn merge<'a>(own: &'a [String], extra: &[&'a str]) -> Vec<&'a str> {
     let has_lines = merged.iter().any(|flag| is_line_info(flag) || matches!(*flag, "-g" | "--device-debug"));
     merged.extend(extra.iter().filter(|flag| !(has_lines && is_line_info(flag))));
     merged
+}
+
+/// A user's PTX file as ptxas would have it, which is in ASCII even in comments.
+pub fn read_ptx(path: &Path) -> Result<String> {
+    let text = cuvet_report::read_text_up_to(path, LARGEST_PTX).cannot("read", path)?;
+    Ok(text.trim_end_matches('\0').replace(|letter: char| !letter.is_ascii(), "?"))
 }

@@ -141,7 +141,7 @@ impl Trial {
 }
 
 pub(crate) fn is_ptx(request: &BuildRequest) -> bool {
-    matches!(&request.sources[..], [only] if only.extension().is_some_and(|end| end.eq_ignore_ascii_case("ptx")))
+    matches!(&request.sources[..], [only] if cuvet_toolchain::has_extension(only, "ptx"))
 }
 
 /// As one word of a shell.

@@ -75,7 +75,7 @@ impl Inputs {
 }
 
 fn is_ptx(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ptx"))
+    cuvet_toolchain::has_extension(path, "ptx")
 }
 
 /// A path that is not looked up on `PATH`.

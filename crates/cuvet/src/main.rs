@@ -2,6 +2,7 @@
 
 mod architectures;
 mod bisect;
+mod cache;
 mod cc;
 mod check;
 mod explain;
@@ -11,12 +12,17 @@ mod lint;
 mod options;
 mod reduce;
 mod run;
+mod supervisor;
 mod toolchain;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use cuvet_report::{Verdict, printable};
+use signal_hook::consts::SIGKILL;
+
+use supervisor::Ending;
 
 /// Bad usage, source that the compiler rightly rejects, or no toolchain.
 const COULD_NOT_START: u8 = 2;
@@ -26,6 +32,10 @@ const COULD_NOT_START: u8 = 2;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Download nothing, and fail if a toolchain is missing
+    #[arg(long, global = true)]
+    offline: bool,
 }
 
 #[derive(Subcommand)]
@@ -49,46 +59,121 @@ enum Command {
     /// List, install and remove the compilers that cuvet can download
     #[command(subcommand)]
     Toolchain(toolchain::Action),
+    /// Show the size of the cache, or clear it
+    #[command(subcommand)]
+    Cache(cache::Action),
+    /// Print the script that completes cuvet's commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Hold the real driver for `check --gpu`
     #[command(hide = true)]
     GpuWorker,
 }
 
+/// The exit statuses of what is not the program's doing.
+#[derive(Clone, Copy)]
+struct Statuses {
+    could_not_start: u8,
+    own_failure: u8,
+}
+
 fn main() -> ExitCode {
     // Any other status of `run` is the program's own.
-    let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
-    let failure = if is_run { run::COULD_NOT_RUN } else { COULD_NOT_START };
-    match std::panic::catch_unwind(|| execute(failure)) {
-        Ok(status) => ExitCode::from(status),
-        Err(_) => {
-            let _ = writeln!(io::stderr(), "error: cuvet itself failed, which says nothing about the program");
-            ExitCode::from(if is_run { failure } else { cuvet_report::Verdict::Inconclusive.exit_status() })
+    let statuses = match std::env::args_os().skip(1).find(|word| word != "--offline") {
+        Some(word) if word == "run" => {
+            Statuses { could_not_start: run::COULD_NOT_RUN, own_failure: run::COULD_NOT_RUN }
         }
+        _ => Statuses { could_not_start: COULD_NOT_START, own_failure: Verdict::Inconclusive.exit_status() },
+    };
+    ExitCode::from(match std::panic::catch_unwind(|| start(statuses)) {
+        Ok(Ok(status)) => status,
+        Ok(Err(error)) => {
+            // A reader such as `head` has seen all that it wants.
+            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+                _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
+            }
+            statuses.could_not_start
+        }
+        Err(_) => own_failure("failed", statuses),
+    })
+}
+
+fn own_failure(what: &str, statuses: Statuses) -> u8 {
+    _ = writeln!(io::stderr(), "error: cuvet itself {what}, which says nothing about the program");
+    statuses.own_failure
+}
+
+fn start(statuses: Statuses) -> anyhow::Result<u8> {
+    if cuvet_triage::cc::is_standing_in() {
+        return Ok(cuvet_triage::cc::stand_in_for_ptxas(&std::env::args_os().skip(1).collect::<Vec<_>>())?);
+    }
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            return Ok(usage.print().map(|()| if usage.use_stderr() { statuses.could_not_start } else { 0 })?);
+        }
+    };
+    if !cli.command.runs_tools() || supervisor::join() {
+        return cli.command.execute();
+    }
+    Ok(match supervisor::supervise(cli.offline)? {
+        Ending::Exited(status) => status,
+        Ending::Signalled { signal: SIGKILL } => own_failure("was killed, perhaps for lack of memory", statuses),
+        Ending::Signalled { signal } => own_failure(&format!("died of signal {signal}"), statuses),
+    })
+}
+
+impl Command {
+    fn runs_tools(&self) -> bool {
+        !matches!(self, Self::Explain(_) | Self::Cache(_) | Self::Completions { .. } | Self::GpuWorker)
+    }
+
+    fn execute(self) -> anyhow::Result<u8> {
+        match self {
+            Self::Check(check) => return check.execute(),
+            Self::Run(run) => return run.execute(),
+            Self::Lint(lint) => return lint.execute(),
+            Self::Cc(cc) => return cc.execute(),
+            Self::Bisect(bisect) => return bisect.execute(),
+            Self::Reduce(reduce) => return reduce.execute(),
+            Self::Fuzz(fuzz) => return fuzz.execute(),
+            Self::Explain(explain) => explain.execute()?,
+            Self::Toolchain(action) => action.run()?,
+            Self::Cache(action) => action.run()?,
+            Self::GpuWorker => cuvet_check::serve_gpu()?,
+            Self::Completions { shell } => {
+                // The generator panics if it cannot write.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "cuvet", &mut script);
+                io::stdout().write_all(&script)?;
+            }
+        }
+        Ok(0)
     }
 }
 
-fn execute(failure: u8) -> u8 {
-    let outcome = match Cli::try_parse().map(|cli| cli.command) {
-        _ if cuvet_triage::cc::is_standing_in() => {
-            cuvet_triage::cc::stand_in_for_ptxas(&std::env::args_os().skip(1).collect::<Vec<_>>()).map_err(Into::into)
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn every_command_in_the_manual_is_understood() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+        let text: String = pages.chain([root.join("README.md")]).flat_map(fs::read_to_string).collect();
+        let in_blocks = text.split("```").skip(1).step_by(2).flat_map(str::lines);
+        let in_tables = text.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+        let mut count = 0;
+        // One with brackets is a synopsis.
+        for line in in_blocks.chain(in_tables).filter(|line| line.starts_with("cuvet ") && !line.contains('[')) {
+            let command = ["  ", " > ", " # "].iter().fold(line, |line, end| line.split(end).next().unwrap());
+            let error = Cli::try_parse_from(cuvet_toolchain::split_flags(command).unwrap()).err();
+            let is_understood = |kind| kind == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
+            assert!(error.as_ref().is_none_or(|error| is_understood(error.kind())), "{command}: {error:?}");
+            count += 1;
         }
-        Ok(Command::Cc(cc)) => cc.execute(),
-        Ok(Command::Bisect(bisect)) => bisect.execute(),
-        Ok(Command::Reduce(reduce)) => reduce.execute(),
-        Ok(Command::Fuzz(fuzz)) => fuzz.execute(),
-        Ok(Command::Check(check)) => check.execute(),
-        Ok(Command::Run(run)) => run.execute(),
-        Ok(Command::Lint(lint)) => lint.execute(),
-        Ok(Command::Explain(explain)) => explain.execute().map(|()| 0),
-        Ok(Command::Toolchain(action)) => action.run().map(|()| 0),
-        Ok(Command::GpuWorker) => cuvet_check::serve_gpu().map(|()| 0).map_err(Into::into),
-        Err(usage) => usage.print().map(|()| if usage.use_stderr() { failure } else { 0 }).map_err(Into::into),
-    };
-    outcome.unwrap_or_else(|error| {
-        // A reader such as `head` has seen all that it wants.
-        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
-        }
-        failure
-    })
+        assert!(count > 30, "{count}");
+    }
 }

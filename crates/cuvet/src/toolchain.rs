@@ -37,7 +37,9 @@ impl Action {
                 package.install(&home)?;
                 if package.is_compiler() {
                     let toolchain = Toolchain::pinned(&home, package)?;
-                    Package::named("nvdisasm")?.install(&home)?;
+                    for companion in cuvet_check::companions(toolchain.family()) {
+                        Package::named(companion)?.install(&home)?;
+                    }
                     writeln!(out, "{name} is installed: {}, {}", toolchain.describe(), toolchain.describe_ptxas())?;
                 } else {
                     writeln!(out, "{} is installed", package.name())?;

@@ -170,14 +170,7 @@ impl Session {
     fn assemble(&self, source: Option<&Path>) -> Result<(String, Vec<u8>), Error> {
         let Some(source) = source else {
             let path = self.project.ptx_file().unwrap_or(Path::new(""));
-            let bytes = std::fs::read(path).map_err(|error| Error::Io { action: "read", path: path.into(), error })?;
-            // ptxas takes nothing but ASCII, even in comments.
-            let text = bytes
-                .strip_prefix("\u{feff}".as_bytes())
-                .unwrap_or(&bytes)
-                .iter()
-                .map(|&byte| if byte.is_ascii() { byte as char } else { '?' });
-            let ptx: String = text.collect::<String>().replace("\r\n", "\n").trim_end_matches('\0').into();
+            let ptx = cuvet_toolchain::read_ptx(path)?;
             let (ptxas, arch) = self.project.own_ptxas(&ptx)?;
             return match ptxas.assemble(&ptx, arch, &[]) {
                 Err(Error::InvalidPtx { output, .. }) => {

@@ -26,14 +26,26 @@ const PITCH_ALIGNMENT: u64 = 512;
 /// About what the driver takes for itself.
 const CONTEXT_BYTES: u64 = 528 << 20;
 
+/// Pages are committed only when touched, so more than this would be granted, and get cuvet killed later.
+fn machine_bytes() -> u64 {
+    static BYTES: std::sync::LazyLock<u64> = std::sync::LazyLock::new(|| {
+        let machine = rustix::system::sysinfo();
+        let whole = (machine.totalram + machine.totalswap).saturating_mul(machine.mem_unit.into());
+        let container = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
+        container.and_then(|limit| limit.trim().parse().ok()).unwrap_or(whole).min(whole)
+    });
+    *BYTES
+}
+
 impl Call<'_> {
     pub(super) fn free_bytes(&self, state: &State) -> u64 {
-        self.gpu().memory_bytes.saturating_sub(CONTEXT_BYTES + state.blocks.device_bytes())
+        self.gpu().memory_bytes.min(machine_bytes()).saturating_sub(CONTEXT_BYTES + state.blocks.device_bytes())
     }
 
     pub(super) fn require_room(&self, state: &State, size: u64) -> Result {
         let free = self.free_bytes(state);
-        require!(size <= free, MEMORY_ALLOCATION, "{size} bytes are asked for, and the GPU has {free} free");
+        let holder = if machine_bytes() < self.gpu().memory_bytes { "this machine" } else { "the GPU" };
+        require!(size <= free, MEMORY_ALLOCATION, "{size} bytes are asked for, and {holder} has {free} free");
         Ok(())
     }
 
@@ -48,7 +60,10 @@ impl Call<'_> {
                 self.require_room(&state, size)?;
                 self.process.memory.allocate(size, Kind::Device)
             }
-            kind => self.process.allocate_shared(self.channel, size, kind),
+            kind => {
+                require!(size <= machine_bytes(), MEMORY_ALLOCATION, "this machine has no {size} bytes");
+                self.process.allocate_shared(self.channel, size, kind)
+            }
         };
         let allocation = allocation.map_err(|error| CudaError::MEMORY_ALLOCATION.because(error.to_string()))?;
         let address = allocation.address();

@@ -38,7 +38,7 @@ impl<'a> Layout<'a> {
         for binary in binaries {
             let offsets = (0..binary.code.bytes.len() as u32).step_by(INSTRUCTION_SIZE as usize);
             let listing = disassembly
-                .listing(&binary.name)
+                .listing(&binary.name, binary.code.bytes.len())
                 .filter(|listing| listing.lines.iter().map(|line| line.offset).eq(offsets))
                 .ok_or_else(|| LowerError::WrongDisassembly(binary.name.clone()))?;
             let section = Section { binary, listing };

@@ -48,10 +48,14 @@ impl Disassembly {
         Self { text, sections }
     }
 
-    pub(crate) fn listing(&self, section: &str) -> Option<Listing<'_>> {
+    /// `None` if the section is missing, or goes past its `size`.
+    pub(crate) fn listing(&self, section: &str, size: usize) -> Option<Listing<'_>> {
         let mut listing = Listing { lines: Vec::new(), labels: FxHashMap::default() };
         for line in self.text[self.sections.get(section)?.clone()].lines().map(str::trim) {
             if let Some(line) = Line::split(line) {
+                if line.offset as usize >= size {
+                    return None;
+                }
                 // nvdisasm silently leaves out an instruction that it cannot read.
                 let skipped =
                     (listing.lines.len() as u32 * INSTRUCTION_SIZE..line.offset).step_by(INSTRUCTION_SIZE as usize);

@@ -29,7 +29,7 @@ pub(super) struct Arguments {
 impl Arguments {
     pub(super) fn new(driver: &Driver, request: &BuildRequest) -> Result<Self> {
         let family = driver.family;
-        let mut words = flags::expand_options_files(&request.flags, 0)?;
+        let mut words = super::options_files::expand_options_files(&request.flags, "".as_ref())?;
         if !Flags::parse(&words)?.has(flags::ARCHITECTURE) {
             let option = if family == Family::Nvcc { "-arch" } else { "--offload-arch" };
             words.push(format!("{option}={}", request.arch));

@@ -49,7 +49,7 @@ const LIBRARY: Spellings = &["-l", "--library"];
 const LIBRARY_PATH: Spellings = &["-L", "--library-path"];
 
 /// Options whose value belongs to another tool, and so is never an option of the driver's.
-const FORWARDING: Spellings = &[
+pub(super) const FORWARDING: Spellings = &[
     "-Xcompiler",
     "--compiler-options",
     "-Xlinker",
@@ -209,30 +209,6 @@ impl Flags {
     pub(super) fn words(&self) -> impl Iterator<Item = &str> {
         self.0.iter().flat_map(|flag| &flag.words).map(String::as_str)
     }
-}
-
-/// Replaces nvcc's `--options-file` and clang's `@file` by what they hold, which may name the architecture.
-pub(super) fn expand_options_files(words: &[String], depth: u32) -> Result<Vec<String>> {
-    const DEEPEST: u32 = 16;
-    let mut expanded = Vec::new();
-    for flag in Flags::parse(words)?.0 {
-        let Some(files) = flag.value_of(OPTIONS_FILE).or(flag.words[0].strip_prefix('@')) else {
-            expanded.extend(flag.words);
-            continue;
-        };
-        for file in files.split(',') {
-            if depth == DEEPEST {
-                return Err(Error::Usage(format!("the options file {file} includes itself")));
-            }
-            let text = std::fs::read_to_string(file).map_err(|error| Error::Io {
-                action: "read",
-                path: file.into(),
-                error,
-            })?;
-            expanded.extend(expand_options_files(&split_flags(&text)?, depth + 1)?);
-        }
-    }
-    Ok(expanded)
 }
 
 #[cfg(test)]

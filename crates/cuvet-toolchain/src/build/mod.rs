@@ -5,6 +5,7 @@ mod dependencies;
 mod flags;
 mod inline_assembly;
 mod naming;
+pub(crate) mod options_files;
 mod other;
 pub(crate) mod plan;
 mod target;
@@ -36,6 +37,13 @@ pub struct BuildRequest {
     pub defines: Vec<String>,
     /// The GPU that is modelled, and the target unless `flags` name one.
     pub arch: Arch,
+}
+
+impl BuildRequest {
+    /// Refuses what no compiler could build a program with, before one is downloaded.
+    pub fn check_flags(&self) -> Result<()> {
+        flags::Flags::parse(&options_files::expand_options_files(&self.flags, "".as_ref())?).map(drop)
+    }
 }
 
 /// An executable in the cache.
@@ -103,7 +111,8 @@ pub fn is_source(path: &Path) -> bool {
     ["cu", "cpp", "cc", "cxx", "c++"].iter().any(|extension| has_extension(path, extension))
 }
 
-fn has_extension(path: &Path, extension: &str) -> bool {
+/// In either case.
+pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 

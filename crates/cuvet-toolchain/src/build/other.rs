@@ -18,7 +18,7 @@ const RELOCATABLE: [&str; 3] = ["-rdc=true", "--relocatable-device-code=true", "
 impl Build {
     /// For side builds only. Of the user's flags, another family gets those that both understand.
     pub fn for_other(&self, toolchain: &Toolchain) -> Result<Build> {
-        let own = Flags::parse(&flags::expand_options_files(&self.request.flags, 0)?)?;
+        let own = Flags::parse(&super::options_files::expand_options_files(&self.request.flags, "".as_ref())?)?;
         let flags = if toolchain.family() == self.toolchain.family() {
             let located = own.without(&["--cuda-path", "--ptxas-path"]).without(flags::HOST_COMPILER);
             located.words().map(String::from).collect()

@@ -88,6 +88,9 @@ impl Package {
         if path.is_dir() {
             return Ok(path);
         }
+        if home.mirrors().is_offline {
+            return Err(Error::Offline(self.name.clone()));
+        }
         let _lock = self.lock(home)?;
         if path.is_dir() {
             return Ok(path);

@@ -57,7 +57,8 @@ fn serve(registry: Registry, archive: Vec<u8>, answers: &'static [Answer]) -> Fi
         }
     });
     let folder = tempfile::tempdir().unwrap();
-    let home = Home::new(&folder.path().join("home"), Mirrors { conda: base.clone(), pypi: base }).unwrap();
+    let home =
+        Home::new(&folder.path().join("home"), Mirrors { conda: base.clone(), pypi: base, is_offline: false }).unwrap();
     Fixture { package: Package { name: "tool@1".into(), pins: vec![pin] }, home, requests, folder }
 }
 

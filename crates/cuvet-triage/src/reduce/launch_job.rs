@@ -1,7 +1,5 @@
 //! Cuts one launch out of a program, and shrinks it.
 
-use std::fs;
-
 use cuvet_report::Report;
 use cuvet_toolchain::{Build, BuildRequest, Error as ToolError, Family};
 
@@ -106,7 +104,7 @@ impl Job<'_> {
                        or its compiler with --with";
             return Err(Error::Unsuitable(why.into()));
         };
-        let ptx = String::from_utf8_lossy(&fs::read(file).cannot("read", file)?).into_owned();
+        let ptx = cuvet_toolchain::read_ptx(file)?;
         let assembler = Assembler::new(&self.toolchain, flags, *arch);
         let crashes = |case: &Case| matches!(assembler.assemble(&case.ptx, &[]), Err(ToolError::Crashed(_)));
         let keep = |case: &Case, step: &str| {

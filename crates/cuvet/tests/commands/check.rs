@@ -3,23 +3,12 @@
 use crate::workspace::{Workspace, repository_file};
 
 #[test]
-fn the_first_example_shows_the_line_the_values_and_both_instructions() {
+fn the_first_example_prints_what_the_readme_shows() {
     let done = Workspace::new(&repository_file("examples/clamp_compare.cu")).cuvet(&["check", "main.cu"]);
-    assert_eq!(done.status, 1, "{done:?}");
-    for fact in [
-        "in last bin: 0",
-        "miscompiles `count_last` for sm_90",
-        "main.cu:6",
-        "false in the source and the PTX, true in the SASS",
-        "thread (0,0,0) of block (0,0,0), launch 1, with %r4 = 0 and %r1 = 50",
-        "PTX   setp.eq.s32 %p1, %r4, %r1;",
-        "SASS  VIMNMX.RELU",
-        "the word at `count` ends as 10 and should be 0",
-        "ptxas -O0 gets it right",
-        "verdict: ptxas",
-    ] {
-        assert!(done.stdout.contains(fact), "no {fact:?} in {}", done.stdout);
-    }
+    let shown =
+        repository_file("README.md").split("```").nth(3).unwrap().replace("examples/clamp_compare.cu", "main.cu");
+    assert!(shown.contains("miscompiles `count_last`") && done.stdout.starts_with("in last bin: 0\n"), "{done:?}");
+    assert!(done.status == 1 && done.stdout.ends_with(&shown), "{}", done.stdout);
 }
 
 /// ptxas 8.0 to 9.1 kept only the low half of this folded product.

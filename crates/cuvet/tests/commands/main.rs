@@ -3,11 +3,14 @@
 mod architectures;
 mod cc;
 mod check;
+mod files;
 mod fuzz;
 mod gpu;
 mod kernels;
 mod projects;
 mod run;
+mod survival;
 mod toolchain;
 mod triage;
+mod upkeep;
 mod workspace;

@@ -1,20 +1,14 @@
 //! `cuvet check` on programs that the user built.
 
-use std::path::Path;
-
 use crate::workspace::{Workspace, finish, repository_file};
 
 #[test]
 fn the_manuals_commands_check_the_example_project() {
-    let workspace = Workspace::new("");
-    let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/project/.");
-    assert!(workspace.command("cp").arg("-r").arg(project).arg(".").status().unwrap().success());
+    let workspace = Workspace::example_project();
     let manual = repository_file("docs/projects.md");
     let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
-    let folders = [Path::new(env!("CARGO_BIN_EXE_cuvet")).with_file_name(""), workspace.toolkit().join("bin")];
-    let path =
-        std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())));
-    let done = finish(workspace.command("sh").args(["-ec", script]).env("PATH", path.unwrap()));
+    let script = format!("PATH='{}':$PATH\n{script}", workspace.toolkit().join("bin").display());
+    let done = finish(workspace.shell("sh").arg(script));
     assert!(done.stdout.contains("source ok · PTX ok · SASS ok     verdict: clean (2 launches checked)"), "{done:?}");
 }
 
@@ -43,7 +37,7 @@ fn a_long_run_can_be_bounded() {
     let report = workspace.cuvet(&["check", "--format", "json", "--launches", "2", "main.cu"]).json();
     assert_eq!((&report["verdict"], &report["launches"]["checked"]), (&"clean".into(), &2.into()));
     let kernels = report["kernels"].as_object().unwrap();
-    assert_eq!(kernels.values().collect::<Vec<_>>(), [&serde_json::json!({"seen": 1, "inconclusive": 0}); 2]);
+    assert_eq!(kernels.values().collect::<Vec<_>>(), [&serde_json::json!({"seen": 2, "inconclusive": 0})]);
     let done = workspace.cuvet(&["check", "--timeout", "3", "main.cu", "--", "forever"]);
     assert!(done.status == 3 && done.stdout.contains("--timeout"), "{done:?}");
 }

@@ -37,6 +37,28 @@ impl Workspace {
         workspace
     }
 
+    pub(crate) fn example_project() -> Self {
+        let (workspace, project) =
+            (Self::new(""), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/project/."));
+        assert!(workspace.command("cp").arg("-r").arg(project).arg(".").status().unwrap().success());
+        workspace
+    }
+
+    /// With an empty cache in `home`, and the usual toolchains.
+    pub(crate) fn with_own_home(self) -> Self {
+        let toolchains = self.toolkit().parent().unwrap().to_owned();
+        fs::create_dir(self.path("home")).unwrap();
+        symlink(toolchains, self.path("home/toolchains")).unwrap();
+        self
+    }
+
+    /// It wants a script, in which `cuvet` is the binary under test.
+    pub(crate) fn shell(&self, name: &str) -> Command {
+        let (ours, mut shell) = (Path::new(env!("CARGO_BIN_EXE_cuvet")).with_file_name(""), self.command(name));
+        shell.arg("-ec").env("PATH", format!("{}:{}", ours.display(), std::env::var("PATH").unwrap()));
+        shell
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -44,6 +66,7 @@ impl Workspace {
     pub(crate) fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).env("CUVET_WITH", TOOLCHAIN);
+        command.envs(Some(("CUVET_HOME", self.path("home"))).filter(|(_, home)| home.is_dir()));
         command
     }
 
