@@ -5,7 +5,9 @@ mod bench;
 mod cc_speed;
 mod clients;
 mod coverage;
+mod dist;
 mod faults;
+mod fuzz_readers;
 mod fuzz_speed;
 mod gpu_batch;
 mod lint_speed;
@@ -49,6 +51,16 @@ enum Chore {
         /// Only fail if it is out of date
         #[arg(long)]
         check: bool,
+    },
+    /// Build and install cuvet in each way from the last commit, and try it as a new user (needs Python)
+    Dist {
+        /// [default: all]
+        ways: Vec<dist::Way>,
+    },
+    /// Fuzz the readers of PTX, fatbins, cubins, disassembly and command lines (needs cargo-fuzz)
+    FuzzReaders {
+        #[arg(long, default_value_t = 600)]
+        seconds: u32,
     },
     /// Regenerate docs/rules from the rules' doc comments
     Docs,
@@ -119,7 +131,7 @@ enum Chore {
         /// The packages to pin afresh, such as nvcc@13.0 [default: all]
         names: Vec<String>,
     },
-    /// Run Thrust, CUB and Kokkos programs, which are slow to build
+    /// Run Thrust, CUB, CUTLASS and Kokkos programs, which are slow to build
     RealWorld {
         /// The binary under test
         #[arg(long, default_value = "target/release/cuvet")]
@@ -148,6 +160,12 @@ fn cuda_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+fn succeed(command: &mut Command) -> anyhow::Result<std::process::Output> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    anyhow::ensure!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    Ok(output)
+}
+
 fn sweep() -> anyhow::Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     // With this machine's vector instructions, in a folder of its own so that other builds are kept.
@@ -174,6 +192,8 @@ fn main() -> anyhow::Result<()> {
         Chore::Mutate { count, seed } => mutate::run(count, seed),
         Chore::Clients { cuvet, clients } => clients::run(&cuvet, &clients),
         Chore::Coverage { check } => coverage::regenerate(check),
+        Chore::Dist { ways } => dist::run(&ways),
+        Chore::FuzzReaders { seconds } => fuzz_readers::run(seconds),
         Chore::Docs => docs(),
         Chore::CcSpeed { cuvet, folder } => cc_speed::run(&cuvet, folder),
         Chore::LintSweep(sweep) => sweep.run(),

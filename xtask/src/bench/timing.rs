@@ -7,6 +7,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+pub(super) use crate::succeed;
+
 pub(super) const REPEATS: usize = 3;
 pub(super) const TOOLCHAIN: &str = "nvcc@13.0";
 pub(super) const PLAIN_FLAGS: [&str; 4] = ["-O3", "-march=native", "-fno-math-errno", "-ffp-contract=off"];
@@ -48,12 +50,6 @@ impl Bench {
         succeed(Command::new("cc").args(PLAIN_FLAGS).arg(source).arg("-o").arg(&program).arg("-lm").args(libraries))?;
         Ok(program)
     }
-}
-
-pub(super) fn succeed(command: &mut Command) -> Result<Output> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} gave {output:?}");
-    Ok(output)
 }
 
 /// The number that follows `key` on a line of standard error.
