@@ -84,3 +84,18 @@ fn the_scratch_space_of_cooperative_groups_needs_no_line_tables_to_be_excused() 
     let done = workspace.cuvet(&["check", "main.ptx", "--block", "128", "--arch", "sm_80,sm_90"]);
     assert_eq!(done.status, 0, "{done:?}");
 }
+
+#[test]
+fn a_paired_exponential_is_one_instruction_on_sm_103() {
+    let workspace = Workspace::new(
+        r#"#include <cstdio>
+        __global__ void k(unsigned in) {
+          unsigned halves, brains;
+          asm("ex2.approx.f16x2 %0, %2; ex2.approx.ftz.bf16x2 %1, %2;" : "=r"(halves), "=r"(brains) : "r"(in));
+          printf("%08x %08x", halves, brains);
+        }
+        int main() { k<<<1, 1>>>(0x4000c000); return cudaDeviceSynchronize(); }"#,
+    );
+    let done = workspace.cuvet(&["run", "--level", "sass", "--arch", "sm_103", "main.cu"]);
+    assert_eq!(done.stdout, "44003400 40803e80", "{done:?}");
+}

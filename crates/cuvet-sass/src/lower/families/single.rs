@@ -193,9 +193,19 @@ pub(in crate::lower) fn fchk(cx: &mut Lowering) -> Outcome {
 
 /// `d, a`
 pub(in crate::lower) fn mufu(cx: &mut Lowering) -> Outcome {
-    let format = cx.choice(&[("F16", Format::F16), ("BF16", Format::Bf16)]).unwrap_or(Format::F32);
+    let pair = cx.choice(&[("F16x2", Format::F16), ("BF16x2", Format::Bf16)]);
+    let format = pair.or(cx.choice(&[("F16", Format::F16), ("BF16", Format::Bf16)])).unwrap_or(Format::F32);
     let Some(op) = cx.modifier(|name| MufuOp::named(name, format)) else { return unknown("this function") };
     let (d, operand) = (cx.destination()?, cx.take()?);
+    if pair.is_some() {
+        let both = cx.halves_of(format, operand)?;
+        let halves = [0, 16].map(|bits| {
+            let half = cx.shifted_down(both, bits);
+            cx.ir.value(op, half)
+        });
+        let value = super::pack::pack(cx, 16, &halves, Src::ZERO);
+        return cx.write(d, value);
+    }
     let a = match (op, operand.kind) {
         _ if format != Format::F32 => cx.one_half_of(format, operand)?,
         (MufuOp::ReciprocalHigh | MufuOp::ReciprocalSqrtHigh, Kind::Float(_)) => cx.double_of(operand)?[1],
