@@ -43,6 +43,19 @@ def test_atomics_in_a_stream():
     assert (counts == np.bincount(values % 7, minlength=7)).all()
 
 
+def test_a_grid_barrier():
+    @cuda.jit
+    def rotate(steps):
+        grid, i = cuda.cg.this_grid(), cuda.grid(1)
+        for step in range(1, steps.shape[0]):
+            steps[step, i] = steps[step - 1, (i + 40) % steps.shape[1]]
+            grid.sync()
+
+    steps = np.tile(np.arange(192), (4, 1))
+    rotate[3, 64](steps)
+    assert (steps[3] == (np.arange(192) + 120) % 192).all()
+
+
 def test_a_reduction():
     assert cuda.reduce(lambda a, b: a + b)(np.arange(5000.0)) == 4999 * 2500
 

@@ -23,3 +23,9 @@ pub(crate) fn file_name(cubin: &[u8]) -> Option<String> {
     let hash = bytes.iter().fold(FNV_BASIS, |hash, &byte| (hash ^ u128::from(byte)).wrapping_mul(FNV_PRIME));
     Some(format!("1-{hash:032x}.ptx"))
 }
+
+/// Whether an input of a link is `libcudadevrt.a`. It has no PTX, and cuvet answers the calls into it.
+pub(crate) fn is_device_runtime(input: &[u8]) -> bool {
+    const MEMBER: &[u8] = b"cuda_device_runtime";
+    input.starts_with(b"!<arch>") && input.windows(MEMBER.len()).any(|window| window == MEMBER)
+}

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::slice::from_raw_parts;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::origins::SEPARATOR;
+use crate::origins::{SEPARATOR, is_device_runtime};
 use crate::{Library, keep, kept};
 
 const JITLINK: Library = Library { sonames: [c"libnvJitLink.so.13", c"libnvJitLink.so.12"], failure: 6 };
@@ -29,6 +29,9 @@ fn links() -> MutexGuard<'static, BTreeMap<usize, Link>> {
 }
 
 fn note_input(handle: usize, kind: u32, bytes: Vec<u8>) {
+    if is_device_runtime(&bytes) {
+        return;
+    }
     let input = (kind == CUBIN).then(|| kept(&bytes)).flatten().map_or((kind, bytes), |ptx| (PTX, ptx));
     links().entry(handle).and_modify(|link| link.inputs.push(input));
 }
@@ -81,7 +84,7 @@ unsafe extern "C" fn nvJitLinkAddData(handle: usize, kind: u32, data: *const u8,
     unsafe {
         let status = JITLINK.call(c"nvJitLinkAddData", &[handle, kind as usize, data as usize, size, name]);
         if status == 0 {
-            note_input(handle, kind, if matches!(kind, CUBIN | PTX | LTO_IR) { from_raw_parts(data, size).into() } else { Vec::new() });
+            note_input(handle, kind, from_raw_parts(data, size).into());
         }
         status
     }

@@ -83,6 +83,7 @@ impl Jit {
         }
         let texts = |input: &LinkInput| match input {
             LinkInput::Ptx(text) => Some(vec![text.clone()]),
+            LinkInput::File { bytes, .. } if crate::origins::is_device_runtime(bytes) => Some(Vec::new()),
             LinkInput::File { bytes, .. } => Some(options.libraries.ptx_behind(bytes)).filter(|all| !all.is_empty()),
         };
         let ptx = self.inputs.iter().map(texts).collect::<Option<Vec<_>>>().unwrap_or_default().concat();

@@ -78,6 +78,7 @@ impl From<LoadError> for Failure {
             LoadError::NoImage { .. } => CudaError::NO_KERNEL_IMAGE_FOR_DEVICE,
             LoadError::Assembly(_) => CudaError::INVALID_PTX,
             LoadError::Memory(_) => CudaError::MEMORY_ALLOCATION,
+            LoadError::Unreadable(cuvet_sass::ReadError::Unsupported(what)) => return Self::Unsupported(what.clone()),
             LoadError::LinkTimeCode | LoadError::Unlinked | LoadError::Unreadable(_) => {
                 return Self::Unsupported(error.to_string());
             }

@@ -4,6 +4,8 @@
 pub(crate) const ADDRESS: u32 = 2;
 pub(crate) const GENERIC_ADDRESS: u32 = 4;
 pub(crate) const FUNCTION_POINTER: u32 = 0x66;
+/// What a launch from the device names a kernel by. The device runtime has tables of them.
+pub(crate) const KERNEL_HANDLE: u32 = 0x23;
 /// Those that fill eight bytes of data.
 pub(crate) const WHOLE_ADDRESS: [u32; 3] = [ADDRESS, GENERIC_ADDRESS, FUNCTION_POINTER];
 

@@ -98,7 +98,10 @@ pub(super) fn read_data(elf: &Elf, symbols: &Symbols) -> Result<Data, ReadError>
                     let generic = raw.kind == relocation::GENERIC_ADDRESS;
                     variable.relocations.push(Relocation { offset, target, addend, generic });
                 }
-                (Target::Code(address), relocation::ADDRESS | relocation::FUNCTION_POINTER) => {
+                (
+                    Target::Code(address),
+                    relocation::ADDRESS | relocation::FUNCTION_POINTER | relocation::KERNEL_HANDLE,
+                ) => {
                     let pointer = address.wrapping_add_signed(addend);
                     put_u64(&mut variable.initial, offset, pointer).ok_or_else(outside)?;
                     if section.name == CONSTANT_SECTION {

@@ -75,3 +75,37 @@ fn a_cubin_that_is_made_under_the_command_is_checked_against_its_ptx() {
     let seen = workspace.cuvet(&["check", "--", "sh", "-c", &format!("{compile} && ./a.out kernel.cubin")]);
     assert!(seen.stdout.contains("verdict: ptxas") && seen.stdout.contains("kernel.cu:6"), "{seen:?}");
 }
+
+#[test]
+fn the_device_runtimes_grid_barrier_runs_at_both_levels() {
+    let workspace = Workspace::new(
+        r#"#include <cuda.h>
+        int main(int argc, char **argv) {
+          int *turns;
+          CUlinkState link;
+          CUmodule module;
+          CUfunction kernel;
+          void *cubin, *arguments[] = {&turns};
+          cudaMallocManaged(&turns, 4 * 6);
+          cuLinkCreate(0, 0, 0, &link);
+          cuLinkAddFile(link, CU_JIT_INPUT_PTX, "kernel.ptx", 0, 0, 0);
+          cuLinkAddFile(link, CU_JIT_INPUT_LIBRARY, argv[1], 0, 0, 0);
+          cuLinkComplete(link, &cubin, 0);
+          cuModuleLoadData(&module, cubin);
+          cuModuleGetFunction(&kernel, module, "pass");
+          cuLaunchCooperativeKernel(kernel, 3, 1, 1, 40, 1, 1, 0, 0, arguments);
+          return cuCtxSynchronize() || turns[3] != 2 || turns[4] != 3 || turns[5] != 1;
+        }"#,
+    );
+    let kernel = r#"extern "C" __global__ void pass(int *turns) {
+          if (threadIdx.x == 39) turns[blockIdx.x] = blockIdx.x + 1;
+          cudaCGSynchronize(cudaCGGetIntrinsicHandle(cudaCGScopeGrid), 0);
+          if (threadIdx.x == 7) turns[3 + blockIdx.x] = turns[(blockIdx.x + 1) % 3];
+        }"#;
+    std::fs::write(workspace.path("kernel.cu"), kernel).unwrap();
+    let (toolkit, flags) = (workspace.toolkit(), ["-arch=sm_90", "-rdc=true", "-ptx", "kernel.cu"]);
+    assert_eq!(finish(workspace.command(toolkit.join("bin/nvcc")).args(flags)).status, 0);
+    let library = toolkit.join("targets/x86_64-linux/lib/libcudadevrt.a").display().to_string();
+    let done = workspace.cuvet(&["check", "--flags=-lcuda", "main.cu", "--", &library]);
+    assert_eq!(done.status, 0, "{done:?}");
+}

@@ -10,7 +10,7 @@ use crate::lower::{Outcome, unknown};
 use crate::syntax::{File, INSTRUCTION_SIZE, Kind, Register};
 
 /// Arguments and results start at `R4`.
-const FIRST_ARGUMENT: Register = Register { file: File::General, number: Some(4) };
+pub(super) const FIRST_ARGUMENT: Register = Register { file: File::General, number: Some(4) };
 
 impl Lowering<'_> {
     /// Takes a label of this section and gives its offset.
@@ -128,7 +128,9 @@ pub(in crate::lower) fn call(cx: &mut Lowering) -> Outcome {
         return match layout.externals.iter().find(|&&(_, address)| address == u64::from(target)) {
             Some((name, _)) => cx.only_if(condition, |cx| cx.call_driver(name)),
             None => {
-                cx.jump(condition, target);
+                if !cx.call_grid_function(condition, target)? {
+                    cx.jump(condition, target);
+                }
                 Ok(())
             }
         };

@@ -10,6 +10,7 @@ pub(super) mod compare;
 pub(super) mod control;
 pub(super) mod convert;
 pub(super) mod double;
+pub(super) mod grid;
 pub(super) mod half;
 pub(super) mod hints;
 pub(super) mod matrix;
