@@ -1,4 +1,4 @@
-use cuvet_fuzz::{Language, Outcome, Program, Sample};
+use cuvet_fuzz::{Language, Outcome, Program, Sample, Target};
 use cuvet_report::{Severity, Stage};
 use cuvet_toolchain::Arch;
 
@@ -33,6 +33,15 @@ fn ptx_is_well_defined() {
 #[test]
 fn cuda_is_well_defined() {
     are_well_defined(Language::Cuda, 100);
+}
+
+/// Its instructions take operands from the constant banks, which those of sm_90 do not.
+#[test]
+fn ptx_for_an_old_architecture_can_be_checked() {
+    let arch = Arch::new(75);
+    let samples = Vec::from_iter((0..200).map(|seed| Program::generate(Language::Ptx, arch, seed).sample()));
+    let outcomes = rig(&Target { arch, ..target("nvcc@13.0") }).test(&Vec::from_iter(&samples)).unwrap();
+    assert_eq!(outcomes.iter().find(|outcome| matches!(outcome, Outcome::Unchecked(_))), None);
 }
 
 #[test]

@@ -63,14 +63,17 @@ fn first_word(text: &str) -> (&str, &str) {
 
 /// Splits at commas and spaces outside brackets: `BRX` and `RET` have no comma between their operands.
 fn split_operands(text: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0;
-    text.split(move |c| {
+    let (mut depth, mut end) = (0, 0);
+    text.split(move |c: char| {
+        end += c.len_utf8();
         match c {
             '(' | '[' | '{' => depth += 1,
             ')' | ']' | '}' => depth -= 1,
             _ => {}
         }
-        depth == 0 && matches!(c, ',' | ' ' | '\t')
+        // A constant that may have a suffix is printed as `c[0x0] [0x10]`.
+        let is_in_constant = text[..end].ends_with("] ") && text[end..].starts_with('[');
+        depth == 0 && matches!(c, ',' | ' ' | '\t') && !is_in_constant
     })
     .filter(|operand| !operand.is_empty())
 }
@@ -90,6 +93,14 @@ mod tests {
         assert_eq!(instruction.operands.len(), 2);
         assert_eq!(instruction.operands[1].kind, Kind::Integer(-0x1b0));
         assert!(instruction.note.contains(".L_x_2"));
+    }
+
+    #[test]
+    fn keeps_a_constant_with_a_space_whole() {
+        let instruction = Line { offset: 0, text: "HADD2 R4, -c[0x2] [0x8].H0_H0, c[0x0] [0x180]" }.parse();
+        let [_, a, b] = &instruction.operands[..] else { panic!("{instruction:?}") };
+        assert!(matches!((a.kind, b.kind), (Kind::Constant { bank: 2, .. }, Kind::Constant { bank: 0, .. })));
+        assert_eq!((a.negated, a.suffix), (true, "H0_H0"));
     }
 
     #[test]
