@@ -47,14 +47,14 @@ fn overview(findings: &[&Finding]) -> Markup {
     columns.dedup_by_key(|target| (target.arch, &target.with));
     html! {
         h2 { "By version and architecture" }
-        div.scrolls { table {
+        div.scrolls { table.overview {
             thead {
                 tr {
                     th rowspan="2" { "fault" }
                     th rowspan="2" { "programs" }
                     @for same in columns.chunk_by(|a, b| a.arch == b.arch) { th colspan=(same.len()) { (same[0].arch) } }
                 }
-                tr { @for column in &columns { th { (column.with) } } }
+                tr { @for column in &columns { th.version { (column.with.replace('@', "\n")) } } }
             }
             tbody { @for finding in findings { tr {
                 td { a href={ "#" (finding.name) } { (finding.name) } }
