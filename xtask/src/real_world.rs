@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use cuvet_toolchain::Home;
 use serde_json::Value;
 
+use crate::cc_speed::cpu_seconds_of_children;
 use crate::third_party::{cutlass, kokkos};
 
 /// At most this share of the kernels may have a launch that was not checked.
@@ -20,6 +21,8 @@ enum Expect {
     /// The program's own checks hold at this level.
     Passes(&'static str),
     Verdict(&'static str),
+    /// To no more than this many PTX instructions.
+    Reduces(u64),
 }
 
 const CLEAN_AT_BOTH_LEVELS: &[Expect] = &[Expect::Passes("ptx"), Expect::Passes("sass"), Expect::Verdict("clean")];
@@ -35,35 +38,40 @@ const CASES: &[(&str, &str, &[Expect])] = &[
     ("kokkos/units_basics", "nvcc@12.4", BOTH_LEVELS),
     ("kokkos/units_patterns", "nvcc@12.4", BOTH_LEVELS),
     ("kokkos/clamp", "nvcc@12.4", &[Expect::Verdict("clean")]),
-    ("kokkos/clamp", "nvcc@12.6", &[Expect::Verdict("ptxas")]),
+    ("kokkos/clamp", "nvcc@12.6", &[Expect::Verdict("ptxas"), Expect::Reduces(20)]),
 ];
 
-/// Runs the cases whose names contain one of `filters`, or all of them.
+/// Runs the cases whose name and toolchain contain one of `filters`, or all of them.
 pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
     ensure!(cuvet.is_file(), "there is no {}; build it, or name another with --cuvet", cuvet.display());
     let (mut tried, mut failed, mut kernels) = (0, 0, BTreeMap::new());
     for &(name, toolchain, expectations) in CASES {
-        if !filters.is_empty() && !filters.iter().any(|filter| name.contains(filter)) {
+        if !filters.is_empty() && !filters.iter().any(|filter| format!("{name} on {toolchain}").contains(filter)) {
             continue;
         }
         let inputs = inputs(name)?;
         for &expect in expectations {
+            let folder = tempfile::tempdir()?;
+            let out = format!("--out={}", folder.path().display());
             let (label, action) = match expect {
                 Expect::Passes(level) => (level, ["run", "--level", level]),
                 Expect::Verdict(verdict) => (verdict, ["check", "--format", "json"]),
+                Expect::Reduces(_) => ("reduce", ["reduce", "--format=json", &out]),
             };
-            let start = Instant::now();
+            let (start, before) = (Instant::now(), cpu_seconds_of_children()?);
             let output = Command::new(cuvet).args(action).args(["--with", toolchain]).args(&inputs).output()?;
             let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
             let holds = match expect {
                 Expect::Passes(_) => output.status.success(),
                 Expect::Verdict(verdict) => report["verdict"] == verdict,
+                Expect::Reduces(most) => report["instructions"].as_u64().is_some_and(|count| count <= most),
             };
             for (symbol, launches) in report["kernels"].as_object().into_iter().flatten() {
                 *kernels.entry(symbol.clone()).or_insert(false) |= launches["inconclusive"] != 0;
             }
             let mark = if holds { "ok" } else { "FAILED" };
-            println!("{mark:6} {name} on {toolchain}, {label} ({:.0?})", start.elapsed());
+            let cpu = cpu_seconds_of_children()? - before;
+            println!("{mark:6} {name} on {toolchain}, {label} ({:.0?}, {cpu:.0} s of CPU time)", start.elapsed());
             if !holds {
                 println!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
             }
