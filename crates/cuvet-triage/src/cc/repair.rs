@@ -15,7 +15,7 @@ use crate::{Assembler, Result};
 
 /// How often a kernel may show a new fault before barriers are given up.
 const BARRIER_ROUNDS: usize = 4;
-/// How many barriers are tried singly, where all of them together do not help.
+/// How many barriers are tried singly, where the search among all of them does not end at one.
 const SINGLE_TRIES: usize = 48;
 
 /// What is cached for a module.
@@ -126,10 +126,10 @@ impl Mender<'_> {
         sites.reverse();
         let with = |more: &[Site]| Plan { barriers: [&plan.barriers, more].concat(), ..plan.clone() };
         let mut works = |more: &[Site]| self.works(&with(more), kernel);
-        if !sites.is_empty() && works(&sites) {
-            return Some(with(&barrier::fewest(&sites, &mut works)));
-        }
-        sites.chunks(1).take(SINGLE_TRIES).find(|one| works(one)).map(with)
+        let several = (!sites.is_empty() && works(&sites)).then(|| barrier::fewest(&sites, &mut works));
+        // No one of several can be dropped, but another may do the work of all.
+        let tries = if several.as_ref().is_some_and(|found| found.len() == 1) { 0 } else { SINGLE_TRIES };
+        sites.chunks(1).take(tries).find(|one| works(one)).or(several.as_deref()).map(with)
     }
 
     fn with_level(&self, plan: &Plan, kernel: &str) -> Option<Plan> {
