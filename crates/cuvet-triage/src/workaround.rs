@@ -44,6 +44,13 @@ impl Workaround {
         (flags.is_some() || version.is_some()).then_some(Self { flags, version })
     }
 
+    /// For a program that was cut down from the one that it was found for, and may have no launch left.
+    pub(crate) fn holds_for(self, trial: &Trial) -> bool {
+        let flagged = self.flags.map(|flags| trial.with_flags(flags));
+        let mut builds = flagged.into_iter().chain(self.version.map(|version| trial.with_toolchain(version)));
+        builds.all(|build| build.run().is_ok_and(|judged| !judged.is_failure()))
+    }
+
     pub(crate) fn apply(self, trial: &Trial) -> Trial {
         match self.version {
             Some(version) => trial.with_toolchain(version),

@@ -53,21 +53,21 @@ pub fn reduce(
     let job = Job { program, toolchain, trial, original, out, threads, progress };
     let launch = if job.original.verdict == "ptxas" { job.reduce_launch(launches)? } else { None };
     let has_sources = !program.units.is_empty() || !program.request.sources.is_empty() && !job.trial.is_ptx();
-    let (trial, judged) = match &launch {
-        Some(launch) if let Some(judged) = job.confirm(launch) => (launch.as_program.clone(), judged),
+    let (trial, judged, known) = match &launch {
+        Some(launch) if let Some(judged) = job.confirm(launch) => (launch.as_program.clone(), judged, None),
         _ if has_sources => job.reduce_source(launch.is_none())?,
         Some(launch) => {
             _ = fs::remove_file(job.out.path(PROGRAM));
-            (launch.as_ptx.clone(), launch.judged.clone())
+            (launch.as_ptx.clone(), launch.judged.clone(), None)
         }
-        None => job.keep_ptx_file()?,
+        None => job.keep_ptx_file().map(|(trial, judged)| (trial, judged, None))?,
     };
     job.write_report(&trial, &judged, UNTRIED)?;
     progress("looking for a workaround");
     // A launch that is only in `launch.json` may not be among those that a trial generates.
     let is_shown = !trial.is_ptx() || trial.run().is_ok_and(|judged| judged.fails_as(&job.original));
     if is_shown {
-        let found = Workaround::find(&job.toolchain, &trial, Versions::All);
+        let found = known.or_else(|| Workaround::find(&job.toolchain, &trial, Versions::All));
         job.write_report(
             &trial,
             &judged,

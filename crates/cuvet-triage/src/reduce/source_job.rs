@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use cuvet_toolchain::{Build, BuildRequest, CrashCause, Error as ToolError, PtxBuild, Tool};
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tempfile::TempDir;
 
 use super::folder::{PROGRAM, PTX};
@@ -35,8 +35,8 @@ struct Shrinker<'a> {
 }
 
 impl Job<'_> {
-    /// Gives the trial of the file in the folder, and its result.
-    pub(super) fn reduce_source(&self, saves_ptx: bool) -> Result<(Trial, Judged)> {
+    /// Gives the trial of the file in the folder, its result, and the workaround that each step has kept.
+    pub(super) fn reduce_source(&self, saves_ptx: bool) -> Result<(Trial, Judged, Option<Workaround>)> {
         (self.progress)("reducing the source");
         let (mut shrinker, first) = self.as_one_file()?;
         let trial = Trial {
@@ -61,7 +61,8 @@ impl Job<'_> {
         if saves_ptx && let Ok(ptx) = ptx() {
             self.out.save(PTX, &ptx.text)?;
         }
-        Ok((trial, judged))
+        let right = shrinker.right.filter(|right| right.holds_for(&trial));
+        Ok((trial, judged, right))
     }
 
     /// All the sources or, of a program that the user built, the first file that fails alone.
@@ -140,7 +141,16 @@ impl Shrinker<'_> {
         let keep = |text: &String, step: &str| {
             self.save(text).map(|()| (self.job.progress)(&format!("{step}: {} lines", text.lines().count())))
         };
-        Reducer { passes, fails, threads: self.job.threads }.run(first, keep)
+        // Passes come round again, and a build that fails is not cached.
+        let rejected = Mutex::new(FxHashSet::default());
+        let fails = |text: &String| {
+            let key = FxBuildHasher.hash_one(text);
+            let is_known = rejected.lock().contains(&key);
+            let holds = !is_known && fails(text);
+            rejected.lock().extend((!holds).then_some(key));
+            holds
+        };
+        Reducer { passes, fails: &fails, threads: self.job.threads }.run(first, keep)
     }
 
     fn save(&self, text: &str) -> Result<()> {

@@ -70,4 +70,5 @@ fn a_crash_gets_a_workaround_unasked_and_loses_the_code_that_it_does_not_need() 
         fs::read_to_string(workspace.path("out/reduced.cu")).unwrap(),
         "__global__ void fragile(int *p) { *p = 2; }\n"
     );
+    assert!(fs::read_to_string(workspace.path("out/REPORT.md")).unwrap().contains("build with `-Xptxas=-O2`"));
 }
