@@ -22,7 +22,7 @@ const CUTLASS: [&str; 2] = [
     "21/6b/e86fc2fd536dd4b8bd2209aa31d7002610c501b0802337787eac9c9b328c/nvidia_cutlass-4.2.0.0-py3-none-any.whl",
     "f9599ada45c7bcb6bf53f7d3f0a7d154183e53451c01bfa59eecd37dd4a693f6",
 ];
-const LIBRARY_HEADERS: [&str; 3] = ["libcublas-dev=13.1.0.3", "libcurand-dev=10.4.0.35", "cuda-nvml-dev=13.0.87"];
+const LIBRARY_HEADERS: [&str; 3] = ["libcublas-dev=13.1.0.3", "libcurand-dev=10.4.0.35", "cuda-nvml-dev=13.1.115"];
 
 pub(crate) fn ggml(home: &Home) -> Result<PathBuf> {
     from_source_package(home, "ggml-0.3.38", GGML, GGML_FOLDER)
@@ -42,11 +42,20 @@ pub(crate) fn cutlass(home: &Home) -> Result<PathBuf> {
 /// Of cuBLAS, cuRAND and NVML, which the pinned toolchains lack.
 pub(crate) fn library_headers(home: &Home) -> Result<PathBuf> {
     fetched(home, "library-headers-13.0", |scratch| {
-        let mut micromamba = Command::new("micromamba");
-        micromamba.args(["create", "--quiet", "--yes", "--no-deps", "--always-copy", "--override-channels"]);
-        micromamba.args(["--channel", "conda-forge", "--prefix"]).arg(scratch.join("prefix")).args(LIBRARY_HEADERS);
-        ensure!(micromamba.status().context("cannot run micromamba")?.success(), "cannot fetch {LIBRARY_HEADERS:?}");
-        Ok(scratch.join("prefix/targets/x86_64-linux/include"))
+        let include = scratch.join("include");
+        // One at a time, since they ask for different releases of CUDA.
+        for package in LIBRARY_HEADERS {
+            let (mut micromamba, prefix) = (Command::new("micromamba"), scratch.join(package));
+            micromamba.args(["create", "--quiet", "--yes", "--no-deps", "--always-copy", "--override-channels"]);
+            micromamba.args(["--channel", "conda-forge", "--prefix"]).arg(&prefix).arg(package);
+            ensure!(micromamba.status().context("cannot run micromamba")?.success(), "cannot fetch {package}");
+            fs::create_dir_all(&include)?;
+            for header in fs::read_dir(prefix.join("targets/x86_64-linux/include"))? {
+                let header = header?;
+                fs::rename(header.path(), include.join(header.file_name()))?;
+            }
+        }
+        Ok(include)
     })
 }
 
