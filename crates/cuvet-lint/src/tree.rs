@@ -8,6 +8,9 @@ use crate::types::Type;
 pub(crate) type FunctionId = usize;
 pub(crate) type VariableId = usize;
 
+/// The functions that tell whether a launch was refused.
+pub(crate) const LAST_ERROR: [&str; 2] = ["cudaGetLastError", "cudaPeekAtLastError"];
+
 #[derive(Debug)]
 pub(crate) struct Unit {
     pub(crate) sources: Sources,
@@ -46,7 +49,7 @@ pub(crate) struct Function {
 
 impl Function {
     pub(crate) fn fetches_last_error(&self) -> bool {
-        matches!(self.name.as_str(), "cudaGetLastError" | "cudaPeekAtLastError")
+        LAST_ERROR.contains(&self.name.as_str())
     }
 }
 
@@ -70,6 +73,8 @@ pub(crate) struct Variable {
     pub(crate) value: Option<Expr>,
     /// Of a kernel's parameter: why a copy of its bytes is no copy of the object.
     pub(crate) copy_hazard: Option<CopyHazard>,
+    /// Its destructor fetches the last error.
+    pub(crate) checks_on_exit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Calls and launches.
 
-use super::state::{BUSY, FREED, Unchecked};
+use super::state::{BUSY, CHECKS, FREED, Unchecked};
 use super::{Argument, Frame, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, Term, Traits, What};
 use crate::source::Span;
 use crate::tree::{Call, Expr, ExprKind, Function, FunctionId};
@@ -18,9 +18,13 @@ impl<'t> Interpreter<'t> {
             let parameter = callee.and_then(|callee| callee.parameter_types.get(index));
             let by_reference = parameter.is_some_and(|ty| ty.is_reference());
             let value = if by_reference { self.address(written) } else { self.value(written) };
-            Argument { freed_by: self.mark(&value, FREED), value, written }
+            self.argument(value, written)
         };
         written.iter().enumerate().map(argument).collect()
+    }
+
+    pub(super) fn argument(&self, value: Term, written: &'t Expr) -> Argument<'t> {
+        Argument { freed_by: self.mark(&value, FREED), value, written }
     }
 
     /// `target` is the object that a constructor is to fill.
@@ -219,7 +223,7 @@ impl<'t> Interpreter<'t> {
     }
 
     fn expect_check(&mut self, event: usize) {
-        if self.state.ended.is_none() {
+        if self.state.ended.is_none() && self.state.slots.keys().all(|(_, offset)| *offset != CHECKS) {
             let conditions = self.state.guards.iter().map(|guard| guard.condition.clone()).collect();
             self.state.unchecked.push(Unchecked { event, conditions });
         }

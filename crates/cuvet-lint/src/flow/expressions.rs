@@ -40,6 +40,9 @@ impl<'t> Interpreter<'t> {
         match &value.kind {
             ExprKind::Call(call) if call.constructs => drop(self.call(call, value, Some(address.clone()))),
             ExprKind::Aggregate(parts) => {
+                if value.ty.is_array() && value.ty.innermost().is_pointer() {
+                    self.pointer_lists.extend(address.pointee().map(|object| (object.id, &parts[..])));
+                }
                 parts.iter().for_each(|(offset, part)| self.initialize(&address.clone().plus(*offset), part));
             }
             ExprKind::StringLiteral | ExprKind::Variable(_) | ExprKind::Member(..) | ExprKind::Dereference(_)

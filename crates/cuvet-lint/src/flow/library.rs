@@ -76,6 +76,9 @@ impl<'t> Interpreter<'t> {
             {
                 Term::record(vec![(0, self.allocate(Origin::HostContainer, "", whole.span, None))], Term::constant(0))
             }
+            ("", "size" | "ssize", _, [_]) if let Some(array) = by_reference(0).filter(|ty| ty.is_array()) => {
+                Term::constant(array.size?.checked_div(array.target()?.size?)?.into())
+            }
             ("array", "data", Some(this), []) if is_standard => this.clone(),
             ("array", "operator[]", Some(this), [index]) if is_standard => {
                 Term::binary(Operator::Add, this.clone(), index.clone().times(whole.ty.size?))

@@ -195,7 +195,7 @@ impl Interpreter<'_> {
     pub(super) fn note_access(&mut self, address: &Term, ty: &Rc<Type>, stored: Option<Term>, span: Span) {
         let (freed_by, awaits) = (self.mark(address, FREED), self.mark(address, BUSY));
         let matters = match address.pointee().map(|object| object.origin()) {
-            Some(Origin::Device | Origin::Symbol) => true,
+            Some(Origin::Device | Origin::Symbol | Origin::Managed | Origin::Pinned) => true,
             None | Some(Origin::Private) => false,
             _ => self.on_device() || freed_by.or(awaits).is_some(),
         };

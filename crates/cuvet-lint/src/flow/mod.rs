@@ -6,6 +6,7 @@ mod arithmetic;
 mod calls;
 mod expressions;
 mod intrinsics;
+mod launch_calls;
 mod library;
 mod loops;
 mod memory;
@@ -28,7 +29,7 @@ pub(crate) use self::term::{Kind, Term, Traits};
 pub(crate) use self::threads::{Arrival, Scenario, WARP, traits_of};
 pub(crate) use self::trace::{Access, Argument, Event, Geometry, Invocation, Launch, Reach, Run, What};
 use crate::source::Span;
-use crate::tree::{Builtin, FunctionId, Operator, Unit, VariableId};
+use crate::tree::{Builtin, Expr, FunctionId, Operator, Unit, VariableId};
 
 /// After this many expressions a run stops entering calls, and their bodies get runs of their own.
 const STEPS_PER_RUN: u32 = 100_000;
@@ -65,6 +66,8 @@ struct Interpreter<'t> {
     globals: FxHashMap<VariableId, Rc<Object>>,
     /// The memory that each library container holds its elements in.
     elements: FxHashMap<u64, Rc<Object>>,
+    /// How each array of pointers was initialised, since it may list the arguments of a launch.
+    pointer_lists: FxHashMap<u32, &'t [(i64, Expr)]>,
     followed: Vec<bool>,
     /// The names of the functions that were followed, which the instances of a template share.
     followed_code: FxHashSet<Span>,
@@ -85,6 +88,7 @@ pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
         bindings: FxHashMap::default(),
         globals: FxHashMap::default(),
         elements: FxHashMap::default(),
+        pointer_lists: FxHashMap::default(),
         followed: vec![false; unit.functions.len()],
         followed_code: FxHashSet::default(),
         earlier_steps: 0,
@@ -152,10 +156,11 @@ impl<'t> Interpreter<'t> {
         contexts: &mut FxHashMap<FunctionId, FxHashSet<Vec<u64>>>,
     ) -> Option<Run<'t>> {
         let kernel = launch.kernel.filter(|&id| self.unit.functions[id].body.is_some() && self.can_afford(id))?;
-        let block = launch.block.each_ref().map(|size| settled(size, guards));
+        let [grid, block] =
+            [&launch.grid, &launch.block].map(|sizes| sizes.each_ref().map(|size| settled(size, guards)));
         let arguments: Vec<Term> =
             launch.arguments.iter().map(|argument| as_parameter(settled(&argument.value, guards), &block)).collect();
-        let known = launch.grid.iter().chain(&block).chain(&arguments).chain([&launch.shared_bytes]);
+        let known = grid.iter().chain(&block).chain(&arguments).chain([&launch.shared_bytes]);
         let context = known
             .map(|term| if matches!(term.kind(), Kind::Constant(_) | Kind::Record(..)) { term.digest() } else { 0 });
         let seen = contexts.entry(kernel).or_default();
@@ -164,7 +169,7 @@ impl<'t> Interpreter<'t> {
         }
         let sizes = |terms: &[Term; 3]| terms.each_ref().map(|size| size.as_constant().filter(|size| *size > 0));
         let geometry = Geometry {
-            grid: sizes(&launch.grid),
+            grid: sizes(&grid),
             block: sizes(&block),
             grid_covers_data: launch.grid[0].uses(&[Operator::Divide, Operator::ShiftRight])
                 && !launch.grid[0].uses(&[Operator::Min]),
@@ -218,11 +223,14 @@ impl<'t> Interpreter<'t> {
 
 /// The constant that the guards make of a value, as a `switch` on it does.
 fn settled(value: &Term, guards: &[Guard]) -> Term {
-    let constant = guards.iter().find_map(|guard| match guard.condition.kind() {
-        Kind::Binary(Operator::Equal, left, right) if left == value && right.as_constant().is_some() => Some(right),
-        _ => None,
-    });
-    constant.unwrap_or(value).clone()
+    let fixed = |term: &Term| {
+        guards.iter().find_map(|guard| match guard.condition.kind() {
+            Kind::Binary(Operator::Equal, left, right) if left == term => right.as_constant(),
+            _ => None,
+        })
+    };
+    let constant = fixed(value).or_else(|| value.evaluate(&fixed)).filter(|_| value.as_constant().is_none());
+    constant.map_or_else(|| value.clone(), Term::constant)
 }
 
 /// An argument as its kernel sees it.

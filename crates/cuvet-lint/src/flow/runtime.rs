@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::state::{BUSY, FREED};
-use super::{Argument, Interpreter, Invocation, Kind, Origin, Term, Traits, What};
+use super::{Argument, Interpreter, Invocation, Origin, Term, Traits, What};
 use crate::tree::{Expr, Function, Operator};
 
 /// Functions that write through their first pointer, and read through any other.
@@ -49,6 +49,7 @@ impl<'t> Interpreter<'t> {
         if callee.namespace.is_empty() || callee.namespace.starts_with("std") {
             self.touch(callee, &arguments);
         }
+        self.launch_by_call(name, &arguments, span);
         let is_free = matches!(name, "cudaFree" | "cudaFreeAsync" | "cudaFreeHost" | "free");
         let result = match (name, &values[..]) {
             ("malloc", [bytes]) | ("aligned_alloc", [_, bytes]) => {
@@ -63,13 +64,6 @@ impl<'t> Interpreter<'t> {
             _ if is_free => self.unknown(Traits::STATUS),
             _ => self.foreign_call(Some(callee), this, &arguments, whole),
         };
-        if let ("cudaLaunchKernel" | "cudaLaunchCooperativeKernel", [kernel, grid, block, _, shared, stream]) =
-            (name, &values[..])
-        {
-            let kernel = if let Kind::Function(id) = kernel.kind() { Some(*id) } else { None };
-            let values = [grid, block, shared, stream].map(Term::clone);
-            self.launch(kernel, [1, 2, 5].map(|index| arguments[index].written), values, Vec::new(), span);
-        }
         if !name.starts_with("cu") && !is_free {
             return result;
         }
@@ -102,7 +96,7 @@ impl<'t> Interpreter<'t> {
             }
             (_, [result, size, ..]) if let Some((origin, is_sized)) = allocator(name) => {
                 let pointer = self.allocate(origin, "", span, is_sized.then(|| size.clone()));
-                self.write(result, &Default::default(), pointer);
+                self.store(result, &Default::default(), pointer, span);
             }
             _ => {}
         }

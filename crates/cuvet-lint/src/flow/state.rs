@@ -10,11 +10,13 @@ use crate::tree::Operator;
 pub(super) type Slot = (u32, i64);
 
 /// The table that the slots not listed come from.
-const REST: i64 = i64::MIN + 2;
+const REST: i64 = i64::MIN + 3;
 /// One more than the index of the event that freed the object.
 pub(super) const FREED: i64 = i64::MIN;
 /// One more than the index of the event that started work on the object which nothing has waited for.
 pub(super) const BUSY: i64 = i64::MIN + 1;
+/// It is there while an object lives whose destructor fetches the last error.
+pub(super) const CHECKS: i64 = i64::MIN + 2;
 
 /// A condition that holds on the way to some code.
 #[derive(Clone, Debug)]
@@ -64,7 +66,7 @@ impl State {
 
     pub(super) fn get(&self, slot @ (object, offset): Slot) -> Term {
         self.slots.get(&slot).cloned().unwrap_or_else(|| match offset {
-            FREED | BUSY => Term::constant(0),
+            FREED | BUSY | CHECKS => Term::constant(0),
             REST => Term::new(Kind::Unknown, ("contents", object), Traits::NONE),
             _ => Term::lookup(self.get((object, REST)), Term::constant(offset.into())),
         })

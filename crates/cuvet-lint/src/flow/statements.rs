@@ -1,6 +1,6 @@
 //! Control flow other than loops.
 
-use super::state::State;
+use super::state::{CHECKS, State};
 use super::{GuardKind, Interpreter, Reach, Term, Traits, What};
 use crate::source::Span;
 use crate::tree::{Assembly, Expr, ExprKind, Operator, Stmt, Storage, VariableId};
@@ -90,6 +90,10 @@ impl<'t> Interpreter<'t> {
             _ => {
                 let address = self.bind(id, None);
                 value.into_iter().for_each(|value| self.initialize(&address, value));
+                if variable.checks_on_exit {
+                    self.state.unchecked.clear();
+                    self.set_mark(&address, CHECKS, 0);
+                }
             }
         }
     }

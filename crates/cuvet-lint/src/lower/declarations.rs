@@ -149,7 +149,15 @@ impl<'u> Lowering<'u> {
         }
         let is_constant = storage == Storage::Static && ty.is_const && !ty.is_array() && !ty.is_volatile;
         let name = declaration.name();
-        self.unit.variables.push(Variable { name, ty, storage, span, value: None, copy_hazard: None });
+        self.unit.variables.push(Variable {
+            name,
+            ty,
+            storage,
+            span,
+            value: None,
+            copy_hazard: None,
+            checks_on_exit: false,
+        });
         self.variables.insert(declaration.identity(), id);
         let is_member = declaration.parent().is_some_and(|scope| scope.ty().kind() == CXType_Record);
         if is_constant && !is_member && self.unit.sources.file(span).is_users {

@@ -3,6 +3,7 @@
 use clang_sys::*;
 
 use super::Lowering;
+use super::types::checks_on_exit;
 use crate::clang::Cursor;
 use crate::tree::{Assembly, Expr, ExprKind, Loop, Stmt};
 
@@ -90,7 +91,10 @@ impl<'u> Lowering<'u> {
     }
 
     fn declaration(&mut self, cursor: Cursor<'u>) -> Stmt {
-        Stmt::Declare(self.variable(cursor), cursor.initializer().map(|value| self.expression(value)))
+        let id = self.variable(cursor);
+        let is_on_host = self.unit.functions.get(self.current).is_some_and(|function| !function.is_for_device);
+        self.unit.variables[id].checks_on_exit = is_on_host && checks_on_exit(cursor.ty());
+        Stmt::Declare(id, cursor.initializer().map(|value| self.expression(value)))
     }
 
     fn branch(&mut self, children: &[Cursor<'u>]) -> Stmt {

@@ -6,7 +6,7 @@ use clang_sys::*;
 
 use super::{Lowering, body_of};
 use crate::clang::{ClangType, Cursor};
-use crate::tree::CopyHazard;
+use crate::tree::{CopyHazard, LAST_ERROR};
 use crate::types::{Shape, Type};
 
 /// Classes whose elements lie in host memory, if they use the default allocator.
@@ -81,6 +81,29 @@ pub(super) fn copy_hazard(ty: ClangType<'_>) -> Option<CopyHazard> {
         return Some(CopyHazard::OwnsMemory);
     }
     ty.bases().into_iter().chain(ty.fields()).find_map(|part| copy_hazard(part.ty()))
+}
+
+/// Whether the destructor of the class, or a helper that it calls, fetches the last error.
+pub(super) fn checks_on_exit(ty: ClangType<'_>) -> bool {
+    let is_users = ty.kind() == CXType_Record && ty.declaration().is_some_and(|class| !class.is_in_system_header());
+    let methods = if is_users { ty.methods() } else { Vec::new() };
+    methods.into_iter().any(|method| method.kind() == CXCursor_Destructor && fetches_last_error(method, 2))
+}
+
+fn fetches_last_error(function: Cursor<'_>, depth: u32) -> bool {
+    let mut waiting = Vec::from_iter(function.definition().or_else(|| function.template()).and_then(body_of));
+    while let Some(code) = waiting.pop() {
+        let callee = Some(code).filter(|code| code.kind() == CXCursor_CallExpr).and_then(Cursor::referenced);
+        let fetches = |callee: Cursor<'_>| {
+            LAST_ERROR.contains(&callee.name().as_str())
+                || depth > 0 && !callee.is_in_system_header() && fetches_last_error(callee, depth - 1)
+        };
+        if callee.is_some_and(fetches) {
+            return true;
+        }
+        waiting.extend(code.children());
+    }
+    false
 }
 
 fn releases_memory(code: Cursor<'_>) -> bool {

@@ -36,7 +36,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 || has_small_grid && counts_threads(value)
                 // A template's constants are not known, so only the plainest form is sure to be large.
                 || run.function.is_pattern && !(run.function.is_kernel && counts_threads(value));
-            if is_small && geometry.grid[0].is_none() && value.as_constant().is_none() {
+            if is_small && geometry.grid[0].is_none() && value.as_constant().is_none() || undoes_division(value) {
                 continue;
             }
             let most = largest(value, &geometry);
@@ -94,6 +94,14 @@ fn starts_tile(term: &Term) -> bool {
     let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return false };
     let is_index = |term: &Term| !matches!(term.kind(), Kind::Binary(Operator::Multiply, ..)) && !term.varies();
     [(one, other), (other, one)].into_iter().any(|(size, index)| size.as_constant().is_some() && is_index(index))
+}
+
+/// `a / b * b` is no larger than `a`, which fitted.
+fn undoes_division(term: &Term) -> bool {
+    let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return false };
+    [(one, other), (other, one)].into_iter().any(
+        |(quotient, factor)| matches!(quotient.kind(), Kind::Binary(Operator::Divide, _, divisor) if divisor == factor),
+    )
 }
 
 fn has_narrow_sizes(kernel: &Function) -> bool {

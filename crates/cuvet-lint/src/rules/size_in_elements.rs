@@ -1,9 +1,9 @@
 //! An allocation, a copy or a memset is given a count of elements where it needs a count of bytes.
 //!
 //! Only a part of the buffer is allocated or copied, and small tests often pass. A size is taken for a count if it
-//! owes nothing to `sizeof` and the code shows that it is one: it is the length of the buffer, or the number of
-//! threads or an argument of a launch that uses the buffer, or it is a constant that is named as a count or is no
-//! multiple of the element's size. Buffers of bytes are fine.
+//! owes nothing to `sizeof` and the code shows that it is one: it is the length of the buffer, the bound of a loop
+//! over it, or the number of threads or an argument of a launch that uses it, or it is a constant that is named as a
+//! count or is no multiple of the element's size. Buffers of bytes are fine.
 //!
 //! ```cuda
 //! double *cells;
@@ -62,11 +62,13 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 continue;
             }
             let is_one_element = size.value.as_constant() == Some(width.into());
+            // The row of a two-dimensional copy is not the whole buffer.
+            let spans_buffer = !allocates && !name.contains("2D");
             let evidence = match size.value.as_constant() {
                 _ if is_one_element => None,
                 _ if counts_container(&size.value) => Some((size.written.span, "this counts elements")),
                 _ if let Some(object) =
-                    objects.iter().find(|object| !allocates && has_length(object, &size.value, width)) =>
+                    objects.iter().find(|object| spans_buffer && has_length(object, &size.value, width)) =>
                 {
                     Some((object.span, "this has that many elements"))
                 }
@@ -166,9 +168,20 @@ fn use_as_count(
             is_count && !stays_within(program, launch.run, size, is_buffer)
         })
     };
+    let host_loop = || {
+        run.accesses().find(|(event, access)| {
+            let Some((object, offset)) = access.address.as_address() else { return false };
+            let bounds_index = |condition: &Term| {
+                matches!(condition.kind(), Kind::Binary(Operator::Less, index, bound)
+                    if bound == size && is_scaled(offset, index, width))
+            };
+            is_buffer(object) && event.guards.iter().any(|guard| bounds_index(&guard.condition))
+        })
+    };
+    let counted = || launch().map(|(event, _)| event).or_else(|| Some(host_loop()?.0));
     scaled
         .map(|(event, ..)| (event.span, "here it is multiplied"))
-        .or_else(|| Some((launch()?.0.span, "here it counts elements")))
+        .or_else(|| Some((counted()?.span, "here it counts elements")))
 }
 
 /// Whether a kernel is seen to keep to this many bytes, so that the number only happens to be the same.

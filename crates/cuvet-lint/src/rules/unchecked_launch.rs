@@ -8,8 +8,9 @@
 //! CHECK(cudaDeviceSynchronize());
 //! ```
 //!
-//! Add `CHECK(cudaGetLastError());` after the launch. A check in a helper, in a macro or in every caller counts.
-//! In a function that other files may call, the finding is a warning, and goes if a linted file calls it and checks.
+//! Add `CHECK(cudaGetLastError());` after the launch. A check in a helper, a macro, a local object's destructor or
+//! every caller counts. In a function that other files may call, the finding is a warning, and goes if a linted file
+//! calls it and checks.
 
 use super::{Issue, Program};
 use crate::flow::What;
