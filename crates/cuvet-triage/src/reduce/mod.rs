@@ -7,6 +7,7 @@ mod folder;
 mod job;
 pub mod launch;
 mod launch_job;
+mod names;
 mod ptx_passes;
 mod reducer;
 mod report;

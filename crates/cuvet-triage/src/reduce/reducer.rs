@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::thread;
 
+use rustc_hash::FxHashSet;
+
 /// One way to make a case simpler. Every change must be a step towards an end, so that reduction stops.
 pub trait Pass<Case>: Sync {
     fn name(&self) -> &'static str;
@@ -12,6 +14,11 @@ pub trait Pass<Case>: Sync {
 
     /// The case with these places changed; `None` if that makes no case.
     fn apply(&self, case: &Case, places: Range<usize>) -> Option<Case>;
+
+    /// A change that was refused is not tried again while this stays the same. With `None` it always is.
+    fn identity(&self, _case: &Case, _places: Range<usize>) -> Option<u64> {
+        None
+    }
 }
 
 pub struct Reducer<'a, Case> {
@@ -25,7 +32,7 @@ pub struct Reducer<'a, Case> {
 impl<Case: Send + Sync + PartialEq> Reducer<'_, Case> {
     /// `improved` is shown each simpler case with its pass's name, and may stop the reduction with an error.
     pub fn run<E>(&self, mut best: Case, mut improved: impl FnMut(&Case, &str) -> Result<(), E>) -> Result<Case, E> {
-        let mut idle = 0;
+        let (mut idle, mut refused) = (0, FxHashSet::default());
         for pass in self.passes.iter().cycle() {
             if idle == self.passes.len() {
                 break;
@@ -36,10 +43,16 @@ impl<Case: Send + Sync + PartialEq> Reducer<'_, Case> {
                 // From the end, so that a change leaves the places that are still to come as they are.
                 let mut end = pass.count(&best);
                 while end > 0 {
-                    let ends = (1..=end).rev().step_by(width).take(self.threads.max(1));
-                    let ranges: Vec<_> = ends.map(|end| end.saturating_sub(width)..end).collect();
+                    let ranges = (1..=end).rev().step_by(width).map(|end| end.saturating_sub(width)..end);
+                    let identity = |places: &Range<usize>| pass.identity(&best, places.clone());
+                    let is_new = |places: &Range<usize>| identity(places).is_none_or(|key| !refused.contains(&key));
+                    let ranges: Vec<_> = ranges.filter(is_new).take(self.threads.max(1)).collect();
                     end = ranges.last().map_or(0, |last| last.start);
-                    if let Some((start, simpler)) = self.first_failing(*pass, &best, ranges) {
+                    let found = self.first_failing(*pass, &best, ranges.clone());
+                    // One thread would not have tried those after the first that works.
+                    let is_refused = |places: &&Range<usize>| found.as_ref().is_none_or(|found| places.start > found.0);
+                    refused.extend(ranges.iter().filter(is_refused).filter_map(identity));
+                    if let Some((start, simpler)) = found {
                         improved(&simpler, pass.name())?;
                         (end, idle, best) = (start.min(pass.count(&simpler)), 0, simpler);
                     }

@@ -1,31 +1,31 @@
 //! Shrinks a source file by whole statements and declarations.
 
 use std::fs;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use cuvet_toolchain::BuildRequest;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Pass;
+use super::names::{declared, is_undeclared, tokens};
 use crate::Result;
 use crate::error::IoContext;
 
 pub fn passes() -> [&'static dyn Pass<String>; 3] {
-    [
-        &OUTERMOST,
-        &Statements { depths: 1..2, on_device: false },
-        &Statements { depths: 2..usize::MAX, on_device: false },
-    ]
+    [&OUTERMOST, &Statements { depths: 1..2, on_device: None }, &Statements { depths: 2..usize::MAX, on_device: None }]
 }
 
-pub(super) const OUTERMOST: Statements = Statements { depths: 0..1, on_device: false };
-pub(super) const ON_DEVICE: Statements = Statements { depths: 1..usize::MAX, on_device: true };
+pub(super) const OUTERMOST: Statements = Statements { depths: 0..1, on_device: None };
+pub(super) const ON_DEVICE: Statements = Statements { depths: 1..usize::MAX, on_device: Some(true) };
+pub(super) const ELSEWHERE: Statements = Statements { depths: 1..usize::MAX, on_device: Some(false) };
 
 /// Removes runs of lines whose brackets balance, and that start within so many braces.
 pub(super) struct Statements {
     depths: Range<usize>,
-    /// Only inside the functions that the host never runs.
-    on_device: bool,
+    /// Only inside, or only outside, the functions that the host never runs.
+    on_device: Option<bool>,
 }
 
 impl Statements {
@@ -53,9 +53,20 @@ impl Statements {
         };
         let functions: Vec<Range<usize>> = (0..lines.len()).filter(is_for_device).filter_map(whole).collect();
         let is_wanted = |first: &usize| {
-            !self.on_device || functions.iter().any(|function| function.start < *first && function.contains(first))
+            let is_inside = |function: &Range<usize>| function.start < *first && function.contains(first);
+            self.on_device.is_none_or(|wanted| wanted == functions.iter().any(is_inside))
         };
         (0..lines.len()).filter(is_start).filter(is_wanted).filter_map(whole).collect()
+    }
+
+    /// The lines that go, and those that stay.
+    fn split<'t>(&self, text: &'t str, places: Range<usize>) -> Option<[Vec<&'t str>; 2]> {
+        let (all, mut parts) = (self.find(text), [Vec::new(), Vec::new()]);
+        let gone = all.get(places)?;
+        for (index, line) in text.lines().enumerate() {
+            parts[usize::from(!gone.iter().any(|range| range.contains(&index)))].push(line);
+        }
+        Some(parts)
     }
 }
 
@@ -69,12 +80,27 @@ impl Pass<String> for Statements {
     }
 
     fn apply(&self, text: &String, places: Range<usize>) -> Option<String> {
-        let all = self.find(text);
-        let gone = all.get(places)?;
-        let kept = text.lines().enumerate().filter(|(index, _)| !gone.iter().any(|range| range.contains(index)));
-        let mut lines: Vec<&str> = kept.map(|(_, line)| line).collect();
+        let [gone, mut lines] = self.split(text, places)?;
+        let kept = tokens(lines.iter().copied());
+        let is_lost = |name| is_undeclared(name, &kept) && !is_undeclared(name, &tokens(text.lines()));
+        if declared(&tokens(gone.into_iter())).into_iter().any(is_lost) {
+            return None;
+        }
         lines.dedup_by(|one, other| one.is_empty() && other.is_empty());
         Some(lines.iter().flat_map(|line| [line, "\n"]).collect())
+    }
+
+    /// Lines that were needed still are, until code goes that shares a name with them.
+    fn identity(&self, text: &String, places: Range<usize>) -> Option<u64> {
+        let (start, [gone, kept]) = (self.find(text).get(places.start)?.start, self.split(text, places)?);
+        let own = FxHashSet::from_iter(declared(&tokens(text.lines())));
+        let mut names = FxHashSet::from_iter(tokens(gone.iter().copied()));
+        names.retain(|name| own.contains(name));
+        let mentions = tokens(kept.into_iter()).into_iter().filter(|token| names.contains(token)).count();
+        let twins_before = text.lines().take(start).filter(|line| gone.first() == Some(line)).count();
+        // With no name to go by, as for a directive, any change may have made them needless.
+        let context = if names.is_empty() { text.len() } else { mentions };
+        Some(FxBuildHasher.hash_one((gone, twins_before, context)))
     }
 }
 
@@ -137,8 +163,8 @@ mod tests {
         let text =
             "template <class T>\nvoid f() {\n  if (a) {\n    g(1,\n      2);\n  } else {\n  }\n  h();\n}\nint x;\n";
         assert_eq!(OUTERMOST.find(text), [0..9, 9..10]);
-        assert_eq!(Statements { depths: 1..2, on_device: false }.find(text), [2..7, 7..8]);
-        assert_eq!(Statements { depths: 2..9, on_device: false }.find(text).first(), Some(&(3..5)));
+        assert_eq!(Statements { depths: 1..2, on_device: None }.find(text), [2..7, 7..8]);
+        assert_eq!(Statements { depths: 2..9, on_device: None }.find(text).first(), Some(&(3..5)));
     }
 
     #[test]
@@ -146,6 +172,14 @@ mod tests {
         let text =
             "__global__ void k() {\n  a();\n}\n__host__ __device__ void f() {\n  b();\n}\nint main() {\n  c();\n}\n";
         assert_eq!(ON_DEVICE.find(text), vec![1..2; 1]);
+    }
+
+    #[test]
+    fn a_declaration_stays_while_it_is_used_and_is_tried_anew_afterwards() {
+        let [used, unused] = ["int a;\nint b = a;\nint c;\n", "int a;\nint c;\n"].map(String::from);
+        assert_eq!([&used, &unused].map(|text| OUTERMOST.apply(text, 0..1)), [None, Some("int c;\n".into())]);
+        assert_ne!(OUTERMOST.identity(&used, 0..1), OUTERMOST.identity(&unused, 0..1));
+        assert_eq!(OUTERMOST.identity(&used, 2..3), OUTERMOST.identity(&unused, 1..2));
     }
 
     #[test]

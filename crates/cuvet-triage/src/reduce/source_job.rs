@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use cuvet_toolchain::{Build, BuildRequest, CrashCause, Error as ToolError, PtxBuild, Tool};
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use tempfile::TempDir;
 
 use super::folder::{PROGRAM, PTX};
 use super::job::{Job, UNTRIED};
-use super::source::{self, ON_DEVICE, OUTERMOST};
+use super::source::{self, ELSEWHERE, ON_DEVICE, OUTERMOST};
 use super::symptom::Symptom;
 use super::{Pass, Reducer};
 use crate::{Error, Judged, Result, Trial, Versions, Workaround};
@@ -141,16 +141,7 @@ impl Shrinker<'_> {
         let keep = |text: &String, step: &str| {
             self.save(text).map(|()| (self.job.progress)(&format!("{step}: {} lines", text.lines().count())))
         };
-        // Passes come round again, and a build that fails is not cached.
-        let rejected = Mutex::new(FxHashSet::default());
-        let fails = |text: &String| {
-            let key = FxBuildHasher.hash_one(text);
-            let is_known = rejected.lock().contains(&key);
-            let holds = !is_known && fails(text);
-            rejected.lock().extend((!holds).then_some(key));
-            holds
-        };
-        Reducer { passes, fails: &fails, threads: self.job.threads }.run(first, keep)
+        Reducer { passes, fails, threads: self.job.threads }.run(first, keep)
     }
 
     fn save(&self, text: &str) -> Result<()> {
@@ -172,7 +163,7 @@ impl Shrinker<'_> {
     /// values that were never set, so only an edit to device code may change what the wrong line holds.
     fn keep_wrong_code(&self, mut best: String) -> Result<String> {
         let phases: [(&[&dyn Pass<String>], bool); 3] =
-            [(&[&OUTERMOST], false), (&[&ON_DEVICE], true), (&source::passes(), false)];
+            [(&[&OUTERMOST], false), (&[&ON_DEVICE], true), (&[&ELSEWHERE, &OUTERMOST], false)];
         if self.symptoms(&best).is_empty() {
             return self.shrink(best, &source::passes(), &|text| self.has_verdict(text));
         }
@@ -180,8 +171,14 @@ impl Shrinker<'_> {
         for (passes, may_change) in phases {
             let before = self.symptoms(&best);
             let shows = |new: &Symptom| may_change || before.iter().any(|old| old.has_values_of(new));
-            best =
-                self.shrink(best, passes, &|text| self.symptoms(text).iter().any(shows) && self.has_verdict(text))?;
+            // This spares the right build for most candidates.
+            let may_show = |text: &str| {
+                let printed = || self.with_file(text, Trial::printed);
+                may_change || printed().is_some_and(|printed| before.iter().any(|old| old.is_in(&printed)))
+            };
+            let fails =
+                |text: &String| may_show(text) && self.symptoms(text).iter().any(shows) && self.has_verdict(text);
+            best = self.shrink(best, passes, &fails)?;
         }
         Ok(best)
     }

@@ -25,6 +25,10 @@ impl Symptom {
         (&self.expected, &self.actual) == (&other.expected, &other.actual)
     }
 
+    pub(super) fn is_in(&self, printed: &str) -> bool {
+        printed.lines().chain([""]).any(|line| line == self.actual)
+    }
+
     /// Code to go after the program's own, which takes its output and prints this line as expected and actual.
     pub(super) fn harness(&self) -> String {
         let mut literal = String::new();
