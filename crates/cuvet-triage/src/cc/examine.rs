@@ -72,8 +72,12 @@ fn try_kernel(assembler: &Assembler, bare: &Bare, kernel: &str) -> Result<(Repor
     // One that no longer fits the kernel is from another version of the code.
     for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| Specimen::read(path).ok()) {
         let launch = Specimen { kernel: kernel.into(), ..launch };
-        if let Some(report) = bare.check(&launch).ok().filter(|report| miscompilation(report).is_some()) {
-            return Ok((report, Some(launch)));
+        // A library's race, which `cuvet check` excused by its line, would hide the fault. One thread has none.
+        let single = Specimen { grid: [1; 3], block: [1; 3], ..launch.clone() };
+        for launch in [launch, single] {
+            if let Some(report) = bare.check(&launch).ok().filter(|report| miscompilation(report).is_some()) {
+                return Ok((report, Some(launch)));
+            }
         }
     }
     let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };

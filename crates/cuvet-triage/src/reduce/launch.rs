@@ -8,7 +8,7 @@ use cuvet_report::Finding;
 use cuvet_sass::Cubin;
 
 use super::ptx_passes::{Delete, Forward, Propagate, Settle, Unguard};
-use super::{Pass, reproducer};
+use super::{Pass, Reducer, reproducer};
 use crate::Assembler;
 use crate::assembler::miscompilation;
 use crate::ptx::Listing;
@@ -35,6 +35,19 @@ impl Case {
         // This run has a limit, and an edit may have made a loop endless.
         bare.run(&self.launch, Level::Ptx).ok()??;
         miscompilation(&bare.check(&self.launch).ok()?).cloned()
+    }
+
+    /// The first simpler case that is ptxas's fault alone. A library's race that the program's check excused is an
+    /// error in bare PTX, so until then it is enough that the levels differ.
+    pub(super) fn without_own_errors(self, assembler: &Assembler, threads: usize) -> Option<Self> {
+        let differs = |case: &Self| case.levels_differ(assembler) == Some(true);
+        let stop = |case: &Self, _: &str| case.miscompilation(assembler).map_or(Ok(()), |_| Err(case.clone()));
+        Reducer { passes: &passes(), fails: &differs, threads }.run(Some(self).filter(differs)?, stop).err()
+    }
+
+    fn levels_differ(&self, assembler: &Assembler) -> Option<bool> {
+        let bare = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
+        Some(bare.run(&self.launch, Level::Ptx).ok()?? != bare.run(&self.launch, Level::Sass).ok()??)
     }
 
     /// The memory as the PTX leaves it.

@@ -69,9 +69,12 @@ impl Job<'_> {
         let assemblers = self.assemblers();
         let failing =
             |case: Case| assemblers.iter().find(|one| case.miscompilation(one).is_some()).map(|one| (case, one));
-        let Some((first, assembler)) = launches.into_iter().flat_map(with_tidied).find_map(failing) else {
-            return Ok(None);
+        let cases: Vec<Case> = launches.into_iter().flat_map(with_tidied).collect();
+        let freed = |case: &Case| {
+            assemblers.iter().find_map(|one| Some((case.clone().without_own_errors(one, self.threads)?, one)))
         };
+        let found = cases.iter().cloned().find_map(failing).or_else(|| cases.iter().find_map(freed));
+        let Some((first, assembler)) = found else { return Ok(None) };
         let as_ptx = self.trial_of(PTX, assembler.ptxas.flags().into());
         let as_program = self.trial_of(PROGRAM, self.flags_for(assembler));
         let keep = |case: &Case, step: &str| {
