@@ -41,8 +41,10 @@ impl Case {
     /// error in bare PTX, so until then it is enough that the levels differ.
     pub(super) fn without_own_errors(self, assembler: &Assembler, threads: usize) -> Option<Self> {
         let differs = |case: &Self| case.levels_differ(assembler) == Some(true);
-        let stop = |case: &Self, _: &str| case.miscompilation(assembler).map_or(Ok(()), |_| Err(case.clone()));
-        Reducer { passes: &passes(), fails: &differs, threads }.run(Some(self).filter(differs)?, stop).err()
+        let stop =
+            |case: &Self, _: &str| case.miscompilation(assembler).map_or(Ok(()), |_| Err(Box::new(case.clone())));
+        let stopped = Reducer { passes: &passes(), fails: &differs, threads }.run(Some(self).filter(differs)?, stop);
+        stopped.err().map(|case| *case)
     }
 
     fn levels_differ(&self, assembler: &Assembler) -> Option<bool> {
