@@ -1,6 +1,6 @@
 //! Looks for a fault of ptxas in each kernel of a module.
 
-use cuvet_check::{Bare, Exploration, Specimen, short_name};
+use cuvet_check::{Bare, Exploration, Level, Specimen, short_name};
 use cuvet_ptx::Module;
 use cuvet_report::{Finding, Report, Stage};
 use cuvet_sass::Cubin;
@@ -69,19 +69,25 @@ pub(super) fn examine(
 }
 
 fn try_kernel(assembler: &Assembler, bare: &Bare, kernel: &str) -> Result<(Report, Option<Specimen>)> {
+    let mut is_still_wrong = false;
     // One that no longer fits the kernel is from another version of the code.
     for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| Specimen::read(path).ok()) {
         let launch = Specimen { kernel: kernel.into(), ..launch };
-        // A library's race, which `cuvet check` excused by its line, would hide the fault. One thread has none.
-        let single = Specimen { grid: [1; 3], block: [1; 3], ..launch.clone() };
-        for launch in [launch, single] {
-            if let Some(report) = bare.check(&launch).ok().filter(|report| miscompilation(report).is_some()) {
-                return Ok((report, Some(launch)));
-            }
+        let Ok(report) = bare.check(&launch) else { continue };
+        if miscompilation(&report).is_some() {
+            return Ok((report, Some(launch)));
         }
+        // A library's race, which `cuvet check` excused by its line, is an error in bare PTX and hides the fault.
+        let [ptx, sass] = [Level::Ptx, Level::Sass].map(|level| bare.run(&launch, level).ok().flatten());
+        is_still_wrong |= errors(&report).next().is_some() && ptx.is_some() && ptx != sass;
     }
     let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };
     let outcome = bare.explore(kernel, &how)?;
+    if is_still_wrong && miscompilation(&outcome.report).is_none() {
+        let why = "its SASS still differs from its PTX on a launch that `cuvet check` saved, but an error in that \
+                   launch rules out a repair; `cuvet check --workaround` looks for flags that are right";
+        return Err(crate::Error::Unsuitable(why.into()));
+    }
     Ok((outcome.report, outcome.failing))
 }
 
