@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::{Schedule, Unfinished, View};
+use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished, View};
 use cuvet_host::{Backend, Event, EventKind, Launch, LaunchOutcome};
 use cuvet_report::{Finding, Gap, Report, Stage};
 
@@ -33,7 +33,7 @@ impl Backend for Runner {
             let seen = run(job, level, self.device.settings.threads, &mut report);
             self.device.journal.add(job.when(), report);
             // A test suite can go on to its next test. A check cannot, since it would blame what follows.
-            LaunchOutcome { is_recoverable: seen.error == refused().error, ..seen }
+            LaunchOutcome { is_recoverable: seen.is_recoverable || seen.error == refused().error, ..seen }
         })
     }
 
@@ -66,5 +66,17 @@ pub(crate) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -
         Err(Unfinished::Abandoned) => return LaunchOutcome::default(),
         Err(reason) => report.push_gap(explain::unfinished(job, &code, what, reason)),
     }
-    seen_by_program(&ending)
+    let failure = ending.as_ref().ok().and_then(|outcome| outcome.failure.as_ref());
+    let is_recoverable = failure.is_some_and(|failure| is_in_padding(failure, job.launch));
+    LaunchOutcome { is_recoverable, ..seen_by_program(&ending) }
+}
+
+/// Whether it is an overrun that a GPU would not have noticed, and so would not have lost the device for.
+fn is_in_padding(failure: &Failure, launch: &Launch) -> bool {
+    const ALLOCATION_GRAIN: u64 = 512;
+    let Failure::Fault(fault) = failure else { return false };
+    let FaultKind::OutOfBounds { address, .. } = fault.kind else { return false };
+    launch.memory.nearest(address).is_some_and(|near| {
+        address.checked_sub(near.address()).is_some_and(|at| at < near.size().next_multiple_of(ALLOCATION_GRAIN))
+    })
 }

@@ -25,7 +25,7 @@ pub struct LaunchOutcome {
     /// A fault. Launches that are running are cancelled, those that are queued are dropped, and from the next
     /// synchronising call on the program gets this error.
     pub error: Option<CudaError>,
-    /// The error is no fault of the program's: only the next synchronising call gets it, and the device stays usable.
+    /// A GPU would not have failed: only the next synchronising call gets it, and the device stays usable.
     pub is_recoverable: bool,
 }
 

@@ -66,3 +66,21 @@ fn a_launch_that_cuvet_cannot_run_fails_once_and_the_program_can_go_on() {
     let done = workspace.cuvet(&["run", "--flags=-gencode arch=compute_90a,code=sm_90a", "main.cu"]);
     assert_eq!((done.status, &*done.stdout), (125, "cudaErrorNotSupported\nran\ncudaSuccess\n"), "{done:?}");
 }
+
+#[test]
+fn only_an_overrun_that_a_gpu_would_notice_loses_the_device() {
+    let workspace = Workspace::new(
+        r#"#include <cstdio>
+        __global__ void poke(int *words, int index) { words[index] = 1; }
+        int main() {
+          int *words;
+          cudaMalloc(&words, 40);
+          for (int index : {10, 0, 1 << 30, 0}) {
+            poke<<<1, 1>>>(words, index);
+            printf("%d ", cudaDeviceSynchronize());
+          }
+        }"#,
+    );
+    let done = workspace.cuvet(&["run", "main.cu"]);
+    assert!(done.stdout == "700 0 700 700 " && done.stderr.contains("out of bounds"), "{done:?}");
+}
