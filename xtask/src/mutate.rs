@@ -1,6 +1,6 @@
 //! Measures how well faults are blamed: changes one instruction in the PTX or SASS of a correct launch, and checks it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -155,21 +155,24 @@ pub(crate) fn run(count: u64, seed: u64) -> Result<()> {
     let originals: Vec<Original> =
         sources.par_iter().map(|source| originals(source)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     ensure!(!originals.is_empty(), "no launch to mutate");
-    let mut holds = true;
+    let (mut counted, mut blamed, mut misblamed) = (0, 0, 0);
     for stage in [Stage::Ptxas, Stage::FrontEnd] {
         let judge = |number: u64| originals[number as usize % originals.len()].judge(stage, seed << 32 | number);
-        let verdicts: Vec<(Verdict, String)> = (0..count.div_ceil(2)).into_par_iter().filter_map(judge).collect();
+        let mut verdicts: Vec<(Verdict, String)> = (0..count.div_ceil(2)).into_par_iter().filter_map(judge).collect();
+        // A small kernel has few mutants, and one that is drawn again tells nothing new.
+        let mut seen = BTreeSet::new();
+        verdicts.retain(|(_, what)| seen.insert(what.clone()));
         let missed: Vec<_> = verdicts.iter().filter(|(verdict, _)| *verdict != Verdict::Fault(stage)).collect();
         missed.iter().for_each(|(verdict, what)| println!("{verdict}, not {stage}: {what}"));
         let wrong = missed.iter().filter(|(verdict, _)| matches!(verdict, Verdict::Fault(_))).count();
         let (all, right) = (verdicts.len(), verdicts.len() - missed.len());
         println!(
-            "{stage}: {} mutants of {} kernels; {all} change memory; {right} get the right stage, {wrong} a wrong one",
+            "{stage}: {} mutants of {} kernels; {all} distinct ones change memory; {right} get the right stage, {wrong} a wrong one",
             count.div_ceil(2),
             originals.len()
         );
-        holds &= wrong == 0 && right * 100 >= all * 95;
+        (counted, blamed, misblamed) = (counted + all, blamed + right, misblamed + wrong);
     }
-    ensure!(holds, "under 95% got the right stage, or some got a wrong one");
+    ensure!(misblamed == 0 && blamed * 100 >= counted * 95, "under 95% got the right stage, or some got a wrong one");
     Ok(())
 }

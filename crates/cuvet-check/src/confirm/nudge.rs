@@ -81,6 +81,22 @@ fn is_inexact_function(name: &str) -> bool {
     name.starts_with("internal_") || is_listed(name) || name.strip_suffix('f').is_some_and(is_listed)
 }
 
+/// Whether an approximation at once loses its exponent. It then only starts a long division, whose result is exact.
+fn is_first_guess(function: &Function, instr: &Instr) -> bool {
+    fn operand(text: &str, index: usize) -> Option<&str> {
+        text.split([' ', '\t', ',', ';']).filter(|word| !word.is_empty()).nth(index)
+    }
+    let mut held = operand(&function.origin_of(instr).text, 1);
+    for next in function.origins.iter().skip(instr.origin as usize + 1).take(2) {
+        match next.opcode() {
+            _ if operand(&next.text, 2) != held => break,
+            "mov.b32" => held = operand(&next.text, 1),
+            opcode => return opcode == "shl.b32" && operand(&next.text, 3) == Some("9"),
+        }
+    }
+    false
+}
+
 /// The registers that depend on nothing which only a run can tell, or that an approximation has just written.
 pub(super) fn foldable_registers(function: &Function) -> Vec<bool> {
     let mut varies = vec![false; function.register_count as usize];
@@ -168,7 +184,9 @@ impl Observer for Nudge<'_> {
             Freedom::Approximation => is_approximate(opcode) && self.may_be_folded(function, instr),
             Freedom::TensorCores => is_tensor_product(opcode),
             Freedom::Generation => depends_on_generation(opcode),
-            Freedom::MathsLibrary => is_approximate(opcode) || is_inexact_function(&function.name),
+            Freedom::MathsLibrary => {
+                is_approximate(opcode) && !is_first_guess(function, instr) || is_inexact_function(&function.name)
+            }
             _ => true,
         }
     }

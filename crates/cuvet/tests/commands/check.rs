@@ -71,3 +71,24 @@ fn a_program_that_crashes_or_launches_nothing_still_gets_its_report() {
     assert!(report["findings"][0]["message"].as_str().unwrap().contains("SIGABRT"));
     assert_eq!(workspace.cuvet(&["check", "main.cu", "--", "quietly"]).status, 3);
 }
+
+/// nvcc starts a 128-bit division from an approximate reciprocal, which leaves the quotient no freedom.
+#[test]
+fn a_wrong_value_that_follows_a_long_division_is_not_excused() {
+    let workspace = Workspace::new(
+        "__global__ void divide(unsigned long long *p) { p[2] = ((unsigned __int128)p[0] << 64) / p[1] ^ 77000; }
+        int main() {
+          unsigned long long *p;
+          cudaMallocManaged(&p, 24);
+          p[0] = 0x123456789, p[1] = 0xfedcba987654321;
+          divide<<<1, 1>>>(p);
+          return cudaFree(p);
+        }",
+    );
+    let toolkit = workspace.toolkit_with_ptxas(
+        r#"for word; do case "$word" in *.ptx) sed -i s/77000/77001/ "$word";; esac; done; exec "$PTXAS" "$@""#,
+    );
+    let report =
+        workspace.cuvet(&["check", "--format", "json", "--no-workaround", "--with", &toolkit, "main.cu"]).json();
+    assert_eq!(report["verdict"], "front-end", "{report:#}");
+}
