@@ -1,5 +1,6 @@
 //! What calls and returns carry along.
 
+use cuvet_engine::Mask;
 use cuvet_ir::Callee;
 use cuvet_ir::address_map::STACK_TOP;
 
@@ -18,7 +19,7 @@ impl Step<'_, '_, '_, '_> {
             }
         };
         self.require(&instr.src[..skipped], "is called here");
-        self.forget_stack_below(self.moment.source(skipped, self.moment.lanes().first()));
+        self.moment.split(skipped).for_each(|(stack_pointer, lanes)| self.forget_stack_below(stack_pointer, lanes));
         let depth = self.moment.depth() + 1;
         for (function, lanes) in
             targets.into_iter().filter_map(|(function, lanes)| Some((&program.functions[function?.0 as usize], lanes)))
@@ -44,8 +45,8 @@ impl Step<'_, '_, '_, '_> {
     }
 
     /// What earlier calls left below the stack pointer is as good as unwritten.
-    pub(super) fn forget_stack_below(&mut self, stack_pointer: u32) {
-        let (first, lanes) = (STACK_TOP.saturating_sub(stack_pointer) as usize / 4, self.moment.lanes());
+    pub(super) fn forget_stack_below(&mut self, stack_pointer: u32, lanes: Mask) {
+        let first = STACK_TOP.saturating_sub(stack_pointer) as usize / 4;
         if lanes == self.moment.live() {
             return self.group.local.truncate(first);
         }

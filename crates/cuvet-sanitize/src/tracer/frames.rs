@@ -131,8 +131,10 @@ pub(super) fn is_sanitizers_branch(function: &Function, index: usize) -> bool {
 
 impl Step<'_, '_, '_, '_> {
     fn intern(&mut self, bounds: Bounds, starts: impl FnOnce() -> Vec<u64>) -> u32 {
+        // The frames of two functions may lie at one place, and hold other variables.
+        let owner = (bounds.space == Space::Local).then(|| self.moment.point().function);
         let objects = &mut self.launch.objects;
-        *self.launch.object_numbers.entry(bounds).or_insert_with_key(|bounds| {
+        *self.launch.object_numbers.entry((bounds, owner)).or_insert_with_key(|(bounds, _)| {
             objects.push(Pointee { bounds: bounds.clone(), starts: starts() });
             objects.len() as u32 - 1
         })
@@ -146,9 +148,11 @@ impl Step<'_, '_, '_, '_> {
         let object = &function.object_uses[used].object;
         function.variable_of(reg).filter(|variable| variable.first == reg && takes_address(function, instr))?;
         let frame = match object.frame {
-            Some(frame) => self
-                .moment
-                .source(instr.src.iter().position(|src| src.reg() == Some(frame))?, self.moment.lanes().first()),
+            Some(frame) => {
+                // After an `alloca`, threads may have their frames at different places.
+                let mut places = self.moment.split(instr.src.iter().position(|src| src.reg() == Some(frame))?);
+                places.next().filter(|_| places.next().is_none())?.0
+            }
             None => 0,
         };
         let bounds = Bounds::of_object(tracer.subject, object, frame.into())?;

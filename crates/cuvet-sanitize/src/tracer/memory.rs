@@ -126,11 +126,12 @@ impl Step<'_, '_, '_, '_> {
         self.tracer.log.add(bounds.rule(), self.moment, lanes.first(), 0, || {
             let verb = access_of(&self.moment.instr().op).map_or("", |(_, verb)| verb);
             let what = format!("{verb} {} outside {}", bytes(access.bytes.into()), bounds.name);
-            // Libraries read past a small array and drop the value.
-            let excuse = if verb == "reads" && bounds.rule() == Rule::LocalOutOfBounds {
-                Excuse::InLibrary
-            } else {
-                Excuse::Never
+            let excuse = match (verb, bounds.rule()) {
+                // The toolkit's headers read a 16-bit variable as a word, and use half of it.
+                ("reads", Rule::LocalOutOfBounds) if bounds.range.start == address => Excuse::InHeader,
+                // Libraries read past a small array and drop the value.
+                ("reads", Rule::LocalOutOfBounds) => Excuse::InLibrary,
+                _ => Excuse::Never,
             };
             Defect::new(bounds.rule(), what, self.moment.site(lanes.first()), bounds.miss(address)).excused(excuse)
         });

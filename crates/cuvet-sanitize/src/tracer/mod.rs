@@ -64,7 +64,7 @@ struct LaunchNotes {
     origins: Vec<Origin>,
     origin_numbers: FxHashMap<(CodePoint, Option<CodePoint>, Rule), u32>,
     objects: Vec<frames::Pointee>,
-    object_numbers: FxHashMap<Bounds, u32>,
+    object_numbers: FxHashMap<(Bounds, Option<cuvet_ir::FunctionId>), u32>,
     /// The words of global memory that this run has stored to, where that changes what is known.
     global: FxHashMap<u64, Meta>,
     /// Whether any of them has held something unwritten.

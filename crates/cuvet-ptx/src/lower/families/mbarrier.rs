@@ -36,8 +36,9 @@ pub(super) fn complete_bytes(cx: &mut Lowering, barrier: &Place, bytes: Src) {
     Change { awaited, ..Change::NONE }.apply(cx, barrier, Order::Release(Scope::Cluster));
 }
 
+/// The manual's default scope is the block. Yet libraries leave it so for barriers that join a cluster's blocks.
 fn order(cx: &mut Lowering, default: Ordering) -> Order {
-    cx.ordering().unwrap_or(default)(cx.scope().unwrap_or(Scope::Block))
+    cx.ordering().unwrap_or(default)(cx.scope().unwrap_or(Scope::Cluster))
 }
 
 fn barrier(cx: &mut Lowering) -> Outcome<Place> {
