@@ -16,7 +16,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     };
     println!("`run` makes {:.0} empty launches a second", 200_000.0 / seconds(PTX, &["200000"])?);
     for (name, mode) in [("run", PTX), ("check", CHECK)] {
-        let ratio = seconds(mode, &["5000", "4000"])? / seconds(mode, &["5000", "4"])?;
+        let ratio = seconds(mode, &["20000", "4000"])? / seconds(mode, &["20000", "4"])?;
         println!("under `{name}`, a small launch costs {ratio:.2} times as much with 4 GB allocated as with 4 MB");
     }
     Ok(())

@@ -20,7 +20,7 @@ pub(super) struct Layer(Mutex<BTreeMap<u64, Arc<Mirror>>>);
 
 impl Layer {
     pub(super) fn mirror(&self, allocation: &Arc<Allocation>) -> Arc<Mirror> {
-        let new = || Mirror { allocation: allocation.clone(), copy: OnceLock::new(), written: Mutex::default() };
+        let new = || Mirror { allocation: allocation.clone(), copy: OnceLock::new(), copied: Mutex::default() };
         self.0.lock().entry(allocation.address).or_insert_with(|| Arc::new(new())).clone()
     }
 
@@ -33,12 +33,12 @@ impl Layer {
 pub(super) struct Mirror {
     pub(super) allocation: Arc<Allocation>,
     copy: OnceLock<Option<Pages>>,
-    /// The pages marked as written. Its lock also orders the copying.
-    written: Mutex<Vec<usize>>,
+    /// The pages that have a state. Its lock also orders the copying.
+    copied: Mutex<Vec<usize>>,
 }
 
 #[derive(Debug)]
-struct Pages {
+pub(super) struct Pages {
     bytes: Storage,
     /// A byte for each page: 0, `COPIED` or `WRITTEN`.
     states: Storage,
@@ -60,8 +60,10 @@ impl Mirror {
     pub(super) fn storage(&self) -> Option<&Storage> {
         let pages = self.copy.get_or_init(|| {
             let size = self.allocation.size as usize;
-            let bytes = self.allocation.spares.lock().pop().or_else(|| Storage::sparse(size))?;
-            Some(Pages { bytes, states: Storage::zeroed(size.div_ceil(PAGE))? })
+            let spare = self.allocation.spares.lock().pop();
+            spare.or_else(|| {
+                Some(Pages { bytes: Storage::sparse(size)?, states: Storage::sparse(size.div_ceil(PAGE))? })
+            })
         });
         pages.as_ref().map(|pages| &pages.bytes)
     }
@@ -80,20 +82,22 @@ impl Mirror {
         if state.load(Ordering::Acquire) >= wanted {
             return;
         }
-        let mut written = self.written.lock();
+        let mut copied = self.copied.lock();
         let before = state.load(Ordering::Relaxed);
         if before == 0 {
             let start = page * PAGE;
+            copied.push(page);
             pages.bytes.copy_from(start, source(), start, PAGE.min(self.allocation.size as usize - start));
         }
         if before < wanted {
-            written.extend(write.then_some(page));
             state.store(wanted, Ordering::Release);
         }
     }
 
     pub(super) fn written_pages(&self) -> Vec<usize> {
-        self.written.lock().clone()
+        let is_written = |pages: &Pages, page| pages.states.atomic_byte(page).load(Ordering::Acquire) == WRITTEN;
+        let copied = self.copied.lock();
+        copied.iter().copied().filter(|&page| self.pages().is_some_and(|pages| is_written(pages, page))).collect()
     }
 }
 
@@ -101,7 +105,8 @@ impl Drop for Mirror {
     fn drop(&mut self) {
         let mut spares = self.allocation.spares.lock();
         if let Some(Some(pages)) = self.copy.take().filter(|_| spares.len() < MOST_SPARES) {
-            spares.push(pages.bytes);
+            self.copied.get_mut().iter().for_each(|&page| pages.states.fill(page, 1, 0));
+            spares.push(pages);
         }
     }
 }

@@ -73,7 +73,7 @@ pub struct Allocation {
     kind: Kind,
     storage: Storage,
     /// Same-sized storage that earlier overlays left, whose pages are already committed.
-    spares: Mutex<Vec<Storage>>,
+    spares: Mutex<Vec<layer::Pages>>,
 }
 
 impl Allocation {
