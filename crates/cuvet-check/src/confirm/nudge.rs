@@ -179,14 +179,13 @@ impl Observer for Nudge<'_> {
         }
         let rounds_freely = || ![".rn", ".rz", ".rm", ".rp"].iter().any(|mode| opcode.contains(mode));
         match self.freedom {
+            _ if is_approximate(opcode) && is_first_guess(function, instr) => false,
             Freedom::PtxasContraction => opcode.starts_with("mul.") && rounds_freely(),
             Freedom::FrontEndContraction => opcode.starts_with("mul.") || opcode.starts_with("fma."),
             Freedom::Approximation => is_approximate(opcode) && self.may_be_folded(function, instr),
             Freedom::TensorCores => is_tensor_product(opcode),
             Freedom::Generation => depends_on_generation(opcode),
-            Freedom::MathsLibrary => {
-                is_approximate(opcode) && !is_first_guess(function, instr) || is_inexact_function(&function.name)
-            }
+            Freedom::MathsLibrary => is_approximate(opcode) || is_inexact_function(&function.name),
             _ => true,
         }
     }

@@ -86,7 +86,8 @@ fn a_wrong_value_that_follows_a_long_division_is_not_excused() {
         }",
     );
     let toolkit = workspace.toolkit_with_ptxas(
-        r#"for word; do case "$word" in *.ptx) sed -i s/77000/77001/ "$word";; esac; done; exec "$PTXAS" "$@""#,
+        r#"for word; do case "$word" in *.ptx) grep -q debug "$word" || sed -i s/77000/77001/ "$word";; esac; done
+        exec "$PTXAS" "$@""#,
     );
     let report =
         workspace.cuvet(&["check", "--format", "json", "--no-workaround", "--with", &toolkit, "main.cu"]).json();
