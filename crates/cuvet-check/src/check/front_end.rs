@@ -33,7 +33,8 @@ impl Case<'_> {
         clang: Option<&Witness>,
     ) {
         let (job, project) = (self.job, &self.job.library.project);
-        let Judgement { survivors, reasons, doubt } = bench.judge(source, shipped, &freedoms(project.has_fast_math()));
+        let Judgement { survivors, reasons, doubt } =
+            bench.judge_suspect(source, shipped, &freedoms(project.has_fast_math()), self.has_errors_only_in_ptx);
         reasons.iter().for_each(|&reason| self.report.push(explain::freedom_note(job, reason)));
         if survivors.is_empty() {
             self.look_for_schedule_dependence(bench, shipped);

@@ -52,6 +52,8 @@ struct Case<'a> {
     threads: usize,
     ptx: &'a Arc<Runnable>,
     real: Ran<'a>,
+    /// The sanitizers object to the shipped code, and not to the unoptimised build.
+    has_errors_only_in_ptx: bool,
     report: &'a mut Report,
 }
 
@@ -175,8 +177,17 @@ impl Checker {
         match &ending {
             Ok(outcome) => {
                 let bench = Bench { job, snapshot: &snapshot, schedule: replay_schedule(outcome) };
-                Case { job, task, bench, threads, ptx: &ptx, real: Ran { view, outcome }, report }
-                    .examine(self, screened);
+                Case {
+                    job,
+                    task,
+                    bench,
+                    threads,
+                    ptx: &ptx,
+                    real: Ran { view, outcome },
+                    has_errors_only_in_ptx: false,
+                    report,
+                }
+                .examine(self, screened);
                 if let Some(hardware) = &self.device.settings.gpu {
                     crate::gpu::Replay { hardware, bench, ptx: &ptx, touched: &touched }.examine(report);
                 }

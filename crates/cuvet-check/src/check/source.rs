@@ -55,6 +55,7 @@ impl Case<'_> {
             && share == Share::Whole
             && self.has_source_error()
             && self.is_only_in_ptx(&bench, &source);
+        self.has_errors_only_in_ptx = is_disowned;
         let in_ptx = if is_disowned { std::mem::take(&mut self.report.findings) } else { Vec::new() };
         self.examine_source(bench, share, &source);
         if let Some(error) = in_ptx.first().filter(|_| self.report.exit_status() != 1 && self.report.gaps.is_empty()) {

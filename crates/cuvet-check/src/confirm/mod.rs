@@ -103,6 +103,17 @@ impl<'a> Bench<'a> {
 
     /// `before` is PTX.
     pub(crate) fn judge(&self, before: &Witness, after: &Witness, freedoms: &[Freedom]) -> Judgement {
+        self.judge_suspect(before, after, freedoms, false)
+    }
+
+    /// If only `after` `has_errors`, such as races, then what its result owes to order or to stale bytes is no excuse.
+    pub(crate) fn judge_suspect(
+        &self,
+        before: &Witness,
+        after: &Witness,
+        freedoms: &[Freedom],
+        has_errors: bool,
+    ) -> Judgement {
         let unbound = [before, after]
             .into_iter()
             .flat_map(|witness| &witness.code.binding)
@@ -115,7 +126,9 @@ impl<'a> Bench<'a> {
                 break;
             }
             let mut left = judgement.survivors.clone();
-            for witness in [before, after] {
+            let is_symptom =
+                has_errors && matches!(freedom, Freedom::Schedule | Freedom::Unwritten | Freedom::Addresses);
+            for witness in [before].into_iter().chain((!is_symptom).then_some(after)) {
                 if !self.excuse(witness, freedom, &mut left) {
                     judgement.doubt.get_or_insert(freedom);
                 }

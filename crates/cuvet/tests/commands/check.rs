@@ -93,3 +93,19 @@ fn a_wrong_value_that_follows_a_long_division_is_not_excused() {
         workspace.cuvet(&["check", "--format", "json", "--no-workaround", "--with", &toolkit, "main.cu"]).json();
     assert_eq!(report["verdict"], "front-end", "{report:#}");
 }
+
+#[test]
+fn a_race_that_only_the_optimised_ptx_has_is_the_front_ends() {
+    let workspace = Workspace::new(
+        "__global__ void spread(unsigned *p) { p[threadIdx.x & 0x5f] = threadIdx.x + 1; }
+        int main() { unsigned *p; cudaMallocManaged(&p, 128); spread<<<1, 32>>>(p); return cudaFree(p); }",
+    );
+    // With this mask, all threads write one word.
+    let toolkit = workspace.toolkit_with_ptxas(
+        r#"for word; do case "$word" in *.ptx) grep -q debug "$word" || sed -i '/and[.]/s/, [0-9]*;/, 0;/' "$word";; esac; done
+        exec "$PTXAS" "$@""#,
+    );
+    let report =
+        workspace.cuvet(&["check", "--format", "json", "--no-workaround", "--with", &toolkit, "main.cu"]).json();
+    assert_eq!(report["verdict"], "front-end", "{report:#}");
+}
