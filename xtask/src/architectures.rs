@@ -7,19 +7,11 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::workspace_root;
+use crate::{cuda_files, workspace_root};
 
 /// The one that has been held against hardware.
 const REFERENCE: &str = "sm_90";
 const COULD_NOT_START: i32 = 2;
-
-fn programs_in(path: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
-    if !path.is_dir() {
-        found.extend(path.extension().is_some_and(|extension| extension == "cu").then(|| path.into()));
-        return Ok(());
-    }
-    fs::read_dir(path)?.try_for_each(|entry| programs_in(&entry?.path(), found))
-}
 
 /// What `cuvet check` holds against the program, or `None` if it does not build for this architecture.
 fn complaints(cuvet: &Path, program: &Path, arch: &str) -> Result<Option<Vec<String>>> {
@@ -55,8 +47,9 @@ pub(crate) fn sweep(cuvet: &Path, mut architectures: Vec<String>, mut paths: Vec
         paths.push(workspace_root().join("tests/programs"));
     }
     let mut programs = Vec::new();
-    paths.iter().try_for_each(|path| programs_in(path, &mut programs))?;
-    programs.sort();
+    for path in paths {
+        programs.extend(if path.is_dir() { cuda_files(&path)? } else { vec![path] });
+    }
     ensure!(!programs.is_empty(), "there is no .cu file to check");
     let mut failures = 0;
     for arch in &architectures {

@@ -10,6 +10,8 @@ use clap::ValueEnum;
 use cuvet_toolchain::{Home, Package};
 use serde_json::Value;
 
+use crate::succeed_aloud;
+
 #[derive(ValueEnum, Clone, Copy, Debug)]
 pub(crate) enum Client {
     Numba,
@@ -35,12 +37,6 @@ struct Bench {
     scratch: tempfile::TempDir,
 }
 
-fn succeed(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    ensure!(status.success(), "{command:?} ended with {status}");
-    Ok(())
-}
-
 fn words(text: &str) -> Vec<OsString> {
     text.split_whitespace().map(Into::into).collect()
 }
@@ -59,8 +55,8 @@ impl Bench {
 
     fn pip_environment(&self, name: &str, packages: &str) -> Result<PathBuf> {
         self.environment(name, packages, |folder| {
-            succeed(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder))?;
-            succeed(Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(words(packages)))
+            succeed_aloud(Command::new("python3").args(["-m", "venv", "--clear"]).arg(folder))?;
+            succeed_aloud(Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(words(packages)))
         })
     }
 
@@ -115,7 +111,7 @@ impl Bench {
         // PyPI has only its source, which needs the headers of a whole toolkit.
         let python = self.environment("pycuda", PYCUDA, |folder| {
             let create = words("create --quiet --yes --channel conda-forge --prefix");
-            succeed(Command::new("micromamba").args(create).arg(folder).args(words(PYCUDA)))
+            succeed_aloud(Command::new("micromamba").args(create).arg(folder).args(words(PYCUDA)))
         })?;
         self.check_python(&python, "test_pycuda.py", "ptxas", &[""])
     }
@@ -123,7 +119,7 @@ impl Bench {
     fn cudarc(&self) -> Result<()> {
         self.pip_environment("numba", NUMBA)?;
         let (target, mut cargo) = (self.home.folder("clients")?.join("cudarc"), Command::new(env!("CARGO")));
-        succeed(
+        succeed_aloud(
             cargo.current_dir(self.sources.join("cudarc")).args(["build", "--quiet", "--target-dir"]).arg(&target),
         )?;
         let program = OsString::from(target.join("debug/cudarc-client"));
@@ -137,7 +133,7 @@ impl Bench {
     /// Each file's name ends with its architecture.
     fn triton(&self) -> Result<()> {
         let (python, folder) = (self.pip_environment("triton", TRITON)?, tempfile::tempdir()?);
-        succeed(Command::new(python).arg(self.sources.join("triton_kernels.py")).arg(folder.path()))?;
+        succeed_aloud(Command::new(python).arg(self.sources.join("triton_kernels.py")).arg(folder.path()))?;
         let files = fs::read_dir(folder.path())?.collect::<Result<Vec<_>, _>>()?;
         ensure!(!files.is_empty(), "Triton wrote no PTX");
         for file in files {

@@ -4,11 +4,13 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use tempfile::TempDir;
+
+use crate::succeed_aloud;
 
 /// Who tries the result when root builds it.
 const NOBODY: u32 = 65534;
@@ -31,10 +33,6 @@ struct Dist {
     out: PathBuf,
 }
 
-fn succeed(command: &mut Command) -> Result<()> {
-    crate::succeed(command.stderr(Stdio::inherit())).map(drop)
-}
-
 fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     Ok(paths.into_iter().filter(|path| path.extension().is_some_and(|end| end == extension)).collect())
@@ -45,7 +43,7 @@ pub(crate) fn run(ways: &[Way]) -> Result<()> {
     for &way in if ways.is_empty() { Way::value_variants() } else { ways } {
         let scratch = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir()?;
         let dist = Dist { clone: scratch.path().join("clone"), out: root.join("target/dist"), scratch };
-        succeed(Command::new("git").args(["clone", "--quiet"]).args([&root, &dist.clone]))?;
+        succeed_aloud(Command::new("git").args(["clone", "--quiet"]).args([&root, &dist.clone]))?;
         let prefix = dist.scratch.path().join("installed");
         match way {
             Way::Git => dist.install_from_git(&prefix)?,
@@ -69,20 +67,22 @@ impl Dist {
 
     fn install_from_git(&self, prefix: &Path) -> Result<()> {
         let url = format!("file://{}", self.clone.display());
-        succeed(self.builder(env!("CARGO")).args(["install", "--locked", "--git", &url, "cuvet", "--root"]).arg(prefix))
+        succeed_aloud(
+            self.builder(env!("CARGO")).args(["install", "--locked", "--git", &url, "cuvet", "--root"]).arg(prefix),
+        )
     }
 
     /// The packages are unpacked in place of the sources, since no registry has them.
     fn install_from_crates(&self, prefix: &Path) -> Result<()> {
         let (packages, unpacked) = (self.out.join("package"), self.clone.join("unpacked"));
         _ = fs::remove_dir_all(&packages);
-        succeed(self.builder(env!("CARGO")).args(["package", "--workspace", "--locked", "--no-verify"]))?;
+        succeed_aloud(self.builder(env!("CARGO")).args(["package", "--workspace", "--locked", "--no-verify"]))?;
         fs::remove_dir_all(&self.clone)?;
         fs::create_dir_all(&unpacked)?;
         let mut install = self.builder(env!("CARGO"));
         install.args(["install", "--root"]).arg(prefix);
         for package in files_in(&packages, "crate")? {
-            succeed(Command::new("tar").arg("-xzf").arg(&package).arg("-C").arg(&unpacked))?;
+            succeed_aloud(Command::new("tar").arg("-xzf").arg(&package).arg("-C").arg(&unpacked))?;
             let folder = package.file_stem().unwrap_or_default().to_string_lossy();
             let path = unpacked.join(&*folder).display().to_string();
             match folder.rsplit_once('-').map_or("", |(name, _version)| name) {
@@ -90,17 +90,17 @@ impl Dist {
                 name => install.args(["--config", &format!("patch.crates-io.{name}.path={path:?}")]),
             };
         }
-        succeed(&mut install)
+        succeed_aloud(&mut install)
     }
 
     fn install_from_wheel(&self, prefix: &Path) -> Result<()> {
         let wheels = self.out.join("wheels");
         _ = fs::remove_dir_all(&wheels);
-        succeed(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
+        succeed_aloud(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
         let pip = || Command::new(prefix.join("bin/pip"));
-        succeed(pip().args(["install", "--quiet", "maturin"]))?;
-        succeed(self.builder(prefix.join("bin/maturin")).args(["build", "--release", "--out"]).arg(&wheels))?;
-        succeed(pip().args(["install", "--quiet", "--no-index"]).args(files_in(&wheels, "whl")?))
+        succeed_aloud(pip().args(["install", "--quiet", "maturin"]))?;
+        succeed_aloud(self.builder(prefix.join("bin/maturin")).args(["build", "--release", "--out"]).arg(&wheels))?;
+        succeed_aloud(pip().args(["install", "--quiet", "--no-index"]).args(files_in(&wheels, "whl")?))
     }
 
     fn try_out(&self, bin: &Path, root: &Path) -> Result<()> {

@@ -166,6 +166,13 @@ fn succeed(command: &mut Command) -> anyhow::Result<std::process::Output> {
     Ok(output)
 }
 
+/// For long commands, whose output shows as it comes.
+fn succeed_aloud(command: &mut Command) -> anyhow::Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    anyhow::ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}
+
 fn sweep() -> anyhow::Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     // With this machine's vector instructions, in a folder of its own so that other builds are kept.
@@ -173,16 +180,14 @@ fn sweep() -> anyhow::Result<()> {
         .current_dir(workspace_root())
         .env("RUSTFLAGS", "-C target-cpu=native -C overflow-checks=off -C debug-assertions=off");
     cargo.args(["test", "--target-dir", "target/sweep", "--package", "cuvet-ir", "--test", "mufu"]);
-    anyhow::ensure!(cargo.args(["--", "--ignored"]).status()?.success(), "the sweep failed");
-    Ok(())
+    succeed_aloud(cargo.args(["--", "--ignored"]))
 }
 
 /// The test that holds the pages against `cuvet explain` also writes them.
 fn docs() -> anyhow::Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(workspace_root()).env("CUVET_WRITE_MANUAL", "1");
-    anyhow::ensure!(cargo.args(["test", "--package", "cuvet", "--test", "manual"]).status()?.success(), "cargo failed");
-    Ok(())
+    succeed_aloud(cargo.args(["test", "--package", "cuvet", "--test", "manual"]))
 }
 
 fn main() -> anyhow::Result<()> {
