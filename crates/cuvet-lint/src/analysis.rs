@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use cuvet_report::{Gap, Location};
+use cuvet_report::{Gap, Location, Severity};
 
 use crate::clang::Diagnostic;
 use crate::flow::{What, follow};
@@ -12,6 +12,8 @@ use crate::jobs::Job;
 use crate::lower::lower;
 use crate::reader::{Drafts, Reader, Side};
 use crate::rules::{Found, Program, Rule};
+use crate::sides::{hides_any_call, hides_runtime_call};
+use crate::tree::Unit;
 
 #[derive(Clone, Default)]
 pub(crate) struct Analysis {
@@ -49,6 +51,9 @@ impl Analysis {
         rules: &[&Rule],
         drafts: &Drafts,
     ) -> Result<bool, String> {
+        if !job.file.is_file() {
+            return Err("the database lists it, but there is no such file".into());
+        }
         let parsed = reader.parse(job, side, drafts)?;
         let errors: Vec<Diagnostic> = parsed.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
         let unit = lower(&parsed, &reader.toolchain_folders, drafts);
@@ -57,11 +62,12 @@ impl Analysis {
             Gap::new(format!("part of {}", job.file.display()), why).at(location)
         };
         if let Some(first) = errors.first() {
-            let more =
-                if errors.len() > 1 { format!(" (and {} more errors)", errors.len() - 1) } else { String::new() };
+            let more = if errors.len() > 1 { format!(" (and {} more)", errors.len() - 1) } else { String::new() };
             self.gap = Some(part(format!("{}{more}", first.message), first.location.clone()));
         } else if let Some(span) = unit.cut_short {
             self.gap = Some(part("the code is nested too deeply".into(), unit.sources.location(span)));
+        } else if let Some(why) = &unit.unreadable {
+            self.gap = Some(part(why.clone(), None));
         }
 
         let program = Program { unit: &unit, runs: follow(&unit) };
@@ -70,6 +76,7 @@ impl Analysis {
             (rule.check)(&program, &mut issues);
             self.found.extend(issues.into_iter().filter_map(|issue| issue.into_found(rule, &unit.sources)));
         }
+        doubt_damaged_functions(&unit, &errors, &mut self.found);
         for run in &program.runs {
             for (index, event) in run.events.iter().enumerate() {
                 let What::Call(call) = &event.what else { continue };
@@ -80,7 +87,32 @@ impl Analysis {
         }
         let own = || unit.sources.0.iter().filter(|file| file.is_users);
         self.files.extend(own().map(|file| file.path.clone()));
-        Ok(self.gap.is_none() && own().any(|file| hides_host_code(&String::from_utf8_lossy(&file.bytes))))
+        Ok(self.gap.is_none()
+            && own().any(|file| {
+                let text = String::from_utf8_lossy(&file.bytes);
+                hides_runtime_call(&text) || file.path == job.file && hides_any_call(&text)
+            }))
+    }
+}
+
+/// The parser drops a statement that it cannot read, which may be the one that makes its function right.
+fn doubt_damaged_functions(unit: &Unit, errors: &[Diagnostic], found: &mut [Found]) {
+    if errors.is_empty() {
+        return;
+    }
+    let functions = unit.functions.iter().filter(|function| function.body.is_some() && !function.is_lambda());
+    let starts = functions.filter_map(|function| unit.sources.location(function.span));
+    let starts: BTreeSet<_> = starts.map(|start| (start.file, start.line)).collect();
+    let function_at = |at: &Location| {
+        let file = at.file.canonicalize().ok()?;
+        starts.range((file.clone(), 0)..=(file, at.line)).next_back()
+    };
+    let damaged: BTreeSet<_> = errors.iter().filter_map(|error| function_at(error.location.as_ref()?)).collect();
+    for Found { finding, .. } in found {
+        if finding.locations.iter().filter_map(function_at).any(|function| damaged.contains(function)) {
+            finding.severity = Severity::Warning;
+            finding.notes.push("a part of this function was not read, so this may be wrong".into());
+        }
     }
 }
 
@@ -92,29 +124,9 @@ impl Diagnostic {
             "initialization is not supported for __shared__",
             "CUDA device code does not support variadic functions",
             "in device code is not allowed",
+            "in __host__ __device__ function",
+            "loop to follow '#pragma unroll'",
         ];
         HARMLESS.iter().any(|text| self.message.contains(text))
     }
-}
-
-/// Whether a launch or a call of the runtime stands under a test of `__CUDA_ARCH__`.
-fn hides_host_code(text: &str) -> bool {
-    let mut open: Vec<bool> = Vec::new();
-    text.lines().any(|line| {
-        let directive = line.trim_start().strip_prefix('#').map(str::trim_start).unwrap_or_default();
-        if directive.starts_with("if") {
-            open.push(directive.contains("__CUDA_ARCH__"));
-        } else if directive.starts_with("endif") {
-            open.pop();
-        }
-        let calls_runtime = || {
-            line.split("cuda").skip(1).any(|after| {
-                after.starts_with(char::is_uppercase)
-                    && after.trim_start_matches(char::is_alphanumeric).starts_with('(')
-                    && !after.starts_with("Grid")
-                    && !after.starts_with("Trigger")
-            })
-        };
-        open.contains(&true) && (line.contains("<<<") || calls_runtime())
-    })
 }

@@ -5,12 +5,16 @@ use std::fs;
 use std::path::PathBuf;
 
 use cuvet_report::{Finding, Severity, Silencer};
+use cuvet_toolchain::{IoContext, write_whole};
 
 use crate::analysis::Analysis;
 use crate::jobs::Job;
 use crate::linter::{Linter, merge};
 use crate::rules::{Edit, Found};
-use crate::{Error, Result, cannot, write_whole};
+use crate::{Error, Result};
+
+/// One fix may uncover another, as in a sum of two products.
+const MOST_ROUNDS: usize = 16;
 
 type Texts = BTreeMap<PathBuf, Vec<u8>>;
 type Fix = (Finding, Edit);
@@ -18,19 +22,32 @@ type Fix = (Finding, Edit);
 impl Linter {
     /// Brings `analyses` up to date, and returns a note for each fix.
     pub(crate) fn apply_fixes(&self, jobs: &[&Job], analyses: &mut [Analysis]) -> Result<Vec<Finding>> {
+        let mut notes = Vec::new();
+        for _ in 0..MOST_ROUNDS {
+            let made = self.apply_offered_fixes(jobs, analyses)?;
+            if made.is_empty() {
+                break;
+            }
+            notes.extend(made);
+        }
+        Ok(notes)
+    }
+
+    fn apply_offered_fixes(&self, jobs: &[&Job], analyses: &mut [Analysis]) -> Result<Vec<Finding>> {
         let mut silencer = Silencer::new(&self.config);
         let is_whole = |edit: &Edit| {
             analyses.iter().all(|analysis| analysis.gap.is_none() || !analysis.files.contains(&edit.file))
         };
         let offered = merge(analyses).into_iter().filter_map(|Found { finding, fix, .. }| Some((finding, fix?)));
-        let mut fixes: Vec<Fix> =
-            offered.filter(|(finding, edit)| is_whole(edit) && !silencer.covers(finding)).collect();
+        let mut fixes: Vec<Fix> = offered
+            .filter(|(finding, edit)| is_whole(edit) && !edit.is_read_only() && !silencer.covers(finding))
+            .collect();
         fixes.sort_by_key(|(_, edit)| (edit.file.clone(), edit.range.start));
         fixes.dedup_by(|(_, later), (_, earlier)| later.file == earlier.file && later.range.start < earlier.range.end);
 
         let mut originals = Texts::new();
         for (_, edit) in &fixes {
-            originals.insert(edit.file.clone(), fs::read(&edit.file).map_err(cannot("read", &edit.file))?);
+            originals.insert(edit.file.clone(), fs::read(&edit.file).cannot("read", &edit.file)?);
         }
         fixes.retain(|(_, edit)| originals[&edit.file].get(edit.range.clone()) == Some(edit.old.as_bytes()));
         let mut outcome = self.try_fixes(jobs, analyses, &originals, &fixes);
@@ -41,7 +58,7 @@ impl Linter {
         let Some(updated) = outcome else { return Ok(Vec::new()) };
 
         for (path, text) in edited(&originals, &fixes) {
-            if fs::read(&path).map_err(cannot("read", &path))? != originals[&path] {
+            if fs::read(&path).cannot("read", &path)? != originals[&path] {
                 return Err(Error::Usage(format!(
                     "{} changed while it was linted, so it is not fixed",
                     path.display()
@@ -82,6 +99,12 @@ impl Linter {
         };
         let works = updated.iter().all(|analysis| analysis.gap.is_none()) && !fixes.iter().any(remains);
         works.then(|| affected.into_iter().zip(updated).collect())
+    }
+}
+
+impl Edit {
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.file.ancestors().take(2).any(|path| path.metadata().is_ok_and(|found| found.permissions().readonly()))
     }
 }
 

@@ -45,6 +45,11 @@ const OPTIONS: &[(&[&str], Meaning)] = &[
 const KEPT: &[&str] =
     &["-fno-exceptions", "-fno-rtti", "-funsigned-char", "-fsigned-char", "-fms-extensions", "-pthread"];
 
+const KEPT_PREFIXES: &[&str] = &["-mavx", "-msse", "-mssse", "-mfma", "-mf16c", "-mbmi", "-march="];
+
+/// Those from 100 on that libclang knows. Any other is read as the one before it.
+const NEWER_ARCHITECTURES: [u32; 6] = [100, 101, 103, 110, 120, 121];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Flags {
     /// What CUDA's own headers depend on.
@@ -123,7 +128,9 @@ impl Translation {
             "extended-lambda" | "expt-extended-lambda" => self.macros.push("-D__CUDACC_EXTENDED_LAMBDA__".into()),
             "expt-relaxed-constexpr" => self.macros.push("-D__CUDACC_RELAXED_CONSTEXPR__".into()),
             "fopenmp" => self.macros.push("-D_OPENMP=201511".into()),
-            _ if KEPT.contains(&word) => self.macros.push(word.into()),
+            _ if KEPT.contains(&word) || KEPT_PREFIXES.iter().any(|start| word.starts_with(start)) => {
+                self.macros.push(word.into())
+            }
             _ => {}
         }
     }
@@ -162,7 +169,9 @@ fn architecture(value: &str) -> Option<(u32, bool)> {
     let name = value
         .split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
         .find_map(|word| word.strip_prefix("compute_").or(word.strip_prefix("sm_")))?;
-    Some((name.trim_end_matches(['a', 'f']).parse().ok()?, name.ends_with(['a', 'f'])))
+    let number = name.trim_end_matches(['a', 'f']).parse().ok()?;
+    let known = NEWER_ARCHITECTURES.into_iter().rfind(|known| *known <= number);
+    Some((known.unwrap_or(number), name.ends_with(['a', 'f'])))
 }
 
 #[cfg(test)]

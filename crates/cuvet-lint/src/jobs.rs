@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use cuvet_toolchain::{Arch, CompileCommand, has_extension, read_database};
+use cuvet_toolchain::{Arch, CompileCommand, IoContext, has_extension, read_database};
 
 use crate::flags::Flags;
-use crate::{Error, Result, cannot};
+use crate::{Error, Result};
 
 const DATABASE: &str = "compile_commands.json";
 
@@ -27,7 +27,7 @@ pub struct Request {
     pub arch: Arch,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Job {
     pub(crate) file: PathBuf,
     pub(crate) flags: Flags,
@@ -44,12 +44,16 @@ pub(crate) struct Plan {
 }
 
 fn real(path: &Path) -> Result<PathBuf> {
-    fs::canonicalize(path).map_err(cannot("read", path))
+    let real = fs::canonicalize(path).cannot("read", path)?;
+    match real.to_str() {
+        Some(_) => Ok(real),
+        None => Err(Error::Usage(format!("cannot lint {}: its path is not UTF-8", real.display()))),
+    }
 }
 
 impl Request {
     pub(crate) fn plan(&self) -> Result<Plan> {
-        let here = env::current_dir().map_err(cannot("read", Path::new(".")))?;
+        let here = env::current_dir().cannot("read", Path::new("."))?;
         let mut paths = self.paths.iter().map(|path| real(path)).collect::<Result<Vec<_>>>()?;
         if paths.is_empty() && self.database.is_none() {
             paths.push(real(&here)?);
@@ -82,19 +86,29 @@ impl Request {
         }
 
         let extra = self.own_flags(&here, &paths)?;
-        let job = |file: PathBuf| {
-            let shared = |command: &&CompileCommand| {
-                command.file.iter().zip(&file).take_while(|(one, other)| one == other).count()
-            };
-            let command = commands.iter().rev().max_by_key(shared);
+        let job = |file: &PathBuf, command: Option<&CompileCommand>| -> Result<Job> {
             let mut words = command.map(CompileCommand::expanded_arguments).transpose()?.unwrap_or_default();
             let is_nvcc = command.is_none_or(|command| command.compiler.ends_with("nvcc"));
             words.extend(extra.iter().cloned());
             let flags =
                 Flags::translate(&words, command.map_or(&here, |command| &command.directory), is_nvcc, self.arch);
-            Ok(Job { is_loose_header: has_extension(&file, "cuh") && !paths.contains(&file), file, flags })
+            Ok(Job { is_loose_header: has_extension(file, "cuh") && !paths.contains(file), file: file.clone(), flags })
         };
-        let jobs = files.into_iter().map(job).collect::<Result<_>>()?;
+        let mut jobs = Vec::new();
+        for file in &files {
+            let shared = |command: &&CompileCommand| {
+                command.file.iter().zip(file).take_while(|(one, other)| one == other).count()
+            };
+            // A file that is built in several ways may hold other code in each.
+            let own = commands.iter().filter(|command| command.file == *file).map(Some);
+            let first = jobs.len();
+            for command in [commands.iter().rev().max_by_key(shared)].into_iter().chain(own) {
+                let job = job(file, command)?;
+                if !jobs[first..].contains(&job) {
+                    jobs.push(job);
+                }
+            }
+        }
         let mut compilers = commands.iter().map(|command| &command.compiler);
         let compiler = compilers
             .find(|compiler| compiler.ends_with("nvcc") && compiler.is_file())
@@ -139,8 +153,8 @@ fn nearby_database(path: &Path) -> Option<PathBuf> {
 }
 
 fn find_sources(folder: &Path, found: &mut BTreeSet<PathBuf>) -> Result<()> {
-    for entry in fs::read_dir(folder).map_err(cannot("read", folder))? {
-        let path = entry.map_err(cannot("read", folder))?.path();
+    for entry in fs::read_dir(folder).cannot("read", folder)? {
+        let path = entry.cannot("read", folder)?.path();
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         if path.is_dir() && !path.is_symlink() && !is_hidden && !path.join("CMakeCache.txt").exists() {
             find_sources(&path, found)?;

@@ -75,14 +75,18 @@ impl Linter {
         jobs.extend(headers);
 
         let mut findings = if self.fix { self.apply_fixes(&jobs, &mut analyses)? } else { Vec::new() };
-        findings.extend(merge(&analyses).into_iter().map(
-            |Found { finding, fix, .. }| match fix.filter(|_| !self.fix) {
-                Some(edit) => finding.with_note(format!("`--fix` changes `{}` to `{}`", edit.old, edit.new)),
-                None => finding,
-            },
-        ));
+        findings.extend(merge(&analyses).into_iter().map(|Found { finding, fix, .. }| match fix {
+            Some(edit) if !self.fix => finding.with_note(format!("`--fix` changes `{}` to `{}`", edit.old, edit.new)),
+            Some(edit) if edit.is_read_only() => finding.with_note("not fixed: the file or its folder is read-only"),
+            _ => finding,
+        }));
+        let count = |is_counted: fn(&Analysis) -> bool| {
+            let files = jobs.iter().zip(&analyses).filter(|(_, analysis)| is_counted(analysis));
+            BTreeSet::from_iter(files.map(|(job, _)| &job.file)).len() as u64
+        };
+        let seen = count(|_| true);
+        let files = FileCoverage { seen, parsed_whole: seen - count(|analysis| analysis.gap.is_some()) };
         let mut gaps: Vec<_> = analyses.into_iter().filter_map(|analysis| analysis.gap).collect();
-        let files = FileCoverage { seen: jobs.len() as u64, parsed_whole: (jobs.len() - gaps.len()) as u64 };
         if self.tidy {
             self.run_tidy(&jobs, &mut findings, &mut gaps)?;
         }

@@ -7,12 +7,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use cuvet_toolchain::{Home, Package, Toolchain};
+use cuvet_toolchain::{Home, Package, Toolchain, write_whole};
 
+use crate::Result;
 use crate::clang::{Clang, ParsedUnit};
 use crate::flags::Flags;
 use crate::jobs::Job;
-use crate::{Result, write_whole};
 
 const SHIM: &str = include_str!("shim.h");
 const BUILTINS: &str = include_str!("builtins.h");

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use cuvet_report::{Finding, Gap, Location, Severity, Stage};
-use cuvet_toolchain::Package;
+use cuvet_toolchain::{IoContext, Package, write_whole};
 use rayon::prelude::*;
 use serde_json::json;
 
 use crate::jobs::Job;
 use crate::linter::{Linter, place};
-use crate::{Error, Result, cannot, write_whole};
+use crate::{Error, Result};
 
 const DATABASE: &str = "compile_commands.json";
 
@@ -25,9 +25,9 @@ impl Linter {
                 command.arg("--checks=clang-analyzer-*");
             }
             command.arg("--").args(&self.reader.command_for_tools(&job.flags)[1..]);
-            command.stdin(Stdio::null()).output().map_err(cannot("run", &program))
+            command.stdin(Stdio::null()).output().cannot("run", &program)
         };
-        let outputs = self.pool.install(|| jobs.par_iter().with_max_len(1).map(run).collect::<Result<Vec<_>>>())?;
+        let outputs = self.pool.install(|| jobs.par_iter().with_max_len(1).map(run).collect::<Result<Vec<_>, _>>())?;
         let mut all = Vec::new();
         for (job, output) in jobs.iter().zip(outputs) {
             let (said, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
@@ -49,8 +49,8 @@ impl Linter {
 
     /// Writes compile_commands.json in `folder`, and returns its path.
     pub fn export_database(&self, folder: &Path) -> Result<PathBuf> {
-        fs::create_dir_all(folder).map_err(cannot("create", folder))?;
-        let path = fs::canonicalize(folder).map_err(cannot("read", folder))?.join(DATABASE);
+        fs::create_dir_all(folder).cannot("create", folder)?;
+        let path = fs::canonicalize(folder).cannot("read", folder)?.join(DATABASE);
         let source = self
             .plan
             .database

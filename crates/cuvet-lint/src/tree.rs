@@ -18,6 +18,8 @@ pub(crate) struct Unit {
     pub(crate) variables: Vec<Variable>,
     /// Code that is nested too deeply to follow.
     pub(crate) cut_short: Option<Span>,
+    /// Why the text of one of the user's files is missing, without which no finding has a line.
+    pub(crate) unreadable: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +41,8 @@ pub(crate) struct Function {
     pub(crate) never_returns: bool,
     /// A template or a lambda that nothing in the file instantiates or calls.
     pub(crate) is_pattern: bool,
+    /// A template, or an instance of one.
+    pub(crate) is_generic: bool,
     pub(crate) is_called: bool,
     pub(crate) most_threads: Option<i128>,
     pub(crate) parameter_types: Vec<Rc<Type>>,
@@ -48,6 +52,10 @@ pub(crate) struct Function {
 }
 
 impl Function {
+    pub(crate) fn is_lambda(&self) -> bool {
+        self.name.is_empty() || self.owner.contains("lambda at")
+    }
+
     pub(crate) fn fetches_last_error(&self) -> bool {
         LAST_ERROR.contains(&self.name.as_str())
     }
@@ -75,6 +83,7 @@ pub(crate) struct Variable {
     pub(crate) copy_hazard: Option<CopyHazard>,
     /// Its destructor fetches the last error.
     pub(crate) checks_on_exit: bool,
+    pub(crate) may_be_unused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -212,7 +221,10 @@ pub(crate) enum ExprKind {
     /// Values at byte offsets.
     Aggregate(Vec<(i64, Expr)>),
     /// A lambda, with the variables that it uses.
-    Closure(Vec<VariableId>),
+    Closure {
+        used: Vec<VariableId>,
+        holds_this: bool,
+    },
     New {
         count: Option<Box<Expr>>,
     },

@@ -25,8 +25,8 @@ pub(crate) struct Type {
     pub(crate) size: Option<i64>,
     pub(crate) is_const: bool,
     pub(crate) is_volatile: bool,
-    /// Of a smart pointer: it points to numbers, which have no allocator of their own.
-    pub(crate) holds_numbers: bool,
+    /// What a container or a `unique_ptr` holds.
+    pub(crate) held: Option<Rc<Type>>,
     /// Of a class or an enumeration, without scope or template arguments. Otherwise as spelled, if it is a number.
     pub(crate) name: String,
 }
@@ -71,6 +71,15 @@ impl Type {
 
     pub(crate) fn is_status(&self) -> bool {
         STATUS_TYPES.contains(&self.name.as_str())
+    }
+
+    /// Numbers have no allocator of their own.
+    pub(crate) fn holds_numbers(&self) -> bool {
+        self.held.as_ref().is_some_and(|held| held.innermost().is_float() || held.innermost().integer().is_some())
+    }
+
+    pub(crate) fn is_closure(&self) -> bool {
+        self.name.contains("lambda at")
     }
 
     pub(crate) fn is_stream(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Visits every node of a tree.
 
-use crate::tree::{Expr, ExprKind, Operator, Stmt};
+use crate::tree::{Builtin, Expr, ExprKind, Operator, Stmt};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Node<'t> {
@@ -33,9 +33,22 @@ impl Stmt {
             _ => {}
         }
     }
+
+    /// Whether `test` holds for any expression in it.
+    pub(crate) fn has(&self, test: impl Fn(&Expr) -> bool) -> bool {
+        let mut found = false;
+        self.walk(&mut |node| found |= matches!(node, Node::Expr(expression) if test(expression)));
+        found
+    }
 }
 
 impl Expr {
+    pub(crate) fn has(&self, test: impl Fn(&Expr) -> bool) -> bool {
+        let mut found = false;
+        self.walk(&mut |node| found |= matches!(node, Node::Expr(expression) if test(expression)));
+        found
+    }
+
     pub(crate) fn walk<'t>(&'t self, visit: &mut dyn FnMut(Node<'t>)) {
         use ExprKind::*;
         visit(Node::Expr(self));
@@ -66,9 +79,8 @@ impl Expr {
     /// The first factor of a product that this expression is a sum of.
     pub(crate) fn product(&self) -> Option<&Expr> {
         match &self.kind {
-            ExprKind::Binary(Operator::Multiply, left, _) => {
-                left.product().filter(|_| left.is_product()).or(Some(left))
-            }
+            ExprKind::Binary(Operator::Multiply, left, _) => left.product().or(Some(left)),
+            ExprKind::Binary(Operator::ShiftLeft, left, _) if left.builtin() == Some(Builtin::BlockIdx) => Some(left),
             ExprKind::Binary(Operator::Add | Operator::Subtract, left, right) => {
                 left.product().or_else(|| right.product())
             }
@@ -77,8 +89,10 @@ impl Expr {
         }
     }
 
-    fn is_product(&self) -> bool {
-        matches!(self.without_implicit_casts().kind, ExprKind::Binary(Operator::Multiply, ..))
+    /// The variable of which it is an axis.
+    pub(crate) fn builtin(&self) -> Option<Builtin> {
+        let ExprKind::Member(base, _) = &self.without_implicit_casts().kind else { return None };
+        if let ExprKind::Builtin(builtin) = base.kind { Some(builtin) } else { None }
     }
 
     pub(crate) fn without_casts(&self) -> &Expr {

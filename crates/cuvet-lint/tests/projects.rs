@@ -1,10 +1,13 @@
 //! Whole projects: databases, headers, fixes and clang-tidy.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use cuvet_lint::{Linter, Request, select_rules};
-use cuvet_report::{Report, Verdict};
+use cuvet_report::{Report, Severity, Verdict};
 use cuvet_toolchain::{Home, Package};
 use tempfile::TempDir;
 
@@ -63,8 +66,51 @@ fn what_only_nvcc_accepts_is_read() {
         __global__ void __cluster_dims__(2, 1, 1) pair() { cooperative_groups::this_cluster().sync(); }\n\
         __managed__ int total;\n\
         __global__ void k(int *p) { __stcg(p, __ldcs(p) + total); dim3 size = blockDim; *p = size.x; }\n\
+        int on_host(); __host__ __device__ int on_both() { return on_host(); }\n\
+        __global__ void count(int *p) {\n#pragma unroll\n\
+          *p = on_both() + __nv_atomic_fetch_add(p, 1, __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE); }\n\
+        #ifndef __AVX2__\n#error the host's flags are lost\n#endif\n\
         int main() { cudaLaunchConfig_t config{}; config.gridDim = min(1, 2); return max(0, 0L); }\n";
-    assert_eq!(linter_of(&project(&[("a.cu", text)])).run().unwrap().verdict(), Verdict::Clean);
+    let folder = project(&[("a.cu", text)]);
+    let flags = ["-DB=4", "-Xcompiler=-mavx2", "-arch=sm_107"].map(String::from).into();
+    let report = linter(Request { paths: vec![folder.path().into()], flags, ..Request::default() }).run().unwrap();
+    assert_eq!((report.verdict(), report.gaps), (Verdict::Clean, vec![]));
+}
+
+#[test]
+fn a_function_that_was_read_in_part_gets_only_warnings() {
+    let text = "__global__ void k() {}\nint other() { return 1 / 0; }\nint main() { k<<<1, 1>>>(); CHECK_LAUNCH(); }\n";
+    let report = linter_of(&project(&[("a.cu", text)])).run().unwrap();
+    assert_eq!(summary(&report), ["a.cu:2 division-by-zero", "a.cu:3 unchecked-launch"]);
+    assert_eq!([0, 1].map(|index| report.findings[index].severity), [Severity::Error, Severity::Warning]);
+}
+
+#[test]
+fn each_way_in_which_a_file_is_built_is_linted_and_a_missing_file_is_named() {
+    let entry =
+        |file, width| format!(r#"{{"directory": ".", "file": "{file}", "command": "nvcc -DWIDTH={width} {file}"}}"#);
+    let database = format!("[{}, {}, {}]", entry("a.cu", 64), entry("a.cu", 16), entry("gone.cu", 64));
+    let source = "__global__ void k(int *p) { *p /= WIDTH / 32; }\n";
+    let folder = project(&[("a.cu", source), ("compile_commands.json", &database)]);
+    let report = linter(Request { database: Some(folder.path().into()), ..Request::default() }).run().unwrap();
+    assert_eq!(summary(&report), ["a.cu:1 division-by-zero"]);
+    assert_eq!(report.files.map(|files| [files.seen, files.parsed_whole]), Some([2, 1]));
+    assert!(report.gaps[0].why.contains("no such file"), "{:?}", report.gaps);
+}
+
+#[test]
+fn a_path_that_is_not_text_never_passes() {
+    let folder = project(&[]);
+    let name = OsStr::from_bytes(b"caf\xe9.cu");
+    fs::write(folder.path().join(name), "int divide() { return 1 / 0; }\n").unwrap();
+    let request = Request { paths: vec![folder.path().into()], ..Request::default() };
+    let refusal = Linter::new(&Home::from_env().unwrap(), &request, 1).err().unwrap();
+    assert!(refusal.to_string().contains("not UTF-8"), "{refusal}");
+
+    let file = folder.path().join("a.cu");
+    fs::write(&file, b"#include \"caf\xe9.cu\"\n").unwrap();
+    let report = linter(Request { paths: vec![file], ..Request::default() }).run().unwrap();
+    assert_eq!(report.verdict(), Verdict::Inconclusive);
 }
 
 #[test]
@@ -94,6 +140,38 @@ fn fixes_are_written_unless_they_are_silenced() {
     let fixed = text("static_cast<size_t>(blockIdx.x)", "+", "n * sizeof(*p)");
     assert_eq!(fs::read_to_string(folder.path().join("a.cu")).unwrap(), fixed);
     assert_eq!((report.verdict(), report.findings.len(), report.silenced), (Verdict::Clean, 3, 1));
+}
+
+#[test]
+fn fixes_go_on_until_the_line_is_right() {
+    let text = |x: &str, y: &str| {
+        format!(
+            "__global__ void k(size_t *p, unsigned a, unsigned b) {{\n\
+             p[0] = ({x} * blockDim.x + threadIdx.x) * a;\n\
+             p[1] = {x} * a + {y} * b;\n}}\n"
+        )
+    };
+    let folder = project(&[("a.cu", &text("blockIdx.x", "blockIdx.y"))]);
+    let mut linter = linter_of(&folder);
+    linter.fix = true;
+    assert_eq!(linter.run().unwrap().verdict(), Verdict::Clean);
+    let fixed = text("static_cast<size_t>(blockIdx.x)", "static_cast<size_t>(blockIdx.y)");
+    assert_eq!(fs::read_to_string(folder.path().join("a.cu")).unwrap(), fixed);
+}
+
+#[test]
+fn no_fix_touches_a_read_only_file_or_a_factor_that_may_be_a_float() {
+    let generic = "template <class T> __global__ void k(long long *p, T scale) { int row = blockIdx.x; *p = scale * row; }\n\
+        int start(long long *p, int n) { k<<<n, 1>>>(p, n); k<<<n, 1>>>(p, .5f); return cudaGetLastError(); }\n";
+    let plain = "__global__ void j(size_t *p) { *p = blockIdx.x * blockDim.x; }\n";
+    let folder = project(&[("a.cu", generic), ("b.cu", plain)]);
+    fs::set_permissions(folder.path().join("b.cu"), fs::Permissions::from_mode(0o444)).unwrap();
+    let mut linter = linter_of(&folder);
+    linter.fix = true;
+    let report = linter.run().unwrap();
+    assert_eq!(summary(&report), ["a.cu:1 index-overflow", "b.cu:1 index-overflow"]);
+    assert!(report.findings[1].notes.iter().any(|note| note.contains("read-only")), "{report:?}");
+    assert_eq!(["a.cu", "b.cu"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap()), [generic, plain]);
 }
 
 #[test]

@@ -183,7 +183,7 @@ impl<'t> Interpreter<'t> {
         }
         for (index, argument) in arguments.iter().enumerate() {
             let target = callee.and_then(|callee| callee.parameter_types.get(index)).and_then(|ty| ty.target());
-            let is_closure = argument.written.ty.name.contains("lambda at");
+            let is_closure = argument.written.ty.is_closure();
             let is_runtime = callee.is_some_and(|callee| {
                 callee.is_toolchains && callee.name.starts_with("cuda") && !callee.name.contains("Symbol")
             });
@@ -222,6 +222,14 @@ impl<'t> Interpreter<'t> {
         }
     }
 
+    fn captured_pointers(&self, argument: &Argument<'t>) -> Vec<(String, Term)> {
+        let Kind::Record(variables, _) = argument.value.kind() else { return Vec::new() };
+        let variables = variables.iter().filter(|_| argument.written.ty.is_closure());
+        let pointers = (variables.filter_map(|(_, address)| address.pointee()))
+            .filter(|variable| variable.bytes.as_ref().and_then(Term::as_constant) == Some(8));
+        pointers.map(|variable| (variable.name.clone(), self.state.get((variable.id, 0)))).collect()
+    }
+
     fn expect_check(&mut self, event: usize) {
         if self.state.ended.is_none() && self.state.slots.keys().all(|(_, offset)| *offset != CHECKS) {
             let conditions = self.state.guards.iter().map(|guard| guard.condition.clone()).collect();
@@ -252,6 +260,7 @@ impl<'t> Interpreter<'t> {
             stream: (!matches!(written[2].kind, ExprKind::Defaulted(_))).then_some(stream),
             stream_in_scope: self.frame.streams.last().copied(),
             written: [written[0], written[1]],
+            captured: arguments.iter().flat_map(|argument| self.captured_pointers(argument)).collect(),
             arguments,
             run: None,
         };

@@ -3,9 +3,18 @@
 use super::state::FREED;
 use super::{GuardKind, Interpreter, Kind, Origin, Term, Traits, What};
 use crate::source::Span;
-use crate::tree::{Builtin, Expr, ExprKind, Operator, Unit};
+use crate::tree::{Builtin, Expr, ExprKind, Operator, Stmt, Unit};
 use crate::types::{Shape, Type};
 use crate::walk::Node;
+
+/// Why a value is converted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// It is multiplied by a wider value.
+    Factor,
+    Written,
+    Other,
+}
 
 impl<'t> Interpreter<'t> {
     /// A value that is not in memory is put in a temporary.
@@ -105,7 +114,7 @@ impl<'t> Interpreter<'t> {
                     ExprKind::Cast { operand, is_implicit: true }
                         if *operator == Operator::Multiply && side.ty.integer().is_some() =>
                     {
-                        self.convert(operand, &side.ty, true)
+                        self.convert(operand, &side.ty, Purpose::Factor)
                     }
                     _ => self.value(side),
                 });
@@ -127,9 +136,24 @@ impl<'t> Interpreter<'t> {
                 self.block(statements);
                 self.value(value)
             }
-            ExprKind::Cast { operand, .. } => self.convert(operand, ty, false),
-            ExprKind::Closure(used) => {
-                let addresses = used.iter().filter_map(|id| self.bindings.get(id).cloned());
+            ExprKind::Cast { operand, is_implicit: true } => self.convert(operand, ty, Purpose::Other),
+            // clang does the work of a written cast in an implicit one below it.
+            ExprKind::Cast { operand, .. } => match &operand.kind {
+                ExprKind::Cast { operand: narrow, is_implicit: true }
+                    if operand.ty.integer().is_some() && operand.ty.integer() == ty.integer() =>
+                {
+                    self.convert(narrow, ty, Purpose::Written)
+                }
+                _ => self.convert(operand, ty, Purpose::Written),
+            },
+            ExprKind::Closure { used, holds_this } => {
+                let this = self.frame.this.clone().filter(|_| *holds_this).map(|this| {
+                    let pointer = Type { size: Some(8), ..Type::default() };
+                    let holder = self.local("this", &pointer, *span);
+                    self.write(&holder, &pointer, this);
+                    holder
+                });
+                let addresses = used.iter().filter_map(|id| self.bindings.get(id).cloned()).chain(this);
                 Term::record((0..).zip(addresses).collect(), Term::constant(0))
             }
             ExprKind::New { count } => {
@@ -246,12 +270,19 @@ impl<'t> Interpreter<'t> {
         }
     }
 
-    fn convert(&mut self, operand: &'t Expr, ty: &'t Type, is_factor: bool) -> Term {
+    fn convert(&mut self, operand: &'t Expr, ty: &'t Type, purpose: Purpose) -> Term {
         let value = self.value(operand);
+        // `size_t(row()) * width` is the right way to use a 32-bit index.
+        let is_product =
+            || operand.product().is_some() || purpose == Purpose::Other && calls_product(self.unit, operand, 3);
         match (operand.ty.integer(), ty.integer()) {
-            (Some((32, _)), Some((64, _))) if operand.product().is_some() => {
+            (Some((32, _)), Some((64, _))) if is_product() => {
                 let exact = self.unwrapped_constant(operand).map_or_else(|| value.clone(), Term::constant);
-                self.record(What::Widening { value: exact, narrow: operand, wide: ty, is_factor }, operand.span);
+                let (is_factor, within) = (purpose == Purpose::Factor, &self.unit.functions[self.frame.function]);
+                self.record(
+                    What::Widening { value: exact, narrow: operand, wide: ty, is_factor, within },
+                    operand.span,
+                );
             }
             _ => {}
         }
@@ -277,6 +308,19 @@ impl<'t> Interpreter<'t> {
             _ => None,
         }
     }
+}
+
+/// Whether it calls a helper that does nothing but return a product.
+fn calls_product(unit: &Unit, expression: &Expr, depth: u32) -> bool {
+    let ExprKind::Call(call) = &expression.without_implicit_casts().kind else { return false };
+    let mut body = call.callee.and_then(|id| unit.functions[id].body.as_ref());
+    while let Some(Stmt::Block(statements)) = body
+        && let [only] = &statements[..]
+    {
+        body = Some(only);
+    }
+    matches!(body, Some(Stmt::Return(Some(value)))
+        if value.product().is_some() || depth > 0 && calls_product(unit, value, depth - 1))
 }
 
 /// Whether a cast gives its operand's object under another type, such as a base class or a reference.

@@ -15,6 +15,12 @@ impl<'t> Interpreter<'t> {
         rank
     }
 
+    fn block_size(&mut self) -> Term {
+        (0..3).fold(Term::constant(1), |size, axis| {
+            Term::binary(Operator::Multiply, size, self.builtin(Builtin::BlockDim, axis))
+        })
+    }
+
     pub(super) fn lane(&mut self) -> Term {
         Term::binary(Operator::Remainder, self.rank(), Term::constant(WARP as i128))
     }
@@ -61,9 +67,11 @@ impl<'t> Interpreter<'t> {
                 (0..3).map(|axis| (axis as i64 * 4, self.builtin(Builtin::ThreadIdx, axis))).collect(),
                 Term::constant(0),
             ),
-            ("size" | "num_threads", _) if is_block => (0..3).fold(Term::constant(1), |size, axis| {
-                Term::binary(Operator::Multiply, size, self.builtin(Builtin::BlockDim, axis))
-            }),
+            ("thread_rank", _) if group.or(Some(&callee.owner)) == Some("grid_group") => {
+                let block = self.builtin(Builtin::BlockIdx, 0);
+                Term::binary(Operator::Add, Term::binary(Operator::Multiply, block, self.block_size()), self.rank())
+            }
+            ("size" | "num_threads", _) if is_block => self.block_size(),
             ("this_thread_block" | "sync", _) if is_of_groups => self.unknown(Traits::NONE),
             ("__activemask", _) => self.unknown(Traits::ACTIVE_MASK | Traits::EXCHANGED | Traits::THREAD),
             // Warps that read the same memory, as in the last step of a reduction, agree.

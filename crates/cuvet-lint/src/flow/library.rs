@@ -67,12 +67,22 @@ impl<'t> Interpreter<'t> {
             ("unique_ptr" | "__shared_ptr", "get", Some(this), []) if is_standard => {
                 self.read(this, &Default::default())
             }
+            ("unique_ptr", "operator[]", Some(this), [index]) if is_standard => {
+                Term::binary(Operator::Add, self.read(this, &Default::default()), index.clone().times(whole.ty.size?))
+            }
+            // The division has rounded down already.
+            ("", "ceil" | "ceilf", _, [value])
+                if let ExprKind::Call(call) = &whole.kind
+                    && call.arguments[0].without_implicit_casts().ty.integer().is_some() =>
+            {
+                value.clone()
+            }
             ("", "make_unique", _, _)
                 if is_standard
                     && !self.on_device()
                     && values.len() == 1
                     && whole.ty.name == "unique_ptr"
-                    && whole.ty.holds_numbers =>
+                    && whole.ty.holds_numbers() =>
             {
                 Term::record(vec![(0, self.allocate(Origin::HostContainer, "", whole.span, None))], Term::constant(0))
             }
@@ -100,7 +110,9 @@ impl<'t> Interpreter<'t> {
         };
         if callee.name == "size" {
             let version = this.as_address().map_or_else(|| this.clone(), |(object, _)| self.state.rest(object.id));
-            return Some(Term::lookup(version, this.clone()).with_traits(Traits::ELEMENT_COUNT));
+            let counts_bytes = container.ty.held.as_ref().is_some_and(|element| element.size == Some(1));
+            let meaning = if counts_bytes { Traits::SIZE_OF } else { Traits::ELEMENT_COUNT };
+            return Some(Term::lookup(version, this.clone()).with_traits(meaning));
         }
         if !self.elements.contains_key(&this.digest()) {
             let variable = this.pointee().filter(|object| !object.name.is_empty());

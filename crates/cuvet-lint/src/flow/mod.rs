@@ -5,6 +5,7 @@
 mod arithmetic;
 mod calls;
 mod expressions;
+mod homes;
 mod intrinsics;
 mod launch_calls;
 mod library;
@@ -22,6 +23,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::homes::{Home, Place, homes};
 pub(crate) use self::object::{Object, Origin};
 use self::state::State;
 pub(crate) use self::state::{Guard, GuardKind};
@@ -29,7 +31,7 @@ pub(crate) use self::term::{Kind, Term, Traits};
 pub(crate) use self::threads::{Arrival, Scenario, WARP, traits_of};
 pub(crate) use self::trace::{Access, Argument, Event, Geometry, Invocation, Launch, Reach, Run, What};
 use crate::source::Span;
-use crate::tree::{Builtin, Expr, FunctionId, Operator, Unit, VariableId};
+use crate::tree::{Builtin, Expr, Function, FunctionId, Operator, Unit, VariableId};
 
 /// After this many expressions a run stops entering calls, and their bodies get runs of their own.
 const STEPS_PER_RUN: u32 = 100_000;
@@ -37,6 +39,8 @@ const STEPS_PER_RUN: u32 = 100_000;
 const STEPS_PER_FILE: u64 = 600_000;
 /// After this many in one file, every run gets a fiftieth of its steps, which bounds the time for a huge file.
 const MOST_STEPS_PER_FILE: u64 = 10 * STEPS_PER_FILE;
+/// After this many in one file, a kernel is followed only for launches that differ, and for so many of them.
+const STEPS_FOR_EVERY_LAUNCH: u64 = STEPS_PER_FILE / 10;
 const RUNS_PER_KERNEL: usize = 6;
 
 /// One call that is being followed.
@@ -54,6 +58,7 @@ struct Frame {
 
 struct Interpreter<'t> {
     unit: &'t Unit,
+    homes: Vec<Home<'t>>,
     state: State,
     frame: Frame,
     callers: Vec<FunctionId>,
@@ -79,6 +84,7 @@ struct Interpreter<'t> {
 pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
     let mut interpreter = Interpreter {
         unit,
+        homes: homes(unit),
         state: State::default(),
         frame: Frame::default(),
         callers: Vec::new(),
@@ -142,9 +148,27 @@ impl<'t> Interpreter<'t> {
             );
         }
         let this = self.allocate(Origin::Unknown, "", function.span, None);
+        if !self.on_device() && function.name != "main" {
+            self.assume_homes(function, &this);
+        }
         self.enter(id, Some(this), arguments);
         let unchecked = self.state.unchecked.iter().map(|launch| launch.event).collect();
         Run { function, geometry: self.geometry.take(), events: std::mem::take(&mut self.events), unchecked }
+    }
+
+    fn assume_homes(&mut self, function: &Function, this: &Term) {
+        // The instances of a class template share a name, but not their offsets.
+        let is_built = function.name != function.owner && !function.is_generic;
+        for index in 0..self.homes.len() {
+            let Home { place, origin, span } = self.homes[index];
+            let pointer = match place {
+                Place::Global(id) => self.address_of_variable(id),
+                Place::Member(class, offset) if is_built && class == function.owner => this.clone().plus(offset),
+                Place::Member(..) => continue,
+            };
+            let memory = self.allocate(origin, "", span, None);
+            self.write(&pointer, &Default::default(), memory);
+        }
     }
 
     /// `None` if the kernel is not there, or has been followed often enough.
@@ -164,7 +188,9 @@ impl<'t> Interpreter<'t> {
         let context = known
             .map(|term| if matches!(term.kind(), Kind::Constant(_) | Kind::Record(..)) { term.digest() } else { 0 });
         let seen = contexts.entry(kernel).or_default();
-        if seen.len() == RUNS_PER_KERNEL || !seen.insert(context.collect()) {
+        let is_new = seen.len() < RUNS_PER_KERNEL && seen.insert(context.collect());
+        // Another run shows nothing new of the kernel, but it does of this launch's buffers.
+        if !is_new && self.earlier_steps > STEPS_FOR_EVERY_LAUNCH {
             return None;
         }
         let sizes = |terms: &[Term; 3]| terms.each_ref().map(|size| size.as_constant().filter(|size| *size > 0));

@@ -64,6 +64,10 @@ impl<'t> Interpreter<'t> {
             _ if is_free => self.unknown(Traits::STATUS),
             _ => self.foreign_call(Some(callee), this, &arguments, whole),
         };
+        if let ("posix_memalign", [target, _, bytes]) = (name, &values[..]) {
+            let pointer = self.allocate(Origin::Malloc, "", span, Some(bytes.clone()));
+            self.write(target, &Default::default(), pointer);
+        }
         if !name.starts_with("cu") && !is_free {
             return result;
         }
@@ -128,7 +132,7 @@ fn can_be_freed(pointer: &Term) -> bool {
 }
 
 /// The memory that a function gives through its first argument, and whether its second is the size.
-fn allocator(name: &str) -> Option<(Origin, bool)> {
+pub(super) fn allocator(name: &str) -> Option<(Origin, bool)> {
     Some(match name {
         "cudaMalloc" | "cudaMallocAsync" | "cudaMallocFromPoolAsync" => (Origin::Device, true),
         "cudaMallocPitch" => (Origin::Device, false),

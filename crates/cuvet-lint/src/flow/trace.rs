@@ -57,6 +57,7 @@ pub(crate) enum What<'t> {
         wide: &'t Type,
         /// It is widened only because it is multiplied by a wider value.
         is_factor: bool,
+        within: &'t Function,
     },
     Barrier(Reach),
     /// With the values of its inputs.
@@ -96,6 +97,8 @@ pub(crate) struct Launch<'t> {
     pub(crate) stream_in_scope: Option<VariableId>,
     pub(crate) written: [&'t Expr; 2],
     pub(crate) arguments: Vec<Argument<'t>>,
+    /// The pointers that lambdas among the arguments hold, each with its variable's name.
+    pub(crate) captured: Vec<(String, Term)>,
     /// The kernel's run with these arguments.
     pub(crate) run: Option<usize>,
 }

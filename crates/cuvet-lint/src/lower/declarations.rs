@@ -40,11 +40,16 @@ impl<'u> Lowering<'u> {
             self.unit.sources.file(span).is_toolchains || (name.starts_with("__") && cursor.definition().is_none());
         let never_returns = (is_toolchains && (NEVER_RETURN.contains(&name.as_str()) || name.starts_with("__throw_")))
             || matches!(name.as_str(), "__builtin_unreachable" | "__builtin_trap")
-            || (!is_toolchains && is_declared_noreturn(self, cursor, &children));
+            || (!is_toolchains && cursor.ty().spelling().ends_with("((noreturn))"))
+            || (!is_toolchains && self.has_attribute(&children, "noreturn"));
         let function = Function {
             owner: class.map(|class| class.name()).unwrap_or_default(),
             namespace: namespaces.map(|scope| scope.name()).collect::<Vec<_>>().join("::"),
-            linkage_name: None,
+            // The instances of a template go by its name, as an explicit one is only seen as the template.
+            linkage_name: (!is_toolchains && cursor.kind() != CXCursor_LambdaExpr)
+                .then(|| cursor.template().unwrap_or(cursor).linkage_name())
+                .flatten(),
+            is_generic: cursor.template().is_some(),
             is_device_only: is_kernel
                 || (has(&children, CXCursor_CUDADeviceAttr) && !has(&children, CXCursor_CUDAHostAttr)),
             is_for_device: has(&children, CXCursor_CUDADeviceAttr),
@@ -59,11 +64,18 @@ impl<'u> Lowering<'u> {
             never_returns,
             ..Function::default()
         };
-        let is_plain = !is_toolchains && cursor.kind() != CXCursor_LambdaExpr && cursor.template().is_none();
-        self.unit
-            .functions
-            .push(Function { linkage_name: is_plain.then(|| cursor.linkage_name()).flatten(), ..function });
+        self.unit.functions.push(function);
         self.unit.functions.len() - 1
+    }
+
+    /// For the attributes that libclang does not name.
+    fn has_attribute(&self, children: &[Cursor<'u>], word: &str) -> bool {
+        children.iter().filter(|child| child.kind() == CXCursor_UnexposedAttr).any(|attribute| {
+            let [.., Some((file, offset))] = attribute.extent() else { return false };
+            let source = self.files.get(&file).map(|&index| &self.unit.sources.0[index as usize]);
+            let text = source.and_then(|source| source.bytes.get(offset as usize..));
+            text.is_some_and(|text| text.starts_with(word.as_bytes()))
+        })
     }
 
     /// Lowers a template or a lambda as it is written, unless a real instance of it has been seen.
@@ -75,7 +87,7 @@ impl<'u> Lowering<'u> {
         }
         let id = self.declare_function(pattern);
         let function = &mut self.unit.functions[id];
-        function.is_pattern = true;
+        (function.is_pattern, function.is_generic) = (true, true);
         function.is_device_only |= in_device_code;
         self.lower_body(id, pattern);
     }
@@ -148,6 +160,7 @@ impl<'u> Lowering<'u> {
             ty = Self::pointer_to(element.clone());
         }
         let is_constant = storage == Storage::Static && ty.is_const && !ty.is_array() && !ty.is_volatile;
+        let may_be_unused = ["maybe_unused", "unused"].iter().any(|word| self.has_attribute(&children, word));
         let name = declaration.name();
         self.unit.variables.push(Variable {
             name,
@@ -157,6 +170,7 @@ impl<'u> Lowering<'u> {
             value: None,
             copy_hazard: None,
             checks_on_exit: false,
+            may_be_unused,
         });
         self.variables.insert(declaration.identity(), id);
         let is_member = declaration.parent().is_some_and(|scope| scope.ty().kind() == CXType_Record);
@@ -181,16 +195,6 @@ pub(super) fn field_offset(field: Cursor<'_>) -> i64 {
         field.parent().is_some_and(|class| class.name().is_empty() || class.name().contains("(anonymous"));
     let made_up = || field.position().map_or(0, |(_, offset)| i64::from(offset) << 20);
     field.field_offset().filter(|_| !is_anonymous).unwrap_or_else(made_up)
-}
-
-fn is_declared_noreturn(lowering: &Lowering<'_>, function: Cursor<'_>, children: &[Cursor<'_>]) -> bool {
-    let says_noreturn = |attribute: &Cursor<'_>| {
-        let [.., Some((file, offset))] = attribute.extent() else { return false };
-        let source = lowering.files.get(&file).map(|&index| &lowering.unit.sources.0[index as usize]);
-        source.and_then(|source| source.bytes.get(offset as usize..)).is_some_and(|text| text.starts_with(b"noreturn"))
-    };
-    function.ty().spelling().ends_with("((noreturn))")
-        || children.iter().filter(|child| child.kind() == CXCursor_UnexposedAttr).any(says_noreturn)
 }
 
 /// The shim turns `__launch_bounds__` into an annotation whose first argument is the bound.

@@ -69,7 +69,7 @@ impl<'u> Lowering<'u> {
             CXCursor_CXXThrowExpr => return ExprKind::Throw,
             CXCursor_DeclRefExpr => return self.reference(cursor, ty, span),
             CXCursor_CallExpr => return self.call(cursor, ty, span),
-            CXCursor_LambdaExpr => return self.closure(cursor),
+            CXCursor_LambdaExpr => return self.closure(cursor, span),
             CXCursor_StmtExpr => return self.statement_expression(cursor, span),
             _ => {}
         }
@@ -231,11 +231,13 @@ impl<'u> Lowering<'u> {
         ExprKind::Sequence(vec![Stmt::Expr(initializer)], Box::new(new))
     }
 
-    fn closure(&mut self, cursor: Cursor<'u>) -> ExprKind {
+    fn closure(&mut self, cursor: Cursor<'u>, span: Span) -> ExprKind {
         let in_device_code = self.unit.functions.get(self.current).is_some_and(|function| function.is_device_only);
         self.patterns.push((cursor, in_device_code));
-        let (mut used, mut waiting) = (Vec::new(), cursor.children());
+        let (mut used, mut uses_this, mut waiting) = (Vec::new(), false, cursor.children());
         while let Some(node) = waiting.pop() {
+            uses_this |= node.kind() == CXCursor_CXXThisExpr
+                || node.kind() == CXCursor_MemberRefExpr && node.operands().is_empty();
             let declaration =
                 Some(node).filter(|node| node.kind() == CXCursor_DeclRefExpr).and_then(Cursor::referenced);
             used.extend(declaration.and_then(|declaration| self.variables.get(&declaration.identity())));
@@ -243,7 +245,9 @@ impl<'u> Lowering<'u> {
         }
         used.sort_unstable();
         used.dedup();
-        ExprKind::Closure(used)
+        let captures = self.unit.sources.text(span).and_then(|text| text.split(']').next());
+        // `[*this]` copies the object.
+        ExprKind::Closure { used, holds_this: uses_this && captures.is_some_and(|captures| !captures.contains('*')) }
     }
 
     fn statement_expression(&mut self, cursor: Cursor<'u>, span: Span) -> ExprKind {

@@ -47,7 +47,7 @@ pub(crate) fn lower(parsed: &ParsedUnit, toolchain_folders: &[PathBuf], drafts: 
         parsed,
         toolchain_folders,
         drafts,
-        unit: Unit { sources, functions: Vec::new(), variables: Vec::new(), cut_short: None },
+        unit: Unit { sources, functions: Vec::new(), variables: Vec::new(), cut_short: None, unreadable: None },
         files: FxHashMap::default(),
         types: FxHashMap::default(),
         variables: FxHashMap::default(),
@@ -108,7 +108,11 @@ impl<'u> Lowering<'u> {
             let is_system = || inside.map_or_else(|| self.parsed.is_system_header(file), Cursor::is_in_system_header);
             let is_users = !is_toolchains && !is_system();
             let draft = self.drafts.iter().find(|(name, _)| *name == path).map(|(_, bytes)| bytes.clone());
-            let bytes = draft.or_else(|| (!is_toolchains).then(|| fs::read(&path).ok()).flatten()).unwrap_or_default();
+            let bytes = if is_toolchains { Ok(Vec::new()) } else { draft.map_or_else(|| fs::read(&path), Ok) };
+            if let Some(why) = bytes.as_ref().err().filter(|_| is_users) {
+                self.unit.unreadable = Some(format!("cannot read {}: {why}", path.display()));
+            }
+            let bytes = bytes.unwrap_or_default();
             self.unit.sources.0.push(SourceFile { path, bytes, is_users, is_toolchains });
             self.unit.sources.0.len() as u32 - 1
         })

@@ -46,11 +46,9 @@ impl<'u> Lowering<'u> {
             Shape::Array(element) => element.size.zip(ty.length()).and_then(|(size, length)| size.checked_mul(length)),
             _ => ty.size(),
         };
-        let held = (name == "unique_ptr").then(|| self.ty(ty.template_argument(0)));
-        let holds_numbers =
-            held.is_some_and(|held| held.innermost().is_float() || held.innermost().integer().is_some());
-        let lowered =
-            Rc::new(Type { shape, size, holds_numbers, is_const: ty.is_const(), is_volatile: ty.is_volatile(), name });
+        let holds = name == "unique_ptr" || name == "device_vector" || HOST_CONTAINERS.contains(&name.as_str());
+        let held = holds.then(|| self.ty(ty.template_argument(0)));
+        let lowered = Rc::new(Type { shape, size, held, is_const: ty.is_const(), is_volatile: ty.is_volatile(), name });
         self.types.insert(ty.identity(), lowered.clone());
         lowered
     }

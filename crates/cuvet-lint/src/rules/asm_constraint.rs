@@ -52,8 +52,13 @@ fn operands(sources: &Sources, assembly: &Assembly, instructions: &[Instruction<
             .filter(|instruction| instruction.writes.contains(&index))
             .map(|instruction| instruction.predicate)
             .collect();
+        // `setp` gives `p|q` opposite values.
+        let are_opposite = |one: &str, other: &str| {
+            other.strip_prefix('!') == Some(one)
+                || assembly.template.replace([' ', '$'], "").contains(&format!("{one}|{other},"))
+        };
         let is_covered = |predicate: &Option<&str>| {
-            predicate.is_none_or(|name| predicates.iter().flatten().any(|other| other.strip_prefix('!') == Some(name)))
+            predicate.is_none_or(|name| predicates.iter().flatten().any(|other| are_opposite(name, other)))
         };
         let fault = match uses.first() {
             Some(first) if first.reads.contains(&index) && !branches && !first.has_optional_accumulator() => {

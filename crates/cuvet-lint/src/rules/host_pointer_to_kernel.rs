@@ -1,7 +1,7 @@
 //! A kernel is given a pointer to pageable host memory: a variable, `malloc`, `new` or a `std::vector`.
 //!
 //! On most systems the kernel faults with an illegal address. Pinned, registered and managed memory are fine. The
-//! pointer is followed through helpers and fields, and into a structure that is passed by value.
+//! pointer is followed through helpers and fields, and into a structure or a lambda that is passed by value.
 //!
 //! ```cuda
 //! std::vector<float> weights(4);
@@ -13,19 +13,25 @@
 
 use super::{Issue, Program};
 use crate::flow::{Kind, Term};
-use crate::tree::{Expr, ExprKind, Function};
-use crate::walk::Node;
+use crate::tree::{ExprKind, Function};
+
+const ADVICE: &str = "copy the data to device memory, or allocate it with `cudaMallocManaged`";
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (event, launch) in program.host_runs().flat_map(|run| run.launches()) {
         let kernel = launch.kernel.map(|id| &program.unit.functions[id]);
+        for (name, pointer) in &launch.captured {
+            if let Some(object) = pointer.pointee().filter(|object| object.origin().is_pageable()) {
+                let message =
+                    format!("a lambda captures `{name}`, a pointer to host memory, which the kernel cannot reach");
+                let advice = if name == "this" { "capture `*this`, or copies of the members" } else { ADVICE };
+                issues.push(Issue::at(event, message).about(object).note(advice));
+            }
+        }
         for (index, argument) in launch.arguments.iter().enumerate() {
             let is_reference =
                 kernel.and_then(|kernel| kernel.parameter_types.get(index)).is_some_and(|ty| ty.is_reference());
-            if is_reference
-                || kernel.is_some_and(|kernel| ignores(kernel, index))
-                || argument.written.ty.name.contains("lambda at")
-            {
+            if is_reference || kernel.is_some_and(|kernel| ignores(kernel, index)) || argument.written.ty.is_closure() {
                 continue;
             }
             // A structure may carry a host pointer along for the host's own use.
@@ -45,7 +51,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 let issue =
                     Issue::at(event, format!("{name} {verb} a pointer to host memory, which the kernel cannot reach"));
                 let issue = issue.related(argument.written.span, "passed here").about(object);
-                issues.push(issue.note("copy the data to device memory, or allocate it with `cudaMallocManaged`"));
+                issues.push(issue.note(ADVICE));
             }
         }
     }
@@ -53,11 +59,9 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
 
 fn ignores(kernel: &Function, index: usize) -> bool {
     let (Some(body), Some(parameter)) = (&kernel.body, kernel.parameters.get(index)) else { return false };
-    let mut is_used = false;
-    body.walk(&mut |node| match node {
-        Node::Expr(Expr { kind: ExprKind::Variable(id), .. }) => is_used |= id == parameter,
-        Node::Expr(Expr { kind: ExprKind::Closure(used), .. }) => is_used |= used.contains(parameter),
-        _ => {}
-    });
-    !is_used
+    !body.has(|part| match &part.kind {
+        ExprKind::Variable(id) => id == parameter,
+        ExprKind::Closure { used, .. } => used.contains(parameter),
+        _ => false,
+    })
 }

@@ -2,7 +2,7 @@
 //!
 //! The wide type shows that large values are expected, but the product has wrapped by then. In device code the rule
 //! reports products that grow with the grid, unless every launch in the file is too small for one to wrap. Anywhere,
-//! it reports products that are known to wrap. An index that is stored in 32 bits is never reported.
+//! it reports products that are known to wrap. An index that is stored in 32 bits is never reported, nor is a hash.
 //!
 //! Where the grid's size is not known, these are taken to be small: a number of blocks; the first row of a block's
 //! tile, if it is then multiplied by a wide stride or all the kernel's sizes have 32 bits; and the thread's index in a
@@ -16,7 +16,7 @@
 
 use super::{Issue, Program};
 use crate::flow::{Event, Geometry, Kind, Term, Traits, What};
-use crate::tree::{Builtin, Function, Operator};
+use crate::tree::{Builtin, Expr, Function, Operator};
 
 /// Along x, the most blocks that a launch of unknown size is taken to have.
 const LARGEST_GRID: [i128; 3] = [1 << 28, 65535, 65535];
@@ -28,7 +28,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         let is_stride = |event: &Event<'_>| matches!(&event.what, What::Widening { value, .. } if is_grid_width(value));
         let has_small_grid = !geometry.grid_covers_data && run.events.iter().any(is_stride);
         for event in &run.events {
-            let What::Widening { value, narrow, wide, is_factor } = &event.what else { continue };
+            let What::Widening { value, narrow, wide, is_factor, within } = &event.what else { continue };
             let is_signed = narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed);
             let limit = if is_signed { i32::MAX.into() } else { u32::MAX.into() };
             let is_small = counts_blocks(value)
@@ -36,7 +36,10 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 || has_small_grid && counts_threads(value)
                 // A template's constants are not known, so only the plainest form is sure to be large.
                 || run.function.is_pattern && !(run.function.is_kernel && counts_threads(value));
-            if is_small && geometry.grid[0].is_none() && value.as_constant().is_none() || undoes_division(value) {
+            if is_small && geometry.grid[0].is_none() && value.as_constant().is_none()
+                || undoes_division(value)
+                || !is_signed && is_hash(value)
+            {
                 continue;
             }
             let most = largest(value, &geometry);
@@ -45,7 +48,9 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             }
             let sources = &program.unit.sources;
             let wide_name = if wide.integer().is_some_and(|(_, is_signed)| is_signed) { "long long" } else { "size_t" };
-            let factor = narrow.product().map(|factor| factor.span);
+            // In another instance the factor may be a float, which a cast would cut.
+            let is_integer = |factor: &&Expr| !within.is_generic && !within.is_lambda() || factor.builtin().is_some();
+            let factor = narrow.product().filter(is_integer).map(|factor| factor.span);
             let fix =
                 factor.and_then(|span| Some((span, format!("static_cast<{wide_name}>({})", sources.text(span)?))));
             let mut issue = Issue::at(
@@ -101,6 +106,14 @@ fn undoes_division(term: &Term) -> bool {
     let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return false };
     [(one, other), (other, one)].into_iter().any(
         |(quotient, factor)| matches!(quotient.kind(), Kind::Binary(Operator::Divide, _, divisor) if divisor == factor),
+    )
+}
+
+/// A large odd factor is there to mix bits, and is meant to wrap.
+fn is_hash(term: &Term) -> bool {
+    let mixes = |factor: &Term| factor.as_constant().is_some_and(|factor| factor > 1 << 20 && factor % 2 == 1);
+    term.contains(
+        &mut |part| matches!(part.kind(), Kind::Binary(Operator::Multiply, one, other) if mixes(one) || mixes(other)),
     )
 }
 

@@ -3,7 +3,8 @@
 //! Only a part of the buffer is allocated or copied, and small tests often pass. A size is taken for a count if it
 //! owes nothing to `sizeof` and the code shows that it is one: it is the length of the buffer, the bound of a loop
 //! over it, or the number of threads or an argument of a launch that uses it, or it is a constant that is named as a
-//! count or is no multiple of the element's size. Buffers of bytes are fine.
+//! count or is no multiple of the element's size. An unknown value that is named as a count gets a warning. Buffers of
+//! bytes are fine.
 //!
 //! ```cuda
 //! double *cells;
@@ -80,7 +81,12 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 Some(_) if text.is_some_and(names_count) => Some((size.written.span, "this is named as a count")),
                 _ => None,
             };
-            let Some((span, label)) = evidence else { continue };
+            let is_only_named = evidence.is_none()
+                && !says_bytes
+                && matches!(size.value.kind(), Kind::Unknown | Kind::Lookup { .. })
+                && text.is_some_and(names_count);
+            let named = is_only_named.then_some((size.written.span, "this is named as a count"));
+            let Some((span, label)) = evidence.or(named) else { continue };
             let quoted = program.unit.sources.quote(size.written.span, "the size");
             let is_simple = matches!(
                 size.written.without_implicit_casts().kind,
@@ -92,19 +98,27 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 .text(pointers[0].written.without_casts().span)
                 .and_then(|text| text.strip_prefix('&'));
             // A helper's other callers may pass bytes, and a longer copy may overrun.
-            let fix = text.zip(pointer).filter(|_| allocates && event.calls.is_empty()).map(|(text, pointer)| {
-                (
-                    size.written.span,
-                    if is_simple {
-                        format!("{text} * sizeof(*{pointer})")
-                    } else {
-                        format!("sizeof(*{pointer}) * ({text})")
-                    },
-                )
-            });
+            let fix = text.zip(pointer).filter(|_| allocates && event.calls.is_empty() && !is_only_named).map(
+                |(text, pointer)| {
+                    (
+                        size.written.span,
+                        if is_simple {
+                            format!("{text} * sizeof(*{pointer})")
+                        } else {
+                            format!("sizeof(*{pointer}) * ({text})")
+                        },
+                    )
+                },
+            );
             let issue =
                 Issue::at(event, format!("`{name}` takes bytes, and {quoted} counts elements of {width} bytes"));
-            issues.push(issue.related(span, label).note("multiply it by the size of an element").fix(fix));
+            issues.push(
+                issue
+                    .related(span, label)
+                    .doubtful(is_only_named)
+                    .note("multiply it by the size of an element")
+                    .fix(fix),
+            );
         }
     }
 }
@@ -163,9 +177,12 @@ fn use_as_count(
             };
             let threads =
                 launch.grid.iter().chain(&launch.block).fold(Term::constant(1), |all, next| product(&all, next));
-            let is_count = threads == *size
-                || numbers().any(|one| one == size || numbers().any(|other| product(one, other) == *size));
-            is_count && !stays_within(program, launch.run, size, is_buffer)
+            let is_product =
+                threads == *size || numbers().any(|one| numbers().any(|other| product(one, other) == *size));
+            // In `n * 4`, the 4 is the size of an element.
+            let has_other_count = numbers().any(|count| is_scaled(size, count, width));
+            let is_count = numbers().any(|one| one == size) || is_product && !has_other_count;
+            is_count && !stays_within(program, launch.run, (size, width), is_buffer)
         })
     };
     let host_loop = || {
@@ -185,13 +202,31 @@ fn use_as_count(
 }
 
 /// Whether a kernel is seen to keep to this many bytes, so that the number only happens to be the same.
-fn stays_within(program: &Program<'_>, run: Option<usize>, size: &Term, is_buffer: &dyn Fn(&Object) -> bool) -> bool {
+fn stays_within(
+    program: &Program<'_>,
+    run: Option<usize>,
+    (size, width): (&Term, i64),
+    is_buffer: &dyn Fn(&Object) -> bool,
+) -> bool {
     let Some((run, geometry)) = run.map(|run| &program.runs[run]).and_then(|run| Some((run, run.geometry.as_ref()?)))
     else {
         return false;
     };
-    let mut accesses = run.accesses().filter_map(|(event, access)| Some((event, access.address.as_address()?)));
-    accesses.all(|(event, (object, offset))| {
+    let fits = |count: &Term, width: i64| match (count.kind(), size.as_constant()) {
+        (Kind::Constant(count), Some(size)) => count.saturating_mul(width.into()) <= size,
+        (Kind::Binary(Operator::Divide | Operator::ShiftRight, bytes, _), _) => bytes == size,
+        _ => is_scaled(size, count, width),
+    };
+    // The kernel may read the buffer as another type.
+    let keeps_inside = |test: &Term, offset: &Term, accessed: i64| {
+        matches!(test.kind(), Kind::Binary(Operator::Less, index, count)
+            if fits(count, width) && offset.contains(&mut |part| is_scaled(part, index, width))
+                || fits(count, accessed) && is_scaled(offset, index, accessed))
+    };
+    let mut accesses = run
+        .accesses()
+        .filter_map(|(event, access)| Some((event, access.ty.size.unwrap_or(width), access.address.as_address()?)));
+    accesses.all(|(event, accessed, (object, offset))| {
         let is_inside = |value: Option<i128>| value.zip(size.as_constant()).is_some_and(|(offset, size)| offset < size);
         // An index that is divided, masked or loaded is no plain count.
         let is_reduced = offset.uses(&[Operator::Remainder, Operator::BitAnd, Operator::Divide, Operator::ShiftRight])
@@ -200,6 +235,10 @@ fn stays_within(program: &Program<'_>, run: Option<usize>, size: &Term, is_buffe
         !is_buffer(object)
             || is_reduced
             || (!offset.has(Traits::THREAD | Traits::BLOCK | Traits::ITERATION | Traits::UNFOLLOWED))
-            || (event.guards.is_empty() && geometry.knows_block() && last_offsets().all(is_inside))
+            || event
+                .guards
+                .iter()
+                .any(|guard| guard.condition.contains(&mut |part| keeps_inside(part, offset, accessed)))
+            || (geometry.knows_block() && last_offsets().all(is_inside))
     })
 }

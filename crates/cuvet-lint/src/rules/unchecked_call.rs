@@ -8,19 +8,22 @@
 //! cudaMemcpy(device, host, bytes, cudaMemcpyHostToDevice);
 //! ```
 //!
-//! Test the status. To drop one on purpose, write `(void)cudaFree(device);`.
+//! Test the status. To drop one on purpose, write `(void)cudaFree(device);`. A bare `cudaGetLastError();` that clears
+//! an error which the code has just tested is fine.
 
 use rustc_hash::FxHashMap;
 
 use super::{Issue, Program};
-use crate::tree::{Expr, ExprKind, Stmt, Storage, Unit, VariableId};
+use crate::source::Span;
+use crate::tree::{Expr, ExprKind, Function, Stmt, Storage, Unit, VariableId};
 use crate::walk::Node;
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     let unit = program.unit;
     // Each mention of a variable counts as a read, less those that are the target of an assignment.
     let (mut reads, mut stores) = (FxHashMap::<VariableId, i32>::default(), Vec::new());
-    program.walk(|_, node| match node {
+    let (mut clearing, mut stores_at_the_end) = (Vec::new(), Vec::new());
+    program.walk(|function, node| match node {
         Node::Expr(Expr { kind: ExprKind::Variable(id), .. }) => *reads.entry(*id).or_default() += 1,
         Node::Expr(_) => {}
         Node::Stmt(statement) => {
@@ -29,13 +32,25 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 stores.push((id, value));
             }
             match statement {
-                Stmt::Expr(expression) => discarded(unit, expression, issues),
-                Stmt::Block(statements) => overwritten(unit, statements, issues),
+                Stmt::If { condition, then, otherwise } if condition.has(|part| part.ty.is_status()) => {
+                    clearing
+                        .extend([then].into_iter().chain(otherwise).flat_map(|branch| clearing_calls(unit, branch)));
+                }
+                Stmt::Expr(expression) if !clearing.contains(&expression.span) => discarded(unit, expression, issues),
+                Stmt::Block(statements) => {
+                    overwritten(unit, statements, issues);
+                    if let Some(Stmt::Block(parts)) = &function.body
+                        && parts.last().is_some_and(|body| std::ptr::eq(body, statement))
+                    {
+                        stores_at_the_end.extend(never_read_again(unit, statement, statements));
+                    }
+                }
                 _ => {}
             }
         }
     });
-    for (id, value) in stores.into_iter().filter(|(id, _)| reads[id] == 0) {
+    let unread = stores.into_iter().filter(|(id, _)| reads[id] == 0).chain(stores_at_the_end);
+    for (id, value) in unread.filter(|(id, _)| !unit.variables[*id].may_be_unused) {
         let variable = &unit.variables[id].name;
         issues.extend(
             status_of(unit, value).map(|status| {
@@ -51,8 +66,62 @@ fn status_of(unit: &Unit, expression: &Expr) -> Option<String> {
     let callee = call.callee.map(|id| &unit.functions[id]);
     let status = expression.ty.is_status() || callee.is_some_and(|callee| callee.result.is_status());
     // A function that is given a status is the checker, even if it hands the status back.
-    let checks = call.arguments.iter().any(|argument| argument.ty.is_status());
+    let checks = call.arguments.iter().any(|argument| argument.ty.is_status())
+        || status && callee.is_some_and(|callee| stops_on_failure(unit, callee));
     (status && !checks).then(|| callee.map_or("the status".into(), |callee| format!("the status of `{}`", callee.name)))
+}
+
+/// Whether a helper returns only a variable that it has tested, and ends the program or throws if that is a failure.
+fn stops_on_failure(unit: &Unit, helper: &Function) -> bool {
+    let stops = |part: &Expr| match &part.kind {
+        ExprKind::Call(call) => call.callee.is_some_and(|id| unit.functions[id].never_returns),
+        other => matches!(other, ExprKind::Throw),
+    };
+    let (mut tests, mut results) = (Vec::new(), Vec::new());
+    helper.body.iter().for_each(|body| {
+        body.walk(&mut |node| match node {
+            Node::Stmt(Stmt::If { condition, then, .. }) if then.has(stops) => tests.push(condition),
+            Node::Stmt(Stmt::Return(Some(result))) => results.push(result),
+            _ => {}
+        });
+    });
+    let is_tested = |result: &&Expr| matches!(result.kind, ExprKind::Variable(id) if tests.iter().any(|test| test.has(|part| is_variable(part, id))));
+    !results.is_empty() && results.iter().all(is_tested)
+}
+
+fn is_variable(expression: &Expr, id: VariableId) -> bool {
+    matches!(expression.kind, ExprKind::Variable(other) if other == id)
+}
+
+/// The calls that fetch the last error in a branch that launches nothing.
+fn clearing_calls(unit: &Unit, branch: &Stmt) -> Vec<Span> {
+    let (mut calls, mut launches) = (Vec::new(), false);
+    branch.walk(&mut |node| {
+        let Node::Expr(Expr { kind: ExprKind::Call(call), span, .. }) = node else { return };
+        launches |= call.configuration.is_some();
+        calls.extend(call.callee.filter(|&id| unit.functions[id].fetches_last_error()).map(|_| *span));
+    });
+    if launches { Vec::new() } else { calls }
+}
+
+/// The stores among the statements of a function's body after which nothing mentions their variable.
+fn never_read_again<'t>(unit: &Unit, body: &Stmt, statements: &'t [Stmt]) -> Vec<(VariableId, &'t Expr)> {
+    let mut jumps = false;
+    body.walk(&mut |node| jumps |= matches!(node, Node::Stmt(Stmt::Goto(_))));
+    let is_shared = |id| {
+        body.has(|part| match &part.kind {
+            ExprKind::AddressOf(operand) => is_variable(operand, id),
+            ExprKind::Closure { used, .. } => used.contains(&id),
+            ExprKind::Call(call) if call.constructs => call.arguments.iter().any(|given| is_variable(given, id)),
+            _ => false,
+        })
+    };
+    let last_store = |(index, statement)| {
+        let (id, value) = stored_status(unit, statement).filter(|_| !jumps)?;
+        let is_read = statements[index + 1..].iter().any(|later: &Stmt| later.has(|part| is_variable(part, id)));
+        (!is_read && !is_shared(id)).then_some((id, value))
+    };
+    statements.iter().enumerate().filter_map(last_store).collect()
 }
 
 fn discarded(unit: &Unit, expression: &Expr, issues: &mut Vec<Issue>) {
@@ -75,8 +144,9 @@ fn stored_status<'t>(unit: &Unit, statement: &'t Stmt) -> Option<(VariableId, &'
         }
         _ => return None,
     };
-    let variable = &unit.variables[id];
-    (variable.storage == Storage::Local && variable.ty.is_status()).then_some((id, value))
+    let (variable, value) = (&unit.variables[id], value.without_implicit_casts());
+    let holds_status = variable.ty.is_status() || variable.ty.integer().is_some() && value.ty.is_status();
+    (variable.storage == Storage::Local && holds_status).then_some((id, value))
 }
 
 fn overwritten(unit: &Unit, statements: &[Stmt], issues: &mut Vec<Issue>) {
@@ -88,7 +158,7 @@ fn overwritten(unit: &Unit, statements: &[Stmt], issues: &mut Vec<Issue>) {
             later.walk(&mut |node| match node {
                 Node::Expr(Expr { kind: ExprKind::Variable(other), .. }) if *other == id => mentions += 1,
                 Node::Expr(Expr { kind: ExprKind::Call(call), .. }) => {
-                    may_read |= call.object.as_ref().is_some_and(|object| object.ty.name.contains("lambda at"));
+                    may_read |= call.object.as_ref().is_some_and(|object| object.ty.is_closure());
                 }
                 Node::Stmt(Stmt::Break | Stmt::Continue | Stmt::Goto(_)) => may_read = true,
                 _ => {}
