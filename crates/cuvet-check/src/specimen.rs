@@ -1,14 +1,14 @@
 //! One launch with all its input, which can be stored and run again with no program.
 
 use std::hash::BuildHasher;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cuvet_engine::{Kind, Memory, View};
 use cuvet_host::{Launch, Module};
 use cuvet_ir::Dim3;
-use cuvet_toolchain::Home;
+use cuvet_toolchain::{Home, IoContext, write_whole};
 use serde::{Deserialize, Serialize};
 
 use crate::StartError;
@@ -16,6 +16,7 @@ use crate::StartError;
 const FORMAT: u32 = 1;
 /// A stored specimen may ask for no more memory than an H100 has.
 const MOST_BYTES: u64 = 80 << 30;
+const LARGEST_FILE: u64 = 4 << 30;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Specimen {
@@ -89,20 +90,16 @@ pub(crate) fn dim([x, y, z]: [u32; 3]) -> Dim3 {
 impl Specimen {
     pub fn read(path: &Path) -> Result<Self, SpecimenError> {
         let at = |error: &dyn std::fmt::Display| refuse(format!("{}: {error}", path.display()));
-        let bytes = std::fs::read(path).map_err(|error| at(&error))?;
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        match serde_json::from_slice::<Stored<()>>(text).map_err(|error| at(&error))?.format {
-            FORMAT => serde_json::from_slice(text).map_err(|error| at(&error)),
+        let text = &cuvet_report::read_text_up_to(path, LARGEST_FILE).map_err(|error| at(&error))?;
+        match serde_json::from_str::<Stored<()>>(text).map_err(|error| at(&error))?.format {
+            FORMAT => serde_json::from_str(text).map_err(|error| at(&error)),
             other => Err(at(&format!("it has format {other}, and this cuvet reads format {FORMAT}"))),
         }
     }
 
-    /// The file is either whole or as it was.
-    pub fn write(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&serde_json::to_vec_pretty(&Stored { format: FORMAT, specimen: self })?)?;
-        file.persist(path).map(drop).map_err(Into::into)
+    pub fn write(&self, path: &Path) -> cuvet_toolchain::Result<()> {
+        let json = serde_json::to_vec_pretty(&Stored { format: FORMAT, specimen: self }).map_err(io::Error::from);
+        write_whole(path, json.cannot("write", path)?)
     }
 
     /// Stores it among cuvet's own files, under a name that follows from its content.

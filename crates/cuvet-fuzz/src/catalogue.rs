@@ -5,10 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cuvet_check::Specimen;
-use cuvet_toolchain::Arch;
+use cuvet_toolchain::{Arch, IoContext, write_whole};
 use serde::{Deserialize, Serialize};
 
-use crate::error::IoContext;
 use crate::survey::workaround;
 use crate::{Cell, Finding, Language, Mark, Result, Sample, Symptom, Target, store};
 
@@ -69,8 +68,8 @@ impl Entry {
 
     pub fn write(&self, catalogue: &Path) -> Result<()> {
         let folder = catalogue.join(&self.name);
-        store::write(&folder.join(self.file_name()), &self.sample.file(self.facts.target.arch))?;
-        self.sample.launch.write(&folder.join("launch.json")).cannot("write in", &folder)?;
+        write_whole(&folder.join(self.file_name()), self.sample.file(self.facts.target.arch))?;
+        self.sample.launch.write(&folder.join("launch.json"))?;
         store::write_json(&folder.join("fault.json"), &self.facts)
     }
 

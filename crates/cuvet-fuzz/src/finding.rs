@@ -4,17 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cuvet_check::Specimen;
 use cuvet_check::specimen::Piece;
 use cuvet_report::{Report, Severity, Stage};
-use cuvet_toolchain::BuildRequest;
+use cuvet_toolchain::{BuildRequest, write_whole};
 use cuvet_triage::reduce::launch::Case;
 use cuvet_triage::reduce::{bug_report, host_part, reproducer};
 use cuvet_triage::{Judged, Trial};
 use serde::{Deserialize, Serialize};
 
 use crate::cause::{Cause, Shape};
-use crate::error::IoContext;
 use crate::survey::{Cell, workaround};
 use crate::{Error, Fault, Language, Result, Rig, Sample, Symptom, Target, store};
 
@@ -96,7 +94,8 @@ fn program_of(rig: &Rig, sample: &Sample, fault: &Fault) -> Option<String> {
         Language::Cuda if !fault.symptom.is_wrong_code() => Some(file),
         Language::Cuda => Some(file + "\n" + &host_part(&sample.launch, &expected, sample.parameter_offsets())?),
         Language::Ptx => {
-            let text = reproducer(&Case { ptx: file, launch: sample.launch.clone() }, &expected)?;
+            let text =
+                reproducer(&Case { ptx: file, launch: sample.launch.clone() }, &expected, sample.parameter_offsets())?;
             let is_same = match rig.build(Language::Cuda, &text, false) {
                 Ok(built) => {
                     built.compare(&sample.launch).ok()?.fault().is_some_and(|new| new.expected == fault.expected)
@@ -165,16 +164,16 @@ impl Finding {
             None if self.cells.len() > 1 => "None was found.".into(),
             None => UNTRIED.into(),
         };
-        store::write(&folder.join("REPORT.md"), &exhibit.report.replace(UNTRIED, &advice))?;
+        write_whole(&folder.join("REPORT.md"), exhibit.report.replace(UNTRIED, &advice))?;
         for (name, text) in [("reduced.cu", &exhibit.program), ("reduced.ptx", &exhibit.ptx)] {
             match text {
-                Some(text) => store::write(&folder.join(name), text)?,
+                Some(text) => write_whole(&folder.join(name), text)?,
                 // An earlier exhibit may have had one.
                 None => _ = fs::remove_file(folder.join(name)),
             }
         }
         let path = folder.join("launch.json");
-        Specimen::write(&exhibit.sample.launch, &path).cannot("write", &path)?;
+        exhibit.sample.launch.write(&path)?;
         self.write_record(findings)
     }
 

@@ -3,10 +3,10 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use cuvet_toolchain::{IoContext, write_whole};
 use serde::{Deserialize, Serialize};
 
 use crate::cause::Cause;
-use crate::error::IoContext;
 use crate::finding::{Exhibit, Finding};
 use crate::survey::Cell;
 use crate::{Error, Result, Run, Sample, Target, page, store};
@@ -70,7 +70,7 @@ impl Folder {
     }
 
     pub(crate) fn save_page(&self) -> Result<()> {
-        store::write(&self.path.join("index.html"), &page::write(&self.runs, &self.findings))
+        Ok(write_whole(&self.path.join("index.html"), page::write(&self.runs, &self.findings))?)
     }
 
     /// The finding that a reduced program belongs to.

@@ -7,10 +7,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use cuvet_check::{Bare, Glance, Project, Settings, Specimen, Tier};
-use cuvet_toolchain::{Arch, Build, BuildRequest, Error as ToolError, Family, Home, PtxBuild, Ptxas, Toolchain};
+use cuvet_toolchain::{
+    Arch, Build, BuildRequest, Error as ToolError, Family, Home, IoContext, PtxBuild, Ptxas, Toolchain,
+};
 use tempfile::TempDir;
 
-use crate::error::IoContext;
 use crate::outcome::{Fault, Outcome, Symptom};
 use crate::{Error, Language, Result, Sample, Target};
 
@@ -153,7 +154,7 @@ impl Rig {
 
     fn compile(&self, source: &str) -> Result<(String, Project), ToolError> {
         let path = &self.request.sources[0];
-        fs::write(path, source).map_err(|error| ToolError::Io { action: "write", path: path.clone(), error })?;
+        fs::write(path, source).cannot("write", path)?;
         let (home, with) = (self.toolchain.home().clone(), self.toolchain.name().into());
         let project = Project::new(home, Some(with), self.request.clone());
         Ok((project.build()?.ptx(path, PtxBuild::Shipped)?.text, project))

@@ -4,9 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use cuvet_toolchain::Home;
+use cuvet_toolchain::{Home, IoContext};
 
-use crate::error::IoContext;
 use crate::{Campaign, Error, Folder, Language, Result, Rig};
 
 /// For the survey, and a batch that is under way when the time is up.

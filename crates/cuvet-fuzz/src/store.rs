@@ -4,13 +4,14 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::Path;
 
+use cuvet_toolchain::{IoContext, write_whole};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::IoContext;
 use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
+const LARGEST_FILE: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
@@ -19,22 +20,14 @@ struct Stored<T> {
     content: T,
 }
 
-/// The file is either whole or as it was.
-pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
-    let (folder, draft) = (path.parent().unwrap_or(Path::new(".")), path.with_extension("draft"));
-    let written = fs::create_dir_all(folder).and_then(|()| fs::write(&draft, text));
-    written.and_then(|()| fs::rename(&draft, path)).cannot("write", path)
-}
-
 pub(crate) fn write_json(path: &Path, content: impl Serialize) -> Result<()> {
     let json = serde_json::to_string_pretty(&Stored { format: FORMAT, content }).map_err(io::Error::from);
-    write(path, &(json.cannot("write", path)? + "\n"))
+    Ok(write_whole(path, json.cannot("write", path)? + "\n")?)
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = fs::read_to_string(path).cannot("read", path)?;
-    let (text, damaged) =
-        (text.trim_start_matches('\u{feff}'), |error| format!("{} is damaged: {error}", path.display()));
+    let text = &cuvet_report::read_text_up_to(path, LARGEST_FILE).cannot("read", path)?;
+    let damaged = |error| format!("{} is damaged: {error}", path.display());
     match serde_json::from_str::<Stored<()>>(text).map_err(damaged).map(|stored| stored.format) {
         Ok(FORMAT) => serde_json::from_str(text).map_err(damaged),
         Ok(other) => Err(format!("{} has format {other}, and this cuvet reads format {FORMAT}", path.display())),

@@ -44,7 +44,6 @@ impl CudaError {
     pub const ASSERT: Self = Self(710);
     pub const HOST_MEMORY_ALREADY_REGISTERED: Self = Self(712);
     pub const HOST_MEMORY_NOT_REGISTERED: Self = Self(713);
-    pub const HARDWARE_STACK_ERROR: Self = Self(714);
     pub const ILLEGAL_INSTRUCTION: Self = Self(715);
     pub const MISALIGNED_ADDRESS: Self = Self(716);
     pub const INVALID_ADDRESS_SPACE: Self = Self(717);

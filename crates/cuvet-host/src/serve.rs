@@ -71,8 +71,8 @@ pub struct Ending {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
-    #[error("cannot run {}: {source}", program.display())]
-    Start { program: OsString, source: io::Error },
+    #[error("cannot run {}: {error}", program.display())]
+    Start { program: OsString, error: io::Error },
     #[error("cannot set up the link to the program: {0}")]
     Link(#[from] io::Error),
 }
@@ -87,7 +87,7 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
     let session = Arc::new(Session::new(options, backend));
     let mut child = match command.spawn() {
         Ok(child) => child,
-        Err(source) => return Err(ServeError::Start { program: command.get_program().into(), source }),
+        Err(error) => return Err(ServeError::Start { program: command.get_program().into(), error }),
     };
     let command_ended = AtomicBool::new(false);
     thread::scope(|scope| {

@@ -106,17 +106,8 @@ impl Fatbin {
 
     /// The fatbins that an executable, library or object file registers at start-up.
     pub fn find_linked(elf: &[u8]) -> Result<Vec<Self>, ReadError> {
-        Self::find_in_section(elf, ".nv_fatbin")
-    }
-
-    /// The fatbins of the objects that went into an `-rdc` link, which hold their unlinked PTX.
-    pub fn find_relocatable(elf: &[u8]) -> Result<Vec<Self>, ReadError> {
-        Self::find_in_section(elf, "__nv_relfatbin")
-    }
-
-    fn find_in_section(elf: &[u8], name: &str) -> Result<Vec<Self>, ReadError> {
         let file = ElfFile64::<LittleEndian>::parse(elf)?;
-        let Some(section) = file.section_by_name(name) else { return Ok(Vec::new()) };
+        let Some(section) = file.section_by_name(".nv_fatbin") else { return Ok(Vec::new()) };
         let mut rest = section.data()?;
         let mut fatbins = Vec::new();
         // The linker pads with zeros between the fatbins of different objects.

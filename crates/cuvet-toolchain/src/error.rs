@@ -109,7 +109,7 @@ impl fmt::Display for Crash {
 }
 
 /// Names the file and the action in an I/O error.
-pub(crate) trait IoContext<T> {
+pub trait IoContext<T> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T>;
 }
 

@@ -19,15 +19,17 @@ mod install;
 mod process;
 mod ptxas;
 mod toolchain;
+mod whole_file;
 
 pub use arch::Arch;
 pub use build::{Build, BuildRequest, Program, Ptx, PtxBuild, Target, has_extension, is_source, split_flags};
 pub use database::{CompileCommand, read_database};
 pub use disassembler::Disassembler;
-pub use error::{Crash, CrashCause, Error, Result, Tool};
+pub use error::{Crash, CrashCause, Error, IoContext, Result, Tool};
 pub use home::{Home, Mirrors, OFFLINE_VARIABLE, RUN_VARIABLE};
 pub use housekeeping::CacheUse;
 pub use install::Package;
 pub use process::stop_tools_at;
 pub use ptxas::{Ptxas, read_ptx};
 pub use toolchain::{DEFAULT_TOOLCHAIN, Family, Toolchain};
+pub use whole_file::write_whole;

@@ -1,7 +1,7 @@
 //! Finds the versions in which a failure begins and ends.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub(crate) enum Standing {
     Right,
     Wrong,
     /// It cannot build the program, is inconclusive, or fails in another way.
@@ -20,7 +20,7 @@ pub struct Span {
 }
 
 /// The run of wrong versions around `wrong`, among `count` versions.
-pub fn span(count: usize, wrong: usize, mut judge: impl FnMut(usize) -> Standing) -> Span {
+pub(crate) fn span(count: usize, wrong: usize, mut judge: impl FnMut(usize) -> Standing) -> Span {
     let (bad, good) = edge((0..=wrong).rev().collect(), &mut judge);
     let (_, fixed) = edge((wrong..count).collect(), &mut judge);
     Span { good, bad, fixed }

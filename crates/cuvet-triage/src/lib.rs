@@ -1,9 +1,10 @@
 //! From a verdict to a fix: a repaired build, the versions that fail, and a small bug report.
 
 mod assembler;
-pub mod bisect;
+mod bisect;
 pub mod cc;
 mod error;
+mod history;
 mod program;
 pub mod ptx;
 pub mod reduce;
@@ -11,7 +12,9 @@ mod trial;
 mod workaround;
 
 pub use assembler::Assembler;
+pub use bisect::Span;
 pub use error::{Error, Result};
+pub use history::History;
 pub use program::Program;
 pub use trial::{Judged, Trial};
 pub use workaround::{Versions, Workaround, position_of};

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use cuvet_report::Report;
-use cuvet_toolchain::{BuildRequest, Family, Package};
+use cuvet_toolchain::{BuildRequest, Family, IoContext, Package};
 use serde::Deserialize;
 
-use crate::error::IoContext;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -80,7 +79,7 @@ impl Trial {
         command.args(request.defines.iter().map(|define| format!("-D{define}")));
         request.include_dirs.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
         command.args(&request.sources).arg("--").args(&self.arguments);
-        command.stdin(Stdio::null()).output().cannot("run", &self.cuvet)
+        Ok(command.stdin(Stdio::null()).output().cannot("run", &self.cuvet)?)
     }
 
     /// What the program would print on a GPU; `None` if it cannot be built, or is not run to its end.

@@ -1,13 +1,10 @@
 //! `cuvet bisect`: the versions in which a failure begins and ends.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use cuvet_toolchain::Package;
-use cuvet_triage::bisect::{Span, Standing, span};
-use cuvet_triage::{Judged, Trial, position_of};
+use cuvet_triage::{History, position_of};
 use serde_json::json;
 
 use crate::inputs::Inputs;
@@ -16,6 +13,7 @@ use crate::options::{Format, Options};
 const NO_FAILURE: u8 = 3;
 
 #[derive(Args, Debug)]
+#[command(mut_args = Inputs::describe_for_trials)]
 pub(crate) struct Bisect {
     #[command(flatten)]
     options: Options,
@@ -28,57 +26,6 @@ pub(crate) struct Bisect {
     inputs: Inputs,
 }
 
-/// The versions of one compiler, and what those that were checked have shown.
-struct History {
-    trial: Trial,
-    versions: Vec<&'static Package>,
-    judged: BTreeMap<usize, Result<Judged, String>>,
-}
-
-fn verdict(judged: &Result<Judged, String>) -> &str {
-    judged.as_ref().map_or("not-built", |judged| &judged.verdict)
-}
-
-fn check(trial: &Trial, label: &str) -> Result<Judged, String> {
-    let judged = trial.run().map_err(|error| error.to_string());
-    let why = judged.as_ref().err().and_then(|why| why.lines().next()).map(|why| format!(" ({why})"));
-    _ = writeln!(io::stderr(), "{label}: {}{}", verdict(&judged), why.unwrap_or_default());
-    judged
-}
-
-impl History {
-    fn judge(&mut self, index: usize) -> &Result<Judged, String> {
-        let package = self.versions[index];
-        self.judged.entry(index).or_insert_with(|| check(&self.trial.with_toolchain(package), package.name()))
-    }
-
-    /// The failure that is nearest to `start`.
-    fn find(&mut self, start: usize) -> Option<(String, Span)> {
-        let mut order: Vec<usize> = (0..self.versions.len()).collect();
-        order.sort_by_key(|index| index.abs_diff(start));
-        let wrong = order.into_iter().find(|&index| self.judge(index).as_ref().is_ok_and(Judged::is_failure))?;
-        let failure = verdict(self.judge(wrong)).to_owned();
-        let span = span(self.versions.len(), wrong, |index| match verdict(self.judge(index)) {
-            "clean" => Standing::Right,
-            other if other == failure => Standing::Wrong,
-            _ => Standing::Unknown,
-        });
-        Some((failure, span))
-    }
-
-    /// For each version, its verdict at each level.
-    fn table(&self) -> Vec<(&str, Vec<String>)> {
-        let row = |package: &Package| {
-            let cell = |level: &&str| {
-                let trial = self.trial.with_toolchain(package).with_flags(level);
-                verdict(&check(&trial, &format!("{} {level}", package.name()))).to_owned()
-            };
-            self.trial.levels().iter().map(cell).collect()
-        };
-        self.versions.iter().map(|package| (package.name(), row(package))).collect()
-    }
-}
-
 impl Bisect {
     pub(crate) fn execute(self) -> Result<u8> {
         if self.options.format == Format::Sarif {
@@ -87,20 +34,20 @@ impl Bisect {
         let (toolchain, trial) = self.inputs.trial(&self.options)?;
         let versions = trial.versions();
         let start = position_of(&toolchain, &versions).unwrap_or(versions.len().saturating_sub(1));
-        let mut history = History { trial, versions, judged: BTreeMap::new() };
+        let levels = trial.levels();
+        let mut history = History::new(trial, |line| _ = writeln!(io::stderr(), "{line}"));
         // Bad input is not worth installing every version for.
         if let Err(why) = history.judge(start) {
             bail!("{why}");
         }
         let found = history.find(start);
         let table = if self.all { history.table() } else { Vec::new() };
-        let name = |index: Option<usize>| index.map(|index| history.versions[index].name());
+        let name = |index: Option<usize>| index.map(|index| versions[index].name());
         let (failure, span) = (found.as_ref().map(|found| &found.0), found.as_ref().map(|found| found.1));
         let [good, bad, fixed] = span.map_or([None; 3], |span| [span.good, Some(span.bad), span.fixed]).map(name);
-        let (levels, mut out) = (history.trial.levels(), io::stdout());
+        let mut out = io::stdout();
         if self.options.format == Format::Json {
-            let checked =
-                history.judged.iter().map(|(&at, judged)| json!({"with": name(Some(at)), "verdict": verdict(judged)}));
+            let checked = history.verdicts().map(|(at, verdict)| json!({"with": name(Some(at)), "verdict": verdict}));
             let cells = table.iter().flat_map(|(with, row)| {
                 levels
                     .iter()

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use clap::Args;
+use clap::{Arg, Args};
 use cuvet_check::{Session, Settings};
 use cuvet_report::Config;
 use cuvet_toolchain::{Arch, CompileCommand, Home, Toolchain, is_source, read_database};
@@ -38,6 +38,16 @@ impl Inputs {
         let ptx = self.inputs.iter().find(|path| is_ptx(path)).and_then(|path| std::fs::read(path).ok());
         let target = ptx.and_then(|bytes| cuvet_check::target_of(&String::from_utf8_lossy(&bytes)));
         Arch::new(target.map_or(0, Arch::number).max(Arch::default().number()))
+    }
+
+    /// The help for a command that takes a [`Trial`].
+    pub(crate) fn describe_for_trials(argument: Arg) -> Arg {
+        match argument.get_id().as_str() {
+            "inputs" => argument.help("Source files, or one PTX file"),
+            "arguments" => argument.help("The program's arguments"),
+            "build_dir" => argument.hide(true),
+            _ => argument,
+        }
     }
 
     /// For the commands that build the program in many ways.

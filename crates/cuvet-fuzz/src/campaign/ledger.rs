@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use cuvet_toolchain::Family;
+use cuvet_toolchain::{Family, write_whole};
 
 use super::{Campaign, LARGEST_BATCH};
 use crate::cause::Cause;
-use crate::error::IoContext;
-use crate::{Folder, Language, Result, Run, Sample, store};
+use crate::{Folder, Language, Result, Run, Sample};
 
 /// At least one in so many programs that look like a known fault is reduced all the same.
 const LONGEST_INTERVAL: u32 = 32;
@@ -138,11 +137,11 @@ impl Ledger {
         if *count == 1 {
             let (number, arch) = (run.unchecked.len(), run.target.arch);
             let stem = self.folder.path().join("unchecked").join(format!("{}-{number}", self.run + 1));
-            store::write(
+            write_whole(
                 &stem.with_extension(sample.language.extension()),
-                &format!("// {reason}\n{}", sample.file(arch)),
+                format!("// {reason}\n{}", sample.file(arch)),
             )?;
-            sample.launch.write(&stem.with_extension("json")).cannot("write", &stem)?;
+            sample.launch.write(&stem.with_extension("json"))?;
         }
         Ok(())
     }

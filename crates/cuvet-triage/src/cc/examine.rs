@@ -1,8 +1,8 @@
 //! Looks for a fault of ptxas in each kernel of a module.
 
-use cuvet_check::{Bare, Exploration, Level, Specimen, short_name};
+use cuvet_check::{Bare, Exploration, Specimen, short_name};
 use cuvet_ptx::Module;
-use cuvet_report::{Finding, Report, Stage};
+use cuvet_report::{Finding, LevelStatus, Report, Stage};
 use cuvet_sass::Cubin;
 
 use super::saved;
@@ -50,7 +50,7 @@ pub(super) fn examine(
         if right.iter().any(|(names, earlier)| names.contains(&kernel) && is_same(earlier)) {
             continue;
         }
-        match try_kernel(assembler, &bare, &kernel) {
+        match try_kernel(assembler, ptx, &bare, &kernel) {
             Err(why) => unchecked.push(not_checked(&kernel, &why)),
             Ok((report, launch)) => {
                 if let Some(finding) = miscompilation(&report).cloned() {
@@ -68,8 +68,8 @@ pub(super) fn examine(
     Ok(Ok(unchecked))
 }
 
-fn try_kernel(assembler: &Assembler, bare: &Bare, kernel: &str) -> Result<(Report, Option<Specimen>)> {
-    let mut is_still_wrong = false;
+fn try_kernel(assembler: &Assembler, ptx: &str, bare: &Bare, kernel: &str) -> Result<(Report, Option<Specimen>)> {
+    let mut is_in_doubt = false;
     // One that no longer fits the kernel is from another version of the code.
     for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| Specimen::read(path).ok()) {
         let launch = Specimen { kernel: kernel.into(), ..launch };
@@ -77,18 +77,46 @@ fn try_kernel(assembler: &Assembler, bare: &Bare, kernel: &str) -> Result<(Repor
         if miscompilation(&report).is_some() {
             return Ok((report, Some(launch)));
         }
-        // A library's race, which `cuvet check` excused by its line, is an error in bare PTX and hides the fault.
-        let [ptx, sass] = [Level::Ptx, Level::Sass].map(|level| bare.run(&launch, level).ok().flatten());
-        is_still_wrong |= errors(&report).next().is_some() && ptx.is_some() && ptx != sass;
+        // A library's race, which `cuvet check` excused by its line, is an error in bare PTX and stops the blame.
+        if report.levels.sass == LevelStatus::Differs {
+            if is_right_on(assembler, &alone(ptx, kernel)?, &["-O0"], [&launch]) {
+                return Ok((still_wrong(assembler, kernel)?, Some(launch)));
+            }
+            is_in_doubt = true;
+        }
     }
     let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };
     let outcome = bare.explore(kernel, &how)?;
-    if is_still_wrong && miscompilation(&outcome.report).is_none() {
-        let why = "its SASS still differs from its PTX on a launch that `cuvet check` saved, but an error in that \
-                   launch rules out a repair; `cuvet check --workaround` looks for flags that are right";
+    if is_in_doubt && miscompilation(&outcome.report).is_none() {
+        let why = "its SASS differs from its PTX on a launch that `cuvet check` saved, with ptxas -O0 too, and that \
+                   launch has an error of its own; run `cuvet check` again";
         return Err(crate::Error::Unsuitable(why.into()));
     }
     Ok((outcome.report, outcome.failing))
+}
+
+fn still_wrong(assembler: &Assembler, kernel: &str) -> Result<Report> {
+    let message = format!(
+        "the SASS that {} makes of `{}` still differs from the PTX on a launch for which `cuvet check` blamed ptxas",
+        assembler.ptxas.describe()?,
+        short_name(kernel)
+    );
+    let finding = Finding::error(Stage::Ptxas, "wrong-code", message).with_note("ptxas -O0 gets it right");
+    Ok(Report { findings: vec![finding], ..Report::default() })
+}
+
+/// Whether the PTX assembles with these flags, and the SASS agrees with it on each launch.
+pub(super) fn is_right_on<'a>(
+    assembler: &Assembler,
+    ptx: &str,
+    flags: &[&str],
+    launches: impl IntoIterator<Item = &'a Specimen>,
+) -> bool {
+    let Ok(cubin) = assembler.assemble(ptx, flags) else { return false };
+    launches.into_iter().all(|launch| {
+        let report = assembler.load(ptx, cubin.clone()).ok().and_then(|bare| bare.check(launch).ok());
+        report.is_some_and(|report| report.levels.sass == LevelStatus::Ok)
+    })
 }
 
 /// The kernel and what it needs.
@@ -100,5 +128,5 @@ pub(super) fn alone(ptx: &str, kernel: &str) -> Result<String> {
 }
 
 fn assembles_alone(assembler: &Assembler, ptx: &str, kernel: &str) -> bool {
-    alone(ptx, kernel).is_ok_and(|ptx| assembler.assemble(&ptx, &[]).is_ok())
+    alone(ptx, kernel).is_ok_and(|ptx| is_right_on(assembler, &ptx, &[], []))
 }

@@ -9,11 +9,10 @@ use std::process::{Command, Output};
 
 use cuvet_ptx::Module;
 use cuvet_report::{Finding, Report};
-use cuvet_toolchain::{Arch, Error as ToolError, Home, Toolchain};
+use cuvet_toolchain::{Arch, Error as ToolError, Home, IoContext, Toolchain};
 
 use super::repair::{Checked, check_and_repair};
 use super::{Invocation, saved, source_line};
-use crate::error::IoContext;
 use crate::{Assembler, Result};
 
 /// A run of ptxas that makes a cubin.

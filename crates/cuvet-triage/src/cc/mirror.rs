@@ -6,10 +6,9 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use cuvet_toolchain::Toolchain;
+use cuvet_toolchain::{IoContext, Toolchain};
 use rustc_hash::FxBuildHasher;
 
-use crate::error::IoContext;
 use crate::{Error, Result};
 
 const PROFILE: &str = "nvcc.profile";

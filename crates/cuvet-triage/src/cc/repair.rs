@@ -1,15 +1,14 @@
 //! Searches for the smallest change that makes ptxas get a module right.
 
 use cuvet_ptx::Module;
-use cuvet_report::{Finding, LevelStatus, Severity, Stage};
+use cuvet_report::{Finding, Severity, Stage};
 use cuvet_sass::Cubin;
 use cuvet_toolchain::Disassembler;
 use serde::{Deserialize, Serialize};
 
 use super::barrier::{self, Site};
-use super::examine::{Fault, alone, examine};
+use super::examine::{Fault, alone, examine, is_right_on};
 use super::lowering::{self, LEVELS, Lowered};
-use crate::assembler::errors;
 use crate::ptx::{Line, Listing};
 use crate::{Assembler, Result};
 
@@ -92,20 +91,9 @@ impl Mender<'_> {
     /// Whether the kernel assembles, and is right on every launch that has gone wrong. It is tried without the rest
     /// of the module, which is quicker; the whole is examined afterwards.
     fn works(&self, plan: &Plan, kernel: &str) -> bool {
-        let is_right = || -> Result<bool> {
-            let ptx = alone(&self.text(plan), kernel)?;
-            let level = plan.lowered.iter().find(|one| one.kernel == kernel).map(|one| one.level);
-            let cubin = self.assembler.assemble(&ptx, level.as_slice())?;
-            let launches = self.faults.iter().filter(|fault| fault.kernel == kernel).flat_map(|fault| &fault.launch);
-            for launch in launches {
-                let report = self.assembler.load(&ptx, cubin.clone())?.check(launch)?;
-                if report.levels.sass != LevelStatus::Ok || errors(&report).next().is_some() {
-                    return Ok(false);
-                }
-            }
-            Ok(true)
-        };
-        is_right().unwrap_or(false)
+        let level = plan.lowered.iter().find(|one| one.kernel == kernel).map(|one| one.level);
+        let launches = self.faults.iter().filter(|fault| fault.kernel == kernel).flat_map(|fault| &fault.launch);
+        alone(&self.text(plan), kernel).is_ok_and(|ptx| is_right_on(self.assembler, &ptx, level.as_slice(), launches))
     }
 
     /// The kernel and what it calls.

@@ -1,9 +1,9 @@
 //! The files that a reduction writes.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::error::IoContext;
+use cuvet_toolchain::write_whole;
+
 use crate::{Error, Result};
 
 pub(super) const PROGRAM: &str = "reduced.cu";
@@ -31,10 +31,7 @@ impl Folder {
         [PROGRAM, PTX, LAUNCH, REPORT].iter().map(|name| self.path(name)).filter(|path| path.exists()).collect()
     }
 
-    /// The file is either whole or as it was.
     pub(super) fn save(&self, name: &str, text: &str) -> Result<()> {
-        fs::create_dir_all(&self.0).cannot("create", &self.0)?;
-        let (draft, path) = (self.path(&format!(".{name}.new")), self.path(name));
-        fs::write(&draft, text).and_then(|()| fs::rename(&draft, &path)).cannot("write", &path)
+        Ok(write_whole(&self.path(name), text)?)
     }
 }

@@ -71,7 +71,8 @@ impl Case {
                 }
             }
         }
-        reproducer(&case, &expected)
+        let parameters = &cubin.kernel(&self.launch.kernel)?.parameters;
+        reproducer(&case, &expected, &parameters.iter().map(|parameter| parameter.offset).collect::<Vec<_>>())
     }
 }
 

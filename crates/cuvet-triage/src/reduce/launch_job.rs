@@ -7,7 +7,6 @@ use super::Reducer;
 use super::folder::{LAUNCH, PROGRAM, PTX};
 use super::job::{Job, UNTRIED};
 use super::launch::{self, Case};
-use crate::error::IoContext;
 use crate::ptx::tidy;
 use crate::{Assembler, Error, Judged, Result, Trial};
 
@@ -79,10 +78,10 @@ impl Job<'_> {
         let as_program = self.trial_of(PROGRAM, self.flags_for(assembler));
         let keep = |case: &Case, step: &str| {
             self.out.save(PTX, &case.ptx)?;
-            case.launch.write(&self.out.path(LAUNCH)).cannot("write", &self.out.path(LAUNCH))?;
+            case.launch.write(&self.out.path(LAUNCH))?;
             case.program(assembler).map_or(Ok(()), |text| self.out.save(PROGRAM, &text))?;
             let threads: u64 = case.launch.grid.into_iter().chain(case.launch.block).map(u64::from).product();
-            (self.progress)(&format!("{step}: {} PTX instructions, {threads} threads", case.instructions()));
+            (self.progress)(&format!("{step}: PTX instructions: {}, threads: {threads}", case.instructions()));
             Ok::<_, Error>(())
         };
         self.write_report(&as_ptx, &self.original, UNTRIED)?;
@@ -113,7 +112,7 @@ impl Job<'_> {
         let keep = |case: &Case, step: &str| {
             self.out
                 .save(PTX, &case.ptx)
-                .map(|()| (self.progress)(&format!("{step}: {} PTX instructions", case.instructions())))
+                .map(|()| (self.progress)(&format!("{step}: PTX instructions: {}", case.instructions())))
         };
         self.out.save(PTX, &ptx)?;
         let module = cuvet_ptx::Module::parse(ptx.as_str())?;

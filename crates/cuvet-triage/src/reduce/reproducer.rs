@@ -14,9 +14,9 @@ use crate::ptx::rename;
 /// Of those that are not zero, and of all.
 const MOST_BYTES: [u64; 2] = [1 << 20, 256 << 20];
 
-/// A `.cu` file that prints each word that differs from `expected`. `None` if the PTX calls functions, if the launch
-/// has clusters or is cooperative, or if its input is large.
-pub fn reproducer(case: &Case, expected: &Specimen) -> Option<String> {
+/// A `.cu` file that prints each word that differs from `expected`. The parameters lie at `offsets`. `None` if the PTX
+/// calls functions, if the launch has clusters or is cooperative, or if its input is large.
+pub fn reproducer(case: &Case, expected: &Specimen, offsets: &[u32]) -> Option<String> {
     let launch = &case.launch;
     let given = launch.allocations.iter().flat_map(|allocation| &allocation.data).map(|piece| piece.bytes.len() as u64);
     let bytes = launch.allocations.iter().fold(0u64, |sum, allocation| sum.saturating_add(allocation.size));
@@ -24,10 +24,8 @@ pub fn reproducer(case: &Case, expected: &Specimen) -> Option<String> {
         return None;
     }
     let module = Module::parse(case.ptx.as_str()).ok()?;
-    let offsets: Vec<u32> =
-        module.kernel(&launch.kernel)?.parameters.iter().map(|parameter| parameter.offset).collect();
     let (kernel, variables) = kernel(&module, launch, expected)?;
-    Some(format!("{kernel}\n{}", main(launch, expected, &offsets, &variables)?))
+    Some(format!("{kernel}\n{}", main(launch, expected, offsets, &variables)?))
 }
 
 /// What follows a kernel called `reduced`, whose parameters lie at `offsets`.

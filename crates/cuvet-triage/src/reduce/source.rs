@@ -5,13 +5,12 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use cuvet_toolchain::BuildRequest;
+use cuvet_toolchain::{BuildRequest, IoContext};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Pass;
 use super::names::{declared, is_undeclared, tokens};
 use crate::Result;
-use crate::error::IoContext;
 
 pub fn passes() -> [&'static dyn Pass<String>; 3] {
     [&OUTERMOST, &Statements { depths: 1..2, on_device: None }, &Statements { depths: 2..usize::MAX, on_device: None }]

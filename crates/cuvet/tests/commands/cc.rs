@@ -10,6 +10,11 @@ fn miscompiled() -> Workspace {
     Workspace::new(&repository_file("examples/clamp_compare.cu"))
 }
 
+/// Saved launches outlive a test, so its kernel needs a new name each time.
+fn unused_name() -> String {
+    format!("kernel{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos())
+}
+
 #[test]
 fn cc_repairs_wrong_code_with_a_barrier() {
     let workspace = miscompiled();
@@ -94,8 +99,7 @@ fn cc_repairs_relocatable_code_from_a_makefile() {
 
 #[test]
 fn cc_finds_a_fault_that_needs_the_programs_input_once_check_has_seen_it() {
-    // Saved launches outlive the test, so the kernel's name is new each time.
-    let name = format!("locked{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos());
+    let name = unused_name();
     let workspace = Workspace::new(&format!(
         "#include <cstdio>\n\
          namespace {{ __global__ void {name}(int *count, int last, unsigned key) {{\n\
@@ -107,5 +111,27 @@ fn cc_finds_a_fault_that_needs_the_programs_input_once_check_has_seen_it() {
     assert!(!workspace.cuvet(&BUILD).stderr.contains("warning[repaired]"));
     assert_eq!(workspace.cuvet(&["check", "--format=json", "./app"]).json()["verdict"], "ptxas");
     assert!(workspace.cuvet(&BUILD).stderr.contains("warning[repaired]"));
+    assert_eq!(workspace.cuvet(&["run", "--level", "sass", "./app"]).stdout, "0\n");
+}
+
+#[test]
+fn cc_repairs_a_saved_launch_in_which_a_library_races() {
+    let name = unused_name();
+    let workspace = Workspace::new(&format!(
+        "#include <cstdio>\n\
+         #include \"Kokkos_Race.hpp\"\n\
+         __global__ void {name}(int *count, int last, unsigned key) {{\n\
+           race();\n\
+           if (key * key * 2654435761u + key != 123457u * 123457u * 2654435761u + 123457u) return;\n\
+           atomicAdd(count, max(min((int)threadIdx.x, last), 0) == last); }}\n\
+         int main() {{ int *p; cudaMallocManaged(&p, 4); *p = 0; {name}<<<1, 10>>>(p, 50, 123457);\n\
+           cudaDeviceSynchronize(); printf(\"%d\\n\", *p); }}\n"
+    ));
+    let library = "__device__ inline void race() { __shared__ volatile int any; any = threadIdx.x; }\n";
+    fs::write(workspace.path("Kokkos_Race.hpp"), library).unwrap();
+    assert!(!workspace.cuvet(&BUILD).stderr.contains("repaired"));
+    assert_eq!(workspace.cuvet(&["check", "--format=json", "main.cu"]).json()["verdict"], "ptxas");
+    let built = workspace.cuvet(&BUILD);
+    assert!(built.status == 0 && built.stderr.contains("with a barrier"), "{built:?}");
     assert_eq!(workspace.cuvet(&["run", "--level", "sass", "./app"]).stdout, "0\n");
 }
