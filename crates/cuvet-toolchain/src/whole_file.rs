@@ -14,8 +14,8 @@ pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
         fs::create_dir_all(folder)?;
         let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
         // The draft's own name would mean nothing to the user.
-        let mut draft = draft.map_err(|error| io::Error::from(error.kind()))?;
-        draft.write_all(bytes.as_ref())?;
+        let draft = draft.map_err(|error| io::Error::from(error.kind()))?;
+        draft.as_file().write_all(bytes.as_ref())?;
         if let Ok(old) = path.metadata() {
             draft.as_file().set_permissions(old.permissions())?;
         }

@@ -2,16 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use cuvet_toolchain::Package;
+use cuvet_toolchain::{Home, Package, Toolchain};
 
 use crate::bisect::{Span, Standing, span};
-use crate::{Judged, Trial};
+use crate::{Judged, Result, Trial};
 
 /// Versions go by their index in [`Trial::versions`].
 pub struct History {
+    home: Home,
     trial: Trial,
     versions: Vec<&'static Package>,
     judged: BTreeMap<usize, Result<Judged, String>>,
+    /// Why a version could not be installed. Passing over it would move the failure's ends.
+    obstacle: Option<cuvet_toolchain::Error>,
     progress: fn(&str),
 }
 
@@ -27,17 +30,25 @@ fn check(trial: &Trial, label: &str, progress: fn(&str)) -> Result<Judged, Strin
 }
 
 impl History {
-    pub fn new(trial: Trial, progress: fn(&str)) -> Self {
-        Self { versions: trial.versions(), trial, judged: BTreeMap::new(), progress }
+    pub fn new(home: Home, trial: Trial, progress: fn(&str)) -> Self {
+        Self { home, versions: trial.versions(), trial, judged: BTreeMap::new(), obstacle: None, progress }
     }
 
     pub fn judge(&mut self, index: usize) -> &Result<Judged, String> {
         let (package, progress) = (self.versions[index], self.progress);
-        self.judged.entry(index).or_insert_with(|| check(&self.trial.with_toolchain(package), package.name(), progress))
+        self.judged.entry(index).or_insert_with(|| match Toolchain::pinned(&self.home, package) {
+            Ok(_) => check(&self.trial.with_toolchain(package), package.name(), progress),
+            Err(error) => Err(self.obstacle.get_or_insert(error).to_string()),
+        })
     }
 
     /// The failure that is nearest to `start`.
-    pub fn find(&mut self, start: usize) -> Option<(String, Span)> {
+    pub fn find(&mut self, start: usize) -> Result<Option<(String, Span)>> {
+        let found = self.search(start);
+        self.obstacle.take().map_or(Ok(found), |error| Err(error.into()))
+    }
+
+    fn search(&mut self, start: usize) -> Option<(String, Span)> {
         let mut order: Vec<usize> = (0..self.versions.len()).collect();
         order.sort_by_key(|index| index.abs_diff(start));
         let wrong = order.into_iter().find(|&index| self.judge(index).as_ref().is_ok_and(Judged::is_failure))?;

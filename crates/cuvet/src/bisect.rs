@@ -35,12 +35,12 @@ impl Bisect {
         let versions = trial.versions();
         let start = position_of(&toolchain, &versions).unwrap_or(versions.len().saturating_sub(1));
         let levels = trial.levels();
-        let mut history = History::new(trial, |line| _ = writeln!(io::stderr(), "{line}"));
+        let mut history = History::new(toolchain.home().clone(), trial, |line| _ = writeln!(io::stderr(), "{line}"));
         // Bad input is not worth installing every version for.
         if let Err(why) = history.judge(start) {
             bail!("{why}");
         }
-        let found = history.find(start);
+        let found = history.find(start)?;
         let table = if self.all { history.table() } else { Vec::new() };
         let name = |index: Option<usize>| index.map(|index| versions[index].name());
         let (failure, span) = (found.as_ref().map(|found| &found.0), found.as_ref().map(|found| found.1));

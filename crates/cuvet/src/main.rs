@@ -103,8 +103,8 @@ fn own_failure(what: &str, statuses: Statuses) -> u8 {
 }
 
 fn start(statuses: Statuses) -> anyhow::Result<u8> {
-    if cuvet_triage::cc::is_standing_in() {
-        return Ok(cuvet_triage::cc::stand_in_for_ptxas(&std::env::args_os().skip(1).collect::<Vec<_>>())?);
+    if let Some(status) = cuvet_triage::cc::stand_in() {
+        return Ok(status?);
     }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,

@@ -13,7 +13,7 @@ use crate::options::{Format, Options};
 pub(crate) const COULD_NOT_RUN: u8 = 125;
 
 #[derive(Args, Debug)]
-#[command(mut_arg("inputs", |inputs| inputs.help("Source files, or one executable")))]
+#[command(mut_args = |one| if one.get_id() == "inputs" { one.help("Source files, or one executable") } else { one })]
 pub(crate) struct Run {
     #[command(flatten)]
     options: Options,

@@ -27,6 +27,7 @@ pub(super) struct Anatomy {
     pub(super) axes: usize,
     pub(super) has_dynamic_shared: bool,
     pub(super) is_cooperative: bool,
+    pub(super) writes: bool,
     /// Directions in all: two for each guard.
     pub(super) branches: usize,
 }
@@ -54,6 +55,7 @@ impl Anatomy {
             axes: Axis::ALL.into_iter().rposition(asks).map_or(1, |last| last + 1),
             has_dynamic_shared: objects().any(|used| used.object.space == Space::Shared && used.object.size.is_none()),
             is_cooperative: specials().any(|special| special == Special::GridWorkspaceLow),
+            writes: code().any(is_write),
             branches: 2 * code().filter(|instr| is_branch(instr)).count(),
         }
     }
@@ -61,6 +63,11 @@ impl Anatomy {
     pub(super) fn use_of(&self, function: usize, reg: Reg) -> Use {
         self.uses[function][reg.0 as usize]
     }
+}
+
+/// To memory that may outlast the launch.
+pub(super) fn is_write(instr: &Instr) -> bool {
+    matches!(&instr.op, Op::Store(access) | Op::Atomic(access, _) if matches!(access.space, Space::Global | Space::Generic))
 }
 
 pub(super) fn is_branch(instr: &Instr) -> bool {

@@ -12,7 +12,7 @@ use super::anatomy::Anatomy;
 use super::grow::{Genes, Grower, Grown, MOST_REGIONS, REGION_BYTES, region_address};
 use super::{Bare, Outcome, values};
 use crate::code::{Form, Runnable};
-use crate::confirm::{Bench, Difference};
+use crate::confirm::Bench;
 use crate::explain::{self, count};
 use crate::specimen::{Specimen, SpecimenError};
 
@@ -59,6 +59,10 @@ struct Explorer<'a> {
     constant_errors: Option<(Vec<Finding>, Specimen)>,
     /// Why an input could not be made or checked.
     obstacle: Option<Gap>,
+    /// Whether an input that was checked got as far as a write.
+    has_written: bool,
+    /// The pointers' regions in which the levels have differed.
+    differing_regions: FxHashSet<u64>,
     tried: u32,
     examined: u32,
     /// How many of those had a misaligned access.
@@ -91,6 +95,8 @@ impl Bare {
             report,
             constant_errors,
             obstacle,
+            has_written: false,
+            differing_regions: FxHashSet::default(),
             tried: 0,
             examined: 0,
             misaligned: 0,
@@ -118,11 +124,13 @@ impl Explorer<'_> {
                 }
                 continue;
             }
-            let is_wanted = is_new || self.report.coverage.checked < 4 || self.tried.is_multiple_of(32);
+            let is_first_to_write = grown.has_written && !self.has_written;
+            let is_wanted =
+                is_new || is_first_to_write || self.report.coverage.checked < 4 || self.tried.is_multiple_of(32);
             let may_examine = self.examined < self.how.examinations;
             // Differences are worth more examinations than coverage is.
             if !(is_wanted && may_examine
-                || self.examined < 3 * self.how.examinations && self.levels_differ(&specimen)?)
+                || self.examined < 3 * self.how.examinations && self.differing_regions_of(&specimen)?.is_some())
             {
                 continue;
             }
@@ -150,6 +158,7 @@ impl Explorer<'_> {
                 self.obstacle = Some(gap.clone());
                 continue;
             }
+            self.has_written |= grown.has_written;
             self.reached.extend(&grown.branches);
             self.parents.extend(is_new.then_some((genes, grown.sources)));
             self.report.absorb(report);
@@ -169,13 +178,16 @@ impl Explorer<'_> {
         if grown.fails {
             return Ok(None);
         }
-        if !self.levels_differ(specimen)? {
-            self.report.coverage.checked += 1;
+        let Some(regions) = self.differing_regions_of(specimen)? else {
+            self.count_as_checked(grown);
+            return Ok(None);
+        };
+        // Legal differences in one buffer must not use up the examinations that another needs.
+        let is_elsewhere = !regions.is_subset(&self.differing_regions);
+        if self.examined >= self.how.examinations * if is_elsewhere { 3 } else { 1 } {
             return Ok(None);
         }
-        if self.examined == self.how.examinations {
-            return Ok(None);
-        }
+        self.differing_regions.extend(regions);
         self.examined += 1;
         self.steps += COST_OF_EXAMINING * grown.cost;
         let report = self.bare.check(specimen)?;
@@ -184,9 +196,14 @@ impl Explorer<'_> {
             (true, _) if errors.all(|error| error.stage == Stage::Ptxas) => return Ok(Some(report)),
             (true, _) => {}
             (false, Some(gap)) => self.obstacle = Some(gap.clone()),
-            (false, None) => self.report.coverage.checked += 1,
+            (false, None) => self.count_as_checked(grown),
         }
         Ok(None)
+    }
+
+    fn count_as_checked(&mut self, grown: &Grown) {
+        self.report.coverage.checked += 1;
+        self.has_written |= grown.has_written;
     }
 
     fn is_often_misaligned(&self) -> bool {
@@ -263,7 +280,8 @@ impl Explorer<'_> {
         Ok(ending.ok().map(|_| (grown.specimen(shape, module), grown)))
     }
 
-    fn levels_differ(&self, specimen: &Specimen) -> Result<bool, SpecimenError> {
+    /// `None` if the levels agree.
+    fn differing_regions_of(&self, specimen: &Specimen) -> Result<Option<FxHashSet<u64>>, SpecimenError> {
         let staged = specimen.stage(&self.bare.module, &self.bare.memory)?;
         let snapshot = Snapshot::new(&self.bare.memory);
         Ok(self.bare.with_job(&staged.launch, |job| {
@@ -273,12 +291,17 @@ impl Explorer<'_> {
                 schedule: Schedule { step_limit: 40 * STEPS_FOR_A_LAUNCH, patience: PATIENCE, ..Schedule::default() },
             };
             let overlay = Overlay::new(&snapshot);
-            let Ok(outcome) = job.run(self.ptx, View::Overlay(&overlay), &bench.schedule, None) else { return false };
+            let outcome = job.run(self.ptx, View::Overlay(&overlay), &bench.schedule, None).ok();
+            let outcome = outcome.filter(|outcome| outcome.failure.is_none())?;
             let ran = crate::confirm::Ran { view: View::Overlay(&overlay), outcome: &outcome };
-            let differs = |form| bench.difference_of(form, ran).map(|difference: Difference| !difference.is_empty());
-            outcome.failure.is_none()
-                && (differs(Form::Sass) != Some(false)
-                    || !self.how.only_ptxas && self.tried.is_multiple_of(2) && differs(Form::SOURCE) == Some(true))
+            let difference = match bench.difference_of(Form::Sass, ran) {
+                Some(none) if none.is_empty() => {
+                    let tries_source = !self.how.only_ptxas && self.tried.is_multiple_of(2);
+                    tries_source.then(|| bench.difference_of(Form::SOURCE, ran))?.filter(|found| !found.is_empty())?
+                }
+                other => other.unwrap_or_default(),
+            };
+            Some(difference.bytes.iter().map(|bytes| bytes.start >> 32).collect())
         }))
     }
 
@@ -287,7 +310,9 @@ impl Explorer<'_> {
         let name = &self.ptx.shown_name;
         if self.report.coverage.checked > 0 {
             let lacks = self.obstacle.take().filter(|gap| gap.why.contains("does not support"));
-            return self.finish(Report { gaps: lacks.into_iter().collect(), ..Report::default() }, None);
+            let why = "no generated launch got as far as a write without an error of its own";
+            let idle = (self.anatomy.writes && !self.has_written).then(|| Gap::new(name, why));
+            return self.finish(Report { gaps: lacks.or(idle).into_iter().collect(), ..Report::default() }, None);
         }
         let (errors, specimen) = self.constant_errors.take().unwrap_or_default();
         let is_certain = |error: &Finding| self.how.block.is_some() || !SHAPE_RULES.contains(&&*error.rule);

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::anatomy::{Anatomy, Use, is_branch};
+use super::anatomy::{Anatomy, Use, is_branch, is_write};
 use super::values::{Style, round_size};
 use crate::specimen::{Allocation, Piece, Specimen, Variable, append};
 
@@ -60,6 +60,7 @@ pub(super) struct Grown {
     pub(super) branches: FxHashSet<(CodePoint, bool)>,
     /// What the run took, in instructions that groups execute.
     pub(super) cost: u64,
+    pub(super) has_written: bool,
     /// Whether it ended in a fault or a deadlock.
     pub(super) fails: bool,
 }
@@ -132,7 +133,9 @@ impl Observer for Grower<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
         let is_outside =
             |access: &cuvet_ir::Access| matches!(access.space, Space::Global | Space::Generic | Space::Param);
-        is_branch(instr) || matches!(&instr.op, Op::Load(access) | Op::Store(access) if is_outside(access))
+        is_branch(instr)
+            || is_write(instr)
+            || matches!(&instr.op, Op::Load(access) | Op::Store(access) if is_outside(access))
     }
 
     fn guard(&self, moment: &mut Moment<'_, '_>) {
@@ -149,6 +152,7 @@ impl Observer for Grower<'_> {
 
     fn before(&self, moment: &mut Moment<'_, '_>) {
         let grown = &mut *self.state.lock();
+        grown.has_written |= is_write(moment.instr());
         grown.addresses.clear();
         grown.addresses.extend(
             moment

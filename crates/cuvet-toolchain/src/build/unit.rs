@@ -7,8 +7,20 @@ use crate::{Arch, CompileCommand};
 /// Options that say what to write. The first kind has a value.
 const OUTPUTS: [&str; 7] =
     ["-o", "--output-file", "-MF", "-MT", "-MQ", "--dependency-output", "--dependency-target-name"];
-const MODES: [&str; 8] =
-    ["-c", "--compile", "-MD", "-MMD", "-MP", "--generate-dependencies-with-compile", "-dw", "--device-w"];
+const MODES: [&str; 12] = [
+    "-c",
+    "--compile",
+    "-MD",
+    "-MMD",
+    "-MP",
+    "--generate-dependencies-with-compile",
+    "-dw",
+    "--device-w",
+    "-cubin",
+    "--cubin",
+    "-fatbin",
+    "--fatbin",
+];
 /// Options whose value is a path.
 const PATHS: [&str; 5] = ["-I", "-isystem", "-include", "--include-path", "--pre-include"];
 

@@ -4,13 +4,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use serde::{Deserialize, Serialize};
+
 use crate::ptx::{Line, Listing};
 
 /// Weak, so that two repaired modules can be linked.
 const ZERO: &str = ".weak .const .align 8 .b64 __cuvet_zero = 0;";
 
 /// An instruction, by its index in the listing, and what is hidden there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Site {
     pub(super) line: usize,
     /// Otherwise its results.
@@ -53,7 +55,9 @@ pub(super) fn insert(listing: &Listing, lines: &[Line], sites: &[Site]) -> Strin
     }
     let is_header = |line: &str| [".version", ".target", ".address_size"].iter().any(|word| line.starts_with(word));
     let header = listing.module().text().lines().zip(1..).take_while(|(line, _)| is_header(line)).last();
-    edits.extend(header.filter(|_| !sites.is_empty()).map(|(line, number)| (number, format!("{line}\n{ZERO}"))));
+    // The user's own PTX may come from an earlier repair.
+    let lacks_zero = !sites.is_empty() && !listing.module().text().contains("__cuvet_zero");
+    edits.extend(header.filter(|_| lacks_zero).map(|(line, number)| (number, format!("{line}\n{ZERO}"))));
     listing.edited(&edits)
 }
 

@@ -1,6 +1,6 @@
 //! Looks for a fault of ptxas in each kernel of a module.
 
-use cuvet_check::{Bare, Exploration, Specimen, short_name};
+use cuvet_check::{Bare, Exploration, Level, Specimen, short_name};
 use cuvet_ptx::Module;
 use cuvet_report::{Finding, LevelStatus, Report, Stage};
 use cuvet_sass::Cubin;
@@ -32,7 +32,8 @@ pub(super) fn examine(
         Err(crate::Error::Toolchain(cuvet_toolchain::Error::Crashed(crash))) => {
             let fatal = kernels.iter().find(|kernel| !assembles_alone(assembler, ptx, kernel)).or(kernels.first());
             let kernel = fatal.cloned().unwrap_or_default();
-            let message = format!("{} crashes on `{}`", assembler.ptxas.describe()?, short_name(&kernel));
+            let victim = fatal.map_or("a device function".into(), |kernel| format!("`{}`", short_name(kernel)));
+            let message = format!("{} crashes on {victim}", assembler.ptxas.describe()?);
             let finding = Finding::error(Stage::CompilerCrash, "compiler-crash", message).with_note(crash.to_string());
             return Ok(Err(Box::new(Fault { kernel, finding, launch: None })));
         }
@@ -78,21 +79,25 @@ fn try_kernel(assembler: &Assembler, ptx: &str, bare: &Bare, kernel: &str) -> Re
             return Ok((report, Some(launch)));
         }
         // A library's race, which `cuvet check` excused by its line, is an error in bare PTX and stops the blame.
-        if report.levels.sass == LevelStatus::Differs {
-            if is_right_on(assembler, &alone(ptx, kernel)?, &["-O0"], [&launch]) {
-                return Ok((still_wrong(assembler, kernel)?, Some(launch)));
-            }
-            is_in_doubt = true;
+        if report.levels.sass == LevelStatus::Differs
+            && is_right_on(assembler, &alone(ptx, kernel)?, &["-O0"], [&launch])
+        {
+            return Ok((still_wrong(assembler, kernel)?, Some(launch)));
         }
+        is_in_doubt |= report.levels.sass != LevelStatus::Ok || report.coverage.checked == 0 && !can_run(bare, &launch);
     }
     let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };
     let outcome = bare.explore(kernel, &how)?;
     if is_in_doubt && miscompilation(&outcome.report).is_none() {
-        let why = "its SASS differs from its PTX on a launch that `cuvet check` saved, with ptxas -O0 too, and that \
-                   launch has an error of its own; run `cuvet check` again";
+        let why = "`cuvet check` has seen ptxas get it wrong, but that launch cannot be run again on its own, as with \
+                   textures or the device heap; `cuvet check --workaround` looks for flags that are right";
         return Err(crate::Error::Unsuitable(why.into()));
     }
     Ok((outcome.report, outcome.failing))
+}
+
+fn can_run(bare: &Bare, launch: &Specimen) -> bool {
+    bare.run(launch, Level::Ptx).is_ok_and(|ended| ended.is_some())
 }
 
 fn still_wrong(assembler: &Assembler, kernel: &str) -> Result<Report> {

@@ -12,7 +12,7 @@ use cuvet_report::{Finding, Report};
 use cuvet_toolchain::{Arch, Error as ToolError, Home, IoContext, Toolchain};
 
 use super::repair::{Checked, check_and_repair};
-use super::{Invocation, saved, source_line};
+use super::{Invocation, embedding, saved, source_line};
 use crate::{Assembler, Result};
 
 /// A run of ptxas that makes a cubin.
@@ -41,8 +41,7 @@ impl Assembly {
 }
 
 /// Runs the real ptxas with these arguments, then checks and repairs its work. Gives the exit status.
-pub fn stand_in_for_ptxas(arguments: &[OsString]) -> Result<u8> {
-    let invocation = Invocation::from_env()?;
+pub(super) fn stand_in_for_ptxas(invocation: &Invocation, arguments: &[OsString]) -> Result<u8> {
     let toolchain = Toolchain::resolve(&Home::from_env()?, Some(&invocation.toolchain))?;
     let program = toolchain.ptxas().path();
     let done = Command::new(program).args(arguments).output().cannot("run", program)?;
@@ -70,13 +69,9 @@ pub fn stand_in_for_ptxas(arguments: &[OsString]) -> Result<u8> {
         }
     };
     checked.unchecked.iter().for_each(|kernel| eprintln!("cuvet: not checked for {}: {kernel}", assembly.arch));
-    let Some((ptx, cubin)) = checked.repaired else { return Ok(0) };
+    let Some((barriers, cubin)) = checked.repaired else { return Ok(0) };
     fs::write(&assembly.output, cubin).cannot("write", &assembly.output)?;
-    // This PTX is embedded too, and a driver that compiles it would meet the fault again.
-    let is_users = |word: &String| fs::canonicalize(word).ok() == fs::canonicalize(&assembly.input).ok();
-    if !invocation.arguments.iter().any(is_users) {
-        fs::write(&assembly.input, ptx).cannot("write", &assembly.input)?;
-    }
+    embedding::pass_on(&invocation.scratch, &ptx, &barriers)?;
     let locate = |place| source_line::find(&toolchain, &invocation.arguments, assembly.arch, &module, place);
     let warnings = checked.repairs.iter().map(|repair| {
         let mut locations: Vec<_> = repair.places.iter().filter_map(locate).collect();

@@ -1,8 +1,9 @@
 //! An nvcc that checks and repairs its output.
 //!
-//! The real nvcc runs from a mirror of its toolkit in which `ptxas` is cuvet, and that calls [`stand_in_for_ptxas`].
+//! The real nvcc runs from a mirror of its toolkit in which `ptxas` and `fatbinary` are cuvet: see [`stand_in`].
 
 mod barrier;
+mod embedding;
 mod examine;
 mod hook;
 mod lowering;
@@ -13,11 +14,10 @@ mod source_line;
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cuvet_toolchain::{Family, Home, Toolchain};
-pub use hook::stand_in_for_ptxas;
 pub use saved::keep_failing_launches;
 use serde::{Deserialize, Serialize};
 
@@ -34,12 +34,20 @@ const INVOCATION: &str = "CUVET_CC_INVOCATION";
 struct Invocation {
     toolchain: String,
     arguments: Vec<String>,
+    /// For what one tool leaves to another.
+    scratch: PathBuf,
 }
 
-/// Whether this process is the `ptxas` of a mirror.
-pub fn is_standing_in() -> bool {
-    let is_ptxas = |program: OsString| Path::new(&program).ends_with("ptxas");
-    env::var_os(INVOCATION).is_some() && env::args_os().next().is_some_and(is_ptxas)
+/// If this process is a tool of a mirror, does that tool's work and gives the exit status.
+pub fn stand_in() -> Option<Result<u8>> {
+    env::var_os(INVOCATION)?;
+    let mut words = env::args_os();
+    let act = match Path::new(&words.next()?).file_name()?.to_str()? {
+        mirror::PTXAS => hook::stand_in_for_ptxas,
+        mirror::FATBINARY => embedding::stand_in_for_fatbinary,
+        _ => return None,
+    };
+    Some(Invocation::from_env().and_then(|invocation| act(&invocation, &Vec::from_iter(words))))
 }
 
 /// The nvcc to run for these arguments. As for a compiler launcher, the first may be the nvcc itself.
@@ -60,9 +68,6 @@ pub fn command(home: &Home, cuvet: &Path, mut arguments: &[OsString]) -> Result<
     }
     let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
     let has = |options: &[&str]| words.iter().any(|word| options.iter().any(|option| word.starts_with(option)));
-    if has(&["-dlto", "--dlink-time-opt"]) || words.iter().any(|word| word.contains("code=lto_")) {
-        eprintln!("cuvet: not checked: kernels that are optimised at link time, which ptxas never sees");
-    }
     let mut command = Command::new(mirror::nvcc(&toolchain, cuvet)?);
     if let Some((host, libraries)) = toolchain.pinned_host_compiler()
         && !has(&["-ccbin", "--compiler-bindir"])
@@ -70,7 +75,9 @@ pub fn command(home: &Home, cuvet: &Path, mut arguments: &[OsString]) -> Result<
     {
         command.arg("-ccbin").arg(host).arg(format!("-Xlinker=-rpath={}", libraries.display()));
     }
-    let invocation = Invocation { toolchain: toolchain.name().into(), arguments: words };
+    // The supervisor removes it.
+    let scratch = home.scratch()?.keep();
+    let invocation = Invocation { toolchain: toolchain.name().into(), arguments: words, scratch };
     command.args(arguments).env(INVOCATION, invocation.into_setting()).env("CUVET_HOME", home.root());
     Ok(command)
 }

@@ -10,7 +10,7 @@ use super::barrier::{self, Site};
 use super::examine::{Fault, alone, examine, is_right_on};
 use super::lowering::{self, LEVELS, Lowered};
 use crate::ptx::{Line, Listing};
-use crate::{Assembler, Result};
+use crate::{Assembler, Error, Result};
 
 /// How often a kernel may show a new fault before barriers are given up.
 const BARRIER_ROUNDS: usize = 4;
@@ -23,8 +23,8 @@ pub(super) struct Checked {
     /// Each names a kernel, and says why.
     pub(super) unchecked: Vec<String>,
     pub(super) repairs: Vec<Repair>,
-    /// The PTX and the cubin, if they changed.
-    pub(super) repaired: Option<(String, Vec<u8>)>,
+    /// The barriers and the cubin, if that changed.
+    pub(super) repaired: Option<(Vec<Site>, Vec<u8>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,7 +65,8 @@ pub(super) fn check_and_repair(
     loop {
         let (kernel, finding) = (fault.kernel.clone(), fault.finding.clone());
         mender.faults.push(*fault);
-        let Some(better) = mender.with_barriers(&plan, &kernel).or_else(|| mender.with_level(&plan, &kernel)) else {
+        let with_barriers = mender.with_barriers(&plan, &kernel).filter(|plan| mender.is_accepted(plan));
+        let Some(better) = with_barriers.or_else(|| mender.with_level(&plan, &kernel)) else {
             return Ok(Err(finding.with_note("neither barriers nor a lower optimisation level repair it")));
         };
         plan = better;
@@ -76,7 +77,7 @@ pub(super) fn check_and_repair(
             Ok(Ok(unchecked)) => {
                 let cubin = built()?;
                 let repairs = mender.describe(&plan, original.as_deref(), &cubin);
-                return Ok(Ok(Checked { unchecked, repairs, repaired: Some((text, cubin)) }));
+                return Ok(Ok(Checked { unchecked, repairs, repaired: Some((plan.barriers.clone(), cubin)) }));
             }
             Err(error) => return Ok(Err(finding.with_note(format!("its repair could not be checked: {error}")))),
         }
@@ -94,6 +95,12 @@ impl Mender<'_> {
         let level = plan.lowered.iter().find(|one| one.kernel == kernel).map(|one| one.level);
         let launches = self.faults.iter().filter(|fault| fault.kernel == kernel).flat_map(|fault| &fault.launch);
         alone(&self.text(plan), kernel).is_ok_and(|ptx| is_right_on(self.assembler, &ptx, level.as_slice(), launches))
+    }
+
+    /// The whole module may have no room for the barriers' constant.
+    fn is_accepted(&self, plan: &Plan) -> bool {
+        let built = lowering::assemble(self.assembler, &self.text(plan), &plan.lowered);
+        matches!(built, Ok(_) | Err(Error::Toolchain(cuvet_toolchain::Error::Crashed(_))))
     }
 
     /// The kernel and what it calls.
@@ -123,6 +130,10 @@ impl Mender<'_> {
     fn with_level(&self, plan: &Plan, kernel: &str) -> Option<Plan> {
         let mut base = plan.clone();
         let present = base.lowered.iter().position(|one| one.kernel == kernel).map(|at| base.lowered.remove(at).level);
+        // Its barriers have not been enough, and stay only where another kernel may need them.
+        let others = self.faults.iter().filter(|fault| fault.kernel != kernel);
+        let needed: Vec<String> = others.flat_map(|fault| self.functions_of(&fault.kernel)).collect();
+        base.barriers.retain(|site| needed.iter().any(|name| name == self.lines[site.line].function));
         let lower = LEVELS.into_iter().filter(|&level| present.is_none_or(|present| level < present));
         let plans = lower.map(|level| {
             let mut plan = base.clone();

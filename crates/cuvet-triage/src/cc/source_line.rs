@@ -15,15 +15,16 @@ pub(super) fn find(
     shipped: &Module,
     (function, ordinal): &(String, usize),
 ) -> Option<Location> {
-    let (sources, flags): (Vec<String>, Vec<String>) =
-        arguments.iter().cloned().partition(|word| is_source(Path::new(word)));
     let own = instructions(shipped, function)?;
     if let Some(location) = own.get(*ordinal)?.1.clone() {
         return Some(location);
     }
+    let (directory, compiler) = (std::env::current_dir().ok()?, toolchain.compiler_path().into());
+    let whole = CompileCommand { directory, file: PathBuf::new(), compiler, arguments: arguments.into() };
+    let (sources, flags): (Vec<String>, Vec<String>) =
+        whole.expanded_arguments().ok()?.into_iter().partition(|word| is_source(Path::new(word)));
     sources.into_iter().map(PathBuf::from).find_map(|file| {
-        let (directory, compiler) = (std::env::current_dir().ok()?, toolchain.compiler_path().into());
-        let request = CompileCommand { directory, file, compiler, arguments: flags.clone() }.request(arch).ok()?;
+        let request = CompileCommand { file, arguments: flags.clone(), ..whole.clone() }.request(arch).ok()?;
         let ptx =
             Build::new(toolchain, &request).ok()?.ptx(request.sources.first()?, PtxBuild::ShippedWithLines).ok()?;
         let lined = instructions(&Module::parse(ptx.text).ok()?, function)?;

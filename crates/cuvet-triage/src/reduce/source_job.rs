@@ -3,6 +3,7 @@
 use std::fs;
 use std::hash::BuildHasher;
 use std::mem::{Discriminant, discriminant};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use cuvet_toolchain::{Build, BuildRequest, CrashCause, Error as ToolError, PtxBuild, Tool};
@@ -65,10 +66,13 @@ impl Job<'_> {
         Ok((trial, judged, right))
     }
 
-    /// All the sources or, of a program that the user built, the first file that fails alone.
+    /// All the sources or else the first file that fails alone.
     fn as_one_file(&self) -> Result<(Shrinker<'_>, String)> {
         let is_built = self.program.request.sources.is_empty();
-        for request in if is_built { &self.program.units[..] } else { std::slice::from_ref(&self.program.request) } {
+        let whole = &self.program.request;
+        let alone = |source: &PathBuf| BuildRequest { sources: vec![source.clone()], ..whole.clone() };
+        let parts: Vec<_> = whole.sources.iter().filter(|_| whole.sources.len() > 1).map(alone).collect();
+        for request in [whole].into_iter().filter(|_| !is_built).chain(&parts).chain(&self.program.units) {
             let ((request, text), started) = (source::flatten(request)?, Instant::now());
             let arguments = self.trial.arguments.iter().skip(is_built.into()).cloned().collect();
             let (wrong, has_main) = (Trial { request, arguments, ..self.trial.clone() }, text.contains("main("));
@@ -82,7 +86,7 @@ impl Job<'_> {
         }
         Err(Error::Unsuitable(match is_built {
             true => "no file of the build fails alone; name the sources of one program".into(),
-            false => "the sources no longer fail once they are joined into one file".into(),
+            false => "no source fails alone, and joined into one file they do not build or do not fail".into(),
         }))
     }
 }

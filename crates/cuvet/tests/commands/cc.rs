@@ -135,3 +135,71 @@ fn cc_repairs_a_saved_launch_in_which_a_library_races() {
     assert!(built.status == 0 && built.stderr.contains("with a barrier"), "{built:?}");
     assert_eq!(workspace.cuvet(&["run", "--level", "sass", "./app"]).stdout, "0\n");
 }
+
+#[test]
+fn cc_gives_each_target_the_original_ptx_and_embeds_a_copy_with_barriers() {
+    let workspace = miscompiled();
+    let nvcc = || workspace.command(workspace.toolkit().join("bin/nvcc"));
+    assert_eq!(finish(nvcc().args(["-arch=sm_90", "-ptx", "main.cu", "-o", "mine.ptx"])).status, 0);
+    let original = fs::read(workspace.path("mine.ptx")).unwrap();
+    let flags = "-gencode=arch=compute_90,code=[sm_90,sm_120,compute_90] -no-compress -keep -fatbin mine.ptx";
+    fs::write(workspace.path("flags"), flags).unwrap();
+    assert_eq!(finish(nvcc().args(["--options-file", "flags"])).status, 0);
+    let right = fs::read(workspace.path("mine.sm_120.cubin")).unwrap();
+
+    let built = workspace.cuvet(&["cc", "--options-file", "flags"]);
+    assert!(built.status == 0 && built.stderr.contains("with a barrier"), "{built:?}");
+    assert_eq!(fs::read(workspace.path("mine.ptx")).unwrap(), original);
+    assert_eq!(fs::read(workspace.path("mine.sm_120.cubin")).unwrap(), right);
+    assert!(String::from_utf8_lossy(&fs::read(workspace.path("mine.fatbin")).unwrap()).contains("[__cuvet_zero]"));
+}
+
+#[test]
+fn cc_names_code_that_ptxas_never_sees_or_that_no_launch_reaches() {
+    let workspace = Workspace::new("__global__ void late(int *p) { if (blockIdx.x > 5000) *p = 1; }");
+    for (flags, reason) in [
+        (["-arch=lto_90", "-dc"], "at link time"),
+        (["-arch=compute_90", "-c"], "only to PTX"),
+        (["-arch=sm_90", "-c"], "`late`: no generated launch got as far as a write"),
+    ] {
+        let built = workspace.cuvet(&[&["cc", "main.cu"], &flags[..]].concat());
+        assert!(built.status == 0 && built.stderr.contains(reason), "{built:?}");
+    }
+}
+
+#[test]
+fn cc_lowers_the_level_if_barriers_do_not_fit() {
+    let full = "__constant__ int table[16384];\n__global__ void other(int *p) { *p = table[*p & 16383]; }\n";
+    let workspace = Workspace::new(&(repository_file("examples/clamp_compare.cu") + full));
+    let built = workspace.cuvet(&BUILD);
+    assert!(built.status == 0 && built.stderr.contains("ptxas -O0 for this kernel"), "{built:?}");
+    assert_eq!(workspace.cuvet(&["run", "--level", "sass", "./app"]).stdout, "in last bin: 0\n");
+}
+
+#[test]
+fn cc_looks_past_legal_differences_in_another_buffer() {
+    let workspace = Workspace::new(
+        "__global__ void mixed(int last, int *count, const float *a, float *b, int mode) {\n\
+           int i = threadIdx.x;\n\
+           b[i] = a[i] * a[i + 1] - a[i + 2] * a[i + 3];\n\
+           if (mode == 77) atomicAdd(count, max(min(i, last), 0) == last); }\n",
+    );
+    let built = workspace.cuvet(&["cc", "-arch=sm_90", "-cubin", "main.cu"]);
+    assert!(built.stderr.contains("warning[repaired]") && built.stderr.contains("main.cu:4"), "{built:?}");
+}
+
+#[test]
+fn cc_names_a_kernel_whose_saved_launch_cannot_run_again() {
+    let name = unused_name();
+    let workspace = Workspace::new(&format!(
+        "__global__ void make(int **p) {{ *p = new int(0); }}\n\
+         __global__ void {name}(int **count, int last, unsigned key) {{\n\
+           if (key * key * 2654435761u + key != 123457u * 123457u * 2654435761u + 123457u) {{ *count = 0; return; }}\n\
+           atomicAdd(*count, max(min((int)threadIdx.x, last), 0) == last); }}\n\
+         int main() {{ int **p; cudaMalloc(&p, 8); make<<<1, 1>>>(p); {name}<<<1, 10>>>(p, 50, 123457);\n\
+           cudaDeviceSynchronize(); }}\n"
+    ));
+    assert_eq!(workspace.cuvet(&["check", "--format=json", "main.cu"]).json()["verdict"], "ptxas");
+    let built = workspace.cuvet(&BUILD);
+    assert!(built.stderr.contains("has seen ptxas get it wrong"), "{built:?}");
+}
