@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cuvet_engine::{Schedule, Site, Unfinished, View};
 use cuvet_report::{Finding, Location};
-use cuvet_sanitize::{Lines, Races, Screen, Screened, Subject, Traced, Tracer};
+use cuvet_sanitize::{Lines, Races, Screen, Screened, StaleReads, Subject, Traced, Tracer};
 
 use crate::code::{Form, Library, Runnable};
 use crate::confirm::{Bench, Trial};
@@ -70,6 +70,14 @@ pub(crate) fn trace<'b>(bench: &Bench<'b>, code: &Arc<Runnable>) -> (Result<Tria
     with_subject(bench.job, code, |subject| {
         let tracer = Tracer::new(subject, code.form == Form::Ptx);
         (bench.trial_with(code, &bench.schedule, Some(&tracer)), tracer.finish())
+    })
+}
+
+pub(crate) fn find_stale_read(bench: &Bench, code: &Arc<Runnable>) -> Option<Finding> {
+    with_subject(bench.job, code, |subject| {
+        let reads = StaleReads::new(subject)?;
+        _ = bench.trial_with(code, &bench.schedule, Some(&reads));
+        reads.finish()
     })
 }
 

@@ -136,6 +136,8 @@ pub(crate) struct Facts {
     pub(crate) is_quiet: bool,
     /// A bit for each byte of a load that nothing needs, and that therefore cannot race.
     pub(crate) idle_bytes: u32,
+    /// Something reads its result.
+    pub(crate) is_heeded: bool,
 }
 
 /// By function and instruction.
@@ -218,7 +220,14 @@ fn sources(function: &Function, pointers: &[u32]) -> Vec<Facts> {
             _ => named.get(&instr.origin).copied().filter(|_| !function.origin_of(instr).text.contains("], [")),
         }
     };
-    function.code.iter().map(|instr| Facts { source: source(instr), ..Facts::default() }).collect()
+    let mut is_read = vec![false; function.register_count as usize];
+    function.code.iter().flat_map(Instr::reads).for_each(|reg| is_read[reg.0 as usize] = true);
+    let is_heeded = |instr: &Instr| instr.dst.iter().any(|reg| is_read[reg.0 as usize]);
+    function
+        .code
+        .iter()
+        .map(|instr| Facts { source: source(instr), is_heeded: is_heeded(instr), ..Facts::default() })
+        .collect()
 }
 
 /// Whether the instruction's origin yields the address of the object that it names, and not its contents.

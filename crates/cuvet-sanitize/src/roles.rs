@@ -1,7 +1,7 @@
 //! Loads that are meant to see another thread's write at any time, and so do not race with it.
 
-use cuvet_ir::pure::AtomicOp;
-use cuvet_ir::{Function, Instr, Op, Order, Program, Pure};
+use cuvet_ir::pure::{AtomicOp, BitOp, IntOp, LongOp};
+use cuvet_ir::{Function, Instr, Op, Order, Program, Pure, Update};
 
 use crate::provenance::Plan;
 
@@ -111,4 +111,16 @@ impl<'a> Flow<'a> {
 
 fn is_swap(op: Pure) -> bool {
     matches!(op, Pure::Atomic(AtomicOp::CompareSwap | AtomicOp::CompareSwapLong | AtomicOp::CompareSwapQuad))
+}
+
+/// Whether the atomic comes out right whatever an earlier look at its word has seen.
+pub(crate) fn settles(update: &Update) -> bool {
+    is_swap(update.global)
+        || crate::tracer::is_exchange(update)
+        || matches!(
+            update.global,
+            Pure::Int(IntOp::MinSigned | IntOp::MinUnsigned | IntOp::MaxSigned | IntOp::MaxUnsigned)
+                | Pure::Long(LongOp::Min(_) | LongOp::Max(_))
+                | Pure::Bit(BitOp::And | BitOp::Or)
+        )
 }

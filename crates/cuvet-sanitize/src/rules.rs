@@ -54,7 +54,8 @@ rules! {
     /// ```
     LocalOutOfBounds = "local-out-of-bounds", "bound the index, or make the array larger";
     /// Memory is used after it was freed. cuvet never hands out an address twice, so this shows even where a GPU
-    /// would have given the address to a new allocation.
+    /// would have given the address to a new allocation. It also covers a pointer that a function returns to one of its
+    /// own variables.
     UseAfterFree = "use-after-free", "free the memory after its last use, and renew every copy of the pointer when it is reallocated";
     /// An access of N bytes has an address that is no multiple of N. It is reported even where ptxas narrows the access
     /// so that it passes.
@@ -136,7 +137,15 @@ rules! {
     ShiftRange = "shift-range", "treat that count as a case of its own, or shift a wider type";
     /// A function that returns a value runs off its end. This needs clang to read the file.
     MissingReturn = "missing-return", "return a value on every path";
-    /// Memory that a kernel writes is reached both through a `__restrict__` parameter and through another one.
+    /// The condition of a `__builtin_assume` is false, or a `__builtin_unreachable()` is reached. This needs clang to
+    /// read the file.
+    FalseAssumption = "false-assumption", "correct the assumption, or remove it";
+    /// A float is converted to an integer type that cannot hold it, and clang's optimiser changes the result. nvcc
+    /// clamps such a value, so this is reported only for clang.
+    ConversionRange = "conversion-range", "clamp the value first, or convert with __float2int_rz and its kin";
+    /// Memory that a kernel writes is reached both through a `__restrict__` parameter and through another one. For
+    /// other `__restrict__` pointers, and for `__ldg` of memory that the kernel writes, it is reported only if
+    /// optimisation changes the result.
     RestrictAliasing = "restrict-aliasing", "pass separate buffers, or remove __restrict__";
     /// Memory is accessed as two unrelated types, and the optimiser's assumption that this cannot happen changes the
     /// result. Casts that change nothing are not reported.

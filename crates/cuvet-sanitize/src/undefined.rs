@@ -7,6 +7,9 @@ use cuvet_report::Location;
 use crate::Rule;
 use crate::log::{Defect, Excuse, Log};
 
+/// The number by which clang tells `__builtin_assume` from the other builtins that it checks.
+const ASSUMPTION: u8 = 2;
+
 pub(crate) fn check_divisor(log: &Log, moment: &mut Moment) {
     let Op::Pure(op) = moment.instr().op else { return };
     let words = moment.instr().src.len();
@@ -54,7 +57,8 @@ impl Type {
 }
 
 /// For a call to `__ubsan_handle_*`. Its first argument points to the file, line and column, and then the types.
-pub(crate) fn check_hook(log: &Log, moment: &Moment, lane: usize) {
+/// What programs often get away with goes to `latent`.
+pub(crate) fn check_hook(log: &Log, latent: &Log, moment: &Moment, lane: usize) {
     let Op::Hook(name) = &moment.instr().op else { return };
     let words = moment.instr().src.len();
     let argument = |index: usize| {
@@ -92,8 +96,23 @@ pub(crate) fn check_hook(log: &Log, moment: &Moment, lane: usize) {
             "runs off the end of a function that returns a value",
             "this function ends without a return".into(),
         ),
+        "invalid_builtin" if read::<1>(view, data.wrapping_add(16)) == [ASSUMPTION] => {
+            (Rule::FalseAssumption, "assumes something that is false", "this does not hold".into())
+        }
+        "builtin_unreachable" => {
+            (Rule::FalseAssumption, "gets to code that is marked as unreachable", "it is reached here".into())
+        }
+        "float_cast_overflow" => {
+            let label = format!("the value does not fit in {}", second().name);
+            (Rule::ConversionRange, "converts a float to an integer type that cannot hold it", label)
+        }
+        "out_of_bounds" => {
+            let label = format!("the index is {}, in {}", second().value(argument(1)), first().name);
+            (Rule::OutOfBounds, "indexes past an array, into the rest of its object", label)
+        }
         _ => return,
     };
+    let log = if matches!(rule, Rule::ConversionRange | Rule::OutOfBounds) { latent } else { log };
     log.add(rule, moment, lane, 0, || {
         let (file, line, column) =
             (u64::from_le_bytes(read(view, data)), read(view, data.wrapping_add(8)), read(view, data.wrapping_add(12)));

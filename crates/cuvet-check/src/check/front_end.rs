@@ -4,12 +4,12 @@
 //! sure to match. Others break ties, and two of them together can show a fault that the first shares.
 
 use cuvet_engine::{Failure, FaultKind, Schedule};
-use cuvet_report::{Finding, Gap, LevelStatus, Stage};
-use cuvet_sanitize::Rule;
+use cuvet_report::{Finding, LevelStatus, Stage};
 use cuvet_toolchain::{Family, PtxBuild};
 
 use super::Case;
 use super::source::{CLANG, NVCC};
+use super::undefined::Dispute;
 use crate::code::Form;
 use crate::confirm::{Bench, Difference, Freedom, Judgement, Witness};
 use crate::explain;
@@ -48,13 +48,9 @@ impl Case<'_> {
             }
             return;
         }
-        if self.blame_aliasing(bench, source, shipped, &survivors) {
+        if self.blame_undefined_behaviour(&Dispute { bench, source, shipped, wrong: &survivors }) {
             return;
         }
-        let tie = |why: &str| {
-            Gap::new(job.name(), format!("the unoptimised and optimised builds differ, and {why}"))
-                .at(job.launch_location())
-        };
         let agrees = |difference: Option<Difference>| {
             difference.is_some_and(|difference| survivors.within(&difference).is_empty())
         };
@@ -66,9 +62,9 @@ impl Case<'_> {
         let outcome = match doubt {
             Some(freedom) => Err(explain::doubt(job, "the source and the PTX", freedom)),
             None if clang_agrees(source) => Ok(CLANG),
-            None if clang_agrees(shipped) => Err(tie("clang sides with the optimised one")),
+            None if clang_agrees(shipped) => Err(self.doubt("clang sides with the optimised one")),
             None if with(newer, source) => Ok(newer),
-            None => Err(tie("no other compiler breaks the tie")),
+            None => Err(self.doubt("no other compiler breaks the tie")),
         };
         match outcome {
             Ok(second) => {
@@ -80,30 +76,6 @@ impl Case<'_> {
                 self.report.push_gap(gap);
             }
         }
-    }
-
-    /// Casts are everyday CUDA, so they are at fault only if the difference goes when clang is told to allow them.
-    fn blame_aliasing(&mut self, bench: &Bench, source: &Witness, shipped: &Witness, wrong: &Difference) -> bool {
-        let is_clangs = self.job.library.project.family() == Some(Family::Clang);
-        let clang = |build| Form::Side(Side(if is_clangs { Compiler::Own } else { Compiler::PinnedClang }, build));
-        let is_right = |build| {
-            bench.difference_of(clang(build), source.trial.ran()).map(|difference| wrong.within(&difference).is_empty())
-        };
-        let is_wrong_when_strict = is_clangs || is_right(PtxBuild::Shipped) == Some(false);
-        if !is_wrong_when_strict || is_right(PtxBuild::ShippedWithoutStrictAliasing) != Some(true) {
-            return false;
-        }
-        let message =
-            format!("{} accesses memory as two unrelated types, and optimisation changes its result", self.job.name());
-        let pair =
-            Pair { bench: *bench, right: source, wrong: shipped, right_name: "the source", wrong_name: "the PTX" };
-        self.report.push(Rule::StrictAliasing.advise(pinpoint::show(
-            Rule::StrictAliasing.error(message),
-            &pair,
-            wrong,
-        )));
-        self.report.levels.source = LevelStatus::Fails;
-        true
     }
 
     /// A fault that the user's compiler has at every level shows only against two other builds that agree: one from

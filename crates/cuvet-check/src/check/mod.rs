@@ -7,6 +7,7 @@ mod front_end;
 mod layouts;
 mod ptxas;
 mod source;
+mod undefined;
 
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
@@ -54,6 +55,8 @@ struct Case<'a> {
     real: Ran<'a>,
     /// The sanitizers object to the shipped code, and not to the unoptimised build.
     has_errors_only_in_ptx: bool,
+    /// They are reported only if optimisation changes the result.
+    latent_errors: Vec<Finding>,
     report: &'a mut Report,
 }
 
@@ -185,6 +188,7 @@ impl Checker {
                     ptx: &ptx,
                     real: Ran { view, outcome },
                     has_errors_only_in_ptx: false,
+                    latent_errors: Vec::new(),
                     report,
                 }
                 .examine(self, screened);

@@ -87,6 +87,11 @@ impl Case<'_> {
         if let Some(freedom) = judgement.doubt {
             return Err(explain::doubt(job, "the PTX and the SASS", freedom));
         }
+        if let Some(finding) = self.stale_read(&bench).transpose()? {
+            self.report.push(finding);
+            self.report.levels.ptx = LevelStatus::Fails;
+            return Ok(LevelStatus::Differs);
+        }
         let finding = self.blame_ptxas(bench, &before, &after, &judgement.survivors);
         self.report.push(finding);
         Ok(LevelStatus::Differs)

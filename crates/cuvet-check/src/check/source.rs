@@ -141,11 +141,19 @@ impl Case<'_> {
             return Err("clang may lay out its lambdas otherwise".into());
         }
         // Memory errors and the like show in the user's own build too, unless they come from a layout of clang's.
-        const CLANGS_OWN: [&str; 5] =
-            ["signed-overflow", "shift-range", "missing-return", "division-by-zero", "uninitialized-local"];
+        const CLANGS_OWN: [&str; 6] = [
+            "signed-overflow",
+            "shift-range",
+            "missing-return",
+            "division-by-zero",
+            "uninitialized-local",
+            "false-assumption",
+        ];
         let findings =
             traced.findings.into_iter().filter(|finding| is_own_family || CLANGS_OWN.contains(&&*finding.rule));
         findings.for_each(|finding| add_once(self.report, finding));
+        self.latent_errors = traced.latent;
+        self.latent_errors.retain(|finding| is_own_family || finding.rule != "conversion-range");
         witness.map_err(|reason| reason.to_string())
     }
 }

@@ -47,12 +47,17 @@ impl Library {
     }
 
     pub(crate) fn sources_mention(&self, kernel: &Arc<str>, words: &[&str]) -> bool {
+        self.any_source(kernel, |text| words.iter().any(|word| text.contains(word)))
+    }
+
+    /// Whether `test` holds for one of the user's files that the kernel has code from.
+    pub(crate) fn any_source(&self, kernel: &Arc<str>, test: impl Fn(&str) -> bool) -> bool {
         let Ok(code) = self.kernel(kernel, Form::SOURCE) else { return false };
         let origins = code.kernel.program().functions.iter().flat_map(|function| &function.origins);
         let files: BTreeSet<&str> = origins.filter_map(|origin| Some(&*origin.source.as_ref()?.file)).collect();
         let texts =
             files.into_iter().filter(|file| is_users(file.as_ref())).filter_map(|file| std::fs::read(file).ok());
-        texts.into_iter().any(|text| words.iter().any(|name| String::from_utf8_lossy(&text).contains(name)))
+        texts.into_iter().any(|text| test(&String::from_utf8_lossy(&text)))
     }
 
     /// Every line that led to the first of `stack`, innermost first.

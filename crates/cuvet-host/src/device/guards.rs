@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_engine::Kind;
 use cuvet_ir::address_map::RESERVED;
@@ -78,7 +79,9 @@ impl Process {
         let forbids = |guard: &Guard| write || guard.leaves == Access::Nothing;
         let lifted =
             lift(caller, &mut self.queues.lock().guards, |guard| guard.pages.contains(&address) && forbids(guard));
-        if let Some(guard) = lifted.iter().find(|guard| guard.bytes.contains(&address)) {
+        // A callback may come before a copy that is already queued, and fill its buffer.
+        let is_callback = self.running_callbacks.load(Relaxed) > 0;
+        if let Some(guard) = lifted.iter().find(|guard| guard.bytes.contains(&address) && !is_callback) {
             self.report(&site(), EventKind::PendingCopyTouched { address, write, copy: guard.site.clone() });
         }
         // Another thread may have opened the page since the fault.

@@ -72,6 +72,7 @@ pub(crate) struct Process {
     launches: AtomicU64,
     initialised: AtomicBool,
     has_agent: AtomicBool,
+    running_callbacks: AtomicU32,
     /// It was forked from a process that had used the device, and so can never use it.
     pub(crate) forked_late: bool,
 }
@@ -106,6 +107,7 @@ impl Process {
             launches: AtomicU64::new(0),
             initialised: AtomicBool::new(false),
             has_agent: AtomicBool::new(false),
+            running_callbacks: AtomicU32::new(0),
             session,
         })
     }

@@ -123,11 +123,13 @@ impl Process {
     }
 
     fn call_back(&self, function: u64, arguments: [u64; 3]) {
+        self.running_callbacks.fetch_add(1, Relaxed);
         // This fails only if the guest is gone.
         let _ = self.link.with_agent(|agent| {
             self.flush_output(agent);
             agent.invoke(function, arguments)
         });
+        self.running_callbacks.fetch_sub(1, Relaxed);
     }
 
     fn absorb(&self, outcome: LaunchOutcome, site: &CallSite) {

@@ -6,11 +6,12 @@ use cuvet_ir::{Op, Order, Scope};
 use smallvec::SmallVec;
 
 use super::knowledge::Knowledge;
+use super::witnesses::Witnesses;
 use super::{Races, scope_of};
 use crate::Rule;
-use crate::log::{Defect, Excuse, access_of};
+use crate::log::{Defect, Excuse, Log, access_of};
 use crate::provenance::Source;
-use crate::roles::Role;
+use crate::roles::{Role, settles};
 
 /// Of more accesses that nothing orders, the earliest and the latest are kept.
 const MOST_KEPT: usize = 6;
@@ -20,6 +21,10 @@ pub(super) struct History {
     touches: SmallVec<[Touch; 2]>,
     /// For each parameter that the word was reached through: the first such access or, if there is one, write.
     routes: Vec<Touch>,
+    /// For each value that several threads have stored in the same bytes: one such store, and who has made it.
+    alike: Vec<(Touch, Witnesses)>,
+    /// Who has polled it since it was last written.
+    pollers: Option<Box<Witnesses>>,
 }
 
 #[derive(Clone)]
@@ -32,6 +37,8 @@ struct Touch {
     bytes: u8,
     kind: Kind,
     order: Order,
+    /// Of a read: the word as stored by a write that is known to come before it.
+    sure_of: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,11 +66,54 @@ impl Touch {
         }
     }
 
-    fn stores_the_same(&self, other: &Touch) -> bool {
+    fn stored(&self) -> Option<u32> {
+        if let Kind::Write(word, _) = self.kind { Some(word) } else { None }
+    }
+
+    /// Whether `other` stores `word` in the bytes that both touch.
+    fn gets(&self, word: Option<u32>, other: &Touch) -> bool {
         let both = (0..4)
             .filter(|byte| (self.bytes & other.bytes) >> byte & 1 == 1)
             .fold(0, |mask, byte| mask | 0xff << (8 * byte));
-        matches!((self.kind, other.kind), (Kind::Write(a, _), Kind::Write(b, _)) if (a ^ b) & both == 0u32)
+        word.zip(other.stored()).is_some_and(|(a, b)| (a ^ b) & both == 0u32)
+    }
+
+    fn stores_the_same(&self, other: &Touch) -> bool {
+        self.gets(self.stored(), other)
+    }
+}
+
+impl History {
+    fn value_before(
+        &self,
+        read: &Touch,
+        known: Option<&Knowledge>,
+        is_ordered: impl Fn(&Touch) -> bool,
+    ) -> Option<u32> {
+        let covers = |write: &Touch| read.bytes & !write.bytes == 0;
+        let shared = self.alike.iter().find(|(write, writers)| covers(write) && writers.precede(read.thread, known));
+        let own = || self.touches.iter().rfind(|old| old.writes() && covers(old) && is_ordered(old));
+        shared.map(|(write, _)| write).or_else(own)?.stored()
+    }
+
+    /// Before the touches that `new` stands in for are dropped.
+    fn note_witnesses(&mut self, new: &Touch) {
+        if new.kind == Kind::Read(Role::Poll) {
+            self.pollers.get_or_insert_default().add(new.thread, new.time);
+        }
+        if !new.writes() {
+            return;
+        }
+        self.pollers = None;
+        self.alike.retain(|(old, _)| old.bytes & new.bytes == 0 || old.stores_the_same(new));
+        if let Kind::Write(_, true) = new.kind {
+            let index = self.alike.iter().position(|(old, _)| old.bytes == new.bytes).unwrap_or_else(|| {
+                self.alike.push((new.clone(), Witnesses::default()));
+                self.alike.len() - 1
+            });
+            let same = self.touches.iter().filter(|old| new.bytes & !old.bytes == 0 && old.stores_the_same(new));
+            same.chain([new]).for_each(|write| self.alike[index].1.add(write.thread, write.time));
+        }
     }
 }
 
@@ -80,8 +130,7 @@ impl Races<'_> {
         let tolerates = |touch: &Touch, other: &Touch| match touch.kind {
             Kind::Read(Role::Poll) => true,
             Kind::Read(Role::Guess) => is_atomic(other),
-            // Whoever reads it has most likely stored it too.
-            Kind::Read(Role::Data) => matches!(other.kind, Kind::Write(_, true)),
+            Kind::Read(Role::Data) => matches!(other.kind, Kind::Write(_, true)) && touch.gets(touch.sure_of, other),
             _ => false,
         };
         !a.writes() && !b.writes()
@@ -125,16 +174,37 @@ impl Races<'_> {
             bytes: bytes << shift & 0xf,
             kind,
             order: access.order,
+            sure_of: None,
         };
-        let is_ordered =
-            |old: &Touch| old.thread == thread || known.is_some_and(|known| known.knows(old.thread, old.time));
-        let mut unordered = history.touches.iter().filter(|old| old.bytes & new.bytes != 0 && !is_ordered(old));
+        // Whoever has polled a flag stores to it after the store that was seen.
+        let follows_flag = new.writes()
+            && new.order != Order::Weak
+            && history.pollers.as_ref().is_some_and(|pollers| pollers.precede(thread, known));
+        let is_ordered = |old: &Touch| {
+            old.thread == thread
+                || known.is_some_and(|known| known.knows(old.thread, old.time))
+                || follows_flag && old.writes() && old.order != Order::Weak
+        };
+        if !new.writes() {
+            new.sure_of = history.value_before(&new, known, is_ordered);
+        }
+        let unordered = history.touches.iter().filter(|old| old.bytes & new.bytes != 0 && !is_ordered(old));
         if let (Kind::Write(value, _), true) = (new.kind, unordered.clone().any(|old| old.stores_the_same(&new))) {
             new.kind = Kind::Write(value, true);
         }
-        if let Some(old) = unordered.find(|old| !self.are_compatible(old, &new)) {
-            self.report(moment, lane, word, old, &new);
+        let racing = unordered.filter(|old| !self.are_compatible(old, &new));
+        match racing.map(|old| (self.possible_guess(old, &new), old)).min_by_key(|(guess, _)| guess.is_some()) {
+            Some((None, old)) => self.report(&self.log, moment, lane, word, old, &new),
+            Some((Some(load), old)) => {
+                self.report(&self.guesses.lock().entry(load).or_default().races, moment, lane, word, old, &new);
+            }
+            None => {}
         }
+        let own_looks = history.touches.iter().filter(|old| old.thread == thread && !old.writes());
+        for load in own_looks.filter_map(|old| self.possible_guess(old, &new)) {
+            self.guesses.lock().entry(load).or_default().is_followed_up = true;
+        }
+        history.note_witnesses(&new);
         // An atomic whose result is used has seen the atomics before it.
         let has_seen = |old: &Touch| {
             kind == Kind::Atomic && old.kind == Kind::Atomic && !instr.dst.is_empty() && self.are_compatible(old, &new)
@@ -161,10 +231,17 @@ impl Races<'_> {
         history.touches.push(new);
     }
 
-    fn report(&self, moment: &Moment, lane: usize, word: u64, old: &Touch, new: &Touch) {
+    /// The load, if one is a plain load and the other an atomic in another function that may settle what that saw.
+    fn possible_guess(&self, a: &Touch, b: &Touch) -> Option<CodePoint> {
+        let (load, other) = if a.writes() { (b, a) } else { (a, b) };
+        let is_settled = matches!(&self.subject.kernel.instr(other.point).op, Op::Atomic(_, update) if settles(update));
+        (!load.writes() && is_settled && load.point.function != other.point.function).then_some(load.point)
+    }
+
+    fn report(&self, log: &Log, moment: &Moment, lane: usize, word: u64, old: &Touch, new: &Touch) {
         let (rule, memory) =
             if word >> 32 == SHARED_WINDOW >> 32 { (Rule::SharedRace, "shared") } else { (Rule::GlobalRace, "global") };
-        self.log.add(rule, moment, lane, u64::from(old.point.function.0) << 32 | u64::from(old.point.index), || {
+        log.add(rule, moment, lane, u64::from(old.point.function.0) << 32 | u64::from(old.point.index), || {
             let between = match (old.thread, new.thread) {
                 (a, b) if a.block != b.block => "between blocks",
                 (a, b) if a.thread / 32 != b.thread / 32 => "between warps",

@@ -3,8 +3,9 @@
 mod history;
 mod knowledge;
 mod order;
+mod witnesses;
 
-use cuvet_engine::{Moment, Observer, Run};
+use cuvet_engine::{CodePoint, Moment, Observer, Run};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Scope, Space};
 use cuvet_report::Finding;
@@ -24,7 +25,17 @@ pub struct Races<'a> {
     /// The offsets of `__restrict__` parameters that share an allocation with another, and that allocation's addresses.
     restricted: Vec<(u32, std::ops::Range<u64>)>,
     log: Log,
+    guesses: Mutex<FxHashMap<CodePoint, Guess>>,
     memory: Mutex<Memory>,
+}
+
+/// A load whose atomic lies in another function, as in unoptimised code, shows its role only as it runs.
+#[derive(Default)]
+struct Guess {
+    /// Whether some thread has gone on from it to such an atomic on the same word.
+    is_followed_up: bool,
+    /// They count only if none has.
+    races: Log,
 }
 
 /// Words are keyed by their address and, in shared memory, their cluster.
@@ -66,11 +77,23 @@ impl<'a> Races<'a> {
         let restricted: Vec<_> =
             aliased.filter(|pointer| restricted(pointer.0)).map(|pointer| (pointer.1, pointer.2.clone())).collect();
         let is_needed = screened.may_race() || !restricted.is_empty();
-        is_needed.then(|| Races { subject, screened, restricted, log: Log::default(), memory: Mutex::default() })
+        is_needed.then(|| Races {
+            subject,
+            screened,
+            restricted,
+            log: Log::default(),
+            guesses: Mutex::default(),
+            memory: Mutex::default(),
+        })
     }
 
     pub fn finish(self) -> Vec<Finding> {
-        self.log.findings(self.subject)
+        let others = self.guesses.into_inner().into_values().filter(|guess| !guess.is_followed_up);
+        [self.log]
+            .into_iter()
+            .chain(others.map(|guess| guess.races))
+            .flat_map(|log| log.findings(self.subject))
+            .collect()
     }
 
     /// The linear index of the cluster's first block.

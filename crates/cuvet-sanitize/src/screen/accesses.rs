@@ -11,7 +11,7 @@ use super::stamps::{Stamping, Stamps, Times, Touch};
 use super::{Notes, SUSPECT_BYTES, Screen};
 use crate::log::{Defect, access_of, bytes};
 use crate::provenance::{Bounds, without_rank};
-use crate::tracker::{Shadow, Span, words_of};
+use crate::tracker::{Shadow, Span, Strength, words_of};
 
 /// How much of what one instruction is suspected of gets a close look.
 const MOST_PIECES: usize = 512;
@@ -165,7 +165,7 @@ impl Screen<'_> {
             notes.open_spans.entry(moment.point()).or_insert_with(|| Span {
                 range: 0..0,
                 writes: how.touch != Touch::Read,
-                is_strong: access_of(&moment.instr().op).is_some_and(|(access, _)| access.order != Order::Weak),
+                strength: self.strength(moment),
                 site: Some(Arc::new(moment.site(moment.lanes().first()))),
             })
         });
@@ -197,6 +197,16 @@ impl Screen<'_> {
         self.suspect_read(is_unwritten);
         if !suspects.is_empty() {
             self.suspect(notes, moment, Some(suspects));
+        }
+    }
+
+    fn strength(&self, moment: &Moment) -> Strength {
+        match access_of(&moment.instr().op).map(|(access, _)| access.order) {
+            None | Some(Order::Weak) => Strength::Plain,
+            _ if self.plan[moment.point().function.0 as usize][moment.point().index as usize].is_heeded => {
+                Strength::Listens
+            }
+            _ => Strength::Tells,
         }
     }
 

@@ -38,9 +38,10 @@ impl Step<'_, '_, '_, '_> {
         let Some(caller) = self.moment.caller() else { return };
         let (results, depth) = (&self.tracer.subject.kernel.instr(caller).dst, self.moment.depth() - 1);
         for (&result, &src) in results.iter().zip(&self.moment.instr().src) {
-            self.read(src, self.moment.lanes())
-                .into_iter()
-                .for_each(|(lanes, meta)| self.registers(depth, result).set(lanes, meta));
+            for (lanes, mut meta) in self.read(src, self.moment.lanes()) {
+                meta.pointer = self.after_return(meta.pointer);
+                self.registers(depth, result).set(lanes, meta);
+            }
         }
     }
 

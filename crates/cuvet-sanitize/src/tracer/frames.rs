@@ -3,14 +3,14 @@
 use std::sync::{Arc, OnceLock};
 
 use cuvet_engine::Site;
-use cuvet_ir::{Function, Op, Reg, Space};
+use cuvet_ir::{Function, FunctionId, Op, Reg, Space};
 use cuvet_ptx::syntax::StatementKind;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Step;
 use crate::Subject;
-use crate::provenance::{Bounds, takes_address};
+use crate::provenance::{Bounds, Pointer, takes_address};
 
 /// The DWARF operation that adds a constant to an address.
 const PLUS_CONSTANT: u64 = 35;
@@ -19,6 +19,8 @@ pub(super) struct Pointee {
     pub(super) bounds: Bounds,
     /// For a whole frame, the offsets at which its variables start.
     starts: Vec<u64>,
+    /// For local memory, the function whose frame it is in, and the depth of that call.
+    owner: Option<(FunctionId, u32)>,
 }
 
 #[derive(Default)]
@@ -132,12 +134,23 @@ pub(super) fn is_sanitizers_branch(function: &Function, index: usize) -> bool {
 impl Step<'_, '_, '_, '_> {
     fn intern(&mut self, bounds: Bounds, starts: impl FnOnce() -> Vec<u64>) -> u32 {
         // The frames of two functions may lie at one place, and hold other variables.
-        let owner = (bounds.space == Space::Local).then(|| self.moment.point().function);
+        let owner = (bounds.space == Space::Local).then(|| (self.moment.point().function, self.moment.depth()));
         let objects = &mut self.launch.objects;
         *self.launch.object_numbers.entry((bounds, owner)).or_insert_with_key(|(bounds, _)| {
-            objects.push(Pointee { bounds: bounds.clone(), starts: starts() });
+            objects.push(Pointee { bounds: bounds.clone(), starts: starts(), owner });
             objects.len() as u32 - 1
         })
+    }
+
+    /// What a returned pointer leads to. A frame that ends becomes an object with no bytes.
+    pub(super) fn after_return(&mut self, pointer: Pointer<u32>) -> Pointer<u32> {
+        let own = Some((self.moment.point().function, self.moment.depth()));
+        match pointer {
+            Pointer::To(object) if self.launch.objects[object as usize].owner == own => {
+                Pointer::To(self.intern(Bounds { range: 0..0, space: Space::Local, name: "".into() }, Vec::new))
+            }
+            other => other,
+        }
     }
 
     /// The object whose address this instruction puts in `reg`.
@@ -165,7 +178,7 @@ impl Step<'_, '_, '_, '_> {
     /// Compilers take a variable's address by adding a constant to the frame's, and index only after that. Its end is
     /// taken to be the next one's start.
     pub(super) fn variable_in_frame(&mut self, object: u32) -> u32 {
-        let (Pointee { bounds, starts }, instr) = (&self.launch.objects[object as usize], self.moment.instr());
+        let (Pointee { bounds, starts, .. }, instr) = (&self.launch.objects[object as usize], self.moment.instr());
         let text = &self.function.origin_of(instr).text;
         let is_from_frame = !starts.is_empty() && text.starts_with("add.") && text.contains("%SP");
         let offset = text

@@ -123,6 +123,11 @@ impl Step<'_, '_, '_, '_> {
         if bounds.rule() == Rule::OutOfBounds && self.moment.view().find(address).is_none() {
             return;
         }
+        if bounds.range == (0..0) {
+            let (what, label) = ("uses a variable of a function that has returned", "its frame is gone");
+            let describe = || Defect::new(Rule::UseAfterFree, what, self.moment.site(lanes.first()), label);
+            return self.tracer.log.add(Rule::UseAfterFree, self.moment, lanes.first(), 0, describe);
+        }
         self.tracer.log.add(bounds.rule(), self.moment, lanes.first(), 0, || {
             let verb = access_of(&self.moment.instr().op).map_or("", |(_, verb)| verb);
             let what = format!("{verb} {} outside {}", bytes(access.bytes.into()), bounds.name);

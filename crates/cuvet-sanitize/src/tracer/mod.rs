@@ -55,6 +55,7 @@ pub struct Tracer<'a> {
     follows_global: bool,
     layouts: &'a Layouts,
     log: Log,
+    latent: Log,
     launch: Mutex<LaunchNotes>,
     uses_reserved_shared: std::sync::OnceLock<bool>,
 }
@@ -64,7 +65,7 @@ struct LaunchNotes {
     origins: Vec<Origin>,
     origin_numbers: FxHashMap<(CodePoint, Option<CodePoint>, Rule), u32>,
     objects: Vec<frames::Pointee>,
-    object_numbers: FxHashMap<(Bounds, Option<cuvet_ir::FunctionId>), u32>,
+    object_numbers: FxHashMap<(Bounds, Option<(cuvet_ir::FunctionId, u32)>), u32>,
     /// The words of global memory that this run has stored to, where that changes what is known.
     global: FxHashMap<u64, Meta>,
     /// Whether any of them has held something unwritten.
@@ -103,6 +104,8 @@ struct Step<'s, 'm, 'a, 'launch> {
 
 pub struct Traced {
     pub findings: Vec<Finding>,
+    /// Undefined behaviour that is an error only if optimisation changes the result.
+    pub latent: Vec<Finding>,
     /// The bytes of global memory to which the run only copied unwritten values.
     pub unwritten: Vec<Range<u64>>,
 }
@@ -119,6 +122,7 @@ impl<'a> Tracer<'a> {
             subject,
             layouts: &subject.plans.layouts,
             log: Log::default(),
+            latent: Log::default(),
             launch: Mutex::default(),
             uses_reserved_shared: Default::default(),
         }
@@ -132,7 +136,8 @@ impl<'a> Tracer<'a> {
                 .filter(move |&byte| unwritten[byte as usize] == u8::MAX)
                 .map(move |byte| word + byte..word + byte + 1)
         };
-        Traced { unwritten: global.iter().flat_map(bytes).collect(), findings: self.log.findings(self.subject) }
+        let [findings, latent] = [self.log, self.latent].map(|log| log.findings(self.subject));
+        Traced { unwritten: global.iter().flat_map(bytes).collect(), findings, latent }
     }
 
     fn step<R>(&self, moment: &mut Moment<'_, '_>, act: impl FnOnce(&mut Step) -> R) -> R {
@@ -313,7 +318,7 @@ impl Step<'_, '_, '_, '_> {
             Op::System(SystemCall::Printf) => self.print(),
             Op::System(_) | Op::Barrier(_) => self.require(&instr.src, "is an argument here"),
             Op::Hook(_) if instr.src.iter().all(|&src| self.common(src).is_some_and(|meta| meta.unwritten == 0)) => {
-                undefined::check_hook(&self.tracer.log, self.moment, lanes.first());
+                undefined::check_hook(&self.tracer.log, &self.tracer.latent, self.moment, lanes.first());
             }
             _ => {}
         }

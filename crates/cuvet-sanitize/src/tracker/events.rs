@@ -5,7 +5,7 @@ use cuvet_host::{Event, EventKind, Extent, Point, Region};
 use cuvet_ir::address_map;
 use cuvet_report::{Finding, Severity};
 
-use super::streams::{Operation, Span};
+use super::streams::{Operation, Span, Strength};
 use super::{MOST_FREED, Record, Tracker};
 use crate::Rule;
 use crate::log::{bytes, call_location};
@@ -27,7 +27,7 @@ impl Tracker {
             }
             EventKind::Freed { allocation, at } => {
                 self.free(allocation.address(), event);
-                let whole = Span { range: allocation.range(), writes: true, is_strong: false, site: None };
+                let whole = Span { range: allocation.range(), writes: true, strength: Strength::Plain, site: None };
                 return at.map_or_else(Vec::new, |at| self.transfer(event, at, "cudaFreeAsync", vec![whole]));
             }
             &EventKind::Copied { at, to, from, extent } => {
@@ -124,5 +124,5 @@ impl Tracker {
 /// Pageable memory is copied before the call returns, so only the device's own addresses can race.
 fn spans(region: Region, extent: Extent, writes: bool) -> impl Iterator<Item = Span> {
     let rows = region.rows(extent).filter(|row| address_map::RESERVED.contains(row));
-    rows.map(move |row| Span { range: row..row + extent.width, writes, is_strong: false, site: None })
+    rows.map(move |row| Span { range: row..row + extent.width, writes, strength: Strength::Plain, site: None })
 }

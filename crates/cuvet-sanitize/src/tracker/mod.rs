@@ -20,8 +20,8 @@ use crate::log::{bytes, call_location};
 use crate::{Rule, Screened, Subject};
 pub(crate) use bitmap::words_of;
 pub(crate) use shadow::Shadow;
-pub(crate) use streams::Span;
 use streams::{Operation, Streams};
+pub(crate) use streams::{Span, Strength};
 
 /// The oldest freed allocations beyond this many are forgotten.
 const MOST_FREED: usize = 1 << 16;

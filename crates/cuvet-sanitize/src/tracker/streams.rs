@@ -22,9 +22,17 @@ type Clock = FxHashMap<u64, u64>;
 pub(crate) struct Span {
     pub(crate) range: Range<u64>,
     pub(crate) writes: bool,
-    /// An atomic or `volatile` access, which may be how two kernels talk.
-    pub(crate) is_strong: bool,
+    pub(crate) strength: Strength,
     pub(crate) site: Option<Arc<Site>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Strength {
+    Plain,
+    /// An atomic or `volatile` access whose result nothing reads.
+    Tells,
+    /// One by which a kernel may wait for another.
+    Listens,
 }
 
 pub(crate) struct Operation {
@@ -91,24 +99,26 @@ impl Streams {
     }
 }
 
-/// The first two spans that conflict, unless the operations also share an atomic and so may order themselves.
+/// The first two spans that conflict, unless the operations also talk through a word and so may order themselves.
 pub(super) fn conflict<'a>(a: &'a Operation, b: &'a Operation) -> Option<[&'a Span; 2]> {
     let mut all: Vec<(usize, &Span)> =
         a.spans.iter().map(|span| (0, span)).chain(b.spans.iter().map(|span| (1, span))).collect();
     all.sort_by_key(|(_, span)| span.range.start);
     // For each side and kind of access, the span so far that reaches furthest.
-    let mut furthest: [[Option<&Span>; 4]; 2] = Default::default();
+    let mut furthest: [[Option<&Span>; 6]; 2] = Default::default();
     let mut found = None;
     for (side, span) in all {
         for &other in furthest[1 - side].iter().flatten().filter(|other| other.range.end > span.range.start) {
-            if span.is_strong && other.is_strong {
-                return None;
-            }
-            if span.writes || other.writes {
+            let strengths = [span.strength, other.strength];
+            if !strengths.contains(&Strength::Plain) {
+                if strengths.contains(&Strength::Listens) {
+                    return None;
+                }
+            } else if span.writes || other.writes {
                 found.get_or_insert(if side == 0 { [span, other] } else { [other, span] });
             }
         }
-        let kept = &mut furthest[side][usize::from(span.writes) + 2 * usize::from(span.is_strong)];
+        let kept = &mut furthest[side][usize::from(span.writes) + 2 * span.strength as usize];
         *kept = Some(kept.filter(|kept| kept.range.end >= span.range.end).unwrap_or(span));
     }
     found

@@ -12,7 +12,8 @@ use crate::host_compiler::joined;
 use crate::toolchain::Driver;
 use crate::{Arch, Family};
 
-const RECOVERABLE_CHECKS: &str = "integer-divide-by-zero,signed-integer-overflow,shift-exponent";
+const RECOVERABLE_CHECKS: &str =
+    "integer-divide-by-zero,signed-integer-overflow,shift-exponent,builtin,float-cast-overflow,array-bounds";
 
 #[derive(Debug)]
 pub(super) struct Arguments {
@@ -89,6 +90,9 @@ impl Arguments {
         let mut flags = self.flags.clone().without(flags::ARCHITECTURE);
         let mut extra: Vec<String> = vec!["-w".into()];
         let mut add = |words: &[&str]| extra.extend(words.iter().map(|word| word.to_string()));
+        if kind == PtxBuild::WithoutRestrict {
+            add(&["-D__restrict__=", "-D__restrict="]);
+        }
         match self.family {
             Family::Nvcc => {
                 add(&["-ptx", &format!("-arch={}", arch.compute_name())]);
@@ -126,12 +130,17 @@ impl Arguments {
                 if kind.is_uncontracted() {
                     add(&["-ffp-contract=off"]);
                 }
-                if kind == PtxBuild::ShippedWithoutStrictAliasing {
+                let optimises =
+                    matches!(kind, PtxBuild::Optimised | PtxBuild::WithoutStrictAliasing | PtxBuild::WithoutRestrict);
+                if optimises && !flags.words().any(|word| word.starts_with("-O")) {
+                    add(&["-O3"]);
+                }
+                if kind == PtxBuild::WithoutStrictAliasing {
                     add(&["-fno-strict-aliasing"]);
                 }
                 if kind == PtxBuild::Checked {
                     // The driver refuses sanitizers for this target, and the compiler proper does not.
-                    add(&["-Xclang", &format!("-fsanitize={RECOVERABLE_CHECKS},return")]);
+                    add(&["-Xclang", &format!("-fsanitize={RECOVERABLE_CHECKS},return,unreachable")]);
                     add(&["-Xclang", &format!("-fsanitize-recover={RECOVERABLE_CHECKS}")]);
                 }
             }

@@ -76,8 +76,12 @@ pub enum PtxBuild {
     Checked,
     /// `Unoptimised`, with its types described in DWARF. For nvcc the two are the same.
     Described,
-    /// `Shipped`, with any two types allowed to alias. Only clang has such a flag.
-    ShippedWithoutStrictAliasing,
+    /// `ShippedWithLines`, at a high level if the flags name none.
+    Optimised,
+    /// `Optimised`, with any two types allowed to alias. Only clang has such a flag.
+    WithoutStrictAliasing,
+    /// `Optimised`, as if no pointer were `__restrict__`.
+    WithoutRestrict,
 }
 
 impl PtxBuild {
