@@ -1,4 +1,4 @@
-//! How much of each kernel's work is repeated at the source level, where it takes some twenty times as long.
+//! How much of each kernel's work is repeated at the source level, which is much slower.
 
 use std::sync::Arc;
 

@@ -41,7 +41,7 @@ pub(super) fn examine(
     };
     let not_checked = |kernel: &str, why: &dyn ToString| format!("`{}`: {}", short_name(kernel), why.to_string());
     let code = Cubin::parse(&cubin).ok();
-    let bare = match assembler.load(ptx, cubin) {
+    let bare = match assembler.load(ptx, cubin.clone()) {
         Ok(bare) => bare,
         Err(why) => return Ok(Ok(kernels.iter().map(|kernel| not_checked(kernel, &why)).collect())),
     };
@@ -51,7 +51,7 @@ pub(super) fn examine(
         if right.iter().any(|(names, earlier)| names.contains(&kernel) && is_same(earlier)) {
             continue;
         }
-        match try_kernel(assembler, ptx, &bare, &kernel) {
+        match try_kernel(assembler, (ptx, &cubin), &bare, &kernel) {
             Err(why) => unchecked.push(not_checked(&kernel, &why)),
             Ok((report, launch)) => {
                 if let Some(finding) = miscompilation(&report).cloned() {
@@ -69,11 +69,18 @@ pub(super) fn examine(
     Ok(Ok(unchecked))
 }
 
-fn try_kernel(assembler: &Assembler, ptx: &str, bare: &Bare, kernel: &str) -> Result<(Report, Option<Specimen>)> {
+fn try_kernel(
+    assembler: &Assembler,
+    (ptx, cubin): (&str, &[u8]),
+    bare: &Bare,
+    kernel: &str,
+) -> Result<(Report, Option<Specimen>)> {
     let mut is_in_doubt = false;
     // One that no longer fits the kernel is from another version of the code.
     for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| Specimen::read(path).ok()) {
         let launch = Specimen { kernel: kernel.into(), ..launch };
+        // On a device of its own, since generated launches may have taken the addresses of its heap.
+        let bare = &assembler.load(ptx, cubin.into())?;
         let Ok(report) = bare.check(&launch) else { continue };
         if miscompilation(&report).is_some() {
             return Ok((report, Some(launch)));
@@ -90,7 +97,7 @@ fn try_kernel(assembler: &Assembler, ptx: &str, bare: &Bare, kernel: &str) -> Re
     let outcome = bare.explore(kernel, &how)?;
     if is_in_doubt && miscompilation(&outcome.report).is_none() {
         let why = "`cuvet check` has seen ptxas get it wrong, but that launch cannot be run again on its own, as with \
-                   textures or the device heap; `cuvet check --workaround` looks for flags that are right";
+                   textures; `cuvet check --workaround` looks for flags that are right";
         return Err(crate::Error::Unsuitable(why.into()));
     }
     Ok((outcome.report, outcome.failing))

@@ -189,7 +189,7 @@ fn cc_looks_past_legal_differences_in_another_buffer() {
 }
 
 #[test]
-fn cc_names_a_kernel_whose_saved_launch_cannot_run_again() {
+fn cc_repairs_a_saved_launch_that_uses_the_device_heap() {
     let name = unused_name();
     let workspace = Workspace::new(&format!(
         "__global__ void make(int **p) {{ *p = new int(0); }}\n\
@@ -198,6 +198,22 @@ fn cc_names_a_kernel_whose_saved_launch_cannot_run_again() {
            atomicAdd(*count, max(min((int)threadIdx.x, last), 0) == last); }}\n\
          int main() {{ int **p; cudaMalloc(&p, 8); make<<<1, 1>>>(p); {name}<<<1, 10>>>(p, 50, 123457);\n\
            cudaDeviceSynchronize(); }}\n"
+    ));
+    assert_eq!(workspace.cuvet(&["check", "--format=json", "main.cu"]).json()["verdict"], "ptxas");
+    let built = workspace.cuvet(&BUILD);
+    assert!(built.stderr.contains("with a barrier"), "{built:?}");
+}
+
+#[test]
+fn cc_names_a_kernel_whose_saved_launch_cannot_run_again() {
+    let name = unused_name();
+    let workspace = Workspace::new(&format!(
+        "__global__ void {name}(int *count, int last, cudaTextureObject_t bins, bool counts) {{\n\
+           if (counts) atomicAdd(count, max(min(tex1Dfetch<int>(bins, threadIdx.x), last), 0) == last); }}\n\
+         int main() {{ int *p; cudaMalloc(&p, 1024); cudaMemset(p, 0, 1024);\n\
+           cudaResourceDesc texels = {{cudaResourceTypeLinear}}; cudaTextureDesc how = {{}}; cudaTextureObject_t bins;\n\
+           texels.res.linear = {{p, cudaCreateChannelDesc<int>(), 512}}; cudaCreateTextureObject(&bins, &texels, &how, 0);\n\
+           {name}<<<1, 10>>>(p + 200, 50, bins, true); cudaDeviceSynchronize(); }}\n"
     ));
     assert_eq!(workspace.cuvet(&["check", "--format=json", "main.cu"]).json()["verdict"], "ptxas");
     let built = workspace.cuvet(&BUILD);
