@@ -145,7 +145,7 @@ impl Bench {
 
     fn numba_suite(&self) -> Result<()> {
         let tests = "-m pytest -o consider_namespace_packages=true -p numba_fixtures --tb=line \
-                     --continue-on-collection-errors --ignore-glob=*/benchmarks/* --pyargs numba.cuda.tests";
+                     --continue-on-collection-errors --deselect=benchmarks/ --pyargs numba.cuda.tests";
         let python = self.pip_environment("numba", NUMBA)?;
         let done = self.cuvet("run --")?.arg(python).args(words(tests)).stderr(Stdio::inherit()).output()?;
         let output = String::from_utf8_lossy(&done.stdout);
