@@ -1,18 +1,14 @@
 //! Runs cargo-fuzz on cuvet's own readers, from their samples.
 
-use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use cuvet_readers::Reader;
 
 pub(crate) fn run(seconds: u32) -> Result<()> {
     let root = crate::workspace_root().canonicalize()?;
     let corpus = root.join("target/reader-corpus");
-    fs::create_dir_all(&corpus)?;
-    for (choice, reader) in (0u8..).zip(Reader::ALL) {
-        fs::write(corpus.join(format!("{reader:?}")), [&[choice], reader.sample()].concat())?;
-    }
+    let seed = ["run", "--package", "cuvet-readers", "--example", "corpus"];
+    crate::succeed_aloud(Command::new(env!("CARGO")).current_dir(&root).args(seed).arg(&corpus))?;
     let mut cargo = Command::new(env!("CARGO"));
     // The readers are safe Rust, so they need no sanitizer, and with none the stable compiler will do.
     cargo.current_dir(root).args(["fuzz", "run", "--sanitizer", "none", "--features", "libfuzzer-sys"]);
