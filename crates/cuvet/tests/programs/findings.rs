@@ -1,6 +1,6 @@
-//! Holds a program's findings against the `//~ rule` marks on its lines.
+//! Holds a program's findings against the `//~ rule` marks on its lines, and its whole report against a snapshot.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use libtest_mimic::Failed;
@@ -9,12 +9,39 @@ use serde_json::Value;
 use crate::Program;
 
 fn check(program: &Program, toolchain: Option<&str>, argument: Option<&str>) -> Result<Value, Failed> {
-    let done = program.cuvet(&["check", "--format", "json", "--no-workaround"], toolchain, argument.as_slice());
+    // With one thread, even a racy program's report is the same each time.
+    let command = ["check", "--format", "json", "--no-workaround", "--threads", "1"];
+    let done = program.cuvet(&command, toolchain, argument.as_slice());
     serde_json::from_slice(&done.stdout).map_err(|_| String::from_utf8_lossy(&done.stderr).into())
 }
 
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], |items| items)
+}
+
+/// Takes out of a report what differs from machine to machine: the folders in its paths, and the names of scratch files.
+fn without_folders(value: Value) -> Value {
+    fn shortened(word: &str) -> &str {
+        match word.rsplit_once('/').filter(|_| word.starts_with('/')) {
+            Some((folder, _)) if folder.contains("/scratch/") => "SCRATCH",
+            Some((_, name)) => name,
+            None => word,
+        }
+    }
+    match value {
+        Value::Array(items) => items.into_iter().map(without_folders).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, without_folders(value))).collect(),
+        Value::String(text) => text.split(' ').map(shortened).collect::<Vec<_>>().join(" ").into(),
+        other => other,
+    }
+}
+
+fn compare_with_snapshot(program: &Program, reports: BTreeMap<&str, Value>) {
+    let name = program.path.file_stem().unwrap().to_str().unwrap();
+    let folder = program.path.with_file_name("snapshots");
+    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_yaml_snapshot!(name, reports);
+    });
 }
 
 pub(crate) fn are_as_marked(program: &Program) -> Result<(), Failed> {
@@ -23,7 +50,7 @@ pub(crate) fn are_as_marked(program: &Program) -> Result<(), Failed> {
     let verdict = program.setting("verdict").unwrap_or(if marks.is_empty() { "clean" } else { "source" });
     let runs: Vec<Option<&str>> =
         program.setting("runs").map_or(vec![None], |runs| runs.split(' ').map(Some).collect());
-    let (mut missing, mut complaints) = (marks.clone(), Vec::new());
+    let (mut missing, mut complaints, mut reports) = (marks.clone(), Vec::new(), BTreeMap::new());
     for run in runs {
         let report = check(program, None, run)?;
         if report["verdict"] != verdict || !items(&report["unchecked"]).is_empty() {
@@ -49,6 +76,7 @@ pub(crate) fn are_as_marked(program: &Program) -> Result<(), Failed> {
         {
             complaints.push(format!("no note of the rule {note}"));
         }
+        reports.insert(run.unwrap_or("report"), without_folders(report));
     }
     if let Some(toolchain) = program.setting("right with") {
         let report = check(program, Some(toolchain), None)?;
@@ -57,5 +85,9 @@ pub(crate) fn are_as_marked(program: &Program) -> Result<(), Failed> {
         );
     }
     complaints.extend(missing.iter().map(|(line, rule)| format!("no {rule} at line {line}")));
-    if complaints.is_empty() { Ok(()) } else { Err(complaints.join("\n").into()) }
+    if !complaints.is_empty() {
+        return Err(complaints.join("\n").into());
+    }
+    compare_with_snapshot(program, reports);
+    Ok(())
 }
