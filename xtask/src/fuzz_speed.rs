@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use cuvet_fuzz::{Campaign, LARGEST_BATCH, Language, Program, Rig, Shard, Summary, Target, Usage};
+use cuvet_fuzz::{BatchRunner, Campaign, LARGEST_BATCH, Language, Program, Shard, Summary, Target, Usage};
 use cuvet_toolchain::{Arch, DEFAULT_TOOLCHAIN, Home};
 
 const LEAST_RATE: f64 = 100.0;
@@ -23,11 +23,12 @@ pub(crate) fn run(programs: u64, with_reductions: bool) -> Result<()> {
 
 /// Generates, builds, runs and compares. Only kernels that got an answer count.
 fn search(home: &Home, target: &Target, programs: u64) -> Result<(u64, Usage)> {
-    let (rig, before, mut checked) = (Rig::new(home, target)?, Usage::so_far(), 0);
+    let (batch_runner, before, mut checked) = (BatchRunner::new(home, target)?, Usage::so_far(), 0);
     for first in (0..programs).step_by(LARGEST_BATCH as usize) {
         let seeds = first..programs.min(first + LARGEST_BATCH);
         let samples: Vec<_> = seeds.map(|seed| Program::generate(Language::Ptx, target.arch, seed).sample()).collect();
-        checked += rig.test(&Vec::from_iter(&samples))?.iter().filter(|outcome| outcome.expected().is_some()).count();
+        checked +=
+            batch_runner.test(&Vec::from_iter(&samples))?.iter().filter(|outcome| outcome.expected().is_some()).count();
     }
     Ok((checked as u64, Usage::so_far().since(before)))
 }

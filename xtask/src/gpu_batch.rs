@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cuvet_fuzz::{Folder, Language, Program, Rig, Sample, Target, catalogue};
+use cuvet_fuzz::{BatchRunner, Folder, Language, Program, Sample, Target, catalogue};
 use cuvet_toolchain::{Arch, DEFAULT_TOOLCHAIN, Home};
 
 /// How many kernels share a cubin.
@@ -25,7 +25,7 @@ pub(crate) fn write(out: &Path, campaigns: &[PathBuf], fresh: u64) -> Result<()>
     let (home, mut list) = (Home::from_env()?, String::new());
     for (number, module) in cases.chunk_by(|a, b| key(a) == key(b)).flat_map(|same| same.chunks(MODULE)).enumerate() {
         let samples: Vec<&Sample> = module.iter().map(|case| &case.sample).collect();
-        let (outcomes, built) = Rig::new(&home, &module[0].target)?.test_and_keep(&samples)?;
+        let (outcomes, built) = BatchRunner::new(&home, &module[0].target)?.test_and_keep(&samples)?;
         fs::write(out.join(format!("{number}.cubin")), built.map(|built| built.cubin).unwrap_or_default())?;
         for (index, (case, outcome)) in module.iter().zip(outcomes).enumerate() {
             // Code that crashes or hangs on the model is kept off the GPU.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
-use cuvet_check::{Bare, Level, Project, Session, Settings, Specimen};
+use cuvet_check::{Harness, Level, Project, SavedLaunch, Session, Settings};
 use cuvet_report::{Stage, Verdict};
 use cuvet_toolchain::{Arch, BuildRequest, Home};
 use fastrand::Rng;
@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 /// Their kernels need no streams, textures or host.
 const TOPICS: [&str; 5] = ["numbers", "warps", "memory", "control", "blocks"];
-const MOST_THREADS: u32 = 2048;
+const MAX_THREADS: u32 = 2048;
 const SASS_INSTRUCTION_BYTES: usize = 16;
 const SWAPS: [(&str, &str); 12] = [
     ("add.", "sub."),
@@ -35,9 +35,9 @@ struct Original {
     project: Arc<Project>,
     ptx: String,
     cubin: Vec<u8>,
-    launch: Specimen,
+    launch: SavedLaunch,
     /// The memory that each level leaves.
-    results: [Specimen; 2],
+    results: [SavedLaunch; 2],
 }
 
 fn project(source: &Path) -> Result<Project> {
@@ -49,9 +49,9 @@ fn project(source: &Path) -> Result<Project> {
 fn originals(source: &Path) -> Result<Vec<Original>> {
     let found = Arc::new(Mutex::new(BTreeMap::new()));
     let kept = found.clone();
-    let on_launch = move |_: &cuvet_report::Report, ptx: &[&str], capture: &dyn Fn() -> Specimen| {
+    let on_launch = move |_: &cuvet_report::Report, ptx: &[&str], capture: &dyn Fn() -> SavedLaunch| {
         let launch = capture();
-        if launch.grid.iter().chain(&launch.block).product::<u32>() <= MOST_THREADS {
+        if launch.grid.iter().chain(&launch.block).product::<u32>() <= MAX_THREADS {
             kept.lock().expect("no hook panics").entry(launch.kernel.clone()).or_insert((ptx[0].to_owned(), launch));
         }
     };
@@ -65,15 +65,15 @@ fn originals(source: &Path) -> Result<Vec<Original>> {
     let (project, mut originals) = (Arc::new(project(source)?), Vec::new());
     for (ptx, launch) in std::mem::take(&mut *found.lock().expect("no hook panics")).into_values() {
         let cubin = project.toolchain()?.assemble(&ptx, Arch::default(), &[])?;
-        let bare = Bare::new(project.clone(), Settings::default(), ptx.clone(), cubin.clone())?;
+        let harness = Harness::new(project.clone(), Settings::default(), ptx.clone(), cubin.clone())?;
         // A kernel that calls malloc leaves other addresses each time.
-        let first = bare.run(&launch, Level::Ptx)?;
-        let results = bare
+        let first = harness.run(&launch, Level::Ptx)?;
+        let results = harness
             .run(&launch, Level::Ptx)?
-            .zip(bare.run(&launch, Level::Sass)?)
+            .zip(harness.run(&launch, Level::Sass)?)
             .filter(|results| Some(&results.0) == first.as_ref());
         if let Some(results) =
-            results.filter(|_| bare.check(&launch).is_ok_and(|report| report.verdict() == Verdict::Clean))
+            results.filter(|_| harness.check(&launch).is_ok_and(|report| report.verdict() == Verdict::Clean))
         {
             originals.push(Original { project: project.clone(), ptx, cubin, launch, results: results.into() });
         }
@@ -133,11 +133,12 @@ impl Original {
             let cubin = self.project.toolchain().ok()?.assemble(&ptx, Arch::default(), &[]).ok()?;
             (ptx, cubin, what, Level::Ptx)
         };
-        let bare = Bare::new(self.project.clone(), Settings::default(), ptx, cubin).ok()?;
-        bare.run(&self.launch, level)
+        let harness = Harness::new(self.project.clone(), Settings::default(), ptx, cubin).ok()?;
+        harness
+            .run(&self.launch, level)
             .ok()?
             .filter(|result| *result != self.results[usize::from(level == Level::Sass)])?;
-        Some((bare.check(&self.launch).ok()?.verdict(), format!("{}: {what}", self.launch.kernel)))
+        Some((harness.check(&self.launch).ok()?.verdict(), format!("{}: {what}", self.launch.kernel)))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::cc_speed::cpu_seconds_of_children;
 use crate::third_party::{cutlass, kokkos};
 
 /// At most this share of the kernels may have a launch that was not checked.
-const MOST_INCONCLUSIVE: f64 = 0.02;
+const MAX_INCONCLUSIVE: f64 = 0.02;
 
 #[derive(Clone, Copy)]
 enum Expect {
@@ -83,7 +83,7 @@ pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
     let inconclusive = kernels.values().filter(|&&is_inconclusive| is_inconclusive).count();
     println!("{} distinct kernels were checked, and {inconclusive} of them are inconclusive", kernels.len());
     ensure!(failed == 0, "{failed} of {tried} runs failed");
-    ensure!(inconclusive as f64 <= MOST_INCONCLUSIVE * kernels.len() as f64, "too many kernels are inconclusive");
+    ensure!(inconclusive as f64 <= MAX_INCONCLUSIVE * kernels.len() as f64, "too many kernels are inconclusive");
     Ok(())
 }
 

@@ -6,22 +6,22 @@ use std::time::Duration;
 use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, ThreadId, Unfinished, View};
 use cuvet_host::{CudaError, Gpu, Launch, LaunchOutcome};
 use cuvet_report::Location;
-use cuvet_sanitize::Tracker;
+use cuvet_sanitize::ProcessShadow;
 
-use crate::code::{Form, Library, Runnable};
+use crate::code::{LoweredKernel, ModuleVariants, Variant};
 use crate::journal::When;
-use crate::project::Lack;
+use crate::project::Unavailable;
 
 /// A side build's frames are far larger than the shipped code's, and no limit of the user's applies to them.
-const SIDE_STACK_BYTES: u32 = 1 << 20;
+const REFERENCE_STACK_BYTES: u32 = 1 << 20;
 /// A replay has nobody to wait for but its own threads.
-const REPLAY_PATIENCE: Duration = Duration::from_secs(1);
+const REPLAY_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub(crate) launch: &'a Launch,
-    pub(crate) library: &'a Arc<Library>,
-    pub(crate) tracker: &'a Tracker,
+    pub(crate) variants: &'a Arc<ModuleVariants>,
+    pub(crate) shadow: &'a ProcessShadow,
     pub(crate) deadline: Option<std::time::Instant>,
 }
 
@@ -33,31 +33,31 @@ impl Job<'_> {
     }
 
     pub(crate) fn gpu(self) -> Option<&'static Gpu> {
-        Gpu::for_sm(self.library.project.gpu().number())
+        Gpu::for_sm(self.variants.project.gpu().number())
     }
 
-    pub(crate) fn code(self, form: Form) -> Result<Arc<Runnable>, Lack> {
-        self.library.kernel(&self.launch.kernel, form)
+    pub(crate) fn code(self, variant: Variant) -> Result<Arc<LoweredKernel>, Unavailable> {
+        self.variants.kernel(&self.launch.kernel, variant)
     }
 
     pub(crate) fn run(
         self,
-        code: &Runnable,
+        code: &LoweredKernel,
         view: View,
         schedule: &Schedule,
         observer: Option<&dyn Observer>,
     ) -> Ending {
         let launch = self.launch;
         let is_replay = matches!(view, View::Overlay(_));
-        let patience = if is_replay { REPLAY_PATIENCE.min(schedule.patience) } else { schedule.patience };
-        let schedule = Schedule { patience, deadline: self.deadline, ..*schedule };
+        let timeout = if is_replay { REPLAY_TIMEOUT.min(schedule.timeout) } else { schedule.timeout };
+        let schedule = Schedule { timeout, deadline: self.deadline, ..*schedule };
         let repacked = code.repack.as_ref().map(|repack| repack.apply(&launch.parameters));
         let shape = cuvet_engine::Launch {
             cluster: launch.cluster,
             cooperative: launch.cooperative,
             dynamic_shared: launch.dynamic_shared_bytes,
             number: launch.number,
-            stack_limit: if code.form == Form::Sass { launch.limits.stack_bytes } else { SIDE_STACK_BYTES },
+            stack_limit: if code.variant == Variant::Sass { launch.limits.stack_bytes } else { REFERENCE_STACK_BYTES },
             heap_limit: launch.limits.heap_bytes,
             multiprocessors: self.gpu().map_or(1, |gpu| gpu.multiprocessors),
             textures: Some(&launch.textures),

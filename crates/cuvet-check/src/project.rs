@@ -15,8 +15,8 @@ const PINNED_CLANG: &str = "clang@22";
 const PINNED_NVCC: &str = "nvcc@13.5";
 
 /// Show a fault that came in since, and that the newest release still has.
-const ELDER_CLANG: &str = "clang@19";
-const ELDER_NVCC: &str = "nvcc@12.4";
+const OLDER_CLANG: &str = "clang@19";
+const OLDER_NVCC: &str = "nvcc@12.4";
 
 /// What nearly every check needs beside the user's own compiler.
 pub fn companions(family: Family) -> impl Iterator<Item = &'static str> {
@@ -24,9 +24,9 @@ pub fn companions(family: Family) -> impl Iterator<Item = &'static str> {
 }
 
 /// Why something cannot be had, as a clause for a report.
-pub(crate) type Lack = Arc<str>;
+pub(crate) type Unavailable = Arc<str>;
 
-pub(crate) fn lack(reason: impl ToString) -> Lack {
+pub(crate) fn unavailable(reason: impl ToString) -> Unavailable {
     reason.to_string().into()
 }
 
@@ -36,16 +36,16 @@ pub(crate) enum Compiler {
     PinnedClang,
     PinnedNvcc,
     /// An old release of the user's own family.
-    Elder,
+    OlderRelease,
 }
 
 /// One of the builds that the shipped code is held against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Side(pub(crate) Compiler, pub(crate) PtxBuild);
+pub(crate) struct ReferenceBuild(pub(crate) Compiler, pub(crate) PtxBuild);
 
-impl Side {
-    pub(crate) const LINES: Side = Side(Compiler::Own, PtxBuild::ShippedWithLines);
-    pub(crate) const SOURCE: Side = Side(Compiler::Own, PtxBuild::Unoptimised);
+impl ReferenceBuild {
+    pub(crate) const LINES: ReferenceBuild = ReferenceBuild(Compiler::Own, PtxBuild::ShippedWithLines);
+    pub(crate) const SOURCE: ReferenceBuild = ReferenceBuild(Compiler::Own, PtxBuild::Unoptimised);
 }
 
 /// A program's sources and compiler. Without sources, the compiler only assembles PTX, and is not looked for until then.
@@ -60,17 +60,17 @@ pub struct Project {
     toolchain: OnceLock<Toolchain>,
     build: OnceLock<Arc<Build>>,
     /// By index into the units, if it is for one.
-    builds: Memo<(Option<usize>, Compiler), Result<Arc<Build>, Lack>>,
-    sides: Memo<(PathBuf, Side), Result<Arc<cuvet_ptx::Module>, Lack>>,
+    builds: Memo<(Option<usize>, Compiler), Result<Arc<Build>, Unavailable>>,
+    references: Memo<(PathBuf, ReferenceBuild), Result<Arc<cuvet_ptx::Module>, Unavailable>>,
     /// The host's, where there is no side.
-    types: Memo<(PathBuf, Option<Side>), Result<Arc<Types>, Lack>>,
+    types: Memo<(PathBuf, Option<ReferenceBuild>), Result<Arc<Types>, Unavailable>>,
 }
 
 impl Project {
     /// `with` is as for [`Toolchain::resolve`]. For PTX, the request's flags are for ptxas.
     pub fn new(home: Home, with: Option<String>, request: BuildRequest) -> Self {
-        let (toolchain, build, builds, sides, types) = Default::default();
-        Self { home, with, request, units: Vec::new(), ptx_file: None, toolchain, build, builds, sides, types }
+        let (toolchain, build, builds, references, types) = Default::default();
+        Self { home, with, request, units: Vec::new(), ptx_file: None, toolchain, build, builds, references, types }
     }
 
     /// For a program that the user built from these files.
@@ -196,7 +196,7 @@ impl Project {
 
     pub(crate) fn family_of(&self, compiler: Compiler) -> Option<Family> {
         match compiler {
-            Compiler::Own | Compiler::Elder => self.toolchain().ok().map(Toolchain::family),
+            Compiler::Own | Compiler::OlderRelease => self.toolchain().ok().map(Toolchain::family),
             Compiler::PinnedClang => Some(Family::Clang),
             Compiler::PinnedNvcc => Some(Family::Nvcc),
         }
@@ -246,42 +246,47 @@ impl Project {
             Compiler::Own => self.toolchain().cloned(),
             Compiler::PinnedClang => self.toolchain()?.clang_beside(Package::named(PINNED_CLANG)?),
             Compiler::PinnedNvcc => Toolchain::pinned(&self.home, Package::named(PINNED_NVCC)?),
-            Compiler::Elder if self.family() == Some(Family::Clang) => {
-                self.toolchain()?.clang_beside(Package::named(ELDER_CLANG)?)
+            Compiler::OlderRelease if self.family() == Some(Family::Clang) => {
+                self.toolchain()?.clang_beside(Package::named(OLDER_CLANG)?)
             }
-            Compiler::Elder => Toolchain::pinned(&self.home, Package::named(ELDER_NVCC)?),
+            Compiler::OlderRelease => Toolchain::pinned(&self.home, Package::named(OLDER_NVCC)?),
         }
     }
 
-    fn build_by(&self, unit: Option<usize>, compiler: Compiler) -> Result<Arc<Build>, Lack> {
+    fn build_by(&self, unit: Option<usize>, compiler: Compiler) -> Result<Arc<Build>, Unavailable> {
         self.builds.get((unit, compiler), || match (unit, compiler) {
-            (None, Compiler::Own) => self.build().cloned().map_err(lack),
+            (None, Compiler::Own) => self.build().cloned().map_err(unavailable),
             (Some(unit), Compiler::Own) => {
-                self.toolchain().and_then(|own| Build::new(own, &self.units[unit])).map(Arc::new).map_err(lack)
+                self.toolchain().and_then(|own| Build::new(own, &self.units[unit])).map(Arc::new).map_err(unavailable)
             }
             _ => {
                 let own = self.build_by(unit, Compiler::Own)?;
-                self.toolchain_of(compiler).and_then(|other| own.for_other(&other)).map(Arc::new).map_err(lack)
+                self.toolchain_of(compiler).and_then(|other| own.for_other(&other)).map(Arc::new).map_err(unavailable)
             }
         })
     }
 
-    pub(crate) fn side(&self, source: &Path, side: Side) -> Result<Arc<cuvet_ptx::Module>, Lack> {
-        self.sides.get((source.into(), side), || {
-            let build = self.build_by(self.unit_of(source), side.0)?;
-            let ptx = build.ptx(source, side.1).map_err(|error| lack(first_complaint(&build, &error)))?;
-            cuvet_ptx::Module::parse(ptx.text).map(Arc::new).map_err(lack)
+    pub(crate) fn reference(
+        &self,
+        source: &Path,
+        reference: ReferenceBuild,
+    ) -> Result<Arc<cuvet_ptx::Module>, Unavailable> {
+        self.references.get((source.into(), reference), || {
+            let build = self.build_by(self.unit_of(source), reference.0)?;
+            let ptx = build.ptx(source, reference.1).map_err(|error| unavailable(first_complaint(&build, &error)))?;
+            cuvet_ptx::Module::parse(ptx.text).map(Arc::new).map_err(unavailable)
         })
     }
 
-    pub(crate) fn device_types(&self, source: &Path, side: Side) -> Result<Arc<Types>, Lack> {
-        self.types.get((source.into(), Some(side)), || Types::of_ptx(&*self.side(source, side)?).map(Arc::new))
+    pub(crate) fn device_types(&self, source: &Path, reference: ReferenceBuild) -> Result<Arc<Types>, Unavailable> {
+        self.types
+            .get((source.into(), Some(reference)), || Types::of_ptx(&*self.reference(source, reference)?).map(Arc::new))
     }
 
-    pub(crate) fn host_types(&self, source: &Path) -> Result<Arc<Types>, Lack> {
+    pub(crate) fn host_types(&self, source: &Path) -> Result<Arc<Types>, Unavailable> {
         self.types.get((source.into(), None), || {
-            let object = self.build_of(source).and_then(|build| build.object_file(source)).map_err(lack)?;
-            Types::of_object(&std::fs::read(object).map_err(lack)?).map(Arc::new)
+            let object = self.build_of(source).and_then(|build| build.object_file(source)).map_err(unavailable)?;
+            Types::of_object(&std::fs::read(object).map_err(unavailable)?).map(Arc::new)
         })
     }
 }

@@ -6,7 +6,7 @@ use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished, View};
 use cuvet_host::{Backend, Event, EventKind, Launch, LaunchOutcome};
 use cuvet_report::{Finding, Gap, Report, Stage};
 
-use crate::code::Form;
+use crate::code::Variant;
 use crate::job::{Job, refused, seen_by_program};
 use crate::session::Device;
 use crate::{Level, explain};
@@ -20,7 +20,7 @@ impl Backend for Runner {
     fn launch(&self, launch: &Launch) -> LaunchOutcome {
         self.device.with_job(launch, |job| {
             let mut report = Report::default();
-            let lacks_ptx = launch.module.code().ptx.is_empty() && !job.library.project.has_sources();
+            let lacks_ptx = launch.module.code().ptx.is_empty() && !job.variants.project.has_sources();
             let stands_in = self.level == Level::Ptx && lacks_ptx && self.device.settings.sass_may_stand_in;
             if stands_in {
                 report.push(Finding::note(
@@ -47,11 +47,11 @@ impl Backend for Runner {
 }
 
 pub(crate) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -> LaunchOutcome {
-    let (form, what) = match level {
-        Level::Ptx => (Form::Ptx, "the PTX"),
-        Level::Sass => (Form::Sass, "the SASS"),
+    let (variant, what) = match level {
+        Level::Ptx => (Variant::Ptx, "the PTX"),
+        Level::Sass => (Variant::Sass, "the SASS"),
     };
-    let code = match job.code(form) {
+    let code = match job.code(variant) {
         Ok(code) => code,
         Err(why) => {
             report.push_gap(Gap::new(format!("{what} of {}", job.name()), &*why).at(job.launch_location()));

@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use cuvet_host::{Backend, Event, EventKind, Gpu, Launch, ServeError};
 use cuvet_report::{Gap, Report};
-use cuvet_sanitize::Tracker;
+use cuvet_sanitize::ProcessShadow;
 
 use crate::Settings;
-use crate::code::Libraries;
+use crate::code::Modules;
 use crate::explain::{self, BuildTrouble};
 use crate::job::Job;
 use crate::journal::{Journal, When};
@@ -50,7 +50,7 @@ pub enum StartError {
     #[error(transparent)]
     Load(#[from] cuvet_host::LoadError),
     #[error(transparent)]
-    Specimen(#[from] crate::specimen::SpecimenError),
+    SavedLaunch(#[from] crate::saved_launch::SavedLaunchError),
 }
 
 fn modelled() -> String {
@@ -66,9 +66,9 @@ pub struct Finished {
 
 /// What every launch of a session shares.
 pub(crate) struct Device {
-    pub(crate) libraries: Libraries,
+    pub(crate) libraries: Modules,
     /// By process.
-    trackers: Memo<u32, Arc<Tracker>>,
+    shadows: Memo<u32, Arc<ProcessShadow>>,
     pub(crate) journal: Journal,
     pub(crate) settings: Settings,
     pub(crate) progress: Progress,
@@ -76,8 +76,8 @@ pub(crate) struct Device {
 
 impl Device {
     pub(crate) fn new(project: Arc<Project>, settings: Settings) -> Self {
-        let (libraries, progress) = (Libraries::new(project, settings.simd), Progress::new(settings.shows_progress));
-        Device { libraries, trackers: Memo::default(), journal: Journal::default(), settings, progress }
+        let (libraries, progress) = (Modules::new(project, settings.simd), Progress::new(settings.shows_progress));
+        Device { libraries, shadows: Memo::default(), journal: Journal::default(), settings, progress }
     }
 
     pub(crate) fn is_out_of_time(&self) -> bool {
@@ -87,8 +87,8 @@ impl Device {
     pub(crate) fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
         act(Job {
             launch,
-            library: &self.libraries.of(launch),
-            tracker: &self.trackers.get(launch.process, Arc::default),
+            variants: &self.libraries.of(launch),
+            shadow: &self.shadows.get(launch.process, Arc::default),
             deadline: self.settings.deadline,
         })
     }
@@ -97,13 +97,13 @@ impl Device {
     pub(crate) fn note(&self, event: &Event, is_followed: bool) {
         let when = When::after(event);
         explain::record_event(&self.journal, when, event);
-        let tracker = self.trackers.get(event.process, Arc::default);
+        let shadow = self.shadows.get(event.process, Arc::default);
         if is_followed {
-            tracker.follow(event).into_iter().for_each(|finding| self.journal.finding(when, finding));
+            shadow.follow(event).into_iter().for_each(|finding| self.journal.finding(when, finding));
         }
         if let EventKind::ProcessEnded = event.kind {
             self.libraries.forget(event.process);
-            self.trackers.retain(|other| !Arc::ptr_eq(other, &tracker));
+            self.shadows.retain(|other| !Arc::ptr_eq(other, &shadow));
         }
     }
 }

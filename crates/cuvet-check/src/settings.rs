@@ -8,10 +8,10 @@ use cuvet_engine::Simd;
 use cuvet_report::Report;
 
 use crate::explain::short_name;
-use crate::{Exploration, Hardware, Specimen};
+use crate::{Exploration, Hardware, SavedLaunch};
 
 /// Is shown each checked launch: its part of the report, its PTX, and a way to copy its input.
-pub type LaunchHook = dyn Fn(&Report, &[&str], &dyn Fn() -> Specimen) + Send + Sync;
+pub type LaunchHook = dyn Fn(&Report, &[&str], &dyn Fn() -> SavedLaunch) + Send + Sync;
 
 #[derive(Clone)]
 pub struct Settings {

@@ -67,7 +67,7 @@ pub struct Schedule {
     /// How many instructions the groups may execute in all.
     pub step_limit: u64,
     /// How long threads may spin with nothing changing before that counts as a deadlock.
-    pub patience: Duration,
+    pub timeout: Duration,
     pub deadline: Option<Instant>,
 }
 
@@ -82,7 +82,7 @@ impl Default for Schedule {
             is_literal: false,
             sample: None,
             step_limit: u64::MAX,
-            patience: Duration::from_secs(10),
+            timeout: Duration::from_secs(10),
             deadline: None,
         }
     }

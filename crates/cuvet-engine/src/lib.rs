@@ -15,7 +15,7 @@ mod schedule;
 pub use lanes::{Mask, Simd};
 pub use launch::{Launch, Sample, Schedule};
 pub use memory::{Allocation, Bytes, Kind, Memory, MemoryError, Overlay, Plain, Snapshot, Storage, View};
-pub use observer::{Moment, Observer, Run};
+pub use observer::{AddressRun, InstrContext, Observer};
 pub use outcome::{
     AccessKind, CodePoint, Failure, Fault, FaultKind, Outcome, Printed, Site, ThreadId, Unfinished, WaitKind, Waiter,
 };

@@ -16,18 +16,18 @@ pub trait Observer: Sync {
     fn watches(&self, function: &Function, instr: &Instr) -> bool;
 
     /// For an instruction with a guard, with all the lanes that test it, whether or not it holds for any.
-    fn guard(&self, _moment: &mut Moment<'_, '_>) {}
+    fn guard(&self, _moment: &mut InstrContext<'_, '_>) {}
 
     /// The sources can be read.
-    fn before(&self, _moment: &mut Moment<'_, '_>) {}
+    fn before(&self, _moment: &mut InstrContext<'_, '_>) {}
 
     /// The results can be read and replaced. A lane that has to wait gets here when it is released.
     /// Jumps, calls and returns have no `after`.
-    fn after(&self, _moment: &mut Moment<'_, '_>) {}
+    fn after(&self, _moment: &mut InstrContext<'_, '_>) {}
 }
 
 /// One instruction, as some lanes of a group execute it.
-pub struct Moment<'a, 'launch> {
+pub struct InstrContext<'a, 'launch> {
     pub(crate) group: &'a mut Group,
     pub(crate) env: &'a Env<'a, 'launch>,
     pub(crate) frame: usize,
@@ -37,11 +37,11 @@ pub struct Moment<'a, 'launch> {
 
 /// What an observer keeps beside a cluster.
 #[derive(Default)]
-pub(crate) struct Notes(RefCell<Option<Box<dyn Any + Send>>>);
+pub(crate) struct ObserverState(RefCell<Option<Box<dyn Any + Send>>>);
 
 /// Neighbouring lanes whose addresses are evenly spaced.
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct AddressRun {
     /// The generic address of the first.
     pub address: u64,
     pub lane: usize,
@@ -50,14 +50,17 @@ pub struct Run {
     pub stride: u64,
 }
 
-impl<'a, 'launch> Moment<'a, 'launch> {
+impl<'a, 'launch> InstrContext<'a, 'launch> {
     /// The observer's own state for this cluster, which only one thread uses. A later cluster may inherit it.
     ///
     /// # Panics
     /// If it is asked for as two types, or twice at once.
-    pub fn notes<T: Any + Send>(&self, new: impl FnOnce() -> T) -> RefMut<'a, T> {
-        RefMut::map(self.env.notes.0.borrow_mut(), |notes| {
-            notes.get_or_insert_with(|| Box::new(new())).downcast_mut().expect("an observer keeps one type of notes")
+    pub fn observer_state<T: Any + Send>(&self, new: impl FnOnce() -> T) -> RefMut<'a, T> {
+        RefMut::map(self.env.observer_state.0.borrow_mut(), |observer_state| {
+            observer_state
+                .get_or_insert_with(|| Box::new(new()))
+                .downcast_mut()
+                .expect("an observer keeps one type of notes")
         })
     }
 
@@ -107,7 +110,7 @@ impl<'a, 'launch> Moment<'a, 'launch> {
         self.group.frames[self.frame].slots[slot].non_zero(&self.lanes, self.env.layout)
     }
 
-    /// The least and greatest of [`Moment::address`], if they share their high word.
+    /// The least and greatest of [`InstrContext::address`], if they share their high word.
     pub fn extent(&mut self) -> Option<(u64, u64)> {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return None };
         let (step, lanes, layout) = (self.step(), self.lanes, self.env.layout);
@@ -125,9 +128,9 @@ impl<'a, 'launch> Moment<'a, 'launch> {
         Some((first, first.checked_add((greatest - least).into())?))
     }
 
-    /// Every lane's [`Moment::address`], in as few runs as are easily found.
+    /// Every lane's [`InstrContext::address`], in as few runs as are easily found.
     #[inline(always)]
-    pub fn each_run(&mut self, mut visit: impl FnMut(Run)) {
+    pub fn each_run(&mut self, mut visit: impl FnMut(AddressRun)) {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return };
         let (step, layout, bytes) = (self.step(), self.env.layout, u32::from(access.bytes));
         let slots = &mut self.group.frames[self.frame].slots;
@@ -143,12 +146,12 @@ impl<'a, 'launch> Moment<'a, 'launch> {
                 let (lows, highs) = (lows.warp(warp), highs.warp(warp));
                 for lane in cuvet_ir::lanes_of(lanes) {
                     let Some(address) = generic_address(access, lows[lane], highs[lane]) else { return };
-                    visit(Run { address, lane: warp * WARP_SIZE + lane, count: 1, stride: bytes.into() });
+                    visit(AddressRun { address, lane: warp * WARP_SIZE + lane, count: 1, stride: bytes.into() });
                 }
             }
             return;
         };
-        let (stride, mut open) = (u64::from(even.stride[0]), None::<Run>);
+        let (stride, mut open) = (u64::from(even.stride[0]), None::<AddressRun>);
         for (warp, mut lanes) in self.lanes.warps() {
             while lanes != 0 {
                 let first = lanes.trailing_zeros() as usize;
@@ -160,7 +163,7 @@ impl<'a, 'launch> Moment<'a, 'launch> {
                     Some(run) if run.lane + run.count == lane && run.address + run.count as u64 * stride == address => {
                         run.count += count
                     }
-                    _ => open.replace(Run { address, lane, count, stride }).into_iter().for_each(&mut visit),
+                    _ => open.replace(AddressRun { address, lane, count, stride }).into_iter().for_each(&mut visit),
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cuvet_check::Specimen;
+use cuvet_check::SavedLaunch;
 use cuvet_toolchain::{Arch, IoContext, write_whole};
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +61,7 @@ impl Entry {
             if language == Language::Ptx { text.split_once("\n\n").map_or("", |parts| parts.1) } else { &text };
         Ok(Self {
             name: folder.file_name().unwrap_or_default().to_string_lossy().into(),
-            sample: Sample { language, kernel: kernel.into(), launch: Specimen::read(&folder.join("launch.json"))? },
+            sample: Sample { language, kernel: kernel.into(), launch: SavedLaunch::read(&folder.join("launch.json"))? },
             facts: store::read_json(&folder.join("fault.json"))?,
         })
     }

@@ -9,7 +9,7 @@ pub enum Error {
     #[error(transparent)]
     Start(#[from] cuvet_check::StartError),
     #[error(transparent)]
-    Specimen(#[from] cuvet_check::specimen::SpecimenError),
+    SavedLaunch(#[from] cuvet_check::saved_launch::SavedLaunchError),
     #[error("{0}")]
     Unsuitable(String),
 }

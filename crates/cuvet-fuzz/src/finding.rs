@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cuvet_check::specimen::Piece;
+use cuvet_check::saved_launch::Piece;
 use cuvet_report::{Report, Severity, Stage};
 use cuvet_toolchain::{BuildRequest, write_whole};
 use cuvet_triage::reduce::launch::Case;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cause::{Cause, Shape};
 use crate::survey::{Cell, workaround};
-use crate::{Error, Fault, Language, Result, Rig, Sample, Symptom, Target, store};
+use crate::{BatchRunner, Error, Fault, Language, Result, Sample, Symptom, Target, store};
 
 const UNTRIED: &str = "None has been tried.";
 const RECORD: &str = "finding.json";
@@ -54,11 +54,18 @@ pub struct Finding {
 
 impl Exhibit {
     /// The inner error says what `cuvet check` finds in place of the fault.
-    pub(crate) fn confirm(rig: &Rig, target: &Target, sample: Sample, fault: &Fault) -> Result<Result<Self, String>> {
-        let (file, language) = (sample.file(rig.arch()), sample.language);
-        let (report, ptx, sass) = match rig.build(language, &file, true) {
-            Ok(built) => (built.load()?.check(&sample.launch)?, Some(built.ptx.clone()), Some(rig.sass(&built)?)),
-            Err(error) => (report_of(&error, &fault.symptom), rig.ptx_of(&sample), None),
+    pub(crate) fn confirm(
+        batch_runner: &BatchRunner,
+        target: &Target,
+        sample: Sample,
+        fault: &Fault,
+    ) -> Result<Result<Self, String>> {
+        let (file, language) = (sample.file(batch_runner.arch()), sample.language);
+        let (report, ptx, sass) = match batch_runner.build(language, &file, true) {
+            Ok(built) => {
+                (built.load()?.check(&sample.launch)?, Some(built.ptx.clone()), Some(batch_runner.sass(&built)?))
+            }
+            Err(error) => (report_of(&error, &fault.symptom), batch_runner.ptx_of(&sample), None),
         };
         let errors: Vec<_> = report.findings.iter().filter(|finding| finding.severity == Severity::Error).collect();
         let is_expected = |error: &cuvet_report::Finding| error.stage.to_string() == fault.symptom.verdict();
@@ -67,8 +74,8 @@ impl Exhibit {
                 report.findings.iter().map(|finding| &*finding.rule).chain(report.gaps.iter().map(|gap| &*gap.why));
             return Ok(Err(format!("a difference is not confirmed ({})", said.collect::<Vec<_>>().join(", "))));
         };
-        let program = program_of(rig, &sample, fault);
-        let report = write_report(rig, target, &report, language, program.is_some())?;
+        let program = program_of(batch_runner, &sample, fault);
+        let report = write_report(batch_runner, target, &report, language, program.is_some())?;
         Ok(Ok(Self { target: target.clone(), sample, notes: error.notes.clone(), ptx, sass, program, report }))
     }
 }
@@ -85,8 +92,8 @@ fn report_of(error: &cuvet_toolchain::Error, symptom: &Symptom) -> Report {
 }
 
 /// `None` if the PTX no longer shows the fault once it is inline assembly.
-fn program_of(rig: &Rig, sample: &Sample, fault: &Fault) -> Option<String> {
-    let (file, mut expected) = (sample.file(rig.arch()), sample.launch.clone());
+fn program_of(batch_runner: &BatchRunner, sample: &Sample, fault: &Fault) -> Option<String> {
+    let (file, mut expected) = (sample.file(batch_runner.arch()), sample.launch.clone());
     if fault.symptom.is_wrong_code() {
         expected.allocations.first_mut()?.data = vec![Piece { offset: 0, bytes: fault.expected.clone() }];
     }
@@ -96,7 +103,7 @@ fn program_of(rig: &Rig, sample: &Sample, fault: &Fault) -> Option<String> {
         Language::Ptx => {
             let text =
                 reproducer(&Case { ptx: file, launch: sample.launch.clone() }, &expected, sample.parameter_offsets())?;
-            let is_same = match rig.build(Language::Cuda, &text, false) {
+            let is_same = match batch_runner.build(Language::Cuda, &text, false) {
                 Ok(built) => {
                     built.compare(&sample.launch).ok()?.fault().is_some_and(|new| new.expected == fault.expected)
                 }
@@ -107,20 +114,27 @@ fn program_of(rig: &Rig, sample: &Sample, fault: &Fault) -> Option<String> {
     }
 }
 
-fn write_report(rig: &Rig, target: &Target, report: &Report, language: Language, has_program: bool) -> Result<String> {
+fn write_report(
+    batch_runner: &BatchRunner,
+    target: &Target,
+    report: &Report,
+    language: Language,
+    has_program: bool,
+) -> Result<String> {
     let language = if has_program { Language::Cuda } else { language };
-    let (sources, flags) = (vec![format!("reduced.{}", language.extension()).into()], rig.flags(language).into());
+    let (sources, flags) =
+        (vec![format!("reduced.{}", language.extension()).into()], batch_runner.flags(language).into());
     let trial = Trial {
         cuvet: PathBuf::new(),
         with: target.with.clone(),
-        family: rig.toolchain().family(),
+        family: batch_runner.toolchain().family(),
         request: BuildRequest { sources, flags, arch: target.arch, ..BuildRequest::default() },
         arguments: Vec::new(),
         timeout_seconds: None,
     };
     let judged: Judged =
         serde_json::from_str(&report.to_json()).map_err(|error| Error::Unsuitable(error.to_string()))?;
-    Ok(bug_report(rig.toolchain(), &trial, &judged, UNTRIED))
+    Ok(bug_report(batch_runner.toolchain(), &trial, &judged, UNTRIED))
 }
 
 impl Finding {

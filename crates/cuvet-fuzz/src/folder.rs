@@ -13,7 +13,7 @@ use crate::{Error, Result, Run, Sample, Target, page, store};
 
 const RUNS: &str = "campaign.json";
 /// How many more reduced programs a finding keeps.
-const MOST_OTHERS: usize = 12;
+const MAX_OTHERS: usize = 12;
 
 pub struct Folder {
     path: PathBuf,
@@ -116,7 +116,7 @@ impl Folder {
         finding.mark(Cell { target: target.clone(), mark: finding.symptom.mark() });
         let is_same = |other: &Sample| other.kernel == sample.kernel;
         let is_new = !is_same(&finding.exhibit.sample) && !finding.others.iter().any(|(_, other)| is_same(other));
-        if finding.others.len() < MOST_OTHERS && is_new {
+        if finding.others.len() < MAX_OTHERS && is_new {
             finding.others.push((target, sample));
         }
     }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use cuvet_toolchain::{Home, IoContext};
 
-use crate::{Campaign, Error, Folder, Language, Result, Rig};
+use crate::{BatchRunner, Campaign, Error, Folder, Language, Result};
 
 /// For the survey, and a batch that is under way when the time is up.
 const SPARE_MINUTES: u64 = 15;
@@ -21,7 +21,7 @@ impl Campaign {
     /// `cuvet`, the folder and cuvet's home must be at the same paths on the nodes.
     pub fn submit(&self, home: &Home, cuvet: &Path, shards: u32) -> Result<Submitted> {
         // This also installs the tools, which a node may be unable to.
-        Rig::new(home, &self.target)?.try_out(self.language.unwrap_or(Language::Ptx))?;
+        BatchRunner::new(home, &self.target)?.try_out(self.language.unwrap_or(Language::Ptx))?;
         let out = std::path::absolute(Folder::open(&self.out)?.path()).cannot("use", &self.out)?;
         let logs = out.join("shards");
         fs::create_dir_all(&logs).cannot("create", &logs)?;

@@ -7,7 +7,7 @@ use cuvet_toolchain::{Arch, Family, Home, Package};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Language, Outcome, Rig, Sample, Target};
+use crate::{BatchRunner, Language, Outcome, Sample, Target};
 
 /// Those that cuvet has no model of are passed over.
 pub const ARCHITECTURES: [u32; 7] = [75, 80, 86, 89, 90, 100, 120];
@@ -87,11 +87,14 @@ pub fn survey(home: &Home, jobs: &[(Target, Vec<&Sample>)], threads: usize) -> V
     let work = || {
         for job in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&job| job < jobs.len()) {
             let (target, samples) = &jobs[job];
-            let Some(rig) = (!samples.is_empty()).then(|| Rig::new(home, target).ok()).flatten() else { continue };
+            let Some(batch_runner) = (!samples.is_empty()).then(|| BatchRunner::new(home, target).ok()).flatten()
+            else {
+                continue;
+            };
             for language in [Language::Ptx, Language::Cuda] {
                 let own = samples.iter().enumerate().filter(|(_, sample)| sample.language == language);
                 let (places, own): (Vec<usize>, Vec<&Sample>) = own.map(|(place, sample)| (place, *sample)).unzip();
-                for (place, outcome) in places.into_iter().zip(rig.test(&own).unwrap_or_default()) {
+                for (place, outcome) in places.into_iter().zip(batch_runner.test(&own).unwrap_or_default()) {
                     marks.lock()[job][place] = Mark::of(&outcome);
                 }
             }

@@ -7,7 +7,7 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
 
-use crate::protocol::{MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox, Patience, SOCKET_VARIABLE, Side, action, notice, word};
+use crate::protocol::{MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox, Backoff, SOCKET_VARIABLE, Side, action, notice, word};
 use crate::{Configuration, actions, c, faults};
 
 static CONNECTING: AtomicBool = AtomicBool::new(false);
@@ -22,7 +22,7 @@ const LOST: &CStr = c"the program lost its link to cuvet";
 /// A thread's state. Apart from the mailbox, it starts as zeros.
 pub(crate) struct Thread {
     pub(crate) mailbox: &'static Mailbox,
-    patience: Cell<Patience>,
+    backoff: Cell<Backoff>,
     is_calling: Cell<bool>,
     pub(crate) is_agent: Cell<bool>,
     pub(crate) configurations: [Cell<Configuration>; 64],
@@ -83,11 +83,11 @@ impl Thread {
         self.is_calling.set(true);
         loop {
             mailbox.pass_to(Side::Host);
-            let mut patience = self.patience.get();
-            if mailbox.wait(Side::Guest, &mut patience).is_err() {
+            let mut backoff = self.backoff.get();
+            if mailbox.wait(Side::Guest, &mut backoff).is_err() {
                 c::fail(LOST);
             }
-            self.patience.set(patience);
+            self.backoff.set(backoff);
             match mailbox.code.load(Relaxed) {
                 action::RETURN => {
                     self.is_calling.set(false);

@@ -103,15 +103,15 @@ impl Mailbox {
     }
 
     /// Waits until it is the turn of `side`.
-    pub(crate) fn wait(&self, side: Side, patience: &mut Patience) -> Result<(), Closed> {
-        let mut spins = patience.spins();
+    pub(crate) fn wait(&self, side: Side, backoff: &mut Backoff) -> Result<(), Closed> {
+        let mut spins = backoff.spins();
         let mut slept = false;
         loop {
             let turn = self.turn.load(Acquire);
             if turn & CLOSED != 0 {
                 return Err(Closed);
             } else if turn & 1 == side as u32 {
-                patience.learn(slept);
+                backoff.learn(slept);
                 return Ok(());
             } else if spins > 0 {
                 spins -= 1;
@@ -142,11 +142,11 @@ const FUTEX_WAKE: u64 = 1;
 /// How long to spin before sleeping. Spinning pays only while the other side has a core of its own, so the
 /// allowance halves with each wait that sleeps anyway, and is tried in full now and then.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Patience {
+pub(crate) struct Backoff {
     failures: u32,
 }
 
-impl Patience {
+impl Backoff {
     fn spins(self) -> u32 {
         const LONGEST: u32 = 1024;
         if self.failures.is_multiple_of(64) { LONGEST } else { LONGEST >> self.failures.min(6) }

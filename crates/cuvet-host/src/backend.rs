@@ -31,14 +31,14 @@ pub struct LaunchOutcome {
 
 /// An operation's place in a stream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Point {
+pub struct StreamPosition {
     /// 0 is the legacy default stream. The parallel branches of a graph have streams of their own.
     pub stream: u64,
     /// Counts the stream's operations from 1.
     pub position: u64,
 }
 
-impl Point {
+impl StreamPosition {
     /// Stands for the host, whose operations are its waits. So [`EventKind::Ordered`] alone gives the whole order.
     pub const HOST_STREAM: u64 = u64::MAX;
 }
@@ -126,15 +126,15 @@ pub enum EventKind {
     /// The program asked for this memory. Module variables are not announced.
     Allocated(Arc<Allocation>),
     /// `at` is present if the memory was freed in stream order.
-    Freed { allocation: Arc<Allocation>, at: Option<Point> },
+    Freed { allocation: Arc<Allocation>, at: Option<StreamPosition> },
     /// Sent once the bytes are in place, and before anything that is ordered after the copy starts.
-    Copied { at: Point, to: Region, from: Region, extent: Extent },
+    Copied { at: StreamPosition, to: Region, from: Region, extent: Extent },
     /// Sent as `Copied` is.
-    Filled { at: Point, to: Region, extent: Extent },
+    Filled { at: StreamPosition, to: Region, extent: Extent },
     /// An operation comes after these in other streams. Sent before it starts.
-    Ordered { at: Point, after: Vec<Point> },
+    Ordered { at: StreamPosition, after: Vec<StreamPosition> },
     /// A host thread knows that these operations are over. Threads are counted from 1 in each process.
-    HostWaited { thread: u32, on: Vec<Point> },
+    HostWaited { thread: u32, on: Vec<StreamPosition> },
     /// The process is gone and all of its work has been handed on. Nothing more comes from it.
     ProcessEnded,
 }

@@ -9,7 +9,7 @@ use cuvet_ir::Dim3;
 use cuvet_ir::texture::Texture;
 use cuvet_sass::Kernel;
 
-use crate::{CallSite, Module, Point};
+use crate::{CallSite, Module, StreamPosition};
 
 #[derive(Debug, Clone)]
 pub struct Launch {
@@ -29,7 +29,7 @@ pub struct Launch {
     /// Laid out as the cubin says, from offset 0. Padding between parameters is zero.
     pub parameters: Vec<u8>,
     /// The stream, and the launch's place in it.
-    pub at: Point,
+    pub at: StreamPosition,
     pub site: CallSite,
     pub memory: Arc<Memory>,
     pub limits: Limits,
@@ -90,7 +90,7 @@ impl Launch {
             cooperative: false,
             dynamic_shared_bytes: 0,
             parameters: vec![0; facts.parameter_bytes as usize],
-            at: Point::default(),
+            at: StreamPosition::default(),
             site: CallSite::default(),
             memory,
             limits: Limits::default().grown_for(facts),

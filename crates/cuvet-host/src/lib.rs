@@ -24,7 +24,7 @@ mod serve;
 mod site;
 
 pub use api::{RuntimeCall, runtime_calls};
-pub use backend::{Backend, Event, EventKind, Extent, LaunchOutcome, Point, Region};
+pub use backend::{Backend, Event, EventKind, Extent, LaunchOutcome, Region, StreamPosition};
 pub use error::{CudaError, Refusal};
 pub use gpu::{FunctionSettings, Gpu};
 pub use launch::{ArrayShape, Launch, Limits, TextureSource};

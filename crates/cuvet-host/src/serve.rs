@@ -33,7 +33,7 @@ pub struct Options {
     /// The version that the runtime of that major reports, such as 12060. The defaults are 12090 and 13000.
     pub runtime_version: Option<u32>,
     /// How long the work of a process that is gone may go without finishing an operation before it is cancelled.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// Move the guest's bytes through its mailbox, as happens anyway where `process_vm_readv` is forbidden.
     pub copy_through_mailbox: bool,
     /// Protect the pinned pages of each asynchronous copy until the program waits for it.
@@ -44,14 +44,14 @@ pub struct Options {
 
 impl Options {
     pub fn new(gpu: &'static Gpu, libraries: Libraries, assemble: Arc<Assembler>) -> Self {
-        let patience = Duration::from_secs(20);
+        let timeout = Duration::from_secs(20);
         Self {
             gpu,
             libraries,
             assemble,
             link: None,
             runtime_version: None,
-            patience,
+            timeout,
             copy_through_mailbox: false,
             watch_copies: false,
             deadline: None,

@@ -137,7 +137,7 @@ impl Op {
     }
 
     /// Whether threads can stop or part ways here.
-    pub fn ends_segment(&self) -> bool {
+    pub fn ends_basic_block(&self) -> bool {
         self.never_falls_through()
             || matches!(self, Op::SyncedWarp(_) | Op::Barrier(_) | Op::ClusterWait | Op::Call(_))
             || matches!(self, Op::Converge(Convergence::Wait))

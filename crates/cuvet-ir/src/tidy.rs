@@ -58,7 +58,7 @@ fn producer_that_can_write(
         if let Some(word) = instr.dst.iter().position(|&reg| reg == value) {
             return (instr.guard == copy.guard && instr.per_warp == copy.per_warp).then_some((earlier, word));
         }
-        if instr.op.ends_segment() || instr.reads().any(|reg| reg == dst) {
+        if instr.op.ends_basic_block() || instr.reads().any(|reg| reg == dst) {
             return None;
         }
     }

@@ -14,7 +14,7 @@ use crate::rules::{Edit, Found};
 use crate::{Error, Result};
 
 /// One fix may uncover another, as in a sum of two products.
-const MOST_ROUNDS: usize = 16;
+const MAX_ROUNDS: usize = 16;
 
 type Texts = BTreeMap<PathBuf, Vec<u8>>;
 type Fix = (Finding, Edit);
@@ -23,7 +23,7 @@ impl Linter {
     /// Brings `analyses` up to date, and returns a note for each fix.
     pub(crate) fn apply_fixes(&self, jobs: &[&Job], analyses: &mut [Analysis]) -> Result<Vec<Finding>> {
         let mut notes = Vec::new();
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let made = self.apply_offered_fixes(jobs, analyses)?;
             if made.is_empty() {
                 break;

@@ -8,7 +8,7 @@ use cuvet_report::{Finding, Location};
 use rustc_hash::FxHashMap;
 
 use crate::log::access_of;
-use crate::{Rule, Subject};
+use crate::{LaunchContext, Rule};
 
 /// The source text of the `asm` statement at a line.
 struct AssemblyStatement(String);
@@ -34,14 +34,14 @@ impl AssemblyStatement {
 }
 
 /// For the shipped PTX, once for each kernel.
-pub fn check_assembly(subject: &Subject) -> Vec<Finding> {
-    let (mut findings, plan) = (Vec::new(), subject.plans.of(subject));
-    for (number, function) in subject.kernel.program().functions.iter().enumerate() {
-        let statements = statement_of_each_line(subject, function);
+pub fn check_assembly(context: &LaunchContext) -> Vec<Finding> {
+    let (mut findings, plan) = (Vec::new(), context.plans.of(context));
+    for (number, function) in context.kernel.program().functions.iter().enumerate() {
+        let statements = statement_of_each_line(context, function);
         let statement = |index: usize| statements.get(&function.origin_of(&function.code[index]).position).copied();
         let own_line = |index: usize| {
             let stack = vec![CodePoint { function: FunctionId(number as u32), index: index as u32 }];
-            subject
+            context
                 .lines
                 .stack(&Site { thread: ThreadId { block: 0, thread: 0 }, stack })
                 .into_iter()
@@ -51,7 +51,7 @@ pub fn check_assembly(subject: &Subject) -> Vec<Finding> {
         let mut report = |what: &str, first: (usize, &str), second: (usize, &str)| {
             let Some(main) = own_line(first.0) else { return };
             let finding = Rule::AsmConstraint
-                .error(format!("{} has inline assembly that {what}", subject.name))
+                .error(format!("{} has inline assembly that {what}", context.name))
                 .at(main.with_label(first.1));
             findings
                 .push(Rule::AsmConstraint.advise(finding.at(own_line(second.0).map(|line| line.with_label(second.1)))));
@@ -92,9 +92,9 @@ pub fn check_assembly(subject: &Subject) -> Vec<Finding> {
 }
 
 /// For each PTX line of the function that is inline assembly, the line at which its statement starts.
-fn statement_of_each_line(subject: &Subject, function: &Function) -> FxHashMap<u32, u32> {
+fn statement_of_each_line(context: &LaunchContext, function: &Function) -> FxHashMap<u32, u32> {
     let found =
-        subject.modules.iter().find_map(|module| module.function(&function.name).filter(|found| found.is_defined()));
+        context.modules.iter().find_map(|module| module.function(&function.name).filter(|found| found.is_defined()));
     let statements = found.and_then(|found| found.statements().ok()).unwrap_or_default().into_iter();
     statements
         .filter(|one| matches!(one.kind, StatementKind::Instruction(_)))

@@ -1,30 +1,30 @@
 //! Finds the user's own bugs in running kernels.
 //!
-//! A [`Screen`] watches the real run. It is fast, reports what is certain, and only suspects the rest. Its suspicions
-//! start slow replays: [`Races`] works out happens-before, and a [`Tracer`] follows unwritten values and pointers
-//! through registers. A [`Tracker`] remembers what outlives a launch.
+//! A [`FastPass`] watches the real run. It is fast, reports what is certain, and only suspects the rest. Its suspicions
+//! start slow replays: [`RaceCheck`] works out happens-before, and a [`InitCheck`] follows unwritten values and pointers
+//! through registers. A [`ProcessShadow`] remembers what outlives a launch.
 
 mod assembly;
+mod benign_races;
+mod fast_pass;
+mod initcheck;
 mod log;
 mod partition;
 mod phases;
 mod provenance;
-mod races;
-mod roles;
+mod racecheck;
 mod rules;
-mod screen;
+mod shadow;
 mod stale;
-mod tracer;
-mod tracker;
 mod undefined;
 mod widened;
 
 pub use assembly::check_assembly;
-pub use log::{Lines, Subject, call_location};
+pub use fast_pass::{FastPass, Suspicions};
+pub use initcheck::{InitCheck, InitCheckResult};
+pub use log::{LaunchContext, Lines, call_location};
 pub use provenance::Plans;
-pub use races::Races;
+pub use racecheck::RaceCheck;
 pub use rules::Rule;
-pub use screen::{Screen, Screened};
+pub use shadow::ProcessShadow;
 pub use stale::StaleReads;
-pub use tracer::{Traced, Tracer};
-pub use tracker::Tracker;

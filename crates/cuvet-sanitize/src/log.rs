@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use cuvet_engine::{CodePoint, Kernel, Moment, Site, ThreadId};
+use cuvet_engine::{CodePoint, InstrContext, Kernel, Site, ThreadId};
 use cuvet_host::{CallSite, Launch, is_kokkos, is_users};
 use cuvet_ir::{Access, Op};
 use cuvet_report::{Finding, Location};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::{Plans, Rule, Tracker};
+use crate::{Plans, ProcessShadow, Rule};
 
 /// Gives a kernel's instructions their source lines. It may have to compile something first.
 pub trait Lines: Send + Sync {
@@ -22,7 +22,7 @@ pub trait Lines: Send + Sync {
 }
 
 /// One launch, in one form of PTX.
-pub struct Subject<'a> {
+pub struct LaunchContext<'a> {
     pub launch: &'a Launch,
     pub kernel: &'a Kernel,
     /// What the kernel was lowered from.
@@ -30,13 +30,13 @@ pub struct Subject<'a> {
     /// As a report gives it.
     pub name: &'a str,
     pub lines: Arc<dyn Lines>,
-    pub tracker: &'a Tracker,
+    pub shadow: &'a ProcessShadow,
     pub plans: &'a Plans,
 }
 
 /// When a defect is taken for a library's idiom, and not reported.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Excuse {
+pub(crate) enum Suppression {
     Never,
     /// If its main instruction is not in a file of the user's.
     InHeader,
@@ -48,7 +48,7 @@ pub(crate) enum Excuse {
     MergedCode,
 }
 
-pub(crate) struct Defect {
+pub(crate) struct RawFinding {
     pub(crate) rule: Rule,
     /// A predicate whose subject is the kernel.
     pub(crate) what: String,
@@ -59,13 +59,21 @@ pub(crate) struct Defect {
     pub(crate) notes: Vec<String>,
     /// The global memory that it concerns.
     pub(crate) address: Option<u64>,
-    pub(crate) excuse: Excuse,
+    pub(crate) suppression: Suppression,
 }
 
-impl Defect {
+impl RawFinding {
     pub(crate) fn new(rule: Rule, what: impl Into<String>, site: Site, label: impl Into<String>) -> Self {
         let (what, sites) = (what.into(), vec![(site, label.into())]);
-        Defect { rule, what, sites, location: None, notes: Vec::new(), address: None, excuse: Excuse::Never }
+        RawFinding {
+            rule,
+            what,
+            sites,
+            location: None,
+            notes: Vec::new(),
+            address: None,
+            suppression: Suppression::Never,
+        }
     }
 
     pub(crate) fn and(mut self, site: Site, label: impl Into<String>) -> Self {
@@ -78,12 +86,12 @@ impl Defect {
         self
     }
 
-    pub(crate) fn excused(self, excuse: Excuse) -> Self {
-        Defect { excuse, ..self }
+    pub(crate) fn suppressed(self, suppression: Suppression) -> Self {
+        RawFinding { suppression, ..self }
     }
 
     pub(crate) fn about(self, address: u64) -> Self {
-        Defect { address: Some(address), ..self }
+        RawFinding { address: Some(address), ..self }
     }
 }
 
@@ -97,7 +105,7 @@ struct Entry {
     /// How many defects were known before this one.
     order: usize,
     count: u64,
-    defect: Defect,
+    raw: RawFinding,
 }
 
 impl Log {
@@ -106,33 +114,33 @@ impl Log {
     pub(crate) fn add(
         &self,
         rule: Rule,
-        moment: &Moment,
+        cx: &InstrContext,
         lane: usize,
         variant: u64,
-        describe: impl FnOnce() -> Defect,
+        describe: impl FnOnce() -> RawFinding,
     ) {
         let entries = &mut *self.0.lock();
-        let (key, order) = ((rule, moment.point(), moment.caller(), variant), entries.len());
+        let (key, order) = ((rule, cx.point(), cx.caller(), variant), entries.len());
         match entries.get_mut(&key) {
-            None => _ = entries.insert(key, Entry { order, count: 1, defect: describe() }),
+            None => _ = entries.insert(key, Entry { order, count: 1, raw: describe() }),
             Some(entry) => {
                 entry.count += 1;
-                if moment.thread(lane).block < entry.defect.sites[0].0.thread.block {
-                    entry.defect = describe();
+                if cx.thread(lane).block < entry.raw.sites[0].0.thread.block {
+                    entry.raw = describe();
                 }
             }
         }
     }
 
-    pub(crate) fn findings(self, subject: &Subject) -> Vec<Finding> {
+    pub(crate) fn findings(self, context: &LaunchContext) -> Vec<Finding> {
         let mut entries: Vec<Entry> = self.0.into_inner().into_values().collect();
-        entries.sort_by_key(|entry| (entry.defect.sites[0].0.thread.block, entry.order));
-        let reported = entries.into_iter().filter(|entry| !subject.is_excused(&entry.defect));
-        reported.map(|entry| Finding { count: entry.count, ..subject.finding(entry.defect) }).collect()
+        entries.sort_by_key(|entry| (entry.raw.sites[0].0.thread.block, entry.order));
+        let reported = entries.into_iter().filter(|entry| !context.is_suppressed(&entry.raw));
+        reported.map(|entry| Finding { count: entry.count, ..context.finding(entry.raw) }).collect()
     }
 }
 
-impl Subject<'_> {
+impl LaunchContext<'_> {
     pub(crate) fn who(&self, thread: ThreadId) -> String {
         thread.describe(self.launch.grid, self.launch.block)
     }
@@ -147,8 +155,8 @@ impl Subject<'_> {
         launch.memory.find(start).is_some_and(|memory| (start..memory.range().end).contains(&address))
     }
 
-    fn is_excused(&self, defect: &Defect) -> bool {
-        let stacks: Vec<Vec<Location>> = defect.sites.iter().map(|(site, _)| self.lines.stack(site)).collect();
+    fn is_suppressed(&self, raw: &RawFinding) -> bool {
+        let stacks: Vec<Vec<Location>> = raw.sites.iter().map(|(site, _)| self.lines.stack(site)).collect();
         // The toolkit's other headers only wrap an instruction or a function of the maths library.
         let is_librarys = |stack: &Vec<Location>| {
             stack.iter().take_while(|line| !is_users(&line.file)).any(|line| is_library(&line.file))
@@ -163,22 +171,24 @@ impl Subject<'_> {
             let caller = used.iter().position(|line| is_library(&line.file)).or(is_inlined.then_some(0));
             caller.is_some_and(|caller| is_librarys(read) && own_line(&used[caller..].to_vec()) == own_line(read))
         };
-        match defect.excuse {
-            Excuse::Never => false,
-            Excuse::InHeader => stacks[0].first().is_some_and(|innermost| !is_users(&innermost.file)),
-            Excuse::InLibrary => is_librarys(&stacks[0]) || stacks.first().zip(stacks.get(1)).is_some_and(is_handed_on),
-            Excuse::InOneLibraryCall => is_one_call(),
-            Excuse::MergedCode => is_one_call() || stacks.iter().any(Vec::is_empty),
+        match raw.suppression {
+            Suppression::Never => false,
+            Suppression::InHeader => stacks[0].first().is_some_and(|innermost| !is_users(&innermost.file)),
+            Suppression::InLibrary => {
+                is_librarys(&stacks[0]) || stacks.first().zip(stacks.get(1)).is_some_and(is_handed_on)
+            }
+            Suppression::InOneLibraryCall => is_one_call(),
+            Suppression::MergedCode => is_one_call() || stacks.iter().any(Vec::is_empty),
         }
     }
 
-    fn finding(&self, defect: Defect) -> Finding {
-        let mut finding = defect.rule.error(format!("{} {}", self.name, defect.what));
+    fn finding(&self, raw: RawFinding) -> Finding {
+        let mut finding = raw.rule.error(format!("{} {}", self.name, raw.what));
         let mut callers = Vec::new();
-        for (index, (site, label)) in defect.sites.iter().enumerate() {
+        for (index, (site, label)) in raw.sites.iter().enumerate() {
             let mut shown = self.lines.shown(site).into_iter();
             let first = shown.next();
-            match defect.location.clone().filter(|exact| index == 0 && is_users(&exact.file)).or(first) {
+            match raw.location.clone().filter(|exact| index == 0 && is_users(&exact.file)).or(first) {
                 Some(location) => finding.locations.push(location.with_label(label)),
                 None => finding.notes.push(format!("{label}: {}", self.kernel.origin(site.stack[0]).text)),
             }
@@ -190,10 +200,10 @@ impl Subject<'_> {
                 .locations
                 .extend(call_location(&self.launch.site).map(|location| location.with_label("launched here")));
         }
-        finding.notes.push(format!("{}, launch {}", self.who(defect.sites[0].0.thread), self.launch.number));
-        finding.notes.extend(defect.notes);
-        finding.notes.extend(defect.address.and_then(|address| self.tracker.whereabouts(address)));
-        defect.rule.advise(finding)
+        finding.notes.push(format!("{}, launch {}", self.who(raw.sites[0].0.thread), self.launch.number));
+        finding.notes.extend(raw.notes);
+        finding.notes.extend(raw.address.and_then(|address| self.shadow.whereabouts(address)));
+        raw.rule.advise(finding)
     }
 }
 

@@ -12,7 +12,7 @@ const ANYTHING: u8 = 4;
 /// For the kernel's own function.
 pub(crate) fn mark_quiet(kernel: &Function, facts: &mut [Facts]) {
     /// The search is repeated from each barrier.
-    const MOST_WORK: usize = 1 << 24;
+    const MAX_WORK: usize = 1 << 24;
     let is_barrier = |index: usize| {
         let instr = &kernel.code[index];
         matches!(instr.op, Op::Barrier(kind) if kind != BarrierKind::Arrive)
@@ -32,7 +32,7 @@ pub(crate) fn mark_quiet(kernel: &Function, facts: &mut [Facts]) {
         .into_iter()
         .chain((0..kernel.code.len()).filter(|&index| is_barrier(index)).map(|index| index + 1))
         .collect();
-    if starts.len() * kernel.code.len() > MOST_WORK {
+    if starts.len() * kernel.code.len() > MAX_WORK {
         return;
     }
     let mut company = vec![0; kernel.code.len()];

@@ -9,9 +9,9 @@ use cuvet_ir::{Function, Instr, Object, Op, Pure, Space, Src};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::benign_races::{self, Role};
 use crate::log::{access_of, bytes};
-use crate::roles::{self, Role};
-use crate::{Rule, Subject};
+use crate::{LaunchContext, Rule};
 
 /// What the low word of a value may point to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +76,7 @@ pub(crate) fn without_rank(address: u64) -> u64 {
 
 impl Bounds {
     /// `frame` is the address of the frame of a device function that has the object.
-    pub(crate) fn of_object(subject: &Subject, object: &Object, frame: u64) -> Option<Bounds> {
+    pub(crate) fn of_object(context: &LaunchContext, object: &Object, frame: u64) -> Option<Bounds> {
         let (window, name) = match object.space {
             Space::Shared => (SHARED_WINDOW, None),
             Space::Local => (LOCAL_WINDOW + frame, Some("its local variables")),
@@ -84,7 +84,7 @@ impl Bounds {
             _ => return None,
         };
         let size =
-            object.size.or((object.space == Space::Shared).then_some(subject.launch.dynamic_shared_bytes.into()))?;
+            object.size.or((object.space == Space::Shared).then_some(context.launch.dynamic_shared_bytes.into()))?;
         let name = name.map_or_else(|| format!("`{}`", plain_name(&object.name)), String::from);
         let start = window + object.address;
         Some(Bounds { range: start..start + size, space: object.space, name: name.into() })
@@ -148,20 +148,20 @@ pub(crate) type Plan = Vec<Vec<Facts>>;
 pub struct Plans {
     /// By the offsets of the parameters that are pointers.
     by_pointers: Mutex<FxHashMap<Vec<u32>, Arc<Plan>>>,
-    pub(crate) layouts: crate::tracer::Layouts,
+    pub(crate) layouts: crate::initcheck::Layouts,
 }
 
 impl Plans {
-    pub(crate) fn of(&self, subject: &Subject) -> Arc<Plan> {
-        let words = subject.launch.parameters.as_chunks().0.iter().zip((0..).step_by(8));
-        let is_pointer = |&(word, _): &(&[u8; 8], u32)| subject.launch.memory.find(u64::from_le_bytes(*word)).is_some();
+    pub(crate) fn of(&self, context: &LaunchContext) -> Arc<Plan> {
+        let words = context.launch.parameters.as_chunks().0.iter().zip((0..).step_by(8));
+        let is_pointer = |&(word, _): &(&[u8; 8], u32)| context.launch.memory.find(u64::from_le_bytes(*word)).is_some();
         let pointers: Vec<u32> = words.filter(is_pointer).map(|(_, offset)| offset).collect();
         let plan = |pointers: &Vec<u32>| {
-            let functions = subject.kernel.program().functions.iter();
+            let functions = context.kernel.program().functions.iter();
             let mut plan: Plan = functions.map(|function| sources(function, pointers)).collect();
-            roles::assign(subject.kernel.program(), &mut plan);
-            crate::widened::mark_idle_bytes(subject, &mut plan);
-            crate::phases::mark_quiet(&subject.kernel.program().functions[0], &mut plan[0]);
+            benign_races::assign(context.kernel.program(), &mut plan);
+            crate::widened::mark_idle_bytes(context, &mut plan);
+            crate::phases::mark_quiet(&context.kernel.program().functions[0], &mut plan[0]);
             Arc::new(plan)
         };
         self.by_pointers.lock().entry(pointers).or_insert_with_key(plan).clone()

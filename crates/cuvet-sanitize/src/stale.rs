@@ -1,20 +1,20 @@
 //! Finds `ld.global.nc` of bytes that the launch writes. ptxas may move such a load across the store.
 
-use cuvet_engine::{Moment, Observer, Site};
+use cuvet_engine::{InstrContext, Observer, Site};
 use cuvet_ir::{Function, Instr, Op};
 use cuvet_report::Finding;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::log::{Defect, Log, access_of};
-use crate::{Rule, Subject};
+use crate::log::{Log, RawFinding, access_of};
+use crate::{LaunchContext, Rule};
 
 /// No more bytes than this are remembered.
-const MOST_BYTES: usize = 1 << 24;
+const MAX_BYTES: usize = 1 << 24;
 
 /// For a replay on one host thread.
 pub struct StaleReads<'a> {
-    subject: &'a Subject<'a>,
+    context: &'a LaunchContext<'a>,
     log: Log,
     touches: Mutex<Touches>,
 }
@@ -32,14 +32,14 @@ fn reads_constant(function: &Function, instr: &Instr) -> bool {
 
 impl<'a> StaleReads<'a> {
     /// `None` if the code has no such load.
-    pub fn new(subject: &'a Subject<'a>) -> Option<Self> {
-        let mut functions = subject.kernel.program().functions.iter();
+    pub fn new(context: &'a LaunchContext<'a>) -> Option<Self> {
+        let mut functions = context.kernel.program().functions.iter();
         let has_any = functions.any(|function| function.code.iter().any(|instr| reads_constant(function, instr)));
-        has_any.then(|| Self { subject, log: Log::default(), touches: Mutex::default() })
+        has_any.then(|| Self { context, log: Log::default(), touches: Mutex::default() })
     }
 
     pub fn finish(self) -> Option<Finding> {
-        self.log.findings(self.subject).into_iter().next()
+        self.log.findings(self.context).into_iter().next()
     }
 }
 
@@ -48,29 +48,29 @@ impl Observer for StaleReads<'_> {
         matches!(instr.op, Op::Store(_) | Op::Atomic(..)) || reads_constant(function, instr)
     }
 
-    fn before(&self, moment: &mut Moment<'_, '_>) {
-        let Some((access, _)) = access_of(&moment.instr().op) else { return };
-        let (writes, Touches { bytes, sites }) = (!matches!(moment.instr().op, Op::Load(_)), &mut *self.touches.lock());
+    fn before(&self, cx: &mut InstrContext<'_, '_>) {
+        let Some((access, _)) = access_of(&cx.instr().op) else { return };
+        let (writes, Touches { bytes, sites }) = (!matches!(cx.instr().op, Op::Load(_)), &mut *self.touches.lock());
         let label = |writes| if writes { "it is written here" } else { "it is read as constant here" };
         let (own, known) = (sites.len() as u32, bytes.len());
-        for (lane, address) in moment.lanes().iter().filter_map(|lane| Some((lane, moment.address(lane)?))) {
+        for (lane, address) in cx.lanes().iter().filter_map(|lane| Some((lane, cx.address(lane)?))) {
             for byte in
-                (address..address.saturating_add(access.bytes.into())).filter(|&at| moment.view().find(at).is_some())
+                (address..address.saturating_add(access.bytes.into())).filter(|&at| cx.view().find(at).is_some())
             {
                 match bytes.get(&byte) {
                     Some(&(other, wrote)) if wrote != writes => {
-                        self.log.add(Rule::RestrictAliasing, moment, lane, 0, || {
+                        self.log.add(Rule::RestrictAliasing, cx, lane, 0, || {
                             let what = "writes memory that it also reads as constant, as with __ldg";
-                            Defect::new(Rule::RestrictAliasing, what, moment.site(lane), label(writes))
+                            RawFinding::new(Rule::RestrictAliasing, what, cx.site(lane), label(writes))
                                 .and(sites[other as usize].clone(), label(wrote))
                                 .about(byte)
                         })
                     }
-                    None if known < MOST_BYTES => _ = bytes.insert(byte, (own, writes)),
+                    None if known < MAX_BYTES => _ = bytes.insert(byte, (own, writes)),
                     _ => {}
                 }
             }
         }
-        sites.extend((bytes.len() > known).then(|| moment.site(moment.lanes().first())));
+        sites.extend((bytes.len() > known).then(|| cx.site(cx.lanes().first())));
     }
 }

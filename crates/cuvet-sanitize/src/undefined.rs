@@ -1,23 +1,23 @@
 //! Undefined arithmetic: division by zero, and whatever clang's own checks call in about.
 
-use cuvet_engine::{Moment, View};
+use cuvet_engine::{InstrContext, View};
 use cuvet_ir::Op;
 use cuvet_report::Location;
 
 use crate::Rule;
-use crate::log::{Defect, Excuse, Log};
+use crate::log::{Log, RawFinding, Suppression};
 
 /// The number by which clang tells `__builtin_assume` from the other builtins that it checks.
 const ASSUMPTION: u8 = 2;
 
-pub(crate) fn check_divisor(log: &Log, moment: &mut Moment) {
-    let Op::Pure(op) = moment.instr().op else { return };
-    let words = moment.instr().src.len();
-    let zero = (words - op.divisor_words()..words).fold(moment.lanes(), |zero, word| zero - moment.non_zero(word));
+pub(crate) fn check_divisor(log: &Log, cx: &mut InstrContext) {
+    let Op::Pure(op) = cx.instr().op else { return };
+    let words = cx.instr().src.len();
+    let zero = (words - op.divisor_words()..words).fold(cx.lanes(), |zero, word| zero - cx.non_zero(word));
     if op.divisor_words() > 0 && !zero.is_empty() {
         let describe =
-            || Defect::new(Rule::DivisionByZero, "divides by zero", moment.site(zero.first()), "the divisor is 0");
-        log.add(Rule::DivisionByZero, moment, zero.first(), 0, describe);
+            || RawFinding::new(Rule::DivisionByZero, "divides by zero", cx.site(zero.first()), "the divisor is 0");
+        log.add(Rule::DivisionByZero, cx, zero.first(), 0, describe);
     }
 }
 
@@ -58,16 +58,16 @@ impl Type {
 
 /// For a call to `__ubsan_handle_*`. Its first argument points to the file, line and column, and then the types.
 /// What programs often get away with goes to `latent`.
-pub(crate) fn check_hook(log: &Log, latent: &Log, moment: &Moment, lane: usize) {
-    let Op::Hook(name) = &moment.instr().op else { return };
-    let words = moment.instr().src.len();
+pub(crate) fn check_hook(log: &Log, latent: &Log, cx: &InstrContext, lane: usize) {
+    let Op::Hook(name) = &cx.instr().op else { return };
+    let words = cx.instr().src.len();
     let argument = |index: usize| {
         (0..2)
             .filter(|word| 2 * index + word < words)
-            .map(|word| u64::from(moment.source(2 * index + word, lane)) << (32 * word))
+            .map(|word| u64::from(cx.source(2 * index + word, lane)) << (32 * word))
             .sum::<u64>()
     };
-    let (view, data) = (moment.view(), argument(0));
+    let (view, data) = (cx.view(), argument(0));
     let (first, second) = (|| Type::at(view, data.wrapping_add(16)), || Type::at(view, data.wrapping_add(24)));
     let overflow = |sign: &str| {
         let (ty, a, b) = (first(), first().value(argument(1)), first().value(argument(2)));
@@ -113,14 +113,17 @@ pub(crate) fn check_hook(log: &Log, latent: &Log, moment: &Moment, lane: usize) 
         _ => return,
     };
     let log = if matches!(rule, Rule::ConversionRange | Rule::OutOfBounds) { latent } else { log };
-    log.add(rule, moment, lane, 0, || {
+    log.add(rule, cx, lane, 0, || {
         let (file, line, column) =
             (u64::from_le_bytes(read(view, data)), read(view, data.wrapping_add(8)), read(view, data.wrapping_add(12)));
         let location =
             Location::new(text(view, file), u32::from_le_bytes(line)).with_column(u32::from_le_bytes(column));
         // Libraries shift by 32 and the like where they know what the hardware does.
-        let excuse = if rule == Rule::DivisionByZero { Excuse::Never } else { Excuse::InHeader };
-        Defect { location: Some(location), ..Defect::new(rule, what, moment.site(lane), label).excused(excuse) }
+        let suppression = if rule == Rule::DivisionByZero { Suppression::Never } else { Suppression::InHeader };
+        RawFinding {
+            location: Some(location),
+            ..RawFinding::new(rule, what, cx.site(lane), label).suppressed(suppression)
+        }
     });
 }
 

@@ -2,15 +2,15 @@
 
 use cuvet_ir::Op;
 
-use crate::Subject;
+use crate::LaunchContext;
 use crate::provenance::Plan;
 
 /// The compiler says which bytes it wants in a pragma before the load.
-pub(crate) fn mark_idle_bytes(subject: &Subject, plan: &mut Plan) {
-    for (function, facts) in subject.kernel.program().functions.iter().zip(plan) {
+pub(crate) fn mark_idle_bytes(context: &LaunchContext, plan: &mut Plan) {
+    for (function, facts) in context.kernel.program().functions.iter().zip(plan) {
         let defines =
             |module: &&_| cuvet_ptx::Module::function(module, &function.name).is_some_and(|own| own.is_defined());
-        let Some(module) = subject.modules.iter().map(|module| &**module).find(defines) else { continue };
+        let Some(module) = context.modules.iter().map(|module| &**module).find(defines) else { continue };
         for (instr, facts) in function.code.iter().zip(facts).filter(|(instr, _)| matches!(instr.op, Op::Load(_))) {
             let mut before = (1..function.origin_of(instr).position).rev().map_while(|line| module.line(line));
             let pragma = before.find(|line| !line.starts_with(".loc"));

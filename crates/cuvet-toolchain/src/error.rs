@@ -27,10 +27,7 @@ pub enum Error {
     /// A tool was stopped from outside, or ran out of memory or disk.
     #[error("{tool} could not finish: {reason}")]
     Aborted { tool: Tool, reason: String },
-    #[error(
-        "{name} was stopped after {seconds} s, and may hang; {} gives it longer",
-        crate::process::PATIENCE_VARIABLE
-    )]
+    #[error("{name} was stopped after {seconds} s, and may hang; {} gives it longer", crate::process::TIMEOUT_VARIABLE)]
     Hung { name: String, seconds: u64 },
     #[error("{0} is not installed, and cuvet is offline; run `cuvet toolchain install {0}` with a network first")]
     Offline(String),

@@ -15,8 +15,8 @@ use crate::descendants;
 use crate::diagnose::{diagnose, without_trace};
 use crate::error::{Error, Result, Tool};
 
-pub(crate) const PATIENCE_VARIABLE: &str = "CUVET_COMPILER_SECONDS";
-const DEFAULT_PATIENCE: u64 = 1800;
+pub(crate) const TIMEOUT_VARIABLE: &str = "CUVET_COMPILER_SECONDS";
+const DEFAULT_TIMEOUT: u64 = 1800;
 
 static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
 
@@ -40,19 +40,19 @@ pub fn stop_tools_at(deadline: Option<Instant>) {
 }
 
 /// How long a tool that starts now may run.
-fn patience() -> Result<Duration> {
-    let own = Duration::from_secs(crate::home::number_from_env(PATIENCE_VARIABLE)?.unwrap_or(DEFAULT_PATIENCE));
+fn timeout() -> Result<Duration> {
+    let own = Duration::from_secs(crate::home::number_from_env(TIMEOUT_VARIABLE)?.unwrap_or(DEFAULT_TIMEOUT));
     let deadline = *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner);
     Ok(deadline.map_or(own, |deadline| own.min(deadline.saturating_duration_since(Instant::now()))))
 }
 
 pub(crate) fn finish(command: &mut Command) -> Result<Finished> {
-    let (name, patience) = (command.get_program().display().to_string(), patience()?);
+    let (name, timeout) = (command.get_program().display().to_string(), timeout()?);
     let failed = |error: io::Error| Error::ToolMissing { name: name.clone(), reason: error.to_string() };
     let child = command.spawn().map_err(failed)?;
     let (pid, (ending, ended)) = (Pid::from_child(&child), mpsc::channel::<()>());
     let watchdog = thread::spawn(move || {
-        let is_overdue = ended.recv_timeout(patience) == Err(RecvTimeoutError::Timeout);
+        let is_overdue = ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout);
         if is_overdue {
             [pid].into_iter().chain(descendants::of(pid, &[])).for_each(|pid| _ = kill_process(pid, Signal::KILL));
         }
@@ -61,7 +61,7 @@ pub(crate) fn finish(command: &mut Command) -> Result<Finished> {
     let done = child.wait_with_output();
     drop(ending);
     if watchdog.join().unwrap_or(false) {
-        return Err(Error::Hung { name, seconds: patience.as_secs_f64().round() as u64 });
+        return Err(Error::Hung { name, seconds: timeout.as_secs_f64().round() as u64 });
     }
     let done = done.map_err(failed)?;
     Ok(Finished { status: done.status, output: String::from_utf8_lossy(&[done.stderr, done.stdout].concat()).into() })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvet_check::{Bare, Project, Settings};
+use cuvet_check::{Harness, Project, Settings};
 use cuvet_report::{Finding, Report, Severity, Stage};
 use cuvet_toolchain::{Arch, BuildRequest, Ptxas, Toolchain};
 
@@ -29,9 +29,9 @@ impl Assembler {
     }
 
     /// Puts the PTX and its cubin on a reference device.
-    pub fn load(&self, ptx: &str, cubin: Vec<u8>) -> Result<Bare> {
+    pub fn load(&self, ptx: &str, cubin: Vec<u8>) -> Result<Harness> {
         let cubin = if self.is_relocatable() { self.link(ptx, cubin)? } else { cubin };
-        Ok(Bare::new(self.project.clone(), Settings::default(), ptx.into(), cubin)?)
+        Ok(Harness::new(self.project.clone(), Settings::default(), ptx.into(), cubin)?)
     }
 
     /// What other files define gets a stand-in, so that the kernels which do not call it can run.

@@ -11,7 +11,7 @@ pub enum Error {
     #[error(transparent)]
     Syntax(#[from] cuvet_ptx::SyntaxError),
     #[error(transparent)]
-    Specimen(#[from] cuvet_check::specimen::SpecimenError),
+    SavedLaunch(#[from] cuvet_check::saved_launch::SavedLaunchError),
     #[error("{0}")]
     Unsuitable(String),
 }

@@ -8,17 +8,17 @@ use cuvet_report::{Finding, Gap, Report, Severity, Stage};
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
-use super::anatomy::Anatomy;
-use super::grow::{Genes, Grower, Grown, MOST_REGIONS, REGION_BYTES, region_address};
-use super::{Bare, Outcome, values};
-use crate::code::{Form, Runnable};
-use crate::confirm::Bench;
+use super::grow::{GeneratedInput, InputSeed, LazyInputs, MAX_REGIONS, REGION_BYTES, region_address};
+use super::usage::InputUsage;
+use super::{Harness, Outcome, values};
+use crate::code::{LoweredKernel, Variant};
+use crate::confirm::Replayer;
 use crate::explain::{self, count};
-use crate::specimen::{Specimen, SpecimenError};
+use crate::saved_launch::{SavedLaunch, SavedLaunchError};
 
 /// In instructions that groups execute.
 const STEPS_FOR_A_LAUNCH: u64 = 200_000;
-const PATIENCE: std::time::Duration = std::time::Duration::from_millis(20);
+const TIMEOUT: std::time::Duration = std::time::Duration::from_millis(20);
 /// Rules that a right kernel breaks when it is given a block that it was not written for.
 const SHAPE_RULES: [&str; 7] =
     ["uninitialized-shared", "warp-mask", "divergent-barrier", "deadlock", "shared-race", "global-race", "misaligned"];
@@ -45,18 +45,18 @@ impl Default for Exploration {
 }
 
 struct Explorer<'a> {
-    bare: &'a Bare,
+    bare: &'a Harness,
     how: &'a Exploration,
-    ptx: &'a Runnable,
-    anatomy: Anatomy,
+    ptx: &'a LoweredKernel,
+    usage: InputUsage,
     rng: Rng,
     /// The inputs that reached something new, with the loads that made their values.
-    parents: Vec<(Genes, Vec<CodePoint>)>,
+    parents: Vec<(InputSeed, Vec<CodePoint>)>,
     reached: FxHashSet<(CodePoint, bool)>,
     /// What the examined inputs that were not discarded have shown.
     report: Report,
     /// The errors that every examined input has had.
-    constant_errors: Option<(Vec<Finding>, Specimen)>,
+    constant_errors: Option<(Vec<Finding>, SavedLaunch)>,
     /// Why an input could not be made or checked.
     obstacle: Option<Gap>,
     /// Whether an input that was checked got as far as a write.
@@ -70,25 +70,25 @@ struct Explorer<'a> {
     steps: u64,
 }
 
-impl Bare {
+impl Harness {
     /// `kernel` is a mangled name.
-    pub fn explore(&self, kernel: &str, how: &Exploration) -> Result<Outcome, SpecimenError> {
-        let library = self.library(kernel)?;
-        let ptx = match library.kernel(&kernel.into(), Form::Ptx) {
+    pub fn explore(&self, kernel: &str, how: &Exploration) -> Result<Outcome, SavedLaunchError> {
+        let variants = self.variants(kernel)?;
+        let ptx = match variants.kernel(&kernel.into(), Variant::Ptx) {
             Ok(ptx) => ptx,
             Err(why) => {
                 let gap = Gap::new(format!("the PTX of `{}`", explain::short_name(kernel)), &*why);
                 return Ok(Outcome { report: Report { gaps: vec![gap], ..Report::default() }, failing: None });
             }
         };
-        let anatomy = Anatomy::of(ptx.kernel.program());
+        let usage = InputUsage::of(ptx.kernel.program());
         let (parents, reached, report) = Default::default();
         let (constant_errors, obstacle, rng) = (None, None, Rng::with_seed(how.seed));
         Explorer {
             bare: self,
             how,
             ptx: &ptx,
-            anatomy,
+            usage,
             rng,
             parents,
             reached,
@@ -107,35 +107,35 @@ impl Bare {
 }
 
 impl Explorer<'_> {
-    fn run(mut self) -> Result<Outcome, SpecimenError> {
+    fn run(mut self) -> Result<Outcome, SavedLaunchError> {
         while self.tried < self.how.inputs && self.steps < self.allowance() && !self.bare.device.is_out_of_time() {
-            let genes = self.next_genes();
+            let input_seed = self.next_seed();
             self.tried += 1;
-            let Some((specimen, grown)) = self.grow(&genes)? else { continue };
-            let is_new = !grown.branches.is_subset(&self.reached);
+            let Some((saved_launch, generated)) = self.grow(&input_seed)? else { continue };
+            let is_new = !generated.branches.is_subset(&self.reached);
             if self.how.only_ptxas {
-                match self.screen(&specimen, &grown)? {
-                    Some(report) => return Ok(self.finish(report, Some(specimen))),
-                    None if is_new && !grown.fails => {
-                        self.reached.extend(&grown.branches);
-                        self.parents.push((genes, grown.sources));
+                match self.fast_pass(&saved_launch, &generated)? {
+                    Some(report) => return Ok(self.finish(report, Some(saved_launch))),
+                    None if is_new && !generated.fails => {
+                        self.reached.extend(&generated.branches);
+                        self.parents.push((input_seed, generated.sources));
                     }
                     None => {}
                 }
                 continue;
             }
-            let is_first_to_write = grown.has_written && !self.has_written;
+            let is_first_to_write = generated.has_written && !self.has_written;
             let is_wanted =
                 is_new || is_first_to_write || self.report.coverage.checked < 4 || self.tried.is_multiple_of(32);
             let may_examine = self.examined < self.how.examinations;
             // Differences are worth more examinations than coverage is.
             if !(is_wanted && may_examine
-                || self.examined < 3 * self.how.examinations && self.differing_regions_of(&specimen)?.is_some())
+                || self.examined < 3 * self.how.examinations && self.differing_regions_of(&saved_launch)?.is_some())
             {
                 continue;
             }
             self.examined += 1;
-            let report = self.bare.check(&specimen)?;
+            let report = self.bare.check(&saved_launch)?;
             let errors = |stage: Stage| {
                 report
                     .findings
@@ -144,7 +144,7 @@ impl Explorer<'_> {
             };
             let own: Vec<Finding> = errors(Stage::Source).chain(errors(Stage::Launch)).cloned().collect();
             self.misaligned += u32::from(own.iter().any(|error| error.rule == "misaligned"));
-            let (constant, _) = self.constant_errors.get_or_insert_with(|| (own.clone(), specimen.clone()));
+            let (constant, _) = self.constant_errors.get_or_insert_with(|| (own.clone(), saved_launch.clone()));
             let line = |finding: &Finding| finding.locations.first().map(|location| location.line);
             constant
                 .retain(|earlier| own.iter().any(|error| error.rule == earlier.rule && line(error) == line(earlier)));
@@ -152,15 +152,15 @@ impl Explorer<'_> {
                 continue;
             }
             if report.exit_status() == 1 {
-                return Ok(self.finish(report, Some(specimen)));
+                return Ok(self.finish(report, Some(saved_launch)));
             }
             if let Some(gap) = report.gaps.first() {
                 self.obstacle = Some(gap.clone());
                 continue;
             }
-            self.has_written |= grown.has_written;
-            self.reached.extend(&grown.branches);
-            self.parents.extend(is_new.then_some((genes, grown.sources)));
+            self.has_written |= generated.has_written;
+            self.reached.extend(&generated.branches);
+            self.parents.extend(is_new.then_some((input_seed, generated.sources)));
             self.report.absorb(report);
         }
         Ok(self.conclude())
@@ -172,14 +172,18 @@ impl Explorer<'_> {
     }
 
     /// The report, if ptxas gets this input wrong.
-    fn screen(&mut self, specimen: &Specimen, grown: &Grown) -> Result<Option<Report>, SpecimenError> {
+    fn fast_pass(
+        &mut self,
+        saved_launch: &SavedLaunch,
+        generated: &GeneratedInput,
+    ) -> Result<Option<Report>, SavedLaunchError> {
         /// In runs of the launch.
         const COST_OF_EXAMINING: u64 = 8;
-        if grown.fails {
+        if generated.fails {
             return Ok(None);
         }
-        let Some(regions) = self.differing_regions_of(specimen)? else {
-            self.count_as_checked(grown);
+        let Some(regions) = self.differing_regions_of(saved_launch)? else {
+            self.count_as_checked(generated);
             return Ok(None);
         };
         // Legal differences in one buffer must not use up the examinations that another needs.
@@ -189,51 +193,51 @@ impl Explorer<'_> {
         }
         self.differing_regions.extend(regions);
         self.examined += 1;
-        self.steps += COST_OF_EXAMINING * grown.cost;
-        let report = self.bare.check(specimen)?;
+        self.steps += COST_OF_EXAMINING * generated.cost;
+        let report = self.bare.check(saved_launch)?;
         let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
         match (errors.peek().is_some(), report.gaps.first()) {
             (true, _) if errors.all(|error| error.stage == Stage::Ptxas) => return Ok(Some(report)),
             (true, _) => {}
             (false, Some(gap)) => self.obstacle = Some(gap.clone()),
-            (false, None) => self.count_as_checked(grown),
+            (false, None) => self.count_as_checked(generated),
         }
         Ok(None)
     }
 
-    fn count_as_checked(&mut self, grown: &Grown) {
+    fn count_as_checked(&mut self, generated: &GeneratedInput) {
         self.report.coverage.checked += 1;
-        self.has_written |= grown.has_written;
+        self.has_written |= generated.has_written;
     }
 
     fn is_often_misaligned(&self) -> bool {
         3 * self.misaligned > self.examined.min(6)
     }
 
-    fn next_genes(&mut self) -> Genes {
+    fn next_seed(&mut self) -> InputSeed {
         let facts = self.bare.module.cubin().kernel(&self.ptx.name);
-        let (grid, mut block) = values::shape(self.anatomy.axes, self.tried, &mut self.rng);
+        let (grid, mut block) = values::shape(self.usage.axes, self.tried, &mut self.rng);
         let bound = facts
             .and_then(|facts| facts.max_threads)
             .filter(|bound| self.tried == 0 || block.iter().product::<u32>() > bound.iter().product());
-        block = bound.filter(|_| self.anatomy.axes == 1).unwrap_or(block);
+        block = bound.filter(|_| self.usage.axes == 1).unwrap_or(block);
         let cluster = facts.and_then(|facts| facts.cluster_dims).unwrap_or([1; 3]);
         let grid = self.how.grid.unwrap_or(std::array::from_fn(|axis| grid[axis] * cluster[axis]));
         let block = self.how.block.or(facts.and_then(|facts| facts.required_threads)).unwrap_or(block);
-        let fresh = Genes {
+        let fresh = InputSeed {
             grid,
             block,
             seed: self.rng.u64(..),
             is_tame: self.tried < 12 && self.tried != 5,
             has_round_sizes: self.is_often_misaligned() && !self.tried.is_multiple_of(8),
-            ..Genes::default()
+            ..InputSeed::default()
         };
         let Some((parent, sources)) =
             self.rng.choice(&self.parents).filter(|_| !fresh.is_tame && self.tried.is_multiple_of(2))
         else {
             return fresh;
         };
-        let mut child = Genes { is_tame: false, ..parent.clone() };
+        let mut child = InputSeed { is_tame: false, ..parent.clone() };
         for _ in 0..self.rng.u8(1..3) {
             child.reseeded.extend(self.rng.choice(sources).map(|&source| (source, self.rng.u64(..))));
         }
@@ -241,63 +245,65 @@ impl Explorer<'_> {
     }
 
     /// `None` if the kernel does not get to its end.
-    fn grow(&mut self, genes: &Genes) -> Result<Option<(Specimen, Grown)>, SpecimenError> {
+    fn grow(&mut self, input_seed: &InputSeed) -> Result<Option<(SavedLaunch, GeneratedInput)>, SavedLaunchError> {
         let module = &self.bare.module;
         let Some(facts) = module.cubin().kernel(&self.ptx.name) else { return Ok(None) };
-        let shared_room = self.bare.gpu.most_shared_bytes().saturating_sub(facts.static_shared);
-        let shape = Specimen {
+        let shared_room = self.bare.gpu.max_shared_bytes().saturating_sub(facts.static_shared);
+        let shape = SavedLaunch {
             kernel: self.ptx.name.to_string(),
-            grid: genes.grid,
-            block: genes.block,
-            cooperative: self.anatomy.is_cooperative,
-            dynamic_shared_bytes: if self.anatomy.has_dynamic_shared { shared_room } else { 0 },
+            grid: input_seed.grid,
+            block: input_seed.block,
+            cooperative: self.usage.is_cooperative,
+            dynamic_shared_bytes: if self.usage.has_dynamic_shared { shared_room } else { 0 },
             parameters: vec![0; facts.parameter_bytes as usize],
-            ..Specimen::default()
+            ..SavedLaunch::default()
         };
         let mut staged = shape.stage(module, &self.bare.memory)?;
         if let Err(refusal) = self.bare.admit(&staged.launch) {
             self.obstacle.get_or_insert_with(|| Gap::new(&self.ptx.shown_name, refusal.reason));
             return Ok(None);
         }
-        (0..MOST_REGIONS).try_for_each(|index| staged.allocate(region_address(index), REGION_BYTES))?;
-        let grower = Grower::new(&self.anatomy, genes, module);
-        let schedule = Schedule { step_limit: STEPS_FOR_A_LAUNCH, patience: PATIENCE, ..Schedule::default() };
+        (0..MAX_REGIONS).try_for_each(|index| staged.allocate(region_address(index), REGION_BYTES))?;
+        let lazy_inputs = LazyInputs::new(&self.usage, input_seed, module);
+        let schedule = Schedule { step_limit: STEPS_FOR_A_LAUNCH, timeout: TIMEOUT, ..Schedule::default() };
         let ending = self.bare.with_job(&staged.launch, |job| {
-            let ending = job.run(self.ptx, View::Real(&self.bare.memory), &schedule, Some(&grower));
+            let ending = job.run(self.ptx, View::Real(&self.bare.memory), &schedule, Some(&lazy_inputs));
             if let Err(reason @ Unfinished::Unsupported { .. }) = &ending {
                 self.obstacle = Some(explain::unfinished(job, self.ptx, "the PTX", reason));
             }
             ending
         });
-        let mut grown = grower.finish();
-        grown.point_unread_parameters(facts);
+        let mut generated = lazy_inputs.finish();
+        generated.point_unread_parameters(facts);
         // Watching each access costs as much as many instructions.
         // Threads that spin have cost their patience.
         let ended = ending.as_ref().ok().filter(|outcome| !matches!(outcome.failure, Some(Failure::Deadlock(_))));
-        grown.cost = ended.map_or(STEPS_FOR_A_LAUNCH / 4, |outcome| outcome.steps) + grown.size() / 8;
-        grown.fails = ended.is_none_or(|outcome| outcome.failure.is_some());
-        self.steps += grown.cost;
-        Ok(ending.ok().map(|_| (grown.specimen(shape, module), grown)))
+        generated.cost = ended.map_or(STEPS_FOR_A_LAUNCH / 4, |outcome| outcome.steps) + generated.size() / 8;
+        generated.fails = ended.is_none_or(|outcome| outcome.failure.is_some());
+        self.steps += generated.cost;
+        Ok(ending.ok().map(|_| (generated.saved_launch(shape, module), generated)))
     }
 
     /// `None` if the levels agree.
-    fn differing_regions_of(&self, specimen: &Specimen) -> Result<Option<FxHashSet<u64>>, SpecimenError> {
-        let staged = specimen.stage(&self.bare.module, &self.bare.memory)?;
+    fn differing_regions_of(&self, saved_launch: &SavedLaunch) -> Result<Option<FxHashSet<u64>>, SavedLaunchError> {
+        let staged = saved_launch.stage(&self.bare.module, &self.bare.memory)?;
         let snapshot = Snapshot::new(&self.bare.memory);
         Ok(self.bare.with_job(&staged.launch, |job| {
-            let bench = Bench {
+            let replayer = Replayer {
                 job,
                 snapshot: &snapshot,
-                schedule: Schedule { step_limit: 40 * STEPS_FOR_A_LAUNCH, patience: PATIENCE, ..Schedule::default() },
+                schedule: Schedule { step_limit: 40 * STEPS_FOR_A_LAUNCH, timeout: TIMEOUT, ..Schedule::default() },
             };
             let overlay = Overlay::new(&snapshot);
-            let outcome = job.run(self.ptx, View::Overlay(&overlay), &bench.schedule, None).ok();
+            let outcome = job.run(self.ptx, View::Overlay(&overlay), &replayer.schedule, None).ok();
             let outcome = outcome.filter(|outcome| outcome.failure.is_none())?;
-            let ran = crate::confirm::Ran { view: View::Overlay(&overlay), outcome: &outcome };
-            let difference = match bench.difference_of(Form::Sass, ran) {
+            let result = crate::confirm::RunResult { view: View::Overlay(&overlay), outcome: &outcome };
+            let difference = match replayer.difference_of(Variant::Sass, result) {
                 Some(none) if none.is_empty() => {
                     let tries_source = !self.how.only_ptxas && self.tried.is_multiple_of(2);
-                    tries_source.then(|| bench.difference_of(Form::SOURCE, ran))?.filter(|found| !found.is_empty())?
+                    tries_source
+                        .then(|| replayer.difference_of(Variant::SOURCE, result))?
+                        .filter(|found| !found.is_empty())?
                 }
                 other => other.unwrap_or_default(),
             };
@@ -311,10 +317,10 @@ impl Explorer<'_> {
         if self.report.coverage.checked > 0 {
             let lacks = self.obstacle.take().filter(|gap| gap.why.contains("does not support"));
             let why = "no generated launch got as far as a write without an error of its own";
-            let idle = (self.anatomy.writes && !self.has_written).then(|| Gap::new(name, why));
+            let idle = (self.usage.writes && !self.has_written).then(|| Gap::new(name, why));
             return self.finish(Report { gaps: lacks.or(idle).into_iter().collect(), ..Report::default() }, None);
         }
-        let (errors, specimen) = self.constant_errors.take().unwrap_or_default();
+        let (errors, saved_launch) = self.constant_errors.take().unwrap_or_default();
         let is_certain = |error: &Finding| self.how.block.is_some() || !SHAPE_RULES.contains(&&*error.rule);
         let findings: Vec<Finding> = errors
             .iter()
@@ -324,7 +330,7 @@ impl Explorer<'_> {
         if !findings.is_empty() {
             let mut report = Report { findings, ..Report::default() };
             (report.coverage.seen, report.levels.source) = (1, cuvet_report::LevelStatus::Fails);
-            return self.finish(report, Some(specimen));
+            return self.finish(report, Some(saved_launch));
         }
         let why = match errors.first() {
             Some(error) => format!(
@@ -337,12 +343,12 @@ impl Explorer<'_> {
         self.finish(Report { gaps: vec![gap], ..Report::default() }, None)
     }
 
-    fn finish(mut self, last: Report, failing: Option<Specimen>) -> Outcome {
+    fn finish(mut self, last: Report, failing: Option<SavedLaunch>) -> Outcome {
         // Notes on generated values would only be noise.
         self.report.findings.retain(|finding| finding.rule == "coverage");
         self.report.absorb(last);
         if failing.is_none() {
-            let reached = match self.anatomy.branches {
+            let reached = match self.usage.branches {
                 0 => "it has no branch".into(),
                 all => format!("they took {} of its {all} branch directions", self.reached.len()),
             };

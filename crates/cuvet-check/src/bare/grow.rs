@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
-use cuvet_engine::{CodePoint, Moment, Observer};
+use cuvet_engine::{CodePoint, InstrContext, Observer};
 use cuvet_host::Module;
 use cuvet_ir::address_map::DEVICE;
 use cuvet_ir::{Function, Instr, Op, Space};
@@ -11,14 +11,14 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::anatomy::{Anatomy, Use, is_branch, is_write};
+use super::usage::{InputUsage, Use, is_branch, is_write};
 use super::values::{Style, round_size};
-use crate::specimen::{Allocation, Piece, Specimen, Variable, append};
+use crate::saved_launch::{Allocation, Piece, SavedLaunch, Variable, append};
 
 /// Each pointer gets an allocation this large, and points this far into it.
 pub(super) const REGION_BYTES: u64 = 16 << 20;
 const LEAD_IN: u64 = 64 << 10;
-pub(super) const MOST_REGIONS: u64 = 48;
+pub(super) const MAX_REGIONS: u64 = 48;
 
 pub(super) fn region_address(index: u64) -> u64 {
     DEVICE.end - ((index + 1) << 32)
@@ -26,7 +26,7 @@ pub(super) fn region_address(index: u64) -> u64 {
 
 /// All the chance that goes into one input.
 #[derive(Clone, Default)]
-pub(super) struct Genes {
+pub(super) struct InputSeed {
     pub(super) grid: [u32; 3],
     pub(super) block: [u32; 3],
     pub(super) seed: u64,
@@ -38,15 +38,15 @@ pub(super) struct Genes {
     pub(super) reseeded: FxHashMap<CodePoint, u64>,
 }
 
-pub(super) struct Grower<'a> {
-    anatomy: &'a Anatomy,
-    genes: &'a Genes,
+pub(super) struct LazyInputs<'a> {
+    usage: &'a InputUsage,
+    input_seed: &'a InputSeed,
     module: &'a Module,
-    state: Mutex<Grown>,
+    state: Mutex<GeneratedInput>,
 }
 
 #[derive(Default)]
-pub(super) struct Grown {
+pub(super) struct GeneratedInput {
     /// By generic address. `None` where the kernel wrote first.
     bytes: BTreeMap<u64, Option<u8>>,
     regions: u64,
@@ -65,12 +65,12 @@ pub(super) struct Grown {
     pub(super) fails: bool,
 }
 
-impl<'a> Grower<'a> {
-    pub(super) fn new(anatomy: &'a Anatomy, genes: &'a Genes, module: &'a Module) -> Self {
-        Grower { anatomy, genes, module, state: Mutex::default() }
+impl<'a> LazyInputs<'a> {
+    pub(super) fn new(usage: &'a InputUsage, input_seed: &'a InputSeed, module: &'a Module) -> Self {
+        LazyInputs { usage, input_seed, module, state: Mutex::default() }
     }
 
-    pub(super) fn finish(self) -> Grown {
+    pub(super) fn finish(self) -> GeneratedInput {
         self.state.into_inner()
     }
 
@@ -80,34 +80,35 @@ impl<'a> Grower<'a> {
         let mut open = variables
             .filter(|(variable, _)| variable.initial.iter().all(|&byte| byte == 0) && variable.relocations.is_empty());
         address >> 32 == cuvet_ir::address_map::PARAM_WINDOW >> 32
-            || (region_address(MOST_REGIONS)..DEVICE.end).contains(&address)
+            || (region_address(MAX_REGIONS)..DEVICE.end).contains(&address)
             || open.any(|(variable, &start)| address.wrapping_sub(start) < variable.size)
     }
 
     /// The words that a load finds at a new place.
-    fn make(&self, grown: &mut Grown, point: CodePoint, instr: &Instr, address: u64) -> Vec<u32> {
-        let seed = FxBuildHasher.hash_one((self.genes.reseeded.get(&point).unwrap_or(&self.genes.seed), point));
-        let style = if self.genes.is_tame { Style::Small } else { Style::pick(&mut Rng::with_seed(seed)) };
+    fn make(&self, generated: &mut GeneratedInput, point: CodePoint, instr: &Instr, address: u64) -> Vec<u32> {
+        let seed =
+            FxBuildHasher.hash_one((self.input_seed.reseeded.get(&point).unwrap_or(&self.input_seed.seed), point));
+        let style = if self.input_seed.is_tame { Style::Small } else { Style::pick(&mut Rng::with_seed(seed)) };
         let rng = &mut Rng::with_seed(FxBuildHasher.hash_one((seed, address)));
         let word = |used_as: Use, rng: &mut Rng| match used_as {
-            Use::Index if self.genes.has_round_sizes => round_size(rng),
-            _ => style.word(used_as, self.anatomy, rng),
+            Use::Index if self.input_seed.has_round_sizes => round_size(rng),
+            _ => style.word(used_as, self.usage, rng),
         };
         let mut words: Vec<u32> = Vec::new();
         while let Some(&reg) = instr.dst.get(words.len()) {
             let (used_as, has_room) = (
-                self.anatomy.use_of(point.function.0 as usize, reg),
+                self.usage.use_of(point.function.0 as usize, reg),
                 words.len().is_multiple_of(2) && words.len() + 1 < instr.dst.len(),
             );
             let wide = match used_as {
                 Use::Pointer if has_room => {
-                    let (region, count) = grown.targets.entry((point, words.len())).or_insert_with(|| {
-                        grown.regions = MOST_REGIONS.min(grown.regions + 1);
-                        (grown.regions - 1, 0)
+                    let (region, count) = generated.targets.entry((point, words.len())).or_insert_with(|| {
+                        generated.regions = MAX_REGIONS.min(generated.regions + 1);
+                        (generated.regions - 1, 0)
                     });
                     *count += 1;
                     // A list ends somewhere, and the rows of a table do not overlap.
-                    if *count > 1 && rng.u8(..8) == 0 && !self.genes.is_tame {
+                    if *count > 1 && rng.u8(..8) == 0 && !self.input_seed.is_tame {
                         0
                     } else {
                         region_address(*region) + LEAD_IN + (*count - 1) % 1024 * 8192
@@ -129,7 +130,7 @@ impl<'a> Grower<'a> {
     }
 }
 
-impl Observer for Grower<'_> {
+impl Observer for LazyInputs<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
         let is_outside =
             |access: &cuvet_ir::Access| matches!(access.space, Space::Global | Space::Generic | Space::Param);
@@ -138,65 +139,60 @@ impl Observer for Grower<'_> {
             || matches!(&instr.op, Op::Load(access) | Op::Store(access) if is_outside(access))
     }
 
-    fn guard(&self, moment: &mut Moment<'_, '_>) {
-        if is_branch(moment.instr()) {
-            let (holds, branches) = (moment.guard_holds(), &mut self.state.lock().branches);
+    fn guard(&self, cx: &mut InstrContext<'_, '_>) {
+        if is_branch(cx.instr()) {
+            let (holds, branches) = (cx.guard_holds(), &mut self.state.lock().branches);
             branches.extend(
-                [(true, holds), (false, moment.lanes() - holds)]
+                [(true, holds), (false, cx.lanes() - holds)]
                     .into_iter()
                     .filter(|way| !way.1.is_empty())
-                    .map(|way| (moment.point(), way.0)),
+                    .map(|way| (cx.point(), way.0)),
             );
         }
     }
 
-    fn before(&self, moment: &mut Moment<'_, '_>) {
-        let grown = &mut *self.state.lock();
-        grown.has_written |= is_write(moment.instr());
-        grown.addresses.clear();
-        grown.addresses.extend(
-            moment
-                .lanes()
+    fn before(&self, cx: &mut InstrContext<'_, '_>) {
+        let generated = &mut *self.state.lock();
+        generated.has_written |= is_write(cx.instr());
+        generated.addresses.clear();
+        generated.addresses.extend(
+            cx.lanes()
                 .iter()
-                .filter_map(|lane| Some((lane, moment.address(lane)?)))
+                .filter_map(|lane| Some((lane, cx.address(lane)?)))
                 .filter(|&(_, address)| self.is_input(address)),
         );
-        if let Op::Store(access) = moment.instr().op {
-            for at in grown.addresses.iter().flat_map(|&(_, address)| address..address + u64::from(access.bytes)) {
+        if let Op::Store(access) = cx.instr().op {
+            for at in generated.addresses.iter().flat_map(|&(_, address)| address..address + u64::from(access.bytes)) {
                 // What was read there earlier stays part of the input, under a key of its own.
-                if let Some(Some(byte)) = grown.bytes.insert(at, None) {
-                    grown.bytes.insert(at | OVERWRITTEN, Some(byte));
+                if let Some(Some(byte)) = generated.bytes.insert(at, None) {
+                    generated.bytes.insert(at | OVERWRITTEN, Some(byte));
                 }
             }
         }
     }
 
-    fn after(&self, moment: &mut Moment<'_, '_>) {
-        let (instr, point, grown) = (moment.instr(), moment.point(), &mut *self.state.lock());
+    fn after(&self, cx: &mut InstrContext<'_, '_>) {
+        let (instr, point, generated) = (cx.instr(), cx.point(), &mut *self.state.lock());
         let Op::Load(access) = instr.op else { return };
-        for (lane, address) in std::mem::take(&mut grown.addresses) {
+        for (lane, address) in std::mem::take(&mut generated.addresses) {
             let places = address..address + u64::from(access.bytes);
-            if places.clone().any(|at| !grown.bytes.contains_key(&at)) {
-                let made = self.make(grown, point, instr, address);
+            if places.clone().any(|at| !generated.bytes.contains_key(&at)) {
+                let made = self.make(generated, point, instr, address);
                 places
                     .clone()
                     .zip(made.iter().flat_map(|word| word.to_le_bytes()))
-                    .for_each(|(at, byte)| _ = grown.bytes.entry(at).or_insert(Some(byte)));
-                if !grown.sources.contains(&point) {
-                    grown.sources.push(point);
+                    .for_each(|(at, byte)| _ = generated.bytes.entry(at).or_insert(Some(byte)));
+                if !generated.sources.contains(&point) {
+                    generated.sources.push(point);
                 }
             }
             for word in 0..instr.dst.len() {
-                let mut bytes = moment.result(word, lane).to_le_bytes();
-                let own = places.clone().skip(4 * word).map(|at| grown.bytes[&at]);
+                let mut bytes = cx.result(word, lane).to_le_bytes();
+                let own = places.clone().skip(4 * word).map(|at| generated.bytes[&at]);
                 bytes.iter_mut().zip(own).for_each(|(byte, own)| *byte = own.unwrap_or(*byte));
                 let spare = 32 - 8 * u32::from(access.bytes.min(4));
                 let value = u32::from_le_bytes(bytes) << spare;
-                moment.set_result(
-                    word,
-                    lane,
-                    if access.signed { (value as i32 >> spare) as u32 } else { value >> spare },
-                );
+                cx.set_result(word, lane, if access.signed { (value as i32 >> spare) as u32 } else { value >> spare });
             }
         }
     }
@@ -204,9 +200,9 @@ impl Observer for Grower<'_> {
 
 const OVERWRITTEN: u64 = 1 << 63;
 
-impl Grown {
+impl GeneratedInput {
     /// `shape` with this input.
-    pub(super) fn specimen(&self, mut shape: Specimen, module: &Module) -> Specimen {
+    pub(super) fn saved_launch(&self, mut shape: SavedLaunch, module: &Module) -> SavedLaunch {
         let input: BTreeMap<u64, u8> =
             self.bytes.iter().filter_map(|(&at, &byte)| Some((at & !OVERWRITTEN, byte?))).collect();
         let pieces = |start: u64, size: u64| {
@@ -232,7 +228,7 @@ impl Grown {
     pub(super) fn point_unread_parameters(&mut self, facts: &cuvet_sass::Kernel) {
         for parameter in facts.parameters.iter().filter(|parameter| parameter.size == 8) {
             let start = cuvet_ir::address_map::PARAM_WINDOW + u64::from(parameter.offset);
-            if self.bytes.range(start..start + 8).next().is_none() && self.regions < MOST_REGIONS {
+            if self.bytes.range(start..start + 8).next().is_none() && self.regions < MAX_REGIONS {
                 self.bytes.extend((start..).zip((region_address(self.regions) + LEAD_IN).to_le_bytes().map(Some)));
                 self.regions += 1;
             }
@@ -240,7 +236,7 @@ impl Grown {
     }
 }
 
-impl Grown {
+impl GeneratedInput {
     /// In bytes.
     pub(super) fn size(&self) -> u64 {
         self.bytes.len() as u64

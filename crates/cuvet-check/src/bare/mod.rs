@@ -1,9 +1,9 @@
 //! Kernels with no program around them.
 
-mod anatomy;
 mod explore;
-mod glance;
 mod grow;
+mod run_unchecked;
+mod usage;
 mod values;
 
 use std::path::Path;
@@ -14,21 +14,21 @@ use cuvet_engine::{Kind, Memory, Schedule, View};
 use cuvet_host::{Code, FunctionSettings, Gpu, Launch, Module, Refusal};
 use cuvet_ir::address_map::DEVICE;
 use cuvet_report::{Finding, Report, Stage};
-use cuvet_sanitize::{Rule, Tracker};
+use cuvet_sanitize::{ProcessShadow, Rule};
 use cuvet_toolchain::{Error, PtxBuild};
 
 use crate::check::Checker;
-use crate::code::{Form, Library};
+use crate::code::{ModuleVariants, Variant};
 use crate::explain::{self, BuildTrouble};
 use crate::job::Job;
+use crate::saved_launch::{SavedLaunch, SavedLaunchError};
 use crate::session::Device;
-use crate::specimen::{Specimen, SpecimenError};
 use crate::{Level, Project, Session, Settings, StartError};
 pub use explore::Exploration;
-pub use glance::{Glance, Tier};
+pub use run_unchecked::{Tier, UncheckedRun};
 
 /// One module, loaded on a device of its own. It runs one launch at a time.
-pub struct Bare {
+pub struct Harness {
     device: Arc<Device>,
     gpu: &'static Gpu,
     memory: Arc<Memory>,
@@ -38,10 +38,10 @@ pub struct Bare {
 pub struct Outcome {
     pub report: Report,
     /// The launch that shows the report's error.
-    pub failing: Option<Specimen>,
+    pub failing: Option<SavedLaunch>,
 }
 
-impl Bare {
+impl Harness {
     /// `cubin` is what the project's ptxas made of `ptx`. If the project has sources, `ptx` is from one of them.
     pub fn new(project: Arc<Project>, settings: Settings, ptx: String, cubin: Vec<u8>) -> Result<Self, StartError> {
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
@@ -50,7 +50,7 @@ impl Bare {
         memory.reserve((DEVICE.end - DEVICE.start) / 8 * 7, Kind::Device).map_err(cuvet_host::LoadError::from)?;
         let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources() };
         let module = Module::load(code, &memory)?;
-        Ok(Bare {
+        Ok(Harness {
             device: Arc::new(Device::new(project, Settings { thorough: true, ..settings })),
             gpu,
             memory,
@@ -64,8 +64,8 @@ impl Bare {
     }
 
     /// The whole examination of one launch.
-    pub fn check(&self, specimen: &Specimen) -> Result<Report, SpecimenError> {
-        let staged = specimen.stage(&self.module, &self.memory)?;
+    pub fn check(&self, saved_launch: &SavedLaunch) -> Result<Report, SavedLaunchError> {
+        let staged = saved_launch.stage(&self.module, &self.memory)?;
         let mut report = Report::default();
         report.coverage.seen = 1;
         match self.admit(&staged.launch) {
@@ -74,7 +74,7 @@ impl Bare {
                     .with_job(&staged.launch, |job| Checker::for_check(self.device.clone()).examine(job, &mut report))
             }
             Err(refusal) => {
-                let message = format!("`{}` never runs: {}", explain::short_name(&specimen.kernel), refusal.reason);
+                let message = format!("`{}` never runs: {}", explain::short_name(&saved_launch.kernel), refusal.reason);
                 report.push(Finding::error(Stage::Launch, Rule::LaunchFailure.name(), message));
             }
         }
@@ -82,19 +82,19 @@ impl Bare {
     }
 
     /// The launch with its memory as one level leaves it; `None` unless it ends well, and soon.
-    pub fn run(&self, specimen: &Specimen, level: Level) -> Result<Option<Specimen>, SpecimenError> {
-        const MOST_STEPS: u64 = 1 << 24;
-        let staged = specimen.stage(&self.module, &self.memory)?;
+    pub fn run(&self, saved_launch: &SavedLaunch, level: Level) -> Result<Option<SavedLaunch>, SavedLaunchError> {
+        const MAX_STEPS: u64 = 1 << 24;
+        let staged = saved_launch.stage(&self.module, &self.memory)?;
         let (view, launch) = (View::Real(&self.memory), &staged.launch);
-        let schedule = Schedule { step_limit: MOST_STEPS, patience: Duration::from_millis(200), ..Schedule::default() };
+        let schedule = Schedule { step_limit: MAX_STEPS, timeout: Duration::from_millis(200), ..Schedule::default() };
         let ends_well = self.admit(launch).is_ok()
             && self.with_job(launch, |job| {
-                let code = job.code(if level == Level::Ptx { Form::Ptx } else { Form::Sass });
+                let code = job.code(if level == Level::Ptx { Variant::Ptx } else { Variant::Sass });
                 code.is_ok_and(|code| {
                     job.run(&code, view, &schedule, None).is_ok_and(|outcome| outcome.failure.is_none())
                 })
             });
-        Ok(ends_well.then(|| Specimen::capture(launch, view, staged.allocations.iter().copied())))
+        Ok(ends_well.then(|| SavedLaunch::capture(launch, view, staged.allocations.iter().copied())))
     }
 
     fn admit(&self, launch: &Launch) -> Result<(), Refusal> {
@@ -109,18 +109,18 @@ impl Bare {
     fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
         act(Job {
             launch,
-            library: &self.device.libraries.of(launch),
-            tracker: &Tracker::default(),
+            variants: &self.device.libraries.of(launch),
+            shadow: &ProcessShadow::default(),
             deadline: self.device.settings.deadline,
         })
     }
 
-    fn library(&self, kernel: &str) -> Result<Arc<Library>, SpecimenError> {
+    fn variants(&self, kernel: &str) -> Result<Arc<ModuleVariants>, SavedLaunchError> {
         let launch = Launch::new(self.module.clone(), kernel, self.memory.clone());
         Ok(self
             .device
             .libraries
-            .of(&launch.ok_or_else(|| SpecimenError(format!("the code has no kernel `{kernel}`")))?))
+            .of(&launch.ok_or_else(|| SavedLaunchError(format!("the code has no kernel `{kernel}`")))?))
     }
 }
 
@@ -128,13 +128,13 @@ impl Session {
     /// Checks the kernels of a PTX file, or of sources with no `main`, on generated launches or on a saved one.
     pub(crate) fn check_bare(&self) -> Result<Report, StartError> {
         let (settings, mut report) = (&self.device.settings, Report::default());
-        let saved = settings.replay.as_deref().map(Specimen::read).transpose()?;
+        let saved = settings.replay.as_deref().map(SavedLaunch::read).transpose()?;
         let sources = self.project.device_sources().into_iter().map(Some);
         let mut has_matched = false;
         for source in sources.chain(self.project.ptx_file().map(|_| None)) {
             let bare =
                 match self.assemble(source.as_deref()).map_err(|error| explain::build_trouble(&self.project, error)) {
-                    Ok((ptx, cubin)) => Bare::new(self.project.clone(), settings.clone(), ptx, cubin)?,
+                    Ok((ptx, cubin)) => Harness::new(self.project.clone(), settings.clone(), ptx, cubin)?,
                     Err(BuildTrouble::Other(error)) => return Err(error.into()),
                     Err(BuildTrouble::Fault(finding)) => return Ok(Report { findings: vec![finding], ..report }),
                     Err(BuildTrouble::Gap(gap)) => return Ok(Report { gaps: vec![gap], ..report }),
@@ -152,7 +152,7 @@ impl Session {
             }
         }
         if let Some(saved) = saved.filter(|_| !has_matched) {
-            return Err(SpecimenError(format!("the code has no kernel `{}`", saved.kernel)).into());
+            return Err(SavedLaunchError(format!("the code has no kernel `{}`", saved.kernel)).into());
         }
         if !has_matched {
             let why = if settings.kernel.is_some() {
@@ -189,9 +189,9 @@ impl Session {
 
     /// Stores the failing input, and says where.
     fn with_saved_input(&self, Outcome { mut report, failing }: Outcome) -> Report {
-        let Some(specimen) = failing else { return report };
-        let (grid, block) = (crate::specimen::dim(specimen.grid), crate::specimen::dim(specimen.block));
-        let note = match specimen.keep(self.project.home()) {
+        let Some(saved_launch) = failing else { return report };
+        let (grid, block) = (crate::saved_launch::dim(saved_launch.grid), crate::saved_launch::dim(saved_launch.block));
+        let note = match saved_launch.keep(self.project.home()) {
             Ok(path) => format!(
                 "the launch was generated, with grid {grid} and block {block}; run it again with --replay {}",
                 path.display()

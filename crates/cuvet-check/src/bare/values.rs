@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::anatomy::{Anatomy, Use};
+use super::usage::{InputUsage, Use};
 
 const INTEGER_EDGES: [u32; 24] = [
     0,
@@ -65,13 +65,13 @@ impl Style {
         [Small, Signed, Signed, Edge, Edge, Constant, Random, Mixed, Mixed][rng.usize(..9)]
     }
 
-    pub(super) fn word(self, used_as: Use, anatomy: &Anatomy, rng: &mut Rng) -> u32 {
+    pub(super) fn word(self, used_as: Use, usage: &InputUsage, rng: &mut Rng) -> u32 {
         let style = if let Style::Mixed = self {
             [Style::Signed, Style::Edge, Style::Constant, Style::Random][rng.usize(..4)]
         } else {
             self
         };
-        let constant = rng.choice(&anatomy.constants).copied().unwrap_or(0);
+        let constant = rng.choice(&usage.constants).copied().unwrap_or(0);
         let near = |value: u32, rng: &mut Rng| value.wrapping_add_signed([0, 0, 1, -1][rng.usize(..4)]);
         match (used_as, style) {
             (Use::Single, Style::Constant) => constant,

@@ -11,7 +11,7 @@ const FOR_A_KERNEL: u64 = 40_000;
 /// A launch up to this size is run whole, and so is one ten times as large that cannot be split.
 const WHOLE: u64 = 40_000;
 const FOR_A_SAMPLE: u64 = 8_000;
-const MOST_SUSPECTS: u32 = 4;
+const MAX_SUSPECTS: u32 = 4;
 /// What setting up any launch is reckoned at.
 const LEAST_COST: u64 = 200;
 
@@ -47,7 +47,7 @@ impl Budget {
         let mut accounts = self.accounts.lock();
         let account = accounts.entry((launch.module.id(), launch.kernel.clone())).or_default();
         account.launches += 1;
-        if is_suspect && steps <= 50 * WHOLE && account.suspects < MOST_SUSPECTS {
+        if is_suspect && steps <= 50 * WHOLE && account.suspects < MAX_SUSPECTS {
             account.suspects += 1;
             return Some(Share::Whole);
         }

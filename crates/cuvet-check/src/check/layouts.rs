@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use cuvet_engine::{Moment, Observer, Site};
+use cuvet_engine::{InstrContext, Observer, Site};
 use cuvet_ir::address_map::PARAM_WINDOW;
 use cuvet_ir::{Function, Instr, Op, Space};
 use cuvet_report::{Finding, Gap, LevelStatus, Report, Stage};
@@ -13,9 +13,9 @@ use cuvet_toolchain::Family;
 
 use super::copies::Copies;
 use super::{Case, Task};
-use crate::code::Runnable;
-use crate::confirm::{Bench, Difference};
-use crate::layout::{Carrier, Crossing};
+use crate::code::LoweredKernel;
+use crate::confirm::{Difference, Replayer};
+use crate::layout::{PassedAs, SharedType};
 use crate::project::Compiler;
 
 /// Finds the first access of some kind to some values.
@@ -33,31 +33,31 @@ impl Observer for Watch<'_> {
         matches!(instr.op, Op::Load(_) | Op::Store(_) | Op::Atomic(..))
     }
 
-    fn before(&self, moment: &mut Moment<'_, '_>) {
-        let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &moment.instr().op else { return };
+    fn before(&self, cx: &mut InstrContext<'_, '_>) {
+        let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &cx.instr().op else { return };
         let is_sought = |&lane: &usize| {
-            let in_bank = || self.constant_bank + u64::from(moment.source(0, lane).wrapping_add_signed(access.offset));
-            let address = moment.address(lane).or_else(|| (access.space == Space::Constant).then(in_bank));
+            let in_bank = || self.constant_bank + u64::from(cx.source(0, lane).wrapping_add_signed(access.offset));
+            let address = cx.address(lane).or_else(|| (access.space == Space::Constant).then(in_bank));
             let start = address.filter(|address| self.values.contains(address)).map(|at| at - self.values.start);
             start.is_some_and(|start| (self.is_sought)(&(start..start + u64::from(access.bytes))))
         };
-        if let Some(lane) = moment.lanes().iter().take_while(|_| self.first.get().is_none()).find(is_sought) {
-            let _ = self.first.set(moment.site(lane));
+        if let Some(lane) = cx.lanes().iter().take_while(|_| self.first.get().is_none()).find(is_sought) {
+            let _ = self.first.set(cx.site(lane));
         }
     }
 }
 
-impl Bench<'_> {
+impl Replayer<'_> {
     /// The generic addresses of the first value and of those that may follow it.
-    fn values_of(&self, crossing: &Crossing) -> Option<Range<u64>> {
+    fn values_of(&self, shared_type: &SharedType) -> Option<Range<u64>> {
         let launch = self.job.launch;
-        let (start, size) = match &crossing.carrier {
-            &Carrier::Argument { offset, size } => (PARAM_WINDOW + u64::from(offset), size.into()),
-            &Carrier::Pointer { offset } => {
+        let (start, size) = match &shared_type.passed_as {
+            &PassedAs::Argument { offset, size } => (PARAM_WINDOW + u64::from(offset), size.into()),
+            &PassedAs::Pointer { offset } => {
                 let start = u64::from_le_bytes(*launch.parameters.get(offset as usize..)?.first_chunk()?);
                 (start, launch.memory.find(start)?.range().end - start)
             }
-            Carrier::Variable(name) => {
+            PassedAs::Variable(name) => {
                 (launch.module.variable_address(name)?, launch.module.cubin().variable(name)?.size)
             }
         };
@@ -66,51 +66,53 @@ impl Bench<'_> {
 
     fn first_access(
         &self,
-        code: &Runnable,
-        crossing: &Crossing,
+        code: &LoweredKernel,
+        shared_type: &SharedType,
         is_sought: &(dyn Fn(&Range<u64>) -> bool + Sync),
     ) -> Option<Site> {
         let constant_bank = code.kernel.program().constant_bank.start;
-        let watch = Watch { values: self.values_of(crossing)?, is_sought, constant_bank, first: OnceLock::new() };
-        let _ = self.trial_with(code, &self.schedule, Some(&watch));
+        let watch = Watch { values: self.values_of(shared_type)?, is_sought, constant_bank, first: OnceLock::new() };
+        let _ = self.replay_with(code, &self.schedule, Some(&watch));
         watch.first.into_inner()
     }
 
     /// Those of the bytes that are padding in a type which crosses the launch. One build may copy it and another not.
     pub(crate) fn padding_among(&self, bytes: &Difference) -> Difference {
         let mut padding = Vec::new();
-        for crossing in
-            self.job.library.crossings(&self.job.launch.kernel).iter().filter(|crossing| !crossing.differs())
+        for shared_type in
+            self.job.variants.shared_types(&self.job.launch.kernel).iter().filter(|shared_type| !shared_type.differs())
         {
-            let Some(values) = self.values_of(crossing) else { continue };
+            let Some(values) = self.values_of(shared_type) else { continue };
             let within = bytes.bytes.iter().flat_map(|range| range.start.max(values.start)..range.end.min(values.end));
-            padding.extend(within.filter(|at| crossing.is_padding(at - values.start)).map(|at| at..at + 1));
+            padding.extend(within.filter(|at| shared_type.is_padding(at - values.start)).map(|at| at..at + 1));
         }
         Difference::of_bytes(padding)
     }
 
     /// A type that `code` takes to be otherwise than the host has it, and that `other` does not. Debug information
     /// may well describe the right layout while the code has a wrong one.
-    pub(super) fn misread_type(&self, code: &Runnable, other: &Runnable) -> Option<String> {
-        let crossings = self.job.library.crossings(&self.job.launch.kernel);
-        let is_misread = |crossing: &&Crossing| {
-            let cuts = |code| self.first_access(code, crossing, &|bytes| crossing.cuts_a_member(bytes)).is_some();
-            crossing.is_taken_at_another_size() || cuts(code) && !cuts(other)
+    pub(super) fn misread_type(&self, code: &LoweredKernel, other: &LoweredKernel) -> Option<String> {
+        let shared_types = self.job.variants.shared_types(&self.job.launch.kernel);
+        let is_misread = |shared_type: &&SharedType| {
+            let cuts = |code| self.first_access(code, shared_type, &|bytes| shared_type.cuts_a_member(bytes)).is_some();
+            shared_type.is_taken_at_another_size() || cuts(code) && !cuts(other)
         };
-        crossings.iter().filter(|crossing| !crossing.differs()).find(is_misread).map(Crossing::what)
+        shared_types.iter().filter(|shared_type| !shared_type.differs()).find(is_misread).map(SharedType::what)
     }
 }
 
 impl Case<'_> {
     /// Whether a layout is wrong. The launch's other errors then follow from that, and are dropped.
     pub(super) fn check_layouts(&mut self, copies: &Copies) -> bool {
-        let (launch, bench) = (self.job.launch, self.bench);
-        for crossing in self.job.library.crossings(&launch.kernel).iter().filter(|crossing| crossing.differs()) {
-            let Some(site) = bench.first_access(self.ptx, crossing, &|bytes| crossing.has_moved(bytes)) else {
+        let (launch, replayer) = (self.job.launch, self.replayer);
+        for shared_type in
+            self.job.variants.shared_types(&launch.kernel).iter().filter(|shared_type| shared_type.differs())
+        {
+            let Some(site) = replayer.first_access(self.ptx, shared_type, &|bytes| shared_type.has_moved(bytes)) else {
                 continue;
             };
-            let report = self.explain_layout(crossing, &site);
-            let memory = bench.values_of(crossing).and_then(|values| launch.memory.find(values.start));
+            let report = self.explain_layout(shared_type, &site);
+            let memory = replayer.values_of(shared_type).and_then(|values| launch.memory.find(values.start));
             let report = match memory.filter(|memory| !memory.kind().is_host_visible()) {
                 Some(memory) => copies.defer(launch.process, memory.range(), report),
                 None => Some(report),
@@ -126,18 +128,18 @@ impl Case<'_> {
     }
 
     /// The user answers for a type whose members differ, or that another compiler lays out otherwise too.
-    fn explain_layout(&self, crossing: &Crossing, site: &Site) -> Report {
-        let (job, library) = (self.job, self.job.library);
-        let (project, kernel) = (&library.project, &job.launch.kernel);
+    fn explain_layout(&self, shared_type: &SharedType, site: &Site) -> Report {
+        let (job, variants) = (self.job, self.job.variants);
+        let (project, kernel) = (&variants.project, &job.launch.kernel);
         let other = if project.family() == Some(Family::Clang) { Compiler::PinnedNvcc } else { Compiler::PinnedClang };
         let agrees_with_host = |compiler| {
-            let theirs = library.crossings_by(compiler, kernel).ok()?;
-            Some(!theirs.iter().find(|theirs| theirs.carrier == crossing.carrier)?.differs())
+            let theirs = variants.shared_types_by(compiler, kernel).ok()?;
+            Some(!theirs.iter().find(|theirs| theirs.passed_as == shared_type.passed_as)?.differs())
         };
-        let may_be_compilers = crossing.has_same_fields() && !library.asks_which_compiler(kernel);
-        let witness = [other, Compiler::PinnedNvcc].into_iter().filter(|_| may_be_compilers);
-        let opinion = witness.filter_map(|compiler| Some((compiler, agrees_with_host(compiler)?))).next();
-        let (what, mut report) = (crossing.what(), Report::default());
+        let may_be_compilers = shared_type.has_same_fields() && !variants.asks_which_compiler(kernel);
+        let run = [other, Compiler::PinnedNvcc].into_iter().filter(|_| may_be_compilers);
+        let opinion = run.filter_map(|compiler| Some((compiler, agrees_with_host(compiler)?))).next();
+        let (what, mut report) = (shared_type.what(), Report::default());
         let finding = match opinion {
             Some((compiler, true)) => {
                 let message = format!("{} lays out {what}, otherwise than the host", project.describe(Compiler::Own));
@@ -147,7 +149,7 @@ impl Case<'_> {
             _ if may_be_compilers && opinion.is_none_or(|(compiler, _)| compiler != other) => {
                 let why = format!(
                     "the host and the device disagree on {what} ({}), and no other compiler tells why",
-                    crossing.difference()
+                    shared_type.difference()
                 );
                 report.push_gap(Gap::new(job.name(), why).at(job.launch_location()));
                 report.levels.ptx = LevelStatus::Incomplete;
@@ -157,8 +159,8 @@ impl Case<'_> {
                 .advise(Rule::LayoutMismatch.error(format!("the host and the device disagree on {what}"))),
         };
         report.levels.ptx = if finding.stage == Stage::Source { LevelStatus::Fails } else { LevelStatus::Differs };
-        let mut finding = Finding { locations: library.locations(self.ptx, site), ..finding };
-        finding.locations.iter_mut().take(1).for_each(|place| place.label = Some(crossing.difference()));
+        let mut finding = Finding { locations: variants.locations(self.ptx, site), ..finding };
+        finding.locations.iter_mut().take(1).for_each(|place| place.label = Some(shared_type.difference()));
         finding.locations.extend(job.launch_location());
         finding.notes.insert(0, job.who(site.thread));
         if self.task == Task::Check || finding.stage == Stage::Source {

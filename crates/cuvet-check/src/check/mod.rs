@@ -16,16 +16,16 @@ use std::thread;
 use cuvet_engine::{Outcome, Overlay, Schedule, Snapshot, Unfinished, View};
 use cuvet_host::{Backend, Event, Launch, LaunchOutcome};
 use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Report, Severity, Stage, Verdict};
-use cuvet_sanitize::Screened;
+use cuvet_sanitize::Suspicions;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::code::{Form, Runnable};
-use crate::confirm::{Bench, Ran};
+use crate::code::{LoweredKernel, Variant};
+use crate::confirm::{Replayer, RunResult};
 use crate::job::{Job, seen_by_program};
 use crate::journal::When;
 use crate::session::Device;
-use crate::{Finished, Level, Session, Specimen, StartError, explain, runner, sanitize};
+use crate::{Finished, Level, SavedLaunch, Session, StartError, explain, runner, sanitize};
 use budget::Budget;
 use copies::Copies;
 
@@ -49,10 +49,10 @@ pub(crate) struct Checker {
 struct Case<'a> {
     job: Job<'a>,
     task: Task,
-    bench: Bench<'a>,
+    replayer: Replayer<'a>,
     threads: usize,
-    ptx: &'a Arc<Runnable>,
-    real: Ran<'a>,
+    ptx: &'a Arc<LoweredKernel>,
+    real: RunResult<'a>,
     /// The sanitizers object to the shipped code, and not to the unoptimised build.
     has_errors_only_in_ptx: bool,
     /// They are reported only if optimisation changes the result.
@@ -83,9 +83,11 @@ impl Session {
             self.project.build()?;
         }
         thread::scope(|scope| {
-            for side in source::usual_sides(&self.project, task) {
+            for reference in source::usual_references(&self.project, task) {
                 let project = &self.project;
-                scope.spawn(move || project.device_sources().iter().for_each(|source| _ = project.side(source, side)));
+                scope.spawn(move || {
+                    project.device_sources().iter().for_each(|source| _ = project.reference(source, reference))
+                });
             }
             self.serve(Arc::new(checker), true)
         })
@@ -122,7 +124,7 @@ impl Backend for Checker {
                 report.kernels.insert(launch.kernel.to_string(), coverage);
                 seen
             } else {
-                job.tracker.lose_track();
+                job.shadow.lose_track();
                 report.push(Finding::note(
                     Stage::Source,
                     "coverage",
@@ -161,50 +163,50 @@ impl Checker {
     pub(crate) fn examine(&self, job: Job, report: &mut Report) -> LaunchOutcome {
         let (threads, task) = (self.device.settings.threads, self.task);
         report.levels.ptx = LevelStatus::Incomplete;
-        let ptx = match job.code(Form::Ptx) {
+        let ptx = match job.code(Variant::Ptx) {
             Ok(ptx) => ptx,
             Err(why) => {
                 report.push_gap(Gap::new(format!("the PTX of {}", job.name()), &*why).at(job.launch_location()));
                 // Later launches can still be checked, though it is no longer known which bytes are written.
-                job.tracker.lose_track();
+                job.shadow.lose_track();
                 return runner::run(job, Level::Sass, threads, report);
             }
         };
         let snapshot = Snapshot::new(&job.launch.memory);
         let aside = Overlay::new(&snapshot);
         let view = if task == Task::Sanitize(Level::Sass) { View::Overlay(&aside) } else { View::Recorded(&snapshot) };
-        let (ending, findings, screened) =
-            sanitize::screened_run(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
+        let (ending, findings, suspicions) =
+            sanitize::run_with_fast_pass(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
         report.findings.extend(findings);
-        let touched: Vec<u64> = screened.touched().collect();
+        let touched: Vec<u64> = suspicions.touched().collect();
         match &ending {
             Ok(outcome) => {
-                let bench = Bench { job, snapshot: &snapshot, schedule: replay_schedule(outcome) };
+                let replayer = Replayer { job, snapshot: &snapshot, schedule: replay_schedule(outcome) };
                 Case {
                     job,
                     task,
-                    bench,
+                    replayer,
                     threads,
                     ptx: &ptx,
-                    real: Ran { view, outcome },
+                    real: RunResult { view, outcome },
                     has_errors_only_in_ptx: false,
                     latent_errors: Vec::new(),
                     report,
                 }
-                .examine(self, screened);
+                .examine(self, suspicions);
                 if let Some(hardware) = &self.device.settings.gpu {
-                    crate::gpu::Replay { hardware, bench, ptx: &ptx, touched: &touched }.examine(report);
+                    crate::gpu::GpuLevel { hardware, replayer, ptx: &ptx, touched: &touched }.examine(report);
                 }
             }
             Err(reason) => {
                 report.push_gap(explain::unfinished(job, &ptx, "the PTX", reason));
-                job.tracker.lose_track();
+                job.shadow.lose_track();
             }
         }
         if let Some((on_launch, binding)) = self.device.settings.on_launch.as_ref().zip(ptx.binding.as_ref()) {
             let texts: Vec<&str> = binding.modules.iter().map(|module| module.text()).collect();
             on_launch(report, &texts, &|| {
-                Specimen::capture(job.launch, View::Overlay(&Overlay::new(&snapshot)), touched.iter().copied())
+                SavedLaunch::capture(job.launch, View::Overlay(&Overlay::new(&snapshot)), touched.iter().copied())
             });
         }
         if task != Task::Sanitize(Level::Sass) {
@@ -242,12 +244,12 @@ fn add_once(report: &mut Report, finding: Finding) {
 }
 
 impl Case<'_> {
-    fn examine(&mut self, checker: &Checker, screened: Screened) {
+    fn examine(&mut self, checker: &Checker, suspicions: Suspicions) {
         let (job, ptx) = (self.job, self.ptx);
         if self.check_layouts(&checker.copies) {
-            return job.tracker.lose_track();
+            return job.shadow.lose_track();
         }
-        let unwritten = self.follow_suspicions(&screened);
+        let uninitialized = self.follow_suspicions(&suspicions);
         self.report.levels.ptx = if self.has_source_error() { LevelStatus::Fails } else { LevelStatus::Ok };
         self.check_source(&checker.budget);
         match &self.real.outcome.failure {
@@ -261,12 +263,12 @@ impl Case<'_> {
         self.ask_for_lines();
         self.report
             .findings
-            .extend(sanitize::with_subject(job, ptx, |subject| job.tracker.settle(subject, screened, &unwritten)));
+            .extend(sanitize::with_context(job, ptx, |context| job.shadow.settle(context, suspicions, &uninitialized)));
     }
 
     fn ask_for_lines(&mut self) {
         let mut origins = self.ptx.kernel.program().functions.iter().flat_map(|function| &function.origins);
-        let project = &self.job.library.project;
+        let project = &self.job.variants.project;
         if self.report.exit_status() == 1
             && !project.has_sources()
             && project.ptx_file().is_none()
@@ -279,22 +281,22 @@ impl Case<'_> {
     }
 
     /// Gives the bytes to which the launch only copied unwritten values.
-    fn follow_suspicions(&mut self, screened: &Screened) -> Vec<std::ops::Range<u64>> {
+    fn follow_suspicions(&mut self, suspicions: &Suspicions) -> Vec<std::ops::Range<u64>> {
         let mut cut_short: Option<Unfinished> = None;
-        match sanitize::find_races(&self.bench, self.ptx, screened) {
+        match sanitize::find_races(&self.replayer, self.ptx, suspicions) {
             Ok(findings) => self.report.findings.extend(findings),
             Err(reason) => cut_short = Some(reason),
         }
-        let traced = screened.reads_unwritten.then(|| sanitize::trace(&self.bench, self.ptx));
-        let unwritten = traced.map(|(trial, traced)| {
-            cut_short = cut_short.take().or(trial.err());
+        let traced = suspicions.reads_uninitialized.then(|| sanitize::trace(&self.replayer, self.ptx));
+        let uninitialized = traced.map(|(replay, traced)| {
+            cut_short = cut_short.take().or(replay.err());
             traced.findings.into_iter().for_each(|finding| add_once(self.report, finding));
-            traced.unwritten
+            traced.uninitialized
         });
         self.report
             .gaps
             .extend(cut_short.map(|reason| explain::unreplayable(self.job, self.ptx, "the memory accesses", &reason)));
-        unwritten.unwrap_or_default()
+        uninitialized.unwrap_or_default()
     }
 
     fn has_source_error(&self) -> bool {

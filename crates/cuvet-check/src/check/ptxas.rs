@@ -5,20 +5,20 @@ use cuvet_ir::Op;
 use cuvet_report::{Finding, Gap, LevelStatus, Stage};
 
 use super::Case;
-use crate::code::{Form, Runnable};
-use crate::confirm::{Difference, Freedom, Witness, depends_on_generation};
+use crate::code::{LoweredKernel, Variant};
+use crate::confirm::{Difference, Nondeterminism, VariantRun, depends_on_generation};
 use crate::explain;
-use crate::pinpoint::{self, Pair};
+use crate::localize::{self, Pair};
 
-const FREEDOMS: [Freedom; 8] = [
-    Freedom::PtxasContraction,
-    Freedom::Schedule,
-    Freedom::Approximation,
-    Freedom::TensorCores,
-    Freedom::Machine,
-    Freedom::NanBits,
-    Freedom::Unwritten,
-    Freedom::Addresses,
+const FREEDOMS: [Nondeterminism; 8] = [
+    Nondeterminism::PtxasContraction,
+    Nondeterminism::Schedule,
+    Nondeterminism::Approximation,
+    Nondeterminism::TensorCores,
+    Nondeterminism::Machine,
+    Nondeterminism::NanBits,
+    Nondeterminism::Uninitialized,
+    Nondeterminism::Addresses,
 ];
 
 impl Case<'_> {
@@ -27,7 +27,7 @@ impl Case<'_> {
         if self.job.gpu().is_some_and(|gpu| !gpu.is_hardware_checked())
             && origins.any(|origin| depends_on_generation(origin.opcode()))
         {
-            self.report.push(explain::freedom_note(self.job, Freedom::Generation));
+            self.report.push(explain::nondeterminism_note(self.job, Nondeterminism::Generation));
         }
         self.report.levels.sass = match self.compare_sass() {
             Ok(status) => {
@@ -44,76 +44,77 @@ impl Case<'_> {
     fn compare_sass(&mut self) -> Result<LevelStatus, Gap> {
         let job = self.job;
         let lacking = |why| Gap::new(format!("the SASS of {}", job.name()), format!("{why}")).at(job.launch_location());
-        let sass = job.code(Form::Sass).map_err(lacking)?;
-        let quick = Schedule { threads: self.threads, is_literal: false, ..self.bench.schedule };
+        let sass = job.code(Variant::Sass).map_err(lacking)?;
+        let quick = Schedule { threads: self.threads, is_literal: false, ..self.replayer.schedule };
         // A fault in the handling of divergence may show under only one order of the branches.
         let diverges =
             || sass.kernel.program().functions[0].code.iter().any(|instr| matches!(instr.op, Op::Converge(_)));
         let orders =
             [false, true].into_iter().filter(|&late| !late || self.report.coverage.at_source_level > 0 && diverges());
         for late_branch_first in orders.collect::<Vec<_>>() {
-            let trial = self.bench.trial_with(&sass, &Schedule { late_branch_first, ..quick }, None);
-            if let Err(reason @ (Unfinished::Unsupported { .. } | Unfinished::OutOfMemory)) = &trial {
+            let replay = self.replayer.replay_with(&sass, &Schedule { late_branch_first, ..quick }, None);
+            if let Err(reason @ (Unfinished::Unsupported { .. } | Unfinished::OutOfMemory)) = &replay {
                 return Err(explain::unfinished(job, &sass, "the SASS", reason));
             }
-            if !trial.is_ok_and(|trial| Difference::between(self.real, trial.ran()).is_empty()) {
+            if !replay.is_ok_and(|replay| Difference::between(self.real, replay.result()).is_empty()) {
                 return self.confirm_sass(&sass, late_branch_first);
             }
         }
         Ok(LevelStatus::Ok)
     }
 
-    fn confirm_sass(&mut self, sass: &Runnable, late_branch_first: bool) -> Result<LevelStatus, Gap> {
-        let (job, mut bench) = (self.job, self.bench);
-        bench.schedule.late_branch_first = late_branch_first;
-        let before =
-            bench.witness(self.ptx).map_err(|reason| explain::unreplayable(job, self.ptx, "the SASS", &reason))?;
-        let after = bench.witness(sass).map_err(|reason| explain::unfinished(job, sass, "the SASS", &reason))?;
-        if before.trial.outcome.failure.is_some() {
-            return Err(explain::doubt(job, "two runs of the PTX", Freedom::Schedule));
+    fn confirm_sass(&mut self, sass: &LoweredKernel, late_branch_first: bool) -> Result<LevelStatus, Gap> {
+        let (job, mut replayer) = (self.job, self.replayer);
+        replayer.schedule.late_branch_first = late_branch_first;
+        let before = replayer
+            .run_variant(self.ptx)
+            .map_err(|reason| explain::unreplayable(job, self.ptx, "the SASS", &reason))?;
+        let after = replayer.run_variant(sass).map_err(|reason| explain::unfinished(job, sass, "the SASS", &reason))?;
+        if before.replay.outcome.failure.is_some() {
+            return Err(explain::doubt(job, "two runs of the PTX", Nondeterminism::Schedule));
         }
-        let judgement = bench.judge(&before, &after, &FREEDOMS);
-        if judgement.reasons.is_empty() && judgement.survivors.is_empty() {
-            self.report.push(explain::freedom_note(job, Freedom::Schedule));
+        let judgement = replayer.judge(&before, &after, &FREEDOMS);
+        if judgement.reasons.is_empty() && judgement.unexplained.is_empty() {
+            self.report.push(explain::nondeterminism_note(job, Nondeterminism::Schedule));
         }
-        judgement.reasons.iter().for_each(|&reason| self.report.push(explain::freedom_note(job, reason)));
-        if judgement.survivors.is_empty() {
+        judgement.reasons.iter().for_each(|&reason| self.report.push(explain::nondeterminism_note(job, reason)));
+        if judgement.unexplained.is_empty() {
             return Ok(LevelStatus::Ok);
         }
         // ptxas may do anything with a race or a wild access.
         if self.report.levels.ptx == LevelStatus::Fails {
             return Ok(LevelStatus::Differs);
         }
-        if let Some(freedom) = judgement.doubt {
-            return Err(explain::doubt(job, "the PTX and the SASS", freedom));
+        if let Some(nondeterminism) = judgement.doubt {
+            return Err(explain::doubt(job, "the PTX and the SASS", nondeterminism));
         }
-        if let Some(finding) = self.stale_read(&bench).transpose()? {
+        if let Some(finding) = self.stale_read(&replayer).transpose()? {
             self.report.push(finding);
             self.report.levels.ptx = LevelStatus::Fails;
             return Ok(LevelStatus::Differs);
         }
-        let finding = self.blame_ptxas(bench, &before, &after, &judgement.survivors);
+        let finding = self.blame_ptxas(replayer, &before, &after, &judgement.unexplained);
         self.report.push(finding);
         Ok(LevelStatus::Differs)
     }
 
     fn blame_ptxas(
         &self,
-        bench: crate::confirm::Bench,
-        before: &Witness,
-        after: &Witness,
+        replayer: crate::confirm::Replayer,
+        before: &VariantRun,
+        after: &VariantRun,
         wrong: &Difference,
     ) -> Finding {
-        let (job, library) = (self.job, self.job.library);
+        let (job, variants) = (self.job, self.job.variants);
         let message =
-            format!("{} miscompiles {} for sm_{}", library.describe_ptxas(), job.name(), library.module.cubin().sm());
+            format!("{} miscompiles {} for sm_{}", variants.describe_ptxas(), job.name(), variants.module.cubin().sm());
         let right = if self.report.levels.source == LevelStatus::Ok { "the source and the PTX" } else { "the PTX" };
-        let pair = Pair { bench, right: before, wrong: after, right_name: right, wrong_name: "the SASS" };
-        let mut finding = pinpoint::show(Finding::error(Stage::Ptxas, "wrong-code", message), &pair, wrong);
-        if bench.schedule.late_branch_first {
+        let pair = Pair { replayer, right: before, wrong: after, right_name: right, wrong_name: "the SASS" };
+        let mut finding = localize::show(Finding::error(Stage::Ptxas, "wrong-code", message), &pair, wrong);
+        if replayer.schedule.late_branch_first {
             finding.notes.push("it shows when diverged threads that are later in the code run first".into());
         }
-        if let Some(unoptimised) = bench.difference_of(Form::Reassembled("-O0"), before.trial.ran()) {
+        if let Some(unoptimised) = replayer.difference_of(Variant::Reassembled("-O0"), before.replay.result()) {
             let verdict = if wrong.within(&unoptimised).is_empty() { "gets it right" } else { "gets it wrong too" };
             finding.notes.push(format!("ptxas -O0 {verdict}"));
         }

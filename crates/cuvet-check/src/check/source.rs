@@ -8,20 +8,20 @@ use cuvet_toolchain::{Family, PtxBuild};
 
 use super::budget::{Budget, Share};
 use super::{Case, Task, add_once};
-use crate::code::{Form, Runnable};
-use crate::confirm::{Bench, Difference, Witness};
-use crate::project::{Compiler, Lack, Project, Side};
+use crate::code::{LoweredKernel, Variant};
+use crate::confirm::{Difference, Replayer, VariantRun};
+use crate::project::{Compiler, Project, ReferenceBuild, Unavailable};
 use crate::{explain, sanitize};
 
-pub(super) const CLANG: Side = Side(Compiler::PinnedClang, PtxBuild::Checked);
-pub(super) const NVCC: Side = Side(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
+pub(super) const CLANG: ReferenceBuild = ReferenceBuild(Compiler::PinnedClang, PtxBuild::Checked);
+pub(super) const NVCC: ReferenceBuild = ReferenceBuild(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
 
 /// The side builds that nearly every run needs.
-pub(super) fn usual_sides(project: &Project, task: Task) -> Vec<Side> {
+pub(super) fn usual_references(project: &Project, task: Task) -> Vec<ReferenceBuild> {
     match project.family().filter(|_| project.makes_program()) {
         None => Vec::new(),
-        Some(Family::Clang) if task == Task::Check => vec![Side::SOURCE, CLANG, NVCC],
-        Some(_) => vec![Side::SOURCE, CLANG],
+        Some(Family::Clang) if task == Task::Check => vec![ReferenceBuild::SOURCE, CLANG, NVCC],
+        Some(_) => vec![ReferenceBuild::SOURCE, CLANG],
     }
 }
 
@@ -30,19 +30,19 @@ impl Case<'_> {
         let job = self.job;
         let is_suspect = self.task == Task::Check && (self.has_source_error() || self.real.outcome.failure.is_some());
         let Some(share) = budget.grant(job.launch, self.real.outcome.steps, is_suspect) else { return };
-        let mut bench = self.bench;
+        let mut replayer = self.replayer;
         match share {
             Share::Whole => {}
             Share::Sample(clusters) => {
-                bench.schedule.sample = Some(Sample { clusters, is_spread: !self.ptx.kernel.polls() })
+                replayer.schedule.sample = Some(Sample { clusters, is_spread: !self.ptx.kernel.polls() })
             }
-            Share::Start => bench.schedule.step_limit = Budget::START_STEPS,
+            Share::Start => replayer.schedule.step_limit = Budget::START_STEPS,
         }
-        let source = match job.code(Form::SOURCE) {
+        let source = match job.code(Variant::SOURCE) {
             Ok(source) => source,
             Err(why) => {
                 // The shipped code still shows some unwritten variables.
-                sanitize::trace(&bench, self.ptx)
+                sanitize::trace(&replayer, self.ptx)
                     .1
                     .findings
                     .into_iter()
@@ -54,32 +54,32 @@ impl Case<'_> {
         let is_disowned = self.task == Task::Check
             && share == Share::Whole
             && self.has_source_error()
-            && self.is_only_in_ptx(&bench, &source);
+            && self.is_only_in_ptx(&replayer, &source);
         self.has_errors_only_in_ptx = is_disowned;
         let in_ptx = if is_disowned { std::mem::take(&mut self.report.findings) } else { Vec::new() };
-        self.examine_source(bench, share, &source);
+        self.examine_source(replayer, share, &source);
         if let Some(error) = in_ptx.first().filter(|_| self.report.exit_status() != 1 && self.report.gaps.is_empty()) {
             let why = format!("its PTX has an error that its unoptimised build has not ({})", error.message);
             self.report.push_gap(Gap::new(job.name(), why).at(error.locations.first().cloned()));
         }
     }
 
-    fn is_only_in_ptx(&self, bench: &Bench, source: &Arc<Runnable>) -> bool {
-        sanitize::faultless_run(bench, source)
-            .is_some_and(|trial| !Difference::between(trial.ran(), self.real).is_empty())
+    fn is_only_in_ptx(&self, replayer: &Replayer, source: &Arc<LoweredKernel>) -> bool {
+        sanitize::faultless_run(replayer, source)
+            .is_some_and(|replay| !Difference::between(replay.result(), self.real).is_empty())
     }
 
-    fn examine_source(&mut self, bench: Bench, share: Share, source: &Arc<Runnable>) {
+    fn examine_source(&mut self, replayer: Replayer, share: Share, source: &Arc<LoweredKernel>) {
         let job = self.job;
         self.report.findings.extend(sanitize::check_assembly(job, self.ptx));
-        let (trial, traced) = sanitize::trace(&bench, source);
-        let unoptimised = trial.map(|trial| Witness { code: source, trial });
-        let clang = job.code(Form::Side(CLANG));
+        let (replay, traced) = sanitize::trace(&replayer, source);
+        let unoptimised = replay.map(|replay| VariantRun { code: source, replay });
+        let clang = job.code(Variant::Reference(CLANG));
         let repacked;
-        let mut checked = self.run_checked(&bench, &clang, unoptimised.as_ref().ok());
+        let mut checked = self.run_checked(&replayer, &clang, unoptimised.as_ref().ok());
         if checked.is_err() && (clang.is_err() || job.may_take_closures()) {
-            repacked = job.code(Form::Repacked(CLANG));
-            checked = self.run_checked(&bench, &repacked, None);
+            repacked = job.code(Variant::Repacked(CLANG));
+            checked = self.run_checked(&replayer, &repacked, None);
         }
         // A missing return shows in the user's own build only as an unwritten value.
         let is_explained = |finding: &Finding| {
@@ -95,14 +95,14 @@ impl Case<'_> {
             self.report.levels.source = if self.has_source_error() { LevelStatus::Fails } else { LevelStatus::Ok };
             return self.count_source_level(share);
         }
-        let (unoptimised, shipped) = match (unoptimised, bench.witness(self.ptx)) {
+        let (unoptimised, shipped) = match (unoptimised, replayer.run_variant(self.ptx)) {
             (Ok(unoptimised), Ok(shipped)) => (unoptimised, shipped),
             _ if share != Share::Whole => return self.count_source_level(share),
             (Err(reason), _) | (_, Err(reason)) => return self.lose_source_level(&reason.to_string()),
         };
         self.count_source_level(share);
         self.report.levels.source = LevelStatus::Ok;
-        self.compare_builds(&bench, &unoptimised, &shipped, checked.as_ref().ok());
+        self.compare_builds(&replayer, &unoptimised, &shipped, checked.as_ref().ok());
     }
 
     fn count_source_level(&mut self, share: Share) {
@@ -112,7 +112,7 @@ impl Case<'_> {
 
     /// A failed side build is lost coverage, not a verdict.
     fn lose_source_level(&mut self, why: &str) {
-        if self.job.library.project.has_sources() {
+        if self.job.variants.project.has_sources() {
             self.report.levels.source = LevelStatus::Incomplete;
             let message = format!("{} was not run at the source level: {why}", self.job.name());
             self.report.push(Finding::note(Stage::Source, "coverage", message));
@@ -122,21 +122,20 @@ impl Case<'_> {
     /// Runs clang's build with its checks. What they find counts only if clang reads the arguments as they were meant.
     fn run_checked<'b>(
         &mut self,
-        bench: &Bench<'b>,
-        code: &'b Result<Arc<Runnable>, Lack>,
-        own: Option<&Witness>,
-    ) -> Result<Witness<'b>, String> {
-        let code = code.as_ref().map_err(Lack::to_string)?;
-        let (trial, traced) = sanitize::trace(bench, code);
-        let witness = trial.map(|trial| Witness { code, trial });
+        replayer: &Replayer<'b>,
+        code: &'b Result<Arc<LoweredKernel>, Unavailable>,
+        own: Option<&VariantRun>,
+    ) -> Result<VariantRun<'b>, String> {
+        let code = code.as_ref().map_err(Unavailable::to_string)?;
+        let (replay, traced) = sanitize::trace(replayer, code);
+        let run = replay.map(|replay| VariantRun { code, replay });
         let agrees = || {
-            witness
-                .as_ref()
+            run.as_ref()
                 .ok()
                 .zip(own)
-                .is_some_and(|(a, b)| Difference::between(a.trial.ran(), b.trial.ran()).is_empty())
+                .is_some_and(|(a, b)| Difference::between(a.replay.result(), b.replay.result()).is_empty())
         };
-        let is_own_family = self.job.library.project.family() == Some(Family::Clang);
+        let is_own_family = self.job.variants.project.family() == Some(Family::Clang);
         if !is_own_family && code.repack.is_none() && self.job.may_take_closures() && !agrees() {
             return Err("clang may lay out its lambdas otherwise".into());
         }
@@ -154,6 +153,6 @@ impl Case<'_> {
         findings.for_each(|finding| add_once(self.report, finding));
         self.latent_errors = traced.latent;
         self.latent_errors.retain(|finding| is_own_family || finding.rule != "conversion-range");
-        witness.map_err(|reason| reason.to_string())
+        run.map_err(|reason| reason.to_string())
     }
 }

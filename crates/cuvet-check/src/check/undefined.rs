@@ -7,47 +7,48 @@ use cuvet_sanitize::Rule;
 use cuvet_toolchain::{Family, PtxBuild};
 
 use super::Case;
-use crate::code::{Form, Runnable};
-use crate::confirm::{Bench, Difference, Witness};
-use crate::pinpoint::{self, Pair};
-use crate::project::{Compiler, Side};
+use crate::code::{LoweredKernel, Variant};
+use crate::confirm::{Difference, Replayer, VariantRun};
+use crate::localize::{self, Pair};
+use crate::project::{Compiler, ReferenceBuild};
 use crate::sanitize;
 
 /// An unoptimised and an optimised run, and what differs between them for no legal reason.
 pub(super) struct Dispute<'a> {
-    pub(super) bench: &'a Bench<'a>,
-    pub(super) source: &'a Witness<'a>,
-    pub(super) shipped: &'a Witness<'a>,
+    pub(super) replayer: &'a Replayer<'a>,
+    pub(super) source: &'a VariantRun<'a>,
+    pub(super) shipped: &'a VariantRun<'a>,
     pub(super) wrong: &'a Difference,
 }
 
 impl Dispute<'_> {
     /// Whether that build has `witness`'s result in all that is disputed; `None` if it cannot be run.
-    fn sides_with(&self, side: Side, witness: &Witness) -> Option<bool> {
-        let difference = self.bench.difference_of(Form::Side(side), witness.trial.ran())?;
+    fn sides_with(&self, reference: ReferenceBuild, run: &VariantRun) -> Option<bool> {
+        let difference = self.replayer.difference_of(Variant::Reference(reference), run.replay.result())?;
         Some(self.wrong.within(&difference).is_empty())
     }
 
-    fn is_right(&self, side: Side) -> Option<bool> {
-        self.sides_with(side, self.source)
+    fn is_right(&self, reference: ReferenceBuild) -> Option<bool> {
+        self.sides_with(reference, self.source)
     }
 
     fn finding(&self, rule: Rule, message: String) -> Finding {
-        let (bench, right, wrong) = (*self.bench, self.source, self.shipped);
-        let pair = Pair { bench, right, wrong, right_name: "the source", wrong_name: "the PTX" };
-        rule.advise(pinpoint::show(rule.error(message), &pair, self.wrong))
+        let (replayer, right, wrong) = (*self.replayer, self.source, self.shipped);
+        let pair = Pair { replayer, right, wrong, right_name: "the source", wrong_name: "the PTX" };
+        rule.advise(localize::show(rule.error(message), &pair, self.wrong))
     }
 }
 
 impl Case<'_> {
     /// Gives whether the source is at fault, or may be, and has then reported that.
     pub(super) fn blame_undefined_behaviour(&mut self, dispute: &Dispute) -> bool {
-        let is_clangs = self.job.library.project.family() == Some(Family::Clang);
-        let stranger = Side(if is_clangs { Compiler::PinnedNvcc } else { Compiler::PinnedClang }, PtxBuild::Optimised);
+        let is_clangs = self.job.variants.project.family() == Some(Family::Clang);
+        let stranger =
+            ReferenceBuild(if is_clangs { Compiler::PinnedNvcc } else { Compiler::PinnedClang }, PtxBuild::Optimised);
         let explained = (self.latent_errors.first().cloned().map(Ok))
             .or_else(|| self.mixed_types(dispute, is_clangs).map(Ok))
             .or_else(|| self.broken_restrict(dispute, stranger))
-            .or_else(|| self.stale_read(dispute.bench))
+            .or_else(|| self.stale_read(dispute.replayer))
             .or_else(|| {
                 let why = "another optimiser gets the same result, as happens when behaviour is undefined";
                 (dispute.sides_with(stranger, dispute.shipped) == Some(true)).then(|| Err(self.doubt(why)))
@@ -73,7 +74,7 @@ impl Case<'_> {
 
     /// Casts are everyday CUDA, so they are at fault only if the difference goes when clang is told to allow them.
     fn mixed_types(&self, dispute: &Dispute, is_clangs: bool) -> Option<Finding> {
-        let clang = |build| Side(if is_clangs { Compiler::Own } else { Compiler::PinnedClang }, build);
+        let clang = |build| ReferenceBuild(if is_clangs { Compiler::Own } else { Compiler::PinnedClang }, build);
         let is_wrong_when_strict = is_clangs || dispute.is_right(clang(PtxBuild::Optimised)) == Some(false);
         (is_wrong_when_strict && dispute.is_right(clang(PtxBuild::WithoutStrictAliasing)) == Some(true)).then(|| {
             let what = "accesses memory as two unrelated types, and optimisation changes its result";
@@ -82,9 +83,9 @@ impl Case<'_> {
     }
 
     /// The sanitizers check `__restrict__` only on a kernel's parameters. Elsewhere it takes a second optimiser.
-    fn broken_restrict(&self, dispute: &Dispute, stranger: Side) -> Option<Result<Finding, Gap>> {
-        let is_unchecked = self.job.library.any_source(&self.job.launch.kernel, restricts_outside_kernels);
-        if !is_unchecked || dispute.is_right(Side(Compiler::Own, PtxBuild::WithoutRestrict)) != Some(true) {
+    fn broken_restrict(&self, dispute: &Dispute, stranger: ReferenceBuild) -> Option<Result<Finding, Gap>> {
+        let is_unchecked = self.job.variants.any_source(&self.job.launch.kernel, restricts_outside_kernels);
+        if !is_unchecked || dispute.is_right(ReferenceBuild(Compiler::Own, PtxBuild::WithoutRestrict)) != Some(true) {
             return None;
         }
         Some(if dispute.is_right(stranger) == Some(false) {
@@ -96,11 +97,11 @@ impl Case<'_> {
     }
 
     /// A load that takes memory to be constant, of bytes that the launch writes.
-    pub(super) fn stale_read(&self, bench: &Bench) -> Option<Result<Finding, Gap>> {
-        let find = |code: &Arc<Runnable>| sanitize::find_stale_read(bench, code);
+    pub(super) fn stale_read(&self, replayer: &Replayer) -> Option<Result<Finding, Gap>> {
+        let find = |code: &Arc<LoweredKernel>| sanitize::find_stale_read(replayer, code);
         let in_ptx = find(self.ptx)?;
         // Either `__ldg` says so, or the optimiser does on the strength of `__restrict__` or by a fault of its own.
-        Some(match self.job.code(Form::SOURCE) {
+        Some(match self.job.code(Variant::SOURCE) {
             Ok(source) => find(&source).ok_or_else(|| {
                 let why = "its optimised PTX reads as constant what it writes; the compiler is wrong only if no \
                            __restrict__ pointers overlap";

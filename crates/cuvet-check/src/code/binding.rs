@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::layouts::find_kernel;
 use super::names::{is_generated, portable_name};
-use crate::project::{Lack, lack};
+use crate::project::{Unavailable, unavailable};
 
 /// Pointers to functions that the cubin never calls through one start here, far from any that it has.
 const SPARE_FUNCTION_POINTERS: u64 = 0x7f00_0000;
@@ -43,7 +43,7 @@ impl Binding {
         loaded: Arc<cuvet_host::Module>,
         memory: &Memory,
         is_shipped: bool,
-    ) -> Result<Self, Lack> {
+    ) -> Result<Self, Unavailable> {
         let function_pointers = function_pointers(&modules, loaded.cubin());
         let (variables, unbound) = (FxHashMap::default(), Vec::new());
         let uses_reserved_shared = modules.iter().any(|module| module.text().contains("%reserved_smem_offset"));
@@ -52,14 +52,14 @@ impl Binding {
         let private = binding.bind_variables(memory)?;
         for key in private {
             let symbols = ForKernel { binding: &binding, facts: None, displacement: 0 };
-            let bytes = binding.modules[key.0].initial_bytes(&key.1, key.0, &symbols).map_err(lack)?;
-            memory.write(binding.variables[&key], &bytes).map_err(lack)?;
+            let bytes = binding.modules[key.0].initial_bytes(&key.1, key.0, &symbols).map_err(unavailable)?;
+            memory.write(binding.variables[&key], &bytes).map_err(unavailable)?;
         }
         Ok(binding)
     }
 
     /// Gives the variables that had to be made afresh.
-    fn bind_variables(&mut self, memory: &Memory) -> Result<Vec<(usize, String)>, Lack> {
+    fn bind_variables(&mut self, memory: &Memory) -> Result<Vec<(usize, String)>, Unavailable> {
         let (theirs, addresses) = (self.loaded.cubin().variables(), self.loaded.variable_addresses());
         let mut by_name: FxHashMap<String, Vec<usize>> = FxHashMap::default();
         let names_match = self.is_shipped && self.modules.len() == 1;
@@ -98,7 +98,7 @@ impl Binding {
                     }
                     None => {
                         private.push((number, ours.name.clone()));
-                        memory.allocate(ours.size().max(1), Kind::Private).map_err(lack)?.address()
+                        memory.allocate(ours.size().max(1), Kind::Private).map_err(unavailable)?.address()
                     }
                 };
                 self.variables.insert((number, ours.name.clone()), address);
@@ -110,26 +110,26 @@ impl Binding {
     }
 
     /// `name` is that in the cubin, here and below.
-    fn kernel(&self, name: &str) -> Result<&cuvet_ptx::Kernel, Lack> {
-        find_kernel(&self.modules, name).ok_or_else(|| lack("that build has no such kernel"))
+    fn kernel(&self, name: &str) -> Result<&cuvet_ptx::Kernel, Unavailable> {
+        find_kernel(&self.modules, name).ok_or_else(|| unavailable("that build has no such kernel"))
     }
 
-    pub(super) fn check_parameters(&self, kernel: &str) -> Result<(), Lack> {
+    pub(super) fn check_parameters(&self, kernel: &str) -> Result<(), Unavailable> {
         let ours = self.kernel(kernel)?;
         let is_same = self.loaded.cubin().kernel(kernel).is_none_or(|facts| {
             let theirs = facts.parameters.iter().map(|parameter| parameter.offset);
             let placed = ours.clone().placed_at(facts.parameter_base);
             placed.is_some_and(|ours| ours.parameters.iter().map(|parameter| parameter.offset).eq(theirs))
         });
-        is_same.then_some(()).ok_or_else(|| lack("that build lays out the kernel's parameters otherwise"))
+        is_same.then_some(()).ok_or_else(|| unavailable("that build lays out the kernel's parameters otherwise"))
     }
 
-    pub(super) fn lower(&self, kernel: &str, is_displaced: bool) -> Result<Program, Lack> {
+    pub(super) fn lower(&self, kernel: &str, is_displaced: bool) -> Result<Program, Unavailable> {
         let facts = self.loaded.cubin().kernel(kernel);
         let ours = self.kernel(kernel)?;
         let symbols = ForKernel { binding: self, facts, displacement: if is_displaced { DISPLACEMENT } else { 0 } };
         let modules: Vec<&cuvet_ptx::Module> = self.modules.iter().map(|module| &**module).collect();
-        cuvet_ptx::lower(&modules, &ours.name, &symbols).map_err(lack)
+        cuvet_ptx::lower(&modules, &ours.name, &symbols).map_err(unavailable)
     }
 }
 

@@ -3,17 +3,17 @@
 use cuvet_engine::CodePoint;
 use cuvet_ir::FunctionId;
 
-use super::{Form, Library, Runnable};
+use super::{LoweredKernel, ModuleVariants, Variant};
 use crate::explain::short_name;
 
-impl Library {
+impl ModuleVariants {
     /// The text of each; none unless the declaration is a plain one.
-    pub(crate) fn parameters<'a>(&self, code: &'a Runnable) -> &'a [String] {
+    pub(crate) fn parameters<'a>(&self, code: &'a LoweredKernel) -> &'a [String] {
         code.parameters.get_or_init(|| self.read_parameters(code).unwrap_or_default())
     }
 
-    fn read_parameters(&self, code: &Runnable) -> Option<Vec<String>> {
-        let source = self.kernel(&code.name, Form::SOURCE).ok();
+    fn read_parameters(&self, code: &LoweredKernel) -> Option<Vec<String>> {
+        let source = self.kernel(&code.name, Variant::SOURCE).ok();
         let code = source.as_deref().unwrap_or(code);
         let points = (0..code.kernel.program().functions[0].code.len() as u32)
             .map(|index| CodePoint { function: FunctionId::KERNEL, index });

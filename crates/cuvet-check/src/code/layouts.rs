@@ -6,35 +6,39 @@ use std::sync::Arc;
 use cuvet_toolchain::PtxBuild;
 
 use super::names::is_generated;
-use super::{Library, portable_name};
-use crate::layout::{Crossing, Repack, Types};
-use crate::project::{Compiler, Lack, Side, lack};
+use super::{ModuleVariants, portable_name};
+use crate::layout::{Repack, SharedType, Types};
+use crate::project::{Compiler, ReferenceBuild, Unavailable, unavailable};
 
 const FUNDAMENTAL: [&str; 13] = [
     "void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "const", "volatile",
     "restrict",
 ];
 
-impl Library {
+impl ModuleVariants {
     /// With the device's side as the user's compiler has it. None where a side is not described.
-    pub(crate) fn crossings(&self, kernel: &Arc<str>) -> Arc<[Crossing]> {
-        self.crossings.get(kernel.clone(), || self.crossings_by(Compiler::Own, kernel).unwrap_or_default().into())
+    pub(crate) fn shared_types(&self, kernel: &Arc<str>) -> Arc<[SharedType]> {
+        self.shared_types.get(kernel.clone(), || self.shared_types_by(Compiler::Own, kernel).unwrap_or_default().into())
     }
 
-    pub(crate) fn crossings_by(&self, compiler: Compiler, kernel: &Arc<str>) -> Result<Vec<Crossing>, Lack> {
+    pub(crate) fn shared_types_by(
+        &self,
+        compiler: Compiler,
+        kernel: &Arc<str>,
+    ) -> Result<Vec<SharedType>, Unavailable> {
         let cubin = self.module.cubin();
         let variables = cubin.variables().iter().map(|variable| &*variable.name).filter(|name| !is_generated(name));
         let variables: Vec<&str> = variables.collect();
         if variables.is_empty() && takes_only_fundamental_types(kernel) {
             return Ok(Vec::new());
         }
-        let facts = cubin.kernel(kernel).ok_or_else(|| lack("the cubin has no such kernel"))?;
+        let facts = cubin.kernel(kernel).ok_or_else(|| unavailable("the cubin has no such kernel"))?;
         let (source, _, device) = self.described(compiler, kernel)?;
-        Ok(Crossing::find(&*self.project.host_types(&source)?, &device, facts, &variables))
+        Ok(SharedType::find(&*self.project.host_types(&source)?, &device, facts, &variables))
     }
 
     /// From the layout that the launch has to that of another compiler.
-    pub(super) fn repack(&self, kernel: &Arc<str>, compiler: Compiler) -> Result<Repack, Lack> {
+    pub(super) fn repack(&self, kernel: &Arc<str>, compiler: Compiler) -> Result<Repack, Unavailable> {
         let ((_, from, ours), (_, to, theirs)) =
             (self.described(Compiler::Own, kernel)?, self.described(compiler, kernel)?);
         Repack::new((&from, &ours), (&to, &theirs))
@@ -45,20 +49,21 @@ impl Library {
         &self,
         compiler: Compiler,
         kernel: &Arc<str>,
-    ) -> Result<(PathBuf, cuvet_ptx::Kernel, Arc<Types>), Lack> {
+    ) -> Result<(PathBuf, cuvet_ptx::Kernel, Arc<Types>), Unavailable> {
         for source in self.sources_of(kernel)? {
-            let side = match self.project.family_of(compiler) {
-                Some(cuvet_toolchain::Family::Clang) => Side(compiler, PtxBuild::Described),
-                _ => Side(compiler, PtxBuild::Unoptimised),
+            let reference = match self.project.family_of(compiler) {
+                Some(cuvet_toolchain::Family::Clang) => ReferenceBuild(compiler, PtxBuild::Described),
+                _ => ReferenceBuild(compiler, PtxBuild::Unoptimised),
             };
-            if let Some(found) = find_kernel(std::slice::from_ref(&self.project.side(&source, side)?), kernel) {
-                let types = self.project.device_types(&source, side)?;
+            if let Some(found) = find_kernel(std::slice::from_ref(&self.project.reference(&source, reference)?), kernel)
+            {
+                let types = self.project.device_types(&source, reference)?;
                 let facts = self.module.cubin().kernel(kernel);
                 let placed = facts.and_then(|facts| found.clone().placed_at(facts.parameter_base));
-                return Ok((source, placed.ok_or_else(|| lack("the cubin has no such kernel"))?, types));
+                return Ok((source, placed.ok_or_else(|| unavailable("the cubin has no such kernel"))?, types));
             }
         }
-        Err(lack("that build has no such kernel"))
+        Err(unavailable("that build has no such kernel"))
     }
 }
 

@@ -9,30 +9,31 @@ use cuvet_host::is_users;
 use cuvet_ir::{FunctionId, SourceLine};
 use cuvet_report::Location;
 
-use super::{Form, Library, Runnable, has_same_instructions};
-use crate::project::Side;
+use super::{LoweredKernel, ModuleVariants, Variant, has_same_instructions};
+use crate::project::ReferenceBuild;
 
-impl Library {
+impl ModuleVariants {
     /// The innermost line first, with those at which it was inlined behind it.
-    pub(crate) fn source_line(&self, code: &Runnable, point: CodePoint) -> Option<Arc<SourceLine>> {
+    pub(crate) fn source_line(&self, code: &LoweredKernel, point: CodePoint) -> Option<Arc<SourceLine>> {
         let origin = code.kernel.origin(point);
-        match code.form {
+        match code.variant {
             _ if origin.source.is_some() => origin.source.clone(),
-            Form::Ptx if let Some(file) = self.project.ptx_file() => {
+            Variant::Ptx if let Some(file) = self.project.ptx_file() => {
                 let (file, line) = (file.to_string_lossy().into(), origin.position);
                 Some(Arc::new(SourceLine { file, line, column: 0, inlined_at: None }))
             }
-            Form::Ptx => self.lined(&code.name)?.kernel.origin(point).source.clone(),
-            Form::Sass => {
-                let ptx = self.kernel(&code.name, Form::Ptx).ok()?;
+            Variant::Ptx => self.lined(&code.name)?.kernel.origin(point).source.clone(),
+            Variant::Sass => {
+                let ptx = self.kernel(&code.name, Variant::Ptx).ok()?;
                 self.source_line(&ptx, point_at_line(&ptx, self.ptx_lines(&code.name)?(origin.position)?)?)
             }
             _ => None,
         }
     }
 
-    fn lined(&self, name: &Arc<str>) -> Option<Arc<Runnable>> {
-        let (shipped, lined) = (self.kernel(name, Form::Ptx).ok()?, self.kernel(name, Form::Side(Side::LINES)).ok()?);
+    fn lined(&self, name: &Arc<str>) -> Option<Arc<LoweredKernel>> {
+        let (shipped, lined) =
+            (self.kernel(name, Variant::Ptx).ok()?, self.kernel(name, Variant::Reference(ReferenceBuild::LINES)).ok()?);
         self.is_lined
             .get(name.clone(), || has_same_instructions(shipped.kernel.program(), lined.kernel.program()))
             .then_some(lined)
@@ -52,7 +53,7 @@ impl Library {
 
     /// Whether `test` holds for one of the user's files that the kernel has code from.
     pub(crate) fn any_source(&self, kernel: &Arc<str>, test: impl Fn(&str) -> bool) -> bool {
-        let Ok(code) = self.kernel(kernel, Form::SOURCE) else { return false };
+        let Ok(code) = self.kernel(kernel, Variant::SOURCE) else { return false };
         let origins = code.kernel.program().functions.iter().flat_map(|function| &function.origins);
         let files: BTreeSet<&str> = origins.filter_map(|origin| Some(&*origin.source.as_ref()?.file)).collect();
         let texts =
@@ -61,7 +62,7 @@ impl Library {
     }
 
     /// Every line that led to the first of `stack`, innermost first.
-    pub(crate) fn call_stack(&self, code: &Runnable, stack: &[CodePoint]) -> Vec<Location> {
+    pub(crate) fn call_stack(&self, code: &LoweredKernel, stack: &[CodePoint]) -> Vec<Location> {
         let inlined =
             |&point: &CodePoint| std::iter::successors(self.source_line(code, point), |line| line.inlined_at.clone());
         let lines = stack.iter().flat_map(inlined).filter(|line| line.line > 0);
@@ -69,7 +70,7 @@ impl Library {
     }
 
     /// The user's own lines among those that led to `site`, or else the innermost.
-    pub(crate) fn locations(&self, code: &Runnable, site: &Site) -> Vec<Location> {
+    pub(crate) fn locations(&self, code: &LoweredKernel, site: &Site) -> Vec<Location> {
         const MOST: usize = 3;
         let all = self.call_stack(code, &site.stack);
         let mut own: Vec<Location> = all.iter().filter(|location| is_users(&location.file)).cloned().collect();
@@ -80,7 +81,7 @@ impl Library {
     }
 }
 
-fn point_at_line(ptx: &Runnable, line: u32) -> Option<CodePoint> {
+fn point_at_line(ptx: &LoweredKernel, line: u32) -> Option<CodePoint> {
     ptx.kernel.program().functions.iter().zip(0..).find_map(|(function, id)| {
         let index = function.code.iter().position(|instr| function.origin_of(instr).position == line)?;
         Some(CodePoint { function: FunctionId(id), index: index as u32 })

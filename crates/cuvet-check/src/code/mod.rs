@@ -15,40 +15,37 @@ use cuvet_host::{Launch, Module};
 use cuvet_ir::{Function, Instr, Program};
 use cuvet_sanitize::Plans;
 
-use crate::layout::{Crossing, Repack};
+use crate::layout::{Repack, SharedType};
 use crate::memo::Memo;
-use crate::project::{Lack, Project, Side, lack};
+use crate::project::{Project, ReferenceBuild, Unavailable, unavailable};
 pub(crate) use binding::Binding;
 pub(crate) use names::may_take_closures;
 pub use names::portable_name;
 use sass::Machine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Form {
+pub(crate) enum Variant {
     /// As shipped.
     Ptx,
     Sass,
     /// The shipped PTX, assembled with one more flag.
     Reassembled(&'static str),
-    Side(Side),
+    Reference(ReferenceBuild),
     /// With the arguments moved to where its compiler expects them.
-    Repacked(Side),
+    Repacked(ReferenceBuild),
 }
 
-impl Form {
-    pub(crate) const SOURCE: Form = Form::Side(Side::SOURCE);
+impl Variant {
+    pub(crate) const SOURCE: Variant = Variant::Reference(ReferenceBuild::SOURCE);
 
     pub(crate) fn is_sass(self) -> bool {
-        matches!(self, Form::Sass | Form::Reassembled(_))
+        matches!(self, Variant::Sass | Variant::Reassembled(_))
     }
 }
 
-/// Something that is shared, or why it cannot be had.
-type Had<T> = Result<Arc<T>, Lack>;
-
-pub(crate) struct Runnable {
+pub(crate) struct LoweredKernel {
     pub(crate) name: Arc<str>,
-    pub(crate) form: Form,
+    pub(crate) variant: Variant,
     pub(crate) kernel: Kernel,
     /// For PTX.
     pub(crate) binding: Option<Arc<Binding>>,
@@ -60,39 +57,39 @@ pub(crate) struct Runnable {
     parameters: OnceLock<Vec<String>>,
 }
 
-pub(crate) struct Library {
+pub(crate) struct ModuleVariants {
     pub(crate) project: Arc<Project>,
     pub(crate) module: Arc<Module>,
     process: u32,
     memory: Arc<Memory>,
     simd: Simd,
-    shipped: OnceLock<Had<Binding>>,
+    shipped: OnceLock<Result<Arc<Binding>, Unavailable>>,
     /// Each kernel's source files.
-    sources: Memo<Arc<str>, Result<Vec<PathBuf>, Lack>>,
-    sides: Memo<(Vec<PathBuf>, Side), Had<Binding>>,
+    sources: Memo<Arc<str>, Result<Vec<PathBuf>, Unavailable>>,
+    references: Memo<(Vec<PathBuf>, ReferenceBuild), Result<Arc<Binding>, Unavailable>>,
     /// Whether a kernel's build with line tables has the shipped instructions.
     is_lined: Memo<Arc<str>, bool>,
-    crossings: Memo<Arc<str>, Arc<[Crossing]>>,
-    machines: Memo<Option<&'static str>, Had<Machine>>,
+    shared_types: Memo<Arc<str>, Arc<[SharedType]>>,
+    machines: Memo<Option<&'static str>, Result<Arc<Machine>, Unavailable>>,
     /// The flag says whether stack and shared memory are laid out otherwise.
-    kernels: Memo<(Arc<str>, Form, bool), Had<Runnable>>,
+    kernels: Memo<(Arc<str>, Variant, bool), Result<Arc<LoweredKernel>, Unavailable>>,
 }
 
 /// The library of each module that has been launched from.
-pub(crate) struct Libraries {
+pub(crate) struct Modules {
     project: Arc<Project>,
     simd: Simd,
-    by_module: Memo<u64, Arc<Library>>,
+    by_module: Memo<u64, Arc<ModuleVariants>>,
 }
 
-impl Libraries {
+impl Modules {
     pub(crate) fn new(project: Arc<Project>, simd: Simd) -> Self {
         Self { project, simd, by_module: Memo::default() }
     }
 
-    pub(crate) fn of(&self, launch: &Launch) -> Arc<Library> {
+    pub(crate) fn of(&self, launch: &Launch) -> Arc<ModuleVariants> {
         self.by_module.get(launch.module.id(), || {
-            Arc::new(Library {
+            Arc::new(ModuleVariants {
                 project: self.project.clone(),
                 module: launch.module.clone(),
                 process: launch.process,
@@ -100,9 +97,9 @@ impl Libraries {
                 simd: self.simd,
                 shipped: OnceLock::new(),
                 sources: Memo::default(),
-                sides: Memo::default(),
+                references: Memo::default(),
                 is_lined: Memo::default(),
-                crossings: Memo::default(),
+                shared_types: Memo::default(),
                 machines: Memo::default(),
                 kernels: Memo::default(),
             })
@@ -110,40 +107,50 @@ impl Libraries {
     }
 
     pub(crate) fn forget(&self, process: u32) {
-        self.by_module.retain(|library| library.process != process);
+        self.by_module.retain(|variants| variants.process != process);
     }
 }
 
-impl Library {
-    pub(crate) fn kernel(&self, name: &Arc<str>, form: Form) -> Had<Runnable> {
-        self.laid_out(name, form, false)
+impl ModuleVariants {
+    pub(crate) fn kernel(&self, name: &Arc<str>, variant: Variant) -> Result<Arc<LoweredKernel>, Unavailable> {
+        self.laid_out(name, variant, false)
     }
 
     /// PTX with its stack and shared variables elsewhere, as another compiler might put them.
-    pub(crate) fn displaced(&self, code: &Runnable) -> Had<Runnable> {
-        self.laid_out(&code.name, code.form, true)
+    pub(crate) fn displaced(&self, code: &LoweredKernel) -> Result<Arc<LoweredKernel>, Unavailable> {
+        self.laid_out(&code.name, code.variant, true)
     }
 
-    fn laid_out(&self, name: &Arc<str>, form: Form, is_displaced: bool) -> Had<Runnable> {
-        self.kernels.get((name.clone(), form, is_displaced), || {
-            let of_ptx = |binding: Arc<Binding>| Ok::<_, Lack>((binding.lower(name, is_displaced)?, Some(binding)));
-            let (program, binding) = match form {
-                Form::Ptx => of_ptx(self.shipped()?)?,
-                Form::Side(side) => {
-                    let binding = self.side(self.sources_of(name)?, side)?;
+    fn laid_out(
+        &self,
+        name: &Arc<str>,
+        variant: Variant,
+        is_displaced: bool,
+    ) -> Result<Arc<LoweredKernel>, Unavailable> {
+        self.kernels.get((name.clone(), variant, is_displaced), || {
+            let of_ptx =
+                |binding: Arc<Binding>| Ok::<_, Unavailable>((binding.lower(name, is_displaced)?, Some(binding)));
+            let (program, binding) = match variant {
+                Variant::Ptx => of_ptx(self.shipped()?)?,
+                Variant::Reference(reference) => {
+                    let binding = self.reference(self.sources_of(name)?, reference)?;
                     binding.check_parameters(name)?;
                     of_ptx(binding)?
                 }
-                Form::Repacked(side) => of_ptx(self.side(self.sources_of(name)?, side)?)?,
-                Form::Sass => (self.machine(None)?.lower(self, name)?, None),
-                Form::Reassembled(flag) => (self.machine(Some(flag))?.lower(self, name)?, None),
+                Variant::Repacked(reference) => of_ptx(self.reference(self.sources_of(name)?, reference)?)?,
+                Variant::Sass => (self.machine(None)?.lower(self, name)?, None),
+                Variant::Reassembled(flag) => (self.machine(Some(flag))?.lower(self, name)?, None),
             };
-            Ok(Arc::new(Runnable {
+            Ok(Arc::new(LoweredKernel {
                 name: name.clone(),
-                form,
+                variant,
                 kernel: Kernel::new(program, self.simd),
                 binding,
-                repack: if let Form::Repacked(side) = form { Some(self.repack(name, side.0)?) } else { None },
+                repack: if let Variant::Repacked(reference) = variant {
+                    Some(self.repack(name, reference.0)?)
+                } else {
+                    None
+                },
                 shown_name: format!("`{}`", crate::explain::short_name(name)),
                 plans: Plans::default(),
                 is_assembly_checked: OnceLock::new(),
@@ -152,9 +159,9 @@ impl Library {
         })
     }
 
-    pub(crate) fn shipped(&self) -> Had<Binding> {
+    pub(crate) fn shipped(&self) -> Result<Arc<Binding>, Unavailable> {
         let bind = || {
-            let parse = |text: &String| cuvet_ptx::Module::parse(text.as_str()).map(Arc::new).map_err(lack);
+            let parse = |text: &String| cuvet_ptx::Module::parse(text.as_str()).map(Arc::new).map_err(unavailable);
             let mut modules = self.module.code().ptx.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
             if modules.is_empty() {
                 modules = self.rebuilt_ptx()?;
@@ -168,15 +175,15 @@ impl Library {
     }
 
     /// For a program that embeds no PTX, that of the source files which define the cubin's kernels.
-    fn rebuilt_ptx(&self) -> Result<Vec<Arc<cuvet_ptx::Module>>, Lack> {
+    fn rebuilt_ptx(&self) -> Result<Vec<Arc<cuvet_ptx::Module>>, Unavailable> {
         if !self.project.has_sources() {
             let target = self.project.gpu().compute_name();
-            return Err(lack(format!(
+            return Err(unavailable(format!(
                 "the program holds no PTX for this GPU; add `-gencode arch={target},code={target}` to its build"
             )));
         }
-        let side = Side(crate::project::Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
-        let all = self.project.device_sources().into_iter().map(|source| self.project.side(&source, side));
+        let reference = ReferenceBuild(crate::project::Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
+        let all = self.project.device_sources().into_iter().map(|source| self.project.reference(&source, reference));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         let cubin = self.module.cubin();
         let is_whole = |ptx: &&Arc<cuvet_ptx::Module>| {
@@ -186,7 +193,9 @@ impl Library {
         match all.iter().filter(is_whole).collect::<Vec<_>>()[..] {
             _ if self.is_linked() => Ok(all),
             [only] => Ok(vec![only.clone()]),
-            _ => Err(lack("the program holds no PTX, and cuvet cannot tell which source file the kernel is from")),
+            _ => {
+                Err(unavailable("the program holds no PTX, and cuvet cannot tell which source file the kernel is from"))
+            }
         }
     }
 
@@ -204,18 +213,19 @@ impl Library {
         !self.linked_sources().is_empty()
     }
 
-    fn side(&self, sources: Vec<PathBuf>, side: Side) -> Had<Binding> {
-        self.sides.get((sources.clone(), side), || {
-            let modules = sources.iter().map(|source| self.project.side(source, side)).collect::<Result<_, _>>()?;
+    fn reference(&self, sources: Vec<PathBuf>, reference: ReferenceBuild) -> Result<Arc<Binding>, Unavailable> {
+        self.references.get((sources.clone(), reference), || {
+            let modules =
+                sources.iter().map(|source| self.project.reference(source, reference)).collect::<Result<_, _>>()?;
             Binding::new(modules, self.module.clone(), &self.memory, false).map(Arc::new)
         })
     }
 
-    pub(crate) fn sources_of(&self, name: &Arc<str>) -> Result<Vec<PathBuf>, Lack> {
+    pub(crate) fn sources_of(&self, name: &Arc<str>) -> Result<Vec<PathBuf>, Unavailable> {
         self.sources.get(name.clone(), || {
             let mut all = self.project.device_sources();
             if all.is_empty() {
-                return Err(lack("cuvet was not given the program's sources"));
+                return Err(unavailable("cuvet was not given the program's sources"));
             }
             if all.len() == 1 && self.project.makes_program() {
                 return Ok(all);
@@ -230,16 +240,17 @@ impl Library {
                 !std::fs::read(source).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
             });
             // Two files may each have a kernel of this name.
-            let shipped = self.kernel(name, Form::Ptx)?;
+            let shipped = self.kernel(name, Variant::Ptx)?;
             let is_its_source = |source: &PathBuf| {
-                let has_it = self.project.side(source, Side::LINES).is_ok_and(|ptx| ptx.kernel(name).is_some());
-                let rebuilt = || self.side(vec![source.clone()], Side::LINES)?.lower(name, false);
+                let has_it =
+                    self.project.reference(source, ReferenceBuild::LINES).is_ok_and(|ptx| ptx.kernel(name).is_some());
+                let rebuilt = || self.reference(vec![source.clone()], ReferenceBuild::LINES)?.lower(name, false);
                 has_it && rebuilt().is_ok_and(|program| has_same_instructions(&program, shipped.kernel.program()))
             };
             let found = all.into_iter().find(is_its_source);
             found
                 .map(|source| vec![source])
-                .ok_or_else(|| lack("the kernel is in none of the sources that cuvet was given"))
+                .ok_or_else(|| unavailable("the kernel is in none of the sources that cuvet was given"))
         })
     }
 }

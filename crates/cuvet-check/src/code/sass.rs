@@ -6,20 +6,20 @@ use cuvet_ir::Program;
 use cuvet_sass::{Addresses, Cubin, Disassembly, PtxLines};
 use cuvet_toolchain::{Arch, Disassembler, Ptxas};
 
-use super::Library;
-use crate::project::{Lack, lack};
+use super::ModuleVariants;
+use crate::project::{Unavailable, unavailable};
 
 pub(super) struct Machine {
     bytes: Vec<u8>,
     cubin: Cubin,
-    disassembly: OnceLock<Result<Disassembly, Lack>>,
+    disassembly: OnceLock<Result<Disassembly, Unavailable>>,
 }
 
 impl Machine {
-    pub(super) fn lower(&self, library: &Library, kernel: &str) -> Result<Program, Lack> {
-        let disassemble = || Disassembler::new(library.project.home()).disassemble(&self.bytes, &["-c"]);
-        let disassembly = self.disassembly.get_or_init(|| disassemble().map(Disassembly::new).map_err(lack));
-        let module = &library.module;
+    pub(super) fn lower(&self, variants: &ModuleVariants, kernel: &str) -> Result<Program, Unavailable> {
+        let disassemble = || Disassembler::new(variants.project.home()).disassemble(&self.bytes, &["-c"]);
+        let disassembly = self.disassembly.get_or_init(|| disassemble().map(Disassembly::new).map_err(unavailable));
+        let module = &variants.module;
         let is_shipped = self.bytes == module.code().cubin;
         let address = |(index, variable): (usize, &cuvet_sass::Variable)| match module.cubin().variable(&variable.name)
         {
@@ -27,48 +27,50 @@ impl Machine {
             Some(shipped) if shipped.space == variable.space => {
                 Ok(module.variable_address(&variable.name).unwrap_or(0))
             }
-            _ => Err(lack(format!("that build puts `{}` elsewhere", variable.name))),
+            _ => Err(unavailable(format!("that build puts `{}` elsewhere", variable.name))),
         };
         let variables = self.cubin.variables().iter().enumerate().map(address).collect::<Result<Vec<_>, _>>()?;
         let addresses = Addresses { variables: &variables, constant_bank: module.constant_bank().unwrap_or(0) };
-        cuvet_sass::lower(&self.cubin, disassembly.as_ref().map_err(Lack::clone)?, kernel, addresses).map_err(lack)
+        cuvet_sass::lower(&self.cubin, disassembly.as_ref().map_err(Unavailable::clone)?, kernel, addresses)
+            .map_err(unavailable)
     }
 }
 
-impl Library {
-    pub(super) fn machine(&self, flag: Option<&'static str>) -> Result<Arc<Machine>, Lack> {
+impl ModuleVariants {
+    pub(super) fn machine(&self, flag: Option<&'static str>) -> Result<Arc<Machine>, Unavailable> {
         self.machines.get(flag, || {
             let bytes = match flag {
                 None => self.module.code().cubin.clone(),
                 Some(flag) => self.reassemble(flag)?,
             };
-            let cubin = Cubin::parse(&bytes).map_err(lack)?;
+            let cubin = Cubin::parse(&bytes).map_err(unavailable)?;
             Ok(Arc::new(Machine { bytes, cubin, disassembly: OnceLock::new() }))
         })
     }
 
-    fn reassemble(&self, flag: &str) -> Result<Vec<u8>, Lack> {
+    fn reassemble(&self, flag: &str) -> Result<Vec<u8>, Unavailable> {
         let shipped = self.shipped()?;
         let ([ptx], false) = (&shipped.modules[..], self.is_linked()) else {
-            return Err(lack("the code was linked from relocatable parts"));
+            return Err(unavailable("the code was linked from relocatable parts"));
         };
         let (ptxas, arch) = self.ptxas()?;
-        ptxas.assemble(ptx.text(), arch, &[flag]).map_err(lack)
+        ptxas.assemble(ptx.text(), arch, &[flag]).map_err(unavailable)
     }
 
     /// The ptxas that made the cubin, with its flags and target.
-    fn ptxas(&self) -> Result<(Ptxas, Arch), Lack> {
+    fn ptxas(&self) -> Result<(Ptxas, Arch), Unavailable> {
         let project = &self.project;
         let first_kernel = self.module.cubin().kernels().first().map_or("", |kernel| &kernel.name);
         if let (Ok(sources), false) = (self.sources_of(&first_kernel.into()), self.module.code().assembled_at_load) {
-            let target = project.build_of(&sources[0]).and_then(|build| build.target(&sources[0])).map_err(lack)?;
+            let target =
+                project.build_of(&sources[0]).and_then(|build| build.target(&sources[0])).map_err(unavailable)?;
             return Ok((target.ptxas, target.cubin_arch.unwrap_or(project.gpu())));
         }
-        let toolchain = project.toolchain().map_err(lack)?;
+        let toolchain = project.toolchain().map_err(unavailable)?;
         if !self.module.code().assembled_at_load && self.stated_ptxas() != Some(toolchain.describe_ptxas()) {
-            return Err(lack("the program was built with another ptxas; name its toolchain with --with"));
+            return Err(unavailable("the program was built with another ptxas; name its toolchain with --with"));
         }
-        project.own_ptxas(self.module.code().ptx.first().map_or("", |ptx| ptx)).map_err(lack)
+        project.own_ptxas(self.module.code().ptx.first().map_or("", |ptx| ptx)).map_err(unavailable)
     }
 
     /// The toolkit's version as the cubin records it.

@@ -11,7 +11,7 @@ const WIDEST_VALUE: u64 = 8;
 
 /// A run that cuvet could finish.
 #[derive(Clone, Copy)]
-pub(crate) struct Result<'a> {
+pub(crate) struct RunResult<'a> {
     pub(crate) view: View<'a>,
     pub(crate) outcome: &'a Outcome,
 }
@@ -25,7 +25,7 @@ pub(crate) struct Difference {
     pub(crate) ending: bool,
 }
 
-impl<'a> Result<'a> {
+impl<'a> RunResult<'a> {
     /// The order in which threads print is free.
     pub(crate) fn printed(self) -> BTreeMap<ThreadId, Vec<u8>> {
         let mut by_thread: BTreeMap<ThreadId, Vec<u8>> = BTreeMap::new();
@@ -45,7 +45,7 @@ impl<'a> Result<'a> {
 }
 
 impl Difference {
-    pub(crate) fn between(a: Result, b: Result) -> Self {
+    pub(crate) fn between(a: RunResult, b: RunResult) -> Self {
         let ending = match (&a.outcome.failure, &b.outcome.failure) {
             (None, None) => {
                 let (ours, theirs) = (a.printed(), b.printed());

@@ -4,24 +4,24 @@
 //! changes is excused. What survives is the same in every legal run of the first level, and wrong in the second.
 
 mod difference;
-mod nudge;
+mod perturb;
 
 use cuvet_engine::{Observer, Outcome, Overlay, Schedule, Snapshot, Unfinished, View};
 use cuvet_host::Gpu;
 use cuvet_toolchain::PtxBuild;
 
-use crate::code::{Form, Runnable};
+use crate::code::{LoweredKernel, Variant};
 use crate::job::Job;
-use crate::project::{Compiler, Side};
-pub(crate) use difference::{Difference, Result as Ran};
-pub(crate) use nudge::depends_on_generation;
-use nudge::{Direction, Nudge};
+use crate::project::{Compiler, ReferenceBuild};
+pub(crate) use difference::{Difference, RunResult};
+pub(crate) use perturb::depends_on_generation;
+use perturb::{Direction, Perturbation};
 
 /// Anything other than zero, with every byte of a float or an index plainly odd.
 const OTHER_FILL: u8 = 0xa5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Freedom {
+pub(crate) enum Nondeterminism {
     /// The order of threads, and so of atomics.
     Schedule,
     PtxasContraction,
@@ -39,177 +39,179 @@ pub(crate) enum Freedom {
     /// Clocks, `activemask` and the like.
     Machine,
     /// What registers, local memory and shared memory hold before they are written.
-    Unwritten,
+    Uninitialized,
     /// Where local and shared variables lie.
     Addresses,
 }
 
 /// Replays one launch from the memory as it was.
 #[derive(Clone, Copy)]
-pub(crate) struct Bench<'a> {
+pub(crate) struct Replayer<'a> {
     pub(crate) job: Job<'a>,
     pub(crate) snapshot: &'a Snapshot<'a>,
     /// The fixed order.
     pub(crate) schedule: Schedule,
 }
 
-pub(crate) struct Trial<'a> {
+pub(crate) struct Replay<'a> {
     overlay: Overlay<'a>,
     pub(crate) outcome: Outcome,
 }
 
-impl Trial<'_> {
-    pub(crate) fn ran(&self) -> Ran<'_> {
-        Ran { view: View::Overlay(&self.overlay), outcome: &self.outcome }
+impl Replay<'_> {
+    pub(crate) fn result(&self) -> RunResult<'_> {
+        RunResult { view: View::Overlay(&self.overlay), outcome: &self.outcome }
     }
 }
 
 /// One form of the kernel, with its run in the fixed order.
-pub(crate) struct Witness<'a> {
-    pub(crate) code: &'a Runnable,
-    pub(crate) trial: Trial<'a>,
+pub(crate) struct VariantRun<'a> {
+    pub(crate) code: &'a LoweredKernel,
+    pub(crate) replay: Replay<'a>,
 }
 
 #[derive(Default)]
 pub(crate) struct Judgement {
-    pub(crate) survivors: Difference,
+    pub(crate) unexplained: Difference,
     /// Each freedom that excused something.
-    pub(crate) reasons: Vec<Freedom>,
+    pub(crate) reasons: Vec<Nondeterminism>,
     /// One whose effect could not be told, because the launch did not survive it.
-    pub(crate) doubt: Option<Freedom>,
+    pub(crate) doubt: Option<Nondeterminism>,
 }
 
-impl<'a> Bench<'a> {
-    pub(crate) fn trial_with(
+impl<'a> Replayer<'a> {
+    pub(crate) fn replay_with(
         &self,
-        code: &Runnable,
+        code: &LoweredKernel,
         schedule: &Schedule,
         observer: Option<&dyn Observer>,
-    ) -> Result<Trial<'a>, Unfinished> {
+    ) -> Result<Replay<'a>, Unfinished> {
         let overlay = Overlay::new(self.snapshot);
         let outcome = self.job.run(code, View::Overlay(&overlay), schedule, observer)?;
-        Ok(Trial { overlay, outcome })
+        Ok(Replay { overlay, outcome })
     }
 
-    pub(crate) fn witness(&self, code: &'a Runnable) -> Result<Witness<'a>, Unfinished> {
-        Ok(Witness { code, trial: self.trial_with(code, &self.schedule, None)? })
+    pub(crate) fn run_variant(&self, code: &'a LoweredKernel) -> Result<VariantRun<'a>, Unfinished> {
+        Ok(VariantRun { code, replay: self.replay_with(code, &self.schedule, None)? })
     }
 
     /// How another form's run differs from `from`, if it can be built and run.
-    pub(crate) fn difference_of(&self, form: Form, from: Ran) -> Option<Difference> {
-        let trial = self.trial_with(&*self.job.code(form).ok()?, &self.schedule, None).ok()?;
-        Some(Difference::between(from, trial.ran()))
+    pub(crate) fn difference_of(&self, variant: Variant, from: RunResult) -> Option<Difference> {
+        let replay = self.replay_with(&*self.job.code(variant).ok()?, &self.schedule, None).ok()?;
+        Some(Difference::between(from, replay.result()))
     }
 
     /// `before` is PTX.
-    pub(crate) fn judge(&self, before: &Witness, after: &Witness, freedoms: &[Freedom]) -> Judgement {
+    pub(crate) fn judge(&self, before: &VariantRun, after: &VariantRun, freedoms: &[Nondeterminism]) -> Judgement {
         self.judge_suspect(before, after, freedoms, false)
     }
 
     /// If only `after` `has_errors`, such as races, then what its result owes to order or to stale bytes is no excuse.
     pub(crate) fn judge_suspect(
         &self,
-        before: &Witness,
-        after: &Witness,
-        freedoms: &[Freedom],
+        before: &VariantRun,
+        after: &VariantRun,
+        freedoms: &[Nondeterminism],
         has_errors: bool,
     ) -> Judgement {
-        let unbound = [before, after]
-            .into_iter()
-            .flat_map(|witness| &witness.code.binding)
-            .flat_map(|binding| binding.unbound.clone());
-        let survivors = Difference::between(before.trial.ran(), after.trial.ran())
+        let unbound =
+            [before, after].into_iter().flat_map(|run| &run.code.binding).flat_map(|binding| binding.unbound.clone());
+        let unexplained = Difference::between(before.replay.result(), after.replay.result())
             .without(&Difference::of_bytes(unbound.collect()));
-        let mut judgement = Judgement { survivors, ..Judgement::default() };
-        for &freedom in freedoms {
-            if judgement.survivors.is_empty() {
+        let mut judgement = Judgement { unexplained, ..Judgement::default() };
+        for &nondeterminism in freedoms {
+            if judgement.unexplained.is_empty() {
                 break;
             }
-            let mut left = judgement.survivors.clone();
-            let is_symptom =
-                has_errors && matches!(freedom, Freedom::Schedule | Freedom::Unwritten | Freedom::Addresses);
-            for witness in [before].into_iter().chain((!is_symptom).then_some(after)) {
-                if !self.excuse(witness, freedom, &mut left) {
-                    judgement.doubt.get_or_insert(freedom);
+            let mut left = judgement.unexplained.clone();
+            let is_symptom = has_errors
+                && matches!(
+                    nondeterminism,
+                    Nondeterminism::Schedule | Nondeterminism::Uninitialized | Nondeterminism::Addresses
+                );
+            for run in [before].into_iter().chain((!is_symptom).then_some(after)) {
+                if !self.mask(run, nondeterminism, &mut left) {
+                    judgement.doubt.get_or_insert(nondeterminism);
                 }
             }
             // A contraction excuses only what goes away without it.
-            if let Some(persisting) = (left != judgement.survivors || judgement.doubt == Some(freedom))
-                .then(|| self.without_contraction(before, freedom))
+            if let Some(persisting) = (left != judgement.unexplained || judgement.doubt == Some(nondeterminism))
+                .then(|| self.without_contraction(before, nondeterminism))
                 .flatten()
             {
-                let excused = if judgement.doubt.take_if(|doubt| *doubt == freedom).is_some() {
-                    judgement.survivors.clone()
+                let masked = if judgement.doubt.take_if(|doubt| *doubt == nondeterminism).is_some() {
+                    judgement.unexplained.clone()
                 } else {
-                    judgement.survivors.without(&left)
+                    judgement.unexplained.without(&left)
                 };
-                left = judgement.survivors.without(&excused.without(&persisting.widened()));
+                left = judgement.unexplained.without(&masked.without(&persisting.widened()));
             }
-            if left != judgement.survivors {
-                judgement.reasons.push(freedom);
-                judgement.survivors = left;
+            if left != judgement.unexplained {
+                judgement.reasons.push(nondeterminism);
+                judgement.unexplained = left;
             }
         }
         judgement
     }
 
     /// Takes from `left` what `freedom` changes in this witness. False if some variation ended otherwise.
-    pub(crate) fn excuse(&self, witness: &Witness, freedom: Freedom, left: &mut Difference) -> bool {
-        let (code, fixed) = (witness.code, self.schedule);
+    pub(crate) fn mask(&self, run: &VariantRun, nondeterminism: Nondeterminism, left: &mut Difference) -> bool {
+        let (code, fixed) = (run.code, self.schedule);
         // A variation that loops for ever must not hang the check.
         let fixed =
-            Schedule { step_limit: witness.trial.outcome.steps.saturating_mul(600).saturating_add(1 << 24), ..fixed };
+            Schedule { step_limit: run.replay.outcome.steps.saturating_mul(600).saturating_add(1 << 24), ..fixed };
         let mut is_known = true;
-        let mut vary = |code: &Runnable, schedule: Schedule, observer: Option<&dyn Observer>| {
+        let mut vary = |code: &LoweredKernel, schedule: Schedule, observer: Option<&dyn Observer>| {
             if left.is_empty() {
                 return;
             }
             match self
-                .trial_with(code, &schedule, observer)
-                .map(|trial| Difference::between(witness.trial.ran(), trial.ran()))
+                .replay_with(code, &schedule, observer)
+                .map(|replay| Difference::between(run.replay.result(), replay.result()))
             {
                 Ok(changed) if !changed.ending => *left = left.without(&changed.widened()),
                 // In SASS, one order of the branches may show a fault that another hides.
-                Ok(_) if code.form.is_sass() && left.ending => {}
+                Ok(_) if code.variant.is_sass() && left.ending => {}
                 _ => is_known = false,
             }
         };
-        match freedom {
-            Freedom::Schedule => {
+        match nondeterminism {
+            Nondeterminism::Schedule => {
                 vary(code, Schedule { backward: true, ..fixed }, None);
                 vary(code, Schedule { warp_by_warp: true, ..fixed }, None);
-                if !code.form.is_sass() {
+                if !code.variant.is_sass() {
                     vary(code, Schedule { warp_by_warp: true, backward: true, late_branch_first: true, ..fixed }, None);
                     vary(code, Schedule { late_branch_first: true, ..fixed }, None);
                 }
             }
             // The rest is a matter of what the PTX means. SASS that reads an unwritten register is simply wrong.
-            _ if code.form.is_sass() => {}
-            Freedom::Unwritten => {
+            _ if code.variant.is_sass() => {}
+            Nondeterminism::Uninitialized => {
                 vary(code, Schedule { fill: OTHER_FILL, ..fixed }, None);
-                if code.form != Form::Ptx {
+                if code.variant != Variant::Ptx {
                     *left = left.without(&self.padding_among(left));
                 }
             }
-            Freedom::TensorCores | Freedom::Generation if self.job.gpu().is_none_or(Gpu::is_hardware_checked) => {}
-            Freedom::Addresses => {
-                self.job.library.displaced(code).iter().for_each(|displaced| vary(displaced, fixed, None));
-                *left = left.without(&self.private_pointers(witness, left));
+            Nondeterminism::TensorCores | Nondeterminism::Generation
+                if self.job.gpu().is_none_or(Gpu::is_hardware_checked) => {}
+            Nondeterminism::Addresses => {
+                self.job.variants.displaced(code).iter().for_each(|displaced| vary(displaced, fixed, None));
+                *left = left.without(&self.private_pointers(run, left));
             }
             _ => {
                 let functions = &code.kernel.program().functions[..];
-                let folds = functions.iter().filter(|_| freedom == Freedom::Approximation);
-                let foldable = folds.map(nudge::foldable_registers).collect();
-                let mut nudge = Nudge { freedom, direction: Direction::Up, functions, foldable };
-                let count = match freedom {
-                    _ if !nudge.applies() => 0,
-                    Freedom::Machine => 1,
-                    Freedom::NanBits => 2,
+                let folds = functions.iter().filter(|_| nondeterminism == Nondeterminism::Approximation);
+                let foldable = folds.map(perturb::foldable_registers).collect();
+                let mut perturb = Perturbation { nondeterminism, direction: Direction::Up, functions, foldable };
+                let count = match nondeterminism {
+                    _ if !perturb.applies() => 0,
+                    Nondeterminism::Machine => 1,
+                    Nondeterminism::NanBits => 2,
                     _ => Direction::ALL.len(),
                 };
                 for direction in Direction::ALL.into_iter().take(count) {
-                    nudge.direction = direction;
-                    vary(code, fixed, Some(&nudge));
+                    perturb.direction = direction;
+                    vary(code, fixed, Some(&perturb));
                 }
             }
         }
@@ -217,27 +219,30 @@ impl<'a> Bench<'a> {
     }
 
     /// The values among `left` that point to storage which only this build has, such as its string literals.
-    fn private_pointers(&self, witness: &Witness, left: &Difference) -> Difference {
-        let ran = witness.trial.ran();
+    fn private_pointers(&self, run: &VariantRun, left: &Difference) -> Difference {
+        let result = run.replay.result();
         let values = left.clone().widened().bytes.into_iter().flat_map(|range| range.step_by(8));
         let is_private = |&at: &u64| {
-            cuvet_ir::address_map::PRIVATE.contains(&(u64::from(ran.word(at + 4)) << 32 | u64::from(ran.word(at))))
+            cuvet_ir::address_map::PRIVATE
+                .contains(&(u64::from(result.word(at + 4)) << 32 | u64::from(result.word(at))))
         };
         Difference::of_bytes(values.filter(is_private).map(|at| at..at + 8).collect())
     }
 
     /// How the two levels differ when the compiler between them is told not to contract.
-    fn without_contraction(&self, before: &Witness, freedom: Freedom) -> Option<Difference> {
-        let own = |build| Form::Side(Side(Compiler::Own, build));
-        match freedom {
-            Freedom::PtxasContraction => self.difference_of(Form::Reassembled("--fmad=false"), before.trial.ran()),
-            Freedom::FrontEndContraction => {
-                let source = self.trial_with(
+    fn without_contraction(&self, before: &VariantRun, nondeterminism: Nondeterminism) -> Option<Difference> {
+        let own = |build| Variant::Reference(ReferenceBuild(Compiler::Own, build));
+        match nondeterminism {
+            Nondeterminism::PtxasContraction => {
+                self.difference_of(Variant::Reassembled("--fmad=false"), before.replay.result())
+            }
+            Nondeterminism::FrontEndContraction => {
+                let source = self.replay_with(
                     &*self.job.code(own(PtxBuild::UnoptimisedUncontracted)).ok()?,
                     &self.schedule,
                     None,
                 );
-                self.difference_of(own(PtxBuild::ShippedUncontracted), source.ok()?.ran())
+                self.difference_of(own(PtxBuild::ShippedUncontracted), source.ok()?.result())
             }
             _ => None,
         }

@@ -6,14 +6,14 @@ use cuvet_report::{Finding, Gap};
 use cuvet_sanitize::Rule;
 
 use super::count;
-use crate::code::Runnable;
+use crate::code::LoweredKernel;
 use crate::job::Job;
 
 /// More places than this would bury the first.
-const MOST_WAITERS: usize = 4;
+const MAX_WAITERS: usize = 4;
 
 /// As the user's own error.
-pub(crate) fn failure(job: Job, code: &Runnable, failure: &Failure) -> Finding {
+pub(crate) fn failure(job: Job, code: &LoweredKernel, failure: &Failure) -> Finding {
     let rule = rule(job, failure);
     let what = match rule {
         Rule::UseAfterFree => "uses memory that was freed".into(),
@@ -23,7 +23,7 @@ pub(crate) fn failure(job: Job, code: &Runnable, failure: &Failure) -> Finding {
     let mut finding = rule.error(format!("{} {what}", job.name()));
     match failure {
         Failure::Fault(Fault { kind, site }) => {
-            finding.locations = job.library.locations(code, site);
+            finding.locations = job.variants.locations(code, site);
             finding.notes.push(job.who(site.thread));
             finding.notes.extend(whereabouts(job, kind));
             finding.notes.push(instruction(code, site.stack[0]));
@@ -36,8 +36,8 @@ pub(crate) fn failure(job: Job, code: &Runnable, failure: &Failure) -> Finding {
     rule.advise(finding)
 }
 
-pub(crate) fn instruction(code: &Runnable, point: CodePoint) -> String {
-    format!("{}  {}", if code.form.is_sass() { "SASS" } else { "PTX " }, code.kernel.origin(point).text)
+pub(crate) fn instruction(code: &LoweredKernel, point: CodePoint) -> String {
+    format!("{}  {}", if code.variant.is_sass() { "SASS" } else { "PTX " }, code.kernel.origin(point).text)
 }
 
 fn rule(job: Job, failure: &Failure) -> Rule {
@@ -45,7 +45,7 @@ fn rule(job: Job, failure: &Failure) -> Rule {
     match fault.kind {
         FaultKind::OutOfBounds { space: Space::Shared, .. } => Rule::SharedOutOfBounds,
         FaultKind::OutOfBounds { space: Space::Local, .. } => Rule::LocalOutOfBounds,
-        FaultKind::OutOfBounds { address, .. } => job.tracker.diagnose(address),
+        FaultKind::OutOfBounds { address, .. } => job.shadow.diagnose(address),
         FaultKind::NoSuchTexture(_) | FaultKind::OutsideSurface => Rule::OutOfBounds,
         FaultKind::Misaligned { .. } => Rule::Misaligned,
         FaultKind::InvalidFree(_) => Rule::InvalidFree,
@@ -99,15 +99,15 @@ fn whereabouts(job: Job, kind: &FaultKind) -> Option<String> {
         return None;
     };
     // The tracker hears of variables only once they have been touched.
-    job.launch.memory.nearest(address).iter().for_each(|near| job.tracker.know(near));
-    job.tracker
+    job.launch.memory.nearest(address).iter().for_each(|near| job.shadow.know(near));
+    job.shadow
         .whereabouts(address)
         .filter(|_| space == Space::Global)
         .or_else(|| Some(format!("the address is {address:#x}")))
 }
 
-fn add_waiters(finding: &mut Finding, job: Job, code: &Runnable, waiters: &[Waiter]) {
-    for waiter in waiters.iter().take(MOST_WAITERS) {
+fn add_waiters(finding: &mut Finding, job: Job, code: &LoweredKernel, waiters: &[Waiter]) {
+    for waiter in waiters.iter().take(MAX_WAITERS) {
         let what = match waiter.kind {
             WaitKind::Barrier(barrier) => format!("at barrier {barrier}"),
             WaitKind::ClusterBarrier => "at the cluster's barrier".into(),
@@ -116,14 +116,14 @@ fn add_waiters(finding: &mut Finding, job: Job, code: &Runnable, waiters: &[Wait
             WaitKind::Spinning => "for memory that nothing writes".into(),
         };
         let waiting = format!("{} waiting {what}", count(waiter.threads, "thread"));
-        let location = job.library.locations(code, &waiter.site).into_iter().next();
+        let location = job.variants.locations(code, &waiter.site).into_iter().next();
         finding.locations.extend(location.map(|location| location.with_label(&waiting)));
         finding.notes.push(format!("{waiting}, the first being {}", job.who(waiter.site.thread)));
     }
 }
 
 /// `what` is such as "the SASS".
-pub(crate) fn unfinished(job: Job, code: &Runnable, what: &str, reason: &Unfinished) -> Gap {
+pub(crate) fn unfinished(job: Job, code: &LoweredKernel, what: &str, reason: &Unfinished) -> Gap {
     let site = match reason {
         Unfinished::Unsupported { site, .. } => Some(site),
         Unfinished::Stalled(waiters) => {
@@ -131,12 +131,12 @@ pub(crate) fn unfinished(job: Job, code: &Runnable, what: &str, reason: &Unfinis
         }
         _ => None,
     };
-    let location = site.and_then(|site| job.library.locations(code, site).into_iter().next());
+    let location = site.and_then(|site| job.variants.locations(code, site).into_iter().next());
     Gap::new(format!("{what} of {}", job.name()), reason.to_string()).at(location.or_else(|| job.launch_location()))
 }
 
 /// For a launch that ran to its end on the real memory, and not on a copy.
-pub(crate) fn unreplayable(job: Job, code: &Runnable, what: &str, reason: &Unfinished) -> Gap {
+pub(crate) fn unreplayable(job: Job, code: &LoweredKernel, what: &str, reason: &Unfinished) -> Gap {
     let mut gap = unfinished(job, code, what, reason);
     if let Unfinished::Stalled(_) = reason {
         gap.why = "it waits for the host or another kernel, so it cannot be run again".into();

@@ -4,7 +4,7 @@ mod build;
 mod event;
 mod executable;
 mod failure;
-mod freedom;
+mod nondeterminism;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use cuvet_report::Gap;
@@ -13,7 +13,7 @@ pub(crate) use build::{BuildTrouble, build_trouble};
 pub(crate) use event::record_event;
 pub(crate) use executable::static_runtime;
 pub(crate) use failure::{failure, instruction, signal_name, unfinished, unreplayable, what_happens};
-pub(crate) use freedom::{cause_of, doubt, freedom_note, unchecked_behaviour};
+pub(crate) use nondeterminism::{cause_of, doubt, nondeterminism_note, unchecked_behaviour};
 
 /// A function's name without its parameters and, if they are long, its template arguments.
 pub fn short_name(mangled: &str) -> String {

@@ -7,19 +7,24 @@ use cuvet_engine::ThreadId;
 use cuvet_ir::address_map::{HEAP, SHARED_WINDOW};
 use cuvet_ir::{Op, Order, Special, SystemCall};
 
+use super::gpu_launch::{GpuLaunch, read};
 use super::hardware::Observed;
-use super::parcel::{Parcel, read};
 use super::uses;
-use crate::code::Runnable;
-use crate::confirm::{Bench, Difference, Freedom, Ran, Witness};
+use crate::code::LoweredKernel;
+use crate::confirm::{Difference, Nondeterminism, Replayer, RunResult, VariantRun};
 use crate::explain::cause_of;
 
 /// The GPU runs the same SASS, so ptxas's own freedoms are spent.
-const FREEDOMS: [Freedom; 5] =
-    [Freedom::Schedule, Freedom::Machine, Freedom::Unwritten, Freedom::Addresses, Freedom::Generation];
+const FREEDOMS: [Nondeterminism; 5] = [
+    Nondeterminism::Schedule,
+    Nondeterminism::Machine,
+    Nondeterminism::Uninitialized,
+    Nondeterminism::Addresses,
+    Nondeterminism::Generation,
+];
 
 pub(super) struct Comparison {
-    pub(super) survivors: Difference,
+    pub(super) unexplained: Difference,
     /// What may yet explain them, as in "the order in which its threads run".
     pub(super) doubt: Option<&'static str>,
     /// Some allocation was left out, because the order of the threads decides its contents.
@@ -39,16 +44,16 @@ pub(super) fn differing_bytes(start: u64, a: &[u8], b: &[u8]) -> Vec<Range<u64>>
 }
 
 /// The threads whose text the GPU did not print. Their calls may be interleaved in any order.
-fn differing_text(ours: Ran, theirs: &[u8]) -> BTreeSet<ThreadId> {
+fn differing_text(ours: RunResult, theirs: &[u8]) -> BTreeSet<ThreadId> {
     /// A GPU's buffer keeps only so much.
-    const MOST_CALLS: usize = 2048;
+    const MAX_CALLS: usize = 2048;
     let calls = &ours.outcome.printed;
     let sorted = |mut bytes: Vec<u8>| {
         bytes.sort_unstable();
         bytes
     };
     let all: Vec<u8> = calls.iter().flat_map(|call| &call.text).copied().collect();
-    if calls.len() > MOST_CALLS || all == theirs {
+    if calls.len() > MAX_CALLS || all == theirs {
         return BTreeSet::new();
     }
     let is_missing = |text: &[u8]| !text.is_empty() && !theirs.windows(text.len()).any(|window| window == text);
@@ -60,15 +65,15 @@ fn differing_text(ours: Ran, theirs: &[u8]) -> BTreeSet<ThreadId> {
 }
 
 /// With no regard to what is legal.
-pub(super) fn difference(parcel: &Parcel, ours: Ran, theirs: &Observed) -> Difference {
+pub(super) fn difference(gpu_launch: &GpuLaunch, ours: RunResult, theirs: &Observed) -> Difference {
     let Observed::Finished { contents, printed } = theirs else {
         return Difference { ending: true, ..Difference::default() };
     };
     // What the launch takes from the heap lies elsewhere on the GPU.
     let is_fresh = |region: &Range<u64>, input: &[u8]| {
-        parcel.request.heap_bytes.is_some() && HEAP.contains(&region.start) && input.iter().all(|&byte| byte == 0)
+        gpu_launch.request.heap_bytes.is_some() && HEAP.contains(&region.start) && input.iter().all(|&byte| byte == 0)
     };
-    let regions = parcel.request.regions.iter().zip(&parcel.contents).zip(contents);
+    let regions = gpu_launch.request.regions.iter().zip(&gpu_launch.contents).zip(contents);
     let regions = regions.filter(|((region, input), _)| !is_fresh(region, input));
     let bytes =
         regions.flat_map(|((region, _), theirs)| differing_bytes(region.start, &read(ours.view, region), theirs));
@@ -76,8 +81,8 @@ pub(super) fn difference(parcel: &Parcel, ours: Ran, theirs: &Observed) -> Diffe
 }
 
 /// The values among `left` that are pointers to what the driver places: stacks, the heap, constants and code.
-fn placed_by_driver(bench: &Bench, ours: Ran, left: &Difference) -> Difference {
-    let module = &bench.job.launch.module;
+fn placed_by_driver(replayer: &Replayer, ours: RunResult, left: &Difference) -> Difference {
+    let module = &replayer.job.launch.module;
     let constants =
         module.constant_bank().map_or(0..0, |start| start..start + module.cubin().constant_bank().len() as u64);
     let is_placed = |&at: &u64| {
@@ -88,7 +93,7 @@ fn placed_by_driver(bench: &Bench, ours: Ran, left: &Difference) -> Difference {
     Difference::of_bytes(values.filter(is_placed).map(|at| at..at + 8).collect())
 }
 
-pub(super) fn threads_communicate(ptx: &Runnable) -> bool {
+pub(super) fn threads_communicate(ptx: &LoweredKernel) -> bool {
     uses(ptx, |op| match op {
         Op::Load(access) | Op::Store(access) => access.order != Order::Weak,
         _ => matches!(op, Op::Atomic(..)),
@@ -96,7 +101,7 @@ pub(super) fn threads_communicate(ptx: &Runnable) -> bool {
 }
 
 /// What the kernel depends on that no variation of the reference device covers.
-fn open_question(ptx: &Runnable) -> Option<&'static str> {
+fn open_question(ptx: &LoweredKernel) -> Option<&'static str> {
     let mut texts =
         ptx.kernel.program().functions.iter().flat_map(|function| &function.origins).map(|origin| &origin.text);
     let is_of_machine =
@@ -116,28 +121,28 @@ fn open_question(ptx: &Runnable) -> Option<&'static str> {
 /// Takes from `found`, a difference between `ours` and the GPU, whatever a freedom changes in `ours` or in `ptx`.
 /// `unsteady` is what the order of the threads changed between runs on the GPU.
 pub(super) fn judge(
-    bench: &Bench,
-    ptx: &Witness,
-    ours: &Witness,
+    replayer: &Replayer,
+    ptx: &VariantRun,
+    ours: &VariantRun,
     found: Difference,
     unsteady: &Difference,
 ) -> Comparison {
-    let mut survivors = found.without(&placed_by_driver(bench, ours.trial.ran(), &found));
+    let mut unexplained = found.without(&placed_by_driver(replayer, ours.replay.result(), &found));
     let (mut doubt, mut is_partial) = (open_question(ptx.code), false);
-    for freedom in FREEDOMS {
-        let before = survivors.clone();
-        let is_known = [ptx, ours].map(|witness| bench.excuse(witness, freedom, &mut survivors)) == [true; 2];
+    for nondeterminism in FREEDOMS {
+        let before = unexplained.clone();
+        let is_known = [ptx, ours].map(|run| replayer.mask(run, nondeterminism, &mut unexplained)) == [true; 2];
         if !is_known {
-            doubt.get_or_insert(cause_of(freedom));
+            doubt.get_or_insert(cause_of(nondeterminism));
         }
         // Only a few orders have been tried, and the GPU may have taken any.
-        let by_order = Difference::of_bytes([&before.without(&survivors).bytes[..], &unsteady.bytes].concat());
-        if freedom == Freedom::Schedule && !by_order.is_empty() {
-            let allocations = by_order.bytes.iter().filter_map(|range| ours.trial.ran().view.find(range.start));
-            survivors = survivors.without(&Difference::of_bytes(allocations.map(|found| found.range()).collect()));
-            doubt.get_or_insert(cause_of(freedom));
+        let by_order = Difference::of_bytes([&before.without(&unexplained).bytes[..], &unsteady.bytes].concat());
+        if nondeterminism == Nondeterminism::Schedule && !by_order.is_empty() {
+            let allocations = by_order.bytes.iter().filter_map(|range| ours.replay.result().view.find(range.start));
+            unexplained = unexplained.without(&Difference::of_bytes(allocations.map(|found| found.range()).collect()));
+            doubt.get_or_insert(cause_of(nondeterminism));
             is_partial = true;
         }
     }
-    Comparison { survivors, doubt, is_partial }
+    Comparison { unexplained, doubt, is_partial }
 }

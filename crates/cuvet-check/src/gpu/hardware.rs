@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use parking_lot::Mutex;
 
-use super::parcel::Parcel;
+use super::gpu_launch::GpuLaunch;
 use super::protocol::{Greeting, Identity, Reply, receive, receive_bytes, send, send_bytes};
 
 #[derive(Debug, thiserror::Error)]
@@ -51,15 +51,18 @@ impl Worker {
         Ok((worker, greeting?))
     }
 
-    fn run(&mut self, parcel: &Parcel) -> io::Result<Result<Observed, String>> {
-        send(&self.socket, &parcel.request)?;
-        [&parcel.cubin].into_iter().chain(&parcel.contents).try_for_each(|bytes| send_bytes(&self.socket, bytes))?;
+    fn run(&mut self, gpu_launch: &GpuLaunch) -> io::Result<Result<Observed, String>> {
+        send(&self.socket, &gpu_launch.request)?;
+        [&gpu_launch.cubin]
+            .into_iter()
+            .chain(&gpu_launch.contents)
+            .try_for_each(|bytes| send_bytes(&self.socket, bytes))?;
         match receive(&self.socket)? {
             Reply::Finished => {}
             Reply::Failed(how) => return Ok(Ok(Observed::Failed(how))),
             Reply::Refused(why) => return Ok(Err(why)),
         }
-        let contents = parcel.contents.iter().map(|_| receive_bytes(&self.socket)).collect::<io::Result<_>>()?;
+        let contents = gpu_launch.contents.iter().map(|_| receive_bytes(&self.socket)).collect::<io::Result<_>>()?;
         let mut printed = Vec::new();
         // The worker shares the file's position.
         self.stdout.rewind()?;
@@ -94,13 +97,13 @@ impl Hardware {
     }
 
     /// An error says why the kernel never ran.
-    pub(super) fn run(&self, parcel: &Parcel) -> Result<Observed, String> {
+    pub(super) fn run(&self, gpu_launch: &GpuLaunch) -> Result<Observed, String> {
         let (command, running) = &mut *self.link.lock();
         let mut attempt = || {
             let mut worker = running.take().map_or_else(|| Worker::start(command).map(|started| started.0), Ok)?;
-            let observed = worker.run(parcel).map_err(|error| format!("the driver's process ended ({error})"))?;
+            let observed = worker.run(gpu_launch).map_err(|error| format!("the driver's process ended ({error})"))?;
             // Nothing else gives back what a kernel took from the heap.
-            if matches!(observed, Ok(Observed::Finished { .. })) && parcel.request.heap_bytes.is_none() {
+            if matches!(observed, Ok(Observed::Finished { .. })) && gpu_launch.request.heap_bytes.is_none() {
                 *running = Some(worker);
             }
             observed

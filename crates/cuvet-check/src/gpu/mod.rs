@@ -1,8 +1,8 @@
 //! The fourth level: each launch is run again on a real GPU, from the same memory, and held against the SASS level.
 
 mod compare;
+mod gpu_launch;
 mod hardware;
-mod parcel;
 mod protocol;
 mod worker;
 
@@ -13,34 +13,34 @@ use cuvet_ir::Op;
 use cuvet_report::{Finding, Gap, LevelStatus, Report, Severity, Stage};
 
 use self::compare::{Comparison, difference, judge, threads_communicate};
+use self::gpu_launch::GpuLaunch;
 use self::hardware::Observed;
 pub use self::hardware::{Hardware, NoGpu};
-use self::parcel::Parcel;
 pub use self::worker::serve_gpu;
-use crate::Specimen;
-use crate::code::{Form, Runnable};
-use crate::confirm::{Bench, Difference, Ran, Witness};
+use crate::SavedLaunch;
+use crate::code::{LoweredKernel, Variant};
+use crate::confirm::{Difference, Replayer, RunResult, VariantRun};
 
 /// How often a launch that differs is run again, to see what varies.
 const REPEATS: usize = 3;
 
-fn uses(code: &Runnable, is_wanted: impl Fn(&Op) -> bool) -> bool {
+fn uses(code: &LoweredKernel, is_wanted: impl Fn(&Op) -> bool) -> bool {
     code.kernel.program().functions.iter().flat_map(|function| &function.code).any(|instr| is_wanted(&instr.op))
 }
 
 /// One launch that the other levels are done with.
-pub(crate) struct Replay<'a> {
+pub(crate) struct GpuLevel<'a> {
     pub(crate) hardware: &'a Hardware,
-    pub(crate) bench: Bench<'a>,
-    pub(crate) ptx: &'a Arc<Runnable>,
+    pub(crate) replayer: Replayer<'a>,
+    pub(crate) ptx: &'a Arc<LoweredKernel>,
     /// An address in each allocation that the PTX level used.
     pub(crate) touched: &'a [u64],
 }
 
-impl Replay<'_> {
+impl GpuLevel<'_> {
     /// `report` is the launch's own.
     pub(crate) fn examine(&self, report: &mut Report) {
-        let job = self.bench.job;
+        let job = self.replayer.job;
         report.levels.gpu = self.compare(report).unwrap_or_else(|why| {
             let message = format!("{} was not run on the GPU: {why}", job.name());
             report.push(Finding::note(Stage::Gpu, "coverage", message).at(job.launch_location()));
@@ -48,52 +48,57 @@ impl Replay<'_> {
         });
     }
 
-    fn parcel(&self) -> Result<Parcel, String> {
-        Parcel::new(self.bench.job.launch, self.ptx, View::Overlay(&Overlay::new(self.bench.snapshot)), self.touched)
+    fn gpu_launch(&self) -> Result<GpuLaunch, String> {
+        GpuLaunch::new(
+            self.replayer.job.launch,
+            self.ptx,
+            View::Overlay(&Overlay::new(self.replayer.snapshot)),
+            self.touched,
+        )
     }
 
     /// The SASS level's run with each order of diverged threads, all of which must end well.
-    fn rehearse<'b>(&'b self, sass: &'b Runnable) -> Result<Vec<(Bench<'b>, Witness<'b>)>, String> {
+    fn rehearse<'b>(&'b self, sass: &'b LoweredKernel) -> Result<Vec<(Replayer<'b>, VariantRun<'b>)>, String> {
         let diverges = uses(sass, |op| matches!(op, Op::Converge(_)));
         let rehearsal = |late_branch_first| {
-            let mut bench = self.bench;
-            bench.schedule.late_branch_first = late_branch_first;
-            let witness = bench.witness(sass).ok().filter(|witness| witness.trial.outcome.failure.is_none());
-            Ok((bench, witness.ok_or("on its own it does not end well at the SASS level")?))
+            let mut replayer = self.replayer;
+            replayer.schedule.late_branch_first = late_branch_first;
+            let run = replayer.run_variant(sass).ok().filter(|run| run.replay.outcome.failure.is_none());
+            Ok((replayer, run.ok_or("on its own it does not end well at the SASS level")?))
         };
         [false, true].into_iter().filter(|&late| !late || diverges).map(rehearsal).collect()
     }
 
     /// An error says why the launch was not sent.
     fn compare(&self, report: &mut Report) -> Result<LevelStatus, String> {
-        let job = self.bench.job;
+        let job = self.replayer.job;
         let is_users_error = |finding: &Finding| (finding.stage, finding.severity) == (Stage::Source, Severity::Error);
         if report.levels.ptx == LevelStatus::Fails || report.findings.iter().any(is_users_error) {
             return Err("a launch with an error of its own is never sent".into());
         }
-        let sass = job.code(Form::Sass).map_err(|why| why.to_string())?;
-        let (parcel, rehearsals) = (self.parcel()?, self.rehearse(&sass)?);
+        let sass = job.code(Variant::Sass).map_err(|why| why.to_string())?;
+        let (gpu_launch, rehearsals) = (self.gpu_launch()?, self.rehearse(&sass)?);
         // Otherwise the rehearsal says nothing of what is sent, which might never end.
-        if !self.parcel().is_ok_and(|again| again.contents == parcel.contents) {
+        if !self.gpu_launch().is_ok_and(|again| again.contents == gpu_launch.contents) {
             return Err("the host or another kernel is changing its memory".into());
         }
-        let observed = self.hardware.run(&parcel)?;
+        let observed = self.hardware.run(&gpu_launch)?;
         report.coverage.on_gpu = 1;
         let found: Vec<_> =
-            rehearsals.iter().map(|(_, ours)| difference(&parcel, ours.trial.ran(), &observed)).collect();
+            rehearsals.iter().map(|(_, ours)| difference(&gpu_launch, ours.replay.result(), &observed)).collect();
         let blamed = report.findings.iter().position(|finding| finding.stage == Stage::Ptxas);
         if blamed.is_none() && found.iter().any(Difference::is_empty) {
             return Ok(LevelStatus::Ok);
         }
 
-        let ptx = self.bench.witness(self.ptx).map_err(|reason| reason.to_string())?;
-        let unsteady = self.unsteady(&parcel, &observed, &found[0]);
+        let ptx = self.replayer.run_variant(self.ptx).map_err(|reason| reason.to_string())?;
+        let unsteady = self.unsteady(&gpu_launch, &observed, &found[0]);
         let by_order = if threads_communicate(self.ptx) { &unsteady } else { &Difference::default() };
         let comparisons =
-            rehearsals.iter().zip(found).map(|((bench, ours), found)| judge(bench, &ptx, ours, found, by_order));
-        let closest =
-            comparisons.min_by_key(|comparison| (!comparison.survivors.is_empty(), comparison.survivors.byte_count()));
-        let Comparison { survivors, doubt, is_partial } = closest.expect("there is always a rehearsal");
+            rehearsals.iter().zip(found).map(|((replayer, ours), found)| judge(replayer, &ptx, ours, found, by_order));
+        let closest = comparisons
+            .min_by_key(|comparison| (!comparison.unexplained.is_empty(), comparison.unexplained.byte_count()));
+        let Comparison { unexplained, doubt, is_partial } = closest.expect("there is always a rehearsal");
         if is_partial {
             let message = format!(
                 "the buffers of {} that depend on the order of its threads are not compared with the GPU's",
@@ -103,10 +108,11 @@ impl Replay<'_> {
         }
         if let Some(blamed) = blamed {
             let from_ptx =
-                judge(&self.bench, &ptx, &ptx, difference(&parcel, ptx.trial.ran(), &observed), by_order).survivors;
-            self.testify(&mut report.findings[blamed], survivors.is_empty(), from_ptx.is_empty());
+                judge(&self.replayer, &ptx, &ptx, difference(&gpu_launch, ptx.replay.result(), &observed), by_order)
+                    .unexplained;
+            self.testify(&mut report.findings[blamed], unexplained.is_empty(), from_ptx.is_empty());
         }
-        if survivors.is_empty() {
+        if unexplained.is_empty() {
             return Ok(LevelStatus::Ok);
         }
         if let Some(cause) = doubt {
@@ -114,7 +120,7 @@ impl Replay<'_> {
             report.push_gap(Gap::new(job.name(), why).at(job.launch_location()));
             return Ok(LevelStatus::Incomplete);
         }
-        let mut finding = self.blame(&parcel, rehearsals[0].1.trial.ran(), &observed, &survivors);
+        let mut finding = self.blame(&gpu_launch, rehearsals[0].1.replay.result(), &observed, &unexplained);
         finding.notes.extend((!unsteady.is_empty()).then(|| "the GPU's result changes from run to run".into()));
         finding.notes.push(self.save_case().unwrap_or_else(|error| format!("the case could not be written: {error}")));
         report.push(finding);
@@ -122,12 +128,12 @@ impl Replay<'_> {
     }
 
     /// The bytes in which further runs on the GPU do not repeat `first`, if anything was `found`.
-    fn unsteady(&self, parcel: &Parcel, first: &Observed, found: &Difference) -> Difference {
+    fn unsteady(&self, gpu_launch: &GpuLaunch, first: &Observed, found: &Difference) -> Difference {
         let Observed::Finished { contents: first, .. } = first else { return Difference::default() };
         let mut bytes = Vec::new();
         for _ in (0..REPEATS).filter(|_| !found.is_empty()) {
-            if let Ok(Observed::Finished { contents, .. }) = self.hardware.run(parcel) {
-                let regions = parcel.request.regions.iter().zip(first.iter().zip(&contents));
+            if let Ok(Observed::Finished { contents, .. }) = self.hardware.run(gpu_launch) {
+                let regions = gpu_launch.request.regions.iter().zip(first.iter().zip(&contents));
                 bytes.extend(regions.flat_map(|(region, (a, b))| compare::differing_bytes(region.start, a, b)));
             }
         }
@@ -148,13 +154,13 @@ impl Replay<'_> {
         });
     }
 
-    fn blame(&self, parcel: &Parcel, ours: Ran, observed: &Observed, wrong: &Difference) -> Finding {
-        let job = self.bench.job;
+    fn blame(&self, gpu_launch: &GpuLaunch, ours: RunResult, observed: &Observed, wrong: &Difference) -> Finding {
+        let job = self.replayer.job;
         let message = format!("the {} disagrees with the SASS level on {}", self.hardware.name(), job.name());
         let detail = match (observed, wrong.bytes.first()) {
             (Observed::Failed(how), _) => format!("on the GPU it {how}"),
             (Observed::Finished { contents, .. }, Some(first)) => {
-                let (regions, address) = (&parcel.request.regions, first.start & !3);
+                let (regions, address) = (&gpu_launch.request.regions, first.start & !3);
                 let index = regions.partition_point(|region| region.end <= first.start);
                 let byte = |at: u64| contents[index].get(at.wrapping_sub(regions[index].start) as usize).copied();
                 let theirs =
@@ -175,9 +181,9 @@ impl Replay<'_> {
 
     /// Stores the launch with its code, and says where.
     fn save_case(&self) -> Result<String, crate::StartError> {
-        let (job, before) = (self.bench.job, Overlay::new(self.bench.snapshot));
-        let specimen = Specimen::capture(job.launch, View::Overlay(&before), self.touched.iter().copied());
-        let (path, code) = (specimen.keep(job.library.project.home())?, job.launch.module.code());
+        let (job, before) = (self.replayer.job, Overlay::new(self.replayer.snapshot));
+        let saved_launch = SavedLaunch::capture(job.launch, View::Overlay(&before), self.touched.iter().copied());
+        let (path, code) = (saved_launch.keep(job.variants.project.home())?, job.launch.module.code());
         std::fs::write(path.with_extension("cubin"), &code.cubin)?;
         if let [ptx] = &code.ptx[..] {
             std::fs::write(path.with_extension("ptx"), ptx)?;

@@ -4,7 +4,7 @@ use gimli::{AttributeValue, Dwarf, EndianSlice, LittleEndian, Reader, ReaderOffs
 use object::{Object, ObjectSection};
 
 use super::{Member, Named, Signature, Type, TypeId, Types};
-use crate::project::{Lack, lack};
+use crate::project::{Unavailable, unavailable};
 
 #[derive(Clone, Copy, Debug)]
 struct Relocations<'a>(&'a object::read::RelocationMap);
@@ -31,25 +31,25 @@ enum Parent {
 type Entry<R> = gimli::DebuggingInformationEntry<R>;
 
 impl Types {
-    pub(crate) fn of_object(bytes: &[u8]) -> Result<Types, Lack> {
-        let file = object::File::parse(bytes).map_err(lack)?;
+    pub(crate) fn of_object(bytes: &[u8]) -> Result<Types, Unavailable> {
+        let file = object::File::parse(bytes).map_err(unavailable)?;
         let load = |id: gimli::SectionId| match file.section_by_name(id.name()) {
             Some(section) => Ok::<_, object::Error>((section.data()?, section.relocation_map()?)),
             None => Ok(Default::default()),
         };
-        let sections = gimli::DwarfSections::load(load).map_err(lack)?;
+        let sections = gimli::DwarfSections::load(load).map_err(unavailable)?;
         let dwarf =
             sections.borrow(|(data, map)| RelocateReader::new(EndianSlice::new(data, LittleEndian), Relocations(map)));
-        Types::read(&dwarf).map_err(lack)
+        Types::read(&dwarf).map_err(unavailable)
     }
 
-    pub(crate) fn of_ptx(ptx: &cuvet_ptx::Module) -> Result<Types, Lack> {
+    pub(crate) fn of_ptx(ptx: &cuvet_ptx::Module) -> Result<Types, Unavailable> {
         let load = |id: gimli::SectionId| match id {
             gimli::SectionId::DebugInfo | gimli::SectionId::DebugAbbrev => ptx.section(&id.name()[1..]),
             _ => Ok(Vec::new()),
         };
-        let sections = gimli::DwarfSections::load(load).map_err(lack)?;
-        Types::read(&sections.borrow(|data| EndianSlice::new(data, LittleEndian))).map_err(lack)
+        let sections = gimli::DwarfSections::load(load).map_err(unavailable)?;
+        Types::read(&sections.borrow(|data| EndianSlice::new(data, LittleEndian))).map_err(unavailable)
     }
 
     fn read<R: Reader<Offset = usize>>(dwarf: &Dwarf<R>) -> gimli::Result<Types> {

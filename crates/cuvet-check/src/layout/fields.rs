@@ -6,7 +6,7 @@ use super::{Type, TypeId, Types};
 
 /// Limits on a type's nesting and on its fields, far above what a launch can pass by value.
 pub(super) const DEEPEST: usize = 200;
-const MOST_FIELDS: usize = 1 << 15;
+const MAX_FIELDS: usize = 1 << 15;
 
 /// A scalar, or an array of scalars. Everything is counted in bits.
 #[derive(Clone, Debug)]
@@ -69,18 +69,18 @@ impl Types {
             }
             Some(&Type::Array { element, count }) => {
                 let mut stride = 0;
-                for index in 0..count.min(MOST_FIELDS as u64) {
-                    if flat.fields.len() > MOST_FIELDS || index > 0 && flat.fields.is_empty() {
+                for index in 0..count.min(MAX_FIELDS as u64) {
+                    if flat.fields.len() > MAX_FIELDS || index > 0 && flat.fields.is_empty() {
                         break;
                     }
                     let offset = at.offset.saturating_add(index.saturating_mul(stride));
                     let item = Field { path: format!("{}[{index}]", at.path), offset, ..at.clone() };
                     stride = self.add_fields(element, item, depth + 1, flat);
                 }
-                flat.is_whole &= flat.fields.len() <= MOST_FIELDS;
+                flat.is_whole &= flat.fields.len() <= MAX_FIELDS;
                 stride.saturating_mul(count)
             }
-            Some(Type::Record { name, size, members }) if flat.fields.len() <= MOST_FIELDS => {
+            Some(Type::Record { name, size, members }) if flat.fields.len() <= MAX_FIELDS => {
                 if !std::mem::replace(&mut flat.is_record, true) {
                     flat.name.clone_from(name);
                 }

@@ -1,15 +1,15 @@
 //! How each compiler lays out the types that cross a launch, as its debug information tells.
 
-mod crossing;
 mod dwarf;
 mod fields;
 mod repack;
+mod shared_type;
 
 use rustc_hash::FxHashMap;
 
 use crate::code::portable_name;
-pub(crate) use crossing::{Carrier, Crossing};
 pub(crate) use repack::Repack;
+pub(crate) use shared_type::{PassedAs, SharedType};
 
 /// The place of a type's entry in the DWARF.
 type TypeId = usize;

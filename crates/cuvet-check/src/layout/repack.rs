@@ -4,7 +4,7 @@ use cuvet_ptx::Kernel;
 
 use super::Types;
 use crate::code::may_take_closures;
-use crate::project::{Lack, lack};
+use crate::project::{Unavailable, unavailable};
 
 pub(crate) struct Repack {
     /// From, to and how many, in bits.
@@ -14,19 +14,19 @@ pub(crate) struct Repack {
 
 impl Repack {
     /// Each side is a kernel with the types of its build.
-    pub(crate) fn new((from, ours): (&Kernel, &Types), (to, theirs): (&Kernel, &Types)) -> Result<Repack, Lack> {
+    pub(crate) fn new((from, ours): (&Kernel, &Types), (to, theirs): (&Kernel, &Types)) -> Result<Repack, Unavailable> {
         let described = ours.parameters_of(&from.name).zip(theirs.parameters_of(&to.name));
         let count = from.parameters.len();
         let (our_parameters, their_parameters) = described
             .filter(|(ours, theirs)| [ours.len(), theirs.len(), to.parameters.len()] == [count; 3])
-            .ok_or_else(|| lack("the kernel's parameters are not described"))?;
+            .ok_or_else(|| unavailable("the kernel's parameters are not described"))?;
         let (mut moves, mut has_closure) = (Vec::new(), false);
         for index in 0..count {
             let (source, target) = (ours.flatten(our_parameters[index].of), theirs.flatten(their_parameters[index].of));
             let (from, to) = (&from.parameters[index], &to.parameters[index]);
             has_closure |= source.has_closure;
             if !source.is_whole || !target.is_whole {
-                return Err(lack("a parameter's type is described only in part"));
+                return Err(unavailable("a parameter's type is described only in part"));
             }
             for (field, own) in target.pair_with(&source) {
                 let fits = |own: &&super::fields::Field| {
@@ -34,18 +34,19 @@ impl Repack {
                         && own.end() <= 8 * u64::from(from.size)
                         && field.end() <= 8 * u64::from(to.size)
                 };
-                let own = own.filter(fits).ok_or_else(|| lack(format!("the two disagree on `{}`", field.path)))?;
+                let own =
+                    own.filter(fits).ok_or_else(|| unavailable(format!("the two disagree on `{}`", field.path)))?;
                 let pointees = own.pointee.zip(field.pointee).map(|(a, b)| (ours.flatten(a), theirs.flatten(b)));
                 if pointees.is_some_and(|(ours, theirs)| ours.is_whole && theirs.is_whole && !theirs.agrees_with(&ours))
                 {
-                    return Err(lack(format!("the two disagree on what `{}` points to", field.path)));
+                    return Err(unavailable(format!("the two disagree on what `{}` points to", field.path)));
                 }
                 let (from, to) = (8 * u64::from(from.offset) + own.offset, 8 * u64::from(to.offset) + field.offset);
                 moves.push([from, to, field.end() - field.offset].map(|bits| bits as usize));
             }
         }
         if !has_closure && may_take_closures(&from.name) {
-            return Err(lack("the lambda reaches the kernel through memory"));
+            return Err(unavailable("the lambda reaches the kernel through memory"));
         }
         Ok(Repack { moves, bytes: to.parameter_bytes as usize })
     }

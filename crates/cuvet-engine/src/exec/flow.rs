@@ -72,12 +72,14 @@ impl Group {
                 return Ok(());
             }
             // Parked first, so that results do not overwrite what these lanes still need.
-            if op.ends_segment() {
+            if op.ends_basic_block() {
                 self.park(rest);
             }
             let waiting = self.waiting;
             match self.control(env, tools, at, step, op)? {
-                Flow::Next if !op.ends_segment() || rest.lanes.is_empty() && waiting == self.waiting => path.pc += 1,
+                Flow::Next if !op.ends_basic_block() || rest.lanes.is_empty() && waiting == self.waiting => {
+                    path.pc += 1
+                }
                 Flow::Next => {
                     self.park(at.next());
                     return Ok(());

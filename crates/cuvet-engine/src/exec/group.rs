@@ -12,7 +12,7 @@ use super::{Env, Threads, Tools, Trouble};
 use crate::lanes::{Mask, Row, Slot};
 use crate::outcome::Stop;
 use crate::prepare::Prepared;
-use crate::{CodePoint, Failure, Fault, FaultKind, Moment, Site, Unfinished};
+use crate::{CodePoint, Failure, Fault, FaultKind, InstrContext, Site, Unfinished};
 
 #[derive(Default)]
 pub(crate) struct Group {
@@ -165,21 +165,21 @@ impl Group {
     #[inline]
     pub(super) fn notify_guard(&mut self, env: &Env, at: Path) {
         if let Some(observer) = env.run.observer_of(self.frames[at.frame].function, at.pc) {
-            observer.guard(&mut Moment { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+            observer.guard(&mut InstrContext { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
         }
     }
 
     #[inline]
     pub(super) fn notify_before(&mut self, env: &Env, at: Path) {
         if let Some(observer) = env.run.observer_of(self.frames[at.frame].function, at.pc) {
-            observer.before(&mut Moment { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+            observer.before(&mut InstrContext { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
         }
     }
 
     #[inline]
     pub(super) fn notify_after(&mut self, env: &Env, at: Path) {
         if let Some(observer) = env.run.observer_of(self.frames[at.frame].function, at.pc) {
-            observer.after(&mut Moment { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+            observer.after(&mut InstrContext { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
         }
     }
 }

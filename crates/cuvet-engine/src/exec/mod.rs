@@ -22,7 +22,7 @@ use cuvet_ir::Dim3;
 
 use crate::lanes::{Layout, Mask, Registers, Scratch};
 use crate::memory::Storage;
-use crate::observer::Notes;
+use crate::observer::ObserverState;
 use crate::schedule::Run;
 use crate::{FaultKind, Printed, ThreadId};
 pub(crate) use access::generic_address;
@@ -50,7 +50,7 @@ pub(crate) struct Env<'a, 'launch> {
     pub(crate) place: &'a Place,
     /// The shared memory of every block in the cluster, by rank.
     pub(crate) shared: &'a Storage,
-    pub(crate) notes: &'a Notes,
+    pub(crate) observer_state: &'a ObserverState,
 }
 
 impl Env<'_, '_> {

@@ -6,7 +6,7 @@ use std::ffi::{CString, c_int};
 use super::{Context, Done};
 
 /// The driver takes no more.
-const MOST_ARGUMENTS: u32 = 32;
+const MAX_ARGUMENTS: u32 = 32;
 /// A wider field would not fit the driver's buffer.
 const WIDEST_FIELD: i64 = 1 << 20;
 
@@ -67,7 +67,7 @@ impl Arguments<'_, '_, '_> {
         if spec == b"%" {
             return Ok(Some(b"%".to_vec()));
         }
-        if self.count >= MOST_ARGUMENTS || self.address == 0 {
+        if self.count >= MAX_ARGUMENTS || self.address == 0 {
             return Ok(None);
         }
         let flags = String::from_utf8_lossy(take_while(&mut spec, b"-+ #0"));

@@ -6,7 +6,7 @@ use cuvet_ir::{Axis, Dim3};
 
 use super::{Affine, LANES, Mask, Row, Simd};
 
-pub(crate) const MOST_RUNS: usize = LANES / 8;
+pub(crate) const MAX_RUNS: usize = LANES / 8;
 
 #[derive(Debug)]
 pub(crate) struct Layout {
@@ -28,7 +28,7 @@ pub(crate) struct Layout {
     pub(crate) first_step: u32,
     pub(crate) runs: usize,
     /// The `offsets` of each run's first lane, unless runs have one lane.
-    run_offsets: [[u32; MOST_RUNS]; 3],
+    run_offsets: [[u32; MAX_RUNS]; 3],
 }
 
 impl Layout {
@@ -77,8 +77,8 @@ impl Layout {
     }
 
     /// The value at the first lane of each run.
-    pub(crate) fn at_runs(&self, value: Affine) -> [u32; MOST_RUNS] {
-        let (mut starts, [xs, ys, zs], [x, y, z]) = ([value.base; MOST_RUNS], &self.run_offsets, value.stride);
+    pub(crate) fn at_runs(&self, value: Affine) -> [u32; MAX_RUNS] {
+        let (mut starts, [xs, ys, zs], [x, y, z]) = ([value.base; MAX_RUNS], &self.run_offsets, value.stride);
         for (run, start) in starts.iter_mut().enumerate() {
             *start = start
                 .wrapping_add(x.wrapping_mul(xs[run]))

@@ -10,7 +10,7 @@ use super::{Allocation, Storage};
 
 pub(super) const PAGE: usize = 4096;
 /// How many mirrors' storage an allocation keeps for the next launch.
-const MOST_SPARES: usize = 2;
+const MAX_SPARES: usize = 2;
 
 const COPIED: u8 = 1;
 const WRITTEN: u8 = 2;
@@ -104,7 +104,7 @@ impl Mirror {
 impl Drop for Mirror {
     fn drop(&mut self) {
         let mut spares = self.allocation.spares.lock();
-        if let Some(Some(pages)) = self.copy.take().filter(|_| spares.len() < MOST_SPARES) {
+        if let Some(Some(pages)) = self.copy.take().filter(|_| spares.len() < MAX_SPARES) {
             self.copied.get_mut().iter().for_each(|&page| pages.states.fill(page, 1, 0));
             spares.push(pages);
         }

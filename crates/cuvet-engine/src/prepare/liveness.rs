@@ -9,7 +9,7 @@ pub(super) fn segment_starts(function: &Function) -> Vec<bool> {
     let mut starts = vec![false; function.code.len() + 1];
     starts[0] = true;
     for (index, instr) in function.code.iter().enumerate() {
-        starts[index + 1] |= instr.op.ends_segment();
+        starts[index + 1] |= instr.op.ends_basic_block();
         instr.op.targets().for_each(|label| starts[label.0 as usize] = true);
     }
     starts.pop();

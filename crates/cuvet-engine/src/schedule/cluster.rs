@@ -8,7 +8,7 @@ use super::Run;
 use super::barrier::{Barriers, PerGroup};
 use crate::exec::{Env, Group, Place, Tools};
 use crate::memory::Storage;
-use crate::observer::Notes;
+use crate::observer::ObserverState;
 use crate::outcome::Stop;
 use crate::{Failure, Waiter};
 
@@ -17,7 +17,7 @@ pub(super) struct Cluster {
     pub(super) number: u64,
     blocks: Vec<Block>,
     shared: Storage,
-    notes: Notes,
+    observer_state: ObserverState,
 }
 
 #[derive(Default)]
@@ -31,7 +31,12 @@ impl Cluster {
     pub(super) fn new(run: &Run) -> Option<Cluster> {
         let block = |_| Block { groups: run.layouts.iter().map(|_| Group::default()).collect(), ..Block::default() };
         let shared = Storage::zeroed(run.shared_size as usize * run.cluster_size as usize)?;
-        Some(Cluster { number: 0, blocks: (0..run.cluster_size).map(block).collect(), shared, notes: Notes::default() })
+        Some(Cluster {
+            number: 0,
+            blocks: (0..run.cluster_size).map(block).collect(),
+            shared,
+            observer_state: ObserverState::default(),
+        })
     }
 
     pub(super) fn start(&mut self, run: &Run, tools: &mut Tools, number: u64) {
@@ -50,7 +55,7 @@ impl Cluster {
     fn each_group(&mut self, run: &Run, mut visit: impl FnMut(&mut Group, &Env)) {
         for Block { place, groups, .. } in &mut self.blocks {
             for (group, layout) in groups.iter_mut().zip(&run.layouts) {
-                visit(group, &Env { run, layout, place, shared: &self.shared, notes: &self.notes });
+                visit(group, &Env { run, layout, place, shared: &self.shared, observer_state: &self.observer_state });
             }
         }
     }
@@ -65,7 +70,7 @@ impl Cluster {
         loop {
             let mut has_yielded = false;
             for index in ordered(run, self.blocks.len()) {
-                has_yielded |= self.blocks[index].turn(run, tools, &self.shared, &self.notes)?;
+                has_yielded |= self.blocks[index].turn(run, tools, &self.shared, &self.observer_state)?;
             }
             if self.groups().all(|group| group.live().is_empty()) {
                 return Ok(true);
@@ -115,8 +120,14 @@ fn ordered(run: &Run, count: usize) -> impl Iterator<Item = usize> + use<> {
 
 impl Block {
     /// Runs until all threads have exited or wait, or until some have had their turn, which gives true.
-    fn turn(&mut self, run: &Run, tools: &mut Tools, shared: &Storage, notes: &Notes) -> Result<bool, Box<Stop>> {
-        let env = |group: usize| Env { run, layout: &run.layouts[group], place: &self.place, shared, notes };
+    fn turn(
+        &mut self,
+        run: &Run,
+        tools: &mut Tools,
+        shared: &Storage,
+        observer_state: &ObserverState,
+    ) -> Result<bool, Box<Stop>> {
+        let env = |group: usize| Env { run, layout: &run.layouts[group], place: &self.place, shared, observer_state };
         let warps = run.launch.block.count().div_ceil(WARP_SIZE as u64) as u32;
         loop {
             let (mut has_yielded, mut has_opened) = (false, false);

@@ -180,12 +180,12 @@ impl Worker<'_, '_> {
                 Idle { since: now.checked_sub(since.elapsed().min(NAP_AFTER)).unwrap_or(now), progress, state: None };
         }
         let waited = idle.since.elapsed();
-        if waited > run.schedule.patience / 2 && idle.state.is_none() {
+        if waited > run.schedule.timeout / 2 && idle.state.is_none() {
             if self.resident.iter_mut().fold(false, |any, cluster| any | cluster.unstick(run)) {
                 return true;
             }
             idle.state = Some(self.whole_state());
-        } else if waited > run.schedule.patience || board.is_stuck.load(Relaxed) {
+        } else if waited > run.schedule.timeout || board.is_stuck.load(Relaxed) {
             board.is_stuck.store(true, Relaxed);
             let is_doubtful = has_polled_host || idle.state != Some(self.whole_state());
             board.add_waiters(self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).collect(), is_doubtful);

@@ -12,7 +12,7 @@ use crate::{Folder, Language, Result, Run, Sample};
 
 /// At least one in so many programs that look like a known fault is reduced all the same.
 const LONGEST_INTERVAL: u32 = 32;
-const MOST_REASONS: usize = 50;
+const MAX_REASONS: usize = 50;
 
 /// Programs to test, by their places in the shard.
 pub(super) enum Batch {
@@ -131,7 +131,7 @@ impl Ledger {
     /// The first program for each reason is kept, so that the lack can be mended.
     pub(super) fn count_unchecked(&mut self, reason: &str, sample: &Sample) -> Result<()> {
         let (run, reason) = (self.run(), reason.split(" (operand").next().unwrap_or(reason));
-        let is_kept = run.unchecked.len() < MOST_REASONS || run.unchecked.contains_key(reason);
+        let is_kept = run.unchecked.len() < MAX_REASONS || run.unchecked.contains_key(reason);
         let count = run.unchecked.entry(if is_kept { reason } else { "other reasons" }.into()).or_default();
         *count += 1;
         if *count == 1 {

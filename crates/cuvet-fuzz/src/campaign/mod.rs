@@ -17,7 +17,7 @@ use self::progress::Progress;
 pub use self::usage::Usage;
 use self::worker::Worker;
 use crate::survey::{Cell, survey};
-use crate::{Folder, Language, Result, Rig, Shard, Target};
+use crate::{BatchRunner, Folder, Language, Result, Shard, Target};
 
 /// How many new PTX kernels share a module.
 pub const LARGEST_BATCH: u64 = 800;
@@ -48,12 +48,14 @@ pub struct Summary {
 impl Campaign {
     /// Goes on from where an earlier one with the same target, seed and shard stopped.
     pub fn run(&self, home: &Home) -> Result<Summary> {
-        let rig = Rig::new(home, &self.target)?;
-        rig.try_out(self.language.unwrap_or(Language::Ptx))?;
-        let (family, before, progress) = (rig.toolchain().family(), Usage::so_far(), Progress::new(self.duration));
+        let batch_runner = BatchRunner::new(home, &self.target)?;
+        batch_runner.try_out(self.language.unwrap_or(Language::Ptx))?;
+        let (family, before, progress) =
+            (batch_runner.toolchain().family(), Usage::so_far(), Progress::new(self.duration));
         let ledger = Mutex::new(Ledger::new(self, Folder::open(&self.out)?, family, Instant::now()));
         let work = || {
-            let done = Rig::new(home, &self.target).and_then(|rig| Worker::new(self, rig, &ledger, &progress).run());
+            let done = BatchRunner::new(home, &self.target)
+                .and_then(|batch_runner| Worker::new(self, batch_runner, &ledger, &progress).run());
             done.inspect_err(|_| ledger.lock().stop())
         };
         thread::scope(|scope| {

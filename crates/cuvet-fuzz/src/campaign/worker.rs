@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 use super::Campaign;
 use super::ledger::{Batch, Ledger};
 use super::progress::Progress;
+use crate::batch_runner::TOO_SLOW;
 use crate::cause::{Cause, Shape};
 use crate::finding::Exhibit;
-use crate::rig::TOO_SLOW;
-use crate::{Language, Outcome, Program, Reduction, Result, Rig, Sample};
+use crate::{BatchRunner, Language, Outcome, Program, Reduction, Result, Sample};
 
 /// With more reductions than this at their later rounds, new programs wait.
-const MOST_REDUCTIONS: usize = 24;
+const MAX_REDUCTIONS: usize = 24;
 /// About what it takes to finish reductions with no new programs: their rounds, and the confirmation of each.
 const ROUNDS_TAKE: Duration = Duration::from_secs(15);
 const EACH_TAKES: Duration = Duration::from_secs(2);
@@ -27,7 +27,7 @@ struct Suspect {
 
 pub(super) struct Worker<'a> {
     campaign: &'a Campaign,
-    rig: Rig,
+    batch_runner: BatchRunner,
     ledger: &'a Mutex<Ledger>,
     progress: &'a Progress,
     suspects: Vec<Suspect>,
@@ -40,13 +40,18 @@ impl Suspect {
 }
 
 impl<'a> Worker<'a> {
-    pub(super) fn new(campaign: &'a Campaign, rig: Rig, ledger: &'a Mutex<Ledger>, progress: &'a Progress) -> Self {
-        Self { campaign, rig, ledger, progress, suspects: Vec::new() }
+    pub(super) fn new(
+        campaign: &'a Campaign,
+        batch_runner: BatchRunner,
+        ledger: &'a Mutex<Ledger>,
+        progress: &'a Progress,
+    ) -> Self {
+        Self { campaign, batch_runner, ledger, progress, suspects: Vec::new() }
     }
 
     pub(super) fn run(mut self) -> Result<()> {
         while !self.is_over() {
-            let is_busy = self.suspects.iter().filter(|suspect| suspect.lookalike.is_some()).count() > MOST_REDUCTIONS;
+            let is_busy = self.suspects.iter().filter(|suspect| suspect.lookalike.is_some()).count() > MAX_REDUCTIONS;
             let count = self.suspects.len() as u32;
             let reserve = ROUNDS_TAKE * count.min(1) + EACH_TAKES * count;
             let batch = if is_busy { None } else { self.ledger.lock().next_batch(reserve) };
@@ -76,7 +81,7 @@ impl<'a> Worker<'a> {
             Some(Batch::Suspects(_, places)) => places.clone(),
             None => Vec::new(),
         };
-        let generate = |&place: &u64| Program::generate(language, self.rig.arch(), run.program_seed(place));
+        let generate = |&place: &u64| Program::generate(language, self.batch_runner.arch(), run.program_seed(place));
         let programs: Vec<Program> = places.iter().map(generate).collect();
         let mut samples: Vec<Sample> = programs.iter().map(Program::sample).collect();
         let mut waiting = Vec::new();
@@ -89,7 +94,7 @@ impl<'a> Worker<'a> {
             }
             waiting.push((suspect, start..samples.len()));
         }
-        let outcomes = self.rig.test(&samples.iter().collect::<Vec<_>>())?;
+        let outcomes = self.batch_runner.test(&samples.iter().collect::<Vec<_>>())?;
         if let Some(batch) = batch {
             self.take_in(&batch, places.into_iter().zip(programs), &samples, &outcomes)?;
         }
@@ -164,7 +169,8 @@ impl<'a> Worker<'a> {
             if samples.is_empty() {
                 return self.file(suspect);
             }
-            let outcomes = samples.iter().map(|sample| self.rig.try_building(sample)).collect::<Result<Vec<_>>>()?;
+            let outcomes =
+                samples.iter().map(|sample| self.batch_runner.try_building(sample)).collect::<Result<Vec<_>>>()?;
             suspect.reduction.learn(&outcomes);
         }
         Ok(())
@@ -173,7 +179,7 @@ impl<'a> Worker<'a> {
     fn file(&self, suspect: Suspect) -> Result<()> {
         let (cause, sample, target) = (suspect.cause(), suspect.reduction.best().sample(), &self.campaign.target);
         let is_wanted = self.ledger.lock().folder.wants(&cause);
-        let confirm = || Exhibit::confirm(&self.rig, target, sample.clone(), suspect.reduction.fault());
+        let confirm = || Exhibit::confirm(&self.batch_runner, target, sample.clone(), suspect.reduction.fault());
         let exhibit = is_wanted.then(confirm).transpose()?;
         let mut ledger = self.ledger.lock();
         let known = ledger.folder.findings.len();

@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use cuvet_check::Specimen;
-use cuvet_check::specimen::{self, Allocation};
+use cuvet_check::SavedLaunch;
+use cuvet_check::saved_launch::{self, Allocation};
 use cuvet_ir::address_map::DEVICE;
 use cuvet_toolchain::Arch;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ pub struct Sample {
     pub language: Language,
     /// It is called `reduced`. PTX lacks the lines that name its target.
     pub kernel: String,
-    pub launch: Specimen,
+    pub launch: SavedLaunch,
 }
 
 impl Sample {
@@ -36,8 +36,8 @@ impl Sample {
     }
 
     /// Its launch in a module of several, which has it at `index`.
-    pub fn launch_as(&self, index: usize) -> Specimen {
-        Specimen { kernel: Self::name_as(index), ..self.launch.clone() }
+    pub fn launch_as(&self, index: usize) -> SavedLaunch {
+        SavedLaunch { kernel: Self::name_as(index), ..self.launch.clone() }
     }
 
     /// Where the pointer to the rows lies among the parameters, and the copy of the first row if there is one.
@@ -97,14 +97,14 @@ impl Program {
             parameters.resize(ROW_ALIGNMENT, 0);
             parameters.extend(&bytes[..layout.row_bytes]);
         }
-        let (size, data) = (bytes.len() as u64, vec![specimen::Piece { offset: 0, bytes }]);
-        let launch = Specimen {
+        let (size, data) = (bytes.len() as u64, vec![saved_launch::Piece { offset: 0, bytes }]);
+        let launch = SavedLaunch {
             kernel: KERNEL.into(),
             grid: [1; 3],
             block: [self.threads.len() as u32, 1, 1],
             parameters,
             allocations: vec![Allocation { address: DEVICE.start, size, data }],
-            ..Specimen::default()
+            ..SavedLaunch::default()
         };
         Sample { language: self.language, kernel: dialect.kernel(&body), launch }
     }

@@ -14,7 +14,7 @@ use crate::program::template::{Form, Role, choose};
 use crate::program::{Column, Purpose, Statement, THREADS, Value, Variable};
 
 /// A program with more operations than this is too far from any other to meet it.
-const MOST_OPERATIONS: usize = 6;
+const MAX_OPERATIONS: usize = 6;
 /// How many forms of each stand-in are tried at each place, and how many are drawn to find them.
 const FORMS: usize = 4;
 const DRAWS: u64 = 40;
@@ -25,7 +25,7 @@ pub(super) fn all(program: &Program) -> Vec<Edit> {
     let places: Vec<u32> = statements.map(|statement| statement.number).collect();
     let mut edits = Vec::new();
     for stand_in in
-        (0..program.language.dialect().stand_ins().len()).filter(|_| (2..=MOST_OPERATIONS).contains(&places.len()))
+        (0..program.language.dialect().stand_ins().len()).filter(|_| (2..=MAX_OPERATIONS).contains(&places.len()))
     {
         for &statement in places.iter().rev() {
             let fitting = (0..DRAWS).filter(|&seed| swap(&mut program.clone(), statement, stand_in, seed).is_some());

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use cuvet_fuzz::catalogue::{self, Entry};
 use cuvet_fuzz::{Language, Mark, Outcome, Target};
 
-use crate::{rig, target};
+use crate::{batch_runner, target};
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -20,14 +20,15 @@ fn test<'a>(
     target: &Target,
     wanted: impl Fn(&Entry) -> bool,
 ) -> Vec<(&'a Entry, Outcome, String)> {
-    let (rig, mut results) = (rig(target), Vec::new());
+    let (batch_runner, mut results) = (batch_runner(target), Vec::new());
     for language in [Language::Ptx, Language::Cuda] {
         let own: Vec<_> = entries.iter().filter(|entry| entry.sample.language == language && wanted(entry)).collect();
-        let (outcomes, built) = rig.test_and_keep(&Vec::from_iter(own.iter().map(|entry| &entry.sample))).unwrap();
-        let bare = built.map(|built| built.load().unwrap());
+        let (outcomes, built) =
+            batch_runner.test_and_keep(&Vec::from_iter(own.iter().map(|entry| &entry.sample))).unwrap();
+        let harness = built.map(|built| built.load().unwrap());
         for (index, (entry, outcome)) in own.into_iter().zip(outcomes).enumerate() {
             let is_checked = outcome.expected().is_some() && entry.facts.target == *target;
-            let report = is_checked.then(|| bare.as_ref().unwrap().check(&entry.sample.launch_as(index)).unwrap());
+            let report = is_checked.then(|| harness.as_ref().unwrap().check(&entry.sample.launch_as(index)).unwrap());
             results.push((entry, outcome, report.map(|report| report.verdict().to_string()).unwrap_or_default()));
         }
     }

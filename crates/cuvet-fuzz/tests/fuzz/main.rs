@@ -3,13 +3,13 @@
 mod catalogue;
 mod generators;
 
-use cuvet_fuzz::{Rig, Target};
+use cuvet_fuzz::{BatchRunner, Target};
 use cuvet_toolchain::{Arch, Home};
 
 fn target(with: &str) -> Target {
     Target { with: with.into(), arch: Arch::SM_90, flags: Vec::new() }
 }
 
-fn rig(target: &Target) -> Rig {
-    Rig::new(&Home::from_env().unwrap(), target).unwrap()
+fn batch_runner(target: &Target) -> BatchRunner {
+    BatchRunner::new(&Home::from_env().unwrap(), target).unwrap()
 }

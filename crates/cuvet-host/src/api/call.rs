@@ -13,7 +13,7 @@ use crate::device::{CaptureMode, Function, Process, State, StreamState};
 use crate::error::{Failure, Result, require};
 use crate::link::{BadAddress, Channel, Link};
 use crate::protocol::word;
-use crate::{CallSite, CudaError, EventKind, Gpu, Point};
+use crate::{CallSite, CudaError, EventKind, Gpu, StreamPosition};
 
 /// More than any real list that a call is given.
 const LONGEST_LIST: u64 = 1 << 24;
@@ -41,7 +41,7 @@ impl Thread {
             process.report(&site, EventKind::ErrorUnseen(error));
         }
         if let Ok(stream) = process.state.lock().streams.remove(self.own_stream.get()) {
-            process.retire_lane(stream.lane);
+            process.retire_queue(stream.queue);
         }
     }
 }
@@ -171,16 +171,16 @@ impl<'a> Call<'a> {
             return stream.0;
         }
         if state.streams.get(self.thread.own_stream.get()).is_err() {
-            self.thread.own_stream.set(state.streams.insert(StreamState::new(self.process.open_lane(true))));
+            self.thread.own_stream.set(state.streams.insert(StreamState::new(self.process.open_queue(true))));
         }
         self.thread.own_stream.get()
     }
 
-    /// The stream's lane, for a call that cannot be captured.
-    pub(super) fn lane(&self, stream: Stream) -> Result<u64> {
+    /// The stream's queue, for a call that cannot be captured.
+    pub(super) fn queue(&self, stream: Stream) -> Result<u64> {
         let mut state = self.state();
         let stream = self.resolve(&mut state, stream);
-        state.lane(stream)
+        state.queue(stream)
     }
 
     /// For the calls that a capture would miss, and that only its relaxed mode allows.
@@ -194,7 +194,7 @@ impl<'a> Call<'a> {
     }
 
     /// Blocks until these operations are over, and then passes on what kernels have printed and any fault.
-    pub(super) fn wait_for(&self, points: Vec<Point>) -> Result {
+    pub(super) fn wait_for(&self, points: Vec<StreamPosition>) -> Result {
         self.process.wait_for(self.channel, &points);
         self.process.flush_output(self.channel);
         self.state().pools.values_mut().for_each(|pool| pool.trim(pool.release_threshold));
@@ -206,11 +206,11 @@ impl<'a> Call<'a> {
     }
 
     /// Gives `cudaErrorNotReady` unless these operations are over.
-    pub(super) fn poll(&self, points: Vec<Point>) -> Result {
+    pub(super) fn poll(&self, points: Vec<StreamPosition>) -> Result {
         if self.process.are_over(&points) { self.learn(points) } else { Err(Failure::Quiet(CudaError::NOT_READY)) }
     }
 
-    fn learn(&self, over: Vec<Point>) -> Result {
+    fn learn(&self, over: Vec<StreamPosition>) -> Result {
         self.process.note_awaited(self.channel, self.thread.number, over);
         self.process.reveal_fault().map_or(Ok(()), |error| Err(Failure::Quiet(error)))
     }

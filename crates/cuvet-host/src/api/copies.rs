@@ -67,11 +67,11 @@ impl Call<'_> {
             return Ok(());
         }
         let (to, from) = self.check_copy(&transfer)?;
-        let lane = match order.is_async {
-            true => self.capture_or_lane(order.stream, || Operation::Copy(transfer, described.map(Arc::new)))?,
-            false => Some(self.lane(order.stream)?),
+        let queue = match order.is_async {
+            true => self.capture_or_queue(order.stream, || Operation::Copy(transfer, described.map(Arc::new)))?,
+            false => Some(self.queue(order.stream)?),
         };
-        let Some(lane) = lane else { return Ok(()) };
+        let Some(queue) = queue else { return Ok(()) };
         let on_device = |kind: Option<Kind>| kind.is_some_and(|kind| !kind.is_host_visible());
         let on_host = |kind: Option<Kind>| !on_device(kind) && kind != Some(Kind::Managed);
         let blocks = match order.is_async {
@@ -80,7 +80,7 @@ impl Call<'_> {
         };
         if blocks {
             let (process, site) = (self.process, self.site());
-            let (at, copied) = process.in_order(self.channel, lane, &site, |at| match process.fault() {
+            let (at, copied) = process.in_order(self.channel, queue, &site, |at| match process.fault() {
                 Some(_) => Ok(()),
                 None => process.copy(Some(self.channel), at, &site, &transfer, None),
             });
@@ -88,7 +88,7 @@ impl Call<'_> {
             return Ok(copied?);
         }
         let staged = from.is_none().then(|| self.process.stage(self.channel, &transfer)).transpose()?;
-        let at = self.enqueue(lane, Work::Copy { transfer, staged });
+        let at = self.enqueue(queue, Work::Copy { transfer, staged });
         for (region, leaves) in [(transfer.to, Access::Nothing), (transfer.from, Access::Read)] {
             let size = transfer.extent.bytes();
             if self.process.session.options.watch_copies && region.span(transfer.extent) == size {

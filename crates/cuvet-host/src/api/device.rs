@@ -3,7 +3,7 @@
 use super::call::require_device;
 use super::prelude::*;
 use crate::CudaError;
-use crate::device::{LEGACY_LANE, LEGACY_STREAM, Settings, StreamState};
+use crate::device::{LEGACY_QUEUE, LEGACY_STREAM, Settings, StreamState};
 
 calls! {
     Nothing {
@@ -149,9 +149,14 @@ pub(super) fn reset(call: &Call) -> Result {
     }
 
     let state = &mut *call.state();
-    let graph_lanes = state.graphs.executables.clear().flat_map(|executable| executable.lanes);
-    state.streams.clear().map(|stream| stream.lane).chain(graph_lanes).for_each(|lane| call.process.retire_lane(lane));
-    state.streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_LANE));
+    let graph_lanes = state.graphs.executables.clear().flat_map(|executable| executable.queues);
+    state
+        .streams
+        .clear()
+        .map(|stream| stream.queue)
+        .chain(graph_lanes)
+        .for_each(|queue| call.process.retire_queue(queue));
+    state.streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_QUEUE));
     drop((state.events.clear(), state.pools.clear(), state.captures.clear()));
     drop((state.arrays.arrays.clear(), state.arrays.mipmaps.clear()));
     state.arrays.descriptions.clear();

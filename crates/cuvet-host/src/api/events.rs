@@ -1,7 +1,7 @@
 //! Events. Their times are those of the reference device, which say nothing of a GPU's.
 
 use super::prelude::*;
-use crate::Point;
+use crate::StreamPosition;
 use crate::device::{EventState, Operation, Recorded, Route, State};
 
 calls! {
@@ -35,11 +35,11 @@ pub(super) fn record(call: &Call, event: u64, stream: Stream, flags: u32) -> Res
     state.events.get(event)?;
     let stream = call.resolve(&mut state, stream);
     match (state.route(stream)?, flags) {
-        (Route::Lane(_), EXTERNAL) => {
+        (Route::Queue(_), EXTERNAL) => {
             refuse!(ILLEGAL_STATE, "an external record needs a stream that is being captured")
         }
-        (Route::Lane(lane), _) => {
-            call.issue(&mut state, lane, Vec::new(), call.site(), Operation::Record(event)).map(drop)
+        (Route::Queue(queue), _) => {
+            call.issue(&mut state, queue, Vec::new(), call.site(), Operation::Record(event)).map(drop)
         }
         (Route::Capture(capture), EXTERNAL) => state.capture(capture, stream, Operation::Record(event), call.site()),
         (Route::Capture(capture), _) => {
@@ -65,15 +65,15 @@ fn wait(call: &Call, stream: Stream, event: u64, flags: u32) -> Result {
     let recorded = state.events.get(event)?.recorded.clone();
     let stream = call.resolve(&mut state, stream);
     match (state.route(stream)?, recorded) {
-        (Route::Lane(_), _) if flags == EXTERNAL => {
+        (Route::Queue(_), _) if flags == EXTERNAL => {
             refuse!(ILLEGAL_STATE, "an external wait needs a stream that is being captured")
         }
         (Route::Capture(capture), _) if flags == EXTERNAL => {
             state.capture(capture, stream, Operation::Wait(event), call.site())
         }
         (_, Recorded::Never) => Ok(()),
-        (Route::Lane(lane), Recorded::At(..)) => {
-            call.issue(&mut state, lane, Vec::new(), call.site(), Operation::Wait(event)).map(drop)
+        (Route::Queue(queue), Recorded::At(..)) => {
+            call.issue(&mut state, queue, Vec::new(), call.site(), Operation::Wait(event)).map(drop)
         }
         (Route::Capture(capture), Recorded::At(..)) => {
             state.break_capture(capture);
@@ -86,7 +86,7 @@ fn wait(call: &Call, stream: Stream, event: u64, flags: u32) -> Result {
     }
 }
 
-fn awaited(call: &Call, event: u64) -> Result<Vec<Point>> {
+fn awaited(call: &Call, event: u64) -> Result<Vec<StreamPosition>> {
     let recorded = call.state().events.get(event)?.recorded.clone();
     match recorded {
         Recorded::Never => Ok(Vec::new()),

@@ -61,14 +61,14 @@ impl Call<'_> {
             return Ok(());
         }
         require_pitch(&fill)?;
-        let lane = match order.is_async {
+        let queue = match order.is_async {
             // The bounds of what is captured are checked when it runs.
-            true => self.capture_or_lane(order.stream, || Operation::Fill(fill))?,
-            false => Some(self.lane(order.stream)?),
+            true => self.capture_or_queue(order.stream, || Operation::Fill(fill))?,
+            false => Some(self.queue(order.stream)?),
         };
-        let Some(lane) = lane else { return Ok(()) };
+        let Some(queue) = queue else { return Ok(()) };
         let kind = check(self, &fill)?;
-        let at = self.enqueue(lane, Work::Fill(fill));
+        let at = self.enqueue(queue, Work::Fill(fill));
         if !order.is_async && kind.is_host_visible() {
             return self.wait_for(vec![at]);
         }

@@ -96,7 +96,7 @@ fn prefetch(call: &Call, address: u64, size: u64, to: Processor, flags: Option<u
 fn attach(call: &Call, stream: Stream, address: u64, size: u64, flags: u32) -> Result {
     require!(matches!(flags, 1 | 2 | 4), INVALID_VALUE, "the flags {flags:#x} are not valid");
     managed_pages(call, address, size.max(1))?;
-    call.lane(stream).map(drop)
+    call.queue(stream).map(drop)
 }
 
 /// The value that all of the pages have, or else `unset`.

@@ -96,7 +96,7 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
                 break;
             }
             notice::AGENT => return process.link.adopt_agent(channel),
-            notice::FORK => channel.answer(process.bequeath()),
+            notice::FORK => channel.answer(process.save_fork_state()),
             notice::FAULT => {
                 let [address, write, instruction, ..] = request.words;
                 channel.answer(process.on_host_fault(&channel, address, write != 0, instruction).into());

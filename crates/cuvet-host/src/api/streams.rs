@@ -1,7 +1,7 @@
 //! Streams, and the host functions that they run.
 
 use super::prelude::*;
-use crate::Point;
+use crate::StreamPosition;
 use crate::abi::{AttributeValue, HostNode, attribute};
 use crate::device::{LEGACY_STREAM, Operation, StreamState, Work};
 
@@ -20,7 +20,7 @@ calls! {
             call.write(to, get_attribute(call, stream, attribute::PRIORITY)?[0])
         },
         cudaStreamGetId => |call: &Call, stream: Stream, to: Pointer<u64>| {
-            call.write(to, with(call, stream, |stream| stream.lane + 1)?)
+            call.write(to, with(call, stream, |stream| stream.queue + 1)?)
         },
         cudaStreamGetDevice => |call: &Call, stream: Stream, to: Pointer<i32>| {
             call.write(to, with(call, stream, |_| 0)?)
@@ -51,7 +51,7 @@ fn priority_value(call: &Call, priority: i32) -> AttributeValue {
 
 fn create(call: &Call, to: Pointer<u64>, flags: u32, priority: i32) -> Result {
     require!(flags <= 1, INVALID_VALUE, "the flags {flags:#x} are unknown");
-    let mut stream = StreamState { non_blocking: flags == 1, ..StreamState::new(call.process.open_lane(flags == 0)) };
+    let mut stream = StreamState { non_blocking: flags == 1, ..StreamState::new(call.process.open_queue(flags == 0)) };
     stream.context = call.current_context().unwrap_or(0);
     stream.attributes.insert(attribute::PRIORITY, priority_value(call, priority));
     call.write(to, call.state().streams.insert(stream))
@@ -62,17 +62,17 @@ fn destroy(call: &Call, stream: Stream) -> Result {
     require!(!is_default, INVALID_RESOURCE_HANDLE, "a default stream cannot be destroyed");
     let mut state = call.state();
     let removed = state.streams.remove(stream.0)?;
-    call.process.retire_lane(removed.lane);
+    call.process.retire_queue(removed.queue);
     match removed.capture {
         Some(capture) if state.captures.get(capture)?.origin == stream.0 => state.end_capture(capture).map(drop),
         _ => Ok(()),
     }
 }
 
-fn ends(call: &Call, stream: Stream) -> Result<Vec<Point>> {
-    let lane = call.lane(stream)?;
+fn ends(call: &Call, stream: Stream) -> Result<Vec<StreamPosition>> {
+    let queue = call.queue(stream)?;
     call.forbid_in_capture()?;
-    Ok(call.process.ends(Some(lane)))
+    Ok(call.process.ends(Some(queue)))
 }
 
 fn require_attribute(id: u32) -> Result {
@@ -112,8 +112,8 @@ pub(super) fn host_function(node: HostNode) -> Result<Operation> {
 
 fn add_callback(call: &Call, handle: u64, function: u64, data: u64, flags: u32) -> Result {
     require!(function != 0 && flags == 0, INVALID_VALUE, "the callback is null, or the flags are not 0");
-    let lane = call.lane(Stream::new(handle, call.export))?;
+    let queue = call.queue(Stream::new(handle, call.export))?;
     call.process.ensure_agent(call.channel)?;
-    call.enqueue(lane, Work::Callback { function, stream: handle, data });
+    call.enqueue(queue, Work::Callback { function, stream: handle, data });
     Ok(())
 }

@@ -2,15 +2,19 @@
 
 use super::prelude::*;
 use crate::device::{Operation, Recorded, Route, Stamp, State, Work};
-use crate::{CallSite, Point};
+use crate::{CallSite, StreamPosition};
 
 impl Call<'_> {
-    /// Captures the operation if the stream is being captured, and otherwise gives its lane.
-    pub(super) fn capture_or_lane(&self, stream: Stream, operation: impl FnOnce() -> Operation) -> Result<Option<u64>> {
+    /// Captures the operation if the stream is being captured, and otherwise gives its queue.
+    pub(super) fn capture_or_queue(
+        &self,
+        stream: Stream,
+        operation: impl FnOnce() -> Operation,
+    ) -> Result<Option<u64>> {
         let mut state = self.state();
         let stream = self.resolve(&mut state, stream);
         match state.route(stream)? {
-            Route::Lane(lane) => Ok(Some(lane)),
+            Route::Queue(queue) => Ok(Some(queue)),
             Route::Capture(capture) => state.capture(capture, stream, operation(), self.site()).map(|()| None),
         }
     }
@@ -22,12 +26,12 @@ impl Call<'_> {
     }
 
     /// Captures or queues the operation, and in the second case gives its place.
-    pub(super) fn submit(&self, stream: Stream, operation: Operation) -> Result<Option<Point>> {
+    pub(super) fn submit(&self, stream: Stream, operation: Operation) -> Result<Option<StreamPosition>> {
         let site = self.site();
         let mut state = self.state();
         let stream = self.resolve(&mut state, stream);
         let at = match state.route(stream)? {
-            Route::Lane(lane) => self.issue(&mut state, lane, Vec::new(), site, operation)?,
+            Route::Queue(queue) => self.issue(&mut state, queue, Vec::new(), site, operation)?,
             Route::Capture(capture) => return state.capture(capture, stream, operation, site).map(|()| None),
         };
         drop(state);
@@ -35,18 +39,18 @@ impl Call<'_> {
         Ok(Some(at))
     }
 
-    pub(super) fn enqueue(&self, lane: u64, work: Work) -> Point {
-        self.process.enqueue(self.channel, lane, Vec::new(), self.site(), work)
+    pub(super) fn enqueue(&self, queue: u64, work: Work) -> StreamPosition {
+        self.process.enqueue(self.channel, queue, Vec::new(), self.site(), work)
     }
 
     pub(super) fn issue(
         &self,
         state: &mut State,
-        lane: u64,
-        mut after: Vec<Point>,
+        queue: u64,
+        mut after: Vec<StreamPosition>,
         site: CallSite,
         operation: Operation,
-    ) -> Result<Point> {
+    ) -> Result<StreamPosition> {
         let work = match operation {
             Operation::Empty | Operation::Child(_) => Work::Nothing,
             Operation::Kernel(kernel) => {
@@ -75,13 +79,13 @@ impl Call<'_> {
             }
             Operation::Record(event) => {
                 let (event, stamp) = (state.events.get_mut(event)?, Stamp::default());
-                let at = self.process.enqueue(self.channel, lane, after, site, Work::Stamp(stamp.clone()));
+                let at = self.process.enqueue(self.channel, queue, after, site, Work::Stamp(stamp.clone()));
                 event.recorded = Recorded::At(at, stamp);
                 return Ok(at);
             }
             Operation::Allocate(node) => Work::Allocate { address: node.address, size: node.size },
             Operation::Free(address) => Work::Free { address },
         };
-        Ok(self.process.enqueue(self.channel, lane, after, site, work))
+        Ok(self.process.enqueue(self.channel, queue, after, site, work))
     }
 }

@@ -32,7 +32,7 @@ handled!(Capture: "capture", 8;);
 
 /// Where a stream's next operation goes.
 pub(crate) enum Route {
-    Lane(u64),
+    Queue(u64),
     Capture(u64),
 }
 
@@ -44,15 +44,15 @@ impl State {
             require!(disturbed.is_empty(), STREAM_CAPTURE_IMPLICIT, "the legacy stream would wait for a capturing one");
         }
         let stream = self.streams.get(stream)?;
-        let Some(capture) = stream.capture else { return Ok(Route::Lane(stream.lane)) };
+        let Some(capture) = stream.capture else { return Ok(Route::Queue(stream.queue)) };
         require!(!self.captures.get(capture)?.broken, STREAM_CAPTURE_INVALIDATED, "an earlier call broke the capture");
         Ok(Route::Capture(capture))
     }
 
-    /// The stream's lane, for a call that cannot be captured.
-    pub(crate) fn lane(&mut self, stream: u64) -> Result<u64> {
+    /// The stream's queue, for a call that cannot be captured.
+    pub(crate) fn queue(&mut self, stream: u64) -> Result<u64> {
         match self.route(stream)? {
-            Route::Lane(lane) => Ok(lane),
+            Route::Queue(queue) => Ok(queue),
             Route::Capture(capture) => {
                 self.break_capture(capture);
                 refuse!(STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured, and this call cannot be")
@@ -110,7 +110,7 @@ impl State {
         Ok(())
     }
 
-    /// Returns the capture's streams to their lanes.
+    /// Returns the capture's streams to their queues.
     pub(crate) fn end_capture(&mut self, capture: u64) -> Result<Capture> {
         self.streams
             .values_mut()

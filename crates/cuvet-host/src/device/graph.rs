@@ -10,7 +10,7 @@ use super::handles::handled;
 use super::{Fill, Handles, Transfer};
 use crate::abi::{AllocationNode, AttributeValue, CopyParameters, HostNode};
 use crate::error::{Result, require};
-use crate::{CallSite, Launch, Point};
+use crate::{CallSite, Launch, StreamPosition};
 
 /// What a stream is given, or a node does.
 #[derive(Clone)]
@@ -85,9 +85,9 @@ pub(crate) struct Executable {
     pub(crate) plan: Arc<Plan>,
     pub(crate) flags: u64,
     /// For its parallel branches.
-    pub(crate) lanes: Vec<u64>,
+    pub(crate) queues: Vec<u64>,
     /// The end of its latest launch, which the next must follow.
-    pub(crate) last: Option<Point>,
+    pub(crate) last: Option<StreamPosition>,
     pub(crate) objects: Vec<u64>,
 }
 
@@ -113,7 +113,7 @@ pub(crate) struct UserObject {
     pub(crate) destructor: HostNode,
     pub(crate) references: u64,
     /// The ends of launches that its destructor must wait for.
-    pub(crate) used_until: Vec<Point>,
+    pub(crate) used_until: Vec<StreamPosition>,
 }
 
 handled! {

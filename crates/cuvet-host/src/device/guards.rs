@@ -13,10 +13,10 @@ use cuvet_ir::address_map::RESERVED;
 use super::queues::Ticket;
 use super::{Process, pages_of};
 use crate::link::{Access, Channel, PAGE};
-use crate::{CallSite, EventKind, Point};
+use crate::{CallSite, EventKind, StreamPosition};
 
 /// Each operation is held against all of them.
-const MOST_GUARDS: usize = 256;
+const MAX_GUARDS: usize = 256;
 
 pub(super) struct Guard {
     bytes: Range<u64>,
@@ -24,12 +24,12 @@ pub(super) struct Guard {
     /// What the host may still do.
     leaves: Access,
     site: CallSite,
-    /// The first position in each lane that is known to come after the copy.
+    /// The first position in each queue that is known to come after the copy.
     followers: BTreeMap<u64, u64>,
 }
 
 impl Guard {
-    fn precedes(&self, point: &Point) -> bool {
+    fn precedes(&self, point: &StreamPosition) -> bool {
         self.followers.get(&point.stream).is_some_and(|&first| first <= point.position)
     }
 
@@ -48,7 +48,14 @@ impl Process {
     /// Closes the host's end of the copy at `at`. A system call on a closed page would fail instead of faulting, so
     /// a page that also holds other data stays open, unless the whole allocation is too small for C's I/O to bypass
     /// its buffers.
-    pub(crate) fn guard(&self, caller: &Channel, at: Point, bytes: Range<u64>, leaves: Access, site: CallSite) {
+    pub(crate) fn guard(
+        &self,
+        caller: &Channel,
+        at: StreamPosition,
+        bytes: Range<u64>,
+        leaves: Access,
+        site: CallSite,
+    ) {
         let Some(allocation) = self.memory.find(bytes.start) else { return };
         let inner = bytes.start.next_multiple_of(PAGE)..bytes.end - bytes.end % PAGE;
         let pages = match allocation.kind() {
@@ -61,7 +68,7 @@ impl Process {
             return;
         }
         let guards = &mut self.queues.lock().guards;
-        if guards.len() < MOST_GUARDS {
+        if guards.len() < MAX_GUARDS {
             let followers = BTreeMap::from([(at.stream, at.position)]);
             guards.push(Guard { bytes, pages: pages.clone(), leaves, site, followers });
             close(caller, guards, &pages);
@@ -96,7 +103,7 @@ impl Process {
 }
 
 /// Opens the pages of each copy that comes before one of these operations.
-pub(super) fn lift_before(caller: &Channel, guards: &mut Vec<Guard>, points: &[Point]) {
+pub(super) fn lift_before(caller: &Channel, guards: &mut Vec<Guard>, points: &[StreamPosition]) {
     lift(caller, guards, |guard| points.iter().any(|point| guard.precedes(point)));
 }
 

@@ -29,7 +29,7 @@ pub(crate) use self::capture::{Capture, CaptureMode, Route};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
 pub(crate) use self::handles::Handles;
 pub(crate) use self::images::{Jit, read_image, read_wrapped};
-pub(crate) use self::queues::LEGACY_LANE;
+pub(crate) use self::queues::LEGACY_QUEUE;
 use self::queues::Queues;
 pub(crate) use self::registry::{Function, Registry};
 pub(crate) use self::scheduler::STACK_BYTES;
@@ -46,12 +46,12 @@ pub(crate) struct Session {
     pub(crate) options: Options,
     pub(crate) backend: Arc<dyn Backend>,
     /// What each fork leaves to its child, by ticket from 1: `None` if the parent had already used the device.
-    bequests: Mutex<Vec<Option<Registry>>>,
+    fork_states: Mutex<Vec<Option<Registry>>>,
 }
 
 impl Session {
     pub(crate) fn new(options: Options, backend: Arc<dyn Backend>) -> Self {
-        Self { options, backend, bequests: Mutex::default() }
+        Self { options, backend, fork_states: Mutex::default() }
     }
 }
 
@@ -64,7 +64,7 @@ pub(crate) struct Process {
     pub(crate) state: Mutex<State>,
     pub(crate) stacks: Mutex<Stacks>,
     queues: Mutex<Queues>,
-    /// Signalled when a lane reaches a position that someone waits for.
+    /// Signalled when a queue reaches a position that someone waits for.
     progress: Condvar,
     health: Mutex<Health>,
     /// The fault, once a call has told the program of it.
@@ -91,13 +91,13 @@ struct Health {
 
 impl Process {
     pub(crate) fn new(session: Arc<Session>, number: u32, link: Arc<Link>, fork_ticket: u64) -> Arc<Self> {
-        let bequest = session.bequests.lock().get((fork_ticket as usize).wrapping_sub(1)).cloned();
+        let fork_state = session.fork_states.lock().get((fork_ticket as usize).wrapping_sub(1)).cloned();
         Arc::new(Self {
             number,
             link,
             memory: Arc::default(),
-            forked_late: matches!(bequest, Some(None)),
-            registry: Mutex::new(bequest.flatten().unwrap_or_default()),
+            forked_late: matches!(fork_state, Some(None)),
+            registry: Mutex::new(fork_state.flatten().unwrap_or_default()),
             state: Mutex::default(),
             stacks: Mutex::default(),
             queues: Mutex::default(),
@@ -133,11 +133,11 @@ impl Process {
     }
 
     /// The ticket of the child that the process is about to fork.
-    pub(crate) fn bequeath(&self) -> u64 {
-        let bequest = (!self.forked_late && !self.initialised.load(Relaxed)).then(|| self.registry.lock().clone());
-        let mut bequests = self.session.bequests.lock();
-        bequests.push(bequest);
-        bequests.len() as u64
+    pub(crate) fn save_fork_state(&self) -> u64 {
+        let fork_state = (!self.forked_late && !self.initialised.load(Relaxed)).then(|| self.registry.lock().clone());
+        let mut fork_states = self.session.fork_states.lock();
+        fork_states.push(fork_state);
+        fork_states.len() as u64
     }
 
     /// Starts the guest thread that runs callbacks, unless it is there.

@@ -1,4 +1,4 @@
-//! The order of operations. A lane is a stream, or a branch of a graph.
+//! The order of operations. A queue is a stream, or a branch of a graph.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -7,14 +7,14 @@ use parking_lot::Condvar;
 
 use super::Work;
 use super::guards::Guard;
-use crate::{CallSite, Point};
+use crate::{CallSite, StreamPosition};
 
-pub(crate) const LEGACY_LANE: u64 = 0;
+pub(crate) const LEGACY_QUEUE: u64 = 0;
 
-/// An operation's place, and what it must wait for in other lanes.
+/// An operation's place, and what it must wait for in other queues.
 pub(super) struct Ticket {
-    pub(super) at: Point,
-    pub(super) after: Vec<Point>,
+    pub(super) at: StreamPosition,
+    pub(super) after: Vec<StreamPosition>,
 }
 
 pub(super) struct Job {
@@ -24,7 +24,7 @@ pub(super) struct Job {
 }
 
 #[derive(Default)]
-pub(super) struct Lane {
+pub(super) struct StreamQueue {
     /// Lacks the operations that their callers run themselves.
     pub(super) queue: VecDeque<Job>,
     pub(super) has_worker: bool,
@@ -44,124 +44,125 @@ pub(super) struct Lane {
 }
 
 pub(super) struct Queues {
-    pub(super) lanes: BTreeMap<u64, Lane>,
+    pub(super) by_stream: BTreeMap<u64, StreamQueue>,
     opened: u64,
-    /// The ends of the blocking lanes that have grown since the legacy stream's last operation.
+    /// The ends of the blocking queues that have grown since the legacy stream's last operation.
     unjoined: BTreeMap<u64, u64>,
     host_waits: u64,
     /// What every later operation must wait for.
-    pub(super) gates: Vec<Point>,
+    pub(super) gates: Vec<StreamPosition>,
     pub(super) finished: u64,
     pub(super) guards: Vec<Guard>,
 }
 
 impl Default for Queues {
     fn default() -> Self {
-        let lanes = BTreeMap::from([(LEGACY_LANE, Lane::default())]);
+        let by_stream = BTreeMap::from([(LEGACY_QUEUE, StreamQueue::default())]);
         let (unjoined, gates, guards) = Default::default();
-        Self { lanes, opened: 0, unjoined, host_waits: 0, gates, finished: 0, guards }
+        Self { by_stream, opened: 0, unjoined, host_waits: 0, gates, finished: 0, guards }
     }
 }
 
-fn point((&stream, &position): (&u64, &u64)) -> Point {
-    Point { stream, position }
+fn point((&stream, &position): (&u64, &u64)) -> StreamPosition {
+    StreamPosition { stream, position }
 }
 
 impl Queues {
     pub(super) fn open(&mut self, blocking: bool) -> u64 {
         self.opened += 1;
-        self.lanes.insert(self.opened, Lane { blocking, ..Lane::default() });
+        self.by_stream.insert(self.opened, StreamQueue { blocking, ..StreamQueue::default() });
         self.opened
     }
 
-    /// The lane goes once the program has waited for all of its work.
+    /// The queue goes once the program has waited for all of its work.
     pub(super) fn retire(&mut self, stream: u64) {
-        if let Some(lane) = self.lanes.get_mut(&stream).filter(|_| stream != LEGACY_LANE) {
-            lane.retired = true;
+        if let Some(queue) = self.by_stream.get_mut(&stream).filter(|_| stream != LEGACY_QUEUE) {
+            queue.retired = true;
             self.purge(stream);
         }
     }
 
     fn purge(&mut self, stream: u64) {
-        if self.lanes.get(&stream).is_some_and(|lane| lane.retired && lane.awaited == lane.issued) {
-            self.lanes.remove(&stream);
+        if self.by_stream.get(&stream).is_some_and(|queue| queue.retired && queue.awaited == queue.issued) {
+            self.by_stream.remove(&stream);
             self.unjoined.remove(&stream);
         }
     }
 
-    /// Gives a new operation the lane's next place.
-    pub(super) fn place(&mut self, stream: u64, mut after: Vec<Point>) -> Ticket {
-        let legacy = self.end_of(LEGACY_LANE);
+    /// Gives a new operation the queue's next place.
+    pub(super) fn place(&mut self, stream: u64, mut after: Vec<StreamPosition>) -> Ticket {
+        let legacy = self.end_of(LEGACY_QUEUE);
         // One thread may have destroyed the stream while another was using it.
-        let lane = self.lanes.entry(stream).or_insert_with(|| Lane { retired: true, ..Lane::default() });
-        lane.issued += 1;
-        if stream == LEGACY_LANE {
+        let queue =
+            self.by_stream.entry(stream).or_insert_with(|| StreamQueue { retired: true, ..StreamQueue::default() });
+        queue.issued += 1;
+        if stream == LEGACY_QUEUE {
             after.extend(std::mem::take(&mut self.unjoined).iter().map(point));
-        } else if lane.blocking {
-            self.unjoined.insert(stream, lane.issued);
-            if std::mem::replace(&mut lane.follows_legacy, legacy.position) < legacy.position {
+        } else if queue.blocking {
+            self.unjoined.insert(stream, queue.issued);
+            if std::mem::replace(&mut queue.follows_legacy, legacy.position) < legacy.position {
                 after.push(legacy);
             }
         }
-        if std::mem::replace(&mut lane.follows_host, self.host_waits) < self.host_waits {
-            after.push(Point { stream: Point::HOST_STREAM, position: self.host_waits });
+        if std::mem::replace(&mut queue.follows_host, self.host_waits) < self.host_waits {
+            after.push(StreamPosition { stream: StreamPosition::HOST_STREAM, position: self.host_waits });
         }
-        after.extend(&self.gates[std::mem::replace(&mut lane.follows_gates, self.gates.len())..]);
+        after.extend(&self.gates[std::mem::replace(&mut queue.follows_gates, self.gates.len())..]);
         after.retain(|earlier| earlier.stream != stream);
-        let ticket = Ticket { at: Point { stream, position: lane.issued }, after };
+        let ticket = Ticket { at: StreamPosition { stream, position: queue.issued }, after };
         self.guards.iter_mut().for_each(|guard| guard.note(&ticket));
         ticket
     }
 
-    fn end_of(&self, stream: u64) -> Point {
-        Point { stream, position: self.lanes.get(&stream).map_or(0, |lane| lane.issued) }
+    fn end_of(&self, stream: u64) -> StreamPosition {
+        StreamPosition { stream, position: self.by_stream.get(&stream).map_or(0, |queue| queue.issued) }
     }
 
     /// What must be over for a stream to be idle, or with `None` the whole device.
-    pub(super) fn ends(&self, stream: Option<u64>) -> Vec<Point> {
+    pub(super) fn ends(&self, stream: Option<u64>) -> Vec<StreamPosition> {
         match stream {
-            None => self.lanes.keys().map(|&stream| self.end_of(stream)).collect(),
-            Some(LEGACY_LANE) => self.unjoined.iter().map(point).chain([self.end_of(LEGACY_LANE)]).collect(),
+            None => self.by_stream.keys().map(|&stream| self.end_of(stream)).collect(),
+            Some(LEGACY_QUEUE) => self.unjoined.iter().map(point).chain([self.end_of(LEGACY_QUEUE)]).collect(),
             Some(stream) => vec![self.end_of(stream)],
         }
     }
 
-    pub(super) fn is_over(&self, point: Point) -> bool {
-        self.lanes.get(&point.stream).is_none_or(|lane| lane.done >= point.position)
+    pub(super) fn is_over(&self, point: StreamPosition) -> bool {
+        self.by_stream.get(&point.stream).is_none_or(|queue| queue.done >= point.position)
     }
 
     /// The first thing that keeps the operation from starting.
-    pub(super) fn blocker(&self, ticket: &Ticket) -> Option<Point> {
-        let previous = Point { position: ticket.at.position - 1, ..ticket.at };
+    pub(super) fn blocker(&self, ticket: &Ticket) -> Option<StreamPosition> {
+        let previous = StreamPosition { position: ticket.at.position - 1, ..ticket.at };
         [previous].into_iter().chain(ticket.after.iter().copied()).find(|&point| !self.is_over(point))
     }
 
     pub(super) fn take_ready(&mut self, stream: u64) -> Option<Job> {
-        match self.blocker(&self.lanes.get(&stream)?.queue.front()?.ticket) {
+        match self.blocker(&self.by_stream.get(&stream)?.queue.front()?.ticket) {
             Some(_) => None,
-            None => self.lanes.get_mut(&stream)?.queue.pop_front(),
+            None => self.by_stream.get_mut(&stream)?.queue.pop_front(),
         }
     }
 
     /// Gives whether someone was waiting for this.
-    pub(super) fn finish(&mut self, at: Point) -> bool {
+    pub(super) fn finish(&mut self, at: StreamPosition) -> bool {
         self.finished += 1;
-        self.lanes.get_mut(&at.stream).is_some_and(|lane| {
-            lane.done = at.position;
-            lane.wanted.take_if(|wanted| *wanted <= at.position).is_some()
+        self.by_stream.get_mut(&at.stream).is_some_and(|queue| {
+            queue.done = at.position;
+            queue.wanted.take_if(|wanted| *wanted <= at.position).is_some()
         })
     }
 
     /// Notes that the program knows these to be over. If any is news, gives those as an operation of the host.
-    pub(super) fn note_awaited(&mut self, mut points: Vec<Point>) -> Option<Ticket> {
+    pub(super) fn note_awaited(&mut self, mut points: Vec<StreamPosition>) -> Option<Ticket> {
         points.retain(|point| {
-            let lane = self.lanes.get_mut(&point.stream).filter(|lane| lane.awaited < point.position);
-            let is_news = lane.map(|lane| lane.awaited = point.position).is_some();
+            let queue = self.by_stream.get_mut(&point.stream).filter(|queue| queue.awaited < point.position);
+            let is_news = queue.map(|queue| queue.awaited = point.position).is_some();
             self.purge(point.stream);
             is_news
         });
         self.host_waits += u64::from(!points.is_empty());
-        let at = Point { stream: Point::HOST_STREAM, position: self.host_waits };
+        let at = StreamPosition { stream: StreamPosition::HOST_STREAM, position: self.host_waits };
         Some(Ticket { at, after: points }).filter(|ticket| !ticket.after.is_empty())
     }
 }

@@ -1,7 +1,7 @@
 //! Which thread runs an operation, and when.
 //!
-//! Waking a thread costs more than a small kernel does. So a lane's worker looks for work at short intervals instead
-//! of being woken, and a thread that waits for a lane runs its operations itself.
+//! Waking a thread costs more than a small kernel does. So a queue's worker looks for work at short intervals instead
+//! of being woken, and a thread that waits for a queue runs its operations itself.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +13,7 @@ use parking_lot::MutexGuard;
 use super::queues::{Job, Queues};
 use super::{Process, Work, guards};
 use crate::link::Channel;
-use crate::{CallSite, EventKind, Point};
+use crate::{CallSite, EventKind, StreamPosition};
 
 /// For every thread on which the backend may be called.
 pub(crate) const STACK_BYTES: usize = 32 << 20;
@@ -25,87 +25,87 @@ const LONGEST_QUEUE: u64 = 4096;
 type Locked<'a> = MutexGuard<'a, Queues>;
 
 impl Process {
-    pub(crate) fn open_lane(&self, blocking: bool) -> u64 {
+    pub(crate) fn open_queue(&self, blocking: bool) -> u64 {
         self.queues.lock().open(blocking)
     }
 
-    pub(crate) fn retire_lane(&self, lane: u64) {
-        self.queues.lock().retire(lane);
+    pub(crate) fn retire_queue(&self, queue: u64) {
+        self.queues.lock().retire(queue);
     }
 
-    /// What must be over for a lane to be idle, or with `None` the whole device.
-    pub(crate) fn ends(&self, lane: Option<u64>) -> Vec<Point> {
-        self.queues.lock().ends(lane)
+    /// What must be over for a queue to be idle, or with `None` the whole device.
+    pub(crate) fn ends(&self, queue: Option<u64>) -> Vec<StreamPosition> {
+        self.queues.lock().ends(queue)
     }
 
-    /// Makes all that is issued from now on, in any lane, wait for `point`.
-    pub(crate) fn hold_all_until(&self, point: Point) {
+    /// Makes all that is issued from now on, in any queue, wait for `point`.
+    pub(crate) fn hold_all_until(&self, point: StreamPosition) {
         self.queues.lock().gates.push(point);
     }
 
-    /// Puts work at the end of a lane. It never waits for other work.
+    /// Puts work at the end of a queue. It never waits for other work.
     pub(crate) fn enqueue(
         self: &Arc<Self>,
         caller: &Channel,
-        lane: u64,
-        after: Vec<Point>,
+        queue: u64,
+        after: Vec<StreamPosition>,
         site: CallSite,
         mut work: Work,
-    ) -> Point {
+    ) -> StreamPosition {
         if let Work::Launch(launch) = &mut work {
             launch.number = self.launches.fetch_add(1, Relaxed) + 1;
             launch.cancel = self.health.lock().cancel.clone();
         }
         let mut queues = self.queues.lock();
-        let job = Job { ticket: queues.place(lane, after), site, work };
+        let job = Job { ticket: queues.place(queue, after), site, work };
         let at = job.ticket.at;
         if job.work.runs_host_code() {
             guards::lift_before(caller, &mut queues.guards, &[at]);
         }
         if !job.work.may_block() && queues.blocker(&job.ticket).is_none() {
             self.complete(&mut queues, Some(caller), job);
-        } else if let Some(entry) = queues.lanes.get_mut(&lane) {
+        } else if let Some(entry) = queues.by_stream.get_mut(&queue) {
             entry.queue.push_back(job);
-            entry.has_worker = entry.has_worker || self.start_worker(lane);
+            entry.has_worker = entry.has_worker || self.start_worker(queue);
         }
         at
     }
 
-    /// Runs `action` on this thread, as the lane's next operation.
+    /// Runs `action` on this thread, as the queue's next operation.
     pub(crate) fn in_order<T>(
         &self,
         caller: &Channel,
-        lane: u64,
+        queue: u64,
         site: &CallSite,
-        action: impl FnOnce(Point) -> T,
-    ) -> (Point, T) {
+        action: impl FnOnce(StreamPosition) -> T,
+    ) -> (StreamPosition, T) {
         let mut queues = self.queues.lock();
-        let ticket = queues.place(lane, Vec::new());
+        let ticket = queues.place(queue, Vec::new());
         while let Some(blocker) = queues.blocker(&ticket) {
             self.advance(&mut queues, caller, blocker);
         }
         drop(queues);
         let at = ticket.at;
         self.announce(ticket, site);
-        // Whatever happens, the lane must not be left waiting for this place.
+        // Whatever happens, the queue must not be left waiting for this place.
         let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| action(at)));
         self.finish(&mut self.queues.lock(), at);
         (at, result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }
 
     /// Holds up a caller that has got too far ahead of the operation that it has just issued.
-    pub(crate) fn pace(&self, caller: &Channel, issued: Point) {
+    pub(crate) fn pace(&self, caller: &Channel, issued: StreamPosition) {
         if issued.position.is_multiple_of(LONGEST_QUEUE / 4) {
             self.pace_after(caller, issued);
         }
     }
 
     /// As [`Process::pace`], for a call that issues many operations, from `first` on.
-    pub(crate) fn pace_after(&self, caller: &Channel, first: Point) {
-        self.wait_for(caller, &[Point { position: first.position.saturating_sub(LONGEST_QUEUE), ..first }]);
+    pub(crate) fn pace_after(&self, caller: &Channel, first: StreamPosition) {
+        self.wait_for(caller, &[StreamPosition { position: first.position.saturating_sub(LONGEST_QUEUE), ..first }]);
     }
 
-    pub(crate) fn wait_for(&self, caller: &Channel, points: &[Point]) {
+    pub(crate) fn wait_for(&self, caller: &Channel, points: &[StreamPosition]) {
         let mut queues = self.queues.lock();
         for &point in points {
             while !queues.is_over(point) {
@@ -114,15 +114,15 @@ impl Process {
         }
     }
 
-    pub(crate) fn are_over(&self, points: &[Point]) -> bool {
+    pub(crate) fn are_over(&self, points: &[StreamPosition]) -> bool {
         let queues = self.queues.lock();
         let Some(pending) = points.iter().find(|&&point| !queues.is_over(point)) else { return true };
-        queues.lanes[&pending.stream].nudge.notify_one();
+        queues.by_stream[&pending.stream].nudge.notify_one();
         false
     }
 
     /// Notes that a thread of the program knows these operations to be over.
-    pub(crate) fn note_awaited(&self, caller: &Channel, thread: u32, points: Vec<Point>) {
+    pub(crate) fn note_awaited(&self, caller: &Channel, thread: u32, points: Vec<StreamPosition>) {
         // The lock keeps an operation that follows this wait from being announced before it.
         let mut queues = self.queues.lock();
         guards::lift_before(caller, &mut queues.guards, &points);
@@ -139,7 +139,7 @@ impl Process {
         while let Some(point) = queues.ends(None).into_iter().find(|&point| !queues.is_over(point)) {
             let finished = queues.finished;
             want(&mut queues, point);
-            let waited = self.progress.wait_for(&mut queues, self.session.options.patience);
+            let waited = self.progress.wait_for(&mut queues, self.session.options.timeout);
             if waited.timed_out() && queues.finished == finished {
                 self.health.lock().cancel.store(true, Relaxed);
             }
@@ -147,7 +147,7 @@ impl Process {
     }
 
     /// Runs one operation on the way to `goal`, or else sleeps until something has changed.
-    fn advance(&self, queues: &mut Locked, caller: &Channel, goal: Point) {
+    fn advance(&self, queues: &mut Locked, caller: &Channel, goal: StreamPosition) {
         match queues.take_ready(goal.stream) {
             Some(job) => self.complete(queues, Some(caller), job),
             None => {
@@ -163,16 +163,16 @@ impl Process {
         self.finish(queues, at);
     }
 
-    fn finish(&self, queues: &mut Queues, at: Point) {
+    fn finish(&self, queues: &mut Queues, at: StreamPosition) {
         if queues.finish(at) {
             self.progress.notify_all();
         }
     }
 
-    fn start_worker(self: &Arc<Self>, lane: u64) -> bool {
+    fn start_worker(self: &Arc<Self>, queue: u64) -> bool {
         let process = self.clone();
-        let builder = thread::Builder::new().name(format!("stream {lane}")).stack_size(STACK_BYTES);
-        let started = builder.spawn(move || process.work(lane));
+        let builder = thread::Builder::new().name(format!("stream {queue}")).stack_size(STACK_BYTES);
+        let started = builder.spawn(move || process.work(queue));
         if let Err(error) = &started {
             let message = format!("cannot start a thread for a stream: {error}");
             self.report(&CallSite::default(), EventKind::Internal { message });
@@ -188,15 +188,15 @@ impl Process {
                 self.complete(&mut queues, None, job);
                 naps = 0;
             }
-            let Some(lane) = queues.lanes.get(&stream) else { return };
-            let nudge = lane.nudge.clone();
-            match lane.queue.front().and_then(|job| queues.blocker(&job.ticket)) {
+            let Some(queue) = queues.by_stream.get(&stream) else { return };
+            let nudge = queue.nudge.clone();
+            match queue.queue.front().and_then(|job| queues.blocker(&job.ticket)) {
                 Some(blocker) if blocker.stream != stream => {
                     want(&mut queues, blocker);
                     self.progress.wait(&mut queues);
                 }
                 None if naps >= NAPS_BEFORE_LEAVING => {
-                    queues.lanes.entry(stream).and_modify(|lane| lane.has_worker = false);
+                    queues.by_stream.entry(stream).and_modify(|queue| queue.has_worker = false);
                     return;
                 }
                 _ => {
@@ -209,9 +209,9 @@ impl Process {
 }
 
 /// Asks for `progress` to be signalled when `point` is over.
-fn want(queues: &mut Queues, point: Point) {
-    if let Some(lane) = queues.lanes.get_mut(&point.stream) {
-        lane.wanted = Some(lane.wanted.unwrap_or(u64::MAX).min(point.position));
-        lane.nudge.notify_one();
+fn want(queues: &mut Queues, point: StreamPosition) {
+    if let Some(queue) = queues.by_stream.get_mut(&point.stream) {
+        queue.wanted = Some(queue.wanted.unwrap_or(u64::MAX).min(point.position));
+        queue.nudge.notify_one();
     }
 }

@@ -9,9 +9,9 @@ use cuvet_ir::texture::Texture;
 use super::array::Arrays;
 use super::blocks::Blocks;
 use super::handles::handled;
-use super::{Capture, Graphs, Handles, Jit, LEGACY_LANE, Stamp};
+use super::{Capture, Graphs, Handles, Jit, LEGACY_QUEUE, Stamp};
 use crate::abi::AttributeValue;
-use crate::{Code, Limits, Point};
+use crate::{Code, Limits, StreamPosition};
 
 /// `cudaStreamLegacy`
 pub(crate) const LEGACY_STREAM: u64 = 1;
@@ -38,7 +38,7 @@ pub(crate) struct State {
 impl Default for State {
     fn default() -> Self {
         let mut streams = Handles::default();
-        streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_LANE));
+        streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_QUEUE));
         Self {
             contexts: Contexts::default(),
             links: Handles::default(),
@@ -102,7 +102,7 @@ pub(crate) struct Advice {
 }
 
 pub(crate) struct StreamState {
-    pub(crate) lane: u64,
+    pub(crate) queue: u64,
     /// 0 for a default stream, which is the current context's.
     pub(crate) context: u64,
     pub(crate) non_blocking: bool,
@@ -111,8 +111,8 @@ pub(crate) struct StreamState {
 }
 
 impl StreamState {
-    pub(crate) fn new(lane: u64) -> Self {
-        Self { lane, context: 0, non_blocking: false, attributes: BTreeMap::new(), capture: None }
+    pub(crate) fn new(queue: u64) -> Self {
+        Self { queue, context: 0, non_blocking: false, attributes: BTreeMap::new(), capture: None }
     }
 }
 
@@ -124,7 +124,7 @@ pub(crate) struct EventState {
 #[derive(Clone)]
 pub(crate) enum Recorded {
     Never,
-    At(Point, Stamp),
+    At(StreamPosition, Stamp),
     /// It stands for these nodes of a capture.
     Captured {
         capture: u64,

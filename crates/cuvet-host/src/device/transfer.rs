@@ -5,7 +5,7 @@ use cuvet_ir::address_map::RESERVED;
 
 use super::Process;
 use crate::link::{BadAddress, Channel};
-use crate::{CallSite, CudaError, EventKind, Extent, Point, Refusal, Region};
+use crate::{CallSite, CudaError, EventKind, Extent, Refusal, Region, StreamPosition};
 
 /// Pageable memory passes through a buffer this large, which stays in the processor's cache.
 const CHUNK: u64 = 256 << 10;
@@ -93,7 +93,7 @@ impl Process {
     pub(crate) fn copy(
         &self,
         caller: Option<&Channel>,
-        at: Point,
+        at: StreamPosition,
         site: &CallSite,
         transfer: &Transfer,
         staged: Option<&[u8]>,
@@ -119,7 +119,7 @@ impl Process {
         Ok(())
     }
 
-    pub(crate) fn fill(&self, at: Point, site: &CallSite, fill: &Fill) -> Result<(), Refusal> {
+    pub(crate) fn fill(&self, at: StreamPosition, site: &CallSite, fill: &Fill) -> Result<(), Refusal> {
         let extent = joined(fill.extent, &[fill.to]);
         let element = &fill.value.to_le_bytes()[..fill.element_bytes as usize];
         if element.iter().all(|&byte| byte == element[0]) {

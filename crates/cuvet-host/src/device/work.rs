@@ -11,7 +11,7 @@ use super::queues::{Job, Ticket};
 use super::{Fill, Process, Transfer};
 use crate::error::{Refusal, panic_message};
 use crate::link::Channel;
-use crate::{CallSite, CudaError, EventKind, Launch, LaunchOutcome, Point};
+use crate::{CallSite, CudaError, EventKind, Launch, LaunchOutcome, StreamPosition};
 
 /// When an event happened.
 pub(crate) type Stamp = Arc<OnceLock<Instant>>;
@@ -80,7 +80,7 @@ impl Process {
         }
     }
 
-    fn perform(&self, caller: Option<&Channel>, at: Point, site: &CallSite, work: Work) {
+    fn perform(&self, caller: Option<&Channel>, at: StreamPosition, site: &CallSite, work: Work) {
         let fault = self.fault();
         // A graph's operations are checked only now, and no call is left to fail.
         let check = |call, result: Result<(), Refusal>| {

@@ -95,7 +95,7 @@ impl Gpu {
     }
 
     /// The static and dynamic shared memory that a block can have, if its kernel asks for it.
-    pub fn most_shared_bytes(&self) -> u32 {
+    pub fn max_shared_bytes(&self) -> u32 {
         self.shared_per_block_opt_in
     }
 

@@ -69,8 +69,8 @@ impl Gpu {
 
     /// An estimate, because which multiprocessors are grouped together varies from chip to chip.
     pub(crate) fn resident_clusters(&self, blocks_per_multiprocessor: u32, cluster_size: u32) -> u32 {
-        const MOST_CLUSTERED_BLOCKS: u32 = 8;
+        const MAX_CLUSTERED_BLOCKS: u32 = 8;
         let usable = if cluster_size <= 2 { self.multiprocessors } else { self.model.cluster_multiprocessors };
-        usable * blocks_per_multiprocessor.min(MOST_CLUSTERED_BLOCKS) / cluster_size.max(1)
+        usable * blocks_per_multiprocessor.min(MAX_CLUSTERED_BLOCKS) / cluster_size.max(1)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::Link;
-use crate::protocol::{DATA_BYTES, MAILBOX_OFFSET, Mailbox, Patience, Side, action, word};
+use crate::protocol::{Backoff, DATA_BYTES, MAILBOX_OFFSET, Mailbox, Side, action, word};
 
 /// The guest did not do it: it is dead, or the action failed.
 #[derive(Debug)]
@@ -20,14 +20,14 @@ pub(crate) struct Request {
 pub(crate) struct Channel {
     pub(super) link: Arc<Link>,
     index: usize,
-    patience: Cell<Patience>,
+    backoff: Cell<Backoff>,
     /// The guest's descriptor for the memory file.
     pub(super) guest_file: Cell<u64>,
 }
 
 impl Channel {
     pub(super) fn new(link: Arc<Link>, index: usize) -> Self {
-        Self { link, index, patience: Cell::default(), guest_file: Cell::new(u64::MAX) }
+        Self { link, index, backoff: Cell::default(), guest_file: Cell::new(u64::MAX) }
     }
 
     fn mailbox(&self) -> &Mailbox {
@@ -35,9 +35,9 @@ impl Channel {
     }
 
     fn wait(&self) -> Result<(), Gone> {
-        let mut patience = self.patience.get();
-        self.mailbox().wait(Side::Host, &mut patience).map_err(|_| Gone)?;
-        self.patience.set(patience);
+        let mut backoff = self.backoff.get();
+        self.mailbox().wait(Side::Host, &mut backoff).map_err(|_| Gone)?;
+        self.backoff.set(backoff);
         Ok(())
     }
 

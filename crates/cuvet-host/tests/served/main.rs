@@ -105,7 +105,7 @@ fn a_call_that_is_lacking_is_named() {
 
 #[test]
 fn a_kernel_that_outlives_its_program_is_cancelled() {
-    assert_eq!(play_with("endless", |options| options.patience = Duration::from_millis(50)).launches.len(), 2);
+    assert_eq!(play_with("endless", |options| options.timeout = Duration::from_millis(50)).launches.len(), 2);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use cuvet_host::{
-    Backend, CallSite, CudaError, Event, EventKind, Gpu, Launch, LaunchOutcome, Libraries, Options, Point,
+    Backend, CallSite, CudaError, Event, EventKind, Gpu, Launch, LaunchOutcome, Libraries, Options, StreamPosition,
 };
 use cuvet_toolchain::{Build, BuildRequest, Home, Toolchain};
 use parking_lot::Mutex;
@@ -89,8 +89,10 @@ impl Played {
         self.leads(place(earlier), place(later))
     }
 
-    fn leads(&self, from: Point, to: Point) -> bool {
-        let covers = |first: Point, second: Point| first.stream == second.stream && first.position <= second.position;
+    fn leads(&self, from: StreamPosition, to: StreamPosition) -> bool {
+        let covers = |first: StreamPosition, second: StreamPosition| {
+            first.stream == second.stream && first.position <= second.position
+        };
         covers(from, to)
             || self.events.iter().any(|event| match &event.kind {
                 EventKind::Ordered { at, after } => {

@@ -7,7 +7,7 @@ use crate::float::Format;
 use crate::{WARP_SIZE, Warp};
 
 /// How many elements a lane has of a row of `A`, or of a column of `B`.
-const MOST_PLACES: usize = 4;
+const MAX_PLACES: usize = 4;
 
 /// Each lane's element at `place`: a half of `word`, or for `tf32` all of it.
 #[inline(always)]
@@ -24,15 +24,15 @@ pub(super) fn multiply(input: Format, output: Format, counts: [usize; 3], inputs
     let (a, rest) = inputs.split_at(counts[0]);
     let (b, c) = rest.split_at(counts[1]);
     let word_of = |place: usize| if input == Format::Tf32 { place } else { place / 2 };
-    let places = (if input == Format::Tf32 { b.len() } else { 2 * b.len() }).min(MOST_PLACES);
-    let (mut rows, mut columns) = ([Terms::ZERO; MOST_PLACES], [Terms::ZERO; MOST_PLACES]);
+    let places = (if input == Format::Tf32 { b.len() } else { 2 * b.len() }).min(MAX_PLACES);
+    let (mut rows, mut columns) = ([Terms::ZERO; MAX_PLACES], [Terms::ZERO; MAX_PLACES]);
     for (place, columns) in columns.iter_mut().enumerate().take(places) {
         // Transposed, so that the columns of each depth are neighbours.
         let (word, mut transposed) = (b[word_of(place)], [0; WARP_SIZE]);
         (0..WARP_SIZE).for_each(|index| transposed[index] = word[index % COLUMNS * LANES_PER_ROW + index / COLUMNS]);
         *columns = elements(input, &transposed, place);
     }
-    let mut products = [Terms::<COLUMNS>::ZERO; MOST_PLACES * LANES_PER_ROW];
+    let mut products = [Terms::<COLUMNS>::ZERO; MAX_PLACES * LANES_PER_ROW];
     for lower in 0..2 {
         for (place, rows) in rows.iter_mut().enumerate().take(places) {
             *rows = elements(input, a[2 * word_of(place) + lower], place);

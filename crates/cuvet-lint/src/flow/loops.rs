@@ -9,10 +9,10 @@ use super::{GuardKind, Interpreter, Kind, Term, Traits};
 use crate::tree::{ExprKind, Loop, Operator};
 
 /// A loop that doubles or halves its counter is followed exactly for this many rounds.
-const MOST_EXACT_ROUNDS: u32 = 12;
+const MAX_EXACT_ROUNDS: u32 = 12;
 /// Enough for a loop that allocates a few buffers.
 const EXACT_HOST_ROUNDS: u32 = 4;
-const MOST_ATTEMPTS: u32 = 4;
+const MAX_ATTEMPTS: u32 = 4;
 
 /// How a slot changes from round to round.
 struct Change {
@@ -38,7 +38,7 @@ impl<'t> Interpreter<'t> {
             }
             match self.peek(repeat) {
                 Some(0) => break,
-                Some(_) if is_short && rounds < MOST_EXACT_ROUNDS && self.steps < self.allowance() / 2 => continue,
+                Some(_) if is_short && rounds < MAX_EXACT_ROUNDS && self.steps < self.allowance() / 2 => continue,
                 Some(_) if !self.on_device() && rounds < EXACT_HOST_ROUNDS && self.steps < self.allowance() / 20 => {
                     continue;
                 }
@@ -116,7 +116,7 @@ impl<'t> Interpreter<'t> {
             changes.insert(slot, Change { step: step_between(&old, &new), traits: Traits::of([&old, &new]) });
         }
         let (events, breaks, returns) = (self.events.len(), self.frame.breaks.len(), self.frame.returns.len());
-        for _ in 0..if self.steps < self.allowance() * 2 { MOST_ATTEMPTS } else { 0 } {
+        for _ in 0..if self.steps < self.allowance() * 2 { MAX_ATTEMPTS } else { 0 } {
             let last = Rc::new(Cell::new(None));
             let iteration = Term::new(Kind::Iteration(last.clone()), self.fresh_name(), Traits::ITERATION);
             for (slot, change) in &changes {

@@ -38,7 +38,7 @@ const STEPS_PER_RUN: u32 = 100_000;
 /// After this many in one file, a template that has been followed gets no runs for its other instances.
 const STEPS_PER_FILE: u64 = 600_000;
 /// After this many in one file, every run gets a fiftieth of its steps, which bounds the time for a huge file.
-const MOST_STEPS_PER_FILE: u64 = 10 * STEPS_PER_FILE;
+const MAX_STEPS_PER_FILE: u64 = 10 * STEPS_PER_FILE;
 /// After this many in one file, a kernel is followed only for launches that differ, and for so many of them.
 const STEPS_FOR_EVERY_LAUNCH: u64 = STEPS_PER_FILE / 10;
 const RUNS_PER_KERNEL: usize = 6;
@@ -210,7 +210,7 @@ impl<'t> Interpreter<'t> {
     }
 
     fn allowance(&self) -> u32 {
-        if self.earlier_steps < MOST_STEPS_PER_FILE { STEPS_PER_RUN } else { STEPS_PER_RUN / 50 }
+        if self.earlier_steps < MAX_STEPS_PER_FILE { STEPS_PER_RUN } else { STEPS_PER_RUN / 50 }
     }
 
     fn on_device(&self) -> bool {

@@ -8,7 +8,7 @@ use super::trace::Geometry;
 use crate::tree::Builtin;
 
 pub(crate) const WARP: usize = 32;
-const MOST_THREADS: i128 = 1024;
+const MAX_THREADS: i128 = 1024;
 const GUESSES: [i128; 6] = [5, 37, 0, 1, 200, 1000];
 const SEEDS: u64 = 12;
 
@@ -48,7 +48,7 @@ impl Geometry {
     /// A block of a usual shape stands in for one that is not known.
     pub(crate) fn first(&self) -> Scenario<'_> {
         let usual = if self.uses_thread_y && self.block[1] != Some(1) { [32, 8, 1] } else { [256, 1, 1] };
-        let block = [0, 1, 2].map(|axis| self.block[axis].unwrap_or(usual[axis]).clamp(1, MOST_THREADS));
+        let block = [0, 1, 2].map(|axis| self.block[axis].unwrap_or(usual[axis]).clamp(1, MAX_THREADS));
         Scenario { geometry: self, block, in_last_block: false, in_last_round: false, seed: None }
     }
 
@@ -68,7 +68,7 @@ impl Geometry {
 
 impl Scenario<'_> {
     pub(crate) fn threads(&self) -> usize {
-        self.block.iter().product::<i128>().min(MOST_THREADS) as usize
+        self.block.iter().product::<i128>().min(MAX_THREADS) as usize
     }
 
     pub(crate) fn is_guessed(&self) -> bool {

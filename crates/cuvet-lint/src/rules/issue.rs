@@ -9,7 +9,7 @@ use super::Rule;
 use crate::flow::{Event, Geometry, Object};
 use crate::source::{Sources, Span};
 
-const MOST_LOCATIONS: usize = 8;
+const MAX_LOCATIONS: usize = 8;
 
 pub(crate) struct Issue {
     message: String,
@@ -101,7 +101,7 @@ impl Issue {
         for location in related.chain(in_macro).chain(calls.map(|call| call.with_label("called from here"))) {
             let is_shown =
                 finding.locations.iter().any(|shown| (&shown.file, shown.line) == (&location.file, location.line));
-            if !is_shown && finding.locations.len() < MOST_LOCATIONS {
+            if !is_shown && finding.locations.len() < MAX_LOCATIONS {
                 finding.locations.push(location);
             }
         }

@@ -14,7 +14,7 @@ use super::{Issue, Program};
 use crate::flow::{Launch, Term};
 use crate::tree::{ExprKind, Unit};
 
-const MOST_THREADS: i128 = 1024;
+const MAX_THREADS: i128 = 1024;
 const LIMITS: [(&str, [i128; 3]); 2] = [("grid", [(1 << 31) - 1, 65535, 65535]), ("block", [1024, 1024, 64])];
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
@@ -31,8 +31,8 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
 /// 0 for the grid or 1 for the block, and what is wrong with it.
 fn excess(unit: &Unit, launch: &Launch<'_>) -> Option<(usize, String)> {
     let threads = launch.block.iter().filter_map(Term::as_constant).fold(1, i128::saturating_mul);
-    if threads > MOST_THREADS {
-        return Some((1, format!("a block of {threads} threads is over the limit of {MOST_THREADS}")));
+    if threads > MAX_THREADS {
+        return Some((1, format!("a block of {threads} threads is over the limit of {MAX_THREADS}")));
     }
     for (part, (sizes, (name, limits))) in [&launch.grid, &launch.block].into_iter().zip(LIMITS).enumerate() {
         for ((size, limit), axis) in sizes.iter().zip(limits).zip(["x", "y", "z"]) {

@@ -6,7 +6,7 @@ use super::flags::{FORWARDING, OPTIONS_FILE, split_flags};
 use crate::error::{Error, IoContext, Result};
 
 const DEEPEST: u32 = 16;
-const MOST_FILES: u32 = 1024;
+const MAX_FILES: u32 = 1024;
 
 /// `words`, with what each file holds in its place. Relative paths start from `directory`.
 pub(crate) fn expand_options_files(words: &[String], directory: &Path) -> Result<Vec<String>> {
@@ -45,8 +45,8 @@ impl Expansion<'_> {
         self.files += 1;
         if depth == DEEPEST {
             return Err(Error::Usage(format!("the options file {} includes itself", path.display())));
-        } else if self.files > MOST_FILES {
-            return Err(Error::Usage(format!("the flags lead to more than {MOST_FILES} options files")));
+        } else if self.files > MAX_FILES {
+            return Err(Error::Usage(format!("the flags lead to more than {MAX_FILES} options files")));
         }
         self.add(&split_flags(&cuvet_report::read_text(path).cannot("read", path)?)?, depth + 1)
     }

@@ -1,6 +1,6 @@
 //! Looks for a fault of ptxas in each kernel of a module.
 
-use cuvet_check::{Bare, Exploration, Level, Specimen, short_name};
+use cuvet_check::{Exploration, Harness, Level, SavedLaunch, short_name};
 use cuvet_ptx::Module;
 use cuvet_report::{Finding, LevelStatus, Report, Stage};
 use cuvet_sass::Cubin;
@@ -17,7 +17,7 @@ pub(super) struct Fault {
     pub(super) kernel: String,
     pub(super) finding: Finding,
     /// `None` for a crash.
-    pub(super) launch: Option<Specimen>,
+    pub(super) launch: Option<SavedLaunch>,
 }
 
 /// The first fault, or else the kernels that could not be checked. `right` holds the code that has passed before.
@@ -41,8 +41,8 @@ pub(super) fn examine(
     };
     let not_checked = |kernel: &str, why: &dyn ToString| format!("`{}`: {}", short_name(kernel), why.to_string());
     let code = Cubin::parse(&cubin).ok();
-    let bare = match assembler.load(ptx, cubin.clone()) {
-        Ok(bare) => bare,
+    let harness = match assembler.load(ptx, cubin.clone()) {
+        Ok(harness) => harness,
         Err(why) => return Ok(Ok(kernels.iter().map(|kernel| not_checked(kernel, &why)).collect())),
     };
     let (mut unchecked, mut passed) = (Vec::new(), Vec::new());
@@ -51,7 +51,7 @@ pub(super) fn examine(
         if right.iter().any(|(names, earlier)| names.contains(&kernel) && is_same(earlier)) {
             continue;
         }
-        match try_kernel(assembler, (ptx, &cubin), &bare, &kernel) {
+        match try_kernel(assembler, (ptx, &cubin), &harness, &kernel) {
             Err(why) => unchecked.push(not_checked(&kernel, &why)),
             Ok((report, launch)) => {
                 if let Some(finding) = miscompilation(&report).cloned() {
@@ -72,16 +72,16 @@ pub(super) fn examine(
 fn try_kernel(
     assembler: &Assembler,
     (ptx, cubin): (&str, &[u8]),
-    bare: &Bare,
+    harness: &Harness,
     kernel: &str,
-) -> Result<(Report, Option<Specimen>)> {
+) -> Result<(Report, Option<SavedLaunch>)> {
     let mut is_in_doubt = false;
     // One that no longer fits the kernel is from another version of the code.
-    for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| Specimen::read(path).ok()) {
-        let launch = Specimen { kernel: kernel.into(), ..launch };
+    for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| SavedLaunch::read(path).ok()) {
+        let launch = SavedLaunch { kernel: kernel.into(), ..launch };
         // On a device of its own, since generated launches may have taken the addresses of its heap.
-        let bare = &assembler.load(ptx, cubin.into())?;
-        let Ok(report) = bare.check(&launch) else { continue };
+        let harness = &assembler.load(ptx, cubin.into())?;
+        let Ok(report) = harness.check(&launch) else { continue };
         if miscompilation(&report).is_some() {
             return Ok((report, Some(launch)));
         }
@@ -91,10 +91,11 @@ fn try_kernel(
         {
             return Ok((still_wrong(assembler, kernel)?, Some(launch)));
         }
-        is_in_doubt |= report.levels.sass != LevelStatus::Ok || report.coverage.checked == 0 && !can_run(bare, &launch);
+        is_in_doubt |=
+            report.levels.sass != LevelStatus::Ok || report.coverage.checked == 0 && !can_run(harness, &launch);
     }
     let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };
-    let outcome = bare.explore(kernel, &how)?;
+    let outcome = harness.explore(kernel, &how)?;
     if is_in_doubt && miscompilation(&outcome.report).is_none() {
         let why = "`cuvet check` has seen ptxas get it wrong, but that launch cannot be run again on its own, as with \
                    textures; `cuvet check --workaround` looks for flags that are right";
@@ -103,8 +104,8 @@ fn try_kernel(
     Ok((outcome.report, outcome.failing))
 }
 
-fn can_run(bare: &Bare, launch: &Specimen) -> bool {
-    bare.run(launch, Level::Ptx).is_ok_and(|ended| ended.is_some())
+fn can_run(harness: &Harness, launch: &SavedLaunch) -> bool {
+    harness.run(launch, Level::Ptx).is_ok_and(|ended| ended.is_some())
 }
 
 fn still_wrong(assembler: &Assembler, kernel: &str) -> Result<Report> {
@@ -122,11 +123,11 @@ pub(super) fn is_right_on<'a>(
     assembler: &Assembler,
     ptx: &str,
     flags: &[&str],
-    launches: impl IntoIterator<Item = &'a Specimen>,
+    launches: impl IntoIterator<Item = &'a SavedLaunch>,
 ) -> bool {
     let Ok(cubin) = assembler.assemble(ptx, flags) else { return false };
     launches.into_iter().all(|launch| {
-        let report = assembler.load(ptx, cubin.clone()).ok().and_then(|bare| bare.check(launch).ok());
+        let report = assembler.load(ptx, cubin.clone()).ok().and_then(|harness| harness.check(launch).ok());
         report.is_some_and(|report| report.levels.sass == LevelStatus::Ok)
     })
 }

@@ -5,15 +5,15 @@ use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cuvet_check::{LaunchHook, Specimen, portable_name};
+use cuvet_check::{LaunchHook, SavedLaunch, portable_name};
 use cuvet_toolchain::Home;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::assembler::miscompilation;
 
-const MOST_FOR_A_KERNEL: usize = 4;
-const MOST_BYTES: usize = 32 << 20;
+const MAX_FOR_A_KERNEL: usize = 4;
+const MAX_BYTES: usize = 32 << 20;
 
 /// The name of a kernel that is private to its file changes from build to build.
 fn folder(kernel: &str) -> PathBuf {
@@ -33,13 +33,13 @@ pub fn keep_failing_launches(home: Home) -> Arc<LaunchHook> {
 }
 
 /// A launch that cannot be saved is no reason to lose the verdict.
-fn save(home: &Home, launch: &Specimen) {
+fn save(home: &Home, launch: &SavedLaunch) {
     let bytes: usize = launch.allocations.iter().flat_map(|memory| &memory.data).map(|piece| piece.bytes.len()).sum();
-    let Some(folder) = home.folder(folder(&launch.kernel)).ok().filter(|_| bytes <= MOST_BYTES) else { return };
+    let Some(folder) = home.folder(folder(&launch.kernel)).ok().filter(|_| bytes <= MAX_BYTES) else { return };
     _ = launch.write(&folder.join(format!("{:016x}.json", FxBuildHasher.hash_one(launch))));
     let mut files = paths(home, &launch.kernel);
     files.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|file| file.modified()).ok()));
-    files.iter().skip(MOST_FOR_A_KERNEL).for_each(|oldest| _ = fs::remove_file(oldest));
+    files.iter().skip(MAX_FOR_A_KERNEL).for_each(|oldest| _ = fs::remove_file(oldest));
 }
 
 /// Each is named by its content.

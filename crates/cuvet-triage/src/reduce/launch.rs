@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use cuvet_check::specimen::{Piece, Variable};
-use cuvet_check::{Level, Specimen};
+use cuvet_check::saved_launch::{Piece, Variable};
+use cuvet_check::{Level, SavedLaunch};
 use cuvet_report::Finding;
 use cuvet_sass::Cubin;
 
@@ -16,7 +16,7 @@ use crate::ptx::Listing;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Case {
     pub ptx: String,
-    pub launch: Specimen,
+    pub launch: SavedLaunch,
 }
 
 /// In the order that shrinks soonest.
@@ -31,10 +31,10 @@ impl Case {
 
     /// The finding, if ptxas gets this launch wrong and the PTX has no error of its own.
     pub fn miscompilation(&self, assembler: &Assembler) -> Option<Finding> {
-        let bare = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
+        let harness = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
         // This run has a limit, and an edit may have made a loop endless.
-        bare.run(&self.launch, Level::Ptx).ok()??;
-        miscompilation(&bare.check(&self.launch).ok()?).cloned()
+        harness.run(&self.launch, Level::Ptx).ok()??;
+        miscompilation(&harness.check(&self.launch).ok()?).cloned()
     }
 
     /// The first simpler case that is ptxas's fault alone. A library's race that the program's check excused is an
@@ -48,14 +48,14 @@ impl Case {
     }
 
     fn levels_differ(&self, assembler: &Assembler) -> Option<bool> {
-        let bare = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
-        Some(bare.run(&self.launch, Level::Ptx).ok()?? != bare.run(&self.launch, Level::Sass).ok()??)
+        let harness = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
+        Some(harness.run(&self.launch, Level::Ptx).ok()?? != harness.run(&self.launch, Level::Sass).ok()??)
     }
 
     /// The memory as the PTX leaves it.
-    pub fn expected(&self, assembler: &Assembler) -> Option<Specimen> {
-        let bare = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
-        bare.run(&self.launch, Level::Ptx).ok()?
+    pub fn expected(&self, assembler: &Assembler) -> Option<SavedLaunch> {
+        let harness = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
+        harness.run(&self.launch, Level::Ptx).ok()?
     }
 
     /// The launch as a [whole program](reproducer).
@@ -80,7 +80,7 @@ impl Case {
 struct Shape;
 
 impl Shape {
-    fn halvings(launch: &Specimen) -> Vec<usize> {
+    fn halvings(launch: &SavedLaunch) -> Vec<usize> {
         let sizes = launch.block.into_iter().chain(launch.grid).enumerate();
         sizes.flat_map(|(axis, size)| (0..size.max(1).ilog2()).map(move |_| axis)).collect()
     }
@@ -110,7 +110,7 @@ struct Input;
 impl Input {
     const SMALLEST: u64 = 16;
 
-    fn halvings(launch: &Specimen) -> Vec<usize> {
+    fn halvings(launch: &SavedLaunch) -> Vec<usize> {
         let sizes = launch.allocations.iter().map(|allocation| allocation.size / Self::SMALLEST).enumerate();
         sizes.flat_map(|(index, size)| (0..size.max(1).ilog2()).map(move |_| index)).collect()
     }

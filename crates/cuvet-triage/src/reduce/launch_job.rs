@@ -117,7 +117,7 @@ impl Job<'_> {
         self.out.save(PTX, &ptx)?;
         let module = cuvet_ptx::Module::parse(ptx.as_str())?;
         let mut kernels = module.kernels().iter().filter_map(|kernel| {
-            let launch = cuvet_check::Specimen { kernel: kernel.name.clone(), ..Default::default() };
+            let launch = cuvet_check::SavedLaunch { kernel: kernel.name.clone(), ..Default::default() };
             Some(Case { ptx: tidy(&ptx, &kernel.name).ok()?, launch })
         });
         if let Some(first) = kernels.find(crashes) {

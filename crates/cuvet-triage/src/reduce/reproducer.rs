@@ -3,8 +3,8 @@
 
 use std::fmt::Write;
 
-use cuvet_check::Specimen;
-use cuvet_check::specimen::{Allocation, Piece};
+use cuvet_check::SavedLaunch;
+use cuvet_check::saved_launch::{Allocation, Piece};
 use cuvet_ptx::syntax::{Item, Signature};
 use cuvet_ptx::{Declaration, Linkage, Module, StateSpace};
 
@@ -12,15 +12,15 @@ use super::launch::Case;
 use crate::ptx::rename;
 
 /// Of those that are not zero, and of all.
-const MOST_BYTES: [u64; 2] = [1 << 20, 256 << 20];
+const MAX_BYTES: [u64; 2] = [1 << 20, 256 << 20];
 
 /// A `.cu` file that prints each word that differs from `expected`. The parameters lie at `offsets`. `None` if the PTX
 /// calls functions, if the launch has clusters or is cooperative, or if its input is large.
-pub fn reproducer(case: &Case, expected: &Specimen, offsets: &[u32]) -> Option<String> {
+pub fn reproducer(case: &Case, expected: &SavedLaunch, offsets: &[u32]) -> Option<String> {
     let launch = &case.launch;
     let given = launch.allocations.iter().flat_map(|allocation| &allocation.data).map(|piece| piece.bytes.len() as u64);
     let bytes = launch.allocations.iter().fold(0u64, |sum, allocation| sum.saturating_add(allocation.size));
-    if launch.cluster.is_some() || launch.cooperative || given.sum::<u64>() > MOST_BYTES[0] || bytes > MOST_BYTES[1] {
+    if launch.cluster.is_some() || launch.cooperative || given.sum::<u64>() > MAX_BYTES[0] || bytes > MAX_BYTES[1] {
         return None;
     }
     let module = Module::parse(case.ptx.as_str()).ok()?;
@@ -29,12 +29,12 @@ pub fn reproducer(case: &Case, expected: &Specimen, offsets: &[u32]) -> Option<S
 }
 
 /// What follows a kernel called `reduced`, whose parameters lie at `offsets`.
-pub fn host_part(launch: &Specimen, expected: &Specimen, offsets: &[u32]) -> Option<String> {
+pub fn host_part(launch: &SavedLaunch, expected: &SavedLaunch, offsets: &[u32]) -> Option<String> {
     main(launch, expected, offsets, &[])
 }
 
 /// `variables` are declared already, as `variable0` and so on.
-fn main(launch: &Specimen, expected: &Specimen, offsets: &[u32], variables: &[Declaration]) -> Option<String> {
+fn main(launch: &SavedLaunch, expected: &SavedLaunch, offsets: &[u32], variables: &[Declaration]) -> Option<String> {
     let mut text =
         format!("#include <cstdio>\n#include <cstring>\n#include <initializer_list>\n\n{HELPERS}int main() {{\n");
     let mut buffers = Vec::new();
@@ -100,12 +100,12 @@ int compare(int buffer, char *memory, const unsigned *expected, int words) {
 "#;
 
 /// `None` if it has its initial value.
-fn value<'a>(state: &'a Specimen, variable: &Declaration) -> Option<&'a [Piece]> {
+fn value<'a>(state: &'a SavedLaunch, variable: &Declaration) -> Option<&'a [Piece]> {
     state.variables.iter().find(|own| own.name == variable.name).map(|own| &*own.data)
 }
 
 /// With the variables that the host sets or reads.
-fn kernel(module: &Module, launch: &Specimen, expected: &Specimen) -> Option<(String, Vec<Declaration>)> {
+fn kernel(module: &Module, launch: &SavedLaunch, expected: &SavedLaunch) -> Option<(String, Vec<Declaration>)> {
     let (mut lines, mut signature, mut shared) = (Vec::new(), None, String::new());
     let (mut text, mut variables) = (String::new(), Vec::new());
     for item in module.tree().ok()? {
@@ -186,7 +186,7 @@ fn contents(size: u64, data: &[Piece]) -> Vec<u8> {
 }
 
 /// Rows that are all zero are left out.
-fn array(name: &str, bytes: &[u8], launch: &Specimen) -> String {
+fn array(name: &str, bytes: &[u8], launch: &SavedLaunch) -> String {
     const ROW: usize = 8;
     let word =
         |chunk: &[u8]| format!("{:#x}", chunk.iter().rev().fold(0u32, |word, &byte| word << 8 | u32::from(byte)));
@@ -199,7 +199,7 @@ fn array(name: &str, bytes: &[u8], launch: &Specimen) -> String {
 }
 
 /// Makes each pointer among the bytes point into the program's own memory.
-fn relocations(name: &str, bytes: &[u8], launch: &Specimen) -> String {
+fn relocations(name: &str, bytes: &[u8], launch: &SavedLaunch) -> String {
     let pointers = bytes.as_chunks().0.iter().enumerate().filter_map(|(at, word)| {
         let address = u64::from_le_bytes(*word);
         let holds =

@@ -18,7 +18,7 @@ use self::space::Space;
 use super::protocol::{Greeting, Identity, Reply, Request, receive, receive_bytes, send, send_bytes};
 
 /// The reference device has finished the launch already, and a GPU is far faster.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const NOT_READY: u32 = 600;
 
 /// `CUlimit`
@@ -187,8 +187,8 @@ impl Gpu {
         // SAFETY: none of these takes a pointer but `fflush`, to which null means every stream.
         let status = unsafe {
             while self.driver.status("cuStreamQuery", &[0])? == NOT_READY {
-                if start.elapsed() > PATIENCE {
-                    return Ok(Some(format!("is still running after {} seconds", PATIENCE.as_secs())));
+                if start.elapsed() > TIMEOUT {
+                    return Ok(Some(format!("is still running after {} seconds", TIMEOUT.as_secs())));
                 }
                 std::thread::sleep(start.elapsed() / 8);
             }

@@ -19,14 +19,14 @@ pub(super) struct Space {
 
 /// `ranges`, which are in order, grown to multiples of `grain` and joined where they then overlap.
 fn covering(ranges: &[Range<u64>], grain: u64) -> Vec<Range<u64>> {
-    let grown = ranges.iter().map(|range| range.start / grain * grain..range.end.next_multiple_of(grain));
-    let mut grown: Vec<_> = grown.collect();
-    grown.dedup_by(|next, last| {
+    let generated = ranges.iter().map(|range| range.start / grain * grain..range.end.next_multiple_of(grain));
+    let mut generated: Vec<_> = generated.collect();
+    generated.dedup_by(|next, last| {
         let overlaps = next.start < last.end;
         last.end = if overlaps { next.end.max(last.end) } else { last.end };
         overlaps
     });
-    grown
+    generated
 }
 
 impl Space {

@@ -12,7 +12,7 @@ use super::{Patterns, Regions, Spot, extend};
 use crate::exec::handler::{Handler, Then};
 use crate::exec::lanewise::first;
 use crate::exec::{Context, Env};
-use crate::lanes::{MOST_RUNS, Registers};
+use crate::lanes::{MAX_RUNS, Registers};
 use crate::memory::{Bytes, Item, Quad};
 use crate::prepare::{Action, Step};
 
@@ -63,7 +63,7 @@ enum Shape<'a> {
     Repeats(Starts<'a>, usize),
 }
 
-type Starts<'a> = &'a [u32; MOST_RUNS];
+type Starts<'a> = &'a [u32; MAX_RUNS];
 
 impl Place {
     /// `None` unless every executing lane's access is aligned and in bounds.
@@ -78,7 +78,7 @@ impl Place {
         let high = self.high.map_or(Some(0), |high| regs.slot(high).uniform())?;
         let [x, y, z] = low.stride;
         let is_dense = low.stride == layout.dense.map(|step| step * size);
-        let mut starts = &[0; MOST_RUNS];
+        let mut starts = &[0; MAX_RUNS];
         let (least, length, skipped) = if x | y | z == 0 {
             (low.base, size.into(), 0)
         } else if is_dense {

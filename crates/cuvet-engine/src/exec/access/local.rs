@@ -27,9 +27,9 @@ impl Local {
     }
 
     pub(in crate::exec) fn forget_below(&mut self, address: u32, lanes: Mask, live: Mask, layout: &Layout) {
-        let unwritten = Slot::new(self.fill);
+        let uninitialized = Slot::new(self.fill);
         for word in self.words.iter_mut().skip(STACK_TOP.saturating_sub(address) as usize / 4) {
-            word.copy(&unwritten, &lanes, lanes != live, layout);
+            word.copy(&uninitialized, &lanes, lanes != live, layout);
         }
     }
 

@@ -1,6 +1,6 @@
 //! How the runs of an affine address lie among themselves. That follows from its strides, of which a kernel has few.
 
-use crate::lanes::{Affine, Layout, MOST_RUNS};
+use crate::lanes::{Affine, Layout, MAX_RUNS};
 
 const CACHED: usize = 8;
 
@@ -11,7 +11,7 @@ pub(super) struct Pattern {
     /// From the least to the greatest.
     pub(super) width: u32,
     /// From the least to each run's first lane.
-    pub(super) starts: [u32; MOST_RUNS],
+    pub(super) starts: [u32; MAX_RUNS],
 }
 
 /// Those that one group met last.

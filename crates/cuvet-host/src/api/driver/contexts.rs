@@ -161,9 +161,9 @@ fn of_stream(call: &Call, stream: Stream, to: Pointer<u64>, green: Option<Pointe
 fn record(call: &Call, context: u64, event: u64) -> Result {
     known(call, context)?;
     call.state().forbid_during(|_| true)?;
-    let (after, lane) = (call.process.ends(None), call.process.open_lane(false));
-    let recorded = call.issue(&mut call.state(), lane, after, call.site(), Operation::Record(event));
-    call.process.retire_lane(lane);
+    let (after, queue) = (call.process.ends(None), call.process.open_queue(false));
+    let recorded = call.issue(&mut call.state(), queue, after, call.site(), Operation::Record(event));
+    call.process.retire_queue(queue);
     recorded.map(drop)
 }
 

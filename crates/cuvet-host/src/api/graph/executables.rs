@@ -53,7 +53,7 @@ fn instantiate(call: &Call, to: Handles, graph: u64, flags: u64) -> Result {
     require!(!taken, NOT_SUPPORTED, "a graph that allocates or frees memory can have only one executable at a time");
     let plan = Arc::new(graphs.plan(graph)?);
     let objects = objects::hold(graphs, graph)?;
-    let executable = Executable { graph, plan, flags: flags & !UPLOAD, lanes: Vec::new(), last: None, objects };
+    let executable = Executable { graph, plan, flags: flags & !UPLOAD, queues: Vec::new(), last: None, objects };
     call.write(to, graphs.executables.insert(executable))
 }
 
@@ -67,7 +67,7 @@ fn instantiate_with_parameters(call: &Call, to: Handles, graph: u64, parameters:
 fn destroy(call: &Call, executable: u64) -> Result {
     let graphs = &mut call.state().graphs;
     let executable = graphs.executables.remove(executable)?;
-    executable.lanes.into_iter().for_each(|lane| call.process.retire_lane(lane));
+    executable.queues.into_iter().for_each(|queue| call.process.retire_queue(queue));
     objects::let_go(call, graphs, executable.objects, executable.last)
 }
 

@@ -1,8 +1,8 @@
-//! Launching a graph. Each chain of nodes gets a lane, so that branches run side by side as they may on a GPU.
+//! Launching a graph. Each chain of nodes gets a queue, so that branches run side by side as they may on a GPU.
 
 use std::collections::BTreeMap;
 
-use crate::Point;
+use crate::StreamPosition;
 use crate::api::call::require_device;
 use crate::api::prelude::*;
 use crate::device::{Block, Operation, Origin, Plan, State};
@@ -12,7 +12,7 @@ calls! {
         cudaGraphLaunch => launch,
         cudaGraphUpload => |call: &Call, executable: u64, stream: Stream| {
             call.state().graphs.executables.get(executable)?;
-            call.lane(stream).map(drop)
+            call.queue(stream).map(drop)
         },
         cudaDeviceGetGraphMemAttribute => get_memory_attribute,
         cudaDeviceSetGraphMemAttribute => set_memory_attribute,
@@ -21,35 +21,35 @@ calls! {
 }
 
 const AUTO_FREE: u64 = 1;
-/// A wider graph's branches share lanes.
-const MOST_BRANCHES: usize = 32;
+/// A wider graph's branches share queues.
+const MAX_BRANCHES: usize = 32;
 
 struct Spread<'a> {
     call: &'a Call<'a>,
     state: &'a mut State,
-    /// The executable's own lanes.
-    lanes: Vec<u64>,
+    /// The executable's own queues.
+    queues: Vec<u64>,
     branches: usize,
-    /// The last position of this launch in each lane that it uses.
+    /// The last position of this launch in each queue that it uses.
     ends: BTreeMap<u64, u64>,
 }
 
 impl Spread<'_> {
-    fn lane_for(&mut self, after: &[Point]) -> u64 {
+    fn queue_for(&mut self, after: &[StreamPosition]) -> u64 {
         if let Some(chain) = after.iter().find(|point| self.ends.get(&point.stream) == Some(&point.position)) {
             return chain.stream;
         }
-        let index = self.branches % MOST_BRANCHES;
+        let index = self.branches % MAX_BRANCHES;
         self.branches += 1;
-        if index == self.lanes.len() {
-            self.lanes.push(self.call.process.open_lane(false));
+        if index == self.queues.len() {
+            self.queues.push(self.call.process.open_queue(false));
         }
-        self.lanes[index]
+        self.queues[index]
     }
 
     /// Issues the plan after `entry`, and gives what must be over for it to be.
-    fn issue(&mut self, plan: &Plan, entry: Vec<Point>) -> Result<Vec<Point>> {
-        let mut places: Vec<Vec<Point>> = vec![Vec::new(); plan.steps.len()];
+    fn issue(&mut self, plan: &Plan, entry: Vec<StreamPosition>) -> Result<Vec<StreamPosition>> {
+        let mut places: Vec<Vec<StreamPosition>> = vec![Vec::new(); plan.steps.len()];
         for &index in &plan.order {
             let step = &plan.steps[index];
             let after = step.after.iter().flat_map(|&earlier| &places[earlier]).copied();
@@ -57,9 +57,9 @@ impl Spread<'_> {
             places[index] = match &step.child {
                 Some(child) => self.issue(child, after)?,
                 None => {
-                    let (lane, site) = (self.lane_for(&after), step.site.clone());
+                    let (queue, site) = (self.queue_for(&after), step.site.clone());
                     let operation = if step.enabled { step.operation.clone() } else { Operation::Empty };
-                    let at = self.call.issue(self.state, lane, after, site, operation)?;
+                    let at = self.call.issue(self.state, queue, after, site, operation)?;
                     self.ends.insert(at.stream, at.position);
                     vec![at]
                 }
@@ -68,7 +68,7 @@ impl Spread<'_> {
         let mut last = BTreeMap::new();
         for point in places.into_iter().flatten().chain(entry) {
             last.entry(point.stream)
-                .and_modify(|end: &mut Point| end.position = end.position.max(point.position))
+                .and_modify(|end: &mut StreamPosition| end.position = end.position.max(point.position))
                 .or_insert(point);
         }
         Ok(last.into_values().collect())
@@ -109,22 +109,22 @@ fn settle_memory(call: &Call, state: &mut State, plan: &Plan, auto_free: bool) -
 
 fn launch(call: &Call, handle: u64, stream: Stream) -> Result {
     call.state().graphs.executables.get(handle)?;
-    let (lane, site) = (call.lane(stream)?, call.site());
+    let (queue, site) = (call.queue(stream)?, call.site());
     let mut state = call.state();
     let executable = state.graphs.executables.get(handle)?;
-    let (plan, lanes, previous) = (executable.plan.clone(), executable.lanes.clone(), executable.last);
+    let (plan, queues, previous) = (executable.plan.clone(), executable.queues.clone(), executable.last);
     let auto_free = executable.flags & AUTO_FREE != 0;
     let stale = settle_memory(call, &mut state, &plan, auto_free)?;
-    let mut start = call.issue(&mut state, lane, previous.into_iter().collect(), site.clone(), Operation::Empty)?;
+    let mut start = call.issue(&mut state, queue, previous.into_iter().collect(), site.clone(), Operation::Empty)?;
     for address in stale {
-        start = call.issue(&mut state, lane, Vec::new(), site.clone(), Operation::Free(address))?;
+        start = call.issue(&mut state, queue, Vec::new(), site.clone(), Operation::Free(address))?;
     }
-    let ends = BTreeMap::from([(lane, start.position)]);
-    let mut spread = Spread { call, state: &mut state, lanes, branches: 0, ends };
+    let ends = BTreeMap::from([(queue, start.position)]);
+    let mut spread = Spread { call, state: &mut state, queues, branches: 0, ends };
     let exits = spread.issue(&plan, vec![start]);
-    let lanes = spread.lanes;
-    state.graphs.executables.get_mut(handle)?.lanes = lanes;
-    let end = call.issue(&mut state, lane, exits?, site, Operation::Empty)?;
+    let queues = spread.queues;
+    state.graphs.executables.get_mut(handle)?.queues = queues;
+    let end = call.issue(&mut state, queue, exits?, site, Operation::Empty)?;
     state.graphs.executables.get_mut(handle)?.last = Some(end);
     drop(state);
     call.process.pace_after(call.channel, start);

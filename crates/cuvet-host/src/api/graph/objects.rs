@@ -1,7 +1,7 @@
 //! User objects: resources of the program that live as long as the graphs that use them.
 
 use super::Handles;
-use crate::Point;
+use crate::StreamPosition;
 use crate::abi::HostNode;
 use crate::api::prelude::*;
 use crate::device::{Graphs, Operation, UserObject, Work};
@@ -82,7 +82,7 @@ pub(super) fn hold(graphs: &mut Graphs, graph: u64) -> Result<Vec<u64>> {
 }
 
 /// Undoes [`hold`] for an executable whose last launch ends at `last`.
-pub(super) fn let_go(call: &Call, graphs: &mut Graphs, held: Vec<u64>, last: Option<Point>) -> Result {
+pub(super) fn let_go(call: &Call, graphs: &mut Graphs, held: Vec<u64>, last: Option<StreamPosition>) -> Result {
     for object in held {
         graphs.release(object, 1);
         if let Ok(object) = graphs.objects.get_mut(object) {
@@ -99,9 +99,9 @@ pub(super) fn collect(call: &Call, graphs: &mut Graphs) -> Result {
     for object in unused {
         let UserObject { destructor: HostNode { function, data }, used_until, .. } = graphs.objects.remove(object)?;
         call.process.ensure_agent(call.channel)?;
-        let lane = call.process.open_lane(false);
-        call.process.enqueue(call.channel, lane, used_until, call.site(), Work::HostFunction { function, data });
-        call.process.retire_lane(lane);
+        let queue = call.process.open_queue(false);
+        call.process.enqueue(call.channel, queue, used_until, call.site(), Work::HostFunction { function, data });
+        call.process.retire_queue(queue);
     }
     Ok(())
 }

@@ -1,0 +1,288 @@
+//! Screens loads, stores and atomics: their bounds, whether they read what was written, and who else touches it.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use cuvet_engine::{AddressRun, InstrContext};
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
+use cuvet_ir::{Access, Op, Order, Space};
+
+use super::epochs::{AccessKind, EpochUpdate, ShadowEpochs, Times};
+use super::{ClusterState, FastPass, SUSPECT_BYTES};
+use crate::log::{RawFinding, access_of, bytes};
+use crate::provenance::{Bounds, without_rank};
+use crate::shadow::{AllocationShadow, Span, SyncRole, words_of};
+
+/// How much of what one instruction is suspected of gets a close look.
+const MAX_PIECES: usize = 512;
+const MAX_BLOCKS: usize = 8;
+const MAX_SUSPICIONS: u32 = 4096;
+const MAX_SPANS: usize = 1 << 18;
+const CACHED: usize = 16;
+
+/// An allocation that the launch has touched.
+pub(super) struct Touched {
+    pub(super) shadow: Arc<AllocationShadow>,
+    /// `None` if the launch only reads it, or only updates it atomically, so that nothing races.
+    epochs: Option<Arc<OnceLock<Option<ShadowEpochs>>>>,
+}
+
+impl FastPass<'_> {
+    pub(super) fn access(&self, notes: &mut ClusterState, cx: &mut InstrContext) {
+        let (op, point) = (&cx.instr().op, cx.point());
+        let Some((access, _)) = access_of(op) else { return };
+        let length = u64::from(access.bytes);
+        let extent = cx.extent().map(|(first, last)| first..last.saturating_add(length));
+        if let Some(bounds) = &self.bounds[point.function.0 as usize][point.index as usize] {
+            self.check_bounds(cx, bounds, extent.clone());
+        }
+        let touch = AccessKind::of(op);
+        if touch != AccessKind::Read {
+            notes.synccheck[cx.rank() as usize].note_store(cx);
+        }
+        let (times, first_thread) = (Times::default(), cx.thread(0).thread);
+        let how = EpochUpdate {
+            touch,
+            times,
+            bytes: access.bytes.into(),
+            first_thread,
+            own: self.phase_width(),
+            simd: cx.simd(),
+        };
+        let window = extent.as_ref().map(|extent| extent.start >> 32 << 32);
+        match (window, extent) {
+            (Some(LOCAL_WINDOW | PARAM_WINDOW), _) => {}
+            (Some(SHARED_WINDOW), Some(extent))
+                if notes.blocks.len() == 1 && extent.end <= SHARED_WINDOW + self.shared_size() =>
+            {
+                self.in_own_shared(notes, cx, how, extent);
+            }
+            (_, Some(extent))
+                if self
+                    .touched(notes, cx, extent.start)
+                    .is_some_and(|found| extent.end <= notes.touched[found].shadow.range.end) =>
+            {
+                self.in_allocation(notes, cx, how, extent, |cx, visit| cx.each_run(visit));
+            }
+            _ => self.lane_by_lane(notes, cx, access, how),
+        }
+    }
+
+    fn check_bounds(&self, cx: &InstrContext, bounds: &Bounds, extent: Option<Range<u64>>) {
+        let Some((access, verb)) = access_of(&cx.instr().op) else { return };
+        if extent.is_some_and(|extent| bounds.holds(extent.start, extent.end - extent.start)) {
+            return;
+        }
+        let addresses = cx.lanes().iter().filter_map(|lane| Some((lane, cx.address(lane)?)));
+        // The engine stops at an address that is in no allocation, and that is reported as a fault.
+        let is_unnoticed = |address: u64| {
+            bounds.space != Space::Global
+                || cx.view().find(address).is_some_and(|found| !found.range().contains(&bounds.range.start))
+        };
+        let mut outside =
+            addresses.filter(|&(_, address)| !bounds.holds(address, access.bytes.into()) && is_unnoticed(address));
+        let Some((lane, address)) = outside.next() else { return };
+        self.log.add(bounds.rule(), cx, lane, 0, || {
+            let what = format!("{verb} {} outside {}", bytes(access.bytes.into()), bounds.name);
+            RawFinding::new(bounds.rule(), what, cx.site(lane), bounds.miss(address)).about(bounds.range.start)
+        });
+    }
+
+    fn in_own_shared(&self, notes: &mut ClusterState, cx: &mut InstrContext, mut how: EpochUpdate, extent: Range<u64>) {
+        let (block, length) = (&mut notes.blocks[0], u64::from(how.bytes));
+        how.times = Times { launch: block.shared_phase, block: block.shared_phase, phase: block.shared_phase };
+        if block.shared_epochs.is_none() {
+            block.shared_epochs = ShadowEpochs::new(self.shared_size());
+        }
+        let (Some(epochs), written) = (&block.shared_epochs, &mut block.shared_written) else { return };
+        let is_written =
+            |written: &[u64], bytes: Range<u64>| words_of(bytes).all(|(word, bits)| written[word] & bits == bits);
+        let is_settled = extent.end - extent.start <= 16 << 10
+            && is_written(written, extent.start - SHARED_WINDOW..extent.end - SHARED_WINDOW);
+        let is_quiet = self.plan[cx.point().function.0 as usize][cx.point().index as usize].is_quiet;
+        if is_quiet && is_settled {
+            return;
+        }
+        let (reads, mut may_race, mut is_uninitialized) =
+            (!matches!(cx.instr().op, Op::Store(_)) && !is_exchange(cx), false, false);
+        cx.each_run(
+            #[inline(always)]
+            |run| {
+                let offset = run.address - SHARED_WINDOW;
+                may_race |= !is_quiet && epochs.run(&how, offset as usize & !(length as usize - 1), run);
+                if !is_settled {
+                    let bytes = offset..offset + reach(run, length);
+                    is_uninitialized |= reads && !is_written(written, bytes.clone());
+                    words_of(bytes)
+                        .filter(|_| how.touch != AccessKind::Read)
+                        .for_each(|(word, bits)| written[word] |= bits);
+                }
+            },
+        );
+        self.suspect_read(is_uninitialized);
+        if may_race {
+            self.suspect(notes, cx, None);
+        }
+    }
+
+    /// The allocation that holds `address`, as an index into the notes.
+    #[inline]
+    fn touched(&self, notes: &mut ClusterState, cx: &InstrContext, address: u64) -> Option<usize> {
+        if let Some(found) = notes.touched.iter().position(|touched| touched.shadow.range.contains(&address)) {
+            return Some(found);
+        }
+        let allocation = cx.view().find(address)?;
+        let new = || {
+            let shadow = self.context.shadow.of(&allocation);
+            let may_write = self.may_race_in(&allocation.range());
+            Arc::new(Touched { epochs: may_write.then(|| shadow.epochs(self.era)), shadow })
+        };
+        notes.touched.truncate(CACHED - 1);
+        notes.touched.insert(0, self.gathered.lock().touched.entry(allocation.address()).or_insert_with(new).clone());
+        Some(0)
+    }
+
+    #[inline(always)]
+    fn in_allocation(
+        &self,
+        notes: &mut ClusterState,
+        cx: &mut InstrContext,
+        mut how: EpochUpdate,
+        extent: Range<u64>,
+        each_run: impl FnOnce(&mut InstrContext, &mut dyn FnMut(AddressRun)),
+    ) {
+        let Some(found) = self.touched(notes, cx, extent.start) else { return };
+        let (Touched { shadow, epochs }, length) = (&*notes.touched[found], u64::from(how.bytes));
+        let epochs = epochs.as_ref().and_then(|epochs| {
+            epochs.get_or_init(|| ShadowEpochs::new(shadow.range.end - shadow.range.start + 4)).as_ref()
+        });
+        let is_settled = shadow.is_all_written();
+        if epochs.is_none() && is_settled && !self.keeps_spans {
+            return;
+        }
+        let block = &mut notes.blocks[cx.rank() as usize];
+        (how.times, block.has_stamped) = (block.global, block.has_stamped || epochs.is_some());
+        let keeps_spans = self.keeps_spans && notes.spans.len() < MAX_SPANS;
+        let mut span = keeps_spans.then(|| {
+            notes.open_spans.entry(cx.point()).or_insert_with(|| Span {
+                range: 0..0,
+                writes: how.touch != AccessKind::Read,
+                sync_role: self.sync_role(cx),
+                site: Some(Arc::new(cx.site(cx.lanes().first()))),
+            })
+        });
+        let (reads, mut suspects, mut is_uninitialized) =
+            (!matches!(cx.instr().op, Op::Store(_)) && !is_exchange(cx), Vec::new(), false);
+        each_run(cx, &mut |run| {
+            let bytes = run.address..run.address + reach(run, length);
+            let offset = (run.address & !(length - 1)).saturating_sub(shadow.range.start & !3);
+            if epochs.is_some_and(|epochs| epochs.run(&how, offset as usize, run)) {
+                suspects.push(bytes.clone());
+            }
+            if !is_settled {
+                is_uninitialized |= reads && !shadow.is_written(bytes.clone());
+                if how.touch != AccessKind::Read {
+                    shadow.write(bytes.clone());
+                }
+            }
+            match &mut span {
+                Some(span) if (span.range.start..=span.range.end).contains(&bytes.start) => {
+                    span.range.end = span.range.end.max(bytes.end)
+                }
+                Some(span) => notes.spans.extend(
+                    Some(Span { range: std::mem::replace(&mut span.range, bytes), ..span.clone() })
+                        .filter(|span| !span.range.is_empty()),
+                ),
+                None => {}
+            }
+        });
+        self.suspect_read(is_uninitialized);
+        if !suspects.is_empty() {
+            self.suspect(notes, cx, Some(suspects));
+        }
+    }
+
+    fn sync_role(&self, cx: &InstrContext) -> SyncRole {
+        match access_of(&cx.instr().op).map(|(access, _)| access.order) {
+            None | Some(Order::Weak) => SyncRole::Plain,
+            _ if self.plan[cx.point().function.0 as usize][cx.point().index as usize].is_heeded => SyncRole::Wait,
+            _ => SyncRole::Signal,
+        }
+    }
+
+    /// For lanes that reach several allocations or memories, another block's memory, or none.
+    #[cold]
+    fn lane_by_lane(&self, notes: &mut ClusterState, cx: &mut InstrContext, access: &Access, how: EpochUpdate) {
+        let length = u64::from(access.bytes);
+        for lane in cx.lanes().iter() {
+            let Some(address) = cx.address(lane) else { return };
+            let run = AddressRun { address, lane, count: 1, stride: length };
+            if address >> 32 == SHARED_WINDOW >> 32 {
+                self.in_any_shared(notes, cx, run, how.touch);
+            } else if self
+                .touched(notes, cx, address)
+                .is_some_and(|found| address + length <= notes.touched[found].shadow.range.end)
+            {
+                self.in_allocation(notes, cx, how, address..address + length, |_, visit| visit(run));
+            }
+        }
+    }
+
+    /// Stamps know nothing of clusters, so every such access is suspect.
+    fn in_any_shared(&self, notes: &mut ClusterState, cx: &InstrContext, run: AddressRun, touch: AccessKind) {
+        let offset = without_rank(run.address) - SHARED_WINDOW;
+        let owner = notes.blocks.get_mut((run.address as u32 >> CLUSTER_RANK_SHIFT) as usize);
+        let Some(owner) = owner.filter(|_| offset + run.stride <= self.shared_size()) else {
+            let size = self.shared_size().saturating_sub(self.context.launch.facts().reserved_shared.into());
+            let rule = crate::Rule::SharedOutOfBounds;
+            if self.bounds[cx.point().function.0 as usize][cx.point().index as usize].is_none() {
+                let label = format!("the block has {}", bytes(size));
+                self.log.add(rule, cx, run.lane, 0, || {
+                    RawFinding::new(rule, "leaves the block's shared memory", cx.site(run.lane), label)
+                });
+            }
+            return;
+        };
+        for (word, bits) in words_of(offset..offset + run.stride) {
+            self.suspect_read(touch != AccessKind::Write && owner.shared_written[word] & bits != bits);
+            owner.shared_written[word] |= if touch == AccessKind::Read { 0 } else { bits };
+        }
+        if run.lane == cx.lanes().first() {
+            self.suspect(notes, cx, None);
+        }
+    }
+
+    /// Of these bytes of global memory, or else of the block's shared memory.
+    #[cold]
+    fn suspect(&self, notes: &mut ClusterState, cx: &InstrContext, global: Option<Vec<Range<u64>>>) {
+        let count = notes.suspicions.entry(cx.point()).or_default();
+        *count = count.saturating_add(1);
+        if *count > MAX_SUSPICIONS {
+            return;
+        }
+        let gathered = &mut *self.gathered.lock();
+        let (all, most) =
+            if global.is_some() { (&mut gathered.pieces, MAX_PIECES) } else { (&mut gathered.blocks, MAX_BLOCKS) };
+        let kept = all.entry(cx.point()).or_default();
+        match global {
+            Some(ranges) => kept.extend(
+                ranges.into_iter().flat_map(|range| range.start / SUSPECT_BYTES..range.end.div_ceil(SUSPECT_BYTES)),
+            ),
+            None => _ = kept.insert(cx.thread(0).block),
+        }
+        while kept.len() > most {
+            kept.pop_last();
+        }
+    }
+}
+
+/// How many bytes a run covers.
+#[inline(always)]
+fn reach(run: AddressRun, length: u64) -> u64 {
+    (run.count as u64 - 1) * run.stride + length
+}
+
+/// An exchange whose result is not wanted is only a store.
+fn is_exchange(cx: &InstrContext) -> bool {
+    matches!(&cx.instr().op, Op::Atomic(_, update) if cx.instr().dst.is_empty() && crate::initcheck::is_exchange(update))
+}

@@ -1,0 +1,225 @@
+//! Watches the real run of a launch, at little cost.
+
+mod accesses;
+mod blocks;
+mod epochs;
+mod synccheck;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use cuvet_engine::{CodePoint, InstrContext, Observer};
+use cuvet_ir::{Function, Instr, Op, Space};
+use cuvet_report::Finding;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::log::{Log, access_of};
+use crate::provenance::{Bounds, Plan, Source};
+use crate::shadow::{AllocationShadow, Span};
+use crate::{LaunchContext, undefined};
+use accesses::Touched;
+use blocks::BlockNotes;
+use epochs::AccessKind;
+pub(crate) use epochs::ShadowEpochs;
+use synccheck::SyncCheck;
+
+/// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped
+/// when that is used up.
+const ERA: u64 = 1 << 29;
+/// A launch with more threads has its footprint kept only once the program uses several streams.
+const SMALL_LAUNCH: u64 = 1 << 14;
+/// Suspect global memory is remembered in pieces of this size.
+pub(crate) const SUSPECT_BYTES: u64 = 32;
+
+pub struct FastPass<'a> {
+    context: &'a LaunchContext<'a>,
+    plan: Arc<Plan>,
+    /// By function and instruction.
+    bounds: Vec<Vec<Option<Arc<Bounds>>>>,
+    /// What the code does to global memory: at an address in which allocation, if that is known.
+    touches: Vec<(Option<u64>, AccessKind)>,
+    era: u64,
+    first_stamp: u32,
+    keeps_spans: bool,
+    log: Log,
+    reads_uninitialized: AtomicBool,
+    gathered: Arc<Mutex<Gathered>>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    touched: FxHashMap<u64, Arc<Touched>>,
+    spans: Vec<Span>,
+    /// For each instruction, the lowest few pieces of global memory, and blocks, in which it may race.
+    pieces: FxHashMap<CodePoint, BTreeSet<u64>>,
+    blocks: FxHashMap<CodePoint, BTreeSet<u64>>,
+}
+
+/// What one host thread keeps for the cluster that it is running.
+struct ClusterState {
+    /// By rank.
+    blocks: Vec<BlockNotes>,
+    synccheck: Vec<SyncCheck>,
+    touched: Vec<Arc<Touched>>,
+    /// Each instruction's latest span, and the earlier ones.
+    open_spans: FxHashMap<CodePoint, Span>,
+    spans: Vec<Span>,
+    /// How often each instruction has been suspected.
+    suspicions: FxHashMap<CodePoint, u32>,
+    gathered: Arc<Mutex<Gathered>>,
+}
+
+impl Drop for ClusterState {
+    fn drop(&mut self) {
+        self.gathered.lock().spans.extend(self.spans.drain(..).chain(self.open_spans.drain().map(|(_, span)| span)));
+    }
+}
+
+/// What a screen leaves for the replays and the tracker.
+pub struct Suspicions {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) written: Vec<Arc<AllocationShadow>>,
+    pub(crate) spans: Vec<Span>,
+    /// Addresses over [`SUSPECT_BYTES`].
+    pub(crate) pieces: FxHashSet<u64>,
+    /// The blocks whose shared memory is suspect.
+    pub(crate) blocks: FxHashSet<u64>,
+    /// A value was read that nothing had written.
+    pub reads_uninitialized: bool,
+}
+
+impl Suspicions {
+    /// The first address of each allocation that the launch touched.
+    pub fn touched(&self) -> impl Iterator<Item = u64> {
+        self.written.iter().map(|shadow| shadow.range.start)
+    }
+
+    pub fn may_race(&self) -> bool {
+        !self.pieces.is_empty() || !self.blocks.is_empty()
+    }
+}
+
+impl<'a> FastPass<'a> {
+    pub fn new(context: &'a LaunchContext<'a>) -> Self {
+        let (plan, launch, functions) =
+            (context.plans.of(context), context.launch, &context.kernel.program().functions);
+        let mut touches = Vec::new();
+        let mut bounds_in = |(function, facts): (&Function, &Vec<crate::provenance::Facts>)| {
+            let mut known: Vec<(Source, Option<Arc<Bounds>>)> = Vec::new();
+            let each = function.code.iter().zip(facts).map(|(instr, facts)| {
+                let bounds = facts.source.and_then(|source| {
+                    if known.iter().all(|known| known.0 != source) {
+                        known.push((source, context.bounds_of(function, source).map(Arc::new)));
+                    }
+                    known.iter().find(|known| known.0 == source)?.1.clone()
+                });
+                if access_of(&instr.op).is_some_and(|(access, _)| access.space.address_words() == 2) {
+                    touches.push((bounds.as_ref().map(|bounds| bounds.range.start), AccessKind::of(&instr.op)));
+                }
+                bounds
+            });
+            each.collect()
+        };
+        let bounds = functions.iter().zip(plan.iter()).map(&mut bounds_in).collect();
+        let first = context.shadow.take_numbers(2);
+        let is_small = launch.grid.count().saturating_mul(launch.block.count()) <= SMALL_LAUNCH;
+        FastPass {
+            context,
+            bounds,
+            touches,
+            era: first / ERA,
+            first_stamp: ((first % ERA + 1) << 2) as u32,
+            keeps_spans: is_small || launch.at.stream != 0 || context.shadow.has_several_streams(),
+            plan,
+            log: Log::default(),
+            reads_uninitialized: AtomicBool::new(false),
+            gathered: Arc::default(),
+        }
+    }
+
+    pub fn finish(self) -> (Vec<Finding>, Suspicions) {
+        let Gathered { touched, spans, pieces, blocks } = std::mem::take(&mut *self.gathered.lock());
+        let suspicions = Suspicions {
+            plan: self.plan,
+            written: touched.into_values().map(|touched| touched.shadow.clone()).collect(),
+            spans,
+            pieces: pieces.into_values().flatten().collect(),
+            blocks: blocks.into_values().flatten().collect(),
+            reads_uninitialized: self.reads_uninitialized.load(Relaxed),
+        };
+        (self.log.findings(self.context), suspicions)
+    }
+
+    fn may_race_in(&self, allocation: &std::ops::Range<u64>) -> bool {
+        let touches = || self.touches.iter().filter(|(start, _)| start.is_none_or(|start| allocation.contains(&start)));
+        [AccessKind::Read, AccessKind::Atomic].iter().all(|only| touches().any(|(_, touch)| touch != only))
+    }
+
+    #[inline(always)]
+    fn suspect_read(&self, is_uninitialized: bool) {
+        if is_uninitialized && !self.reads_uninitialized.load(Relaxed) {
+            self.reads_uninitialized.store(true, Relaxed);
+        }
+    }
+
+    fn new_notes(&self) -> ClusterState {
+        let ranks = 0..self.context.launch.cluster.map_or(1, |cluster| cluster.count());
+        ClusterState {
+            blocks: ranks.clone().map(|_| BlockNotes::default()).collect(),
+            synccheck: ranks.map(|_| SyncCheck::default()).collect(),
+            touched: Vec::new(),
+            open_spans: FxHashMap::default(),
+            spans: Vec::new(),
+            suspicions: FxHashMap::default(),
+            gathered: self.gathered.clone(),
+        }
+    }
+}
+
+impl LaunchContext<'_> {
+    fn bounds_of(&self, function: &Function, source: Source) -> Option<Bounds> {
+        match source {
+            Source::Parameter(offset) => {
+                let pointer = u64::from_le_bytes(*self.launch.parameters[offset as usize..].first_chunk()?);
+                let range = self.launch.memory.find(pointer)?.range();
+                Some(Bounds { range, space: Space::Global, name: "the allocation that its pointer came from".into() })
+            }
+            Source::Object(index) => {
+                let object = &function.object_uses[index].object;
+                Bounds::of_object(self, object, 0).filter(|_| object.frame.is_none())
+            }
+        }
+    }
+}
+
+impl Observer for FastPass<'_> {
+    fn watches(&self, _: &Function, instr: &Instr) -> bool {
+        match &instr.op {
+            Op::Pure(op) => op.divisor_words() > 0,
+            Op::Barrier(_) | Op::SyncedWarp(_) => true,
+            op => access_of(op)
+                .is_some_and(|(access, _)| !matches!(access.space, Space::Param | Space::Constant | Space::Table(_))),
+        }
+    }
+
+    fn before(&self, cx: &mut InstrContext<'_, '_>) {
+        let notes = &mut *cx.observer_state(|| self.new_notes());
+        self.enter_block(notes, cx);
+        match &cx.instr().op {
+            Op::Pure(_) => undefined::check_divisor(&self.log, cx),
+            Op::Barrier(_) => self.arrive(notes, cx),
+            Op::SyncedWarp(_) => self.check_mask(notes, cx),
+            _ => self.access(notes, cx),
+        }
+    }
+
+    fn after(&self, cx: &mut InstrContext<'_, '_>) {
+        match cx.instr().op {
+            Op::Barrier(_) => self.leave_barrier(&mut cx.observer_state(|| self.new_notes()), cx),
+            Op::SyncedWarp(_) => self.leave_warp_operation(&mut cx.observer_state(|| self.new_notes()), cx),
+            _ => {}
+        }
+    }
+}

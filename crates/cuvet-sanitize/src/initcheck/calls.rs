@@ -1,0 +1,56 @@
+//! What calls and returns carry along.
+
+use cuvet_engine::Mask;
+use cuvet_ir::Callee;
+use cuvet_ir::address_map::STACK_TOP;
+
+use super::Step;
+
+impl Step<'_, '_, '_, '_> {
+    pub(super) fn call(&mut self, callee: Callee) {
+        let (instr, cx, program) = (self.cx.instr(), &*self.cx, self.initcheck.context.kernel.program());
+        let (skipped, targets): (usize, Vec<_>) = match callee {
+            Callee::Direct(function) => (0, vec![(Some(function), cx.lanes())]),
+            Callee::Indirect => {
+                let pointer = |lane| u64::from(cx.source(0, lane)) | u64::from(cx.source(1, lane)) << 32;
+                let target =
+                    |lane| program.function_pointers.iter().find(|known| known.0 == pointer(lane)).map(|known| known.1);
+                (2, cx.lanes().split_by(target).collect())
+            }
+        };
+        self.require(&instr.src[..skipped], "is called here");
+        self.cx.split(skipped).for_each(|(stack_pointer, lanes)| self.forget_stack_below(stack_pointer, lanes));
+        let depth = self.cx.depth() + 1;
+        for (function, lanes) in
+            targets.into_iter().filter_map(|(function, lanes)| Some((&program.functions[function?.0 as usize], lanes)))
+        {
+            let frame = self.group.registers.get_mut(depth as usize).into_iter().flatten();
+            frame.take(function.register_count as usize).for_each(|register| register.remove(lanes));
+            for (&parameter, &argument) in function.parameters.iter().zip(&instr.src[skipped..]) {
+                self.read(argument, lanes)
+                    .into_iter()
+                    .for_each(|(lanes, meta)| self.registers(depth, parameter).set(lanes, meta));
+            }
+        }
+    }
+
+    pub(super) fn come_back(&mut self) {
+        let Some(caller) = self.cx.caller() else { return };
+        let (results, depth) = (&self.initcheck.context.kernel.instr(caller).dst, self.cx.depth() - 1);
+        for (&result, &src) in results.iter().zip(&self.cx.instr().src) {
+            for (lanes, mut meta) in self.read(src, self.cx.lanes()) {
+                meta.pointer = self.after_return(meta.pointer);
+                self.registers(depth, result).set(lanes, meta);
+            }
+        }
+    }
+
+    /// What earlier calls left below the stack pointer is as good as unwritten.
+    pub(super) fn forget_stack_below(&mut self, stack_pointer: u32, lanes: Mask) {
+        let first = STACK_TOP.saturating_sub(stack_pointer) as usize / 4;
+        if lanes == self.cx.live() {
+            return self.group.local.truncate(first);
+        }
+        self.group.local.iter_mut().skip(first).for_each(|word| word.remove(lanes));
+    }
+}

@@ -1,0 +1,344 @@
+//! What loads, stores and atomics carry along.
+
+use cuvet_engine::Mask;
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
+use cuvet_ir::{Access, Update};
+use smallvec::{SmallVec, smallvec};
+
+use super::{CLEAN, Meta, NOT_YET_READ, Parts, Step, UNINITIALIZED, is_exchange};
+use crate::Rule;
+use crate::log::{RawFinding, Suppression, access_of, bytes};
+use crate::provenance::{Pointer, without_rank};
+use crate::shadow::AllocationShadow;
+
+/// No thread's stack is followed deeper, in words.
+const DEEPEST: usize = 1 << 18;
+/// Nor any block's shared memory further.
+const SHARED_WORDS: u64 = 1 << 17;
+
+fn window(address: u64) -> u64 {
+    address >> 32 << 32
+}
+
+fn local_index(address: u64) -> Option<usize> {
+    let index = u64::from(STACK_TOP - 1).checked_sub(address - LOCAL_WINDOW)? as usize / 4;
+    (index < DEEPEST).then_some(index)
+}
+
+/// The bits of its word that an access of `bytes` covers.
+fn covered(address: u64, bytes: u8) -> u32 {
+    if bytes < 4 { !(u32::MAX << (8 * bytes)) << (8 * (address % 4)) } else { u32::MAX }
+}
+
+fn stored(old: Meta, new: Meta, address: u64, bytes: u8) -> Meta {
+    if bytes >= 4 {
+        return new;
+    }
+    let (kept, added) = (
+        old.uninitialized & !covered(address, bytes),
+        new.uninitialized << (8 * (address % 4)) & covered(address, bytes),
+    );
+    match (kept, added) {
+        (0, 0) => CLEAN,
+        (_, 0) => Meta { uninitialized: kept, ..old },
+        _ => Meta { uninitialized: kept | added, ..new },
+    }
+}
+
+impl Step<'_, '_, '_, '_> {
+    /// Checks the address, and gives the least and the greatest if they are near each other.
+    fn check_address(&mut self, access: &Access) -> Option<(u64, u64)> {
+        let (address, extent) = (&self.cx.instr().src[..access.space.address_words()], self.cx.extent());
+        self.require(address, "makes this address");
+        let holds_all = |object: u32| {
+            extent.is_some_and(|(first, last)| {
+                self.launch.objects[object as usize].bounds.holds(first, last - first + u64::from(access.bytes))
+            })
+        };
+        match self.common(address[0]).map(|meta| meta.pointer) {
+            Some(Pointer::No) => {}
+            Some(Pointer::To(object)) if holds_all(object) => {}
+            _ => {
+                let teams = self.teams(extent);
+                for (lanes, meta) in self.read(address[0], self.cx.lanes()) {
+                    if let Pointer::To(object) = meta.pointer {
+                        self.check_bounds(object, access, teams.iter().map(|&(address, team)| (address, team & lanes)));
+                    }
+                }
+            }
+        }
+        extent
+    }
+
+    /// The lanes by their address.
+    fn teams(&self, extent: Option<(u64, u64)>) -> SmallVec<[(u64, Mask); 1]> {
+        let lanes = self.cx.lanes();
+        match extent {
+            Some((first, last)) if first == last => smallvec![(first, lanes)],
+            _ => lanes.iter().filter_map(|lane| Some((self.cx.address(lane)?, Mask::only(lane)))).collect(),
+        }
+    }
+
+    /// Whether all that the access can touch is written and, if `store`, stays so with clean data.
+    fn is_clean(&mut self, access: &Access, extent: Option<(u64, u64)>, store: bool) -> bool {
+        let Some((first, last)) = extent else { return false };
+        match window(first) {
+            LOCAL_WINDOW => false,
+            PARAM_WINDOW => true,
+            SHARED_WINDOW => {
+                let words = |address: u64, bytes: u64| {
+                    (without_rank(address) - SHARED_WINDOW) as usize / 4
+                        ..(without_rank(address) - SHARED_WINDOW + bytes).div_ceil(4) as usize
+                };
+                let Some(block) = self
+                    .shared
+                    .get_mut((first as u32 >> CLUSTER_RANK_SHIFT) as usize)
+                    .filter(|_| last - first < 4 * SHARED_WORDS)
+                else {
+                    return false;
+                };
+                let mut is_clean = true;
+                self.cx.each_run(|run| {
+                    match block
+                        .get_mut(words(run.address, (run.count as u64 - 1) * run.stride + u64::from(access.bytes)))
+                    {
+                        Some(words) if store && access.bytes >= 4 => words.fill(CLEAN),
+                        words => {
+                            is_clean &= words.is_some_and(|words| words.iter().all(|word| word.uninitialized == 0))
+                        }
+                    }
+                });
+                is_clean
+            }
+            _ if self.launch.has_spread => false,
+            _ if !self.initcheck.follows_global => true,
+            _ => self.shadow_of(first).is_some_and(|shadow| last < shadow.range.end && shadow.is_all_written()),
+        }
+    }
+
+    fn check_bounds(&self, object: u32, access: &Access, mut teams: impl Iterator<Item = (u64, Mask)>) {
+        let bounds = &self.launch.objects[object as usize].bounds;
+        let Some((address, lanes)) =
+            teams.find(|&(address, lanes)| !lanes.is_empty() && !bounds.holds(address, access.bytes.into()))
+        else {
+            return;
+        };
+        // The engine stops at an address that is in no allocation, and that is reported as a fault.
+        if bounds.rule() == Rule::OutOfBounds && self.cx.view().find(address).is_none() {
+            return;
+        }
+        if bounds.range == (0..0) {
+            let (what, label) = ("uses a variable of a function that has returned", "its frame is gone");
+            let describe = || RawFinding::new(Rule::UseAfterFree, what, self.cx.site(lanes.first()), label);
+            return self.initcheck.log.add(Rule::UseAfterFree, self.cx, lanes.first(), 0, describe);
+        }
+        self.initcheck.log.add(bounds.rule(), self.cx, lanes.first(), 0, || {
+            let verb = access_of(&self.cx.instr().op).map_or("", |(_, verb)| verb);
+            let what = format!("{verb} {} outside {}", bytes(access.bytes.into()), bounds.name);
+            let suppression = match (verb, bounds.rule()) {
+                // The toolkit's headers read a 16-bit variable as a word, and use half of it.
+                ("reads", Rule::LocalOutOfBounds) if bounds.range.start == address => Suppression::InHeader,
+                // Libraries read past a small array and drop the value.
+                ("reads", Rule::LocalOutOfBounds) => Suppression::InLibrary,
+                _ => Suppression::Never,
+            };
+            RawFinding::new(bounds.rule(), what, self.cx.site(lanes.first()), bounds.miss(address))
+                .suppressed(suppression)
+        });
+    }
+
+    fn shared_word(&mut self, address: u64) -> Option<&mut Meta> {
+        let (rank, word) =
+            ((address as u32 >> CLUSTER_RANK_SHIFT) as usize, (without_rank(address) - SHARED_WINDOW) / 4);
+        self.shared.resize_with(self.shared.len().max(rank + 1), Vec::new);
+        let (context, words) = (self.initcheck.context, &mut self.shared[rank]);
+        let size = context.kernel.program().static_shared_end + context.launch.dynamic_shared_bytes;
+        // Cooperative groups set and clear single bits of their scratch space, in the bytes that CUDA reserves.
+        const RESERVED_WORDS: usize = 0x100;
+        let is_used = || context.modules.iter().any(|module| module.text().contains("%reserved_smem_offset"));
+        if words.is_empty() && *self.initcheck.uses_reserved_shared.get_or_init(is_used) {
+            words.resize(RESERVED_WORDS, CLEAN);
+        }
+        words.resize(u64::from(size).div_ceil(4).min(SHARED_WORDS) as usize, UNINITIALIZED);
+        words.get_mut(word as usize)
+    }
+
+    fn shadow_of(&mut self, address: u64) -> Option<&AllocationShadow> {
+        let shadows = &mut self.launch.shadows;
+        let found = shadows.iter().position(|shadow| shadow.range.contains(&address)).or_else(|| {
+            shadows.truncate(15);
+            shadows.insert(0, self.initcheck.context.shadow.of(&*self.cx.view().find(address)?));
+            Some(0)
+        });
+        found.map(|found| &*shadows[found])
+    }
+
+    /// As the tracker had it before the launch.
+    fn settled_word(&mut self, word: u64) -> Meta {
+        let is_followed = self.initcheck.follows_global;
+        let Some(shadow) =
+            is_followed.then(|| self.shadow_of(word)).flatten().filter(|shadow| !shadow.is_all_written())
+        else {
+            return CLEAN;
+        };
+        match u32::from_le_bytes([0, 1, 2, 3].map(|byte| if shadow.was_written(word + byte) { 0 } else { u8::MAX })) {
+            0 => CLEAN,
+            uninitialized => Meta { uninitialized, ..UNINITIALIZED },
+        }
+    }
+
+    fn fetch(&mut self, address: u64, lanes: Mask) -> Parts {
+        let meta = match window(address) {
+            LOCAL_WINDOW => {
+                let Some(word) = local_index(address).and_then(|index| self.group.local.get(index)) else {
+                    return [(lanes, UNINITIALIZED)].into_iter().collect();
+                };
+                return word
+                    .parts(lanes)
+                    .into_iter()
+                    .map(|(lanes, meta)| (lanes, meta.unwrap_or(UNINITIALIZED)))
+                    .collect();
+            }
+            PARAM_WINDOW => CLEAN,
+            SHARED_WINDOW => self.shared_word(address).map_or(CLEAN, |meta| *meta),
+            _ => self.launch.global.get(&(address & !3)).copied().unwrap_or_else(|| self.settled_word(address & !3)),
+        };
+        [(lanes, meta)].into_iter().collect()
+    }
+
+    /// What `lanes` get from the word at `address`.
+    fn loaded(&mut self, address: u64, lanes: Mask, access: &Access) -> Parts {
+        let mut parts = self.fetch(address, lanes);
+        for (lanes, meta) in &mut parts {
+            let uninitialized = (meta.uninitialized & covered(address, access.bytes))
+                >> if access.bytes < 4 { 8 * (address % 4) } else { 0 };
+            if uninitialized == 0 {
+                *meta = if access.bytes < 4 || meta.uninitialized != 0 { CLEAN } else { *meta };
+                continue;
+            }
+            if meta.origin == NOT_YET_READ {
+                let rule = match window(address) {
+                    LOCAL_WINDOW => Rule::UninitializedLocal,
+                    SHARED_WINDOW => Rule::UninitializedShared,
+                    _ => Rule::UninitializedGlobal,
+                };
+                meta.origin = self.origin(rule, lanes.first(), (rule == Rule::UninitializedGlobal).then_some(address));
+            }
+            meta.uninitialized = uninitialized;
+        }
+        parts
+    }
+
+    pub(super) fn load(&mut self, access: &Access) {
+        let (instr, extent) = (self.cx.instr(), self.check_address(access));
+        let teams = if self.is_clean(access, extent, false) { SmallVec::new() } else { self.teams(extent) };
+        for (word, &reg) in instr.dst.iter().enumerate() {
+            self.write(reg, self.cx.lanes(), CLEAN);
+            for &(address, lanes) in &teams {
+                let parts = self.loaded(address.wrapping_add(4 * word as u64), lanes, access);
+                parts.into_iter().filter(|part| part.1 != CLEAN).for_each(|(lanes, meta)| self.write(reg, lanes, meta));
+            }
+        }
+    }
+
+    fn put(&mut self, address: u64, lanes: Mask, bytes: u8, meta: Meta) {
+        match window(address) {
+            LOCAL_WINDOW => {
+                let Some(index) = local_index(address) else { return };
+                self.group.local.resize_with(self.group.local.len().max(index + 1), Default::default);
+                let word = &mut self.group.local[index];
+                if bytes >= 4 {
+                    return word.set(lanes, meta);
+                }
+                word.parts(lanes).into_iter().for_each(|(lanes, old)| {
+                    word.set(lanes, stored(old.unwrap_or(UNINITIALIZED), meta, address, bytes))
+                });
+            }
+            // Another thread's stack is not this one's, so pointers stay behind.
+            SHARED_WINDOW => self
+                .shared_word(address)
+                .into_iter()
+                .for_each(|word| *word = stored(*word, Meta { pointer: Pointer::No, ..meta }, address, bytes)),
+            _ => {
+                let is_kept = meta.is_computed && meta.uninitialized & covered(0, bytes) != 0;
+                if is_kept {
+                    self.report_use(meta, lanes.first(), "goes into what is stored here");
+                }
+                let (word, meta) = (address & !3, if is_kept || meta.uninitialized == 0 { CLEAN } else { meta });
+                self.launch.has_spread |= meta != CLEAN;
+                let known = self.launch.global.get(&word).copied();
+                let old = known.unwrap_or_else(|| self.settled_word(word));
+                if known.is_some() || old != CLEAN || meta != CLEAN {
+                    self.launch.global.insert(word, stored(old, meta, address, bytes));
+                }
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, access: &Access) {
+        let (extent, data) = (self.check_address(access), &self.cx.instr().src[access.space.address_words()..]);
+        if data.iter().all(|&src| self.common(src).is_some_and(|meta| meta.uninitialized == 0))
+            && self.is_clean(access, extent, true)
+        {
+            return;
+        }
+        let teams = self.teams(extent);
+        for (word, &src) in data.iter().enumerate() {
+            for (part, meta) in self.read(src, self.cx.lanes()) {
+                let within = teams
+                    .iter()
+                    .map(|&(address, lanes)| (address, lanes & part))
+                    .filter(|(_, lanes)| !lanes.is_empty());
+                within.for_each(|(address, lanes)| {
+                    self.put(address.wrapping_add(4 * word as u64), lanes, access.bytes, meta)
+                });
+            }
+        }
+    }
+
+    /// An exchange copies. Any other atomic computes with the old value and its operands, and keeps the result.
+    pub(super) fn update(&mut self, access: &Access, update: &Update) {
+        let (instr, extent) = (self.cx.instr(), self.check_address(access));
+        let teams = if self.is_clean(access, extent, false) { SmallVec::new() } else { self.teams(extent) };
+        if !is_exchange(update) {
+            self.require(&instr.src[access.space.address_words()..], "goes into this atomic");
+        }
+        instr.dst.iter().for_each(|&reg| self.write(reg, self.cx.lanes(), CLEAN));
+        for (address, lanes) in teams {
+            for word in 0..access.data_words() {
+                let address = address.wrapping_add(4 * word as u64);
+                let Some(&(_, old)) = self.loaded(address, lanes, access).iter().find(|part| part.1.uninitialized != 0)
+                else {
+                    continue;
+                };
+                match instr.dst.get(word) {
+                    _ if !is_exchange(update) => self.report_use(old, lanes.first(), "goes into this atomic"),
+                    Some(&reg) => self.write(reg, Mask::only(lanes.first()), old),
+                    None => {}
+                }
+                self.put(address, lanes, access.bytes, CLEAN);
+            }
+        }
+    }
+
+    /// The arguments are packed on the stack, where a gap between two of them stays unwritten and unread.
+    pub(super) fn print(&mut self) {
+        const MAX_WORDS: u64 = 64;
+        let lanes = self.cx.lanes();
+        let buffer = u64::from(self.cx.source(2, lanes.first())) | u64::from(self.cx.source(3, lanes.first())) << 32;
+        let format = u64::from(self.cx.source(0, lanes.first())) | u64::from(self.cx.source(1, lanes.first())) << 32;
+        let mut offset = 0u64;
+        for size in crate::undefined::argument_sizes(self.cx.view(), format)
+            .into_iter()
+            .filter(|_| window(buffer) == LOCAL_WINDOW)
+        {
+            offset = offset.next_multiple_of(size);
+            let parts = self.fetch(buffer + offset.min(4 * MAX_WORDS), lanes);
+            parts
+                .into_iter()
+                .filter(|part| part.1.uninitialized != 0)
+                .for_each(|(lanes, meta)| self.report_use(meta, lanes.first(), "is printed here"));
+            offset += size;
+        }
+    }
+}

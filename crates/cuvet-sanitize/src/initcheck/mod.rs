@@ -1,0 +1,341 @@
+//! Follows unwritten values and pointers through registers, calls and memory. It is slow, so it runs on the budgeted
+//! source level, and on a replay once a screen has seen a suspect read.
+
+mod calls;
+mod frames;
+mod memory;
+mod values;
+mod warp;
+
+use std::ops::Range;
+
+use cuvet_engine::{CodePoint, InstrContext, Mask, Observer, Site};
+use cuvet_ir::pure::AtomicOp;
+use cuvet_ir::{Function, Instr, Op, Pure, Reg, Src, SystemCall, Update, ValueKind};
+use cuvet_report::Finding;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::log::{Log, RawFinding, Suppression};
+use crate::partition::Partition;
+use crate::provenance::{Bounds, Pointer};
+use crate::{LaunchContext, Rule, undefined};
+pub(crate) use frames::Layouts;
+
+/// What is known of a word besides its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Meta {
+    /// The bits that come from something unwritten.
+    uninitialized: u32,
+    /// Where those were first read: an index into the origins, or `NOT_YET_READ`.
+    origin: u32,
+    /// Whether they have been through arithmetic, and not merely moved.
+    is_computed: bool,
+    /// An index into the objects.
+    pointer: Pointer<u32>,
+}
+
+const NOT_YET_READ: u32 = u32::MAX;
+const CLEAN: Meta = Meta { uninitialized: 0, origin: 0, is_computed: false, pointer: Pointer::No };
+const UNINITIALIZED: Meta = Meta { uninitialized: u32::MAX, origin: NOT_YET_READ, ..CLEAN };
+
+/// A word's lanes by what is known of them.
+type Parts = SmallVec<[(Mask, Meta); 2]>;
+
+struct Origin {
+    rule: Rule,
+    site: Site,
+    address: Option<u64>,
+}
+
+/// For a replay on one host thread.
+pub struct InitCheck<'a> {
+    context: &'a LaunchContext<'a>,
+    follows_global: bool,
+    layouts: &'a Layouts,
+    log: Log,
+    latent: Log,
+    launch: Mutex<LaunchNotes>,
+    uses_reserved_shared: std::sync::OnceLock<bool>,
+}
+
+#[derive(Default)]
+struct LaunchNotes {
+    origins: Vec<Origin>,
+    origin_numbers: FxHashMap<(CodePoint, Option<CodePoint>, Rule), u32>,
+    objects: Vec<frames::Pointee>,
+    object_numbers: FxHashMap<(Bounds, Option<(cuvet_ir::FunctionId, u32)>), u32>,
+    /// The words of global memory that this run has stored to, where that changes what is known.
+    global: FxHashMap<u64, Meta>,
+    /// Whether any of them has held something unwritten.
+    has_spread: bool,
+    shadows: Vec<std::sync::Arc<crate::shadow::AllocationShadow>>,
+}
+
+#[derive(Default)]
+struct ClusterNotes {
+    /// By rank.
+    blocks: Vec<Option<u64>>,
+    /// By rank and first thread.
+    groups: Vec<((u32, u32), GroupNotes)>,
+    /// By rank and word.
+    shared: Vec<Vec<Meta>>,
+}
+
+#[derive(Default)]
+struct GroupNotes {
+    /// By depth of call and register. A lane with no entry has not written the register.
+    registers: Vec<Vec<Partition<Meta>>>,
+    /// By word, from the top of the stack down.
+    local: Vec<Partition<Meta>>,
+    waiting: warp::Waiting,
+}
+
+/// One instruction, with all that the tracer knows.
+struct Step<'s, 'm, 'a, 'launch> {
+    initcheck: &'s InitCheck<'s>,
+    cx: &'s mut InstrContext<'m, 'launch>,
+    function: &'a Function,
+    launch: &'s mut LaunchNotes,
+    group: &'s mut GroupNotes,
+    shared: &'s mut Vec<Vec<Meta>>,
+}
+
+pub struct InitCheckResult {
+    pub findings: Vec<Finding>,
+    /// Undefined behaviour that is an error only if optimisation changes the result.
+    pub latent: Vec<Finding>,
+    /// The bytes of global memory to which the run only copied unwritten values.
+    pub uninitialized: Vec<Range<u64>>,
+}
+
+pub(crate) fn is_exchange(update: &Update) -> bool {
+    matches!(update.global, Pure::Atomic(AtomicOp::Exchange | AtomicOp::ExchangeLong | AtomicOp::ExchangeQuad))
+}
+
+impl<'a> InitCheck<'a> {
+    /// Unless it `follows_global`, what global memory held before the launch counts as written.
+    pub fn new(context: &'a LaunchContext<'a>, follows_global: bool) -> Self {
+        InitCheck {
+            follows_global,
+            context,
+            layouts: &context.plans.layouts,
+            log: Log::default(),
+            latent: Log::default(),
+            launch: Mutex::default(),
+            uses_reserved_shared: Default::default(),
+        }
+    }
+
+    pub fn finish(self) -> InitCheckResult {
+        let global = self.launch.into_inner().global;
+        let bytes = |(&word, meta): (&u64, &Meta)| {
+            let uninitialized = meta.uninitialized.to_le_bytes();
+            (0..4)
+                .filter(move |&byte| uninitialized[byte as usize] == u8::MAX)
+                .map(move |byte| word + byte..word + byte + 1)
+        };
+        let [findings, latent] = [self.log, self.latent].map(|log| log.findings(self.context));
+        InitCheckResult { uninitialized: global.iter().flat_map(bytes).collect(), findings, latent }
+    }
+
+    fn step<R>(&self, cx: &mut InstrContext<'_, '_>, act: impl FnOnce(&mut Step) -> R) -> R {
+        let ClusterNotes { blocks, groups, shared } = &mut *cx.observer_state(ClusterNotes::default);
+        let (rank, first) = (cx.rank(), cx.thread(0));
+        blocks.resize(blocks.len().max(rank as usize + 1), None);
+        if blocks[rank as usize].replace(first.block).is_some_and(|earlier| earlier != first.block) {
+            blocks.iter_mut().enumerate().for_each(|(other, block)| *block = block.filter(|_| other == rank as usize));
+            groups.clear();
+            shared.clear();
+        }
+        let index = groups.iter().position(|group| group.0 == (rank, first.thread)).unwrap_or_else(|| {
+            groups.push(((rank, first.thread), GroupNotes::default()));
+            groups.len() - 1
+        });
+        let function = &self.context.kernel.program().functions[cx.point().function.0 as usize];
+        act(&mut Step {
+            initcheck: self,
+            cx,
+            function,
+            launch: &mut self.launch.lock(),
+            group: &mut groups[index].1,
+            shared,
+        })
+    }
+}
+
+impl Observer for InitCheck<'_> {
+    fn watches(&self, _: &Function, instr: &Instr) -> bool {
+        instr.guard.is_some() || !instr.dst.is_empty() || !instr.src.is_empty()
+    }
+
+    fn guard(&self, cx: &mut InstrContext<'_, '_>) {
+        self.step(cx, |step| step.decide());
+    }
+
+    fn before(&self, cx: &mut InstrContext<'_, '_>) {
+        self.step(cx, |step| step.execute());
+    }
+
+    fn after(&self, cx: &mut InstrContext<'_, '_>) {
+        if let Op::SyncedWarp(op) | Op::Warp(op) = cx.instr().op {
+            self.step(cx, |step| step.leave_warp_operation(op));
+        }
+    }
+}
+
+impl Step<'_, '_, '_, '_> {
+    fn registers(&mut self, depth: u32, reg: Reg) -> &mut Partition<Meta> {
+        let frames = &mut self.group.registers;
+        if frames.len() <= depth as usize {
+            frames.resize_with(depth as usize + 1, Vec::new);
+        }
+        let frame = &mut frames[depth as usize];
+        if frame.len() <= reg.0 as usize {
+            frame.resize_with(reg.0 as usize + 1, Partition::default);
+        }
+        &mut frame[reg.0 as usize]
+    }
+
+    /// What all executing lanes share of a source, if they do and have written it.
+    #[inline]
+    fn common(&self, src: Src) -> Option<Meta> {
+        let Some(reg) = src.reg() else { return Some(CLEAN) };
+        self.group.registers.get(self.cx.depth() as usize)?.get(reg.0 as usize)?.common(self.cx.lanes()).copied()
+    }
+
+    fn read(&mut self, src: Src, lanes: Mask) -> Parts {
+        let Some(reg) = src.reg() else { return [(lanes, CLEAN)].into_iter().collect() };
+        let parts = self.registers(self.cx.depth(), reg).parts(lanes);
+        parts.into_iter().map(|(lanes, meta)| (lanes, meta.unwrap_or_else(|| self.never_written(reg, lanes)))).collect()
+    }
+
+    fn never_written(&mut self, reg: Reg, lanes: Mask) -> Meta {
+        // A temporary is only used where it was written.
+        let Some(variable) = self.function.variable_of(reg) else { return CLEAN };
+        let uninitialized = match variable.kind {
+            ValueKind::Predicate => 1,
+            _ if variable.name.starts_with("%rs") => 0xffff,
+            _ => u32::MAX,
+        };
+        let is_output = self.initcheck.layouts.is_written_in_assembly(self.initcheck.context, self.function, reg);
+        let rule = if is_output { Rule::AsmConstraint } else { Rule::UninitializedLocal };
+        // Nothing copies an assembly statement's output as it would padding.
+        Meta { uninitialized, origin: self.origin(rule, lanes.first(), None), is_computed: is_output, ..CLEAN }
+    }
+
+    fn write(&mut self, reg: Reg, lanes: Mask, meta: Meta) {
+        self.registers(self.cx.depth(), reg).set(lanes, meta);
+    }
+
+    fn origin(&mut self, rule: Rule, lane: usize, address: Option<u64>) -> u32 {
+        let LaunchNotes { origins, origin_numbers, .. } = self.launch;
+        *origin_numbers.entry((self.cx.point(), self.cx.caller(), rule)).or_insert_with(|| {
+            origins.push(Origin { rule, site: self.cx.site(lane), address });
+            origins.len() as u32 - 1
+        })
+    }
+
+    /// `how` is such as "decides this branch".
+    #[cold]
+    fn report_use(&self, meta: Meta, lane: usize, how: &str) {
+        let Some(Origin { rule, site, address }) = self.launch.origins.get(meta.origin as usize) else { return };
+        let (what, label) = match rule {
+            Rule::UninitializedGlobal => ("uses global memory that nothing has written", "it is read here"),
+            Rule::UninitializedShared => ("uses shared memory that nothing has written", "it is read here"),
+            Rule::WarpMask => ("uses a value shuffled from a lane that takes no part", "it is shuffled here"),
+            Rule::AsmConstraint => {
+                ("uses an output of inline assembly that was read first, or not written", "it has no value here")
+            }
+            _ => ("uses a variable that has no value", "it is read here"),
+        };
+        self.initcheck.log.add(*rule, self.cx, lane, meta.origin.into(), || {
+            let mut raw =
+                RawFinding::new(*rule, what, self.cx.site(lane), format!("the value {how}")).and(site.clone(), label);
+            if *rule == Rule::AsmConstraint {
+                raw.sites.extend(
+                    self.initcheck
+                        .layouts
+                        .assembly_site(self.initcheck.context, site)
+                        .map(|site| (site, "in this statement".into())),
+                );
+            }
+            // Libraries compute on the empty part of a tile, and drop the result.
+            let is_tile = address.is_some_and(|address| self.initcheck.context.stands_in_for_shared(address));
+            let suppression = if *rule == Rule::UninitializedGlobal && !is_tile {
+                Suppression::Never
+            } else {
+                Suppression::InLibrary
+            };
+            RawFinding { address: *address, ..raw.suppressed(suppression) }
+        });
+    }
+
+    /// Reports the use of any of `sources` that is unwritten.
+    fn require(&mut self, sources: &[Src], how: &str) {
+        for &src in sources {
+            if self.common(src).is_none_or(|meta| meta.uninitialized != 0) {
+                let parts = self.read(src, self.cx.lanes());
+                parts
+                    .into_iter()
+                    .filter(|part| part.1.uninitialized != 0)
+                    .for_each(|(lanes, meta)| self.report_use(meta, lanes.first(), how));
+            }
+        }
+    }
+
+    fn decide(&mut self) {
+        let (instr, point) = (self.cx.instr(), self.cx.point());
+        let Some(guard) =
+            instr.guard.filter(|guard| self.common(guard.reg.into()).is_none_or(|meta| meta.uninitialized != 0))
+        else {
+            return;
+        };
+        if !frames::is_sanitizers_branch(self.function, point.index as usize) {
+            self.require(&[guard.reg.into()], "decides this branch");
+        }
+    }
+
+    fn execute(&mut self) {
+        let (instr, lanes) = (self.cx.instr(), self.cx.lanes());
+        match &instr.op {
+            &Op::Pure(op) => {
+                if op.divisor_words() > 0 {
+                    self.check_divisor();
+                }
+                return self.compute(op);
+            }
+            Op::Load(access) => return self.load(access),
+            Op::Store(access) => return self.store(access),
+            Op::Atomic(access, update) => return self.update(access, update),
+            &Op::SyncedWarp(op) => return self.enter_warp_operation(op, 1),
+            &Op::Warp(op) => return self.enter_warp_operation(op, 0),
+            &Op::Call(callee) => return self.call(callee),
+            Op::Return => return self.come_back(),
+            Op::Switch(_) => self.require(&instr.src, "decides this branch"),
+            Op::System(SystemCall::Printf) => self.print(),
+            Op::System(_) | Op::Barrier(_) => self.require(&instr.src, "is an argument here"),
+            Op::Hook(_)
+                if instr.src.iter().all(|&src| self.common(src).is_some_and(|meta| meta.uninitialized == 0)) =>
+            {
+                undefined::check_hook(&self.initcheck.log, &self.initcheck.latent, self.cx, lanes.first());
+            }
+            _ => {}
+        }
+        instr.dst.iter().for_each(|&reg| self.write(reg, lanes, CLEAN));
+    }
+
+    /// An unwritten divisor only happens to be zero here.
+    fn check_divisor(&mut self) {
+        if self
+            .cx
+            .instr()
+            .src
+            .iter()
+            .all(|&src| self.read(src, self.cx.lanes()).iter().all(|part| part.1.uninitialized == 0))
+        {
+            undefined::check_divisor(&self.initcheck.log, self.cx);
+        }
+    }
+}

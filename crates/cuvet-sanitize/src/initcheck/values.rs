@@ -1,0 +1,169 @@
+//! What a pure operation makes of unwritten bits and of pointers.
+
+use cuvet_engine::Mask;
+use cuvet_ir::Pure;
+use cuvet_ir::pure::{BitOp, IntOp, LongOp, MAX_WORDS};
+use smallvec::SmallVec;
+
+use super::{CLEAN, Meta, Parts, Step};
+use crate::provenance::{Pointer, keeps_low_bits, transfer};
+
+type Metas = SmallVec<[Meta; 4]>;
+
+/// The sources whose bits an operation only moves or masks, as a bit for each.
+fn moved_sources(op: Pure) -> u32 {
+    use BitOp as B;
+    match op {
+        Pure::Int(IntOp::Move) => 1,
+        Pure::Int(IntOp::Select) => 0b110,
+        Pure::Bit(B::And | B::Or | B::Xor | B::Lookup(_)) => 0b111,
+        Pure::Bit(
+            B::ShiftLeft
+            | B::ShiftRightUnsigned
+            | B::ShiftRightSigned
+            | B::SignExtend
+            | B::ZeroExtend
+            | B::Extract(_)
+            | B::Reverse,
+        ) => 1,
+        Pure::Bit(B::FunnelLeft | B::FunnelRight | B::Permute | B::ExtractLong(_) | B::Insert) => 0b11,
+        Pure::Long(LongOp::ShiftLeft | LongOp::ShiftRightUnsigned | LongOp::ShiftRightSigned) => 0b11,
+        Pure::Bit(B::InsertLong) => 0b1111,
+        _ => 0,
+    }
+}
+
+/// The result bits that change with the unwritten bits of the sources, found by trying them.
+fn affected_bits(op: Pure, values: &[u32], metas: &[Meta]) -> [u32; 2] {
+    let with = |pattern: &dyn Fn(usize) -> u32| {
+        let inputs: [u32; MAX_WORDS] = std::array::from_fn(|word| {
+            metas.get(word).map_or(0, |meta| values[word] & !meta.uninitialized | pattern(word) & meta.uninitialized)
+        });
+        let mut outputs = [0; MAX_WORDS];
+        op.evaluate(&inputs, &mut outputs);
+        outputs
+    };
+    let zeros = with(&|_| 0);
+    let alone = (0..metas.len())
+        .filter(|&word| metas[word].uninitialized != 0)
+        .map(|one| with(&|word| if word == one { u32::MAX } else { 0 }));
+    alone
+        .chain([with(&|_| u32::MAX)])
+        .fold([0; 2], |bits, outputs| std::array::from_fn(|word| bits[word] | outputs[word] ^ zeros[word]))
+}
+
+impl Step<'_, '_, '_, '_> {
+    #[inline]
+    pub(super) fn compute(&mut self, op: Pure) {
+        let (instr, lanes) = (self.cx.instr(), self.cx.lanes());
+        if instr.src.iter().all(|&src| self.common(src) == Some(CLEAN)) {
+            for &reg in &instr.dst {
+                let meta =
+                    self.address_taken(reg).map_or(CLEAN, |object| Meta { pointer: Pointer::To(object), ..CLEAN });
+                self.write(reg, lanes, meta);
+            }
+            return;
+        }
+        let mut teams: Vec<(Mask, Metas)> = vec![(lanes, Metas::new())];
+        if op == IntOp::Select.into() {
+            let chosen = self.cx.non_zero(0);
+            teams = [chosen, lanes - chosen]
+                .into_iter()
+                .filter(|lanes| !lanes.is_empty())
+                .map(|lanes| (lanes, Metas::new()))
+                .collect();
+        }
+        for &src in &instr.src {
+            let parts: Parts = self.read(src, lanes);
+            let split = |(lanes, metas): &(Mask, Metas)| {
+                let within =
+                    parts.iter().map(|&(part, meta)| (part & *lanes, meta)).filter(|(lanes, _)| !lanes.is_empty());
+                within.map(|(lanes, meta)| (lanes, metas.iter().copied().chain([meta]).collect())).collect::<Vec<_>>()
+            };
+            teams = teams.iter().flat_map(split).collect();
+        }
+        for (lanes, metas) in teams {
+            match metas.iter().find(|meta| meta.uninitialized != 0) {
+                Some(&first) => self.spread_uninitialized(op, lanes, &metas, first),
+                None => self.spread_pointer(op, lanes, &metas),
+            }
+        }
+    }
+
+    fn spread_pointer(&mut self, op: Pure, lanes: Mask, metas: &[Meta]) {
+        let instr = self.cx.instr();
+        let pointer = match op {
+            Pure::Int(IntOp::Select) => metas[if self.cx.source(0, lanes.first()) != 0 { 1 } else { 2 }].pointer,
+            _ if keeps_low_bits(instr) => Pointer::No,
+            _ => match transfer(op, |word| metas[word].pointer) {
+                Pointer::To(object) => Pointer::To(self.variable_in_frame(object)),
+                _ => Pointer::No,
+            },
+        };
+        for (word, &reg) in instr.dst.iter().enumerate() {
+            self.write(reg, lanes, if word == 0 { Meta { pointer, ..CLEAN } } else { CLEAN });
+        }
+    }
+
+    fn spread_uninitialized(&mut self, op: Pure, lanes: Mask, metas: &[Meta], first: Meta) {
+        let instr = self.cx.instr();
+        let opcode = self.function.origin_of(instr).opcode();
+        let is_shift = opcode.starts_with("mul.wide") && instr.src[1].imm().is_some_and(u32::is_power_of_two);
+        // Packing and unpacking take arithmetic, and are still only copies.
+        let moved = if is_shift || ["mov.", "ld.", "st."].iter().any(|start| opcode.starts_with(start)) {
+            u32::MAX
+        } else {
+            moved_sources(op)
+        };
+        let only_moves = metas.iter().enumerate().all(|(word, meta)| meta.uninitialized == 0 || moved >> word & 1 == 1);
+        if !only_moves {
+            for &reg in &instr.dst {
+                let is_predicate = self
+                    .function
+                    .variable_of(reg)
+                    .is_some_and(|variable| variable.kind == cuvet_ir::ValueKind::Predicate);
+                self.write(
+                    reg,
+                    lanes,
+                    Meta {
+                        uninitialized: if is_predicate { 1 } else { u32::MAX },
+                        is_computed: true,
+                        pointer: Pointer::No,
+                        ..first
+                    },
+                );
+            }
+            return;
+        }
+        let is_computed = metas.iter().any(|meta| meta.uninitialized != 0 && meta.is_computed);
+        let matters =
+            |word: &usize| metas[*word].uninitialized == 0 && !matches!(op, Pure::Int(IntOp::Select | IntOp::Move));
+        let is_alike = (0..metas.len()).filter(matters).all(|word| self.cx.uniform_source(word).is_some());
+        let cx = &*self.cx;
+        let bits = |lane: usize| {
+            affected_bits(
+                op,
+                &(0..metas.len()).map(|word| cx.source(word, lane)).collect::<SmallVec<[u32; 4]>>(),
+                metas,
+            )
+        };
+        let results: Vec<([u32; 2], Mask)> = if is_alike {
+            vec![(bits(lanes.first()), lanes)]
+        } else {
+            lanes.iter().map(|lane| (bits(lane), Mask::only(lane))).collect()
+        };
+        for (bits, lanes) in results {
+            for (&reg, uninitialized) in instr.dst.iter().zip(bits) {
+                self.write(
+                    reg,
+                    lanes,
+                    if uninitialized == 0 {
+                        CLEAN
+                    } else {
+                        Meta { uninitialized, is_computed, pointer: Pointer::No, ..first }
+                    },
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Follows the program's calls to the runtime.
+
+use cuvet_engine::Kind;
+use cuvet_host::{Event, EventKind, Extent, Region, StreamPosition};
+use cuvet_ir::address_map;
+use cuvet_report::{Finding, Severity};
+
+use super::streams::{Operation, Span, SyncRole};
+use super::{MAX_FREED, ProcessShadow, Record};
+use crate::Rule;
+use crate::log::{bytes, call_location};
+
+impl ProcessShadow {
+    /// What is wrong with the event, if anything.
+    pub fn follow(&self, event: &Event) -> Vec<Finding> {
+        let here = || call_location(&event.site);
+        let about = |rule: Rule, message: String, address: u64| {
+            let mut finding = rule.error(message).at(here());
+            finding.notes.extend(self.whereabouts(address));
+            vec![rule.advise(finding)]
+        };
+        let verb = |write: bool| if write { "writes" } else { "reads" };
+        match &event.kind {
+            EventKind::Allocated(allocation) => {
+                let record = Record { allocated: Some(event.site.clone()), ..Record::new(allocation) };
+                self.records.lock().insert(allocation.address(), record);
+            }
+            EventKind::Freed { allocation, at } => {
+                self.free(allocation.address(), event);
+                let whole = Span { range: allocation.range(), writes: true, sync_role: SyncRole::Plain, site: None };
+                return at.map_or_else(Vec::new, |at| self.transfer(event, at, "cudaFreeAsync", vec![whole]));
+            }
+            &EventKind::Copied { at, to, from, extent } => {
+                to.rows(extent).zip(from.rows(extent)).for_each(|(to, from)| self.copy(to, Some(from), extent.width));
+                return self.transfer(
+                    event,
+                    at,
+                    "a copy",
+                    spans(to, extent, true).chain(spans(from, extent, false)).collect(),
+                );
+            }
+            &EventKind::Filled { at, to, extent } => {
+                to.rows(extent).for_each(|to| self.copy(to, None, extent.width));
+                return self.transfer(event, at, "a memset", spans(to, extent, true).collect());
+            }
+            EventKind::Ordered { at, after } => self.streams.lock().order(*at, after),
+            EventKind::InvalidFree { call, address, refusal, .. } => {
+                return about(Rule::InvalidFree, format!("{call} fails: {}", refusal.reason), *address);
+            }
+            EventKind::OutOfBounds { call, address, refusal, .. } => {
+                let rule = match self.diagnose(*address) {
+                    Rule::UseAfterFree => Rule::UseAfterFree,
+                    _ => Rule::OutOfBounds,
+                };
+                return about(rule, format!("{call} fails: {}", refusal.reason), *address);
+            }
+            &EventKind::HostFault { address, write } => {
+                let (rule, memory) = match self.diagnose(address) {
+                    Rule::UseAfterFree if address_map::HOST_VISIBLE.contains(&address) => {
+                        (Rule::UseAfterFree, "memory that was freed")
+                    }
+                    _ if address_map::HOST_VISIBLE.contains(&address) => {
+                        (Rule::OutOfBounds, "managed or pinned memory out of bounds")
+                    }
+                    _ => (Rule::DevicePointerOnHost, "device memory"),
+                };
+                return about(rule, format!("host code {} {memory}", verb(write)), address);
+            }
+            EventKind::PendingCopyTouched { address, write, copy } => {
+                let message =
+                    format!("host code {} a buffer whose asynchronous copy it has not waited for", verb(*write));
+                let mut findings = about(Rule::StreamRace, message, *address);
+                findings[0].locations.extend(call_location(copy).map(|location| location.with_label("the copy")));
+                return findings;
+            }
+            EventKind::ProcessEnded => return self.leaks(),
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn free(&self, address: u64, event: &Event) {
+        let (mut records, mut freed) = (self.records.lock(), self.freed.lock());
+        // The host's own memory may be registered again at the same address.
+        match records.get_mut(&address).filter(|record| record.kind != Kind::Registered) {
+            Some(record) => (record.freed, record.shadow) = (Some(event.site.clone()), None),
+            None => return drop(records.remove(&address)),
+        }
+        freed.push_back(address);
+        if freed.len() > MAX_FREED {
+            freed.pop_front().and_then(|oldest| records.remove(&oldest));
+        }
+    }
+
+    /// A copy carries along which bytes are unwritten.
+    fn copy(&self, to: u64, from: Option<u64>, length: u64) {
+        let Some(target) = self.shadow_at(to) else { return };
+        let holes = from.and_then(|from| Some((from, self.shadow_at(from)?.holes(from..from + length))));
+        target.set(to..to + length, true);
+        for (from, holes) in holes.iter() {
+            holes.iter().for_each(|hole| target.set(hole.start - from + to..hole.end - from + to, false));
+        }
+    }
+
+    fn transfer(&self, event: &Event, at: StreamPosition, name: &str, spans: Vec<Span>) -> Vec<Finding> {
+        self.add_operation(Operation { at, call: event.site.clone(), name: name.into(), lines: None, spans })
+    }
+
+    fn leaks(&self) -> Vec<Finding> {
+        let records = std::mem::take(&mut *self.records.lock());
+        let leaked: Vec<&Record> =
+            records.values().filter(|record| record.allocated.is_some() && record.freed.is_none()).collect();
+        let Some(first) = leaked.first() else { return Vec::new() };
+        let total = bytes(leaked.iter().map(|record| record.range.end - record.range.start).sum());
+        let message = match leaked.len() {
+            1 => format!("an allocation of {total} is never freed"),
+            count => format!("{count} allocations, of {total} in all, are never freed"),
+        };
+        let location = first.allocated.as_ref().and_then(call_location);
+        vec![Finding { severity: Severity::Note, ..Rule::Leak.error(message).at(location) }]
+    }
+}
+
+/// Pageable memory is copied before the call returns, so only the device's own addresses can race.
+fn spans(region: Region, extent: Extent, writes: bool) -> impl Iterator<Item = Span> {
+    let rows = region.rows(extent).filter(|row| address_map::RESERVED.contains(row));
+    rows.map(move |row| Span { range: row..row + extent.width, writes, sync_role: SyncRole::Plain, site: None })
+}

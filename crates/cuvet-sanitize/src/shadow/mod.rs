@@ -1,0 +1,190 @@
+//! What the sanitizers know of one process from launch to launch.
+
+mod allocation;
+mod bitmap;
+mod events;
+mod streams;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use cuvet_engine::{Allocation, Kind};
+use cuvet_host::CallSite;
+use cuvet_ir::address_map;
+use cuvet_report::Finding;
+use parking_lot::Mutex;
+
+use crate::log::{bytes, call_location};
+use crate::{LaunchContext, Rule, Suspicions};
+pub(crate) use allocation::AllocationShadow;
+pub(crate) use bitmap::words_of;
+use streams::{Operation, Streams};
+pub(crate) use streams::{Span, SyncRole};
+
+/// The oldest freed allocations beyond this many are forgotten.
+const MAX_FREED: usize = 1 << 16;
+/// An address this close to an allocation is described by it.
+const NEAR: u64 = 64 << 20;
+
+#[derive(Default)]
+pub struct ProcessShadow {
+    /// By address.
+    records: Mutex<BTreeMap<u64, Record>>,
+    freed: Mutex<std::collections::VecDeque<u64>>,
+    streams: Mutex<Streams>,
+    /// How many stamp numbers have been handed out.
+    pub(crate) numbers: AtomicU64,
+}
+
+struct Record {
+    range: Range<u64>,
+    kind: Kind,
+    /// `None` for variables, and for what device code allocated.
+    allocated: Option<CallSite>,
+    freed: Option<CallSite>,
+    /// `None` once it is freed.
+    shadow: Option<Arc<AllocationShadow>>,
+}
+
+impl Record {
+    fn new(allocation: &Allocation) -> Self {
+        let shadow = Some(Arc::new(AllocationShadow::new(allocation)));
+        Record { range: allocation.range(), kind: allocation.kind(), allocated: None, freed: None, shadow }
+    }
+}
+
+impl ProcessShadow {
+    pub(crate) fn of(&self, allocation: &Allocation) -> Arc<AllocationShadow> {
+        let mut records = self.records.lock();
+        let record = records.entry(allocation.address()).or_insert_with(|| Record::new(allocation));
+        record.shadow.clone().unwrap_or_else(|| Arc::new(AllocationShadow::new(allocation)))
+    }
+
+    /// Makes sure that [`ProcessShadow::whereabouts`] can speak of it.
+    pub fn know(&self, allocation: &Allocation) {
+        self.of(allocation);
+    }
+
+    /// For after a launch that was not watched to its end: any byte may have been written.
+    pub fn lose_track(&self) {
+        let shadows: Vec<Arc<AllocationShadow>> =
+            self.records.lock().values().filter_map(|record| record.shadow.clone()).collect();
+        shadows.iter().for_each(|shadow| shadow.set(shadow.range.clone(), true));
+    }
+
+    fn shadow_at(&self, address: u64) -> Option<Arc<AllocationShadow>> {
+        let records = self.records.lock();
+        records.range(..=address).next_back().filter(|(_, record)| record.range.contains(&address))?.1.shadow.clone()
+    }
+
+    pub(crate) fn has_several_streams(&self) -> bool {
+        self.streams.lock().has_several
+    }
+
+    /// A note on the allocation that holds `address`, or is closest to it.
+    pub fn whereabouts(&self, address: u64) -> Option<String> {
+        let records = self.records.lock();
+        let distance =
+            |record: &&Record| record.range.start.saturating_sub(address).max(address.saturating_sub(record.range.end));
+        let neighbours = [records.range(..=address).next_back(), records.range(address..).next()];
+        let record = neighbours
+            .into_iter()
+            .flatten()
+            .map(|(_, record)| record)
+            .min_by_key(distance)
+            .filter(|near| distance(near) < NEAR)?;
+        let (range, kind, allocated, freed) =
+            (record.range.clone(), record.kind, record.allocated.clone(), record.freed.clone());
+        drop(records);
+        let place = match address {
+            _ if address < range.start => format!("{} before", bytes(range.start - address)),
+            _ if address >= range.end => format!("{} past the end of", bytes(address - range.end)),
+            _ => format!("{} into", bytes(address - range.start)),
+        };
+        let noun = if kind == Kind::Variable { "a variable" } else { "an allocation" };
+        let at = |what: &str, site: Option<CallSite>| {
+            site.and_then(|site| site.source_line()).map(|line| format!(", {what} at {line}"))
+        };
+        let history: String = [at("allocated", allocated), at("freed", freed)].into_iter().flatten().collect();
+        Some(format!("the address is {place} {noun} of {}{history}", bytes(range.end - range.start)))
+    }
+
+    /// What is wrong with using an address that no live allocation holds.
+    pub fn diagnose(&self, address: u64) -> Rule {
+        /// Below this, an address is a null pointer with an offset, or a number.
+        const LOWEST_HOST_ADDRESS: u64 = 1 << 32;
+        let records = self.records.lock();
+        match records
+            .range(..=address)
+            .next_back()
+            .map(|(_, record)| record)
+            .filter(|record| record.range.contains(&address))
+        {
+            Some(record) if record.freed.is_some() || record.kind == Kind::Heap => Rule::UseAfterFree,
+            None if (LOWEST_HOST_ADDRESS..1 << 47).contains(&address) && !address_map::RESERVED.contains(&address) => {
+                Rule::HostPointerToKernel
+            }
+            _ => Rule::OutOfBounds,
+        }
+    }
+
+    /// Ends a launch, after all its replays. `unwritten` are the bytes to which it only copied unwritten values.
+    pub fn settle(
+        &self,
+        context: &LaunchContext,
+        suspicions: Suspicions,
+        uninitialized: &[Range<u64>],
+    ) -> Vec<Finding> {
+        suspicions.written.iter().for_each(|shadow| shadow.settle());
+        for range in uninitialized {
+            self.shadow_at(range.start).iter().for_each(|shadow| shadow.set(range.clone(), false));
+        }
+        let (launch, lines) = (context.launch, Some(context.lines.clone()));
+        self.add_operation(Operation {
+            at: launch.at,
+            call: launch.site.clone(),
+            name: context.name.into(),
+            lines,
+            spans: suspicions.spans,
+        })
+    }
+
+    fn add_operation(&self, operation: Operation) -> Vec<Finding> {
+        let operation = Arc::new(operation);
+        let unordered = self.streams.lock().add(operation.clone());
+        unordered.iter().filter_map(|other| self.stream_race([other, &operation])).collect()
+    }
+
+    fn stream_race(&self, mut pair: [&Operation; 2]) -> Option<Finding> {
+        // Which ran first is a matter of timing.
+        pair.sort_by_key(|operation| std::cmp::Reverse((operation.at.stream, operation.at.position)));
+        let spans = streams::conflict(pair[0], pair[1])?;
+        let message = format!(
+            "{} and {} touch the same memory from different streams, in no fixed order",
+            pair[0].name, pair[1].name
+        );
+        let mut finding = Rule::StreamRace.error(message);
+        let mut launches = Vec::new();
+        for (operation, span) in pair.into_iter().zip(spans) {
+            let label = format!("{} {}", operation.name, if span.writes { "writes" } else { "reads" });
+            let access = span
+                .site
+                .as_ref()
+                .zip(operation.lines.as_ref())
+                .and_then(|(site, lines)| lines.shown(site).into_iter().next());
+            let call = call_location(&operation.call);
+            launches.extend(call.clone().filter(|_| access.is_some()).map(|call| call.with_label("launched here")));
+            finding.locations.extend(access.or(call).map(|location| location.with_label(label)));
+        }
+        finding.locations.extend(launches);
+        finding.notes.extend(self.whereabouts(spans[0].range.start.max(spans[1].range.start)));
+        Some(Rule::StreamRace.advise(finding))
+    }
+
+    /// Takes `count` stamp numbers.
+    pub(crate) fn take_numbers(&self, count: u64) -> u64 {
+        self.numbers.fetch_add(count, Relaxed)
+    }
+}
