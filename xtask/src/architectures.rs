@@ -41,7 +41,7 @@ fn complaints(cuvet: &Path, program: &Path, arch: &str) -> Result<Option<Vec<Str
 /// Fails if a program gets an error or a gap that it does not get on sm_90.
 pub(crate) fn sweep(cuvet: &Path, mut architectures: Vec<String>, mut paths: Vec<PathBuf>) -> Result<()> {
     if architectures.is_empty() {
-        architectures = cuvet_host::Gpu::all().iter().map(|gpu| format!("sm_{}", gpu.sm)).collect();
+        architectures = cuvet_device::Gpu::all().iter().map(|gpu| format!("sm_{}", gpu.sm)).collect();
     }
     if paths.is_empty() {
         paths.push(workspace_root().join("tests/programs"));

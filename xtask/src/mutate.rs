@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
-use cuvet_check::{Harness, Level, Project, SavedLaunch, Session, Settings};
+use cuvet_check::{Harness, Level, SavedLaunch, Session, Settings};
 use cuvet_report::{Stage, Verdict};
-use cuvet_toolchain::{Arch, BuildRequest, Home};
+use cuvet_toolchain::{Arch, BuildRequest, Home, Project};
 use fastrand::Rng;
 use object::{Object, ObjectSection};
 use rayon::prelude::*;

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, ThreadId, Unfinished, View};
-use cuvet_host::{CudaError, Gpu, Launch, LaunchOutcome};
+use cuvet_device::memory::View;
+use cuvet_device::{CudaError, Gpu, Launch};
+use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, Unfinished};
+use cuvet_host::LaunchOutcome;
+use cuvet_ir::ThreadId;
 use cuvet_report::Location;
 use cuvet_sanitize::ProcessShadow;
 
-use crate::code::{LoweredKernel, ModuleVariants, Variant};
+use crate::code::{LoweredKernel, ModuleVariants, Unavailable, Variant};
 use crate::journal::When;
-use crate::project::Unavailable;
 
 /// A side build's frames are far larger than the shipped code's, and no limit of the user's applies to them.
 const REFERENCE_STACK_BYTES: u32 = 1 << 20;
@@ -69,11 +71,11 @@ impl Job<'_> {
 
     /// The kernel's name as the source has it, in backticks.
     pub(crate) fn name(self) -> String {
-        format!("`{}`", crate::explain::short_name(&self.launch.kernel))
+        format!("`{}`", cuvet_debuginfo::short_name(&self.launch.kernel))
     }
 
     pub(crate) fn may_take_closures(self) -> bool {
-        crate::code::may_take_closures(&self.launch.kernel)
+        cuvet_debuginfo::may_take_closures(&self.launch.kernel)
     }
 
     /// As in "thread (1,0,0) of block (0,0,0), launch 1".

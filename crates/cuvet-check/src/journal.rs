@@ -17,7 +17,7 @@ impl When {
     pub(crate) const START: When = When { process: 0, launch: 0, is_after: false };
     pub(crate) const END: When = When { process: u32::MAX, launch: 0, is_after: true };
 
-    pub(crate) fn after(event: &cuvet_host::Event) -> When {
+    pub(crate) fn after(event: &cuvet_device::Event) -> When {
         When { process: event.process, launch: event.launches, is_after: true }
     }
 }

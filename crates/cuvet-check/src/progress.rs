@@ -4,16 +4,15 @@ use std::io::IsTerminal;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use cuvet_debuginfo::short_name;
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
-
-use crate::explain::short_name;
 
 /// The program shares the terminal, so a short run shows nothing and a long one little.
 const QUIET_FOR: Duration = Duration::from_secs(3);
 const EVERY: Duration = Duration::from_millis(500);
 
-pub(crate) struct Progress {
+pub struct Progress {
     /// With the time at which it is next drawn.
     bar: Option<Mutex<(ProgressBar, Instant)>>,
     count: AtomicU64,
@@ -27,7 +26,7 @@ impl Progress {
     }
 
     /// As the work on a kernel starts.
-    pub(crate) fn show(&self, kernel: &str) {
+    pub fn show(&self, kernel: &str) {
         let Some(bar) = &self.bar else { return };
         let ((bar, due), done) = (&mut *bar.lock(), self.count.fetch_add(1, Ordering::Relaxed));
         if Instant::now() >= *due {
@@ -35,8 +34,10 @@ impl Progress {
             bar.set_message(format!("checking `{}`; {done} done in {} s", short_name(kernel), bar.elapsed().as_secs()));
         }
     }
+}
 
-    pub(crate) fn clear(&self) {
+impl Drop for Progress {
+    fn drop(&mut self) {
         self.bar.iter().for_each(|bar| bar.lock().0.finish_and_clear());
     }
 }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished, View};
-use cuvet_host::{Backend, Event, EventKind, Launch, LaunchOutcome};
+use cuvet_device::memory::View;
+use cuvet_device::{Event, EventKind, Launch};
+use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
+use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, Report, Stage};
 
 use crate::code::Variant;

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::{Schedule, Site, Unfinished, View};
+use cuvet_device::memory::View;
+use cuvet_engine::{Schedule, Site, Unfinished};
 use cuvet_report::{Finding, Location};
 use cuvet_sanitize::{FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, RaceCheck, StaleReads, Suspicions};
+use cuvet_toolchain::ReferenceBuild;
 
 use crate::code::{LoweredKernel, ModuleVariants, Variant};
 use crate::confirm::{Replay, Replayer};
 use crate::job::{Ending, Job};
-use crate::project::ReferenceBuild;
 
 struct LinesOf(Arc<ModuleVariants>, Arc<LoweredKernel>);
 

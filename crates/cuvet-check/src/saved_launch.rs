@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cuvet_engine::{Kind, Memory, View};
-use cuvet_host::{Launch, Module};
+use cuvet_device::memory::{Kind, Memory, View};
+use cuvet_device::{Launch, Module};
 use cuvet_ir::Dim3;
 use cuvet_toolchain::{Home, IoContext, write_whole};
 use serde::{Deserialize, Serialize};
@@ -83,8 +83,14 @@ fn refuse(why: impl ToString) -> SavedLaunchError {
     SavedLaunchError(why.to_string())
 }
 
-pub(crate) fn dim([x, y, z]: [u32; 3]) -> Dim3 {
+pub fn dim([x, y, z]: [u32; 3]) -> Dim3 {
     Dim3::new(x, y, z)
+}
+
+impl SavedLaunchError {
+    pub fn no_such_kernel(kernel: &str) -> Self {
+        refuse(format!("the code has no kernel `{kernel}`"))
+    }
 }
 
 impl SavedLaunch {
@@ -103,7 +109,7 @@ impl SavedLaunch {
     }
 
     /// Stores it among cuvet's own files, under a name that follows from its content.
-    pub(crate) fn keep(&self, home: &Home) -> Result<PathBuf, StartError> {
+    pub fn keep(&self, home: &Home) -> Result<PathBuf, StartError> {
         let path = home.folder("launches")?.join(format!("{:016x}.json", rustc_hash::FxBuildHasher.hash_one(self)));
         self.write(&path)?;
         Ok(path)
@@ -121,7 +127,7 @@ impl SavedLaunch {
             bytes
         };
         let module = &launch.module;
-        let is_own = |allocation: &&Arc<cuvet_engine::Allocation>| {
+        let is_own = |allocation: &&Arc<cuvet_device::memory::Allocation>| {
             allocation.kind() != Kind::Private
                 && Some(allocation.address()) != module.constant_bank()
                 && !module.variable_addresses().contains(&allocation.address())
@@ -153,7 +159,7 @@ impl SavedLaunch {
     /// Puts its input in `memory`, where `module` has been loaded.
     pub(crate) fn stage(&self, module: &Arc<Module>, memory: &Arc<Memory>) -> Result<Staged, SavedLaunchError> {
         let launch = Launch::new(module.clone(), &self.kernel, memory.clone());
-        let launch = launch.ok_or_else(|| refuse(format!("the code has no kernel `{}`", self.kernel)))?;
+        let launch = launch.ok_or_else(|| SavedLaunchError::no_such_kernel(&self.kernel))?;
         if launch.parameters.len() != self.parameters.len() {
             return Err(refuse(format!(
                 "the kernel takes {} bytes of parameters, not {}",
@@ -207,7 +213,7 @@ fn non_zero_pieces(bytes: &[u8]) -> Vec<Piece> {
 }
 
 /// Pieces must come in order.
-pub(crate) fn append(pieces: &mut Vec<Piece>, offset: u64, bytes: &[u8]) {
+pub fn append(pieces: &mut Vec<Piece>, offset: u64, bytes: &[u8]) {
     match pieces.last_mut() {
         Some(last) if last.offset + last.bytes.len() as u64 == offset => last.bytes.extend(bytes),
         _ => pieces.push(Piece { offset, bytes: bytes.into() }),
@@ -215,13 +221,13 @@ pub(crate) fn append(pieces: &mut Vec<Piece>, offset: u64, bytes: &[u8]) {
 }
 
 /// A launch whose memory lasts as long as this does.
-pub(crate) struct Staged {
-    pub(crate) launch: Launch,
+pub struct Staged {
+    pub launch: Launch,
     pub(crate) allocations: Vec<u64>,
 }
 
 impl Staged {
-    pub(crate) fn allocate(&mut self, address: u64, size: u64) -> Result<(), SavedLaunchError> {
+    pub fn allocate(&mut self, address: u64, size: u64) -> Result<(), SavedLaunchError> {
         let offset = (address % 4096) as usize;
         let length = Some(size)
             .filter(|&size| size <= MAX_BYTES)

@@ -7,18 +7,18 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
-use cuvet_host::{Backend, Event, EventKind, Gpu, Launch, ServeError};
+use cuvet_device::{Event, EventKind, Gpu, Launch};
+use cuvet_host::{Backend, ServeError};
 use cuvet_report::{Gap, Report};
 use cuvet_sanitize::ProcessShadow;
+use cuvet_toolchain::{Memo, Project};
 
 use crate::Settings;
 use crate::code::Modules;
 use crate::explain::{self, BuildTrouble};
 use crate::job::Job;
 use crate::journal::{Journal, When};
-use crate::memo::Memo;
 use crate::progress::Progress;
-use crate::project::Project;
 use crate::runner::Runner;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,9 +48,9 @@ pub enum StartError {
     #[error("the code has no `main`, so there is nothing to run; `cuvet check` can generate launches for it")]
     NoMain,
     #[error(transparent)]
-    Load(#[from] cuvet_host::LoadError),
+    Load(#[from] cuvet_device::LoadError),
     #[error(transparent)]
-    SavedLaunch(#[from] crate::saved_launch::SavedLaunchError),
+    SavedLaunch(#[from] crate::SavedLaunchError),
 }
 
 fn modelled() -> String {
@@ -66,7 +66,7 @@ pub struct Finished {
 
 /// What every launch of a session shares.
 pub(crate) struct Device {
-    pub(crate) libraries: Modules,
+    pub(crate) modules: Modules,
     /// By process.
     shadows: Memo<u32, Arc<ProcessShadow>>,
     pub(crate) journal: Journal,
@@ -76,18 +76,14 @@ pub(crate) struct Device {
 
 impl Device {
     pub(crate) fn new(project: Arc<Project>, settings: Settings) -> Self {
-        let (libraries, progress) = (Modules::new(project, settings.simd), Progress::new(settings.shows_progress));
-        Device { libraries, shadows: Memo::default(), journal: Journal::default(), settings, progress }
-    }
-
-    pub(crate) fn is_out_of_time(&self) -> bool {
-        self.settings.deadline.is_some_and(|deadline| std::time::Instant::now() >= deadline)
+        let (modules, progress) = (Modules::new(project, settings.simd), Progress::new(settings.shows_progress));
+        Device { modules, shadows: Memo::default(), journal: Journal::default(), settings, progress }
     }
 
     pub(crate) fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
         act(Job {
             launch,
-            variants: &self.libraries.of(launch),
+            variants: &self.modules.of(launch),
             shadow: &self.shadows.get(launch.process, Arc::default),
             deadline: self.settings.deadline,
         })
@@ -102,7 +98,7 @@ impl Device {
             shadow.follow(event).into_iter().for_each(|finding| self.journal.finding(when, finding));
         }
         if let EventKind::ProcessEnded = event.kind {
-            self.libraries.forget(event.process);
+            self.modules.forget(event.process);
             self.shadows.retain(|other| !Arc::ptr_eq(other, &shadow));
         }
     }
@@ -123,6 +119,18 @@ impl Session {
         Self { device: Arc::new(Device::new(project.clone(), settings)), project, words }
     }
 
+    pub fn project(&self) -> &Arc<Project> {
+        &self.project
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.device.settings
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.device.progress
+    }
+
     /// Runs every launch at one level. The report has the launches that failed and what cuvet could not do.
     pub fn run(self, level: Level) -> Result<Finished, StartError> {
         self.serve(Arc::new(Runner { device: self.device.clone(), level }), false)
@@ -140,7 +148,7 @@ impl Session {
         }
         let for_driver = project.clone();
         let assemble = move |ptx: &str| {
-            for_driver.link(&[cuvet_host::LinkInput::Ptx(ptx.into())], &[]).map_err(|error| error.to_string())
+            for_driver.link(&[cuvet_toolchain::LinkInput::Ptx(ptx.into())], &[]).map_err(|error| error.to_string())
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
         options.watch_copies = watch_copies;
@@ -155,7 +163,7 @@ impl Session {
         if ending.processes == 0 {
             explain::static_runtime(program.as_ref()).into_iter().for_each(|gap| journal.gap(When::END, gap));
         }
-        if self.device.is_out_of_time() {
+        if self.device.settings.is_out_of_time() {
             journal.gap(When::END, explain::out_of_time());
         } else if ending.killed > 0 {
             let what = explain::count(ending.killed.into(), "CUDA process");
@@ -187,7 +195,7 @@ impl Session {
             Err(BuildTrouble::Fault(finding)) => journal.finding(When::START, finding),
             Err(BuildTrouble::Gap(gap)) => journal.gap(When::START, gap),
             Err(BuildTrouble::Other(hung @ cuvet_toolchain::Error::Hung { .. })) => {
-                let is_late = self.device.is_out_of_time();
+                let is_late = self.device.settings.is_out_of_time();
                 journal.gap(
                     When::START,
                     if is_late { explain::out_of_time() } else { Gap::new("the program", hung.to_string()) },

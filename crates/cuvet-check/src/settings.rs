@@ -1,14 +1,14 @@
 //! How a session runs, and how much of it is checked.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use cuvet_debuginfo::short_name;
 use cuvet_engine::Simd;
+use cuvet_gpu::Hardware;
 use cuvet_report::Report;
 
-use crate::explain::short_name;
-use crate::{Exploration, Hardware, SavedLaunch};
+use crate::SavedLaunch;
 
 /// Is shown each checked launch: its part of the report, its PTX, and a way to copy its input.
 pub type LaunchHook = dyn Fn(&Report, &[&str], &dyn Fn() -> SavedLaunch) + Send + Sync;
@@ -31,10 +31,6 @@ pub struct Settings {
     pub launches: Option<u64>,
     /// When the program is killed.
     pub deadline: Option<Instant>,
-    /// For kernels with no program.
-    pub exploration: Exploration,
-    /// A saved launch, to be checked in place of the program.
-    pub replay: Option<PathBuf>,
     pub on_launch: Option<Arc<LaunchHook>>,
     /// Runs each launch again, as a fourth level. It must be of the modelled architecture.
     pub gpu: Option<Arc<Hardware>>,
@@ -52,8 +48,6 @@ impl Default for Settings {
             kernel: None,
             launches: None,
             deadline: None,
-            exploration: Exploration::default(),
-            replay: None,
             on_launch: None,
             gpu: None,
         }
@@ -61,7 +55,11 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(crate) fn selects(&self, mangled: &str) -> bool {
+    pub fn is_out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    pub fn selects(&self, mangled: &str) -> bool {
         self.kernel.as_ref().is_none_or(|wanted| mangled.contains(wanted) || short_name(mangled).contains(wanted))
     }
 }

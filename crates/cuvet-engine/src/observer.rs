@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::cell::{RefCell, RefMut};
 
-use cuvet_ir::{Function, Instr, Op, WARP_SIZE};
+use cuvet_device::memory::View;
+use cuvet_ir::{Function, Instr, Op, ThreadId, WARP_SIZE};
 
 use crate::exec::{Env, Group, generic_address};
 use crate::lanes::{Mask, Source};
 use crate::prepare::Step;
-use crate::{CodePoint, Simd, Site, ThreadId, View};
+use crate::{CodePoint, Simd, Site};
 
 /// Called from every thread that runs the launch.
 pub trait Observer: Sync {

@@ -1,7 +1,7 @@
 //! How a launch ends. What the kernel did wrong ([`Failure`]) and what cuvet could not do ([`Unfinished`]) never
 //! share a type.
 
-use cuvet_ir::{Dim3, FunctionId, Space};
+use cuvet_ir::{FunctionId, Space, ThreadId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
@@ -16,20 +16,6 @@ pub struct Outcome {
 pub struct Printed {
     pub thread: ThreadId,
     pub text: Vec<u8>,
-}
-
-/// Linear indices; [`Dim3::position`] gives the coordinates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ThreadId {
-    pub block: u64,
-    pub thread: u32,
-}
-
-impl ThreadId {
-    /// As in "thread (1,0,0) of block (0,0,0)".
-    pub fn describe(self, grid: Dim3, block: Dim3) -> String {
-        format!("thread {} of block {}", block.position(self.thread.into()), grid.position(self.block))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,9 +6,9 @@ use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use cuvet_check::{Harness, Project, SavedLaunch, Settings, Tier, UncheckedRun};
+use cuvet_check::{Harness, SavedLaunch, Settings, UncheckedRun, Variant};
 use cuvet_toolchain::{
-    Arch, Build, BuildRequest, Error as ToolError, Family, Home, IoContext, PtxBuild, Ptxas, Toolchain,
+    Arch, Build, BuildRequest, Error as ToolError, Family, Home, IoContext, Project, PtxBuild, Ptxas, Toolchain,
 };
 use tempfile::TempDir;
 
@@ -198,18 +198,23 @@ impl Built {
 }
 
 fn compare(harness: &Harness, launch: &SavedLaunch, has_source: bool) -> Result<Outcome> {
-    let later = [(Tier::Ptx, Symptom::FrontEnd), (Tier::Sass, Symptom::Ptxas), (Tier::SassLateFirst, Symptom::Ptxas)];
-    let run_unchecked = |tier| {
+    let later = [
+        (Variant::Ptx, false, Symptom::FrontEnd),
+        (Variant::Sass, false, Symptom::Ptxas),
+        (Variant::Sass, true, Symptom::Ptxas),
+    ];
+    let run_unchecked = |variant, late_branch_first| {
         let ours = |_| Ok(UncheckedRun::Unknown("cuvet itself failed".into()));
-        catch_unwind(AssertUnwindSafe(|| harness.run_unchecked(launch, tier))).unwrap_or_else(ours)
+        catch_unwind(AssertUnwindSafe(|| harness.run_unchecked(launch, variant, late_branch_first)))
+            .unwrap_or_else(ours)
     };
-    let expected = match run_unchecked(if has_source { Tier::Source } else { Tier::Ptx })? {
+    let expected = match run_unchecked(if has_source { Variant::SOURCE } else { Variant::Ptx }, false)? {
         UncheckedRun::Ended(memory) => memory,
         UncheckedRun::Failed(what) => return Ok(Outcome::Unchecked(format!("at its first level the program {what}"))),
         UncheckedRun::Unknown(why) => return Ok(Outcome::Unchecked(why)),
     };
-    for (tier, symptom) in later.into_iter().skip((!has_source).into()) {
-        let actual = match run_unchecked(tier)? {
+    for (variant, late_branch_first, symptom) in later.into_iter().skip((!has_source).into()) {
+        let actual = match run_unchecked(variant, late_branch_first)? {
             UncheckedRun::Ended(memory) if memory == expected => continue,
             UncheckedRun::Ended(memory) => memory,
             UncheckedRun::Failed(_) => Vec::new(),

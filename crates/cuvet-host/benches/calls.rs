@@ -4,7 +4,8 @@ use std::error::Error;
 use std::process::Command;
 use std::sync::Arc;
 
-use cuvet_host::{Backend, Event, Gpu, Launch, LaunchOutcome, Libraries, Options};
+use cuvet_device::{Event, Gpu, Launch};
+use cuvet_host::{Backend, LaunchOutcome, Libraries, Options};
 use cuvet_toolchain::{Build, BuildRequest, Home, Toolchain};
 
 struct Idle;

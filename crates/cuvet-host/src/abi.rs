@@ -2,8 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Extent;
-
 macro_rules! structures {
     ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
         $(#[$doc])*
@@ -169,10 +167,4 @@ impl Location {
     pub(crate) const DEVICE: u32 = 1;
     pub(crate) const HOST: u32 = 2;
     pub(crate) const LAST_KIND: u32 = 4;
-}
-
-impl From<[u64; 3]> for Extent {
-    fn from([width, height, depth]: [u64; 3]) -> Self {
-        Self { width, height, depth }
-    }
 }

@@ -10,25 +10,16 @@ mod device;
 mod error;
 #[path = "../guest/exports.rs"]
 mod exports;
-mod gpu;
-mod launch;
 mod libraries;
 mod link;
-mod module;
 #[path = "../guest/origins.rs"]
 mod origins;
 #[allow(unsafe_code, reason = "the guest boundary")]
 #[path = "../guest/protocol.rs"]
 mod protocol;
 mod serve;
-mod site;
 
 pub use api::{RuntimeCall, runtime_calls};
-pub use backend::{Backend, Event, EventKind, Extent, LaunchOutcome, Region, StreamPosition};
-pub use error::{CudaError, Refusal};
-pub use gpu::{FunctionSettings, Gpu};
-pub use launch::{ArrayShape, Launch, Limits, TextureSource};
+pub use backend::{Backend, LaunchOutcome};
 pub use libraries::Libraries;
-pub use module::{Assembler, Code, LinkInput, Linker, LoadError, Module};
-pub use serve::{Ending, Options, ServeError, serve};
-pub use site::{CallSite, SourceLine, is_kokkos, is_users};
+pub use serve::{Ending, Linker, Options, ServeError, serve};

@@ -13,6 +13,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use cuvet_debuginfo::CallSite;
+use cuvet_device::{Assembler, Event, EventKind, Gpu};
+use cuvet_toolchain::LinkInput;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, AddressFamily, RecvFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType};
 
@@ -20,7 +23,10 @@ use crate::device::{Process, STACK_BYTES, Session};
 use crate::exports::MAJORS;
 use crate::link::Link;
 use crate::protocol::SOCKET_VARIABLE;
-use crate::{Assembler, Backend, CallSite, Event, EventKind, Gpu, Libraries, Linker, api};
+use crate::{Backend, Libraries, api};
+
+/// Links inputs into a cubin for the modelled GPU, giving ptxas these flags, or says why it cannot.
+pub type Linker = dyn Fn(&[LinkInput], &[String]) -> Result<Vec<u8>, String> + Send + Sync;
 
 #[derive(Clone)]
 pub struct Options {

@@ -69,3 +69,17 @@ impl fmt::Display for Dim3 {
         write!(f, "({},{},{})", self.x, self.y, self.z)
     }
 }
+
+/// Linear indices; [`Dim3::position`] gives the coordinates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadId {
+    pub block: u64,
+    pub thread: u32,
+}
+
+impl ThreadId {
+    /// As in "thread (1,0,0) of block (0,0,0)".
+    pub fn describe(self, grid: Dim3, block: Dim3) -> String {
+        format!("thread {} of block {}", block.position(self.thread.into()), grid.position(self.block))
+    }
+}

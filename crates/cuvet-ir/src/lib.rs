@@ -23,7 +23,7 @@ mod warp;
 
 pub use access::{Access, Order, Scope, Space, Update};
 pub use builder::Builder;
-pub use dim::{Axis, Dim3};
+pub use dim::{Axis, Dim3, ThreadId};
 pub use op::{BarrierKind, Callee, Convergence, Op, SystemCall};
 pub use operand::{Guard, Pair, Reg, Sources, Src};
 pub use program::{

@@ -22,6 +22,13 @@ pub struct Program {
     pub tables: Vec<Vec<u8>>,
 }
 
+impl Program {
+    /// Whether any instruction is such an operation.
+    pub fn uses(&self, is_wanted: impl Fn(&Op) -> bool) -> bool {
+        self.functions.iter().flat_map(|function| &function.code).any(|instr| is_wanted(&instr.op))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub u32);
 

@@ -1,8 +1,8 @@
 //! Inline assembly that breaks its contract in ways that the PTX shows without being run.
 
-use cuvet_engine::{CodePoint, Site, ThreadId};
-use cuvet_host::is_users;
-use cuvet_ir::{Function, FunctionId, Op};
+use cuvet_debuginfo::is_users;
+use cuvet_engine::{CodePoint, Site};
+use cuvet_ir::{Function, FunctionId, Op, ThreadId};
 use cuvet_ptx::syntax::StatementKind;
 use cuvet_report::{Finding, Location};
 use rustc_hash::FxHashMap;

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use cuvet_engine::{CodePoint, InstrContext, Kernel, Site, ThreadId};
-use cuvet_host::{CallSite, Launch, is_kokkos, is_users};
-use cuvet_ir::{Access, Op};
+use cuvet_debuginfo::{CallSite, is_kokkos, is_users};
+use cuvet_device::Launch;
+use cuvet_engine::{CodePoint, InstrContext, Kernel, Site};
+use cuvet_ir::{Access, Op, ThreadId};
 use cuvet_report::{Finding, Location};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;

@@ -1,6 +1,7 @@
 //! Undefined arithmetic: division by zero, and whatever clang's own checks call in about.
 
-use cuvet_engine::{InstrContext, View};
+use cuvet_device::memory::View;
+use cuvet_engine::InstrContext;
 use cuvet_ir::Op;
 use cuvet_report::Location;
 

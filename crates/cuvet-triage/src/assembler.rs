@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use cuvet_check::{Harness, Project, Settings};
+use cuvet_check::{Harness, Settings};
 use cuvet_report::{Finding, Report, Severity, Stage};
-use cuvet_toolchain::{Arch, BuildRequest, Ptxas, Toolchain};
+use cuvet_toolchain::{Arch, BuildRequest, Project, Ptxas, Toolchain};
 
 use crate::Result;
 use crate::ptx::stand_ins;

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use cuvet_check::{Project, Session, Settings};
-use cuvet_toolchain::{BuildRequest, Home, Toolchain};
+use cuvet_check::{Session, Settings};
+use cuvet_toolchain::{BuildRequest, Home, Project, Toolchain};
 
 use crate::trial::is_ptx;
 use crate::{Result, Trial};

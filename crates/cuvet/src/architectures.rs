@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use cuvet_check::Gpu;
+use cuvet_device::Gpu;
 use cuvet_toolchain::{Arch, Error};
 
 /// One architecture, several with commas between them, or `all`.

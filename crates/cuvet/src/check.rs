@@ -9,7 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use cuvet_check::{Exploration, Gpu, Hardware, Settings, StartError};
+use cuvet_check::{Settings, StartError};
+use cuvet_device::Gpu;
+use cuvet_gpu::Hardware;
+use cuvet_inputs::Exploration;
 use cuvet_report::{Gap, Report, Severity, Stage, Verdict};
 use cuvet_toolchain::{Arch, Home, Toolchain};
 use cuvet_triage::{Trial, Versions, Workaround};
@@ -125,15 +128,17 @@ impl Check {
             kernel: self.kernel.clone(),
             launches: self.launches.map(u64::from),
             deadline: self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into())),
-            exploration: Exploration { grid: self.grid, block: self.block, seed: self.seed, ..Exploration::default() },
-            replay: self.replay.clone(),
             on_launch: Some(cuvet_triage::cc::keep_failing_launches(Home::from_env()?)),
             gpu,
             ..options.settings()?
         };
         let config = self.inputs.config()?;
         let trial = self.workaround.then(|| self.inputs.trial(options)).transpose()?;
-        let mut report = self.inputs.clone().session(options, settings)?.check()?.report;
+        let how = Exploration { grid: self.grid, block: self.block, seed: self.seed, ..Exploration::default() };
+        let mut report = match (self.inputs.session(options, settings)?, &self.replay) {
+            (session, Some(path)) => cuvet_inputs::replay(&session, path)?,
+            (session, None) => cuvet_inputs::check(&session, &how)?,
+        };
         report.silence(&config);
         let search = match report.verdict() {
             Verdict::Fault(Stage::FrontEnd | Stage::Ptxas | Stage::CompilerCrash) if self.workaround => {

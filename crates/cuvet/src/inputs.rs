@@ -36,7 +36,7 @@ impl Inputs {
     /// The default, unless the input is PTX that is too new for that.
     pub(crate) fn fitting_arch(&self) -> Arch {
         let ptx = self.inputs.iter().find(|path| is_ptx(path)).and_then(|path| std::fs::read(path).ok());
-        let target = ptx.and_then(|bytes| cuvet_check::target_of(&String::from_utf8_lossy(&bytes)));
+        let target = ptx.and_then(|bytes| cuvet_toolchain::target_of(&String::from_utf8_lossy(&bytes)));
         Arch::new(target.map_or(0, Arch::number).max(Arch::default().number()))
     }
 

@@ -139,7 +139,7 @@ impl Command {
             Self::Explain(explain) => explain.execute()?,
             Self::Toolchain(action) => action.run()?,
             Self::Cache(action) => action.run()?,
-            Self::GpuWorker => cuvet_check::serve_gpu()?,
+            Self::GpuWorker => cuvet_gpu::serve_gpu()?,
             Self::Completions { shell } => {
                 // The generator panics if it cannot write.
                 let mut script = Vec::new();

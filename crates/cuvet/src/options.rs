@@ -7,7 +7,8 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
-use cuvet_check::{Settings, Simd};
+use cuvet_check::Settings;
+use cuvet_engine::Simd;
 use cuvet_report::Report;
 use cuvet_toolchain::{Arch, BuildRequest, split_flags};
 

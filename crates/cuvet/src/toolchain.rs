@@ -37,7 +37,7 @@ impl Action {
                 package.install(&home)?;
                 if package.is_compiler() {
                     let toolchain = Toolchain::pinned(&home, package)?;
-                    for companion in cuvet_check::companions(toolchain.family()) {
+                    for companion in cuvet_toolchain::companions(toolchain.family()) {
                         Package::named(companion)?.install(&home)?;
                     }
                     writeln!(out, "{name} is installed: {}, {}", toolchain.describe(), toolchain.describe_ptxas())?;

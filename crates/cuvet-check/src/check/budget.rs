@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvet_host::Launch;
+use cuvet_device::Launch;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use cuvet_host::{Event, EventKind};
+use cuvet_device::{Event, EventKind};
 use cuvet_report::Report;
 use parking_lot::Mutex;
 

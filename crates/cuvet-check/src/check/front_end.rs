@@ -5,7 +5,7 @@
 
 use cuvet_engine::{Failure, FaultKind, Schedule};
 use cuvet_report::{Finding, LevelStatus, Stage};
-use cuvet_toolchain::{Family, PtxBuild};
+use cuvet_toolchain::{Compiler, Family, PtxBuild, ReferenceBuild};
 
 use super::Case;
 use super::source::{CLANG, NVCC};
@@ -14,7 +14,6 @@ use crate::code::Variant;
 use crate::confirm::{Difference, Judgement, Nondeterminism, Replayer, VariantRun};
 use crate::explain;
 use crate::localize::{self, Pair};
-use crate::project::{Compiler, ReferenceBuild};
 
 /// The freedoms between two builds of one compiler or, if `is_loose`, between any two builds.
 fn freedoms(is_loose: bool) -> Vec<Nondeterminism> {

@@ -4,19 +4,18 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use cuvet_debuginfo::{PassedAs, SharedType};
 use cuvet_engine::{InstrContext, Observer, Site};
 use cuvet_ir::address_map::PARAM_WINDOW;
 use cuvet_ir::{Function, Instr, Op, Space};
 use cuvet_report::{Finding, Gap, LevelStatus, Report, Stage};
 use cuvet_sanitize::Rule;
-use cuvet_toolchain::Family;
+use cuvet_toolchain::{Compiler, Family};
 
 use super::copies::Copies;
 use super::{Case, Task};
 use crate::code::LoweredKernel;
 use crate::confirm::{Difference, Replayer};
-use crate::layout::{PassedAs, SharedType};
-use crate::project::Compiler;
 
 /// Finds the first access of some kind to some values.
 struct Watch<'a> {

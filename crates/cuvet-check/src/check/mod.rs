@@ -13,8 +13,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::thread;
 
-use cuvet_engine::{Outcome, Overlay, Schedule, Snapshot, Unfinished, View};
-use cuvet_host::{Backend, Event, Launch, LaunchOutcome};
+use cuvet_device::memory::{Overlay, Snapshot, View};
+use cuvet_device::{Event, Launch};
+use cuvet_engine::{Outcome, Schedule, Unfinished};
+use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Report, Severity, Stage, Verdict};
 use cuvet_sanitize::Suspicions;
 use parking_lot::Mutex;
@@ -62,14 +64,8 @@ struct Case<'a> {
 
 impl Session {
     /// Runs the program with every launch checked at every level.
-    pub fn check(self) -> Result<Finished, StartError> {
-        let program = self.device.settings.replay.is_none().then(|| self.examine(Task::Check));
-        let finished = match program {
-            None | Some(Err(StartError::NoMain)) => self.check_bare().map(|report| Finished { status: None, report }),
-            Some(finished) => finished,
-        };
-        self.device.progress.clear();
-        finished.map(with_ending)
+    pub fn check(&self) -> Result<Finished, StartError> {
+        self.examine(Task::Check).map(with_ending)
     }
 
     /// As [`Session::run`], and the report has the user's own errors too.
@@ -84,9 +80,9 @@ impl Session {
         }
         thread::scope(|scope| {
             for reference in source::usual_references(&self.project, task) {
-                let project = &self.project;
+                let (project, references) = (&self.project, &self.device.modules.references);
                 scope.spawn(move || {
-                    project.device_sources().iter().for_each(|source| _ = project.reference(source, reference))
+                    project.device_sources().iter().for_each(|source| _ = references.ptx(source, reference))
                 });
             }
             self.serve(Arc::new(checker), true)

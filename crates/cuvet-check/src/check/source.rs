@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use cuvet_engine::Sample;
 use cuvet_report::{Finding, Gap, LevelStatus, Stage};
-use cuvet_toolchain::{Family, PtxBuild};
+use cuvet_toolchain::{Compiler, Family, Project, PtxBuild, ReferenceBuild};
 
 use super::budget::{Budget, Share};
 use super::{Case, Task, add_once};
-use crate::code::{LoweredKernel, Variant};
+use crate::code::{LoweredKernel, Unavailable, Variant};
 use crate::confirm::{Difference, Replayer, VariantRun};
-use crate::project::{Compiler, Project, ReferenceBuild, Unavailable};
 use crate::{explain, sanitize};
 
 pub(super) const CLANG: ReferenceBuild = ReferenceBuild(Compiler::PinnedClang, PtxBuild::Checked);

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use cuvet_report::{Finding, Gap, LevelStatus};
 use cuvet_sanitize::Rule;
-use cuvet_toolchain::{Family, PtxBuild};
+use cuvet_toolchain::{Compiler, Family, PtxBuild, ReferenceBuild};
 
 use super::Case;
 use crate::code::{LoweredKernel, Variant};
 use crate::confirm::{Difference, Replayer, VariantRun};
 use crate::localize::{self, Pair};
-use crate::project::{Compiler, ReferenceBuild};
 use crate::sanitize;
 
 /// An unoptimised and an optimised run, and what differs between them for no legal reason.

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use cuvet_engine::{Kind, Memory};
+use cuvet_debuginfo::{is_generated, portable_name};
+use cuvet_device::memory::{Kind, Memory};
 use cuvet_ir::Program;
 use cuvet_ir::address_map::STACK_TOP;
 use cuvet_ptx::Symbols;
@@ -11,8 +12,7 @@ use cuvet_sass::RESERVED_SHARED;
 use rustc_hash::FxHashMap;
 
 use super::layouts::find_kernel;
-use super::names::{is_generated, portable_name};
-use crate::project::{Unavailable, unavailable};
+use super::{Unavailable, unavailable};
 
 /// Pointers to functions that the cubin never calls through one start here, far from any that it has.
 const SPARE_FUNCTION_POINTERS: u64 = 0x7f00_0000;
@@ -21,7 +21,7 @@ const DISPLACEMENT: u32 = 0x7f0;
 
 pub(crate) struct Binding {
     pub(crate) modules: Vec<Arc<cuvet_ptx::Module>>,
-    loaded: Arc<cuvet_host::Module>,
+    loaded: Arc<cuvet_device::Module>,
     is_shipped: bool,
     uses_reserved_shared: bool,
     variables: FxHashMap<(usize, String), u64>,
@@ -40,7 +40,7 @@ impl Binding {
     /// What the cubin lacks gets storage that the program never sees.
     pub(super) fn new(
         modules: Vec<Arc<cuvet_ptx::Module>>,
-        loaded: Arc<cuvet_host::Module>,
+        loaded: Arc<cuvet_device::Module>,
         memory: &Memory,
         is_shipped: bool,
     ) -> Result<Self, Unavailable> {

@@ -1,10 +1,10 @@
 //! A kernel's parameters as its source declares them. PTX keeps neither their names nor their qualifiers.
 
+use cuvet_debuginfo::short_name;
 use cuvet_engine::CodePoint;
 use cuvet_ir::FunctionId;
 
 use super::{LoweredKernel, ModuleVariants, Variant};
-use crate::explain::short_name;
 
 impl ModuleVariants {
     /// The text of each; none unless the declaration is a plain one.

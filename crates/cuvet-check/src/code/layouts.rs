@@ -3,12 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cuvet_toolchain::PtxBuild;
+use cuvet_debuginfo::{Repack, SharedType, Types, is_generated, portable_name};
+use cuvet_toolchain::{Compiler, PtxBuild, ReferenceBuild};
 
-use super::names::is_generated;
-use super::{ModuleVariants, portable_name};
-use crate::layout::{Repack, SharedType, Types};
-use crate::project::{Compiler, ReferenceBuild, Unavailable, unavailable};
+use super::{ModuleVariants, Unavailable, unavailable};
 
 const FUNDAMENTAL: [&str; 13] = [
     "void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "const", "volatile",
@@ -34,14 +32,14 @@ impl ModuleVariants {
         }
         let facts = cubin.kernel(kernel).ok_or_else(|| unavailable("the cubin has no such kernel"))?;
         let (source, _, device) = self.described(compiler, kernel)?;
-        Ok(SharedType::find(&*self.project.host_types(&source)?, &device, facts, &variables))
+        Ok(SharedType::find(&*self.references.host_types(&source)?, &device, facts, &variables))
     }
 
     /// From the layout that the launch has to that of another compiler.
     pub(super) fn repack(&self, kernel: &Arc<str>, compiler: Compiler) -> Result<Repack, Unavailable> {
         let ((_, from, ours), (_, to, theirs)) =
             (self.described(Compiler::Own, kernel)?, self.described(compiler, kernel)?);
-        Repack::new((&from, &ours), (&to, &theirs))
+        Repack::new((&from, &ours), (&to, &theirs)).map_err(unavailable)
     }
 
     /// The source that defines the kernel, with the kernel and the types of one build of it.
@@ -55,9 +53,8 @@ impl ModuleVariants {
                 Some(cuvet_toolchain::Family::Clang) => ReferenceBuild(compiler, PtxBuild::Described),
                 _ => ReferenceBuild(compiler, PtxBuild::Unoptimised),
             };
-            if let Some(found) = find_kernel(std::slice::from_ref(&self.project.reference(&source, reference)?), kernel)
-            {
-                let types = self.project.device_types(&source, reference)?;
+            if let Some(found) = find_kernel(std::slice::from_ref(&self.references.ptx(&source, reference)?), kernel) {
+                let types = self.references.device_types(&source, reference)?;
                 let facts = self.module.cubin().kernel(kernel);
                 let placed = facts.and_then(|facts| found.clone().placed_at(facts.parameter_base));
                 return Ok((source, placed.ok_or_else(|| unavailable("the cubin has no such kernel"))?, types));

@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use cuvet_debuginfo::is_users;
 use cuvet_engine::{CodePoint, Site};
-use cuvet_host::is_users;
 use cuvet_ir::{FunctionId, SourceLine};
 use cuvet_report::Location;
+use cuvet_toolchain::ReferenceBuild;
 
 use super::{LoweredKernel, ModuleVariants, Variant, has_same_instructions};
-use crate::project::ReferenceBuild;
 
 impl ModuleVariants {
     /// The innermost line first, with those at which it was inlined behind it.

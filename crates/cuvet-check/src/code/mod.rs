@@ -4,27 +4,33 @@ mod binding;
 mod declaration;
 mod layouts;
 mod lines;
-mod names;
+mod references;
 mod sass;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use cuvet_engine::{Kernel, Memory, Simd};
-use cuvet_host::{Launch, Module};
+use cuvet_debuginfo::{Repack, SharedType};
+use cuvet_device::memory::Memory;
+use cuvet_device::{Launch, Module};
+use cuvet_engine::{Kernel, Simd};
 use cuvet_ir::{Function, Instr, Program};
 use cuvet_sanitize::Plans;
+use cuvet_toolchain::{Memo, Project, ReferenceBuild};
 
-use crate::layout::{Repack, SharedType};
-use crate::memo::Memo;
-use crate::project::{Project, ReferenceBuild, Unavailable, unavailable};
 pub(crate) use binding::Binding;
-pub(crate) use names::may_take_closures;
-pub use names::portable_name;
+use references::References;
 use sass::Machine;
 
+/// Why something cannot be had, as a clause for a report.
+pub type Unavailable = Arc<str>;
+
+pub(crate) fn unavailable(reason: impl ToString) -> Unavailable {
+    reason.to_string().into()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Variant {
+pub enum Variant {
     /// As shipped.
     Ptx,
     Sass,
@@ -36,22 +42,22 @@ pub(crate) enum Variant {
 }
 
 impl Variant {
-    pub(crate) const SOURCE: Variant = Variant::Reference(ReferenceBuild::SOURCE);
+    pub const SOURCE: Variant = Variant::Reference(ReferenceBuild::SOURCE);
 
     pub(crate) fn is_sass(self) -> bool {
         matches!(self, Variant::Sass | Variant::Reassembled(_))
     }
 }
 
-pub(crate) struct LoweredKernel {
-    pub(crate) name: Arc<str>,
+pub struct LoweredKernel {
+    pub name: Arc<str>,
     pub(crate) variant: Variant,
-    pub(crate) kernel: Kernel,
+    pub kernel: Kernel,
     /// For PTX.
     pub(crate) binding: Option<Arc<Binding>>,
     pub(crate) repack: Option<Repack>,
     /// As the source has it, in backticks.
-    pub(crate) shown_name: String,
+    pub shown_name: String,
     pub(crate) plans: Plans,
     pub(crate) is_assembly_checked: OnceLock<()>,
     parameters: OnceLock<Vec<String>>,
@@ -59,6 +65,7 @@ pub(crate) struct LoweredKernel {
 
 pub(crate) struct ModuleVariants {
     pub(crate) project: Arc<Project>,
+    references: Arc<References>,
     pub(crate) module: Arc<Module>,
     process: u32,
     memory: Arc<Memory>,
@@ -66,7 +73,7 @@ pub(crate) struct ModuleVariants {
     shipped: OnceLock<Result<Arc<Binding>, Unavailable>>,
     /// Each kernel's source files.
     sources: Memo<Arc<str>, Result<Vec<PathBuf>, Unavailable>>,
-    references: Memo<(Vec<PathBuf>, ReferenceBuild), Result<Arc<Binding>, Unavailable>>,
+    bindings: Memo<(Vec<PathBuf>, ReferenceBuild), Result<Arc<Binding>, Unavailable>>,
     /// Whether a kernel's build with line tables has the shipped instructions.
     is_lined: Memo<Arc<str>, bool>,
     shared_types: Memo<Arc<str>, Arc<[SharedType]>>,
@@ -77,27 +84,28 @@ pub(crate) struct ModuleVariants {
 
 /// The library of each module that has been launched from.
 pub(crate) struct Modules {
-    project: Arc<Project>,
+    pub(crate) references: Arc<References>,
     simd: Simd,
     by_module: Memo<u64, Arc<ModuleVariants>>,
 }
 
 impl Modules {
     pub(crate) fn new(project: Arc<Project>, simd: Simd) -> Self {
-        Self { project, simd, by_module: Memo::default() }
+        Self { references: Arc::new(References::new(project)), simd, by_module: Memo::default() }
     }
 
     pub(crate) fn of(&self, launch: &Launch) -> Arc<ModuleVariants> {
         self.by_module.get(launch.module.id(), || {
             Arc::new(ModuleVariants {
-                project: self.project.clone(),
+                project: self.references.project.clone(),
+                references: self.references.clone(),
                 module: launch.module.clone(),
                 process: launch.process,
                 memory: launch.memory.clone(),
                 simd: self.simd,
                 shipped: OnceLock::new(),
                 sources: Memo::default(),
-                references: Memo::default(),
+                bindings: Memo::default(),
                 is_lined: Memo::default(),
                 shared_types: Memo::default(),
                 machines: Memo::default(),
@@ -151,7 +159,7 @@ impl ModuleVariants {
                 } else {
                     None
                 },
-                shown_name: format!("`{}`", crate::explain::short_name(name)),
+                shown_name: format!("`{}`", cuvet_debuginfo::short_name(name)),
                 plans: Plans::default(),
                 is_assembly_checked: OnceLock::new(),
                 parameters: OnceLock::new(),
@@ -182,8 +190,8 @@ impl ModuleVariants {
                 "the program holds no PTX for this GPU; add `-gencode arch={target},code={target}` to its build"
             )));
         }
-        let reference = ReferenceBuild(crate::project::Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
-        let all = self.project.device_sources().into_iter().map(|source| self.project.reference(&source, reference));
+        let reference = ReferenceBuild(cuvet_toolchain::Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
+        let all = self.project.device_sources().into_iter().map(|source| self.references.ptx(&source, reference));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         let cubin = self.module.cubin();
         let is_whole = |ptx: &&Arc<cuvet_ptx::Module>| {
@@ -214,9 +222,9 @@ impl ModuleVariants {
     }
 
     fn reference(&self, sources: Vec<PathBuf>, reference: ReferenceBuild) -> Result<Arc<Binding>, Unavailable> {
-        self.references.get((sources.clone(), reference), || {
+        self.bindings.get((sources.clone(), reference), || {
             let modules =
-                sources.iter().map(|source| self.project.reference(source, reference)).collect::<Result<_, _>>()?;
+                sources.iter().map(|source| self.references.ptx(source, reference)).collect::<Result<_, _>>()?;
             Binding::new(modules, self.module.clone(), &self.memory, false).map(Arc::new)
         })
     }
@@ -234,7 +242,7 @@ impl ModuleVariants {
                 return Ok(self.linked_sources());
             }
             // Each candidate costs a compilation, so those that name the kernel go first.
-            let short = crate::explain::short_name(name);
+            let short = cuvet_debuginfo::short_name(name);
             let word = short.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or_default();
             all.sort_by_cached_key(|source| {
                 !std::fs::read(source).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
@@ -243,7 +251,7 @@ impl ModuleVariants {
             let shipped = self.kernel(name, Variant::Ptx)?;
             let is_its_source = |source: &PathBuf| {
                 let has_it =
-                    self.project.reference(source, ReferenceBuild::LINES).is_ok_and(|ptx| ptx.kernel(name).is_some());
+                    self.references.ptx(source, ReferenceBuild::LINES).is_ok_and(|ptx| ptx.kernel(name).is_some());
                 let rebuilt = || self.reference(vec![source.clone()], ReferenceBuild::LINES)?.lower(name, false);
                 has_it && rebuilt().is_ok_and(|program| has_same_instructions(&program, shipped.kernel.program()))
             };

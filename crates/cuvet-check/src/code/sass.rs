@@ -6,8 +6,7 @@ use cuvet_ir::Program;
 use cuvet_sass::{Addresses, Cubin, Disassembly, PtxLines};
 use cuvet_toolchain::{Arch, Disassembler, Ptxas};
 
-use super::ModuleVariants;
-use crate::project::{Unavailable, unavailable};
+use super::{ModuleVariants, Unavailable, unavailable};
 
 pub(super) struct Machine {
     bytes: Vec<u8>,

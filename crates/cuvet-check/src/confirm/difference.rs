@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 use std::ops::Range;
 
-use cuvet_engine::{Failure, Outcome, ThreadId, View};
+use cuvet_device::memory::View;
+use cuvet_engine::{Failure, Outcome};
+use cuvet_ir::ThreadId;
 
 /// A value that is free makes all of itself free, and no scalar is wider than this.
 const WIDEST_VALUE: u64 = 8;

@@ -6,13 +6,13 @@
 mod difference;
 mod perturb;
 
-use cuvet_engine::{Observer, Outcome, Overlay, Schedule, Snapshot, Unfinished, View};
-use cuvet_host::Gpu;
-use cuvet_toolchain::PtxBuild;
+use cuvet_device::Gpu;
+use cuvet_device::memory::{Overlay, Snapshot, View};
+use cuvet_engine::{Observer, Outcome, Schedule, Unfinished};
+use cuvet_toolchain::{Compiler, PtxBuild, ReferenceBuild};
 
 use crate::code::{LoweredKernel, Variant};
 use crate::job::Job;
-use crate::project::{Compiler, ReferenceBuild};
 pub(crate) use difference::{Difference, RunResult};
 pub(crate) use perturb::depends_on_generation;
 use perturb::{Direction, Perturbation};

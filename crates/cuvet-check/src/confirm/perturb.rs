@@ -74,7 +74,7 @@ pub(crate) fn depends_on_generation(opcode: &str) -> bool {
 }
 
 fn is_inexact_function(name: &str) -> bool {
-    let name = crate::explain::short_name(name);
+    let name = cuvet_debuginfo::short_name(name);
     let name =
         name.trim_start_matches("std::").trim_start_matches('_').trim_start_matches("nv_").trim_start_matches("fast_");
     let is_listed = |name: &str| INEXACT_FUNCTIONS.split_whitespace().any(|listed| listed == name);

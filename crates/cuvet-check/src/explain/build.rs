@@ -1,9 +1,7 @@
 //! A build that fails may be a verdict in itself.
 
 use cuvet_report::{Finding, Gap, Stage};
-use cuvet_toolchain::{Crash, Error, PtxBuild, Tool};
-
-use crate::project::Project;
+use cuvet_toolchain::{Crash, Error, Project, PtxBuild, Tool};
 
 pub(crate) enum BuildTrouble {
     Fault(Finding),
@@ -65,9 +63,9 @@ fn crashed(project: &Project, compiler: &str, crash: &Crash) -> Finding {
         |flags: &[&str]| target.ptxas.assemble(&ptx.text, target.cubin_arch.unwrap_or(ptx.arch), flags).is_ok();
     if let Ok(module) = cuvet_ptx::Module::parse(ptx.text.as_str()) {
         let fatal = module.kernels().iter().find(|kernel| !assembles(&["--entry", &kernel.name]));
-        finding
-            .notes
-            .extend(fatal.map(|kernel| format!("it fails on the kernel `{}`", super::short_name(&kernel.name))));
+        finding.notes.extend(
+            fatal.map(|kernel| format!("it fails on the kernel `{}`", cuvet_debuginfo::short_name(&kernel.name))),
+        );
     }
     finding.with_note(match ["-O2", "-O1", "-O0"].into_iter().find(|level| assembles(&[level])) {
         Some(level) => format!("ptxas {level} gets through"),

@@ -1,10 +1,10 @@
 //! What the program's calls to the runtime have to say.
 
-use cuvet_host::{Event, EventKind, Refusal};
+use cuvet_debuginfo::short_name;
+use cuvet_device::{Event, EventKind, Refusal};
 use cuvet_report::{Finding, Gap, Stage};
 use cuvet_sanitize::{Rule, call_location};
 
-use super::short_name;
 use crate::journal::{Journal, When};
 
 pub(crate) fn record_event(journal: &Journal, when: When, event: &Event) {

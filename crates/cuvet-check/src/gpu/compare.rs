@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use cuvet_engine::ThreadId;
+use cuvet_gpu::{GpuLaunch, Observed, read_region};
 use cuvet_ir::address_map::{HEAP, SHARED_WINDOW};
-use cuvet_ir::{Op, Order, Special, SystemCall};
+use cuvet_ir::{Op, Order, Special, SystemCall, ThreadId};
 
-use super::gpu_launch::{GpuLaunch, read};
-use super::hardware::Observed;
-use super::uses;
 use crate::code::LoweredKernel;
 use crate::confirm::{Difference, Nondeterminism, Replayer, RunResult, VariantRun};
 use crate::explain::cause_of;
@@ -71,12 +68,12 @@ pub(super) fn difference(gpu_launch: &GpuLaunch, ours: RunResult, theirs: &Obser
     };
     // What the launch takes from the heap lies elsewhere on the GPU.
     let is_fresh = |region: &Range<u64>, input: &[u8]| {
-        gpu_launch.request.heap_bytes.is_some() && HEAP.contains(&region.start) && input.iter().all(|&byte| byte == 0)
+        gpu_launch.uses_heap() && HEAP.contains(&region.start) && input.iter().all(|&byte| byte == 0)
     };
-    let regions = gpu_launch.request.regions.iter().zip(&gpu_launch.contents).zip(contents);
+    let regions = gpu_launch.regions().iter().zip(&gpu_launch.contents).zip(contents);
     let regions = regions.filter(|((region, input), _)| !is_fresh(region, input));
-    let bytes =
-        regions.flat_map(|((region, _), theirs)| differing_bytes(region.start, &read(ours.view, region), theirs));
+    let bytes = regions
+        .flat_map(|((region, _), theirs)| differing_bytes(region.start, &read_region(ours.view, region), theirs));
     Difference { printed: differing_text(ours, printed), ..Difference::of_bytes(bytes.collect()) }
 }
 
@@ -94,7 +91,7 @@ fn placed_by_driver(replayer: &Replayer, ours: RunResult, left: &Difference) -> 
 }
 
 pub(super) fn threads_communicate(ptx: &LoweredKernel) -> bool {
-    uses(ptx, |op| match op {
+    ptx.kernel.program().uses(|op| match op {
         Op::Load(access) | Op::Store(access) => access.order != Order::Weak,
         _ => matches!(op, Op::Atomic(..)),
     })
@@ -106,9 +103,9 @@ fn open_question(ptx: &LoweredKernel) -> Option<&'static str> {
         ptx.kernel.program().functions.iter().flat_map(|function| &function.origins).map(|origin| &origin.text);
     let is_of_machine =
         |special: Special| special.is_unspecified() || matches!(special, Special::GridId | Special::SmCount);
-    if uses(ptx, |op| *op == Op::System(SystemCall::Malloc)) {
+    if ptx.kernel.program().uses(|op| *op == Op::System(SystemCall::Malloc)) {
         Some("how the driver's heap hands out memory")
-    } else if uses(ptx, |op| matches!(op, Op::Special(special) if is_of_machine(*special))) {
+    } else if ptx.kernel.program().uses(|op| matches!(op, Op::Special(special) if is_of_machine(*special))) {
         Some("a clock, or where and with which lanes a thread runs")
     } else {
         let is_float_atomic = |text: &str| {

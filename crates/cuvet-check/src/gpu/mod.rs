@@ -1,32 +1,21 @@
 //! The fourth level: each launch is run again on a real GPU, from the same memory, and held against the SASS level.
 
 mod compare;
-mod gpu_launch;
-mod hardware;
-mod protocol;
-mod worker;
 
 use std::sync::Arc;
 
-use cuvet_engine::{Overlay, View};
+use cuvet_device::memory::{Overlay, View};
+use cuvet_gpu::{GpuLaunch, Hardware, Observed};
 use cuvet_ir::Op;
 use cuvet_report::{Finding, Gap, LevelStatus, Report, Severity, Stage};
 
 use self::compare::{Comparison, difference, judge, threads_communicate};
-use self::gpu_launch::GpuLaunch;
-use self::hardware::Observed;
-pub use self::hardware::{Hardware, NoGpu};
-pub use self::worker::serve_gpu;
 use crate::SavedLaunch;
 use crate::code::{LoweredKernel, Variant};
 use crate::confirm::{Difference, Replayer, RunResult, VariantRun};
 
 /// How often a launch that differs is run again, to see what varies.
 const REPEATS: usize = 3;
-
-fn uses(code: &LoweredKernel, is_wanted: impl Fn(&Op) -> bool) -> bool {
-    code.kernel.program().functions.iter().flat_map(|function| &function.code).any(|instr| is_wanted(&instr.op))
-}
 
 /// One launch that the other levels are done with.
 pub(crate) struct GpuLevel<'a> {
@@ -51,7 +40,7 @@ impl GpuLevel<'_> {
     fn gpu_launch(&self) -> Result<GpuLaunch, String> {
         GpuLaunch::new(
             self.replayer.job.launch,
-            self.ptx,
+            self.ptx.kernel.program(),
             View::Overlay(&Overlay::new(self.replayer.snapshot)),
             self.touched,
         )
@@ -59,7 +48,7 @@ impl GpuLevel<'_> {
 
     /// The SASS level's run with each order of diverged threads, all of which must end well.
     fn rehearse<'b>(&'b self, sass: &'b LoweredKernel) -> Result<Vec<(Replayer<'b>, VariantRun<'b>)>, String> {
-        let diverges = uses(sass, |op| matches!(op, Op::Converge(_)));
+        let diverges = sass.kernel.program().uses(|op| matches!(op, Op::Converge(_)));
         let rehearsal = |late_branch_first| {
             let mut replayer = self.replayer;
             replayer.schedule.late_branch_first = late_branch_first;
@@ -133,7 +122,7 @@ impl GpuLevel<'_> {
         let mut bytes = Vec::new();
         for _ in (0..REPEATS).filter(|_| !found.is_empty()) {
             if let Ok(Observed::Finished { contents, .. }) = self.hardware.run(gpu_launch) {
-                let regions = gpu_launch.request.regions.iter().zip(first.iter().zip(&contents));
+                let regions = gpu_launch.regions().iter().zip(first.iter().zip(&contents));
                 bytes.extend(regions.flat_map(|(region, (a, b))| compare::differing_bytes(region.start, a, b)));
             }
         }
@@ -160,7 +149,7 @@ impl GpuLevel<'_> {
         let detail = match (observed, wrong.bytes.first()) {
             (Observed::Failed(how), _) => format!("on the GPU it {how}"),
             (Observed::Finished { contents, .. }, Some(first)) => {
-                let (regions, address) = (&gpu_launch.request.regions, first.start & !3);
+                let (regions, address) = (gpu_launch.regions(), first.start & !3);
                 let index = regions.partition_point(|region| region.end <= first.start);
                 let byte = |at: u64| contents[index].get(at.wrapping_sub(regions[index].start) as usize).copied();
                 let theirs =

@@ -1,7 +1,8 @@
 //! Numbers and addresses as the user would know them.
 
+use cuvet_debuginfo::short_name;
+
 use crate::code::LoweredKernel;
-use crate::explain::short_name;
 use crate::job::Job;
 
 /// Small numbers of either sign in decimal, and the rest as bits.

@@ -6,8 +6,8 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use cuvet_engine::{CodePoint, ThreadId};
-use cuvet_ir::{Origin, ValueKind};
+use cuvet_engine::CodePoint;
+use cuvet_ir::{Origin, ThreadId, ValueKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Pair;

@@ -1,8 +1,8 @@
 //! Replays that watch one address, or one thread.
 
-use cuvet_engine::{CodePoint, InstrContext, Observer, Site, ThreadId};
+use cuvet_engine::{CodePoint, InstrContext, Observer, Site};
 use cuvet_ir::address_map::SHARED_WINDOW;
-use cuvet_ir::{Function, Instr, Op, Reg, SystemCall, Variable};
+use cuvet_ir::{Function, Instr, Op, Reg, SystemCall, ThreadId, Variable};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 

@@ -18,13 +18,13 @@ mod system;
 mod texture;
 mod wait;
 
-use cuvet_ir::Dim3;
+use cuvet_device::memory::Storage;
+use cuvet_ir::{Dim3, ThreadId};
 
 use crate::lanes::{Layout, Mask, Registers, Scratch};
-use crate::memory::Storage;
 use crate::observer::ObserverState;
 use crate::schedule::Run;
-use crate::{FaultKind, Printed, ThreadId};
+use crate::{FaultKind, Printed};
 pub(crate) use access::generic_address;
 use access::{Local, Patterns, Regions};
 pub(crate) use group::Group;

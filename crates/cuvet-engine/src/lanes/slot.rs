@@ -3,7 +3,7 @@
 use cuvet_ir::{WARP_SIZE, Warp};
 
 use super::{Affine, Layout, Mask, Row};
-use crate::memory::Quad;
+use crate::bytes::Quad;
 
 /// Where the value is to be found. It may be in the row as well as in another place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

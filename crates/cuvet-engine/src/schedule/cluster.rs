@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
+use cuvet_device::memory::Storage;
 use cuvet_ir::{Dim3, WARP_SIZE};
 
 use super::Run;
 use super::barrier::{Barriers, PerGroup};
 use crate::exec::{Env, Group, Place, Tools};
-use crate::memory::Storage;
 use crate::observer::ObserverState;
 use crate::outcome::Stop;
 use crate::{Failure, Waiter};

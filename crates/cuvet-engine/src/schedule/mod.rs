@@ -7,11 +7,12 @@ mod worker;
 
 use std::sync::atomic::AtomicU64;
 
+use cuvet_device::memory::{Kind, View};
 use cuvet_ir::{Dim3, FunctionId, WARP_SIZE};
 
 use crate::lanes::{LANES, Layout};
 use crate::prepare::{Prepared, may_change};
-use crate::{Kernel, Kind, Launch, Observer, Outcome, Schedule, Unfinished, View};
+use crate::{Kernel, Launch, Observer, Outcome, Schedule, Unfinished};
 use board::Board;
 
 /// A GPU gives each block a multiple of this much shared memory, and ptxas may widen a load into the padding.

@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
+use cuvet_device::memory::View;
+
 use super::Run;
 use super::board::Board;
 use super::cluster::Cluster;
+use crate::Unfinished;
 use crate::exec::{Group, Tools};
 use crate::outcome::Stop;
-use crate::{Unfinished, View};
 
 /// A shorter launch is over before another thread could help.
 const HELP_AFTER: Duration = Duration::from_micros(200);

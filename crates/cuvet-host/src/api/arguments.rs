@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
+use cuvet_device::Extent;
 use cuvet_ir::Dim3;
 
 use super::call::Call;
 use super::table::Export;
-use crate::Extent;
 use crate::abi::{Location, PitchedPointer};
 use crate::device::LEGACY_STREAM;
 use crate::error::Result;

@@ -1,12 +1,13 @@
 //! Copies in three dimensions, to and from arrays, and in batches.
 
+use cuvet_device::{Extent, Region};
+
 use super::arguments::{Argument, Arguments};
 use super::call::require_device;
 use super::copies::{line, require_direction, rows};
 use super::prelude::*;
 use crate::abi::{BatchCopy, BatchEnd, CopyEnd, CopyParameters, PeerCopyParameters, PitchedPointer, direction};
 use crate::device::{Array, Transfer};
-use crate::{Extent, Region};
 
 calls! {
     Context {

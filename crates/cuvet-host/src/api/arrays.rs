@@ -1,10 +1,10 @@
 //! Making and describing CUDA arrays.
 
+use cuvet_device::Extent;
 use cuvet_ir::texture::{ChannelKind, TexelFormat};
 
 use super::call::require_device;
 use super::prelude::*;
-use crate::Extent;
 use crate::abi::ChannelFormat;
 use crate::device::{Array, Mipmap, Origin};
 

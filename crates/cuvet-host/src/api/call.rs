@@ -4,16 +4,17 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use cuvet_debuginfo::CallSite;
+use cuvet_device::{CudaError, EventKind, Gpu, StreamPosition, require};
 use parking_lot::MutexGuard;
 use rustc_hash::FxHashMap;
 
 use super::arguments::{Pointer, Stream};
 use super::table::Export;
 use crate::device::{CaptureMode, Function, Process, State, StreamState};
-use crate::error::{Failure, Result, require};
+use crate::error::{Failure, Result};
 use crate::link::{BadAddress, Channel, Link};
 use crate::protocol::word;
-use crate::{CallSite, CudaError, EventKind, Gpu, StreamPosition};
 
 /// More than any real list that a call is given.
 const LONGEST_LIST: u64 = 1 << 24;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::Kind;
+use cuvet_device::memory::Kind;
+use cuvet_device::{CudaError, EventKind, Extent, Region};
 use cuvet_ir::address_map::RESERVED;
 
 use super::call::require_device;
@@ -10,7 +11,6 @@ use super::prelude::*;
 use crate::abi::{CopyParameters, direction};
 use crate::device::{Operation, Transfer, Work};
 use crate::link::Access;
-use crate::{CudaError, EventKind, Extent, Region};
 
 calls! {
     Context {

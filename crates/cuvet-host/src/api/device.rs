@@ -1,8 +1,9 @@
 //! The device as a whole, versions and errors.
 
+use cuvet_device::CudaError;
+
 use super::call::require_device;
 use super::prelude::*;
-use crate::CudaError;
 use crate::device::{LEGACY_QUEUE, LEGACY_STREAM, Settings, StreamState};
 
 calls! {
@@ -144,7 +145,9 @@ pub(super) fn reset(call: &Call) -> Result {
     blocks.into_iter().for_each(|block| call.release(block));
     call.process.registry.lock().unload(call.process, call.channel)?;
     let memory = &call.process.memory;
-    for allocation in memory.allocations().iter().filter(|allocation| allocation.kind() == cuvet_engine::Kind::Heap) {
+    for allocation in
+        memory.allocations().iter().filter(|allocation| allocation.kind() == cuvet_device::memory::Kind::Heap)
+    {
         memory.free(allocation.address());
     }
 

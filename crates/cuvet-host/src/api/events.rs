@@ -1,7 +1,8 @@
 //! Events. Their times are those of the reference device, which say nothing of a GPU's.
 
+use cuvet_device::StreamPosition;
+
 use super::prelude::*;
-use crate::StreamPosition;
 use crate::device::{EventState, Operation, Recorded, Route, State};
 
 calls! {

@@ -1,11 +1,11 @@
 //! Memsets.
 
-use cuvet_engine::Kind;
+use cuvet_device::memory::Kind;
+use cuvet_device::{Extent, Region};
 
 use super::prelude::*;
 use crate::abi::PitchedPointer;
 use crate::device::{Fill, Operation, Work};
-use crate::{Extent, Region};
 
 calls! {
     Context {

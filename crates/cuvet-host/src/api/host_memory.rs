@@ -1,12 +1,12 @@
 //! Pinned and registered host memory, which the device sees at the host's own addresses.
 
-use cuvet_engine::Kind;
+use cuvet_device::memory::Kind;
+use cuvet_device::{CudaError, EventKind};
 use cuvet_ir::address_map::RESERVED;
 
 use super::prelude::*;
 use crate::device::{Block, Origin, pages_of};
 use crate::protocol::MAILBOX_OFFSET;
-use crate::{CudaError, EventKind};
 
 calls! {
     Context {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use cuvet_device::{EventKind, FunctionSettings, Launch};
 use cuvet_ir::Dim3;
 
 use super::prelude::*;
 use crate::abi::{AttributeValue, LaunchAttribute, LaunchConfiguration, attribute};
 use crate::device::{KernelCall, Operation};
-use crate::{EventKind, FunctionSettings, Launch};
 
 calls! {
     Context {

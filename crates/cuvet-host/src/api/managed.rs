@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cuvet_engine::Kind;
+use cuvet_device::memory::Kind;
 
 use super::arguments::{Argument, Arguments};
 use super::call::require_device;

@@ -1,11 +1,11 @@
 //! Allocating and freeing device memory, and asking what a pointer is.
 
-use cuvet_engine::Kind;
+use cuvet_device::memory::Kind;
+use cuvet_device::{CudaError, EventKind, Extent};
 
 use super::prelude::*;
 use crate::abi::{PitchedPointer, PointerAttributes};
 use crate::device::{Block, Origin, State, pages_of};
-use crate::{CudaError, EventKind, Extent};
 
 calls! {
     Driver {

@@ -28,14 +28,16 @@ mod textures;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use cuvet_debuginfo::CallSite;
+use cuvet_device::{CudaError, EventKind, refuse, require};
+
 use self::call::{Call, Thread};
 use self::table::{Entry, Needs};
 pub use self::table::{RuntimeCall, runtime_calls};
 use crate::device::Process;
-use crate::error::{Failure, Result, panic_message, refuse, require};
+use crate::error::{Failure, Result, panic_message};
 use crate::link::Channel;
 use crate::protocol::{notice, word};
-use crate::{CallSite, CudaError, EventKind};
 
 /// The calls, under the headings that the manual gives them.
 const GROUPS: &[(&str, &[Entry])] = &[
@@ -72,10 +74,12 @@ const GROUPS: &[(&str, &[Entry])] = &[
 
 /// What every module of calls uses.
 mod prelude {
+    pub(super) use cuvet_device::{refuse, require};
+
     pub(super) use super::arguments::{Order, Pointer, Stream};
     pub(super) use super::call::Call;
     pub(super) use super::table::calls;
-    pub(super) use crate::error::{Failure, Result, refuse, require};
+    pub(super) use crate::error::{Failure, Result};
 }
 
 /// Answers one guest thread until it ends.

@@ -1,8 +1,10 @@
 //! Device code that the program loads or links as it runs. A library is a module, and its kernels are functions.
 
+use cuvet_device::{Code, CudaError, LoadError};
+use cuvet_toolchain::LinkInput;
+
 use super::prelude::*;
 use crate::device::{Jit, read_image, read_wrapped};
-use crate::{Code, CudaError, LinkInput, LoadError};
 
 calls! {
     Context {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::Kind;
+use cuvet_device::CudaError;
+use cuvet_device::memory::Kind;
 
 use super::call::require_device;
 use super::prelude::*;
-use crate::CudaError;
 use crate::abi::{AllocationNode, Location, PoolProperties};
 use crate::device::{Block, Operation, Origin, Pool, State};
 

@@ -1,7 +1,8 @@
 //! Streams, and the host functions that they run.
 
+use cuvet_device::StreamPosition;
+
 use super::prelude::*;
-use crate::StreamPosition;
 use crate::abi::{AttributeValue, HostNode, attribute};
 use crate::device::{LEGACY_STREAM, Operation, StreamState, Work};
 

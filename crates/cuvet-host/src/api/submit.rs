@@ -1,8 +1,10 @@
 //! Giving an operation to a stream.
 
+use cuvet_debuginfo::CallSite;
+use cuvet_device::StreamPosition;
+
 use super::prelude::*;
 use crate::device::{Operation, Recorded, Route, Stamp, State, Work};
-use crate::{CallSite, StreamPosition};
 
 impl Call<'_> {
     /// Captures the operation if the stream is being captured, and otherwise gives its queue.

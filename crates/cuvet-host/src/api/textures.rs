@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use cuvet_device::{ArrayShape, TextureSource};
 use cuvet_ir::texture::{AddressMode, ChannelKind, Level, Sampler, TexelFormat, Texture};
 
 use super::arrays::{FACES, is_cubemap, is_normalized, texel_format};
 use super::prelude::*;
 use crate::abi::{ChannelFormat, DriverSampling, Resource, ResourceView, Sampling};
 use crate::device::{Array, Description};
-use crate::{ArrayShape, TextureSource};
 
 calls! {
     Context {

@@ -1,9 +1,10 @@
 //! CUDA arrays. Their texels lie in ordinary device memory, with no padding between rows or slices.
 
+use cuvet_device::{Extent, Region};
+
 use super::Handles;
 use super::handles::handled;
 use crate::abi::{ChannelFormat, Resource, ResourceView, Sampling};
-use crate::{Extent, Region};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Array {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use cuvet_engine::{Allocation, Kind, Memory, MemoryError};
+use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::{Allocation, Kind, Memory, MemoryError};
 
 use super::Process;
-use crate::CallSite;
 use crate::link::{Channel, PAGE};
 
 /// How many frees are remembered, to tell a second free from a wild one.

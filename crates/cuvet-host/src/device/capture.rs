@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use cuvet_debuginfo::CallSite;
+use cuvet_device::{refuse, require};
+
 use super::handles::handled;
 use super::{LEGACY_STREAM, Operation, State};
-use crate::CallSite;
-use crate::error::{Result, refuse, require};
+use crate::error::Result;
 
 /// A `cudaStreamCaptureMode`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
+use cuvet_debuginfo::CallSite;
+use cuvet_device::{Launch, StreamPosition, require};
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
 use super::{Fill, Handles, Transfer};
 use crate::abi::{AllocationNode, AttributeValue, CopyParameters, HostNode};
-use crate::error::{Result, require};
-use crate::{CallSite, Launch, StreamPosition};
+use crate::error::Result;
 
 /// What a stream is given, or a node does.
 #[derive(Clone)]

@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cuvet_engine::Kind;
+use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::Kind;
+use cuvet_device::{EventKind, StreamPosition};
 use cuvet_ir::address_map::RESERVED;
 
 use super::queues::Ticket;
 use super::{Process, pages_of};
 use crate::link::{Access, Channel, PAGE};
-use crate::{CallSite, EventKind, StreamPosition};
 
 /// Each operation is held against all of them.
 const MAX_GUARDS: usize = 256;

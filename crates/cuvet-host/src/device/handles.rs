@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{CudaError, Refusal};
+use cuvet_device::{CudaError, Refusal};
 
 /// A kind of thing that the program holds by handle.
 pub(crate) trait Handled {
@@ -82,7 +82,7 @@ macro_rules! handled {
         impl $crate::device::handles::Handled for $type {
             const NOUN: &'static str = $noun;
             const TAG: u64 = $tag;
-            $(const UNKNOWN: $crate::CudaError = $crate::CudaError::$error;)?
+            $(const UNKNOWN: cuvet_device::CudaError = cuvet_device::CudaError::$error;)?
         }
     )*};
 }

@@ -1,12 +1,13 @@
 //! Reading device code out of the guest, which gives its address and never its size.
 
+use cuvet_device::{Code, CudaError, LoadError, require};
 use cuvet_sass::Fatbin;
+use cuvet_toolchain::LinkInput;
 
 use super::Process;
 use super::handles::handled;
-use crate::error::{Failure, Result, require};
+use crate::error::{Failure, Result};
 use crate::link::Channel;
-use crate::{Code, CudaError, LinkInput, LoadError};
 
 const WRAPPER_MAGIC: u32 = 0x4662_43b1;
 /// The version of a wrapper that lists the objects of an `-rdc` link.

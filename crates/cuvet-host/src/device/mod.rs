@@ -20,7 +20,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use cuvet_engine::Memory;
+use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::Memory;
+use cuvet_device::{CudaError, Event, EventKind, Gpu};
 use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::array::{Array, Description, Mipmap};
@@ -39,7 +41,7 @@ pub(crate) use self::state::{
 pub(crate) use self::transfer::{Fill, Transfer};
 pub(crate) use self::work::{Stamp, Work};
 use crate::link::{Channel, Link, Stacks};
-use crate::{Backend, CallSite, CudaError, Event, EventKind, Gpu, Options};
+use crate::{Backend, Options};
 
 /// What the processes under one command share.
 pub(crate) struct Session {
@@ -141,7 +143,7 @@ impl Process {
     }
 
     /// Starts the guest thread that runs callbacks, unless it is there.
-    pub(crate) fn ensure_agent(&self, caller: &Channel) -> Result<(), crate::Refusal> {
+    pub(crate) fn ensure_agent(&self, caller: &Channel) -> Result<(), cuvet_device::Refusal> {
         if !self.has_agent.swap(true, Relaxed) && caller.start_agent().is_err() {
             self.has_agent.store(false, Relaxed);
             return Err(CudaError::MEMORY_ALLOCATION.because("the program cannot start a thread for callbacks"));

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use cuvet_debuginfo::CallSite;
+use cuvet_device::StreamPosition;
 use parking_lot::Condvar;
 
 use super::Work;
 use super::guards::Guard;
-use crate::{CallSite, StreamPosition};
 
 pub(crate) const LEGACY_QUEUE: u64 = 0;
 

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::Kind;
+use cuvet_device::memory::Kind;
+use cuvet_device::{Code, FunctionSettings, Module, refuse};
 use cuvet_sass::VariableSpace;
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
 use super::{Handles, Process, read_wrapped};
-use crate::error::{Failure, Result, refuse};
+use crate::error::{Failure, Result};
 use crate::link::Channel;
-use crate::{Code, FunctionSettings, Module};
 
 #[derive(Clone, Default)]
 pub(crate) struct Binary {

@@ -8,12 +8,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
+use cuvet_debuginfo::CallSite;
+use cuvet_device::{EventKind, StreamPosition};
 use parking_lot::MutexGuard;
 
 use super::queues::{Job, Queues};
 use super::{Process, Work, guards};
 use crate::link::Channel;
-use crate::{CallSite, EventKind, StreamPosition};
 
 /// For every thread on which the backend may be called.
 pub(crate) const STACK_BYTES: usize = 32 << 20;

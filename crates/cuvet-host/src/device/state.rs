@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cuvet_device::{Code, DeviceLimits, StreamPosition};
 use cuvet_ir::texture::Texture;
 
 use super::array::Arrays;
@@ -11,7 +12,6 @@ use super::blocks::Blocks;
 use super::handles::handled;
 use super::{Capture, Graphs, Handles, Jit, LEGACY_QUEUE, Stamp};
 use crate::abi::AttributeValue;
-use crate::{Code, Limits, StreamPosition};
 
 /// `cudaStreamLegacy`
 pub(crate) const LEGACY_STREAM: u64 = 1;
@@ -31,7 +31,7 @@ pub(crate) struct State {
     pub(crate) captures: Handles<Capture>,
     pub(crate) arrays: Arrays,
     pub(crate) textures: Arc<BTreeMap<u64, Texture>>,
-    pub(crate) texture_sources: Arc<BTreeMap<u64, crate::TextureSource>>,
+    pub(crate) texture_sources: Arc<BTreeMap<u64, cuvet_device::TextureSource>>,
     pub(crate) settings: Settings,
 }
 
@@ -79,7 +79,7 @@ impl Contexts {
 /// All of it returns to its default when the device is reset.
 #[derive(Default)]
 pub(crate) struct Settings {
-    pub(crate) limits: Limits,
+    pub(crate) limits: DeviceLimits,
     /// The values set for limits that have no effect on what a kernel computes, by `cudaLimit`.
     pub(crate) other_limits: BTreeMap<u32, u64>,
     pub(crate) flags: u32,

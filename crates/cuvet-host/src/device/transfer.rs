@@ -1,11 +1,12 @@
 //! Moving the bytes of copies and memsets.
 
-use cuvet_engine::MemoryError;
+use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::MemoryError;
+use cuvet_device::{CudaError, EventKind, Extent, Refusal, Region, StreamPosition};
 use cuvet_ir::address_map::RESERVED;
 
 use super::Process;
 use crate::link::{BadAddress, Channel};
-use crate::{CallSite, CudaError, EventKind, Extent, Refusal, Region, StreamPosition};
 
 /// Pageable memory passes through a buffer this large, which stays in the processor's cache.
 const CHUNK: u64 = 256 << 10;

@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use cuvet_engine::Kind;
+use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::Kind;
+use cuvet_device::{CudaError, EventKind, Launch, Refusal, StreamPosition};
 
 use super::queues::{Job, Ticket};
 use super::{Fill, Process, Transfer};
-use crate::error::{Refusal, panic_message};
+use crate::LaunchOutcome;
+use crate::error::panic_message;
 use crate::link::Channel;
-use crate::{CallSite, CudaError, EventKind, Launch, LaunchOutcome, StreamPosition};
 
 /// When an event happened.
 pub(crate) type Stamp = Arc<OnceLock<Instant>>;

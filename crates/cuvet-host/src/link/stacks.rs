@@ -6,11 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cuvet_debuginfo::{Binary, CallSite, Frame};
 use rustc_hash::FxHashMap;
 
 use super::{Channel, Link};
-use crate::CallSite;
-use crate::site::{Binary, Frame};
 
 /// A stack costs a round trip and an unwinding. After this many from one place, it pays to read the line tables
 /// and learn whether that place is enough.

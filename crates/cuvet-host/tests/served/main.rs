@@ -5,7 +5,7 @@ mod stage;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use cuvet_host::{CudaError, EventKind};
+use cuvet_device::{CudaError, EventKind};
 use cuvet_ir::Dim3;
 use stage::{Played, build, name_of, play, play_program, play_with};
 

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use cuvet_host::{
-    Backend, CallSite, CudaError, Event, EventKind, Gpu, Launch, LaunchOutcome, Libraries, Options, StreamPosition,
-};
+use cuvet_debuginfo::CallSite;
+use cuvet_device::{CudaError, Event, EventKind, Gpu, Launch, StreamPosition};
+use cuvet_host::{Backend, LaunchOutcome, Libraries, Options};
 use cuvet_toolchain::{Build, BuildRequest, Home, Toolchain};
 use parking_lot::Mutex;
 

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use cuvet_engine::{Kernel, Kind, Launch, Memory, Schedule, Simd, View};
+use cuvet_device::memory::{Kind, Memory, View};
+use cuvet_engine::{Kernel, Launch, Schedule, Simd};
 use cuvet_ir::{Dim3, Program};
 use cuvet_ptx::{Module, Symbols};
 

@@ -4,7 +4,8 @@
 //! Each stretch of a block between two barriers, a phase, gets a range of numbers, and each thread one of them.
 //! A stamp is that number, with the access's width in its two low bits.
 
-use cuvet_engine::{AddressRun, Simd, Storage};
+use cuvet_device::memory::Storage;
+use cuvet_engine::{AddressRun, RawAccess, Simd};
 use cuvet_ir::{Op, Scope, Space};
 
 use crate::racecheck::scope_of;
@@ -169,7 +170,7 @@ impl ShadowEpochs {
         first: u32,
         shift: u32,
     ) -> bool {
-        let (writes, reads, times, own) = (self.writes.from(offset), self.reads.from(offset), how.times, how.own);
+        let (writes, reads, times, own) = (self.writes.bytes(offset), self.reads.bytes(offset), how.times, how.own);
         let mut may_race = [0u32; CHUNK];
         for start in (0..words).step_by(CHUNK) {
             let (mut written, mut read) =

@@ -1,8 +1,8 @@
 //! The recent accesses to one word, and which of them a new one races with.
 
-use cuvet_engine::{CodePoint, InstrContext, Site, ThreadId};
+use cuvet_engine::{CodePoint, InstrContext, Site};
 use cuvet_ir::address_map::SHARED_WINDOW;
-use cuvet_ir::{Op, Order, Scope};
+use cuvet_ir::{Op, Order, Scope, ThreadId};
 use smallvec::SmallVec;
 
 use super::vector_clock::VectorClock;

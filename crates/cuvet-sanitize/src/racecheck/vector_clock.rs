@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::ThreadId;
+use cuvet_ir::ThreadId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

@@ -1,6 +1,6 @@
 //! Threads that have all done one thing to a word: stored the same value, or polled it.
 
-use cuvet_engine::ThreadId;
+use cuvet_ir::ThreadId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use cuvet_engine::{Allocation, Kind};
+use cuvet_device::memory::{Allocation, Kind};
 use parking_lot::Mutex;
 
 use super::bitmap::{Bitmap, words_of};

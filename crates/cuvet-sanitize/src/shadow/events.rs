@@ -1,7 +1,7 @@
 //! Follows the program's calls to the runtime.
 
-use cuvet_engine::Kind;
-use cuvet_host::{Event, EventKind, Extent, Region, StreamPosition};
+use cuvet_device::memory::Kind;
+use cuvet_device::{Event, EventKind, Extent, Region, StreamPosition};
 use cuvet_ir::address_map;
 use cuvet_report::{Finding, Severity};
 

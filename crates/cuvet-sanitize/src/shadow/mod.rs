@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use cuvet_engine::{Allocation, Kind};
-use cuvet_host::CallSite;
+use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::{Allocation, Kind};
 use cuvet_ir::address_map;
 use cuvet_report::Finding;
 use parking_lot::Mutex;

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cuvet_debuginfo::CallSite;
+use cuvet_device::StreamPosition;
 use cuvet_engine::Site;
-use cuvet_host::{CallSite, StreamPosition};
 use rustc_hash::FxHashMap;
 
 use crate::Lines;

@@ -2,7 +2,8 @@
 //!
 //! Each runs in a frame that loads `operands.txt` into its registers and stores what it may have written.
 
-use cuvet_engine::{Kernel, Kind, Launch, Memory, Schedule, Simd, View};
+use cuvet_device::memory::{Kind, Memory, View};
+use cuvet_engine::{Kernel, Launch, Schedule, Simd};
 use cuvet_ir::Dim3;
 use cuvet_sass::{Addresses, Cubin, Disassembly, lower};
 use cuvet_toolchain::{Arch, Home, Toolchain};

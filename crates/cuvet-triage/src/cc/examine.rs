@@ -1,6 +1,8 @@
 //! Looks for a fault of ptxas in each kernel of a module.
 
-use cuvet_check::{Exploration, Harness, Level, SavedLaunch, short_name};
+use cuvet_check::{Harness, Level, SavedLaunch};
+use cuvet_debuginfo::short_name;
+use cuvet_inputs::Exploration;
 use cuvet_ptx::Module;
 use cuvet_report::{Finding, LevelStatus, Report, Stage};
 use cuvet_sass::Cubin;
@@ -95,7 +97,7 @@ fn try_kernel(
             report.levels.sass != LevelStatus::Ok || report.coverage.checked == 0 && !can_run(harness, &launch);
     }
     let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };
-    let outcome = harness.explore(kernel, &how)?;
+    let outcome = cuvet_inputs::explore(harness, kernel, &how)?;
     if is_in_doubt && miscompilation(&outcome.report).is_none() {
         let why = "`cuvet check` has seen ptxas get it wrong, but that launch cannot be run again on its own, as with \
                    textures; `cuvet check --workaround` looks for flags that are right";

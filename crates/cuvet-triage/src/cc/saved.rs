@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cuvet_check::{LaunchHook, SavedLaunch, portable_name};
+use cuvet_check::{LaunchHook, SavedLaunch};
+use cuvet_debuginfo::portable_name;
 use cuvet_toolchain::Home;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashSet};

@@ -94,7 +94,7 @@ fn check(program: &Program, threads: usize) -> Result<(Judged, Vec<Case>)> {
         })),
         ..Settings::default()
     };
-    let report = program.clone().session(settings).check()?.report;
+    let report = cuvet_inputs::check(&program.clone().session(settings), &Default::default())?;
     Ok((Judged::of(&report)?, std::mem::take(&mut *cases.lock())))
 }
 

@@ -28,7 +28,7 @@ fn streams_arguments_and_status_are_the_programs() {
 #[test]
 fn each_level_gives_its_own_result_with_every_instruction_set() {
     let workspace = Workspace::new(&repository_file("examples/clamp_compare.cu"));
-    for simd in cuvet_check::Simd::available() {
+    for simd in cuvet_engine::Simd::available() {
         for (level, printed) in [("ptx", "in last bin: 0\n"), ("sass", "in last bin: 10\n")] {
             let mut command = workspace.command(env!("CARGO_BIN_EXE_cuvet"));
             assert_eq!(

@@ -7,8 +7,8 @@ use super::single::{check_alignment, reach};
 use super::transfer::{each_of, open};
 use super::{Context, Done, Words};
 use crate::AccessKind;
+use crate::bytes::{Bytes, RawAccess};
 use crate::lanes::{Mask, Row, Source};
-use crate::memory::Bytes;
 use crate::prepare::Step;
 use smallvec::SmallVec;
 
@@ -117,7 +117,7 @@ impl Context<'_, '_> {
         let Some(target) = open(self.regions, self.env, regs, (step.src[0], &footprint, 4), true) else { return false };
         regs.expand(term);
         let (low_words, terms) = (regs.slots[step.src[0] as usize].source(), regs.slots[term as usize].source());
-        let (bytes, olds) = (target.storage.from(target.offset), &mut regs.scratch.results[0].0);
+        let (bytes, olds) = (target.storage.bytes(target.offset), &mut regs.scratch.results[0].0);
         let is_count = footprint.spot.space == Space::Shared && !step.polls;
         if let (Source::Row(low_words), Source::Uniform(term), true) = (low_words, terms, is_count) {
             let lanes = regs.executing.lanes;

@@ -9,11 +9,11 @@ use cuvet_ir::{Access, Space, WARP_SIZE, Warp};
 
 use super::runs::{words_of, write_warp};
 use super::{Patterns, Regions, Spot, extend};
+use crate::bytes::{Bytes, Item, Quad, RawAccess};
 use crate::exec::handler::{Handler, Then};
 use crate::exec::lanewise::first;
 use crate::exec::{Context, Env};
 use crate::lanes::{MAX_RUNS, Registers};
-use crate::memory::{Bytes, Item, Quad};
 use crate::prepare::{Action, Step};
 
 const LINE: usize = 64;
@@ -103,7 +103,7 @@ impl Place {
             return None;
         }
         target.touch(0, length as usize - 1, write);
-        let bytes = target.storage.from(0);
+        let bytes = target.storage.bytes(0);
         // The next block or lap is likely to step as the last one did, and further than the processor looks ahead.
         let ahead = (stride as isize).unsigned_abs() >= LINE;
         let next = target.offset.wrapping_add(stride as usize);

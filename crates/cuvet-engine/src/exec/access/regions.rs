@@ -1,11 +1,11 @@
 //! Finds the bytes behind an address.
 
+use cuvet_device::memory::{Region, Storage, View};
 use cuvet_ir::Space;
 use cuvet_ir::address_map::CLUSTER_RANK_SHIFT;
 
 use super::Spot;
 use crate::exec::Env;
-use crate::memory::{Region, Storage, View};
 
 const CACHED: usize = 16;
 

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use cuvet_ir::{WARP_SIZE, Warp, lanes_of};
 
-use crate::memory::{Bytes, Item};
+use crate::bytes::{Bytes, Item};
 
 /// `start` is the offset of lane 0, which may have wrapped if that is not one of `lanes`. Others may get anything.
 #[inline(always)]

@@ -4,8 +4,8 @@ use cuvet_ir::Space;
 
 use super::regions::{Miss, Target};
 use super::{Context, Done, Regions, Spot, Words, extend};
+use crate::bytes::{Quad, RawAccess};
 use crate::exec::{Env, Trouble, fault};
-use crate::memory::Quad;
 use crate::{AccessKind, FaultKind};
 
 #[inline(always)]

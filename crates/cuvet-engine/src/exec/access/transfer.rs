@@ -8,9 +8,9 @@ use super::regions::Target;
 use super::runs::{read_warp, write_warp};
 use super::{Context, Footprint, Regions, extend};
 use crate::Simd;
+use crate::bytes::{Bytes, Item, Quad, RawAccess};
 use crate::exec::Env;
 use crate::lanes::{Layout, Mask, Registers, Row, Source, WARPS};
-use crate::memory::{Bytes, Item, Quad};
 use crate::prepare::Step;
 
 /// Up to this many bytes, a footprint's pages are all touched instead of each lane's.
@@ -131,7 +131,7 @@ fn read_items<T: Item<W>, const W: usize>(
     rows: &mut [Box<Row>],
 ) {
     let rows: &mut [Box<Row>; W] = rows.first_chunk_mut().expect("the scratch has room for any instruction's results");
-    let bytes = target.storage.from(target.offset);
+    let bytes = target.storage.bytes(target.offset);
     layout.simd.run(
         &mut rows.each_mut().map(|row| &mut row.0),
         #[inline(always)]
@@ -163,7 +163,7 @@ fn write_items<'a, T: Item<W>, const W: usize>(
     layout: &Layout,
     source: &dyn Fn(usize) -> Source<'a>,
 ) {
-    let (bytes, data) = (target.storage.from(target.offset), &from_fn::<_, W, _>(source));
+    let (bytes, data) = (target.storage.bytes(target.offset), &from_fn::<_, W, _>(source));
     layout.simd.run(
         &mut (),
         #[inline(always)]

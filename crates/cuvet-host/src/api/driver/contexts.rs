@@ -146,7 +146,7 @@ fn pop(call: &Call, to: Pointer<u64>) -> Result {
     let popped = call.thread.contexts.borrow_mut().pop();
     call.write_unless_null(to, popped.unwrap_or(0))?;
     // Libraries pop until there is none left.
-    popped.map(drop).ok_or(Failure::Quiet(crate::CudaError::INVALID_CONTEXT))
+    popped.map(drop).ok_or(Failure::Quiet(cuvet_device::CudaError::INVALID_CONTEXT))
 }
 
 fn of_stream(call: &Call, stream: Stream, to: Pointer<u64>, green: Option<Pointer<u64>>) -> Result {

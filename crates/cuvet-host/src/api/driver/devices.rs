@@ -1,6 +1,7 @@
 //! Starting the driver, finding its calls, and asking about the device.
 
-use crate::CudaError;
+use cuvet_device::CudaError;
+
 use crate::api::call::require_device;
 use crate::api::prelude::*;
 use crate::api::table;

@@ -1,6 +1,6 @@
 //! The driver's own ways to allocate and to ask about a pointer.
 
-use cuvet_engine::Kind;
+use cuvet_device::memory::Kind;
 
 use crate::api::prelude::*;
 use crate::device::{Origin, PRIMARY_CONTEXT};
@@ -71,7 +71,7 @@ fn attribute(call: &Call, to: Pointer<u8>, attribute: u32, address: u64) -> Resu
     match look_up(call, attribute, address)? {
         (size, Some(value)) => call.write_list(to, &value.to_le_bytes()[..size]),
         // This is how a program learns that a pointer is the host's own.
-        _ => Err(Failure::Quiet(crate::CudaError::INVALID_VALUE)),
+        _ => Err(Failure::Quiet(cuvet_device::CudaError::INVALID_VALUE)),
     }
 }
 

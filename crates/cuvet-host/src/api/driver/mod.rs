@@ -7,7 +7,7 @@ pub(super) mod kernels;
 pub(super) mod memory;
 pub(super) mod transfers;
 
-use crate::CudaError;
+use cuvet_device::CudaError;
 
 /// The calls that are the runtime's with `cu` for `cuda`.
 const SAME: &str = "

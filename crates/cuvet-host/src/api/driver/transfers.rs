@@ -1,11 +1,12 @@
 //! The driver's copies and memsets.
 
+use cuvet_device::{Extent, Region};
+
 use crate::abi::{CopyEnd, CopyParameters, DriverCopy2d, DriverCopy3d, DriverCopyEnd, PitchedPointer, direction};
 use crate::api::array_copies::{Texel, run_between_arrays, run_from_array, run_to_array, transfer};
 use crate::api::copies::line;
 use crate::api::prelude::*;
 use crate::device::Fill;
-use crate::{Extent, Region};
 
 calls! {
     Context {

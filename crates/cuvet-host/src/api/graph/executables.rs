@@ -104,7 +104,7 @@ fn update(call: &Call, handle: u64, graph: u64, to: Pointer<UpdateResult>) -> Re
     call.write(to, difference.unwrap_or_default())?;
     if difference.is_some() {
         // Programs try this and instantiate afresh when it fails, so it is no mistake.
-        return Err(Failure::Quiet(crate::CudaError::GRAPH_EXEC_UPDATE_FAILURE));
+        return Err(Failure::Quiet(cuvet_device::CudaError::GRAPH_EXEC_UPDATE_FAILURE));
     }
     let held = objects::hold(graphs, graph)?;
     let executable = graphs.executables.get_mut(handle)?;

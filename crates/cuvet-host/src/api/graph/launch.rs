@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::StreamPosition;
+use cuvet_device::StreamPosition;
+
 use crate::api::call::require_device;
 use crate::api::prelude::*;
 use crate::device::{Block, Operation, Origin, Plan, State};

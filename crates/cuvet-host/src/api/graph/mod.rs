@@ -9,8 +9,9 @@ mod parameters;
 
 use std::fmt::Write;
 
+use cuvet_device::CudaError;
+
 use super::prelude::*;
-use crate::CudaError;
 use crate::device::{Edge, Graph, Graphs, Operation};
 
 calls! {

@@ -1,5 +1,7 @@
 //! Adding nodes, and reading and changing what they do.
 
+use cuvet_device::{Extent, Region};
+
 use super::parameters::{self as kind, Parameters};
 use super::{EdgeData, Handles, objects, read_dependencies};
 use crate::abi::{
@@ -8,7 +10,6 @@ use crate::abi::{
 use crate::api::launches;
 use crate::api::prelude::*;
 use crate::device::{KernelCall, Operation};
-use crate::{Extent, Region};
 
 /// The part of a node's operation that `$pattern` binds, if the node is of that kind.
 macro_rules! part {

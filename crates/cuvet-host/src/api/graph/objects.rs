@@ -1,7 +1,8 @@
 //! User objects: resources of the program that live as long as the graphs that use them.
 
+use cuvet_device::StreamPosition;
+
 use super::Handles;
-use crate::StreamPosition;
 use crate::abi::HostNode;
 use crate::api::prelude::*;
 use crate::device::{Graphs, Operation, UserObject, Work};

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cuvet_device::{Extent, Region};
+
 use crate::abi::{AllocationNode, CopyParameters, FillNode, HostNode, KernelNode};
 use crate::api::arguments::{Argument, Arguments};
 use crate::api::launches::{Request, dim3};
 use crate::api::prelude::*;
 use crate::api::{array_copies, copies, driver, fills, pools, streams};
 use crate::device::{Fill, Operation, Transfer};
-use crate::{Extent, Region};
 
 /// The arguments that end a call which adds or changes a node.
 pub(super) trait Parameters: Argument {

@@ -1,0 +1,21 @@
+//! What DWARF and symbols say: how types are laid out, where a call was made, what things are called, and whether
+//! code is the user's or a library's.
+
+mod lines;
+mod names;
+mod ownership;
+mod types;
+
+pub use lines::{Binary, CallSite, Frame, SourceLine};
+pub use names::{is_generated, may_take_closures, portable_name, short_name};
+pub use ownership::{is_kokkos, is_users};
+pub use types::{PassedAs, Repack, SharedType, Types};
+
+/// Why debug information does not answer a question, as a clause for a report.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Undescribed(String);
+
+fn undescribed(reason: impl ToString) -> Undescribed {
+    Undescribed(reason.to_string())
+}

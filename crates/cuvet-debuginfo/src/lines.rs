@@ -1,0 +1,127 @@
+//! Where in the program a call was made. Line tables are read only when someone asks.
+
+use std::fmt;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSegment, ReadCache};
+use parking_lot::Mutex;
+
+use crate::is_users;
+
+/// The stack of a call. It outlives the process, but the program's files must still be there when it is resolved.
+#[derive(Debug, Clone, Default)]
+pub struct CallSite {
+    /// Innermost first.
+    frames: Arc<[Frame]>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct SourceLine {
+    pub file: PathBuf,
+    pub line: u32,
+    pub column: Option<u32>,
+}
+
+/// A return address.
+#[derive(Debug, Clone)]
+pub struct Frame {
+    pub binary: Arc<Binary>,
+    pub file_offset: u64,
+}
+
+/// An executable or library of the program.
+pub struct Binary {
+    path: PathBuf,
+    tables: OnceLock<Option<Tables>>,
+}
+
+struct Tables {
+    /// The file offset, size and address of each segment.
+    segments: Vec<(u64, u64, u64)>,
+    lines: Mutex<addr2line::Loader>,
+}
+
+impl CallSite {
+    pub fn new(frames: impl IntoIterator<Item = Frame>) -> Self {
+        Self { frames: frames.into_iter().collect() }
+    }
+
+    /// The innermost line that is the user's own, and not in a toolkit header or the compiler's launch stub.
+    /// `None` if the program has no line tables.
+    pub fn source_line(&self) -> Option<SourceLine> {
+        // An interpreter's own lines say nothing about the script.
+        self.frames
+            .iter()
+            .take_while(|frame| !frame.binary.is_python())
+            .flat_map(Frame::lines)
+            .find(|line| is_users(&line.file))
+    }
+
+    pub fn has_line_tables(&self) -> bool {
+        self.frames.iter().any(|frame| !frame.lines().is_empty())
+    }
+
+    /// The executable or library that made the call.
+    pub fn binary(&self) -> Option<&Path> {
+        self.frames.first().map(|frame| frame.binary.path.as_path())
+    }
+}
+
+impl Frame {
+    /// The line of the call, then those at which it was inlined.
+    fn lines(&self) -> Vec<SourceLine> {
+        let mut lines = Vec::new();
+        let Some(tables) = self.binary.tables.get_or_init(|| Tables::read(&self.binary.path)) else { return lines };
+        // The return address may belong to the next line.
+        let offset = self.file_offset.saturating_sub(1);
+        let segment = tables.segments.iter().find(|(start, size, _)| offset.wrapping_sub(*start) < *size);
+        let Some((start, _, address)) = segment else { return lines };
+        let loader = tables.lines.lock();
+        let Ok(mut frames) = loader.find_frames(address.wrapping_add(offset - start)) else { return lines };
+        while let Ok(Some(frame)) = frames.next() {
+            if let Some(addr2line::Location { file: Some(file), line: Some(line), column }) = frame.location {
+                lines.push(SourceLine { file: file.into(), line, column: column.filter(|&column| column > 0) });
+            }
+        }
+        lines
+    }
+}
+
+impl Binary {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, tables: OnceLock::new() }
+    }
+
+    fn is_python(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        name.trim_start_matches("lib")
+            .strip_prefix("python")
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('3'))
+            || self.path.iter().any(|part| part == "site-packages" || part == "dist-packages")
+    }
+}
+
+impl Tables {
+    fn read(path: &Path) -> Option<Self> {
+        let data = ReadCache::new(File::open(path).ok()?);
+        let elf = ElfFile64::<LittleEndian, _>::parse(&data).ok()?;
+        let segments =
+            elf.segments().map(|segment| (segment.file_range().0, segment.file_range().1, segment.address()));
+        Some(Self { segments: segments.collect(), lines: Mutex::new(addr2line::Loader::new(path).ok()?) })
+    }
+}
+
+impl fmt::Debug for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(f)
+    }
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file.display(), self.line)
+    }
+}

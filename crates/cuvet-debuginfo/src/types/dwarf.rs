@@ -1,0 +1,205 @@
+//! Reads types from the DWARF of an object file or of PTX.
+
+use gimli::{AttributeValue, Dwarf, EndianSlice, LittleEndian, Reader, ReaderOffset, RelocateReader, UnitRef};
+use object::{Object, ObjectSection};
+
+use super::{Member, Named, Signature, Type, TypeId, Types};
+use crate::{Undescribed, undescribed};
+
+#[derive(Clone, Copy, Debug)]
+struct Relocations<'a>(&'a object::read::RelocationMap);
+
+impl gimli::Relocate for Relocations<'_> {
+    fn relocate_address(&self, offset: usize, value: u64) -> gimli::Result<u64> {
+        Ok(self.0.relocate(offset as u64, value))
+    }
+
+    fn relocate_offset(&self, offset: usize, value: usize) -> gimli::Result<usize> {
+        Ok(self.0.relocate(offset as u64, value as u64) as usize)
+    }
+}
+
+/// What an entry's children are added to.
+#[derive(Clone, Copy)]
+enum Parent {
+    Scope,
+    Type(TypeId),
+    Function(usize),
+    Other,
+}
+
+type Entry<R> = gimli::DebuggingInformationEntry<R>;
+
+impl Types {
+    pub fn of_object(bytes: &[u8]) -> Result<Types, Undescribed> {
+        let file = object::File::parse(bytes).map_err(undescribed)?;
+        let load = |id: gimli::SectionId| match file.section_by_name(id.name()) {
+            Some(section) => Ok::<_, object::Error>((section.data()?, section.relocation_map()?)),
+            None => Ok(Default::default()),
+        };
+        let sections = gimli::DwarfSections::load(load).map_err(undescribed)?;
+        let dwarf =
+            sections.borrow(|(data, map)| RelocateReader::new(EndianSlice::new(data, LittleEndian), Relocations(map)));
+        Types::read(&dwarf).map_err(undescribed)
+    }
+
+    pub fn of_ptx(ptx: &cuvet_ptx::Module) -> Result<Types, Undescribed> {
+        let load = |id: gimli::SectionId| match id {
+            gimli::SectionId::DebugInfo | gimli::SectionId::DebugAbbrev => ptx.section(&id.name()[1..]),
+            _ => Ok(Vec::new()),
+        };
+        let sections = gimli::DwarfSections::load(load).map_err(undescribed)?;
+        Types::read(&sections.borrow(|data| EndianSlice::new(data, LittleEndian))).map_err(undescribed)
+    }
+
+    fn read<R: Reader<Offset = usize>>(dwarf: &Dwarf<R>) -> gimli::Result<Types> {
+        let (mut types, mut headers) = (Types::default(), dwarf.units());
+        while let Some(header) = headers.next()? {
+            // Built by hand, since PTX leaves its line table to ptxas.
+            let unit = gimli::Unit {
+                abbreviations: dwarf.abbreviations(&header)?,
+                str_offsets_base: gimli::DebugStrOffsetsBase(2 * header.format().word_size() as usize),
+                header,
+                name: None,
+                comp_dir: None,
+                low_pc: 0,
+                addr_base: gimli::DebugAddrBase(0),
+                loclists_base: gimli::DebugLocListsBase(0),
+                rnglists_base: gimli::DebugRngListsBase(0),
+                line_program: None,
+                dwo_id: None,
+            };
+            let (unit, mut parents) = (unit.unit_ref(dwarf), Vec::new());
+            let mut entries = unit.entries();
+            while let Some(entry) = entries.next_dfs()? {
+                parents.truncate(entry.depth().max(0) as usize);
+                let parent = parents.last().copied().unwrap_or(Parent::Other);
+                parents.push(types.add(Fields { unit, entry }, parent));
+            }
+        }
+        Ok(types)
+    }
+
+    fn add<R: Reader<Offset = usize>>(&mut self, entry: Fields<R>, parent: Parent) -> Parent {
+        let (id, of, size) = (entry.id(), entry.reference(), entry.number(gimli::DW_AT_byte_size));
+        let size = size.map(|bytes| bytes.saturating_mul(8));
+        let new = match (entry.entry.tag(), parent) {
+            (gimli::DW_TAG_compile_unit | gimli::DW_TAG_namespace, _) => return Parent::Scope,
+            (gimli::DW_TAG_GNU_formal_parameter_pack, _) => return parent,
+            (gimli::DW_TAG_subprogram, Parent::Scope) => {
+                let mut name = entry.text(gimli::DW_AT_name).unwrap_or_default();
+                name.truncate(name.find('<').unwrap_or(name.len()));
+                let linkage_name = entry.text(gimli::DW_AT_linkage_name).or(entry.text(gimli::DW_AT_MIPS_linkage_name));
+                self.functions.push(Signature { name, linkage_name, parameters: Vec::new() });
+                return Parent::Function(self.functions.len() - 1);
+            }
+            (gimli::DW_TAG_formal_parameter, Parent::Function(index)) => {
+                self.functions[index].parameters.extend(entry.named());
+                None
+            }
+            (gimli::DW_TAG_variable, Parent::Scope) => {
+                self.variables.extend(entry.named());
+                None
+            }
+            (gimli::DW_TAG_member | gimli::DW_TAG_inheritance | gimli::DW_TAG_subrange_type, Parent::Type(whole)) => {
+                match self.types.get_mut(&whole) {
+                    Some(Type::Record { members, .. }) => members.extend(entry.member()),
+                    Some(Type::Array { count, .. }) => *count = count.saturating_mul(entry.count()),
+                    _ => {}
+                }
+                None
+            }
+            (gimli::DW_TAG_base_type | gimli::DW_TAG_enumeration_type, _) => size.map(Type::Scalar),
+            (gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type, _) => {
+                Some(Type::Pointer(of))
+            }
+            (
+                gimli::DW_TAG_typedef
+                | gimli::DW_TAG_const_type
+                | gimli::DW_TAG_volatile_type
+                | gimli::DW_TAG_restrict_type,
+                _,
+            ) => of.map(Type::Alias),
+            (gimli::DW_TAG_array_type, _) => of.map(|element| Type::Array { element, count: 1 }),
+            (gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type, _) => {
+                let name = entry.text(gimli::DW_AT_name).unwrap_or_default();
+                size.map(|size| Type::Record { name, size, members: Vec::new() })
+            }
+            _ => None,
+        };
+        new.map_or(Parent::Other, |new| {
+            self.types.insert(id, new);
+            Parent::Type(id)
+        })
+    }
+}
+
+struct Fields<'a, R: Reader> {
+    unit: UnitRef<'a, R>,
+    entry: &'a Entry<R>,
+}
+
+impl<R: Reader<Offset = usize>> Fields<'_, R> {
+    fn in_section(&self, offset: gimli::UnitOffset) -> TypeId {
+        offset.to_unit_section_offset(&self.unit.header).0.into_u64() as TypeId
+    }
+
+    fn id(&self) -> TypeId {
+        self.in_section(self.entry.offset())
+    }
+
+    fn reference(&self) -> Option<TypeId> {
+        match self.entry.attr_value(gimli::DW_AT_type)? {
+            AttributeValue::UnitRef(offset) => Some(self.in_section(offset)),
+            AttributeValue::DebugInfoRef(offset) => Some(offset.0),
+            _ => None,
+        }
+    }
+
+    fn number(&self, name: gimli::DwAt) -> Option<u64> {
+        let value = self.entry.attr_value(name)?;
+        value.udata_value().or(value.sdata_value().map(|signed| signed as u64))
+    }
+
+    fn text(&self, name: gimli::DwAt) -> Option<String> {
+        Some(self.unit.attr_string(self.entry.attr_value(name)?).ok()?.to_string_lossy().ok()?.into_owned())
+    }
+
+    fn named(&self) -> Option<Named> {
+        Some(Named { name: self.text(gimli::DW_AT_name).unwrap_or_default(), of: self.reference()? })
+    }
+
+    fn count(&self) -> u64 {
+        let from_bound = || self.number(gimli::DW_AT_upper_bound).map(|last| last.wrapping_add(1));
+        self.number(gimli::DW_AT_count).or_else(from_bound).unwrap_or(0)
+    }
+
+    /// `None` for a static member and a virtual base.
+    fn member(&self) -> Option<Member> {
+        if self.entry.has_attr(gimli::DW_AT_declaration) || self.entry.has_attr(gimli::DW_AT_external) {
+            return None;
+        }
+        let bytes = match self.entry.attr_value(gimli::DW_AT_data_member_location) {
+            None => 0,
+            Some(AttributeValue::Exprloc(expression)) => {
+                match expression.operations(self.unit.encoding()).next().ok()?? {
+                    gimli::Operation::PlusConstant { value } => value,
+                    _ => return None,
+                }
+            }
+            Some(number) => number.udata_value()?,
+        };
+        let width = self.number(gimli::DW_AT_bit_size);
+        // Old DWARF counts a bit-field's place down from the top of its storage.
+        let from_top = || {
+            let storage = self.number(gimli::DW_AT_byte_size)?.wrapping_mul(8);
+            Some(storage.wrapping_sub(self.number(gimli::DW_AT_bit_offset)?).wrapping_sub(width?))
+        };
+        let within = self.number(gimli::DW_AT_data_bit_offset).or_else(from_top).unwrap_or(0);
+        let Named { mut name, of } = self.named()?;
+        if name.starts_with("__b_") || ["this", "__this"].contains(&&*name) {
+            name.clear();
+        }
+        Some(Member { name, of, offset: bytes.wrapping_mul(8).wrapping_add(within), width })
+    }
+}

@@ -1,0 +1,95 @@
+//! How each compiler lays out the types that cross a launch, as its debug information tells.
+
+mod dwarf;
+mod fields;
+mod repack;
+mod shared_type;
+
+use rustc_hash::FxHashMap;
+
+use crate::portable_name;
+pub use repack::Repack;
+pub use shared_type::{PassedAs, SharedType};
+
+/// The place of a type's entry in the DWARF.
+type TypeId = usize;
+
+/// Everything is counted in bits.
+enum Type {
+    Scalar(u64),
+    Pointer(Option<TypeId>),
+    Alias(TypeId),
+    Array { element: TypeId, count: u64 },
+    Record { name: String, size: u64, members: Vec<Member> },
+}
+
+struct Member {
+    /// Empty for a base class, an anonymous member and a captured `this`, on whose names compilers disagree.
+    name: String,
+    of: TypeId,
+    offset: u64,
+    /// For a bit-field.
+    width: Option<u64>,
+}
+
+/// A parameter or a variable.
+#[derive(Clone)]
+struct Named {
+    name: String,
+    of: TypeId,
+}
+
+struct Signature {
+    /// Without its scope and template arguments.
+    name: String,
+    linkage_name: Option<String>,
+    parameters: Vec<Named>,
+}
+
+/// What one compilation says of its types.
+#[derive(Default)]
+pub struct Types {
+    types: FxHashMap<TypeId, Type>,
+    functions: Vec<Signature>,
+    variables: Vec<Named>,
+}
+
+/// clang puts this before the name of a kernel's host side.
+const STUB: &str = "__device_stub__";
+
+impl Types {
+    /// gcc gives no linkage name to a function that is private to its file, which is then taken only if it is the
+    /// only one of its name.
+    fn parameters_of(&self, kernel: &str) -> Option<&[Named]> {
+        let (wanted, name) = (portable_name(kernel), unqualified(kernel));
+        let namesakes = || self.functions.iter().filter(|function| function.name.trim_start_matches(STUB) == name);
+        let is_it = |linkage: &String| linkage == kernel || portable_name(linkage).replace(STUB, "") == wanted;
+        let exact = namesakes().find(|function| function.linkage_name.as_ref().is_some_and(is_it));
+        let found = exact.or_else(|| only(namesakes()).filter(|function| function.linkage_name.is_none()))?;
+        Some(&found.parameters)
+    }
+
+    fn variable(&self, mangled: &str) -> Option<&Named> {
+        let name = unqualified(mangled);
+        only(self.variables.iter().filter(|variable| variable.name == name || variable.name == mangled))
+    }
+
+    fn resolve(&self, mut id: TypeId) -> Option<&Type> {
+        for _ in 0..fields::DEEPEST {
+            match self.types.get(&id)? {
+                &Type::Alias(inner) => id = inner,
+                found => return Some(found),
+            }
+        }
+        None
+    }
+}
+
+fn unqualified(mangled: &str) -> String {
+    let name = crate::short_name(mangled);
+    name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or_default().into()
+}
+
+fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}

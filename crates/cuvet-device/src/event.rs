@@ -1,0 +1,124 @@
+//! What a program does besides launching kernels, and the order of its operations.
+
+use std::sync::Arc;
+
+use cuvet_debuginfo::CallSite;
+
+use crate::memory::Allocation;
+use crate::{CudaError, Refusal};
+
+/// An operation's place in a stream.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct StreamPosition {
+    /// 0 is the legacy default stream. The parallel branches of a graph have streams of their own.
+    pub stream: u64,
+    /// Counts the stream's operations from 1.
+    pub position: u64,
+}
+
+impl StreamPosition {
+    /// Stands for the host, whose operations are its waits. So [`EventKind::Ordered`] alone gives the whole order.
+    pub const HOST_STREAM: u64 = u64::MAX;
+}
+
+/// The size of a copy or memset: `depth` slices of `height` rows of `width` bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Extent {
+    pub width: u64,
+    pub height: u64,
+    pub depth: u64,
+}
+
+/// Where the rows of an [`Extent`] lie. An address in no allocation is the program's pageable memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Region {
+    pub address: u64,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+}
+
+impl Extent {
+    pub fn line(width: u64) -> Self {
+        Self { width, height: 1, depth: 1 }
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.width.saturating_mul(self.height).saturating_mul(self.depth)
+    }
+}
+
+impl From<[u64; 3]> for Extent {
+    fn from([width, height, depth]: [u64; 3]) -> Self {
+        Self { width, height, depth }
+    }
+}
+
+impl Region {
+    pub fn new(address: u64, row_pitch: u64, rows_per_slice: u64) -> Self {
+        Self { address, row_pitch, slice_pitch: row_pitch.saturating_mul(rows_per_slice) }
+    }
+
+    /// The address of each row, in order.
+    pub fn rows(self, extent: Extent) -> impl Iterator<Item = u64> {
+        (0..extent.depth).flat_map(move |z| (0..extent.height).map(move |y| self.at(0, y, z)))
+    }
+
+    pub fn at(self, x: u64, y: u64, z: u64) -> u64 {
+        let offset = self.row_pitch.saturating_mul(y).saturating_add(self.slice_pitch.saturating_mul(z));
+        self.address.saturating_add(x).saturating_add(offset)
+    }
+
+    /// The distance from the first byte to just past the last.
+    pub fn span(self, extent: Extent) -> u64 {
+        Self { address: 0, ..self }.at(extent.width, extent.height.saturating_sub(1), extent.depth.saturating_sub(1))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Event {
+    /// Counts the CUDA processes under the command from 1. Each has a device of its own.
+    pub process: u32,
+    /// How many launches the process had issued by then.
+    pub launches: u64,
+    /// The call that caused the event.
+    pub site: CallSite,
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone)]
+pub enum EventKind {
+    /// A kernel never ran. Its mangled name is missing if the function is null or no kernel.
+    LaunchRefused { kernel: Option<Arc<str>>, refusal: Refusal },
+    /// cuvet lacks this call, or the use of it that `detail` names. The program got `cudaErrorNotSupported`, so
+    /// nothing that it does afterwards can be held against it.
+    Unsupported { call: &'static str, detail: Option<String> },
+    /// Any other call failed as it would on a GPU. Repeats of a kernel's fault and "not ready" are left out.
+    CallFailed { call: &'static str, refusal: Refusal },
+    /// A call was asked to free what it cannot. `freed_at` is present if that is because it was freed before.
+    InvalidFree { call: &'static str, address: u64, freed_at: Option<CallSite>, refusal: Refusal },
+    /// A copy or memset was refused because these bytes are not inside one live allocation.
+    OutOfBounds { call: &'static str, address: u64, size: u64, refusal: Refusal },
+    /// Host code touched an address of the device's that is not mapped for the host, and is about to die of it.
+    HostFault { address: u64, write: bool },
+    /// Host code touched pinned memory without waiting for the copy that was issued at `copy`. Only with
+    /// the host's `watch_copies` option.
+    PendingCopyTouched { address: u64, write: bool, copy: CallSite },
+    /// The program ended without asking for the error of the launch at the event's site.
+    ErrorUnseen(CudaError),
+    /// cuvet itself failed: a panic in the host or the backend, or a resource that it could not get.
+    Internal { message: String },
+    /// The program asked for this memory. Module variables are not announced.
+    Allocated(Arc<Allocation>),
+    /// `at` is present if the memory was freed in stream order.
+    Freed { allocation: Arc<Allocation>, at: Option<StreamPosition> },
+    /// Sent once the bytes are in place, and before anything that is ordered after the copy starts.
+    Copied { at: StreamPosition, to: Region, from: Region, extent: Extent },
+    /// Sent as `Copied` is.
+    Filled { at: StreamPosition, to: Region, extent: Extent },
+    /// An operation comes after these in other streams. Sent before it starts.
+    Ordered { at: StreamPosition, after: Vec<StreamPosition> },
+    /// A host thread knows that these operations are over. Threads are counted from 1 in each process.
+    HostWaited { thread: u32, on: Vec<StreamPosition> },
+    /// The process is gone and all of its work has been handed on. Nothing more comes from it.
+    ProcessEnded,
+}

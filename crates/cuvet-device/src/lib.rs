@@ -1,0 +1,16 @@
+//! GPUs as data: one address space, the limits of each model, and the modules, launches and events of a program.
+//!
+//! Nothing here runs a kernel or talks to a program, so the engine, the host and the sanitizers can all share it.
+
+mod error;
+mod event;
+mod launch;
+pub mod memory;
+mod model;
+mod module;
+
+pub use error::{CudaError, Refusal};
+pub use event::{Event, EventKind, Extent, Region, StreamPosition};
+pub use launch::{ArrayShape, DeviceLimits, Launch, TextureSource};
+pub use model::{FunctionSettings, Gpu};
+pub use module::{Assembler, Code, LoadError, Module};

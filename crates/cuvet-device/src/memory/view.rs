@@ -1,0 +1,243 @@
+//! The memory that one run of a launch sees.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use cuvet_ir::ThreadId;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::layer::{Layer, Mirror, PAGE};
+use super::{Allocation, Kind, Memory, Storage};
+
+/// The memory as it was before a launch. It stays so while the launch runs through [`View::Recorded`].
+#[derive(Debug)]
+pub struct Snapshot<'a> {
+    memory: &'a Memory,
+    originals: Layer,
+    /// What each thread's `malloc` calls gave, so that replays get the same addresses in any order.
+    mallocs: Mutex<FxHashMap<ThreadId, Vec<u64>>>,
+    freed: Mutex<BTreeMap<u64, Arc<Allocation>>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(memory: &'a Memory) -> Self {
+        Snapshot { memory, originals: Layer::default(), mallocs: Mutex::default(), freed: Mutex::default() }
+    }
+
+    fn find(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.memory.find(address).or_else(|| {
+            let freed = self.freed.lock();
+            freed
+                .range(..=address)
+                .next_back()
+                .map(|(_, found)| found.clone())
+                .filter(|found| address < found.range().end)
+        })
+    }
+}
+
+/// A private, writable copy of a snapshot.
+#[derive(Debug)]
+pub struct Overlay<'a> {
+    snapshot: &'a Snapshot<'a>,
+    copies: Layer,
+    malloc_counts: Mutex<FxHashMap<ThreadId, usize>>,
+    /// From `malloc` calls that the recorded run did not make.
+    own: Mutex<Vec<u64>>,
+}
+
+impl<'a> Overlay<'a> {
+    pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        Overlay { snapshot, copies: Layer::default(), malloc_counts: Mutex::default(), own: Mutex::default() }
+    }
+}
+
+impl Drop for Overlay<'_> {
+    fn drop(&mut self) {
+        for &address in self.own.get_mut().iter() {
+            self.snapshot.memory.free(address);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum View<'a> {
+    Real(&'a Memory),
+    /// The real memory, with each page saved to the snapshot before its first write.
+    Recorded(&'a Snapshot<'a>),
+    /// Has no effect on the real memory.
+    Overlay(&'a Overlay<'a>),
+}
+
+impl<'a> View<'a> {
+    pub fn memory(self) -> &'a Memory {
+        match self {
+            View::Real(memory) => memory,
+            View::Recorded(snapshot) => snapshot.memory,
+            View::Overlay(overlay) => overlay.snapshot.memory,
+        }
+    }
+
+    pub fn find(self, address: u64) -> Option<Arc<Allocation>> {
+        match self {
+            View::Overlay(overlay) => overlay.snapshot.find(address),
+            _ => self.memory().find(address),
+        }
+    }
+
+    pub fn region(self, allocation: Arc<Allocation>) -> Region {
+        let (original, copy) = match self {
+            View::Real(_) => (None, None),
+            View::Recorded(snapshot) => (Some(snapshot.originals.mirror(&allocation)), None),
+            View::Overlay(Overlay { snapshot, copies, .. }) => {
+                (Some(snapshot.originals.mirror(&allocation)), Some(copies.mirror(&allocation)))
+            }
+        };
+        Region { range: allocation.range(), allocation, original, copy }
+    }
+
+    /// Fills `into` from `address` on, if one allocation holds all of that.
+    pub fn read(self, address: u64, into: &mut [u8]) -> bool {
+        let holds_all = |found: &Arc<Allocation>| into.len() as u64 <= found.range().end - address;
+        let Some(allocation) = self.find(address).filter(holds_all) else { return false };
+        let offset = (address - allocation.address) as usize;
+        self.region(allocation).read(offset, into);
+        true
+    }
+
+    /// The addresses at which this view and `other`, both of one snapshot, hold different bytes.
+    pub fn differences(self, other: View<'_>) -> Vec<Range<u64>> {
+        let mut pages = BTreeMap::new();
+        for mirror in self.mirrors().into_iter().chain(other.mirrors()) {
+            if mirror.allocation.kind != Kind::Private {
+                let entry = pages.entry(mirror.allocation.address).or_insert((mirror.allocation.clone(), Vec::new()));
+                entry.1.extend(mirror.written_pages());
+            }
+        }
+        let mut found: Vec<Range<u64>> = Vec::new();
+        let (mut ours, mut theirs) = ([0; PAGE], [0; PAGE]);
+        for (allocation, mut pages) in pages.into_values() {
+            // What the launch freed, nothing can read.
+            if self.memory().find(allocation.address).is_none() {
+                continue;
+            }
+            pages.sort_unstable();
+            pages.dedup();
+            let regions = (self.region(allocation.clone()), other.region(allocation.clone()));
+            for start in pages.into_iter().map(|page| page * PAGE) {
+                let length = PAGE.min(allocation.size as usize - start);
+                regions.0.read(start, &mut ours[..length]);
+                regions.1.read(start, &mut theirs[..length]);
+                if ours[..length] == theirs[..length] {
+                    continue;
+                }
+                for at in (0..length).filter(|&at| ours[at] != theirs[at]) {
+                    let address = allocation.address + (start + at) as u64;
+                    match found.last_mut() {
+                        Some(last) if last.end == address => last.end += 1,
+                        _ => found.push(address..address + 1),
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    fn mirrors(self) -> Vec<Arc<Mirror>> {
+        match self {
+            View::Real(_) => Vec::new(),
+            View::Recorded(snapshot) => snapshot.originals.mirrors(),
+            View::Overlay(overlay) => overlay.copies.mirrors(),
+        }
+    }
+
+    /// `malloc` in device code: the address, or 0.
+    pub fn malloc(self, thread: ThreadId, size: u64, limit: u64) -> u64 {
+        let memory = self.memory();
+        let allocate = |kind, used: u64| {
+            let fits = size > 0 && used.saturating_add(size) <= limit;
+            fits.then(|| memory.allocate(size, kind).ok()).flatten().map_or(0, |allocation| allocation.address)
+        };
+        match self {
+            View::Real(_) => allocate(Kind::Heap, memory.heap_bytes()),
+            View::Recorded(snapshot) => {
+                let address = allocate(Kind::Heap, memory.heap_bytes());
+                snapshot.mallocs.lock().entry(thread).or_default().push(address);
+                address
+            }
+            View::Overlay(overlay) => {
+                let mut counts = overlay.malloc_counts.lock();
+                let count = counts.entry(thread).or_default();
+                let recorded = overlay.snapshot.mallocs.lock().get(&thread).and_then(|all| all.get(*count).copied());
+                let fits = |&address: &u64| address == 0 || self.find(address).is_some_and(|found| found.size == size);
+                *count += usize::from(recorded.as_ref().is_some_and(fits));
+                recorded.filter(fits).unwrap_or_else(|| {
+                    let address = allocate(Kind::Private, 0);
+                    overlay.own.lock().push(address);
+                    address
+                })
+            }
+        }
+    }
+
+    /// `free` in device code. False if `malloc` did not give `address`.
+    pub fn free(self, address: u64) -> bool {
+        let from_malloc =
+            |found: &Arc<Allocation>| found.address == address && matches!(found.kind, Kind::Heap | Kind::Private);
+        let Some(allocation) = self.find(address).filter(from_malloc) else { return false };
+        if let View::Recorded(snapshot) = self {
+            snapshot.freed.lock().insert(address, allocation);
+        }
+        matches!(self, View::Overlay(_)) || self.memory().free(address).is_some()
+    }
+}
+
+/// One allocation through one view.
+#[derive(Debug)]
+pub struct Region {
+    pub range: Range<u64>,
+    pub allocation: Arc<Allocation>,
+    original: Option<Arc<Mirror>>,
+    copy: Option<Arc<Mirror>>,
+}
+
+impl Region {
+    /// The storage to access, and whether each page must be [touched](Region::touch) first.
+    #[inline]
+    pub fn open(&self, write: bool) -> Option<(&Storage, bool)> {
+        let real = &self.allocation.storage;
+        match (&self.original, &self.copy) {
+            (Some(original), Some(copy)) if write || !copy.is_unused() || !original.is_unused() => {
+                Some((copy.storage()?, true))
+            }
+            (Some(original), None) if write => original.storage().map(|_| (real, true)),
+            _ => Some((real, false)),
+        }
+    }
+
+    /// Readies the bytes from offset `first` to `last`.
+    #[inline]
+    pub fn touch(&self, first: usize, last: usize, write: bool) {
+        let real = &self.allocation.storage;
+        for page in first / PAGE..last / PAGE + 1 {
+            match (&self.original, &self.copy) {
+                (Some(original), Some(copy)) => copy.touch(page, write, || original.holding(page).unwrap_or(real)),
+                (Some(original), None) if write => original.touch(page, true, || real),
+                _ => {}
+            }
+        }
+    }
+
+    fn read(&self, mut offset: usize, mut into: &mut [u8]) {
+        while !into.is_empty() {
+            let (part, rest) = into.split_at_mut(into.len().min(PAGE - offset % PAGE));
+            let layers = self.copy.iter().flat_map(|copy| [Some(copy), self.original.as_ref()]).flatten();
+            let storage = layers.filter_map(|mirror| mirror.holding(offset / PAGE)).next();
+            storage.unwrap_or(&self.allocation.storage).read(offset, part);
+            offset += part.len();
+            into = rest;
+        }
+    }
+}

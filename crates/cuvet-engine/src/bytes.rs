@@ -1,0 +1,221 @@
+//! Typed access to storage. Each item is moved by one instruction, as a GPU does, so a flag and its payload that
+//! share an item are never seen torn.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use cuvet_device::memory::Storage;
+use parking_lot::Mutex;
+
+/// Plain data.
+///
+/// # Safety
+/// Every bit pattern is a value, and there is no padding.
+pub unsafe trait Plain: Copy {}
+
+/// What one lane loads or stores, as `W` registers.
+pub(crate) trait Item<const W: usize>: Plain {
+    fn words(self) -> [u32; W];
+    fn of(words: [u32; W]) -> Self;
+}
+
+#[cfg(target_arch = "x86_64")]
+type Vector = std::arch::x86_64::__m128i;
+#[cfg(not(target_arch = "x86_64"))]
+type Vector = u128;
+
+#[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
+pub(crate) struct Quad(Vector);
+
+impl From<[u32; 4]> for Quad {
+    #[inline(always)]
+    fn from(words: [u32; 4]) -> Quad {
+        // SAFETY: both are 16 bytes of plain data.
+        unsafe { std::mem::transmute(words) }
+    }
+}
+
+impl From<Quad> for [u32; 4] {
+    #[inline(always)]
+    fn from(quad: Quad) -> [u32; 4] {
+        // SAFETY: as above.
+        unsafe { std::mem::transmute(quad) }
+    }
+}
+
+macro_rules! items {
+    ($($type:ty: $count:literal, |$item:ident| $words:expr, |$from:ident| $of:expr;)+) => {$(
+        // SAFETY: these are integers, or a vector of them.
+        unsafe impl Plain for $type {}
+
+        impl Item<$count> for $type {
+            #[inline(always)]
+            fn words(self) -> [u32; $count] {
+                let $item = self;
+                $words
+            }
+
+            #[inline(always)]
+            fn of($from: [u32; $count]) -> Self {
+                $of
+            }
+        }
+    )+};
+}
+
+items! {
+    u8: 1, |item| [item.into()], |words| words[0] as u8;
+    u16: 1, |item| [item.into()], |words| words[0] as u16;
+    u32: 1, |item| [item], |words| words[0];
+    u64: 2, |item| [item as u32, (item >> 32) as u32], |words| u64::from(words[0]) | u64::from(words[1]) << 32;
+    Quad: 4, |item| item.into(), |words| words.into();
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+/// Storage from some offset to its end.
+#[derive(Clone, Copy)]
+pub struct Bytes<'a> {
+    start: *mut u8,
+    size: usize,
+    storage: PhantomData<&'a Storage>,
+}
+
+/// Orders the atomics that the processor cannot do in place.
+static WIDE_ATOMICS: Mutex<()> = Mutex::new(());
+
+impl Bytes<'_> {
+    #[inline(always)]
+    pub(crate) fn from(self, offset: usize) -> Self {
+        Bytes { start: self.start.wrapping_add(offset), size: self.size.saturating_sub(offset), ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn holds<T>(self, offset: usize) -> bool {
+        offset < self.size.saturating_sub(size_of::<T>() - 1)
+    }
+
+    #[inline(always)]
+    fn at<T>(self, offset: usize) -> *mut T {
+        assert!(self.holds::<T>(offset), "access outside storage");
+        self.start.wrapping_add(offset).cast()
+    }
+
+    #[inline(always)]
+    pub fn get<T: Plain>(self, offset: usize) -> T {
+        // SAFETY: `at` checks the bounds, and any bytes make a `T`.
+        unsafe { self.at::<Unaligned<T>>(offset).read_volatile().0 }
+    }
+
+    #[inline(always)]
+    pub fn set<T: Plain>(self, offset: usize, item: T) {
+        // SAFETY: `at` checks the bounds.
+        unsafe { self.at::<Unaligned<T>>(offset).write_volatile(Unaligned(item)) }
+    }
+
+    #[inline(always)]
+    pub fn get_run<T: Plain, const RUN: usize>(self, offset: usize) -> [T; RUN] {
+        // SAFETY: as in `get`.
+        unsafe { self.at::<[T; RUN]>(offset).read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn set_run<T: Plain, const RUN: usize>(self, offset: usize, items: [T; RUN]) {
+        // SAFETY: as in `set`.
+        unsafe { self.at::<[T; RUN]>(offset).write_unaligned(items) }
+    }
+
+    /// Asks for the line at `offset`, which may lie anywhere.
+    #[inline(always)]
+    pub(crate) fn prefetch(self, offset: usize) {
+        crate::lanes::prefetch(self.start.wrapping_add(offset));
+    }
+
+    /// Adds to the word at each offset, where no other thread is at work. Any beyond the end means the last word.
+    #[inline(always)]
+    pub(crate) fn add_at_each(self, mut offsets: cuvet_ir::Warp, term: u32) {
+        assert!(self.holds::<u32>(0), "access outside storage");
+        let last = u32::try_from(self.size - 4).unwrap_or(u32::MAX);
+        offsets.iter_mut().for_each(|offset| *offset = last.min(*offset));
+        // Loading each offset is quicker than taking it out of a vector.
+        for &offset in std::hint::black_box(&offsets) {
+            let word = self.start.wrapping_add(offset as usize).cast::<u32>();
+            // SAFETY: no offset is past `last`.
+            unsafe { word.write_unaligned(word.read_unaligned().wrapping_add(term)) }
+        }
+    }
+
+    /// Adds to a word atomically, and gives its old value.
+    #[inline(always)]
+    pub(crate) fn add(self, offset: usize, term: u32) -> u32 {
+        let word = self.at::<u32>(offset);
+        if !word.is_aligned() {
+            return self.update(offset, 4, |old| old + u128::from(term)) as u32;
+        }
+        // SAFETY: it is in bounds and aligned.
+        unsafe { AtomicU32::from_ptr(word) }.fetch_add(term, SeqCst)
+    }
+
+    fn update(self, offset: usize, bytes: u8, mut new: impl FnMut(u128) -> u128) -> u128 {
+        macro_rules! update {
+            ($type:ty, $atomic:ty) => {{
+                let place = self.at::<$type>(offset);
+                if place.is_aligned() {
+                    // SAFETY: it is in bounds and aligned.
+                    let atomic = unsafe { <$atomic>::from_ptr(place) };
+                    let (Ok(old) | Err(old)) = atomic
+                        .fetch_update(SeqCst, SeqCst, |old| Some(new(old.into()) as $type).filter(|&new| new != old));
+                    return old.into();
+                }
+                let _held = WIDE_ATOMICS.lock();
+                let old = self.get::<$type>(offset).into();
+                self.set(offset, new(old) as $type);
+                old
+            }};
+        }
+        match bytes {
+            1 => update!(u8, AtomicU8),
+            2 => update!(u16, AtomicU16),
+            4 => update!(u32, AtomicU32),
+            8 => update!(u64, AtomicU64),
+            _ => {
+                let _held = WIDE_ATOMICS.lock();
+                let old =
+                    self.get::<Quad>(offset).words().iter().rev().fold(0, |old, &word| old << 32 | u128::from(word));
+                let new = new(old);
+                self.set(offset, Quad::of(std::array::from_fn(|word| (new >> (32 * word)) as u32)));
+                old
+            }
+        }
+    }
+}
+
+pub trait RawAccess {
+    fn bytes(&self, offset: usize) -> Bytes<'_>;
+
+    #[inline(always)]
+    fn get<T: Plain>(&self, offset: usize) -> T {
+        self.bytes(0).get(offset)
+    }
+
+    #[inline(always)]
+    fn set<T: Plain>(&self, offset: usize, item: T) {
+        self.bytes(0).set(offset, item);
+    }
+
+    /// Replaces up to 16 bytes atomically, and gives their old value.
+    fn update(&self, offset: usize, bytes: u8, new: impl FnMut(u128) -> u128) -> u128 {
+        self.bytes(0).update(offset, bytes, new)
+    }
+}
+
+impl RawAccess for Storage {
+    #[inline(always)]
+    fn bytes(&self, offset: usize) -> Bytes<'_> {
+        Bytes { start: self.start(), size: self.size(), storage: PhantomData }.from(offset)
+    }
+}

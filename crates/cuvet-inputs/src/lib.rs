@@ -1,0 +1,83 @@
+//! Generates launches for kernels that have no program around them.
+//!
+//! This is coverage-guided fuzzing with lazy initialization: memory comes into being when the kernel reads it, and
+//! inputs that reach a new branch are mutated further. It is random, so a fault that few inputs show may be missed.
+
+mod explore;
+mod lazy_inputs;
+mod usage;
+mod values;
+
+use std::path::Path;
+
+use cuvet_check::saved_launch::dim;
+use cuvet_check::{Harness, SavedLaunch, SavedLaunchError, Session, StartError};
+use cuvet_report::{Gap, Report, Severity};
+use cuvet_toolchain::Home;
+pub use explore::{Exploration, Explored, explore};
+
+/// Checks the session's program or, if it has no `main`, its kernels on generated launches.
+pub fn check(session: &Session, how: &Exploration) -> Result<Report, StartError> {
+    match session.check() {
+        Err(StartError::NoMain) => check_kernels(session, how, None),
+        finished => Ok(finished?.report),
+    }
+}
+
+/// Checks the launch that is saved at `path`, in place of the program.
+pub fn replay(session: &Session, path: &Path) -> Result<Report, StartError> {
+    check_kernels(session, &Exploration::default(), Some(&SavedLaunch::read(path)?))
+}
+
+fn check_kernels(session: &Session, how: &Exploration, saved: Option<&SavedLaunch>) -> Result<Report, StartError> {
+    let (project, settings, mut report) = (session.project(), session.settings(), Report::default());
+    let sources = project.device_sources().into_iter().map(Some);
+    let mut has_matched = false;
+    for source in sources.chain(project.ptx_file().map(|_| None)) {
+        let harness = match Harness::build(project, settings, source.as_deref())? {
+            Ok(harness) => harness,
+            Err(failed) => {
+                report.absorb(failed);
+                return Ok(report);
+            }
+        };
+        let is_wanted = |kernel: &&str| saved.map_or_else(|| settings.selects(kernel), |saved| saved.kernel == *kernel);
+        for kernel in harness.kernels().filter(is_wanted) {
+            has_matched = true;
+            session.progress().show(kernel);
+            report.absorb(match saved {
+                Some(saved) => harness.check(saved)?,
+                None => with_saved_input(project.home(), explore(&harness, kernel, how)?),
+            });
+        }
+    }
+    if let Some(saved) = saved.filter(|_| !has_matched) {
+        return Err(SavedLaunchError::no_such_kernel(&saved.kernel).into());
+    }
+    if !has_matched {
+        let why = if settings.kernel.is_some() {
+            "no kernel has that name"
+        } else {
+            "there is no `main`, and no kernel; a template has to be instantiated"
+        };
+        report.push_gap(Gap::new("the device code", why));
+    }
+    report.gaps.extend(settings.is_out_of_time().then(cuvet_check::out_of_time));
+    Ok(report)
+}
+
+/// Stores the failing input, and says where.
+fn with_saved_input(home: &Home, Explored { mut report, failing }: Explored) -> Report {
+    let Some(saved) = failing else { return report };
+    let (grid, block) = (dim(saved.grid), dim(saved.block));
+    let note = match saved.keep(home) {
+        Ok(path) => format!(
+            "the launch was generated, with grid {grid} and block {block}; run it again with --replay {}",
+            path.display()
+        ),
+        Err(error) => format!("the launch was generated, and could not be saved: {error}"),
+    };
+    let errors = report.findings.iter_mut().filter(|finding| finding.severity == Severity::Error);
+    errors.for_each(|finding| finding.notes.push(note.clone()));
+    report
+}
