@@ -10,8 +10,8 @@ use cuvet_device::memory::{Kind, Memory, Snapshot, View};
 use cuvet_device::{Code, FunctionSettings, Gpu, Launch, Module, Refusal};
 use cuvet_engine::{Observer, Outcome, Schedule, Unfinished};
 use cuvet_ir::address_map::DEVICE;
-use cuvet_report::{Finding, Gap, Report, Stage};
-use cuvet_sanitize::{ProcessShadow, Rule};
+use cuvet_report::{Finding, Gap, Report, Rule, Stage};
+use cuvet_sanitize::ProcessShadow;
 use cuvet_toolchain::Project;
 
 use crate::check::Checker;
@@ -113,7 +113,7 @@ impl Harness {
             }
             Err(refusal) => {
                 let message = format!("`{}` never runs: {}", short_name(&saved_launch.kernel), refusal.reason);
-                report.push(Finding::error(Stage::Launch, Rule::LaunchFailure.name(), message));
+                report.push(Finding::error(Stage::Launch, Rule::LaunchFailure, message));
             }
         }
         Ok(report)
@@ -174,10 +174,10 @@ impl Harness {
         ptx: &LoweredKernel,
         schedule: &Schedule,
         observer: &dyn Observer,
-    ) -> Result<Outcome, (Unfinished, Box<Gap>)> {
+    ) -> Result<Outcome, Box<Gap>> {
         self.with_job(&staged.launch, |job| {
             job.run(ptx, View::Real(&self.memory), schedule, Some(observer))
-                .map_err(|reason| (reason.clone(), explain::unfinished(job, ptx, "the PTX", &reason).into()))
+                .map_err(|reason| explain::unfinished(job, ptx, "the PTX", &reason).into())
         })
     }
 

@@ -6,7 +6,7 @@ use cuvet_device::memory::View;
 use cuvet_device::{Event, EventKind, Launch};
 use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
 use cuvet_host::{Backend, LaunchOutcome};
-use cuvet_report::{Finding, Gap, Report, Stage};
+use cuvet_report::{Finding, Gap, Reason, Report, Rule, Stage};
 
 use crate::code::Variant;
 use crate::job::{Job, refused, seen_by_program};
@@ -27,7 +27,7 @@ impl Backend for Runner {
             if stands_in {
                 report.push(Finding::note(
                     Stage::Source,
-                    "coverage",
+                    Rule::Coverage,
                     "kernels that came with no PTX ran at the SASS level",
                 ));
             }
@@ -56,7 +56,9 @@ pub(crate) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -
     let code = match job.code(variant) {
         Ok(code) => code,
         Err(why) => {
-            report.push_gap(Gap::new(format!("{what} of {}", job.name()), &*why).at(job.launch_location()));
+            report.push_gap(
+                Gap::new(Reason::Unavailable, format!("{what} of {}", job.name()), &*why).at(job.launch_location()),
+            );
             return refused();
         }
     };

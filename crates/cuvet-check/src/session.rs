@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use cuvet_device::{Event, EventKind, Gpu, Launch};
 use cuvet_host::{Backend, ServeError};
-use cuvet_report::{Gap, Report};
+use cuvet_report::{Gap, Reason, Report};
 use cuvet_sanitize::ProcessShadow;
 use cuvet_toolchain::{Memo, Project};
 
@@ -167,7 +167,7 @@ impl Session {
             journal.gap(When::END, explain::out_of_time());
         } else if ending.killed > 0 {
             let what = explain::count(ending.killed.into(), "CUDA process");
-            journal.gap(When::END, Gap::new(format!("the rest of {what}"), "the command ended first"));
+            journal.gap(When::END, Gap::new(Reason::NotRun, format!("the rest of {what}"), "the command ended first"));
         }
         Ok(Finished { status: Some(ending.status), report: journal.take() })
     }
@@ -198,7 +198,11 @@ impl Session {
                 let is_late = self.device.settings.is_out_of_time();
                 journal.gap(
                     When::START,
-                    if is_late { explain::out_of_time() } else { Gap::new("the program", hung.to_string()) },
+                    if is_late {
+                        explain::out_of_time()
+                    } else {
+                        Gap::new(Reason::Timeout, "the program", hung.to_string())
+                    },
                 );
             }
             Err(BuildTrouble::Other(cuvet_toolchain::Error::Link { undefined, .. }))

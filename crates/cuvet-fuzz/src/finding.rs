@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cuvet_check::saved_launch::Piece;
-use cuvet_report::{Report, Severity, Stage};
+use cuvet_report::{Report, Rule, Severity, Stage};
 use cuvet_toolchain::{BuildRequest, write_whole};
 use cuvet_triage::reduce::launch::Case;
 use cuvet_triage::reduce::{bug_report, host_part, reproducer};
@@ -70,8 +70,11 @@ impl Exhibit {
         let errors: Vec<_> = report.findings.iter().filter(|finding| finding.severity == Severity::Error).collect();
         let is_expected = |error: &cuvet_report::Finding| error.stage.to_string() == fault.symptom.verdict();
         let Some(error) = errors.first().filter(|error| is_expected(error)) else {
-            let said =
-                report.findings.iter().map(|finding| &*finding.rule).chain(report.gaps.iter().map(|gap| &*gap.why));
+            let said = report
+                .findings
+                .iter()
+                .map(|finding| finding.rule.name())
+                .chain(report.gaps.iter().map(|gap| &*gap.why));
             return Ok(Err(format!("a difference is not confirmed ({})", said.collect::<Vec<_>>().join(", "))));
         };
         let program = program_of(batch_runner, &sample, fault);
@@ -82,8 +85,8 @@ impl Exhibit {
 
 fn report_of(error: &cuvet_toolchain::Error, symptom: &Symptom) -> Report {
     let (stage, rule, output) = match error {
-        cuvet_toolchain::Error::Crashed(crash) => (Stage::CompilerCrash, "compiler-crash", &crash.output),
-        cuvet_toolchain::Error::InvalidPtx { output, .. } => (Stage::FrontEnd, "invalid-ptx", output),
+        cuvet_toolchain::Error::Crashed(crash) => (Stage::CompilerCrash, Rule::CompilerCrash, &crash.output),
+        cuvet_toolchain::Error::InvalidPtx { output, .. } => (Stage::FrontEnd, Rule::InvalidPtx, output),
         _ => return Report::default(),
     };
     let mut finding = cuvet_report::Finding::error(stage, rule, symptom.to_string());

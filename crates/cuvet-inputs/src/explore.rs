@@ -4,8 +4,8 @@
 //! gets the whole examination, and is discarded if the source misbehaves on it.
 
 use cuvet_check::{Harness, LoweredKernel, SavedLaunch, SavedLaunchError, count};
-use cuvet_engine::{CodePoint, Failure, Schedule, Unfinished};
-use cuvet_report::{Finding, Gap, Report, Severity, Stage};
+use cuvet_engine::{CodePoint, Failure, Schedule};
+use cuvet_report::{Finding, Gap, Reason, Report, Rule, Severity, Stage};
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
@@ -17,8 +17,15 @@ use crate::values;
 const STEPS_FOR_A_LAUNCH: u64 = 200_000;
 const TIMEOUT: std::time::Duration = std::time::Duration::from_millis(20);
 /// Rules that a right kernel breaks when it is given a block that it was not written for.
-const SHAPE_RULES: [&str; 7] =
-    ["uninitialized-shared", "warp-mask", "divergent-barrier", "deadlock", "shared-race", "global-race", "misaligned"];
+const SHAPE_RULES: [Rule; 7] = [
+    Rule::UninitializedShared,
+    Rule::WarpMask,
+    Rule::DivergentBarrier,
+    Rule::Deadlock,
+    Rule::SharedRace,
+    Rule::GlobalRace,
+    Rule::Misaligned,
+];
 
 /// How generated launches are chosen, and how many.
 #[derive(Clone, Debug)]
@@ -78,7 +85,8 @@ pub fn explore(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Exp
     let ptx = match harness.ptx(kernel)? {
         Ok(ptx) => ptx,
         Err(why) => {
-            let gap = Gap::new(format!("the PTX of `{}`", cuvet_debuginfo::short_name(kernel)), &*why);
+            let gap =
+                Gap::new(Reason::Unavailable, format!("the PTX of `{}`", cuvet_debuginfo::short_name(kernel)), &*why);
             return Ok(Explored { report: Report { gaps: vec![gap], ..Report::default() }, failing: None });
         }
     };
@@ -144,7 +152,7 @@ impl Explorer<'_> {
                     .filter(move |finding| (finding.severity, finding.stage) == (Severity::Error, stage))
             };
             let own: Vec<Finding> = errors(Stage::Source).chain(errors(Stage::Launch)).cloned().collect();
-            self.misaligned += u32::from(own.iter().any(|error| error.rule == "misaligned"));
+            self.misaligned += u32::from(own.iter().any(|error| error.rule == Rule::Misaligned));
             let (constant, _) = self.constant_errors.get_or_insert_with(|| (own.clone(), saved_launch.clone()));
             let line = |finding: &Finding| finding.locations.first().map(|location| location.line);
             constant
@@ -261,14 +269,16 @@ impl Explorer<'_> {
         };
         let mut staged = self.harness.stage(&shape)?;
         if let Err(refusal) = self.harness.admit(&staged.launch) {
-            self.obstacle.get_or_insert_with(|| Gap::new(&self.ptx.shown_name, refusal.reason));
+            self.obstacle.get_or_insert_with(|| Gap::new(Reason::NotRun, &self.ptx.shown_name, refusal.reason));
             return Ok(None);
         }
         (0..MAX_REGIONS).try_for_each(|index| staged.allocate(region_address(index), REGION_BYTES))?;
         let lazy_inputs = LazyInputs::new(&self.usage, input_seed, module);
         let schedule = Schedule { step_limit: STEPS_FOR_A_LAUNCH, timeout: TIMEOUT, ..Schedule::default() };
         let ending = self.harness.observe(&staged, self.ptx, &schedule, &lazy_inputs);
-        if let Err((Unfinished::Unsupported { .. }, gap)) = &ending {
+        if let Err(gap) = &ending
+            && gap.reason == Reason::Unsupported
+        {
             self.obstacle = Some((**gap).clone());
         }
         let mut generated = lazy_inputs.finish();
@@ -294,13 +304,13 @@ impl Explorer<'_> {
     fn conclude(mut self) -> Explored {
         let name = &self.ptx.shown_name;
         if self.report.coverage.checked > 0 {
-            let lacks = self.obstacle.take().filter(|gap| gap.why.contains("does not support"));
+            let lacks = self.obstacle.take().filter(|gap| gap.reason == Reason::Unsupported);
             let why = "no generated launch got as far as a write without an error of its own";
-            let idle = (self.usage.writes && !self.has_written).then(|| Gap::new(name, why));
+            let idle = (self.usage.writes && !self.has_written).then(|| Gap::new(Reason::NotRun, name, why));
             return self.finish(Report { gaps: lacks.or(idle).into_iter().collect(), ..Report::default() }, None);
         }
         let (errors, saved_launch) = self.constant_errors.take().unwrap_or_default();
-        let is_certain = |error: &Finding| self.how.block.is_some() || !SHAPE_RULES.contains(&&*error.rule);
+        let is_certain = |error: &Finding| self.how.block.is_some() || !error.rule.is_among(&SHAPE_RULES);
         let findings: Vec<Finding> = errors
             .iter()
             .filter(|error| is_certain(error))
@@ -318,13 +328,13 @@ impl Explorer<'_> {
             ),
             None => "no generated launch ran without an error of its own".into(),
         };
-        let gap = self.obstacle.take().unwrap_or_else(|| Gap::new(name, why));
+        let gap = self.obstacle.take().unwrap_or_else(|| Gap::new(Reason::NotRun, name, why));
         self.finish(Report { gaps: vec![gap], ..Report::default() }, None)
     }
 
     fn finish(mut self, last: Report, failing: Option<SavedLaunch>) -> Explored {
         // Notes on generated values would only be noise.
-        self.report.findings.retain(|finding| finding.rule == "coverage");
+        self.report.findings.retain(|finding| finding.rule == Rule::Coverage);
         self.report.absorb(last);
         if failing.is_none() {
             let reached = match self.usage.branches {
@@ -337,7 +347,7 @@ impl Explorer<'_> {
                 count(self.tried.into(), "generated input"),
                 self.examined
             );
-            self.report.push(Finding::note(Stage::Source, "coverage", message));
+            self.report.push(Finding::note(Stage::Source, Rule::Coverage, message));
         }
         Explored { report: self.report, failing }
     }

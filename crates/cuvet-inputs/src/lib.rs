@@ -12,7 +12,7 @@ use std::path::Path;
 
 use cuvet_check::saved_launch::dim;
 use cuvet_check::{Harness, SavedLaunch, SavedLaunchError, Session, StartError};
-use cuvet_report::{Gap, Report, Severity};
+use cuvet_report::{Gap, Reason, Report, Severity};
 use cuvet_toolchain::Home;
 pub use explore::{Exploration, Explored, explore};
 
@@ -60,7 +60,7 @@ fn check_kernels(session: &Session, how: &Exploration, saved: Option<&SavedLaunc
         } else {
             "there is no `main`, and no kernel; a template has to be instantiated"
         };
-        report.push_gap(Gap::new("the device code", why));
+        report.push_gap(Gap::new(Reason::NotRun, "the device code", why));
     }
     report.gaps.extend(settings.is_out_of_time().then(cuvet_check::out_of_time));
     Ok(report)

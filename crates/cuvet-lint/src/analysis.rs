@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use cuvet_report::{Gap, Location, Severity};
+use cuvet_report::{Gap, Location, Reason, Severity};
 
 use crate::clang::Diagnostic;
 use crate::flow::{What, follow};
@@ -34,7 +34,7 @@ pub(crate) fn analyse(reader: &Reader, job: &Job, rules: &[&Rule], drafts: &Draf
         match outcome.unwrap_or_else(|_| Err("cuvet failed on it, which is a bug in cuvet".into())) {
             Ok(true) => continue,
             Ok(false) => {}
-            Err(why) => analysis.gap = Some(Gap::new(job.file.display().to_string(), why)),
+            Err(why) => analysis.gap = Some(Gap::new(Reason::Unavailable, job.file.display().to_string(), why)),
         }
         break;
     }
@@ -59,7 +59,7 @@ impl Analysis {
         let unit = lower(&parsed, &reader.toolchain_folders, drafts);
         drop(parsed);
         let part = |why: String, location: Option<Location>| {
-            Gap::new(format!("part of {}", job.file.display()), why).at(location)
+            Gap::new(Reason::Unavailable, format!("part of {}", job.file.display()), why).at(location)
         };
         if let Some(first) = errors.first() {
             let more = if errors.len() > 1 { format!(" (and {} more)", errors.len() - 1) } else { String::new() };

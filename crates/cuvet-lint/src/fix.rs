@@ -89,7 +89,7 @@ impl Linter {
         let updated = self.analyse(&Vec::from_iter(affected.iter().map(|&index| jobs[index])), &drafts);
         // No fix adds a line.
         let line = |finding: &Finding| {
-            (finding.rule.clone(), finding.locations.first().map(|main| (main.file.clone(), main.line)))
+            (finding.rule.to_string(), finding.locations.first().map(|main| (main.file.clone(), main.line)))
         };
         let remains = |(fixed, _): &Fix| {
             updated

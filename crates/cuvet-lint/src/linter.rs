@@ -105,7 +105,7 @@ impl Linter {
 
 /// What tells one finding from another.
 pub(crate) fn place(finding: &Finding) -> (Option<(PathBuf, u32, Option<u32>)>, String) {
-    (finding.locations.first().map(|main| (main.file.clone(), main.line, main.column)), finding.rule.clone())
+    (finding.locations.first().map(|main| (main.file.clone(), main.line, main.column)), finding.rule.to_string())
 }
 
 /// One finding for each place, however many files, instantiations and calls led to it.

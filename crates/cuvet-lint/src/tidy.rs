@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use cuvet_report::{Finding, Gap, Location, Severity, Stage};
+use cuvet_report::{Finding, Gap, Location, Reason, RuleId, Severity, Stage};
 use cuvet_toolchain::{IoContext, Package, write_whole};
 use rayon::prelude::*;
 use serde_json::json;
@@ -32,13 +32,15 @@ impl Linter {
         for (job, output) in jobs.iter().zip(outputs) {
             let (said, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
             let (errors, found): (Vec<_>, Vec<_>) =
-                said.lines().filter_map(finding).partition(|found| found.rule == "clang-diagnostic-error");
+                said.lines().filter_map(finding).partition(|found| found.rule.name() == "clang-diagnostic-error");
             let failed = (!output.status.success() && found.is_empty()) || complaint.contains("Error parsing");
             let why = errors
                 .first()
                 .map(|error| error.message.clone())
                 .or_else(|| failed.then(|| format!("{}: {}", output.status, complaint.trim())));
-            gaps.extend(why.map(|why| Gap::new(format!("{} with clang-tidy", job.file.display()), why)));
+            gaps.extend(
+                why.map(|why| Gap::new(Reason::Unavailable, format!("{} with clang-tidy", job.file.display()), why)),
+            );
             all.extend(found);
         }
         all.sort_by_cached_key(place);
@@ -93,7 +95,7 @@ fn finding(line: &str) -> Option<Finding> {
     let (column, line, file) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?, parts.next()?);
     let location = Location::new(fs::canonicalize(file).unwrap_or(file.into()), line).with_column(column);
     Some(
-        Finding::new(severity, Stage::Source, checks.split(',').next()?, message)
+        Finding::new(severity, Stage::Source, RuleId::named(checks.split(',').next()?), message)
             .at(location)
             .with_note("from clang-tidy"),
     )

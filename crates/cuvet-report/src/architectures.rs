@@ -54,9 +54,10 @@ impl Report {
             all.gaps.push(gap);
         }
         for run in runs {
-            all.absorb(Self { coverage: run.coverage, levels: run.levels, ..Self::default() });
-            all.architectures.extend(run.architectures);
-            all.silenced += run.silenced;
+            let Self { coverage, levels, suppressed, limits, architectures, silenced, .. } = run;
+            all.absorb(Self { coverage, levels, suppressed, limits, ..Self::default() });
+            all.architectures.extend(architectures);
+            all.silenced += silenced;
         }
         all
     }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 
+use crate::RuleId;
+
 /// Who is at fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
@@ -80,8 +82,7 @@ impl Location {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub stage: Stage,
-    /// Such as `wrong-code`.
-    pub rule: String,
+    pub rule: RuleId,
     pub severity: Severity,
     pub message: String,
     /// The few places that explain it, the main one first.
@@ -93,20 +94,24 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(severity: Severity, stage: Stage, rule: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn new(severity: Severity, stage: Stage, rule: impl Into<RuleId>, message: impl Into<String>) -> Self {
         Self { stage, rule: rule.into(), severity, message: message.into(), locations: vec![], notes: vec![], count: 1 }
     }
 
-    pub fn error(stage: Stage, rule: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn error(stage: Stage, rule: impl Into<RuleId>, message: impl Into<String>) -> Self {
         Self::new(Severity::Error, stage, rule, message)
     }
 
-    pub fn warning(stage: Stage, rule: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn warning(stage: Stage, rule: impl Into<RuleId>, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, stage, rule, message)
     }
 
-    pub fn note(stage: Stage, rule: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn note(stage: Stage, rule: impl Into<RuleId>, message: impl Into<String>) -> Self {
         Self::new(Severity::Note, stage, rule, message)
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
     }
 
     /// Adds a location, if one is known.

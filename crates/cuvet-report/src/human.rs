@@ -54,6 +54,9 @@ impl Report {
         if self.silenced > 0 {
             counts += &format!(", {} silenced", self.silenced);
         }
+        if let suppressed @ 1.. = self.suppressed.values().sum::<u64>() {
+            counts += &format!(", {suppressed} suppressed in libraries");
+        }
         let verdict = painted(self.verdict(), colour);
         if self.files.is_some() {
             return format!("verdict: {verdict} ({counts})\n");
@@ -88,7 +91,7 @@ impl Finding {
             Severity::Warning => Level::WARNING,
             Severity::Note => Level::NOTE,
         };
-        let title = Group::with_title(level.primary_title(printable(&self.message)).id(printable(&self.rule)));
+        let title = Group::with_title(level.primary_title(printable(&self.message)).id(printable(self.rule.name())));
         render(title, &self.locations, &self.notes, self.count, colour)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{Architecture, Coverage, FileCoverage, Finding, Gap, Levels, Report, Verdict};
+use crate::{Architecture, Coverage, FileCoverage, Finding, Gap, Levels, Limit, Report, Verdict};
 
 const FORMAT: u32 = 1;
 
@@ -19,6 +19,10 @@ struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     files: Option<FileCoverage>,
     silenced: u64,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    suppressed: &'a BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    limits: &'a BTreeMap<Limit, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     kernels: &'a BTreeMap<String, crate::KernelCoverage>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -37,6 +41,8 @@ impl Report {
             levels: self.levels,
             files: self.files,
             silenced: self.silenced,
+            suppressed: &self.suppressed,
+            limits: &self.limits,
             kernels: &self.kernels,
             architectures: &self.architectures,
         };

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Architecture, Finding, Location, Severity, Stage};
+use crate::{Architecture, Finding, Gap, Limit, Reason, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -38,32 +38,6 @@ impl fmt::Display for Verdict {
 impl Serialize for Verdict {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
-    }
-}
-
-/// Something that could not be checked. One gap keeps a report from being clean.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Gap {
-    /// Such as "the SASS of `scan`".
-    pub what: String,
-    /// Such as "cuvet lacks the instruction UTMALDG".
-    pub why: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub location: Option<Location>,
-    pub count: u64,
-}
-
-impl Gap {
-    pub fn new(what: impl Into<String>, why: impl Into<String>) -> Self {
-        Self { what: what.into(), why: why.into(), location: None, count: 1 }
-    }
-
-    pub fn at(self, location: impl Into<Option<Location>>) -> Self {
-        Self { location: location.into(), ..self }
-    }
-
-    pub(crate) fn message(&self) -> String {
-        format!("{} could not be checked: {}", self.what, self.why)
     }
 }
 
@@ -131,6 +105,10 @@ pub struct Report {
     pub files: Option<FileCoverage>,
     /// How many findings [`Self::silence`] took out.
     pub silenced: u64,
+    /// By library, how many findings were taken for its idioms and left out.
+    pub suppressed: BTreeMap<String, u64>,
+    /// How often each limit was reached.
+    pub limits: BTreeMap<Limit, u64>,
     /// The GPUs that were modelled, if it is about a check.
     pub architectures: Vec<Architecture>,
 }
@@ -161,6 +139,8 @@ impl Report {
             ours.seen += theirs.seen;
             ours.inconclusive += theirs.inconclusive;
         }
+        part.suppressed.into_iter().for_each(|(library, count)| *self.suppressed.entry(library).or_default() += count);
+        part.limits.into_iter().for_each(|(limit, count)| *self.limits.entry(limit).or_default() += count);
         let (ours, theirs) = (&mut self.coverage, part.coverage);
         ours.seen += theirs.seen;
         ours.checked += theirs.checked;
@@ -194,16 +174,20 @@ impl Report {
         if !self.gaps.is_empty() || self.first_error().is_some() || self.files.is_some() {
             self.gaps.clone()
         } else if seen == 0 {
-            vec![Gap::new("the device code", "the program launched no kernel")]
+            vec![Gap::new(Reason::NotRun, "the device code", "the program launched no kernel")]
         } else if checked < seen {
-            vec![Gap::new(format!("{} of {}", seen - checked, launches(seen)), "the PTX or the SASS level did not run")]
+            vec![Gap::new(
+                Reason::NotRun,
+                format!("{} of {}", seen - checked, launches(seen)),
+                "the PTX or the SASS level did not run",
+            )]
         } else {
             Vec::new()
         }
     }
 
     fn first_error(&self) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.severity == Severity::Error)
+        self.findings.iter().find(|finding| finding.is_error())
     }
 }
 

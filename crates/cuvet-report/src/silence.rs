@@ -37,13 +37,13 @@ impl<'a> Silencer<'a> {
         if !matches!(finding.stage, Stage::Source | Stage::Launch) {
             return false;
         }
-        self.config.silences(&finding.rule, finding.locations.first().map(|main| main.file.as_path()))
+        self.config.silences(finding.rule.name(), finding.locations.first().map(|main| main.file.as_path()))
             || finding.locations.iter().enumerate().any(|(index, location)| {
                 let allowances = self.comments.entry(location.file.clone()).or_insert_with(|| {
                     allowances(&String::from_utf8_lossy(&read_source(&location.file).unwrap_or_default()))
                 });
                 let applies = |line: Option<u32>| line.map_or(index == 0, |line| line == location.line);
-                allowances.iter().any(|allowance| allowance.rule == finding.rule && applies(allowance.line))
+                allowances.iter().any(|allowance| allowance.rule == finding.rule.name() && applies(allowance.line))
             })
     }
 }

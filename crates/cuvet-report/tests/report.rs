@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use cuvet_report::{Coverage, Finding, Gap, LevelStatus, Levels, Location, Report, Stage, Verdict};
+use cuvet_report::{Coverage, Finding, Gap, LevelStatus, Levels, Location, Reason, Report, Rule, Stage, Verdict};
 use serde_json::{Value, json};
 
 fn checked(launches: u64) -> Report {
@@ -12,7 +12,7 @@ fn checked(launches: u64) -> Report {
 }
 
 fn wrong_code(file: &Path, line: u32, column: u32) -> Finding {
-    Finding::error(Stage::Ptxas, "wrong-code", "ptxas miscompiles `count_last`")
+    Finding::error(Stage::Ptxas, Rule::WrongCode, "ptxas miscompiles `count_last`")
         .at(Location::new(file, line).with_column(column).with_label("true in the SASS"))
         .with_note("thread (0,0,0)")
 }
@@ -24,12 +24,12 @@ fn parsed(text: &str) -> Value {
 #[test]
 fn the_verdict_is_the_stage_of_the_first_error() {
     let mut report = checked(1);
-    report.push(Finding::warning(Stage::Source, "a", "a"));
+    report.push(Finding::warning(Stage::Source, Rule::ApiError, "a"));
     assert_eq!((report.verdict(), report.exit_status()), (Verdict::Clean, 0));
-    report.push_gap(Gap::new("`k`", "cuvet lacks TEX"));
+    report.push_gap(Gap::new(Reason::Unsupported, "`k`", "cuvet lacks TEX"));
     assert_eq!((report.verdict(), report.exit_status()), (Verdict::Inconclusive, 3));
-    report.push(Finding::error(Stage::FrontEnd, "b", "b"));
-    report.push(Finding::error(Stage::Source, "c", "c"));
+    report.push(Finding::error(Stage::FrontEnd, Rule::WrongCode, "b"));
+    report.push(Finding::error(Stage::Source, Rule::Trap, "c"));
     assert_eq!((report.verdict(), report.exit_status()), (Verdict::Fault(Stage::FrontEnd), 1));
 }
 

@@ -1,11 +1,11 @@
 use std::fs;
 use std::path::Path;
 
-use cuvet_report::{Config, Finding, Location, Report, Stage};
+use cuvet_report::{Config, Finding, Location, Report, RuleId, Stage};
 
 fn survives(config: &Config, stage: Stage, rule: &str, file: &Path, line: u32) -> bool {
     let mut report = Report::default();
-    report.push(Finding::error(stage, rule, "message").at(Location::new(file, line)));
+    report.push(Finding::error(stage, RuleId::named(rule), "message").at(Location::new(file, line)));
     report.silence(config);
     assert_eq!(report.silenced + report.findings.len() as u64, 1);
     report.silenced == 0

@@ -4,11 +4,11 @@ use cuvet_debuginfo::is_users;
 use cuvet_engine::{CodePoint, Site};
 use cuvet_ir::{Function, FunctionId, Op, ThreadId};
 use cuvet_ptx::syntax::StatementKind;
-use cuvet_report::{Finding, Location};
+use cuvet_report::{Finding, Location, Rule};
 use rustc_hash::FxHashMap;
 
+use crate::LaunchContext;
 use crate::log::access_of;
-use crate::{LaunchContext, Rule};
 
 /// The source text of the `asm` statement at a line.
 struct AssemblyStatement(String);

@@ -7,11 +7,11 @@ use cuvet_debuginfo::{CallSite, is_kokkos, is_users};
 use cuvet_device::Launch;
 use cuvet_engine::{CodePoint, InstrContext, Kernel, Site};
 use cuvet_ir::{Access, Op, ThreadId};
-use cuvet_report::{Finding, Location};
+use cuvet_report::{Finding, Location, Rule};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::{Plans, ProcessShadow, Rule};
+use crate::{Plans, ProcessShadow};
 
 /// Gives a kernel's instructions their source lines. It may have to compile something first.
 pub trait Lines: Send + Sync {

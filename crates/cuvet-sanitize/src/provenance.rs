@@ -6,12 +6,13 @@ use std::sync::Arc;
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, SHARED_WINDOW};
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
 use cuvet_ir::{Function, Instr, Object, Op, Pure, Space, Src};
+use cuvet_report::Rule;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::LaunchContext;
 use crate::benign_races::{self, Role};
 use crate::log::{access_of, bytes};
-use crate::{LaunchContext, Rule};
 
 /// What the low word of a value may point to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

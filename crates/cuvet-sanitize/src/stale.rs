@@ -2,12 +2,12 @@
 
 use cuvet_engine::{InstrContext, Observer, Site};
 use cuvet_ir::{Function, Instr, Op};
-use cuvet_report::Finding;
+use cuvet_report::{Finding, Rule};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::LaunchContext;
 use crate::log::{Log, RawFinding, access_of};
-use crate::{LaunchContext, Rule};
 
 /// No more bytes than this are remembered.
 const MAX_BYTES: usize = 1 << 24;

@@ -3,9 +3,8 @@
 use cuvet_device::memory::View;
 use cuvet_engine::InstrContext;
 use cuvet_ir::Op;
-use cuvet_report::Location;
+use cuvet_report::{Location, Rule};
 
-use crate::Rule;
 use crate::log::{Log, RawFinding, Suppression};
 
 /// The number by which clang tells `__builtin_assume` from the other builtins that it checks.

@@ -13,7 +13,7 @@ use cuvet_check::{Settings, StartError};
 use cuvet_device::Gpu;
 use cuvet_gpu::Hardware;
 use cuvet_inputs::Exploration;
-use cuvet_report::{Gap, Report, Severity, Stage, Verdict};
+use cuvet_report::{Gap, Reason, Report, Severity, Stage, Verdict};
 use cuvet_toolchain::{Arch, Home, Toolchain};
 use cuvet_triage::{Trial, Versions, Workaround};
 
@@ -91,7 +91,7 @@ impl Check {
         }
         let runs = outcomes.into_iter().zip(models).map(|(outcome, (arch, gpu))| {
             let mut report = outcome.unwrap_or_else(|error| Report {
-                gaps: vec![Gap::new("the program", first_complaint(&error))],
+                gaps: vec![Gap::new(Reason::Unavailable, "the program", first_complaint(&error))],
                 ..Report::default()
             });
             report.name_architecture(arch.to_string(), gpu.is_hardware_checked());

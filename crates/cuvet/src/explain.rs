@@ -5,8 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use cuvet_report::Severity;
-use cuvet_triage::cc;
+use cuvet_report::{Rule, Severity};
 
 #[derive(Args, Debug)]
 pub(crate) struct Explain {
@@ -18,18 +17,16 @@ pub(crate) struct Explain {
 #[derive(Default)]
 struct Page {
     lint: Option<&'static cuvet_lint::Rule>,
-    run_time: Option<cuvet_sanitize::Rule>,
-    build: Option<&'static str>,
+    run_time: Option<Rule>,
 }
 
 impl Explain {
     pub(crate) fn execute(self) -> Result<()> {
         let mut pages = BTreeMap::<String, Page>::new();
         cuvet_lint::Rule::ALL.iter().for_each(|rule| pages.entry(rule.name()).or_default().lint = Some(rule));
-        for rule in cuvet_sanitize::Rule::ALL {
+        for rule in Rule::ALL {
             pages.entry(rule.name().into()).or_default().run_time = Some(*rule);
         }
-        pages.entry(cc::RULE.into()).or_default().build = Some(cc::RULE_PAGE);
         let text = match &self.rule {
             Some(name) => pages
                 .get(name)
@@ -47,10 +44,19 @@ impl Page {
             self.lint.map(|rule| format!("\n## In `cuvet lint` ({})\n\n{}\n", level(rule), rule.documentation()));
         let run_time = self.run_time.map(|rule| {
             let (documentation, advice) = (rule.documentation(), rule.advice());
-            format!("\n## In `cuvet check` and `cuvet run --sanitize`\n\n{documentation}\n\nWhat to do: {advice}.\n")
+            format!("\n## In {}\n\n{documentation}\n\nWhat to do: {advice}.\n", commands(rule))
         });
-        let build = self.build.map(|text| format!("\n## In `cuvet cc` (warning)\n\n{text}"));
-        format!("# {name}\n{}", [run_time, lint, build].into_iter().flatten().collect::<String>())
+        format!("# {name}\n{}", [run_time, lint].into_iter().flatten().collect::<String>())
+    }
+}
+
+fn commands(rule: Rule) -> &'static str {
+    use Rule::*;
+    match rule {
+        Repaired => "`cuvet cc`",
+        ConversionRange | StrictAliasing | ProgramFailure | WrongCode | GpuDiffers => "`cuvet check`",
+        Schedule | Contraction | Approximation | Unspecified => "`cuvet check`",
+        _ => "`cuvet check` and `cuvet run --sanitize`",
     }
 }
 
@@ -67,7 +73,8 @@ fn index(pages: &BTreeMap<String, Page>) -> String {
         "# Rules\n\n`cuvet explain RULE` prints a rule's page.\n\n| rule | at run time | lint |\n| --- | --- | --- |\n"
             .to_owned();
     for (name, page) in pages {
-        let run_time = page.run_time.map(|_| "yes").or(page.build.map(|_| "in `cuvet cc`")).unwrap_or_default();
+        let run_time =
+            page.run_time.map(|rule| if rule == Rule::Repaired { "in `cuvet cc`" } else { "yes" }).unwrap_or_default();
         text += &format!("| [{name}]({name}.md) | {run_time} | {} |\n", page.lint.map_or("", level));
     }
     text

@@ -4,7 +4,7 @@
 //! sure to match. Others break ties, and two of them together can show a fault that the first shares.
 
 use cuvet_engine::{Failure, FaultKind, Schedule};
-use cuvet_report::{Finding, LevelStatus, Stage};
+use cuvet_report::{Finding, LevelStatus, Rule, Stage};
 use cuvet_toolchain::{Compiler, Family, PtxBuild, ReferenceBuild};
 
 use super::Case;
@@ -137,8 +137,9 @@ impl Case<'_> {
         } else if is_same_program {
             let message = format!("{} has another result when {first} compiles it", job.name());
             let note = "no other build agrees with that one; look for code whose order of evaluation is unspecified";
-            self.report
-                .push(Finding::note(Stage::Source, "unspecified", message).at(job.launch_location()).with_note(note));
+            self.report.push(
+                Finding::note(Stage::Source, Rule::Unspecified, message).at(job.launch_location()).with_note(note),
+            );
         }
     }
 
@@ -164,7 +165,7 @@ impl Case<'_> {
     ) {
         let message = format!("{} miscompiles {}", self.job.variants.project.describe(Compiler::Own), self.job.name());
         let pair = Pair { replayer: *replayer, right, wrong: shipped, right_name: "the source", wrong_name: "the PTX" };
-        let finding = localize::show(Finding::error(Stage::FrontEnd, "wrong-code", message), &pair, wrong);
+        let finding = localize::show(Finding::error(Stage::FrontEnd, Rule::WrongCode, message), &pair, wrong);
         self.report.push(finding.with_note(agreed));
         self.report.levels.ptx = LevelStatus::Differs;
     }

@@ -8,8 +8,7 @@ use cuvet_debuginfo::{PassedAs, SharedType};
 use cuvet_engine::{InstrContext, Observer, Site};
 use cuvet_ir::address_map::PARAM_WINDOW;
 use cuvet_ir::{Function, Instr, Op, Space};
-use cuvet_report::{Finding, Gap, LevelStatus, Report, Stage};
-use cuvet_sanitize::Rule;
+use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule, Stage};
 use cuvet_toolchain::{Compiler, Family};
 
 use super::copies::Copies;
@@ -143,14 +142,14 @@ impl Case<'_> {
             Some((compiler, true)) => {
                 let message = format!("{} lays out {what}, otherwise than the host", project.describe(Compiler::Own));
                 let agreed = format!("{} agrees with the host", project.describe(compiler));
-                Finding::error(Stage::FrontEnd, Rule::LayoutMismatch.name(), message).with_note(agreed)
+                Finding::error(Stage::FrontEnd, Rule::LayoutMismatch, message).with_note(agreed)
             }
             _ if may_be_compilers && opinion.is_none_or(|(compiler, _)| compiler != other) => {
                 let why = format!(
                     "the host and the device disagree on {what} ({}), and no other compiler tells why",
                     shared_type.difference()
                 );
-                report.push_gap(Gap::new(job.name(), why).at(job.launch_location()));
+                report.push_gap(Gap::new(Reason::Undecided, job.name(), why).at(job.launch_location()));
                 report.levels.ptx = LevelStatus::Incomplete;
                 return report;
             }

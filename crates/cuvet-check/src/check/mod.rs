@@ -17,7 +17,7 @@ use cuvet_device::memory::{Overlay, Snapshot, View};
 use cuvet_device::{Event, Launch};
 use cuvet_engine::{Outcome, Schedule, Unfinished};
 use cuvet_host::{Backend, LaunchOutcome};
-use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Report, Severity, Stage, Verdict};
+use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Reason, Report, Rule, Severity, Stage, Verdict};
 use cuvet_sanitize::Suspicions;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -100,7 +100,7 @@ fn with_ending(mut finished: Finished) -> Finished {
     };
     let is_explained = !report.gaps.is_empty() || matches!(report.verdict(), Verdict::Fault(_));
     let severity = if is_explained { Severity::Note } else { Severity::Error };
-    let mut finding = Finding::new(severity, Stage::Source, "program-failure", message);
+    let mut finding = Finding::new(severity, Stage::Source, Rule::ProgramFailure, message);
     if !is_explained && report.coverage.checked > 0 {
         finding.notes.push("every launch did what its source says, so the cause is in the program's own logic".into());
     }
@@ -123,7 +123,7 @@ impl Backend for Checker {
                 job.shadow.lose_track();
                 report.push(Finding::note(
                     Stage::Source,
-                    "coverage",
+                    Rule::Coverage,
                     "some launches were run unchecked, as --kernel or --launches asks",
                 ));
                 runner::run(job, Level::Ptx, self.device.settings.threads, &mut report)
@@ -162,7 +162,10 @@ impl Checker {
         let ptx = match job.code(Variant::Ptx) {
             Ok(ptx) => ptx,
             Err(why) => {
-                report.push_gap(Gap::new(format!("the PTX of {}", job.name()), &*why).at(job.launch_location()));
+                report.push_gap(
+                    Gap::new(Reason::Unavailable, format!("the PTX of {}", job.name()), &*why)
+                        .at(job.launch_location()),
+                );
                 // Later launches can still be checked, though it is no longer known which bytes are written.
                 job.shadow.lose_track();
                 return runner::run(job, Level::Sass, threads, report);
@@ -272,7 +275,7 @@ impl Case<'_> {
         {
             let message =
                 "the device code has no line tables; build it with `-lineinfo`, or give its build folder with -p";
-            self.report.push(Finding::note(Stage::Source, "coverage", message));
+            self.report.push(Finding::note(Stage::Source, Rule::Coverage, message));
         }
     }
 

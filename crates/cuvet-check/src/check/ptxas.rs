@@ -2,7 +2,7 @@
 
 use cuvet_engine::{Schedule, Unfinished};
 use cuvet_ir::Op;
-use cuvet_report::{Finding, Gap, LevelStatus, Stage};
+use cuvet_report::{Finding, Gap, LevelStatus, Reason, Rule, Stage};
 
 use super::Case;
 use crate::code::{LoweredKernel, Variant};
@@ -43,7 +43,10 @@ impl Case<'_> {
 
     fn compare_sass(&mut self) -> Result<LevelStatus, Gap> {
         let job = self.job;
-        let lacking = |why| Gap::new(format!("the SASS of {}", job.name()), format!("{why}")).at(job.launch_location());
+        let lacking = |why| {
+            Gap::new(Reason::Unavailable, format!("the SASS of {}", job.name()), format!("{why}"))
+                .at(job.launch_location())
+        };
         let sass = job.code(Variant::Sass).map_err(lacking)?;
         let quick = Schedule { threads: self.threads, is_literal: false, ..self.replayer.schedule };
         // A fault in the handling of divergence may show under only one order of the branches.
@@ -110,7 +113,7 @@ impl Case<'_> {
             format!("{} miscompiles {} for sm_{}", variants.describe_ptxas(), job.name(), variants.module.cubin().sm());
         let right = if self.report.levels.source == LevelStatus::Ok { "the source and the PTX" } else { "the PTX" };
         let pair = Pair { replayer, right: before, wrong: after, right_name: right, wrong_name: "the SASS" };
-        let mut finding = localize::show(Finding::error(Stage::Ptxas, "wrong-code", message), &pair, wrong);
+        let mut finding = localize::show(Finding::error(Stage::Ptxas, Rule::WrongCode, message), &pair, wrong);
         if replayer.schedule.late_branch_first {
             finding.notes.push("it shows when diverged threads that are later in the code run first".into());
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuvet_engine::Sample;
-use cuvet_report::{Finding, Gap, LevelStatus, Stage};
+use cuvet_report::{Finding, Gap, LevelStatus, Reason, Rule, Stage};
 use cuvet_toolchain::{Compiler, Family, Project, PtxBuild, ReferenceBuild};
 
 use super::budget::{Budget, Share};
@@ -59,7 +59,7 @@ impl Case<'_> {
         self.examine_source(replayer, share, &source);
         if let Some(error) = in_ptx.first().filter(|_| self.report.exit_status() != 1 && self.report.gaps.is_empty()) {
             let why = format!("its PTX has an error that its unoptimised build has not ({})", error.message);
-            self.report.push_gap(Gap::new(job.name(), why).at(error.locations.first().cloned()));
+            self.report.push_gap(Gap::new(Reason::Undecided, job.name(), why).at(error.locations.first().cloned()));
         }
     }
 
@@ -82,8 +82,8 @@ impl Case<'_> {
         }
         // A missing return shows in the user's own build only as an unwritten value.
         let is_explained = |finding: &Finding| {
-            finding.rule == "uninitialized-local"
-                && self.report.findings.iter().any(|other| other.rule == "missing-return")
+            finding.rule == Rule::UninitializedLocal
+                && self.report.findings.iter().any(|other| other.rule == Rule::MissingReturn)
         };
         let findings: Vec<Finding> = traced.findings.into_iter().filter(|finding| !is_explained(finding)).collect();
         findings.into_iter().for_each(|finding| add_once(self.report, finding));
@@ -114,7 +114,7 @@ impl Case<'_> {
         if self.job.variants.project.has_sources() {
             self.report.levels.source = LevelStatus::Incomplete;
             let message = format!("{} was not run at the source level: {why}", self.job.name());
-            self.report.push(Finding::note(Stage::Source, "coverage", message));
+            self.report.push(Finding::note(Stage::Source, Rule::Coverage, message));
         }
     }
 
@@ -139,19 +139,19 @@ impl Case<'_> {
             return Err("clang may lay out its lambdas otherwise".into());
         }
         // Memory errors and the like show in the user's own build too, unless they come from a layout of clang's.
-        const CLANGS_OWN: [&str; 6] = [
-            "signed-overflow",
-            "shift-range",
-            "missing-return",
-            "division-by-zero",
-            "uninitialized-local",
-            "false-assumption",
+        const CLANGS_OWN: [Rule; 6] = [
+            Rule::SignedOverflow,
+            Rule::ShiftRange,
+            Rule::MissingReturn,
+            Rule::DivisionByZero,
+            Rule::UninitializedLocal,
+            Rule::FalseAssumption,
         ];
         let findings =
-            traced.findings.into_iter().filter(|finding| is_own_family || CLANGS_OWN.contains(&&*finding.rule));
+            traced.findings.into_iter().filter(|finding| is_own_family || finding.rule.is_among(&CLANGS_OWN));
         findings.for_each(|finding| add_once(self.report, finding));
         self.latent_errors = traced.latent;
-        self.latent_errors.retain(|finding| is_own_family || finding.rule != "conversion-range");
+        self.latent_errors.retain(|finding| is_own_family || finding.rule != Rule::ConversionRange);
         run.map_err(|reason| reason.to_string())
     }
 }

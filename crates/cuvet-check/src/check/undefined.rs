@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvet_report::{Finding, Gap, LevelStatus};
-use cuvet_sanitize::Rule;
+use cuvet_report::{Finding, Gap, LevelStatus, Reason, Rule};
 use cuvet_toolchain::{Compiler, Family, PtxBuild, ReferenceBuild};
 
 use super::Case;
@@ -68,7 +67,7 @@ impl Case<'_> {
 
     pub(super) fn doubt(&self, why: &str) -> Gap {
         let why = format!("the unoptimised and optimised builds differ, and {why}");
-        Gap::new(self.job.name(), why).at(self.job.launch_location())
+        Gap::new(Reason::Undecided, self.job.name(), why).at(self.job.launch_location())
     }
 
     /// Casts are everyday CUDA, so they are at fault only if the difference goes when clang is told to allow them.
@@ -104,7 +103,7 @@ impl Case<'_> {
             Ok(source) => find(&source).ok_or_else(|| {
                 let why = "its optimised PTX reads as constant what it writes; the compiler is wrong only if no \
                            __restrict__ pointers overlap";
-                Gap::new(self.job.name(), why).at(in_ptx.locations.first().cloned())
+                Gap::new(Reason::Undecided, self.job.name(), why).at(in_ptx.locations.first().cloned())
             }),
             Err(_) => Ok(in_ptx),
         })

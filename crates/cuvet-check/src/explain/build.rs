@@ -1,6 +1,6 @@
 //! A build that fails may be a verdict in itself.
 
-use cuvet_report::{Finding, Gap, Stage};
+use cuvet_report::{Finding, Gap, Reason, Rule, Stage};
 use cuvet_toolchain::{Crash, Error, Project, PtxBuild, Tool};
 
 pub(crate) enum BuildTrouble {
@@ -16,8 +16,11 @@ pub(crate) fn build_trouble(project: &Project, error: Error) -> BuildTrouble {
         Error::Crashed(crash) => BuildTrouble::Fault(crashed(project, &compiler, &crash)),
         Error::InvalidPtx { output, lines, file } => {
             let of = file.as_ref().map_or_else(String::new, |file| format!(" for {}", file.display()));
-            let mut finding =
-                Finding::error(Stage::FrontEnd, "invalid-ptx", format!("{compiler} writes PTX{of} that ptxas rejects"));
+            let mut finding = Finding::error(
+                Stage::FrontEnd,
+                Rule::InvalidPtx,
+                format!("{compiler} writes PTX{of} that ptxas rejects"),
+            );
             finding.notes.extend(output.lines().filter(|line| line.contains("error")).take(3).map(String::from));
             let ptx = file.and_then(|file| project.build().ok()?.ptx(&file, PtxBuild::Shipped).ok());
             if let Some(line) = ptx.zip(lines.first()).and_then(|(ptx, &line)| nth_line(&ptx.text, line)) {
@@ -26,7 +29,11 @@ pub(crate) fn build_trouble(project: &Project, error: Error) -> BuildTrouble {
             BuildTrouble::Fault(finding)
         }
         Error::Link { undefined, .. } if !undefined.is_empty() && undefined.iter().all(|name| is_cuda_symbol(name)) => {
-            BuildTrouble::Gap(Gap::new("the program", format!("cuvet does not support {}", undefined.join(", "))))
+            BuildTrouble::Gap(Gap::new(
+                Reason::Unsupported,
+                "the program",
+                format!("cuvet does not support {}", undefined.join(", ")),
+            ))
         }
         error => BuildTrouble::Other(error),
     }
@@ -49,7 +56,7 @@ fn is_cuda_symbol(name: &str) -> bool {
 fn crashed(project: &Project, compiler: &str, crash: &Crash) -> Finding {
     let of = crash.file.as_ref().map_or_else(String::new, |file| format!(" on {}", file.display()));
     let mut finding =
-        Finding::error(Stage::CompilerCrash, "compiler-crash", format!("{compiler} crashes{of}: {crash}"));
+        Finding::error(Stage::CompilerCrash, Rule::CompilerCrash, format!("{compiler} crashes{of}: {crash}"));
     let Some((file, Ok(build))) = crash.file.as_ref().map(|file| (file, project.build_of(file))) else {
         return finding;
     };

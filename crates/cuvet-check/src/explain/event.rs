@@ -2,8 +2,8 @@
 
 use cuvet_debuginfo::short_name;
 use cuvet_device::{Event, EventKind, Refusal};
-use cuvet_report::{Finding, Gap, Stage};
-use cuvet_sanitize::{Rule, call_location};
+use cuvet_report::{Finding, Gap, Reason, Rule, Stage};
+use cuvet_sanitize::call_location;
 
 use crate::journal::{Journal, When};
 
@@ -13,21 +13,25 @@ pub(crate) fn record_event(journal: &Journal, when: When, event: &Event) {
     let finding = match &event.kind {
         EventKind::Unsupported { call, detail } => {
             let what = detail.as_ref().map_or_else(|| call.to_string(), |detail| format!("{detail} in {call}"));
-            return journal.gap(when, Gap::new("the program", format!("cuvet does not support {what}")).at(here()));
+            return journal.gap(
+                when,
+                Gap::new(Reason::Unsupported, "the program", format!("cuvet does not support {what}")).at(here()),
+            );
         }
         EventKind::Internal { message } => {
-            return journal.gap(when, Gap::new("the program", format!("cuvet itself failed: {message}")));
+            return journal
+                .gap(when, Gap::new(Reason::Internal, "the program", format!("cuvet itself failed: {message}")));
         }
         EventKind::LaunchRefused { kernel, refusal } => {
             let name = kernel.as_ref().map_or_else(|| "a kernel".into(), |kernel| format!("`{}`", short_name(kernel)));
-            Finding::error(Stage::Launch, Rule::LaunchFailure.name(), format!("{name} never runs: {}", refusal.reason))
+            Finding::error(Stage::Launch, Rule::LaunchFailure, format!("{name} never runs: {}", refusal.reason))
                 .at(here())
                 .with_note(returns(refusal))
                 .with_note(format!("help: {}", Rule::LaunchFailure.advice()))
         }
         EventKind::CallFailed { call, refusal } => {
             let message = format!("{call} fails: {}", refusal.reason);
-            Finding::warning(Stage::Source, Rule::ApiError.name(), message).at(here()).with_note(returns(refusal))
+            Finding::warning(Stage::Source, Rule::ApiError, message).at(here()).with_note(returns(refusal))
         }
         _ => return,
     };

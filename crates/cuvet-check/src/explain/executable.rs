@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cuvet_report::Gap;
+use cuvet_report::{Gap, Reason};
 use object::read::elf::{Dyn, ElfFile64};
 use object::{LittleEndian, Object, ReadCache};
 
@@ -15,7 +15,7 @@ pub(crate) fn static_runtime(program: &Path) -> Option<Gap> {
         inspect(&ReadCache::new(candidates.find_map(|path| std::fs::File::open(path).ok())?))?;
     let why = "it has the CUDA runtime linked in statically; build it with `-cudart shared` (CMake: -DCMAKE_CUDA_RUNTIME_LIBRARY=Shared)";
     (has_device_code && !needed.iter().any(|name| name.starts_with("libcudart")))
-        .then(|| Gap::new(program.display().to_string(), why))
+        .then(|| Gap::new(Reason::Unsupported, program.display().to_string(), why))
 }
 
 /// The libraries that it needs, and whether it holds device code.

@@ -2,8 +2,7 @@
 
 use cuvet_engine::{AccessKind, CodePoint, Failure, Fault, FaultKind, Unfinished, WaitKind, Waiter};
 use cuvet_ir::Space;
-use cuvet_report::{Finding, Gap};
-use cuvet_sanitize::Rule;
+use cuvet_report::{Finding, Gap, Reason, Rule};
 
 use super::count;
 use crate::code::LoweredKernel;
@@ -132,7 +131,18 @@ pub(crate) fn unfinished(job: Job, code: &LoweredKernel, what: &str, reason: &Un
         _ => None,
     };
     let location = site.and_then(|site| job.variants.locations(code, site).into_iter().next());
-    Gap::new(format!("{what} of {}", job.name()), reason.to_string()).at(location.or_else(|| job.launch_location()))
+    Gap::new(reason_of(reason), format!("{what} of {}", job.name()), reason.to_string())
+        .at(location.or_else(|| job.launch_location()))
+}
+
+fn reason_of(unfinished: &Unfinished) -> Reason {
+    match unfinished {
+        Unfinished::Unsupported { .. } => Reason::Unsupported,
+        Unfinished::StepLimit | Unfinished::Abandoned => Reason::NotRun,
+        Unfinished::OutOfTime => Reason::Timeout,
+        Unfinished::Stalled(_) => Reason::Stalled,
+        Unfinished::OutOfMemory => Reason::OutOfMemory,
+    }
 }
 
 /// For a launch that ran to its end on the real memory, and not on a copy.

@@ -6,7 +6,7 @@ mod executable;
 mod failure;
 mod nondeterminism;
 
-use cuvet_report::Gap;
+use cuvet_report::{Gap, Reason};
 
 pub(crate) use build::{BuildTrouble, build_trouble};
 pub(crate) use event::record_event;
@@ -19,5 +19,5 @@ pub fn count(number: u64, noun: &str) -> String {
 }
 
 pub fn out_of_time() -> Gap {
-    Gap::new("the rest", "the time that --timeout allows ran out")
+    Gap::new(Reason::Timeout, "the rest", "the time that --timeout allows ran out")
 }

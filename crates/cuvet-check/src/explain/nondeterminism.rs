@@ -1,47 +1,47 @@
 //! Notes on results that may legally vary.
 
-use cuvet_report::{Finding, Gap, Stage};
+use cuvet_report::{Finding, Gap, Reason, Rule, Stage};
 
 use crate::confirm::Nondeterminism;
 use crate::job::Job;
 
 /// The rule, what the result depends on, and what to do.
-fn facts(nondeterminism: Nondeterminism) -> (&'static str, &'static str, &'static str) {
+fn facts(nondeterminism: Nondeterminism) -> (Rule, &'static str, &'static str) {
     const UNFUSED: &str = "for one result everywhere, build with -fmad=false (clang: -ffp-contract=off) or call fmaf";
     const ROUNDING: &str = "each build is within the documented error, so compare results with a tolerance";
     const AS_ON_SM_90: &str = "cuvet has recordings only of sm_90, so a GPU may give other last bits";
     match nondeterminism {
         Nondeterminism::Schedule => {
-            ("schedule", "the order in which its threads run", "it may change from one run on a GPU to the next")
+            (Rule::Schedule, "the order in which its threads run", "it may change from one run on a GPU to the next")
         }
-        Nondeterminism::PtxasContraction => ("contraction", "which multiplies and adds ptxas fuses", UNFUSED),
+        Nondeterminism::PtxasContraction => (Rule::Contraction, "which multiplies and adds ptxas fuses", UNFUSED),
         Nondeterminism::FrontEndContraction => {
-            ("contraction", "which multiplies and adds the front end fuses", UNFUSED)
+            (Rule::Contraction, "which multiplies and adds the front end fuses", UNFUSED)
         }
-        Nondeterminism::Approximation => ("approximation", "how ptxas computes approximate functions", ROUNDING),
-        Nondeterminism::MathsLibrary => ("approximation", "how the front end computes inexact functions", ROUNDING),
+        Nondeterminism::Approximation => (Rule::Approximation, "how ptxas computes approximate functions", ROUNDING),
+        Nondeterminism::MathsLibrary => (Rule::Approximation, "how the front end computes inexact functions", ROUNDING),
         Nondeterminism::AnyFloat => {
-            ("approximation", "how the compiler rearranges floats", "fast-math flags allow this")
+            (Rule::Approximation, "how the compiler rearranges floats", "fast-math flags allow this")
         }
-        Nondeterminism::TensorCores => ("unspecified", "how this generation's tensor cores round", AS_ON_SM_90),
+        Nondeterminism::TensorCores => (Rule::Unspecified, "how this generation's tensor cores round", AS_ON_SM_90),
         Nondeterminism::Generation => {
-            ("unspecified", "this generation's tensor cores or approximate functions", AS_ON_SM_90)
+            (Rule::Unspecified, "this generation's tensor cores or approximate functions", AS_ON_SM_90)
         }
         Nondeterminism::NanBits => {
-            ("unspecified", "the sign or payload of a NaN", "test for NaN instead of comparing its bits")
+            (Rule::Unspecified, "the sign or payload of a NaN", "test for NaN instead of comparing its bits")
         }
         Nondeterminism::Machine => (
-            "unspecified",
+            Rule::Unspecified,
             "a clock, or which lanes happen to run together",
             "it may change from one run on a GPU to the next",
         ),
         Nondeterminism::Uninitialized => (
-            "unspecified",
+            Rule::Unspecified,
             "bytes that nothing wrote, such as a struct's padding",
             "that is harmless unless those bytes are used",
         ),
         Nondeterminism::Addresses => {
-            ("unspecified", "where the compiler puts a variable", "another build may put it elsewhere")
+            (Rule::Unspecified, "where the compiler puts a variable", "another build may put it elsewhere")
         }
     }
 }
@@ -60,10 +60,10 @@ pub(crate) fn nondeterminism_note(job: Job, nondeterminism: Nondeterminism) -> F
 /// `levels` is such as "the PTX and the SASS".
 pub(crate) fn doubt(job: Job, levels: &str, nondeterminism: Nondeterminism) -> Gap {
     let why = format!("{levels} differ, and that may only be down to {}", facts(nondeterminism).1);
-    Gap::new(job.name(), why).at(job.launch_location())
+    Gap::new(Reason::Undecided, job.name(), why).at(job.launch_location())
 }
 
 pub(crate) fn unchecked_behaviour(job: Job, why: &str) -> Finding {
     let message = format!("{} was not checked for signed overflow or bad shifts: {why}", job.name());
-    Finding::note(Stage::Source, "coverage", message)
+    Finding::note(Stage::Source, Rule::Coverage, message)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cuvet_device::memory::{Overlay, View};
 use cuvet_gpu::{GpuLaunch, Hardware, Observed};
 use cuvet_ir::Op;
-use cuvet_report::{Finding, Gap, LevelStatus, Report, Severity, Stage};
+use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule, Severity, Stage};
 
 use self::compare::{Comparison, difference, judge, threads_communicate};
 use crate::SavedLaunch;
@@ -32,7 +32,7 @@ impl GpuLevel<'_> {
         let job = self.replayer.job;
         report.levels.gpu = self.compare(report).unwrap_or_else(|why| {
             let message = format!("{} was not run on the GPU: {why}", job.name());
-            report.push(Finding::note(Stage::Gpu, "coverage", message).at(job.launch_location()));
+            report.push(Finding::note(Stage::Gpu, Rule::Coverage, message).at(job.launch_location()));
             LevelStatus::Incomplete
         });
     }
@@ -93,7 +93,7 @@ impl GpuLevel<'_> {
                 "the buffers of {} that depend on the order of its threads are not compared with the GPU's",
                 job.name()
             );
-            report.push(Finding::note(Stage::Gpu, "coverage", message).at(job.launch_location()));
+            report.push(Finding::note(Stage::Gpu, Rule::Coverage, message).at(job.launch_location()));
         }
         if let Some(blamed) = blamed {
             let from_ptx =
@@ -106,7 +106,7 @@ impl GpuLevel<'_> {
         }
         if let Some(cause) = doubt {
             let why = format!("the SASS level and the GPU differ, and that may only be down to {cause}");
-            report.push_gap(Gap::new(job.name(), why).at(job.launch_location()));
+            report.push_gap(Gap::new(Reason::Undecided, job.name(), why).at(job.launch_location()));
             return Ok(LevelStatus::Incomplete);
         }
         let mut finding = self.blame(&gpu_launch, rehearsals[0].1.replay.result(), &observed, &unexplained);
@@ -162,7 +162,7 @@ impl GpuLevel<'_> {
             }
             _ => "it prints other text".into(),
         };
-        Finding::error(Stage::Gpu, "gpu-differs", message)
+        Finding::error(Stage::Gpu, Rule::GpuDiffers, message)
             .at(job.launch_location())
             .with_note(format!("launch {}: {detail}", job.launch.number))
             .with_note("either ptxas's scheduling of the instructions is at fault, or cuvet's model of them is")

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use cuvet_report::{Finding, Severity, Stage};
+use cuvet_report::{Finding, RuleId, Severity, Stage};
 
 use super::Rule;
 use crate::flow::{Event, Geometry, Object};
@@ -94,7 +94,7 @@ impl Issue {
         let mut calls = self.calls.iter().rev().filter_map(|call| sources.location(*call));
         let main = sources.location(self.span).or_else(|| calls.next())?;
         let severity = if self.is_doubtful { Severity::Warning } else { rule.severity() };
-        let mut finding = Finding::new(severity, Stage::Source, rule.name(), self.message).at(main);
+        let mut finding = Finding::new(severity, Stage::Source, RuleId::named(&rule.name()), self.message).at(main);
         let related =
             self.related.into_iter().filter_map(|(span, label)| Some(sources.location(span)?.with_label(label)));
         let in_macro = sources.macro_location(self.span).map(|location| location.with_label("in this macro"));

@@ -234,7 +234,7 @@ impl FastPass<'_> {
         let owner = notes.blocks.get_mut((run.address as u32 >> CLUSTER_RANK_SHIFT) as usize);
         let Some(owner) = owner.filter(|_| offset + run.stride <= self.shared_size()) else {
             let size = self.shared_size().saturating_sub(self.context.launch.facts().reserved_shared.into());
-            let rule = crate::Rule::SharedOutOfBounds;
+            let rule = cuvet_report::Rule::SharedOutOfBounds;
             if self.bounds[cx.point().function.0 as usize][cx.point().index as usize].is_none() {
                 let label = format!("the block has {}", bytes(size));
                 self.log.add(rule, cx, run.lane, 0, || {

@@ -2,10 +2,10 @@
 
 use cuvet_engine::{CodePoint, InstrContext, Mask, Site};
 use cuvet_ir::{BarrierKind, Function, Op, WarpOp};
+use cuvet_report::Rule;
 use smallvec::SmallVec;
 
 use super::{ClusterState, FastPass};
-use crate::Rule;
 use crate::log::{RawFinding, Suppression};
 
 #[derive(Default)]

@@ -3,10 +3,10 @@
 use cuvet_engine::Mask;
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
 use cuvet_ir::{Access, Update};
+use cuvet_report::Rule;
 use smallvec::{SmallVec, smallvec};
 
 use super::{CLEAN, Meta, NOT_YET_READ, Parts, Step, UNINITIALIZED, is_exchange};
-use crate::Rule;
 use crate::log::{RawFinding, Suppression, access_of, bytes};
 use crate::provenance::{Pointer, without_rank};
 use crate::shadow::AllocationShadow;

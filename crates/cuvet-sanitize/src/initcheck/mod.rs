@@ -12,7 +12,7 @@ use std::ops::Range;
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer, Site};
 use cuvet_ir::pure::AtomicOp;
 use cuvet_ir::{Function, Instr, Op, Pure, Reg, Src, SystemCall, Update, ValueKind};
-use cuvet_report::Finding;
+use cuvet_report::{Finding, Rule};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 use crate::log::{Log, RawFinding, Suppression};
 use crate::partition::Partition;
 use crate::provenance::{Bounds, Pointer};
-use crate::{LaunchContext, Rule, undefined};
+use crate::{LaunchContext, undefined};
 pub(crate) use frames::Layouts;
 
 /// What is known of a word besides its value.

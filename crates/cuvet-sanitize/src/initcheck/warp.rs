@@ -2,9 +2,9 @@
 
 use cuvet_engine::Mask;
 use cuvet_ir::{WARP_SIZE, WarpOp};
+use cuvet_report::Rule;
 
 use super::{CLEAN, Meta, Step};
-use crate::Rule;
 use crate::partition::Partition;
 use crate::provenance::Pointer;
 

@@ -3,12 +3,12 @@
 use cuvet_engine::{CodePoint, InstrContext, Site};
 use cuvet_ir::address_map::SHARED_WINDOW;
 use cuvet_ir::{Op, Order, Scope, ThreadId};
+use cuvet_report::Rule;
 use smallvec::SmallVec;
 
 use super::vector_clock::VectorClock;
 use super::witnesses::Witnesses;
 use super::{RaceCheck, scope_of};
-use crate::Rule;
 use crate::benign_races::{Role, settles};
 use crate::log::{Log, RawFinding, Suppression, access_of};
 use crate::provenance::Source;

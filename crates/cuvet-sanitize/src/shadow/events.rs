@@ -3,11 +3,10 @@
 use cuvet_device::memory::Kind;
 use cuvet_device::{Event, EventKind, Extent, Region, StreamPosition};
 use cuvet_ir::address_map;
-use cuvet_report::{Finding, Severity};
+use cuvet_report::{Finding, Rule, Severity};
 
 use super::streams::{Operation, Span, SyncRole};
 use super::{MAX_FREED, ProcessShadow, Record};
-use crate::Rule;
 use crate::log::{bytes, call_location};
 
 impl ProcessShadow {

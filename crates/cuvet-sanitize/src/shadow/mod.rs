@@ -13,11 +13,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::{Allocation, Kind};
 use cuvet_ir::address_map;
-use cuvet_report::Finding;
+use cuvet_report::{Finding, Rule};
 use parking_lot::Mutex;
 
 use crate::log::{bytes, call_location};
-use crate::{LaunchContext, Rule, Suspicions};
+use crate::{LaunchContext, Suspicions};
 pub(crate) use allocation::AllocationShadow;
 pub(crate) use bitmap::words_of;
 use streams::{Operation, Streams};

@@ -4,7 +4,7 @@ use cuvet_check::{Harness, Level, SavedLaunch};
 use cuvet_debuginfo::short_name;
 use cuvet_inputs::Exploration;
 use cuvet_ptx::Module;
-use cuvet_report::{Finding, LevelStatus, Report, Stage};
+use cuvet_report::{Finding, LevelStatus, Report, Rule, Stage};
 use cuvet_sass::Cubin;
 
 use super::saved;
@@ -36,7 +36,8 @@ pub(super) fn examine(
             let kernel = fatal.cloned().unwrap_or_default();
             let victim = fatal.map_or("a device function".into(), |kernel| format!("`{}`", short_name(kernel)));
             let message = format!("{} crashes on {victim}", assembler.ptxas.describe()?);
-            let finding = Finding::error(Stage::CompilerCrash, "compiler-crash", message).with_note(crash.to_string());
+            let finding =
+                Finding::error(Stage::CompilerCrash, Rule::CompilerCrash, message).with_note(crash.to_string());
             return Ok(Err(Box::new(Fault { kernel, finding, launch: None })));
         }
         cubin => cubin?,
@@ -116,7 +117,7 @@ fn still_wrong(assembler: &Assembler, kernel: &str) -> Result<Report> {
         assembler.ptxas.describe()?,
         short_name(kernel)
     );
-    let finding = Finding::error(Stage::Ptxas, "wrong-code", message).with_note("ptxas -O0 gets it right");
+    let finding = Finding::error(Stage::Ptxas, Rule::WrongCode, message).with_note("ptxas -O0 gets it right");
     Ok(Report { findings: vec![finding], ..Report::default() })
 }
 

@@ -24,8 +24,6 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 /// The name of the warning on a kernel that was repaired, and its page in the manual.
-pub const RULE: &str = "repaired";
-pub const RULE_PAGE: &str = include_str!("repaired.md");
 
 /// Holds the [`Invocation`], for the stand-in.
 const INVOCATION: &str = "CUVET_CC_INVOCATION";

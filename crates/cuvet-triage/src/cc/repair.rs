@@ -1,7 +1,7 @@
 //! Searches for the smallest change that makes ptxas get a module right.
 
 use cuvet_ptx::Module;
-use cuvet_report::{Finding, Severity, Stage};
+use cuvet_report::{Finding, Rule, Severity, Stage};
 use cuvet_sass::Cubin;
 use cuvet_toolchain::Disassembler;
 use serde::{Deserialize, Serialize};
@@ -187,7 +187,7 @@ impl Repair {
     pub(super) fn finding(&self) -> Finding {
         Finding {
             notes: self.notes.clone(),
-            ..Finding::new(Severity::Warning, Stage::Ptxas, super::RULE, &self.message)
+            ..Finding::new(Severity::Warning, Stage::Ptxas, Rule::Repaired, &self.message)
         }
     }
 }

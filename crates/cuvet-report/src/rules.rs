@@ -1,6 +1,10 @@
-//! The kinds of run-time error. Each one's doc comment is its page in the manual.
+//! Every kind of finding that a run or a build can give. Each one's doc comment is its page in the manual.
 
-use cuvet_report::{Finding, Stage};
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::{Finding, Stage};
 
 macro_rules! rules {
     ($($(#[doc = $doc:literal])+ $variant:ident = $name:literal, $advice:literal;)+) => {
@@ -165,16 +169,102 @@ rules! {
     /// A kernel never runs: the binary has no code for this GPU, the launch passes a limit, or an argument is bad.
     /// Its stage is `launch`.
     LaunchFailure = "launch-failure", "call cudaGetLastError() after each launch, and check what it returns";
+    /// The program exits with a status other than 0, or is killed by a signal. It is an error if every level agrees and
+    /// nothing else explains it, and otherwise a note.
+    ProgramFailure = "program-failure", "look at the program's own output and logic";
+    /// A compiler changes what the program does. The stage is `front-end` if the PTX departs from the source, and
+    /// `ptxas` if the SASS departs from the PTX. The finding shows the first wrong value.
+    WrongCode = "wrong-code", "build with `cuvet cc`, or find a compiler version without the fault with `cuvet bisect`";
+    /// The front end writes PTX that ptxas rejects, for source that it has accepted.
+    InvalidPtx = "invalid-ptx", "find a compiler version without the fault with `cuvet bisect`";
+    /// A compiler dies, or reports an internal error.
+    CompilerCrash = "compiler-crash", "lower the optimisation level, or find a version without the fault with `cuvet bisect`";
+    /// With `--gpu`: a real GPU leaves other bytes than the SASS level does, for no reason that CUDA allows.
+    GpuDiffers = "gpu-differs", "report the saved case, since either ptxas's scheduling or cuvet's model is wrong";
+    /// A warning: ptxas miscompiles a kernel or crashes on it, and `cuvet cc` has built it in another way.
+    ///
+    /// The source is not at fault, and the binary is right on every launch that was tried. The warning gives the fault, the
+    /// line, the repair, and its cost in instructions and registers. The repair is an opaque barrier at a few PTX
+    /// instructions, or else a lower optimisation level.
+    Repaired = "repaired", "keep building with `cuvet cc`, since plain nvcc would bring the fault back; `cuvet bisect` finds a version without it, and `cuvet reduce` writes the bug report";
+    /// A note: how much of the program was checked, and why some of it was checked less closely.
+    Coverage = "coverage", "give cuvet the sources, or use --thorough, where the note says that either is missing";
+    /// A note: a result depends on the order in which threads run, as a float `atomicAdd` does. Those bytes are left
+    /// out of the comparison.
+    Schedule = "schedule", "expect the result to change from one run on a GPU to the next";
+    /// A note: a result depends on which multiplies and adds a compiler fuses into an FMA. Those bytes are left out of
+    /// the comparison.
+    Contraction = "contraction", "for one result everywhere, build with -fmad=false (clang: -ffp-contract=off) or call fmaf";
+    /// A note: a result depends on how a compiler computes an approximate or inexact function, or on what fast-math
+    /// flags allow. Those bytes are left out of the comparison.
+    Approximation = "approximation", "compare such results with a tolerance";
+    /// A note: a result depends on something else that CUDA leaves open, such as a clock, the bits of a NaN, padding or
+    /// the address of a local variable. Those bytes are left out of the comparison.
+    Unspecified = "unspecified", "do not rely on those bytes";
 }
 
 impl Rule {
     /// An error of the source, as yet without advice.
     pub fn error(self, message: impl Into<String>) -> Finding {
-        Finding::error(Stage::Source, self.name(), message)
+        Finding::error(Stage::Source, self, message)
     }
 
     /// Puts the advice last among a finding's notes.
     pub fn advise(self, finding: Finding) -> Finding {
         finding.with_note(format!("help: {}", self.advice()))
+    }
+}
+
+/// The rule of a finding. Lint rules and clang-tidy's checks are an open set, and so go by name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum RuleId {
+    Known(Rule),
+    Lint(String),
+}
+
+impl RuleId {
+    pub fn named(name: &str) -> Self {
+        Rule::ALL.iter().find(|rule| rule.name() == name).map_or_else(|| Self::Lint(name.into()), |&rule| rule.into())
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Known(rule) => rule.name(),
+            Self::Lint(name) => name,
+        }
+    }
+
+    pub fn is_among(&self, rules: &[Rule]) -> bool {
+        rules.iter().any(|rule| self == rule)
+    }
+}
+
+impl From<Rule> for RuleId {
+    fn from(rule: Rule) -> Self {
+        Self::Known(rule)
+    }
+}
+
+impl PartialEq<Rule> for RuleId {
+    fn eq(&self, rule: &Rule) -> bool {
+        *self == Self::Known(*rule)
+    }
+}
+
+impl fmt::Display for RuleId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl Serialize for RuleId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for RuleId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|name| Self::named(&name))
     }
 }
