@@ -11,8 +11,8 @@ use cuvet_ir::ThreadId;
 use cuvet_report::Location;
 use cuvet_sanitize::ProcessShadow;
 
-use crate::code::{LoweredKernel, ModuleVariants, Unavailable, Variant};
-use crate::journal::When;
+use crate::session::journal::When;
+use crate::variants::{LoweredKernel, ModuleVariants, Unavailable, Variant};
 
 /// A side build's frames are far larger than the shipped code's, and no limit of the user's applies to them.
 const REFERENCE_STACK_BYTES: u32 = 1 << 20;

@@ -5,7 +5,7 @@ use cuvet_device::{Event, EventKind, Refusal};
 use cuvet_report::{Finding, Gap, Reason, Rule, Stage};
 use cuvet_sanitize::call_location;
 
-use crate::journal::{Journal, When};
+use crate::session::journal::{Journal, When};
 
 pub(crate) fn record_event(journal: &Journal, when: When, event: &Event) {
     let here = || call_location(&event.site);

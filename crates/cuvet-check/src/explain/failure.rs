@@ -5,8 +5,8 @@ use cuvet_ir::Space;
 use cuvet_report::{Finding, Gap, Reason, Rule};
 
 use super::count;
-use crate::code::LoweredKernel;
 use crate::job::Job;
+use crate::variants::LoweredKernel;
 
 /// More places than this would bury the first.
 const MAX_WAITERS: usize = 4;

@@ -2,8 +2,8 @@
 
 use cuvet_report::{Finding, Gap, Reason, Rule, Stage};
 
-use crate::confirm::Nondeterminism;
 use crate::job::Job;
+use crate::nondeterminism::Nondeterminism;
 
 /// The rule, what the result depends on, and what to do.
 fn facts(nondeterminism: Nondeterminism) -> (Rule, &'static str, &'static str) {

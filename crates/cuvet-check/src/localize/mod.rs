@@ -8,9 +8,10 @@ use cuvet_engine::Failure;
 use cuvet_ir::ValueKind;
 use cuvet_report::Finding;
 
-use crate::code::LoweredKernel;
-use crate::confirm::{Difference, Replayer, VariantRun};
+use crate::compare::Difference;
 use crate::explain::{self, instruction};
+use crate::replay::{Replayer, VariantRun};
+use crate::variants::LoweredKernel;
 use search::{Lead, Search};
 use trace::{Operand, Step};
 

@@ -2,8 +2,8 @@
 
 use cuvet_debuginfo::short_name;
 
-use crate::code::LoweredKernel;
 use crate::job::Job;
+use crate::variants::LoweredKernel;
 
 /// Small numbers of either sign in decimal, and the rest as bits.
 pub(super) fn number(word: u32) -> String {

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Pair;
 use super::trace::{self, Operand, Place, Step, Write};
-use crate::code::LoweredKernel;
+use crate::variants::LoweredKernel;
 
 /// How many times the search goes on in the thread that stored what another loaded.
 const MAX_HOPS: usize = 4;

@@ -6,8 +6,8 @@ use cuvet_ir::{Function, Instr, Op, Reg, SystemCall, ThreadId, Variable};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::code::LoweredKernel;
-use crate::confirm::Replayer;
+use crate::replay::Replayer;
+use crate::variants::LoweredKernel;
 
 /// A thread that runs longer is followed no further.
 const MAX_STEPS: usize = 1 << 20;

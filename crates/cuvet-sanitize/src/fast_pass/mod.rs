@@ -1,8 +1,8 @@
 //! Watches the real run of a launch, at little cost.
 
-mod accesses;
 mod blocks;
 mod epochs;
+mod memcheck;
 mod synccheck;
 
 use std::collections::BTreeSet;
@@ -19,10 +19,10 @@ use crate::log::{Log, access_of};
 use crate::provenance::{Bounds, Plan, Source};
 use crate::shadow::{AllocationShadow, Span};
 use crate::{LaunchContext, undefined};
-use accesses::Touched;
 use blocks::BlockNotes;
 use epochs::AccessKind;
 pub(crate) use epochs::ShadowEpochs;
+use memcheck::Touched;
 use synccheck::SyncCheck;
 
 /// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped

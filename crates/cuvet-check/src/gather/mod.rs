@@ -4,8 +4,10 @@
 mod budget;
 mod copies;
 mod front_end;
+mod gpu;
 mod layouts;
 mod ptxas;
+mod sanitizers;
 mod source;
 mod undefined;
 
@@ -22,12 +24,13 @@ use cuvet_sanitize::Suspicions;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::code::{LoweredKernel, Variant};
-use crate::confirm::{Replayer, RunResult};
+use crate::compare::RunResult;
 use crate::job::{Job, seen_by_program};
-use crate::journal::When;
-use crate::session::Device;
-use crate::{Finished, Level, SavedLaunch, Session, StartError, explain, runner, sanitize};
+use crate::replay::Replayer;
+use crate::session::journal::When;
+use crate::session::{Device, runner};
+use crate::variants::{LoweredKernel, Variant};
+use crate::{Finished, Level, SavedLaunch, Session, StartError, explain};
 use budget::Budget;
 use copies::Copies;
 
@@ -175,7 +178,7 @@ impl Checker {
         let aside = Overlay::new(&snapshot);
         let view = if task == Task::Sanitize(Level::Sass) { View::Overlay(&aside) } else { View::Recorded(&snapshot) };
         let (ending, findings, suspicions) =
-            sanitize::run_with_fast_pass(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
+            sanitizers::run_with_fast_pass(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
         report.findings.extend(findings);
         let touched: Vec<u64> = suspicions.touched().collect();
         match &ending {
@@ -194,7 +197,7 @@ impl Checker {
                 }
                 .examine(self, suspicions);
                 if let Some(hardware) = &self.device.settings.gpu {
-                    crate::gpu::GpuLevel { hardware, replayer, ptx: &ptx, touched: &touched }.examine(report);
+                    gpu::GpuLevel { hardware, replayer, ptx: &ptx, touched: &touched }.examine(report);
                 }
             }
             Err(reason) => {
@@ -260,9 +263,9 @@ impl Case<'_> {
             _ => {}
         }
         self.ask_for_lines();
-        self.report
-            .findings
-            .extend(sanitize::with_context(job, ptx, |context| job.shadow.settle(context, suspicions, &uninitialized)));
+        self.report.findings.extend(sanitizers::with_context(job, ptx, |context| {
+            job.shadow.settle(context, suspicions, &uninitialized)
+        }));
     }
 
     fn ask_for_lines(&mut self) {
@@ -282,11 +285,11 @@ impl Case<'_> {
     /// Gives the bytes to which the launch only copied unwritten values.
     fn follow_suspicions(&mut self, suspicions: &Suspicions) -> Vec<std::ops::Range<u64>> {
         let mut cut_short: Option<Unfinished> = None;
-        match sanitize::find_races(&self.replayer, self.ptx, suspicions) {
+        match sanitizers::find_races(&self.replayer, self.ptx, suspicions) {
             Ok(findings) => self.report.findings.extend(findings),
             Err(reason) => cut_short = Some(reason),
         }
-        let traced = suspicions.reads_uninitialized.then(|| sanitize::trace(&self.replayer, self.ptx));
+        let traced = suspicions.reads_uninitialized.then(|| sanitizers::trace(&self.replayer, self.ptx));
         let uninitialized = traced.map(|(replay, traced)| {
             cut_short = cut_short.take().or(replay.err());
             traced.findings.into_iter().for_each(|finding| add_once(self.report, finding));

@@ -8,9 +8,9 @@ use cuvet_report::{Finding, Location};
 use cuvet_sanitize::{FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, RaceCheck, StaleReads, Suspicions};
 use cuvet_toolchain::ReferenceBuild;
 
-use crate::code::{LoweredKernel, ModuleVariants, Variant};
-use crate::confirm::{Replay, Replayer};
 use crate::job::{Ending, Job};
+use crate::replay::{Replay, Replayer};
+use crate::variants::{LoweredKernel, ModuleVariants, Variant};
 
 struct LinesOf(Arc<ModuleVariants>, Arc<LoweredKernel>);
 

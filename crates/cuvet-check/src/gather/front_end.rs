@@ -10,10 +10,12 @@ use cuvet_toolchain::{Compiler, Family, PtxBuild, ReferenceBuild};
 use super::Case;
 use super::source::{CLANG, NVCC};
 use super::undefined::Dispute;
-use crate::code::Variant;
-use crate::confirm::{Difference, Judgement, Nondeterminism, Replayer, VariantRun};
+use crate::compare::Difference;
 use crate::explain;
 use crate::localize::{self, Pair};
+use crate::nondeterminism::{Judgement, Nondeterminism};
+use crate::replay::{Replayer, VariantRun};
+use crate::variants::Variant;
 
 /// The freedoms between two builds of one compiler or, if `is_loose`, between any two builds.
 fn freedoms(is_loose: bool) -> Vec<Nondeterminism> {

@@ -13,8 +13,9 @@ use cuvet_toolchain::{Compiler, Family};
 
 use super::copies::Copies;
 use super::{Case, Task};
-use crate::code::LoweredKernel;
-use crate::confirm::{Difference, Replayer};
+use crate::compare::Difference;
+use crate::replay::Replayer;
+use crate::variants::LoweredKernel;
 
 /// Finds the first access of some kind to some values.
 struct Watch<'a> {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use cuvet_report::{Finding, Gap, LevelStatus, Reason, Rule};
 use cuvet_toolchain::{Compiler, Family, PtxBuild, ReferenceBuild};
 
-use super::Case;
-use crate::code::{LoweredKernel, Variant};
-use crate::confirm::{Difference, Replayer, VariantRun};
+use super::{Case, sanitizers};
+use crate::compare::Difference;
 use crate::localize::{self, Pair};
-use crate::sanitize;
+use crate::replay::{Replayer, VariantRun};
+use crate::variants::{LoweredKernel, Variant};
 
 /// An unoptimised and an optimised run, and what differs between them for no legal reason.
 pub(super) struct Dispute<'a> {
@@ -96,7 +96,7 @@ impl Case<'_> {
 
     /// A load that takes memory to be constant, of bytes that the launch writes.
     pub(super) fn stale_read(&self, replayer: &Replayer) -> Option<Result<Finding, Gap>> {
-        let find = |code: &Arc<LoweredKernel>| sanitize::find_stale_read(replayer, code);
+        let find = |code: &Arc<LoweredKernel>| sanitizers::find_stale_read(replayer, code);
         let in_ptx = find(self.ptx)?;
         // Either `__ldg` says so, or the optimiser does on the strength of `__restrict__` or by a fault of its own.
         Some(match self.job.code(Variant::SOURCE) {

@@ -11,8 +11,9 @@ use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule, Severity, St
 
 use self::compare::{Comparison, difference, judge, threads_communicate};
 use crate::SavedLaunch;
-use crate::code::{LoweredKernel, Variant};
-use crate::confirm::{Difference, Replayer, RunResult, VariantRun};
+use crate::compare::{Difference, RunResult};
+use crate::replay::{Replayer, VariantRun};
+use crate::variants::{LoweredKernel, Variant};
 
 /// How often a launch that differs is run again, to see what varies.
 const REPEATS: usize = 3;

@@ -7,9 +7,11 @@ use cuvet_gpu::{GpuLaunch, Observed, read_region};
 use cuvet_ir::address_map::{HEAP, SHARED_WINDOW};
 use cuvet_ir::{Op, Order, Special, SystemCall, ThreadId};
 
-use crate::code::LoweredKernel;
-use crate::confirm::{Difference, Nondeterminism, Replayer, RunResult, VariantRun};
+use crate::compare::{Difference, RunResult};
 use crate::explain::cause_of;
+use crate::nondeterminism::Nondeterminism;
+use crate::replay::{Replayer, VariantRun};
+use crate::variants::LoweredKernel;
 
 /// The GPU runs the same SASS, so ptxas's own freedoms are spent.
 const FREEDOMS: [Nondeterminism; 5] = [

@@ -7,10 +7,11 @@ use cuvet_report::{Finding, Gap, LevelStatus, Reason, Rule, Stage};
 use cuvet_toolchain::{Compiler, Family, Project, PtxBuild, ReferenceBuild};
 
 use super::budget::{Budget, Share};
-use super::{Case, Task, add_once};
-use crate::code::{LoweredKernel, Unavailable, Variant};
-use crate::confirm::{Difference, Replayer, VariantRun};
-use crate::{explain, sanitize};
+use super::{Case, Task, add_once, sanitizers};
+use crate::compare::Difference;
+use crate::explain;
+use crate::replay::{Replayer, VariantRun};
+use crate::variants::{LoweredKernel, Unavailable, Variant};
 
 pub(super) const CLANG: ReferenceBuild = ReferenceBuild(Compiler::PinnedClang, PtxBuild::Checked);
 pub(super) const NVCC: ReferenceBuild = ReferenceBuild(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
@@ -41,7 +42,7 @@ impl Case<'_> {
             Ok(source) => source,
             Err(why) => {
                 // The shipped code still shows some unwritten variables.
-                sanitize::trace(&replayer, self.ptx)
+                sanitizers::trace(&replayer, self.ptx)
                     .1
                     .findings
                     .into_iter()
@@ -64,14 +65,14 @@ impl Case<'_> {
     }
 
     fn is_only_in_ptx(&self, replayer: &Replayer, source: &Arc<LoweredKernel>) -> bool {
-        sanitize::faultless_run(replayer, source)
+        sanitizers::faultless_run(replayer, source)
             .is_some_and(|replay| !Difference::between(replay.result(), self.real).is_empty())
     }
 
     fn examine_source(&mut self, replayer: Replayer, share: Share, source: &Arc<LoweredKernel>) {
         let job = self.job;
-        self.report.findings.extend(sanitize::check_assembly(job, self.ptx));
-        let (replay, traced) = sanitize::trace(&replayer, source);
+        self.report.findings.extend(sanitizers::check_assembly(job, self.ptx));
+        let (replay, traced) = sanitizers::trace(&replayer, source);
         let unoptimised = replay.map(|replay| VariantRun { code: source, replay });
         let clang = job.code(Variant::Reference(CLANG));
         let repacked;
@@ -126,7 +127,7 @@ impl Case<'_> {
         own: Option<&VariantRun>,
     ) -> Result<VariantRun<'b>, String> {
         let code = code.as_ref().map_err(Unavailable::to_string)?;
-        let (replay, traced) = sanitize::trace(replayer, code);
+        let (replay, traced) = sanitizers::trace(replayer, code);
         let run = replay.map(|replay| VariantRun { code, replay });
         let agrees = || {
             run.as_ref()

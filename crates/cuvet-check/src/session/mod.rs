@@ -1,5 +1,10 @@
 //! From sources or a command to a finished run.
 
+pub(crate) mod harness;
+pub(crate) mod journal;
+pub(crate) mod progress;
+pub(crate) mod runner;
+
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
@@ -14,12 +19,12 @@ use cuvet_sanitize::ProcessShadow;
 use cuvet_toolchain::{Memo, Project};
 
 use crate::Settings;
-use crate::code::Modules;
 use crate::explain::{self, BuildTrouble};
 use crate::job::Job;
-use crate::journal::{Journal, When};
-use crate::progress::Progress;
-use crate::runner::Runner;
+use crate::session::journal::{Journal, When};
+use crate::session::progress::Progress;
+use crate::session::runner::Runner;
+use crate::variants::Modules;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Level {

@@ -5,10 +5,12 @@ use cuvet_ir::Op;
 use cuvet_report::{Finding, Gap, LevelStatus, Reason, Rule, Stage};
 
 use super::Case;
-use crate::code::{LoweredKernel, Variant};
-use crate::confirm::{Difference, Nondeterminism, VariantRun, depends_on_generation};
+use crate::compare::Difference;
 use crate::explain;
 use crate::localize::{self, Pair};
+use crate::nondeterminism::{Nondeterminism, depends_on_generation};
+use crate::replay::VariantRun;
+use crate::variants::{LoweredKernel, Variant};
 
 const FREEDOMS: [Nondeterminism; 8] = [
     Nondeterminism::PtxasContraction,
@@ -103,7 +105,7 @@ impl Case<'_> {
 
     fn blame_ptxas(
         &self,
-        replayer: crate::confirm::Replayer,
+        replayer: crate::replay::Replayer,
         before: &VariantRun,
         after: &VariantRun,
         wrong: &Difference,

@@ -14,13 +14,13 @@ use cuvet_report::{Finding, Gap, Report, Rule, Stage};
 use cuvet_sanitize::ProcessShadow;
 use cuvet_toolchain::Project;
 
-use crate::check::Checker;
-use crate::code::{LoweredKernel, Unavailable, Variant};
-use crate::confirm::Replayer;
 use crate::explain::{self, BuildTrouble};
+use crate::gather::Checker;
 use crate::job::Job;
+use crate::replay::Replayer;
 use crate::saved_launch::{SavedLaunch, SavedLaunchError, Staged};
 use crate::session::Device;
+use crate::variants::{LoweredKernel, Unavailable, Variant};
 use crate::{Level, Settings, StartError};
 
 /// One module, loaded on a device of its own. It runs one launch at a time.

@@ -8,9 +8,9 @@ use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
 use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, Reason, Report, Rule, Stage};
 
-use crate::code::Variant;
 use crate::job::{Job, refused, seen_by_program};
 use crate::session::Device;
+use crate::variants::Variant;
 use crate::{Level, explain};
 
 pub(crate) struct Runner {

@@ -3,17 +3,15 @@
 //! Both are replayed in one fixed order. Then each freedom that CUDA leaves is exercised in turn, and whatever it
 //! changes is excused. What survives is the same in every legal run of the first level, and wrong in the second.
 
-mod difference;
 mod perturb;
 
 use cuvet_device::Gpu;
-use cuvet_device::memory::{Overlay, Snapshot, View};
-use cuvet_engine::{Observer, Outcome, Schedule, Unfinished};
+use cuvet_engine::{Observer, Schedule};
 use cuvet_toolchain::{Compiler, PtxBuild, ReferenceBuild};
 
-use crate::code::{LoweredKernel, Variant};
-use crate::job::Job;
-pub(crate) use difference::{Difference, RunResult};
+use crate::compare::Difference;
+use crate::replay::{Replayer, VariantRun};
+use crate::variants::{LoweredKernel, Variant};
 pub(crate) use perturb::depends_on_generation;
 use perturb::{Direction, Perturbation};
 
@@ -44,32 +42,6 @@ pub(crate) enum Nondeterminism {
     Addresses,
 }
 
-/// Replays one launch from the memory as it was.
-#[derive(Clone, Copy)]
-pub(crate) struct Replayer<'a> {
-    pub(crate) job: Job<'a>,
-    pub(crate) snapshot: &'a Snapshot<'a>,
-    /// The fixed order.
-    pub(crate) schedule: Schedule,
-}
-
-pub(crate) struct Replay<'a> {
-    overlay: Overlay<'a>,
-    pub(crate) outcome: Outcome,
-}
-
-impl Replay<'_> {
-    pub(crate) fn result(&self) -> RunResult<'_> {
-        RunResult { view: View::Overlay(&self.overlay), outcome: &self.outcome }
-    }
-}
-
-/// One form of the kernel, with its run in the fixed order.
-pub(crate) struct VariantRun<'a> {
-    pub(crate) code: &'a LoweredKernel,
-    pub(crate) replay: Replay<'a>,
-}
-
 #[derive(Default)]
 pub(crate) struct Judgement {
     pub(crate) unexplained: Difference,
@@ -79,28 +51,7 @@ pub(crate) struct Judgement {
     pub(crate) doubt: Option<Nondeterminism>,
 }
 
-impl<'a> Replayer<'a> {
-    pub(crate) fn replay_with(
-        &self,
-        code: &LoweredKernel,
-        schedule: &Schedule,
-        observer: Option<&dyn Observer>,
-    ) -> Result<Replay<'a>, Unfinished> {
-        let overlay = Overlay::new(self.snapshot);
-        let outcome = self.job.run(code, View::Overlay(&overlay), schedule, observer)?;
-        Ok(Replay { overlay, outcome })
-    }
-
-    pub(crate) fn run_variant(&self, code: &'a LoweredKernel) -> Result<VariantRun<'a>, Unfinished> {
-        Ok(VariantRun { code, replay: self.replay_with(code, &self.schedule, None)? })
-    }
-
-    /// How another form's run differs from `from`, if it can be built and run.
-    pub(crate) fn difference_of(&self, variant: Variant, from: RunResult) -> Option<Difference> {
-        let replay = self.replay_with(&*self.job.code(variant).ok()?, &self.schedule, None).ok()?;
-        Some(Difference::between(from, replay.result()))
-    }
-
+impl Replayer<'_> {
     /// `before` is PTX.
     pub(crate) fn judge(&self, before: &VariantRun, after: &VariantRun, freedoms: &[Nondeterminism]) -> Judgement {
         self.judge_suspect(before, after, freedoms, false)

@@ -1,0 +1,57 @@
+//! Runs a launch again from the memory as it was, on a copy-on-write overlay, so that it has no effect.
+
+use cuvet_device::memory::{Overlay, Snapshot, View};
+use cuvet_engine::{Observer, Outcome, Schedule, Unfinished};
+
+use crate::compare::{Difference, RunResult};
+use crate::job::Job;
+use crate::variants::{LoweredKernel, Variant};
+
+/// Replays one launch from the memory as it was.
+#[derive(Clone, Copy)]
+pub(crate) struct Replayer<'a> {
+    pub(crate) job: Job<'a>,
+    pub(crate) snapshot: &'a Snapshot<'a>,
+    /// The fixed order.
+    pub(crate) schedule: Schedule,
+}
+
+pub(crate) struct Replay<'a> {
+    overlay: Overlay<'a>,
+    pub(crate) outcome: Outcome,
+}
+
+impl Replay<'_> {
+    pub(crate) fn result(&self) -> RunResult<'_> {
+        RunResult { view: View::Overlay(&self.overlay), outcome: &self.outcome }
+    }
+}
+
+/// One form of the kernel, with its run in the fixed order.
+pub(crate) struct VariantRun<'a> {
+    pub(crate) code: &'a LoweredKernel,
+    pub(crate) replay: Replay<'a>,
+}
+
+impl<'a> Replayer<'a> {
+    pub(crate) fn replay_with(
+        &self,
+        code: &LoweredKernel,
+        schedule: &Schedule,
+        observer: Option<&dyn Observer>,
+    ) -> Result<Replay<'a>, Unfinished> {
+        let overlay = Overlay::new(self.snapshot);
+        let outcome = self.job.run(code, View::Overlay(&overlay), schedule, observer)?;
+        Ok(Replay { overlay, outcome })
+    }
+
+    pub(crate) fn run_variant(&self, code: &'a LoweredKernel) -> Result<VariantRun<'a>, Unfinished> {
+        Ok(VariantRun { code, replay: self.replay_with(code, &self.schedule, None)? })
+    }
+
+    /// How another form's run differs from `from`, if it can be built and run.
+    pub(crate) fn difference_of(&self, variant: Variant, from: RunResult) -> Option<Difference> {
+        let replay = self.replay_with(&*self.job.code(variant).ok()?, &self.schedule, None).ok()?;
+        Some(Difference::between(from, replay.result()))
+    }
+}
