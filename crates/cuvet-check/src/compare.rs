@@ -1,4 +1,4 @@
-//! Where two runs of one launch disagree.
+//! Where two runs of one launch disagree: in memory, in each thread's text, or in how they end. There is no tolerance.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
@@ -91,6 +91,13 @@ impl Difference {
         let whole =
             |range: Range<u64>| range.start / WIDEST_VALUE * WIDEST_VALUE..range.end.next_multiple_of(WIDEST_VALUE);
         Self { bytes: joined(self.bytes.into_iter().map(whole).collect()), ..self }
+    }
+
+    /// Those of its 8-byte values in `run` for which `is_wanted` holds.
+    pub(crate) fn pointers(&self, run: RunResult, is_wanted: impl Fn(u64) -> bool) -> Self {
+        let places = self.clone().widened().bytes.into_iter().flat_map(|range| range.step_by(8));
+        let value = |at: u64| u64::from(run.word(at + 4)) << 32 | u64::from(run.word(at));
+        Self::of_bytes(places.filter(|&at| is_wanted(value(at))).map(|at| at..at + 8).collect())
     }
 
     pub(crate) fn of_bytes(bytes: Vec<Range<u64>>) -> Self {

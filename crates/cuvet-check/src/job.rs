@@ -1,37 +1,34 @@
-//! One launch, ready to be run in any of its forms.
+//! One launch, ready to be run in any of its variants.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
+use cuvet_debuginfo::{PassedAs, SharedType};
 use cuvet_device::memory::View;
 use cuvet_device::{CudaError, Gpu, Launch};
 use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, Unfinished};
 use cuvet_host::LaunchOutcome;
 use cuvet_ir::ThreadId;
-use cuvet_report::Location;
-use cuvet_sanitize::ProcessShadow;
+use cuvet_ir::address_map::PARAM_WINDOW;
+use cuvet_report::{Limits, Location};
+use cuvet_sanitize::{ProcessShadow, Tally};
 
-use crate::session::journal::When;
 use crate::variants::{LoweredKernel, ModuleVariants, Unavailable, Variant};
-
-/// A side build's frames are far larger than the shipped code's, and no limit of the user's applies to them.
-const REFERENCE_STACK_BYTES: u32 = 1 << 20;
-/// A replay has nobody to wait for but its own threads.
-const REPLAY_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub(crate) launch: &'a Launch,
     pub(crate) variants: &'a Arc<ModuleVariants>,
     pub(crate) shadow: &'a ProcessShadow,
+    pub(crate) tally: &'a Tally,
     pub(crate) deadline: Option<std::time::Instant>,
 }
 
 pub(crate) type Ending = Result<Outcome, Unfinished>;
 
-impl Job<'_> {
-    pub(crate) fn when(self) -> When {
-        When { process: self.launch.process, launch: self.launch.number, is_after: false }
+impl<'a> Job<'a> {
+    pub(crate) fn limits(self) -> &'a Limits {
+        &self.shadow.limits
     }
 
     pub(crate) fn gpu(self) -> Option<&'static Gpu> {
@@ -50,16 +47,20 @@ impl Job<'_> {
         observer: Option<&dyn Observer>,
     ) -> Ending {
         let launch = self.launch;
-        let is_replay = matches!(view, View::Overlay(_));
-        let timeout = if is_replay { REPLAY_TIMEOUT.min(schedule.timeout) } else { schedule.timeout };
-        let schedule = Schedule { timeout, deadline: self.deadline, ..*schedule };
+        // A replay has nobody to wait for but its own threads.
+        let _spin_limit = None.or(matches!(view, View::Overlay(_)).then_some(self.limits().replay_spin));
+        let schedule = Schedule { deadline: self.deadline, ..*schedule };
         let repacked = code.repack.as_ref().map(|repack| repack.apply(&launch.parameters));
         let shape = cuvet_engine::Launch {
             cluster: launch.cluster,
             cooperative: launch.cooperative,
             dynamic_shared: launch.dynamic_shared_bytes,
             number: launch.number,
-            stack_limit: if code.variant == Variant::Sass { launch.limits.stack_bytes } else { REFERENCE_STACK_BYTES },
+            stack_limit: if code.variant == Variant::Sass {
+                launch.limits.stack_bytes
+            } else {
+                self.limits().reference_stack as u32
+            },
             heap_limit: launch.limits.heap_bytes,
             multiprocessors: self.gpu().map_or(1, |gpu| gpu.multiprocessors),
             textures: Some(&launch.textures),
@@ -78,13 +79,29 @@ impl Job<'_> {
         cuvet_debuginfo::may_take_closures(&self.launch.kernel)
     }
 
+    /// The generic addresses of the first value of this type, and of those that may follow it.
+    pub(crate) fn values_of(self, shared_type: &SharedType) -> Option<Range<u64>> {
+        let launch = self.launch;
+        let (start, size) = match &shared_type.passed_as {
+            &PassedAs::Argument { offset, size } => (PARAM_WINDOW + u64::from(offset), size.into()),
+            &PassedAs::Pointer { offset } => {
+                let start = u64::from_le_bytes(*launch.parameters.get(offset as usize..)?.first_chunk()?);
+                (start, launch.memory.find(start)?.range().end - start)
+            }
+            PassedAs::Variable(name) => {
+                (launch.module.variable_address(name)?, launch.module.cubin().variable(name)?.size)
+            }
+        };
+        Some(start..start + size)
+    }
+
     /// As in "thread (1,0,0) of block (0,0,0), launch 1".
     pub(crate) fn who(self, thread: ThreadId) -> String {
         format!("{}, launch {}", thread.describe(self.launch.grid, self.launch.block), self.launch.number)
     }
 
     pub(crate) fn launch_location(self) -> Option<Location> {
-        cuvet_sanitize::call_location(&self.launch.site)
+        self.shadow.suppressions.call_location(&self.launch.site)
     }
 }
 

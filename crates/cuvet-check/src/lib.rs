@@ -1,21 +1,51 @@
-//! Runs each launch at every level, compares, confirms and blames.
+//! Gathers evidence on each launch, and names the stage at fault.
+//!
+//! This is differential testing: the launch runs at each level from the same memory, and the first level that departs
+//! from the one before is at fault, once every difference that CUDA allows has been ruled out. It speaks only of the
+//! inputs that the program gave.
+//!
+//! The modules below are in the order of a launch's steps, and each uses only those above it.
 
-mod compare;
-mod explain;
-mod gather;
-mod job;
-mod localize;
-mod nondeterminism;
-mod replay;
+/// A launch with all its input, as a file.
 pub mod saved_launch;
-mod session;
-mod settings;
+
+/// The IR of each build of a kernel.
 mod variants;
+
+/// A launch, ready to run in any variant.
+mod job;
+
+/// Where two runs differ.
+mod compare;
+
+/// Runs on copies of the memory.
+mod replay;
+
+/// Which differences CUDA allows.
+mod nondeterminism;
+
+/// The words for failures and gaps.
+mod explain;
+
+/// The first wrong instruction.
+mod localize;
+
+/// All that is known of a launch, as plain data.
+mod evidence;
+
+/// From evidence to the stage at fault.
+mod blame;
+
+/// The runs that make the evidence.
+mod gather;
+
+/// From evidence and blame to a report.
+mod conclude;
+
+/// Whole programs, and saved launches.
+mod session;
 
 pub use explain::{count, out_of_time};
 pub use saved_launch::{SavedLaunch, SavedLaunchError};
-pub use session::harness::{Harness, UncheckedRun};
-pub use session::progress::Progress;
-pub use session::{Finished, Level, Session, StartError};
-pub use settings::{LaunchHook, Settings};
+pub use session::{Finished, Harness, LaunchHook, Level, Progress, Session, Settings, StartError, UncheckedRun};
 pub use variants::{LoweredKernel, Unavailable, Variant};

@@ -1,7 +1,9 @@
 //! Runs a launch again from the memory as it was, on a copy-on-write overlay, so that it has no effect.
 
+use std::sync::Arc;
+
 use cuvet_device::memory::{Overlay, Snapshot, View};
-use cuvet_engine::{Observer, Outcome, Schedule, Unfinished};
+use cuvet_engine::{Failure, Observer, Outcome, Schedule, Unfinished};
 
 use crate::compare::{Difference, RunResult};
 use crate::job::Job;
@@ -27,10 +29,20 @@ impl Replay<'_> {
     }
 }
 
-/// One form of the kernel, with its run in the fixed order.
+/// One variant of the kernel, with its run in the fixed order.
 pub(crate) struct VariantRun<'a> {
-    pub(crate) code: &'a LoweredKernel,
+    pub(crate) code: Arc<LoweredKernel>,
     pub(crate) replay: Replay<'a>,
+}
+
+impl VariantRun<'_> {
+    pub(crate) fn result(&self) -> RunResult<'_> {
+        self.replay.result()
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        self.replay.outcome.failure.as_ref()
+    }
 }
 
 impl<'a> Replayer<'a> {
@@ -45,11 +57,11 @@ impl<'a> Replayer<'a> {
         Ok(Replay { overlay, outcome })
     }
 
-    pub(crate) fn run_variant(&self, code: &'a LoweredKernel) -> Result<VariantRun<'a>, Unfinished> {
-        Ok(VariantRun { code, replay: self.replay_with(code, &self.schedule, None)? })
+    pub(crate) fn run_variant(&self, code: &Arc<LoweredKernel>) -> Result<VariantRun<'a>, Unfinished> {
+        Ok(VariantRun { code: code.clone(), replay: self.replay_with(code, &self.schedule, None)? })
     }
 
-    /// How another form's run differs from `from`, if it can be built and run.
+    /// How another variant's run differs from `from`, if it can be built and run.
     pub(crate) fn difference_of(&self, variant: Variant, from: RunResult) -> Option<Difference> {
         let replay = self.replay_with(&*self.job.code(variant).ok()?, &self.schedule, None).ok()?;
         Some(Difference::between(from, replay.result()))

@@ -11,10 +11,8 @@ use cuvet_ir::Dim3;
 use cuvet_toolchain::{Home, IoContext, write_whole};
 use serde::{Deserialize, Serialize};
 
-use crate::StartError;
-
 const FORMAT: u32 = 1;
-/// A stored specimen may ask for no more memory than an H100 has.
+/// A stored launch may ask for no more memory than an H100 has.
 const MAX_BYTES: u64 = 80 << 30;
 const LARGEST_FILE: u64 = 4 << 30;
 
@@ -109,7 +107,7 @@ impl SavedLaunch {
     }
 
     /// Stores it among cuvet's own files, under a name that follows from its content.
-    pub fn keep(&self, home: &Home) -> Result<PathBuf, StartError> {
+    pub fn keep(&self, home: &Home) -> cuvet_toolchain::Result<PathBuf> {
         let path = home.folder("launches")?.join(format!("{:016x}.json", rustc_hash::FxBuildHasher.hash_one(self)));
         self.write(&path)?;
         Ok(path)
@@ -255,7 +253,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stored_specimen_comes_back_whole_and_a_later_format_is_refused() {
+    fn a_saved_launch_comes_back_whole_and_a_later_format_is_refused() {
         let allocation =
             Allocation { address: 1 << 45, size: 200, data: non_zero_pieces(&[[0; 64], [7; 64], [8; 64]].concat()) };
         assert_eq!((allocation.data.len(), allocation.data[0].offset), (1, 64));

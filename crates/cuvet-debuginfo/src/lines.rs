@@ -9,7 +9,7 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSegment, ReadCache};
 use parking_lot::Mutex;
 
-use crate::is_users;
+use crate::is_in_toolchain;
 
 /// The stack of a call. It outlives the process, but the program's files must still be there when it is resolved.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +23,8 @@ pub struct SourceLine {
     pub file: PathBuf,
     pub line: u32,
     pub column: Option<u32>,
+    /// The symbol of the function that it is in.
+    pub function: Option<String>,
 }
 
 /// A return address.
@@ -49,15 +51,18 @@ impl CallSite {
         Self { frames: frames.into_iter().collect() }
     }
 
-    /// The innermost line that is the user's own, and not in a toolkit header or the compiler's launch stub.
-    /// `None` if the program has no line tables.
-    pub fn source_line(&self) -> Option<SourceLine> {
+    /// Each line that led to the call and is not in a toolkit header or the compiler's launch stub, innermost first.
+    /// There are none if the program has no line tables.
+    pub fn source_lines(&self) -> impl Iterator<Item = SourceLine> {
         // An interpreter's own lines say nothing about the script.
-        self.frames
-            .iter()
-            .take_while(|frame| !frame.binary.is_python())
-            .flat_map(Frame::lines)
-            .find(|line| is_users(&line.file))
+        let frames = self.frames.iter().take_while(|frame| !frame.binary.is_python());
+        frames.flat_map(Frame::lines).filter(|line| !is_in_toolchain(&line.file))
+    }
+
+    /// Whether the lines end in a function of no namespace. One that is in a namespace may be a library's, whose
+    /// callers then matter.
+    pub fn is_surely_users(&self) -> bool {
+        self.source_lines().any(|line| line.function.is_none_or(|symbol| crate::names::scopes(&symbol).is_empty()))
     }
 
     pub fn has_line_tables(&self) -> bool {
@@ -83,7 +88,13 @@ impl Frame {
         let Ok(mut frames) = loader.find_frames(address.wrapping_add(offset - start)) else { return lines };
         while let Ok(Some(frame)) = frames.next() {
             if let Some(addr2line::Location { file: Some(file), line: Some(line), column }) = frame.location {
-                lines.push(SourceLine { file: file.into(), line, column: column.filter(|&column| column > 0) });
+                let function = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
+                lines.push(SourceLine {
+                    file: file.into(),
+                    line,
+                    column: column.filter(|&column| column > 0),
+                    function,
+                });
             }
         }
         lines
@@ -117,11 +128,5 @@ impl Tables {
 impl fmt::Debug for Binary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.path.fmt(f)
-    }
-}
-
-impl fmt::Display for SourceLine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file.display(), self.line)
     }
 }

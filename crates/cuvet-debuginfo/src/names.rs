@@ -50,6 +50,43 @@ pub fn short_name(mangled: &str) -> String {
     }
 }
 
+/// The namespaces and classes around a function, outermost first, up to the first template. Demanglers give up on the
+/// longest names of template libraries, and this needs only a name's start.
+pub(crate) fn scopes(symbol: &str) -> Vec<&str> {
+    let nested = without_static_prefix(symbol).strip_prefix("_Z").map(|rest| rest.trim_start_matches('Z'));
+    let Some(mut rest) = nested.and_then(|rest| rest.strip_prefix('N')) else { return Vec::new() };
+    rest = rest.trim_start_matches(['r', 'V', 'K', 'R', 'O']);
+    let mut names = Vec::new();
+    while let Some(digits) = rest.find(|letter: char| !letter.is_ascii_digit())
+        && let Some((name, after)) =
+            rest[..digits].parse().ok().and_then(|length| rest[digits..].split_at_checked(length))
+    {
+        names.extend((!name.starts_with("_INTERNAL_") && !name.starts_with("_GLOBAL__N")).then_some(name));
+        rest = after;
+    }
+    // The last name is the function's own, unless more of it follows.
+    names.truncate(names.len().saturating_sub(rest.starts_with('E').into()));
+    names
+}
+
+/// Whether a mangled name has this identifier anywhere, its parameters' types included.
+pub fn has_identifier(symbol: &str, identifier: &str) -> bool {
+    symbol.contains(&format!("{}{identifier}", identifier.len()))
+}
+
+/// A function's or variable's own name, with no scope and no template arguments.
+pub fn unqualified_name(symbol: &str) -> String {
+    let demangled = Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
+    let name = demangled.and_then(|name| name.demangle(&DemangleOptions::new().no_params().no_return_type()).ok());
+    let (mut depth, mut outside) = (0, String::new());
+    for letter in name.as_deref().unwrap_or(symbol).chars() {
+        depth += i32::from(matches!(letter, '<' | '['));
+        outside.extend((depth == 0).then_some(letter));
+        depth -= i32::from(matches!(letter, '>' | ']'));
+    }
+    outside.rsplit("::").next().unwrap_or_default().into()
+}
+
 /// Whether a kernel's arguments may hold a lambda, whose captures each compiler lays out in its own way.
 pub fn may_take_closures(kernel: &str) -> bool {
     let name = Symbol::new(kernel).ok().and_then(|name| name.demangle(&DemangleOptions::new()).ok());
@@ -59,6 +96,29 @@ pub fn may_take_closures(kernel: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn scopes_are_read_from_the_start_of_a_name() {
+        assert_eq!(scopes("_ZNK3cub6detail4ScanIiE3SumEv"), ["cub", "detail", "Scan"]);
+        assert_eq!(scopes("_ZZN6Kokkos4Impl4joinEvENKUlvE_clEv"), ["Kokkos", "Impl"]);
+        assert_eq!(scopes("_ZN34_INTERNAL_8a1c0d2e_4_a_cu_5d1f00c76Kokkos4initEv"), ["Kokkos"]);
+        for global in ["_Z6KokkosPi", "Kokkos", "_ZN99shortE", "_ZN"] {
+            assert!(scopes(global).is_empty(), "{global}");
+        }
+    }
+
+    #[test]
+    fn variables_and_functions_get_their_own_names() {
+        for (symbol, name) in [
+            ("_ZZ5blendPKiiPiE5stage", "stage"),
+            ("_ZZ5blendIiEvPT_E5stage", "stage"),
+            ("tile", "tile"),
+            ("_ZN2ns6table2E", "table2"),
+            ("_ZN2ns4fillINS_4CellEEEvPT_", "fill"),
+        ] {
+            assert_eq!(unqualified_name(symbol), name);
+        }
+    }
 
     #[test]
     fn nvcc_and_clang_names_of_one_thing_agree() {

@@ -85,8 +85,11 @@ pub fn explore(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Exp
     let ptx = match harness.ptx(kernel)? {
         Ok(ptx) => ptx,
         Err(why) => {
-            let gap =
-                Gap::new(Reason::Unavailable, format!("the PTX of `{}`", cuvet_debuginfo::short_name(kernel)), &*why);
+            let gap = Gap::new(
+                Reason::Unavailable,
+                format!("the PTX of `{}`", cuvet_debuginfo::short_name(kernel)),
+                why.to_string(),
+            );
             return Ok(Explored { report: Report { gaps: vec![gap], ..Report::default() }, failing: None });
         }
     };

@@ -1,7 +1,8 @@
 //! What a kernel's code says of the input that it expects.
 
+use cuvet_ir::float::Format;
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
-use cuvet_ir::{Axis, Callee, Function, Instr, Op, Program, Pure, Reg, Space, Special};
+use cuvet_ir::{Axis, Callee, Function, Instr, InstrClass, Op, Program, Pure, Reg, Space, Special};
 
 /// What a loaded word is used for. A later kind overrides an earlier one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -119,14 +120,12 @@ fn use_by(function: &Function, instr: &Instr, word: usize, result: Use) -> Use {
         Pure::Single(_) | Pure::Mufu(_) => Use::Single,
         Pure::Double(_) => Use::Double,
         Pure::Half(_) => Use::Half,
-        Pure::Convert(_) => {
-            match function.origin_of(instr).opcode().strip_prefix("cvt").and_then(|rest| rest.rsplit('.').next()) {
-                Some("f32") => Use::Single,
-                Some("f64") => Use::Double,
-                Some("f16" | "bf16") => Use::Half,
-                _ => Use::Integer,
-            }
-        }
+        Pure::Convert(_) => match function.attributes_of(instr).source_float {
+            Some(Format::F32) => Use::Single,
+            Some(Format::F64) => Use::Double,
+            Some(Format::F16 | Format::Bf16) => Use::Half,
+            _ => Use::Integer,
+        },
         Pure::Int(IntOp::Move) => result,
         Pure::Int(IntOp::Select) if word > 0 => result,
         // A compiler puts the pointer first, and an offset is scaled or widened before it is added.
@@ -152,6 +151,9 @@ fn is_computed(function: &Function, src: cuvet_ir::Src) -> bool {
     let Some(reg) = src.reg() else { return true };
     let writer = function.code.iter().find(|instr| instr.dst.contains(&reg));
     writer.is_some_and(|instr| {
-        ["mul.", "shl.", "cvt."].iter().any(|start| function.origin_of(instr).text.starts_with(start))
+        matches!(
+            function.attributes_of(instr).class,
+            InstrClass::Multiply | InstrClass::WideMultiply | InstrClass::ShiftLeft | InstrClass::Convert
+        )
     })
 }

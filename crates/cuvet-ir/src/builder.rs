@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use crate::pure::{IntOp, MAX_WORDS};
 use crate::{
-    Function, Guard, Instr, Label, Object, ObjectUse, Op, Origin, Pair, Pure, Reg, Sources, Special, Src, ValueKind,
-    Variable, tidy,
+    Attributes, Function, Guard, Instr, Label, Object, ObjectUse, Op, Origin, Pair, Pure, Reg, Sources, Special, Src,
+    ValueKind, Variable, VariableRole, tidy,
 };
 
 /// Compute into temporaries with [`Builder::value`] and its kin, then [`Builder::assign`] the results last.
@@ -28,9 +28,13 @@ impl Builder {
 
     /// Declares `words` consecutive registers and gives the first.
     pub fn variable(&mut self, name: &str, words: u32, kind: ValueKind) -> Reg {
+        self.variable_as(VariableRole::Other, name, words, kind)
+    }
+
+    pub fn variable_as(&mut self, role: VariableRole, name: &str, words: u32, kind: ValueKind) -> Reg {
         let first = Reg(self.function.register_count);
         self.function.register_count += words;
-        self.function.variables.push(Variable { name: name.into(), first, words, kind });
+        self.function.variables.push(Variable { name: name.into(), first, words, kind, role });
         first
     }
 
@@ -59,6 +63,12 @@ impl Builder {
         self.function.origins.push(origin);
         self.origin_start = self.function.code.len();
         (self.guard, self.per_warp) = (None, false);
+    }
+
+    /// Those of the present origin.
+    pub fn attributes(&mut self) -> &mut Attributes {
+        let last = self.function.origins.len() - 1;
+        &mut self.function.origins[last].attributes
     }
 
     /// Records that this origin names `object`.

@@ -7,6 +7,7 @@
 mod access;
 pub mod address_map;
 mod approximate;
+mod attributes;
 mod builder;
 mod dim;
 pub mod float;
@@ -22,12 +23,14 @@ mod tidy;
 mod warp;
 
 pub use access::{Access, Order, Scope, Space, Update};
+pub use attributes::{Attributes, InstrClass};
 pub use builder::Builder;
 pub use dim::{Axis, Dim3, ThreadId};
 pub use op::{BarrierKind, Callee, Convergence, Op, SystemCall};
 pub use operand::{Guard, Pair, Reg, Sources, Src};
 pub use program::{
     Function, FunctionId, Instr, Label, Object, ObjectUse, Origin, Program, SourceLine, ValueKind, Variable,
+    VariableRole,
 };
 pub use pure::Pure;
 pub use recipes::Number;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Guard, Op, Reg, Space, Src};
+use crate::{Attributes, Guard, Op, Reg, Space, Src};
 
 /// All addresses in a program are final: whoever lowers it has bound its symbols.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,10 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.functions.iter().flat_map(|function| &function.origins)
+    }
+
     /// Whether any instruction is such an operation.
     pub fn uses(&self, is_wanted: impl Fn(&Op) -> bool) -> bool {
         self.functions.iter().flat_map(|function| &function.code).any(|instr| is_wanted(&instr.op))
@@ -70,6 +74,10 @@ impl Function {
         temporary
     }
 
+    pub fn attributes_of(&self, instr: &Instr) -> &Attributes {
+        &self.origin_of(instr).attributes
+    }
+
     pub fn origin_of(&self, instr: &Instr) -> &Origin {
         &self.origins[instr.origin as usize]
     }
@@ -106,15 +114,10 @@ impl Instr {
 pub struct Origin {
     /// The line in the PTX text, or the byte offset in the SASS.
     pub position: u32,
+    /// For display only.
     pub text: Box<str>,
+    pub attributes: Attributes,
     pub source: Option<Arc<SourceLine>>,
-}
-
-impl Origin {
-    /// With its modifiers, such as `mul.rn.f32`.
-    pub fn opcode(&self) -> &str {
-        self.text.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default()
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -124,6 +127,8 @@ pub struct SourceLine {
     /// From 1; 0 if unknown.
     pub column: u32,
     pub inlined_at: Option<Arc<SourceLine>>,
+    /// The symbol of the function that the line is in, if that was inlined and the line table names it.
+    pub function: Option<Arc<str>>,
 }
 
 /// A place where the code names a variable in memory, to take its address or to access it.
@@ -153,6 +158,19 @@ pub struct Variable {
     pub first: Reg,
     pub words: u32,
     pub kind: ValueKind,
+    pub role: VariableRole,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VariableRole {
+    /// A PTX register of this many bits, which an `asm` statement may have declared for itself.
+    Register {
+        bits: u32,
+        is_local_to_asm: bool,
+    },
+    /// PTX's carry flag.
+    Carry,
+    Other,
 }
 
 /// How a report prints a variable.

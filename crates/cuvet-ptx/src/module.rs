@@ -1,5 +1,6 @@
 //! A module's text, with an index of what it defines.
 
+use std::ffi::CStr;
 use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 
@@ -7,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::kernel::{Kernel, PARAMETER_BASE};
 use crate::syntax::{
-    Body, Declaration, Item, Linkage, Parsed, Parser, Signature, StateSpace, Statement, SyntaxError, Token,
+    Body, Declaration, Item, Linkage, Parsed, Parser, SectionData, Signature, StateSpace, Statement, SyntaxError, Token,
 };
 
 #[derive(Debug)]
@@ -19,8 +20,10 @@ pub struct Module {
     names: FxHashMap<String, usize>,
     kernels: Vec<Kernel>,
     files: FxHashMap<u32, Arc<str>>,
-    line_starts: OnceLock<Vec<usize>>,
     address_taken: OnceLock<Vec<usize>>,
+    debug_strings: OnceLock<FxHashMap<String, Arc<str>>>,
+    frames: OnceLock<FxHashMap<String, Vec<u64>>>,
+    uses_reserved_shared: OnceLock<bool>,
 }
 
 /// A kernel or device function.
@@ -105,19 +108,12 @@ impl Module {
                 );
             }
         }
-        Ok(Module { text, items, names, kernels, files, line_starts: OnceLock::new(), address_taken: OnceLock::new() })
+        let (address_taken, debug_strings, frames, uses_reserved_shared) = Default::default();
+        Ok(Module { text, items, names, kernels, files, address_taken, debug_strings, frames, uses_reserved_shared })
     }
 
     pub fn text(&self) -> &str {
         &self.text
-    }
-
-    /// The text of a line, counted from 1, without its indentation.
-    pub fn line(&self, number: u32) -> Option<&str> {
-        let starts = self
-            .line_starts
-            .get_or_init(|| std::iter::once(0).chain(self.text.match_indices('\n').map(|(at, _)| at + 1)).collect());
-        self.text[*starts.get((number as usize).checked_sub(1)?)?..].lines().next().map(str::trim)
     }
 
     fn items(&self) -> impl Iterator<Item = &Item> {
@@ -141,16 +137,55 @@ impl Module {
         self.files.get(&number)
     }
 
-    /// The bytes of a debugging section, such as `debug_info`. Names stand for addresses, and are read as 0.
-    pub fn section(&self, name: &str) -> Result<Vec<u8>, SyntaxError> {
-        let mut bytes = Vec::new();
+    fn section_data(&self, name: &str) -> Result<SectionData<'_>, SyntaxError> {
+        let mut data = SectionData::default();
         for item in self.items() {
             match item {
-                Item::Section(found, body) if found == name => self.parser(body)?.section_bytes(&mut bytes)?,
+                Item::Section(found, body) if found == name => self.parser(body)?.section_data(&mut data)?,
                 _ => {}
             }
         }
-        Ok(bytes)
+        Ok(data)
+    }
+
+    /// The bytes of a debugging section, such as `debug_info`. Names stand for addresses, and are read as 0.
+    pub fn section(&self, name: &str) -> Result<Vec<u8>, SyntaxError> {
+        self.section_data(name).map(|data| data.bytes)
+    }
+
+    /// The text at a label of `debug_str`, where line tables keep the names of inlined functions.
+    pub(crate) fn debug_string(&self, label: &str) -> Option<Arc<str>> {
+        let read = || {
+            let SectionData { bytes, labels, .. } = self.section_data("debug_str").unwrap_or_default();
+            let text = |start: usize| Some(CStr::from_bytes_until_nul(&bytes[start..]).ok()?.to_string_lossy().into());
+            labels.into_iter().filter_map(|(label, start)| Some((label.to_owned(), text(start)?))).collect()
+        };
+        self.debug_strings.get_or_init(read).get(label).cloned()
+    }
+
+    /// The offsets at which variables start in a stack frame, in order. Only a debug build tells them: it gives each
+    /// variable's place as the frame's address, and then an operation that adds a constant.
+    pub fn variables_in_frame(&self, frame: &str) -> &[u64] {
+        const DW_OP_PLUS_UCONST: u8 = 0x23;
+        let read = || {
+            let SectionData { bytes, names, .. } = self.section_data("debug_info").unwrap_or_default();
+            let mut starts: FxHashMap<String, Vec<u64>> = FxHashMap::default();
+            for (name, end) in names {
+                let Some([DW_OP_PLUS_UCONST, digits @ ..]) = bytes.get(end..) else { continue };
+                let count = digits.iter().take(4).take_while(|&&digit| digit >= 0x80).count() + 1;
+                let offset = digits.iter().take(count).rfold(0, |sum, digit| sum << 7 | u64::from(digit & 0x7f));
+                starts.entry(name.into()).or_default().push(offset);
+            }
+            starts.values_mut().for_each(|offsets| offsets.sort_unstable());
+            starts
+        };
+        self.frames.get_or_init(read).get(frame).map_or(&[], |starts| starts)
+    }
+
+    /// Whether any function asks where the shared memory that CUDA reserves lies.
+    pub fn uses_reserved_shared(&self) -> bool {
+        // Bodies are parsed only when they run, and nothing but these special registers can be spelled so.
+        *self.uses_reserved_shared.get_or_init(|| self.text.contains("%reserved_smem_offset"))
     }
 
     /// The kernels that it defines, in order.

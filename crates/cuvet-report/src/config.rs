@@ -6,6 +6,8 @@ use std::{env, fs};
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
+use crate::Library;
+
 const FILE_NAME: &str = "cuvet.toml";
 const VERSION: i64 = 1;
 
@@ -22,6 +24,7 @@ pub struct Config {
     folder: PathBuf,
     silences: Vec<Silence>,
     pub lint: LintConfig,
+    libraries: Vec<Library>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -40,11 +43,13 @@ struct Silence {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Document {
+struct ConfigFile {
     #[serde(rename = "version")]
     _version: i64,
     #[serde(default)]
     silence: Vec<Entry>,
+    #[serde(default)]
+    library: Vec<Library>,
     #[serde(default)]
     lint: LintConfig,
 }
@@ -85,9 +90,16 @@ impl Config {
             Some(other) => return Err(format!("it has version {other}, and this cuvet reads version {VERSION}")),
             None => return Err(format!("it must start with `version = {VERSION}`")),
         }
-        let document: Document = toml::from_str(text).map_err(|error| error.to_string())?;
+        let document: ConfigFile = toml::from_str(text).map_err(|error| error.to_string())?;
         let silences = document.silence.into_iter().map(Silence::new).collect::<Result<_, _>>()?;
-        Ok(Self { folder, silences, lint: document.lint })
+        document.library.iter().try_for_each(Library::validate)?;
+        Ok(Self { folder, silences, lint: document.lint, libraries: document.library })
+    }
+
+    /// The project's own, and then the built-in ones that none of those replaces by name.
+    pub fn libraries(&self) -> Vec<Library> {
+        let is_kept = |built_in: &Library| self.libraries.iter().all(|own| own.name != built_in.name);
+        self.libraries.iter().cloned().chain(Library::built_in().into_iter().filter(is_kept)).collect()
     }
 
     pub(crate) fn silences(&self, rule: &str, file: Option<&Path>) -> bool {

@@ -14,6 +14,7 @@ mod report;
 mod rules;
 mod sarif;
 mod silence;
+mod suppressions;
 mod text;
 
 pub use architectures::Architecture;
@@ -25,4 +26,5 @@ pub use limits::{Limit, Limits};
 pub use report::{Coverage, FileCoverage, KernelCoverage, LevelStatus, Levels, Report, Verdict};
 pub use rules::{Rule, RuleId};
 pub use silence::Silencer;
+pub use suppressions::{Library, ScratchParameter};
 pub use text::{read_text, read_text_up_to};

@@ -53,9 +53,65 @@ macro_rules! limits {
 }
 
 limits! {
-    /// The source level is far slower than the PTX level, so each kernel has this budget. Its first launch is run whole
-    /// if it fits.
-    SourceKernel source_kernel = 320_000, "warp instructions", SourceLevel;
+    /// Before a compiler is blamed, what `__ldg` reads is held against what the launch writes, with a record for each byte.
+    StaleBytes stale_bytes = 1 << 24, "bytes", Check;
+    /// The race replay keeps a history for each suspect word, so it takes this much at a time.
+    RaceBatch race_batch = 2 << 20, "bytes", Detail;
+    /// Each batch of suspect memory costs a replay of the whole launch.
+    RaceReplays race_replays = 64, "replays", Check;
+    /// The first race replay looks at the lowest bytes that each instruction is suspected of, so that a racy launch is quickly done with.
+    RaceFirstBytes race_first_bytes = 16 << 10, "bytes", Detail;
+    /// The same, for the blocks whose shared memory is suspect.
+    RaceFirstBlocks race_first_blocks = 8, "blocks", Detail;
+
+    /// Wrong code may loop for ever, so a replay may take only so much longer than the launch itself. Unoptimised code is up to 100 times as long.
+    ReplayFactor replay_factor = 600, "times the launch", Run;
+    /// A replay of a short launch gets this much on top.
+    ReplayFloor replay_floor = 1 << 26, "warp instructions", Run;
+    /// Nothing outside a replay can change its memory, so threads that spin this long with no change will do so for ever.
+    ReplaySpin replay_spin = 1 << 20, "warp instructions", Run;
+    /// A generated or reduced launch that takes longer is taken not to end.
+    SavedLaunch saved_launch = 1 << 25, "warp instructions", Run;
+    /// The frames of unoptimised code are far larger than the shipped code's, so the program's own limit does not fit them.
+    ReferenceStack reference_stack = 1 << 20, "bytes for each thread", Run;
+
+    /// The source level is far slower than the PTX level, so each kernel has a budget. A launch that fits it is run whole.
+    SourceKernel source_kernel = 400_000, "warp instructions", SourceLevel;
+    /// Of a larger launch a sample of the blocks is run. So it is of launches number 2, 4, 8 and so on, once the budget is spent.
+    SourceSample source_sample = 80_000, "warp instructions", SourceLevel;
+    /// One block, or a cooperative grid, cannot be sampled, and is run whole up to this size.
+    SourceUnsplit source_unsplit = 4_000_000, "warp instructions", SourceLevel;
+    /// If even one block is too large, the launch is run only so far.
+    SourceStart source_start = 1_600_000, "warp instructions of unoptimised code", SourceLevel;
+    /// A launch with an error is run whole up to this size, since the source level decides who is blamed.
+    SourceSuspect source_suspect = 20_000_000, "warp instructions", SourceLevel;
+    /// So many launches of one kernel are treated so.
+    SourceSuspects source_suspects = 4, "launches", SourceLevel;
+    /// Any launch is charged at least this against the budget, for setting it up.
+    SourceLeastCharge source_least_charge = 2_000, "warp instructions", Detail;
+    /// A block is charged as if it had at least so many warps, since fewer take no less time.
+    LeastWarps least_warps = 8, "warps", Detail;
+
+    /// To find the first wrong value, a thread's instructions are kept in memory. Past this the finding shows only the wrong result.
+    LocalizeSteps localize_steps = 1 << 20, "instructions", Detail;
+    /// That search goes on in the thread that stored what another loaded, with three replays each time.
+    LocalizeHops localize_hops = 4, "threads", Detail;
+    /// And it tries so many of the threads that update the wrong word.
+    LocalizeWriters localize_writers = 3, "threads", Detail;
+    /// A finding shows the user's innermost lines. More would bury the first.
+    ShownCallers shown_callers = 3, "lines", Detail;
+    /// A deadlock shows where its first threads wait.
+    ShownWaiters shown_waiters = 4, "places", Detail;
+    /// Older freed allocations are forgotten, and their use is then reported as `out-of-bounds`.
+    FreedAllocations freed_allocations = 1 << 16, "allocations", Detail;
+    /// An address further than this from any allocation is not described by the nearest.
+    NearAddress near_address = 64 << 20, "bytes", Detail;
+    /// The search for shared-memory accesses that cannot race is repeated from each barrier. Without it, all are checked.
+    PhaseSearch phase_search = 1 << 24, "barriers times instructions", Detail;
+    /// A launch that differs on a real GPU is run again there, to see what varies.
+    GpuRepeats gpu_repeats = 3, "runs", Detail;
+    /// A real GPU's buffer keeps only so much, so more text is not compared with it. A note says so.
+    GpuPrintfs gpu_printfs = 2048, "calls to printf", Detail;
 }
 
 impl Default for Limits {
@@ -70,6 +126,17 @@ impl Limits {
         let lifted = Limit::ALL.iter().filter(|limit| matches!(limit.facts().3, Cost::Check | Cost::SourceLevel));
         lifted.for_each(|&limit| *self.value_mut(limit) = u64::MAX);
         self
+    }
+
+    /// What so many warp instructions, in blocks of this many threads, count for against a budget.
+    pub fn charge(&self, warp_instructions: u64, block_threads: u64) -> u64 {
+        let warps = block_threads.div_ceil(32).clamp(1, self.least_warps);
+        warp_instructions.saturating_mul(self.least_warps) / warps
+    }
+
+    /// How many warp instructions the replay of a run that took this many may take.
+    pub fn for_replay(&self, warp_instructions: u64) -> u64 {
+        warp_instructions.saturating_mul(self.replay_factor).saturating_add(self.replay_floor)
     }
 
     /// For a check that was dropped at `limit`. `what` is such as "the races of `scan`".

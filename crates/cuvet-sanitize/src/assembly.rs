@@ -1,44 +1,18 @@
 //! Inline assembly that breaks its contract in ways that the PTX shows without being run.
 
-use cuvet_debuginfo::is_users;
+use cuvet_debuginfo::SourceFile;
 use cuvet_engine::{CodePoint, Site};
-use cuvet_ir::{Function, FunctionId, Op, ThreadId};
-use cuvet_ptx::syntax::StatementKind;
-use cuvet_report::{Finding, Location, Rule};
-use rustc_hash::FxHashMap;
+use cuvet_ir::{Function, FunctionId, Op, ThreadId, VariableRole};
+use cuvet_report::{Finding, Rule};
 
 use crate::LaunchContext;
 use crate::log::access_of;
-
-/// The source text of the `asm` statement at a line.
-struct AssemblyStatement(String);
-
-impl AssemblyStatement {
-    /// `None` if it is not spelled out there, as when a macro makes it.
-    fn at(location: &Location) -> Option<Self> {
-        let text = String::from_utf8_lossy(&std::fs::read(&location.file).ok()?).into_owned();
-        let rest = &text[text.split_inclusive('\n').take(location.line as usize - 1).map(str::len).sum::<usize>()..];
-        let rest = &rest[rest.lines().next()?.find("asm")?..];
-        let (mut is_quoted, mut previous) = (false, ' ');
-        let end = rest.find(|letter: char| {
-            is_quoted ^= letter == '"' && std::mem::replace(&mut previous, letter) != '\\';
-            previous = letter;
-            letter == ';' && !is_quoted
-        })?;
-        Some(Self(rest[..end].into()))
-    }
-
-    fn declares_memory(&self) -> bool {
-        ["\"memory\"", "m\""].iter().any(|sign| self.0.contains(sign))
-    }
-}
 
 /// For the shipped PTX, once for each kernel.
 pub fn check_assembly(context: &LaunchContext) -> Vec<Finding> {
     let (mut findings, plan) = (Vec::new(), context.plans.of(context));
     for (number, function) in context.kernel.program().functions.iter().enumerate() {
-        let statements = statement_of_each_line(context, function);
-        let statement = |index: usize| statements.get(&function.origin_of(&function.code[index]).position).copied();
+        let statement = |index: usize| function.attributes_of(&function.code[index]).inline_asm;
         let own_line = |index: usize| {
             let stack = vec![CodePoint { function: FunctionId(number as u32), index: index as u32 }];
             context
@@ -46,7 +20,7 @@ pub fn check_assembly(context: &LaunchContext) -> Vec<Finding> {
                 .stack(&Site { thread: ThreadId { block: 0, thread: 0 }, stack })
                 .into_iter()
                 .next()
-                .filter(|line| is_users(&line.file))
+                .filter(|line| context.lines.is_users(&line.file))
         };
         let mut report = |what: &str, first: (usize, &str), second: (usize, &str)| {
             let Some(main) = own_line(first.0) else { return };
@@ -77,8 +51,8 @@ pub fn check_assembly(context: &LaunchContext) -> Vec<Finding> {
             };
             let Some(other) = source.and_then(|_| (0..function.code.len()).find(clashes)) else { continue };
             if own_line(index)
-                .and_then(|line| AssemblyStatement::at(&line))
-                .is_some_and(|text| !text.declares_memory() && (writes(index) || !text.0.contains("volatile")))
+                .and_then(|line| SourceFile::read(&line.file)?.asm_statement(line.line))
+                .is_some_and(|asm| !asm.declares_memory && (writes(index) || !asm.is_volatile))
             {
                 report(
                     "touches memory and does not say so",
@@ -91,21 +65,10 @@ pub fn check_assembly(context: &LaunchContext) -> Vec<Finding> {
     findings
 }
 
-/// For each PTX line of the function that is inline assembly, the line at which its statement starts.
-fn statement_of_each_line(context: &LaunchContext, function: &Function) -> FxHashMap<u32, u32> {
-    let found =
-        context.modules.iter().find_map(|module| module.function(&function.name).filter(|found| found.is_defined()));
-    let statements = found.and_then(|found| found.statements().ok()).unwrap_or_default().into_iter();
-    statements
-        .filter(|one| matches!(one.kind, StatementKind::Instruction(_)))
-        .filter_map(|one| Some((one.line, one.inline_asm?)))
-        .collect()
-}
-
 fn carry_setter(function: &Function, index: usize) -> Option<usize> {
     let carry = function.code[index]
         .reads()
-        .find(|&reg| function.variable_of(reg).is_some_and(|variable| &*variable.name == "CC.CF"))?;
+        .find(|&reg| function.variable_of(reg).is_some_and(|variable| variable.role == VariableRole::Carry))?;
     function.code[..index].iter().rposition(|instr| instr.dst.contains(&carry))
 }
 

@@ -6,6 +6,7 @@
 
 mod assembly;
 mod benign_races;
+mod context;
 mod fast_pass;
 mod initcheck;
 mod log;
@@ -15,14 +16,15 @@ mod provenance;
 mod racecheck;
 mod shadow;
 mod stale;
+mod suppress;
 mod undefined;
-mod widened;
 
 pub use assembly::check_assembly;
+pub use context::{LaunchContext, Lines, Tally};
 pub use fast_pass::{FastPass, Suspicions};
 pub use initcheck::{InitCheck, InitCheckResult};
-pub use log::{LaunchContext, Lines, call_location};
 pub use provenance::Plans;
 pub use racecheck::RaceCheck;
 pub use shadow::ProcessShadow;
 pub use stale::StaleReads;
+pub use suppress::Suppressions;

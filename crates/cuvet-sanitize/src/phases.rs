@@ -1,6 +1,7 @@
 //! Accesses to shared memory that cannot race, because between their barriers there are only others like them.
 
 use cuvet_ir::{BarrierKind, Function, Op, Space, Src};
+use cuvet_report::Limits;
 
 use crate::log::access_of;
 use crate::provenance::Facts;
@@ -10,9 +11,7 @@ const UPDATES: u8 = 2;
 const ANYTHING: u8 = 4;
 
 /// For the kernel's own function.
-pub(crate) fn mark_quiet(kernel: &Function, facts: &mut [Facts]) {
-    /// The search is repeated from each barrier.
-    const MAX_WORK: usize = 1 << 24;
+pub(crate) fn mark_quiet(kernel: &Function, facts: &mut [Facts], limits: &Limits) {
     let is_barrier = |index: usize| {
         let instr = &kernel.code[index];
         matches!(instr.op, Op::Barrier(kind) if kind != BarrierKind::Arrive)
@@ -32,7 +31,7 @@ pub(crate) fn mark_quiet(kernel: &Function, facts: &mut [Facts]) {
         .into_iter()
         .chain((0..kernel.code.len()).filter(|&index| is_barrier(index)).map(|index| index + 1))
         .collect();
-    if starts.len() * kernel.code.len() > MAX_WORK {
+    if (starts.len() * kernel.code.len()) as u64 > limits.phase_search {
         return;
     }
     let mut company = vec![0; kernel.code.len()];

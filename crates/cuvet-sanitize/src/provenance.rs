@@ -1,8 +1,12 @@
 //! Which object each access's pointer came from, as far as the code alone tells.
+//!
+//! This is a flow-insensitive points-to analysis within one function. A pointer that is loaded from memory or passed
+//! to a call has no known object.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use cuvet_debuginfo::unqualified_name;
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, SHARED_WINDOW};
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
 use cuvet_ir::{Function, Instr, Object, Op, Pure, Space, Src};
@@ -86,7 +90,7 @@ impl Bounds {
         };
         let size =
             object.size.or((object.space == Space::Shared).then_some(context.launch.dynamic_shared_bytes.into()))?;
-        let name = name.map_or_else(|| format!("`{}`", plain_name(&object.name)), String::from);
+        let name = name.map_or_else(|| format!("`{}`", unqualified_name(&object.name)), String::from);
         let start = window + object.address;
         Some(Bounds { range: start..start + size, space: object.space, name: name.into() })
     }
@@ -112,22 +116,6 @@ impl Bounds {
     }
 }
 
-/// The last name in a mangled one, which for a function's static variable is its own.
-fn plain_name(mangled: &str) -> &str {
-    let fits = |(at, _): &(usize, char)| {
-        let digits = mangled[*at..].bytes().take_while(u8::is_ascii_digit).count();
-        let rest = mangled[at + digits..].len();
-        mangled[*at..at + digits]
-            .parse()
-            .is_ok_and(|length: usize| length == rest || length + 1 == rest && mangled.ends_with('E'))
-    };
-    let found = mangled.char_indices().filter(|_| mangled.starts_with("_Z")).find(fits);
-    found.map_or(mangled, |(at, _)| {
-        let name = mangled[at..].trim_start_matches(|letter: char| letter.is_ascii_digit());
-        &name[..mangled[at..mangled.len() - name.len()].parse().unwrap_or(name.len())]
-    })
-}
-
 /// What is known of one instruction before it runs.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Facts {
@@ -135,8 +123,6 @@ pub(crate) struct Facts {
     pub(crate) role: Role,
     /// In shared memory it cannot race.
     pub(crate) is_quiet: bool,
-    /// A bit for each byte of a load that nothing needs, and that therefore cannot race.
-    pub(crate) idle_bytes: u32,
     /// Something reads its result.
     pub(crate) is_heeded: bool,
 }
@@ -149,7 +135,6 @@ pub(crate) type Plan = Vec<Vec<Facts>>;
 pub struct Plans {
     /// By the offsets of the parameters that are pointers.
     by_pointers: Mutex<FxHashMap<Vec<u32>, Arc<Plan>>>,
-    pub(crate) layouts: crate::initcheck::Layouts,
 }
 
 impl Plans {
@@ -161,8 +146,7 @@ impl Plans {
             let functions = context.kernel.program().functions.iter();
             let mut plan: Plan = functions.map(|function| sources(function, pointers)).collect();
             benign_races::assign(context.kernel.program(), &mut plan);
-            crate::widened::mark_idle_bytes(context, &mut plan);
-            crate::phases::mark_quiet(&context.kernel.program().functions[0], &mut plan[0]);
+            crate::phases::mark_quiet(&context.kernel.program().functions[0], &mut plan[0], context.limits());
             Arc::new(plan)
         };
         self.by_pointers.lock().entry(pointers).or_insert_with_key(plan).clone()
@@ -218,7 +202,7 @@ fn sources(function: &Function, pointers: &[u32]) -> Vec<Facts> {
         match of(&state, instr.src[0]) {
             Some(Pointer::To(source)) => Some(source),
             // An instruction may name one object and make two accesses, as a copy does.
-            _ => named.get(&instr.origin).copied().filter(|_| !function.origin_of(instr).text.contains("], [")),
+            _ => named.get(&instr.origin).copied().filter(|_| function.attributes_of(instr).memory_operands < 2),
         }
     };
     let mut is_read = vec![false; function.register_count as usize];
@@ -233,17 +217,5 @@ fn sources(function: &Function, pointers: &[u32]) -> Vec<Facts> {
 
 /// Whether the instruction's origin yields the address of the object that it names, and not its contents.
 pub(crate) fn takes_address(function: &Function, instr: &Instr) -> bool {
-    !function.origin_of(instr).text.contains('[')
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn variables_get_their_own_names() {
-        for (mangled, name) in [("_ZZ5blendPKiiPiE5stage", "stage"), ("tile", "tile"), ("_ZN2ns6table2E", "table2")] {
-            assert_eq!(plain_name(mangled), name);
-        }
-    }
+    function.attributes_of(instr).memory_operands == 0
 }

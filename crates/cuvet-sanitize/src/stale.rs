@@ -2,15 +2,12 @@
 
 use cuvet_engine::{InstrContext, Observer, Site};
 use cuvet_ir::{Function, Instr, Op};
-use cuvet_report::{Finding, Rule};
+use cuvet_report::{Finding, Limit, Rule};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::LaunchContext;
 use crate::log::{Log, RawFinding, access_of};
-
-/// No more bytes than this are remembered.
-const MAX_BYTES: usize = 1 << 24;
 
 /// For a replay on one host thread.
 pub struct StaleReads<'a> {
@@ -24,10 +21,12 @@ struct Touches {
     /// The first access to each: an index into the sites, and whether it writes.
     bytes: FxHashMap<u64, (u32, bool)>,
     sites: Vec<Site>,
+    /// Some byte found no room.
+    is_full: bool,
 }
 
 fn reads_constant(function: &Function, instr: &Instr) -> bool {
-    matches!(instr.op, Op::Load(_)) && function.origin_of(instr).opcode().contains(".nc")
+    matches!(instr.op, Op::Load(_)) && function.attributes_of(instr).is_non_coherent
 }
 
 impl<'a> StaleReads<'a> {
@@ -38,8 +37,12 @@ impl<'a> StaleReads<'a> {
         has_any.then(|| Self { context, log: Log::default(), touches: Mutex::default() })
     }
 
-    pub fn finish(self) -> Option<Finding> {
-        self.log.findings(self.context).into_iter().next()
+    /// An error if it found none, and could not follow every byte.
+    pub fn finish(self) -> Result<Option<Finding>, Limit> {
+        match self.log.findings(self.context).into_iter().next() {
+            None if self.touches.into_inner().is_full => Err(Limit::StaleBytes),
+            found => Ok(found),
+        }
     }
 }
 
@@ -50,7 +53,8 @@ impl Observer for StaleReads<'_> {
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
         let Some((access, _)) = access_of(&cx.instr().op) else { return };
-        let (writes, Touches { bytes, sites }) = (!matches!(cx.instr().op, Op::Load(_)), &mut *self.touches.lock());
+        let (writes, Touches { bytes, sites, is_full }) =
+            (!matches!(cx.instr().op, Op::Load(_)), &mut *self.touches.lock());
         let label = |writes| if writes { "it is written here" } else { "it is read as constant here" };
         let (own, known) = (sites.len() as u32, bytes.len());
         for (lane, address) in cx.lanes().iter().filter_map(|lane| Some((lane, cx.address(lane)?))) {
@@ -66,7 +70,8 @@ impl Observer for StaleReads<'_> {
                                 .about(byte)
                         })
                     }
-                    None if known < MAX_BYTES => _ = bytes.insert(byte, (own, writes)),
+                    None if (known as u64) < self.context.limits().stale_bytes => _ = bytes.insert(byte, (own, writes)),
+                    None => *is_full = true,
                     _ => {}
                 }
             }

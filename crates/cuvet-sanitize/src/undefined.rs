@@ -5,7 +5,8 @@ use cuvet_engine::InstrContext;
 use cuvet_ir::Op;
 use cuvet_report::{Location, Rule};
 
-use crate::log::{Log, RawFinding, Suppression};
+use crate::log::{Log, RawFinding};
+use crate::suppress::Reach;
 
 /// The number by which clang tells `__builtin_assume` from the other builtins that it checks.
 const ASSUMPTION: u8 = 2;
@@ -118,11 +119,12 @@ pub(crate) fn check_hook(log: &Log, latent: &Log, cx: &InstrContext, lane: usize
             (u64::from_le_bytes(read(view, data)), read(view, data.wrapping_add(8)), read(view, data.wrapping_add(12)));
         let location =
             Location::new(text(view, file), u32::from_le_bytes(line)).with_column(u32::from_le_bytes(column));
-        // Libraries shift by 32 and the like where they know what the hardware does.
-        let suppression = if rule == Rule::DivisionByZero { Suppression::Never } else { Suppression::InHeader };
-        RawFinding {
-            location: Some(location),
-            ..RawFinding::new(rule, what, cx.site(lane), label).suppressed(suppression)
+        let raw = RawFinding { location: Some(location), ..RawFinding::new(rule, what, cx.site(lane), label) };
+        match rule {
+            Rule::DivisionByZero => raw,
+            // An index that stays inside its object is no worse than one past a local array.
+            Rule::OutOfBounds => raw.suppressible_as(Rule::LocalOutOfBounds, Reach::InnermostLine),
+            _ => raw.suppressible(Reach::InnermostLine),
         }
     });
 }

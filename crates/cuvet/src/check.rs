@@ -13,7 +13,7 @@ use cuvet_check::{Settings, StartError};
 use cuvet_device::Gpu;
 use cuvet_gpu::Hardware;
 use cuvet_inputs::Exploration;
-use cuvet_report::{Gap, Reason, Report, Severity, Stage, Verdict};
+use cuvet_report::{Gap, Limits, Reason, Report, Severity, Stage, Verdict};
 use cuvet_toolchain::{Arch, Home, Toolchain};
 use cuvet_triage::{Trial, Versions, Workaround};
 
@@ -25,7 +25,7 @@ pub(crate) struct Check {
     #[command(flatten)]
     options: Options,
 
-    /// Run all of every launch at the source level too, however long that takes
+    /// Run all of every launch at the source level too, and lift the limits that drop a check, however long that takes
     #[arg(long)]
     thorough: bool,
 
@@ -121,8 +121,9 @@ impl Check {
     fn check(&self, options: &Options, gpu: Option<Arc<Hardware>>) -> Result<Report> {
         // Whoever limits the check does not want the whole program run several times more.
         let is_limited = self.kernel.is_some() || self.launches.is_some() || self.timeout.is_some();
+        let config = self.inputs.config()?;
         let settings = Settings {
-            thorough: self.thorough,
+            limits: if self.thorough { Limits::DEFAULT.thorough() } else { Limits::DEFAULT },
             program_output_to_stderr: options.format != Format::Human,
             shows_progress: true,
             kernel: self.kernel.clone(),
@@ -130,9 +131,8 @@ impl Check {
             deadline: self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into())),
             on_launch: Some(cuvet_triage::cc::keep_failing_launches(Home::from_env()?)),
             gpu,
-            ..options.settings()?
+            ..options.settings()?.for_project(&config)
         };
-        let config = self.inputs.config()?;
         let trial = self.workaround.then(|| self.inputs.trial(options)).transpose()?;
         let how = Exploration { grid: self.grid, block: self.block, seed: self.seed, ..Exploration::default() };
         let mut report = match (self.inputs.session(options, settings)?, &self.replay) {

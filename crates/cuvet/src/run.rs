@@ -51,8 +51,11 @@ impl Run {
         };
         let config = self.inputs.config()?;
         let deadline = self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into()));
-        let settings =
-            cuvet_check::Settings { deadline, sass_may_stand_in: self.level.is_none(), ..self.options.settings()? };
+        let settings = cuvet_check::Settings {
+            deadline,
+            sass_may_stand_in: self.level.is_none(),
+            ..self.options.settings()?.for_project(&config)
+        };
         let session = self.inputs.session(&self.options, settings)?;
         let mut finished = if self.sanitize { session.sanitize(level) } else { session.run(level) }?;
         finished.report.silence(&config);

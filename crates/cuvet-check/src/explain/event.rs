@@ -2,25 +2,22 @@
 
 use cuvet_debuginfo::short_name;
 use cuvet_device::{Event, EventKind, Refusal};
-use cuvet_report::{Finding, Gap, Reason, Rule, Stage};
-use cuvet_sanitize::call_location;
+use cuvet_report::{Finding, Gap, Reason, Report, Rule, Stage};
+use cuvet_sanitize::Suppressions;
 
-use crate::session::journal::{Journal, When};
-
-pub(crate) fn record_event(journal: &Journal, when: When, event: &Event) {
-    let here = || call_location(&event.site);
+pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report> {
+    let gap = |gap| Some(Report { gaps: vec![gap], ..Report::default() });
+    let here = || suppressions.call_location(&event.site);
     let returns = |refusal: &Refusal| format!("the program gets {} ({})", refusal.error.name(), refusal.error.0);
     let finding = match &event.kind {
         EventKind::Unsupported { call, detail } => {
             let what = detail.as_ref().map_or_else(|| call.to_string(), |detail| format!("{detail} in {call}"));
-            return journal.gap(
-                when,
-                Gap::new(Reason::Unsupported, "the program", format!("cuvet does not support {what}")).at(here()),
+            return gap(
+                Gap::new(Reason::Unsupported, "the program", format!("cuvet does not support {what}")).at(here())
             );
         }
         EventKind::Internal { message } => {
-            return journal
-                .gap(when, Gap::new(Reason::Internal, "the program", format!("cuvet itself failed: {message}")));
+            return gap(Gap::new(Reason::Internal, "the program", format!("cuvet itself failed: {message}")));
         }
         EventKind::LaunchRefused { kernel, refusal } => {
             let name = kernel.as_ref().map_or_else(|| "a kernel".into(), |kernel| format!("`{}`", short_name(kernel)));
@@ -33,7 +30,7 @@ pub(crate) fn record_event(journal: &Journal, when: When, event: &Event) {
             let message = format!("{call} fails: {}", refusal.reason);
             Finding::warning(Stage::Source, Rule::ApiError, message).at(here()).with_note(returns(refusal))
         }
-        _ => return,
+        _ => return None,
     };
-    journal.finding(when, finding);
+    Some(Report { findings: vec![finding], ..Report::default() })
 }

@@ -2,14 +2,11 @@
 
 use cuvet_engine::{AccessKind, CodePoint, Failure, Fault, FaultKind, Unfinished, WaitKind, Waiter};
 use cuvet_ir::Space;
-use cuvet_report::{Finding, Gap, Reason, Rule};
+use cuvet_report::{Finding, Gap, Limit, Reason, Rule};
 
 use super::count;
 use crate::job::Job;
 use crate::variants::LoweredKernel;
-
-/// More places than this would bury the first.
-const MAX_WAITERS: usize = 4;
 
 /// As the user's own error.
 pub(crate) fn failure(job: Job, code: &LoweredKernel, failure: &Failure) -> Finding {
@@ -97,7 +94,7 @@ fn whereabouts(job: Job, kind: &FaultKind) -> Option<String> {
     let (&FaultKind::OutOfBounds { space, address, .. } | &FaultKind::Misaligned { space, address, .. }) = kind else {
         return None;
     };
-    // The tracker hears of variables only once they have been touched.
+    // The shadow hears of variables only once they have been touched.
     job.launch.memory.nearest(address).iter().for_each(|near| job.shadow.know(near));
     job.shadow
         .whereabouts(address)
@@ -106,7 +103,7 @@ fn whereabouts(job: Job, kind: &FaultKind) -> Option<String> {
 }
 
 fn add_waiters(finding: &mut Finding, job: Job, code: &LoweredKernel, waiters: &[Waiter]) {
-    for waiter in waiters.iter().take(MAX_WAITERS) {
+    for waiter in waiters.iter().take(job.limits().shown_waiters as usize) {
         let what = match waiter.kind {
             WaitKind::Barrier(barrier) => format!("at barrier {barrier}"),
             WaitKind::ClusterBarrier => "at the cluster's barrier".into(),
@@ -138,7 +135,8 @@ pub(crate) fn unfinished(job: Job, code: &LoweredKernel, what: &str, reason: &Un
 fn reason_of(unfinished: &Unfinished) -> Reason {
     match unfinished {
         Unfinished::Unsupported { .. } => Reason::Unsupported,
-        Unfinished::StepLimit | Unfinished::Abandoned => Reason::NotRun,
+        Unfinished::StepLimit => Reason::Limit(Limit::ReplayFactor),
+        Unfinished::Abandoned => Reason::NotRun,
         Unfinished::OutOfTime => Reason::Timeout,
         Unfinished::Stalled(_) => Reason::Stalled,
         Unfinished::OutOfMemory => Reason::OutOfMemory,
@@ -152,10 +150,4 @@ pub(crate) fn unreplayable(job: Job, code: &LoweredKernel, what: &str, reason: &
         gap.why = "it waits for the host or another kernel, so it cannot be run again".into();
     }
     gap
-}
-
-pub(crate) fn signal_name(signal: i32) -> String {
-    let known =
-        [(4, "SIGILL"), (6, "SIGABRT"), (7, "SIGBUS"), (8, "SIGFPE"), (9, "SIGKILL"), (11, "SIGSEGV"), (15, "SIGTERM")];
-    known.iter().find(|known| known.0 == signal).map_or_else(|| format!("signal {signal}"), |known| known.1.into())
 }

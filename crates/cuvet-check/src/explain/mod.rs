@@ -9,10 +9,10 @@ mod nondeterminism;
 use cuvet_report::{Gap, Reason};
 
 pub(crate) use build::{BuildTrouble, build_trouble};
-pub(crate) use event::record_event;
+pub(crate) use event::event;
 pub(crate) use executable::static_runtime;
-pub(crate) use failure::{failure, instruction, signal_name, unfinished, unreplayable, what_happens};
-pub(crate) use nondeterminism::{cause_of, doubt, nondeterminism_note, unchecked_behaviour};
+pub(crate) use failure::{failure, instruction, unfinished, unreplayable, what_happens};
+pub(crate) use nondeterminism::{doubt, nondeterminism_note};
 
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

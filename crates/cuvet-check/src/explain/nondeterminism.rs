@@ -40,14 +40,13 @@ fn facts(nondeterminism: Nondeterminism) -> (Rule, &'static str, &'static str) {
             "bytes that nothing wrote, such as a struct's padding",
             "that is harmless unless those bytes are used",
         ),
+        Nondeterminism::Heap => {
+            (Rule::Unspecified, "how the driver's heap hands out memory", "another run may get other addresses")
+        }
         Nondeterminism::Addresses => {
             (Rule::Unspecified, "where the compiler puts a variable", "another build may put it elsewhere")
         }
     }
-}
-
-pub(crate) fn cause_of(nondeterminism: Nondeterminism) -> &'static str {
-    facts(nondeterminism).1
 }
 
 pub(crate) fn nondeterminism_note(job: Job, nondeterminism: Nondeterminism) -> Finding {
@@ -61,9 +60,4 @@ pub(crate) fn nondeterminism_note(job: Job, nondeterminism: Nondeterminism) -> F
 pub(crate) fn doubt(job: Job, levels: &str, nondeterminism: Nondeterminism) -> Gap {
     let why = format!("{levels} differ, and that may only be down to {}", facts(nondeterminism).1);
     Gap::new(Reason::Undecided, job.name(), why).at(job.launch_location())
-}
-
-pub(crate) fn unchecked_behaviour(job: Job, why: &str) -> Finding {
-    let message = format!("{} was not checked for signed overflow or bad shifts: {why}", job.name());
-    Finding::note(Stage::Source, Rule::Coverage, message)
 }

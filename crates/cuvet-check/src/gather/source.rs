@@ -2,157 +2,169 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::Sample;
-use cuvet_report::{Finding, Gap, LevelStatus, Reason, Rule, Stage};
-use cuvet_toolchain::{Compiler, Family, Project, PtxBuild, ReferenceBuild};
+use cuvet_engine::{Failure, FaultKind, Sample, Schedule, Unfinished};
+use cuvet_ir::Op;
+use cuvet_report::{Finding, Rule};
+use cuvet_toolchain::{Family, Project, ReferenceBuild};
 
-use super::budget::{Budget, Share};
-use super::{Case, Task, add_once, sanitizers};
+use super::{Case, Dispute, Share, sanitizers};
 use crate::compare::Difference;
+use crate::evidence::{CLANG, Comparison, NVCC, SourceLevel};
 use crate::explain;
+use crate::nondeterminism::Nondeterminism;
 use crate::replay::{Replayer, VariantRun};
 use crate::variants::{LoweredKernel, Unavailable, Variant};
 
-pub(super) const CLANG: ReferenceBuild = ReferenceBuild(Compiler::PinnedClang, PtxBuild::Checked);
-pub(super) const NVCC: ReferenceBuild = ReferenceBuild(Compiler::PinnedNvcc, PtxBuild::Unoptimised);
+/// Memory errors and the like show in the user's own build too, unless they come from a layout of clang's.
+const CLANGS_OWN: [Rule; 6] = [
+    Rule::SignedOverflow,
+    Rule::ShiftRange,
+    Rule::MissingReturn,
+    Rule::DivisionByZero,
+    Rule::UninitializedLocal,
+    Rule::FalseAssumption,
+];
 
-/// The side builds that nearly every run needs.
-pub(super) fn usual_references(project: &Project, task: Task) -> Vec<ReferenceBuild> {
+/// The reference builds that nearly every run needs.
+pub(crate) fn usual_references(project: &Project, compares_levels: bool) -> Vec<ReferenceBuild> {
     match project.family().filter(|_| project.makes_program()) {
         None => Vec::new(),
-        Some(Family::Clang) if task == Task::Check => vec![ReferenceBuild::SOURCE, CLANG, NVCC],
+        Some(Family::Clang) if compares_levels => vec![ReferenceBuild::SOURCE, CLANG, NVCC],
         Some(_) => vec![ReferenceBuild::SOURCE, CLANG],
     }
 }
 
-impl Case<'_> {
-    pub(super) fn check_source(&mut self, budget: &Budget) {
-        let job = self.job;
-        let is_suspect = self.task == Task::Check && (self.has_source_error() || self.real.outcome.failure.is_some());
-        let Some(share) = budget.grant(job.launch, self.real.outcome.steps, is_suspect) else { return };
-        let mut replayer = self.replayer;
+/// What may vary between two builds of one compiler or, if `is_loose`, between any two builds.
+pub(super) fn between_builds(is_loose: bool) -> Vec<Nondeterminism> {
+    use Nondeterminism::*;
+    let floats: &[Nondeterminism] = if is_loose { &[AnyFloat] } else { &[FrontEndContraction, MathsLibrary] };
+    [floats, &[Schedule, Uninitialized, Machine, NanBits, Addresses]].concat()
+}
+
+impl<'a> Case<'a> {
+    pub(super) fn run_source_level(&mut self, share: Share, compares_levels: bool) {
+        let (job, mut replayer) = (self.job, self.replayer);
         match share {
             Share::Whole => {}
             Share::Sample(clusters) => {
                 replayer.schedule.sample = Some(Sample { clusters, is_spread: !self.ptx.kernel.polls() })
             }
-            Share::Start => replayer.schedule.step_limit = Budget::START_STEPS,
+            Share::Start => replayer.schedule.step_limit = job.limits().source_start,
         }
         let source = match job.code(Variant::SOURCE) {
             Ok(source) => source,
             Err(why) => {
-                // The shipped code still shows some unwritten variables.
-                sanitizers::trace(&replayer, self.ptx)
-                    .1
-                    .findings
-                    .into_iter()
-                    .for_each(|finding| add_once(self.report, finding));
-                return self.lose_source_level(&why);
+                // The shipped code still shows some uninitialized variables.
+                self.evidence.ptx_errors.extend(sanitizers::initcheck(&replayer, self.ptx).1.findings);
+                if job.variants.project.has_sources() {
+                    self.evidence.source_level = SourceLevel::Lost(why.to_string());
+                }
+                return;
             }
         };
-        // An error that the PTX has and the source has not may be the front end's.
-        let is_disowned = self.task == Task::Check
+        self.evidence.family = job.variants.project.family();
+        self.evidence.source_level = if share == Share::Whole { SourceLevel::Whole } else { SourceLevel::Part };
+        self.evidence.are_errors_only_in_ptx = compares_levels
             && share == Share::Whole
-            && self.has_source_error()
-            && self.is_only_in_ptx(&replayer, &source);
-        self.has_errors_only_in_ptx = is_disowned;
-        let in_ptx = if is_disowned { std::mem::take(&mut self.report.findings) } else { Vec::new() };
-        self.examine_source(replayer, share, &source);
-        if let Some(error) = in_ptx.first().filter(|_| self.report.exit_status() != 1 && self.report.gaps.is_empty()) {
-            let why = format!("its PTX has an error that its unoptimised build has not ({})", error.message);
-            self.report.push_gap(Gap::new(Reason::Undecided, job.name(), why).at(error.locations.first().cloned()));
+            && !self.evidence.ptx_errors.is_empty()
+            && sanitizers::faultless_run(&replayer, &source)
+                .is_some_and(|replay| !Difference::between(replay.result(), self.real).is_empty());
+        let unoptimised = self.sanitize_source(&replayer, source);
+        if self.evidence.has_users_error() || !compares_levels {
+            return;
+        }
+        match unoptimised.and_then(|unoptimised| Ok((unoptimised, replayer.run_variant(self.ptx)?))) {
+            Ok((unoptimised, shipped)) => self.compare_source(replayer, unoptimised, shipped),
+            Err(reason @ Unfinished::OutOfMemory) => {
+                job.tally.drop_check(explain::unfinished(job, self.ptx, "the source level", &reason));
+            }
+            Err(reason) if share == Share::Whole => self.evidence.source_level = SourceLevel::Lost(reason.to_string()),
+            Err(_) => {}
         }
     }
 
-    fn is_only_in_ptx(&self, replayer: &Replayer, source: &Arc<LoweredKernel>) -> bool {
-        sanitizers::faultless_run(replayer, source)
-            .is_some_and(|replay| !Difference::between(replay.result(), self.real).is_empty())
-    }
-
-    fn examine_source(&mut self, replayer: Replayer, share: Share, source: &Arc<LoweredKernel>) {
+    /// Runs the user's unoptimised build and clang's under the sanitizers, and gives the former's run.
+    fn sanitize_source(
+        &mut self,
+        replayer: &Replayer<'a>,
+        source: Arc<LoweredKernel>,
+    ) -> Result<VariantRun<'a>, Unfinished> {
         let job = self.job;
-        self.report.findings.extend(sanitizers::check_assembly(job, self.ptx));
-        let (replay, traced) = sanitizers::trace(&replayer, source);
+        self.evidence.source_errors = sanitizers::check_assembly(job, self.ptx);
+        let (replay, result) = sanitizers::initcheck(replayer, &source);
         let unoptimised = replay.map(|replay| VariantRun { code: source, replay });
         let clang = job.code(Variant::Reference(CLANG));
-        let repacked;
-        let mut checked = self.run_checked(&replayer, &clang, unoptimised.as_ref().ok());
-        if checked.is_err() && (clang.is_err() || job.may_take_closures()) {
-            repacked = job.code(Variant::Repacked(CLANG));
-            checked = self.run_checked(&replayer, &repacked, None);
+        let may_be_repacked = clang.is_err() || job.may_take_closures();
+        let mut checked = self.run_clang(replayer, clang, unoptimised.as_ref().ok());
+        if checked.is_err() && may_be_repacked {
+            checked = self.run_clang(replayer, job.code(Variant::Repacked(CLANG)), None);
         }
-        // A missing return shows in the user's own build only as an unwritten value.
-        let is_explained = |finding: &Finding| {
-            finding.rule == Rule::UninitializedLocal
-                && self.report.findings.iter().any(|other| other.rule == Rule::MissingReturn)
-        };
-        let findings: Vec<Finding> = traced.findings.into_iter().filter(|finding| !is_explained(finding)).collect();
-        findings.into_iter().for_each(|finding| add_once(self.report, finding));
-        if let Err(why) = &checked {
-            self.report.push(explain::unchecked_behaviour(job, why));
-        }
-        if self.has_source_error() || self.task != Task::Check {
-            self.report.levels.source = if self.has_source_error() { LevelStatus::Fails } else { LevelStatus::Ok };
-            return self.count_source_level(share);
-        }
-        let (unoptimised, shipped) = match (unoptimised, replayer.run_variant(self.ptx)) {
-            (Ok(unoptimised), Ok(shipped)) => (unoptimised, shipped),
-            _ if share != Share::Whole => return self.count_source_level(share),
-            (Err(reason), _) | (_, Err(reason)) => return self.lose_source_level(&reason.to_string()),
-        };
-        self.count_source_level(share);
-        self.report.levels.source = LevelStatus::Ok;
-        self.compare_builds(&replayer, &unoptimised, &shipped, checked.as_ref().ok());
+        self.evidence.lacks_clang = checked.map(|run| self.clang = Some(run)).err();
+        // A missing return shows in the user's own build only as an uninitialized value.
+        let errors = &mut self.evidence.source_errors;
+        let misses_return = errors.iter().any(|error| error.rule == Rule::MissingReturn);
+        errors.extend(
+            result.findings.into_iter().filter(|error| !(misses_return && error.rule == Rule::UninitializedLocal)),
+        );
+        unoptimised
     }
 
-    fn count_source_level(&mut self, share: Share) {
-        let coverage = &mut self.report.coverage;
-        *if share == Share::Whole { &mut coverage.at_source_level } else { &mut coverage.partly_at_source_level } = 1;
-    }
-
-    /// A failed side build is lost coverage, not a verdict.
-    fn lose_source_level(&mut self, why: &str) {
-        if self.job.variants.project.has_sources() {
-            self.report.levels.source = LevelStatus::Incomplete;
-            let message = format!("{} was not run at the source level: {why}", self.job.name());
-            self.report.push(Finding::note(Stage::Source, Rule::Coverage, message));
-        }
-    }
-
-    /// Runs clang's build with its checks. What they find counts only if clang reads the arguments as they were meant.
-    fn run_checked<'b>(
+    /// What clang's checks find counts only if clang reads the arguments as they were meant.
+    fn run_clang(
         &mut self,
-        replayer: &Replayer<'b>,
-        code: &'b Result<Arc<LoweredKernel>, Unavailable>,
+        replayer: &Replayer<'a>,
+        code: Result<Arc<LoweredKernel>, Unavailable>,
         own: Option<&VariantRun>,
-    ) -> Result<VariantRun<'b>, String> {
-        let code = code.as_ref().map_err(Unavailable::to_string)?;
-        let (replay, traced) = sanitizers::trace(replayer, code);
+    ) -> Result<VariantRun<'a>, String> {
+        let code = code.map_err(|why| why.to_string())?;
+        let is_own_family = self.evidence.family == Some(Family::Clang);
+        let may_misread = !is_own_family && code.repack.is_none() && self.job.may_take_closures();
+        let (replay, result) = sanitizers::initcheck(replayer, &code);
         let run = replay.map(|replay| VariantRun { code, replay });
-        let agrees = || {
-            run.as_ref()
-                .ok()
-                .zip(own)
-                .is_some_and(|(a, b)| Difference::between(a.replay.result(), b.replay.result()).is_empty())
-        };
-        let is_own_family = self.job.variants.project.family() == Some(Family::Clang);
-        if !is_own_family && code.repack.is_none() && self.job.may_take_closures() && !agrees() {
+        let agrees = |(a, b): (&VariantRun, &VariantRun)| Difference::between(a.result(), b.result()).is_empty();
+        if may_misread && !run.as_ref().ok().zip(own).is_some_and(agrees) {
             return Err("clang may lay out its lambdas otherwise".into());
         }
-        // Memory errors and the like show in the user's own build too, unless they come from a layout of clang's.
-        const CLANGS_OWN: [Rule; 6] = [
-            Rule::SignedOverflow,
-            Rule::ShiftRange,
-            Rule::MissingReturn,
-            Rule::DivisionByZero,
-            Rule::UninitializedLocal,
-            Rule::FalseAssumption,
-        ];
-        let findings =
-            traced.findings.into_iter().filter(|finding| is_own_family || finding.rule.is_among(&CLANGS_OWN));
-        findings.for_each(|finding| add_once(self.report, finding));
-        self.latent_errors = traced.latent;
-        self.latent_errors.retain(|finding| is_own_family || finding.rule != Rule::ConversionRange);
+        let counts = |error: &Finding| is_own_family || error.rule.is_among(&CLANGS_OWN);
+        self.evidence.source_errors.extend(result.findings.into_iter().filter(counts));
+        self.evidence.latent_errors = result.latent;
+        self.evidence.latent_errors.retain(|error| is_own_family || error.rule != Rule::ConversionRange);
         run.map_err(|reason| reason.to_string())
+    }
+
+    fn compare_source(&mut self, replayer: Replayer<'a>, unoptimised: VariantRun<'a>, shipped: VariantRun<'a>) {
+        let (job, evidence) = (self.job, &mut self.evidence);
+        let sources = between_builds(job.variants.project.has_fast_math());
+        let judgement = replayer.judge([&unoptimised, &shipped], &sources, evidence.are_errors_only_in_ptx);
+        let mut comparison = Comparison::from(&judgement);
+        if judgement.unexplained.is_empty() && depends_on_order_of_atomics(&replayer, &shipped) {
+            comparison.masked.push(Nondeterminism::Schedule);
+        }
+        evidence.source_vs_ptx = Some(comparison);
+        evidence.source_failure =
+            unoptimised.failure().map(|failure| explain::failure(job, &unoptimised.code, failure));
+        evidence.is_failure_the_sources =
+            shipped.failure().is_some_and(|failure| is_the_sources(&shipped.code, failure));
+        self.source_vs_ptx =
+            Some(Dispute { replayer, earlier: unoptimised, later: shipped, unexplained: judgement.unexplained });
+    }
+}
+
+/// Both levels may happen to take atomics in the same order, and a GPU need not.
+fn depends_on_order_of_atomics(replayer: &Replayer, shipped: &VariantRun) -> bool {
+    let backward = || replayer.replay_with(&shipped.code, &Schedule { backward: true, ..replayer.schedule }, None);
+    shipped.code.kernel.program().uses(|op| matches!(op, Op::Atomic(..)))
+        && backward().is_ok_and(|replay| !Difference::between(shipped.result(), replay.result()).is_empty())
+}
+
+/// Whether the source answers for this failure of optimised code, whatever the unoptimised build does. An optimiser
+/// widens accesses on the strength of a type's alignment.
+fn is_the_sources(ptx: &LoweredKernel, failure: &Failure) -> bool {
+    let Failure::Fault(fault) = failure else { return true };
+    match fault.kind {
+        FaultKind::Misaligned { address, bytes, .. } => {
+            bytes >= 8 && address % 4 == 0 || ptx.kernel.origin(fault.site.stack[0]).attributes.is_vector
+        }
+        _ => fault.kind == FaultKind::StackOverflow,
     }
 }

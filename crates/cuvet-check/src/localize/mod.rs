@@ -1,4 +1,7 @@
 //! Shows where wrong code first goes wrong, and what comes of it.
+//!
+//! This is dynamic backward slicing from the first wrong store, in one thread at a time. It needs line tables to pair
+//! the two levels, and only words a finding: it never decides who is blamed.
 
 mod naming;
 mod search;
@@ -27,7 +30,7 @@ pub(crate) struct Pair<'a> {
 
 pub(crate) fn show(mut finding: Finding, pair: &Pair, difference: &Difference) -> Finding {
     let (job, search) = (pair.replayer.job, Search::new(pair));
-    let (right, wrong) = (pair.right.replay.result(), pair.wrong.replay.result());
+    let (right, wrong) = (pair.right.result(), pair.wrong.result());
     let (lead, effect) = if let Some(range) = difference.bytes.first() {
         let (got, wanted) = (naming::number(wrong.word(range.start)), naming::number(right.word(range.start)));
         let mut effect = format!(
@@ -54,13 +57,13 @@ pub(crate) fn show(mut finding: Finding, pair: &Pair, difference: &Difference) -
             Failure::Deadlock(waiters) => waiters.first().map(|waiter| &waiter.site),
         };
         let what = explain::what_happens(failure);
-        let locations = site.map(|site| job.variants.locations(pair.wrong.code, site)).unwrap_or_default();
+        let locations = site.map(|site| job.variants.locations(&pair.wrong.code, site)).unwrap_or_default();
         finding = finding.at(locations
             .into_iter()
             .next()
             .map(|location| location.with_label(format!("{} {what}", pair.wrong_name))));
         finding.notes.extend(
-            site.into_iter().flat_map(|site| [job.who(site.thread), instruction(pair.wrong.code, site.stack[0])]),
+            site.into_iter().flat_map(|site| [job.who(site.thread), instruction(&pair.wrong.code, site.stack[0])]),
         );
         (None, format!("in {} the kernel {what}; in {} it does not", pair.wrong_name, pair.right_name))
     };

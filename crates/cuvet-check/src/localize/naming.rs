@@ -32,6 +32,5 @@ pub(super) fn address(job: Job, ptx: &LoweredKernel, address: u64) -> String {
 }
 
 fn parameter_name<'a>(job: Job, ptx: &'a LoweredKernel, index: usize) -> Option<&'a str> {
-    let declaration = job.variants.parameters(ptx).get(index)?.split(['=', '[']).next()?.trim_end();
-    declaration.rsplit(|letter: char| !letter.is_alphanumeric() && letter != '_').next().filter(|word| !word.is_empty())
+    job.variants.parameters(ptx).get(index)?.name.as_deref()
 }

@@ -7,17 +7,12 @@
 use std::hash::{BuildHasher, RandomState};
 
 use cuvet_engine::CodePoint;
-use cuvet_ir::{Origin, ThreadId, ValueKind};
+use cuvet_ir::{InstrClass, Origin, ThreadId, ValueKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Pair;
 use super::trace::{self, Operand, Place, Step, Write};
 use crate::variants::LoweredKernel;
-
-/// How many times the search goes on in the thread that stored what another loaded.
-const MAX_HOPS: usize = 4;
-/// How many threads are tried when several write the wrong word.
-const MAX_WRITERS: usize = 3;
 
 /// One thread at both levels.
 pub(super) struct Lead {
@@ -43,7 +38,7 @@ pub(super) struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub(super) fn new(pair: &'a Pair<'a>) -> Self {
-        let (right, wrong) = (pair.right.code, pair.wrong.code);
+        let (right, wrong) = (&*pair.right.code, &*pair.wrong.code);
         let (ptx, other) = if wrong.variant.is_sass() { (right, wrong) } else { (wrong, right) };
         let lines = other.variant.is_sass().then(|| pair.replayer.job.variants.ptx_lines(&ptx.name)).flatten();
         Search { pair, ptx, other, ptx_lines: lines.map(|lines| Box::new(lines) as _), hasher: RandomState::new() }
@@ -51,14 +46,9 @@ impl<'a> Search<'a> {
 
     /// The line that both levels know an instruction by.
     fn line(&self, code: &LoweredKernel, point: CodePoint) -> Option<u64> {
-        let &Origin { position, ref text, .. } = code.kernel.origin(point);
+        let &Origin { position, attributes, .. } = code.kernel.origin(point);
         match (self.other.variant.is_sass(), code.variant.is_sass()) {
-            // ptxas gives the fetching of an operand to the line that first uses it.
-            (true, true)
-                if text.contains("LDC") || text.contains("S2") || text.contains("MOV") && text.contains("c[") =>
-            {
-                None
-            }
+            (true, true) if attributes.class == InstrClass::OperandFetch => None,
             (true, true) => self.ptx_lines.as_ref()?(position).map(u64::from),
             (true, false) => Some(position.into()),
             (false, _) => {
@@ -71,13 +61,14 @@ impl<'a> Search<'a> {
     /// From the writes to a byte that ends up wrong.
     pub(super) fn by_address(&self, address: u64) -> Option<Lead> {
         let (replayer, place) = (&self.pair.replayer, Place { address, block: 0, time: u64::MAX });
+        let limits = replayer.job.limits();
         let (ours, theirs) = (trace::writes(replayer, self.ptx, place), trace::writes(replayer, self.other, place));
         let known: FxHashSet<(ThreadId, u32)> = theirs.iter().map(|write| (write.site.thread, write.value)).collect();
         let unmatched = ours.iter().filter(|write| !known.contains(&(write.site.thread, write.value)));
         let is_atomic =
             |write: &&Write| matches!(self.ptx.kernel.instr(write.site.stack[0]).op, cuvet_ir::Op::Atomic(..));
-        let suspects = unmatched.filter(is_atomic).take(MAX_WRITERS).chain(ours.last());
-        let mut leads = suspects.filter_map(|write| self.by_write(write, MAX_HOPS));
+        let suspects = unmatched.filter(is_atomic).take(limits.localize_writers as usize).chain(ours.last());
+        let mut leads = suspects.filter_map(|write| self.by_write(write, limits.localize_hops));
         let first = leads.next()?;
         if first.is_contradicted { Some(first) } else { leads.find(|lead| lead.is_contradicted).or(Some(first)) }
     }
@@ -97,7 +88,7 @@ impl<'a> Search<'a> {
         Some(self.examine(steps, thread, end, roots, None))
     }
 
-    fn by_write(&self, write: &Write, hops: usize) -> Option<Lead> {
+    fn by_write(&self, write: &Write, hops: u64) -> Option<Lead> {
         let (thread, point) = (write.site.thread, write.site.stack[0]);
         let steps = trace::follow(&self.pair.replayer, self.ptx, thread);
         let end = steps.iter().position(|step| step.time == write.time)?;
@@ -143,7 +134,7 @@ impl<'a> Search<'a> {
                 self.data(self.ptx, step),
                 self.line(self.ptx, step.site.stack[0]).and_then(|line| by_line.get(&line)),
             );
-            let is_short = self.ptx.kernel.origin(step.site.stack[0]).text.contains("16 ");
+            let is_short = self.ptx.kernel.origin(step.site.stack[0]).attributes.is_16_bit;
             let is_at = |there: &FxHashSet<u32>, value: u32| {
                 there.contains(&value) || is_short && there.iter().any(|&word| word & 0xffff == value)
             };
@@ -190,7 +181,7 @@ impl<'a> Search<'a> {
         let comparison = |code, step: &Step| {
             step.inputs.iter().find(|input| is_predicate(code, step, input)).and_then(|input| input.from)
         };
-        let is_selection = self.ptx.kernel.origin(selection.site.stack[0]).text.starts_with("selp");
+        let is_selection = self.ptx.kernel.origin(selection.site.stack[0]).attributes.class == InstrClass::Select;
         let Some(culprit) = comparison(self.ptx, selection).filter(|_| is_selection && lead.is_contradicted) else {
             return lead;
         };

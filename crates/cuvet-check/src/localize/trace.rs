@@ -9,9 +9,6 @@ use rustc_hash::FxHashMap;
 use crate::replay::Replayer;
 use crate::variants::LoweredKernel;
 
-/// A thread that runs longer is followed no further.
-const MAX_STEPS: usize = 1 << 20;
-
 /// A byte, at some time in a replay. Time counts the stores and atomics that groups execute.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Place {
@@ -34,7 +31,8 @@ fn is_write(instr: &Instr) -> bool {
     matches!(instr.op, Op::Store(_) | Op::Atomic(..))
 }
 
-struct Writes(Place, Mutex<(u64, Vec<Write>)>);
+/// With the limit on how many are kept.
+struct Writes(Place, Mutex<(u64, Vec<Write>)>, usize);
 
 impl Observer for Writes {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
@@ -51,7 +49,7 @@ impl Observer for Writes {
         }
         for lane in cx.lanes().iter() {
             let offset = cx.address(lane).map(|start| place.address.wrapping_sub(start));
-            if let Some(offset) = offset.filter(|&offset| offset < access.bytes.into() && writes.len() < MAX_STEPS) {
+            if let Some(offset) = offset.filter(|&offset| offset < access.bytes.into() && writes.len() < self.2) {
                 let operand = cx.instr().src.len() - access.data_words() + offset as usize / 4;
                 writes.push(Write { site: cx.site(lane), time: *time, operand, value: cx.source(operand, lane) });
             }
@@ -61,7 +59,7 @@ impl Observer for Writes {
 
 /// The writes to `place` before its time, in order.
 pub(super) fn writes(replayer: &Replayer, code: &LoweredKernel, place: Place) -> Vec<Write> {
-    let observer = Writes(place, Mutex::default());
+    let observer = Writes(place, Mutex::default(), replayer.job.limits().localize_steps as usize);
     let _ = replayer.replay_with(code, &replayer.schedule, Some(&observer));
     observer.1.into_inner().1
 }
@@ -100,6 +98,7 @@ struct Log {
 struct Follower<'a> {
     code: &'a LoweredKernel,
     thread: ThreadId,
+    max_steps: usize,
     log: Mutex<Log>,
 }
 
@@ -123,7 +122,7 @@ impl Observer for Follower<'_> {
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
         let (instr, point, log) = (cx.instr(), cx.point(), &mut *self.log.lock());
         log.time += u64::from(is_write(instr));
-        let Some(lane) = self.lane(cx).filter(|_| log.steps.len() < MAX_STEPS) else { return };
+        let Some(lane) = self.lane(cx).filter(|_| log.steps.len() < self.max_steps) else { return };
         let goes_on = |step: &Step| {
             step.last.function == point.function
                 && step.last.index < point.index
@@ -175,7 +174,7 @@ impl Observer for Follower<'_> {
     fn after(&self, cx: &mut InstrContext<'_, '_>) {
         let Some(lane) = self.lane(cx) else { return };
         let log = &mut *self.log.lock();
-        let Some(index) = log.steps.len().checked_sub(1).filter(|&index| index + 1 < MAX_STEPS) else { return };
+        let Some(index) = log.steps.len().checked_sub(1).filter(|&index| index + 1 < self.max_steps) else { return };
         for (word, &reg) in
             cx.instr().dst.iter().enumerate().filter(|&(_, &reg)| variable(self.code, cx.point(), reg).is_some())
         {
@@ -187,7 +186,8 @@ impl Observer for Follower<'_> {
 
 /// All that one thread does.
 pub(super) fn follow(replayer: &Replayer, code: &LoweredKernel, thread: ThreadId) -> Vec<Step> {
-    let follower = Follower { code, thread, log: Mutex::default() };
+    let follower =
+        Follower { code, thread, max_steps: replayer.job.limits().localize_steps as usize, log: Mutex::default() };
     let _ = replayer.replay_with(code, &replayer.schedule, Some(&follower));
     follower.log.into_inner().steps
 }

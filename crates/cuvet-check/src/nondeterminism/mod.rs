@@ -1,19 +1,19 @@
-//! Decides whether a difference between two levels is legal.
+//! Decides which of the differences between two levels CUDA allows.
 //!
-//! Both are replayed in one fixed order. Then each freedom that CUDA leaves is exercised in turn, and whatever it
-//! changes is excused. What survives is the same in every legal run of the first level, and wrong in the second.
+//! Both levels are replayed in one fixed order. Then each source of nondeterminism is varied in turn, and the bytes
+//! that it changes are masked. What is left is the same in every legal run of the first level, and wrong in the second.
+//! Only a few variations of each kind are tried, and a fault that touches only masked bytes is missed.
 
 mod perturb;
 
 use cuvet_device::Gpu;
 use cuvet_engine::{Observer, Schedule};
 use cuvet_toolchain::{Compiler, PtxBuild, ReferenceBuild};
+use perturb::{Direction, Perturbation};
 
 use crate::compare::Difference;
 use crate::replay::{Replayer, VariantRun};
 use crate::variants::{LoweredKernel, Variant};
-pub(crate) use perturb::depends_on_generation;
-use perturb::{Direction, Perturbation};
 
 /// Anything other than zero, with every byte of a float or an index plainly odd.
 const OTHER_FILL: u8 = 0xa5;
@@ -40,93 +40,88 @@ pub(crate) enum Nondeterminism {
     Uninitialized,
     /// Where local and shared variables lie.
     Addresses,
+    /// What a real driver's `malloc` gives. The reference device cannot vary it.
+    Heap,
 }
 
 #[derive(Default)]
 pub(crate) struct Judgement {
     pub(crate) unexplained: Difference,
-    /// Each freedom that excused something.
-    pub(crate) reasons: Vec<Nondeterminism>,
+    /// Each source that masked something, with that.
+    pub(crate) masked: Vec<(Nondeterminism, Difference)>,
     /// One whose effect could not be told, because the launch did not survive it.
     pub(crate) doubt: Option<Nondeterminism>,
 }
 
 impl Replayer<'_> {
-    /// `before` is PTX.
-    pub(crate) fn judge(&self, before: &VariantRun, after: &VariantRun, freedoms: &[Nondeterminism]) -> Judgement {
-        self.judge_suspect(before, after, freedoms, false)
-    }
-
-    /// If only `after` `has_errors`, such as races, then what its result owes to order or to stale bytes is no excuse.
-    pub(crate) fn judge_suspect(
+    /// `before` is PTX. If only `after` `has_errors`, such as races, then what its result owes to order or to stale
+    /// bytes is a symptom, and is not masked.
+    pub(crate) fn judge(
         &self,
-        before: &VariantRun,
-        after: &VariantRun,
-        freedoms: &[Nondeterminism],
+        [before, after]: [&VariantRun; 2],
+        sources: &[Nondeterminism],
         has_errors: bool,
     ) -> Judgement {
-        let unbound =
-            [before, after].into_iter().flat_map(|run| &run.code.binding).flat_map(|binding| binding.unbound.clone());
-        let unexplained = Difference::between(before.replay.result(), after.replay.result())
-            .without(&Difference::of_bytes(unbound.collect()));
-        let mut judgement = Judgement { unexplained, ..Judgement::default() };
-        for &nondeterminism in freedoms {
-            if judgement.unexplained.is_empty() {
+        let bindings = [before, after].into_iter().flat_map(|run| &run.code.binding);
+        let unbound = Difference::of_bytes(bindings.flat_map(|binding| binding.unbound.clone()).collect());
+        let found = Difference::between(before.result(), after.result()).without(&unbound);
+        self.mask_all(found, [before, after], sources, has_errors)
+    }
+
+    /// Takes from `found` whatever one of `sources` changes in either run.
+    pub(crate) fn mask_all(
+        &self,
+        found: Difference,
+        [before, after]: [&VariantRun; 2],
+        sources: &[Nondeterminism],
+        has_errors: bool,
+    ) -> Judgement {
+        use Nondeterminism::{Addresses, Schedule, Uninitialized};
+        let mut judgement = Judgement { unexplained: found, ..Judgement::default() };
+        for &source in sources {
+            let all = &judgement.unexplained;
+            if all.is_empty() {
                 break;
             }
-            let mut left = judgement.unexplained.clone();
-            let is_symptom = has_errors
-                && matches!(
-                    nondeterminism,
-                    Nondeterminism::Schedule | Nondeterminism::Uninitialized | Nondeterminism::Addresses
-                );
-            for run in [before].into_iter().chain((!is_symptom).then_some(after)) {
-                if !self.mask(run, nondeterminism, &mut left) {
-                    judgement.doubt.get_or_insert(nondeterminism);
-                }
-            }
-            // A contraction excuses only what goes away without it.
-            if let Some(persisting) = (left != judgement.unexplained || judgement.doubt == Some(nondeterminism))
-                .then(|| self.without_contraction(before, nondeterminism))
-                .flatten()
+            let is_symptom = has_errors && matches!(source, Schedule | Uninitialized | Addresses);
+            let mut left = all.clone();
+            let runs = [before].into_iter().chain((!is_symptom).then_some(after));
+            let mut is_known = runs.filter(|run| !self.mask(run, source, &mut left)).count() == 0;
+            // A contraction masks only what goes away without it.
+            if (left != *all || !is_known)
+                && let Some(persisting) = self.without_contraction(before, source)
             {
-                let masked = if judgement.doubt.take_if(|doubt| *doubt == nondeterminism).is_some() {
-                    judgement.unexplained.clone()
-                } else {
-                    judgement.unexplained.without(&left)
-                };
-                left = judgement.unexplained.without(&masked.without(&persisting.widened()));
+                let changed = if is_known { all.without(&left) } else { all.clone() };
+                (left, is_known) = (all.without(&changed.without(&persisting.widened())), true);
             }
-            if left != judgement.unexplained {
-                judgement.reasons.push(nondeterminism);
+            judgement.doubt = judgement.doubt.or((!is_known).then_some(source));
+            if left != *all {
+                judgement.masked.push((source, all.without(&left)));
                 judgement.unexplained = left;
             }
         }
         judgement
     }
 
-    /// Takes from `left` what `freedom` changes in this witness. False if some variation ended otherwise.
-    pub(crate) fn mask(&self, run: &VariantRun, nondeterminism: Nondeterminism, left: &mut Difference) -> bool {
-        let (code, fixed) = (run.code, self.schedule);
+    /// Takes from `left` what `source` changes in this run. False if some variation ended otherwise.
+    fn mask(&self, run: &VariantRun, source: Nondeterminism, left: &mut Difference) -> bool {
+        let code = &*run.code;
         // A variation that loops for ever must not hang the check.
-        let fixed =
-            Schedule { step_limit: run.replay.outcome.steps.saturating_mul(600).saturating_add(1 << 24), ..fixed };
+        let fixed = Schedule { step_limit: self.job.limits().for_replay(run.replay.outcome.steps), ..self.schedule };
         let mut is_known = true;
         let mut vary = |code: &LoweredKernel, schedule: Schedule, observer: Option<&dyn Observer>| {
             if left.is_empty() {
                 return;
             }
-            match self
-                .replay_with(code, &schedule, observer)
-                .map(|replay| Difference::between(run.replay.result(), replay.result()))
-            {
+            let replay = self.replay_with(code, &schedule, observer);
+            match replay.map(|replay| Difference::between(run.result(), replay.result())) {
                 Ok(changed) if !changed.ending => *left = left.without(&changed.widened()),
                 // In SASS, one order of the branches may show a fault that another hides.
                 Ok(_) if code.variant.is_sass() && left.ending => {}
                 _ => is_known = false,
             }
         };
-        match nondeterminism {
+        match source {
             Nondeterminism::Schedule => {
                 vary(code, Schedule { backward: true, ..fixed }, None);
                 vary(code, Schedule { warp_by_warp: true, ..fixed }, None);
@@ -135,7 +130,7 @@ impl Replayer<'_> {
                     vary(code, Schedule { late_branch_first: true, ..fixed }, None);
                 }
             }
-            // The rest is a matter of what the PTX means. SASS that reads an unwritten register is simply wrong.
+            // The rest is a matter of what the PTX means. SASS that reads an uninitialized register is simply wrong.
             _ if code.variant.is_sass() => {}
             Nondeterminism::Uninitialized => {
                 vary(code, Schedule { fill: OTHER_FILL, ..fixed }, None);
@@ -147,53 +142,49 @@ impl Replayer<'_> {
                 if self.job.gpu().is_none_or(Gpu::is_hardware_checked) => {}
             Nondeterminism::Addresses => {
                 self.job.variants.displaced(code).iter().for_each(|displaced| vary(displaced, fixed, None));
-                *left = left.without(&self.private_pointers(run, left));
+                *left =
+                    left.without(&left.pointers(run.result(), |value| cuvet_ir::address_map::PRIVATE.contains(&value)));
             }
             _ => {
-                let functions = &code.kernel.program().functions[..];
-                let folds = functions.iter().filter(|_| nondeterminism == Nondeterminism::Approximation);
-                let foldable = folds.map(perturb::foldable_registers).collect();
-                let mut perturb = Perturbation { nondeterminism, direction: Direction::Up, functions, foldable };
-                let count = match nondeterminism {
-                    _ if !perturb.applies() => 0,
+                let mut perturbation = Perturbation::new(source, code.kernel.program());
+                let count = match source {
+                    _ if !perturbation.applies() => 0,
                     Nondeterminism::Machine => 1,
                     Nondeterminism::NanBits => 2,
                     _ => Direction::ALL.len(),
                 };
                 for direction in Direction::ALL.into_iter().take(count) {
-                    perturb.direction = direction;
-                    vary(code, fixed, Some(&perturb));
+                    perturbation.direction = direction;
+                    vary(code, fixed, Some(&perturbation));
                 }
             }
         }
         is_known
     }
 
-    /// The values among `left` that point to storage which only this build has, such as its string literals.
-    fn private_pointers(&self, run: &VariantRun, left: &Difference) -> Difference {
-        let result = run.replay.result();
-        let values = left.clone().widened().bytes.into_iter().flat_map(|range| range.step_by(8));
-        let is_private = |&at: &u64| {
-            cuvet_ir::address_map::PRIVATE
-                .contains(&(u64::from(result.word(at + 4)) << 32 | u64::from(result.word(at))))
-        };
-        Difference::of_bytes(values.filter(is_private).map(|at| at..at + 8).collect())
+    /// Those of the bytes that are padding in a type which host and device share. One build may copy it and another not.
+    fn padding_among(&self, bytes: &Difference) -> Difference {
+        let (types, mut padding) =
+            (self.job.variants.shared_types(&self.job.launch.kernel).unwrap_or_default(), Vec::new());
+        for shared_type in types.iter().filter(|shared_type| !shared_type.differs()) {
+            let Some(values) = self.job.values_of(shared_type) else { continue };
+            let within = bytes.bytes.iter().flat_map(|range| range.start.max(values.start)..range.end.min(values.end));
+            padding.extend(within.filter(|at| shared_type.is_padding(at - values.start)).map(|at| at..at + 1));
+        }
+        Difference::of_bytes(padding)
     }
 
     /// How the two levels differ when the compiler between them is told not to contract.
-    fn without_contraction(&self, before: &VariantRun, nondeterminism: Nondeterminism) -> Option<Difference> {
+    fn without_contraction(&self, before: &VariantRun, source: Nondeterminism) -> Option<Difference> {
         let own = |build| Variant::Reference(ReferenceBuild(Compiler::Own, build));
-        match nondeterminism {
+        match source {
             Nondeterminism::PtxasContraction => {
-                self.difference_of(Variant::Reassembled("--fmad=false"), before.replay.result())
+                self.difference_of(Variant::Reassembled("--fmad=false"), before.result())
             }
             Nondeterminism::FrontEndContraction => {
-                let source = self.replay_with(
-                    &*self.job.code(own(PtxBuild::UnoptimisedUncontracted)).ok()?,
-                    &self.schedule,
-                    None,
-                );
-                self.difference_of(own(PtxBuild::ShippedUncontracted), source.ok()?.result())
+                let unoptimised =
+                    self.run_variant(&self.job.code(own(PtxBuild::UnoptimisedUncontracted)).ok()?).ok()?;
+                self.difference_of(own(PtxBuild::ShippedUncontracted), unoptimised.result())
             }
             _ => None,
         }

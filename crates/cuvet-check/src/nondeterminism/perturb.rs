@@ -1,8 +1,10 @@
 //! Disturbs the values that a compiler or a GPU may legally give otherwise, to see which results depend on them.
-//! A nudge is far larger than any legal change, so a result that survives it in each direction cannot depend on one.
+//! A perturbation is far larger than any legal change, so a result that survives it in each direction cannot depend on one.
 
 use cuvet_engine::{InstrContext, Observer};
-use cuvet_ir::{Function, Instr, Op, Space, Special};
+use cuvet_ir::float::Format;
+use cuvet_ir::pure::{BitOp, IntOp};
+use cuvet_ir::{Function, Instr, InstrClass, Op, Program, Reg, Space, Special};
 
 use super::Nondeterminism;
 
@@ -17,7 +19,7 @@ const INEXACT_FUNCTIONS: &str = "acos acosh asin asinh atan atan2 atanh cbrt cos
 pub(super) enum Direction {
     Up,
     Down,
-    /// Up at some instructions and down at others, lest two nudges cancel.
+    /// Up at some instructions and down at others, lest two perturbations cancel.
     Mixed(u32),
 }
 
@@ -25,52 +27,12 @@ impl Direction {
     pub(super) const ALL: [Direction; 5] = [Self::Up, Self::Down, Self::Mixed(0), Self::Mixed(1), Self::Mixed(2)];
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Format {
-    Single,
-    Double,
-    /// One value or two, with this many bits of fraction.
-    Half(u32),
-}
-
 pub(super) struct Perturbation<'a> {
-    pub(super) nondeterminism: Nondeterminism,
+    source: Nondeterminism,
     pub(super) direction: Direction,
-    pub(super) functions: &'a [Function],
+    functions: &'a [Function],
     /// By function: the registers that may hold a value which the compiler knows. Empty if that is not asked.
-    pub(super) foldable: Vec<Vec<bool>>,
-}
-
-/// The format of the float that an instruction computes. One that only moves bits has none.
-fn computed_format(opcode: &str) -> Option<Format> {
-    let mut parts = opcode.split('.');
-    let name = parts.next()?;
-    if ["mov", "ld", "ldu", "selp", "slct", "shfl", "setp", "set", "testp", "call", "tex", "tld4"].contains(&name) {
-        return None;
-    }
-    // The destination's type comes first.
-    let is_type = |part: &&str| part.trim_start_matches(['b', 'f', 's', 'u', 't']).starts_with(['1', '3', '6', '8']);
-    match parts.find(is_type)? {
-        "f32" | "f32x2" => Some(Format::Single),
-        "f64" => Some(Format::Double),
-        "f16" | "f16x2" => Some(Format::Half(10)),
-        "bf16" | "bf16x2" => Some(Format::Half(7)),
-        _ => None,
-    }
-}
-
-fn is_approximate(opcode: &str) -> bool {
-    opcode.contains(".approx") || opcode.starts_with("div.full")
-}
-
-/// A product of float matrices, in which PTX leaves the order and the rounding of the sums open.
-fn is_tensor_product(opcode: &str) -> bool {
-    (opcode.starts_with("mma.") || opcode.starts_with("wmma.mma.")) && computed_format(opcode).is_some()
-}
-
-/// Whether GPUs of another generation may give other last bits for this PTX instruction.
-pub(crate) fn depends_on_generation(opcode: &str) -> bool {
-    is_tensor_product(opcode) || is_approximate(opcode)
+    foldable: Vec<Vec<bool>>,
 }
 
 fn is_inexact_function(name: &str) -> bool {
@@ -81,28 +43,34 @@ fn is_inexact_function(name: &str) -> bool {
     name.starts_with("internal_") || is_listed(name) || name.strip_suffix('f').is_some_and(is_listed)
 }
 
-/// Whether an approximation at once loses its exponent. It then only starts a long division, whose result is exact.
-fn is_first_guess(function: &Function, instr: &Instr) -> bool {
-    fn operand(text: &str, index: usize) -> Option<&str> {
-        text.split([' ', '\t', ',', ';']).filter(|word| !word.is_empty()).nth(index)
-    }
-    let mut held = operand(&function.origin_of(instr).text, 1);
-    for next in function.origins.iter().skip(instr.origin as usize + 1).take(2) {
-        match next.opcode() {
-            _ if operand(&next.text, 2) != held => break,
-            "mov.b32" => held = operand(&next.text, 1),
-            opcode => return opcode == "shl.b32" && operand(&next.text, 3) == Some("9"),
+/// Whether only the fraction of an instruction's result is ever used, as an integer. An approximation that is used so
+/// only seeds an integer division, whose result is exact.
+fn is_used_as_integer(function: &Function, result: Reg) -> bool {
+    let (mut copies, mut next, mut is_used) = (vec![result], 0, false);
+    while let Some(&reg) = copies.get(next) {
+        next += 1;
+        for reader in function.code.iter().filter(|instr| instr.reads().any(|read| read == reg)) {
+            let drops_exponent = |bits| bits > Format::F32.exponent_bits();
+            match &reader.op {
+                op if *op == Op::Pure(IntOp::Move.into()) => {
+                    copies.extend(Some(reader.dst[0]).filter(|copy| !copies.contains(copy)));
+                }
+                op if *op == Op::Pure(BitOp::ShiftLeft.into()) && reader.src[1].imm().is_some_and(drops_exponent) => {
+                    is_used = true
+                }
+                _ => return false,
+            }
         }
     }
-    false
+    is_used
 }
 
 /// The registers that depend on nothing which only a run can tell, or that an approximation has just written.
-pub(super) fn foldable_registers(function: &Function) -> Vec<bool> {
+fn foldable_registers(function: &Function) -> Vec<bool> {
     let mut varies = vec![false; function.register_count as usize];
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
-        for instr in function.code.iter().filter(|instr| !is_approximate(function.origin_of(instr).opcode())) {
+        for instr in function.code.iter().filter(|instr| !function.attributes_of(instr).is_approximate) {
             let is_unknown = match &instr.op {
                 Op::Pure(_) => instr.src.iter().filter_map(|src| src.reg()).any(|reg| varies[reg.0 as usize]),
                 Op::Load(access) => !matches!(access.space, Space::Local | Space::Generic),
@@ -117,7 +85,13 @@ pub(super) fn foldable_registers(function: &Function) -> Vec<bool> {
     varies.into_iter().map(|varies| !varies).collect()
 }
 
-impl Perturbation<'_> {
+impl<'a> Perturbation<'a> {
+    pub(super) fn new(source: Nondeterminism, program: &'a Program) -> Self {
+        let folds = program.functions.iter().filter(|_| source == Nondeterminism::Approximation);
+        let foldable = folds.map(foldable_registers).collect();
+        Self { source, direction: Direction::Up, functions: &program.functions, foldable }
+    }
+
     pub(super) fn applies(&self) -> bool {
         self.functions.iter().any(|function| function.code.iter().any(|instr| self.watches(function, instr)))
     }
@@ -125,10 +99,9 @@ impl Perturbation<'_> {
     fn may_be_folded(&self, function: &Function, instr: &Instr) -> bool {
         let index = self.functions.iter().position(|other| std::ptr::eq(other, function));
         let Some(foldable) = index.and_then(|index| self.foldable.get(index)) else { return true };
-        let text = &function.origin_of(instr).text;
         let parts = function.code.iter().filter(|other| other.origin == instr.origin);
         let mut operands = parts.flat_map(|part| &part.src).filter_map(|src| src.reg());
-        text.split(", ").skip(1).any(|operand| operand.starts_with('0'))
+        function.attributes_of(instr).has_float_literal
             || operands.any(|reg| function.variable_of(reg).is_some() && foldable[reg.0 as usize])
     }
 
@@ -141,7 +114,7 @@ impl Perturbation<'_> {
         // `value` has `fraction` bits below an exponent that ends at bit `sign`.
         let one = |value: u32, sign: u32, fraction: u32, step: u32| {
             let (magnitude, infinity) = (value & ((1 << sign) - 1), (1 << sign) - (1 << fraction));
-            match self.nondeterminism {
+            match self.source {
                 // Two fixed NaNs that share no free bit. A change to the value itself could be undone by the next.
                 Nondeterminism::NanBits if magnitude > infinity && is_up => u32::MAX >> (31 - sign),
                 Nondeterminism::NanBits if magnitude > infinity => infinity | 1 << (fraction - 1),
@@ -162,32 +135,37 @@ impl Perturbation<'_> {
             }
         };
         match format {
-            Format::Single => one(word, 31, 23, 0x801),
-            Format::Double if is_high_word => one(word, 31, 20, 1),
-            Format::Double => word,
-            Format::Half(fraction) => one(word & 0xffff, 15, fraction, 5) | one(word >> 16, 15, fraction, 5) << 16,
+            Format::F32 => one(word, 31, 23, 0x801),
+            Format::F64 if is_high_word => one(word, 31, 20, 1),
+            Format::F64 => word,
+            Format::F16 | Format::Bf16 => {
+                let half = |value: u32| one(value, 15, format.fraction_bits(), 5);
+                half(word & 0xffff) | half(word >> 16) << 16
+            }
+            Format::Tf32 | Format::E4m3 | Format::E5m2 => word,
         }
     }
 }
 
 impl Observer for Perturbation<'_> {
     fn watches(&self, function: &Function, instr: &Instr) -> bool {
-        if self.nondeterminism == Nondeterminism::Machine {
+        if self.source == Nondeterminism::Machine {
             return matches!(instr.op, Op::Special(special) if special.is_unspecified());
         }
-        let opcode = function.origin_of(instr).opcode();
-        if computed_format(opcode).is_none() || !instr.dst.iter().any(|&reg| function.variable_of(reg).is_some()) {
-            return false;
-        }
-        let rounds_freely = || ![".rn", ".rz", ".rm", ".rp"].iter().any(|mode| opcode.contains(mode));
-        match self.nondeterminism {
-            _ if is_approximate(opcode) && is_first_guess(function, instr) => false,
-            Nondeterminism::PtxasContraction => opcode.starts_with("mul.") && rounds_freely(),
-            Nondeterminism::FrontEndContraction => opcode.starts_with("mul.") || opcode.starts_with("fma."),
-            Nondeterminism::Approximation => is_approximate(opcode) && self.may_be_folded(function, instr),
-            Nondeterminism::TensorCores => is_tensor_product(opcode),
-            Nondeterminism::Generation => depends_on_generation(opcode),
-            Nondeterminism::MathsLibrary => is_approximate(opcode) || is_inexact_function(&function.name),
+        let attributes = function.attributes_of(instr);
+        let Some(&result) = instr.dst.iter().find(|&&reg| function.variable_of(reg).is_some()) else { return false };
+        match self.source {
+            _ if attributes.float.is_none() || attributes.is_approximate && is_used_as_integer(function, result) => {
+                false
+            }
+            Nondeterminism::PtxasContraction => attributes.class == InstrClass::Multiply && !attributes.has_rounding,
+            Nondeterminism::FrontEndContraction => {
+                matches!(attributes.class, InstrClass::Multiply | InstrClass::FusedMultiplyAdd)
+            }
+            Nondeterminism::Approximation => attributes.is_approximate && self.may_be_folded(function, instr),
+            Nondeterminism::TensorCores => attributes.is_float_matrix_product(),
+            Nondeterminism::Generation => attributes.depends_on_generation(),
+            Nondeterminism::MathsLibrary => attributes.is_approximate || is_inexact_function(&function.name),
             _ => true,
         }
     }
@@ -200,7 +178,7 @@ impl Observer for Perturbation<'_> {
                     // As if the warp had diverged completely.
                     Special::ActiveMask => 1 << (lane % 32),
                     Special::ClockLow => cx.result(0, lane).wrapping_mul(3).wrapping_add(0x0101_0101),
-                    Special::ClockHigh => cx.result(0, lane) + 1,
+                    Special::ClockHigh => cx.result(0, lane).wrapping_add(1),
                     _ => cx.result(0, lane) ^ 1,
                 };
                 cx.set_result(0, lane, value);
@@ -208,14 +186,14 @@ impl Observer for Perturbation<'_> {
             return;
         }
         let function = &self.functions[point.function.0 as usize];
-        let Some(format) = computed_format(function.origin_of(instr).opcode()) else { return };
+        let Some(format) = function.attributes_of(instr).float else { return };
         let place = instr.origin.wrapping_mul(0x9e37_79b9) >> 16 ^ instr.origin;
         for (word, &reg) in instr.dst.iter().enumerate() {
             let Some(variable) = function.variable_of(reg) else { continue };
             for lane in cx.lanes().iter() {
                 let mut value = self.perturbed(format, cx.result(word, lane), reg != variable.first, place);
-                let is_low_word = matches!(format, Format::Double) && reg == variable.first;
-                if self.nondeterminism == Nondeterminism::NanBits && is_low_word && word + 1 < instr.dst.len() {
+                let is_low_word = matches!(format, Format::F64) && reg == variable.first;
+                if self.source == Nondeterminism::NanBits && is_low_word && word + 1 < instr.dst.len() {
                     let bits = u64::from(cx.result(word + 1, lane)) << 32 | u64::from(value);
                     // Never zero, which could make an infinity.
                     let payload = if matches!(self.direction, Direction::Up) { 0xaaaa_aaaa } else { 0x5555_5555 };

@@ -11,17 +11,15 @@ use cuvet_device::{Code, FunctionSettings, Gpu, Launch, Module, Refusal};
 use cuvet_engine::{Observer, Outcome, Schedule, Unfinished};
 use cuvet_ir::address_map::DEVICE;
 use cuvet_report::{Finding, Gap, Report, Rule, Stage};
-use cuvet_sanitize::ProcessShadow;
 use cuvet_toolchain::Project;
 
+use super::checker::{Checker, Task};
+use super::{Device, Level, Settings, StartError};
 use crate::explain::{self, BuildTrouble};
-use crate::gather::Checker;
 use crate::job::Job;
 use crate::replay::Replayer;
 use crate::saved_launch::{SavedLaunch, SavedLaunchError, Staged};
-use crate::session::Device;
 use crate::variants::{LoweredKernel, Unavailable, Variant};
-use crate::{Level, Settings, StartError};
 
 /// One module, loaded on a device of its own. It runs one launch at a time.
 pub struct Harness {
@@ -51,7 +49,7 @@ impl Harness {
         let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources() };
         let module = Module::load(code, &memory)?;
         Ok(Harness {
-            device: Arc::new(Device::new(project, Settings { thorough: true, ..settings })),
+            device: Arc::new(Device::new(project, Settings { limits: settings.limits.thorough(), ..settings })),
             gpu,
             memory,
             module,
@@ -108,8 +106,9 @@ impl Harness {
         report.coverage.seen = 1;
         match self.admit(&staged.launch) {
             Ok(()) => {
-                _ = self
-                    .with_job(&staged.launch, |job| Checker::for_check(self.device.clone()).examine(job, &mut report))
+                _ = self.with_job(&staged.launch, |job| {
+                    Checker::new(self.device.clone(), Task::Check).examine(job, &mut report)
+                })
             }
             Err(refusal) => {
                 let message = format!("`{}` never runs: {}", short_name(&saved_launch.kernel), refusal.reason);
@@ -121,10 +120,9 @@ impl Harness {
 
     /// The launch with its memory as one level leaves it; `None` unless it ends well, and soon.
     pub fn run(&self, saved_launch: &SavedLaunch, level: Level) -> Result<Option<SavedLaunch>, SavedLaunchError> {
-        const MAX_STEPS: u64 = 1 << 24;
         let staged = self.stage(saved_launch)?;
         let (view, launch) = (View::Real(&self.memory), &staged.launch);
-        let schedule = Schedule { step_limit: MAX_STEPS, timeout: Duration::from_millis(200), ..Schedule::default() };
+        let schedule = self.schedule();
         let ends_well = self.admit(launch).is_ok()
             && self.with_job(launch, |job| {
                 let code = job.code(if level == Level::Ptx { Variant::Ptx } else { Variant::Sass });
@@ -135,8 +133,7 @@ impl Harness {
         Ok(ends_well.then(|| SavedLaunch::capture(launch, view, staged.allocations.iter().copied())))
     }
 
-    /// One run with no sanitizers and no confirmation, for a kernel that is known to be well defined. A launch that
-    /// takes more than two million steps counts as one that can never finish.
+    /// One run with no sanitizers and no confirmation, for a kernel that is known to be well defined.
     pub fn run_unchecked(
         &self,
         saved_launch: &SavedLaunch,
@@ -144,8 +141,7 @@ impl Harness {
         late_branch_first: bool,
     ) -> Result<UncheckedRun, SavedLaunchError> {
         let staged = self.stage(saved_launch)?;
-        let timeout = Duration::from_millis(200);
-        let schedule = Schedule { late_branch_first, step_limit: 1 << 21, timeout, ..Schedule::default() };
+        let schedule = Schedule { late_branch_first, ..self.schedule() };
         let ending = self.with_job(&staged.launch, |job| {
             job.code(variant).map(|code| job.run(&code, View::Real(&self.memory), &schedule, None))
         });
@@ -214,12 +210,16 @@ impl Harness {
         self.gpu.admit(launch, &settings, 13)
     }
 
+    /// Nothing outside the launch can end a wait, and a launch that runs long is taken never to end.
+    fn schedule(&self) -> Schedule {
+        Schedule {
+            step_limit: self.settings().limits.saved_launch,
+            timeout: Duration::from_millis(200),
+            ..Schedule::default()
+        }
+    }
+
     fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
-        act(Job {
-            launch,
-            variants: &self.device.modules.of(launch),
-            shadow: &ProcessShadow::default(),
-            deadline: self.device.settings.deadline,
-        })
+        self.device.with_job_in(&self.device.new_shadow(), launch, act)
     }
 }

@@ -17,6 +17,10 @@ impl When {
     pub(crate) const START: When = When { process: 0, launch: 0, is_after: false };
     pub(crate) const END: When = When { process: u32::MAX, launch: 0, is_after: true };
 
+    pub(crate) fn at(launch: &cuvet_device::Launch) -> When {
+        When { process: launch.process, launch: launch.number, is_after: false }
+    }
+
     pub(crate) fn after(event: &cuvet_device::Event) -> When {
         When { process: event.process, launch: event.launches, is_after: true }
     }
@@ -39,6 +43,8 @@ impl Journal {
             coverage: part.coverage,
             kernels: part.kernels,
             levels: part.levels,
+            suppressed: part.suppressed,
+            limits: part.limits,
             ..Report::default()
         });
         if !part.findings.is_empty() || !part.gaps.is_empty() {

@@ -1,9 +1,14 @@
-//! From sources or a command to a finished run.
+//! From sources or a command to a finished run, and from a saved launch to its report.
+//!
+//! A session serves the program's calls and hands each launch to a backend: the checker, or the plain runner.
 
-pub(crate) mod harness;
-pub(crate) mod journal;
-pub(crate) mod progress;
-pub(crate) mod runner;
+mod checker;
+mod copies;
+mod harness;
+mod journal;
+mod progress;
+mod runner;
+mod settings;
 
 use std::ffi::OsString;
 use std::io;
@@ -14,17 +19,21 @@ use std::sync::Arc;
 
 use cuvet_device::{Event, EventKind, Gpu, Launch};
 use cuvet_host::{Backend, ServeError};
-use cuvet_report::{Gap, Reason, Report};
-use cuvet_sanitize::ProcessShadow;
+use cuvet_report::{Finding, Gap, Reason, Report, Rule, Severity, Stage, Verdict};
+use cuvet_sanitize::{ProcessShadow, Tally};
 use cuvet_toolchain::{Memo, Project};
 
-use crate::Settings;
+use self::checker::{Checker, Task};
+pub use self::harness::{Harness, UncheckedRun};
+use self::journal::{Journal, When};
+pub use self::progress::Progress;
+use self::runner::Runner;
+pub use self::settings::{LaunchHook, Settings};
 use crate::explain::{self, BuildTrouble};
+use crate::gather::usual_references;
 use crate::job::Job;
-use crate::session::journal::{Journal, When};
-use crate::session::progress::Progress;
-use crate::session::runner::Runner;
-use crate::variants::Modules;
+use crate::saved_launch::SavedLaunchError;
+use crate::variants::{ModuleSettings, Modules};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Level {
@@ -55,7 +64,7 @@ pub enum StartError {
     #[error(transparent)]
     Load(#[from] cuvet_device::LoadError),
     #[error(transparent)]
-    SavedLaunch(#[from] crate::SavedLaunchError),
+    SavedLaunch(#[from] SavedLaunchError),
 }
 
 fn modelled() -> String {
@@ -70,35 +79,44 @@ pub struct Finished {
 }
 
 /// What every launch of a session shares.
-pub(crate) struct Device {
-    pub(crate) modules: Modules,
+struct Device {
+    modules: Modules,
     /// By process.
     shadows: Memo<u32, Arc<ProcessShadow>>,
-    pub(crate) journal: Journal,
-    pub(crate) settings: Settings,
-    pub(crate) progress: Progress,
+    journal: Journal,
+    settings: Settings,
+    progress: Progress,
 }
 
 impl Device {
-    pub(crate) fn new(project: Arc<Project>, settings: Settings) -> Self {
-        let (modules, progress) = (Modules::new(project, settings.simd), Progress::new(settings.shows_progress));
+    fn new(project: Arc<Project>, settings: Settings) -> Self {
+        let shared = ModuleSettings {
+            simd: settings.simd,
+            limits: settings.limits,
+            suppressions: settings.suppressions.clone(),
+        };
+        let (modules, progress) = (Modules::new(project, shared), Progress::new(settings.shows_progress));
         Device { modules, shadows: Memo::default(), journal: Journal::default(), settings, progress }
     }
 
-    pub(crate) fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
-        act(Job {
-            launch,
-            variants: &self.modules.of(launch),
-            shadow: &self.shadows.get(launch.process, Arc::default),
-            deadline: self.settings.deadline,
-        })
+    fn new_shadow(&self) -> Arc<ProcessShadow> {
+        Arc::new(ProcessShadow::new(self.settings.limits, self.settings.suppressions.clone()))
+    }
+
+    fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
+        self.with_job_in(&self.shadows.get(launch.process, || self.new_shadow()), launch, act)
+    }
+
+    fn with_job_in<R>(&self, shadow: &ProcessShadow, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
+        let (variants, tally) = (&self.modules.of(launch), &Tally::default());
+        act(Job { launch, variants, shadow, tally, deadline: self.settings.deadline })
     }
 
     /// The sanitizers follow the event only if `is_followed`.
-    pub(crate) fn note(&self, event: &Event, is_followed: bool) {
+    fn note(&self, event: &Event, is_followed: bool) {
         let when = When::after(event);
-        explain::record_event(&self.journal, when, event);
-        let shadow = self.shadows.get(event.process, Arc::default);
+        explain::event(event, &self.settings.suppressions).into_iter().for_each(|part| self.journal.add(when, part));
+        let shadow = self.shadows.get(event.process, || self.new_shadow());
         if is_followed {
             shadow.follow(event).into_iter().for_each(|finding| self.journal.finding(when, finding));
         }
@@ -112,9 +130,9 @@ impl Device {
 /// One run of a program: that which the project's sources make, with `words` as its arguments, or else the
 /// command that `words` spell.
 pub struct Session {
-    pub(crate) project: Arc<Project>,
+    project: Arc<Project>,
     words: Vec<OsString>,
-    pub(crate) device: Arc<Device>,
+    device: Arc<Device>,
 }
 
 impl Session {
@@ -141,7 +159,32 @@ impl Session {
         self.serve(Arc::new(Runner { device: self.device.clone(), level }), false)
     }
 
-    pub(crate) fn serve(&self, backend: Arc<dyn Backend>, watch_copies: bool) -> Result<Finished, StartError> {
+    /// Runs the program with every launch checked at every level.
+    pub fn check(&self) -> Result<Finished, StartError> {
+        self.examine(Task::Check).map(Finished::with_exit_status_explained)
+    }
+
+    /// As [`Session::run`], and the report has the user's own errors too.
+    pub fn sanitize(self, level: Level) -> Result<Finished, StartError> {
+        self.examine(Task::Sanitize(level))
+    }
+
+    fn examine(&self, task: Task) -> Result<Finished, StartError> {
+        let (project, references) = (&self.project, &self.device.modules.references);
+        if project.makes_program() {
+            project.build()?;
+        }
+        std::thread::scope(|scope| {
+            for build in usual_references(project, task == Task::Check) {
+                scope.spawn(move || {
+                    project.device_sources().iter().for_each(|source| _ = references.ptx(source, build))
+                });
+            }
+            self.serve(Arc::new(Checker::new(self.device.clone(), task)), true)
+        })
+    }
+
+    fn serve(&self, backend: Arc<dyn Backend>, watch_copies: bool) -> Result<Finished, StartError> {
         let (project, journal) = (&self.project, &self.device.journal);
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
         let libraries = cuvet_host::Libraries::install(&project.home().folder("guest")?)?;
@@ -222,6 +265,26 @@ impl Session {
 }
 
 impl Finished {
+    /// A program that fails while every level agrees is itself at fault, unless cuvet let it down first.
+    fn with_exit_status_explained(mut self) -> Self {
+        let Some(status) = self.status.filter(|status| !status.success()) else { return self };
+        let message = match status.signal().map(|signal| (signal, signal_hook::low_level::signal_name(signal))) {
+            Some((_, Some(name))) => format!("the program is killed by {name}"),
+            Some((signal, None)) => format!("the program is killed by signal {signal}"),
+            None => format!("the program exits with status {}", status.code().unwrap_or_default()),
+        };
+        let is_explained = !self.report.gaps.is_empty() || matches!(self.report.verdict(), Verdict::Fault(_));
+        let severity = if is_explained { Severity::Note } else { Severity::Error };
+        let mut finding = Finding::new(severity, Stage::Source, Rule::ProgramFailure, message);
+        if !is_explained && self.report.coverage.checked > 0 {
+            finding
+                .notes
+                .push("every launch did what its source says, so the cause is in the program's own logic".into());
+        }
+        self.report.push(finding);
+        self
+    }
+
     /// As a shell would give it.
     pub fn exit_status(&self) -> Option<u8> {
         let status = self.status?;

@@ -8,14 +8,15 @@ use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
 use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, Reason, Report, Rule, Stage};
 
+use super::journal::When;
+use super::{Device, Level};
+use crate::explain;
 use crate::job::{Job, refused, seen_by_program};
-use crate::session::Device;
 use crate::variants::Variant;
-use crate::{Level, explain};
 
-pub(crate) struct Runner {
-    pub(crate) device: Arc<Device>,
-    pub(crate) level: Level,
+pub(super) struct Runner {
+    pub(super) device: Arc<Device>,
+    pub(super) level: Level,
 }
 
 impl Backend for Runner {
@@ -33,7 +34,7 @@ impl Backend for Runner {
             }
             let level = if stands_in { Level::Sass } else { self.level };
             let seen = run(job, level, self.device.settings.threads, &mut report);
-            self.device.journal.add(job.when(), report);
+            self.device.journal.add(When::at(launch), report);
             // A test suite can go on to its next test. A check cannot, since it would blame what follows.
             LaunchOutcome { is_recoverable: seen.is_recoverable || seen.error == refused().error, ..seen }
         })
@@ -48,7 +49,7 @@ impl Backend for Runner {
     }
 }
 
-pub(crate) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -> LaunchOutcome {
+pub(super) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -> LaunchOutcome {
     let (variant, what) = match level {
         Level::Ptx => (Variant::Ptx, "the PTX"),
         Level::Sass => (Variant::Sass, "the SASS"),
@@ -57,7 +58,8 @@ pub(crate) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -
         Ok(code) => code,
         Err(why) => {
             report.push_gap(
-                Gap::new(Reason::Unavailable, format!("{what} of {}", job.name()), &*why).at(job.launch_location()),
+                Gap::new(Reason::Unavailable, format!("{what} of {}", job.name()), why.to_string())
+                    .at(job.launch_location()),
             );
             return refused();
         }

@@ -11,8 +11,8 @@ use cuvet_ptx::Symbols;
 use cuvet_sass::RESERVED_SHARED;
 use rustc_hash::FxHashMap;
 
+use super::Unavailable;
 use super::layouts::find_kernel;
-use super::{Unavailable, unavailable};
 
 /// Pointers to functions that the cubin never calls through one start here, far from any that it has.
 const SPARE_FUNCTION_POINTERS: u64 = 0x7f00_0000;
@@ -46,14 +46,14 @@ impl Binding {
     ) -> Result<Self, Unavailable> {
         let function_pointers = function_pointers(&modules, loaded.cubin());
         let (variables, unbound) = (FxHashMap::default(), Vec::new());
-        let uses_reserved_shared = modules.iter().any(|module| module.text().contains("%reserved_smem_offset"));
+        let uses_reserved_shared = modules.iter().any(|module| module.uses_reserved_shared());
         let mut binding =
             Binding { modules, loaded, is_shipped, uses_reserved_shared, variables, function_pointers, unbound };
         let private = binding.bind_variables(memory)?;
         for key in private {
             let symbols = ForKernel { binding: &binding, facts: None, displacement: 0 };
-            let bytes = binding.modules[key.0].initial_bytes(&key.1, key.0, &symbols).map_err(unavailable)?;
-            memory.write(binding.variables[&key], &bytes).map_err(unavailable)?;
+            let bytes = binding.modules[key.0].initial_bytes(&key.1, key.0, &symbols).map_err(Unavailable::refused)?;
+            memory.write(binding.variables[&key], &bytes).map_err(Unavailable::refused)?;
         }
         Ok(binding)
     }
@@ -98,7 +98,7 @@ impl Binding {
                     }
                     None => {
                         private.push((number, ours.name.clone()));
-                        memory.allocate(ours.size().max(1), Kind::Private).map_err(unavailable)?.address()
+                        memory.allocate(ours.size().max(1), Kind::Private).map_err(Unavailable::refused)?.address()
                     }
                 };
                 self.variables.insert((number, ours.name.clone()), address);
@@ -111,7 +111,7 @@ impl Binding {
 
     /// `name` is that in the cubin, here and below.
     fn kernel(&self, name: &str) -> Result<&cuvet_ptx::Kernel, Unavailable> {
-        find_kernel(&self.modules, name).ok_or_else(|| unavailable("that build has no such kernel"))
+        find_kernel(&self.modules, name).ok_or(Unavailable::NoSuchKernel)
     }
 
     pub(super) fn check_parameters(&self, kernel: &str) -> Result<(), Unavailable> {
@@ -121,7 +121,7 @@ impl Binding {
             let placed = ours.clone().placed_at(facts.parameter_base);
             placed.is_some_and(|ours| ours.parameters.iter().map(|parameter| parameter.offset).eq(theirs))
         });
-        is_same.then_some(()).ok_or_else(|| unavailable("that build lays out the kernel's parameters otherwise"))
+        is_same.then_some(()).ok_or(Unavailable::OtherParameters)
     }
 
     pub(super) fn lower(&self, kernel: &str, is_displaced: bool) -> Result<Program, Unavailable> {
@@ -129,7 +129,7 @@ impl Binding {
         let ours = self.kernel(kernel)?;
         let symbols = ForKernel { binding: self, facts, displacement: if is_displaced { DISPLACEMENT } else { 0 } };
         let modules: Vec<&cuvet_ptx::Module> = self.modules.iter().map(|module| &**module).collect();
-        cuvet_ptx::lower(&modules, &ours.name, &symbols).map_err(unavailable)
+        cuvet_ptx::lower(&modules, &ours.name, &symbols).map_err(Unavailable::refused)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cuvet_debuginfo::{Repack, SharedType, Types, is_generated, portable_name};
 use cuvet_toolchain::{Compiler, PtxBuild, ReferenceBuild};
 
-use super::{ModuleVariants, Unavailable, unavailable};
+use super::{ModuleVariants, Unavailable};
 
 const FUNDAMENTAL: [&str; 13] = [
     "void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "const", "volatile",
@@ -14,9 +14,9 @@ const FUNDAMENTAL: [&str; 13] = [
 ];
 
 impl ModuleVariants {
-    /// With the device's side as the user's compiler has it. None where a side is not described.
-    pub(crate) fn shared_types(&self, kernel: &Arc<str>) -> Arc<[SharedType]> {
-        self.shared_types.get(kernel.clone(), || self.shared_types_by(Compiler::Own, kernel).unwrap_or_default().into())
+    /// With the device's side as the user's compiler has it.
+    pub(crate) fn shared_types(&self, kernel: &Arc<str>) -> Result<Arc<[SharedType]>, Unavailable> {
+        self.shared_types.get(kernel.clone(), || self.shared_types_by(Compiler::Own, kernel).map(Arc::from))
     }
 
     pub(crate) fn shared_types_by(
@@ -30,7 +30,7 @@ impl ModuleVariants {
         if variables.is_empty() && takes_only_fundamental_types(kernel) {
             return Ok(Vec::new());
         }
-        let facts = cubin.kernel(kernel).ok_or_else(|| unavailable("the cubin has no such kernel"))?;
+        let facts = cubin.kernel(kernel).ok_or(Unavailable::NoSuchKernel)?;
         let (source, _, device) = self.described(compiler, kernel)?;
         Ok(SharedType::find(&*self.references.host_types(&source)?, &device, facts, &variables))
     }
@@ -39,11 +39,11 @@ impl ModuleVariants {
     pub(super) fn repack(&self, kernel: &Arc<str>, compiler: Compiler) -> Result<Repack, Unavailable> {
         let ((_, from, ours), (_, to, theirs)) =
             (self.described(Compiler::Own, kernel)?, self.described(compiler, kernel)?);
-        Repack::new((&from, &ours), (&to, &theirs)).map_err(unavailable)
+        Repack::new((&from, &ours), (&to, &theirs)).map_err(Unavailable::from)
     }
 
     /// The source that defines the kernel, with the kernel and the types of one build of it.
-    fn described(
+    pub(super) fn described(
         &self,
         compiler: Compiler,
         kernel: &Arc<str>,
@@ -57,10 +57,10 @@ impl ModuleVariants {
                 let types = self.references.device_types(&source, reference)?;
                 let facts = self.module.cubin().kernel(kernel);
                 let placed = facts.and_then(|facts| found.clone().placed_at(facts.parameter_base));
-                return Ok((source, placed.ok_or_else(|| unavailable("the cubin has no such kernel"))?, types));
+                return Ok((source, placed.ok_or(Unavailable::NoSuchKernel)?, types));
             }
         }
-        Err(unavailable("that build has no such kernel"))
+        Err(Unavailable::NoSuchKernel)
     }
 }
 

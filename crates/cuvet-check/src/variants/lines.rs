@@ -2,13 +2,14 @@
 //! that has them and is otherwise the same.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
-use cuvet_debuginfo::is_users;
+use cuvet_debuginfo::{Owner, Ownership, SourceFile, is_in_toolchain};
 use cuvet_engine::{CodePoint, Site};
-use cuvet_ir::{FunctionId, SourceLine};
+use cuvet_ir::{FunctionId, Origin, SourceLine};
 use cuvet_report::Location;
-use cuvet_toolchain::ReferenceBuild;
+use cuvet_toolchain::{Compiler, ReferenceBuild};
 
 use super::{LoweredKernel, ModuleVariants, Variant, has_same_instructions};
 
@@ -20,7 +21,7 @@ impl ModuleVariants {
             _ if origin.source.is_some() => origin.source.clone(),
             Variant::Ptx if let Some(file) = self.project.ptx_file() => {
                 let (file, line) = (file.to_string_lossy().into(), origin.position);
-                Some(Arc::new(SourceLine { file, line, column: 0, inlined_at: None }))
+                Some(Arc::new(SourceLine { file, line, column: 0, inlined_at: None, function: None }))
             }
             Variant::Ptx => self.lined(&code.name)?.kernel.origin(point).source.clone(),
             Variant::Sass => {
@@ -39,26 +40,54 @@ impl ModuleVariants {
             .then_some(lined)
     }
 
-    /// Whether one of the user's files that the kernel comes from tests for a compiler or its version.
-    pub(crate) fn asks_which_compiler(&self, kernel: &Arc<str>) -> bool {
-        self.sources_mention(
-            kernel,
-            &["__clang", "__NVCC__", "__CUDACC_VER", "CUDART_VERSION", "CUDA_VERSION", "__GNUC"],
-        )
+    /// The code itself if it has line tables, or else the build that lends it them.
+    fn with_lines(&self, code: &LoweredKernel) -> Option<Arc<LoweredKernel>> {
+        let variant = if code.variant.is_sass() { Variant::Ptx } else { code.variant };
+        let own = self.kernel(&code.name, variant).ok()?;
+        let has_lines = own.kernel.program().origins().any(|origin| origin.source.is_some());
+        if has_lines { Some(own) } else { self.lined(&code.name).filter(|_| variant == Variant::Ptx) }
     }
 
-    pub(crate) fn sources_mention(&self, kernel: &Arc<str>, words: &[&str]) -> bool {
-        self.any_source(kernel, |text| words.iter().any(|word| text.contains(word)))
+    pub(crate) fn has_line_tables(&self, code: &LoweredKernel) -> bool {
+        self.with_lines(code).is_some()
+    }
+
+    /// Whose file it is, among those that `code` comes from.
+    pub(crate) fn owner(&self, code: &LoweredKernel, file: &Path) -> Owner {
+        code.ownership.get_or_init(|| self.ownership(code)).of(&file.to_string_lossy())
+    }
+
+    fn ownership(&self, code: &LoweredKernel) -> Ownership {
+        let Some(lined) = self.with_lines(code) else { return Ownership::default() };
+        let mut functions = Vec::new();
+        for function in &lined.kernel.program().functions {
+            let lines = || function.origins.iter().filter_map(|origin| origin.source.as_deref());
+            let chain = |line| std::iter::successors(Some(line), |line: &&SourceLine| line.inlined_at.as_deref());
+            let own = lines().next().and_then(|first| chain(first).last());
+            functions.extend(own.map(|line| (&line.file, function.name.as_str())));
+            functions.extend(lines().flat_map(chain).filter_map(|line| Some((&line.file, line.function.as_deref()?))));
+        }
+        // The line tables of unoptimised code do not name what was inlined.
+        let described = self.described(Compiler::Own, &code.name).ok();
+        functions.extend(described.iter().flat_map(|(_, _, types)| types.functions_by_file()));
+        let compiled: Vec<_> = self.project.device_sources().iter().flat_map(std::fs::canonicalize).collect();
+        let is_compiled = |file: &Path| file.canonicalize().is_ok_and(|file| compiled.contains(&file));
+        Ownership::new(functions, &self.settings.suppressions.namespaces(), is_compiled)
+    }
+
+    /// The user's own files among those of the unoptimised build's instructions for which `is_wanted` holds.
+    pub(crate) fn users_files(&self, kernel: &Arc<str>, is_wanted: impl Fn(&Origin) -> bool) -> Vec<Box<Path>> {
+        let Ok(code) = self.kernel(kernel, Variant::SOURCE) else { return Vec::new() };
+        let origins = code.kernel.program().origins().filter(|origin| is_wanted(origin));
+        let files: BTreeSet<&str> = origins.filter_map(|origin| Some(&*origin.source.as_ref()?.file)).collect();
+        // The first test spares most kernels the reading of their debug information.
+        let is_users = |file: &&Path| !is_in_toolchain(file) && self.owner(&code, file) == Owner::User;
+        files.into_iter().map(Path::new).filter(is_users).map(Box::from).collect()
     }
 
     /// Whether `test` holds for one of the user's files that the kernel has code from.
-    pub(crate) fn any_source(&self, kernel: &Arc<str>, test: impl Fn(&str) -> bool) -> bool {
-        let Ok(code) = self.kernel(kernel, Variant::SOURCE) else { return false };
-        let origins = code.kernel.program().functions.iter().flat_map(|function| &function.origins);
-        let files: BTreeSet<&str> = origins.filter_map(|origin| Some(&*origin.source.as_ref()?.file)).collect();
-        let texts =
-            files.into_iter().filter(|file| is_users(file.as_ref())).filter_map(|file| std::fs::read(file).ok());
-        texts.into_iter().any(|text| test(&String::from_utf8_lossy(&text)))
+    pub(crate) fn any_source(&self, kernel: &Arc<str>, test: impl Fn(&SourceFile) -> bool) -> bool {
+        self.users_files(kernel, |_| true).iter().filter_map(|file| SourceFile::read(file)).any(|file| test(&file))
     }
 
     /// Every line that led to the first of `stack`, innermost first.
@@ -71,11 +100,11 @@ impl ModuleVariants {
 
     /// The user's own lines among those that led to `site`, or else the innermost.
     pub(crate) fn locations(&self, code: &LoweredKernel, site: &Site) -> Vec<Location> {
-        const MOST: usize = 3;
         let all = self.call_stack(code, &site.stack);
-        let mut own: Vec<Location> = all.iter().filter(|location| is_users(&location.file)).cloned().collect();
+        let mut own: Vec<Location> =
+            all.iter().filter(|location| self.owner(code, &location.file) == Owner::User).cloned().collect();
         own.dedup_by(|a, b| (&a.file, a.line) == (&b.file, b.line));
-        own.truncate(MOST);
+        own.truncate(self.settings.limits.shown_callers as usize);
         own.iter_mut().skip(1).for_each(|caller| caller.label = Some("called from here".into()));
         if own.is_empty() { all.into_iter().take(1).collect() } else { own }
     }

@@ -1,4 +1,7 @@
-//! A loaded module's kernels in each of their forms. Only what is launched is lowered, and only once.
+//! A loaded module's kernels in each of their variants: as shipped, as SASS, and from each reference build.
+//!
+//! Only what is launched is lowered, and only once. Addresses and function pointers are the cubin's in every variant,
+//! so that their results can be compared byte by byte.
 
 mod binding;
 mod declaration;
@@ -6,28 +9,24 @@ mod layouts;
 mod lines;
 mod references;
 mod sass;
+mod unavailable;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use cuvet_debuginfo::{Repack, SharedType};
+use cuvet_debuginfo::{Ownership, Parameter, Repack, SharedType};
 use cuvet_device::memory::Memory;
 use cuvet_device::{Launch, Module};
 use cuvet_engine::{Kernel, Simd};
 use cuvet_ir::{Function, Instr, Program};
-use cuvet_sanitize::Plans;
+use cuvet_report::Limits;
+use cuvet_sanitize::{Plans, Suppressions};
 use cuvet_toolchain::{Memo, Project, ReferenceBuild};
 
 pub(crate) use binding::Binding;
 use references::References;
 use sass::Machine;
-
-/// Why something cannot be had, as a clause for a report.
-pub type Unavailable = Arc<str>;
-
-pub(crate) fn unavailable(reason: impl ToString) -> Unavailable {
-    reason.to_string().into()
-}
+pub use unavailable::Unavailable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Variant {
@@ -60,7 +59,16 @@ pub struct LoweredKernel {
     pub shown_name: String,
     pub(crate) plans: Plans,
     pub(crate) is_assembly_checked: OnceLock<()>,
-    parameters: OnceLock<Vec<String>>,
+    parameters: OnceLock<Vec<Parameter>>,
+    ownership: OnceLock<Ownership>,
+}
+
+/// What all modules have in common.
+#[derive(Clone)]
+pub(crate) struct ModuleSettings {
+    pub(crate) simd: Simd,
+    pub(crate) limits: Limits,
+    pub(crate) suppressions: Arc<Suppressions>,
 }
 
 pub(crate) struct ModuleVariants {
@@ -69,29 +77,29 @@ pub(crate) struct ModuleVariants {
     pub(crate) module: Arc<Module>,
     process: u32,
     memory: Arc<Memory>,
-    simd: Simd,
+    settings: ModuleSettings,
     shipped: OnceLock<Result<Arc<Binding>, Unavailable>>,
     /// Each kernel's source files.
     sources: Memo<Arc<str>, Result<Vec<PathBuf>, Unavailable>>,
     bindings: Memo<(Vec<PathBuf>, ReferenceBuild), Result<Arc<Binding>, Unavailable>>,
     /// Whether a kernel's build with line tables has the shipped instructions.
     is_lined: Memo<Arc<str>, bool>,
-    shared_types: Memo<Arc<str>, Arc<[SharedType]>>,
+    shared_types: Memo<Arc<str>, Result<Arc<[SharedType]>, Unavailable>>,
     machines: Memo<Option<&'static str>, Result<Arc<Machine>, Unavailable>>,
     /// The flag says whether stack and shared memory are laid out otherwise.
     kernels: Memo<(Arc<str>, Variant, bool), Result<Arc<LoweredKernel>, Unavailable>>,
 }
 
-/// The library of each module that has been launched from.
+/// The variants of each module that has been launched from.
 pub(crate) struct Modules {
     pub(crate) references: Arc<References>,
-    simd: Simd,
+    settings: ModuleSettings,
     by_module: Memo<u64, Arc<ModuleVariants>>,
 }
 
 impl Modules {
-    pub(crate) fn new(project: Arc<Project>, simd: Simd) -> Self {
-        Self { references: Arc::new(References::new(project)), simd, by_module: Memo::default() }
+    pub(crate) fn new(project: Arc<Project>, settings: ModuleSettings) -> Self {
+        Self { references: Arc::new(References::new(project)), settings, by_module: Memo::default() }
     }
 
     pub(crate) fn of(&self, launch: &Launch) -> Arc<ModuleVariants> {
@@ -102,7 +110,7 @@ impl Modules {
                 module: launch.module.clone(),
                 process: launch.process,
                 memory: launch.memory.clone(),
-                simd: self.simd,
+                settings: self.settings.clone(),
                 shipped: OnceLock::new(),
                 sources: Memo::default(),
                 bindings: Memo::default(),
@@ -152,7 +160,7 @@ impl ModuleVariants {
             Ok(Arc::new(LoweredKernel {
                 name: name.clone(),
                 variant,
-                kernel: Kernel::new(program, self.simd),
+                kernel: Kernel::new(program, self.settings.simd),
                 binding,
                 repack: if let Variant::Repacked(reference) = variant {
                     Some(self.repack(name, reference.0)?)
@@ -163,13 +171,15 @@ impl ModuleVariants {
                 plans: Plans::default(),
                 is_assembly_checked: OnceLock::new(),
                 parameters: OnceLock::new(),
+                ownership: OnceLock::new(),
             }))
         })
     }
 
     pub(crate) fn shipped(&self) -> Result<Arc<Binding>, Unavailable> {
         let bind = || {
-            let parse = |text: &String| cuvet_ptx::Module::parse(text.as_str()).map(Arc::new).map_err(unavailable);
+            let parse =
+                |text: &String| cuvet_ptx::Module::parse(text.as_str()).map(Arc::new).map_err(Unavailable::refused);
             let mut modules = self.module.code().ptx.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
             if modules.is_empty() {
                 modules = self.rebuilt_ptx()?;
@@ -186,9 +196,7 @@ impl ModuleVariants {
     fn rebuilt_ptx(&self) -> Result<Vec<Arc<cuvet_ptx::Module>>, Unavailable> {
         if !self.project.has_sources() {
             let target = self.project.gpu().compute_name();
-            return Err(unavailable(format!(
-                "the program holds no PTX for this GPU; add `-gencode arch={target},code={target}` to its build"
-            )));
+            return Err(Unavailable::NoPtx(target));
         }
         let reference = ReferenceBuild(cuvet_toolchain::Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
         let all = self.project.device_sources().into_iter().map(|source| self.references.ptx(&source, reference));
@@ -201,9 +209,7 @@ impl ModuleVariants {
         match all.iter().filter(is_whole).collect::<Vec<_>>()[..] {
             _ if self.is_linked() => Ok(all),
             [only] => Ok(vec![only.clone()]),
-            _ => {
-                Err(unavailable("the program holds no PTX, and cuvet cannot tell which source file the kernel is from"))
-            }
+            _ => Err(Unavailable::SourceUnclear),
         }
     }
 
@@ -233,7 +239,7 @@ impl ModuleVariants {
         self.sources.get(name.clone(), || {
             let mut all = self.project.device_sources();
             if all.is_empty() {
-                return Err(unavailable("cuvet was not given the program's sources"));
+                return Err(Unavailable::NoSources);
             }
             if all.len() == 1 && self.project.makes_program() {
                 return Ok(all);
@@ -242,8 +248,7 @@ impl ModuleVariants {
                 return Ok(self.linked_sources());
             }
             // Each candidate costs a compilation, so those that name the kernel go first.
-            let short = cuvet_debuginfo::short_name(name);
-            let word = short.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or_default();
+            let word = &cuvet_debuginfo::unqualified_name(name);
             all.sort_by_cached_key(|source| {
                 !std::fs::read(source).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
             });
@@ -256,9 +261,7 @@ impl ModuleVariants {
                 has_it && rebuilt().is_ok_and(|program| has_same_instructions(&program, shipped.kernel.program()))
             };
             let found = all.into_iter().find(is_its_source);
-            found
-                .map(|source| vec![source])
-                .ok_or_else(|| unavailable("the kernel is in none of the sources that cuvet was given"))
+            found.map(|source| vec![source]).ok_or(Unavailable::NotInSources)
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cuvet_debuginfo::Types;
 use cuvet_toolchain::{Memo, Project, ReferenceBuild};
 
-use super::{Unavailable, unavailable};
+use super::Unavailable;
 
 pub(crate) struct References {
     pub(super) project: Arc<Project>,
@@ -22,22 +22,25 @@ impl References {
 
     pub(crate) fn ptx(&self, source: &Path, build: ReferenceBuild) -> Result<Arc<cuvet_ptx::Module>, Unavailable> {
         self.modules.get((source.into(), build), || {
-            let text = self.project.ptx(source, build).map_err(unavailable)?;
-            cuvet_ptx::Module::parse(text).map(Arc::new).map_err(unavailable)
+            let text = self.project.ptx(source, build)?;
+            cuvet_ptx::Module::parse(text).map(Arc::new).map_err(Unavailable::refused)
         })
     }
 
     pub(super) fn device_types(&self, source: &Path, build: ReferenceBuild) -> Result<Arc<Types>, Unavailable> {
-        self.types.get((source.into(), Some(build)), || {
-            Types::of_ptx(&*self.ptx(source, build)?).map(Arc::new).map_err(unavailable)
-        })
+        self.types
+            .get((source.into(), Some(build)), || described(Types::of_ptx(&*self.ptx(source, build)?)?, "device code"))
     }
 
     pub(super) fn host_types(&self, source: &Path) -> Result<Arc<Types>, Unavailable> {
         self.types.get((source.into(), None), || {
             let object = self.project.build_of(source).and_then(|build| build.object_file(source));
-            let bytes = std::fs::read(object.map_err(unavailable)?).map_err(unavailable)?;
-            Types::of_object(&bytes).map(Arc::new).map_err(unavailable)
+            let bytes = std::fs::read(object.map_err(Unavailable::refused)?).map_err(Unavailable::refused)?;
+            described(Types::of_object(&bytes)?, "host code")
         })
     }
+}
+
+fn described(types: Types, code: &'static str) -> Result<Arc<Types>, Unavailable> {
+    if types.is_empty() { Err(Unavailable::NoDebugInfo(code)) } else { Ok(Arc::new(types)) }
 }

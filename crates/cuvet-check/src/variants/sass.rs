@@ -6,7 +6,7 @@ use cuvet_ir::Program;
 use cuvet_sass::{Addresses, Cubin, Disassembly, PtxLines};
 use cuvet_toolchain::{Arch, Disassembler, Ptxas};
 
-use super::{ModuleVariants, Unavailable, unavailable};
+use super::{ModuleVariants, Unavailable};
 
 pub(super) struct Machine {
     bytes: Vec<u8>,
@@ -17,7 +17,8 @@ pub(super) struct Machine {
 impl Machine {
     pub(super) fn lower(&self, variants: &ModuleVariants, kernel: &str) -> Result<Program, Unavailable> {
         let disassemble = || Disassembler::new(variants.project.home()).disassemble(&self.bytes, &["-c"]);
-        let disassembly = self.disassembly.get_or_init(|| disassemble().map(Disassembly::new).map_err(unavailable));
+        let disassembly =
+            self.disassembly.get_or_init(|| disassemble().map(Disassembly::new).map_err(Unavailable::refused));
         let module = &variants.module;
         let is_shipped = self.bytes == module.code().cubin;
         let address = |(index, variable): (usize, &cuvet_sass::Variable)| match module.cubin().variable(&variable.name)
@@ -26,12 +27,12 @@ impl Machine {
             Some(shipped) if shipped.space == variable.space => {
                 Ok(module.variable_address(&variable.name).unwrap_or(0))
             }
-            _ => Err(unavailable(format!("that build puts `{}` elsewhere", variable.name))),
+            _ => Err(Unavailable::OtherSpace(variable.name.clone())),
         };
         let variables = self.cubin.variables().iter().enumerate().map(address).collect::<Result<Vec<_>, _>>()?;
         let addresses = Addresses { variables: &variables, constant_bank: module.constant_bank().unwrap_or(0) };
         cuvet_sass::lower(&self.cubin, disassembly.as_ref().map_err(Unavailable::clone)?, kernel, addresses)
-            .map_err(unavailable)
+            .map_err(Unavailable::refused)
     }
 }
 
@@ -42,7 +43,7 @@ impl ModuleVariants {
                 None => self.module.code().cubin.clone(),
                 Some(flag) => self.reassemble(flag)?,
             };
-            let cubin = Cubin::parse(&bytes).map_err(unavailable)?;
+            let cubin = Cubin::parse(&bytes).map_err(Unavailable::refused)?;
             Ok(Arc::new(Machine { bytes, cubin, disassembly: OnceLock::new() }))
         })
     }
@@ -50,10 +51,10 @@ impl ModuleVariants {
     fn reassemble(&self, flag: &str) -> Result<Vec<u8>, Unavailable> {
         let shipped = self.shipped()?;
         let ([ptx], false) = (&shipped.modules[..], self.is_linked()) else {
-            return Err(unavailable("the code was linked from relocatable parts"));
+            return Err(Unavailable::Linked);
         };
         let (ptxas, arch) = self.ptxas()?;
-        ptxas.assemble(ptx.text(), arch, &[flag]).map_err(unavailable)
+        ptxas.assemble(ptx.text(), arch, &[flag]).map_err(Unavailable::refused)
     }
 
     /// The ptxas that made the cubin, with its flags and target.
@@ -61,15 +62,17 @@ impl ModuleVariants {
         let project = &self.project;
         let first_kernel = self.module.cubin().kernels().first().map_or("", |kernel| &kernel.name);
         if let (Ok(sources), false) = (self.sources_of(&first_kernel.into()), self.module.code().assembled_at_load) {
-            let target =
-                project.build_of(&sources[0]).and_then(|build| build.target(&sources[0])).map_err(unavailable)?;
+            let target = project
+                .build_of(&sources[0])
+                .and_then(|build| build.target(&sources[0]))
+                .map_err(Unavailable::refused)?;
             return Ok((target.ptxas, target.cubin_arch.unwrap_or(project.gpu())));
         }
-        let toolchain = project.toolchain().map_err(unavailable)?;
+        let toolchain = project.toolchain().map_err(Unavailable::refused)?;
         if !self.module.code().assembled_at_load && self.stated_ptxas() != Some(toolchain.describe_ptxas()) {
-            return Err(unavailable("the program was built with another ptxas; name its toolchain with --with"));
+            return Err(Unavailable::OtherPtxas);
         }
-        project.own_ptxas(self.module.code().ptx.first().map_or("", |ptx| ptx)).map_err(unavailable)
+        project.own_ptxas(self.module.code().ptx.first().map_or("", |ptx| ptx)).map_err(Unavailable::refused)
     }
 
     /// The toolkit's version as the cubin records it.

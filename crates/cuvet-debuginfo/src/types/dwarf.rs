@@ -49,7 +49,9 @@ impl Types {
             _ => Ok(Vec::new()),
         };
         let sections = gimli::DwarfSections::load(load).map_err(undescribed)?;
-        Types::read(&sections.borrow(|data| EndianSlice::new(data, LittleEndian))).map_err(undescribed)
+        let types = Types::read(&sections.borrow(|data| EndianSlice::new(data, LittleEndian))).map_err(undescribed)?;
+        let file = |&(number, _): &(u64, String)| Some((number, ptx.file(number.try_into().ok()?)?.clone()));
+        Ok(Types { files: types.declared.iter().filter_map(file).collect(), ..types })
     }
 
     fn read<R: Reader<Offset = usize>>(dwarf: &Dwarf<R>) -> gimli::Result<Types> {
@@ -83,13 +85,16 @@ impl Types {
     fn add<R: Reader<Offset = usize>>(&mut self, entry: Fields<R>, parent: Parent) -> Parent {
         let (id, of, size) = (entry.id(), entry.reference(), entry.number(gimli::DW_AT_byte_size));
         let size = size.map(|bytes| bytes.saturating_mul(8));
+        let linkage_name = entry.text(gimli::DW_AT_linkage_name).or(entry.text(gimli::DW_AT_MIPS_linkage_name));
+        if entry.entry.tag() == gimli::DW_TAG_subprogram {
+            self.declared.extend(entry.file().zip(linkage_name.clone()));
+        }
         let new = match (entry.entry.tag(), parent) {
             (gimli::DW_TAG_compile_unit | gimli::DW_TAG_namespace, _) => return Parent::Scope,
             (gimli::DW_TAG_GNU_formal_parameter_pack, _) => return parent,
             (gimli::DW_TAG_subprogram, Parent::Scope) => {
                 let mut name = entry.text(gimli::DW_AT_name).unwrap_or_default();
                 name.truncate(name.find('<').unwrap_or(name.len()));
-                let linkage_name = entry.text(gimli::DW_AT_linkage_name).or(entry.text(gimli::DW_AT_MIPS_linkage_name));
                 self.functions.push(Signature { name, linkage_name, parameters: Vec::new() });
                 return Parent::Function(self.functions.len() - 1);
             }
@@ -113,13 +118,8 @@ impl Types {
             (gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type, _) => {
                 Some(Type::Pointer(of))
             }
-            (
-                gimli::DW_TAG_typedef
-                | gimli::DW_TAG_const_type
-                | gimli::DW_TAG_volatile_type
-                | gimli::DW_TAG_restrict_type,
-                _,
-            ) => of.map(Type::Alias),
+            (gimli::DW_TAG_typedef | gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type, _) => of.map(Type::Alias),
+            (gimli::DW_TAG_restrict_type, _) => of.map(Type::Restrict),
             (gimli::DW_TAG_array_type, _) => of.map(|element| Type::Array { element, count: 1 }),
             (gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type, _) => {
                 let name = entry.text(gimli::DW_AT_name).unwrap_or_default();
@@ -163,6 +163,13 @@ impl<R: Reader<Offset = usize>> Fields<'_, R> {
 
     fn text(&self, name: gimli::DwAt) -> Option<String> {
         Some(self.unit.attr_string(self.entry.attr_value(name)?).ok()?.to_string_lossy().ok()?.into_owned())
+    }
+
+    fn file(&self) -> Option<u64> {
+        match self.entry.attr_value(gimli::DW_AT_decl_file)? {
+            AttributeValue::FileIndex(number) => Some(number),
+            other => other.udata_value(),
+        }
     }
 
     fn named(&self) -> Option<Named> {

@@ -98,7 +98,7 @@ impl Stacks {
         };
         if calls == STACKS_BEFORE_LOOKING {
             let site = self.locate(&channel.link, &[innermost]);
-            if site.source_line().is_some() || !site.has_line_tables() {
+            if site.is_surely_users() || !site.has_line_tables() {
                 self.places.insert(innermost, Place::UsersOwn(site.clone()));
                 return site;
             }

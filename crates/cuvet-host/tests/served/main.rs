@@ -21,7 +21,7 @@ fn a_launch_has_its_shape_arguments_and_line_under_each_compiler() {
         assert_eq!(launch.parameters[..9], *b"c\0\0\0\0\0\0\0t");
         assert_eq!(launch.parameters[16..], [&1.5_f64.to_le_bytes()[..], &(-2_i16).to_le_bytes()].concat());
         assert_eq!(name_of(&launch.site), "mixed", "{compiler}");
-        assert!(elsewhere.site.source_line().unwrap().file.ends_with("other.cu"));
+        assert!(elsewhere.site.source_lines().next().unwrap().file.ends_with("other.cu"));
         assert_ne!(launch.module.id(), elsewhere.module.id());
     }
 }

@@ -73,7 +73,7 @@ pub(crate) fn play_program(program: &Path, scene: &str, adjust: impl FnOnce(&mut
 
 /// The name that the comment on the site's line gives it.
 pub(crate) fn name_of(site: &CallSite) -> &'static str {
-    let line = include_str!("scenes.cu").lines().nth(site.source_line().unwrap().line as usize - 1).unwrap();
+    let line = include_str!("scenes.cu").lines().nth(site.source_lines().next().unwrap().line as usize - 1).unwrap();
     line.split_once("// ").map_or(line, |(_, name)| name)
 }
 

@@ -5,7 +5,7 @@
 
 use cuvet_ir::float::Rounding;
 use cuvet_ir::pure::BitOp;
-use cuvet_ir::{Builder, Guard, Origin, Reg, Src, ValueKind};
+use cuvet_ir::{Builder, Guard, Origin, Reg, Src, ValueKind, VariableRole};
 
 use super::frame::Frame;
 use super::function::Flow;
@@ -138,7 +138,7 @@ impl<'a> Lowering<'a> {
 
     /// The condition code that `.cc` sets.
     pub(super) fn carry(&mut self) -> Reg {
-        *self.carry.get_or_insert_with(|| self.ir.variable("CC.CF", 1, ValueKind::Predicate))
+        *self.carry.get_or_insert_with(|| self.ir.variable_as(VariableRole::Carry, "CC.CF", 1, ValueKind::Predicate))
     }
 
     /// Limits what `emit` emits to the threads in which the predicate `condition` holds too.

@@ -2,7 +2,7 @@
 
 use cuvet_ir::address_map::STACK_TOP;
 use cuvet_ir::pure::{BitOp, IntOp};
-use cuvet_ir::{Access, Builder, Op, Reg, Space, Src, ValueKind};
+use cuvet_ir::{Access, Builder, Op, Reg, Space, Src, ValueKind, VariableRole};
 use rustc_hash::FxHashMap;
 
 use super::context::Lowering;
@@ -133,7 +133,7 @@ impl Frame {
 impl Lowering<'_> {
     /// The first of the IR registers that hold a local. They are declared on first use.
     pub(super) fn first_register(&mut self, local: usize, number: u32) -> Reg {
-        let declaration = self.scopes.locals[local].declaration;
+        let (declaration, statement) = (self.scopes.locals[local].declaration, self.scopes.locals[local].statement);
         *self.frame.registers.entry((local, number)).or_insert_with(|| {
             let kind = match declaration.ty.class {
                 Class::Predicate => ValueKind::Predicate,
@@ -141,7 +141,14 @@ impl Lowering<'_> {
                 _ => ValueKind::Bits,
             };
             let suffix = if declaration.count.is_some() { number.to_string() } else { String::new() };
-            self.ir.variable(&(declaration.name.clone() + &suffix), words_of(declaration).max(1) as u32, kind)
+            let statement = self.unit.statements.as_ref().zip(statement).map(|(all, index)| &all[index]);
+            let role = match statement.filter(|_| declaration.space == StateSpace::Register) {
+                Some(declared) => {
+                    VariableRole::Register { bits: declaration.ty.bits, is_local_to_asm: declared.inline_asm.is_some() }
+                }
+                None => VariableRole::Other,
+            };
+            self.ir.variable_as(role, &(declaration.name.clone() + &suffix), words_of(declaration).max(1) as u32, kind)
         })
     }
 

@@ -12,9 +12,9 @@ use super::frame::{Frame, Home, words_of};
 use super::link::{Link, Unit};
 use super::order::{self, Step};
 use super::scopes::Scopes;
-use super::{LowerError, Outcome, unknown};
+use super::{LowerError, Outcome, attributes, unknown};
 use crate::Module;
-use crate::syntax::{Position, Statement, StatementKind};
+use crate::syntax::{Operand, Position, Statement, StatementKind};
 
 /// Longer chains are cut, since dropping one takes stack.
 const MAX_INLINING_DEPTH: u32 = 1000;
@@ -33,18 +33,28 @@ pub(super) struct Flow {
 fn source_lines(module: &Module, statements: &[Statement]) -> Vec<Option<Arc<SourceLine>>> {
     // `inlined_at` names a position, and the latest `.loc` of that position tells where that was inlined in turn.
     let mut latest: FxHashMap<Position, (Arc<SourceLine>, u32)> = FxHashMap::default();
-    let line_at = |at: Position, inlined_at| {
-        Some(Arc::new(SourceLine { file: module.file(at.file)?.clone(), line: at.line, column: at.column, inlined_at }))
+    let line_at = |at: Position, inlined_at, function| {
+        Some(Arc::new(SourceLine {
+            file: module.file(at.file)?.clone(),
+            line: at.line,
+            column: at.column,
+            inlined_at,
+            function,
+        }))
     };
     let mut current = None;
     let follow = |statement: &Statement| {
         if let StatementKind::Location(location) = &statement.kind {
             let caller = location.inlined.as_ref().and_then(|&(_, call)| {
                 let known = latest.get(&call).filter(|(_, depth)| *depth < MAX_INLINING_DEPTH).cloned();
-                known.or_else(|| Some((line_at(call, None)?, 0)))
+                known.or_else(|| Some((line_at(call, None, None)?, 0)))
             });
             let (caller, depth) = caller.unzip();
-            current = if location.position.line == 0 { caller } else { line_at(location.position, caller) };
+            let function = location.inlined.as_ref().and_then(|(label, _)| match label {
+                Operand::Name(label) => module.debug_string(label),
+                _ => None,
+            });
+            current = if location.position.line == 0 { caller } else { line_at(location.position, caller, function) };
             latest.extend(current.clone().map(|line| (location.position, (line, depth.map_or(0, |depth| depth + 1)))));
         }
         current.clone()
@@ -116,7 +126,12 @@ impl<'a> Lowering<'a> {
     fn block(&mut self, block: usize, statements: &'a [Statement<'a>], lines: &[Option<Arc<SourceLine>>]) {
         for index in self.flow.blocks.all[block].statements.clone() {
             let Statement { line, kind, .. } = &statements[index];
-            let origin = || Origin { position: *line, text: kind.to_string().into(), source: lines[index].clone() };
+            let origin = || Origin {
+                position: *line,
+                text: kind.to_string().into(),
+                attributes: attributes::of_last(&statements[..=index]),
+                source: lines[index].clone(),
+            };
             match kind {
                 StatementKind::Instruction(instruction) => self.instruction(origin(), index, instruction),
                 StatementKind::Declaration(_) if self.frame.homes[self.scopes.declared_by(index)] == Home::Pieces => {

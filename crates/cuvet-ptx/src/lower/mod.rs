@@ -3,6 +3,7 @@
 //! A device function takes the stack pointer as a hidden first argument, followed by the words of its parameters.
 //! A register narrower than a word keeps zeros above its value. A `.const` address is the variable's generic one.
 
+mod attributes;
 mod blocks;
 mod context;
 mod families;

@@ -17,6 +17,7 @@ pub use declaration::{Declaration, Linkage, StateSpace};
 pub use item::{Body, Item};
 pub use operand::Operand;
 pub(crate) use parser::Parser;
+pub(crate) use section::SectionData;
 pub use signature::{Signature, Tuning};
 pub use statement::{Instruction, Location, Position, Statement, StatementKind};
 pub use types::{Class, Type};

@@ -2,8 +2,18 @@
 
 use super::{Parsed, Parser, Token};
 
-impl Parser<'_> {
-    pub(crate) fn section_bytes(&mut self, bytes: &mut Vec<u8>) -> Parsed<()> {
+/// A section's bytes, in which a name stands for an address and is read as 0.
+#[derive(Debug, Default)]
+pub(crate) struct SectionData<'a> {
+    pub(crate) bytes: Vec<u8>,
+    /// Each label, with its offset.
+    pub(crate) labels: Vec<(&'a str, usize)>,
+    /// Each name among the data, with the offset just past it.
+    pub(crate) names: Vec<(&'a str, usize)>,
+}
+
+impl<'a> Parser<'a> {
+    pub(crate) fn section_data(&mut self, data: &mut SectionData<'a>) -> Parsed<()> {
         let mut width = 1;
         loop {
             let value = match self.advance()? {
@@ -13,8 +23,15 @@ impl Parser<'_> {
                     continue;
                 }
                 Token::Mark(",") => continue,
-                Token::Word(_) if self.eat(":")? => continue,
-                Token::Word(_) | Token::Dotted(_) => 0,
+                Token::Word(label) if self.eat(":")? => {
+                    data.labels.push((label, data.bytes.len()));
+                    continue;
+                }
+                Token::Word(name) => {
+                    data.names.push((name, data.bytes.len() + width));
+                    0
+                }
+                Token::Dotted(_) => 0,
                 Token::Number(digits) if let Some(value) = number(digits) => value,
                 other => return self.error(format!("a section cannot hold {other}")),
             };
@@ -22,7 +39,7 @@ impl Parser<'_> {
             while self.eat("+")? || self.eat("-")? {
                 self.advance()?;
             }
-            bytes.extend_from_slice(&value.to_le_bytes()[..width]);
+            data.bytes.extend_from_slice(&value.to_le_bytes()[..width]);
         }
     }
 }

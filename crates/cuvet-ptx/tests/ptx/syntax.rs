@@ -54,7 +54,6 @@ fn the_index_describes_kernels_and_variables() {
     let variables: Vec<_> = module.variables().map(|one| (one.name.as_str(), one.size(), one.managed)).collect();
     assert_eq!(variables, [("count", 4, true), ("other", 4, true), ("points", 16, false)]);
     assert_eq!(module.function("again").unwrap().signature.name, "helper");
-    assert_eq!((module.line(3), module.line(0), module.line(99)), (Some(".target sm_90a, debug"), None, None));
 }
 
 #[test]

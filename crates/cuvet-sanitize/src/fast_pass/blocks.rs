@@ -2,8 +2,8 @@
 
 use cuvet_engine::InstrContext;
 
-use super::epochs::{SPARE_NUMBERS, ShadowEpochs, Times};
-use super::{ClusterState, ERA, FastPass};
+use super::epochs::{SPARE_NUMBERS, Times};
+use super::{ClusterState, ERA, FastPass, ShadowEpochs};
 
 /// A block takes stamp numbers for at least this many phases at a time.
 const PHASES_TAKEN: u32 = 256;

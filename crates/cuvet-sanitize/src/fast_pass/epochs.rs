@@ -1,13 +1,14 @@
-//! Who last wrote and read each word, in so little detail that it is cheap. It misses no race, and suspects many
-//! accesses that fences, flags or warp operations have ordered.
+//! Who last wrote and read each word, in so little detail that it is cheap. It is the filter before the race replay:
+//! it suspects every race, and also many accesses that fences, flags or warp operations have ordered.
 //!
-//! Each stretch of a block between two barriers, a phase, gets a range of numbers, and each thread one of them.
-//! A stamp is that number, with the access's width in its two low bits.
+//! These are FastTrack's epochs (Flanagan and Freund, 2009), with barriers as the only synchronization. Each stretch of
+//! a block between two barriers, a phase, gets a range of numbers, and each thread one of them. A stamp is that number,
+//! with the access's width in its two low bits.
 
-use cuvet_device::memory::Storage;
-use cuvet_engine::{AddressRun, RawAccess, Simd};
+use cuvet_engine::{AddressRun, Simd};
 use cuvet_ir::{Op, Scope, Space};
 
+use super::epoch_pages::{PAGE_WORDS, Pages};
 use crate::racecheck::scope_of;
 
 /// Numbers that a phase has beyond one for each thread.
@@ -16,11 +17,6 @@ pub(super) const SPARE_NUMBERS: u32 = 5;
 const SEVERAL: u32 = 3;
 const ATOMIC: u32 = 4 + SEVERAL;
 const CHUNK: usize = 16;
-
-pub(crate) struct ShadowEpochs {
-    writes: Storage,
-    reads: Storage,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum AccessKind {
@@ -57,7 +53,7 @@ impl Times {
     /// Whether no barrier or launch has come between.
     #[inline(always)]
     fn is_live(self, stamp: u32) -> bool {
-        (stamp >= self.launch) & (stamp.wrapping_sub(self.block) >= self.phase - self.block)
+        (stamp >= self.launch) & (stamp.wrapping_sub(self.block) >= self.phase.wrapping_sub(self.block))
     }
 
     /// What stands for a live stamp and ours together. If that is another block's, no barrier ends it.
@@ -103,89 +99,163 @@ pub(super) struct EpochUpdate {
     pub(super) simd: Simd,
 }
 
-impl ShadowEpochs {
-    pub(crate) fn new(bytes: u64) -> Option<Self> {
-        let size = bytes.next_multiple_of(4) as usize + 4;
-        Some(ShadowEpochs { writes: Storage::zeroed(size)?, reads: Storage::zeroed(size)? })
-    }
-
+impl EpochUpdate {
     #[inline(always)]
-    fn word(&self, how: &EpochUpdate, offset: usize, mine: u32) -> bool {
-        let (old_written, old_read): (u32, u32) = (self.writes.get(offset), self.reads.get(offset));
-        let (mut written, mut read) = (old_written, old_read);
-        let may_race = how.times.touch(how.touch, mine, how.own, &mut written, &mut read);
-        if read != old_read {
-            self.reads.set(offset, read);
-        }
-        if written != old_written {
-            self.writes.set(offset, written);
-        }
-        may_race
+    fn word(&self, pages: &mut impl Pages, word: usize, mine: u32) -> bool {
+        let (page, at) = (pages.page(word / PAGE_WORDS), word % PAGE_WORDS);
+        self.times.touch(self.touch, mine, self.own, &mut page.writes[at], &mut page.reads[at])
     }
 
     /// Whether any of the run's accesses may race. `offset` is that of its address.
     #[inline(always)]
-    pub(super) fn run(&self, how: &EpochUpdate, offset: usize, run: AddressRun) -> bool {
-        let thread = how.first_thread + run.lane as u32;
-        let stamp = |thread: u32, width: u32| how.times.phase + ((thread + SPARE_NUMBERS) << 2 | width);
-        if how.bytes < 4 {
+    pub(super) fn run(&self, pages: &mut impl Pages, offset: usize, run: AddressRun) -> bool {
+        let thread = self.first_thread + run.lane as u32;
+        let stamp = |thread: u32, width: u32| self.times.phase + ((thread + SPARE_NUMBERS) << 2 | width);
+        if self.bytes < 4 {
             // Neighbours in one word get one stamp: if that is equal, then so are the threads or else the bytes differ.
             return (0..run.count).fold(false, |may_race, lane| {
                 let at = offset + lane * run.stride as usize;
-                let mine = stamp(thread + lane as u32, how.bytes) - ((at as u32 % 4 / how.bytes) << 2);
-                may_race | self.word(how, at & !3, mine)
+                let mine = stamp(thread + lane as u32, self.bytes) - ((at as u32 % 4 / self.bytes) << 2);
+                may_race | self.word(pages, at / 4, mine)
             });
         }
-        let words = how.bytes as usize / 4;
+        let (start, words) = (offset / 4, self.bytes as usize / 4);
         if run.stride == 0 || run.count == 1 {
             // A second lane shows all that more of them would.
-            let lanes = 0..run.count.min(2) as u32;
-            return lanes.fold(false, |any, lane| {
-                (0..words).fold(any, |any, word| any | self.word(how, offset + 4 * word, stamp(thread + lane, 0)))
+            return (0..run.count.min(2) as u32).fold(false, |any, lane| {
+                (0..words).fold(any, |any, word| any | self.word(pages, start + word, stamp(thread + lane, 0)))
             });
         }
         let (count, shift, first) = (run.count * words, words.trailing_zeros(), stamp(thread, 0));
-        let whole = count / CHUNK * CHUNK;
-        let in_chunks = whole > 0
-            && how.simd.run(
-                &mut (),
+        let (mut done, mut may_race) = (0, false);
+        while done < count {
+            let (page, at) = (pages.page((start + done) / PAGE_WORDS), (start + done) % PAGE_WORDS);
+            let within = at..PAGE_WORDS.min(at + count - done);
+            let (writes, reads) = (&mut page.writes[within.clone()], &mut page.reads[within.clone()]);
+            let mine = move |word: usize| first.wrapping_add((done.wrapping_add(word) as u32 >> shift) << 2);
+            may_race |= self.simd.run(
+                &mut (writes, reads),
                 #[inline(always)]
-                |(), _| match how.touch {
-                    AccessKind::Read => self.chunks(AccessKind::Read, how, offset, whole, first, shift),
-                    AccessKind::Write => self.chunks(AccessKind::Write, how, offset, whole, first, shift),
-                    AccessKind::Atomic => self.chunks(AccessKind::Atomic, how, offset, whole, first, shift),
+                |(writes, reads), _| match self.touch {
+                    AccessKind::Read => self.neighbours(AccessKind::Read, writes, reads, mine),
+                    AccessKind::Write => self.neighbours(AccessKind::Write, writes, reads, mine),
+                    AccessKind::Atomic => self.neighbours(AccessKind::Atomic, writes, reads, mine),
                 },
             );
-        (whole..count)
-            .fold(in_chunks, |any, word| any | self.word(how, offset + 4 * word, first + ((word as u32 >> shift) << 2)))
+            done += within.len();
+        }
+        may_race
     }
 
+    /// `touch` is a constant at each call, so that the loop has no branch and is vectorised.
     #[inline(always)]
-    fn chunks(
+    fn neighbours(
         &self,
         touch: AccessKind,
-        how: &EpochUpdate,
-        offset: usize,
-        words: usize,
-        first: u32,
-        shift: u32,
+        writes: &mut [u32],
+        reads: &mut [u32],
+        mine: impl Fn(usize) -> u32,
     ) -> bool {
-        let (writes, reads, times, own) = (self.writes.bytes(offset), self.reads.bytes(offset), how.times, how.own);
-        let mut may_race = [0u32; CHUNK];
-        for start in (0..words).step_by(CHUNK) {
-            let (mut written, mut read) =
-                (writes.get_run::<u32, CHUNK>(4 * start), reads.get_run::<u32, CHUNK>(4 * start));
+        let (times, own, mut may_race) = (self.times, self.own, [0u32; CHUNK]);
+        let ((writes, last_writes), (reads, last_reads)) =
+            (writes.as_chunks_mut::<CHUNK>(), reads.as_chunks_mut::<CHUNK>());
+        for (chunk, (writes, reads)) in writes.iter_mut().zip(reads).enumerate() {
+            let (mut written, mut read) = (*writes, *reads);
             for word in 0..CHUNK {
-                let mine = first + (((start + word) as u32 >> shift) << 2);
+                let mine = mine(chunk * CHUNK + word);
                 may_race[word] |= u32::from(times.touch(touch, mine, own, &mut written[word], &mut read[word]));
             }
             if touch != AccessKind::Write {
-                reads.set_run(4 * start, read);
+                *reads = read;
             }
             if touch != AccessKind::Read {
-                writes.set_run(4 * start, written);
+                *writes = written;
             }
         }
+        for (word, (written, read)) in last_writes.iter_mut().zip(last_reads).enumerate() {
+            may_race[0] |= u32::from(times.touch(touch, mine(writes.len() * CHUNK + word), own, written, read));
+        }
         may_race.iter().fold(0, |any, word| any | word) != 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+    use crate::fast_pass::ShadowEpochs;
+
+    const OWN: u32 = (256 + SPARE_NUMBERS) << 2;
+
+    /// An access by the first threads of a block, in one of its phases.
+    fn access(touch: AccessKind, block: u32, phase: u32, bytes: u32) -> EpochUpdate {
+        let start = 16 + 8 * OWN * block;
+        let times = Times { launch: 4, block: start, phase: start + phase * OWN };
+        EpochUpdate { touch, times, bytes, first_thread: 0, own: OWN, simd: Simd::widest() }
+    }
+
+    fn lanes(how: &EpochUpdate, lane: usize, count: usize) -> AddressRun {
+        AddressRun { address: 0, lane, count, stride: how.bytes.into() }
+    }
+
+    fn second_is_suspect(first: (AccessKind, u32, u32, usize), second: (AccessKind, u32, u32, usize)) -> bool {
+        let mut epochs = ShadowEpochs::new(4).unwrap();
+        let mut touch = |(touch, block, phase, thread)| {
+            let how = access(touch, block, phase, 4);
+            how.run(&mut epochs, 0, lanes(&how, thread, 1))
+        };
+        assert!(!touch(first));
+        touch(second)
+    }
+
+    #[test]
+    fn a_conflict_between_threads_is_suspect_until_a_barrier() {
+        use AccessKind::*;
+        for (first, second) in [(Write, Read), (Read, Write), (Write, Write), (Write, Atomic), (Atomic, Read)] {
+            assert!(second_is_suspect((first, 0, 0, 0), (second, 0, 0, 1)));
+            assert!(!second_is_suspect((first, 0, 0, 0), (second, 0, 1, 1)));
+            assert!(second_is_suspect((first, 0, 0, 0), (second, 1, 1, 0)), "no barrier spans two blocks");
+        }
+    }
+
+    #[test]
+    fn reads_and_atomics_do_not_conflict_among_themselves() {
+        for touch in [AccessKind::Read, AccessKind::Atomic] {
+            assert!(!second_is_suspect((touch, 0, 0, 0), (touch, 1, 0, 1)));
+        }
+    }
+
+    #[test]
+    fn a_run_is_followed_across_pages() {
+        let (write, read) = (access(AccessKind::Write, 0, 0, 16), access(AccessKind::Read, 0, 0, 4));
+        let (mut epochs, start) = (ShadowEpochs::new(3 << 12).unwrap(), 4096 - 100);
+        assert!(!write.run(&mut epochs, start, lanes(&write, 0, 255)));
+        for word in 0..4 * 255 {
+            assert!(!read.run(&mut epochs, start + 4 * word, lanes(&read, word / 4, 1)), "{word} is the thread's own");
+            assert!(read.run(&mut epochs, start + 4 * word, lanes(&read, 255, 1)), "{word} is another's");
+        }
+        assert!(!read.run(&mut epochs, start + 16 * 255, lanes(&read, 0, 1)));
+    }
+
+    #[test]
+    fn of_two_host_threads_that_write_at_once_one_sees_the_other() {
+        const ROUNDS: usize = 20_000;
+        let (epochs, arrivals) = (ShadowEpochs::new(64 * ROUNDS as u64).unwrap(), AtomicUsize::new(0));
+        let write_all = |block: u32| -> Vec<bool> {
+            let how = access(AccessKind::Write, block, 0, 4);
+            let write = |round: usize| {
+                arrivals.fetch_add(1, SeqCst);
+                // The threads should stay abreast, but must not depend on both having a core.
+                (0..2000).find(|_| arrivals.load(SeqCst) >= 2 * (round + 1));
+                how.run(&mut epochs.locker(), 64 * round, lanes(&how, 0, 16))
+            };
+            (0..ROUNDS).map(write).collect()
+        };
+        let (ours, theirs) = std::thread::scope(|scope| {
+            let other = scope.spawn(|| write_all(1));
+            (write_all(0), other.join().unwrap())
+        });
+        assert_eq!(ours.iter().zip(theirs).filter(|&(&ours, theirs)| !ours && !theirs).count(), 0);
     }
 }

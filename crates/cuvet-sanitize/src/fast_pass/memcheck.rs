@@ -1,14 +1,14 @@
-//! Screens loads, stores and atomics: their bounds, whether they read what was written, and who else touches it.
+//! memcheck, for loads, stores and atomics: their bounds, whether they read what was written, and who else touches it.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cuvet_engine::{AddressRun, InstrContext};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, Op, Order, Space};
 
-use super::epochs::{AccessKind, EpochUpdate, ShadowEpochs, Times};
-use super::{ClusterState, FastPass, SUSPECT_BYTES};
+use super::epochs::{AccessKind, EpochUpdate, Times};
+use super::{ClusterState, FastPass, SUSPECT_BYTES, ShadowEpochs};
 use crate::log::{RawFinding, access_of, bytes};
 use crate::provenance::{Bounds, without_rank};
 use crate::shadow::{AllocationShadow, Span, SyncRole, words_of};
@@ -24,7 +24,7 @@ const CACHED: usize = 16;
 pub(super) struct Touched {
     pub(super) shadow: Arc<AllocationShadow>,
     /// `None` if the launch only reads it, or only updates it atomically, so that nothing races.
-    epochs: Option<Arc<OnceLock<Option<ShadowEpochs>>>>,
+    epochs: Option<Arc<ShadowEpochs>>,
 }
 
 impl FastPass<'_> {
@@ -94,7 +94,9 @@ impl FastPass<'_> {
         if block.shared_epochs.is_none() {
             block.shared_epochs = ShadowEpochs::new(self.shared_size());
         }
-        let (Some(epochs), written) = (&block.shared_epochs, &mut block.shared_written) else { return };
+        let (Some(epochs), written) = (&mut block.shared_epochs, &mut block.shared_written) else {
+            return self.context.drop_for_memory("the races");
+        };
         let is_written =
             |written: &[u64], bytes: Range<u64>| words_of(bytes).all(|(word, bits)| written[word] & bits == bits);
         let is_settled = extent.end - extent.start <= 16 << 10
@@ -109,7 +111,7 @@ impl FastPass<'_> {
             #[inline(always)]
             |run| {
                 let offset = run.address - SHARED_WINDOW;
-                may_race |= !is_quiet && epochs.run(&how, offset as usize & !(length as usize - 1), run);
+                may_race |= !is_quiet && how.run(epochs, offset as usize & !(length as usize - 1), run);
                 if !is_settled {
                     let bytes = offset..offset + reach(run, length);
                     is_uninitialized |= reads && !is_written(written, bytes.clone());
@@ -134,8 +136,14 @@ impl FastPass<'_> {
         let allocation = cx.view().find(address)?;
         let new = || {
             let shadow = self.context.shadow.of(&allocation);
-            let may_write = self.may_race_in(&allocation.range());
-            Arc::new(Touched { epochs: may_write.then(|| shadow.epochs(self.era)), shadow })
+            if shadow.lacks_memory {
+                self.context.drop_for_memory("the uninitialized reads");
+            }
+            let epochs = self.may_race_in(&allocation.range()).then(|| shadow.epochs(self.era));
+            if let Some(None) = epochs {
+                self.context.drop_for_memory("the races");
+            }
+            Arc::new(Touched { epochs: epochs.flatten(), shadow })
         };
         notes.touched.truncate(CACHED - 1);
         notes.touched.insert(0, self.gathered.lock().touched.entry(allocation.address()).or_insert_with(new).clone());
@@ -153,9 +161,6 @@ impl FastPass<'_> {
     ) {
         let Some(found) = self.touched(notes, cx, extent.start) else { return };
         let (Touched { shadow, epochs }, length) = (&*notes.touched[found], u64::from(how.bytes));
-        let epochs = epochs.as_ref().and_then(|epochs| {
-            epochs.get_or_init(|| ShadowEpochs::new(shadow.range.end - shadow.range.start + 4)).as_ref()
-        });
         let is_settled = shadow.is_all_written();
         if epochs.is_none() && is_settled && !self.keeps_spans {
             return;
@@ -173,10 +178,11 @@ impl FastPass<'_> {
         });
         let (reads, mut suspects, mut is_uninitialized) =
             (!matches!(cx.instr().op, Op::Store(_)) && !is_exchange(cx), Vec::new(), false);
+        let mut locker = epochs.as_ref().map(|epochs| epochs.locker());
         each_run(cx, &mut |run| {
             let bytes = run.address..run.address + reach(run, length);
             let offset = (run.address & !(length - 1)).saturating_sub(shadow.range.start & !3);
-            if epochs.is_some_and(|epochs| epochs.run(&how, offset as usize, run)) {
+            if locker.as_mut().is_some_and(|pages| how.run(pages, offset as usize, run)) {
                 suspects.push(bytes.clone());
             }
             if !is_settled {
@@ -196,6 +202,7 @@ impl FastPass<'_> {
                 None => {}
             }
         });
+        drop(locker);
         self.suspect_read(is_uninitialized);
         if !suspects.is_empty() {
             self.suspect(notes, cx, Some(suspects));

@@ -1,6 +1,7 @@
 //! Watches the real run of a launch, at little cost.
 
 mod blocks;
+mod epoch_pages;
 mod epochs;
 mod memcheck;
 mod synccheck;
@@ -20,8 +21,8 @@ use crate::provenance::{Bounds, Plan, Source};
 use crate::shadow::{AllocationShadow, Span};
 use crate::{LaunchContext, undefined};
 use blocks::BlockNotes;
+pub(crate) use epoch_pages::ShadowEpochs;
 use epochs::AccessKind;
-pub(crate) use epochs::ShadowEpochs;
 use memcheck::Touched;
 use synccheck::SyncCheck;
 
@@ -44,6 +45,8 @@ pub struct FastPass<'a> {
     first_stamp: u32,
     keeps_spans: bool,
     log: Log,
+    /// Threads that seem to have skipped a barrier or a warp operation.
+    skips: Log,
     reads_uninitialized: AtomicBool,
     gathered: Arc<Mutex<Gathered>>,
 }
@@ -134,6 +137,7 @@ impl<'a> FastPass<'a> {
             keeps_spans: is_small || launch.at.stream != 0 || context.shadow.has_several_streams(),
             plan,
             log: Log::default(),
+            skips: Log::default(),
             reads_uninitialized: AtomicBool::new(false),
             gathered: Arc::default(),
         }
@@ -149,7 +153,8 @@ impl<'a> FastPass<'a> {
             blocks: blocks.into_values().flatten().collect(),
             reads_uninitialized: self.reads_uninitialized.load(Relaxed),
         };
-        (self.log.findings(self.context), suspicions)
+        self.skips.retain(|raw| synccheck::is_real_skip(self.context, raw));
+        ([self.log, self.skips].into_iter().flat_map(|log| log.findings(self.context)).collect(), suspicions)
     }
 
     fn may_race_in(&self, allocation: &std::ops::Range<u64>) -> bool {

@@ -1,12 +1,14 @@
-//! Screens barriers and warp operations: whether the right threads come to them.
+//! synccheck, for barriers and warp operations: whether the right threads come to them.
 
 use cuvet_engine::{CodePoint, InstrContext, Mask, Site};
-use cuvet_ir::{BarrierKind, Function, Op, WarpOp};
-use cuvet_report::Rule;
+use cuvet_ir::{BarrierKind, Function, Op, Space, WarpOp};
+use cuvet_report::{Gap, Reason, Rule};
 use smallvec::SmallVec;
 
 use super::{ClusterState, FastPass};
-use crate::log::{RawFinding, Suppression};
+use crate::LaunchContext;
+use crate::log::{RawFinding, access_of};
+use crate::suppress::Reach;
 
 #[derive(Default)]
 pub(super) struct SyncCheck {
@@ -53,6 +55,35 @@ fn leads_to(function: &Function, from: u32, to: u32) -> bool {
     seen[to as usize]
 }
 
+/// Whether shared memory is touched in the basic block that leads to `last`.
+fn touches_shared_before(function: &Function, last: u32) -> bool {
+    let is_target =
+        |index: u32| function.code.iter().flat_map(|instr| instr.op.targets()).any(|label| label.0 == index);
+    let starts_block =
+        |&index: &u32| index == 0 || function.code[index as usize - 1].op.ends_basic_block() || is_target(index);
+    let block = &function.code[(0..=last).rfind(starts_block).unwrap_or(0) as usize..=last as usize];
+    block.iter().filter_map(|instr| access_of(&instr.op)).any(|(access, _)| access.space == Space::Shared)
+}
+
+/// Whether threads really skipped a barrier. An optimiser may merge the store of threads that return early with one
+/// beyond the barrier, and its line table then gives that store no line. With no line table it is known only where
+/// the threads go on to shared memory, which is what the barrier is for.
+pub(super) fn is_real_skip(context: &LaunchContext, raw: &RawFinding) -> bool {
+    if context.lines.has_line_tables() {
+        return raw.sites.iter().all(|(site, _)| !context.lines.stack(site).is_empty());
+    }
+    let store = raw.sites[1].0.stack[0];
+    let is_real = touches_shared_before(&context.kernel.program().functions[store.function.0 as usize], store.index);
+    if !is_real {
+        let why = format!(
+            "it {}, unless they only return early; to tell which, build it with `-lineinfo`, or give its build folder with -p",
+            raw.what
+        );
+        context.tally.drop_check(Gap::new(Reason::Undecided, context.name, why).at(context.launch_location()));
+    }
+    is_real
+}
+
 impl FastPass<'_> {
     /// The barrier's number, if every thread of the block has to come to this very instruction.
     fn whole_block_barrier(&self, cx: &InstrContext) -> Option<u32> {
@@ -70,10 +101,7 @@ impl FastPass<'_> {
             let site = (!is_alone).then(|| cx.site(lane));
             return synccheck.waiting.push((barrier, Arrival { point: cx.point(), caller: cx.caller(), site }));
         };
-        let is_aligned = |point| {
-            Some(&self.context.kernel.origin(point).text)
-                .is_some_and(|text| !text.contains("barrier") || text.contains(".aligned"))
-        };
+        let is_aligned = |point| self.context.kernel.origin(point).attributes.is_aligned;
         let is_elsewhere = (first.point, first.caller) != (cx.point(), cx.caller());
         // Code that gives each warp a role of its own does this on purpose, in assembly and with a thread count.
         if let Some(site) = first
@@ -90,7 +118,7 @@ impl FastPass<'_> {
                 )
                 .and(cx.site(lane), "and others here")
                 .note(format!("{} is at the other", self.context.who(cx.thread(lane))))
-                .suppressed(Suppression::InOneLibraryCall)
+                .suppressible(Reach::OneCall)
             });
         }
     }
@@ -124,9 +152,9 @@ impl FastPass<'_> {
                 && !leads_to(function, store.index, here.index)
         });
         let Some(&(group, store, lanes)) = skipped else { return };
-        self.log.add(rule, cx, lane, 0, || {
-            let mut other = cx.site(lane);
-            (other.stack[0], other.thread.thread) = (store, group + expected(group, lanes).first() as u32);
+        let mut other = cx.site(lane);
+        (other.stack[0], other.thread.thread) = (store, group + expected(group, lanes).first() as u32);
+        self.skips.add(rule, cx, lane, 0, || {
             let what = if rule == Rule::WarpMask {
                 "has lanes that skip a warp operation whose mask names them"
             } else {
@@ -136,7 +164,7 @@ impl FastPass<'_> {
             RawFinding::new(rule, what, cx.site(lane), "some wait here")
                 .and(other, "others go straight on to here")
                 .note(note)
-                .suppressed(Suppression::MergedCode)
+                .suppressible(Reach::OneCall)
         });
     }
 

@@ -1,19 +1,11 @@
-//! What the PTX's text tells beyond its instructions: where each variable lies in a frame, and what is assembly.
-
-use std::sync::{Arc, OnceLock};
+//! The objects that pointers lead to, the variables in a frame, and the registers that inline assembly writes.
 
 use cuvet_engine::Site;
-use cuvet_ir::{Function, FunctionId, Op, Reg, Space};
-use cuvet_ptx::syntax::StatementKind;
-use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use cuvet_ir::{Function, FunctionId, Op, Reg, Space, VariableRole};
 
 use super::Step;
 use crate::LaunchContext;
 use crate::provenance::{Bounds, Pointer, takes_address};
-
-/// The DWARF operation that adds a constant to an address.
-const PLUS_CONSTANT: u64 = 35;
 
 pub(super) struct Pointee {
     pub(super) bounds: Bounds,
@@ -23,94 +15,29 @@ pub(super) struct Pointee {
     owner: Option<(FunctionId, u32)>,
 }
 
-#[derive(Default)]
-pub(crate) struct Layouts {
-    /// For each module.
-    starts: OnceLock<Vec<FxHashMap<String, Vec<u64>>>>,
-    /// By function, the PTX lines that are inline assembly.
-    assembly: Mutex<FxHashMap<String, FxHashSet<u32>>>,
+/// The first instruction of an `asm` statement that writes one of the compiler's registers.
+pub(super) fn writer_in_assembly(function: &Function, reg: Reg) -> Option<usize> {
+    matches!(function.variable_of(reg)?.role, VariableRole::Register { is_local_to_asm: false, .. }).then_some(())?;
+    function
+        .code
+        .iter()
+        .position(|instr| instr.dst.contains(&reg) && function.attributes_of(instr).inline_asm.is_some())
 }
 
-impl Layouts {
-    fn starts_in(&self, context: &LaunchContext, function: &Function, frame: &str) -> Vec<u64> {
-        let by_module =
-            self.starts.get_or_init(|| context.modules.iter().map(|module| variable_starts(module.text())).collect());
-        let defines =
-            |module: &Arc<cuvet_ptx::Module>| module.function(&function.name).is_some_and(|found| found.is_defined());
-        context
-            .modules
-            .iter()
-            .position(defines)
-            .and_then(|module| by_module[module].get(frame))
-            .cloned()
-            .unwrap_or_default()
-    }
-
-    fn writer_in_assembly(&self, context: &LaunchContext, function: &Function, reg: Reg) -> Option<usize> {
-        let read = || {
-            let found = context
-                .modules
-                .iter()
-                .find_map(|module| module.function(&function.name).filter(|found| found.is_defined()))?;
-            let statements = found.statements().ok()?.into_iter();
-            Some(
-                statements
-                    .filter(|one| one.inline_asm.is_some() && matches!(one.kind, StatementKind::Instruction(_)))
-                    .map(|one| one.line)
-                    .collect(),
-            )
-        };
-        let assembly = &mut *self.assembly.lock();
-        let lines = assembly.entry(function.name.clone()).or_insert_with(|| read().unwrap_or_default());
-        let is_compilers = function.variable_of(reg).is_some_and(|variable| variable.name.starts_with('%'));
-        function.code.iter().position(|instr| {
-            is_compilers
-                && !lines.is_empty()
-                && instr.dst.contains(&reg)
-                && lines.contains(&function.origin_of(instr).position)
-        })
-    }
-
-    pub(super) fn is_written_in_assembly(&self, context: &LaunchContext, function: &Function, reg: Reg) -> bool {
-        self.writer_in_assembly(context, function, reg).is_some()
-    }
-
-    /// The assembly that should have written what the instruction at `site` reads.
-    pub(super) fn assembly_site(&self, context: &LaunchContext, site: &Site) -> Option<Site> {
-        let function = &context.kernel.program().functions[site.stack[0].function.0 as usize];
-        let index = context
-            .kernel
-            .instr(site.stack[0])
-            .reads()
-            .find_map(|reg| self.writer_in_assembly(context, function, reg))?;
-        let mut site = site.clone();
-        site.stack[0].index = index as u32;
-        Some(site)
-    }
+/// The assembly that should have written what the instruction at `site` reads.
+pub(super) fn assembly_site(context: &LaunchContext, site: &Site) -> Option<Site> {
+    let function = &context.kernel.program().functions[site.stack[0].function.0 as usize];
+    let index = context.kernel.instr(site.stack[0]).reads().find_map(|reg| writer_in_assembly(function, reg))?;
+    let mut site = site.clone();
+    site.stack[0].index = index as u32;
+    Some(site)
 }
 
-/// By the name of a frame, the offsets at which variables start. A debug build gives each variable's place as the
-/// frame's name, an operation, and an offset in seven-bit digits.
-fn variable_starts(ptx: &str) -> FxHashMap<String, Vec<u64>> {
-    let mut starts: FxHashMap<String, Vec<u64>> = FxHashMap::default();
-    for (at, _) in ptx.match_indices(".b64 __local_depot") {
-        let mut words =
-            ptx[at..].split([' ', '\t', '\n', ',']).filter(|word| !word.is_empty() && *word != ".b8").skip(1);
-        let (frame, mut bytes) = (words.next().unwrap_or_default(), words.map_while(|word| word.parse::<u64>().ok()));
-        if bytes.next() != Some(PLUS_CONSTANT) {
-            continue;
-        }
-        let mut offset = 0;
-        for (byte, shift) in bytes.zip((0..32).step_by(7)) {
-            offset |= (byte & 0x7f) << shift;
-            if byte & 0x80 == 0 {
-                break;
-            }
-        }
-        starts.entry(frame.into()).or_default().push(offset);
-    }
-    starts.values_mut().for_each(|offsets| offsets.sort_unstable());
-    starts
+/// The offsets at which the variables of a function's frame start.
+fn variables_in_frame(context: &LaunchContext, function: &Function, frame: &str) -> Vec<u64> {
+    let mut modules = context.modules.iter();
+    let module = modules.find(|module| module.function(&function.name).is_some_and(|found| found.is_defined()));
+    module.map(|module| module.variables_in_frame(frame).into()).unwrap_or_default()
 }
 
 /// Whether one way out of a branch leads straight to a sanitizer's hook, so that the branch is not the user's.
@@ -170,7 +97,7 @@ impl Step<'_, '_, '_, '_> {
         };
         let bounds = Bounds::of_object(initcheck.context, object, frame.into())?;
         Some(self.intern(bounds, || match object.space {
-            Space::Local => initcheck.layouts.starts_in(initcheck.context, function, &object.name),
+            Space::Local => variables_in_frame(initcheck.context, function, &object.name),
             _ => Vec::new(),
         }))
     }
@@ -179,14 +106,7 @@ impl Step<'_, '_, '_, '_> {
     /// taken to be the next one's start.
     pub(super) fn variable_in_frame(&mut self, object: u32) -> u32 {
         let (Pointee { bounds, starts, .. }, instr) = (&self.launch.objects[object as usize], self.cx.instr());
-        let text = &self.function.origin_of(instr).text;
-        let is_from_frame = !starts.is_empty() && text.starts_with("add.") && text.contains("%SP");
-        let offset = text
-            .trim_end_matches(';')
-            .rsplit(' ')
-            .next()
-            .filter(|_| is_from_frame)
-            .and_then(|last| last.parse::<u64>().ok());
+        let offset = self.function.attributes_of(instr).frame_offset.filter(|_| !starts.is_empty());
         let Some(next) = offset.map(|offset| starts.partition_point(|&start| start <= offset)) else { return object };
         let start = bounds.range.start + next.checked_sub(1).map_or(0, |own| starts[own]);
         let end = starts.get(next).map_or(bounds.range.end, |next| bounds.range.start + next);

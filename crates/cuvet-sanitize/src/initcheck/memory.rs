@@ -2,18 +2,19 @@
 
 use cuvet_engine::Mask;
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
-use cuvet_ir::{Access, Update};
+use cuvet_ir::{Access, Op, Update};
 use cuvet_report::Rule;
 use smallvec::{SmallVec, smallvec};
 
 use super::{CLEAN, Meta, NOT_YET_READ, Parts, Step, UNINITIALIZED, is_exchange};
-use crate::log::{RawFinding, Suppression, access_of, bytes};
+use crate::log::{RawFinding, access_of, bytes};
 use crate::provenance::{Pointer, without_rank};
 use crate::shadow::AllocationShadow;
+use crate::suppress::Reach;
 
-/// No thread's stack is followed deeper, in words.
+/// No thread's stack is deeper, in words.
 const DEEPEST: usize = 1 << 18;
-/// Nor any block's shared memory further.
+/// No GPU gives a block more shared memory, in words.
 const SHARED_WORDS: u64 = 1 << 17;
 
 fn window(address: u64) -> u64 {
@@ -135,15 +136,16 @@ impl Step<'_, '_, '_, '_> {
         self.initcheck.log.add(bounds.rule(), self.cx, lanes.first(), 0, || {
             let verb = access_of(&self.cx.instr().op).map_or("", |(_, verb)| verb);
             let what = format!("{verb} {} outside {}", bytes(access.bytes.into()), bounds.name);
-            let suppression = match (verb, bounds.rule()) {
+            let raw = RawFinding::new(bounds.rule(), what, self.cx.site(lanes.first()), bounds.miss(address));
+            match (&self.cx.instr().op, bounds.rule()) {
                 // The toolkit's headers read a 16-bit variable as a word, and use half of it.
-                ("reads", Rule::LocalOutOfBounds) if bounds.range.start == address => Suppression::InHeader,
+                (Op::Load(_), Rule::LocalOutOfBounds) if bounds.range.start == address => {
+                    raw.suppressible(Reach::InnermostLine)
+                }
                 // Libraries read past a small array and drop the value.
-                ("reads", Rule::LocalOutOfBounds) => Suppression::InLibrary,
-                _ => Suppression::Never,
-            };
-            RawFinding::new(bounds.rule(), what, self.cx.site(lanes.first()), bounds.miss(address))
-                .suppressed(suppression)
+                (Op::Load(_), Rule::LocalOutOfBounds) => raw.suppressible(Reach::Use),
+                _ => raw,
+            }
         });
     }
 
@@ -155,8 +157,7 @@ impl Step<'_, '_, '_, '_> {
         let size = context.kernel.program().static_shared_end + context.launch.dynamic_shared_bytes;
         // Cooperative groups set and clear single bits of their scratch space, in the bytes that CUDA reserves.
         const RESERVED_WORDS: usize = 0x100;
-        let is_used = || context.modules.iter().any(|module| module.text().contains("%reserved_smem_offset"));
-        if words.is_empty() && *self.initcheck.uses_reserved_shared.get_or_init(is_used) {
+        if words.is_empty() && context.modules.iter().any(|module| module.uses_reserved_shared()) {
             words.resize(RESERVED_WORDS, CLEAN);
         }
         words.resize(u64::from(size).div_ceil(4).min(SHARED_WORDS) as usize, UNINITIALIZED);
@@ -323,7 +324,6 @@ impl Step<'_, '_, '_, '_> {
 
     /// The arguments are packed on the stack, where a gap between two of them stays unwritten and unread.
     pub(super) fn print(&mut self) {
-        const MAX_WORDS: u64 = 64;
         let lanes = self.cx.lanes();
         let buffer = u64::from(self.cx.source(2, lanes.first())) | u64::from(self.cx.source(3, lanes.first())) << 32;
         let format = u64::from(self.cx.source(0, lanes.first())) | u64::from(self.cx.source(1, lanes.first())) << 32;
@@ -333,7 +333,7 @@ impl Step<'_, '_, '_, '_> {
             .filter(|_| window(buffer) == LOCAL_WINDOW)
         {
             offset = offset.next_multiple_of(size);
-            let parts = self.fetch(buffer + offset.min(4 * MAX_WORDS), lanes);
+            let parts = self.fetch(buffer + offset, lanes);
             parts
                 .into_iter()
                 .filter(|part| part.1.uninitialized != 0)

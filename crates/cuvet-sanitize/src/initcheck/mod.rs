@@ -1,5 +1,9 @@
-//! Follows unwritten values and pointers through registers, calls and memory. It is slow, so it runs on the budgeted
-//! source level, and on a replay once a screen has seen a suspect read.
+//! initcheck: follows uninitialized bits and pointers through registers, calls and memory.
+//!
+//! This is bit-precise definedness tracking, as in Valgrind's Memcheck (Seward and Nethercote, 2005): a value may be
+//! copied freely, and is reported where it is used. Each pointer also carries the bounds of its object. It is slow, so
+//! it runs on the budgeted source level, and on a replay once the fast pass has seen a suspect read. Values are not
+//! followed through tensor cores or textures.
 
 mod calls;
 mod frames;
@@ -11,17 +15,17 @@ use std::ops::Range;
 
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer, Site};
 use cuvet_ir::pure::AtomicOp;
-use cuvet_ir::{Function, Instr, Op, Pure, Reg, Src, SystemCall, Update, ValueKind};
+use cuvet_ir::{Function, Instr, Op, Pure, Reg, Src, SystemCall, Update, ValueKind, VariableRole};
 use cuvet_report::{Finding, Rule};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::log::{Log, RawFinding, Suppression};
+use crate::log::{Log, RawFinding};
 use crate::partition::Partition;
 use crate::provenance::{Bounds, Pointer};
+use crate::suppress::Reach;
 use crate::{LaunchContext, undefined};
-pub(crate) use frames::Layouts;
 
 /// What is known of a word besides its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,11 +57,9 @@ struct Origin {
 pub struct InitCheck<'a> {
     context: &'a LaunchContext<'a>,
     follows_global: bool,
-    layouts: &'a Layouts,
     log: Log,
     latent: Log,
     launch: Mutex<LaunchNotes>,
-    uses_reserved_shared: std::sync::OnceLock<bool>,
 }
 
 #[derive(Default)]
@@ -117,15 +119,7 @@ pub(crate) fn is_exchange(update: &Update) -> bool {
 impl<'a> InitCheck<'a> {
     /// Unless it `follows_global`, what global memory held before the launch counts as written.
     pub fn new(context: &'a LaunchContext<'a>, follows_global: bool) -> Self {
-        InitCheck {
-            follows_global,
-            context,
-            layouts: &context.plans.layouts,
-            log: Log::default(),
-            latent: Log::default(),
-            launch: Mutex::default(),
-            uses_reserved_shared: Default::default(),
-        }
+        InitCheck { follows_global, context, log: Log::default(), latent: Log::default(), launch: Mutex::default() }
     }
 
     pub fn finish(self) -> InitCheckResult {
@@ -214,12 +208,12 @@ impl Step<'_, '_, '_, '_> {
     fn never_written(&mut self, reg: Reg, lanes: Mask) -> Meta {
         // A temporary is only used where it was written.
         let Some(variable) = self.function.variable_of(reg) else { return CLEAN };
-        let uninitialized = match variable.kind {
-            ValueKind::Predicate => 1,
-            _ if variable.name.starts_with("%rs") => 0xffff,
+        let uninitialized = match (variable.kind, variable.role) {
+            (ValueKind::Predicate, _) => 1,
+            (_, VariableRole::Register { bits: 16, .. }) => 0xffff,
             _ => u32::MAX,
         };
-        let is_output = self.initcheck.layouts.is_written_in_assembly(self.initcheck.context, self.function, reg);
+        let is_output = frames::writer_in_assembly(self.function, reg).is_some();
         let rule = if is_output { Rule::AsmConstraint } else { Rule::UninitializedLocal };
         // Nothing copies an assembly statement's output as it would padding.
         Meta { uninitialized, origin: self.origin(rule, lanes.first(), None), is_computed: is_output, ..CLEAN }
@@ -255,20 +249,17 @@ impl Step<'_, '_, '_, '_> {
                 RawFinding::new(*rule, what, self.cx.site(lane), format!("the value {how}")).and(site.clone(), label);
             if *rule == Rule::AsmConstraint {
                 raw.sites.extend(
-                    self.initcheck
-                        .layouts
-                        .assembly_site(self.initcheck.context, site)
-                        .map(|site| (site, "in this statement".into())),
+                    frames::assembly_site(self.initcheck.context, site).map(|site| (site, "in this statement".into())),
                 );
             }
             // Libraries compute on the empty part of a tile, and drop the result.
             let is_tile = address.is_some_and(|address| self.initcheck.context.stands_in_for_shared(address));
-            let suppression = if *rule == Rule::UninitializedGlobal && !is_tile {
-                Suppression::Never
-            } else {
-                Suppression::InLibrary
-            };
-            RawFinding { address: *address, ..raw.suppressed(suppression) }
+            raw.address = *address;
+            match rule {
+                Rule::UninitializedGlobal if is_tile => raw.suppressible_as(Rule::UninitializedShared, Reach::Use),
+                Rule::UninitializedGlobal => raw,
+                _ => raw.suppressible(Reach::Use),
+            }
         });
     }
 

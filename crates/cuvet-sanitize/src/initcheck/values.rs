@@ -1,8 +1,8 @@
 //! What a pure operation makes of unwritten bits and of pointers.
 
 use cuvet_engine::Mask;
-use cuvet_ir::Pure;
 use cuvet_ir::pure::{BitOp, IntOp, LongOp, MAX_WORDS};
+use cuvet_ir::{InstrClass, Pure};
 use smallvec::SmallVec;
 
 use super::{CLEAN, Meta, Parts, Step};
@@ -107,14 +107,10 @@ impl Step<'_, '_, '_, '_> {
 
     fn spread_uninitialized(&mut self, op: Pure, lanes: Mask, metas: &[Meta], first: Meta) {
         let instr = self.cx.instr();
-        let opcode = self.function.origin_of(instr).opcode();
-        let is_shift = opcode.starts_with("mul.wide") && instr.src[1].imm().is_some_and(u32::is_power_of_two);
+        let class = self.function.attributes_of(instr).class;
+        let is_shift = class == InstrClass::WideMultiply && instr.src[1].imm().is_some_and(u32::is_power_of_two);
         // Packing and unpacking take arithmetic, and are still only copies.
-        let moved = if is_shift || ["mov.", "ld.", "st."].iter().any(|start| opcode.starts_with(start)) {
-            u32::MAX
-        } else {
-            moved_sources(op)
-        };
+        let moved = if is_shift || class == InstrClass::Copy { u32::MAX } else { moved_sources(op) };
         let only_moves = metas.iter().enumerate().all(|(word, meta)| meta.uninitialized == 0 || moved >> word & 1 == 1);
         if !only_moves {
             for &reg in &instr.dst {

@@ -10,8 +10,9 @@ use super::vector_clock::VectorClock;
 use super::witnesses::Witnesses;
 use super::{RaceCheck, scope_of};
 use crate::benign_races::{Role, settles};
-use crate::log::{Log, RawFinding, Suppression, access_of};
+use crate::log::{Log, RawFinding, access_of};
 use crate::provenance::Source;
+use crate::suppress::Reach;
 
 /// Of more accesses that nothing orders, the earliest and the latest are kept.
 const MAX_KEPT: usize = 6;
@@ -153,7 +154,14 @@ impl RaceCheck<'_> {
         let (Some((access, _)), Some(address)) = (access_of(&instr.op), cx.address(lane)) else { return };
         let facts = self.suspicions.plan[point.function.0 as usize][point.index as usize];
         let (bytes, shift) = if access.bytes < 4 { ((1 << access.bytes) - 1, address % 4) } else { (0xf, 0) };
-        let bytes = bytes & !facts.idle_bytes.unbounded_shr(word.saturating_sub(address) as u32) as u8;
+        let bytes = bytes
+            & !self
+                .context
+                .kernel
+                .origin(point)
+                .attributes
+                .unused_bytes
+                .unbounded_shr(word.saturating_sub(address) as u32) as u8;
         if bytes == 0 {
             return;
         }
@@ -255,7 +263,7 @@ impl RaceCheck<'_> {
                 .and(old.site(), by(old))
                 .note(format!("the race is {between}; the other is {}", self.context.who(old.thread)))
                 .about(word)
-                .suppressed(Suppression::InOneLibraryCall)
+                .suppressible(Reach::OneCall)
         });
     }
 

@@ -1,8 +1,8 @@
 //! What is known of one allocation's bytes.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use cuvet_device::memory::{Allocation, Kind};
 use parking_lot::Mutex;
@@ -12,15 +12,14 @@ use crate::fast_pass::ShadowEpochs;
 
 const PAGE: u64 = 4096;
 
-/// Made on first use; `None` if there is no memory for them.
-pub(crate) type LazyEpochs = Arc<OnceLock<Option<ShadowEpochs>>>;
-
 pub(crate) struct AllocationShadow {
     pub(crate) range: Range<u64>,
     /// `None` if every byte counts as written, whatever is copied there.
     written: Option<Written>,
+    /// That is only so because there was no memory for the bitmaps.
+    pub(crate) lacks_memory: bool,
     /// For the launches of one stream at a time.
-    epochs: Mutex<Option<(u64, LazyEpochs)>>,
+    epochs: Mutex<Option<(u64, Arc<ShadowEpochs>)>>,
 }
 
 struct Written {
@@ -48,8 +47,13 @@ impl AllocationShadow {
             })
         };
         // The host's writes to the other kinds are not seen.
-        let written = matches!(allocation.kind(), Kind::Device | Kind::Heap).then(written).flatten();
-        AllocationShadow { range: allocation.range(), written, epochs: Mutex::default() }
+        let written = matches!(allocation.kind(), Kind::Device | Kind::Heap).then(written);
+        AllocationShadow {
+            range: allocation.range(),
+            lacks_memory: matches!(written, Some(None)),
+            written: written.flatten(),
+            epochs: Mutex::default(),
+        }
     }
 
     #[inline]
@@ -141,12 +145,55 @@ impl AllocationShadow {
         holes
     }
 
-    /// Stamps that no other launch is using, and whose numbers are all of this `era` or zero.
-    pub(crate) fn epochs(&self, era: u64) -> LazyEpochs {
+    /// Stamps that no other launch is using, and whose numbers are all of this `era` or zero. `None` if there is no
+    /// memory for them.
+    pub(crate) fn epochs(&self, era: u64) -> Option<Arc<ShadowEpochs>> {
         let kept = &mut *self.epochs.lock();
         match kept {
-            Some((kept_era, epochs)) if *kept_era == era && Arc::strong_count(epochs) == 1 => epochs.clone(),
-            _ => kept.insert((era, Arc::default())).1.clone(),
+            Some((kept_era, epochs)) if *kept_era == era && Arc::strong_count(epochs) == 1 => Some(epochs.clone()),
+            _ => Some(kept.insert((era, ShadowEpochs::new(self.range.end - self.range.start + 4)?.into())).1.clone()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cuvet_device::memory::Memory;
+
+    use super::*;
+
+    fn shadow(kind: Kind) -> (AllocationShadow, u64) {
+        let allocation = Memory::new().allocate(10_000, kind).unwrap();
+        (AllocationShadow::new(&allocation), allocation.address())
+    }
+
+    #[test]
+    fn a_launchs_writes_are_hidden_from_its_replays_until_it_ends() {
+        let (shadow, start) = shadow(Kind::Device);
+        shadow.write(start + 4090..start + 4100);
+        assert!(shadow.is_written(start + 4090..start + 4100) && !shadow.is_written(start + 4090..start + 4101));
+        assert!(!shadow.was_written(start + 4095));
+        shadow.settle();
+        assert!(shadow.was_written(start + 4099) && !shadow.was_written(start + 4100));
+    }
+
+    #[test]
+    fn holes_are_the_bytes_that_nothing_wrote() {
+        let (shadow, start) = shadow(Kind::Device);
+        shadow.set(shadow.range.clone(), true);
+        assert!(shadow.is_all_written());
+        shadow.set(start + 60..start + 130, false);
+        shadow.set(start + 9999..start + 10_000, false);
+        assert_eq!(shadow.holes(start + 63..start + 10_000), [start + 63..start + 130, start + 9999..start + 10_000]);
+    }
+
+    #[test]
+    fn launches_that_overlap_in_time_get_epochs_of_their_own() {
+        let (shadow, _) = shadow(Kind::Device);
+        let (first, second) = (shadow.epochs(0).unwrap(), shadow.epochs(0).unwrap());
+        assert!(!Arc::ptr_eq(&first, &second));
+        let kept = Arc::as_ptr(&second);
+        drop(second);
+        assert_eq!(Arc::as_ptr(&shadow.epochs(0).unwrap()), kept);
     }
 }

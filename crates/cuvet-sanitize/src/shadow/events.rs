@@ -6,13 +6,13 @@ use cuvet_ir::address_map;
 use cuvet_report::{Finding, Rule, Severity};
 
 use super::streams::{Operation, Span, SyncRole};
-use super::{MAX_FREED, ProcessShadow, Record};
-use crate::log::{bytes, call_location};
+use super::{ProcessShadow, Record};
+use crate::log::bytes;
 
 impl ProcessShadow {
     /// What is wrong with the event, if anything.
     pub fn follow(&self, event: &Event) -> Vec<Finding> {
-        let here = || call_location(&event.site);
+        let here = || self.suppressions.call_location(&event.site);
         let about = |rule: Rule, message: String, address: u64| {
             let mut finding = rule.error(message).at(here());
             finding.notes.extend(self.whereabouts(address));
@@ -69,7 +69,9 @@ impl ProcessShadow {
                 let message =
                     format!("host code {} a buffer whose asynchronous copy it has not waited for", verb(*write));
                 let mut findings = about(Rule::StreamRace, message, *address);
-                findings[0].locations.extend(call_location(copy).map(|location| location.with_label("the copy")));
+                findings[0]
+                    .locations
+                    .extend(self.suppressions.call_location(copy).map(|location| location.with_label("the copy")));
                 return findings;
             }
             EventKind::ProcessEnded => return self.leaks(),
@@ -86,7 +88,7 @@ impl ProcessShadow {
             None => return drop(records.remove(&address)),
         }
         freed.push_back(address);
-        if freed.len() > MAX_FREED {
+        if freed.len() as u64 > self.limits.freed_allocations {
             freed.pop_front().and_then(|oldest| records.remove(&oldest));
         }
     }
@@ -115,7 +117,7 @@ impl ProcessShadow {
             1 => format!("an allocation of {total} is never freed"),
             count => format!("{count} allocations, of {total} in all, are never freed"),
         };
-        let location = first.allocated.as_ref().and_then(call_location);
+        let location = first.allocated.as_ref().and_then(|site| self.suppressions.call_location(site));
         vec![Finding { severity: Severity::Note, ..Rule::Leak.error(message).at(location) }]
     }
 }

@@ -13,23 +13,19 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::{Allocation, Kind};
 use cuvet_ir::address_map;
-use cuvet_report::{Finding, Rule};
+use cuvet_report::{Finding, Limits, Rule};
 use parking_lot::Mutex;
 
-use crate::log::{bytes, call_location};
-use crate::{LaunchContext, Suspicions};
+use crate::log::bytes;
+use crate::{LaunchContext, Suppressions, Suspicions};
 pub(crate) use allocation::AllocationShadow;
 pub(crate) use bitmap::words_of;
 use streams::{Operation, Streams};
 pub(crate) use streams::{Span, SyncRole};
 
-/// The oldest freed allocations beyond this many are forgotten.
-const MAX_FREED: usize = 1 << 16;
-/// An address this close to an allocation is described by it.
-const NEAR: u64 = 64 << 20;
-
-#[derive(Default)]
 pub struct ProcessShadow {
+    pub limits: Limits,
+    pub suppressions: Arc<Suppressions>,
     /// By address.
     records: Mutex<BTreeMap<u64, Record>>,
     freed: Mutex<std::collections::VecDeque<u64>>,
@@ -56,6 +52,11 @@ impl Record {
 }
 
 impl ProcessShadow {
+    pub fn new(limits: Limits, suppressions: Arc<Suppressions>) -> Self {
+        let (records, freed, streams, numbers) = Default::default();
+        Self { limits, suppressions, records, freed, streams, numbers }
+    }
+
     pub(crate) fn of(&self, allocation: &Allocation) -> Arc<AllocationShadow> {
         let mut records = self.records.lock();
         let record = records.entry(allocation.address()).or_insert_with(|| Record::new(allocation));
@@ -94,7 +95,7 @@ impl ProcessShadow {
             .flatten()
             .map(|(_, record)| record)
             .min_by_key(distance)
-            .filter(|near| distance(near) < NEAR)?;
+            .filter(|near| distance(near) < self.limits.near_address)?;
         let (range, kind, allocated, freed) =
             (record.range.clone(), record.kind, record.allocated.clone(), record.freed.clone());
         drop(records);
@@ -105,7 +106,8 @@ impl ProcessShadow {
         };
         let noun = if kind == Kind::Variable { "a variable" } else { "an allocation" };
         let at = |what: &str, site: Option<CallSite>| {
-            site.and_then(|site| site.source_line()).map(|line| format!(", {what} at {line}"))
+            site.and_then(|site| self.suppressions.call_location(&site))
+                .map(|at| format!(", {what} at {}:{}", at.file.display(), at.line))
         };
         let history: String = [at("allocated", allocated), at("freed", freed)].into_iter().flatten().collect();
         Some(format!("the address is {place} {noun} of {}{history}", bytes(range.end - range.start)))
@@ -174,7 +176,7 @@ impl ProcessShadow {
                 .as_ref()
                 .zip(operation.lines.as_ref())
                 .and_then(|(site, lines)| lines.shown(site).into_iter().next());
-            let call = call_location(&operation.call);
+            let call = self.suppressions.call_location(&operation.call);
             launches.extend(call.clone().filter(|_| access.is_some()).map(|call| call.with_label("launched here")));
             finding.locations.extend(access.or(call).map(|location| location.with_label(label)));
         }

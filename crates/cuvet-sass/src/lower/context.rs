@@ -1,6 +1,6 @@
 //! The state of a lowering, and the rule that every part of an instruction must be understood.
 
-use cuvet_ir::{Builder, Function, Guard, Label, Origin, Reg, Src};
+use cuvet_ir::{Builder, Function, Guard, InstrClass, Label, Origin, Reg, Src};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -65,7 +65,7 @@ impl<'a> Lowering<'a> {
                 let position = if index == 0 { line.offset } else { section.address(line.offset) };
                 let label = self.label_at(section.address(line.offset));
                 self.ir.place(label);
-                self.ir.begin(Origin { position, text: line.text.into(), source: None });
+                self.ir.begin(Origin { position, text: line.text.into(), ..Origin::default() });
                 self.lower_line(line);
             }
         }
@@ -78,6 +78,10 @@ impl<'a> Lowering<'a> {
         self.patch = first_patch.filter(|patch| patch.offset < u64::from(line.offset + INSTRUCTION_SIZE));
         (self.offset, self.instruction, self.operands_taken) = (line.offset, line.parse(), 0);
         self.writes.clear();
+        self.ir.attributes().is_aligned = self.instruction.opcode == "BAR";
+        if self.instruction.only_fetches_operand() {
+            self.ir.attributes().class = InstrClass::OperandFetch;
+        }
 
         let condition = self.instruction.guard.map_or(Ok(Condition::TRUE), |guard| self.condition_of(guard));
         if condition.as_ref().is_ok_and(|condition| condition.known() == Some(false)) {

@@ -22,6 +22,19 @@ pub(crate) struct Instruction<'a> {
     pub(crate) note: &'a str,
 }
 
+impl Instruction<'_> {
+    /// Whether it only reads a constant or a special register.
+    pub(crate) fn only_fetches_operand(&self) -> bool {
+        match self.opcode {
+            "LDC" | "ULDC" | "LDCU" | "S2R" | "S2UR" | "CS2R" => true,
+            _ if self.opcode == "MOV" || self.modifiers.contains(&"MOV") => {
+                self.operands.iter().any(|operand| matches!(operand.kind, super::Kind::Constant { .. }))
+            }
+            _ => false,
+        }
+    }
+}
+
 impl<'a> Line<'a> {
     pub(super) fn split(line: &'a str) -> Option<Self> {
         let (offset, rest) = line.strip_prefix("/*")?.split_once("*/")?;

@@ -7,177 +7,130 @@ use std::sync::Arc;
 use cuvet_device::memory::{Overlay, View};
 use cuvet_gpu::{GpuLaunch, Hardware, Observed};
 use cuvet_ir::Op;
-use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule, Severity, Stage};
+use cuvet_report::Limit;
 
-use self::compare::{Comparison, difference, judge, threads_communicate};
-use crate::SavedLaunch;
+use self::compare::{difference, differing_bytes, mask, threads_communicate};
+use super::Case;
+use crate::blame::{Blame, Blames};
 use crate::compare::{Difference, RunResult};
+use crate::evidence::Agreement;
+use crate::explain;
 use crate::replay::{Replayer, VariantRun};
 use crate::variants::{LoweredKernel, Variant};
 
-/// How often a launch that differs is run again, to see what varies.
-const REPEATS: usize = 3;
-
-/// One launch that the other levels are done with.
-pub(crate) struct GpuLevel<'a> {
-    pub(crate) hardware: &'a Hardware,
-    pub(crate) replayer: Replayer<'a>,
-    pub(crate) ptx: &'a Arc<LoweredKernel>,
-    /// An address in each allocation that the PTX level used.
-    pub(crate) touched: &'a [u64],
+/// What a report may have to say of a launch on a real GPU.
+#[derive(Default)]
+pub(crate) struct GpuRun {
+    /// Such as "NVIDIA H100 80GB HBM3".
+    pub(crate) name: String,
+    /// An address in each allocation that the launch uses.
+    pub(crate) touched: Vec<u64>,
+    pub(crate) compares_text: bool,
+    /// Asked only where ptxas is blamed.
+    pub(crate) agrees_with_ptx: Option<bool>,
+    pub(crate) is_unsteady: bool,
+    /// The first thing that differs, as a clause.
+    pub(crate) detail: String,
 }
 
-impl GpuLevel<'_> {
-    /// `report` is the launch's own.
-    pub(crate) fn examine(&self, report: &mut Report) {
-        let job = self.replayer.job;
-        report.levels.gpu = self.compare(report).unwrap_or_else(|why| {
-            let message = format!("{} was not run on the GPU: {why}", job.name());
-            report.push(Finding::note(Stage::Gpu, Rule::Coverage, message).at(job.launch_location()));
-            LevelStatus::Incomplete
+impl<'a> Case<'a> {
+    /// `blames` are those of the other levels, and `touched` has an address in each allocation that the PTX used.
+    pub(crate) fn run_on_gpu(&mut self, hardware: &Hardware, blames: &Blames, touched: &[u64]) {
+        let has_error = !self.evidence.ptx_errors.is_empty() || self.evidence.ptx_failure.is_some();
+        self.on_gpu = Some(match (blames.ptx, blames.sass) {
+            (Blame::Source(_), _) | (_, Blame::Source(_)) => {
+                Err("a launch with an error of its own is never sent".into())
+            }
+            _ if has_error => Err("a launch whose PTX has an error is never sent".into()),
+            (_, sass) => self.compare_gpu(hardware, sass == Blame::Ptxas, touched),
         });
     }
 
-    fn gpu_launch(&self) -> Result<GpuLaunch, String> {
-        GpuLaunch::new(
-            self.replayer.job.launch,
-            self.ptx.kernel.program(),
-            View::Overlay(&Overlay::new(self.replayer.snapshot)),
-            self.touched,
-        )
+    fn gpu_launch(&self, touched: &[u64]) -> Result<GpuLaunch, String> {
+        let before = Overlay::new(self.replayer.snapshot);
+        GpuLaunch::new(self.job.launch, self.ptx.kernel.program(), View::Overlay(&before), touched)
     }
 
     /// The SASS level's run with each order of diverged threads, all of which must end well.
-    fn rehearse<'b>(&'b self, sass: &'b LoweredKernel) -> Result<Vec<(Replayer<'b>, VariantRun<'b>)>, String> {
+    fn rehearse(&self, sass: &Arc<LoweredKernel>) -> Result<Vec<(Replayer<'a>, VariantRun<'a>)>, String> {
         let diverges = sass.kernel.program().uses(|op| matches!(op, Op::Converge(_)));
         let rehearsal = |late_branch_first| {
             let mut replayer = self.replayer;
             replayer.schedule.late_branch_first = late_branch_first;
-            let run = replayer.run_variant(sass).ok().filter(|run| run.replay.outcome.failure.is_none());
+            let run = replayer.run_variant(sass).ok().filter(|run| run.failure().is_none());
             Ok((replayer, run.ok_or("on its own it does not end well at the SASS level")?))
         };
         [false, true].into_iter().filter(|&late| !late || diverges).map(rehearsal).collect()
     }
 
     /// An error says why the launch was not sent.
-    fn compare(&self, report: &mut Report) -> Result<LevelStatus, String> {
-        let job = self.replayer.job;
-        let is_users_error = |finding: &Finding| (finding.stage, finding.severity) == (Stage::Source, Severity::Error);
-        if report.levels.ptx == LevelStatus::Fails || report.findings.iter().any(is_users_error) {
-            return Err("a launch with an error of its own is never sent".into());
-        }
+    fn compare_gpu(&mut self, hardware: &Hardware, is_ptxas_blamed: bool, touched: &[u64]) -> Result<GpuRun, String> {
+        let job = self.job;
         let sass = job.code(Variant::Sass).map_err(|why| why.to_string())?;
-        let (gpu_launch, rehearsals) = (self.gpu_launch()?, self.rehearse(&sass)?);
+        let (launch, rehearsals) = (self.gpu_launch(touched)?, self.rehearse(&sass)?);
         // Otherwise the rehearsal says nothing of what is sent, which might never end.
-        if !self.gpu_launch().is_ok_and(|again| again.contents == gpu_launch.contents) {
+        if !self.gpu_launch(touched).is_ok_and(|again| again.contents == launch.contents) {
             return Err("the host or another kernel is changing its memory".into());
         }
-        let observed = self.hardware.run(&gpu_launch)?;
-        report.coverage.on_gpu = 1;
-        let found: Vec<_> =
-            rehearsals.iter().map(|(_, ours)| difference(&gpu_launch, ours.replay.result(), &observed)).collect();
-        let blamed = report.findings.iter().position(|finding| finding.stage == Stage::Ptxas);
-        if blamed.is_none() && found.iter().any(Difference::is_empty) {
-            return Ok(LevelStatus::Ok);
+        let observed = hardware.run(&launch)?;
+        let compares_text = self.real.outcome.printed.len() as u64 <= job.limits().gpu_printfs;
+        if !compares_text {
+            job.tally.reach(Limit::GpuPrintfs);
+        }
+        let mut run =
+            GpuRun { name: hardware.name().into(), touched: touched.into(), compares_text, ..GpuRun::default() };
+        let from_gpu = |ours: &VariantRun| difference(&launch, ours.result(), &observed, compares_text);
+        let found: Vec<_> = rehearsals.iter().map(|(_, ours)| from_gpu(ours)).collect();
+        if !is_ptxas_blamed && found.iter().any(Difference::is_empty) {
+            self.evidence.sass_vs_gpu = Some(Agreement::Same.into());
+            return Ok(run);
         }
 
         let ptx = self.replayer.run_variant(self.ptx).map_err(|reason| reason.to_string())?;
-        let unsteady = self.unsteady(&gpu_launch, &observed, &found[0]);
+        let repeats = if found[0].is_empty() { 0 } else { job.limits().gpu_repeats };
+        let unsteady = unsteady_bytes(hardware, &launch, &observed, repeats);
         let by_order = if threads_communicate(self.ptx) { &unsteady } else { &Difference::default() };
-        let comparisons =
-            rehearsals.iter().zip(found).map(|((replayer, ours), found)| judge(replayer, &ptx, ours, found, by_order));
-        let closest = comparisons
-            .min_by_key(|comparison| (!comparison.unexplained.is_empty(), comparison.unexplained.byte_count()));
-        let Comparison { unexplained, doubt, is_partial } = closest.expect("there is always a rehearsal");
-        if is_partial {
-            let message = format!(
-                "the buffers of {} that depend on the order of its threads are not compared with the GPU's",
-                job.name()
-            );
-            report.push(Finding::note(Stage::Gpu, Rule::Coverage, message).at(job.launch_location()));
-        }
-        if let Some(blamed) = blamed {
-            let from_ptx =
-                judge(&self.replayer, &ptx, &ptx, difference(&gpu_launch, ptx.replay.result(), &observed), by_order)
-                    .unexplained;
-            self.testify(&mut report.findings[blamed], unexplained.is_empty(), from_ptx.is_empty());
-        }
-        if unexplained.is_empty() {
-            return Ok(LevelStatus::Ok);
-        }
-        if let Some(cause) = doubt {
-            let why = format!("the SASS level and the GPU differ, and that may only be down to {cause}");
-            report.push_gap(Gap::new(Reason::Undecided, job.name(), why).at(job.launch_location()));
-            return Ok(LevelStatus::Incomplete);
-        }
-        let mut finding = self.blame(&gpu_launch, rehearsals[0].1.replay.result(), &observed, &unexplained);
-        finding.notes.extend((!unsteady.is_empty()).then(|| "the GPU's result changes from run to run".into()));
-        finding.notes.push(self.save_case().unwrap_or_else(|error| format!("the case could not be written: {error}")));
-        report.push(finding);
-        Ok(LevelStatus::Differs)
+        let judgements =
+            rehearsals.iter().zip(found).map(|((replayer, ours), found)| mask(replayer, [&ptx, ours], found, by_order));
+        let closest = judgements.min_by_key(|one| (!one.unexplained.is_empty(), one.unexplained.byte_count()));
+        let closest = closest.expect("there is always a rehearsal");
+        run.agrees_with_ptx = is_ptxas_blamed
+            .then(|| mask(&self.replayer, [&ptx, &ptx], from_gpu(&ptx), by_order).unexplained.is_empty());
+        run.is_unsteady = !unsteady.is_empty();
+        run.detail = first_difference(&launch, rehearsals[0].1.result(), &observed, &closest.unexplained);
+        self.evidence.gpu_sides_with_ptx = run.agrees_with_ptx == Some(true) && !closest.unexplained.is_empty();
+        self.evidence.sass_vs_gpu = Some((&closest).into());
+        Ok(run)
     }
+}
 
-    /// The bytes in which further runs on the GPU do not repeat `first`, if anything was `found`.
-    fn unsteady(&self, gpu_launch: &GpuLaunch, first: &Observed, found: &Difference) -> Difference {
-        let Observed::Finished { contents: first, .. } = first else { return Difference::default() };
-        let mut bytes = Vec::new();
-        for _ in (0..REPEATS).filter(|_| !found.is_empty()) {
-            if let Ok(Observed::Finished { contents, .. }) = self.hardware.run(gpu_launch) {
-                let regions = gpu_launch.regions().iter().zip(first.iter().zip(&contents));
-                bytes.extend(regions.flat_map(|(region, (a, b))| compare::differing_bytes(region.start, a, b)));
-            }
+/// The bytes in which further runs on the GPU do not repeat `first`.
+fn unsteady_bytes(hardware: &Hardware, launch: &GpuLaunch, first: &Observed, repeats: u64) -> Difference {
+    let Observed::Finished { contents: first, .. } = first else { return Difference::default() };
+    let mut bytes = Vec::new();
+    for _ in 0..repeats {
+        if let Ok(Observed::Finished { contents, .. }) = hardware.run(launch) {
+            let regions = launch.regions().iter().zip(first.iter().zip(&contents));
+            bytes.extend(regions.flat_map(|(region, (a, b))| differing_bytes(region.start, a, b)));
         }
-        Difference::of_bytes(bytes)
     }
+    Difference::of_bytes(bytes)
+}
 
-    /// Adds what the GPU shows to a finding against ptxas.
-    fn testify(&self, finding: &mut Finding, agrees_with_sass: bool, agrees_with_ptx: bool) {
-        let name = self.hardware.name();
-        finding.notes.push(match (agrees_with_sass, agrees_with_ptx) {
-            (true, false) => format!("confirmed on the {name}, which gives the same wrong result"),
-            (false, false) => format!("confirmed on the {name}, which gives another wrong result"),
-            (true, true) => format!("it did not show on the {name}, whose threads ran in another order"),
-            (false, true) => {
-                finding.severity = Severity::Warning;
-                format!("the {name} gives the right result, so this may be cuvet's own error")
-            }
-        });
-    }
-
-    fn blame(&self, gpu_launch: &GpuLaunch, ours: RunResult, observed: &Observed, wrong: &Difference) -> Finding {
-        let job = self.replayer.job;
-        let message = format!("the {} disagrees with the SASS level on {}", self.hardware.name(), job.name());
-        let detail = match (observed, wrong.bytes.first()) {
-            (Observed::Failed(how), _) => format!("on the GPU it {how}"),
-            (Observed::Finished { contents, .. }, Some(first)) => {
-                let (regions, address) = (gpu_launch.regions(), first.start & !3);
-                let index = regions.partition_point(|region| region.end <= first.start);
-                let byte = |at: u64| contents[index].get(at.wrapping_sub(regions[index].start) as usize).copied();
-                let theirs =
-                    u32::from_le_bytes(std::array::from_fn(|offset| byte(address + offset as u64).unwrap_or(0)));
-                format!(
-                    "the word at {address:#x} ends as {theirs:#x} on the GPU and {:#x} at the SASS level; {} in all",
-                    ours.word(address),
-                    crate::explain::count(wrong.byte_count(), "differing byte")
-                )
-            }
-            _ => "it prints other text".into(),
-        };
-        Finding::error(Stage::Gpu, Rule::GpuDiffers, message)
-            .at(job.launch_location())
-            .with_note(format!("launch {}: {detail}", job.launch.number))
-            .with_note("either ptxas's scheduling of the instructions is at fault, or cuvet's model of them is")
-    }
-
-    /// Stores the launch with its code, and says where.
-    fn save_case(&self) -> Result<String, crate::StartError> {
-        let (job, before) = (self.replayer.job, Overlay::new(self.replayer.snapshot));
-        let saved_launch = SavedLaunch::capture(job.launch, View::Overlay(&before), self.touched.iter().copied());
-        let (path, code) = (saved_launch.keep(job.variants.project.home())?, job.launch.module.code());
-        std::fs::write(path.with_extension("cubin"), &code.cubin)?;
-        if let [ptx] = &code.ptx[..] {
-            std::fs::write(path.with_extension("ptx"), ptx)?;
+fn first_difference(launch: &GpuLaunch, ours: RunResult, observed: &Observed, wrong: &Difference) -> String {
+    match (observed, wrong.bytes.first()) {
+        (Observed::Failed(how), _) => format!("on the GPU it {how}"),
+        (Observed::Finished { contents, .. }, Some(first)) => {
+            let (regions, address) = (launch.regions(), first.start & !3);
+            let index = regions.partition_point(|region| region.end <= first.start);
+            let byte = |at: u64| contents[index].get(at.wrapping_sub(regions[index].start) as usize).copied();
+            let theirs = u32::from_le_bytes(std::array::from_fn(|offset| byte(address + offset as u64).unwrap_or(0)));
+            format!(
+                "the word at {address:#x} ends as {theirs:#x} on the GPU and {:#x} at the SASS level; {} in all",
+                ours.word(address),
+                explain::count(wrong.byte_count(), "differing byte")
+            )
         }
-        Ok(format!("the case is in {}, with its code beside it; run it again with --replay", path.display()))
+        _ => "it prints other text".into(),
     }
 }

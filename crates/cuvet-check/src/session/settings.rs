@@ -6,9 +6,10 @@ use std::time::Instant;
 use cuvet_debuginfo::short_name;
 use cuvet_engine::Simd;
 use cuvet_gpu::Hardware;
-use cuvet_report::Report;
+use cuvet_report::{Config, Limits, Report};
+use cuvet_sanitize::Suppressions;
 
-use crate::SavedLaunch;
+use crate::saved_launch::SavedLaunch;
 
 /// Is shown each checked launch: its part of the report, its PTX, and a way to copy its input.
 pub type LaunchHook = dyn Fn(&Report, &[&str], &dyn Fn() -> SavedLaunch) + Send + Sync;
@@ -18,8 +19,8 @@ pub struct Settings {
     /// How many host threads run a launch.
     pub threads: usize,
     pub simd: Simd,
-    /// Runs all of every launch at the source level too.
-    pub thorough: bool,
+    pub limits: Limits,
+    pub suppressions: Arc<Suppressions>,
     /// A run at the PTX level uses the SASS of a kernel that has no PTX, and says so.
     pub sass_may_stand_in: bool,
     /// Keeps standard output free for a report.
@@ -41,7 +42,8 @@ impl Default for Settings {
         Self {
             threads: 1,
             simd: Simd::widest(),
-            thorough: false,
+            limits: Limits::DEFAULT,
+            suppressions: Arc::default(),
             sass_may_stand_in: false,
             program_output_to_stderr: false,
             shows_progress: false,
@@ -55,6 +57,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// With the libraries that a project's `cuvet.toml` names.
+    pub fn for_project(self, config: &Config) -> Self {
+        Self { suppressions: Arc::new(Suppressions::new(config.libraries())), ..self }
+    }
+
     pub fn is_out_of_time(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }

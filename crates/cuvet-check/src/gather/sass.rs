@@ -1,0 +1,83 @@
+//! Holds the SASS against the PTX: first a quick run that only compares bytes, then replays of any difference.
+
+use std::sync::Arc;
+
+use cuvet_engine::{Schedule, Unfinished};
+use cuvet_ir::Op;
+use cuvet_report::{Gap, Reason};
+
+use super::{Case, Dispute};
+use crate::compare::Difference;
+use crate::evidence::{Agreement, Comparison};
+use crate::explain;
+use crate::nondeterminism::Nondeterminism;
+use crate::variants::{LoweredKernel, Variant};
+
+const ACROSS_PTXAS: [Nondeterminism; 8] = [
+    Nondeterminism::PtxasContraction,
+    Nondeterminism::Schedule,
+    Nondeterminism::Approximation,
+    Nondeterminism::TensorCores,
+    Nondeterminism::Machine,
+    Nondeterminism::NanBits,
+    Nondeterminism::Uninitialized,
+    Nondeterminism::Addresses,
+];
+
+impl Case<'_> {
+    /// A fault in the handling of divergence may show under only one order of the branches. The other order costs a
+    /// run, so only a launch that is within the source level's budget `tries_both_orders`.
+    pub(super) fn compare_sass(&mut self, threads: usize, tries_both_orders: bool) {
+        let compared = self.run_sass(threads, tries_both_orders);
+        let mut comparison = compared.unwrap_or_else(|gap| Agreement::Unknown(gap).into());
+        if self.job.gpu().is_some_and(|gpu| !gpu.is_hardware_checked())
+            && self.ptx.kernel.program().origins().any(|origin| origin.attributes.depends_on_generation())
+        {
+            comparison.masked.insert(0, Nondeterminism::Generation);
+        }
+        self.evidence.ptx_vs_sass = Some(comparison);
+    }
+
+    fn run_sass(&mut self, threads: usize, tries_both_orders: bool) -> Result<Comparison, Box<Gap>> {
+        let job = self.job;
+        let sass = job.code(Variant::Sass).map_err(|why| {
+            Gap::new(Reason::Unavailable, format!("the SASS of {}", job.name()), why.to_string())
+                .at(job.launch_location())
+        })?;
+        let quick = Schedule { threads, is_literal: false, ..self.replayer.schedule };
+        let diverges = || sass.kernel.program().uses(|op| matches!(op, Op::Converge(_)));
+        for late_branch_first in [false, true].into_iter().filter(|&late| !late || tries_both_orders && diverges()) {
+            let replay = self.replayer.replay_with(&sass, &Schedule { late_branch_first, ..quick }, None);
+            if let Err(reason @ (Unfinished::Unsupported { .. } | Unfinished::OutOfMemory)) = &replay {
+                return Err(explain::unfinished(job, &sass, "the SASS", reason).into());
+            }
+            if !replay.is_ok_and(|replay| Difference::between(self.real, replay.result()).is_empty()) {
+                return self.confirm_difference(&sass, late_branch_first);
+            }
+        }
+        Ok(Agreement::Same.into())
+    }
+
+    fn confirm_difference(
+        &mut self,
+        sass: &Arc<LoweredKernel>,
+        late_branch_first: bool,
+    ) -> Result<Comparison, Box<Gap>> {
+        let (job, mut replayer) = (self.job, self.replayer);
+        replayer.schedule.late_branch_first = late_branch_first;
+        let earlier =
+            replayer.run_variant(self.ptx).map_err(|why| explain::unreplayable(job, self.ptx, "the SASS", &why))?;
+        let later = replayer.run_variant(sass).map_err(|why| explain::unfinished(job, sass, "the SASS", &why))?;
+        if earlier.failure().is_some() {
+            return Err(explain::doubt(job, "two runs of the PTX", Nondeterminism::Schedule).into());
+        }
+        let judgement = replayer.judge([&earlier, &later], &ACROSS_PTXAS, false);
+        let mut comparison = Comparison::from(&judgement);
+        // The difference went with the fixed order alone.
+        if judgement.masked.is_empty() && judgement.unexplained.is_empty() {
+            comparison.masked.push(Nondeterminism::Schedule);
+        }
+        self.ptx_vs_sass = Some(Dispute { replayer, earlier, later, unexplained: judgement.unexplained });
+        Ok(comparison)
+    }
+}

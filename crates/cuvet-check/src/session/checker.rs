@@ -1,0 +1,180 @@
+//! The device behind `cuvet check` and `cuvet run --sanitize`. It takes each launch through its steps: the PTX level on
+//! the real memory under the fast pass, then evidence, blame and the report.
+
+use std::sync::Arc;
+
+use cuvet_device::memory::{Overlay, Snapshot, View};
+use cuvet_device::{Event, Launch};
+use cuvet_engine::Schedule;
+use cuvet_host::{Backend, LaunchOutcome};
+use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Reason, Report, Rule, Stage};
+use cuvet_sanitize::Suspicions;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::copies::Copies;
+use super::journal::When;
+use super::{Device, Level, runner};
+use crate::blame::Blame;
+use crate::compare::RunResult;
+use crate::conclude::{add_once, conclude};
+use crate::explain;
+use crate::gather::{self, Budget, Case};
+use crate::job::{Job, seen_by_program};
+use crate::replay::Replayer;
+use crate::saved_launch::SavedLaunch;
+use crate::variants::Variant;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Task {
+    Check,
+    /// Only the user's own errors are looked for, and the program goes on with this level's result.
+    Sanitize(Level),
+}
+
+pub(super) struct Checker {
+    device: Arc<Device>,
+    /// How often each kernel has been launched.
+    counts: Mutex<FxHashMap<Arc<str>, u64>>,
+    budget: Budget,
+    copies: Copies,
+    task: Task,
+}
+
+impl Backend for Checker {
+    fn launch(&self, launch: &Launch) -> LaunchOutcome {
+        self.device.with_job(launch, |job| {
+            let mut report = Report::default();
+            let seen = if self.selects(launch) {
+                self.device.progress.show(&launch.kernel);
+                let seen = self.examine(job, &mut report);
+                let coverage = KernelCoverage { seen: 1, inconclusive: (!report.gaps.is_empty()).into() };
+                report.kernels.insert(launch.kernel.to_string(), coverage);
+                seen
+            } else {
+                job.shadow.lose_track();
+                let message = "some launches were run unchecked, as --kernel or --launches asks";
+                report.push(Finding::note(Stage::Source, Rule::Coverage, message));
+                runner::run(job, Level::Ptx, self.device.settings.threads, &mut report)
+            };
+            self.device.journal.add(When::at(launch), report);
+            seen
+        })
+    }
+
+    fn event(&self, event: Event) {
+        self.device.note(&event, true);
+        self.copies.follow(&event).into_iter().for_each(|report| self.device.journal.add(When::after(&event), report));
+    }
+}
+
+impl Checker {
+    pub(super) fn new(device: Arc<Device>, task: Task) -> Self {
+        Checker { budget: Budget::default(), device, counts: Mutex::default(), copies: Copies::default(), task }
+    }
+
+    fn selects(&self, launch: &Launch) -> bool {
+        let is_early = |most: u64| {
+            *self.counts.lock().entry(launch.kernel.clone()).and_modify(|count| *count += 1).or_insert(1) <= most
+        };
+        self.device.settings.selects(&launch.kernel) && self.device.settings.launches.is_none_or(is_early)
+    }
+
+    /// Adds the launch's part to `report`, and gives what the program gets to see.
+    pub(super) fn examine(&self, job: Job, report: &mut Report) -> LaunchOutcome {
+        let (threads, at_sass_level) = (self.device.settings.threads, self.task == Task::Sanitize(Level::Sass));
+        report.coverage.seen = 1;
+        let ptx = match job.code(Variant::Ptx) {
+            Ok(ptx) => ptx,
+            Err(why) => {
+                let gap = Gap::new(Reason::Unavailable, format!("the PTX of {}", job.name()), why.to_string());
+                give_up(job, gap.at(job.launch_location()), report);
+                return runner::run(job, Level::Sass, threads, report);
+            }
+        };
+        let snapshot = Snapshot::new(&job.launch.memory);
+        let aside = Overlay::new(&snapshot);
+        let view = if at_sass_level { View::Overlay(&aside) } else { View::Recorded(&snapshot) };
+        let (ending, errors, suspicions) =
+            gather::run_with_fast_pass(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
+        let touched: Vec<u64> = suspicions.touched().collect();
+        match &ending {
+            Ok(outcome) => {
+                let step_limit = job.limits().for_replay(outcome.steps);
+                let schedule = Schedule { step_limit, is_literal: true, ..Schedule::default() };
+                let case = Case::new(
+                    Replayer { job, snapshot: &snapshot, schedule },
+                    &ptx,
+                    RunResult { view, outcome },
+                    errors,
+                );
+                report.absorb(self.decide(case, suspicions, &touched));
+            }
+            Err(reason) => {
+                report.findings.extend(errors);
+                give_up(job, explain::unfinished(job, &ptx, "the PTX", reason), report);
+            }
+        }
+        report.absorb(job.tally.take());
+        if let Some((on_launch, binding)) = self.device.settings.on_launch.as_ref().zip(ptx.binding.as_ref()) {
+            let texts: Vec<&str> = binding.modules.iter().map(|module| module.text()).collect();
+            on_launch(report, &texts, &|| {
+                SavedLaunch::capture(job.launch, View::Overlay(&Overlay::new(&snapshot)), touched.iter().copied())
+            });
+        }
+        if !at_sass_level {
+            return seen_by_program(&ending);
+        }
+        let mut of_sass = Report::default();
+        let seen = runner::run(job, Level::Sass, threads, &mut of_sass);
+        of_sass.findings.into_iter().for_each(|finding| add_once(report, finding));
+        report.gaps.extend(of_sass.gaps);
+        seen
+    }
+
+    fn decide(&self, mut case: Case, suspicions: Suspicions, touched: &[u64]) -> Report {
+        let (job, settings) = (case.job, &self.device.settings);
+        if let Some(report) = self.decide_layouts(&mut case) {
+            job.shadow.lose_track();
+            return report;
+        }
+        let uninitialized =
+            case.gather(&suspicions, &self.budget, (self.task == Task::Check).then_some(settings.threads));
+        let mut blames = case.settle();
+        if let Some(hardware) = &settings.gpu {
+            case.run_on_gpu(hardware, &blames, touched);
+            blames = case.settle();
+        }
+        let mut report = conclude(&case, &blames);
+        let races =
+            gather::with_context(job, case.ptx, |context| job.shadow.settle(context, suspicions, &uninitialized));
+        report.findings.extend(races);
+        report
+    }
+
+    /// A wrong layout matters only in memory that the host uses too, so its report may have to wait for a copy.
+    fn decide_layouts(&self, case: &mut Case) -> Option<Report> {
+        for mismatch in case.mismatches() {
+            let memory = mismatch.device_memory.clone();
+            case.consider(Some(mismatch));
+            let blames = case.settle();
+            if self.task != Task::Check && matches!(blames.ptx, Blame::FrontEnd(_)) {
+                continue;
+            }
+            let report = conclude(case, &blames);
+            let Some(memory) = memory else { return Some(report) };
+            if let Some(due) = self.copies.defer(case.job.launch.process, memory, report) {
+                return Some(due);
+            }
+        }
+        case.consider(None);
+        None
+    }
+}
+
+/// Later launches can still be checked, though it is no longer known which bytes are written.
+fn give_up(job: Job, gap: Gap, report: &mut Report) {
+    report.levels.ptx = LevelStatus::Incomplete;
+    report.push_gap(gap);
+    job.shadow.lose_track();
+}
