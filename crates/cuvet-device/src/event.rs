@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::CallSite;
 
+use crate::Refusal;
 use crate::memory::Allocation;
-use crate::{CudaError, Refusal};
 
 /// An operation's place in a stream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -94,8 +94,8 @@ pub enum EventKind {
     Unsupported { call: &'static str, detail: Option<String> },
     /// Any other call failed as it would on a GPU. Repeats of a kernel's fault and "not ready" are left out.
     CallFailed { call: &'static str, refusal: Refusal },
-    /// A call was asked to free what it cannot. `freed_at` is present if that is because it was freed before.
-    InvalidFree { call: &'static str, address: u64, freed_at: Option<CallSite>, refusal: Refusal },
+    /// A call was asked to free what it cannot.
+    InvalidFree { call: &'static str, address: u64, refusal: Refusal },
     /// A copy or memset was refused because these bytes are not inside one live allocation.
     OutOfBounds { call: &'static str, address: u64, size: u64, refusal: Refusal },
     /// Host code touched an address of the device's that is not mapped for the host, and is about to die of it.
@@ -103,8 +103,6 @@ pub enum EventKind {
     /// Host code touched pinned memory without waiting for the copy that was issued at `copy`. Only with
     /// the host's `watch_copies` option.
     PendingCopyTouched { address: u64, write: bool, copy: CallSite },
-    /// The program ended without asking for the error of the launch at the event's site.
-    ErrorUnseen(CudaError),
     /// cuvet itself failed: a panic in the host or the backend, or a resource that it could not get.
     Internal { message: String },
     /// The program asked for this memory. Module variables are not announced.
@@ -117,8 +115,6 @@ pub enum EventKind {
     Filled { at: StreamPosition, to: Region, extent: Extent },
     /// An operation comes after these in other streams. Sent before it starts.
     Ordered { at: StreamPosition, after: Vec<StreamPosition> },
-    /// A host thread knows that these operations are over. Threads are counted from 1 in each process.
-    HostWaited { thread: u32, on: Vec<StreamPosition> },
     /// The process is gone and all of its work has been handed on. Nothing more comes from it.
     ProcessEnded,
 }

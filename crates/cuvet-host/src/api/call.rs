@@ -23,8 +23,6 @@ const LONGEST_LIST: u64 = 1 << 24;
 pub(super) struct Thread {
     pub(super) number: u32,
     pub(super) last_error: Cell<CudaError>,
-    /// A refused `<<<>>>` whose error the thread has not asked for.
-    pub(super) unseen: Cell<Option<(CudaError, CallSite)>>,
     pub(super) capture_mode: Cell<CaptureMode>,
     /// The current one is last.
     pub(super) contexts: RefCell<Vec<u64>>,
@@ -38,9 +36,6 @@ impl Thread {
     }
 
     pub(super) fn end(self, process: &Process) {
-        if let Some((error, site)) = self.unseen.take() {
-            process.report(&site, EventKind::ErrorUnseen(error));
-        }
         if let Ok(stream) = process.state.lock().streams.remove(self.own_stream.get()) {
             process.retire_queue(stream.queue);
         }
@@ -80,7 +75,7 @@ impl<'a> Call<'a> {
     }
 
     /// Where the `<<<>>>` is that this call carries out, if it does.
-    pub(super) fn configured_at(&self) -> Option<u64> {
+    fn configured_at(&self) -> Option<u64> {
         Some(self.words[word::CONFIGURED_AT]).filter(|&address| address != 0)
     }
 
@@ -212,7 +207,7 @@ impl<'a> Call<'a> {
     }
 
     fn learn(&self, over: Vec<StreamPosition>) -> Result {
-        self.process.note_awaited(self.channel, self.thread.number, over);
+        self.process.note_awaited(self.channel, over);
         self.process.reveal_fault().map_or(Ok(()), |error| Err(Failure::Quiet(error)))
     }
 }

@@ -38,7 +38,7 @@ impl Call<'_> {
                 address - span.range.start,
                 span.range.end - span.range.start
             ),
-            None if state.blocks.freed_at(address).is_some() => format!("the {role} at {address:#x} has been freed"),
+            None if state.blocks.was_freed(address) => format!("the {role} at {address:#x} has been freed"),
             None => format!("the {role} at {address:#x} is in no allocation"),
         };
         let refusal = CudaError::INVALID_VALUE.because(reason);

@@ -48,7 +48,6 @@ const DRIVER_VERSION: u32 = 13000;
 const MAP_HOST: u32 = 8;
 
 fn last_error(call: &Call, leave: CudaError) -> Result<u64> {
-    call.thread.unseen.take();
     Ok(call.thread.last_error.replace(leave).0.into())
 }
 

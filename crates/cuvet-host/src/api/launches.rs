@@ -134,8 +134,6 @@ pub(super) fn start(call: &Call, request: Request, stream: Stream) -> Result {
             let kernel = call.process.registry.lock().kernel_name(call.process, call.channel, stub).map(Into::into);
             if !call.process.link.is_closed() {
                 call.report(EventKind::LaunchRefused { kernel, refusal });
-                let unseen = call.thread.unseen.take();
-                call.thread.unseen.set(unseen.or_else(|| call.configured_at().map(|_| (error, call.site()))));
             }
             Err(Failure::Quiet(error))
         }

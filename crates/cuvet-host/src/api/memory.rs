@@ -83,19 +83,18 @@ impl Call<'_> {
     /// The live block that starts at `address`, if this call can free it.
     pub(super) fn freeable(&self, state: &State, address: u64, allowed: impl Fn(Origin) -> bool) -> Result<Block> {
         let block = state.blocks.find(address).filter(|block| block.origin != Origin::Graph { live: false });
-        let freed_at = block.map_or_else(|| state.blocks.freed_at(address), |_| None);
         let reason = match block {
             Some(block) if block.address != address => {
                 format!("it is {} bytes into an allocation of {}", address - block.address, block.size)
             }
             Some(block) if allowed(block.origin) => return Ok(block),
             Some(block) => format!("it is memory for {}", freeing_call(block.origin)),
-            None if freed_at.is_some() => "it has already been freed".into(),
+            None if state.blocks.was_freed(address) => "it has already been freed".into(),
             None if state.blocks.span(&self.process.memory, address).is_some() => "it is a variable".into(),
             None => "the runtime did not allocate it".into(),
         };
         let refusal = CudaError::INVALID_VALUE.because(format!("{address:#x} cannot be freed: {reason}"));
-        self.report(EventKind::InvalidFree { call: self.name(), address, freed_at, refusal });
+        self.report(EventKind::InvalidFree { call: self.name(), address, refusal });
         Err(Failure::Quiet(CudaError::INVALID_VALUE))
     }
 
@@ -115,7 +114,7 @@ impl Call<'_> {
 
     /// Takes a block off the books, and leaves its memory to the caller.
     pub(super) fn forget(&self, state: &mut State, block: Block) {
-        state.blocks.remove(block, &self.site());
+        state.blocks.remove(block);
         state.settings.advice.retain(|advice| !block.range().contains(&advice.pages.start));
         if let Origin::Pool(pool) = block.origin
             && let Ok(pool) = state.pools.get_mut(pool)

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::{Allocation, Kind, Memory, MemoryError};
 
 use super::Process;
@@ -70,7 +69,7 @@ pub(crate) struct Span {
 pub(crate) struct Blocks {
     by_address: BTreeMap<u64, Block>,
     device_bytes: u64,
-    freed: VecDeque<(u64, CallSite)>,
+    freed: VecDeque<u64>,
 }
 
 impl Blocks {
@@ -79,17 +78,17 @@ impl Blocks {
         self.device_bytes -= self.by_address.insert(block.address, block).map_or(0, Block::device_bytes);
     }
 
-    pub(crate) fn remove(&mut self, block: Block, site: &CallSite) {
+    pub(crate) fn remove(&mut self, block: Block) {
         self.device_bytes -= self.by_address.remove(&block.address).map_or(0, Block::device_bytes);
         if let Origin::Graph { .. } = block.origin {
             self.insert(Block { origin: Origin::Graph { live: false }, ..block });
         }
         self.freed.truncate(REMEMBERED_FREES);
-        self.freed.push_front((block.address, site.clone()));
+        self.freed.push_front(block.address);
     }
 
-    pub(crate) fn freed_at(&self, address: u64) -> Option<CallSite> {
-        self.freed.iter().find(|freed| freed.0 == address).map(|freed| freed.1.clone())
+    pub(crate) fn was_freed(&self, address: u64) -> bool {
+        self.freed.contains(&address)
     }
 
     pub(crate) fn find(&self, address: u64) -> Option<Block> {

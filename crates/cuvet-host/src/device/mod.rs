@@ -82,7 +82,7 @@ pub(crate) struct Process {
 /// What kernels have left for the program to find.
 #[derive(Default)]
 struct Health {
-    fault: Option<(CudaError, CallSite)>,
+    fault: Option<CudaError>,
     /// A recoverable error that the program has not been told of.
     setback: Option<CudaError>,
     cancel: Arc<AtomicBool>,
@@ -158,7 +158,7 @@ impl Process {
     /// Lets the program know of a fault. Only calls that wait or poll do, so that the moment is the same in every run.
     pub(crate) fn reveal_fault(&self) -> Option<CudaError> {
         let mut health = self.health.lock();
-        let Some((error, _)) = health.fault else { return health.setback.take() };
+        let Some(error) = health.fault else { return health.setback.take() };
         self.sticky.store(error.0, Relaxed);
         Some(error)
     }
@@ -182,17 +182,13 @@ impl Process {
     pub(crate) fn reset_health(&self) {
         let mut health = self.health.lock();
         health.has_printed = false;
-        if let Some((error, _)) = &mut health.fault {
+        if let Some(error) = &mut health.fault {
             *error = CudaError::DEVICES_UNAVAILABLE;
             self.sticky.store(error.0, Relaxed);
         }
     }
 
     pub(crate) fn end(&self) {
-        let fault = self.health.lock().fault.take();
-        if let Some((error, site)) = fault.filter(|_| self.sticky_error().is_none()) {
-            self.report(&site, EventKind::ErrorUnseen(error));
-        }
         self.report(&CallSite::default(), EventKind::ProcessEnded);
     }
 }

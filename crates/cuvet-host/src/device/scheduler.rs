@@ -123,14 +123,12 @@ impl Process {
     }
 
     /// Notes that a thread of the program knows these operations to be over.
-    pub(crate) fn note_awaited(&self, caller: &Channel, thread: u32, points: Vec<StreamPosition>) {
+    pub(crate) fn note_awaited(&self, caller: &Channel, points: Vec<StreamPosition>) {
         // The lock keeps an operation that follows this wait from being announced before it.
         let mut queues = self.queues.lock();
         guards::lift_before(caller, &mut queues.guards, &points);
         if let Some(ticket) = queues.note_awaited(points) {
-            let site = CallSite::default();
-            self.report(&site, EventKind::HostWaited { thread, on: ticket.after.clone() });
-            self.announce(ticket, &site);
+            self.announce(ticket, &CallSite::default());
         }
     }
 

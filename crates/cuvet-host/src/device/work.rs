@@ -67,7 +67,7 @@ impl Process {
     }
 
     pub(crate) fn fault(&self) -> Option<CudaError> {
-        self.health.lock().fault.as_ref().map(|fault| fault.0)
+        self.health.lock().fault
     }
 
     pub(super) fn run(&self, caller: Option<&Channel>, Job { ticket, site, work }: Job) {
@@ -77,7 +77,7 @@ impl Process {
             self.perform(caller, at, &site, work);
         }));
         if let Err(panic) = done {
-            self.absorb(LaunchOutcome { error: Some(CudaError::UNKNOWN), ..LaunchOutcome::default() }, &site);
+            self.absorb(LaunchOutcome { error: Some(CudaError::UNKNOWN), ..LaunchOutcome::default() });
             self.report(&site, EventKind::Internal { message: panic_message(&*panic) });
         }
     }
@@ -105,7 +105,7 @@ impl Process {
             _ if fault.is_some() => {}
             Work::Launch(mut launch) => {
                 launch.at = at;
-                self.absorb(self.session.backend.launch(&launch), site);
+                self.absorb(self.session.backend.launch(&launch));
             }
             Work::Copy { transfer, staged } => {
                 check("cudaMemcpyAsync", self.copy(caller, at, site, &transfer, staged.as_deref()));
@@ -134,7 +134,7 @@ impl Process {
         self.running_callbacks.fetch_sub(1, Relaxed);
     }
 
-    fn absorb(&self, outcome: LaunchOutcome, site: &CallSite) {
+    fn absorb(&self, outcome: LaunchOutcome) {
         let mut health = self.health.lock();
         health.has_printed |= !outcome.stdout.is_empty();
         health.stdout.extend(outcome.stdout);
@@ -142,7 +142,7 @@ impl Process {
         if outcome.is_recoverable {
             health.setback = health.setback.or(outcome.error);
         } else if let Some(error) = outcome.error {
-            health.fault.get_or_insert_with(|| (error, site.clone()));
+            health.fault.get_or_insert(error);
             health.cancel.store(true, Relaxed);
         }
     }

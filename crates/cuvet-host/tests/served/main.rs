@@ -5,7 +5,7 @@ mod stage;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use cuvet_device::{CudaError, EventKind};
+use cuvet_device::EventKind;
 use cuvet_ir::Dim3;
 use stage::{Played, build, name_of, play, play_program, play_with};
 
@@ -50,10 +50,10 @@ fn bad_ranges(played: &Played) -> Vec<(&str, u64)> {
 fn a_second_free_is_told_from_a_wild_one() {
     let played = play("frees");
     let frees = played.seen(|kind| match kind {
-        EventKind::InvalidFree { freed_at, .. } => Some(freed_at.as_ref().map(name_of)),
+        EventKind::InvalidFree { refusal, .. } => Some(refusal.reason.ends_with("it has already been freed")),
         _ => None,
     });
-    assert_eq!(frees, [("interior", None), ("second free", Some("first free"))]);
+    assert_eq!(frees, [("interior", false), ("second free", true)]);
     assert_eq!(played.seen(|kind| matches!(kind, EventKind::Freed { .. }).then_some(())), [("first free", ())]);
     assert_eq!(played.seen(|kind| matches!(kind, EventKind::Allocated(_)).then_some(()))[0].0, "device");
     assert_eq!(bad_ranges(&played), [("stale copy", 4)]);
@@ -87,12 +87,6 @@ fn the_host_is_caught_at_a_copy_only_until_it_has_waited() {
     assert_eq!(touches("early_read"), [("early read", (false, true))]);
     assert_eq!(touches("early_write"), [("early write", (true, false))]);
     assert_eq!(touches("patient"), []);
-}
-
-#[test]
-fn errors_that_the_program_never_asks_for_are_named() {
-    let unseen = play("unseen").seen(|kind| if let EventKind::ErrorUnseen(error) = kind { Some(*error) } else { None });
-    assert_eq!(unseen, [("unseen refusal", CudaError::INVALID_VALUE), ("unseen fault", CudaError::ASSERT)]);
 }
 
 #[test]

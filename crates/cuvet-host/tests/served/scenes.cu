@@ -11,7 +11,6 @@ __global__ void mixed(char c, Mixed m, short s) {}
 __global__ void first() {}
 __global__ void second() {}
 __global__ void third() {}
-__global__ void faulty() {}
 __global__ void endless() {}
 void from_another_file();
 
@@ -75,11 +74,6 @@ int main(int, char** argv) {
     cudaMemcpyAsync(pinned, device, 5000, DOWN, left);
     int ends[2];
     return pipe(ends) || write(ends[1], pinned + 1250, 100) != 100;
-  }
-  SCENE(unseen) {
-    first<<<1, 2000>>>(); cudaGetLastError();
-    second<<<1, 2000>>>();  // unseen refusal
-    faulty<<<1, 1>>>();  // unseen fault
   }
   SCENE(unsupported) { cudaIpcMemHandle_t handle; return cudaIpcGetMemHandle(&handle, device) != cudaErrorNotSupported; }
   SCENE(endless) { endless<<<1, 1>>>(); first<<<1, 1>>>(); }

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use cuvet_debuginfo::CallSite;
-use cuvet_device::{CudaError, Event, EventKind, Gpu, Launch, StreamPosition};
+use cuvet_device::{Event, EventKind, Gpu, Launch, StreamPosition};
 use cuvet_host::{Backend, LaunchOutcome, Libraries, Options};
 use cuvet_toolchain::{Build, BuildRequest, Home, Toolchain};
 use parking_lot::Mutex;
@@ -35,7 +35,7 @@ impl Backend for Notes {
             std::thread::sleep(Duration::from_millis(1));
         }
         self.launches.lock().push(launch.clone());
-        LaunchOutcome { error: launch.kernel.contains("faulty").then_some(CudaError::ASSERT), ..Default::default() }
+        LaunchOutcome::default()
     }
 
     fn event(&self, event: Event) {

@@ -43,7 +43,7 @@ impl ProcessShadow {
                 return self.transfer(event, at, "a memset", spans(to, extent, true).collect());
             }
             EventKind::Ordered { at, after } => self.streams.lock().order(*at, after),
-            EventKind::InvalidFree { call, address, refusal, .. } => {
+            EventKind::InvalidFree { call, address, refusal } => {
                 return about(Rule::InvalidFree, format!("{call} fails: {}", refusal.reason), *address);
             }
             EventKind::OutOfBounds { call, address, refusal, .. } => {
