@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use cuvet_check::{Harness, SavedLaunch, Settings, UncheckedRun, Variant};
+use cuvet_toolchain::flags::{self, Flags};
 use cuvet_toolchain::{
     Arch, Build, BuildRequest, Error as ToolError, Family, Home, IoContext, Project, PtxBuild, Ptxas, Toolchain,
 };
@@ -47,7 +48,7 @@ impl BatchRunner {
         let toolchain = Toolchain::resolve_for(&home, Some(&target.with), &target.flags)?;
         let (source, mut flags) = (scratch.path().join("reduced.cu"), target.flags.clone());
         // Without a level, clang has ptxas optimise nothing.
-        if toolchain.family() == Family::Clang && !flags.iter().any(|flag| flag.starts_with("-O")) {
+        if toolchain.family() == Family::Clang && !Flags::read(&flags, "".as_ref())?.has(flags::Kind::Level) {
             flags.push("-O2".into());
         }
         fs::write(&source, "").cannot("write", &source)?;

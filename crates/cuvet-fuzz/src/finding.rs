@@ -137,7 +137,7 @@ fn write_report(
     };
     let judged: Judged =
         serde_json::from_str(&report.to_json()).map_err(|error| Error::Unsuitable(error.to_string()))?;
-    Ok(bug_report(batch_runner.toolchain(), &trial, &judged, UNTRIED))
+    bug_report(batch_runner.toolchain(), &trial, &judged, UNTRIED).map_err(|error| Error::Unsuitable(error.to_string()))
 }
 
 impl Finding {

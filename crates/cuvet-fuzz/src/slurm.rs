@@ -46,11 +46,10 @@ impl Campaign {
 
     /// As words of a shell.
     fn options(&self) -> Result<Vec<String>> {
-        let flags = self.target.flags.iter().map(|flag| quoted(flag)).collect::<Result<Vec<_>>>()?;
         let mut options = vec![
             format!("--with={}", self.target.with),
             format!("--arch={}", self.target.arch),
-            format!("--flags={}", flags.join(" ")),
+            format!("--flags={}", cuvet_toolchain::flags::join_flags(&self.target.flags)?),
             format!("--seed={}", self.seed),
             format!("--seconds={}", self.duration.as_secs()),
             format!("--threads={}", self.threads),

@@ -2,44 +2,8 @@
 
 use std::path::Path;
 
-use cuvet_toolchain::{Arch, split_flags};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Meaning {
-    /// With clang's spelling.
-    Path(&'static str),
-    Macro(&'static str),
-    Standard,
-    Architecture,
-    HostFlags,
-    Relocatable,
-    DefaultStream,
-    /// Its value must not be taken for a flag.
-    Ignored,
-}
-
-use Meaning::*;
-
-/// The options that take a value.
-const OPTIONS: &[(&[&str], Meaning)] = &[
-    (&["-I", "--include-path"], Path("-I")),
-    (&["-isystem", "--system-include"], Path("-isystem")),
-    (&["-iquote"], Path("-iquote")),
-    (&["-idirafter"], Path("-idirafter")),
-    (&["-include", "--pre-include"], Path("-include")),
-    (&["-D", "--define-macro"], Macro("-D")),
-    (&["-U", "--undefine-macro"], Macro("-U")),
-    (&["-std", "--std"], Standard),
-    (
-        &["-arch", "--gpu-architecture", "-gencode", "--generate-code", "--offload-arch", "--cuda-gpu-arch"],
-        Architecture,
-    ),
-    (&["-Xcompiler", "--compiler-options"], HostFlags),
-    (&["-rdc", "--relocatable-device-code"], Relocatable),
-    (&["-default-stream", "--default-stream"], DefaultStream),
-    (&["-o", "-MF", "-MT", "-MQ", "-Xptxas", "--ptxas-options", "-Xlinker", "--linker-options", "-Xcudafe"], Ignored),
-    (&["-Xclang", "-Xfatbin", "-Xnvlink", "-Xcicc", "-mllvm", "-include-pch"], Ignored),
-];
+use cuvet_toolchain::Arch;
+use cuvet_toolchain::flags::{Flags, Kind};
 
 /// Flags of the host compiler that change what the source means.
 const KEPT: &[&str] =
@@ -51,7 +15,7 @@ const KEPT_PREFIXES: &[&str] = &["-mavx", "-msse", "-mssse", "-mfma", "-mf16c", 
 const NEWER_ARCHITECTURES: [u32; 6] = [100, 101, 103, 110, 120, 121];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Flags {
+pub(crate) struct ClangFlags {
     /// What CUDA's own headers depend on.
     pub(crate) language: Vec<String>,
     pub(crate) includes: Vec<String>,
@@ -64,14 +28,13 @@ struct Translation {
     standard: Option<String>,
     /// The newest, with its suffix.
     architecture: Option<(u32, bool)>,
-    is_relocatable: bool,
 }
 
-impl Flags {
+impl ClangFlags {
     /// Paths are relative to `directory`. `splits_lists` is for nvcc, which reads `-DA,B` as two macros.
-    pub(crate) fn translate(words: &[String], directory: &Path, splits_lists: bool, default: Arch) -> Self {
+    pub(crate) fn translate(flags: &Flags, directory: &Path, splits_lists: bool, default: Arch) -> Self {
         let mut translation = Translation::default();
-        translation.read(words, directory, splits_lists);
+        translation.read(flags, directory, splits_lists);
         let architecture = translation
             .architecture
             .map_or(default.to_string().trim_end_matches('f').into(), |(number, is_specific)| {
@@ -79,7 +42,7 @@ impl Flags {
             });
         let standard = translation.standard.unwrap_or("c++17".into()).replace("c++", "gnu++");
         let mut language = vec![format!("-std={standard}"), format!("--offload-arch={architecture}")];
-        if translation.is_relocatable {
+        if flags.is_relocatable() {
             language.push("-fgpu-rdc".into());
         }
         language.extend(translation.macros);
@@ -88,81 +51,35 @@ impl Flags {
 }
 
 impl Translation {
-    fn read(&mut self, words: &[String], directory: &Path, splits_lists: bool) {
-        let mut words = words.iter();
-        while let Some(word) = words.next() {
-            let Some((meaning, attached)) = option(word) else {
-                self.switch(word);
-                continue;
-            };
-            let Some(value) = attached.or_else(|| words.next().map(String::as_str)) else { return };
-            let items = if splits_lists { split_list(value) } else { vec![value.into()] };
-            match meaning {
-                Path(spelling) => {
-                    for item in items {
-                        // A forced include that is not beside the build is looked up on the include path.
-                        let path = Some(directory.join(&item)).filter(|path| spelling != "-include" || path.exists());
-                        self.includes.extend([spelling.into(), path.map_or(item, |path| path.display().to_string())]);
+    fn read(&mut self, flags: &Flags, directory: &Path, splits_lists: bool) {
+        for flag in flags.iter() {
+            if let Some(option) = flag.kind.preprocessor_option() {
+                for item in flag.items(splits_lists) {
+                    if flag.kind.names_headers() {
+                        self.includes.extend([option.into(), flag.path(&item, directory).display().to_string()]);
+                    } else {
+                        self.macros.push(format!("{option}{item}"));
                     }
                 }
-                Macro(spelling) => self.macros.extend(items.iter().map(|item| format!("{spelling}{item}"))),
-                Standard => self.standard = Some(value.into()),
-                Architecture => self.architecture = self.architecture.max(architecture(value)),
-                HostFlags => {
-                    let words = split_list(value).into_iter().flat_map(|item| split_flags(&item).unwrap_or_default());
-                    let words = words.flat_map(|word| split_list(&word));
-                    self.read(&words.collect::<Vec<_>>(), directory, false);
-                }
-                Relocatable => self.is_relocatable = value == "true",
-                DefaultStream if value == "per-thread" => {
+            }
+            let word = flag.word();
+            match flag.kind {
+                Kind::Standard if !flag.value().is_empty() => self.standard = Some(flag.value().into()),
+                Kind::Architecture => self.architecture = self.architecture.max(architecture(flag.value())),
+                Kind::ForHostCompiler | Kind::ForOneSide => self.read(&flag.forwarded(), directory, false),
+                Kind::DefaultStream if flag.value() == "per-thread" => {
                     self.macros.push("-DCUDA_API_PER_THREAD_DEFAULT_STREAM=1".into())
                 }
-                DefaultStream | Ignored => {}
+                Kind::ExtendedLambda => self.macros.push("-D__CUDACC_EXTENDED_LAMBDA__".into()),
+                Kind::RelaxedConstexpr => self.macros.push("-D__CUDACC_RELAXED_CONSTEXPR__".into()),
+                Kind::Other if word == "-fopenmp" => self.macros.push("-D_OPENMP=201511".into()),
+                Kind::Other if KEPT.contains(&word) || KEPT_PREFIXES.iter().any(|start| word.starts_with(start)) => {
+                    self.macros.push(word.into())
+                }
+                _ => {}
             }
         }
     }
-
-    fn switch(&mut self, word: &str) {
-        match word.trim_start_matches('-') {
-            "dc" | "device-c" | "fgpu-rdc" => self.is_relocatable = true,
-            "extended-lambda" | "expt-extended-lambda" => self.macros.push("-D__CUDACC_EXTENDED_LAMBDA__".into()),
-            "expt-relaxed-constexpr" => self.macros.push("-D__CUDACC_RELAXED_CONSTEXPR__".into()),
-            "fopenmp" => self.macros.push("-D_OPENMP=201511".into()),
-            _ if KEPT.contains(&word) || KEPT_PREFIXES.iter().any(|start| word.starts_with(start)) => {
-                self.macros.push(word.into())
-            }
-            _ => {}
-        }
-    }
-}
-
-/// What an option means, and its value if that is in the same word.
-fn option(word: &str) -> Option<(Meaning, Option<&str>)> {
-    let mut spellings = OPTIONS.iter().flat_map(|(names, meaning)| names.iter().map(move |name| (*name, *meaning)));
-    spellings.find_map(|(name, meaning)| match word.strip_prefix(name)? {
-        "" => Some((meaning, None)),
-        rest if rest.starts_with('=') => Some((meaning, Some(&rest[1..]))),
-        rest => {
-            matches!(name, "-I" | "-D" | "-U" | "-isystem" | "-iquote" | "-idirafter").then_some((meaning, Some(rest)))
-        }
-    })
-}
-
-/// Splits at the commas that are neither escaped nor inside quotes.
-fn split_list(list: &str) -> Vec<String> {
-    let (mut items, mut item, mut is_quoted) = (Vec::new(), String::new(), false);
-    let mut letters = list.chars().peekable();
-    while let Some(letter) = letters.next() {
-        is_quoted ^= letter == '"';
-        match letter {
-            '\\' if letters.peek() == Some(&',') => item.extend(letters.next()),
-            ',' if !is_quoted => items.push(std::mem::take(&mut item)),
-            _ => item.push(letter),
-        }
-    }
-    items.push(item);
-    items.retain(|item| !item.is_empty());
-    items
 }
 
 fn architecture(value: &str) -> Option<(u32, bool)> {
@@ -179,7 +96,12 @@ mod tests {
     use super::*;
 
     fn translated(text: &str) -> String {
-        let flags = Flags::translate(&split_flags(text).unwrap(), Path::new("/build"), true, Arch::SM_90);
+        let flags = ClangFlags::translate(
+            &Flags::parse(&cuvet_toolchain::split_flags(text).unwrap()),
+            Path::new("/build"),
+            true,
+            Arch::SM_90,
+        );
         [flags.language, flags.includes].concat().join(" ")
     }
 

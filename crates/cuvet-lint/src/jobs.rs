@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use cuvet_toolchain::flags::Flags;
 use cuvet_toolchain::{Arch, CompileCommand, IoContext, has_extension, read_database};
 
-use crate::flags::Flags;
+use crate::flags::ClangFlags;
 use crate::{Error, Result};
 
 const DATABASE: &str = "compile_commands.json";
@@ -30,7 +31,7 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Job {
     pub(crate) file: PathBuf,
-    pub(crate) flags: Flags,
+    pub(crate) flags: ClangFlags,
     /// It was only found in a folder, and needs no job of its own if another file includes it.
     pub(crate) is_loose_header: bool,
 }
@@ -87,11 +88,11 @@ impl Request {
 
         let extra = self.own_flags(&here, &paths)?;
         let job = |file: &PathBuf, command: Option<&CompileCommand>| -> Result<Job> {
-            let mut words = command.map(CompileCommand::expanded_arguments).transpose()?.unwrap_or_default();
-            let is_nvcc = command.is_none_or(|command| command.compiler.ends_with("nvcc"));
-            words.extend(extra.iter().cloned());
+            let own = command.map(CompileCommand::flags).transpose()?.unwrap_or_default();
+            let all = Flags::parse(&own.words().chain(extra.iter().cloned()).collect::<Vec<_>>());
+            let directory = command.map_or(&here, |command| &command.directory);
             let flags =
-                Flags::translate(&words, command.map_or(&here, |command| &command.directory), is_nvcc, self.arch);
+                ClangFlags::translate(&all, directory, command.is_none_or(CompileCommand::splits_lists), self.arch);
             Ok(Job { is_loose_header: has_extension(file, "cuh") && !paths.contains(file), file: file.clone(), flags })
         };
         let mut jobs = Vec::new();
@@ -118,14 +119,9 @@ impl Request {
 
     /// The flags from the command line, with absolute paths, then the folders in which headers usually are.
     fn own_flags(&self, here: &Path, paths: &[PathBuf]) -> Result<Vec<String>> {
-        let given = CompileCommand {
-            directory: here.into(),
-            file: PathBuf::new(),
-            compiler: PathBuf::new(),
-            arguments: self.flags.clone(),
-        };
-        let mut words = given.expanded_arguments()?;
-        words.extend(Flags::translate(&words, here, true, self.arch).includes);
+        let given = Flags::read(&self.flags, here)?;
+        let mut words: Vec<String> = given.words().collect();
+        words.extend(ClangFlags::translate(&given, here, true, self.arch).includes);
         words.extend(self.defines.iter().map(|define| format!("-D{}", define.replace(',', "\\,"))));
         let usual = paths
             .iter()

@@ -11,7 +11,7 @@ use cuvet_toolchain::{Home, Package, Toolchain, write_whole};
 
 use crate::Result;
 use crate::clang::{Clang, ParsedUnit};
-use crate::flags::Flags;
+use crate::flags::ClangFlags;
 use crate::jobs::Job;
 
 const SHIM: &str = include_str!("shim.h");
@@ -89,14 +89,14 @@ impl Reader {
         Ok(Self { clang, home: home.clone(), base, shim, toolchain_folders, preludes: Mutex::default() })
     }
 
-    fn language(&self, flags: &Flags, side: Side) -> Vec<OsString> {
+    fn language(&self, flags: &ClangFlags, side: Side) -> Vec<OsString> {
         let side = if side == Side::Device { "--cuda-device-only" } else { "--cuda-host-only" };
         let words = flags.language.iter().map(String::as_str).chain([side, "-x", "cuda"]);
         self.base.iter().cloned().chain(words.map(OsString::from)).collect()
     }
 
     /// The command with which other clang tools can read a file, without the file.
-    pub(crate) fn command_for_tools(&self, flags: &Flags) -> Vec<OsString> {
+    pub(crate) fn command_for_tools(&self, flags: &ClangFlags) -> Vec<OsString> {
         let mut command = self.language(flags, Side::Device);
         command.extend(["-include".into(), self.shim.clone().into()]);
         command.extend(flags.includes.iter().map(OsString::from));

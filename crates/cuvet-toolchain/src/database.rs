@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::build::options_files::expand_options_files;
 use crate::error::{Error, IoContext, Result};
-use crate::split_flags;
+use crate::flags::{Flags, split_flags};
 
 const LAUNCHERS: &[&str] = &["ccache", "sccache", "distcc", "icecc", "buildcache", "env"];
 const LARGEST_DATABASE: u64 = 1 << 30;
@@ -19,7 +18,7 @@ pub struct CompileCommand {
     pub file: PathBuf,
     /// Without launchers such as ccache.
     pub compiler: PathBuf,
-    /// As written. See [`Self::expanded_arguments`].
+    /// As written. See [`Self::flags`].
     pub arguments: Vec<String>,
 }
 
@@ -65,19 +64,18 @@ fn without_launchers(words: &[String]) -> &[String] {
 impl CompileCommand {
     /// Whether the file is compiled as CUDA.
     pub fn is_cuda(&self) -> bool {
-        let language = self.arguments.iter().enumerate().rev().find_map(|(index, word)| match word.as_str() {
-            "-x" | "--x" => self.arguments.get(index + 1).map(String::as_str),
-            _ => word.strip_prefix("-x=").or(word.strip_prefix("--x=")).or(word.strip_prefix("-x")),
-        });
-        match language {
-            Some(language) => matches!(language, "cu" | "cuda"),
-            None => self.compiler.ends_with("nvcc_wrapper") || crate::has_extension(&self.file, "cu"),
-        }
+        let by_name = || self.compiler.ends_with("nvcc_wrapper") || crate::has_extension(&self.file, "cu");
+        Flags::parse(&self.arguments).is_cuda().unwrap_or_else(by_name)
+    }
+
+    /// Whether the compiler reads `-DA,B` as two macros.
+    pub fn splits_lists(&self) -> bool {
+        self.compiler.ends_with("nvcc")
     }
 
     /// The arguments with `@file` and nvcc's `--options-file` replaced by what they hold.
-    pub fn expanded_arguments(&self) -> Result<Vec<String>> {
-        expand_options_files(&self.arguments, &self.directory)
+    pub fn flags(&self) -> Result<Flags> {
+        Flags::read(&self.arguments, &self.directory)
     }
 }
 
@@ -98,8 +96,8 @@ mod tests {
         fs::write(folder.path().join("compile_commands.json"), database).unwrap();
         let [cuda, host] = &read_database(folder.path()).unwrap()[..] else { panic!("two entries") };
         assert_eq!(cuda.compiler, Path::new("/c/nvcc"));
-        assert_eq!(cuda.expanded_arguments().unwrap(), ["-Ia b", "-DX", "-x", "cu"]);
+        assert_eq!(Vec::from_iter(cuda.flags().unwrap().words()), ["-Ia b", "-DX", "-x", "cu"]);
         assert!(cuda.is_cuda() && !host.is_cuda());
-        assert!(host.expanded_arguments().unwrap_err().to_string().contains("missing.rsp"));
+        assert!(host.flags().unwrap_err().to_string().contains("missing.rsp"));
     }
 }

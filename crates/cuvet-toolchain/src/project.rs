@@ -291,8 +291,7 @@ impl Project {
         let (ptx, target) = (build.ptx(source, PtxBuild::Shipped)?.text, build.target(source)?);
         let arch = target.cubin_arch.unwrap_or(self.gpu());
         let cubin = target.ptxas.assemble(&ptx, arch, &[])?;
-        let is_relocatable = target.ptxas.flags().iter().any(|flag| flag == "--compile-only" || flag == "-c");
-        Ok((ptx, if is_relocatable { target.ptxas.link(&[("cubin", cubin)], arch)? } else { cubin }))
+        Ok((ptx, if target.ptxas.is_relocatable() { target.ptxas.link(&[("cubin", cubin)], arch)? } else { cubin }))
     }
 }
 

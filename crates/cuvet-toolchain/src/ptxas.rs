@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::cache::{self, Made};
 use crate::digest::Key;
 use crate::error::{IoContext, Result, Tool};
+use crate::flags::{Flags, Kind};
 use crate::{Arch, Home, process, toolchain};
 
 const LARGEST_PTX: u64 = 1 << 30;
@@ -26,6 +27,11 @@ impl Ptxas {
     /// What the user's build implies, such as `-O1`, `-maxrregcount=40` or `--compile-only`.
     pub fn flags(&self) -> &[String] {
         &self.flags
+    }
+
+    /// Whether its cubins have to be linked before they can run.
+    pub fn is_relocatable(&self) -> bool {
+        Flags::parse_for_ptxas(&self.flags).is_relocatable()
     }
 
     /// The same ptxas, with more flags for every use.
@@ -85,23 +91,12 @@ impl Ptxas {
     }
 }
 
-fn merge<'a>(own: &'a [String], extra: &[&'a str]) -> Vec<&'a str> {
-    let is_level = |flag: &str| flag.starts_with("-O") || flag.starts_with("--opt-level");
-    let is_line_info = |flag: &str| matches!(flag, "-lineinfo" | "--generate-line-info");
-    let sets_level = extra.iter().any(|flag| is_level(flag));
-    let mut merged = Vec::new();
-    let mut own = own.iter().map(String::as_str);
-    while let Some(flag) = own.next() {
-        if !(sets_level && is_level(flag)) {
-            merged.push(flag);
-        } else if matches!(flag, "-O" | "--opt-level") {
-            own.next();
-        }
-    }
+fn merge(own: &[String], extra: &[&str]) -> Vec<String> {
+    let extra = Flags::parse_for_ptxas(extra);
+    let own = Flags::parse_for_ptxas(own).filter(|flag| flag.kind != Kind::Level || !extra.has(Kind::Level));
     // Full debug information holds the lines already, and ptxas objects to being asked for both.
-    let has_lines = merged.iter().any(|flag| is_line_info(flag) || matches!(*flag, "-g" | "--device-debug"));
-    merged.extend(extra.iter().filter(|flag| !(has_lines && is_line_info(flag))));
-    merged
+    let has_lines = own.has(Kind::LineInfo) || own.has(Kind::DeviceDebug);
+    own.words().chain(extra.filter(|flag| flag.kind != Kind::LineInfo || !has_lines).words()).collect()
 }
 
 /// A user's PTX file as ptxas would have it, which is in ASCII even in comments.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::build::plan::Plan;
 use crate::digest::Key;
 use crate::error::{Error, Result, Tool};
+use crate::flags::{Flags, Kind};
 use crate::host_compiler::{HostCompiler, joined};
 use crate::{Arch, Disassembler, Home, Package, Ptxas, cache, process};
 
@@ -136,10 +137,9 @@ impl Toolchain {
         let (family, _) = identify(home, &program)?;
         let mut arguments = Vec::new();
         if family == Family::Clang {
-            let locates_cuda =
-                |flag: &&String| ["--cuda-path=", "--ptxas-path=", "-B/"].iter().any(|option| flag.starts_with(option));
+            let locations = Flags::parse(flags).filter(|flag| matches!(flag.kind, Kind::CudaPath | Kind::ToolPath));
             arguments.push("--driver-mode=g++".into());
-            arguments.extend(flags.iter().filter(locates_cuda).map(OsString::from));
+            arguments.extend(locations.words().map(OsString::from));
         }
         Self::probe(
             program.display().to_string(),

@@ -30,7 +30,7 @@ impl Assembler {
 
     /// Puts the PTX and its cubin on a reference device.
     pub fn load(&self, ptx: &str, cubin: Vec<u8>) -> Result<Harness> {
-        let cubin = if self.is_relocatable() { self.link(ptx, cubin)? } else { cubin };
+        let cubin = if self.ptxas.is_relocatable() { self.link(ptx, cubin)? } else { cubin };
         Ok(Harness::new(self.project.clone(), Settings::default(), ptx.into(), cubin)?)
     }
 
@@ -42,10 +42,6 @@ impl Assembler {
         };
         let missing = stand_ins(ptx, |name| complaint.contains(&format!("'{name}'")))?;
         Ok(self.ptxas.link(&[("cubin", cubin), ("cubin", self.assemble(&missing, &[])?)], self.arch)?)
-    }
-
-    pub(crate) fn is_relocatable(&self) -> bool {
-        self.ptxas.flags().iter().any(|flag| flag == "--compile-only" || flag == "-c")
     }
 
     pub(crate) fn home(&self) -> &cuvet_toolchain::Home {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use cuvet_report::Report;
+use cuvet_toolchain::flags::{Flags, Kind, join_flags};
 use cuvet_toolchain::{BuildRequest, Family, IoContext, Package};
 use serde::Deserialize;
 
@@ -75,7 +76,9 @@ impl Trial {
         let request = &self.request;
         let mut command = Command::new(&self.cuvet);
         command.args(action).args(["--with", &self.with]).arg(format!("--arch={}", request.arch));
-        command.args(request.flags.iter().map(|flag| format!("--flags={}", quoted(flag))));
+        if !request.flags.is_empty() {
+            command.arg(format!("--flags={}", join_flags(&request.flags)?));
+        }
         command.args(request.defines.iter().map(|define| format!("-D{define}")));
         request.include_dirs.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
         command.args(&request.sources).arg("--").args(&self.arguments);
@@ -112,12 +115,19 @@ impl Trial {
 
     /// The flags come last, separated by spaces, and replace an optimisation level that is given in the same way.
     pub fn with_flags(&self, flags: &str) -> Self {
+        let added = self.parse(&Vec::from_iter(flags.split_whitespace()));
+        let own = self.flags().filter(|flag| flag.kind != Kind::Level || !added.has(Kind::Level));
         let mut trial = self.clone();
-        if flags.starts_with("-O") {
-            trial.request.flags.retain(|flag| !flag.starts_with("-O"));
-        }
-        trial.request.flags.extend(flags.split_whitespace().map(String::from));
+        trial.request.flags = own.words().chain(added.words()).collect();
         trial
+    }
+
+    pub(crate) fn flags(&self) -> Flags {
+        self.parse(&self.request.flags)
+    }
+
+    fn parse(&self, words: &[impl AsRef<str>]) -> Flags {
+        if self.is_ptx() { Flags::parse_for_ptxas(words) } else { Flags::parse(words) }
     }
 
     pub(crate) fn is_ptx(&self) -> bool {
@@ -143,12 +153,21 @@ pub(crate) fn is_ptx(request: &BuildRequest) -> bool {
     matches!(&request.sources[..], [only] if cuvet_toolchain::has_extension(only, "ptx"))
 }
 
-/// As one word of a shell.
-pub(crate) fn quoted(word: &str) -> String {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_=+./,:@".contains(letter);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_level_replaces_the_compilers_own_and_not_one_for_another_tool() {
+        let flags = cuvet_toolchain::split_flags("-O3 -Xcuda-ptxas -O2 -g").unwrap();
+        let trial = Trial {
+            cuvet: PathBuf::new(),
+            with: String::new(),
+            family: Family::Clang,
+            request: BuildRequest { flags, ..BuildRequest::default() },
+            arguments: Vec::new(),
+            timeout_seconds: None,
+        };
+        assert_eq!(trial.with_flags("-O1").request.flags, ["-Xcuda-ptxas", "-O2", "-g", "-O1"]);
     }
 }

@@ -211,7 +211,7 @@ impl ModuleVariants {
     fn linked_sources(&self) -> Vec<PathBuf> {
         let is_relocatable = |source: &PathBuf| {
             let target = self.project.build_of(source).and_then(|build| build.target(source));
-            target.is_ok_and(|target| target.ptxas.flags().iter().any(|flag| flag == "--compile-only" || flag == "-c"))
+            target.is_ok_and(|target| target.ptxas.is_relocatable())
         };
         let may_be_linked = self.project.makes_program() || self.module.code().ptx.len() > 1;
         self.project.device_sources().into_iter().filter(|source| may_be_linked && is_relocatable(source)).collect()

@@ -2,18 +2,21 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::flags::{self, Flags};
 use super::naming::Naming;
 use super::{BuildRequest, PtxBuild};
 use crate::error::Result;
+use crate::flags::{Flags, Kind};
 use crate::host_compiler::joined;
 use crate::toolchain::Driver;
 use crate::{Arch, Family};
 
 const RECOVERABLE_CHECKS: &str =
     "integer-divide-by-zero,signed-integer-overflow,shift-exponent,builtin,float-cast-overflow,array-bounds";
+
+/// The libraries for which the caller's shared one stands in.
+const STATIC_RUNTIME: [&str; 2] = ["cudart_static", "cudadevrt"];
 
 #[derive(Debug)]
 pub(super) struct Arguments {
@@ -30,8 +33,9 @@ pub(super) struct Arguments {
 impl Arguments {
     pub(super) fn new(driver: &Driver, request: &BuildRequest) -> Result<Self> {
         let family = driver.family;
-        let mut words = super::options_files::expand_options_files(&request.flags, "".as_ref())?;
-        if !Flags::parse(&words)?.has(flags::ARCHITECTURE) {
+        let own = request.read_flags()?;
+        let mut words: Vec<String> = own.words().collect();
+        if !own.names_target() {
             let option = if family == Family::Nvcc { "-arch" } else { "--offload-arch" };
             words.push(format!("{option}={}", request.arch));
         }
@@ -41,10 +45,10 @@ impl Arguments {
         for define in &request.defines {
             words.extend(["-D".into(), if family == Family::Nvcc { escape_for_nvcc(define) } else { define.clone() }]);
         }
-        let flags = Flags::parse(&words)?;
+        let flags = Flags::parse(&words);
 
         let mut base = driver.arguments.clone();
-        let names_host = flags.has(flags::HOST_COMPILER) || env::var_os("NVCC_CCBIN").is_some();
+        let names_host = flags.has(Kind::HostCompiler) || env::var_os("NVCC_CCBIN").is_some();
         let host = driver.host.as_ref().filter(|_| family == Family::Clang || !names_host);
         match (family, host) {
             (Family::Nvcc, Some(host)) => base.extend(["-ccbin".into(), host.program.clone().into()]),
@@ -53,24 +57,31 @@ impl Arguments {
             (Family::Clang, _) => base.push("-Qunused-arguments".into()),
         }
         let run_path = host.and_then(|host| host.run_path()).map(|folder| joined("-rpath=", &folder));
-        let all_is_cuda = flags.values(flags::LANGUAGE).any(|language| language.starts_with("cu"));
         Ok(Self {
             family,
             base,
             run_path: run_path.into_iter().flat_map(|option| ["-Xlinker".into(), option]).collect(),
             naming: Naming::choose(driver, &flags)?,
-            all_is_cuda,
+            all_is_cuda: flags.is_cuda() == Some(true),
             // Steps that ran side by side would hide which of them failed.
             flags: flags
-                .without(flags::LANGUAGE)
-                .without(flags::RUNTIME)
-                .without(flags::THREADS)
-                .without_static_runtime(),
+                .without(&[Kind::Language, Kind::Runtime, Kind::Threads])
+                .filter(|flag| flag.kind != Kind::Library || !STATIC_RUNTIME.contains(&flag.value())),
         })
     }
 
-    pub(super) fn flags(&self) -> &Flags {
-        &self.flags
+    /// The user's own objects and libraries, on which the program depends.
+    pub(super) fn linked_files(&self) -> Vec<PathBuf> {
+        let inputs = self.flags.iter().filter(|flag| flag.is_link_input());
+        let mut files: Vec<PathBuf> = inputs.map(|flag| flag.word().into()).collect();
+        let items = |kind| self.flags.of(kind).flat_map(|flag| flag.items(self.family == Family::Nvcc));
+        for folder in items(Kind::LibraryPath) {
+            for name in items(Kind::Library) {
+                let candidates = ["a", "so"].map(|kind| PathBuf::from(format!("{folder}/lib{name}.{kind}")));
+                files.extend(candidates.into_iter().filter(|file| file.is_file()));
+            }
+        }
+        files
     }
 
     /// For the object file that is shipped. Host code gets line tables and keeps its frames, because a finding
@@ -87,7 +98,7 @@ impl Arguments {
 
     /// For the PTX of one architecture, compiled as if beside the others in `arch_list`.
     pub(super) fn ptx(&self, source: &Path, kind: PtxBuild, arch: Arch, arch_list: Option<&str>) -> Vec<OsString> {
-        let mut flags = self.flags.clone().without(flags::ARCHITECTURE);
+        let mut flags = self.flags.clone().without(&[Kind::Architecture, Kind::CodeSelection]);
         let mut extra: Vec<String> = vec!["-w".into()];
         let mut add = |words: &[&str]| extra.extend(words.iter().map(|word| word.to_string()));
         if kind == PtxBuild::WithoutRestrict {
@@ -101,9 +112,9 @@ impl Arguments {
                 if let Some(list) = arch_list.filter(|list| list.contains(',')) {
                     add(&["-D", &escape_for_nvcc(&format!("__CUDA_ARCH_LIST__={list}"))]);
                 }
-                let is_debug = flags.has(&["-G", "--device-debug"]);
+                let is_debug = flags.has(Kind::DeviceDebug);
                 if kind.is_unoptimised() {
-                    flags = flags.without(flags::DEBUG_OPTIMISATION);
+                    flags = flags.without(&[Kind::DebugOptimisation]);
                 }
                 match kind {
                     PtxBuild::Shipped => {}
@@ -113,7 +124,7 @@ impl Arguments {
                     _ => add(&["-lineinfo"]),
                 }
                 if kind.is_uncontracted() {
-                    flags = flags.without(flags::CONTRACTION);
+                    flags = flags.without(&[Kind::Contraction]);
                     add(&["-fmad=false"]);
                 }
             }
@@ -132,7 +143,7 @@ impl Arguments {
                 }
                 let optimises =
                     matches!(kind, PtxBuild::Optimised | PtxBuild::WithoutStrictAliasing | PtxBuild::WithoutRestrict);
-                if optimises && !flags.words().any(|word| word.starts_with("-O")) {
+                if optimises && !flags.has(Kind::Level) {
                     add(&["-O3"]);
                 }
                 if kind == PtxBuild::WithoutStrictAliasing {
@@ -157,14 +168,14 @@ impl Arguments {
         let mut arguments = self.base.clone();
         arguments.push(joined("-L", stubs));
         arguments.extend(objects.iter().map(OsString::from));
-        arguments.extend(self.flags.words().chain(runtime.iter().copied()).map(OsString::from));
+        arguments.extend(self.flags.words().chain(runtime.iter().map(|word| word.to_string())).map(OsString::from));
         arguments.extend_from_slice(&self.run_path);
         arguments
     }
 
     fn compile(&self, source: &Path, is_cuda: bool, flags: Flags, extra: &[impl AsRef<str>]) -> Vec<OsString> {
         let mut arguments = self.base.clone();
-        arguments.extend(flags.without_link_inputs().words().map(OsString::from));
+        arguments.extend(flags.filter(|flag| !flag.is_link_input()).words().map(OsString::from));
         arguments.extend(extra.iter().map(|word| word.as_ref().into()));
         if is_cuda {
             arguments.extend(self.naming.arguments(source));

@@ -2,10 +2,8 @@
 
 mod arguments;
 mod dependencies;
-mod flags;
 mod inline_assembly;
 mod naming;
-pub(crate) mod options_files;
 mod other;
 pub(crate) mod plan;
 mod target;
@@ -18,19 +16,19 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use self::arguments::Arguments;
-pub use self::flags::split_flags;
 use self::plan::{Plan, invocation_key};
 pub use self::target::Target;
 use crate::cache::{self, Made, Stored};
 use crate::digest::sha256_of_file;
 use crate::error::{Error, IoContext, Result, Tool};
+use crate::flags::Flags;
 use crate::{Arch, Family, Toolchain, process};
 
 /// What the user asked to have built. Relative paths start at the working folder.
 #[derive(Clone, Debug, Default)]
 pub struct BuildRequest {
     pub sources: Vec<PathBuf>,
-    /// For the compiler: see [`split_flags`].
+    /// For the compiler: see [`split_flags`](crate::split_flags).
     pub flags: Vec<String>,
     pub include_dirs: Vec<PathBuf>,
     /// `NAME` or `NAME=VALUE`.
@@ -42,7 +40,11 @@ pub struct BuildRequest {
 impl BuildRequest {
     /// Refuses what no compiler could build a program with, before one is downloaded.
     pub fn check_flags(&self) -> Result<()> {
-        flags::Flags::parse(&options_files::expand_options_files(&self.flags, "".as_ref())?).map(drop)
+        self.read_flags().map(drop)
+    }
+
+    fn read_flags(&self) -> Result<Flags> {
+        Flags::read(&self.flags, "".as_ref())?.for_program()
     }
 }
 
@@ -240,7 +242,7 @@ impl Build {
             let file = scratch.join("out").join(name);
             fs::create_dir(scratch.join("out")).cannot("write in", scratch)?;
             match process::run(driver.family.tool(), &mut self.command(&arguments, &file, scratch)) {
-                Ok(warnings) => Ok(Made { file, warnings, dependencies: self.arguments.flags().linked_files() }),
+                Ok(warnings) => Ok(Made { file, warnings, dependencies: self.arguments.linked_files() }),
                 Err(Error::Rejected { output, .. }) => Err(Error::Link { output, undefined: Vec::new() }),
                 Err(error) => Err(error),
             }

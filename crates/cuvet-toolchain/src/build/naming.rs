@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::flags::{self, Flags};
 use crate::cache::{self, Made};
 use crate::digest::Key;
 use crate::error::{IoContext, Result};
+use crate::flags::{Flags, Kind};
 use crate::toolchain::Driver;
 use crate::{Family, process};
 
@@ -25,7 +25,7 @@ pub(super) enum Naming {
 
 impl Naming {
     pub(super) fn choose(driver: &Driver, flags: &Flags) -> Result<Self> {
-        if flags.has(flags::RANDOM_SEED) {
+        if flags.has(Kind::RandomSeed) {
             Ok(Self::SeededByUser)
         } else if driver.family == Family::Clang {
             Ok(Self::Seeded("-cuid="))

@@ -1,27 +1,16 @@
 //! The same sources in the hands of another compiler, for a second opinion.
 
-use super::flags::{self, Flags, Spellings};
 use super::{Build, BuildRequest};
 use crate::error::Result;
+use crate::flags::{Flags, Kind};
 use crate::{Family, Toolchain};
-
-/// Options that change what the source says, with the spelling that both families take.
-const PORTABLE: [(Spellings, &str); 5] = [
-    (&["-D", "--define-macro"], "-D"),
-    (&["-U", "--undefine-macro"], "-U"),
-    (&["-I", "--include-path"], "-I"),
-    (&["-isystem", "--system-include"], "-isystem"),
-    (&["-include", "--pre-include"], "-include"),
-];
-const RELOCATABLE: [&str; 3] = ["-rdc=true", "--relocatable-device-code=true", "-fgpu-rdc"];
 
 impl Build {
     /// For side builds only. Of the user's flags, another family gets those that both understand.
     pub fn for_other(&self, toolchain: &Toolchain) -> Result<Build> {
-        let own = Flags::parse(&super::options_files::expand_options_files(&self.request.flags, "".as_ref())?)?;
+        let own = self.request.read_flags()?;
         let flags = if toolchain.family() == self.toolchain.family() {
-            let located = own.without(&["--cuda-path", "--ptxas-path"]).without(flags::HOST_COMPILER);
-            located.words().map(String::from).collect()
+            own.without(&[Kind::CudaPath, Kind::HostCompiler]).words().collect()
         } else {
             self.translate(&own, toolchain.family())?
         };
@@ -30,17 +19,20 @@ impl Build {
 
     fn translate(&self, own: &Flags, to: Family) -> Result<Vec<String>> {
         let mut words = Vec::new();
-        for (option, value) in own.among(&PORTABLE) {
-            // nvcc takes lists.
-            let values = if to == Family::Clang { value.split(',').collect() } else { vec![value] };
-            words.extend(values.into_iter().flat_map(|value| [option.into(), value.into()]));
+        for flag in own.iter() {
+            let Some(option) = flag.kind.preprocessor_option() else { continue };
+            // nvcc has no option for these two, so it gets the nearest that it has.
+            let option = match (flag.kind, to) {
+                (Kind::QuoteIncludePath, Family::Nvcc) => "-I",
+                (Kind::LateIncludePath, Family::Nvcc) => "-isystem",
+                _ => option,
+            };
+            words.extend(flag.items(to == Family::Clang).into_iter().flat_map(|item| [option.into(), item]));
         }
-        words.extend(
-            own.values(flags::STANDARD).last().map(|standard| format!("-std={}", standard.replace("gnu", "c"))),
-        );
+        words.extend(own.last(Kind::Standard).map(|standard| format!("-std={}", standard.replace("gnu", "c"))));
         let Some(unit) = self.units.iter().find(|unit| unit.is_cuda) else { return Ok(words) };
         let arch = self.target(&unit.source)?.ptx_arch;
-        let is_relocatable = own.has(&RELOCATABLE) || own.values(flags::RELOCATABLE).any(|value| value == "true");
+        let is_relocatable = own.is_relocatable();
         match to {
             Family::Nvcc => {
                 words.extend([format!("-arch={arch}"), "--expt-relaxed-constexpr".into(), "--extended-lambda".into()]);

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnose::TRACE_PREFIX;
 use crate::digest::Key;
 use crate::error::{Error, Result};
+use crate::flags::{Flags, Kind};
 use crate::toolchain::Driver;
 use crate::{Arch, Family, cache, process};
 
@@ -144,19 +145,13 @@ impl Plan {
 impl Assembly {
     /// `None` for a step that reads PTX but names no architecture, and so is not ptxas.
     fn parse(program: &str, arguments: &[String], input: &str, ptx_arch: Arch) -> Option<Self> {
-        let (mut arch, mut flags) = (None, Vec::new());
-        let mut words = arguments.iter().map(String::as_str);
-        while let Some(word) = words.next() {
-            match word {
-                "-o" | "--output-file" => drop(words.next()),
-                "-arch" | "--gpu-name" => arch = words.next(),
-                _ if word.starts_with("-arch=") => arch = word.strip_prefix("-arch="),
-                _ if word == input || word == "-m64" => {}
-                _ => flags.push(word.to_owned()),
-            }
-        }
-        let cubin_arch = Some(arch?).filter(|name| name.starts_with("sm_")).and_then(|name| name.parse().ok());
-        Some(Self { program: program.into(), ptx_arch, cubin_arch, flags })
+        let all = Flags::parse_for_ptxas(arguments);
+        let cubin_arch = Some(all.last(Kind::Architecture)?)
+            .filter(|name| name.starts_with("sm_"))
+            .and_then(|name| name.parse().ok());
+        let own =
+            all.without(&[Kind::Architecture, Kind::Output]).filter(|flag| ![input, "-m64"].contains(&flag.word()));
+        Some(Self { program: program.into(), ptx_arch, cubin_arch, flags: own.words().collect() })
     }
 }
 

@@ -2,49 +2,41 @@
 
 use super::BuildRequest;
 use crate::error::Result;
+use crate::flags::Kind;
 use crate::{Arch, CompileCommand};
-
-/// Options that say what to write. The first kind has a value.
-const OUTPUTS: [&str; 7] =
-    ["-o", "--output-file", "-MF", "-MT", "-MQ", "--dependency-output", "--dependency-target-name"];
-const MODES: [&str; 12] = [
-    "-c",
-    "--compile",
-    "-MD",
-    "-MMD",
-    "-MP",
-    "--generate-dependencies-with-compile",
-    "-dw",
-    "--device-w",
-    "-cubin",
-    "--cubin",
-    "-fatbin",
-    "--fatbin",
-];
-/// Options whose value is a path.
-const PATHS: [&str; 5] = ["-I", "-isystem", "-include", "--include-path", "--pre-include"];
 
 impl CompileCommand {
     /// Its paths are absolute, so that it builds from any folder.
     pub fn request(&self, gpu: Arch) -> Result<BuildRequest> {
-        let (mut words, mut flags) = (self.expanded_arguments()?.into_iter(), Vec::new());
-        while let Some(word) = words.next() {
-            let path_option = PATHS.iter().find_map(|option| Some((option, word.strip_prefix(option)?)));
-            match (word.as_str(), path_option) {
-                (word, _) if OUTPUTS.contains(&word) => _ = words.next(),
-                (word, _) if MODES.contains(&word) || self.directory.join(word) == self.file => {}
-                ("-dc" | "--device-c", _) => flags.push("-rdc=true".into()),
-                (_, Some((option, rest))) => {
-                    let path = if rest.is_empty() {
-                        words.next().unwrap_or_default()
-                    } else {
-                        rest.trim_start_matches('=').into()
-                    };
-                    flags.extend([option.to_string(), self.directory.join(path).display().to_string()]);
+        let mut flags = Vec::new();
+        for flag in self.flags()?.iter() {
+            match (flag.kind, flag.kind.preprocessor_option()) {
+                (Kind::Output | Kind::Compile | Kind::Dependencies, _) => {}
+                (Kind::Input, _) if self.directory.join(flag.value()) == self.file => {}
+                (Kind::CompileRelocatable, _) => flags.push("-rdc=true".into()),
+                (kind, Some(option)) if kind.names_headers() => {
+                    for item in flag.items(self.splits_lists()) {
+                        flags.extend([option.into(), flag.path(&item, &self.directory).display().to_string()]);
+                    }
                 }
-                _ => flags.push(word),
+                _ => flags.extend_from_slice(flag.words()),
             }
         }
         Ok(BuildRequest { sources: vec![self.file.clone()], flags, arch: gpu, ..BuildRequest::default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outputs_go_and_paths_become_absolute_but_not_in_another_tools_flags() {
+        let text = "-Ia,b -isystem=c -include cstdio -Xptxas -c -MD -MF k.d -dc k.cu -o k.o";
+        let arguments = crate::split_flags(text).unwrap();
+        let command =
+            CompileCommand { directory: "/b".into(), file: "/b/k.cu".into(), compiler: "nvcc".into(), arguments };
+        let expected = "-I /b/a -I /b/b -isystem /b/c -include cstdio -Xptxas -c -rdc=true";
+        assert_eq!(command.request(Arch::SM_90).unwrap().flags.join(" "), expected);
     }
 }

@@ -9,7 +9,8 @@ use std::process::{Command, Output};
 
 use cuvet_ptx::Module;
 use cuvet_report::{Finding, Report};
-use cuvet_toolchain::{Arch, Error as ToolError, Home, IoContext, Toolchain};
+use cuvet_toolchain::flags::{Flag, Flags, Kind};
+use cuvet_toolchain::{Arch, Error as ToolError, Home, IoContext, Toolchain, has_extension};
 
 use super::repair::{Checked, check_and_repair};
 use super::{Invocation, embedding, saved, source_line};
@@ -25,18 +26,19 @@ struct Assembly {
 
 impl Assembly {
     fn read(arguments: &[OsString]) -> Option<Self> {
-        let (mut input, mut output, mut arch, mut flags) = (None, None, None, Vec::new());
-        let mut words = arguments.iter();
-        while let Some(word) = words.next() {
-            let text = word.to_string_lossy();
-            match text.strip_prefix("-arch=") {
-                Some(name) => arch = name.parse().ok().filter(|_| name.starts_with("sm_")),
-                None if text == "-o" => output = words.next().map(PathBuf::from),
-                None if Path::new(word).extension().is_some_and(|end| end == "ptx") => input = Some(word.into()),
-                None => flags.push(text.into()),
-            }
-        }
-        Some(Self { input: input?, output: output?, arch: arch?, flags })
+        let all = Flags::parse_for_ptxas(&Vec::from_iter(arguments.iter().map(|word| word.to_string_lossy())));
+        // A file's name need not be UTF-8.
+        let path = |text: &str| {
+            arguments.iter().find(|word| word.to_string_lossy() == text).map_or(text.into(), PathBuf::from)
+        };
+        let is_ptx = |flag: &Flag| flag.kind == Kind::Input && has_extension(Path::new(flag.value()), "ptx");
+        let input = path(all.iter().rfind(|flag| is_ptx(flag))?.value());
+        Some(Self {
+            input,
+            output: path(all.last(Kind::Output)?),
+            arch: all.last(Kind::Architecture).filter(|name| name.starts_with("sm_"))?.parse().ok()?,
+            flags: all.without(&[Kind::Architecture, Kind::Output]).filter(|flag| !is_ptx(flag)).words().collect(),
+        })
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) struct Lowered {
 /// Whether the kernel can be assembled alone: it must share no variable with the rest, nor be relocatable.
 pub(super) fn is_separable(assembler: &Assembler, module: &Module, kernel: &str) -> bool {
     let is_shared_state = |item: &Item<_, _>| matches!(item, Item::Variable(variable) if variable.space != StateSpace::Shared && variable.linkage != Linkage::Weak);
-    !assembler.is_relocatable()
+    !assembler.ptxas.is_relocatable()
         && module.tree().is_ok_and(|mut tree| {
             keep_reachable(&mut tree, kernel);
             !tree.iter().any(is_shared_state)

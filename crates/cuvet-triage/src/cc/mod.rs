@@ -17,13 +17,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use cuvet_toolchain::flags::{Flags, Kind};
 use cuvet_toolchain::{Family, Home, Toolchain};
 pub use saved::keep_failing_launches;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
-
-/// The name of the warning on a kernel that was repaired, and its page in the manual.
 
 /// Holds the [`Invocation`], for the stand-in.
 const INVOCATION: &str = "CUVET_CC_INVOCATION";
@@ -65,10 +64,11 @@ pub fn command(home: &Home, cuvet: &Path, mut arguments: &[OsString]) -> Result<
         return Err(Error::Unsuitable(format!("`cuvet cc` needs an nvcc, and {} is not one", toolchain.name())));
     }
     let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
-    let has = |options: &[&str]| words.iter().any(|word| options.iter().any(|option| word.starts_with(option)));
+    // nvcc itself says what is wrong with an options file that cannot be read.
+    let names_host = || Flags::read(&words, "".as_ref()).is_ok_and(|flags| flags.has(Kind::HostCompiler));
     let mut command = Command::new(mirror::nvcc(&toolchain, cuvet)?);
     if let Some((host, libraries)) = toolchain.pinned_host_compiler()
-        && !has(&["-ccbin", "--compiler-bindir"])
+        && !names_host()
         && env::var_os("NVCC_CCBIN").is_none()
     {
         command.arg("-ccbin").arg(host).arg(format!("-Xlinker=-rpath={}", libraries.display()));

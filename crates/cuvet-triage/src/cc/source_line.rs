@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use cuvet_ptx::Module;
 use cuvet_ptx::syntax::StatementKind;
 use cuvet_report::Location;
+use cuvet_toolchain::flags::{Flag, Kind};
 use cuvet_toolchain::{Arch, Build, CompileCommand, PtxBuild, Toolchain, is_source};
 
 /// `arguments` are nvcc's, and `ordinal` counts the instructions of `function` in `shipped`.
@@ -21,9 +22,10 @@ pub(super) fn find(
     }
     let (directory, compiler) = (std::env::current_dir().ok()?, toolchain.compiler_path().into());
     let whole = CompileCommand { directory, file: PathBuf::new(), compiler, arguments: arguments.into() };
-    let (sources, flags): (Vec<String>, Vec<String>) =
-        whole.expanded_arguments().ok()?.into_iter().partition(|word| is_source(Path::new(word)));
-    sources.into_iter().map(PathBuf::from).find_map(|file| {
+    let all = whole.flags().ok()?;
+    let names_source = |flag: &Flag| flag.kind == Kind::Input && is_source(Path::new(flag.value()));
+    let flags: Vec<String> = all.clone().filter(|flag| !names_source(flag)).words().collect();
+    all.filter(names_source).words().map(PathBuf::from).find_map(|file| {
         let request = CompileCommand { file, arguments: flags.clone(), ..whole.clone() }.request(arch).ok()?;
         let ptx =
             Build::new(toolchain, &request).ok()?.ptx(request.sources.first()?, PtxBuild::ShippedWithLines).ok()?;

@@ -111,6 +111,6 @@ impl Job<'_> {
     }
 
     pub(super) fn write_report(&self, trial: &Trial, judged: &Judged, workaround: &str) -> Result<()> {
-        self.out.save(REPORT, &report::write(&self.toolchain, trial, judged, workaround))
+        self.out.save(REPORT, &report::write(&self.toolchain, trial, judged, workaround)?)
     }
 }

@@ -1,6 +1,7 @@
 //! Cuts one launch out of a program, and shrinks it.
 
 use cuvet_report::Report;
+use cuvet_toolchain::flags::{Flags, Kind};
 use cuvet_toolchain::{Build, BuildRequest, Error as ToolError, Family};
 
 use super::Reducer;
@@ -40,17 +41,18 @@ impl Job<'_> {
 
     /// The compiler's flags that make ptxas run as this one does.
     fn flags_for(&self, assembler: &Assembler) -> Vec<String> {
-        let own = assembler.ptxas.flags().iter().filter(|flag| !matches!(flag.as_str(), "-c" | "--compile-only"));
+        let own = Flags::parse_for_ptxas(assembler.ptxas.flags()).without(&[Kind::Relocatable]);
         let is_nvcc = self.toolchain.family() == Family::Nvcc;
-        let mut flags: Vec<String> = match is_nvcc {
-            true => own.map(|flag| format!("-Xptxas={flag}")).collect(),
-            // clang gives ptxas a level of its own.
-            false => own
-                .flat_map(|flag| (!flag.starts_with("-O")).then_some("-Xcuda-ptxas").into_iter().chain([&**flag]))
-                .map(String::from)
-                .collect(),
-        };
-        if assembler.is_relocatable() && is_nvcc {
+        let mut flags = Vec::new();
+        for flag in own.iter() {
+            match flag.kind {
+                _ if is_nvcc => flags.extend(flag.words().iter().map(|word| format!("-Xptxas={word}"))),
+                // clang gives ptxas a level of its own.
+                Kind::Level => flags.push(format!("-O{}", flag.value())),
+                _ => flags.extend(flag.words().iter().flat_map(|word| ["-Xcuda-ptxas".into(), word.clone()])),
+            }
+        }
+        if assembler.ptxas.is_relocatable() && is_nvcc {
             flags.push("-rdc=true".into());
         }
         if assembler.arch != self.trial.request.arch {

@@ -1,23 +1,23 @@
 //! `REPORT.md`.
 
+use cuvet_toolchain::flags::join_flags;
 use cuvet_toolchain::{Family, Toolchain};
 
-use crate::trial::quoted;
-use crate::{Judged, Trial};
+use crate::{Judged, Result, Trial};
 
 /// `trial` is that of the reduced file, and `judged` its result.
-pub fn write(toolchain: &Toolchain, trial: &Trial, judged: &Judged, workaround: &str) -> String {
-    let Some(error) = judged.errors().next() else { return String::new() };
+pub fn write(toolchain: &Toolchain, trial: &Trial, judged: &Judged, workaround: &str) -> Result<String> {
+    let Some(error) = judged.errors().next() else { return Ok(String::new()) };
     let request = &trial.request;
     let (compiler, target, libraries) = match (trial.is_ptx(), trial.family) {
         (true, _) => ("ptxas", "-arch=", ""),
         (false, Family::Nvcc) => ("nvcc", "-arch=", " && ./reduced"),
         (false, Family::Clang) => ("clang++", "--offload-arch=", " -lcudart && ./reduced"),
     };
-    let names_target = request.flags.iter().any(|flag| flag.contains("sm_") || flag.contains("compute_"));
-    let mut flags = Vec::from_iter((!names_target).then(|| format!("{target}{}", request.arch)));
-    flags.extend(request.flags.iter().map(|flag| quoted(flag)));
-    flags.extend(request.defines.iter().map(|define| quoted(&format!("-D{define}"))));
+    let defines = request.defines.iter().map(|define| format!("-D{define}"));
+    let own = join_flags(&request.flags.iter().cloned().chain(defines).collect::<Vec<_>>())?;
+    let target = (!trial.flags().names_target()).then(|| format!("{target}{}", request.arch));
+    let flags: Vec<String> = target.into_iter().chain((!own.is_empty()).then_some(own)).collect();
     let (flags, file) = (flags.join(" "), if trial.is_ptx() { "reduced.ptx" } else { "reduced.cu" });
     let notes = error.notes.iter().filter(|note| !note.contains("--replay"));
     let notes: String = notes.map(|note| format!("{note}\n")).collect();
@@ -37,5 +37,5 @@ pub fn write(toolchain: &Toolchain, trial: &Trial, judged: &Judged, workaround: 
     for source in &request.sources {
         text = text.replace(&*source.to_string_lossy(), file);
     }
-    text
+    Ok(text)
 }

@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use cuvet_toolchain::{BuildRequest, IoContext};
+use cuvet_toolchain::flags::{Flags, Kind};
+use cuvet_toolchain::{BuildRequest, Family, IoContext};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Pass;
@@ -105,28 +106,29 @@ impl Pass<String> for Statements {
 
 /// The request for one file that needs no folder and no macro, and that file. It has the sources, with the headers
 /// that are beside them or in the request's folders written out, each once.
-pub(super) fn flatten(request: &BuildRequest) -> Result<(BuildRequest, String)> {
+pub(super) fn flatten(request: &BuildRequest, family: Family) -> Result<(BuildRequest, String)> {
     let (mut folders, mut defines, mut flags) = (request.include_dirs.clone(), request.defines.clone(), Vec::new());
-    let (mut words, mut files) = (request.flags.iter(), Vec::new());
-    while let Some(word) = words.next() {
-        let mut value = |option| match word.strip_prefix(option)?.trim_start_matches('=') {
-            "" => words.next().cloned(),
-            rest => Some(rest.to_owned()),
-        };
-        if let Some(folder) = value("-I").or_else(|| value("--include-path")) {
-            folders.push(folder.into());
-        } else if let Some(header) = value("-include").or_else(|| value("--pre-include")) {
-            files.push(PathBuf::from(header));
-        } else if let Some(define) = value("-D") {
-            defines.push(define);
-        } else {
-            flags.push(word.clone());
+    let mut headers = Vec::new();
+    for flag in Flags::read(&request.flags, "".as_ref())?.iter() {
+        let items = flag.items(family == Family::Nvcc).into_iter();
+        match flag.kind {
+            Kind::IncludePath => folders.extend(items.map(PathBuf::from)),
+            Kind::PreInclude => headers.extend(items),
+            Kind::Define => defines.extend(items),
+            _ => flags.extend_from_slice(flag.words()),
         }
     }
     let definitions = defines.iter().map(|define| define.split_once('=').unwrap_or((define, "1")));
     let mut text: String = definitions.map(|(name, value)| format!("#define {name} {value}\n")).collect();
     let mut seen = Vec::new();
-    files.iter().chain(&request.sources).try_for_each(|file| append(&mut text, file, &folders, &mut seen))?;
+    for header in headers {
+        let places = [Path::new("")].into_iter().chain(folders.iter().map(PathBuf::as_path));
+        match places.map(|folder| folder.join(&header)).find(|path| path.is_file()) {
+            Some(file) => append(&mut text, &file, &folders, &mut seen)?,
+            None => text += &format!("#include <{header}>\n"),
+        }
+    }
+    request.sources.iter().try_for_each(|file| append(&mut text, file, &folders, &mut seen))?;
     Ok((BuildRequest { flags, arch: request.arch, ..BuildRequest::default() }, text))
 }
 
@@ -187,9 +189,12 @@ mod tests {
         fs::create_dir(folder.path().join("include")).unwrap();
         fs::write(folder.path().join("include/a.h"), "#pragma once\nint a;\n").unwrap();
         fs::write(folder.path().join("main.cu"), "#include <a.h>\n#include <a.h>\n#include <cstdio>\n").unwrap();
-        let flags = ["-I", folder.path().join("include").to_str().unwrap(), "-DN=2", "-O2"].map(String::from).into();
+        let flags = ["-I", folder.path().join("include").to_str().unwrap(), "-DN=2,M", "-O2"].map(String::from).into();
         let request = BuildRequest { sources: vec![folder.path().join("main.cu")], flags, ..BuildRequest::default() };
-        let (request, text) = flatten(&request).unwrap();
-        assert_eq!((&*request.flags.join(" "), &*text), ("-O2", "#define N 2\nint a;\n#include <cstdio>\n"));
+        let (request, text) = flatten(&request, Family::Nvcc).unwrap();
+        assert_eq!(
+            (&*request.flags.join(" "), &*text),
+            ("-O2", "#define N 2\n#define M 1\nint a;\n#include <cstdio>\n")
+        );
     }
 }

@@ -2,41 +2,36 @@
 
 use std::path::Path;
 
-use super::flags::{FORWARDING, OPTIONS_FILE, split_flags};
+use super::{Flag, Flags, Kind, split_flags};
 use crate::error::{Error, IoContext, Result};
 
 const DEEPEST: u32 = 16;
 const MAX_FILES: u32 = 1024;
 
-/// `words`, with what each file holds in its place. Relative paths start from `directory`.
-pub(crate) fn expand_options_files(words: &[String], directory: &Path) -> Result<Vec<String>> {
-    let mut expansion = Expansion { directory, words: Vec::new(), files: 0 };
-    expansion.add(words, 0)?;
-    Ok(expansion.words)
+impl Flags {
+    /// As [`Self::parse`], with what each options file holds in its place. Relative paths start from `directory`.
+    pub fn read(words: &[String], directory: &Path) -> Result<Self> {
+        let mut expansion = Expansion { directory, flags: Vec::new(), files: 0 };
+        expansion.add(words, 0)?;
+        Ok(Self(expansion.flags))
+    }
 }
 
 struct Expansion<'a> {
     directory: &'a Path,
-    words: Vec<String>,
+    flags: Vec<Flag>,
     files: u32,
 }
 
 impl Expansion<'_> {
     fn add(&mut self, words: &[String], depth: u32) -> Result<()> {
-        let mut words = words.iter();
-        while let Some(word) = words.next() {
-            let joined = || OPTIONS_FILE.iter().find_map(|option| word.strip_prefix(option)?.strip_prefix('='));
-            let files = match OPTIONS_FILE.contains(&word.as_str()) {
-                true => words.next().map(String::as_str),
-                false => word.strip_prefix('@').or_else(joined),
-            };
-            let Some(files) = files else {
-                self.words.push(word.clone());
-                // A file that is named to another tool is that tool's to read.
-                self.words.extend(FORWARDING.contains(&word.as_str()).then(|| words.next().cloned()).flatten());
-                continue;
-            };
-            files.split(',').try_for_each(|file| self.add_file(&self.directory.join(file), depth))?;
+        for flag in Flags::parse(words).0 {
+            match flag.value.as_deref().filter(|_| flag.kind == Kind::OptionsFile) {
+                Some(files) => {
+                    files.split(',').try_for_each(|file| self.add_file(&self.directory.join(file), depth))?
+                }
+                None => self.flags.push(flag),
+            }
         }
         Ok(())
     }
@@ -64,7 +59,9 @@ mod tests {
         }
         std::fs::write(folder.path().join("15"), "-O2").unwrap();
         std::fs::write(folder.path().join("loop"), "-optf=loop").unwrap();
-        let expand = |text: &str| expand_options_files(&split_flags(text).unwrap(), folder.path());
+        let expand = |text: &str| {
+            Flags::read(&split_flags(text).unwrap(), folder.path()).map(|flags| Vec::from_iter(flags.words()))
+        };
         assert_eq!(expand("-Xlinker @loop --options-file 15,15").unwrap(), ["-Xlinker", "@loop", "-O2", "-O2"]);
         for (text, cause) in [("@loop", "itself"), ("@0", "1024 options files"), ("@/dev/zero", "larger than 64 MiB")] {
             assert!(expand(text).unwrap_err().to_string().contains(cause), "{text}");
