@@ -227,24 +227,10 @@ impl Project {
         release(pinned) > release(&self.describe(Compiler::Own))
     }
 
-    /// Whether the flags let the front end change the results of float arithmetic.
+    /// Whether any file has [`Target::has_fast_math`](crate::Target::has_fast_math).
     pub fn has_fast_math(&self) -> bool {
-        const SIGNS: [&str; 9] = [
-            "fast",
-            "prec-",
-            "ftz",
-            "unsafe-math",
-            "approx",
-            "associative",
-            "reciprocal",
-            "finite-math",
-            "signed-zeros",
-        ];
-        self.units
-            .iter()
-            .chain([&self.request])
-            .flat_map(|request| &request.flags)
-            .any(|flag| SIGNS.iter().any(|sign| flag.starts_with('-') && flag.contains(sign)))
+        let target = |source: &PathBuf| self.build_of(source)?.target(source);
+        self.device_sources().iter().any(|source| target(source).is_ok_and(|target| target.has_fast_math))
     }
 
     fn toolchain_of(&self, compiler: Compiler) -> Result<Toolchain, Error> {

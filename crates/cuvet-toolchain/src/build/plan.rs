@@ -31,12 +31,45 @@ const ENVIRONMENT: &[&str] = &[
     "SOURCE_DATE_EPOCH",
 ];
 
+/// The arguments with which a driver lets its front end change the results of float arithmetic. The driver has by then
+/// settled which of the user's flags override which, and which are for the host alone.
+const FAST_MATH: &[&str] = &[
+    // For cicc.
+    "-fast-math",
+    "-ftz=1",
+    "-prec_div=0",
+    "-prec_sqrt=0",
+    // For `clang -cc1`.
+    "-ffast-math",
+    "-funsafe-math-optimizations",
+    "-ffinite-math-only",
+    "-menable-no-infs",
+    "-menable-no-nans",
+    "-fapprox-func",
+    "-fno-signed-zeros",
+    "-mreassociate",
+    "-freciprocal-math",
+    "-fgpu-approx-transcendentals",
+    "-fcuda-approx-transcendentals",
+    "-fdenormal-fp-math=preserve-sign,preserve-sign",
+    "-fdenormal-fp-math-f32=preserve-sign,preserve-sign",
+    // For LLVM's NVPTX back end.
+    "-nvptx-prec-divf32=0",
+    "-nvptx-prec-divf32=1",
+    "-nvptx-prec-sqrtf32=0",
+    "-nvptx-prec-sqrtf32=false",
+];
+
+/// Part of a cached plan's key. It changes with the fields of [`Plan`].
+const FORMAT: &str = "plan 2";
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
     search_path: String,
     programs: Vec<String>,
     /// One for each run of the front end on device code.
     pub(super) front_ends: Vec<Arch>,
+    pub(super) has_fast_math: bool,
     pub(super) assemblies: Vec<Assembly>,
     /// The value of `__CUDA_ARCH_LIST__`.
     pub(super) arch_list: Option<String>,
@@ -55,7 +88,7 @@ pub(super) struct Assembly {
 impl Plan {
     /// `arguments` must hold no input and no output: the plan is for compiling any one file with them.
     pub(super) fn read(driver: &Driver, arguments: &[OsString]) -> Result<Self> {
-        let key = invocation_key("plan", driver, arguments).text(env::var_os("PATH").unwrap_or_default());
+        let key = invocation_key(FORMAT, driver, arguments).text(env::var_os("PATH").unwrap_or_default());
         cache::value(&driver.home, &key, |scratch| {
             let mut command = process::command(&driver.program, scratch);
             command.args(arguments).arg(if driver.family == Family::Nvcc { "--dryrun" } else { "-###" });
@@ -130,6 +163,12 @@ impl Plan {
         let is_front_end = name == "cicc" || arguments.iter().any(|word| word == "-fcuda-is-device");
         if is_front_end && let Some(arch) = after("-arch").or(after("-target-cpu")).and_then(|name| name.parse().ok()) {
             self.front_ends.push(arch);
+            // LLVM's options take one dash or two.
+            let is_fast = |word: &String| {
+                FAST_MATH.contains(&word.as_str())
+                    || word.strip_prefix('-').is_some_and(|rest| FAST_MATH.contains(&rest))
+            };
+            self.has_fast_math |= arguments.iter().any(is_fast);
             ptx_files.extend(after("-o").map(|file| (file.clone(), arch)));
         } else if let Some((input, ptx_arch)) = ptx_files.iter().rev().find(|(file, _)| arguments.contains(file))
             && let Some(assembly) = Assembly::parse(&program, arguments, input, *ptx_arch)

@@ -13,6 +13,8 @@ pub struct Target {
     pub cubin_arch: Option<Arch>,
     /// ptxas as the user's build runs it.
     pub ptxas: Ptxas,
+    /// Whether the flags let the front end change the results of float arithmetic, other than by contraction.
+    pub has_fast_math: bool,
 }
 
 impl Target {
@@ -34,6 +36,11 @@ impl Target {
                 ptxas.flags.clone_from(&assembly.flags);
             }
         }
-        Ok(Some(Self { ptx_arch, cubin_arch: cubin.and_then(|assembly| assembly.cubin_arch), ptxas }))
+        Ok(Some(Self {
+            ptx_arch,
+            cubin_arch: cubin.and_then(|assembly| assembly.cubin_arch),
+            ptxas,
+            has_fast_math: plan.has_fast_math,
+        }))
     }
 }

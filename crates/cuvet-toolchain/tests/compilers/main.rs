@@ -3,4 +3,5 @@
 mod builds;
 mod caching;
 mod failures;
+mod fast_math;
 mod project;
