@@ -114,8 +114,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(project: Project, words: Vec<OsString>, settings: Settings) -> Self {
-        let project = Arc::new(project);
-        cuvet_toolchain::stop_tools_at(settings.deadline);
+        let project = Arc::new(project.with_deadline(settings.deadline));
         Self { device: Arc::new(Device::new(project.clone(), settings)), project, words }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use cuvet_report::{Finding, Gap, Location, Reason, RuleId, Severity, Stage};
 use cuvet_toolchain::{IoContext, Package, write_whole};
@@ -25,11 +25,19 @@ impl Linter {
                 command.arg("--checks=clang-analyzer-*");
             }
             command.arg("--").args(&self.reader.command_for_tools(&job.flags)[1..]);
-            command.stdin(Stdio::null()).output().cannot("run", &program)
+            self.home.output(&mut command)
         };
-        let outputs = self.pool.install(|| jobs.par_iter().with_max_len(1).map(run).collect::<Result<Vec<_>, _>>())?;
+        let outputs: Vec<_> = self.pool.install(|| jobs.par_iter().with_max_len(1).map(run).collect());
         let mut all = Vec::new();
         for (job, output) in jobs.iter().zip(outputs) {
+            let gap = |reason, why: String| Gap::new(reason, format!("{} with clang-tidy", job.file.display()), why);
+            let output = match output {
+                Err(hung @ cuvet_toolchain::Error::Hung { .. }) => {
+                    gaps.push(gap(Reason::Timeout, hung.to_string()));
+                    continue;
+                }
+                output => output?,
+            };
             let (said, complaint) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
             let (errors, found): (Vec<_>, Vec<_>) =
                 said.lines().filter_map(finding).partition(|found| found.rule.name() == "clang-diagnostic-error");
@@ -38,9 +46,7 @@ impl Linter {
                 .first()
                 .map(|error| error.message.clone())
                 .or_else(|| failed.then(|| format!("{}: {}", output.status, complaint.trim())));
-            gaps.extend(
-                why.map(|why| Gap::new(Reason::Unavailable, format!("{} with clang-tidy", job.file.display()), why)),
-            );
+            gaps.extend(why.map(|why| gap(Reason::Unavailable, why)));
             all.extend(found);
         }
         all.sort_by_cached_key(place);

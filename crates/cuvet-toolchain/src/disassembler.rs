@@ -30,7 +30,7 @@ impl Disassembler {
             let mut command = process::command(&program, scratch);
             command.current_dir(scratch).args(flags).arg("module.cubin");
             command.stdout(File::create(&file).cannot("write", &file)?);
-            Ok(Made { warnings: process::run(Tool::Nvdisasm, &mut command)?, file, ..Made::default() })
+            Ok(Made { warnings: self.home.run(Tool::Nvdisasm, &mut command)?, file, ..Made::default() })
         })?;
         stored.text()
     }

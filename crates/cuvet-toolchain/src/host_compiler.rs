@@ -62,7 +62,7 @@ pub(crate) fn joined(option: &str, path: &Path) -> OsString {
 
 fn probe(home: &Home, program: &Path) -> Result<(u32, PathBuf)> {
     cache::value(home, &Key::new("g++ probe").tool(program), |scratch| {
-        let ask = |question| process::run(Tool::HostCompiler, process::command(program, scratch).arg(question));
+        let ask = |question| home.run(Tool::HostCompiler, process::command(program, scratch).arg(question));
         let major = ask("-dumpversion")?.split('.').next().and_then(|major| major.parse().ok()).unwrap_or(0);
         let mut folder = PathBuf::from(ask("-print-libgcc-file-name")?);
         folder.pop();

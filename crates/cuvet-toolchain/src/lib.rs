@@ -34,7 +34,6 @@ pub use home::{Home, Mirrors, OFFLINE_VARIABLE, RUN_VARIABLE};
 pub use housekeeping::CacheUse;
 pub use install::Package;
 pub use memo::Memo;
-pub use process::stop_tools_at;
 pub use project::{BuildFailure, Compiler, LinkInput, Project, ReferenceBuild, companions, target_of};
 pub use ptxas::{Ptxas, read_ptx};
 pub use toolchain::{DEFAULT_TOOLCHAIN, Family, Toolchain};

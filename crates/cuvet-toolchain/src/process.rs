@@ -3,22 +3,19 @@
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::descendants;
 use crate::diagnose::{diagnose, without_trace};
 use crate::error::{Error, Result, Tool};
+use crate::{Home, descendants};
 
 pub(crate) const TIMEOUT_VARIABLE: &str = "CUVET_COMPILER_SECONDS";
 const DEFAULT_TIMEOUT: u64 = 1800;
-
-static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
 
 pub(crate) struct Finished {
     pub(crate) status: ExitStatus,
@@ -34,48 +31,53 @@ pub(crate) fn command(program: &Path, scratch: &Path) -> Command {
     command
 }
 
-/// Tools that are still running then are killed, as are later ones.
-pub fn stop_tools_at(deadline: Option<Instant>) {
-    *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
-}
-
-/// How long a tool that starts now may run.
-fn timeout() -> Result<Duration> {
-    let own = Duration::from_secs(crate::home::number_from_env(TIMEOUT_VARIABLE)?.unwrap_or(DEFAULT_TIMEOUT));
-    let deadline = *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner);
-    Ok(deadline.map_or(own, |deadline| own.min(deadline.saturating_duration_since(Instant::now()))))
-}
-
-pub(crate) fn finish(command: &mut Command) -> Result<Finished> {
-    let (name, timeout) = (command.get_program().display().to_string(), timeout()?);
-    let failed = |error: io::Error| Error::ToolMissing { name: name.clone(), reason: error.to_string() };
-    let child = command.spawn().map_err(failed)?;
-    let (pid, (ending, ended)) = (Pid::from_child(&child), mpsc::channel::<()>());
-    let watchdog = thread::spawn(move || {
-        let is_overdue = ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout);
-        if is_overdue {
-            [pid].into_iter().chain(descendants::of(pid, &[])).for_each(|pid| _ = kill_process(pid, Signal::KILL));
-        }
-        is_overdue
-    });
-    let done = child.wait_with_output();
-    drop(ending);
-    if watchdog.join().unwrap_or(false) {
-        return Err(Error::Hung { name, seconds: timeout.as_secs_f64().round() as u64 });
+impl Home {
+    /// How long a tool that starts now may run.
+    fn timeout(&self) -> Result<Duration> {
+        let own = Duration::from_secs(crate::home::number_from_env(TIMEOUT_VARIABLE)?.unwrap_or(DEFAULT_TIMEOUT));
+        Ok(self.deadline.map_or(own, |deadline| own.min(deadline.saturating_duration_since(Instant::now()))))
     }
-    let done = done.map_err(failed)?;
-    Ok(Finished { status: done.status, output: String::from_utf8_lossy(&[done.stderr, done.stdout].concat()).into() })
-}
 
-/// Runs `tool` to success, and returns all that it printed.
-pub(crate) fn run_traced(tool: Tool, command: &mut Command) -> Result<String> {
-    let finished = finish(command)?;
-    if finished.status.success() { Ok(finished.output) } else { Err(diagnose(tool, &finished)) }
-}
+    /// As [`Command::output`], but a tool that runs too long is killed with all that it started: [`Error::Hung`].
+    pub fn output(&self, command: &mut Command) -> Result<Output> {
+        self.wait_for(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))
+    }
 
-/// Runs `tool` to success, and returns its warnings.
-pub(crate) fn run(tool: Tool, command: &mut Command) -> Result<String> {
-    run_traced(tool, command).map(|output| without_trace(&output))
+    fn wait_for(&self, command: &mut Command) -> Result<Output> {
+        let (name, timeout) = (command.get_program().display().to_string(), self.timeout()?);
+        let failed = |error: io::Error| Error::ToolMissing { name: name.clone(), reason: error.to_string() };
+        let child = command.spawn().map_err(failed)?;
+        let (pid, (ending, ended)) = (Pid::from_child(&child), mpsc::channel::<()>());
+        let watchdog = thread::spawn(move || {
+            let is_overdue = ended.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout);
+            if is_overdue {
+                [pid].into_iter().chain(descendants::of(pid, &[])).for_each(|pid| _ = kill_process(pid, Signal::KILL));
+            }
+            is_overdue
+        });
+        let done = child.wait_with_output();
+        drop(ending);
+        if watchdog.join().unwrap_or(false) {
+            return Err(Error::Hung { name, seconds: timeout.as_secs_f64().round() as u64 });
+        }
+        done.map_err(failed)
+    }
+
+    pub(crate) fn finish(&self, command: &mut Command) -> Result<Finished> {
+        let Output { status, stdout, stderr } = self.wait_for(command)?;
+        Ok(Finished { status, output: String::from_utf8_lossy(&[stderr, stdout].concat()).into() })
+    }
+
+    /// Runs `tool` to success, and returns all that it printed.
+    pub(crate) fn run_traced(&self, tool: Tool, command: &mut Command) -> Result<String> {
+        let finished = self.finish(command)?;
+        if finished.status.success() { Ok(finished.output) } else { Err(diagnose(tool, &finished)) }
+    }
+
+    /// Runs `tool` to success, and returns its warnings.
+    pub(crate) fn run(&self, tool: Tool, command: &mut Command) -> Result<String> {
+        self.run_traced(tool, command).map(|output| without_trace(&output))
+    }
 }
 
 /// Where a shell with this `search_path` finds `program`. Links are kept: nvcc finds its toolkit by the path it is run as.
@@ -94,4 +96,18 @@ pub(crate) fn find_on_path(program: &str) -> Option<PathBuf> {
 
 pub(crate) fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Mirrors;
+
+    #[test]
+    fn a_deadline_stops_the_tools_of_its_own_home_alone() {
+        let home = Home::new("unused".as_ref(), Mirrors::from_env()).unwrap();
+        let late = home.clone().with_deadline(Some(Instant::now()));
+        assert!(matches!(late.output(Command::new("sleep").arg("600")), Err(Error::Hung { .. })));
+        assert_eq!(home.output(Command::new("echo").arg("done")).unwrap().stdout, b"done\n");
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crate::memo::Memo;
 use crate::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Ptxas, Tool, Toolchain};
@@ -86,6 +87,13 @@ impl Project {
 
     pub fn with_ptx_file(self, path: PathBuf) -> Self {
         Self { ptx_file: Some(path), ..self }
+    }
+
+    /// As [`Home::with_deadline`], for every tool that it runs.
+    pub fn with_deadline(self, deadline: Option<Instant>) -> Self {
+        // A toolchain or a build that was made before holds the old home.
+        let fresh = Self::new(self.home.with_deadline(deadline), self.with, self.request);
+        Self { units: self.units, ptx_file: self.ptx_file, ..fresh }
     }
 
     pub fn ptx_file(&self) -> Option<&Path> {

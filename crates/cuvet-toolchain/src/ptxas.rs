@@ -55,7 +55,7 @@ impl Ptxas {
             fs::write(&input, ptx.trim_end_matches('\0')).cannot("write", &input)?;
             let mut command = self.home.compiler_command(&self.program, scratch);
             command.current_dir(scratch).arg(&arch).args(&flags).args(["module.ptx", "-o", "module.cubin"]);
-            let warnings = process::run(Tool::Ptxas, &mut command)?;
+            let warnings = self.home.run(Tool::Ptxas, &mut command)?;
             Ok(Made { file: scratch.join("module.cubin"), warnings, ..Made::default() })
         })?;
         stored.bytes()
@@ -84,7 +84,7 @@ impl Ptxas {
                 fs::write(scratch.join(&name), bytes).cannot("write in", scratch)?;
                 command.arg(name);
             }
-            let warnings = process::run(Tool::Nvlink, &mut command)?;
+            let warnings = self.home.run(Tool::Nvlink, &mut command)?;
             Ok(Made { file: scratch.join("linked.cubin"), warnings, ..Made::default() })
         })?;
         stored.bytes()

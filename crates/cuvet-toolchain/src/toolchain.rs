@@ -225,7 +225,7 @@ impl Toolchain {
 /// The maker and the version of a compiler, or of one of NVIDIA's tools.
 pub(crate) fn identify(home: &Home, program: &Path) -> Result<(Family, String)> {
     cache::value(home, &Key::new("version").tool(program), |scratch| {
-        let said = process::finish(process::command(program, scratch).arg("--version"))?.output;
+        let said = home.finish(process::command(program, scratch).arg("--version"))?.output;
         [(Family::Clang, "clang version "), (Family::Nvcc, ", V")]
             .into_iter()
             .find_map(|(family, marker)| {

@@ -22,7 +22,7 @@ use crate::cache::{self, Made, Stored};
 use crate::digest::sha256_of_file;
 use crate::error::{Error, IoContext, Result, Tool};
 use crate::flags::Flags;
-use crate::{Arch, Family, Toolchain, process};
+use crate::{Arch, Family, Toolchain};
 
 /// What the user asked to have built. Relative paths start at the working folder.
 #[derive(Clone, Debug, Default)]
@@ -214,7 +214,7 @@ impl Build {
             let (file, header_list) = (scratch.join(output_name), scratch.join("headers"));
             let mut command = self.command(&arguments, &file, scratch);
             dependencies::request(driver.family, &mut command, &header_list);
-            let warnings = process::run(driver.family.tool(), &mut command)?;
+            let warnings = driver.home.run(driver.family.tool(), &mut command)?;
             let mut dependencies = dependencies::read(driver.family, &header_list)?;
             dependencies.push(source.clone());
             Ok(Made { file, warnings, dependencies })
@@ -241,7 +241,7 @@ impl Build {
         cache::file(&driver.home, &key, |scratch| {
             let file = scratch.join("out").join(name);
             fs::create_dir(scratch.join("out")).cannot("write in", scratch)?;
-            match process::run(driver.family.tool(), &mut self.command(&arguments, &file, scratch)) {
+            match driver.home.run(driver.family.tool(), &mut self.command(&arguments, &file, scratch)) {
                 Ok(warnings) => Ok(Made { file, warnings, dependencies: self.arguments.linked_files() }),
                 Err(Error::Rejected { output, .. }) => Err(Error::Link { output, undefined: Vec::new() }),
                 Err(error) => Err(error),

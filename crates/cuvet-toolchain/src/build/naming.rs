@@ -53,6 +53,10 @@ impl Naming {
 
 fn takes_random_seed(driver: &Driver) -> Result<bool> {
     cache::value(&driver.home, &Key::new("takes a random seed").tool(&driver.program), |scratch| {
-        Ok(process::finish(process::command(&driver.program, scratch).arg("--help"))?.output.contains("--frandom-seed"))
+        Ok(driver
+            .home
+            .finish(process::command(&driver.program, scratch).arg("--help"))?
+            .output
+            .contains("--frandom-seed"))
     })
 }

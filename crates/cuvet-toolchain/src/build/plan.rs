@@ -93,7 +93,7 @@ impl Plan {
             let mut command = process::command(&driver.program, scratch);
             command.args(arguments).arg(if driver.family == Family::Nvcc { "--dryrun" } else { "-###" });
             command.args(["-c", "/dev/null", "-o"]).arg(scratch.join("plan.o"));
-            let listing = process::run_traced(driver.family.tool(), &mut command)?;
+            let listing = driver.home.run_traced(driver.family.tool(), &mut command)?;
             // Older clangs exit with 0 from a dry run whatever they found.
             let errors: Vec<_> =
                 listing.lines().filter(|line| !line.starts_with([' ', '#']) && line.contains(": error: ")).collect();

@@ -45,8 +45,7 @@ impl Assembly {
 /// Runs the real ptxas with these arguments, then checks and repairs its work. Gives the exit status.
 pub(super) fn stand_in_for_ptxas(invocation: &Invocation, arguments: &[OsString]) -> Result<u8> {
     let toolchain = Toolchain::resolve(&Home::from_env()?, Some(&invocation.toolchain))?;
-    let program = toolchain.ptxas().path();
-    let done = Command::new(program).args(arguments).output().cannot("run", program)?;
+    let done = toolchain.home().output(Command::new(toolchain.ptxas().path()).args(arguments))?;
     let Some(assembly) = Assembly::read(arguments) else { return Ok(pass_on(&done)) };
     let assembler = Assembler::new(&toolchain, &assembly.flags, assembly.arch);
     let ptx = String::from_utf8_lossy(&fs::read(&assembly.input).cannot("read", &assembly.input)?).into_owned();
