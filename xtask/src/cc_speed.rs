@@ -7,6 +7,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use cuvet_fuzz::Usage;
 use cuvet_toolchain::{DEFAULT_TOOLCHAIN, Home, Package, Toolchain};
 use object::{Object, ObjectSection};
 
@@ -59,9 +60,9 @@ fn compile(command: &mut Command, source: &Path, output: &Path) -> Result<Compil
     let flags = crate::record::setting(source, "flags")?;
     let names_target = flags.iter().any(|flag| flag.starts_with("-gencode") || flag.starts_with("-arch"));
     command.args((!names_target).then_some("-arch=sm_90")).args(flags).arg("-c").arg(source).arg("-o").arg(output);
-    let (start, before) = (Instant::now(), cpu_seconds_of_children()?);
+    let (start, before) = (Instant::now(), Usage::so_far().tools);
     let done = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    let (wall, cpu) = (start.elapsed().as_secs_f64(), cpu_seconds_of_children()? - before);
+    let (wall, cpu) = (start.elapsed().as_secs_f64(), Usage::so_far().tools - before);
     let said = String::from_utf8_lossy(&done.stderr).into_owned();
     ensure!(done.status.success(), "{command:?} failed: {said}");
     let bytes = fs::read(output)?;
@@ -69,11 +70,4 @@ fn compile(command: &mut Command, source: &Path, output: &Path) -> Result<Compil
     let section = [".nv_fatbin", "__nv_relfatbin"].iter().find_map(|name| file.section_by_name(name));
     let device_code = section.with_context(|| format!("{} has no device code", source.display()))?.data()?.into();
     Ok(Compiled { wall, cpu, device_code, said })
-}
-
-pub(crate) fn cpu_seconds_of_children() -> Result<f64> {
-    const TICKS_PER_SECOND: f64 = 100.0;
-    let status = fs::read_to_string("/proc/self/stat")?;
-    let after_name = status.rsplit(')').next().unwrap_or_default().split_whitespace();
-    Ok(after_name.skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }

@@ -72,9 +72,9 @@ impl Sweep {
         for run in self.runs(&home)?.into_iter().filter(is_wanted) {
             let path = self.out.join(format!("{}.json", run.name));
             if !(self.resume && path.exists()) {
-                let before = crate::cc_speed::cpu_seconds_of_children()?;
+                let before = cuvet_fuzz::Usage::so_far().tools;
                 fs::write(&path, self.lint(&run, &toolchain)?.to_string())?;
-                println!("{}: {:.0} s of CPU time", run.name, crate::cc_speed::cpu_seconds_of_children()? - before);
+                println!("{}: {:.0} s of CPU time", run.name, cuvet_fuzz::Usage::so_far().tools - before);
             }
             tally.add(&serde_json::from_slice(&fs::read(&path)?)?);
         }

@@ -10,7 +10,6 @@ use anyhow::{Result, ensure};
 use cuvet_toolchain::Home;
 use serde_json::Value;
 
-use crate::cc_speed::cpu_seconds_of_children;
 use crate::third_party::{cutlass, kokkos};
 
 /// At most this share of the kernels may have a launch that was not checked.
@@ -58,7 +57,7 @@ pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
                 Expect::Verdict(verdict) => (verdict, ["check", "--format", "json"]),
                 Expect::Reduces(_) => ("reduce", ["reduce", "--format=json", &out]),
             };
-            let (start, before) = (Instant::now(), cpu_seconds_of_children()?);
+            let (start, before) = (Instant::now(), cuvet_fuzz::Usage::so_far().tools);
             let output = Command::new(cuvet).args(action).args(["--with", toolchain]).args(&inputs).output()?;
             let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
             let holds = match expect {
@@ -70,7 +69,7 @@ pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
                 *kernels.entry(symbol.clone()).or_insert(false) |= launches["inconclusive"] != 0;
             }
             let mark = if holds { "ok" } else { "FAILED" };
-            let cpu = cpu_seconds_of_children()? - before;
+            let cpu = cuvet_fuzz::Usage::so_far().tools - before;
             println!("{mark:6} {name} on {toolchain}, {label} ({:.0?}, {cpu:.0} s of CPU time)", start.elapsed());
             if !holds {
                 println!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));

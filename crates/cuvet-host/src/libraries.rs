@@ -1,7 +1,7 @@
 //! The guest libraries, which are embedded at build time and written out on demand.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::exports::MAJORS;
@@ -46,9 +46,7 @@ impl Libraries {
         for (name, bytes) in FILES {
             let path = directory.join(name);
             if !std::fs::read(&path).is_ok_and(|present| present == bytes) {
-                write_atomically(&path, bytes).map_err(|error| {
-                    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
-                })?;
+                cuvet_toolchain::write_whole(&path, bytes).map_err(io::Error::other)?;
             }
         }
         let origins = directory.with_file_name("origins");
@@ -77,15 +75,4 @@ impl Libraries {
     pub(crate) fn directory(&self) -> &Path {
         &self.directory
     }
-}
-
-fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-
-    let directory = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(directory)?;
-    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempfile_in(directory)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Home;
 use crate::digest::{Key, sha256_of_file};
 use crate::error::{Error, IoContext, Result, Tool};
+use crate::{Home, write_whole};
 
 const FORMAT: u32 = 1;
 /// A compiler may need this many bytes for its temporary files, which it deletes when it fails.
@@ -84,8 +84,7 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
         dependencies,
     });
     if let Some(json) = entry.and_then(|entry| serde_json::to_vec(&entry).ok()) {
-        let draft = scratch.path().join("entry");
-        fs::write(&draft, json).and_then(|()| fs::rename(&draft, &entry_path)).cannot("write", &entry_path)?;
+        write_whole(&entry_path, json)?;
     }
     Ok(Stored { file, warnings: made.warnings })
 }

@@ -1,20 +1,12 @@
 //! The processes below one, which a compiler or a program may have started without telling.
 
-use std::fs;
-
 use rustix::process::Pid;
 
 /// Parents come before their children. Those that are `spared` are left out, with all below them.
 pub fn of(root: Pid, spared: &[Pid]) -> Vec<Pid> {
-    let parents: Vec<(Pid, Pid)> = (fs::read_dir("/proc").into_iter().flatten().flatten())
-        .filter_map(|entry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-            let status = fs::read(entry.path().join("stat")).ok()?;
-            // The state and the parent follow the name, which may hold anything.
-            let parent =
-                String::from_utf8_lossy(&status).rsplit(')').next()?.split_whitespace().nth(1)?.parse().ok()?;
-            Some((pid, Pid::from_raw(parent)?)).filter(|_| !spared.contains(&pid))
-        })
+    let parents: Vec<(Pid, Pid)> = (procfs::process::all_processes().into_iter().flatten().flatten())
+        .filter_map(|process| Pid::from_raw(process.pid).zip(Pid::from_raw(process.stat().ok()?.ppid)))
+        .filter(|(pid, _)| !spared.contains(pid))
         .collect();
     let (mut found, mut next) = (vec![root], 0);
     while let Some(&parent) = found.get(next).filter(|_| next <= parents.len()) {
@@ -22,4 +14,20 @@ pub fn of(root: Pid, spared: &[Pid]) -> Vec<Pid> {
         next += 1;
     }
     found.split_off(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_child_is_found_unless_it_is_spared() {
+        let mut child = Command::new("sleep").arg("600").spawn().unwrap();
+        let (own, pid) = (rustix::process::getpid(), Pid::from_child(&child));
+        let found = [of(own, &[]), of(own, &[pid])].map(|pids| pids.contains(&pid));
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert_eq!(found, [true, false]);
+    }
 }

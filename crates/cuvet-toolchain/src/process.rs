@@ -1,7 +1,6 @@
 //! Finding and running tools.
 
 use std::ffi::OsStr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -81,21 +80,12 @@ impl Home {
 }
 
 /// Where a shell with this `search_path` finds `program`. Links are kept: nvcc finds its toolkit by the path it is run as.
-pub(crate) fn find_in(search_path: &OsStr, program: &str) -> Option<PathBuf> {
-    let found = if program.contains('/') {
-        Some(PathBuf::from(program)).filter(|path| is_executable(path))
-    } else {
-        env::split_paths(search_path).map(|folder| folder.join(program)).find(|path| is_executable(path))
-    };
-    std::path::absolute(found?).ok()
+pub(crate) fn find_in(search_path: &OsStr, program: impl AsRef<OsStr>) -> Option<PathBuf> {
+    std::path::absolute(which::which_in(program, Some(search_path), ".").ok()?).ok()
 }
 
-pub(crate) fn find_on_path(program: &str) -> Option<PathBuf> {
+pub(crate) fn find_on_path(program: impl AsRef<OsStr>) -> Option<PathBuf> {
     find_in(&env::var_os("PATH").unwrap_or_default(), program)
-}
-
-pub(crate) fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
 #[cfg(test)]

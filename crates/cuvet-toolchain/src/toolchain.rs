@@ -128,12 +128,13 @@ impl Toolchain {
     /// The user's own nvcc or clang, or a folder that holds one, used as it is.
     fn at_path(home: &Home, path: &Path, flags: &[String]) -> Result<Self> {
         let inside = ["bin/nvcc", "nvcc", "bin/clang++", "clang++"].map(|name| path.join(name));
-        let program = [path.to_owned()].into_iter().chain(inside).find(|program| process::is_executable(program));
-        let program = program.and_then(|program| std::path::absolute(program).ok()).ok_or_else(|| {
-            let reason =
-                if path.exists() { "it is no compiler, and holds no nvcc or clang++" } else { "it does not exist" };
-            Error::ToolMissing { name: path.display().to_string(), reason: reason.into() }
-        })?;
+        let mut candidates = [path.to_owned()].into_iter().chain(inside);
+        let program =
+            candidates.find_map(|program| process::find_on_path(Path::new(".").join(program))).ok_or_else(|| {
+                let reason =
+                    if path.exists() { "it is no compiler, and holds no nvcc or clang++" } else { "it does not exist" };
+                Error::ToolMissing { name: path.display().to_string(), reason: reason.into() }
+            })?;
         let (family, _) = identify(home, &program)?;
         let mut arguments = Vec::new();
         if family == Family::Clang {

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use anyhow::{Context, Result};
 use cuvet_toolchain::{Home, OFFLINE_VARIABLE, RUN_VARIABLE, descendants};
@@ -76,9 +76,8 @@ pub(crate) fn supervise(is_offline: bool) -> Result<Ending> {
 
 /// Those that whoever started us, such as `nohup`, has not chosen to ignore.
 fn heeded_interruptions() -> impl Iterator<Item = i32> {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    INTERRUPTIONS.into_iter().filter(move |signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0)
+    let ignored = procfs::process::Process::myself().and_then(|own| own.stat()).map_or(0, |stat| stat.sigignore);
+    INTERRUPTIONS.into_iter().filter(move |signal| ignored >> (signal - 1) & 1 == 0)
 }
 
 fn has_children() -> bool {

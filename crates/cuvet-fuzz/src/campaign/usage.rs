@@ -1,9 +1,6 @@
 //! Where the processor's time goes.
 
-use std::fs;
-
-/// The unit of `/proc` on every Linux for x86-64.
-const TICKS_A_SECOND: f64 = 100.0;
+use procfs::process::Process;
 
 /// In seconds, user and system together.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,15 +12,9 @@ pub struct Usage {
 
 impl Usage {
     pub fn so_far() -> Self {
-        let status = fs::read_to_string("/proc/self/stat").unwrap_or_default();
-        // The program's name comes in brackets, and may hold anything.
-        let fields = status.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11);
-        match fields.take(4).filter_map(|field| field.parse::<f64>().ok()).collect::<Vec<_>>()[..] {
-            [user, system, their_user, their_system] => {
-                Self { own: (user + system) / TICKS_A_SECOND, tools: (their_user + their_system) / TICKS_A_SECOND }
-            }
-            _ => Self::default(),
-        }
+        let Ok(stat) = Process::myself().and_then(|own| own.stat()) else { return Self::default() };
+        let ticks = procfs::ticks_per_second() as f64;
+        Self { own: (stat.utime + stat.stime) as f64 / ticks, tools: (stat.cutime + stat.cstime) as f64 / ticks }
     }
 
     pub fn since(self, before: Self) -> Self {

@@ -15,7 +15,7 @@ use super::{Channel, Link};
 /// and learn whether that place is enough.
 const STACKS_BEFORE_LOOKING: u32 = 256;
 
-/// A line of `/proc/PID/maps`.
+/// A line of `/proc/PID/maps`. `procfs` would refuse the whole map if one file's name were not UTF-8.
 struct Mapping {
     range: Range<u64>,
     executable: bool,

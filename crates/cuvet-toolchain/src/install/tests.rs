@@ -103,7 +103,7 @@ fn installs_at_once_share_one_download() {
 #[test]
 fn a_wheel_becomes_a_toolkit_with_runnable_tools() {
     let fixture = serve(Registry::Pypi, zip_of("nvidia/cu13/bin/tool", b"text"), &[Answer::Whole]);
-    assert!(crate::process::is_executable(&fixture.package.install(&fixture.home).unwrap().join("bin/tool")));
+    assert!(crate::process::find_on_path(fixture.package.install(&fixture.home).unwrap().join("bin/tool")).is_some());
 }
 
 #[test]
