@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use cuvet_check::saved_launch::Piece;
 use cuvet_report::{Report, Rule, Severity, Stage};
 use cuvet_toolchain::{BuildRequest, write_whole};
+use cuvet_triage::Trial;
 use cuvet_triage::reduce::launch::Case;
 use cuvet_triage::reduce::{bug_report, host_part, reproducer};
-use cuvet_triage::{Judged, Trial};
 use serde::{Deserialize, Serialize};
 
 use crate::cause::{Cause, Shape};
@@ -135,9 +135,7 @@ fn write_report(
         arguments: Vec::new(),
         timeout_seconds: None,
     };
-    let judged: Judged =
-        serde_json::from_str(&report.to_json()).map_err(|error| Error::Unsuitable(error.to_string()))?;
-    bug_report(batch_runner.toolchain(), &trial, &judged, UNTRIED).map_err(|error| Error::Unsuitable(error.to_string()))
+    bug_report(batch_runner.toolchain(), &trial, report, UNTRIED).map_err(|error| Error::Unsuitable(error.to_string()))
 }
 
 impl Finding {

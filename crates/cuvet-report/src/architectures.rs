@@ -1,11 +1,11 @@
 //! One report for runs of a program on several architectures.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Report, Verdict};
 
 /// A modelled GPU, and how the program fared on it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Architecture {
     /// Such as `sm_90`.
     pub name: String,

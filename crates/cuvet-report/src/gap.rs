@@ -1,6 +1,6 @@
 //! What could not be checked, and why.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Limit, Location};
 
@@ -26,7 +26,7 @@ pub enum Reason {
 }
 
 /// Something that could not be checked. One gap keeps a report from being clean.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
     #[serde(skip)]
     pub reason: Reason,

@@ -42,7 +42,7 @@ macro_rules! limits {
         }
 
         impl Limit {
-            const ALL: &[Self] = &[$(Self::$variant),+];
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),+];
 
             /// Its name, its reason, its unit and what it costs.
             fn facts(self) -> (&'static str, &'static str, &'static str, Cost) {

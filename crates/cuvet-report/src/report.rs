@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{Architecture, Finding, Gap, Limit, Reason, Stage};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Clean,
     Inconclusive,
     /// The stage of the first error.
+    #[serde(untagged)]
     Fault(Stage),
 }
 
@@ -42,7 +44,7 @@ impl Serialize for Verdict {
 }
 
 /// Counts of launches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
     pub seen: u64,
     /// At both the PTX and the SASS level.
@@ -55,7 +57,7 @@ pub struct Coverage {
 }
 
 /// Counts of one kernel's launches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KernelCoverage {
     pub seen: u64,
     /// Those of which something could not be checked.
@@ -63,14 +65,14 @@ pub struct KernelCoverage {
 }
 
 /// Counts of the files that were linted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileCoverage {
     pub seen: u64,
     pub parsed_whole: u64,
 }
 
 /// How a level fared. Later variants are worse, so `max` joins the results of two launches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum LevelStatus {
     #[default]
@@ -84,7 +86,7 @@ pub enum LevelStatus {
     Fails,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Levels {
     pub source: LevelStatus,
     pub ptx: LevelStatus,

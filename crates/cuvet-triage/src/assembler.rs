@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use cuvet_check::{Harness, Settings};
-use cuvet_report::{Finding, Report, Severity, Stage};
 use cuvet_toolchain::{Arch, BuildRequest, Project, Ptxas, Toolchain};
 
 use crate::Result;
@@ -47,13 +46,4 @@ impl Assembler {
     pub(crate) fn home(&self) -> &cuvet_toolchain::Home {
         self.project.home()
     }
-}
-
-pub(crate) fn errors(report: &Report) -> impl Iterator<Item = &Finding> {
-    report.findings.iter().filter(|finding| finding.severity == Severity::Error)
-}
-
-/// The finding against ptxas, if nobody else is at fault.
-pub(crate) fn miscompilation(report: &Report) -> Option<&Finding> {
-    errors(report).next().filter(|_| errors(report).all(|error| error.stage == Stage::Ptxas))
 }

@@ -9,12 +9,14 @@ mod program;
 pub mod ptx;
 pub mod reduce;
 mod trial;
+mod verdicts;
 mod workaround;
 
 pub use assembler::Assembler;
 pub use bisect::Span;
 pub use error::{Error, Result};
-pub use history::History;
+pub use history::{BuildVerdict, History};
 pub use program::Program;
-pub use trial::{Judged, Trial};
+pub use trial::Trial;
+pub use verdicts::blames_compiler;
 pub use workaround::{Versions, Workaround, position_of};

@@ -7,7 +7,6 @@ use std::process::{Command, Output, Stdio};
 use cuvet_report::Report;
 use cuvet_toolchain::flags::{Flags, Kind, join_flags};
 use cuvet_toolchain::{BuildRequest, Family, IoContext, Package};
-use serde::Deserialize;
 
 use crate::{Error, Result};
 
@@ -23,52 +22,6 @@ pub struct Trial {
     /// The program's own.
     pub arguments: Vec<OsString>,
     pub timeout_seconds: Option<u64>,
-}
-
-/// The part of the JSON report that triage goes by.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Judged {
-    pub verdict: String,
-    findings: Vec<Told>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Told {
-    pub(crate) stage: String,
-    pub(crate) rule: String,
-    severity: String,
-    pub(crate) message: String,
-    #[serde(default)]
-    pub(crate) notes: Vec<String>,
-}
-
-impl Judged {
-    pub fn is_clean(&self) -> bool {
-        self.verdict == "clean"
-    }
-
-    pub fn is_failure(&self) -> bool {
-        self.errors().next().is_some()
-    }
-
-    /// Whether a compiler is at fault.
-    pub fn blames_compiler(&self) -> bool {
-        matches!(&*self.verdict, "ptxas" | "front-end" | "compiler-crash")
-    }
-
-    pub(crate) fn of(report: &Report) -> Result<Self> {
-        serde_json::from_str(&report.to_json()).map_err(|error| Error::Unsuitable(error.to_string()))
-    }
-
-    /// Whether it has the other's verdict, and no new kind of error.
-    pub(crate) fn fails_as(&self, other: &Self) -> bool {
-        let is_old = |new: &Told| other.errors().any(|old| old.stage == new.stage && old.rule == new.rule);
-        self.verdict == other.verdict && self.errors().all(is_old)
-    }
-
-    pub(crate) fn errors(&self) -> impl Iterator<Item = &Told> {
-        self.findings.iter().filter(|finding| finding.severity == "error")
-    }
 }
 
 impl Trial {
@@ -96,9 +49,9 @@ impl Trial {
         action.into_iter().map(String::from).chain(timeout).collect()
     }
 
-    pub fn run(&self) -> Result<Judged> {
+    pub fn run(&self) -> Result<Report> {
         let done = self.execute(&self.with_timeout(["check", "--format=json", "--no-workaround"]))?;
-        serde_json::from_slice(&done.stdout).map_err(|_| {
+        Report::from_json(&done.stdout).map_err(|_| {
             let said = String::from_utf8_lossy(&done.stderr);
             let said = said.split_once("error: ").map_or(&*said, |(_, cause)| cause).trim();
             Error::Unsuitable(if said.is_empty() {

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use cuvet_report::Verdict;
 use cuvet_toolchain::{Package, Toolchain};
 
 use crate::Trial;
+use crate::verdicts::is_failure;
 
 /// Those of the compiler that may be tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +25,7 @@ pub struct Workaround {
 impl Workaround {
     /// The highest optimisation level that is right, and the nearest version, a later one for choice.
     pub fn find(toolchain: &Toolchain, trial: &Trial, versions: Versions) -> Option<Self> {
-        let is_clean = |trial: Trial| trial.run().is_ok_and(|judged| judged.is_clean());
+        let is_clean = |trial: Trial| trial.run().is_ok_and(|report| report.verdict() == Verdict::Clean);
         let works = |flags: &&str| is_clean(trial.with_flags(flags));
         let (optimised, unoptimised) = trial.levels().split_at(trial.levels().len().min(4));
         // What the lowest level gets wrong, the higher ones do too.
@@ -48,7 +50,7 @@ impl Workaround {
     pub(crate) fn holds_for(self, trial: &Trial) -> bool {
         let flagged = self.flags.map(|flags| trial.with_flags(flags));
         let mut builds = flagged.into_iter().chain(self.version.map(|version| trial.with_toolchain(version)));
-        builds.all(|build| build.run().is_ok_and(|judged| !judged.is_failure()))
+        builds.all(|build| build.run().is_ok_and(|report| !is_failure(&report)))
     }
 
     pub(crate) fn apply(self, trial: &Trial) -> Trial {

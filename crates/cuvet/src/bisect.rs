@@ -37,7 +37,7 @@ impl Bisect {
         let levels = trial.levels();
         let mut history = History::new(toolchain.home().clone(), trial, |line| _ = writeln!(io::stderr(), "{line}"));
         // Bad input is not worth installing every version for.
-        if let Err(why) = history.judge(start) {
+        if let Err(why) = history.report(start) {
             bail!("{why}");
         }
         let found = history.find(start)?;
@@ -47,12 +47,13 @@ impl Bisect {
         let [good, bad, fixed] = span.map_or([None; 3], |span| [span.good, Some(span.bad), span.fixed]).map(name);
         let mut out = io::stdout();
         if self.options.format == Format::Json {
-            let checked = history.verdicts().map(|(at, verdict)| json!({"with": name(Some(at)), "verdict": verdict}));
+            let checked =
+                history.verdicts().map(|(at, verdict)| json!({"with": name(Some(at)), "verdict": verdict.to_string()}));
             let cells = table.iter().flat_map(|(with, row)| {
                 levels
                     .iter()
                     .zip(row)
-                    .map(move |(flags, verdict)| json!({"with": with, "flags": flags, "verdict": verdict}))
+                    .map(move |(flags, verdict)| json!({"with": with, "flags": flags, "verdict": verdict.to_string()}))
             });
             let (checked, table): (Vec<_>, Vec<_>) = (checked.collect(), cells.collect());
             let report = json!({
@@ -61,7 +62,8 @@ impl Bisect {
             writeln!(out, "{report:#}")?;
         } else {
             let heading = self.all.then(|| ("", levels.iter().map(|level| level.to_string()).collect()));
-            for (with, row) in heading.iter().chain(&table) {
+            let rows = table.iter().map(|(with, row)| (*with, Vec::from_iter(row.iter().map(ToString::to_string))));
+            for (with, row) in heading.into_iter().chain(rows) {
                 let cells: String = row.iter().map(|cell| format!("{cell:16}")).collect();
                 writeln!(out, "{with:11}{}", cells.trim_end())?;
             }

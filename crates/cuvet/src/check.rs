@@ -15,7 +15,7 @@ use cuvet_gpu::Hardware;
 use cuvet_inputs::Exploration;
 use cuvet_report::{Gap, Reason, Report, Severity, Stage, Verdict};
 use cuvet_toolchain::{Arch, Home, Toolchain};
-use cuvet_triage::{Trial, Versions, Workaround};
+use cuvet_triage::{Trial, Versions, Workaround, blames_compiler};
 
 use crate::inputs::Inputs;
 use crate::options::{Format, Options};
@@ -163,7 +163,7 @@ fn workaround_note(toolchain: &Toolchain, trial: &Trial, versions: Versions) -> 
         _ = writeln!(io::stderr(), "running the program again to find a workaround; --no-workaround skips this");
     }
     // A trial has no standard input, and a program that then does nothing would make any flag look right.
-    if !trial.run().is_ok_and(|judged| judged.blames_compiler()) {
+    if !trial.run().is_ok_and(|report| blames_compiler(&report)) {
         return "no workaround was tried, since the fault does not show again without standard input and options"
             .into();
     }

@@ -8,8 +8,8 @@ use cuvet_report::{Finding, LevelStatus, Report, Rule, Stage};
 use cuvet_sass::Cubin;
 
 use super::saved;
-use crate::assembler::{errors, miscompilation};
 use crate::ptx::{keep_reachable, print};
+use crate::verdicts::{errors, miscompilation};
 use crate::{Assembler, Result};
 
 /// In instructions that groups execute. A short kernel gets all its inputs within this, and a long one the first few.

@@ -11,7 +11,7 @@ use cuvet_toolchain::Home;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use crate::assembler::miscompilation;
+use crate::verdicts::miscompilation;
 
 const MAX_FOR_A_KERNEL: usize = 4;
 const MAX_BYTES: usize = 32 << 20;

@@ -5,19 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cuvet_check::Settings;
+use cuvet_report::{Report, Stage, Verdict};
 use cuvet_toolchain::{BuildRequest, Toolchain};
 use parking_lot::Mutex;
 
+use super::bug_report;
 use super::folder::{Folder, PROGRAM, REPORT};
 use super::launch::Case;
-use super::report;
-use crate::assembler::miscompilation;
-use crate::{Error, Judged, Program, Result, Trial, Versions, Workaround};
+use crate::verdicts::{blames_compiler, fails_as, miscompilation};
+use crate::{Error, Program, Result, Trial, Versions, Workaround};
 
 pub(super) const UNTRIED: &str = "None has been tried.";
 
 pub struct Reduced {
-    pub verdict: String,
+    pub verdict: Verdict,
     /// Those that were written.
     pub files: Vec<PathBuf>,
     /// In the PTX of a reduced launch.
@@ -28,7 +29,7 @@ pub(super) struct Job<'a> {
     pub(super) program: &'a Program,
     pub(super) toolchain: Toolchain,
     pub(super) trial: Trial,
-    pub(super) original: Judged,
+    pub(super) original: Report,
     pub(super) out: Folder,
     pub(super) threads: usize,
     pub(super) progress: &'a (dyn Fn(&str) + Sync),
@@ -46,40 +47,41 @@ pub fn reduce(
     let (out, (toolchain, trial)) = (Folder::new(out)?, program.trial(cuvet)?);
     progress("checking the program");
     let (original, launches) = check(program, threads)?;
-    if !original.blames_compiler() {
-        let why = format!("the verdict is `{}`, and only a compiler's fault can be reduced", original.verdict);
+    if !blames_compiler(&original) {
+        let why = format!("the verdict is `{}`, and only a compiler's fault can be reduced", original.verdict());
         return Err(Error::Unsuitable(why));
     }
     let job = Job { program, toolchain, trial, original, out, threads, progress };
-    let launch = if job.original.verdict == "ptxas" { job.reduce_launch(launches)? } else { None };
+    let launch =
+        if job.original.verdict() == Verdict::Fault(Stage::Ptxas) { job.reduce_launch(launches)? } else { None };
     let has_sources = !program.units.is_empty() || !program.request.sources.is_empty() && !job.trial.is_ptx();
-    let (trial, judged, known) = match &launch {
-        Some(launch) if let Some(judged) = job.confirm(launch) => (launch.as_program.clone(), judged, None),
+    let (trial, report, known) = match &launch {
+        Some(launch) if let Some(report) = job.confirm(launch) => (launch.as_program.clone(), report, None),
         _ if has_sources => job.reduce_source(launch.is_none())?,
         Some(launch) => {
             _ = fs::remove_file(job.out.path(PROGRAM));
-            (launch.as_ptx.clone(), launch.judged.clone(), None)
+            (launch.as_ptx.clone(), launch.report.clone(), None)
         }
-        None => job.keep_ptx_file().map(|(trial, judged)| (trial, judged, None))?,
+        None => job.keep_ptx_file().map(|(trial, report)| (trial, report, None))?,
     };
-    job.write_report(&trial, &judged, UNTRIED)?;
+    job.write_report(&trial, &report, UNTRIED)?;
     progress("looking for a workaround");
     // A launch that is only in `launch.json` may not be among those that a trial generates.
-    let is_shown = !trial.is_ptx() || trial.run().is_ok_and(|judged| judged.fails_as(&job.original));
+    let is_shown = !trial.is_ptx() || trial.run().is_ok_and(|report| fails_as(&report, &job.original));
     if is_shown {
         let found = known.or_else(|| Workaround::find(&job.toolchain, &trial, Versions::All));
         job.write_report(
             &trial,
-            &judged,
+            &report,
             &found.map_or("None was found.".into(), |way| format!("It is right if you {way}.")),
         )?;
     }
     let instructions = launch.map(|launch| launch.instructions);
-    Ok(Reduced { verdict: job.original.verdict, files: job.out.files(), instructions })
+    Ok(Reduced { verdict: job.original.verdict(), files: job.out.files(), instructions })
 }
 
 /// With the first launch that ptxas gets wrong, once for each module that its kernel may be in.
-fn check(program: &Program, threads: usize) -> Result<(Judged, Vec<Case>)> {
+fn check(program: &Program, threads: usize) -> Result<(Report, Vec<Case>)> {
     let cases = Arc::new(Mutex::new(Vec::new()));
     let found = cases.clone();
     let settings = Settings {
@@ -95,7 +97,7 @@ fn check(program: &Program, threads: usize) -> Result<(Judged, Vec<Case>)> {
         ..Settings::default()
     };
     let report = cuvet_inputs::check(&program.clone().session(settings), &Default::default())?;
-    Ok((Judged::of(&report)?, std::mem::take(&mut *cases.lock())))
+    Ok((report, std::mem::take(&mut *cases.lock())))
 }
 
 impl Job<'_> {
@@ -110,7 +112,7 @@ impl Job<'_> {
         Trial { request, arguments: Vec::new(), ..self.trial.clone() }
     }
 
-    pub(super) fn write_report(&self, trial: &Trial, judged: &Judged, workaround: &str) -> Result<()> {
-        self.out.save(REPORT, &report::write(&self.toolchain, trial, judged, workaround)?)
+    pub(super) fn write_report(&self, trial: &Trial, report: &Report, workaround: &str) -> Result<()> {
+        self.out.save(REPORT, &bug_report(&self.toolchain, trial, report, workaround)?)
     }
 }

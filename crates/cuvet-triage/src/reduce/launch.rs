@@ -10,8 +10,8 @@ use cuvet_sass::Cubin;
 use super::ptx_passes::{Delete, Forward, Propagate, Settle, Unguard};
 use super::{Pass, Reducer, reproducer};
 use crate::Assembler;
-use crate::assembler::miscompilation;
 use crate::ptx::Listing;
+use crate::verdicts::miscompilation;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Case {

@@ -9,12 +9,13 @@ use super::folder::{LAUNCH, PROGRAM, PTX};
 use super::job::{Job, UNTRIED};
 use super::launch::{self, Case};
 use crate::ptx::tidy;
-use crate::{Assembler, Error, Judged, Result, Trial};
+use crate::verdicts::fails_as;
+use crate::{Assembler, Error, Result, Trial};
 
 /// A launch that is in the folder.
 pub(super) struct ReducedLaunch {
     pub(super) instructions: usize,
-    pub(super) judged: Judged,
+    pub(super) report: Report,
     pub(super) as_ptx: Trial,
     /// Its file is there only if the launch can be written as a program.
     pub(super) as_program: Trial,
@@ -90,18 +91,17 @@ impl Job<'_> {
         keep(&first, "one launch")?;
         let fails = |case: &Case| case.miscompilation(assembler).is_some();
         let best = Reducer { passes: &launch::passes(), fails: &fails, threads: self.threads }.run(first, keep)?;
-        let judged =
-            Judged::of(&Report { findings: Vec::from_iter(best.miscompilation(assembler)), ..Report::default() })?;
-        Ok(Some(ReducedLaunch { instructions: best.instructions(), judged, as_ptx, as_program }))
+        let report = Report { findings: Vec::from_iter(best.miscompilation(assembler)), ..Report::default() };
+        Ok(Some(ReducedLaunch { instructions: best.instructions(), report, as_ptx, as_program }))
     }
 
     /// The result for the launch as a program, if that fails as the original does.
-    pub(super) fn confirm(&self, launch: &ReducedLaunch) -> Option<Judged> {
-        launch.as_program.run().ok().filter(|judged| judged.fails_as(&self.original))
+    pub(super) fn confirm(&self, launch: &ReducedLaunch) -> Option<Report> {
+        launch.as_program.run().ok().filter(|report| fails_as(report, &self.original))
     }
 
     /// For a fault that needs no launch, or has none that stands alone. A crash of ptxas is reduced.
-    pub(super) fn keep_ptx_file(&self) -> Result<(Trial, Judged)> {
+    pub(super) fn keep_ptx_file(&self) -> Result<(Trial, Report)> {
         let BuildRequest { sources, flags, arch, .. } = &self.program.request;
         let [file] = &sources[..] else {
             let why = "no launch fails once it is cut out of the program; name its sources, its build folder with -p, \

@@ -1,13 +1,15 @@
 //! `REPORT.md`.
 
+use cuvet_report::Report;
 use cuvet_toolchain::flags::join_flags;
 use cuvet_toolchain::{Family, Toolchain};
 
-use crate::{Judged, Result, Trial};
+use crate::verdicts::errors;
+use crate::{Result, Trial};
 
-/// `trial` is that of the reduced file, and `judged` its result.
-pub fn write(toolchain: &Toolchain, trial: &Trial, judged: &Judged, workaround: &str) -> Result<String> {
-    let Some(error) = judged.errors().next() else { return Ok(String::new()) };
+/// `trial` is that of the reduced file, and `report` its result.
+pub fn write(toolchain: &Toolchain, trial: &Trial, report: &Report, workaround: &str) -> Result<String> {
+    let Some(error) = errors(report).next() else { return Ok(String::new()) };
     let request = &trial.request;
     let (compiler, target, libraries) = match (trial.is_ptx(), trial.family) {
         (true, _) => ("ptxas", "-arch=", ""),

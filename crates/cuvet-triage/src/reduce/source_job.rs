@@ -6,6 +6,7 @@ use std::mem::{Discriminant, discriminant};
 use std::path::PathBuf;
 use std::time::Instant;
 
+use cuvet_report::Report;
 use cuvet_toolchain::{Build, BuildRequest, CrashCause, Error as ToolError, PtxBuild, Tool};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -16,7 +17,8 @@ use super::job::{Job, UNTRIED};
 use super::source::{self, ELSEWHERE, ON_DEVICE, OUTERMOST};
 use super::symptom::Symptom;
 use super::{Pass, Reducer};
-use crate::{Error, Judged, Result, Trial, Versions, Workaround};
+use crate::verdicts::{fails_as, is_failure};
+use crate::{Error, Result, Trial, Versions, Workaround};
 
 /// How the device code fails to build.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +39,7 @@ struct Shrinker<'a> {
 
 impl Job<'_> {
     /// Gives the trial of the file in the folder, its result, and the workaround that each step has kept.
-    pub(super) fn reduce_source(&self, saves_ptx: bool) -> Result<(Trial, Judged, Option<Workaround>)> {
+    pub(super) fn reduce_source(&self, saves_ptx: bool) -> Result<(Trial, Report, Option<Workaround>)> {
         (self.progress)("reducing the source");
         let (mut shrinker, first) = self.as_one_file()?;
         let trial = Trial {
@@ -51,9 +53,9 @@ impl Job<'_> {
             Some(breakage) => shrinker.keep_breakage(first, breakage)?,
             None => shrinker.keep_wrong_code(first)?,
         };
-        let (path, judged) = (self.out.path(PROGRAM), trial.run()?);
-        let judged = if judged.fails_as(&self.original) {
-            judged
+        let (path, report) = (self.out.path(PROGRAM), trial.run()?);
+        let report = if fails_as(&report, &self.original) {
+            report
         } else {
             self.out.save(PROGRAM, &best).and_then(|()| trial.run())?
         };
@@ -63,7 +65,7 @@ impl Job<'_> {
             self.out.save(PTX, &ptx.text)?;
         }
         let right = shrinker.right.filter(|right| right.holds_for(&trial));
-        Ok((trial, judged, right))
+        Ok((trial, report, right))
     }
 
     /// All the sources or else the first file that fails alone.
@@ -108,7 +110,7 @@ impl Shrinker<'_> {
     }
 
     fn has_verdict(&self, text: &str) -> bool {
-        self.with_file(text, |trial| trial.run().ok()).is_some_and(|judged| judged.fails_as(&self.job.original))
+        self.with_file(text, |trial| trial.run().ok()).is_some_and(|report| fails_as(&report, &self.job.original))
     }
 
     fn breakage(&self, trial: &Trial) -> Option<Breakage> {
@@ -156,8 +158,8 @@ impl Shrinker<'_> {
     /// A compiler may crash on code that is wrong too, so a right build has to find no error.
     fn keep_breakage(&self, first: String, breakage: Breakage) -> Result<String> {
         let is_sound = |trial: &Trial| match self.right {
-            Some(right) => right.apply(trial).run().is_ok_and(|judged| !judged.is_failure()),
-            None => trial.run().is_ok_and(|judged| judged.fails_as(&self.job.original)),
+            Some(right) => right.apply(trial).run().is_ok_and(|report| !is_failure(&report)),
+            None => trial.run().is_ok_and(|report| fails_as(&report, &self.job.original)),
         };
         let holds = |trial: &Trial| (self.breakage(trial) == Some(breakage) && is_sound(trial)).then_some(());
         self.shrink(first, &source::passes(), &|text| self.with_file(text, holds).is_some())
