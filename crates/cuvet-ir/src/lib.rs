@@ -10,6 +10,7 @@ mod approximate;
 mod builder;
 mod dim;
 pub mod float;
+mod grid_sync;
 pub mod matrix;
 mod op;
 mod operand;
@@ -24,6 +25,7 @@ mod warp;
 pub use access::{Access, Order, Scope, Space, Update};
 pub use builder::Builder;
 pub use dim::{Axis, Dim3, ThreadId};
+pub use grid_sync::GridCall;
 pub use op::{BarrierKind, Callee, Convergence, Op, SystemCall};
 pub use operand::{Guard, Pair, Reg, Sources, Src};
 pub use program::{

@@ -174,9 +174,6 @@ impl ModuleVariants {
             if modules.is_empty() {
                 modules = self.rebuilt_ptx()?;
             }
-            if modules.iter().any(|module| module.text().contains("cudaCG")) {
-                modules.push(parse(&include_str!("grid_barrier.ptx").to_owned())?);
-            }
             Binding::new(modules, self.module.clone(), &self.memory, true).map(Arc::new)
         };
         self.shipped.get_or_init(bind).clone()

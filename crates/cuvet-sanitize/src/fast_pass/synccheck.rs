@@ -72,7 +72,7 @@ impl FastPass<'_> {
         };
         let is_aligned = |point| {
             Some(&self.context.kernel.origin(point).text)
-                .is_some_and(|text| !text.contains("barrier") || text.contains(".aligned"))
+                .is_some_and(|text| text.contains("bar.") || text.contains(".aligned"))
         };
         let is_elsewhere = (first.point, first.caller) != (cx.point(), cx.caller());
         // Code that gives each warp a role of its own does this on purpose, in assembly and with a thread count.

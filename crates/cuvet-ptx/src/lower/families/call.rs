@@ -1,6 +1,6 @@
 //! Calls, to the program's own functions and to those that no module defines.
 
-use cuvet_ir::{Builder, Callee, Function, Op, Src, SystemCall, ValueKind};
+use cuvet_ir::{Builder, Callee, Function, GridCall, Op, Src, SystemCall, ValueKind};
 
 use crate::lower::context::Lowering;
 use crate::lower::frame::{Home, words_of};
@@ -13,6 +13,9 @@ use crate::syntax::{Declaration, Operand, Signature, Type};
 /// the hooks of clang's sanitizers (`__ubsan_*`) included.
 fn call_external(ir: &mut Builder, signature: &Signature, arguments: &[Src]) -> Words {
     let results = signature.results.iter().map(words_of).sum();
+    if let Some(call) = GridCall::named(&signature.name).filter(|call| call.result_words() == results) {
+        return ir.grid_call(call);
+    }
     match SystemCall::named(&signature.name).map(|call| (call, call.arity())) {
         // `__assertfail` has a last argument, the size of a character, which is always 1.
         Some((call, (reads, writes))) if reads <= arguments.len() && writes == results => {
