@@ -8,6 +8,18 @@ pub(crate) enum Node<'t> {
     Expr(&'t Expr),
 }
 
+impl Node<'_> {
+    fn has(self, test: impl Fn(&Expr) -> bool) -> bool {
+        let mut found = false;
+        let visit = &mut |node| found |= matches!(node, Node::Expr(expression) if test(expression));
+        match self {
+            Self::Stmt(statement) => statement.walk(visit),
+            Self::Expr(expression) => expression.walk(visit),
+        }
+        found
+    }
+}
+
 impl Stmt {
     /// Calls `visit` with this statement, and then with all that is in it.
     pub(crate) fn walk<'t>(&'t self, visit: &mut dyn FnMut(Node<'t>)) {
@@ -36,17 +48,13 @@ impl Stmt {
 
     /// Whether `test` holds for any expression in it.
     pub(crate) fn has(&self, test: impl Fn(&Expr) -> bool) -> bool {
-        let mut found = false;
-        self.walk(&mut |node| found |= matches!(node, Node::Expr(expression) if test(expression)));
-        found
+        Node::Stmt(self).has(test)
     }
 }
 
 impl Expr {
     pub(crate) fn has(&self, test: impl Fn(&Expr) -> bool) -> bool {
-        let mut found = false;
-        self.walk(&mut |node| found |= matches!(node, Node::Expr(expression) if test(expression)));
-        found
+        Node::Expr(self).has(test)
     }
 
     pub(crate) fn walk<'t>(&'t self, visit: &mut dyn FnMut(Node<'t>)) {

@@ -61,8 +61,7 @@ impl<'t> Interpreter<'t> {
         let result = if callee.body.is_some() && self.can_enter(id) {
             self.calls.push(whole.span);
             // A lambda's `this` is that of the code around it.
-            let is_lambda = callee.owner.contains("lambda at") || (callee.owner.is_empty() && this.is_some());
-            let this = if is_lambda { self.frame.this.clone() } else { this };
+            let this = if callee.is_lambda() { self.frame.this.clone() } else { this };
             let result = self.enter(id, this, arguments.into_iter().map(|argument| argument.value).collect());
             self.calls.pop();
             result

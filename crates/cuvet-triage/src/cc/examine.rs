@@ -1,6 +1,6 @@
 //! Looks for a fault of ptxas in each kernel of a module.
 
-use cuvet_check::{Harness, Level, SavedLaunch};
+use cuvet_check::{Harness, SavedLaunch};
 use cuvet_debuginfo::short_name;
 use cuvet_inputs::Exploration;
 use cuvet_ptx::Module;
@@ -94,8 +94,7 @@ fn try_kernel(
         {
             return Ok((still_wrong(assembler, kernel)?, Some(launch)));
         }
-        is_in_doubt |=
-            report.levels.sass != LevelStatus::Ok || report.coverage.checked == 0 && !can_run(harness, &launch);
+        is_in_doubt |= report.levels.sass != LevelStatus::Ok;
     }
     let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };
     let outcome = cuvet_inputs::explore(harness, kernel, &how)?;
@@ -105,10 +104,6 @@ fn try_kernel(
         return Err(crate::Error::Unsuitable(why.into()));
     }
     Ok((outcome.report, outcome.failing))
-}
-
-fn can_run(harness: &Harness, launch: &SavedLaunch) -> bool {
-    harness.run(launch, Level::Ptx).is_ok_and(|ended| ended.is_some())
 }
 
 fn still_wrong(assembler: &Assembler, kernel: &str) -> Result<Report> {
