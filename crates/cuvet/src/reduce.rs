@@ -12,7 +12,6 @@ use crate::inputs::Inputs;
 use crate::options::{Format, Options};
 
 #[derive(Args, Debug)]
-#[command(mut_args = Inputs::describe_for_trials)]
 pub(crate) struct Reduce {
     #[command(flatten)]
     options: Options,
