@@ -19,7 +19,7 @@ const FORMAT: u32 = 1;
 const LEAST_ROOM: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct CacheEntry {
     format: u32,
     sha256: String,
     file_name: PathBuf,
@@ -76,7 +76,7 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
     let installed = home.root().join("toolchains");
     let dependencies: Option<_> =
         made.dependencies.into_iter().filter(|path| !path.starts_with(&installed)).map(settled).collect();
-    let entry = dependencies.map(|dependencies| Entry {
+    let entry = dependencies.map(|dependencies| CacheEntry {
         format: FORMAT,
         sha256: sha256.clone(),
         file_name,
@@ -126,7 +126,7 @@ fn unless_disk_is_full(error: Error, scratch: &Path) -> Error {
 }
 
 fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {
-    let entry: Entry = serde_json::from_slice(&fs::read(entry_path).ok()?).ok()?;
+    let entry: CacheEntry = serde_json::from_slice(&fs::read(entry_path).ok()?).ok()?;
     let file = output_folder(home, &entry.sha256).join(&entry.file_name);
     let holds = |path: &Path, hash: &str| sha256_of_file(path).is_ok_and(|found| found == hash);
     let valid = entry.format == FORMAT

@@ -23,7 +23,7 @@ pub struct CompileCommand {
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct DatabaseEntry {
     directory: PathBuf,
     file: PathBuf,
     command: Option<String>,
@@ -36,8 +36,8 @@ pub fn read_database(path: &Path) -> Result<Vec<CompileCommand>> {
     let path = std::path::absolute(&path).cannot("read", &path)?;
     let malformed = |why: String| Error::Usage(format!("{} is not a compilation database: {why}", path.display()));
     let text = cuvet_report::read_text_up_to(&path, LARGEST_DATABASE).cannot("read", &path)?;
-    let entries: Vec<Entry> = serde_json::from_str(&text).map_err(|why| malformed(why.to_string()))?;
-    let command = |entry: Entry| {
+    let entries: Vec<DatabaseEntry> = serde_json::from_str(&text).map_err(|why| malformed(why.to_string()))?;
+    let command = |entry: DatabaseEntry| {
         let words = entry.arguments.map_or_else(|| split_flags(&entry.command.unwrap_or_default()), Ok)?;
         let mut words = without_launchers(&words).iter().cloned();
         let compiler = words.next().ok_or_else(|| malformed(format!("{} has no command", entry.file.display())))?;

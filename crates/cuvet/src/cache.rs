@@ -7,14 +7,14 @@ use clap::Subcommand;
 use cuvet_toolchain::Home;
 
 #[derive(Subcommand)]
-pub(crate) enum Action {
+pub(crate) enum CacheAction {
     /// Show how much it holds, and its limit
     Size,
     /// Delete cached builds and disassembly; toolchains and saved launches stay
     Clear,
 }
 
-impl Action {
+impl CacheAction {
     pub(crate) fn run(self) -> Result<()> {
         let home = Home::from_env()?;
         let megabytes = home.cache_bytes() as f64 / 1e6;

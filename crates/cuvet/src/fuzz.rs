@@ -16,7 +16,7 @@ use crate::options::{Format, Options};
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub(crate) struct Fuzz {
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<FuzzAction>,
 
     #[command(flatten)]
     options: Options,
@@ -61,7 +61,7 @@ enum Generated {
 }
 
 #[derive(Subcommand, Debug)]
-enum Action {
+enum FuzzAction {
     /// Join campaigns' folders, with one finding for each cause
     Merge {
         /// The folder that takes them in; it may hold a campaign already
@@ -79,12 +79,12 @@ enum Action {
 
 impl Fuzz {
     pub(crate) fn execute(self) -> Result<u8> {
-        let format = self.action.as_ref().map_or(self.options.format, |Action::Merge { format, .. }| *format);
+        let format = self.action.as_ref().map_or(self.options.format, |FuzzAction::Merge { format, .. }| *format);
         if format == Format::Sarif {
             bail!("`cuvet fuzz` has no SARIF form");
         }
         let (text, json) = match (&self.action, self.slurm) {
-            (Some(Action::Merge { out, folders, .. }), _) => summarise(&Folder::merge(out, folders)?),
+            (Some(FuzzAction::Merge { out, folders, .. }), _) => summarise(&Folder::merge(out, folders)?),
             (None, Some(count)) => {
                 let home = Home::from_env()?;
                 let campaign = self.campaign(&home)?;

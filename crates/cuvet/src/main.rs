@@ -58,10 +58,10 @@ enum Command {
     Explain(explain::Explain),
     /// List, install and remove the compilers that cuvet can download
     #[command(subcommand)]
-    Toolchain(toolchain::Action),
+    Toolchain(toolchain::ToolchainAction),
     /// Show the size of the cache, or clear it
     #[command(subcommand)]
-    Cache(cache::Action),
+    Cache(cache::CacheAction),
     /// Print the script that completes cuvet's commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Hold the real driver for `check --gpu`

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use cuvet_toolchain::{Home, Package, Toolchain};
 
 #[derive(Subcommand)]
-pub(crate) enum Action {
+pub(crate) enum ToolchainAction {
     /// Show what can be installed, and what is
     List,
     /// Install a toolchain with all that a check needs
@@ -21,7 +21,7 @@ pub(crate) enum Action {
     Path { name: String },
 }
 
-impl Action {
+impl ToolchainAction {
     pub(crate) fn run(self) -> Result<()> {
         let home = Home::from_env()?;
         let mut out = io::stdout().lock();

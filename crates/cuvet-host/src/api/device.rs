@@ -151,12 +151,12 @@ pub(super) fn reset(call: &Call) -> Result {
     }
 
     let state = &mut *call.state();
-    let graph_lanes = state.graphs.executables.clear().flat_map(|executable| executable.queues);
+    let graph_queues = state.graphs.executables.clear().flat_map(|executable| executable.queues);
     state
         .streams
         .clear()
         .map(|stream| stream.queue)
-        .chain(graph_lanes)
+        .chain(graph_queues)
         .for_each(|queue| call.process.retire_queue(queue));
     state.streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_QUEUE));
     drop((state.events.clear(), state.pools.clear(), state.captures.clear()));

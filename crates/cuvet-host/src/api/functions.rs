@@ -1,7 +1,7 @@
 //! A kernel's attributes and occupancy, from its cubin.
 
 use super::call::require_device;
-use super::launches::{Request, dim3};
+use super::launches::{LaunchRequest, dim3};
 use super::limits;
 use super::prelude::*;
 use crate::abi::{FunctionAttributes, LaunchConfiguration, attribute};
@@ -132,7 +132,7 @@ fn largest_cluster(call: &Call, to: Pointer<u32>, stub: u64, configuration: Poin
 }
 
 fn resident_clusters(call: &Call, to: Pointer<u32>, stub: u64, configuration: Pointer<LaunchConfiguration>) -> Result {
-    let (request, _) = Request::read(call, configuration, stub, Pointer::new(0))?;
+    let (request, _) = LaunchRequest::read(call, configuration, stub, Pointer::new(0))?;
     let function = as_scheduled(call, stub)?;
     let given = request.attributes.get(&attribute::CLUSTER_DIMENSION).map(|&[x, y, z, ..]| dim3([x, y, z]));
     let size = given.or(function.settings.cluster_of(function.facts())).map_or(1, |cluster| cluster.count());

@@ -18,7 +18,7 @@ calls! {
 }
 
 /// What a launch is asked to be.
-pub(super) struct Request {
+pub(super) struct LaunchRequest {
     pub(super) stub: u64,
     pub(super) grid: Dim3,
     pub(super) block: Dim3,
@@ -33,7 +33,7 @@ pub(super) fn dim3([x, y, z]: [u32; 3]) -> Dim3 {
     Dim3::new(x, y, z)
 }
 
-impl Request {
+impl LaunchRequest {
     /// The request in a `cudaLaunchConfig_t`, and its stream.
     pub(super) fn read(
         call: &Call,
@@ -122,7 +122,7 @@ fn read_buffer(call: &Call, extra: Pointer<u64>, launch: &mut Launch) -> Result 
     Ok(())
 }
 
-pub(super) fn start(call: &Call, request: Request, stream: Stream) -> Result {
+pub(super) fn start(call: &Call, request: LaunchRequest, stream: Stream) -> Result {
     let stub = request.stub;
     let event = |id| request.attributes.get(&id).map(|value| u64::from(value[0]) | u64::from(value[1]) << 32);
     // These may fire any time up to the kernel's end.
@@ -152,7 +152,15 @@ fn launch(
 ) -> Result {
     start(
         call,
-        Request { stub, grid, block, shared_bytes, arguments, extra: Pointer::new(0), attributes: BTreeMap::new() },
+        LaunchRequest {
+            stub,
+            grid,
+            block,
+            shared_bytes,
+            arguments,
+            extra: Pointer::new(0),
+            attributes: BTreeMap::new(),
+        },
         stream,
     )
 }
@@ -171,7 +179,11 @@ fn launch_cooperatively(
     stream: Stream,
 ) -> Result {
     let attributes = cooperative();
-    start(call, Request { stub, grid, block, shared_bytes, arguments, extra: Pointer::new(0), attributes }, stream)
+    start(
+        call,
+        LaunchRequest { stub, grid, block, shared_bytes, arguments, extra: Pointer::new(0), attributes },
+        stream,
+    )
 }
 
 fn launch_with_attributes(
@@ -180,6 +192,6 @@ fn launch_with_attributes(
     stub: u64,
     arguments: Pointer<u64>,
 ) -> Result {
-    let (request, stream) = Request::read(call, configuration, stub, arguments)?;
+    let (request, stream) = LaunchRequest::read(call, configuration, stub, arguments)?;
     start(call, request, stream)
 }

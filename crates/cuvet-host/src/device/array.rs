@@ -2,7 +2,7 @@
 
 use cuvet_device::{Extent, Region};
 
-use super::Handles;
+use super::HandleTable;
 use super::handles::handled;
 use crate::abi::{ChannelFormat, Resource, ResourceView, Sampling};
 
@@ -51,8 +51,8 @@ handled! {
 
 #[derive(Default)]
 pub(crate) struct Arrays {
-    pub(crate) arrays: Handles<Array>,
-    pub(crate) mipmaps: Handles<Mipmap>,
+    pub(crate) arrays: HandleTable<Array>,
+    pub(crate) mipmaps: HandleTable<Mipmap>,
     pub(crate) descriptions: std::collections::BTreeMap<u64, Description>,
     /// Objects are numbered from 1, and no number is used twice.
     pub(crate) objects_made: u64,

@@ -9,7 +9,7 @@ use cuvet_device::{Launch, StreamPosition, require};
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
-use super::{Fill, Handles, Transfer};
+use super::{Fill, HandleTable, Transfer};
 use crate::abi::{AllocationNode, AttributeValue, CopyParameters, HostNode};
 use crate::error::Result;
 
@@ -126,10 +126,10 @@ handled! {
 
 #[derive(Default)]
 pub(crate) struct Graphs {
-    pub(crate) graphs: Handles<Graph>,
-    pub(crate) nodes: Handles<Node>,
-    pub(crate) executables: Handles<Executable>,
-    pub(crate) objects: Handles<UserObject>,
+    pub(crate) graphs: HandleTable<Graph>,
+    pub(crate) nodes: HandleTable<Node>,
+    pub(crate) executables: HandleTable<Executable>,
+    pub(crate) objects: HandleTable<UserObject>,
 }
 
 impl Graphs {

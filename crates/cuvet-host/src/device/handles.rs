@@ -15,18 +15,18 @@ pub(crate) trait Handled {
 
 /// Handles look like pointers but lead nowhere. None is given out twice, so a stale one is always noticed.
 #[derive(Clone)]
-pub(crate) struct Handles<T> {
+pub(crate) struct HandleTable<T> {
     entries: BTreeMap<u64, T>,
     issued: u64,
 }
 
-impl<T> Default for Handles<T> {
+impl<T> Default for HandleTable<T> {
     fn default() -> Self {
         Self { entries: BTreeMap::new(), issued: 0 }
     }
 }
 
-impl<T: Handled> Handles<T> {
+impl<T: Handled> HandleTable<T> {
     const BASE: u64 = cuvet_ir::address_map::RESERVED.end + (T::TAG << 40);
 
     pub(crate) fn insert(&mut self, value: T) -> u64 {

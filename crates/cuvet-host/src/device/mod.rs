@@ -29,7 +29,7 @@ pub(crate) use self::array::{Array, Description, Mipmap};
 pub(crate) use self::blocks::{Block, Origin, pages_of};
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
-pub(crate) use self::handles::Handles;
+pub(crate) use self::handles::HandleTable;
 pub(crate) use self::images::{Jit, read_image, read_wrapped};
 pub(crate) use self::queues::LEGACY_QUEUE;
 use self::queues::Queues;
@@ -43,12 +43,21 @@ pub(crate) use self::work::{Stamp, Work};
 use crate::link::{Channel, Link, Stacks};
 use crate::{Backend, Options};
 
+/// What a process leaves to a child that it forks.
+#[derive(Clone)]
+enum ForkState {
+    /// The parent had not used the device, so the child may, with the code that the parent had registered.
+    Unused(Box<Registry>),
+    /// The parent had used the device, so the child never can.
+    Used,
+}
+
 /// What the processes under one command share.
 pub(crate) struct Session {
     pub(crate) options: Options,
     pub(crate) backend: Arc<dyn Backend>,
-    /// What each fork leaves to its child, by ticket from 1: `None` if the parent had already used the device.
-    fork_states: Mutex<Vec<Option<Registry>>>,
+    /// By ticket, from 1.
+    fork_states: Mutex<Vec<ForkState>>,
 }
 
 impl Session {
@@ -94,12 +103,17 @@ struct Health {
 impl Process {
     pub(crate) fn new(session: Arc<Session>, number: u32, link: Arc<Link>, fork_ticket: u64) -> Arc<Self> {
         let fork_state = session.fork_states.lock().get((fork_ticket as usize).wrapping_sub(1)).cloned();
+        let (registry, forked_late) = match fork_state {
+            Some(ForkState::Unused(registry)) => (*registry, false),
+            Some(ForkState::Used) => (Registry::default(), true),
+            None => (Registry::default(), false),
+        };
         Arc::new(Self {
             number,
             link,
             memory: Arc::default(),
-            forked_late: matches!(fork_state, Some(None)),
-            registry: Mutex::new(fork_state.flatten().unwrap_or_default()),
+            forked_late,
+            registry: Mutex::new(registry),
             state: Mutex::default(),
             stacks: Mutex::default(),
             queues: Mutex::default(),
@@ -136,7 +150,11 @@ impl Process {
 
     /// The ticket of the child that the process is about to fork.
     pub(crate) fn save_fork_state(&self) -> u64 {
-        let fork_state = (!self.forked_late && !self.initialised.load(Relaxed)).then(|| self.registry.lock().clone());
+        let fork_state = if self.forked_late || self.is_initialised() {
+            ForkState::Used
+        } else {
+            ForkState::Unused(Box::new(self.registry.lock().clone()))
+        };
         let mut fork_states = self.session.fork_states.lock();
         fork_states.push(fork_state);
         fork_states.len() as u64

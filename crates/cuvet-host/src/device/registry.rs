@@ -8,7 +8,7 @@ use cuvet_sass::VariableSpace;
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
-use super::{Handles, Process, read_wrapped};
+use super::{HandleTable, Process, read_wrapped};
 use crate::error::{Failure, Result};
 use crate::link::Channel;
 
@@ -71,7 +71,7 @@ impl Function {
 /// Kernels and variables are known by the addresses of their stand-ins in the host's code.
 #[derive(Clone, Default)]
 pub(crate) struct Registry {
-    binaries: Handles<Binary>,
+    binaries: HandleTable<Binary>,
     kernels: FxHashMap<u64, Name>,
     variables: FxHashMap<u64, Name>,
     functions: FxHashMap<u64, Function>,

@@ -10,7 +10,7 @@ use cuvet_ir::texture::Texture;
 use super::array::Arrays;
 use super::blocks::Blocks;
 use super::handles::handled;
-use super::{Capture, Graphs, Handles, Jit, LEGACY_QUEUE, Stamp};
+use super::{Capture, Graphs, HandleTable, Jit, LEGACY_QUEUE, Stamp};
 use crate::abi::AttributeValue;
 
 /// `cudaStreamLegacy`
@@ -20,15 +20,15 @@ pub(crate) const PRIMARY_CONTEXT: u64 = cuvet_ir::address_map::RESERVED.end - 16
 
 pub(crate) struct State {
     pub(crate) contexts: Contexts,
-    pub(crate) links: Handles<Jit>,
+    pub(crate) links: HandleTable<Jit>,
     /// What links have made, so that a cubin that comes back to be loaded has its PTX.
     pub(crate) linked: Vec<Code>,
     pub(crate) blocks: Blocks,
-    pub(crate) streams: Handles<StreamState>,
-    pub(crate) events: Handles<EventState>,
-    pub(crate) pools: Handles<Pool>,
+    pub(crate) streams: HandleTable<StreamState>,
+    pub(crate) events: HandleTable<EventState>,
+    pub(crate) pools: HandleTable<Pool>,
     pub(crate) graphs: Graphs,
-    pub(crate) captures: Handles<Capture>,
+    pub(crate) captures: HandleTable<Capture>,
     pub(crate) arrays: Arrays,
     pub(crate) textures: Arc<BTreeMap<u64, Texture>>,
     pub(crate) texture_sources: Arc<BTreeMap<u64, cuvet_device::TextureSource>>,
@@ -37,18 +37,18 @@ pub(crate) struct State {
 
 impl Default for State {
     fn default() -> Self {
-        let mut streams = Handles::default();
+        let mut streams = HandleTable::default();
         streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_QUEUE));
         Self {
             contexts: Contexts::default(),
-            links: Handles::default(),
+            links: HandleTable::default(),
             linked: Vec::new(),
             blocks: Blocks::default(),
             streams,
-            events: Handles::default(),
-            pools: Handles::default(),
+            events: HandleTable::default(),
+            pools: HandleTable::default(),
             graphs: Graphs::default(),
-            captures: Handles::default(),
+            captures: HandleTable::default(),
             arrays: Arrays::default(),
             textures: Arc::default(),
             texture_sources: Arc::default(),
@@ -61,7 +61,7 @@ pub(crate) struct Context;
 
 #[derive(Default)]
 pub(crate) struct Contexts {
-    pub(crate) created: Handles<Context>,
+    pub(crate) created: HandleTable<Context>,
     pub(crate) primary_users: u64,
     pub(crate) used_by_runtime: bool,
 }

@@ -12,7 +12,7 @@ use crate::protocol::{Backoff, DATA_BYTES, MAILBOX_OFFSET, Mailbox, Side, action
 pub(crate) struct Gone;
 
 /// A call as the guest posted it.
-pub(crate) struct Request {
+pub(crate) struct PostedCall {
     pub(crate) number: u32,
     pub(crate) words: [u64; word::COUNT],
 }
@@ -54,12 +54,12 @@ impl Channel {
         Ok(self.mailbox().words[0].load(Relaxed))
     }
 
-    pub(crate) fn next_request(&self) -> Result<Request, Gone> {
+    pub(crate) fn next_request(&self) -> Result<PostedCall, Gone> {
         self.wait()?;
         let mailbox = self.mailbox();
         let words = std::array::from_fn(|index| mailbox.words[index].load(Relaxed));
         self.guest_file.set(words[word::MEMORY_FILE]);
-        Ok(Request { number: mailbox.code.load(Relaxed), words })
+        Ok(PostedCall { number: mailbox.code.load(Relaxed), words })
     }
 
     pub(crate) fn answer(&self, value: u64) {

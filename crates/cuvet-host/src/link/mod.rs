@@ -184,7 +184,7 @@ impl Link {
     /// `local` must be valid for what `call` does to `length` bytes.
     unsafe fn transfer(
         &self,
-        call: Transfer,
+        call: VmCopy,
         local: *mut u8,
         length: usize,
         pieces: &[(u64, usize)],
@@ -209,4 +209,4 @@ impl Link {
 }
 
 /// `process_vm_readv` or `process_vm_writev`.
-type Transfer = unsafe extern "C" fn(i32, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;
+type VmCopy = unsafe extern "C" fn(i32, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;

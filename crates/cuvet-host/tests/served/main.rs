@@ -86,7 +86,7 @@ fn the_host_is_caught_at_a_copy_only_until_it_has_waited() {
     };
     assert_eq!(touches("early_read"), [("early read", (false, true))]);
     assert_eq!(touches("early_write"), [("early write", (true, false))]);
-    assert_eq!(touches("patient"), []);
+    assert_eq!(touches("waits_first"), []);
 }
 
 #[test]

@@ -62,7 +62,7 @@ int main(int, char** argv) {
     sink = small[0];
     small[1] = 1;  // early write
   }
-  SCENE(patient) {
+  SCENE(waits_first) {
     cudaMemcpyAsync(pinned, device, BYTES, DOWN, left);
     cudaEventRecord(event, left); cudaStreamWaitEvent(right, event); cudaStreamSynchronize(right);
     sink = pinned[0];

@@ -11,9 +11,9 @@ const SIGN: u32 = 1 << 31;
 const NAN: u32 = 0x7fff_ffff;
 
 #[derive(Clone, Copy)]
-struct Number<const F: u32>(u32);
+struct FloatBits<const F: u32>(u32);
 
-impl<const F: u32> Number<F> {
+impl<const F: u32> FloatBits<F> {
     const BIAS: i32 = (1 << (30 - F)) - 1;
     const LEAST_NORMAL: u32 = 1 << F;
     const INFINITY: u32 = SIGN - Self::LEAST_NORMAL;
@@ -51,9 +51,9 @@ impl<const F: u32> Number<F> {
 
 #[inline(always)]
 pub(crate) fn reciprocal<const F: u32>(a: u32) -> u32 {
-    let (x, least, infinity) = (Number::<F>(a), Number::<F>::LEAST_NORMAL, Number::<F>::INFINITY);
+    let (x, least, infinity) = (FloatBits::<F>(a), FloatBits::<F>::LEAST_NORMAL, FloatBits::<F>::INFINITY);
     let sum = tables::RECIPROCAL.short_sum(x.fraction() << 1);
-    let value = Number::<F>::scaled(-x.exponent(), x.fraction() == 0, sum);
+    let value = FloatBits::<F>::scaled(-x.exponent(), x.fraction() == 0, sum);
     let value = select_unpredictable(value < least as i32, 0, value as u32);
     let value = select_unpredictable(a & infinity == 0, infinity, value);
     select_unpredictable(a & !SIGN > infinity, NAN, a & SIGN | value)
@@ -61,16 +61,20 @@ pub(crate) fn reciprocal<const F: u32>(a: u32) -> u32 {
 
 #[inline(always)]
 pub(crate) fn reciprocal_root<const F: u32>(a: u32) -> u32 {
-    let x = Number::<F>(a);
+    let x = FloatBits::<F>(a);
     let sum = tables::RECIPROCAL_ROOT.short_sum(x.root_position());
-    x.root(Number::<F>::scaled(-(x.exponent() >> 1), x.root_position() == 0, sum) as u32, Number::<F>::INFINITY, 0)
+    x.root(
+        FloatBits::<F>::scaled(-(x.exponent() >> 1), x.root_position() == 0, sum) as u32,
+        FloatBits::<F>::INFINITY,
+        0,
+    )
 }
 
 #[inline(always)]
 pub(crate) fn root<const F: u32>(a: u32) -> u32 {
-    let x = Number::<F>(a);
+    let x = FloatBits::<F>(a);
     // The sum is from 1 to 2, so its short form is just the fraction.
     let fraction = tables::ROOT.short_sum(x.root_position()) >> (32 - F);
-    let power = ((Number::<F>::BIAS + (x.exponent() >> 1)) as u32) << F;
-    x.root(power | select_unpredictable(x.root_position() == 0, 0, fraction), 0, Number::<F>::INFINITY)
+    let power = ((FloatBits::<F>::BIAS + (x.exponent() >> 1)) as u32) << F;
+    x.root(power | select_unpredictable(x.root_position() == 0, 0, fraction), 0, FloatBits::<F>::INFINITY)
 }

@@ -7,7 +7,7 @@ pub(super) const WEIGHT_BITS: u32 = 8;
 pub(super) const WHOLE: u32 = 1 << WEIGHT_BITS;
 
 #[derive(Clone, Copy)]
-pub(super) struct Axis {
+pub(super) struct TexelAxis {
     pub(super) size: u32,
     pub(super) mode: AddressMode,
     /// If coordinates are normalised, how many fraction bits they are cut to before they are scaled.
@@ -36,7 +36,7 @@ pub(super) fn normalized_bits(size: u32) -> u32 {
     }
 }
 
-impl Axis {
+impl TexelAxis {
     /// In halves of a weight's unit, rounded down.
     fn position(self, coordinate: f64) -> i64 {
         let fixed = |bits: u32| (coordinate.clamp(-2f64.powi(30), 2f64.powi(30)) * f64::from(1 << bits)).floor() as i64;

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use smallvec::SmallVec;
 
-use super::axis::{Axis, Span, WEIGHT_BITS, WHOLE, normalized_bits};
+use super::axis::{Span, TexelAxis, WEIGHT_BITS, WHOLE, normalized_bits};
 use super::filter::{self, Square};
 use super::texel::Channel;
 use super::{AddressMode, Level, Refusal, Request, Shape, Texels, Texture};
@@ -87,7 +87,7 @@ impl<R: Texels> Unit<'_, R> {
         let span = |axis: usize| {
             let [width, height, depth] = self.texture.levels[0].size;
             let normalized_bits = normalized.then(|| normalized_bits(if axis < 2 { width.max(height) } else { depth }));
-            let along = Axis { size: level.size[axis], mode: modes[axis], normalized_bits };
+            let along = TexelAxis { size: level.size[axis], mode: modes[axis], normalized_bits };
             if linear { along.between(coordinates[axis]) } else { along.nearest(coordinates[axis]) }
         };
         Ok(match shape {

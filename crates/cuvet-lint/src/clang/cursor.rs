@@ -18,7 +18,7 @@ pub(crate) struct ClangType<'u>(CXType, PhantomData<&'u ParsedUnit>);
 pub(crate) type Position = (File, u32);
 
 /// An assembly statement. An operand is a constraint and an expression.
-pub(crate) struct Assembly<'u> {
+pub(crate) struct AssemblyParts<'u> {
     pub(crate) template: String,
     pub(crate) outputs: Vec<(String, Cursor<'u>)>,
     pub(crate) inputs: Vec<(String, Cursor<'u>)>,
@@ -178,7 +178,7 @@ impl<'u> Cursor<'u> {
         [position(start, false), position(end, false), position(start, true)]
     }
 
-    pub(crate) fn assembly(self) -> Assembly<'u> {
+    pub(crate) fn assembly(self) -> AssemblyParts<'u> {
         let operand = |index, is_output| {
             let (mut constraint, mut value) = (CXString::default(), CXCursor::default());
             let found = match is_output {
@@ -188,7 +188,7 @@ impl<'u> Cursor<'u> {
             (found != 0).then(|| (text(constraint), Self::new(value)))
         };
         let clobber = |index| text(call!(clang_Cursor_getGCCAssemblyClobber(self.0, index)));
-        Assembly {
+        AssemblyParts {
             template: text(call!(clang_Cursor_getGCCAssemblyTemplate(self.0))),
             outputs: (0..call!(clang_Cursor_getGCCAssemblyNumOutputs(self.0)))
                 .filter_map(|at| operand(at, true))

@@ -52,10 +52,10 @@ impl BitOr for Traits {
 
 /// Two terms are equal if they are built alike.
 #[derive(Clone, Debug)]
-pub(crate) struct Term(Rc<Node>);
+pub(crate) struct Term(Rc<TermData>);
 
 #[derive(Debug)]
-struct Node {
+struct TermData {
     kind: Kind,
     traits: Traits,
     size: u32,
@@ -122,9 +122,11 @@ impl Term {
         }
         let digest = hasher.finish();
         Self(Rc::new(match kind {
-            Kind::Address(..) | Kind::Record(..) => Node { kind, traits, size, digest },
-            _ if size > LARGEST => Node { kind: Kind::Unknown, traits: traits | Traits::UNFOLLOWED, size: 1, digest },
-            _ => Node { kind, traits, size, digest },
+            Kind::Address(..) | Kind::Record(..) => TermData { kind, traits, size, digest },
+            _ if size > LARGEST => {
+                TermData { kind: Kind::Unknown, traits: traits | Traits::UNFOLLOWED, size: 1, digest }
+            }
+            _ => TermData { kind, traits, size, digest },
         }))
     }
 
@@ -162,8 +164,8 @@ impl Term {
     }
 
     pub(crate) fn with_traits(&self, traits: Traits) -> Self {
-        let Node { kind, size, digest, .. } = &*self.0;
-        Self(Rc::new(Node { kind: kind.clone(), traits: self.0.traits | traits, size: *size, digest: *digest }))
+        let TermData { kind, size, digest, .. } = &*self.0;
+        Self(Rc::new(TermData { kind: kind.clone(), traits: self.0.traits | traits, size: *size, digest: *digest }))
     }
 
     pub(crate) fn kind(&self) -> &Kind {

@@ -17,7 +17,7 @@ use crate::flow::{Arrival, Event, Guard, GuardKind, Run, Scenario, Term, Traits,
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (run, geometry) in program.device_runs() {
-        let mut judged = FxHashSet::default();
+        let mut seen = FxHashSet::default();
         for (event, name, arguments) in run.library_calls().filter(|(_, name, _)| name.starts_with("__")) {
             let Some(mask) =
                 arguments.first().map(|mask| &mask.value).filter(|mask| !mask.has(Traits::MEMORY | Traits::EXCHANGED))
@@ -25,7 +25,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 continue;
             };
             let conditions = event.guards.iter().map(|guard| guard.condition.digest());
-            if !judged.insert((event.span, mask.digest(), conditions.collect::<Vec<_>>())) {
+            if !seen.insert((event.span, mask.digest(), conditions.collect::<Vec<_>>())) {
                 continue;
             }
             let traits = traits_of(&event.guards);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::elf::{Elf, Section, SymbolKind};
+use super::elf::{Elf, ElfSection, SymbolKind};
 use super::symbols::{Symbols, TEXT_PREFIX, Target};
 use super::variable::addend_in_data;
 use crate::bytes::{u32_at, u64_at};
@@ -36,7 +36,7 @@ pub(crate) struct CodeSection {
 }
 
 fn patched(
-    section: &Section,
+    section: &ElfSection,
     symbols: &Symbols,
     addend: impl Fn(&super::elf::RawRelocation) -> Option<i64>,
 ) -> Patched {

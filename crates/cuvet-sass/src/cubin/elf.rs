@@ -8,7 +8,7 @@ use crate::ReadError;
 
 const FIRST_ABI_WITH_SM_IN_SECOND_BYTE: u8 = 8;
 
-pub(super) struct Section<'a> {
+pub(super) struct ElfSection<'a> {
     pub(super) name: &'a str,
     /// Empty if the section is all zeros.
     pub(super) data: &'a [u8],
@@ -45,7 +45,7 @@ pub(super) struct RawRelocation {
 
 pub(super) struct Elf<'a> {
     pub(super) sm: u32,
-    pub(super) sections: Vec<Section<'a>>,
+    pub(super) sections: Vec<ElfSection<'a>>,
     pub(super) symbols: Vec<Symbol<'a>>,
     by_name: rustc_hash::FxHashMap<&'a str, usize>,
 }
@@ -83,7 +83,7 @@ impl<'a> Elf<'a> {
                 return Err(damaged("its sections overlap"));
             }
             let (size, align) = (section.sh_size(Le), section.sh_addralign(Le).max(1));
-            sections.push(Section { name, data, size, align, relocations: Vec::new() });
+            sections.push(ElfSection { name, data, size, align, relocations: Vec::new() });
         }
 
         let symbol_table = table.symbols(Le, bytes, SHT_SYMTAB)?;
@@ -138,7 +138,7 @@ impl<'a> Elf<'a> {
         self.by_name.get(name).copied()
     }
 
-    pub(super) fn section(&self, name: &str) -> Option<&Section<'a>> {
+    pub(super) fn section(&self, name: &str) -> Option<&ElfSection<'a>> {
         self.section_index(name).map(|index| &self.sections[index])
     }
 }

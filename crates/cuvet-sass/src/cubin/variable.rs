@@ -1,6 +1,6 @@
 //! `__device__`, `__managed__` and `__constant__` variables, with their initial values.
 
-use super::elf::{Elf, RawRelocation, Section, damaged};
+use super::elf::{Elf, ElfSection, RawRelocation, damaged};
 use super::relocation;
 use super::symbols::{CONSTANT_SECTION, Symbols, Target};
 use crate::ReadError;
@@ -45,7 +45,7 @@ pub struct Variable {
     pub relocations: Vec<Relocation>,
 }
 
-pub(super) fn addend_in_data(section: &Section, relocation: &RawRelocation) -> Option<i64> {
+pub(super) fn addend_in_data(section: &ElfSection, relocation: &RawRelocation) -> Option<i64> {
     relocation.addend.or_else(|| Some(u64_at(section.data, usize::try_from(relocation.offset).ok()?)? as i64))
 }
 

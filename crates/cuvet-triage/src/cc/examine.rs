@@ -88,7 +88,7 @@ fn try_kernel(
         if miscompilation(&report).is_some() {
             return Ok((report, Some(launch)));
         }
-        // A library's race, which `cuvet check` excused by its line, is an error in bare PTX and stops the blame.
+        // A library's race, which `cuvet check` excused by its line, is an error here and stops the blame.
         if report.levels.sass == LevelStatus::Differs
             && is_right_on(assembler, &alone(ptx, kernel)?, &["-O0"], [&launch])
         {

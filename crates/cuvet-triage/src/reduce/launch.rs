@@ -38,7 +38,7 @@ impl Case {
     }
 
     /// The first simpler case that is ptxas's fault alone. A library's race that the program's check excused is an
-    /// error in bare PTX, so until then it is enough that the levels differ.
+    /// error in PTX without lines, so until then it is enough that the levels differ.
     pub(super) fn without_own_errors(self, assembler: &Assembler, threads: usize) -> Option<Self> {
         let differs = |case: &Self| case.levels_differ(assembler) == Some(true);
         let stop =

@@ -94,11 +94,11 @@ impl TryFrom<DriverResource> for Resource {
 
 impl From<Resource> for DriverResource {
     fn from(Resource { kind, target, format, width, height, pitch, .. }: Resource) -> Self {
-        let bare = Self { kind, target, ..Self::default() };
+        let common = Self { kind, target, ..Self::default() };
         if matches!(kind, BUFFER | PITCHED) {
-            Self { format: format.into(), width, height, pitch, ..bare }
+            Self { format: format.into(), width, height, pitch, ..common }
         } else {
-            bare
+            common
         }
     }
 }

@@ -7,16 +7,16 @@ use cuvet_ir::Dim3;
 use crate::abi::LaunchConfiguration;
 use crate::api::arguments::{Argument, Arguments};
 use crate::api::functions;
-use crate::api::launches::{Request, cooperative, start};
+use crate::api::launches::{LaunchRequest, cooperative, start};
 use crate::api::prelude::*;
 
 calls! {
     Context {
         cuLaunchKernel => |call: &Call, Plain(request, stream): Plain, extra: Pointer<u64>| {
-            start(call, Request { extra, ..request }, stream)
+            start(call, LaunchRequest { extra, ..request }, stream)
         },
         cuLaunchCooperativeKernel => |call: &Call, Plain(request, stream): Plain| {
-            start(call, Request { attributes: cooperative(), ..request }, stream)
+            start(call, LaunchRequest { attributes: cooperative(), ..request }, stream)
         },
         cuLaunchKernelEx => launch_with_attributes,
         cuFuncGetAttribute | cuKernelGetAttribute => attribute,
@@ -37,7 +37,7 @@ calls! {
 }
 
 /// The arguments that the driver's two plain launches have in common.
-struct Plain(Request, Stream);
+struct Plain(LaunchRequest, Stream);
 
 impl Argument for Plain {
     fn take(from: &mut Arguments) -> Self {
@@ -45,7 +45,7 @@ impl Argument for Plain {
         let [grid, block] = [(); 2].map(|()| Dim3::new(from.take(), from.take(), from.take()));
         let (shared_bytes, stream, arguments) = (from.take::<u32>().into(), from.take(), from.take());
         let (extra, attributes) = (Pointer::new(0), BTreeMap::new());
-        Self(Request { stub, grid, block, shared_bytes, arguments, extra, attributes }, stream)
+        Self(LaunchRequest { stub, grid, block, shared_bytes, arguments, extra, attributes }, stream)
     }
 }
 
@@ -56,8 +56,8 @@ fn launch_with_attributes(
     arguments: Pointer<u64>,
     extra: Pointer<u64>,
 ) -> Result {
-    let (request, stream) = Request::read(call, configuration, kernel, arguments)?;
-    start(call, Request { extra, ..request }, stream)
+    let (request, stream) = LaunchRequest::read(call, configuration, kernel, arguments)?;
+    start(call, LaunchRequest { extra, ..request }, stream)
 }
 
 fn attribute(call: &Call, to: Pointer<u32>, attribute: u32, kernel: u64) -> Result {

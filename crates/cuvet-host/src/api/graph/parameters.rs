@@ -7,7 +7,7 @@ use cuvet_device::{Extent, Region};
 
 use crate::abi::{AllocationNode, CopyParameters, FillNode, HostNode, KernelNode};
 use crate::api::arguments::{Argument, Arguments};
-use crate::api::launches::{Request, dim3};
+use crate::api::launches::{LaunchRequest, dim3};
 use crate::api::prelude::*;
 use crate::api::{array_copies, copies, driver, fills, pools, streams};
 use crate::device::{Fill, Operation, Transfer};
@@ -49,7 +49,8 @@ parameters! {
         let (grid, block, shared_bytes) = (dim3(node.grid), dim3(node.block), node.shared_bytes.into());
         let (arguments, extra) = (Pointer::new(node.arguments), Pointer::new(node.extra));
         let (stub, attributes) = (node.function, BTreeMap::new());
-        Request { stub, grid, block, shared_bytes, arguments, extra, attributes }.prepare(call).map(Operation::Kernel)
+        let request = LaunchRequest { stub, grid, block, shared_bytes, arguments, extra, attributes };
+        request.prepare(call).map(Operation::Kernel)
     }
 
     Copy3d(call, node: Pointer<CopyParameters>) {

@@ -14,15 +14,15 @@ use crate::syntax::{Operand, Type};
 
 /// The first bit and the width of the part that a selector names.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Part(u32, u32);
+struct Selector(u32, u32);
 
-const WHOLE: Part = Part(0, 32);
+const WHOLE: Selector = Selector(0, 32);
 
-fn split<'a>(operand: &Operand<'a>) -> Outcome<(Operand<'a>, Part)> {
+fn split<'a>(operand: &Operand<'a>) -> Outcome<(Operand<'a>, Selector)> {
     let Operand::Selected(name, selector) = *operand else { return Ok((operand.clone(), WHOLE)) };
     match selector.as_bytes() {
-        [b'b', index @ b'0'..=b'3'] => Ok((Operand::Name(name), Part(8 * u32::from(index - b'0'), 8))),
-        [b'h', index @ b'0'..=b'1'] => Ok((Operand::Name(name), Part(16 * u32::from(index - b'0'), 16))),
+        [b'b', index @ b'0'..=b'3'] => Ok((Operand::Name(name), Selector(8 * u32::from(index - b'0'), 8))),
+        [b'h', index @ b'0'..=b'1'] => Ok((Operand::Name(name), Selector(16 * u32::from(index - b'0'), 16))),
         _ => rejected(operand),
     }
 }
@@ -34,7 +34,7 @@ impl<'a> Lowering<'a> {
 
     /// The selected part of an operand, extended to 64 bits.
     fn video_source(&mut self, operand: &Operand<'a>, sign: Sign) -> Outcome<Pair> {
-        let (register, Part(start, bits)) = split(operand)?;
+        let (register, Selector(start, bits)) = split(operand)?;
         let word = self.value_of(&register, Type::B32)?[0];
         let part = self.field(word, start, bits);
         let extended = self.ir.extend(sign, part, bits);

@@ -19,8 +19,8 @@ fn update(cx: &mut Lowering, barrier: &Place, arrivals: Src, leaving: Src, await
 }
 
 pub(in crate::lower) fn syncs(cx: &mut Lowering) -> Outcome {
-    type Variant = fn(&mut Lowering) -> Outcome;
-    let variants: [(&str, Variant); 4] =
+    type Handler = fn(&mut Lowering) -> Outcome;
+    let variants: [(&str, Handler); 4] =
         [("EXCH", initialise), ("ARRIVE", arrive), ("PHASECHK", test_phase), ("CCTL", invalidate)];
     cx.one_of(&variants)?(cx)
 }
