@@ -1,7 +1,12 @@
-//! The CUDA runtime, served to a guest process.
+//! The CUDA runtime and driver APIs, served to a guest process.
 //!
 //! [`serve`] runs a command against the guest libraries of [`Libraries`]. They forward every call here, where the
-//! device's memory, streams and graphs live. What a kernel does is the business of a [`Backend`].
+//! device's memory, streams and graphs live, so a faulty program cannot corrupt them. `link` carries a call, `api`
+//! checks and answers it, and `device` runs the work in stream order. What a kernel does is the business of a
+//! [`Backend`].
+//!
+//! Each process has one device of its own. The program must link the shared runtime. A call that is not among
+//! the [`runtime_calls`] that cuvet supports fails with `cudaErrorNotSupported`, and the backend is told of it.
 
 mod abi;
 mod api;

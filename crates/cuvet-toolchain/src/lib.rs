@@ -1,7 +1,12 @@
-//! Installs, finds and drives CUDA compilers.
+//! Installs, finds and drives CUDA compilers, to produce any build of the user's sources.
 //!
-//! A [`Toolchain`] is a compiler that is ready to use, and a [`Build`] is one program in its hands.
-//! Every result is cached by content under [`Home`], and every type may be shared between threads.
+//! A [`Toolchain`] is a compiler that is ready to use, a [`Build`] is one program in its hands, and a [`Project`] holds
+//! all the builds of one program. Pinned compilers are downloaded and checked by hash. What a compiler will do with the
+//! user's [`flags`] is read from its own dry run. Every result is cached by content under [`Home`], every tool runs
+//! under a timeout, and every type may be shared between threads.
+//!
+//! The cache does not see a new header that hides an older one further down the include path. The pinned compilers are
+//! for Linux on x86-64.
 
 mod arch;
 mod build;

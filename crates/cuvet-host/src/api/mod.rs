@@ -1,5 +1,10 @@
-//! The runtime's calls. Each module lists its own with [`calls!`](table::calls), as plain functions whose parameters
-//! follow the C signature.
+//! Checks and answers the runtime's calls.
+//!
+//! Each module lists its own with [`calls!`](table::calls), as plain functions whose parameters follow the C signature.
+//! One host thread serves each guest thread: it looks the call up, applies what all calls share, such as lazy
+//! initialization and sticky errors, and runs the function. A panic there becomes an internal error of that one call.
+//!
+//! A call's arguments come as a fixed number of integer words, so one that takes a float by value cannot be served.
 
 mod arguments;
 mod array_copies;

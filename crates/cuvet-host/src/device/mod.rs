@@ -1,4 +1,10 @@
-//! The device that each guest process has to itself.
+//! The device that each guest process has to itself: its code, memory, streams and errors.
+//!
+//! Calls put work on [`queues`], each operation with the positions in other queues that it must follow. The
+//! [`scheduler`] runs an operation once those are over. A kernel's fault stays hidden until a call waits or polls, so
+//! that the program learns of it at the same call in every run.
+//!
+//! Processes share no device memory, and the child of a process that has used the device can never use it.
 //!
 //! Locks are taken in the order: registry, state, queues, health. Nothing waits for the device while it holds one.
 

@@ -1,4 +1,10 @@
 //! The host's end of the link to one guest process. Nothing that the guest writes is trusted.
+//!
+//! Each guest thread has a mailbox in a memory file that both processes map, and the two take turns in it, as
+//! [`protocol`](crate::protocol) describes. The guest's own memory is reached with `process_vm_readv` and
+//! `process_vm_writev`, or through the mailbox where those are not allowed.
+//!
+//! The number of mailboxes is fixed, which limits how many threads of a process can use CUDA at once.
 
 #![allow(unsafe_code, reason = "the guest boundary")]
 

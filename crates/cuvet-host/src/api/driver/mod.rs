@@ -1,4 +1,9 @@
-//! The driver API. It shares the runtime's device, and many of its calls are the runtime's under another name.
+//! The driver API, on the same device as the runtime.
+//!
+//! Many of its calls are the runtime's under another name, and share their functions. The rest are in the modules here.
+//! Errors are made as the runtime's, and translated on the way out.
+//!
+//! Only documented calls are served: there are no export tables, which NVIDIA's own libraries need.
 
 pub(super) mod arrays;
 pub(super) mod contexts;

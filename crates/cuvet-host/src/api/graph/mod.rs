@@ -1,4 +1,9 @@
 //! Graphs: their making, and the edges between their nodes.
+//!
+//! A graph is built from explicit nodes or by [`capture`], and [`executables`] are made from it. [`launch`] gives each
+//! chain of nodes a queue, so that branches run side by side.
+//!
+//! There are no conditional nodes, and a graph cannot be launched or updated from the device.
 
 pub(super) mod capture;
 pub(super) mod executables;
