@@ -11,6 +11,7 @@ mod attributes;
 mod builder;
 mod dim;
 pub mod float;
+mod grid_sync;
 pub mod matrix;
 mod op;
 mod operand;
@@ -26,6 +27,7 @@ pub use access::{Access, Order, Scope, Space, Update};
 pub use attributes::{Attributes, InstrClass};
 pub use builder::Builder;
 pub use dim::{Axis, Dim3, ThreadId};
+pub use grid_sync::GridCall;
 pub use op::{BarrierKind, Callee, Convergence, Op, SystemCall};
 pub use operand::{Guard, Pair, Reg, Sources, Src};
 pub use program::{

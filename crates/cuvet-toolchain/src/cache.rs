@@ -10,16 +10,16 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Home;
 use crate::digest::{Key, sha256_of_file};
 use crate::error::{Error, IoContext, Result, Tool};
+use crate::{Home, write_whole};
 
 const FORMAT: u32 = 1;
 /// A compiler may need this many bytes for its temporary files, which it deletes when it fails.
 const LEAST_ROOM: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
+struct CacheEntry {
     format: u32,
     sha256: String,
     file_name: PathBuf,
@@ -76,7 +76,7 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
     let installed = home.root().join("toolchains");
     let dependencies: Option<_> =
         made.dependencies.into_iter().filter(|path| !path.starts_with(&installed)).map(settled).collect();
-    let entry = dependencies.map(|dependencies| Entry {
+    let entry = dependencies.map(|dependencies| CacheEntry {
         format: FORMAT,
         sha256: sha256.clone(),
         file_name,
@@ -84,8 +84,7 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
         dependencies,
     });
     if let Some(json) = entry.and_then(|entry| serde_json::to_vec(&entry).ok()) {
-        let draft = scratch.path().join("entry");
-        fs::write(&draft, json).and_then(|()| fs::rename(&draft, &entry_path)).cannot("write", &entry_path)?;
+        write_whole(&entry_path, json)?;
     }
     Ok(Stored { file, warnings: made.warnings })
 }
@@ -127,7 +126,7 @@ fn unless_disk_is_full(error: Error, scratch: &Path) -> Error {
 }
 
 fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {
-    let entry: Entry = serde_json::from_slice(&fs::read(entry_path).ok()?).ok()?;
+    let entry: CacheEntry = serde_json::from_slice(&fs::read(entry_path).ok()?).ok()?;
     let file = output_folder(home, &entry.sha256).join(&entry.file_name);
     let holds = |path: &Path, hash: &str| sha256_of_file(path).is_ok_and(|found| found == hash);
     let valid = entry.format == FORMAT

@@ -1,7 +1,12 @@
-//! Installs, finds and drives CUDA compilers.
+//! Installs, finds and drives CUDA compilers, to produce any build of the user's sources.
 //!
-//! A [`Toolchain`] is a compiler that is ready to use, and a [`Build`] is one program in its hands.
-//! Every result is cached by content under [`Home`], and every type may be shared between threads.
+//! A [`Toolchain`] is a compiler that is ready to use, a [`Build`] is one program in its hands, and a [`Project`] holds
+//! all the builds of one program. Pinned compilers are downloaded and checked by hash. What a compiler will do with the
+//! user's [`flags`] is read from its own dry run. Every result is cached by content under [`Home`], every tool runs
+//! under a timeout, and every type may be shared between threads.
+//!
+//! The cache does not see a new header that hides an older one further down the include path. The pinned compilers are
+//! for Linux on x86-64.
 
 mod arch;
 mod build;
@@ -12,6 +17,7 @@ mod diagnose;
 mod digest;
 mod disassembler;
 mod error;
+pub mod flags;
 mod home;
 mod host_compiler;
 mod housekeeping;
@@ -24,15 +30,15 @@ mod toolchain;
 mod whole_file;
 
 pub use arch::Arch;
-pub use build::{Build, BuildRequest, Program, Ptx, PtxBuild, Target, has_extension, is_source, split_flags};
+pub use build::{Build, BuildRequest, Program, Ptx, PtxBuild, Target, has_extension, is_source};
 pub use database::{CompileCommand, read_database};
 pub use disassembler::Disassembler;
 pub use error::{Crash, CrashCause, Error, IoContext, Result, Tool};
+pub use flags::split_flags;
 pub use home::{Home, Mirrors, OFFLINE_VARIABLE, RUN_VARIABLE};
 pub use housekeeping::CacheUse;
 pub use install::Package;
 pub use memo::Memo;
-pub use process::stop_tools_at;
 pub use project::{BuildFailure, Compiler, LinkInput, Project, ReferenceBuild, companions, target_of};
 pub use ptxas::{Ptxas, read_ptx};
 pub use toolchain::{DEFAULT_TOOLCHAIN, Family, Toolchain};

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use crate::memo::Memo;
 use crate::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Ptxas, Tool, Toolchain};
@@ -86,6 +87,13 @@ impl Project {
 
     pub fn with_ptx_file(self, path: PathBuf) -> Self {
         Self { ptx_file: Some(path), ..self }
+    }
+
+    /// As [`Home::with_deadline`], for every tool that it runs.
+    pub fn with_deadline(self, deadline: Option<Instant>) -> Self {
+        // A toolchain or a build that was made before holds the old home.
+        let fresh = Self::new(self.home.with_deadline(deadline), self.with, self.request);
+        Self { units: self.units, ptx_file: self.ptx_file, ..fresh }
     }
 
     pub fn ptx_file(&self) -> Option<&Path> {
@@ -227,24 +235,10 @@ impl Project {
         release(pinned) > release(&self.describe(Compiler::Own))
     }
 
-    /// Whether the flags let the front end change the results of float arithmetic.
+    /// Whether any file has [`Target::has_fast_math`](crate::Target::has_fast_math).
     pub fn has_fast_math(&self) -> bool {
-        const SIGNS: [&str; 9] = [
-            "fast",
-            "prec-",
-            "ftz",
-            "unsafe-math",
-            "approx",
-            "associative",
-            "reciprocal",
-            "finite-math",
-            "signed-zeros",
-        ];
-        self.units
-            .iter()
-            .chain([&self.request])
-            .flat_map(|request| &request.flags)
-            .any(|flag| SIGNS.iter().any(|sign| flag.starts_with('-') && flag.contains(sign)))
+        let target = |source: &PathBuf| self.build_of(source)?.target(source);
+        self.device_sources().iter().any(|source| target(source).is_ok_and(|target| target.has_fast_math))
     }
 
     fn toolchain_of(&self, compiler: Compiler) -> Result<Toolchain, Error> {
@@ -291,8 +285,7 @@ impl Project {
         let (ptx, target) = (build.ptx(source, PtxBuild::Shipped)?.text, build.target(source)?);
         let arch = target.cubin_arch.unwrap_or(self.gpu());
         let cubin = target.ptxas.assemble(&ptx, arch, &[])?;
-        let is_relocatable = target.ptxas.flags().iter().any(|flag| flag == "--compile-only" || flag == "-c");
-        Ok((ptx, if is_relocatable { target.ptxas.link(&[("cubin", cubin)], arch)? } else { cubin }))
+        Ok((ptx, if target.ptxas.is_relocatable() { target.ptxas.link(&[("cubin", cubin)], arch)? } else { cubin }))
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::build::plan::Plan;
 use crate::digest::Key;
 use crate::error::{Error, Result, Tool};
+use crate::flags::{Flags, Kind};
 use crate::host_compiler::{HostCompiler, joined};
 use crate::{Arch, Disassembler, Home, Package, Ptxas, cache, process};
 
@@ -127,19 +128,19 @@ impl Toolchain {
     /// The user's own nvcc or clang, or a folder that holds one, used as it is.
     fn at_path(home: &Home, path: &Path, flags: &[String]) -> Result<Self> {
         let inside = ["bin/nvcc", "nvcc", "bin/clang++", "clang++"].map(|name| path.join(name));
-        let program = [path.to_owned()].into_iter().chain(inside).find(|program| process::is_executable(program));
-        let program = program.and_then(|program| std::path::absolute(program).ok()).ok_or_else(|| {
-            let reason =
-                if path.exists() { "it is no compiler, and holds no nvcc or clang++" } else { "it does not exist" };
-            Error::ToolMissing { name: path.display().to_string(), reason: reason.into() }
-        })?;
+        let mut candidates = [path.to_owned()].into_iter().chain(inside);
+        let program =
+            candidates.find_map(|program| process::find_on_path(Path::new(".").join(program))).ok_or_else(|| {
+                let reason =
+                    if path.exists() { "it is no compiler, and holds no nvcc or clang++" } else { "it does not exist" };
+                Error::ToolMissing { name: path.display().to_string(), reason: reason.into() }
+            })?;
         let (family, _) = identify(home, &program)?;
         let mut arguments = Vec::new();
         if family == Family::Clang {
-            let locates_cuda =
-                |flag: &&String| ["--cuda-path=", "--ptxas-path=", "-B/"].iter().any(|option| flag.starts_with(option));
+            let locations = Flags::parse(flags).filter(|flag| matches!(flag.kind, Kind::CudaPath | Kind::ToolPath));
             arguments.push("--driver-mode=g++".into());
-            arguments.extend(flags.iter().filter(locates_cuda).map(OsString::from));
+            arguments.extend(locations.words().map(OsString::from));
         }
         Self::probe(
             program.display().to_string(),
@@ -225,7 +226,7 @@ impl Toolchain {
 /// The maker and the version of a compiler, or of one of NVIDIA's tools.
 pub(crate) fn identify(home: &Home, program: &Path) -> Result<(Family, String)> {
     cache::value(home, &Key::new("version").tool(program), |scratch| {
-        let said = process::finish(process::command(program, scratch).arg("--version"))?.output;
+        let said = home.finish(process::command(program, scratch).arg("--version"))?.output;
         [(Family::Clang, "clang version "), (Family::Nvcc, ", V")]
             .into_iter()
             .find_map(|(family, marker)| {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use cuvet_check::{Harness, Settings};
-use cuvet_report::{Finding, Report, Severity, Stage};
 use cuvet_toolchain::{Arch, BuildRequest, Project, Ptxas, Toolchain};
 
 use crate::Result;
@@ -30,7 +29,7 @@ impl Assembler {
 
     /// Puts the PTX and its cubin on a reference device.
     pub fn load(&self, ptx: &str, cubin: Vec<u8>) -> Result<Harness> {
-        let cubin = if self.is_relocatable() { self.link(ptx, cubin)? } else { cubin };
+        let cubin = if self.ptxas.is_relocatable() { self.link(ptx, cubin)? } else { cubin };
         Ok(Harness::new(self.project.clone(), Settings::default(), ptx.into(), cubin)?)
     }
 
@@ -44,20 +43,7 @@ impl Assembler {
         Ok(self.ptxas.link(&[("cubin", cubin), ("cubin", self.assemble(&missing, &[])?)], self.arch)?)
     }
 
-    pub(crate) fn is_relocatable(&self) -> bool {
-        self.ptxas.flags().iter().any(|flag| flag == "--compile-only" || flag == "-c")
-    }
-
     pub(crate) fn home(&self) -> &cuvet_toolchain::Home {
         self.project.home()
     }
-}
-
-pub(crate) fn errors(report: &Report) -> impl Iterator<Item = &Finding> {
-    report.findings.iter().filter(|finding| finding.severity == Severity::Error)
-}
-
-/// The finding against ptxas, if nobody else is at fault.
-pub(crate) fn miscompilation(report: &Report) -> Option<&Finding> {
-    errors(report).next().filter(|_| errors(report).all(|error| error.stage == Stage::Ptxas))
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use cuvet_report::Report;
+use cuvet_toolchain::flags::{Flags, Kind, join_flags};
 use cuvet_toolchain::{BuildRequest, Family, IoContext, Package};
-use serde::Deserialize;
 
 use crate::{Error, Result};
 
@@ -24,58 +24,14 @@ pub struct Trial {
     pub timeout_seconds: Option<u64>,
 }
 
-/// The part of the JSON report that triage goes by.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Judged {
-    pub verdict: String,
-    findings: Vec<Told>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Told {
-    pub(crate) stage: String,
-    pub(crate) rule: String,
-    severity: String,
-    pub(crate) message: String,
-    #[serde(default)]
-    pub(crate) notes: Vec<String>,
-}
-
-impl Judged {
-    pub fn is_clean(&self) -> bool {
-        self.verdict == "clean"
-    }
-
-    pub fn is_failure(&self) -> bool {
-        self.errors().next().is_some()
-    }
-
-    /// Whether a compiler is at fault.
-    pub fn blames_compiler(&self) -> bool {
-        matches!(&*self.verdict, "ptxas" | "front-end" | "compiler-crash")
-    }
-
-    pub(crate) fn of(report: &Report) -> Result<Self> {
-        serde_json::from_str(&report.to_json()).map_err(|error| Error::Unsuitable(error.to_string()))
-    }
-
-    /// Whether it has the other's verdict, and no new kind of error.
-    pub(crate) fn fails_as(&self, other: &Self) -> bool {
-        let is_old = |new: &Told| other.errors().any(|old| old.stage == new.stage && old.rule == new.rule);
-        self.verdict == other.verdict && self.errors().all(is_old)
-    }
-
-    pub(crate) fn errors(&self) -> impl Iterator<Item = &Told> {
-        self.findings.iter().filter(|finding| finding.severity == "error")
-    }
-}
-
 impl Trial {
     fn execute(&self, action: &[String]) -> Result<Output> {
         let request = &self.request;
         let mut command = Command::new(&self.cuvet);
         command.args(action).args(["--with", &self.with]).arg(format!("--arch={}", request.arch));
-        command.args(request.flags.iter().map(|flag| format!("--flags={}", quoted(flag))));
+        if !request.flags.is_empty() {
+            command.arg(format!("--flags={}", join_flags(&request.flags)?));
+        }
         command.args(request.defines.iter().map(|define| format!("-D{define}")));
         request.include_dirs.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
         command.args(&request.sources).arg("--").args(&self.arguments);
@@ -93,9 +49,9 @@ impl Trial {
         action.into_iter().map(String::from).chain(timeout).collect()
     }
 
-    pub fn run(&self) -> Result<Judged> {
+    pub fn run(&self) -> Result<Report> {
         let done = self.execute(&self.with_timeout(["check", "--format=json", "--no-workaround"]))?;
-        serde_json::from_slice(&done.stdout).map_err(|_| {
+        Report::from_json(&done.stdout).map_err(|_| {
             let said = String::from_utf8_lossy(&done.stderr);
             let said = said.split_once("error: ").map_or(&*said, |(_, cause)| cause).trim();
             Error::Unsuitable(if said.is_empty() {
@@ -112,12 +68,19 @@ impl Trial {
 
     /// The flags come last, separated by spaces, and replace an optimisation level that is given in the same way.
     pub fn with_flags(&self, flags: &str) -> Self {
+        let added = self.parse(&Vec::from_iter(flags.split_whitespace()));
+        let own = self.flags().filter(|flag| flag.kind != Kind::Level || !added.has(Kind::Level));
         let mut trial = self.clone();
-        if flags.starts_with("-O") {
-            trial.request.flags.retain(|flag| !flag.starts_with("-O"));
-        }
-        trial.request.flags.extend(flags.split_whitespace().map(String::from));
+        trial.request.flags = own.words().chain(added.words()).collect();
         trial
+    }
+
+    pub(crate) fn flags(&self) -> Flags {
+        self.parse(&self.request.flags)
+    }
+
+    fn parse(&self, words: &[impl AsRef<str>]) -> Flags {
+        if self.is_ptx() { Flags::parse_for_ptxas(words) } else { Flags::parse(words) }
     }
 
     pub(crate) fn is_ptx(&self) -> bool {
@@ -143,12 +106,21 @@ pub(crate) fn is_ptx(request: &BuildRequest) -> bool {
     matches!(&request.sources[..], [only] if cuvet_toolchain::has_extension(only, "ptx"))
 }
 
-/// As one word of a shell.
-pub(crate) fn quoted(word: &str) -> String {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "-_=+./,:@".contains(letter);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_level_replaces_the_compilers_own_and_not_one_for_another_tool() {
+        let flags = cuvet_toolchain::split_flags("-O3 -Xcuda-ptxas -O2 -g").unwrap();
+        let trial = Trial {
+            cuvet: PathBuf::new(),
+            with: String::new(),
+            family: Family::Clang,
+            request: BuildRequest { flags, ..BuildRequest::default() },
+            arguments: Vec::new(),
+            timeout_seconds: None,
+        };
+        assert_eq!(trial.with_flags("-O1").request.flags, ["-Xcuda-ptxas", "-O2", "-g", "-O1"]);
     }
 }

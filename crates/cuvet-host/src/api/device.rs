@@ -48,7 +48,6 @@ const DRIVER_VERSION: u32 = 13000;
 const MAP_HOST: u32 = 8;
 
 fn last_error(call: &Call, leave: CudaError) -> Result<u64> {
-    call.thread.unseen.take();
     Ok(call.thread.last_error.replace(leave).0.into())
 }
 
@@ -152,12 +151,12 @@ pub(super) fn reset(call: &Call) -> Result {
     }
 
     let state = &mut *call.state();
-    let graph_lanes = state.graphs.executables.clear().flat_map(|executable| executable.queues);
+    let graph_queues = state.graphs.executables.clear().flat_map(|executable| executable.queues);
     state
         .streams
         .clear()
         .map(|stream| stream.queue)
-        .chain(graph_lanes)
+        .chain(graph_queues)
         .for_each(|queue| call.process.retire_queue(queue));
     state.streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_QUEUE));
     drop((state.events.clear(), state.pools.clear(), state.captures.clear()));

@@ -1,4 +1,10 @@
-//! The device that each guest process has to itself.
+//! The device that each guest process has to itself: its code, memory, streams and errors.
+//!
+//! Calls put work on [`queues`], each operation with the positions in other queues that it must follow. The
+//! [`scheduler`] runs an operation once those are over. A kernel's fault stays hidden until a call waits or polls, so
+//! that the program learns of it at the same call in every run.
+//!
+//! Processes share no device memory, and the child of a process that has used the device can never use it.
 //!
 //! Locks are taken in the order: registry, state, queues, health. Nothing waits for the device while it holds one.
 
@@ -29,7 +35,7 @@ pub(crate) use self::array::{Array, Description, Mipmap};
 pub(crate) use self::blocks::{Block, Origin, pages_of};
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
-pub(crate) use self::handles::Handles;
+pub(crate) use self::handles::HandleTable;
 pub(crate) use self::images::{Jit, read_image, read_wrapped};
 pub(crate) use self::queues::LEGACY_QUEUE;
 use self::queues::Queues;
@@ -43,12 +49,21 @@ pub(crate) use self::work::{Stamp, Work};
 use crate::link::{Channel, Link, Stacks};
 use crate::{Backend, Options};
 
+/// What a process leaves to a child that it forks.
+#[derive(Clone)]
+enum ForkState {
+    /// The parent had not used the device, so the child may, with the code that the parent had registered.
+    Unused(Box<Registry>),
+    /// The parent had used the device, so the child never can.
+    Used,
+}
+
 /// What the processes under one command share.
 pub(crate) struct Session {
     pub(crate) options: Options,
     pub(crate) backend: Arc<dyn Backend>,
-    /// What each fork leaves to its child, by ticket from 1: `None` if the parent had already used the device.
-    fork_states: Mutex<Vec<Option<Registry>>>,
+    /// By ticket, from 1.
+    fork_states: Mutex<Vec<ForkState>>,
 }
 
 impl Session {
@@ -82,7 +97,7 @@ pub(crate) struct Process {
 /// What kernels have left for the program to find.
 #[derive(Default)]
 struct Health {
-    fault: Option<(CudaError, CallSite)>,
+    fault: Option<CudaError>,
     /// A recoverable error that the program has not been told of.
     setback: Option<CudaError>,
     cancel: Arc<AtomicBool>,
@@ -94,12 +109,17 @@ struct Health {
 impl Process {
     pub(crate) fn new(session: Arc<Session>, number: u32, link: Arc<Link>, fork_ticket: u64) -> Arc<Self> {
         let fork_state = session.fork_states.lock().get((fork_ticket as usize).wrapping_sub(1)).cloned();
+        let (registry, forked_late) = match fork_state {
+            Some(ForkState::Unused(registry)) => (*registry, false),
+            Some(ForkState::Used) => (Registry::default(), true),
+            None => (Registry::default(), false),
+        };
         Arc::new(Self {
             number,
             link,
             memory: Arc::default(),
-            forked_late: matches!(fork_state, Some(None)),
-            registry: Mutex::new(fork_state.flatten().unwrap_or_default()),
+            forked_late,
+            registry: Mutex::new(registry),
             state: Mutex::default(),
             stacks: Mutex::default(),
             queues: Mutex::default(),
@@ -136,7 +156,11 @@ impl Process {
 
     /// The ticket of the child that the process is about to fork.
     pub(crate) fn save_fork_state(&self) -> u64 {
-        let fork_state = (!self.forked_late && !self.initialised.load(Relaxed)).then(|| self.registry.lock().clone());
+        let fork_state = if self.forked_late || self.is_initialised() {
+            ForkState::Used
+        } else {
+            ForkState::Unused(Box::new(self.registry.lock().clone()))
+        };
         let mut fork_states = self.session.fork_states.lock();
         fork_states.push(fork_state);
         fork_states.len() as u64
@@ -158,7 +182,7 @@ impl Process {
     /// Lets the program know of a fault. Only calls that wait or poll do, so that the moment is the same in every run.
     pub(crate) fn reveal_fault(&self) -> Option<CudaError> {
         let mut health = self.health.lock();
-        let Some((error, _)) = health.fault else { return health.setback.take() };
+        let Some(error) = health.fault else { return health.setback.take() };
         self.sticky.store(error.0, Relaxed);
         Some(error)
     }
@@ -182,17 +206,13 @@ impl Process {
     pub(crate) fn reset_health(&self) {
         let mut health = self.health.lock();
         health.has_printed = false;
-        if let Some((error, _)) = &mut health.fault {
+        if let Some(error) = &mut health.fault {
             *error = CudaError::DEVICES_UNAVAILABLE;
             self.sticky.store(error.0, Relaxed);
         }
     }
 
     pub(crate) fn end(&self) {
-        let fault = self.health.lock().fault.take();
-        if let Some((error, site)) = fault.filter(|_| self.sticky_error().is_none()) {
-            self.report(&site, EventKind::ErrorUnseen(error));
-        }
         self.report(&CallSite::default(), EventKind::ProcessEnded);
     }
 }

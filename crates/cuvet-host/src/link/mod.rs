@@ -1,4 +1,10 @@
 //! The host's end of the link to one guest process. Nothing that the guest writes is trusted.
+//!
+//! Each guest thread has a mailbox in a memory file that both processes map, and the two take turns in it, as
+//! [`protocol`](crate::protocol) describes. The guest's own memory is reached with `process_vm_readv` and
+//! `process_vm_writev`, or through the mailbox where those are not allowed.
+//!
+//! The number of mailboxes is fixed, which limits how many threads of a process can use CUDA at once.
 
 #![allow(unsafe_code, reason = "the guest boundary")]
 
@@ -184,7 +190,7 @@ impl Link {
     /// `local` must be valid for what `call` does to `length` bytes.
     unsafe fn transfer(
         &self,
-        call: Transfer,
+        call: VmCopy,
         local: *mut u8,
         length: usize,
         pieces: &[(u64, usize)],
@@ -209,4 +215,4 @@ impl Link {
 }
 
 /// `process_vm_readv` or `process_vm_writev`.
-type Transfer = unsafe extern "C" fn(i32, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;
+type VmCopy = unsafe extern "C" fn(i32, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::diagnose::TRACE_PREFIX;
 use crate::digest::Key;
 use crate::error::{Error, Result};
+use crate::flags::{Flags, Kind};
 use crate::toolchain::Driver;
 use crate::{Arch, Family, cache, process};
 
@@ -30,12 +31,45 @@ const ENVIRONMENT: &[&str] = &[
     "SOURCE_DATE_EPOCH",
 ];
 
+/// The arguments with which a driver lets its front end change the results of float arithmetic. The driver has by then
+/// settled which of the user's flags override which, and which are for the host alone.
+const FAST_MATH: &[&str] = &[
+    // For cicc.
+    "-fast-math",
+    "-ftz=1",
+    "-prec_div=0",
+    "-prec_sqrt=0",
+    // For `clang -cc1`.
+    "-ffast-math",
+    "-funsafe-math-optimizations",
+    "-ffinite-math-only",
+    "-menable-no-infs",
+    "-menable-no-nans",
+    "-fapprox-func",
+    "-fno-signed-zeros",
+    "-mreassociate",
+    "-freciprocal-math",
+    "-fgpu-approx-transcendentals",
+    "-fcuda-approx-transcendentals",
+    "-fdenormal-fp-math=preserve-sign,preserve-sign",
+    "-fdenormal-fp-math-f32=preserve-sign,preserve-sign",
+    // For LLVM's NVPTX back end.
+    "-nvptx-prec-divf32=0",
+    "-nvptx-prec-divf32=1",
+    "-nvptx-prec-sqrtf32=0",
+    "-nvptx-prec-sqrtf32=false",
+];
+
+/// Part of a cached plan's key. It changes with the fields of [`Plan`].
+const FORMAT: &str = "plan 2";
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
     search_path: String,
     programs: Vec<String>,
     /// One for each run of the front end on device code.
     pub(super) front_ends: Vec<Arch>,
+    pub(super) has_fast_math: bool,
     pub(super) assemblies: Vec<Assembly>,
     /// The value of `__CUDA_ARCH_LIST__`.
     pub(super) arch_list: Option<String>,
@@ -54,12 +88,12 @@ pub(super) struct Assembly {
 impl Plan {
     /// `arguments` must hold no input and no output: the plan is for compiling any one file with them.
     pub(super) fn read(driver: &Driver, arguments: &[OsString]) -> Result<Self> {
-        let key = invocation_key("plan", driver, arguments).text(env::var_os("PATH").unwrap_or_default());
+        let key = invocation_key(FORMAT, driver, arguments).text(env::var_os("PATH").unwrap_or_default());
         cache::value(&driver.home, &key, |scratch| {
             let mut command = process::command(&driver.program, scratch);
             command.args(arguments).arg(if driver.family == Family::Nvcc { "--dryrun" } else { "-###" });
             command.args(["-c", "/dev/null", "-o"]).arg(scratch.join("plan.o"));
-            let listing = process::run_traced(driver.family.tool(), &mut command)?;
+            let listing = driver.home.run_traced(driver.family.tool(), &mut command)?;
             // Older clangs exit with 0 from a dry run whatever they found.
             let errors: Vec<_> =
                 listing.lines().filter(|line| !line.starts_with([' ', '#']) && line.contains(": error: ")).collect();
@@ -129,6 +163,12 @@ impl Plan {
         let is_front_end = name == "cicc" || arguments.iter().any(|word| word == "-fcuda-is-device");
         if is_front_end && let Some(arch) = after("-arch").or(after("-target-cpu")).and_then(|name| name.parse().ok()) {
             self.front_ends.push(arch);
+            // LLVM's options take one dash or two.
+            let is_fast = |word: &String| {
+                FAST_MATH.contains(&word.as_str())
+                    || word.strip_prefix('-').is_some_and(|rest| FAST_MATH.contains(&rest))
+            };
+            self.has_fast_math |= arguments.iter().any(is_fast);
             ptx_files.extend(after("-o").map(|file| (file.clone(), arch)));
         } else if let Some((input, ptx_arch)) = ptx_files.iter().rev().find(|(file, _)| arguments.contains(file))
             && let Some(assembly) = Assembly::parse(&program, arguments, input, *ptx_arch)
@@ -144,19 +184,13 @@ impl Plan {
 impl Assembly {
     /// `None` for a step that reads PTX but names no architecture, and so is not ptxas.
     fn parse(program: &str, arguments: &[String], input: &str, ptx_arch: Arch) -> Option<Self> {
-        let (mut arch, mut flags) = (None, Vec::new());
-        let mut words = arguments.iter().map(String::as_str);
-        while let Some(word) = words.next() {
-            match word {
-                "-o" | "--output-file" => drop(words.next()),
-                "-arch" | "--gpu-name" => arch = words.next(),
-                _ if word.starts_with("-arch=") => arch = word.strip_prefix("-arch="),
-                _ if word == input || word == "-m64" => {}
-                _ => flags.push(word.to_owned()),
-            }
-        }
-        let cubin_arch = Some(arch?).filter(|name| name.starts_with("sm_")).and_then(|name| name.parse().ok());
-        Some(Self { program: program.into(), ptx_arch, cubin_arch, flags })
+        let all = Flags::parse_for_ptxas(arguments);
+        let cubin_arch = Some(all.last(Kind::Architecture)?)
+            .filter(|name| name.starts_with("sm_"))
+            .and_then(|name| name.parse().ok());
+        let own =
+            all.without(&[Kind::Architecture, Kind::Output]).filter(|flag| ![input, "-m64"].contains(&flag.word()));
+        Some(Self { program: program.into(), ptx_arch, cubin_arch, flags: own.words().collect() })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Looks for a fault of ptxas in each kernel of a module.
 
-use cuvet_check::{Harness, Level, SavedLaunch};
+use cuvet_check::{Harness, SavedLaunch};
 use cuvet_debuginfo::short_name;
 use cuvet_inputs::Exploration;
 use cuvet_ptx::Module;
@@ -8,8 +8,8 @@ use cuvet_report::{Finding, LevelStatus, Report, Rule, Stage};
 use cuvet_sass::Cubin;
 
 use super::saved;
-use crate::assembler::{errors, miscompilation};
 use crate::ptx::{keep_reachable, print};
+use crate::verdicts::{errors, miscompilation};
 use crate::{Assembler, Result};
 
 /// In instructions that groups execute. A short kernel gets all its inputs within this, and a long one the first few.
@@ -88,14 +88,13 @@ fn try_kernel(
         if miscompilation(&report).is_some() {
             return Ok((report, Some(launch)));
         }
-        // A library's race, which `cuvet check` excused by its line, is an error in bare PTX and stops the blame.
+        // A library's race, which `cuvet check` excused by its line, is an error here and stops the blame.
         if report.levels.sass == LevelStatus::Differs
             && is_right_on(assembler, &alone(ptx, kernel)?, &["-O0"], [&launch])
         {
             return Ok((still_wrong(assembler, kernel)?, Some(launch)));
         }
-        is_in_doubt |=
-            report.levels.sass != LevelStatus::Ok || report.coverage.checked == 0 && !can_run(harness, &launch);
+        is_in_doubt |= report.levels.sass != LevelStatus::Ok;
     }
     let how = Exploration { only_ptxas: true, examinations: 4, steps: STEPS_FOR_A_KERNEL, ..Exploration::default() };
     let outcome = cuvet_inputs::explore(harness, kernel, &how)?;
@@ -105,10 +104,6 @@ fn try_kernel(
         return Err(crate::Error::Unsuitable(why.into()));
     }
     Ok((outcome.report, outcome.failing))
-}
-
-fn can_run(harness: &Harness, launch: &SavedLaunch) -> bool {
-    harness.run(launch, Level::Ptx).is_ok_and(|ended| ended.is_some())
 }
 
 fn still_wrong(assembler: &Assembler, kernel: &str) -> Result<Report> {

@@ -1,6 +1,7 @@
 //! Cuts one launch out of a program, and shrinks it.
 
 use cuvet_report::Report;
+use cuvet_toolchain::flags::{Flags, Kind};
 use cuvet_toolchain::{Build, BuildRequest, Error as ToolError, Family};
 
 use super::Reducer;
@@ -8,12 +9,13 @@ use super::folder::{LAUNCH, PROGRAM, PTX};
 use super::job::{Job, UNTRIED};
 use super::launch::{self, Case};
 use crate::ptx::tidy;
-use crate::{Assembler, Error, Judged, Result, Trial};
+use crate::verdicts::fails_as;
+use crate::{Assembler, Error, Result, Trial};
 
 /// A launch that is in the folder.
 pub(super) struct ReducedLaunch {
     pub(super) instructions: usize,
-    pub(super) judged: Judged,
+    pub(super) report: Report,
     pub(super) as_ptx: Trial,
     /// Its file is there only if the launch can be written as a program.
     pub(super) as_program: Trial,
@@ -40,17 +42,18 @@ impl Job<'_> {
 
     /// The compiler's flags that make ptxas run as this one does.
     fn flags_for(&self, assembler: &Assembler) -> Vec<String> {
-        let own = assembler.ptxas.flags().iter().filter(|flag| !matches!(flag.as_str(), "-c" | "--compile-only"));
+        let own = Flags::parse_for_ptxas(assembler.ptxas.flags()).without(&[Kind::Relocatable]);
         let is_nvcc = self.toolchain.family() == Family::Nvcc;
-        let mut flags: Vec<String> = match is_nvcc {
-            true => own.map(|flag| format!("-Xptxas={flag}")).collect(),
-            // clang gives ptxas a level of its own.
-            false => own
-                .flat_map(|flag| (!flag.starts_with("-O")).then_some("-Xcuda-ptxas").into_iter().chain([&**flag]))
-                .map(String::from)
-                .collect(),
-        };
-        if assembler.is_relocatable() && is_nvcc {
+        let mut flags = Vec::new();
+        for flag in own.iter() {
+            match flag.kind {
+                _ if is_nvcc => flags.extend(flag.words().iter().map(|word| format!("-Xptxas={word}"))),
+                // clang gives ptxas a level of its own.
+                Kind::Level => flags.push(format!("-O{}", flag.value())),
+                _ => flags.extend(flag.words().iter().flat_map(|word| ["-Xcuda-ptxas".into(), word.clone()])),
+            }
+        }
+        if assembler.ptxas.is_relocatable() && is_nvcc {
             flags.push("-rdc=true".into());
         }
         if assembler.arch != self.trial.request.arch {
@@ -88,18 +91,17 @@ impl Job<'_> {
         keep(&first, "one launch")?;
         let fails = |case: &Case| case.miscompilation(assembler).is_some();
         let best = Reducer { passes: &launch::passes(), fails: &fails, threads: self.threads }.run(first, keep)?;
-        let judged =
-            Judged::of(&Report { findings: Vec::from_iter(best.miscompilation(assembler)), ..Report::default() })?;
-        Ok(Some(ReducedLaunch { instructions: best.instructions(), judged, as_ptx, as_program }))
+        let report = Report { findings: Vec::from_iter(best.miscompilation(assembler)), ..Report::default() };
+        Ok(Some(ReducedLaunch { instructions: best.instructions(), report, as_ptx, as_program }))
     }
 
     /// The result for the launch as a program, if that fails as the original does.
-    pub(super) fn confirm(&self, launch: &ReducedLaunch) -> Option<Judged> {
-        launch.as_program.run().ok().filter(|judged| judged.fails_as(&self.original))
+    pub(super) fn confirm(&self, launch: &ReducedLaunch) -> Option<Report> {
+        launch.as_program.run().ok().filter(|report| fails_as(report, &self.original))
     }
 
     /// For a fault that needs no launch, or has none that stands alone. A crash of ptxas is reduced.
-    pub(super) fn keep_ptx_file(&self) -> Result<(Trial, Judged)> {
+    pub(super) fn keep_ptx_file(&self) -> Result<(Trial, Report)> {
         let BuildRequest { sources, flags, arch, .. } = &self.program.request;
         let [file] = &sources[..] else {
             let why = "no launch fails once it is cut out of the program; name its sources, its build folder with -p, \
