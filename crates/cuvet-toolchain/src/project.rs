@@ -235,10 +235,9 @@ impl Project {
         release(pinned) > release(&self.describe(Compiler::Own))
     }
 
-    /// Whether any file has [`Target::has_fast_math`](crate::Target::has_fast_math).
-    pub fn has_fast_math(&self) -> bool {
-        let target = |source: &PathBuf| self.build_of(source)?.target(source);
-        self.device_sources().iter().any(|source| target(source).is_ok_and(|target| target.has_fast_math))
+    /// Whether the file has [`Target::has_fast_math`](crate::Target::has_fast_math).
+    pub fn has_fast_math(&self, source: &Path) -> bool {
+        self.build_of(source).and_then(|build| build.target(source)).is_ok_and(|target| target.has_fast_math)
     }
 
     fn toolchain_of(&self, compiler: Compiler) -> Result<Toolchain, Error> {

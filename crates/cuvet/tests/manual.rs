@@ -1,4 +1,4 @@
-//! docs/rules holds what `cuvet explain` prints. `cargo xtask docs` rewrites it.
+//! docs/rules holds what `cuvet explain` prints, and docs/limits.md the limits. `cargo xtask docs` rewrites both.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -28,4 +28,16 @@ fn the_pages_are_current() {
     for (name, text) in pages {
         assert_eq!(fs::read_to_string(folder.join(&name)).ok(), Some(text), "{name}: run `cargo xtask docs`");
     }
+}
+
+#[test]
+fn the_limits_are_current() {
+    let (path, text) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/limits.md"),
+        cuvet_report::Limits::DEFAULT.to_markdown(),
+    );
+    if env::var_os("CUVET_WRITE_MANUAL").is_some() {
+        fs::write(&path, &text).unwrap();
+    }
+    assert_eq!(fs::read_to_string(path).ok(), Some(text), "run `cargo xtask docs`");
 }

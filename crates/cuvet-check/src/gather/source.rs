@@ -134,7 +134,8 @@ impl<'a> Case<'a> {
 
     fn compare_source(&mut self, replayer: Replayer<'a>, unoptimised: VariantRun<'a>, shipped: VariantRun<'a>) {
         let (job, evidence) = (self.job, &mut self.evidence);
-        let sources = between_builds(job.variants.project.has_fast_math());
+        let files = job.variants.sources_of(&job.launch.kernel).unwrap_or_default();
+        let sources = between_builds(files.iter().any(|file| job.variants.project.has_fast_math(file)));
         let judgement = replayer.judge([&unoptimised, &shipped], &sources, evidence.are_errors_only_in_ptx);
         let mut comparison = Comparison::from(&judgement);
         if judgement.unexplained.is_empty() && depends_on_order_of_atomics(&replayer, &shipped) {

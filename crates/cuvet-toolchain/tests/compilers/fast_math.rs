@@ -10,7 +10,7 @@ fn assert_fast_math(with: &str, fast: &[&str], strict: &[&str]) {
         let request = files.request(&flags.replace("FILE", &format!("'{}'", files.path("fast").display())), &["a.cu"]);
         let project = cuvet_toolchain::Project::new(Home::from_env().unwrap(), Some(with.into()), request);
         project.build().unwrap();
-        project.has_fast_math()
+        project.has_fast_math(&project.device_sources()[0])
     };
     let wrong = fast.iter().filter(|flags| !is_fast(flags)).chain(strict.iter().filter(|flags| is_fast(flags)));
     assert_eq!(wrong.copied().collect::<Vec<_>>(), [""; 0], "{with}");

@@ -80,6 +80,14 @@ impl Workspace {
         path.ancestors().find(|folder| folder.join("bin/nvcc").exists()).unwrap().into()
     }
 
+    /// Builds `main.cu` as the user would, with no line tables, into `a.out`.
+    pub(crate) fn build(&self) {
+        let stubs = cuvet_host::Libraries::install(&self.path("guest")).unwrap().stubs(13).unwrap();
+        let mut nvcc = self.command(self.toolkit().join("bin/nvcc"));
+        nvcc.args(["-arch=sm_90", "-cudart", "shared", "-cudadevrt", "none", "main.cu", "-L"]).arg(stubs);
+        assert_eq!(finish(&mut nvcc).status, 0);
+    }
+
     /// A toolkit whose ptxas is a shell script, in which `$PTXAS` is the real one.
     pub(crate) fn toolkit_with_ptxas(&self, script: &str) -> String {
         let (real, bin) = (self.toolkit().join("bin"), self.path("toolkit/bin"));
