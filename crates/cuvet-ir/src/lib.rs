@@ -19,6 +19,7 @@ mod recipes;
 mod special;
 pub mod texture;
 mod tidy;
+mod verify;
 mod warp;
 
 pub use access::{Access, Order, Scope, Space, Update};
@@ -32,4 +33,5 @@ pub use program::{
 pub use pure::Pure;
 pub use recipes::Number;
 pub use special::Special;
+pub use verify::{VerifyError, Violation, verify, verify_optimized};
 pub use warp::{Reduction, ShuffleMode, WARP_SIZE, Warp, WarpOp, lanes_of};

@@ -42,7 +42,9 @@ pub(crate) struct Prepared {
 }
 
 impl Kernel {
+    /// `program` must pass [`cuvet_ir::verify`], which a build with debug assertions checks.
     pub fn new(program: Program, simd: Simd) -> Kernel {
+        debug_assert_eq!(cuvet_ir::verify(&program), Ok(()));
         let code = program.functions.iter().flat_map(|function| &function.code);
         let most_results = code.map(|instr| instr.dst.len()).max().unwrap_or(0);
         let polls = program.functions.iter().any(|function| {
@@ -80,6 +82,7 @@ impl Kernel {
     pub(crate) fn simplified(&self) -> &Prepared {
         self.simplified.get_or_init(|| {
             let (function, prologue) = simplify::simplify(&self.program.functions[0]);
+            debug_assert_eq!(cuvet_ir::verify_optimized(&self.program, FunctionId::KERNEL, &function), Ok(()));
             let mut prepared = prepare(&function, &prologue, true);
             // The parameters' slots are in order, and the prologue has set them.
             prepared.liveness.at_entry.retain(|slot| prepared.parameters.binary_search(slot).is_err());
