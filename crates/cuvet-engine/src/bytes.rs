@@ -132,7 +132,12 @@ impl Bytes<'_> {
     /// Asks for the line at `offset`, which may lie anywhere.
     #[inline(always)]
     pub(crate) fn prefetch(self, offset: usize) {
-        crate::lanes::prefetch(self.start.wrapping_add(offset));
+        // SAFETY: it reads nothing, and every x86-64 has it.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(self.start.wrapping_add(offset).cast_const().cast());
+        }
     }
 
     /// Adds to the word at each offset, where no other thread is at work. Any beyond the end means the last word.

@@ -3,11 +3,10 @@
 use cuvet_ir::{Callee, FunctionId};
 
 use super::flow::{Flow, Moved};
-use super::group::{Frame, Path};
 use super::{Env, Group, Tools};
 use crate::FaultKind;
 use crate::lanes::{Mask, Registers, Slot};
-use crate::prepare::Step;
+use crate::state::{Frame, Path, Step};
 
 /// On a GPU every call but the last takes at least this much of the stack, for its return address.
 const LEAST_FRAME_BYTES: u32 = 8;
@@ -27,7 +26,7 @@ impl Group {
         let targets: Vec<_> =
             at.lanes.split_by(|lane| u64::from(word(0, lane)) | u64::from(word(1, lane)) << 32).collect();
         for (pointer, lanes) in targets {
-            let known = env.run.kernel.program().function_pointers.iter().find(|entry| entry.0 == pointer);
+            let known = env.run.code.program().function_pointers.iter().find(|entry| entry.0 == pointer);
             let Some(&(_, function)) = known else {
                 return Err(self.fault(env, at.with(lanes), FaultKind::BadTarget(pointer)));
             };

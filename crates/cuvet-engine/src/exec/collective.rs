@@ -7,7 +7,7 @@ use cuvet_ir::{ShuffleMode, WARP_SIZE, Warp, WarpOp, lanes_of};
 use smallvec::SmallVec;
 
 use crate::lanes::{Mask, Registers};
-use crate::prepare::Step;
+use crate::state::Step;
 
 impl Registers<'_> {
     /// Carries out `op` among the `members` of each warp.

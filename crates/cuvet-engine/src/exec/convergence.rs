@@ -3,42 +3,9 @@
 use cuvet_ir::Convergence;
 
 use super::flow::Flow;
-use super::group::Path;
-use super::wait::Reason;
 use super::{Env, Group, Tools};
 use crate::lanes::{Mask, Registers};
-use crate::prepare::Step;
-
-#[derive(Default)]
-pub(super) struct Convergences {
-    /// Each handle that has members, oldest first.
-    open: Vec<(u32, Mask)>,
-    last_handle: u32,
-}
-
-impl Convergences {
-    pub(super) fn clear(&mut self) {
-        self.open.clear();
-        self.last_handle = 0;
-    }
-
-    fn begin(&mut self, members: Mask, live: Mask) -> u32 {
-        self.open.retain(|&(_, members)| !(members & live).is_empty());
-        self.last_handle = self.last_handle.wrapping_add(1).max(1);
-        self.open.push((self.last_handle, members));
-        self.last_handle
-    }
-
-    fn members(&self, handle: u32) -> Mask {
-        self.open.iter().rfind(|open| open.0 == handle).map_or(Mask::NONE, |open| open.1)
-    }
-
-    fn remove(&mut self, handle: u32, lanes: Mask) {
-        if let Some(open) = self.open.iter_mut().rfind(|open| open.0 == handle) {
-            open.1 -= lanes;
-        }
-    }
-}
+use crate::state::{Path, Reason, Step};
 
 impl Group {
     pub(super) fn converge(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, what: Convergence) -> Flow {

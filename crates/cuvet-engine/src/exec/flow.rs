@@ -2,11 +2,10 @@
 
 use cuvet_ir::{Label, Op};
 
-use super::group::Path;
 use super::{Env, Group, Tools};
 use crate::lanes::Mask;
 use crate::outcome::Stop;
-use crate::prepare::{Action, Step};
+use crate::state::{Action, Path, Step};
 use crate::{FaultKind, Unfinished};
 
 /// What becomes of the lanes that executed an instruction.

@@ -3,24 +3,9 @@
 use cuvet_ir::pure::IntOp;
 use cuvet_ir::{BarrierKind, Label, Op, Pure, WarpOp};
 
-use super::wait::BARRIERS;
 use super::{Context, Done, access, lanewise, linear};
 use crate::lanes::Executing;
-use crate::prepare::{Action, Step};
-
-/// What follows an instruction.
-pub(crate) enum Then {
-    Next,
-    Jump(u32),
-    /// It has not been run, since it parts the lanes or makes them wait.
-    Leave,
-    /// The context has the trouble.
-    Fail,
-}
-
-pub(crate) trait Handler: Send + Sync {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then;
-}
+use crate::state::{Action, BARRIERS, Handler, Step, Then};
 
 /// For the instruction at `pc`.
 pub(crate) fn handler(step: &Step, pc: u32) -> Box<dyn Handler> {

@@ -6,9 +6,8 @@ use cuvet_ir::pure::{MAX_WORDS, Visitor};
 use cuvet_ir::{Pure, WARP_SIZE, Warp};
 
 use super::Context;
-use super::handler::{Handler, Then};
 use crate::lanes::{Form, Mask, Registers};
-use crate::prepare::Step;
+use crate::state::{Handler, Step, Then};
 
 pub(super) trait Lanewise: Handler {
     /// Without asking whether a scalar would do.

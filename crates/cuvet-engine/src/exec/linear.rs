@@ -6,10 +6,9 @@ use cuvet_ir::Pure;
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
 
 use super::Context;
-use super::handler::{Handler, Then};
 use super::lanewise::{self, Lanewise, first};
 use crate::lanes::{Affine, Form, Mask, Registers, propagate};
-use crate::prepare::Step;
+use crate::state::{Handler, Step, Then};
 
 /// An operation as a type, so that each gets code of its own.
 trait Known: Send + Sync + 'static {
@@ -83,7 +82,7 @@ impl<K: Known, const N: usize, const M: usize> Linear<K, N, M> {
 macro_rules! linear {
     ($($variant:ident($family:ident): $($name:ident $sources:literal $results:literal),+;)+) => {
         #[cfg(test)]
-        pub(crate) const OPERATIONS: &[Pure] = &[$($(Pure::$variant($family::$name),)+)+];
+        const OPERATIONS: &[Pure] = &[$($(Pure::$variant($family::$name),)+)+];
 
         pub(super) fn handler(op: Pure, step: &Step) -> Option<Box<dyn Handler>> {
             match op {
@@ -110,4 +109,43 @@ linear! {
     Bit(BitOp): ShiftLeft 2 1, ShiftRightSigned 2 1, ShiftRightUnsigned 2 1, FunnelLeft 3 1, Xor 2 1, Or 2 1, And 2 1;
     Long(LongOp): Add 4 2, Sub 4 2, Mul 4 2, ShiftLeft 3 2, MulAddWideSigned 4 2, MulAddWideUnsigned 4 2, LessSigned 4 1,
         LessUnsigned 4 1, AtMostSigned 4 1, AtMostUnsigned 4 1;
+}
+
+#[cfg(test)]
+mod tests {
+    use cuvet_ir::Dim3;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::lanes::{Layout, Simd};
+
+    fn word() -> impl Strategy<Value = u32> {
+        let near = |centre: u32| (0..600u32).prop_map(move |step| centre.wrapping_add(step).wrapping_sub(300));
+        prop_oneof![0..34u32, near(0), near(1 << 31), Just(u32::MAX), Just(0xfff), any::<u32>()]
+    }
+
+    fn value() -> impl Strategy<Value = Affine> {
+        let stride = || prop_oneof![4 => (-2..9i32).prop_map(|stride| stride as u32), 1 => word()];
+        let varying = (word(), [stride(), stride(), stride()]).prop_map(|(base, stride)| Affine { base, stride });
+        prop_oneof![word().prop_map(Affine::uniform), varying]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(4000))]
+
+        #[test]
+        fn every_rule_agrees_with_its_operation(inputs in [value(), value(), value(), value()]) {
+            let layout = Layout::new(Dim3::new(5, 4, 3), 12..50, Simd::widest());
+            for &op in OPERATIONS {
+                let Some(results) = propagate(op, &inputs, &layout) else { continue };
+                prop_assert!(op.arity().1 == 1 || results[1].constant().is_some());
+                for lane in layout.present.iter() {
+                    let mut meant = [0; 2];
+                    op.evaluate(&inputs.map(|input| input.at(lane, &layout)), &mut meant);
+                    let count = op.arity().1;
+                    prop_assert_eq!(&results.map(|result| result.at(lane, &layout))[..count], &meant[..count], "{:?}", op);
+                }
+            }
+        }
+    }
 }

@@ -4,11 +4,9 @@ use cuvet_ir::{WARP_SIZE, Warp, WarpOp, lanes_of};
 use smallvec::SmallVec;
 
 use super::flow::Flow;
-use super::group::Path;
-use super::wait::Reason;
 use super::{Env, Group, Tools};
 use crate::lanes::{Mask, Registers, Row};
-use crate::prepare::Step;
+use crate::state::{Path, Reason, Step};
 
 impl Group {
     pub(super) fn meet(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, op: WarpOp) -> Flow {

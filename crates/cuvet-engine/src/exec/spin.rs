@@ -3,93 +3,20 @@
 //! A loop spins if it polls the same values again, or if a lap leaves its lanes as they were. Any other loop gives
 //! way after a time slice, so a wait that is not recognised still ends.
 
-use std::hash::{Hash, Hasher};
+use std::hash::Hasher;
 
 use rustc_hash::FxHasher;
 
 use super::flow::Moved;
-use super::group::Path;
 use super::{Env, Group, Tools};
 use crate::Unfinished;
 use crate::lanes::Mask;
 use crate::outcome::Stop;
+use crate::state::{LAPS_PER_PROBE, Path, Probe, digest_of};
 
-const LAPS_PER_PROBE: u32 = 1 << 8;
 const LAPS_PER_SLICE: u32 = 1 << 14;
 /// Only this rarely does a warp part for a loop that is merely long.
 const SLICES_PER_PARTING: u32 = 64;
-/// The longest cycle of polls that is recognised.
-const LONGEST_CYCLE: u32 = 1 << 12;
-
-#[derive(Default)]
-pub(super) struct Watchdog {
-    /// A digest of what this lap has polled.
-    polls: Option<u64>,
-    previous_polls: u64,
-    /// An earlier lap's polls, moved on ever more rarely, as in Brent's cycle detection.
-    landmark: u64,
-    since_landmark: u32,
-    laps: u32,
-    slices: u32,
-    probe: Option<Probe>,
-    /// Stores and atomics outside local memory.
-    pub(super) writes: u64,
-    pub(super) global_stores: u64,
-    pub(super) polled_host: bool,
-    /// Digests of the state at the last time slice, and of this turn's spins.
-    slice_state: u64,
-    spins: u64,
-    has_polled: bool,
-    polls_in_vain: bool,
-}
-
-/// The state of some lanes at the head of a loop: first of one lane, which is cheap, then of all.
-struct Probe {
-    at: Path,
-    sample: Mask,
-    state: u64,
-}
-
-impl Watchdog {
-    pub(super) fn begin_turn(&mut self) {
-        (self.spins, self.has_polled, self.polls_in_vain) = (0, false, false);
-    }
-
-    pub(super) fn polled(&mut self, digest: u64) {
-        self.polls = Some(digest_of((self.polls, digest)));
-    }
-
-    /// Counts a lap, unless it is one that has to be examined.
-    #[inline(always)]
-    pub(super) fn passes_lap(&mut self) -> bool {
-        let is_plain =
-            self.polls.is_none() && self.probe.is_none() && !self.laps.wrapping_add(1).is_multiple_of(LAPS_PER_PROBE);
-        self.laps += u32::from(is_plain);
-        is_plain
-    }
-
-    fn repeats(&mut self, polls: u64) -> bool {
-        if polls == std::mem::replace(&mut self.previous_polls, polls) || polls == self.landmark {
-            self.since_landmark = 0;
-            self.spins = self.spins.wrapping_add(polls);
-            return true;
-        }
-        self.since_landmark += 1;
-        if self.since_landmark > 2
-            && (self.since_landmark.is_power_of_two() || self.since_landmark.is_multiple_of(LONGEST_CYCLE))
-        {
-            self.landmark = polls;
-        }
-        false
-    }
-}
-
-fn digest_of(value: impl Hash) -> u64 {
-    let mut hasher = FxHasher::default();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
 impl Group {
     /// To be called as lanes jump back to `at`. Whether they have to give way.
     #[inline]

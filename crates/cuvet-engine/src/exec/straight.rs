@@ -1,15 +1,32 @@
 //! Runs the instructions that leave lanes together.
 
+use cuvet_ir::FunctionId;
+
 use super::flow::Moved;
-use super::group::Path;
-use super::handler::Then;
 use super::{Context, Env, Group, Tools};
-use crate::lanes::Registers;
-use crate::prepare::Step;
+use crate::lanes::{Mask, Registers};
+use crate::state::{Frame, Path, Step, Then};
 
 impl Group {
+    /// Puts every lane at the start of the kernel.
+    pub(crate) fn start(&mut self, env: &Env, tools: &mut Tools) {
+        let lanes = env.layout.present;
+        if self.frames.is_empty() {
+            self.frames.push(Frame::new(FunctionId::KERNEL, env));
+            self.run_prologue(env, tools);
+        }
+        self.frames[0].enter(lanes, env);
+        self.paths.push(Path { frame: 0, pc: 0, lanes });
+        self.convergences.clear();
+        self.cluster_arrived = Mask::NONE;
+        self.threads.live = lanes;
+        self.threads.local.reset(env.run.fill_word());
+        self.threads.clock = 0;
+        self.threads.watchdog = Default::default();
+    }
+
     #[cold]
-    pub(super) fn run_prologue(&mut self, env: &Env, tools: &mut Tools) {
+    fn run_prologue(&mut self, env: &Env, tools: &mut Tools) {
         let (prologue, steps) = (&self.code(env, 0).prologue[..], tools.steps);
         let path = Path { frame: 0, pc: 0, lanes: env.layout.present };
         let done = self.run_straight(env, tools, (prologue, path), u32::MAX, &[]);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use cuvet_ir::{Dim3, SystemCall};
 
 use super::{Context, Done, fault, printf};
-use crate::prepare::Step;
+use crate::state::Step;
 use crate::{FaultKind, Printed};
 
 impl Context<'_, '_> {

@@ -4,7 +4,7 @@ use cuvet_ir::Space;
 use cuvet_ir::texture::{Refusal, Request, TextureOp};
 
 use super::{Context, Done, Trouble, fault};
-use crate::prepare::Step;
+use crate::state::Step;
 use crate::{AccessKind, FaultKind};
 
 impl Context<'_, '_> {

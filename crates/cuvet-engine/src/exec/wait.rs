@@ -1,43 +1,12 @@
 //! Lanes that wait for others, and their release.
 
-use cuvet_ir::{BarrierKind, WARP_SIZE, WarpOp};
+use cuvet_ir::{BarrierKind, WARP_SIZE};
 
 use super::flow::{Flow, Moved};
-use super::group::Path;
 use super::{Env, Group, Tools};
 use crate::lanes::{Mask, Slot};
-use crate::prepare::Step;
+use crate::state::{Arrival, BARRIERS, Path, Reason, Step, Wait};
 use crate::{FaultKind, WaitKind, Waiter};
-
-pub(super) const BARRIERS: u32 = 16;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Wait {
-    pub(super) reason: Reason,
-    pub(super) at: Path,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Reason {
-    Barrier(u32),
-    Cluster,
-    /// With the member mask.
-    Warp(WarpOp, u32),
-    /// With the handle.
-    Convergence(u32),
-}
-
-/// Lanes of one group that reached a block barrier together.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Arrival {
-    pub(crate) barrier: u32,
-    /// How many warps it takes; 0 for all that have not exited.
-    pub(crate) warps: u32,
-    pub(crate) kind: BarrierKind,
-    pub(crate) lanes: Mask,
-    /// The lanes whose predicate holds.
-    pub(crate) votes: Mask,
-}
 
 impl Group {
     pub(super) fn wait(&mut self, at: Path, reason: Reason) {

@@ -109,16 +109,6 @@ pub(super) fn occupied(words: &[u32; WARPS]) -> u32 {
     words.iter().enumerate().map(|(index, &word)| u32::from(word != 0) << index).sum()
 }
 
-/// A hint, for which any address will do.
-#[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
-    // SAFETY: it reads nothing, and every x86-64 has it.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::array::uniform32;

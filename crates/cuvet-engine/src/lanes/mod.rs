@@ -13,7 +13,6 @@ mod survey;
 use cuvet_ir::{WARP_SIZE, Warp};
 
 pub(crate) use affine::{Affine, propagate};
-pub(crate) use intrinsics::prefetch;
 pub(crate) use layout::{Layout, MAX_RUNS};
 pub use mask::Mask;
 pub(crate) use registers::{Executing, Registers, Scratch};

@@ -3,8 +3,8 @@
 use cuvet_ir::BarrierKind;
 use smallvec::SmallVec;
 
-use crate::exec::Arrival;
 use crate::lanes::Mask;
+use crate::state::Arrival;
 
 #[derive(Default)]
 pub(super) struct Barriers {

@@ -41,12 +41,12 @@ struct Results {
 }
 
 impl Board {
-    pub(super) fn new(run: &Run) -> Board {
+    pub(super) fn new(run: &Run, polls: bool) -> Board {
         let clusters = run.cluster_count();
         let per_multiprocessor =
             (THREADS_PER_MULTIPROCESSOR / run.launch.block.count().max(1)).min(BLOCKS_PER_MULTIPROCESSOR);
         // A block that is claimed but not started would hold up those that poll for its result.
-        let batch = if run.kernel.polls { 1 } else { clusters / (16 * run.schedule.threads.max(1) as u64) };
+        let batch = if polls { 1 } else { clusters / (16 * run.schedule.threads.max(1) as u64) };
         Board {
             clusters,
             next: AtomicU64::new(0),

@@ -7,9 +7,8 @@ use cuvet_ir::{Dim3, WARP_SIZE};
 
 use super::Run;
 use super::barrier::{Barriers, PerGroup};
-use crate::exec::{Env, Group, Place, Tools};
-use crate::observer::ObserverState;
 use crate::outcome::Stop;
+use crate::state::{Env, Group, ObserverState, Place, Tools};
 use crate::{Failure, Waiter};
 
 pub(super) struct Cluster {

@@ -10,39 +10,17 @@ use std::sync::atomic::AtomicU64;
 use cuvet_device::memory::{Kind, View};
 use cuvet_ir::{Dim3, FunctionId, WARP_SIZE};
 
+use crate::compile::{Kernel, may_change};
+use crate::hooks::{Hooks, Observer};
 use crate::lanes::{LANES, Layout};
-use crate::prepare::{Prepared, may_change};
-use crate::{Kernel, Launch, Observer, Outcome, Schedule, Unfinished};
+use crate::state::{Listener, Run};
+use crate::{Launch, Outcome, Schedule, Unfinished};
 use board::Board;
 
 /// A GPU gives each block a multiple of this much shared memory, and ptxas may widen a load into the padding.
 const SHARED_GRANULE: u32 = 128;
 /// Cooperative groups keep the workspace's size in its first word, and the grid's barrier in the second.
 const WORKSPACE_BYTES: u32 = 64;
-
-/// One launch, as all its host threads see it.
-pub(crate) struct Run<'launch> {
-    pub(crate) kernel: &'launch Kernel,
-    /// The kernel's own function, in the form that this run takes.
-    entry: &'launch Prepared,
-    pub(crate) launch: Launch<'launch>,
-    pub(crate) view: View<'launch>,
-    pub(crate) schedule: Schedule,
-    observer: Option<&'launch dyn Observer>,
-    /// By function and instruction; empty without an observer.
-    watched: Vec<Vec<bool>>,
-    /// One for each of a block's groups.
-    pub(crate) layouts: Vec<Layout>,
-    /// Blocks in a cluster, and clusters in the grid.
-    pub(crate) cluster: Dim3,
-    pub(crate) cluster_size: u64,
-    pub(crate) clusters: Dim3,
-    /// For each block.
-    pub(crate) shared_size: u32,
-    pub(crate) workspace: u64,
-    /// How often the kernel has called `free`.
-    pub(crate) frees: AtomicU64,
-}
 
 impl Kernel {
     /// Runs every thread of `launch` to its end, or until the launch fails.
@@ -53,14 +31,15 @@ impl Kernel {
         schedule: &Schedule,
         observer: Option<&dyn Observer>,
     ) -> Result<Outcome, Unfinished> {
-        let mut run = Run::new(self, *launch, view, *schedule, observer);
+        let hooks = observer.map(Hooks);
+        let mut run = Run::new(self, *launch, view, *schedule, hooks.as_ref());
         if launch.cooperative {
             let workspace = view.memory().allocate(WORKSPACE_BYTES.into(), Kind::Private);
             run.workspace = workspace.map_err(|_| Unfinished::OutOfMemory)?.address();
             view.memory().write(run.workspace, &WORKSPACE_BYTES.to_le_bytes()).map_err(|_| Unfinished::OutOfMemory)?;
         }
-        let board = Board::new(&run);
-        std::thread::scope(|scope| worker::work(&run, &board, Some(scope)));
+        let board = Board::new(&run, self.polls);
+        std::thread::scope(|scope| worker::work(&run, &board, self.most_results, Some(scope)));
         if launch.cooperative {
             view.memory().free(run.workspace);
         }
@@ -74,11 +53,11 @@ impl<'launch> Run<'launch> {
         launch: Launch<'launch>,
         view: View<'launch>,
         schedule: Schedule,
-        observer: Option<&'launch dyn Observer>,
+        hooks: Option<&'launch Hooks<'launch>>,
     ) -> Self {
         let (threads, width) = (launch.block.count() as u32, if schedule.warp_by_warp { WARP_SIZE } else { LANES });
         let group = |first: u32| Layout::new(launch.block, first..threads.min(first + width as u32), kernel.simd);
-        let watched = observer.iter().flat_map(|observer| {
+        let watched = hooks.iter().flat_map(|Hooks(observer)| {
             let functions = kernel.program().functions.iter();
             functions.map(|function| function.code.iter().map(|instr| observer.watches(function, instr)).collect())
         });
@@ -88,12 +67,12 @@ impl<'launch> Run<'launch> {
             schedule.is_literal || watched_code.any(|(instr, &is_watched)| is_watched && may_change(instr));
         let cluster = launch.cluster.unwrap_or(Dim3::ONE);
         Run {
-            kernel,
-            entry: if is_literal { kernel.function(FunctionId::KERNEL) } else { kernel.simplified() },
+            code: &kernel.code,
+            entry: if is_literal { kernel.code.function(FunctionId::KERNEL) } else { kernel.simplified() },
             launch,
             view,
             schedule,
-            observer,
+            listener: hooks.map(|hooks| hooks as &dyn Listener),
             watched,
             layouts: (0..threads).step_by(width).map(group).collect(),
             cluster,
@@ -118,24 +97,5 @@ impl<'launch> Run<'launch> {
             return self.clusters.position(number);
         }
         self.clusters.position((u128::from(number) * u128::from(all - 1) / u128::from(count - 1)) as u64)
-    }
-
-    #[inline]
-    pub(crate) fn function(&self, id: FunctionId) -> &'launch Prepared {
-        if id == FunctionId::KERNEL { self.entry } else { self.kernel.function(id) }
-    }
-
-    pub(crate) fn fill_word(&self) -> u32 {
-        u32::from_ne_bytes([self.schedule.fill; 4])
-    }
-
-    #[inline]
-    pub(crate) fn watched(&self, function: FunctionId) -> &[bool] {
-        self.watched.get(function.0 as usize).map_or(&[], |watched| watched)
-    }
-
-    #[inline]
-    pub(crate) fn observer_of(&self, function: FunctionId, pc: u32) -> Option<&'launch dyn Observer> {
-        self.observer.filter(|_| self.watched(function)[pc as usize])
     }
 }

@@ -12,8 +12,8 @@ use super::Run;
 use super::board::Board;
 use super::cluster::Cluster;
 use crate::Unfinished;
-use crate::exec::{Group, Tools};
 use crate::outcome::Stop;
+use crate::state::{Group, Tools};
 
 /// A shorter launch is over before another thread could help.
 const HELP_AFTER: Duration = Duration::from_micros(200);
@@ -42,8 +42,13 @@ struct Idle {
 }
 
 /// The first worker has the `scope` in which to start the others.
-pub(super) fn work<'scope>(run: &'scope Run, board: &'scope Board, scope: Option<&'scope Scope<'scope, '_>>) {
-    let tools = Tools::new(run.kernel.most_results);
+pub(super) fn work<'scope>(
+    run: &'scope Run,
+    board: &'scope Board,
+    most_results: usize,
+    scope: Option<&'scope Scope<'scope, '_>>,
+) {
+    let tools = Tools::new(most_results);
     let mut help =
         scope.filter(|_| run.schedule.threads > 1 && board.unclaimed() > 1).map(|scope| (scope, Instant::now()));
     let mut worker = Worker {
@@ -62,7 +67,7 @@ pub(super) fn work<'scope>(run: &'scope Run, board: &'scope Board, scope: Option
             worker.awaits_help = false;
             for _ in 0..board.unclaimed().min(run.schedule.threads as u64 - 1) {
                 // Without the thread the launch is only slower.
-                let _ = thread::Builder::new().spawn_scoped(scope, || work(run, board, None));
+                let _ = thread::Builder::new().spawn_scoped(scope, move || work(run, board, most_results, None));
             }
         }
     }

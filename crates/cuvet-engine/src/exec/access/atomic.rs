@@ -9,7 +9,7 @@ use super::{Context, Done, Words};
 use crate::AccessKind;
 use crate::bytes::{Bytes, RawAccess};
 use crate::lanes::{Mask, Row, Source};
-use crate::prepare::Step;
+use crate::state::Step;
 use smallvec::SmallVec;
 
 impl Context<'_, '_> {

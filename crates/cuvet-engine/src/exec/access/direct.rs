@@ -10,11 +10,10 @@ use cuvet_ir::{Access, Space, WARP_SIZE, Warp};
 use super::runs::{words_of, write_warp};
 use super::{Patterns, Regions, Spot, extend};
 use crate::bytes::{Bytes, Item, Quad, RawAccess};
-use crate::exec::handler::{Handler, Then};
 use crate::exec::lanewise::first;
 use crate::exec::{Context, Env};
 use crate::lanes::{MAX_RUNS, Registers};
-use crate::prepare::{Action, Step};
+use crate::state::{Action, Handler, Step, Then};
 
 const LINE: usize = 64;
 /// Runs that lie further apart than this are left to the general way, which touches only their own pages.

@@ -1,53 +1,10 @@
 //! Which addresses an instruction's lanes touch.
 
-use cuvet_ir::address_map::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
-use cuvet_ir::{Access, Space};
+use cuvet_ir::Access;
 
-use super::Context;
+use super::{Context, Spot};
 use crate::lanes::Affine;
-use crate::prepare::Step;
-
-/// An address in a space other than the generic one.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Spot {
-    pub(super) space: Space,
-    pub(super) address: u64,
-}
-
-impl Spot {
-    #[inline(always)]
-    pub(super) fn new(access: &Access, low: u32, high: u32) -> Spot {
-        if access.space.address_words() == 1 {
-            return Spot { space: access.space, address: low.wrapping_add_signed(access.offset).into() };
-        }
-        let address = (u64::from(low) | u64::from(high) << 32).wrapping_add_signed(access.offset.into());
-        if access.space == Space::Generic { Spot::generic(address) } else { Spot { space: Space::Global, address } }
-    }
-
-    #[inline(always)]
-    pub(super) fn generic(address: u64) -> Spot {
-        let within = address & u64::from(u32::MAX);
-        match address - within {
-            SHARED_WINDOW => Spot { space: Space::Shared, address: within },
-            LOCAL_WINDOW => Spot { space: Space::Local, address: within },
-            PARAM_WINDOW => Spot { space: Space::Param, address: within },
-            _ => Spot { space: Space::Global, address },
-        }
-    }
-}
-
-/// `None` for the constant banks, which have no window.
-#[inline(always)]
-pub(crate) fn generic_address(access: &Access, low: u32, high: u32) -> Option<u64> {
-    let Spot { space, address } = Spot::new(access, low, high);
-    match space {
-        Space::Global | Space::Generic => Some(address),
-        Space::Shared => Some(SHARED_WINDOW + address),
-        Space::Local => Some(LOCAL_WINDOW + address),
-        Space::Param => Some(PARAM_WINDOW + address),
-        Space::Constant | Space::Table(_) => None,
-    }
-}
+use crate::state::Step;
 
 /// Aligned addresses from `spot` to `width` bytes above it.
 #[derive(Clone, Copy, Debug)]

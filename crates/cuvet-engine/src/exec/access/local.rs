@@ -1,4 +1,4 @@
-//! Local memory. Its words are slots like the registers, so a spilled value stays uniform or affine.
+//! Loads and stores in local memory, which grows as it is used, up to the stack limit.
 
 use cuvet_ir::address_map::STACK_TOP;
 use cuvet_ir::{Access, Space};
@@ -6,37 +6,12 @@ use cuvet_ir::{Access, Space};
 use super::single::check_alignment;
 use super::{Context, Done, Spot, Words, extend};
 use crate::exec::fault;
-use crate::lanes::{Layout, Mask, Slot};
-use crate::prepare::Step;
+use crate::lanes::Slot;
+use crate::state::Step;
 use crate::{AccessKind, FaultKind};
 
 /// An address further than this below the stack's limit is a wild pointer, not an overflow.
 const LARGEST_FRAME: u64 = 512 << 10;
-
-#[derive(Default)]
-pub(in crate::exec) struct Local {
-    /// From the top of the stack down.
-    words: Vec<Slot>,
-    fill: u32,
-}
-
-impl Local {
-    pub(in crate::exec) fn reset(&mut self, fill: u32) {
-        self.fill = fill;
-        self.words.iter_mut().for_each(|word| word.set_uniform(fill));
-    }
-
-    pub(in crate::exec) fn forget_below(&mut self, address: u32, lanes: Mask, live: Mask, layout: &Layout) {
-        let uninitialized = Slot::new(self.fill);
-        for word in self.words.iter_mut().skip(STACK_TOP.saturating_sub(address) as usize / 4) {
-            word.copy(&uninitialized, &lanes, lanes != live, layout);
-        }
-    }
-
-    pub(in crate::exec) fn words(&self) -> &[Slot] {
-        &self.words
-    }
-}
 
 fn with_bytes(old: u32, new: u32, address: u64, bytes: u8) -> u32 {
     let shift = 8 * (address % 4);

@@ -5,8 +5,6 @@ mod atomic;
 mod direct;
 mod footprint;
 mod local;
-mod patterns;
-mod regions;
 mod runs;
 mod single;
 mod transfer;
@@ -15,13 +13,9 @@ use cuvet_ir::{Access, Space};
 
 use super::{Context, Done};
 use crate::lanes::Slot;
-use crate::prepare::Step;
+use crate::state::{Patterns, Regions, Spot, Step};
 pub(super) use direct::direct;
-pub(crate) use footprint::generic_address;
-use footprint::{Footprint, Spot};
-pub(super) use local::Local;
-pub(super) use patterns::Patterns;
-pub(crate) use regions::Regions;
+use footprint::Footprint;
 pub(super) use single::first_word;
 
 /// As many words as one access can move.

@@ -2,10 +2,10 @@
 
 use cuvet_ir::Space;
 
-use super::regions::{Miss, Target};
 use super::{Context, Done, Regions, Spot, Words, extend};
 use crate::bytes::{Quad, RawAccess};
 use crate::exec::{Env, Trouble, fault};
+use crate::state::{Miss, Target};
 use crate::{AccessKind, FaultKind};
 
 #[inline(always)]
@@ -66,7 +66,7 @@ impl Context<'_, '_> {
         let mut words = match spot.space {
             Space::Param => read_padded(run.launch.parameters, spot.address, bytes),
             Space::Table(table) => {
-                let table = run.kernel.program().tables.get(usize::from(table));
+                let table = run.code.program().tables.get(usize::from(table));
                 read_padded(table.map_or(&[], |table| table), spot.address, bytes)
             }
             Space::Local => self.read_local(lane, spot, bytes)?,
@@ -85,7 +85,7 @@ impl Context<'_, '_> {
     /// ptxas may widen a load so that it passes the end of the constant bank.
     #[cold]
     fn read_bank_end(&self, spot: Spot, bytes: u8) -> Words {
-        let bank = &self.env.run.kernel.program().constant_bank;
+        let bank = &self.env.run.code.program().constant_bank;
         let mut data = vec![0; (bank.end - bank.start).saturating_sub(spot.address).min(bytes.into()) as usize];
         self.env.run.view.read(bank.start + spot.address, &mut data);
         read_padded(&data, 0, bytes)

@@ -4,14 +4,13 @@ use std::array::from_fn;
 
 use cuvet_ir::{Access, WARP_SIZE, Warp, lanes_of};
 
-use super::regions::Target;
 use super::runs::{read_warp, write_warp};
 use super::{Context, Footprint, Regions, extend};
 use crate::Simd;
 use crate::bytes::{Bytes, Item, Quad, RawAccess};
 use crate::exec::Env;
 use crate::lanes::{Layout, Mask, Registers, Row, Source, WARPS};
-use crate::prepare::Step;
+use crate::state::{Step, Target};
 
 /// Up to this many bytes, a footprint's pages are all touched instead of each lane's.
 const DENSE: u32 = 32 << 10;

@@ -1,8 +1,11 @@
-//! Which slots a thread still needs at each place where it can be left waiting.
+//! Live-variable analysis: a backward dataflow pass over basic blocks, iterated to a fixed point on bit sets.
+//!
+//! It covers only the slots that cross from one basic block to another. A guarded write does not kill a variable.
 
-use cuvet_ir::{Function, Instr, lanes_of};
+use cuvet_ir::{Function, Instr};
 
 use super::slots::{SlotMap, kills};
+use crate::state::Liveness;
 
 /// For each instruction, whether a segment starts there. Threads stop and meet only between segments.
 pub(super) fn segment_starts(function: &Function) -> Vec<bool> {
@@ -14,15 +17,6 @@ pub(super) fn segment_starts(function: &Function) -> Vec<bool> {
     }
     starts.pop();
     starts
-}
-
-pub(crate) struct Liveness {
-    segment_of: Vec<u32>,
-    /// The length of each segment's set.
-    words: usize,
-    sets: Vec<u64>,
-    /// The slots that can be read before they are written.
-    pub(crate) at_entry: Vec<u32>,
 }
 
 impl Liveness {
@@ -69,23 +63,5 @@ impl Liveness {
             .successors(end as u32 - 1)
             .filter(|&next| next < code.len() as u32)
             .for_each(|next| self.add_to(live, next));
-    }
-
-    /// `pc` starts a segment.
-    #[inline]
-    fn at(&self, pc: u32) -> &[u64] {
-        &self.sets[self.segment_of[pc as usize] as usize * self.words..][..self.words]
-    }
-
-    /// Adds the slots that are live at `pc` to `set`.
-    #[inline]
-    pub(crate) fn add_to(&self, set: &mut Vec<u64>, pc: u32) {
-        set.resize(self.words, 0);
-        set.iter_mut().zip(self.at(pc)).for_each(|(word, live)| *word |= live);
-    }
-
-    pub(crate) fn slots_at(&self, pc: u32) -> impl Iterator<Item = u32> + '_ {
-        let halves = self.at(pc).iter().flat_map(|&word| [word as u32, (word >> 32) as u32]);
-        halves.enumerate().flat_map(|(half, bits)| lanes_of(bits).map(move |bit| (half * 32 + bit) as u32))
     }
 }

@@ -4,19 +4,19 @@ use crate::lanes::{Affine, Layout, MAX_RUNS};
 
 const CACHED: usize = 8;
 
-pub(super) struct Pattern {
+pub(crate) struct Pattern {
     stride: [u32; 3],
     /// From the address's base to its least value, wrapping.
-    pub(super) to_least: u32,
+    pub(crate) to_least: u32,
     /// From the least to the greatest.
-    pub(super) width: u32,
+    pub(crate) width: u32,
     /// From the least to each run's first lane.
-    pub(super) starts: [u32; MAX_RUNS],
+    pub(crate) starts: [u32; MAX_RUNS],
 }
 
 /// Those that one group met last.
 #[derive(Default)]
-pub(in crate::exec) struct Patterns {
+pub(crate) struct Patterns {
     cached: Vec<Pattern>,
     next_victim: usize,
 }
@@ -24,7 +24,7 @@ pub(in crate::exec) struct Patterns {
 impl Patterns {
     /// `None` if the addresses lie too far apart.
     #[inline(always)]
-    pub(super) fn of(&mut self, stride: [u32; 3], layout: &Layout) -> Option<&Pattern> {
+    pub(crate) fn of(&mut self, stride: [u32; 3], layout: &Layout) -> Option<&Pattern> {
         let cached = self.cached.iter().position(|pattern| pattern.stride == stride);
         cached.or_else(|| self.add(stride, layout)).map(|index| &self.cached[index])
     }

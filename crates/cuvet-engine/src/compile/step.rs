@@ -1,51 +1,11 @@
-//! One instruction, ready to be run.
+//! Compiles one instruction to a step.
 
 use cuvet_ir::pure::IntOp;
-use cuvet_ir::texture::TextureOp;
-use cuvet_ir::{Access, Function, Instr, Op, Order, Pure, Space, Special, SystemCall, Update, WarpOp};
-use smallvec::SmallVec;
+use cuvet_ir::{Access, Function, Instr, Op, Order, Pure, Space};
 
 use super::slots::Operands;
-use crate::exec::{Handler, Nothing, handler};
-use crate::lanes::{Layout, Mask, Slot};
-
-pub(crate) struct Step {
-    pub(crate) handler: Box<dyn Handler>,
-    /// The next instruction that does anything, or that starts a segment.
-    pub(crate) next: u32,
-    pub(crate) action: Action,
-    pub(crate) src: SmallVec<[u32; 4]>,
-    pub(crate) dst: SmallVec<[u32; 4]>,
-    /// The slot, and whether it is negated.
-    pub(crate) guard: Option<(u32, bool)>,
-    pub(crate) per_warp: bool,
-    /// Whether lanes whose guard fails may read the destinations later.
-    pub(crate) keeps_old: bool,
-    /// Whether it reads memory that another thread may be changing, so that a loop around it may be a wait.
-    pub(crate) polls: bool,
-    /// Whether anything reads its last result.
-    pub(crate) last_result_read: bool,
-}
-
-pub(crate) enum Action {
-    Nothing,
-    /// Of several words that do not overlap.
-    Copy,
-    Pure(Pure),
-    Load(Access),
-    /// Whole words of the parameters, from this offset.
-    Parameter(usize),
-    Store(Access),
-    Atomic(Access, Update),
-    Special(Special),
-    Warp(WarpOp),
-    Fence,
-    Sleep,
-    System(SystemCall),
-    Texture(TextureOp),
-    /// One that moves lanes about, or concerns their waiting.
-    Control(Op),
-}
+use crate::exec::{Nothing, handler};
+use crate::state::{Action, Step};
 
 impl Action {
     fn of(instr: &Instr) -> Action {
@@ -114,13 +74,5 @@ impl Step {
         };
         step.handler = handler(&step, pc);
         step
-    }
-
-    /// Those of `lanes` whose guard holds.
-    #[inline(always)]
-    pub(crate) fn executing(&self, slots: &mut [Slot], lanes: &Mask, layout: &Layout) -> Mask {
-        let Some((slot, negated)) = self.guard else { return *lanes };
-        let holding = slots[slot as usize].non_zero(lanes, layout);
-        if negated { *lanes - holding } else { holding }
     }
 }

@@ -10,35 +10,21 @@ use std::sync::OnceLock;
 
 use cuvet_ir::{Function, FunctionId, Instr, Op, Origin, Program};
 
+use crate::state::{Action, Code, Liveness, Prepared, Step};
 use crate::{CodePoint, Simd};
-use liveness::Liveness;
 pub(crate) use simplify::may_change;
 use slots::SlotMap;
 use step::Uses;
-pub(crate) use step::{Action, Step};
 
 /// A program that is ready to be launched, any number of times and from any thread.
 pub struct Kernel {
-    program: Program,
-    /// Each is prepared when it is first run.
-    functions: Vec<OnceLock<Prepared>>,
+    pub(crate) code: Code,
     simplified: OnceLock<Prepared>,
     pub(crate) simd: Simd,
     /// The most words that one instruction writes.
     pub(crate) most_results: usize,
     /// Whether any of its steps does.
     pub(crate) polls: bool,
-}
-
-pub(crate) struct Prepared {
-    /// One for each instruction.
-    pub(crate) steps: Vec<Step>,
-    /// To be run once in a new frame.
-    pub(crate) prologue: Vec<Step>,
-    pub(crate) parameters: Vec<u32>,
-    /// What each slot holds in a new frame. Constants are slots too.
-    pub(crate) initial: Vec<u32>,
-    pub(crate) liveness: Liveness,
 }
 
 impl Kernel {
@@ -51,12 +37,13 @@ impl Kernel {
             let uses = Uses::new(function);
             function.code.iter().any(|instr| uses.polls(instr))
         });
-        let functions = program.functions.iter().map(|_| OnceLock::new()).collect();
-        Kernel { functions, simplified: OnceLock::new(), program, simd, most_results, polls }
+        let code =
+            Code::new(program, |program, id| prepare(&program.functions[id.0 as usize], &[], id == FunctionId::KERNEL));
+        Kernel { code, simplified: OnceLock::new(), simd, most_results, polls }
     }
 
     pub fn program(&self) -> &Program {
-        &self.program
+        self.code.program()
     }
 
     /// Whether it reads memory that another thread may be changing.
@@ -65,24 +52,18 @@ impl Kernel {
     }
 
     pub fn instr(&self, point: CodePoint) -> &Instr {
-        &self.program.functions[point.function.0 as usize].code[point.index as usize]
+        self.code.instr(point)
     }
 
     pub fn origin(&self, point: CodePoint) -> &Origin {
-        self.program.functions[point.function.0 as usize].origin_of(self.instr(point))
-    }
-
-    #[inline]
-    pub(crate) fn function(&self, id: FunctionId) -> &Prepared {
-        let function = &self.program.functions[id.0 as usize];
-        self.functions[id.0 as usize].get_or_init(|| prepare(function, &[], id == FunctionId::KERNEL))
+        self.program().functions[point.function.0 as usize].origin_of(self.instr(point))
     }
 
     /// The kernel's own function, with less to do.
     pub(crate) fn simplified(&self) -> &Prepared {
         self.simplified.get_or_init(|| {
-            let (function, prologue) = simplify::simplify(&self.program.functions[0]);
-            debug_assert_eq!(cuvet_ir::verify_optimized(&self.program, FunctionId::KERNEL, &function), Ok(()));
+            let (function, prologue) = simplify::simplify(&self.program().functions[0]);
+            debug_assert_eq!(cuvet_ir::verify_optimized(self.program(), FunctionId::KERNEL, &function), Ok(()));
             let mut prepared = prepare(&function, &prologue, true);
             // The parameters' slots are in order, and the prologue has set them.
             prepared.liveness.at_entry.retain(|slot| prepared.parameters.binary_search(slot).is_err());
@@ -93,7 +74,7 @@ impl Kernel {
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kernel").field(&self.program.functions.first().map(|kernel| &kernel.name)).finish()
+        f.debug_tuple("Kernel").field(&self.program().functions.first().map(|kernel| &kernel.name)).finish()
     }
 }
 

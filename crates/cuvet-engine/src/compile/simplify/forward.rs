@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::reach::{Entry, entries};
 use super::{MOVE, fuse, may_change};
-use crate::prepare::liveness::segment_starts;
-use crate::prepare::slots::kills;
+use crate::compile::liveness::segment_starts;
+use crate::compile::slots::kills;
 
 type Sources = SmallVec<[Src; 4]>;
 

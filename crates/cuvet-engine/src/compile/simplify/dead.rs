@@ -3,8 +3,9 @@
 use cuvet_ir::{Function, Instr, Reg};
 
 use super::{MOVE, may_change};
-use crate::prepare::liveness::{Liveness, segment_starts};
-use crate::prepare::slots::{SlotMap, kills};
+use crate::compile::liveness::segment_starts;
+use crate::compile::slots::{SlotMap, kills};
+use crate::state::Liveness;
 
 pub(super) fn remove(function: &mut Function, prologue: &mut Vec<Instr>) {
     let (temporary, starts) = (function.temporaries(), segment_starts(function));

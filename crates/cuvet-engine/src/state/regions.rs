@@ -4,8 +4,7 @@ use cuvet_device::memory::{Region, Storage, View};
 use cuvet_ir::Space;
 use cuvet_ir::address_map::CLUSTER_RANK_SHIFT;
 
-use super::Spot;
-use crate::exec::Env;
+use super::{Env, Spot};
 
 const CACHED: usize = 16;
 
@@ -22,14 +21,14 @@ pub(crate) struct Regions {
 
 /// Bytes that lie within one allocation, or one block's shared memory.
 #[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
-    pub(super) storage: &'a Storage,
-    pub(super) offset: usize,
+pub(crate) struct Target<'a> {
+    pub(crate) storage: &'a Storage,
+    pub(crate) offset: usize,
     /// If set, its pages must be touched before they are accessed.
-    pub(super) paged: Option<&'a Region>,
+    pub(crate) paged: Option<&'a Region>,
 }
 
-pub(super) enum Miss {
+pub(crate) enum Miss {
     OutOfBounds,
     OutOfMemory,
 }
@@ -37,7 +36,7 @@ pub(super) enum Miss {
 impl Target<'_> {
     /// Readies the bytes from `first` to `last`, counted from the target's start.
     #[inline(always)]
-    pub(super) fn touch(&self, first: usize, last: usize, write: bool) {
+    pub(crate) fn touch(&self, first: usize, last: usize, write: bool) {
         if let Some(region) = self.paged {
             region.touch(self.offset + first, self.offset + last, write);
         }
@@ -54,12 +53,12 @@ impl Regions {
 
     /// How far the instruction at `pc` has moved on since it last ran.
     #[inline(always)]
-    pub(super) fn stride(&mut self, pc: u32, address: u64) -> u64 {
+    pub(crate) fn stride(&mut self, pc: u32, address: u64) -> u64 {
         address.wrapping_sub(std::mem::replace(&mut self.last_addresses[pc as usize % 32], address))
     }
 
     #[inline(always)]
-    pub(super) fn find(&mut self, view: View<'_>, address: u64) -> Option<&Region> {
+    pub(crate) fn find(&mut self, view: View<'_>, address: u64) -> Option<&Region> {
         let cached = self.cached.iter().position(|region| region.range.contains(&address));
         cached.or_else(|| self.fetch(view, address)).map(|index| &self.cached[index])
     }
@@ -78,7 +77,7 @@ impl Regions {
 
     /// The `length` bytes at `spot`, in global, constant or shared memory.
     #[inline(always)]
-    pub(super) fn locate<'a>(
+    pub(crate) fn locate<'a>(
         &'a mut self,
         env: &Env<'a, '_>,
         spot: Spot,
@@ -97,7 +96,7 @@ impl Regions {
             }
             Space::Global => spot.address,
             Space::Constant if !write => {
-                let bank = &env.run.kernel.program().constant_bank;
+                let bank = &env.run.code.program().constant_bank;
                 Some(bank.start + spot.address).filter(|start| start + length <= bank.end).ok_or(Miss::OutOfBounds)?
             }
             _ => return Err(Miss::OutOfBounds),

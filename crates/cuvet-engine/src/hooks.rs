@@ -1,14 +1,13 @@
 //! Hooks through which others watch, or steer, chosen instructions.
 
 use std::any::Any;
-use std::cell::{RefCell, RefMut};
+use std::cell::RefMut;
 
 use cuvet_device::memory::View;
 use cuvet_ir::{Function, Instr, Op, ThreadId, WARP_SIZE};
 
-use crate::exec::{Env, Group, generic_address};
 use crate::lanes::{Mask, Source};
-use crate::prepare::Step;
+use crate::state::{Env, Group, Listener, Path, Step, generic_address};
 use crate::{CodePoint, Simd, Site};
 
 /// Called from every thread that runs the launch.
@@ -27,18 +26,31 @@ pub trait Observer: Sync {
     fn after(&self, _moment: &mut InstrContext<'_, '_>) {}
 }
 
-/// One instruction, as some lanes of a group execute it.
-pub struct InstrContext<'a, 'launch> {
-    pub(crate) group: &'a mut Group,
-    pub(crate) env: &'a Env<'a, 'launch>,
-    pub(crate) frame: usize,
-    pub(crate) pc: u32,
-    pub(crate) lanes: Mask,
+/// Shows a launch to its observer.
+pub(crate) struct Hooks<'a>(pub(crate) &'a dyn Observer);
+
+impl Listener for Hooks<'_> {
+    fn guard(&self, group: &mut Group, env: &Env, at: Path) {
+        self.0.guard(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    }
+
+    fn before(&self, group: &mut Group, env: &Env, at: Path) {
+        self.0.before(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    }
+
+    fn after(&self, group: &mut Group, env: &Env, at: Path) {
+        self.0.after(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    }
 }
 
-/// What an observer keeps beside a cluster.
-#[derive(Default)]
-pub(crate) struct ObserverState(RefCell<Option<Box<dyn Any + Send>>>);
+/// One instruction, as some lanes of a group execute it.
+pub struct InstrContext<'a, 'launch> {
+    group: &'a mut Group,
+    env: &'a Env<'a, 'launch>,
+    frame: usize,
+    pc: u32,
+    lanes: Mask,
+}
 
 /// Neighbouring lanes whose addresses are evenly spaced.
 #[derive(Clone, Copy, Debug)]
@@ -176,7 +188,7 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     }
 
     pub fn instr(&self) -> &'launch Instr {
-        self.env.run.kernel.instr(self.point())
+        self.env.run.code.instr(self.point())
     }
 
     fn step(&self) -> &'launch Step {

@@ -1,4 +1,7 @@
 //! Where each of a group's lanes stands, and which of them go next.
+//!
+//! Diverged lanes are scheduled by the minimum-PC rule: those earliest in the code run first, with calls ordered as
+//! if they were inlined. There is no post-dominator analysis, so the order of the code decides where lanes rejoin.
 
 use std::cmp::Ordering;
 
@@ -7,36 +10,34 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::convergence::Convergences;
-use super::wait::Wait;
-use super::{Env, Threads, Tools, Trouble};
+use super::{Env, Prepared, Threads, Trouble, Wait};
 use crate::lanes::{Mask, Row, Slot};
 use crate::outcome::Stop;
-use crate::prepare::Prepared;
-use crate::{CodePoint, Failure, Fault, FaultKind, InstrContext, Site, Unfinished};
+use crate::{CodePoint, Failure, Fault, FaultKind, Site, Unfinished};
 
 #[derive(Default)]
 pub(crate) struct Group {
     /// A tree of calls, with the kernel first.
     pub(crate) frames: Vec<Frame>,
-    pub(super) spare_frames: FxHashMap<FunctionId, Vec<usize>>,
+    pub(crate) spare_frames: FxHashMap<FunctionId, Vec<usize>>,
     /// Every live lane that is not running. One that waits stands just past the instruction that it waits at.
-    pub(super) paths: Vec<Path>,
-    pub(super) waits: Vec<Wait>,
-    pub(super) waiting: Mask,
+    pub(crate) paths: Vec<Path>,
+    pub(crate) waits: Vec<Wait>,
+    pub(crate) waiting: Mask,
     /// Lanes that have had their turn.
-    pub(super) yielded: Mask,
+    pub(crate) yielded: Mask,
     /// Those of them that are waiting for memory to change.
-    pub(super) spinning: Mask,
+    pub(crate) spinning: Mask,
     /// The inputs of the warp operations that lanes wait at.
-    pub(super) deposits: Vec<Row>,
+    pub(crate) deposits: Vec<Row>,
     /// Set while lanes leave a warp operation that some of its members never reached.
     pub(crate) is_stranded: bool,
-    pub(super) convergences: Convergences,
+    pub(crate) convergences: Convergences,
     /// Lanes that have arrived in the cluster barrier's present phase.
     pub(crate) cluster_arrived: Mask,
-    pub(super) threads: Threads,
+    pub(crate) threads: Threads,
     /// See [`crate::lanes::Registers::needed`].
-    pub(super) needed: Vec<u64>,
+    pub(crate) needed: Vec<u64>,
 }
 
 /// One call, made by some lanes together.
@@ -47,36 +48,19 @@ pub(crate) struct Frame {
     /// The calling frame and instruction.
     pub(crate) caller: Option<(usize, u32)>,
     /// The lanes that have yet to return from it.
-    pub(super) lanes: Mask,
+    pub(crate) lanes: Mask,
     /// The instructions whose calls are under way.
-    pub(super) calls: SmallVec<[u32; 2]>,
+    pub(crate) calls: SmallVec<[u32; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
-pub(super) struct Path {
-    pub(super) frame: usize,
-    pub(super) pc: u32,
-    pub(super) lanes: Mask,
+pub(crate) struct Path {
+    pub(crate) frame: usize,
+    pub(crate) pc: u32,
+    pub(crate) lanes: Mask,
 }
 
 impl Group {
-    /// Puts every lane at the start of the kernel.
-    pub(crate) fn start(&mut self, env: &Env, tools: &mut Tools) {
-        let lanes = env.layout.present;
-        if self.frames.is_empty() {
-            self.frames.push(Frame::new(FunctionId::KERNEL, env));
-            self.run_prologue(env, tools);
-        }
-        self.frames[0].enter(lanes, env);
-        self.paths.push(Path { frame: 0, pc: 0, lanes });
-        self.convergences.clear();
-        self.cluster_arrived = Mask::NONE;
-        self.threads.live = lanes;
-        self.threads.local.reset(env.run.fill_word());
-        self.threads.clock = 0;
-        self.threads.watchdog = Default::default();
-    }
-
     pub(crate) fn live(&self) -> Mask {
         self.threads.live
     }
@@ -86,11 +70,11 @@ impl Group {
         self.waiting != self.threads.live
     }
 
-    pub(super) fn code<'launch>(&self, env: &Env<'_, 'launch>, frame: usize) -> &'launch Prepared {
+    pub(crate) fn code<'launch>(&self, env: &Env<'_, 'launch>, frame: usize) -> &'launch Prepared {
         env.run.function(self.frames[frame].function)
     }
 
-    pub(super) fn park(&mut self, path: Path) {
+    pub(crate) fn park(&mut self, path: Path) {
         if path.lanes.is_empty() {
             return;
         }
@@ -101,7 +85,7 @@ impl Group {
     }
 
     /// Takes the lanes that run next, and gives the instruction at which they would catch up with others.
-    pub(super) fn select(&mut self, env: &Env) -> Option<(Path, u32)> {
+    pub(crate) fn select(&mut self, env: &Env) -> Option<(Path, u32)> {
         let held = self.waiting | self.yielded;
         let ready = self.paths.iter().enumerate().filter(|(_, path)| !(path.lanes - held).is_empty());
         let late_first = env.run.schedule.late_branch_first;
@@ -117,7 +101,7 @@ impl Group {
         Some((Path { lanes: path.lanes - held, ..path }, meeting.unwrap_or(u32::MAX)))
     }
 
-    pub(super) fn find_needed(&mut self, env: &Env, frame: usize) {
+    pub(crate) fn find_needed(&mut self, env: &Env, frame: usize) {
         let liveness = &self.code(env, frame).liveness;
         self.needed.clear();
         let parked = self.paths.iter().filter(|path| path.frame == frame).map(|path| path.pc);
@@ -143,7 +127,7 @@ impl Group {
     }
 
     #[cold]
-    pub(super) fn stop(&self, env: &Env, at: Path, trouble: Trouble) -> Box<Stop> {
+    pub(crate) fn stop(&self, env: &Env, at: Path, trouble: Trouble) -> Box<Stop> {
         Box::new(match trouble {
             Trouble::Fault { lane, kind } => {
                 Stop::Failed(Failure::Fault(Fault { kind, site: self.site(env, at.frame, at.pc, lane) }))
@@ -158,39 +142,39 @@ impl Group {
 
     /// A fault of the first lane in `at`.
     #[cold]
-    pub(super) fn fault(&self, env: &Env, at: Path, kind: FaultKind) -> Box<Stop> {
+    pub(crate) fn fault(&self, env: &Env, at: Path, kind: FaultKind) -> Box<Stop> {
         self.stop(env, at, Trouble::Fault { lane: at.lanes.first(), kind })
     }
 
     #[inline]
-    pub(super) fn notify_guard(&mut self, env: &Env, at: Path) {
-        if let Some(observer) = env.run.observer_of(self.frames[at.frame].function, at.pc) {
-            observer.guard(&mut InstrContext { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    pub(crate) fn notify_guard(&mut self, env: &Env, at: Path) {
+        if let Some(listener) = env.run.listener_of(self.frames[at.frame].function, at.pc) {
+            listener.guard(self, env, at);
         }
     }
 
     #[inline]
-    pub(super) fn notify_before(&mut self, env: &Env, at: Path) {
-        if let Some(observer) = env.run.observer_of(self.frames[at.frame].function, at.pc) {
-            observer.before(&mut InstrContext { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    pub(crate) fn notify_before(&mut self, env: &Env, at: Path) {
+        if let Some(listener) = env.run.listener_of(self.frames[at.frame].function, at.pc) {
+            listener.before(self, env, at);
         }
     }
 
     #[inline]
-    pub(super) fn notify_after(&mut self, env: &Env, at: Path) {
-        if let Some(observer) = env.run.observer_of(self.frames[at.frame].function, at.pc) {
-            observer.after(&mut InstrContext { group: self, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    pub(crate) fn notify_after(&mut self, env: &Env, at: Path) {
+        if let Some(listener) = env.run.listener_of(self.frames[at.frame].function, at.pc) {
+            listener.after(self, env, at);
         }
     }
 }
 
 impl Frame {
-    pub(super) fn new(function: FunctionId, env: &Env) -> Frame {
+    pub(crate) fn new(function: FunctionId, env: &Env) -> Frame {
         let slots = env.run.function(function).initial.iter().map(|&value| Slot::new(value)).collect();
         Frame { function, slots, depth: 0, caller: None, lanes: Mask::NONE, calls: SmallVec::new() }
     }
 
-    pub(super) fn enter(&mut self, lanes: Mask, env: &Env) {
+    pub(crate) fn enter(&mut self, lanes: Mask, env: &Env) {
         self.lanes = lanes;
         for &slot in &env.run.function(self.function).liveness.at_entry {
             self.slots[slot as usize].set_uniform(env.run.fill_word());
@@ -199,11 +183,11 @@ impl Frame {
 }
 
 impl Path {
-    pub(super) fn with(self, lanes: Mask) -> Path {
+    pub(crate) fn with(self, lanes: Mask) -> Path {
         Path { lanes, ..self }
     }
 
-    pub(super) fn next(self) -> Path {
+    pub(crate) fn next(self) -> Path {
         Path { pc: self.pc + 1, ..self }
     }
 }

@@ -1,0 +1,120 @@
+//! What a running launch is made of: compiled steps, groups of lanes, and what they can reach.
+//!
+//! This is data, with the queries that need nothing else. What instructions do to it is in `exec`. Where it has to
+//! call a later module, it holds a trait object or a function that the later module supplies.
+
+mod address;
+mod code;
+mod convergence;
+mod group;
+mod liveness;
+mod local;
+mod patterns;
+mod regions;
+mod run;
+mod step;
+mod wait;
+mod watchdog;
+
+use std::any::Any;
+use std::cell::RefCell;
+
+use cuvet_device::memory::Storage;
+use cuvet_ir::{Dim3, ThreadId};
+
+use crate::lanes::{Layout, Mask, Registers, Scratch};
+use crate::{FaultKind, Printed};
+pub(crate) use address::{Spot, generic_address};
+pub(crate) use code::{Code, Prepared};
+pub(crate) use group::{Frame, Group, Path};
+pub(crate) use liveness::Liveness;
+use local::Local;
+pub(crate) use patterns::Patterns;
+pub(crate) use regions::{Miss, Regions, Target};
+pub(crate) use run::{Listener, Run};
+pub(crate) use step::{Action, Handler, Step, Then};
+pub(crate) use wait::{Arrival, BARRIERS, Reason, Wait};
+pub(crate) use watchdog::{LAPS_PER_PROBE, Probe, Watchdog, digest_of};
+
+/// Where a block lies in its launch.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Place {
+    pub(crate) index: u64,
+    pub(crate) position: Dim3,
+    pub(crate) rank: u32,
+}
+
+/// What stays the same while a group runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Env<'a, 'launch> {
+    pub(crate) run: &'a Run<'launch>,
+    pub(crate) layout: &'a Layout,
+    pub(crate) place: &'a Place,
+    /// The shared memory of every block in the cluster, by rank.
+    pub(crate) shared: &'a Storage,
+    pub(crate) observer_state: &'a ObserverState,
+}
+
+impl Env<'_, '_> {
+    pub(crate) fn thread(&self, lane: usize) -> ThreadId {
+        ThreadId { block: self.place.index, thread: self.layout.first_thread + lane as u32 }
+    }
+}
+
+/// What the groups on one host thread take turns to use.
+pub(crate) struct Tools {
+    pub(crate) scratch: Scratch,
+    pub(crate) regions: Regions,
+    /// At block barriers, since the block last looked.
+    pub(crate) arrivals: Vec<Arrival>,
+    pub(crate) printed: Vec<Printed>,
+    pub(crate) steps: u64,
+}
+
+impl Tools {
+    pub(crate) fn new(most_results: usize) -> Self {
+        let scratch = Scratch::new(most_results);
+        Tools { scratch, regions: Regions::default(), arrivals: Vec::new(), printed: Vec::new(), steps: 0 }
+    }
+}
+
+/// A group's state other than its registers and its places in the code.
+#[derive(Default)]
+pub(crate) struct Threads {
+    /// The lanes that have not exited.
+    pub(crate) live: Mask,
+    pub(crate) local: Local,
+    pub(crate) patterns: Patterns,
+    pub(crate) clock: u64,
+    pub(crate) watchdog: Watchdog,
+}
+
+/// All that an instruction can reach, unless it moves lanes about.
+pub(crate) struct Context<'a, 'launch> {
+    pub(crate) regs: Registers<'a>,
+    pub(crate) env: &'a Env<'a, 'launch>,
+    pub(crate) threads: &'a mut Threads,
+    pub(crate) regions: &'a mut Regions,
+    pub(crate) printed: &'a mut Vec<Printed>,
+    /// Whether the group is all of its block, and no arrival at a barrier is still to be counted.
+    pub(crate) is_whole_block: bool,
+    pub(crate) trouble: Option<Box<Trouble>>,
+}
+
+/// Why an instruction did not complete. Boxed where it is returned, to keep the common result small.
+pub(crate) enum Trouble {
+    Fault { lane: usize, kind: FaultKind },
+    Unsupported { lane: usize, name: &'static str },
+    OutOfMemory,
+}
+
+pub(crate) type Done<T = ()> = Result<T, Box<Trouble>>;
+
+#[cold]
+pub(crate) fn fault(lane: usize, kind: FaultKind) -> Box<Trouble> {
+    Box::new(Trouble::Fault { lane, kind })
+}
+
+/// What an observer keeps beside a cluster.
+#[derive(Default)]
+pub(crate) struct ObserverState(pub(crate) RefCell<Option<Box<dyn Any + Send>>>);

@@ -1,0 +1,62 @@
+//! What stays the same for a whole launch.
+
+use std::sync::atomic::AtomicU64;
+
+use cuvet_device::memory::View;
+use cuvet_ir::{Dim3, FunctionId};
+
+use super::{Code, Env, Group, Path, Prepared};
+use crate::lanes::Layout;
+use crate::{Launch, Schedule};
+
+/// Is told of each watched instruction that the lanes `at` execute. `hooks` passes that on to an observer.
+pub(crate) trait Listener: Sync {
+    fn guard(&self, group: &mut Group, env: &Env, at: Path);
+    fn before(&self, group: &mut Group, env: &Env, at: Path);
+    fn after(&self, group: &mut Group, env: &Env, at: Path);
+}
+
+/// One launch, as all its host threads see it.
+pub(crate) struct Run<'launch> {
+    pub(crate) code: &'launch Code,
+    /// The kernel's own function, in the form that this run takes.
+    pub(crate) entry: &'launch Prepared,
+    pub(crate) launch: Launch<'launch>,
+    pub(crate) view: View<'launch>,
+    pub(crate) schedule: Schedule,
+    pub(crate) listener: Option<&'launch dyn Listener>,
+    /// By function and instruction; empty without an observer.
+    pub(crate) watched: Vec<Vec<bool>>,
+    /// One for each of a block's groups.
+    pub(crate) layouts: Vec<Layout>,
+    /// Blocks in a cluster, and clusters in the grid.
+    pub(crate) cluster: Dim3,
+    pub(crate) cluster_size: u64,
+    pub(crate) clusters: Dim3,
+    /// For each block.
+    pub(crate) shared_size: u32,
+    pub(crate) workspace: u64,
+    /// How often the kernel has called `free`.
+    pub(crate) frees: AtomicU64,
+}
+
+impl<'launch> Run<'launch> {
+    #[inline]
+    pub(crate) fn function(&self, id: FunctionId) -> &'launch Prepared {
+        if id == FunctionId::KERNEL { self.entry } else { self.code.function(id) }
+    }
+
+    pub(crate) fn fill_word(&self) -> u32 {
+        u32::from_ne_bytes([self.schedule.fill; 4])
+    }
+
+    #[inline]
+    pub(crate) fn watched(&self, function: FunctionId) -> &[bool] {
+        self.watched.get(function.0 as usize).map_or(&[], |watched| watched)
+    }
+
+    #[inline]
+    pub(crate) fn listener_of(&self, function: FunctionId, pc: u32) -> Option<&'launch dyn Listener> {
+        self.listener.filter(|_| self.watched(function)[pc as usize])
+    }
+}
