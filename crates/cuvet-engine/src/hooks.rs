@@ -1,4 +1,7 @@
 //! Hooks through which others watch, or steer, chosen instructions.
+//!
+//! An instruction that is not watched costs nothing. Watching one that the simplifier may change makes the launch run
+//! the kernel as it was lowered.
 
 use std::any::Any;
 use std::cell::RefMut;
@@ -16,14 +19,14 @@ pub trait Observer: Sync {
     fn watches(&self, function: &Function, instr: &Instr) -> bool;
 
     /// For an instruction with a guard, with all the lanes that test it, whether or not it holds for any.
-    fn guard(&self, _moment: &mut InstrContext<'_, '_>) {}
+    fn guard(&self, _cx: &mut InstrContext<'_, '_>) {}
 
     /// The sources can be read.
-    fn before(&self, _moment: &mut InstrContext<'_, '_>) {}
+    fn before(&self, _cx: &mut InstrContext<'_, '_>) {}
 
     /// The results can be read and replaced. A lane that has to wait gets here when it is released.
     /// Jumps, calls and returns have no `after`.
-    fn after(&self, _moment: &mut InstrContext<'_, '_>) {}
+    fn after(&self, _cx: &mut InstrContext<'_, '_>) {}
 }
 
 /// Shows a launch to its observer.
@@ -73,13 +76,13 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
             observer_state
                 .get_or_insert_with(|| Box::new(new()))
                 .downcast_mut()
-                .expect("an observer keeps one type of notes")
+                .expect("an observer keeps one type of state")
         })
     }
 
     /// The block's rank in its cluster.
     pub fn rank(&self) -> u32 {
-        self.env.place.rank
+        self.env.block.rank
     }
 
     /// The group's lanes that have not exited.

@@ -7,8 +7,8 @@ use cuvet_ir::{Function, Instr};
 use super::slots::{SlotMap, kills};
 use crate::state::Liveness;
 
-/// For each instruction, whether a segment starts there. Threads stop and meet only between segments.
-pub(super) fn segment_starts(function: &Function) -> Vec<bool> {
+/// For each instruction, whether a basic block starts there. Threads stop and rejoin only between them.
+pub(super) fn basic_block_starts(function: &Function) -> Vec<bool> {
     let mut starts = vec![false; function.code.len() + 1];
     starts[0] = true;
     for (index, instr) in function.code.iter().enumerate() {
@@ -23,19 +23,19 @@ impl Liveness {
     pub(super) fn new(function: &Function, temporary: &[bool], starts: &[bool], slots: &SlotMap) -> Liveness {
         let code = &function.code;
         let firsts: Vec<usize> = (0..code.len()).filter(|&index| starts[index]).collect();
-        let segment_of = starts.iter().scan(0, |count, &starts| {
+        let basic_block_of = starts.iter().scan(0, |count, &starts| {
             *count += u32::from(starts);
             Some(*count - 1)
         });
         let words = (slots.crossing_count as usize).div_ceil(64);
         let sets = vec![0; words * firsts.len()];
-        let mut liveness = Liveness { segment_of: segment_of.collect(), words, sets, at_entry: Vec::new() };
+        let mut liveness = Liveness { basic_block_of: basic_block_of.collect(), words, sets, at_entry: Vec::new() };
 
         let mut live = vec![0; words];
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for (segment, &first) in firsts.iter().enumerate().rev() {
-                let end = firsts.get(segment + 1).copied().unwrap_or(code.len());
+            for (basic_block, &first) in firsts.iter().enumerate().rev() {
+                let end = firsts.get(basic_block + 1).copied().unwrap_or(code.len());
                 liveness.after(code, end, &mut live);
                 for instr in code[first..end].iter().rev() {
                     let killed = instr.dst.iter().filter(|&&reg| kills(instr, reg, temporary));
@@ -46,7 +46,7 @@ impl Liveness {
                         live[slot as usize / 64] |= 1 << (slot % 64);
                     }
                 }
-                let stored = &mut liveness.sets[segment * words..][..words];
+                let stored = &mut liveness.sets[basic_block * words..][..words];
                 changed |= *stored != live[..];
                 stored.copy_from_slice(&live);
             }
@@ -55,7 +55,7 @@ impl Liveness {
         liveness
     }
 
-    /// Sets `live` to the slots that are needed after the segment that ends before `end`.
+    /// Sets `live` to the slots that are needed after the basic block that ends before `end`.
     pub(super) fn after(&self, code: &[Instr], end: usize, live: &mut Vec<u64>) {
         live.clear();
         live.resize(self.words, 0);

@@ -1,4 +1,7 @@
-//! Turns a program into the form that runs: operands become slot numbers, and operations become handlers.
+//! Compiles a program to the form that runs: operands become slot numbers, and operations become handlers.
+//!
+//! This is closure generation, and no machine code is emitted. Each step keeps the index of its instruction, so that
+//! a fault or an observer can name it. Only the kernel's own function is simplified, and calls are not inlined.
 
 mod liveness;
 mod simplify;
@@ -10,7 +13,7 @@ use std::sync::OnceLock;
 
 use cuvet_ir::{Function, FunctionId, Instr, Op, Origin, Program};
 
-use crate::state::{Action, Code, Liveness, Prepared, Step};
+use crate::state::{Action, Code, CompiledFunction, Liveness, Step};
 use crate::{CodePoint, Simd};
 pub(crate) use simplify::may_change;
 use slots::SlotMap;
@@ -19,11 +22,11 @@ use step::Uses;
 /// A program that is ready to be launched, any number of times and from any thread.
 pub struct Kernel {
     pub(crate) code: Code,
-    simplified: OnceLock<Prepared>,
+    simplified: OnceLock<CompiledFunction>,
     pub(crate) simd: Simd,
     /// The most words that one instruction writes.
-    pub(crate) most_results: usize,
-    /// Whether any of its steps does.
+    pub(crate) max_results: usize,
+    /// Whether any instruction reads memory that another thread may be changing.
     pub(crate) polls: bool,
 }
 
@@ -32,21 +35,21 @@ impl Kernel {
     pub fn new(program: Program, simd: Simd) -> Kernel {
         debug_assert_eq!(cuvet_ir::verify(&program), Ok(()));
         let code = program.functions.iter().flat_map(|function| &function.code);
-        let most_results = code.map(|instr| instr.dst.len()).max().unwrap_or(0);
+        let max_results = code.map(|instr| instr.dst.len()).max().unwrap_or(0);
         let polls = program.functions.iter().any(|function| {
             let uses = Uses::new(function);
             function.code.iter().any(|instr| uses.polls(instr))
         });
         let code =
-            Code::new(program, |program, id| prepare(&program.functions[id.0 as usize], &[], id == FunctionId::KERNEL));
-        Kernel { code, simplified: OnceLock::new(), simd, most_results, polls }
+            Code::new(program, |program, id| compile(&program.functions[id.0 as usize], &[], id == FunctionId::KERNEL));
+        Kernel { code, simplified: OnceLock::new(), simd, max_results, polls }
     }
 
     pub fn program(&self) -> &Program {
         self.code.program()
     }
 
-    /// Whether it reads memory that another thread may be changing.
+    /// Whether the kernel reads memory that another thread may be changing.
     pub fn polls(&self) -> bool {
         self.polls
     }
@@ -60,14 +63,14 @@ impl Kernel {
     }
 
     /// The kernel's own function, with less to do.
-    pub(crate) fn simplified(&self) -> &Prepared {
+    pub(crate) fn simplified(&self) -> &CompiledFunction {
         self.simplified.get_or_init(|| {
             let (function, prologue) = simplify::simplify(&self.program().functions[0]);
             debug_assert_eq!(cuvet_ir::verify_optimized(self.program(), FunctionId::KERNEL, &function), Ok(()));
-            let mut prepared = prepare(&function, &prologue, true);
+            let mut compiled = compile(&function, &prologue, true);
             // The parameters' slots are in order, and the prologue has set them.
-            prepared.liveness.at_entry.retain(|slot| prepared.parameters.binary_search(slot).is_err());
-            prepared
+            compiled.liveness.at_entry.retain(|slot| compiled.parameters.binary_search(slot).is_err());
+            compiled
         })
     }
 }
@@ -78,8 +81,8 @@ impl fmt::Debug for Kernel {
     }
 }
 
-fn prepare(function: &Function, prologue: &[Instr], is_kernel: bool) -> Prepared {
-    let (uses, starts) = (Uses::new(function), liveness::segment_starts(function));
+fn compile(function: &Function, prologue: &[Instr], is_kernel: bool) -> CompiledFunction {
+    let (uses, starts) = (Uses::new(function), liveness::basic_block_starts(function));
     let mut slots = SlotMap::new(function, &uses.temporary, &starts);
     let liveness = Liveness::new(function, &uses.temporary, &starts, &slots);
 
@@ -100,5 +103,5 @@ fn prepare(function: &Function, prologue: &[Instr], is_kernel: bool) -> Prepared
         }
     }
     let parameters = function.parameters.iter().filter_map(|&reg| slots.crossing(reg)).collect();
-    Prepared { steps, prologue, parameters, initial: slots.into_initial(), liveness }
+    CompiledFunction { steps, prologue, parameters, initial: slots.into_initial(), liveness }
 }

@@ -1,5 +1,7 @@
-//! Gives each register a slot. Registers that live inside one segment share slots, which keeps a group's rows in
-//! the cache.
+//! Register allocation: gives each register a slot.
+//!
+//! Registers that live inside one basic block share slots by linear scan, which keeps a group's rows in the cache.
+//! Every other register has a slot of its own.
 
 use cuvet_ir::{Function, Instr, Op, Reg, Src};
 use rustc_hash::FxHashMap;
@@ -11,7 +13,7 @@ pub(super) type Operands = (SmallVec<[u32; 4]>, Option<(u32, bool)>, SmallVec<[u
 
 pub(super) struct SlotMap {
     slot_of: Vec<u32>,
-    /// The slots below this belong to registers whose values cross from one segment to another.
+    /// The slots below this belong to registers whose values cross from one basic block to another.
     pub(super) crossing_count: u32,
     last_mention: Vec<u32>,
     free: Vec<u32>,
@@ -30,11 +32,11 @@ impl SlotMap {
         let mut home = vec![UNASSIGNED; temporary.len()];
         let mut last_mention = vec![0; temporary.len()];
         function.parameters.iter().for_each(|reg| crosses[reg.0 as usize] = true);
-        let mut segment = 0;
+        let mut basic_block = 0;
         for (index, instr) in function.code.iter().enumerate() {
-            segment += u32::from(starts[index]);
+            basic_block += u32::from(starts[index]);
             for reg in instr.reads() {
-                crosses[reg.0 as usize] |= home[reg.0 as usize] != segment;
+                crosses[reg.0 as usize] |= home[reg.0 as usize] != basic_block;
                 last_mention[reg.0 as usize] = index as u32;
             }
             // The results of a wait or a call arrive after other lanes have run.
@@ -42,8 +44,8 @@ impl SlotMap {
             for &reg in &instr.dst {
                 let home = &mut home[reg.0 as usize];
                 let is_fresh = *home == UNASSIGNED && kills(instr, reg, temporary);
-                crosses[reg.0 as usize] |= arrives_late || !(is_fresh || *home == segment);
-                *home = segment;
+                crosses[reg.0 as usize] |= arrives_late || !(is_fresh || *home == basic_block);
+                *home = basic_block;
                 last_mention[reg.0 as usize] = index as u32;
             }
         }

@@ -3,7 +3,7 @@
 use cuvet_ir::{Callee, FunctionId};
 
 use super::flow::{Flow, Moved};
-use super::{Env, Group, Tools};
+use super::{Env, Group, Scratch};
 use crate::FaultKind;
 use crate::lanes::{Mask, Registers, Slot};
 use crate::state::{Frame, Path, Step};
@@ -55,14 +55,14 @@ impl Group {
         self.paths.push(Path { frame: index, pc: 0, lanes: at.lanes });
     }
 
-    pub(super) fn come_back(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step) -> Flow {
+    pub(super) fn return_to_caller(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step) -> Flow {
         let (caller, pc) = self.frames[at.frame].caller.expect("the kernel's returns are exits");
         self.leave_frame(at.frame, at.lanes);
         let results = &self.code(env, caller).steps[pc as usize].dst;
         if !results.is_empty() {
             self.find_needed(env, caller);
             let [to, from] = self.frames.get_disjoint_mut([caller, at.frame]).expect("no frame calls itself");
-            let mut regs = Registers::new(&mut to.slots, &mut tools.scratch, env.layout, at.lanes, &self.needed);
+            let mut regs = Registers::new(&mut to.slots, &mut scratch.rows, env.layout, at.lanes, &self.needed);
             // A call through a pointer of the wrong type may expect more than it gets.
             let missing = Slot::new(env.run.fill_word());
             for (word, &result) in results.iter().enumerate() {

@@ -1,17 +1,26 @@
-//! The reconvergence barriers of SASS.
+//! The reconvergence barriers of SASS, which `BSSY` and `BSYNC` make.
+//!
+//! A barrier opens for the whole group if it can, which keeps the group together, and otherwise warp by warp.
 
 use cuvet_ir::Convergence;
 
 use super::flow::Flow;
-use super::{Env, Group, Tools};
+use super::{Env, Group, Scratch};
 use crate::lanes::{Mask, Registers};
 use crate::state::{Path, Reason, Step};
 
 impl Group {
-    pub(super) fn converge(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, what: Convergence) -> Flow {
+    pub(super) fn converge(
+        &mut self,
+        env: &Env,
+        scratch: &mut Scratch,
+        at: Path,
+        step: &Step,
+        what: Convergence,
+    ) -> Flow {
         let slots = &mut self.frames[at.frame].slots;
         if what == Convergence::Begin {
-            let mut regs = Registers::new(slots, &mut tools.scratch, env.layout, at.lanes, &self.needed);
+            let mut regs = Registers::new(slots, &mut scratch.rows, env.layout, at.lanes, &self.needed);
             regs.executing.keeps_all = step.keeps_old;
             regs.put_uniform(step.dst[0], self.convergences.begin(at.lanes, self.threads.live));
             return Flow::Next;

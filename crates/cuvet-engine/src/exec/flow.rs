@@ -2,7 +2,7 @@
 
 use cuvet_ir::{Label, Op};
 
-use super::{Env, Group, Tools};
+use super::{Env, Group, Scratch};
 use crate::lanes::Mask;
 use crate::outcome::Stop;
 use crate::state::{Action, Path, Step};
@@ -20,12 +20,12 @@ pub(super) type Moved<T = Flow> = Result<T, Box<Stop>>;
 
 impl Group {
     /// Runs until every lane has exited, waits for another group, or has had its turn.
-    pub(crate) fn run(&mut self, env: &Env, tools: &mut Tools) -> Moved<()> {
+    pub(crate) fn run(&mut self, env: &Env, scratch: &mut Scratch) -> Moved<()> {
         (self.yielded, self.spinning) = (Mask::NONE, Mask::NONE);
         self.threads.watchdog.begin_turn();
         loop {
-            while let Some((path, meeting)) = self.select(env) {
-                self.follow(env, tools, path, meeting)?;
+            while let Some((path, join)) = self.select(env) {
+                self.follow(env, scratch, path, join)?;
             }
             if self.waits.is_empty() || !self.converge_without(env, self.spinning) {
                 return Ok(());
@@ -33,13 +33,13 @@ impl Group {
         }
     }
 
-    /// Runs `path` until its lanes part, wait, or reach `meeting`.
-    fn follow(&mut self, env: &Env, tools: &mut Tools, mut path: Path, meeting: u32) -> Moved<()> {
+    /// Runs `path` until its lanes part, wait, or reach `join`.
+    fn follow(&mut self, env: &Env, scratch: &mut Scratch, mut path: Path, join: u32) -> Moved<()> {
         let steps = &self.code(env, path.frame).steps;
         let watched = env.run.watched(self.frames[path.frame].function);
         loop {
-            path.pc = self.run_straight(env, tools, (steps, path), meeting, watched)?;
-            if path.pc >= meeting {
+            path.pc = self.run_straight(env, scratch, (steps, path), join, watched)?;
+            if path.pc >= join {
                 self.park(path);
                 return Ok(());
             }
@@ -54,14 +54,14 @@ impl Group {
             }
             self.notify_before(env, at);
             let Action::Control(op) = &step.action else {
-                path.pc = self.run_one(env, tools, steps, path)?;
+                path.pc = self.run_one(env, scratch, steps, path)?;
                 self.notify_after(env, at);
                 continue;
             };
-            tools.steps += 1;
+            scratch.steps += 1;
             let rest = path.with(path.lanes - at.lanes).next();
             if let &Op::Jump(Label(target)) = op {
-                let has_yielded = target <= at.pc && self.lap(env, tools, Path { pc: target, ..at })?;
+                let has_yielded = target <= at.pc && self.back_edge(env, scratch, Path { pc: target, ..at })?;
                 path = Path { pc: target, ..at };
                 if rest.lanes.is_empty() && !has_yielded {
                     continue;
@@ -75,7 +75,7 @@ impl Group {
                 self.park(rest);
             }
             let waiting = self.waiting;
-            match self.control(env, tools, at, step, op)? {
+            match self.control(env, scratch, at, step, op)? {
                 Flow::Next if !op.ends_basic_block() || rest.lanes.is_empty() && waiting == self.waiting => {
                     path.pc += 1
                 }
@@ -89,24 +89,24 @@ impl Group {
     }
 
     #[inline(never)]
-    fn run_one(&mut self, env: &Env, tools: &mut Tools, steps: &[Step], path: Path) -> Moved<u32> {
-        self.run_straight(env, tools, (steps, path), path.pc + 1, &[])
+    fn run_one(&mut self, env: &Env, scratch: &mut Scratch, steps: &[Step], path: Path) -> Moved<u32> {
+        self.run_straight(env, scratch, (steps, path), path.pc + 1, &[])
     }
 
-    fn control(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, op: &Op) -> Moved {
+    fn control(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step, op: &Op) -> Moved {
         let flow = match op {
             Op::Exit => self.exit(env, at),
             Op::Call(callee) => self.call(env, at, step, *callee)?,
-            Op::Return => self.come_back(env, tools, at, step),
-            Op::Switch(cases) => self.switch(env, tools, at, step, cases)?,
-            Op::Barrier(kind) => self.arrive(env, tools, at, step, *kind)?,
+            Op::Return => self.return_to_caller(env, scratch, at, step),
+            Op::Switch(cases) => self.switch(env, scratch, at, step, cases)?,
+            Op::Barrier(kind) => self.arrive(env, scratch, at, step, *kind)?,
             Op::ClusterArrive => {
                 self.cluster_arrived |= at.lanes;
                 Flow::Next
             }
             Op::ClusterWait => self.await_cluster(env, at),
-            Op::SyncedWarp(op) => self.meet(env, tools, at, step, *op),
-            Op::Converge(what) => self.converge(env, tools, at, step, *what),
+            Op::SyncedWarp(op) => self.sync_warp(env, scratch, at, step, *op),
+            Op::Converge(what) => self.converge(env, scratch, at, step, *what),
             Op::Unsupported(name) => {
                 let site = self.site(env, at.frame, at.pc, at.lanes.first());
                 return Err(Box::new(Stop::Unfinished(Unfinished::Unsupported { name: name.clone(), site })));
@@ -119,14 +119,14 @@ impl Group {
         Ok(flow)
     }
 
-    fn switch(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, cases: &[(u32, Label)]) -> Moved {
+    fn switch(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step, cases: &[(u32, Label)]) -> Moved {
         for (key, lanes) in self.frames[at.frame].slots[step.src[0] as usize].split(at.lanes, env.layout) {
             let Some(&(_, Label(target))) = cases.iter().find(|case| case.0 == key) else {
                 return Err(self.fault(env, at.with(lanes), FaultKind::BadTarget(key.into())));
             };
             let path = Path { frame: at.frame, pc: target, lanes };
             if target <= at.pc {
-                self.lap(env, tools, path)?;
+                self.back_edge(env, scratch, path)?;
             }
             self.park(path);
         }
@@ -141,7 +141,7 @@ impl Group {
         }
         // Others may have been waiting for these.
         if !self.waits.is_empty() {
-            self.complete_meetings(env, false);
+            self.complete_warp_syncs(env, false);
             self.converge_whole(env);
         }
         Flow::Left

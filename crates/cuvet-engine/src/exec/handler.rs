@@ -1,20 +1,20 @@
-//! Each instruction is prepared as a small object that runs it. This picks the most specific one.
+//! Each instruction is compiled to a small object that runs it. This picks the most specific one.
 
 use cuvet_ir::pure::IntOp;
 use cuvet_ir::{BarrierKind, Label, Op, Pure, WarpOp};
 
-use super::{Context, Done, access, lanewise, linear};
+use super::{Done, StepContext, access, lanewise, linear};
 use crate::lanes::Executing;
 use crate::state::{Action, BARRIERS, Handler, Step, Then};
 
-/// For the instruction at `pc`.
+/// Picks the handler for the instruction at `pc`.
 pub(crate) fn handler(step: &Step, pc: u32) -> Box<dyn Handler> {
     let plain: Box<dyn Handler> = match step.action {
         Action::Nothing => return Box::new(Nothing),
         Action::Pure(Pure::Int(IntOp::Move)) => Box::new(Move { from: step.src[0], to: step.dst[0] }),
         Action::Pure(op) => linear::handler(op, step).unwrap_or_else(|| lanewise::handler(op, step)),
         Action::Load(access) | Action::Store(access) if let Some(direct) = access::direct(access, step, pc) => direct,
-        Action::Control(Op::Jump(Label(target))) => Box::new(Jump { target, is_lap: target <= pc }),
+        Action::Control(Op::Jump(Label(target))) => Box::new(Jump { target, is_back_edge: target <= pc }),
         Action::Control(Op::SyncedWarp(op)) => Box::new(Synced(op)),
         Action::Control(Op::Barrier(BarrierKind::Sync)) => Box::new(Barrier),
         _ => Box::new(General),
@@ -22,11 +22,11 @@ pub(crate) fn handler(step: &Step, pc: u32) -> Box<dyn Handler> {
     if step.guard.is_none() && !step.per_warp { plain } else { Box::new(ForSome(plain)) }
 }
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     #[inline(always)]
     pub(super) fn then(&mut self, done: Done) -> Then {
-        let Err(trouble) = done else { return Then::Next };
-        self.trouble = Some(trouble);
+        let Err(trap) = done else { return Then::Next };
+        self.trap = Some(trap);
         Then::Fail
     }
 }
@@ -34,7 +34,7 @@ impl Context<'_, '_> {
 pub(crate) struct Nothing;
 
 impl Handler for Nothing {
-    fn run(&self, _: &mut Context<'_, '_>, _: &Step) -> Then {
+    fn run(&self, _: &mut StepContext<'_, '_>, _: &Step) -> Then {
         Then::Next
     }
 }
@@ -45,7 +45,7 @@ struct Move {
 }
 
 impl Handler for Move {
-    fn run(&self, cx: &mut Context<'_, '_>, _: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, _: &Step) -> Then {
         cx.regs.put_slot(self.to, self.from);
         Then::Next
     }
@@ -53,12 +53,12 @@ impl Handler for Move {
 
 struct Jump {
     target: u32,
-    is_lap: bool,
+    is_back_edge: bool,
 }
 
 impl Handler for Jump {
-    fn run(&self, cx: &mut Context<'_, '_>, _: &Step) -> Then {
-        if !self.is_lap || cx.threads.watchdog.passes_lap() { Then::Jump(self.target) } else { Then::Leave }
+    fn run(&self, cx: &mut StepContext<'_, '_>, _: &Step) -> Then {
+        if !self.is_back_edge || cx.threads.watchdog.passes_back_edge() { Then::Jump(self.target) } else { Then::Leave }
     }
 }
 
@@ -66,7 +66,7 @@ impl Handler for Jump {
 struct Synced(WarpOp);
 
 impl Handler for Synced {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
         let (lanes, [members, inputs @ ..]) = (cx.regs.lanes(), &step.src[..]) else { return Then::Leave };
         if cx.regs.slot(*members).uniform() != Some(u32::MAX) || lanes != lanes.whole_warps() {
             return Then::Leave;
@@ -80,7 +80,7 @@ impl Handler for Synced {
 struct Barrier;
 
 impl Handler for Barrier {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
         let operand = |word: usize| cx.regs.slot(step.src[word]).uniform();
         let is_for_all = operand(0).is_some_and(|barrier| barrier < BARRIERS) && operand(1) == Some(0);
         if is_for_all && cx.is_whole_block && cx.regs.lanes() == cx.threads.live { Then::Next } else { Then::Leave }
@@ -90,7 +90,7 @@ impl Handler for Barrier {
 struct General;
 
 impl Handler for General {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
         let done = match &step.action {
             Action::Load(access) => cx.load(access, step),
             Action::Store(access) => cx.store(access, step),
@@ -105,7 +105,7 @@ impl Handler for General {
 }
 
 #[inline(always)]
-fn infallible(cx: &mut Context<'_, '_>, step: &Step) -> Then {
+fn infallible(cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
     match step.action {
         Action::Parameter(start) => {
             let words = cx.env.run.launch.parameters.get(start..).unwrap_or_default();
@@ -127,7 +127,7 @@ fn infallible(cx: &mut Context<'_, '_>, step: &Step) -> Then {
 struct ForSome(Box<dyn Handler>);
 
 impl Handler for ForSome {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
         let holds = step.guard.map_or(Some(true), |(slot, negated)| Some((cx.regs.scalar(slot)? != 0) != negated));
         match holds {
             Some(false) => Then::Next,
@@ -139,7 +139,7 @@ impl Handler for ForSome {
 
 impl ForSome {
     #[inline(never)]
-    fn run_narrowed(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+    fn run_narrowed(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
         let all = cx.regs.executing;
         let some = step.executing(cx.regs.slots, &all.lanes, cx.regs.layout);
         match step.action {

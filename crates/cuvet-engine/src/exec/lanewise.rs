@@ -5,12 +5,12 @@ use std::array::from_fn;
 use cuvet_ir::pure::{MAX_WORDS, Visitor};
 use cuvet_ir::{Pure, WARP_SIZE, Warp};
 
-use super::Context;
+use super::StepContext;
 use crate::lanes::{Form, Mask, Registers};
 use crate::state::{Handler, Step, Then};
 
 pub(super) trait Lanewise: Handler {
-    /// Without asking whether a scalar would do.
+    /// Runs over all lanes, without asking whether a scalar would do.
     fn run_on_rows(&self, regs: &mut Registers<'_>) -> Then;
 }
 
@@ -47,7 +47,7 @@ impl<F, const N: usize, const M: usize, const IS_TEST: bool> Handler for Operati
 where
     F: Fn([u32; N]) -> [u32; M] + Copy + Send + Sync,
 {
-    fn run(&self, cx: &mut Context<'_, '_>, _: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, _: &Step) -> Then {
         let regs = &mut cx.regs;
         if regs.form_of(&self.src) == Form::UNIFORM || regs.executing.only.is_some() {
             return self.run_on_scalars(regs);

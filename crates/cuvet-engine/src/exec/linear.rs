@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use cuvet_ir::Pure;
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
 
-use super::Context;
+use super::StepContext;
 use super::lanewise::{self, Lanewise, first};
 use crate::lanes::{Affine, Form, Mask, Registers, propagate};
 use crate::state::{Handler, Step, Then};
@@ -23,7 +23,7 @@ struct Linear<K, const N: usize, const M: usize> {
 }
 
 impl<K: Known, const N: usize, const M: usize> Handler for Linear<K, N, M> {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
         let regs = &mut cx.regs;
         let form = regs.form_of(&self.src);
         if form.is_affine() && form != Form::UNIFORM {

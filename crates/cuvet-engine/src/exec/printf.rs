@@ -3,7 +3,7 @@
 
 use std::ffi::{CString, c_int};
 
-use super::{Context, Done};
+use super::{Done, StepContext};
 
 /// The driver takes no more.
 const MAX_ARGUMENTS: u32 = 32;
@@ -19,7 +19,7 @@ enum Value {
 
 /// The packed arguments of one call.
 struct Arguments<'c, 'a, 'launch> {
-    cx: &'c mut Context<'a, 'launch>,
+    cx: &'c mut StepContext<'a, 'launch>,
     lane: usize,
     address: u64,
     offset: u64,
@@ -27,7 +27,7 @@ struct Arguments<'c, 'a, 'launch> {
 }
 
 /// The text, and how many arguments it used.
-pub(super) fn format(cx: &mut Context<'_, '_>, lane: usize, format: u64, arguments: u64) -> Done<(Vec<u8>, u32)> {
+pub(super) fn format(cx: &mut StepContext<'_, '_>, lane: usize, format: u64, arguments: u64) -> Done<(Vec<u8>, u32)> {
     let format = cx.c_string(lane, format, usize::MAX)?;
     let mut arguments = Arguments { cx, lane, address: arguments, offset: 0, count: 0 };
     let (mut text, mut rest) = (Vec::new(), &format[..]);

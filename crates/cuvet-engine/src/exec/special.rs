@@ -4,15 +4,15 @@ use std::array::from_fn;
 
 use cuvet_ir::{Special, WARP_SIZE};
 
-use super::Context;
+use super::StepContext;
 use crate::lanes::{Affine, Mask};
 
 /// Large, so that a loop which waits for the clock is short.
 const TICKS_PER_READ: u64 = 1000;
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     pub(super) fn special(&mut self, special: Special, dst: u32, executing: Mask) {
-        let (run, place, regs) = (self.env.run, self.env.place, &mut self.regs);
+        let (run, block, regs) = (self.env.run, self.env.block, &mut self.regs);
         let launch = &run.launch;
         let value = match special {
             Special::ThreadId(axis) => return regs.put(dst, regs.layout.thread_id(axis)),
@@ -30,19 +30,19 @@ impl Context<'_, '_> {
             Special::ActiveMask => return regs.put_per_warp(dst, executing.0),
             Special::LiveMask => return regs.put_per_warp(dst, self.threads.live.0),
             Special::BlockDim(axis) => launch.block.along(axis),
-            Special::BlockId(axis) => place.position.along(axis),
+            Special::BlockId(axis) => block.position.along(axis),
             Special::GridDim(axis) => launch.grid.along(axis),
-            Special::ClusterId(axis) => place.position.along(axis) / run.cluster.along(axis),
+            Special::ClusterId(axis) => block.position.along(axis) / run.cluster.along(axis),
             Special::ClusterCount(axis) => run.clusters.along(axis),
             Special::ClusterDim(axis) => run.cluster.along(axis),
-            Special::BlockInCluster(axis) => place.position.along(axis) % run.cluster.along(axis),
-            Special::ClusterRank => place.rank,
+            Special::BlockInCluster(axis) => block.position.along(axis) % run.cluster.along(axis),
+            Special::ClusterRank => block.rank,
             Special::ClusterSize => run.cluster.count() as u32,
             Special::IsExplicitCluster => launch.cluster.is_some().into(),
             Special::DynamicSharedSize => launch.dynamic_shared,
             Special::GridWorkspaceLow => run.workspace as u32,
             Special::GridWorkspaceHigh => (run.workspace >> 32) as u32,
-            Special::SmId => (place.index % u64::from(launch.multiprocessors.max(1))) as u32,
+            Special::SmId => (block.index % u64::from(launch.multiprocessors.max(1))) as u32,
             Special::SmCount => launch.multiprocessors,
             Special::GridId => launch.number as u32,
             Special::ClockLow => {

@@ -1,47 +1,47 @@
 //! Notices lanes that loop until another thread acts, so that the other gets its turn.
 //!
-//! A loop spins if it polls the same values again, or if a lap leaves its lanes as they were. Any other loop gives
-//! way after a time slice, so a wait that is not recognised still ends.
+//! A loop spins if it polls the same values again, or if an iteration leaves its lanes as they were. Any other loop
+//! gives way after a time slice, so a wait that is not recognised still ends.
 
 use std::hash::Hasher;
 
 use rustc_hash::FxHasher;
 
 use super::flow::Moved;
-use super::{Env, Group, Tools};
+use super::{Env, Group, Scratch};
 use crate::Unfinished;
 use crate::lanes::Mask;
 use crate::outcome::Stop;
-use crate::state::{LAPS_PER_PROBE, Path, Probe, digest_of};
+use crate::state::{BACK_EDGES_PER_PROBE, Path, Probe, digest_of};
 
-const LAPS_PER_SLICE: u32 = 1 << 14;
+const BACK_EDGES_PER_SLICE: u32 = 1 << 14;
 /// Only this rarely does a warp part for a loop that is merely long.
 const SLICES_PER_PARTING: u32 = 64;
 impl Group {
     /// To be called as lanes jump back to `at`. Whether they have to give way.
     #[inline]
-    pub(super) fn lap(&mut self, env: &Env, tools: &Tools, at: Path) -> Moved<bool> {
-        if self.threads.watchdog.passes_lap() {
+    pub(super) fn back_edge(&mut self, env: &Env, scratch: &Scratch, at: Path) -> Moved<bool> {
+        if self.threads.watchdog.passes_back_edge() {
             return Ok(false);
         }
-        self.threads.watchdog.laps = self.threads.watchdog.laps.wrapping_add(1);
-        if tools.steps > env.run.schedule.step_limit {
+        self.threads.watchdog.back_edges = self.threads.watchdog.back_edges.wrapping_add(1);
+        if scratch.steps > env.run.schedule.step_limit {
             return Err(Box::new(Stop::Unfinished(Unfinished::StepLimit)));
         }
-        Ok(self.examine_lap(env, at))
+        Ok(self.examine_back_edge(env, at))
     }
 
-    fn examine_lap(&mut self, env: &Env, at: Path) -> bool {
+    fn examine_back_edge(&mut self, env: &Env, at: Path) -> bool {
         let watchdog = &mut self.threads.watchdog;
         let polls = watchdog.polls.take();
         watchdog.has_polled |= polls.is_some();
         if polls.is_some_and(|polls| watchdog.repeats(digest_of((polls, at.pc, at.lanes)))) || self.probe(env, at) {
-            self.threads.watchdog.laps = 0;
+            self.threads.watchdog.back_edges = 0;
             self.yielded |= at.lanes;
             self.spinning |= at.lanes;
             return true;
         }
-        if !self.threads.watchdog.laps.is_multiple_of(LAPS_PER_SLICE) {
+        if !self.threads.watchdog.back_edges.is_multiple_of(BACK_EDGES_PER_SLICE) {
             return false;
         }
         let state = self.state_of(env, at);
@@ -53,7 +53,7 @@ impl Group {
         true
     }
 
-    /// Whether the last lap left the lanes as they were.
+    /// Whether the last iteration left the lanes as they were.
     fn probe(&mut self, env: &Env, at: Path) -> bool {
         let sample = match self.threads.watchdog.probe.take() {
             Some(probe) if (probe.at.frame, probe.at.pc, probe.at.lanes) == (at.frame, at.pc, at.lanes) => {
@@ -65,7 +65,7 @@ impl Group {
                 }
                 at.lanes
             }
-            _ if self.threads.watchdog.laps.is_multiple_of(LAPS_PER_PROBE) => Mask::only(at.lanes.first()),
+            _ if self.threads.watchdog.back_edges.is_multiple_of(BACK_EDGES_PER_PROBE) => Mask::only(at.lanes.first()),
             _ => return false,
         };
         self.threads.watchdog.probe = Some(Probe { at, sample, state: self.state_of(env, at.with(sample)) });
@@ -84,14 +84,14 @@ impl Group {
         hasher.finish()
     }
 
-    /// Stays the same from one turn to the next if the group is only waiting.
+    /// A digest that stays the same from one turn to the next if the group is only waiting.
     pub(crate) fn fingerprint(&self) -> u64 {
         let watchdog = &self.threads.watchdog;
         let paths = self.paths.iter().fold(0u64, |sum, path| sum.wrapping_add(digest_of((path.pc, path.lanes))));
         digest_of((paths, self.waiting, watchdog.global_stores, watchdog.slice_state, watchdog.spins))
     }
 
-    /// Stays the same if, besides, it keeps no count of its waiting.
+    /// A digest of the registers, which stays the same if a waiting group keeps no count of its waiting.
     pub(crate) fn whole_state(&self, env: &Env) -> u64 {
         self.paths.iter().fold(0, |sum: u64, &path| sum.wrapping_add(self.values_of(env, path)))
     }

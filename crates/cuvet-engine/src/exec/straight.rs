@@ -3,17 +3,17 @@
 use cuvet_ir::FunctionId;
 
 use super::flow::Moved;
-use super::{Context, Env, Group, Tools};
+use super::{Env, Group, Scratch, StepContext};
 use crate::lanes::{Mask, Registers};
 use crate::state::{Frame, Path, Step, Then};
 
 impl Group {
     /// Puts every lane at the start of the kernel.
-    pub(crate) fn start(&mut self, env: &Env, tools: &mut Tools) {
+    pub(crate) fn start(&mut self, env: &Env, scratch: &mut Scratch) {
         let lanes = env.layout.present;
         if self.frames.is_empty() {
             self.frames.push(Frame::new(FunctionId::KERNEL, env));
-            self.run_prologue(env, tools);
+            self.run_prologue(env, scratch);
         }
         self.frames[0].enter(lanes, env);
         self.paths.push(Path { frame: 0, pc: 0, lanes });
@@ -26,13 +26,13 @@ impl Group {
     }
 
     #[cold]
-    fn run_prologue(&mut self, env: &Env, tools: &mut Tools) {
-        let (prologue, steps) = (&self.code(env, 0).prologue[..], tools.steps);
+    fn run_prologue(&mut self, env: &Env, scratch: &mut Scratch) {
+        let (prologue, steps) = (&self.code(env, 0).prologue[..], scratch.steps);
         let path = Path { frame: 0, pc: 0, lanes: env.layout.present };
-        let done = self.run_straight(env, tools, (prologue, path), u32::MAX, &[]);
+        let done = self.run_straight(env, scratch, (prologue, path), u32::MAX, &[]);
         debug_assert!(done.is_ok_and(|end| end as usize == prologue.len()));
         // How many groups are made depends on timing.
-        tools.steps = steps;
+        scratch.steps = steps;
     }
 
     /// Stops at `end`, or before an instruction that is `watched` or needs more than these lanes. Gives that place.
@@ -40,21 +40,21 @@ impl Group {
     pub(super) fn run_straight(
         &mut self,
         env: &Env,
-        tools: &mut Tools,
+        scratch: &mut Scratch,
         (steps, path): (&[Step], Path),
         end: u32,
         watched: &[bool],
     ) -> Moved<u32> {
         let steps = &steps[..steps.len().min(end as usize)];
         let slots = &mut self.frames[path.frame].slots;
-        let mut cx = Context {
-            regs: Registers::new(slots, &mut tools.scratch, env.layout, path.lanes, &self.needed),
+        let mut cx = StepContext {
+            regs: Registers::new(slots, &mut scratch.rows, env.layout, path.lanes, &self.needed),
             env,
             threads: &mut self.threads,
-            regions: &mut tools.regions,
-            printed: &mut tools.printed,
-            is_whole_block: env.run.layouts.len() == 1 && tools.arrivals.is_empty(),
-            trouble: None,
+            regions: &mut scratch.regions,
+            printed: &mut scratch.printed,
+            is_whole_block: env.run.layouts.len() == 1 && scratch.arrivals.is_empty(),
+            trap: None,
         };
         let (mut pc, mut count) = (path.pc, 0);
         while let Some(step) = steps.get(pc as usize).filter(|_| watched.get(pc as usize) != Some(&true)) {
@@ -65,10 +65,10 @@ impl Group {
             };
             count += 1;
         }
-        tools.steps += count;
-        match cx.trouble {
+        scratch.steps += count;
+        match cx.trap {
             None => Ok(pc),
-            Some(trouble) => Err(self.stop(env, Path { pc, ..path }, *trouble)),
+            Some(trap) => Err(self.stop(env, Path { pc, ..path }, *trap)),
         }
     }
 }

@@ -4,11 +4,11 @@ use std::sync::atomic::Ordering;
 
 use cuvet_ir::{Dim3, SystemCall};
 
-use super::{Context, Done, fault, printf};
+use super::{Done, StepContext, fault, printf};
 use crate::state::Step;
 use crate::{FaultKind, Printed};
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     pub(super) fn system(&mut self, call: SystemCall, step: &Step) -> Done {
         let run = self.env.run;
         self.threads.watchdog.writes += 1;
@@ -47,7 +47,7 @@ impl Context<'_, '_> {
             let (condition, file, function) = (text(0)?, text(2)?, text(5)?);
             let line = self.regs.lane(step.src[4], lane);
             let list = |Dim3 { x, y, z }| format!("[{x},{y},{z}]");
-            let block = list(self.env.place.position);
+            let block = list(self.env.block.position);
             let thread = list(self.env.run.launch.block.position(self.env.thread(lane).thread.into()));
             output += &format!(
                 "{file}:{line}: {function}: block: {block}, thread: {thread} Assertion `{condition}` failed.\n"

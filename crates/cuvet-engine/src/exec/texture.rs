@@ -3,11 +3,11 @@
 use cuvet_ir::Space;
 use cuvet_ir::texture::{Refusal, Request, TextureOp};
 
-use super::{Context, Done, Trouble, fault};
+use super::{Done, StepContext, Trap, fault};
 use crate::state::Step;
 use crate::{AccessKind, FaultKind};
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     pub(super) fn texture(&mut self, op: TextureOp, step: &Step) -> Done {
         let textures = self.env.run.launch.textures;
         for lane in self.regs.lanes().iter() {
@@ -22,7 +22,7 @@ impl Context<'_, '_> {
                     let (access, bytes) = (AccessKind::Load, texture.format.bytes());
                     fault(lane, FaultKind::OutOfBounds { access, space: Space::Global, address, bytes })
                 }
-                Refusal::Unsupported(name) => Box::new(Trouble::Unsupported { lane, name }),
+                Refusal::Unsupported(name) => Box::new(Trap::Unsupported { lane, name }),
             })?;
             self.regs.scratch.results.iter_mut().zip(words).for_each(|(row, word)| row.set_lane(lane, word));
         }

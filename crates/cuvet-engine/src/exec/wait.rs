@@ -3,7 +3,7 @@
 use cuvet_ir::{BarrierKind, WARP_SIZE};
 
 use super::flow::{Flow, Moved};
-use super::{Env, Group, Tools};
+use super::{Env, Group, Scratch};
 use crate::lanes::{Mask, Slot};
 use crate::state::{Arrival, BARRIERS, Path, Reason, Step, Wait};
 use crate::{FaultKind, WaitKind, Waiter};
@@ -49,7 +49,14 @@ impl Group {
         self.waits.iter().filter(|wait| wait.reason == reason).fold(Mask::NONE, |all, wait| all | wait.at.lanes)
     }
 
-    pub(super) fn arrive(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, kind: BarrierKind) -> Moved {
+    pub(super) fn arrive(
+        &mut self,
+        env: &Env,
+        scratch: &mut Scratch,
+        at: Path,
+        step: &Step,
+        kind: BarrierKind,
+    ) -> Moved {
         let slots = &mut self.frames[at.frame].slots;
         let votes = step.src.get(2).map_or(Mask::NONE, |&slot| slots[slot as usize].non_zero(&at.lanes, env.layout));
         for (barrier, lanes) in slots[step.src[0] as usize].split(at.lanes, env.layout) {
@@ -59,10 +66,10 @@ impl Group {
             let threads = self.frames[at.frame].slots[step.src[1] as usize].lane(lanes.first(), env.layout);
             let warps = threads.div_ceil(WARP_SIZE as u32);
             let is_everyone = env.run.layouts.len() == 1 && lanes == self.threads.live && warps == 0;
-            if is_everyone && kind == BarrierKind::Sync && tools.arrivals.is_empty() {
+            if is_everyone && kind == BarrierKind::Sync && scratch.arrivals.is_empty() {
                 return Ok(Flow::Next);
             }
-            tools.arrivals.push(Arrival { barrier, warps, kind, lanes, votes });
+            scratch.arrivals.push(Arrival { barrier, warps, kind, lanes, votes });
             if kind != BarrierKind::Arrive {
                 self.wait(at.with(lanes), Reason::Barrier(barrier));
             }
@@ -86,7 +93,7 @@ impl Group {
     /// The hardware does so at a convergence barrier, and a warp operation's mask is then at fault.
     /// A warp operation that waits for lanes which spin is left to wait, as it is on the hardware.
     pub(crate) fn unstick(&mut self, env: &Env) -> bool {
-        self.converge_without(env, self.waiting) || self.spinning.is_empty() && self.complete_meetings(env, true)
+        self.converge_without(env, self.waiting) || self.spinning.is_empty() && self.complete_warp_syncs(env, true)
     }
 
     /// Where the lanes wait, between turns.

@@ -1,4 +1,7 @@
 //! Values across the lanes of a group, and the loops over them.
+//!
+//! This is dynamic scalarization: a value stays uniform, affine in `threadIdx` or a mask for as long as it can, and
+//! is otherwise a row with one word for each lane. Only x86-64 has vector code.
 
 mod affine;
 mod intrinsics;
@@ -15,7 +18,7 @@ use cuvet_ir::{WARP_SIZE, Warp};
 pub(crate) use affine::{Affine, propagate};
 pub(crate) use layout::{Layout, MAX_RUNS};
 pub use mask::Mask;
-pub(crate) use registers::{Executing, Registers, Scratch};
+pub(crate) use registers::{Executing, Registers, ScratchRows};
 pub use simd::Simd;
 pub(crate) use slot::{Form, Slot, Source};
 

@@ -6,7 +6,7 @@ use cuvet_ir::{WARP_SIZE, Warp};
 use super::{Affine, Form, Layout, Mask, Row, Slot, WARPS};
 
 #[derive(Debug)]
-pub(crate) struct Scratch {
+pub(crate) struct ScratchRows {
     /// For results that are computed lane by lane, and then committed.
     #[allow(clippy::vec_box, reason = "rows are swapped with the registers' own")]
     pub(crate) results: Vec<Box<Row>>,
@@ -18,10 +18,10 @@ pub(crate) struct Scratch {
 #[repr(align(64))]
 pub(super) struct Broadcasts(pub(super) [Warp; MAX_WORDS]);
 
-impl Scratch {
-    pub(crate) fn new(most_results: usize) -> Self {
-        let results = (0..most_results.max(2)).map(|_| Box::default()).collect();
-        Scratch { results, broadcasts: Broadcasts::default() }
+impl ScratchRows {
+    pub(crate) fn new(max_results: usize) -> Self {
+        let results = (0..max_results.max(2)).map(|_| Box::default()).collect();
+        ScratchRows { results, broadcasts: Broadcasts::default() }
     }
 }
 
@@ -64,7 +64,7 @@ impl Executing {
 
 pub(crate) struct Registers<'a> {
     pub(crate) slots: &'a mut [Slot],
-    pub(crate) scratch: &'a mut Scratch,
+    pub(crate) scratch: &'a mut ScratchRows,
     pub(crate) layout: &'a Layout,
     pub(crate) executing: Executing,
     /// A bit for each slot that lanes elsewhere in the code will read. Any other can be overwritten whole, which
@@ -76,7 +76,7 @@ impl<'a> Registers<'a> {
     #[inline(always)]
     pub(crate) fn new(
         slots: &'a mut [Slot],
-        scratch: &'a mut Scratch,
+        scratch: &'a mut ScratchRows,
         layout: &'a Layout,
         lanes: Mask,
         needed: &'a [u64],

@@ -8,7 +8,7 @@ use crate::state::Arrival;
 
 #[derive(Default)]
 pub(super) struct Barriers {
-    /// Oldest first, each with its group.
+    /// The arrivals, oldest first, each with its group.
     pending: Vec<(usize, Arrival)>,
 }
 

@@ -1,8 +1,11 @@
 //! Runs a whole launch: hands its clusters to host threads, and notices when none can go on.
+//!
+//! Host threads take batches of clusters from one work queue, and each runs its clusters round-robin and
+//! cooperatively. A cluster never moves to another host thread, so one cluster gains nothing from a second thread.
 
 mod barrier;
-mod board;
 mod cluster;
+mod queue;
 mod worker;
 
 use std::sync::atomic::AtomicU64;
@@ -13,9 +16,9 @@ use cuvet_ir::{Dim3, FunctionId, WARP_SIZE};
 use crate::compile::{Kernel, may_change};
 use crate::hooks::{Hooks, Observer};
 use crate::lanes::{LANES, Layout};
-use crate::state::{Listener, Run};
+use crate::state::{Listener, RunState};
 use crate::{Launch, Outcome, Schedule, Unfinished};
-use board::Board;
+use queue::WorkQueue;
 
 /// A GPU gives each block a multiple of this much shared memory, and ptxas may widen a load into the padding.
 const SHARED_GRANULE: u32 = 128;
@@ -32,22 +35,22 @@ impl Kernel {
         observer: Option<&dyn Observer>,
     ) -> Result<Outcome, Unfinished> {
         let hooks = observer.map(Hooks);
-        let mut run = Run::new(self, *launch, view, *schedule, hooks.as_ref());
+        let mut run = RunState::new(self, *launch, view, *schedule, hooks.as_ref());
         if launch.cooperative {
             let workspace = view.memory().allocate(WORKSPACE_BYTES.into(), Kind::Private);
             run.workspace = workspace.map_err(|_| Unfinished::OutOfMemory)?.address();
             view.memory().write(run.workspace, &WORKSPACE_BYTES.to_le_bytes()).map_err(|_| Unfinished::OutOfMemory)?;
         }
-        let board = Board::new(&run, self.polls);
-        std::thread::scope(|scope| worker::work(&run, &board, self.most_results, Some(scope)));
+        let queue = WorkQueue::new(&run, self.polls);
+        std::thread::scope(|scope| worker::work(&run, &queue, self.max_results, Some(scope)));
         if launch.cooperative {
             view.memory().free(run.workspace);
         }
-        board.into_outcome(&run)
+        queue.into_outcome(&run)
     }
 }
 
-impl<'launch> Run<'launch> {
+impl<'launch> RunState<'launch> {
     fn new(
         kernel: &'launch Kernel,
         launch: Launch<'launch>,
@@ -66,7 +69,7 @@ impl<'launch> Run<'launch> {
         let is_literal =
             schedule.is_literal || watched_code.any(|(instr, &is_watched)| is_watched && may_change(instr));
         let cluster = launch.cluster.unwrap_or(Dim3::ONE);
-        Run {
+        RunState {
             code: &kernel.code,
             entry: if is_literal { kernel.code.function(FunctionId::KERNEL) } else { kernel.simplified() },
             launch,
@@ -89,7 +92,7 @@ impl<'launch> Run<'launch> {
         self.clusters.count().min(self.schedule.sample.map_or(u64::MAX, |sample| sample.clusters))
     }
 
-    /// That of the cluster that starts as `number`.
+    /// The position of the cluster that starts as `number`.
     fn cluster_position(&self, number: u64) -> Dim3 {
         let (count, all) = (self.cluster_count(), self.clusters.count());
         let number = if self.schedule.backward { count - 1 - number } else { number };

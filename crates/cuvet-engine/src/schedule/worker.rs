@@ -1,5 +1,8 @@
-//! One host thread's share of a launch. It runs one cluster at a time, and takes on more only while that one
-//! seems to wait for another.
+//! One host thread's share of a launch.
+//!
+//! It runs one cluster at a time. While those that it has seem to wait for others it doubles their number, up to what
+//! a GPU would hold. Progress is judged by a fingerprint of each group, so a loop that polls for very long and would
+//! then give up by itself is taken for one that never ends.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use cuvet_device::memory::View;
 
-use super::Run;
-use super::board::Board;
+use super::RunState;
 use super::cluster::Cluster;
+use super::queue::WorkQueue;
 use crate::Unfinished;
 use crate::outcome::Stop;
-use crate::state::{Group, Tools};
+use crate::state::{Group, Scratch};
 
 /// A shorter launch is over before another thread could help.
 const HELP_AFTER: Duration = Duration::from_micros(200);
@@ -22,9 +25,9 @@ const NAP_AFTER: Duration = Duration::from_millis(50);
 const NAP: Duration = Duration::from_micros(50);
 
 struct Worker<'a, 'launch> {
-    run: &'a Run<'launch>,
-    board: &'a Board,
-    tools: Tools,
+    run: &'a RunState<'launch>,
+    queue: &'a WorkQueue,
+    scratch: Scratch,
     claimed: Range<u64>,
     resident: Vec<Cluster>,
     spare: Vec<Cluster>,
@@ -37,24 +40,24 @@ struct Worker<'a, 'launch> {
 struct Idle {
     since: Instant,
     progress: u64,
-    /// All registers, halfway through the schedule's patience.
+    /// A digest of all registers, taken halfway through the wait.
     state: Option<u64>,
 }
 
 /// The first worker has the `scope` in which to start the others.
 pub(super) fn work<'scope>(
-    run: &'scope Run,
-    board: &'scope Board,
-    most_results: usize,
+    run: &'scope RunState,
+    queue: &'scope WorkQueue,
+    max_results: usize,
     scope: Option<&'scope Scope<'scope, '_>>,
 ) {
-    let tools = Tools::new(most_results);
+    let scratch = Scratch::new(max_results);
     let mut help =
-        scope.filter(|_| run.schedule.threads > 1 && board.unclaimed() > 1).map(|scope| (scope, Instant::now()));
+        scope.filter(|_| run.schedule.threads > 1 && queue.unclaimed() > 1).map(|scope| (scope, Instant::now()));
     let mut worker = Worker {
         run,
-        board,
-        tools,
+        queue,
+        scratch,
         claimed: 0..0,
         resident: Vec::new(),
         spare: Vec::new(),
@@ -65,13 +68,13 @@ pub(super) fn work<'scope>(
     while worker.round() {
         if let Some((scope, _)) = help.take_if(|(_, start)| start.elapsed() > HELP_AFTER) {
             worker.awaits_help = false;
-            for _ in 0..board.unclaimed().min(run.schedule.threads as u64 - 1) {
+            for _ in 0..queue.unclaimed().min(run.schedule.threads as u64 - 1) {
                 // Without the thread the launch is only slower.
-                let _ = thread::Builder::new().spawn_scoped(scope, move || work(run, board, most_results, None));
+                let _ = thread::Builder::new().spawn_scoped(scope, move || work(run, queue, max_results, None));
             }
         }
     }
-    board.add_output(worker.tools.printed, worker.tools.steps);
+    queue.add_output(worker.scratch.printed, worker.scratch.steps);
 }
 
 impl Worker<'_, '_> {
@@ -81,7 +84,7 @@ impl Worker<'_, '_> {
             return false;
         }
         if self.run.schedule.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            self.board.stop(0, Box::new(Stop::Unfinished(Unfinished::OutOfTime)));
+            self.queue.stop(0, Box::new(Stop::Unfinished(Unfinished::OutOfTime)));
             return false;
         }
         // Until its helpers have started, the first worker has to look at the clock.
@@ -89,15 +92,15 @@ impl Worker<'_, '_> {
         let (before, mut index) = (self.resident.len(), 0);
         while let Some(cluster) = self.resident.get_mut(index) {
             let mut turn =
-                if self.board.matters(cluster.number) { cluster.turn(self.run, &mut self.tools) } else { Ok(true) };
+                if self.queue.matters(cluster.number) { cluster.turn(self.run, &mut self.scratch) } else { Ok(true) };
             // The usual case: a cluster on its own ends in one turn, and the next of the batch takes its place.
             while let (Ok(true), 1, Some(number)) = (&turn, before, self.claimed.clone().next())
-                && self.board.matters(number)
+                && self.queue.matters(number)
                 && is_quick
             {
                 self.claimed.next();
-                cluster.start(self.run, &mut self.tools, number);
-                turn = cluster.turn(self.run, &mut self.tools);
+                cluster.start(self.run, &mut self.scratch, number);
+                turn = cluster.turn(self.run, &mut self.scratch);
             }
             if let Ok(false) = turn {
                 index += 1;
@@ -105,11 +108,11 @@ impl Worker<'_, '_> {
             }
             let cluster = self.resident.remove(index);
             if !self.resident.is_empty() {
-                self.board.return_room();
+                self.queue.return_room();
             }
             match turn {
-                Err(stop) => self.board.stop(cluster.number, stop),
-                Ok(_) if self.board.matters(cluster.number) => self.spare.push(cluster),
+                Err(stop) => self.queue.stop(cluster.number, stop),
+                Ok(_) if self.queue.matters(cluster.number) => self.spare.push(cluster),
                 Ok(_) => {}
             }
         }
@@ -118,8 +121,8 @@ impl Worker<'_, '_> {
         let has_changed = std::mem::replace(&mut self.fingerprint, fingerprint) != fingerprint;
         if has_finished_any || has_changed | self.admit_more(has_changed) {
             self.idle = None;
-            if self.board.has_idler.load(Relaxed) {
-                self.board.progress.fetch_add(1, Relaxed);
+            if self.queue.has_idler.load(Relaxed) {
+                self.queue.progress.fetch_add(1, Relaxed);
             }
             return true;
         }
@@ -132,14 +135,14 @@ impl Worker<'_, '_> {
 
     fn admit(&mut self) -> bool {
         if self.claimed.is_empty() {
-            self.claimed = self.board.claim();
+            self.claimed = self.queue.claim();
         }
-        let Some(number) = self.claimed.next().filter(|&number| self.board.matters(number)) else { return false };
+        let Some(number) = self.claimed.next().filter(|&number| self.queue.matters(number)) else { return false };
         let Some(mut cluster) = self.spare.pop().or_else(|| Cluster::new(self.run)) else {
-            self.board.stop(number, Box::new(Stop::Unfinished(Unfinished::OutOfMemory)));
+            self.queue.stop(number, Box::new(Stop::Unfinished(Unfinished::OutOfMemory)));
             return false;
         };
-        cluster.start(self.run, &mut self.tools, number);
+        cluster.start(self.run, &mut self.scratch, number);
         self.resident.push(cluster);
         true
     }
@@ -154,9 +157,9 @@ impl Worker<'_, '_> {
             return false;
         }
         let before = self.resident.len();
-        while self.resident.len() < 2 * before && self.board.take_room() {
+        while self.resident.len() < 2 * before && self.queue.take_room() {
             if !self.admit() {
-                self.board.return_room();
+                self.queue.return_room();
                 break;
             }
         }
@@ -165,16 +168,16 @@ impl Worker<'_, '_> {
 
     /// After a round that changed nothing. False if it is time to give up.
     fn wait(&mut self) -> bool {
-        let (run, board) = (self.run, self.board);
-        if board.has_stopped() {
+        let (run, queue) = (self.run, self.queue);
+        if queue.has_stopped() {
             return false;
         }
         if run.launch.abandoned.is_some_and(|abandoned| abandoned.load(Relaxed)) {
-            board.stop(self.resident[0].number, Box::new(Stop::Unfinished(Unfinished::Abandoned)));
+            queue.stop(self.resident[0].number, Box::new(Stop::Unfinished(Unfinished::Abandoned)));
             return false;
         }
-        board.has_idler.store(true, Relaxed);
-        let progress = board.progress.load(Relaxed);
+        queue.has_idler.store(true, Relaxed);
+        let progress = queue.progress.load(Relaxed);
         let since = self.idle.as_ref().map_or_else(Instant::now, |idle| idle.since);
         let mut idle = self.idle.take().unwrap_or(Idle { since, progress, state: None });
         let has_polled_host = self.groups().any(Group::has_polled_host);
@@ -192,10 +195,10 @@ impl Worker<'_, '_> {
                 return true;
             }
             idle.state = Some(self.whole_state());
-        } else if waited > run.schedule.timeout || board.is_stuck.load(Relaxed) {
-            board.is_stuck.store(true, Relaxed);
+        } else if waited > run.schedule.timeout || queue.is_stuck.load(Relaxed) {
+            queue.is_stuck.store(true, Relaxed);
             let is_doubtful = has_polled_host || idle.state != Some(self.whole_state());
-            board.add_waiters(self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).collect(), is_doubtful);
+            queue.add_waiters(self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).collect(), is_doubtful);
             return false;
         }
         if waited < NAP_AFTER {

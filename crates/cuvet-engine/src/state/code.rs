@@ -10,14 +10,14 @@ use crate::CodePoint;
 pub(crate) struct Code {
     program: Program,
     /// Each is compiled when it is first run, since a kernel may reach far more functions than it calls.
-    functions: Vec<OnceLock<Prepared>>,
-    compile: fn(&Program, FunctionId) -> Prepared,
+    functions: Vec<OnceLock<CompiledFunction>>,
+    compile: fn(&Program, FunctionId) -> CompiledFunction,
 }
 
-pub(crate) struct Prepared {
-    /// One for each instruction.
+pub(crate) struct CompiledFunction {
+    /// There is one step for each instruction.
     pub(crate) steps: Vec<Step>,
-    /// To be run once in a new frame.
+    /// These steps run once in a new frame.
     pub(crate) prologue: Vec<Step>,
     pub(crate) parameters: Vec<u32>,
     /// What each slot holds in a new frame. Constants are slots too.
@@ -26,7 +26,7 @@ pub(crate) struct Prepared {
 }
 
 impl Code {
-    pub(crate) fn new(program: Program, compile: fn(&Program, FunctionId) -> Prepared) -> Code {
+    pub(crate) fn new(program: Program, compile: fn(&Program, FunctionId) -> CompiledFunction) -> Code {
         Code { functions: program.functions.iter().map(|_| OnceLock::new()).collect(), program, compile }
     }
 
@@ -39,7 +39,7 @@ impl Code {
     }
 
     #[inline]
-    pub(crate) fn function(&self, id: FunctionId) -> &Prepared {
+    pub(crate) fn function(&self, id: FunctionId) -> &CompiledFunction {
         self.functions[id.0 as usize].get_or_init(|| (self.compile)(&self.program, id))
     }
 }

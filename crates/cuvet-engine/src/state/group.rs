@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::convergence::Convergences;
-use super::{Env, Prepared, Threads, Trouble, Wait};
+use super::{CompiledFunction, Env, Threads, Trap, Wait};
 use crate::lanes::{Mask, Row, Slot};
 use crate::outcome::Stop;
 use crate::{CodePoint, Failure, Fault, FaultKind, Site, Unfinished};
@@ -70,7 +70,7 @@ impl Group {
         self.waiting != self.threads.live
     }
 
-    pub(crate) fn code<'launch>(&self, env: &Env<'_, 'launch>, frame: usize) -> &'launch Prepared {
+    pub(crate) fn code<'launch>(&self, env: &Env<'_, 'launch>, frame: usize) -> &'launch CompiledFunction {
         env.run.function(self.frames[frame].function)
     }
 
@@ -97,8 +97,8 @@ impl Group {
         }
         self.find_needed(env, path.frame);
         let ahead = self.paths.iter().filter(|other| other.frame == path.frame && other.pc > path.pc);
-        let meeting = ahead.filter(|other| !(other.lanes - held).is_empty()).map(|other| other.pc).min();
-        Some((Path { lanes: path.lanes - held, ..path }, meeting.unwrap_or(u32::MAX)))
+        let join = ahead.filter(|other| !(other.lanes - held).is_empty()).map(|other| other.pc).min();
+        Some((Path { lanes: path.lanes - held, ..path }, join.unwrap_or(u32::MAX)))
     }
 
     pub(crate) fn find_needed(&mut self, env: &Env, frame: usize) {
@@ -127,23 +127,23 @@ impl Group {
     }
 
     #[cold]
-    pub(crate) fn stop(&self, env: &Env, at: Path, trouble: Trouble) -> Box<Stop> {
-        Box::new(match trouble {
-            Trouble::Fault { lane, kind } => {
+    pub(crate) fn stop(&self, env: &Env, at: Path, trap: Trap) -> Box<Stop> {
+        Box::new(match trap {
+            Trap::Fault { lane, kind } => {
                 Stop::Failed(Failure::Fault(Fault { kind, site: self.site(env, at.frame, at.pc, lane) }))
             }
-            Trouble::Unsupported { lane, name } => Stop::Unfinished(Unfinished::Unsupported {
+            Trap::Unsupported { lane, name } => Stop::Unfinished(Unfinished::Unsupported {
                 name: name.into(),
                 site: self.site(env, at.frame, at.pc, lane),
             }),
-            Trouble::OutOfMemory => Stop::Unfinished(Unfinished::OutOfMemory),
+            Trap::OutOfMemory => Stop::Unfinished(Unfinished::OutOfMemory),
         })
     }
 
     /// A fault of the first lane in `at`.
     #[cold]
     pub(crate) fn fault(&self, env: &Env, at: Path, kind: FaultKind) -> Box<Stop> {
-        self.stop(env, at, Trouble::Fault { lane: at.lanes.first(), kind })
+        self.stop(env, at, Trap::Fault { lane: at.lanes.first(), kind })
     }
 
     #[inline]

@@ -3,8 +3,8 @@
 use cuvet_ir::lanes_of;
 
 pub(crate) struct Liveness {
-    pub(crate) segment_of: Vec<u32>,
-    /// The length of each segment's set.
+    pub(crate) basic_block_of: Vec<u32>,
+    /// The length of each basic block's set.
     pub(crate) words: usize,
     pub(crate) sets: Vec<u64>,
     /// The slots that can be read before they are written.
@@ -12,10 +12,10 @@ pub(crate) struct Liveness {
 }
 
 impl Liveness {
-    /// `pc` starts a segment.
+    /// `pc` starts a basic block.
     #[inline]
     fn at(&self, pc: u32) -> &[u64] {
-        &self.sets[self.segment_of[pc as usize] as usize * self.words..][..self.words]
+        &self.sets[self.basic_block_of[pc as usize] as usize * self.words..][..self.words]
     }
 
     /// Adds the slots that are live at `pc` to `set`.

@@ -22,23 +22,23 @@ use std::cell::RefCell;
 use cuvet_device::memory::Storage;
 use cuvet_ir::{Dim3, ThreadId};
 
-use crate::lanes::{Layout, Mask, Registers, Scratch};
+use crate::lanes::{Layout, Mask, Registers, ScratchRows};
 use crate::{FaultKind, Printed};
 pub(crate) use address::{Spot, generic_address};
-pub(crate) use code::{Code, Prepared};
+pub(crate) use code::{Code, CompiledFunction};
 pub(crate) use group::{Frame, Group, Path};
 pub(crate) use liveness::Liveness;
 use local::Local;
 pub(crate) use patterns::Patterns;
 pub(crate) use regions::{Miss, Regions, Target};
-pub(crate) use run::{Listener, Run};
+pub(crate) use run::{Listener, RunState};
 pub(crate) use step::{Action, Handler, Step, Then};
 pub(crate) use wait::{Arrival, BARRIERS, Reason, Wait};
-pub(crate) use watchdog::{LAPS_PER_PROBE, Probe, Watchdog, digest_of};
+pub(crate) use watchdog::{BACK_EDGES_PER_PROBE, Probe, Watchdog, digest_of};
 
 /// Where a block lies in its launch.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Place {
+pub(crate) struct BlockId {
     pub(crate) index: u64,
     pub(crate) position: Dim3,
     pub(crate) rank: u32,
@@ -47,9 +47,9 @@ pub(crate) struct Place {
 /// What stays the same while a group runs.
 #[derive(Clone, Copy)]
 pub(crate) struct Env<'a, 'launch> {
-    pub(crate) run: &'a Run<'launch>,
+    pub(crate) run: &'a RunState<'launch>,
     pub(crate) layout: &'a Layout,
-    pub(crate) place: &'a Place,
+    pub(crate) block: &'a BlockId,
     /// The shared memory of every block in the cluster, by rank.
     pub(crate) shared: &'a Storage,
     pub(crate) observer_state: &'a ObserverState,
@@ -57,24 +57,24 @@ pub(crate) struct Env<'a, 'launch> {
 
 impl Env<'_, '_> {
     pub(crate) fn thread(&self, lane: usize) -> ThreadId {
-        ThreadId { block: self.place.index, thread: self.layout.first_thread + lane as u32 }
+        ThreadId { block: self.block.index, thread: self.layout.first_thread + lane as u32 }
     }
 }
 
 /// What the groups on one host thread take turns to use.
-pub(crate) struct Tools {
-    pub(crate) scratch: Scratch,
+pub(crate) struct Scratch {
+    pub(crate) rows: ScratchRows,
     pub(crate) regions: Regions,
-    /// At block barriers, since the block last looked.
+    /// The arrivals at block barriers since the block last looked.
     pub(crate) arrivals: Vec<Arrival>,
     pub(crate) printed: Vec<Printed>,
     pub(crate) steps: u64,
 }
 
-impl Tools {
-    pub(crate) fn new(most_results: usize) -> Self {
-        let scratch = Scratch::new(most_results);
-        Tools { scratch, regions: Regions::default(), arrivals: Vec::new(), printed: Vec::new(), steps: 0 }
+impl Scratch {
+    pub(crate) fn new(max_results: usize) -> Self {
+        let rows = ScratchRows::new(max_results);
+        Scratch { rows, regions: Regions::default(), arrivals: Vec::new(), printed: Vec::new(), steps: 0 }
     }
 }
 
@@ -90,7 +90,7 @@ pub(crate) struct Threads {
 }
 
 /// All that an instruction can reach, unless it moves lanes about.
-pub(crate) struct Context<'a, 'launch> {
+pub(crate) struct StepContext<'a, 'launch> {
     pub(crate) regs: Registers<'a>,
     pub(crate) env: &'a Env<'a, 'launch>,
     pub(crate) threads: &'a mut Threads,
@@ -98,21 +98,21 @@ pub(crate) struct Context<'a, 'launch> {
     pub(crate) printed: &'a mut Vec<Printed>,
     /// Whether the group is all of its block, and no arrival at a barrier is still to be counted.
     pub(crate) is_whole_block: bool,
-    pub(crate) trouble: Option<Box<Trouble>>,
+    pub(crate) trap: Option<Box<Trap>>,
 }
 
 /// Why an instruction did not complete. Boxed where it is returned, to keep the common result small.
-pub(crate) enum Trouble {
+pub(crate) enum Trap {
     Fault { lane: usize, kind: FaultKind },
     Unsupported { lane: usize, name: &'static str },
     OutOfMemory,
 }
 
-pub(crate) type Done<T = ()> = Result<T, Box<Trouble>>;
+pub(crate) type Done<T = ()> = Result<T, Box<Trap>>;
 
 #[cold]
-pub(crate) fn fault(lane: usize, kind: FaultKind) -> Box<Trouble> {
-    Box::new(Trouble::Fault { lane, kind })
+pub(crate) fn fault(lane: usize, kind: FaultKind) -> Box<Trap> {
+    Box::new(Trap::Fault { lane, kind })
 }
 
 /// What an observer keeps beside a cluster.

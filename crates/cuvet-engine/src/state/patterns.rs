@@ -14,7 +14,7 @@ pub(crate) struct Pattern {
     pub(crate) starts: [u32; MAX_RUNS],
 }
 
-/// Those that one group met last.
+/// The patterns that one group met last.
 #[derive(Default)]
 pub(crate) struct Patterns {
     cached: Vec<Pattern>,

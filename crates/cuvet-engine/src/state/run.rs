@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use cuvet_device::memory::View;
 use cuvet_ir::{Dim3, FunctionId};
 
-use super::{Code, Env, Group, Path, Prepared};
+use super::{Code, CompiledFunction, Env, Group, Path};
 use crate::lanes::Layout;
 use crate::{Launch, Schedule};
 
@@ -17,32 +17,32 @@ pub(crate) trait Listener: Sync {
 }
 
 /// One launch, as all its host threads see it.
-pub(crate) struct Run<'launch> {
+pub(crate) struct RunState<'launch> {
     pub(crate) code: &'launch Code,
     /// The kernel's own function, in the form that this run takes.
-    pub(crate) entry: &'launch Prepared,
+    pub(crate) entry: &'launch CompiledFunction,
     pub(crate) launch: Launch<'launch>,
     pub(crate) view: View<'launch>,
     pub(crate) schedule: Schedule,
     pub(crate) listener: Option<&'launch dyn Listener>,
-    /// By function and instruction; empty without an observer.
+    /// Whether each instruction of each function is watched. It is empty without an observer.
     pub(crate) watched: Vec<Vec<bool>>,
-    /// One for each of a block's groups.
+    /// There is one layout for each of a block's groups.
     pub(crate) layouts: Vec<Layout>,
     /// Blocks in a cluster, and clusters in the grid.
     pub(crate) cluster: Dim3,
     pub(crate) cluster_size: u64,
     pub(crate) clusters: Dim3,
-    /// For each block.
+    /// The bytes of shared memory that each block has.
     pub(crate) shared_size: u32,
     pub(crate) workspace: u64,
     /// How often the kernel has called `free`.
     pub(crate) frees: AtomicU64,
 }
 
-impl<'launch> Run<'launch> {
+impl<'launch> RunState<'launch> {
     #[inline]
-    pub(crate) fn function(&self, id: FunctionId) -> &'launch Prepared {
+    pub(crate) fn function(&self, id: FunctionId) -> &'launch CompiledFunction {
         if id == FunctionId::KERNEL { self.entry } else { self.code.function(id) }
     }
 

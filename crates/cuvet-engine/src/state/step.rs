@@ -4,17 +4,17 @@ use cuvet_ir::texture::TextureOp;
 use cuvet_ir::{Access, Op, Pure, Special, SystemCall, Update, WarpOp};
 use smallvec::SmallVec;
 
-use super::Context;
+use super::StepContext;
 use crate::lanes::{Layout, Mask, Slot};
 
 pub(crate) struct Step {
     pub(crate) handler: Box<dyn Handler>,
-    /// The next instruction that does anything, or that starts a segment.
+    /// The next instruction that does anything, or that starts a basic block.
     pub(crate) next: u32,
     pub(crate) action: Action,
     pub(crate) src: SmallVec<[u32; 4]>,
     pub(crate) dst: SmallVec<[u32; 4]>,
-    /// The slot, and whether it is negated.
+    /// The guard's slot, and whether it is negated.
     pub(crate) guard: Option<(u32, bool)>,
     pub(crate) per_warp: bool,
     /// Whether lanes whose guard fails may read the destinations later.
@@ -27,7 +27,7 @@ pub(crate) struct Step {
 
 pub(crate) enum Action {
     Nothing,
-    /// Of several words that do not overlap.
+    /// A move of several words that do not overlap.
     Copy,
     Pure(Pure),
     Load(Access),
@@ -41,7 +41,7 @@ pub(crate) enum Action {
     Sleep,
     System(SystemCall),
     Texture(TextureOp),
-    /// One that moves lanes about, or concerns their waiting.
+    /// An operation that moves lanes about, or concerns their waiting.
     Control(Op),
 }
 
@@ -51,12 +51,12 @@ pub(crate) enum Then {
     Jump(u32),
     /// It has not been run, since it parts the lanes or makes them wait.
     Leave,
-    /// The context has the trouble.
+    /// It did not complete, and the context holds the trap.
     Fail,
 }
 
 pub(crate) trait Handler: Send + Sync {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then;
+    fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then;
 }
 
 impl Step {

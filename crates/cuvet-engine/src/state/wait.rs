@@ -17,9 +17,9 @@ pub(crate) struct Wait {
 pub(crate) enum Reason {
     Barrier(u32),
     Cluster,
-    /// With the member mask.
+    /// A warp operation, with its member mask.
     Warp(WarpOp, u32),
-    /// With the handle.
+    /// A convergence barrier, with its handle.
     Convergence(u32),
 }
 

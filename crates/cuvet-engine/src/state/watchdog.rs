@@ -9,19 +9,19 @@ use rustc_hash::FxHasher;
 use super::Path;
 use crate::lanes::Mask;
 
-pub(crate) const LAPS_PER_PROBE: u32 = 1 << 8;
+pub(crate) const BACK_EDGES_PER_PROBE: u32 = 1 << 8;
 /// The longest cycle of polls that is recognised.
 const LONGEST_CYCLE: u32 = 1 << 12;
 
 #[derive(Default)]
 pub(crate) struct Watchdog {
-    /// A digest of what this lap has polled.
+    /// A digest of what this iteration has polled.
     pub(crate) polls: Option<u64>,
     previous_polls: u64,
-    /// An earlier lap's polls, moved on ever more rarely, as in Brent's cycle detection.
+    /// An earlier iteration's polls, moved on ever more rarely, as in Brent's cycle detection.
     landmark: u64,
     since_landmark: u32,
-    pub(crate) laps: u32,
+    pub(crate) back_edges: u32,
     pub(crate) slices: u32,
     pub(crate) probe: Option<Probe>,
     /// Stores and atomics outside local memory.
@@ -51,12 +51,13 @@ impl Watchdog {
         self.polls = Some(digest_of((self.polls, digest)));
     }
 
-    /// Counts a lap, unless it is one that has to be examined.
+    /// Counts a back edge, unless it is one that has to be examined.
     #[inline(always)]
-    pub(crate) fn passes_lap(&mut self) -> bool {
-        let is_plain =
-            self.polls.is_none() && self.probe.is_none() && !self.laps.wrapping_add(1).is_multiple_of(LAPS_PER_PROBE);
-        self.laps += u32::from(is_plain);
+    pub(crate) fn passes_back_edge(&mut self) -> bool {
+        let is_plain = self.polls.is_none()
+            && self.probe.is_none()
+            && !self.back_edges.wrapping_add(1).is_multiple_of(BACK_EDGES_PER_PROBE);
+        self.back_edges += u32::from(is_plain);
         is_plain
     }
 

@@ -1,14 +1,16 @@
-//! Drops the results that nothing reads.
+//! Dead-code elimination: drops the results that nothing reads.
+//!
+//! Liveness is computed once, so a chain of dead instructions that spans basic blocks may stay.
 
 use cuvet_ir::{Function, Instr, Reg};
 
 use super::{MOVE, may_change};
-use crate::compile::liveness::segment_starts;
+use crate::compile::liveness::basic_block_starts;
 use crate::compile::slots::{SlotMap, kills};
 use crate::state::Liveness;
 
 pub(super) fn remove(function: &mut Function, prologue: &mut Vec<Instr>) {
-    let (temporary, starts) = (function.temporaries(), segment_starts(function));
+    let (temporary, starts) = (function.temporaries(), basic_block_starts(function));
     let slots = SlotMap::new(function, &temporary, &starts);
     let liveness = Liveness::new(function, &temporary, &starts, &slots);
     let mut is_per_warp = vec![false; temporary.len()];
@@ -19,7 +21,7 @@ pub(super) fn remove(function: &mut Function, prologue: &mut Vec<Instr>) {
         .flat_map(|instr| &instr.dst)
         .for_each(|reg| is_per_warp[reg.0 as usize] = true);
 
-    // What the rest of the segment does first with a register: the segment's end, and whether it reads it.
+    // What the rest of the basic block does first with a register: the basic block's end, and whether it reads it.
     let mut next_use = vec![(0, false); temporary.len()];
     let (mut end, mut live_after) = (function.code.len(), Vec::new());
     let mut is_read = vec![false; temporary.len()];
@@ -29,7 +31,7 @@ pub(super) fn remove(function: &mut Function, prologue: &mut Vec<Instr>) {
             liveness.after(&function.code, end, &mut live_after);
         }
         let is_live = |reg: Reg| match (next_use[reg.0 as usize], slots.crossing(reg)) {
-            ((segment, is_read), _) if segment == end => is_read,
+            ((basic_block, is_read), _) if basic_block == end => is_read,
             // Lanes that are elsewhere may read what a whole warp was given.
             (_, Some(slot)) => is_per_warp[reg.0 as usize] || live_after[slot as usize / 64] >> (slot % 64) & 1 == 1,
             _ => false,

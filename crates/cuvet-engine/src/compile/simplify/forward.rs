@@ -1,4 +1,7 @@
-//! Replaces each source by what it is known to be: a constant, a result of the prologue, or the original of a copy.
+//! Constant and copy propagation: replaces each source by a constant, a result of the prologue, or the original of a
+//! copy. The prologue's instructions are shared by value numbering.
+//!
+//! It reads the code once, from top to bottom. Only invariant values outlast their basic block.
 
 use cuvet_ir::pure::MAX_WORDS;
 use cuvet_ir::{Function, Instr, Op, Reg, Src};
@@ -7,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::reach::{Entry, entries};
 use super::{MOVE, fuse, may_change};
-use crate::compile::liveness::segment_starts;
+use crate::compile::liveness::basic_block_starts;
 use crate::compile::slots::kills;
 
 type Sources = SmallVec<[Src; 4]>;
@@ -23,13 +26,13 @@ struct Register {
     value: Option<Src>,
 }
 
-pub(super) struct Knowledge {
+pub(super) struct KnownValues {
     /// Those of the prologue come after these.
     registers: Vec<Register>,
-    /// The registers whose values outlast their segment, each with its place, in order.
+    /// The registers whose values outlast their basic block, each with its place, in order.
     lasting: Vec<(Reg, u32)>,
-    /// The place before the present segment.
-    segment: u32,
+    /// The place before the present basic block.
+    basic_block: u32,
     prologue: Vec<Instr>,
     /// Indices into the prologue.
     by_sources: FxHashMap<Sources, Vec<usize>>,
@@ -38,12 +41,12 @@ pub(super) struct Knowledge {
 
 /// Gives the prologue.
 pub(super) fn propagate(function: &mut Function) -> Vec<Instr> {
-    let (temporary, starts, entries) = (function.temporaries(), segment_starts(function), entries(&function.code));
-    let mut known = Knowledge::new(function);
+    let (temporary, starts, entries) = (function.temporaries(), basic_block_starts(function), entries(&function.code));
+    let mut known = KnownValues::new(function);
     for index in 0..function.code.len() {
         let (earlier, [instr, ..]) = function.code.split_at_mut(index) else { break };
         if starts[index] {
-            known.enter_segment(index as u32, entries[index]);
+            known.enter_basic_block(index as u32, entries[index]);
         }
         let is_changeable = may_change(instr);
         known.substitute(instr);
@@ -61,7 +64,7 @@ pub(super) fn propagate(function: &mut Function) -> Vec<Instr> {
     known.prologue
 }
 
-impl Knowledge {
+impl KnownValues {
     fn new(function: &Function) -> Self {
         let mut registers = vec![Register::default(); function.register_count as usize];
         let mut is_per_warp = vec![false; registers.len()];
@@ -73,15 +76,15 @@ impl Knowledge {
             }
         }
         let (lasting, prologue, by_sources) = Default::default();
-        Knowledge { registers, lasting, segment: 0, prologue, by_sources, next_register: function.register_count }
+        KnownValues { registers, lasting, basic_block: 0, prologue, by_sources, next_register: function.register_count }
     }
 
     fn is_invariant(&self, src: Src) -> bool {
         src.reg().is_none_or(|reg| reg.0 as usize >= self.registers.len())
     }
 
-    fn enter_segment(&mut self, index: u32, entry: Option<Entry>) {
-        self.segment = index;
+    fn enter_basic_block(&mut self, index: u32, entry: Option<Entry>) {
+        self.basic_block = index;
         let (Some(Entry { earliest_jump, is_in_loop }), registers) = (entry, &mut self.registers) else { return };
         while let Some((reg, _)) = self.lasting.pop_if(|&mut (_, place)| place > earliest_jump) {
             registers[reg.0 as usize].value = None;
@@ -112,14 +115,14 @@ impl Knowledge {
         let Register { defined, is_shared, value, .. } = self.registers[reg.0 as usize];
         let holds = |&value: &Src| match self.is_invariant(value) && !is_shared {
             true => true,
-            false => defined > self.segment && self.is_unchanged_since(value, defined),
+            false => defined > self.basic_block && self.is_unchanged_since(value, defined),
         };
         value.filter(holds).unwrap_or(Src::Reg(reg))
     }
 
-    /// The instruction of this segment that wrote `reg` in all its lanes, if its sources are still as they were.
+    /// The instruction of this basic block that wrote `reg` in all its lanes, if its sources are still as they were.
     fn definition<'a>(&self, code: &'a [Instr], reg: Reg) -> Option<&'a Instr> {
-        let place = Some(self.registers.get(reg.0 as usize)?.defined).filter(|&place| place > self.segment)?;
+        let place = Some(self.registers.get(reg.0 as usize)?.defined).filter(|&place| place > self.basic_block)?;
         let instr = &code[place as usize - 1];
         let is_whole = instr.dst.iter().all(|reg| self.registers[reg.0 as usize].defined == place);
         (is_whole && instr.guard.is_none() && instr.src.iter().all(|&src| self.is_unchanged_since(src, place)))

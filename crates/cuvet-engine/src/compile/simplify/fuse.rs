@@ -1,4 +1,4 @@
-//! Turns the two or three instructions that index an array into one.
+//! A peephole pass that turns the two or three instructions that index an array into one, within a basic block.
 
 use cuvet_ir::pure::{BitOp, LongOp, Sign};
 use cuvet_ir::{Instr, Op, Pure, Reg, Src};

@@ -1,7 +1,8 @@
 //! Spares a kernel the work that is the same in every block, or whose result nothing reads.
 //!
-//! Each instruction keeps its index, and each that stays finds the same values in its sources. A `Move` may come to
-//! have any number of words, or none.
+//! It makes one pass each of constant and copy propagation, with launch-invariant code hoisted to a prologue, and of
+//! dead-code elimination. Control flow is left alone. Each instruction keeps its index, and each that stays finds the
+//! same values in its sources. A `Move` may come to have any number of words, or none.
 
 mod dead;
 mod forward;

@@ -1,4 +1,6 @@
 //! How far what is known of a register holds, when the code is read from top to bottom.
+//!
+//! It approximates dominance by the intervals of code that jumps pass over, and errs towards forgetting.
 
 use cuvet_ir::Instr;
 
@@ -11,7 +13,7 @@ pub(super) struct Entry {
     pub(super) is_in_loop: bool,
 }
 
-/// For each instruction that is jumped to.
+/// Gives an entry for each instruction that is jumped to.
 pub(super) fn entries(code: &[Instr]) -> Vec<Option<Entry>> {
     let mut entries: Vec<Option<Entry>> = vec![None; code.len()];
     let mut latest_jump = vec![0; code.len()];

@@ -5,14 +5,14 @@ use cuvet_ir::{Access, Pure, Space, Update};
 
 use super::single::{check_alignment, reach};
 use super::transfer::{each_of, open};
-use super::{Context, Done, Words};
+use super::{Done, StepContext, Words};
 use crate::AccessKind;
 use crate::bytes::{Bytes, RawAccess};
 use crate::lanes::{Mask, Row, Source};
 use crate::state::Step;
 use smallvec::SmallVec;
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     pub(in crate::exec) fn atomic(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
         self.threads.watchdog.writes += 1;
         if step.polls {

@@ -11,7 +11,7 @@ use super::runs::{words_of, write_warp};
 use super::{Patterns, Regions, Spot, extend};
 use crate::bytes::{Bytes, Item, Quad, RawAccess};
 use crate::exec::lanewise::first;
-use crate::exec::{Context, Env};
+use crate::exec::{Env, StepContext};
 use crate::lanes::{MAX_RUNS, Registers};
 use crate::state::{Action, Handler, Step, Then};
 
@@ -26,10 +26,10 @@ pub(in crate::exec) fn direct(access: Access, step: &Step, pc: u32) -> Option<Bo
         pc: u32,
     ) -> Box<dyn Handler> {
         let (address, data) = step.src.split_at(access.space.address_words());
-        let place = Place { access, low: address[0], high: address.get(1).copied(), pc };
+        let operand = AddressOperand { access, low: address[0], high: address.get(1).copied(), pc };
         match step.action {
-            Action::Load(_) => Box::new(Load::<T, W> { place, dst: first(&step.dst), item: PhantomData }),
-            _ => Box::new(Store::<T, W> { place, data: first(data), item: PhantomData }),
+            Action::Load(_) => Box::new(Load::<T, W> { operand, dst: first(&step.dst), item: PhantomData }),
+            _ => Box::new(Store::<T, W> { operand, data: first(data), item: PhantomData }),
         }
     }
     let is_plain = matches!(access.space, Space::Global | Space::Shared | Space::Generic) && !step.polls;
@@ -44,7 +44,8 @@ pub(in crate::exec) fn direct(access: Access, step: &Step, pc: u32) -> Option<Bo
     is_plain.then(|| of(access, step, pc))
 }
 
-struct Place {
+/// The slots that hold an access's address.
+struct AddressOperand {
     access: Access,
     low: u32,
     high: Option<u32>,
@@ -64,7 +65,7 @@ enum Shape<'a> {
 
 type Starts<'a> = &'a [u32; MAX_RUNS];
 
-impl Place {
+impl AddressOperand {
     /// `None` unless every executing lane's access is aligned and in bounds.
     #[inline(always)]
     fn open<'a>(
@@ -103,7 +104,7 @@ impl Place {
         }
         target.touch(0, length as usize - 1, write);
         let bytes = target.storage.bytes(0);
-        // The next block or lap is likely to step as the last one did, and further than the processor looks ahead.
+        // The next block or iteration is likely to step as the last did, and further than the processor looks ahead.
         let ahead = (stride as isize).unsigned_abs() >= LINE;
         let next = target.offset.wrapping_add(stride as usize);
         if x | y | z == 0 {
@@ -129,13 +130,13 @@ impl Place {
 }
 
 struct Load<T, const W: usize> {
-    place: Place,
+    operand: AddressOperand,
     dst: [u32; W],
     item: PhantomData<T>,
 }
 
 impl<T: Item<W> + Send + Sync, const W: usize> Handler for Load<T, W> {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
         let is_done = cx.regs.layout.simd.run_or(
             cx,
             #[inline(always)]
@@ -145,16 +146,19 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Load<T, W> {
         if is_done {
             return Then::Next;
         }
-        let done = cx.load(&self.place.access, step);
+        let done = cx.load(&self.operand.access, step);
         cx.then(done)
     }
 }
 
 impl<T: Item<W>, const W: usize> Load<T, W> {
     #[inline(always)]
-    fn load(&self, cx: &mut Context<'_, '_>) -> Option<()> {
-        let (bytes, shape) =
-            self.place.open((&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env), size_of::<T>() as u32, false)?;
+    fn load(&self, cx: &mut StepContext<'_, '_>) -> Option<()> {
+        let (bytes, shape) = self.operand.open(
+            (&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env),
+            size_of::<T>() as u32,
+            false,
+        )?;
         let regs = &mut cx.regs;
         match shape {
             Shape::One(offset) => {
@@ -191,7 +195,7 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
 
     #[inline(always)]
     fn extended(&self, word: u32) -> u32 {
-        if size_of::<T>() < 4 && self.place.access.signed { extend(word, size_of::<T>() as u8, true) } else { word }
+        if size_of::<T>() < 4 && self.operand.access.signed { extend(word, size_of::<T>() as u8, true) } else { word }
     }
 
     #[inline(always)]
@@ -229,13 +233,13 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
 }
 
 struct Store<T, const W: usize> {
-    place: Place,
+    operand: AddressOperand,
     data: [u32; W],
     item: PhantomData<T>,
 }
 
 impl<T: Item<W> + Send + Sync, const W: usize> Handler for Store<T, W> {
-    fn run(&self, cx: &mut Context<'_, '_>, step: &Step) -> Then {
+    fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
         let is_done = !cx.env.run.schedule.backward
             && cx.regs.layout.simd.run_or(
                 cx,
@@ -246,16 +250,16 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Store<T, W> {
         if is_done {
             return Then::Next;
         }
-        let done = cx.store(&self.place.access, step);
+        let done = cx.store(&self.operand.access, step);
         cx.then(done)
     }
 }
 
 impl<T: Item<W>, const W: usize> Store<T, W> {
     #[inline(always)]
-    fn store(&self, cx: &mut Context<'_, '_>) -> Option<()> {
+    fn store(&self, cx: &mut StepContext<'_, '_>) -> Option<()> {
         let (bytes, shape) =
-            self.place.open((&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env), size_of::<T>() as u32, true)?;
+            self.operand.open((&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env), size_of::<T>() as u32, true)?;
         let (lanes, regs) = (cx.regs.lanes(), &mut cx.regs);
         match shape {
             Shape::One(offset) => bytes.set(offset, T::of(from_fn(|word| regs.lane(self.data[word], lanes.last())))),
@@ -277,7 +281,7 @@ impl<T: Item<W>, const W: usize> Store<T, W> {
             },
         }
         let is_global =
-            self.place.high.is_some_and(|high| cx.regs.slot(high).value().base != (SHARED_WINDOW >> 32) as u32);
+            self.operand.high.is_some_and(|high| cx.regs.slot(high).value().base != (SHARED_WINDOW >> 32) as u32);
         cx.count_write(if is_global { Space::Global } else { Space::Shared });
         Some(())
     }

@@ -2,7 +2,7 @@
 
 use cuvet_ir::Access;
 
-use super::{Context, Spot};
+use super::{Spot, StepContext};
 use crate::lanes::Affine;
 use crate::state::Step;
 
@@ -15,7 +15,7 @@ pub(super) struct Footprint {
     pub(super) least: u32,
 }
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     #[inline]
     pub(super) fn spot(&self, access: &Access, step: &Step, lane: usize) -> Spot {
         let high = if access.space.address_words() == 2 { self.regs.lane(step.src[1], lane) } else { 0 };

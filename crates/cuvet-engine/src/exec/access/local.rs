@@ -4,7 +4,7 @@ use cuvet_ir::address_map::STACK_TOP;
 use cuvet_ir::{Access, Space};
 
 use super::single::check_alignment;
-use super::{Context, Done, Spot, Words, extend};
+use super::{Done, Spot, StepContext, Words, extend};
 use crate::exec::fault;
 use crate::lanes::Slot;
 use crate::state::Step;
@@ -18,7 +18,7 @@ fn with_bytes(old: u32, new: u32, address: u64, bytes: u8) -> u32 {
     old & !(extend(u32::MAX, bytes, false) << shift) | extend(new, bytes, false) << shift
 }
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     /// The index of the word at `spot`. The access's later words come before it.
     #[inline]
     fn local_index(&mut self, lane: usize, spot: Spot, bytes: u8, access: AccessKind) -> Done<usize> {

@@ -1,5 +1,7 @@
 //! Loads, stores and atomics. Each takes the cheapest way that its addresses allow: one access for all lanes, runs
 //! of neighbouring lanes, a gather after one bounds check, or lane by lane, which is also where faults are found.
+//!
+//! An access is checked against its allocation or its block's shared memory, not against the variable that it is in.
 
 mod atomic;
 mod direct;
@@ -11,7 +13,7 @@ mod transfer;
 
 use cuvet_ir::{Access, Space};
 
-use super::{Context, Done};
+use super::{Done, StepContext};
 use crate::lanes::Slot;
 use crate::state::{Patterns, Regions, Spot, Step};
 pub(super) use direct::direct;
@@ -21,7 +23,7 @@ pub(super) use single::first_word;
 /// As many words as one access can move.
 type Words = [u32; 8];
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     #[inline]
     pub(super) fn load(&mut self, access: &Access, step: &Step) -> Done {
         if !step.polls {
@@ -103,7 +105,7 @@ impl Context<'_, '_> {
         self.write(first, spot, access.bytes, &self.words(data, winner))
     }
 
-    /// In the schedule's order.
+    /// Calls `act` for each executing lane, in the schedule's order.
     fn each_lane(&mut self, mut act: impl FnMut(&mut Self, usize) -> Done) -> Done {
         if self.env.run.schedule.backward {
             let lanes: Vec<usize> = self.regs.lanes().iter().collect();

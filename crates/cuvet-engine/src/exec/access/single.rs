@@ -2,9 +2,9 @@
 
 use cuvet_ir::Space;
 
-use super::{Context, Done, Regions, Spot, Words, extend};
+use super::{Done, Regions, Spot, StepContext, Words, extend};
 use crate::bytes::{Quad, RawAccess};
-use crate::exec::{Env, Trouble, fault};
+use crate::exec::{Env, Trap, fault};
 use crate::state::{Miss, Target};
 use crate::{AccessKind, FaultKind};
 
@@ -32,7 +32,7 @@ pub(super) fn reach<'a>(
             target.touch(0, usize::from(bytes) - 1, write);
             Ok(target)
         }
-        Err(Miss::OutOfMemory) => Err(Box::new(Trouble::OutOfMemory)),
+        Err(Miss::OutOfMemory) => Err(Box::new(Trap::OutOfMemory)),
         Err(_) if write && !matches!(space, Space::Global | Space::Shared) => {
             Err(fault(lane, FaultKind::WrongSpace { access, space }))
         }
@@ -58,7 +58,7 @@ fn read_padded(data: &[u8], address: u64, bytes: u8) -> Words {
     words
 }
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     #[inline]
     pub(super) fn read(&mut self, lane: usize, spot: Spot, bytes: u8, signed: bool) -> Done<Words> {
         check_alignment(lane, spot, bytes, AccessKind::Load)?;
@@ -73,7 +73,7 @@ impl Context<'_, '_> {
             _ => match reach(self.regions, self.env, lane, spot, bytes, AccessKind::Load) {
                 Ok(target) => target.read(bytes),
                 Err(_) if spot.space == Space::Constant => self.read_bank_end(spot, bytes),
-                Err(trouble) => return Err(trouble),
+                Err(trap) => return Err(trap),
             },
         };
         if bytes < 4 {

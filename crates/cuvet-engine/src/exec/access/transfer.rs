@@ -5,7 +5,7 @@ use std::array::from_fn;
 use cuvet_ir::{Access, WARP_SIZE, Warp, lanes_of};
 
 use super::runs::{read_warp, write_warp};
-use super::{Context, Footprint, Regions, extend};
+use super::{Footprint, Regions, StepContext, extend};
 use crate::Simd;
 use crate::bytes::{Bytes, Item, Quad, RawAccess};
 use crate::exec::Env;
@@ -78,7 +78,7 @@ pub(super) fn open<'a>(
     Some(target)
 }
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     /// False, with nothing done, unless the whole footprint is in bounds.
     #[inline(always)]
     pub(super) fn gather(&mut self, access: &Access, step: &Step, footprint: &Footprint) -> bool {

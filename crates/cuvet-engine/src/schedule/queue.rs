@@ -1,11 +1,13 @@
-//! What the host threads of one launch tell each other.
+//! The work queue that the host threads of one launch share, with their progress and their results.
+//!
+//! Clusters are claimed in order from an atomic counter. There is no work stealing.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::Run;
+use super::RunState;
 use crate::outcome::Stop;
 use crate::{Failure, Outcome, Printed, Unfinished, Waiter};
 
@@ -13,7 +15,7 @@ const THREADS_PER_MULTIPROCESSOR: u64 = 2048;
 const BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
 const LARGEST_BATCH: u64 = 64;
 
-pub(super) struct Board {
+pub(super) struct WorkQueue {
     clusters: u64,
     /// The number of the next cluster to start.
     next: AtomicU64,
@@ -31,7 +33,7 @@ pub(super) struct Board {
 
 #[derive(Default)]
 struct Results {
-    /// That of the earliest cluster, so that it does not depend on timing.
+    /// Only the earliest cluster's stop is kept, so that the outcome does not depend on timing.
     stop: Option<(u64, Box<Stop>)>,
     printed: Vec<Printed>,
     steps: u64,
@@ -40,14 +42,14 @@ struct Results {
     is_doubtful: bool,
 }
 
-impl Board {
-    pub(super) fn new(run: &Run, polls: bool) -> Board {
+impl WorkQueue {
+    pub(super) fn new(run: &RunState, polls: bool) -> WorkQueue {
         let clusters = run.cluster_count();
         let per_multiprocessor =
             (THREADS_PER_MULTIPROCESSOR / run.launch.block.count().max(1)).min(BLOCKS_PER_MULTIPROCESSOR);
         // A block that is claimed but not started would hold up those that poll for its result.
         let batch = if polls { 1 } else { clusters / (16 * run.schedule.threads.max(1) as u64) };
-        Board {
+        WorkQueue {
             clusters,
             next: AtomicU64::new(0),
             batch: batch.clamp(1, LARGEST_BATCH),
@@ -107,7 +109,7 @@ impl Board {
         results.steps += steps;
     }
 
-    pub(super) fn into_outcome(self, run: &Run) -> Result<Outcome, Unfinished> {
+    pub(super) fn into_outcome(self, run: &RunState) -> Result<Outcome, Unfinished> {
         let Results { stop, mut printed, steps, waiters, is_doubtful } = self.results.into_inner();
         printed.sort_by_key(|printed| printed.thread.block);
         let failure = match stop.map(|(_, stop)| *stop) {

@@ -1,15 +1,18 @@
 //! Warp operations with a member mask, whose lanes may have to wait for each other.
+//!
+//! This is a rendezvous: a lane that comes early leaves its inputs and parks, and the last to come carries the
+//! operation out. Lanes match by operation and mask, wherever they are in the code.
 
 use cuvet_ir::{WARP_SIZE, Warp, WarpOp, lanes_of};
 use smallvec::SmallVec;
 
 use super::flow::Flow;
-use super::{Env, Group, Tools};
+use super::{Env, Group, Scratch};
 use crate::lanes::{Mask, Registers, Row};
 use crate::state::{Path, Reason, Step};
 
 impl Group {
-    pub(super) fn meet(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step, op: WarpOp) -> Flow {
+    pub(super) fn sync_warp(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step, op: WarpOp) -> Flow {
         let (live, inputs) = (self.threads.live, &step.src[1..]);
         let slots = &mut self.frames[at.frame].slots;
         let teams = slots[step.src[0] as usize].split(at.lanes, env.layout);
@@ -20,7 +23,7 @@ impl Group {
                 self.find_needed(env, at.frame);
             }
             let slots = &mut self.frames[at.frame].slots;
-            let mut regs = Registers::new(slots, &mut tools.scratch, env.layout, at.lanes, &self.needed);
+            let mut regs = Registers::new(slots, &mut scratch.rows, env.layout, at.lanes, &self.needed);
             match &teams[..] {
                 [_] => regs.collective(op, inputs, step, at.lanes),
                 _ => regs.collective_in_teams(op, inputs, step, teams.iter().map(|team| team.1)),
@@ -34,12 +37,12 @@ impl Group {
         for (members, lanes) in teams {
             self.wait(at.with(lanes), Reason::Warp(op, members));
         }
-        self.complete_meetings(env, false);
+        self.complete_warp_syncs(env, false);
         Flow::Left
     }
 
     /// Carries out the operations that all their live members have reached or, if `forced`, the first of the others.
-    pub(super) fn complete_meetings(&mut self, env: &Env, forced: bool) -> bool {
+    pub(super) fn complete_warp_syncs(&mut self, env: &Env, forced: bool) -> bool {
         let mut waits: SmallVec<[_; 4]> = self.waits.iter().copied().collect();
         waits.sort_by_key(|wait| wait.at.pc);
         let mut any = false;
