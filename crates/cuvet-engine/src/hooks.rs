@@ -176,7 +176,10 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
                 let lane = warp * WARP_SIZE + first;
                 let Some(address) = generic_address(access, even.at(lane, layout), high) else { return };
                 match &mut open {
-                    Some(run) if run.lane + run.count == lane && run.address + run.count as u64 * stride == address => {
+                    Some(run)
+                        if run.lane + run.count == lane
+                            && run.address.checked_add(run.count as u64 * stride) == Some(address) =>
+                    {
                         run.count += count
                     }
                     _ => open.replace(AddressRun { address, lane, count, stride }).into_iter().for_each(&mut visit),

@@ -67,7 +67,7 @@ impl Watchdog {
             self.spins = self.spins.wrapping_add(polls);
             return true;
         }
-        self.since_landmark += 1;
+        self.since_landmark = self.since_landmark.wrapping_add(1);
         if self.since_landmark > 2
             && (self.since_landmark.is_power_of_two() || self.since_landmark.is_multiple_of(LONGEST_CYCLE))
         {
