@@ -64,7 +64,8 @@ pub struct Schedule {
     pub is_literal: bool,
     /// Runs only some of the clusters.
     pub sample: Option<Sample>,
-    /// How many instructions the groups may execute in all.
+    /// How many warp instructions, as in [`Outcome::steps`](crate::Outcome::steps), each host thread may execute.
+    /// It is tested now and then in loops, so a run may go somewhat past it.
     pub step_limit: u64,
     /// How long threads may spin with nothing changing before that counts as a deadlock.
     pub timeout: Duration,

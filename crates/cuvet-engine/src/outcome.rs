@@ -8,7 +8,11 @@ pub struct Outcome {
     /// By block, and in each block as it happened.
     pub printed: Vec<Printed>,
     pub failure: Option<Failure>,
-    /// How many instructions the groups executed.
+    /// How many warp instructions ran. One is a PTX or SASS instruction that a warp executes with at least one lane,
+    /// whatever its guard says.
+    ///
+    /// The count follows from the kernel, its input and where its warps diverge and rejoin. Waiting in a loop adds to
+    /// it, and [`Schedule::late_branch_first`](crate::Schedule::late_branch_first) changes where warps rejoin.
     pub steps: u64,
 }
 

@@ -3,6 +3,7 @@
 //! This is closure generation, and no machine code is emitted. Each step keeps the index of its instruction, so that
 //! a fault or an observer can name it. Only the kernel's own function is simplified, and calls are not inlined.
 
+mod counts;
 mod liveness;
 mod simplify;
 mod slots;
@@ -96,6 +97,7 @@ fn compile(function: &Function, prologue: &[Instr], is_kernel: bool) -> Compiled
         |(instr, pc): (&Instr, u32)| Step::new(instr, pc, slots.operands(pc as usize, instr), &uses, exits(instr));
     let prologue = prologue.iter().zip(0..).map(&mut step).collect();
     let mut steps: Vec<Step> = function.code.iter().zip(0..).map(&mut step).collect();
+    counts::assign(&function.code, &mut steps);
     for pc in (1..steps.len()).rev() {
         // An observer may watch a hook, which does nothing either.
         if !starts[pc] && matches!(steps[pc].action, Action::Nothing) && may_change(&function.code[pc]) {

@@ -5,7 +5,7 @@ use cuvet_ir::{Access, Function, Instr, Op, Order, Pure, Space};
 
 use super::slots::Operands;
 use crate::exec::{Nothing, handler};
-use crate::state::{Action, Step};
+use crate::state::{Action, Count, Step};
 
 impl Action {
     fn of(instr: &Instr) -> Action {
@@ -63,6 +63,7 @@ impl Step {
         let mut step = Step {
             handler: Box::new(Nothing),
             next: pc + 1,
+            count: Count::default(),
             action: if exits { Action::Control(Op::Exit) } else { Action::of(instr) },
             src,
             dst,

@@ -48,7 +48,10 @@ impl Group {
                 self.notify_guard(env, path);
             }
             let at = path.with(step.executing(&mut self.frames[path.frame].slots, &path.lanes, env.layout));
+            // A warp executes an instruction even if the guard fails in all its lanes.
+            let count = u64::from(step.count.is_counted) * path.lanes.warp_count();
             if at.lanes.is_empty() {
+                scratch.steps += count;
                 path.pc += 1;
                 continue;
             }
@@ -58,7 +61,7 @@ impl Group {
                 self.notify_after(env, at);
                 continue;
             };
-            scratch.steps += 1;
+            scratch.steps += count;
             let rest = path.with(path.lanes - at.lanes).next();
             if let &Op::Jump(Label(target)) = op {
                 let has_yielded = target <= at.pc && self.back_edge(env, scratch, Path { pc: target, ..at })?;
@@ -95,7 +98,12 @@ impl Group {
 
     fn control(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step, op: &Op) -> Moved {
         let flow = match op {
-            Op::Exit => self.exit(env, at),
+            Op::Exit => {
+                // A warp's earlier lanes would have waited at the exit for its last ones, so it counts once.
+                let finished = at.lanes - (self.threads.live - at.lanes).whole_warps();
+                scratch.steps += u64::from(step.count.skips_exit) * finished.warp_count();
+                self.exit(env, at)
+            }
             Op::Call(callee) => self.call(env, at, step, *callee)?,
             Op::Return => self.return_to_caller(env, scratch, at, step),
             Op::Switch(cases) => self.switch(env, scratch, at, step, cases)?,

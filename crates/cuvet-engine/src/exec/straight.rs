@@ -27,12 +27,10 @@ impl Group {
 
     #[cold]
     fn run_prologue(&mut self, env: &Env, scratch: &mut Scratch) {
-        let (prologue, steps) = (&self.code(env, 0).prologue[..], scratch.steps);
+        let prologue = &self.code(env, 0).prologue[..];
         let path = Path { frame: 0, pc: 0, lanes: env.layout.present };
         let done = self.run_straight(env, scratch, (prologue, path), u32::MAX, &[]);
         debug_assert!(done.is_ok_and(|end| end as usize == prologue.len()));
-        // How many groups are made depends on timing.
-        scratch.steps = steps;
     }
 
     /// Stops at `end`, or before an instruction that is `watched` or needs more than these lanes. Gives that place.
@@ -45,6 +43,8 @@ impl Group {
         end: u32,
         watched: &[bool],
     ) -> Moved<u32> {
+        // Only a prologue is run to its end, and none of its steps counts.
+        let before = |pc: u32| steps.get(pc as usize).map_or(0, |step| i64::from(step.count.before));
         let steps = &steps[..steps.len().min(end as usize)];
         let slots = &mut self.frames[path.frame].slots;
         let mut cx = StepContext {
@@ -56,16 +56,18 @@ impl Group {
             is_whole_block: env.run.layouts.len() == 1 && scratch.arrivals.is_empty(),
             trap: None,
         };
-        let (mut pc, mut count) = (path.pc, 0);
+        let (mut pc, mut count) = (path.pc, -before(path.pc));
         while let Some(step) = steps.get(pc as usize).filter(|_| watched.get(pc as usize) != Some(&true)) {
             pc = match step.handler.run(&mut cx, step) {
                 Then::Next => step.next,
-                Then::Jump(target) => target,
+                Then::Jump(target) => {
+                    count += i64::from(step.count.if_taken);
+                    target
+                }
                 Then::Leave | Then::Fail => break,
             };
-            count += 1;
         }
-        scratch.steps += count;
+        scratch.steps += (count + before(pc)) as u64 * path.lanes.warp_count();
         match cx.trap {
             None => Ok(pc),
             Some(trap) => Err(self.stop(env, Path { pc, ..path }, *trap)),

@@ -72,6 +72,12 @@ impl Mask {
         super::intrinsics::occupied(&self.0)
     }
 
+    /// How many warps have lanes here.
+    #[inline(always)]
+    pub(crate) fn warp_count(&self) -> u64 {
+        self.occupied().count_ones().into()
+    }
+
     #[inline(always)]
     pub(crate) fn warp_numbers(&self) -> impl Iterator<Item = usize> + use<> {
         lanes_of(self.occupied()).map(|warp| warp % WARPS)

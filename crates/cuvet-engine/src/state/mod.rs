@@ -32,7 +32,7 @@ use local::Local;
 pub(crate) use patterns::Patterns;
 pub(crate) use regions::{Miss, Regions, Target};
 pub(crate) use run::{Listener, RunState};
-pub(crate) use step::{Action, Handler, Step, Then};
+pub(crate) use step::{Action, Count, Handler, Step, Then};
 pub(crate) use wait::{Arrival, BARRIERS, Reason, Wait};
 pub(crate) use watchdog::{BACK_EDGES_PER_PROBE, Probe, Watchdog, digest_of};
 
@@ -68,6 +68,7 @@ pub(crate) struct Scratch {
     /// The arrivals at block barriers since the block last looked.
     pub(crate) arrivals: Vec<Arrival>,
     pub(crate) printed: Vec<Printed>,
+    /// The warp instructions that this host thread has executed.
     pub(crate) steps: u64,
 }
 

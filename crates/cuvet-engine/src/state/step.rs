@@ -11,6 +11,7 @@ pub(crate) struct Step {
     pub(crate) handler: Box<dyn Handler>,
     /// The next instruction that does anything, or that starts a basic block.
     pub(crate) next: u32,
+    pub(crate) count: Count,
     pub(crate) action: Action,
     pub(crate) src: SmallVec<[u32; 4]>,
     pub(crate) dst: SmallVec<[u32; 4]>,
@@ -23,6 +24,19 @@ pub(crate) struct Step {
     pub(crate) polls: bool,
     /// Whether anything reads its last result.
     pub(crate) last_result_read: bool,
+}
+
+/// A step's part in the count of warp instructions.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Count {
+    /// How many counted steps come before this one in its function.
+    pub(crate) before: i32,
+    /// What taking its jump adds to the difference of `before` between two steps.
+    pub(crate) if_taken: i32,
+    /// Whether the step starts a PTX or SASS instruction.
+    pub(crate) is_counted: bool,
+    /// Whether the step is a jump to an exit, which it carries out itself.
+    pub(crate) skips_exit: bool,
 }
 
 pub(crate) enum Action {
