@@ -69,6 +69,10 @@ pub struct Schedule {
     pub step_limit: u64,
     /// How long threads may spin with nothing changing before that counts as a deadlock.
     pub timeout: Duration,
+    /// Takes the place of `timeout`, for a run whose memory nothing outside the launch can change. Threads are given
+    /// up once every host thread has executed this many warp instructions with nothing changing. Those count towards
+    /// `step_limit` too.
+    pub spin_limit: Option<u64>,
     pub deadline: Option<Instant>,
 }
 
@@ -84,6 +88,7 @@ impl Default for Schedule {
             sample: None,
             step_limit: u64::MAX,
             timeout: Duration::from_secs(10),
+            spin_limit: None,
             deadline: None,
         }
     }

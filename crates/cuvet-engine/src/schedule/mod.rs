@@ -6,6 +6,7 @@
 mod barrier;
 mod cluster;
 mod queue;
+mod quiet;
 mod worker;
 
 use std::sync::atomic::AtomicU64;
@@ -42,7 +43,7 @@ impl Kernel {
             view.memory().write(run.workspace, &WORKSPACE_BYTES.to_le_bytes()).map_err(|_| Unfinished::OutOfMemory)?;
         }
         let queue = WorkQueue::new(&run, self.polls);
-        std::thread::scope(|scope| worker::work(&run, &queue, self.max_results, Some(scope)));
+        std::thread::scope(|scope| worker::work(&run, &queue, self.max_results, queue.quiet.join(), Some(scope)));
         if launch.cooperative {
             view.memory().free(run.workspace);
         }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::RunState;
+use super::quiet::Quiet;
 use crate::outcome::Stop;
 use crate::{Failure, Outcome, Printed, Unfinished, Waiter};
 
@@ -27,6 +28,7 @@ pub(super) struct WorkQueue {
     /// Whether any worker is watching `progress`.
     pub(super) has_idler: AtomicBool,
     pub(super) progress: AtomicU64,
+    pub(super) quiet: Quiet,
     pub(super) is_stuck: AtomicBool,
     results: Mutex<Results>,
 }
@@ -59,6 +61,7 @@ impl WorkQueue {
             horizon: AtomicU64::new(clusters),
             has_idler: AtomicBool::new(false),
             progress: AtomicU64::new(0),
+            quiet: Quiet::default(),
             is_stuck: AtomicBool::new(false),
             results: Mutex::default(),
         }

@@ -14,6 +14,7 @@ use cuvet_device::memory::View;
 use super::RunState;
 use super::cluster::Cluster;
 use super::queue::WorkQueue;
+use super::quiet::Member;
 use crate::Unfinished;
 use crate::outcome::Stop;
 use crate::state::{Group, Scratch};
@@ -27,6 +28,7 @@ const NAP: Duration = Duration::from_micros(50);
 struct Worker<'a, 'launch> {
     run: &'a RunState<'launch>,
     queue: &'a WorkQueue,
+    member: Member<'a>,
     scratch: Scratch,
     claimed: Range<u64>,
     resident: Vec<Cluster>,
@@ -39,9 +41,31 @@ struct Worker<'a, 'launch> {
 /// A time in which no worker has made progress.
 struct Idle {
     since: Instant,
+    /// The worker's count of warp instructions when it began.
+    steps: u64,
     progress: u64,
     /// A digest of all registers, taken halfway through the wait.
     state: Option<u64>,
+}
+
+/// How much of its time, or of its spin limit, a wait has used up.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Used {
+    Little,
+    Half,
+    All,
+}
+
+impl Used {
+    fn of<T: PartialOrd>(waited: T, half: T, limit: T) -> Used {
+        if waited > limit {
+            Used::All
+        } else if waited > half {
+            Used::Half
+        } else {
+            Used::Little
+        }
+    }
 }
 
 /// The first worker has the `scope` in which to start the others.
@@ -49,6 +73,7 @@ pub(super) fn work<'scope>(
     run: &'scope RunState,
     queue: &'scope WorkQueue,
     max_results: usize,
+    member: Member<'scope>,
     scope: Option<&'scope Scope<'scope, '_>>,
 ) {
     let scratch = Scratch::new(max_results);
@@ -57,6 +82,7 @@ pub(super) fn work<'scope>(
     let mut worker = Worker {
         run,
         queue,
+        member,
         scratch,
         claimed: 0..0,
         resident: Vec::new(),
@@ -69,8 +95,9 @@ pub(super) fn work<'scope>(
         if let Some((scope, _)) = help.take_if(|(_, start)| start.elapsed() > HELP_AFTER) {
             worker.awaits_help = false;
             for _ in 0..queue.unclaimed().min(run.schedule.threads as u64 - 1) {
+                let member = queue.quiet.join();
                 // Without the thread the launch is only slower.
-                let _ = thread::Builder::new().spawn_scoped(scope, move || work(run, queue, max_results, None));
+                let _ = thread::Builder::new().spawn_scoped(scope, move || work(run, queue, max_results, member, None));
             }
         }
     }
@@ -151,7 +178,10 @@ impl Worker<'_, '_> {
     fn admit_more(&mut self, has_changed: bool) -> bool {
         // The cluster that they wait for may be running on another thread, and about to finish.
         let is_patient = self.run.schedule.threads > 1 && !self.run.launch.cooperative;
-        let has_waited = self.idle.as_ref().is_some_and(|idle| idle.since.elapsed() > HELP_AFTER);
+        // However small the spin limit is, the other clusters get their chance before it ends the wait.
+        let has_spun =
+            |idle: &Idle| self.run.schedule.spin_limit.is_some_and(|limit| self.scratch.steps - idle.steps > limit / 2);
+        let has_waited = self.idle.as_ref().is_some_and(|idle| idle.since.elapsed() > HELP_AFTER || has_spun(idle));
         let is_busy_polling = has_changed && self.groups().any(Group::polls_in_vain);
         if !(is_busy_polling || !has_changed && (has_waited || !is_patient)) {
             return false;
@@ -178,39 +208,58 @@ impl Worker<'_, '_> {
         }
         queue.has_idler.store(true, Relaxed);
         let progress = queue.progress.load(Relaxed);
-        let since = self.idle.as_ref().map_or_else(Instant::now, |idle| idle.since);
-        let mut idle = self.idle.take().unwrap_or(Idle { since, progress, state: None });
+        let steps = self.scratch.steps;
+        let mut idle = self.idle.take().unwrap_or_else(|| Idle { since: Instant::now(), steps, progress, state: None });
         let has_polled_host = self.groups().any(Group::has_polled_host);
+        let awaits_host = has_polled_host && run.schedule.spin_limit.is_none() && !matches!(run.view, View::Overlay(_));
         // The host may take any time to answer.
-        if idle.progress != progress
-            || has_polled_host && !matches!(run.view, View::Overlay(_)) && since.elapsed() > NAP_AFTER * 2
-        {
+        if idle.progress != progress || awaits_host && idle.since.elapsed() > NAP_AFTER * 2 {
             let now = Instant::now();
-            idle =
-                Idle { since: now.checked_sub(since.elapsed().min(NAP_AFTER)).unwrap_or(now), progress, state: None };
+            let since = now.checked_sub(idle.since.elapsed().min(NAP_AFTER)).unwrap_or(now);
+            idle = Idle { since, steps, progress, state: None };
         }
-        let waited = idle.since.elapsed();
-        if waited > run.schedule.timeout / 2 && idle.state.is_none() {
+        let used = match run.schedule.spin_limit {
+            Some(limit) => self.wait_by_steps(&idle, limit),
+            None => wait_by_clock(&idle, run.schedule.timeout),
+        };
+        if used >= Used::Half && idle.state.is_none() {
             if self.resident.iter_mut().fold(false, |any, cluster| any | cluster.unstick(run)) {
                 return true;
             }
             idle.state = Some(self.whole_state());
-        } else if waited > run.schedule.timeout || queue.is_stuck.load(Relaxed) {
+        } else if used == Used::All || queue.is_stuck.load(Relaxed) {
             queue.is_stuck.store(true, Relaxed);
             let is_doubtful = has_polled_host || idle.state != Some(self.whole_state());
             queue.add_waiters(self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).collect(), is_doubtful);
             return false;
         }
-        if waited < NAP_AFTER {
-            thread::yield_now()
-        } else {
-            thread::sleep(NAP)
-        }
         self.idle = Some(idle);
         true
+    }
+
+    fn wait_by_steps(&self, idle: &Idle, limit: u64) -> Used {
+        let own = self.scratch.steps - idle.steps;
+        // No worker may give up before every other has tried what it tries halfway. A limit below 3 has no halfway.
+        let limit = limit.max(3);
+        let reported = if idle.state.is_some() { own } else { own.min(limit / 2 + 1) };
+        let least = self.member.report(idle.progress, reported, &self.queue.progress);
+        if own > limit && least <= limit {
+            thread::sleep(NAP);
+        }
+        Used::of(least, limit / 2, limit)
     }
 
     fn whole_state(&mut self) -> u64 {
         self.resident.iter_mut().fold(0, |all, cluster| all.rotate_left(7) ^ cluster.whole_state(self.run))
     }
+}
+
+fn wait_by_clock(idle: &Idle, timeout: Duration) -> Used {
+    let waited = idle.since.elapsed();
+    if waited < NAP_AFTER {
+        thread::yield_now()
+    } else {
+        thread::sleep(NAP)
+    }
+    Used::of(waited, timeout / 2, timeout)
 }
