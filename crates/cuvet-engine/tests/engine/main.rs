@@ -8,3 +8,10 @@ mod memory;
 mod scalar;
 mod scheduling;
 mod support;
+
+#[test]
+#[cfg(debug_assertions)]
+#[should_panic(expected = "OperandCount")]
+fn a_debug_build_verifies_each_kernel() {
+    support::kernel(|asm| asm.emit(cuvet_ir::Op::Sleep, &[], 1));
+}
