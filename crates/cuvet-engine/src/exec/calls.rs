@@ -3,11 +3,10 @@
 use cuvet_ir::{Callee, FunctionId};
 
 use super::flow::{Flow, Moved};
-use super::group::{Frame, Path};
-use super::{Env, Group, Tools};
+use super::{Env, Group, Scratch};
 use crate::FaultKind;
 use crate::lanes::{Mask, Registers, Slot};
-use crate::prepare::Step;
+use crate::state::{Frame, Path, Step};
 
 /// On a GPU every call but the last takes at least this much of the stack, for its return address.
 const LEAST_FRAME_BYTES: u32 = 8;
@@ -27,7 +26,7 @@ impl Group {
         let targets: Vec<_> =
             at.lanes.split_by(|lane| u64::from(word(0, lane)) | u64::from(word(1, lane)) << 32).collect();
         for (pointer, lanes) in targets {
-            let known = env.run.kernel.program().function_pointers.iter().find(|entry| entry.0 == pointer);
+            let known = env.run.code.program().function_pointers.iter().find(|entry| entry.0 == pointer);
             let Some(&(_, function)) = known else {
                 return Err(self.fault(env, at.with(lanes), FaultKind::BadTarget(pointer)));
             };
@@ -56,14 +55,14 @@ impl Group {
         self.paths.push(Path { frame: index, pc: 0, lanes: at.lanes });
     }
 
-    pub(super) fn come_back(&mut self, env: &Env, tools: &mut Tools, at: Path, step: &Step) -> Flow {
+    pub(super) fn return_to_caller(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step) -> Flow {
         let (caller, pc) = self.frames[at.frame].caller.expect("the kernel's returns are exits");
         self.leave_frame(at.frame, at.lanes);
         let results = &self.code(env, caller).steps[pc as usize].dst;
         if !results.is_empty() {
             self.find_needed(env, caller);
             let [to, from] = self.frames.get_disjoint_mut([caller, at.frame]).expect("no frame calls itself");
-            let mut regs = Registers::new(&mut to.slots, &mut tools.scratch, env.layout, at.lanes, &self.needed);
+            let mut regs = Registers::new(&mut to.slots, &mut scratch.rows, env.layout, at.lanes, &self.needed);
             // A call through a pointer of the wrong type may expect more than it gets.
             let missing = Slot::new(env.run.fill_word());
             for (word, &result) in results.iter().enumerate() {

@@ -1,120 +1,47 @@
 //! Notices lanes that loop until another thread acts, so that the other gets its turn.
 //!
-//! A loop spins if it polls the same values again, or if a lap leaves its lanes as they were. Any other loop gives
-//! way after a time slice, so a wait that is not recognised still ends.
+//! A loop spins if it polls the same values again, or if an iteration leaves its lanes as they were. Any other loop
+//! gives way after a time slice, so a wait that is not recognised still ends.
 
-use std::hash::{Hash, Hasher};
+use std::hash::Hasher;
 
 use rustc_hash::FxHasher;
 
 use super::flow::Moved;
-use super::group::Path;
-use super::{Env, Group, Tools};
+use super::{Env, Group, Scratch};
 use crate::Unfinished;
 use crate::lanes::Mask;
 use crate::outcome::Stop;
+use crate::state::{BACK_EDGES_PER_PROBE, Path, Probe, digest_of};
 
-const LAPS_PER_PROBE: u32 = 1 << 8;
-const LAPS_PER_SLICE: u32 = 1 << 14;
+const BACK_EDGES_PER_SLICE: u32 = 1 << 14;
 /// Only this rarely does a warp part for a loop that is merely long.
 const SLICES_PER_PARTING: u32 = 64;
-/// The longest cycle of polls that is recognised.
-const LONGEST_CYCLE: u32 = 1 << 12;
-
-#[derive(Default)]
-pub(super) struct Watchdog {
-    /// A digest of what this lap has polled.
-    polls: Option<u64>,
-    previous_polls: u64,
-    /// An earlier lap's polls, moved on ever more rarely, as in Brent's cycle detection.
-    landmark: u64,
-    since_landmark: u32,
-    laps: u32,
-    slices: u32,
-    probe: Option<Probe>,
-    /// Stores and atomics outside local memory.
-    pub(super) writes: u64,
-    pub(super) global_stores: u64,
-    pub(super) polled_host: bool,
-    /// Digests of the state at the last time slice, and of this turn's spins.
-    slice_state: u64,
-    spins: u64,
-    has_polled: bool,
-    polls_in_vain: bool,
-}
-
-/// The state of some lanes at the head of a loop: first of one lane, which is cheap, then of all.
-struct Probe {
-    at: Path,
-    sample: Mask,
-    state: u64,
-}
-
-impl Watchdog {
-    pub(super) fn begin_turn(&mut self) {
-        (self.spins, self.has_polled, self.polls_in_vain) = (0, false, false);
-    }
-
-    pub(super) fn polled(&mut self, digest: u64) {
-        self.polls = Some(digest_of((self.polls, digest)));
-    }
-
-    /// Counts a lap, unless it is one that has to be examined.
-    #[inline(always)]
-    pub(super) fn passes_lap(&mut self) -> bool {
-        let is_plain =
-            self.polls.is_none() && self.probe.is_none() && !self.laps.wrapping_add(1).is_multiple_of(LAPS_PER_PROBE);
-        self.laps += u32::from(is_plain);
-        is_plain
-    }
-
-    fn repeats(&mut self, polls: u64) -> bool {
-        if polls == std::mem::replace(&mut self.previous_polls, polls) || polls == self.landmark {
-            self.since_landmark = 0;
-            self.spins = self.spins.wrapping_add(polls);
-            return true;
-        }
-        self.since_landmark += 1;
-        if self.since_landmark > 2
-            && (self.since_landmark.is_power_of_two() || self.since_landmark.is_multiple_of(LONGEST_CYCLE))
-        {
-            self.landmark = polls;
-        }
-        false
-    }
-}
-
-fn digest_of(value: impl Hash) -> u64 {
-    let mut hasher = FxHasher::default();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
 impl Group {
     /// To be called as lanes jump back to `at`. Whether they have to give way.
     #[inline]
-    pub(super) fn lap(&mut self, env: &Env, tools: &Tools, at: Path) -> Moved<bool> {
-        if self.threads.watchdog.passes_lap() {
+    pub(super) fn back_edge(&mut self, env: &Env, scratch: &Scratch, at: Path) -> Moved<bool> {
+        if self.threads.watchdog.passes_back_edge() {
             return Ok(false);
         }
-        self.threads.watchdog.laps = self.threads.watchdog.laps.wrapping_add(1);
-        if tools.steps > env.run.schedule.step_limit {
+        self.threads.watchdog.back_edges = self.threads.watchdog.back_edges.wrapping_add(1);
+        if scratch.steps > env.run.schedule.step_limit {
             return Err(Box::new(Stop::Unfinished(Unfinished::StepLimit)));
         }
-        Ok(self.examine_lap(env, at))
+        Ok(self.examine_back_edge(env, at))
     }
 
-    fn examine_lap(&mut self, env: &Env, at: Path) -> bool {
+    fn examine_back_edge(&mut self, env: &Env, at: Path) -> bool {
         let watchdog = &mut self.threads.watchdog;
         let polls = watchdog.polls.take();
         watchdog.has_polled |= polls.is_some();
         if polls.is_some_and(|polls| watchdog.repeats(digest_of((polls, at.pc, at.lanes)))) || self.probe(env, at) {
-            self.threads.watchdog.laps = 0;
+            self.threads.watchdog.back_edges = 0;
             self.yielded |= at.lanes;
             self.spinning |= at.lanes;
             return true;
         }
-        if !self.threads.watchdog.laps.is_multiple_of(LAPS_PER_SLICE) {
+        if !self.threads.watchdog.back_edges.is_multiple_of(BACK_EDGES_PER_SLICE) {
             return false;
         }
         let state = self.state_of(env, at);
@@ -126,7 +53,7 @@ impl Group {
         true
     }
 
-    /// Whether the last lap left the lanes as they were.
+    /// Whether the last iteration left the lanes as they were.
     fn probe(&mut self, env: &Env, at: Path) -> bool {
         let sample = match self.threads.watchdog.probe.take() {
             Some(probe) if (probe.at.frame, probe.at.pc, probe.at.lanes) == (at.frame, at.pc, at.lanes) => {
@@ -138,7 +65,7 @@ impl Group {
                 }
                 at.lanes
             }
-            _ if self.threads.watchdog.laps.is_multiple_of(LAPS_PER_PROBE) => Mask::only(at.lanes.first()),
+            _ if self.threads.watchdog.back_edges.is_multiple_of(BACK_EDGES_PER_PROBE) => Mask::only(at.lanes.first()),
             _ => return false,
         };
         self.threads.watchdog.probe = Some(Probe { at, sample, state: self.state_of(env, at.with(sample)) });
@@ -157,14 +84,14 @@ impl Group {
         hasher.finish()
     }
 
-    /// Stays the same from one turn to the next if the group is only waiting.
+    /// A digest that stays the same from one turn to the next if the group is only waiting.
     pub(crate) fn fingerprint(&self) -> u64 {
         let watchdog = &self.threads.watchdog;
         let paths = self.paths.iter().fold(0u64, |sum, path| sum.wrapping_add(digest_of((path.pc, path.lanes))));
         digest_of((paths, self.waiting, watchdog.global_stores, watchdog.slice_state, watchdog.spins))
     }
 
-    /// Stays the same if, besides, it keeps no count of its waiting.
+    /// A digest of the registers, which stays the same if a waiting group keeps no count of its waiting.
     pub(crate) fn whole_state(&self, env: &Env) -> u64 {
         self.paths.iter().fold(0, |sum: u64, &path| sum.wrapping_add(self.values_of(env, path)))
     }

@@ -1,21 +1,36 @@
 //! Runs the instructions that leave lanes together.
 
+use cuvet_ir::FunctionId;
+
 use super::flow::Moved;
-use super::group::Path;
-use super::handler::Then;
-use super::{Context, Env, Group, Tools};
-use crate::lanes::Registers;
-use crate::prepare::Step;
+use super::{Env, Group, Scratch, StepContext};
+use crate::lanes::{Mask, Registers};
+use crate::state::{Frame, Path, Step, Then};
 
 impl Group {
+    /// Puts every lane at the start of the kernel.
+    pub(crate) fn start(&mut self, env: &Env, scratch: &mut Scratch) {
+        let lanes = env.layout.present;
+        if self.frames.is_empty() {
+            self.frames.push(Frame::new(FunctionId::KERNEL, env));
+            self.run_prologue(env, scratch);
+        }
+        self.frames[0].enter(lanes, env);
+        self.paths.push(Path { frame: 0, pc: 0, lanes });
+        self.convergences.clear();
+        self.cluster_arrived = Mask::NONE;
+        self.threads.live = lanes;
+        self.threads.local.reset(env.run.fill_word());
+        self.threads.clock = 0;
+        self.threads.watchdog = Default::default();
+    }
+
     #[cold]
-    pub(super) fn run_prologue(&mut self, env: &Env, tools: &mut Tools) {
-        let (prologue, steps) = (&self.code(env, 0).prologue[..], tools.steps);
+    fn run_prologue(&mut self, env: &Env, scratch: &mut Scratch) {
+        let prologue = &self.code(env, 0).prologue[..];
         let path = Path { frame: 0, pc: 0, lanes: env.layout.present };
-        let done = self.run_straight(env, tools, (prologue, path), u32::MAX, &[]);
+        let done = self.run_straight(env, scratch, (prologue, path), u32::MAX, &[]);
         debug_assert!(done.is_ok_and(|end| end as usize == prologue.len()));
-        // How many groups are made depends on timing.
-        tools.steps = steps;
     }
 
     /// Stops at `end`, or before an instruction that is `watched` or needs more than these lanes. Gives that place.
@@ -23,35 +38,39 @@ impl Group {
     pub(super) fn run_straight(
         &mut self,
         env: &Env,
-        tools: &mut Tools,
+        scratch: &mut Scratch,
         (steps, path): (&[Step], Path),
         end: u32,
         watched: &[bool],
     ) -> Moved<u32> {
+        // Only a prologue is run to its end, and none of its steps counts.
+        let before = |pc: u32| steps.get(pc as usize).map_or(0, |step| i64::from(step.count.before));
         let steps = &steps[..steps.len().min(end as usize)];
         let slots = &mut self.frames[path.frame].slots;
-        let mut cx = Context {
-            regs: Registers::new(slots, &mut tools.scratch, env.layout, path.lanes, &self.needed),
+        let mut cx = StepContext {
+            regs: Registers::new(slots, &mut scratch.rows, env.layout, path.lanes, &self.needed),
             env,
             threads: &mut self.threads,
-            regions: &mut tools.regions,
-            printed: &mut tools.printed,
-            is_whole_block: env.run.layouts.len() == 1 && tools.arrivals.is_empty(),
-            trouble: None,
+            regions: &mut scratch.regions,
+            printed: &mut scratch.printed,
+            is_whole_block: env.run.layouts.len() == 1 && scratch.arrivals.is_empty(),
+            trap: None,
         };
-        let (mut pc, mut count) = (path.pc, 0);
+        let (mut pc, mut count) = (path.pc, -before(path.pc));
         while let Some(step) = steps.get(pc as usize).filter(|_| watched.get(pc as usize) != Some(&true)) {
             pc = match step.handler.run(&mut cx, step) {
                 Then::Next => step.next,
-                Then::Jump(target) => target,
+                Then::Jump(target) => {
+                    count += i64::from(step.count.if_taken);
+                    target
+                }
                 Then::Leave | Then::Fail => break,
             };
-            count += 1;
         }
-        tools.steps += count;
-        match cx.trouble {
+        scratch.steps += (count + before(pc)) as u64 * path.lanes.warp_count();
+        match cx.trap {
             None => Ok(pc),
-            Some(trouble) => Err(self.stop(env, Path { pc, ..path }, *trouble)),
+            Some(trap) => Err(self.stop(env, Path { pc, ..path }, *trap)),
         }
     }
 }

@@ -3,12 +3,12 @@
 use cuvet_ir::BarrierKind;
 use smallvec::SmallVec;
 
-use crate::exec::Arrival;
 use crate::lanes::Mask;
+use crate::state::Arrival;
 
 #[derive(Default)]
 pub(super) struct Barriers {
-    /// Oldest first, each with its group.
+    /// The arrivals, oldest first, each with its group.
     pending: Vec<(usize, Arrival)>,
 }
 

@@ -1,5 +1,8 @@
-//! One host thread's share of a launch. It runs one cluster at a time, and takes on more only while that one
-//! seems to wait for another.
+//! One host thread's share of a launch.
+//!
+//! It runs one cluster at a time. While those that it has seem to wait for others it doubles their number, up to what
+//! a GPU would hold. Progress is judged by a fingerprint of each group, so a loop that polls for very long and would
+//! then give up by itself is taken for one that never ends.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,12 +11,13 @@ use std::time::{Duration, Instant};
 
 use cuvet_device::memory::View;
 
-use super::Run;
-use super::board::Board;
+use super::RunState;
 use super::cluster::Cluster;
+use super::queue::WorkQueue;
+use super::quiet::Member;
 use crate::Unfinished;
-use crate::exec::{Group, Tools};
 use crate::outcome::Stop;
+use crate::state::{Group, Scratch};
 
 /// A shorter launch is over before another thread could help.
 const HELP_AFTER: Duration = Duration::from_micros(200);
@@ -22,9 +26,10 @@ const NAP_AFTER: Duration = Duration::from_millis(50);
 const NAP: Duration = Duration::from_micros(50);
 
 struct Worker<'a, 'launch> {
-    run: &'a Run<'launch>,
-    board: &'a Board,
-    tools: Tools,
+    run: &'a RunState<'launch>,
+    queue: &'a WorkQueue,
+    member: Member<'a>,
+    scratch: Scratch,
     claimed: Range<u64>,
     resident: Vec<Cluster>,
     spare: Vec<Cluster>,
@@ -36,20 +41,49 @@ struct Worker<'a, 'launch> {
 /// A time in which no worker has made progress.
 struct Idle {
     since: Instant,
+    /// The worker's count of warp instructions when it began.
+    steps: u64,
     progress: u64,
-    /// All registers, halfway through the schedule's patience.
+    /// A digest of all registers, taken halfway through the wait.
     state: Option<u64>,
 }
 
+/// How much of its time, or of its spin limit, a wait has used up.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Used {
+    Little,
+    Half,
+    All,
+}
+
+impl Used {
+    fn of<T: PartialOrd>(waited: T, half: T, limit: T) -> Used {
+        if waited > limit {
+            Used::All
+        } else if waited > half {
+            Used::Half
+        } else {
+            Used::Little
+        }
+    }
+}
+
 /// The first worker has the `scope` in which to start the others.
-pub(super) fn work<'scope>(run: &'scope Run, board: &'scope Board, scope: Option<&'scope Scope<'scope, '_>>) {
-    let tools = Tools::new(run.kernel.most_results);
+pub(super) fn work<'scope>(
+    run: &'scope RunState,
+    queue: &'scope WorkQueue,
+    max_results: usize,
+    member: Member<'scope>,
+    scope: Option<&'scope Scope<'scope, '_>>,
+) {
+    let scratch = Scratch::new(max_results);
     let mut help =
-        scope.filter(|_| run.schedule.threads > 1 && board.unclaimed() > 1).map(|scope| (scope, Instant::now()));
+        scope.filter(|_| run.schedule.threads > 1 && queue.unclaimed() > 1).map(|scope| (scope, Instant::now()));
     let mut worker = Worker {
         run,
-        board,
-        tools,
+        queue,
+        member,
+        scratch,
         claimed: 0..0,
         resident: Vec::new(),
         spare: Vec::new(),
@@ -60,13 +94,14 @@ pub(super) fn work<'scope>(run: &'scope Run, board: &'scope Board, scope: Option
     while worker.round() {
         if let Some((scope, _)) = help.take_if(|(_, start)| start.elapsed() > HELP_AFTER) {
             worker.awaits_help = false;
-            for _ in 0..board.unclaimed().min(run.schedule.threads as u64 - 1) {
+            for _ in 0..queue.unclaimed().min(run.schedule.threads as u64 - 1) {
+                let member = queue.quiet.join();
                 // Without the thread the launch is only slower.
-                let _ = thread::Builder::new().spawn_scoped(scope, || work(run, board, None));
+                let _ = thread::Builder::new().spawn_scoped(scope, move || work(run, queue, max_results, member, None));
             }
         }
     }
-    board.add_output(worker.tools.printed, worker.tools.steps);
+    queue.add_output(worker.scratch.printed, worker.scratch.steps);
 }
 
 impl Worker<'_, '_> {
@@ -76,7 +111,7 @@ impl Worker<'_, '_> {
             return false;
         }
         if self.run.schedule.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            self.board.stop(0, Box::new(Stop::Unfinished(Unfinished::OutOfTime)));
+            self.queue.stop(0, Box::new(Stop::Unfinished(Unfinished::OutOfTime)));
             return false;
         }
         // Until its helpers have started, the first worker has to look at the clock.
@@ -84,15 +119,15 @@ impl Worker<'_, '_> {
         let (before, mut index) = (self.resident.len(), 0);
         while let Some(cluster) = self.resident.get_mut(index) {
             let mut turn =
-                if self.board.matters(cluster.number) { cluster.turn(self.run, &mut self.tools) } else { Ok(true) };
+                if self.queue.matters(cluster.number) { cluster.turn(self.run, &mut self.scratch) } else { Ok(true) };
             // The usual case: a cluster on its own ends in one turn, and the next of the batch takes its place.
             while let (Ok(true), 1, Some(number)) = (&turn, before, self.claimed.clone().next())
-                && self.board.matters(number)
+                && self.queue.matters(number)
                 && is_quick
             {
                 self.claimed.next();
-                cluster.start(self.run, &mut self.tools, number);
-                turn = cluster.turn(self.run, &mut self.tools);
+                cluster.start(self.run, &mut self.scratch, number);
+                turn = cluster.turn(self.run, &mut self.scratch);
             }
             if let Ok(false) = turn {
                 index += 1;
@@ -100,11 +135,11 @@ impl Worker<'_, '_> {
             }
             let cluster = self.resident.remove(index);
             if !self.resident.is_empty() {
-                self.board.return_room();
+                self.queue.return_room();
             }
             match turn {
-                Err(stop) => self.board.stop(cluster.number, stop),
-                Ok(_) if self.board.matters(cluster.number) => self.spare.push(cluster),
+                Err(stop) => self.queue.stop(cluster.number, stop),
+                Ok(_) if self.queue.matters(cluster.number) => self.spare.push(cluster),
                 Ok(_) => {}
             }
         }
@@ -113,8 +148,8 @@ impl Worker<'_, '_> {
         let has_changed = std::mem::replace(&mut self.fingerprint, fingerprint) != fingerprint;
         if has_finished_any || has_changed | self.admit_more(has_changed) {
             self.idle = None;
-            if self.board.has_idler.load(Relaxed) {
-                self.board.progress.fetch_add(1, Relaxed);
+            if self.queue.has_idler.load(Relaxed) {
+                self.queue.progress.fetch_add(1, Relaxed);
             }
             return true;
         }
@@ -127,14 +162,14 @@ impl Worker<'_, '_> {
 
     fn admit(&mut self) -> bool {
         if self.claimed.is_empty() {
-            self.claimed = self.board.claim();
+            self.claimed = self.queue.claim();
         }
-        let Some(number) = self.claimed.next().filter(|&number| self.board.matters(number)) else { return false };
+        let Some(number) = self.claimed.next().filter(|&number| self.queue.matters(number)) else { return false };
         let Some(mut cluster) = self.spare.pop().or_else(|| Cluster::new(self.run)) else {
-            self.board.stop(number, Box::new(Stop::Unfinished(Unfinished::OutOfMemory)));
+            self.queue.stop(number, Box::new(Stop::Unfinished(Unfinished::OutOfMemory)));
             return false;
         };
-        cluster.start(self.run, &mut self.tools, number);
+        cluster.start(self.run, &mut self.scratch, number);
         self.resident.push(cluster);
         true
     }
@@ -143,15 +178,18 @@ impl Worker<'_, '_> {
     fn admit_more(&mut self, has_changed: bool) -> bool {
         // The cluster that they wait for may be running on another thread, and about to finish.
         let is_patient = self.run.schedule.threads > 1 && !self.run.launch.cooperative;
-        let has_waited = self.idle.as_ref().is_some_and(|idle| idle.since.elapsed() > HELP_AFTER);
+        // However small the spin limit is, the other clusters get their chance before it ends the wait.
+        let has_spun =
+            |idle: &Idle| self.run.schedule.spin_limit.is_some_and(|limit| self.scratch.steps - idle.steps > limit / 2);
+        let has_waited = self.idle.as_ref().is_some_and(|idle| idle.since.elapsed() > HELP_AFTER || has_spun(idle));
         let is_busy_polling = has_changed && self.groups().any(Group::polls_in_vain);
         if !(is_busy_polling || !has_changed && (has_waited || !is_patient)) {
             return false;
         }
         let before = self.resident.len();
-        while self.resident.len() < 2 * before && self.board.take_room() {
+        while self.resident.len() < 2 * before && self.queue.take_room() {
             if !self.admit() {
-                self.board.return_room();
+                self.queue.return_room();
                 break;
             }
         }
@@ -160,49 +198,68 @@ impl Worker<'_, '_> {
 
     /// After a round that changed nothing. False if it is time to give up.
     fn wait(&mut self) -> bool {
-        let (run, board) = (self.run, self.board);
-        if board.has_stopped() {
+        let (run, queue) = (self.run, self.queue);
+        if queue.has_stopped() {
             return false;
         }
         if run.launch.abandoned.is_some_and(|abandoned| abandoned.load(Relaxed)) {
-            board.stop(self.resident[0].number, Box::new(Stop::Unfinished(Unfinished::Abandoned)));
+            queue.stop(self.resident[0].number, Box::new(Stop::Unfinished(Unfinished::Abandoned)));
             return false;
         }
-        board.has_idler.store(true, Relaxed);
-        let progress = board.progress.load(Relaxed);
-        let since = self.idle.as_ref().map_or_else(Instant::now, |idle| idle.since);
-        let mut idle = self.idle.take().unwrap_or(Idle { since, progress, state: None });
+        queue.has_idler.store(true, Relaxed);
+        let progress = queue.progress.load(Relaxed);
+        let steps = self.scratch.steps;
+        let mut idle = self.idle.take().unwrap_or_else(|| Idle { since: Instant::now(), steps, progress, state: None });
         let has_polled_host = self.groups().any(Group::has_polled_host);
+        let awaits_host = has_polled_host && run.schedule.spin_limit.is_none() && !matches!(run.view, View::Overlay(_));
         // The host may take any time to answer.
-        if idle.progress != progress
-            || has_polled_host && !matches!(run.view, View::Overlay(_)) && since.elapsed() > NAP_AFTER * 2
-        {
+        if idle.progress != progress || awaits_host && idle.since.elapsed() > NAP_AFTER * 2 {
             let now = Instant::now();
-            idle =
-                Idle { since: now.checked_sub(since.elapsed().min(NAP_AFTER)).unwrap_or(now), progress, state: None };
+            let since = now.checked_sub(idle.since.elapsed().min(NAP_AFTER)).unwrap_or(now);
+            idle = Idle { since, steps, progress, state: None };
         }
-        let waited = idle.since.elapsed();
-        if waited > run.schedule.timeout / 2 && idle.state.is_none() {
+        let used = match run.schedule.spin_limit {
+            Some(limit) => self.wait_by_steps(&idle, limit),
+            None => wait_by_clock(&idle, run.schedule.timeout),
+        };
+        if used >= Used::Half && idle.state.is_none() {
             if self.resident.iter_mut().fold(false, |any, cluster| any | cluster.unstick(run)) {
                 return true;
             }
             idle.state = Some(self.whole_state());
-        } else if waited > run.schedule.timeout || board.is_stuck.load(Relaxed) {
-            board.is_stuck.store(true, Relaxed);
+        } else if used == Used::All || queue.is_stuck.load(Relaxed) {
+            queue.is_stuck.store(true, Relaxed);
             let is_doubtful = has_polled_host || idle.state != Some(self.whole_state());
-            board.add_waiters(self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).collect(), is_doubtful);
+            queue.add_waiters(self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).collect(), is_doubtful);
             return false;
-        }
-        if waited < NAP_AFTER {
-            thread::yield_now()
-        } else {
-            thread::sleep(NAP)
         }
         self.idle = Some(idle);
         true
     }
 
+    fn wait_by_steps(&self, idle: &Idle, limit: u64) -> Used {
+        let own = self.scratch.steps - idle.steps;
+        // No worker may give up before every other has tried what it tries halfway. A limit below 3 has no halfway.
+        let limit = limit.max(3);
+        let reported = if idle.state.is_some() { own } else { own.min(limit / 2 + 1) };
+        let least = self.member.report(idle.progress, reported, &self.queue.progress);
+        if own > limit && least <= limit {
+            thread::sleep(NAP);
+        }
+        Used::of(least, limit / 2, limit)
+    }
+
     fn whole_state(&mut self) -> u64 {
         self.resident.iter_mut().fold(0, |all, cluster| all.rotate_left(7) ^ cluster.whole_state(self.run))
     }
+}
+
+fn wait_by_clock(idle: &Idle, timeout: Duration) -> Used {
+    let waited = idle.since.elapsed();
+    if waited < NAP_AFTER {
+        thread::yield_now()
+    } else {
+        thread::sleep(NAP)
+    }
+    Used::of(waited, timeout / 2, timeout)
 }

@@ -2,10 +2,10 @@
 
 use cuvet_ir::Space;
 
-use super::regions::{Miss, Target};
-use super::{Context, Done, Regions, Spot, Words, extend};
+use super::{Done, Regions, Spot, StepContext, Words, extend};
 use crate::bytes::{Quad, RawAccess};
-use crate::exec::{Env, Trouble, fault};
+use crate::exec::{Env, Trap, fault};
+use crate::state::{Miss, Target};
 use crate::{AccessKind, FaultKind};
 
 #[inline(always)]
@@ -32,7 +32,7 @@ pub(super) fn reach<'a>(
             target.touch(0, usize::from(bytes) - 1, write);
             Ok(target)
         }
-        Err(Miss::OutOfMemory) => Err(Box::new(Trouble::OutOfMemory)),
+        Err(Miss::OutOfMemory) => Err(Box::new(Trap::OutOfMemory)),
         Err(_) if write && !matches!(space, Space::Global | Space::Shared) => {
             Err(fault(lane, FaultKind::WrongSpace { access, space }))
         }
@@ -58,7 +58,7 @@ fn read_padded(data: &[u8], address: u64, bytes: u8) -> Words {
     words
 }
 
-impl Context<'_, '_> {
+impl StepContext<'_, '_> {
     #[inline]
     pub(super) fn read(&mut self, lane: usize, spot: Spot, bytes: u8, signed: bool) -> Done<Words> {
         check_alignment(lane, spot, bytes, AccessKind::Load)?;
@@ -66,14 +66,14 @@ impl Context<'_, '_> {
         let mut words = match spot.space {
             Space::Param => read_padded(run.launch.parameters, spot.address, bytes),
             Space::Table(table) => {
-                let table = run.kernel.program().tables.get(usize::from(table));
+                let table = run.code.program().tables.get(usize::from(table));
                 read_padded(table.map_or(&[], |table| table), spot.address, bytes)
             }
             Space::Local => self.read_local(lane, spot, bytes)?,
             _ => match reach(self.regions, self.env, lane, spot, bytes, AccessKind::Load) {
                 Ok(target) => target.read(bytes),
                 Err(_) if spot.space == Space::Constant => self.read_bank_end(spot, bytes),
-                Err(trouble) => return Err(trouble),
+                Err(trap) => return Err(trap),
             },
         };
         if bytes < 4 {
@@ -85,7 +85,7 @@ impl Context<'_, '_> {
     /// ptxas may widen a load so that it passes the end of the constant bank.
     #[cold]
     fn read_bank_end(&self, spot: Spot, bytes: u8) -> Words {
-        let bank = &self.env.run.kernel.program().constant_bank;
+        let bank = &self.env.run.code.program().constant_bank;
         let mut data = vec![0; (bank.end - bank.start).saturating_sub(spot.address).min(bytes.into()) as usize];
         self.env.run.view.read(bank.start + spot.address, &mut data);
         read_padded(&data, 0, bytes)

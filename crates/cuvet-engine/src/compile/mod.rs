@@ -1,5 +1,9 @@
-//! Turns a program into the form that runs: operands become slot numbers, and operations become handlers.
+//! Compiles a program to the form that runs: operands become slot numbers, and operations become handlers.
+//!
+//! This is closure generation, and no machine code is emitted. Each step keeps the index of its instruction, so that
+//! a fault or an observer can name it. Only the kernel's own function is simplified, and calls are not inlined.
 
+mod counts;
 mod liveness;
 mod simplify;
 mod slots;
@@ -10,92 +14,76 @@ use std::sync::OnceLock;
 
 use cuvet_ir::{Function, FunctionId, Instr, Op, Origin, Program};
 
+use crate::state::{Action, Code, CompiledFunction, Liveness, Step};
 use crate::{CodePoint, Simd};
-use liveness::Liveness;
 pub(crate) use simplify::may_change;
 use slots::SlotMap;
 use step::Uses;
-pub(crate) use step::{Action, Step};
 
 /// A program that is ready to be launched, any number of times and from any thread.
 pub struct Kernel {
-    program: Program,
-    /// Each is prepared when it is first run.
-    functions: Vec<OnceLock<Prepared>>,
-    simplified: OnceLock<Prepared>,
+    pub(crate) code: Code,
+    simplified: OnceLock<CompiledFunction>,
     pub(crate) simd: Simd,
     /// The most words that one instruction writes.
-    pub(crate) most_results: usize,
-    /// Whether any of its steps does.
+    pub(crate) max_results: usize,
+    /// Whether any instruction reads memory that another thread may be changing.
     pub(crate) polls: bool,
 }
 
-pub(crate) struct Prepared {
-    /// One for each instruction.
-    pub(crate) steps: Vec<Step>,
-    /// To be run once in a new frame.
-    pub(crate) prologue: Vec<Step>,
-    pub(crate) parameters: Vec<u32>,
-    /// What each slot holds in a new frame. Constants are slots too.
-    pub(crate) initial: Vec<u32>,
-    pub(crate) liveness: Liveness,
-}
-
 impl Kernel {
+    /// `program` must pass [`cuvet_ir::verify`], which a build with debug assertions checks.
     pub fn new(program: Program, simd: Simd) -> Kernel {
+        debug_assert_eq!(cuvet_ir::verify(&program), Ok(()));
         let code = program.functions.iter().flat_map(|function| &function.code);
-        let most_results = code.map(|instr| instr.dst.len()).max().unwrap_or(0);
+        let max_results = code.map(|instr| instr.dst.len()).max().unwrap_or(0);
         let polls = program.functions.iter().any(|function| {
             let uses = Uses::new(function);
             function.code.iter().any(|instr| uses.polls(instr))
         });
-        let functions = program.functions.iter().map(|_| OnceLock::new()).collect();
-        Kernel { functions, simplified: OnceLock::new(), program, simd, most_results, polls }
+        let code =
+            Code::new(program, |program, id| compile(&program.functions[id.0 as usize], &[], id == FunctionId::KERNEL));
+        Kernel { code, simplified: OnceLock::new(), simd, max_results, polls }
     }
 
     pub fn program(&self) -> &Program {
-        &self.program
+        self.code.program()
     }
 
-    /// Whether it reads memory that another thread may be changing.
+    /// Whether the kernel reads memory that another thread may be changing.
     pub fn polls(&self) -> bool {
         self.polls
     }
 
     pub fn instr(&self, point: CodePoint) -> &Instr {
-        &self.program.functions[point.function.0 as usize].code[point.index as usize]
+        self.code.instr(point)
     }
 
     pub fn origin(&self, point: CodePoint) -> &Origin {
-        self.program.functions[point.function.0 as usize].origin_of(self.instr(point))
-    }
-
-    #[inline]
-    pub(crate) fn function(&self, id: FunctionId) -> &Prepared {
-        let function = &self.program.functions[id.0 as usize];
-        self.functions[id.0 as usize].get_or_init(|| prepare(function, &[], id == FunctionId::KERNEL))
+        self.program().functions[point.function.0 as usize].origin_of(self.instr(point))
     }
 
     /// The kernel's own function, with less to do.
-    pub(crate) fn simplified(&self) -> &Prepared {
+    pub(crate) fn simplified(&self) -> &CompiledFunction {
         self.simplified.get_or_init(|| {
-            let (function, prologue) = simplify::simplify(&self.program.functions[0]);
-            let mut prepared = prepare(&function, &prologue, true);
+            let (function, prologue) = simplify::simplify(&self.program().functions[0]);
+            debug_assert_eq!(cuvet_ir::verify_optimized(self.program(), FunctionId::KERNEL, &function), Ok(()));
+            let mut compiled = compile(&function, &prologue, true);
             // The parameters' slots are in order, and the prologue has set them.
-            prepared.liveness.at_entry.retain(|slot| prepared.parameters.binary_search(slot).is_err());
-            prepared
+            compiled.liveness.at_entry.retain(|slot| compiled.parameters.binary_search(slot).is_err());
+            compiled
         })
     }
 }
 
 impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Kernel").field(&self.program.functions.first().map(|kernel| &kernel.name)).finish()
+        f.debug_tuple("Kernel").field(&self.program().functions.first().map(|kernel| &kernel.name)).finish()
     }
 }
 
-fn prepare(function: &Function, prologue: &[Instr], is_kernel: bool) -> Prepared {
-    let (uses, starts) = (Uses::new(function), liveness::segment_starts(function));
+fn compile(function: &Function, prologue: &[Instr], is_kernel: bool) -> CompiledFunction {
+    let (uses, starts) = (Uses::new(function), liveness::basic_block_starts(function));
     let mut slots = SlotMap::new(function, &uses.temporary, &starts);
     let liveness = Liveness::new(function, &uses.temporary, &starts, &slots);
 
@@ -109,6 +97,7 @@ fn prepare(function: &Function, prologue: &[Instr], is_kernel: bool) -> Prepared
         |(instr, pc): (&Instr, u32)| Step::new(instr, pc, slots.operands(pc as usize, instr), &uses, exits(instr));
     let prologue = prologue.iter().zip(0..).map(&mut step).collect();
     let mut steps: Vec<Step> = function.code.iter().zip(0..).map(&mut step).collect();
+    counts::assign(&function.code, &mut steps);
     for pc in (1..steps.len()).rev() {
         // An observer may watch a hook, which does nothing either.
         if !starts[pc] && matches!(steps[pc].action, Action::Nothing) && may_change(&function.code[pc]) {
@@ -116,5 +105,5 @@ fn prepare(function: &Function, prologue: &[Instr], is_kernel: bool) -> Prepared
         }
     }
     let parameters = function.parameters.iter().filter_map(|&reg| slots.crossing(reg)).collect();
-    Prepared { steps, prologue, parameters, initial: slots.into_initial(), liveness }
+    CompiledFunction { steps, prologue, parameters, initial: slots.into_initial(), liveness }
 }

@@ -1,11 +1,14 @@
-//! Which slots a thread still needs at each place where it can be left waiting.
+//! Live-variable analysis: a backward dataflow pass over basic blocks, iterated to a fixed point on bit sets.
+//!
+//! It covers only the slots that cross from one basic block to another. A guarded write does not kill a variable.
 
-use cuvet_ir::{Function, Instr, lanes_of};
+use cuvet_ir::{Function, Instr};
 
 use super::slots::{SlotMap, kills};
+use crate::state::Liveness;
 
-/// For each instruction, whether a segment starts there. Threads stop and meet only between segments.
-pub(super) fn segment_starts(function: &Function) -> Vec<bool> {
+/// For each instruction, whether a basic block starts there. Threads stop and rejoin only between them.
+pub(super) fn basic_block_starts(function: &Function) -> Vec<bool> {
     let mut starts = vec![false; function.code.len() + 1];
     starts[0] = true;
     for (index, instr) in function.code.iter().enumerate() {
@@ -16,32 +19,23 @@ pub(super) fn segment_starts(function: &Function) -> Vec<bool> {
     starts
 }
 
-pub(crate) struct Liveness {
-    segment_of: Vec<u32>,
-    /// The length of each segment's set.
-    words: usize,
-    sets: Vec<u64>,
-    /// The slots that can be read before they are written.
-    pub(crate) at_entry: Vec<u32>,
-}
-
 impl Liveness {
     pub(super) fn new(function: &Function, temporary: &[bool], starts: &[bool], slots: &SlotMap) -> Liveness {
         let code = &function.code;
         let firsts: Vec<usize> = (0..code.len()).filter(|&index| starts[index]).collect();
-        let segment_of = starts.iter().scan(0, |count, &starts| {
+        let basic_block_of = starts.iter().scan(0, |count, &starts| {
             *count += u32::from(starts);
             Some(*count - 1)
         });
         let words = (slots.crossing_count as usize).div_ceil(64);
         let sets = vec![0; words * firsts.len()];
-        let mut liveness = Liveness { segment_of: segment_of.collect(), words, sets, at_entry: Vec::new() };
+        let mut liveness = Liveness { basic_block_of: basic_block_of.collect(), words, sets, at_entry: Vec::new() };
 
         let mut live = vec![0; words];
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for (segment, &first) in firsts.iter().enumerate().rev() {
-                let end = firsts.get(segment + 1).copied().unwrap_or(code.len());
+            for (basic_block, &first) in firsts.iter().enumerate().rev() {
+                let end = firsts.get(basic_block + 1).copied().unwrap_or(code.len());
                 liveness.after(code, end, &mut live);
                 for instr in code[first..end].iter().rev() {
                     let killed = instr.dst.iter().filter(|&&reg| kills(instr, reg, temporary));
@@ -52,7 +46,7 @@ impl Liveness {
                         live[slot as usize / 64] |= 1 << (slot % 64);
                     }
                 }
-                let stored = &mut liveness.sets[segment * words..][..words];
+                let stored = &mut liveness.sets[basic_block * words..][..words];
                 changed |= *stored != live[..];
                 stored.copy_from_slice(&live);
             }
@@ -61,7 +55,7 @@ impl Liveness {
         liveness
     }
 
-    /// Sets `live` to the slots that are needed after the segment that ends before `end`.
+    /// Sets `live` to the slots that are needed after the basic block that ends before `end`.
     pub(super) fn after(&self, code: &[Instr], end: usize, live: &mut Vec<u64>) {
         live.clear();
         live.resize(self.words, 0);
@@ -69,23 +63,5 @@ impl Liveness {
             .successors(end as u32 - 1)
             .filter(|&next| next < code.len() as u32)
             .for_each(|next| self.add_to(live, next));
-    }
-
-    /// `pc` starts a segment.
-    #[inline]
-    fn at(&self, pc: u32) -> &[u64] {
-        &self.sets[self.segment_of[pc as usize] as usize * self.words..][..self.words]
-    }
-
-    /// Adds the slots that are live at `pc` to `set`.
-    #[inline]
-    pub(crate) fn add_to(&self, set: &mut Vec<u64>, pc: u32) {
-        set.resize(self.words, 0);
-        set.iter_mut().zip(self.at(pc)).for_each(|(word, live)| *word |= live);
-    }
-
-    pub(crate) fn slots_at(&self, pc: u32) -> impl Iterator<Item = u32> + '_ {
-        let halves = self.at(pc).iter().flat_map(|&word| [word as u32, (word >> 32) as u32]);
-        halves.enumerate().flat_map(|(half, bits)| lanes_of(bits).map(move |bit| (half * 32 + bit) as u32))
     }
 }

@@ -1,14 +1,16 @@
 //! Hooks through which others watch, or steer, chosen instructions.
+//!
+//! An instruction that is not watched costs nothing. Watching one that the simplifier may change makes the launch run
+//! the kernel as it was lowered.
 
 use std::any::Any;
-use std::cell::{RefCell, RefMut};
+use std::cell::RefMut;
 
 use cuvet_device::memory::View;
 use cuvet_ir::{Function, Instr, Op, ThreadId, WARP_SIZE};
 
-use crate::exec::{Env, Group, generic_address};
 use crate::lanes::{Mask, Source};
-use crate::prepare::Step;
+use crate::state::{Env, Group, Listener, Path, Step, generic_address};
 use crate::{CodePoint, Simd, Site};
 
 /// Called from every thread that runs the launch.
@@ -17,28 +19,41 @@ pub trait Observer: Sync {
     fn watches(&self, function: &Function, instr: &Instr) -> bool;
 
     /// For an instruction with a guard, with all the lanes that test it, whether or not it holds for any.
-    fn guard(&self, _moment: &mut InstrContext<'_, '_>) {}
+    fn guard(&self, _cx: &mut InstrContext<'_, '_>) {}
 
     /// The sources can be read.
-    fn before(&self, _moment: &mut InstrContext<'_, '_>) {}
+    fn before(&self, _cx: &mut InstrContext<'_, '_>) {}
 
     /// The results can be read and replaced. A lane that has to wait gets here when it is released.
     /// Jumps, calls and returns have no `after`.
-    fn after(&self, _moment: &mut InstrContext<'_, '_>) {}
+    fn after(&self, _cx: &mut InstrContext<'_, '_>) {}
+}
+
+/// Shows a launch to its observer.
+pub(crate) struct Hooks<'a>(pub(crate) &'a dyn Observer);
+
+impl Listener for Hooks<'_> {
+    fn guard(&self, group: &mut Group, env: &Env, at: Path) {
+        self.0.guard(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    }
+
+    fn before(&self, group: &mut Group, env: &Env, at: Path) {
+        self.0.before(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    }
+
+    fn after(&self, group: &mut Group, env: &Env, at: Path) {
+        self.0.after(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+    }
 }
 
 /// One instruction, as some lanes of a group execute it.
 pub struct InstrContext<'a, 'launch> {
-    pub(crate) group: &'a mut Group,
-    pub(crate) env: &'a Env<'a, 'launch>,
-    pub(crate) frame: usize,
-    pub(crate) pc: u32,
-    pub(crate) lanes: Mask,
+    group: &'a mut Group,
+    env: &'a Env<'a, 'launch>,
+    frame: usize,
+    pc: u32,
+    lanes: Mask,
 }
-
-/// What an observer keeps beside a cluster.
-#[derive(Default)]
-pub(crate) struct ObserverState(RefCell<Option<Box<dyn Any + Send>>>);
 
 /// Neighbouring lanes whose addresses are evenly spaced.
 #[derive(Clone, Copy, Debug)]
@@ -61,13 +76,13 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
             observer_state
                 .get_or_insert_with(|| Box::new(new()))
                 .downcast_mut()
-                .expect("an observer keeps one type of notes")
+                .expect("an observer keeps one type of state")
         })
     }
 
     /// The block's rank in its cluster.
     pub fn rank(&self) -> u32 {
-        self.env.place.rank
+        self.env.block.rank
     }
 
     /// The group's lanes that have not exited.
@@ -161,7 +176,10 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
                 let lane = warp * WARP_SIZE + first;
                 let Some(address) = generic_address(access, even.at(lane, layout), high) else { return };
                 match &mut open {
-                    Some(run) if run.lane + run.count == lane && run.address + run.count as u64 * stride == address => {
+                    Some(run)
+                        if run.lane + run.count == lane
+                            && run.address.checked_add(run.count as u64 * stride) == Some(address) =>
+                    {
                         run.count += count
                     }
                     _ => open.replace(AddressRun { address, lane, count, stride }).into_iter().for_each(&mut visit),
@@ -176,7 +194,7 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     }
 
     pub fn instr(&self) -> &'launch Instr {
-        self.env.run.kernel.instr(self.point())
+        self.env.run.code.instr(self.point())
     }
 
     fn step(&self) -> &'launch Step {
