@@ -48,8 +48,8 @@ impl<'a> Job<'a> {
     ) -> Ending {
         let launch = self.launch;
         // A replay has nobody to wait for but its own threads.
-        let _spin_limit = None.or(matches!(view, View::Overlay(_)).then_some(self.limits().replay_spin));
-        let schedule = Schedule { deadline: self.deadline, ..*schedule };
+        let spin_limit = schedule.spin_limit.or(matches!(view, View::Overlay(_)).then_some(self.limits().replay_spin));
+        let schedule = Schedule { spin_limit, deadline: self.deadline, ..*schedule };
         let repacked = code.repack.as_ref().map(|repack| repack.apply(&launch.parameters));
         let shape = cuvet_engine::Launch {
             cluster: launch.cluster,

@@ -1,5 +1,9 @@
 //! Typed access to storage. Each item is moved by one instruction, as a GPU does, so a flag and its payload that
 //! share an item are never seen torn.
+//!
+//! These accesses are not atomic, so that a run of lanes is one vector instruction. They hold only the program's own
+//! data: a kernel that races gets arbitrary values, as on a GPU, and no address or length of cuvet's is ever read from
+//! them. That is why nothing outside the engine may use them.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -12,7 +16,7 @@ use parking_lot::Mutex;
 ///
 /// # Safety
 /// Every bit pattern is a value, and there is no padding.
-pub unsafe trait Plain: Copy {}
+pub(crate) unsafe trait Plain: Copy {}
 
 /// What one lane loads or stores, as `W` registers.
 pub(crate) trait Item<const W: usize>: Plain {
@@ -79,7 +83,7 @@ struct Unaligned<T>(T);
 
 /// Storage from some offset to its end.
 #[derive(Clone, Copy)]
-pub struct Bytes<'a> {
+pub(crate) struct Bytes<'a> {
     start: *mut u8,
     size: usize,
     storage: PhantomData<&'a Storage>,
@@ -106,25 +110,25 @@ impl Bytes<'_> {
     }
 
     #[inline(always)]
-    pub fn get<T: Plain>(self, offset: usize) -> T {
+    pub(crate) fn get<T: Plain>(self, offset: usize) -> T {
         // SAFETY: `at` checks the bounds, and any bytes make a `T`.
         unsafe { self.at::<Unaligned<T>>(offset).read_volatile().0 }
     }
 
     #[inline(always)]
-    pub fn set<T: Plain>(self, offset: usize, item: T) {
+    pub(crate) fn set<T: Plain>(self, offset: usize, item: T) {
         // SAFETY: `at` checks the bounds.
         unsafe { self.at::<Unaligned<T>>(offset).write_volatile(Unaligned(item)) }
     }
 
     #[inline(always)]
-    pub fn get_run<T: Plain, const RUN: usize>(self, offset: usize) -> [T; RUN] {
+    pub(crate) fn get_run<T: Plain, const RUN: usize>(self, offset: usize) -> [T; RUN] {
         // SAFETY: as in `get`.
         unsafe { self.at::<[T; RUN]>(offset).read_unaligned() }
     }
 
     #[inline(always)]
-    pub fn set_run<T: Plain, const RUN: usize>(self, offset: usize, items: [T; RUN]) {
+    pub(crate) fn set_run<T: Plain, const RUN: usize>(self, offset: usize, items: [T; RUN]) {
         // SAFETY: as in `set`.
         unsafe { self.at::<[T; RUN]>(offset).write_unaligned(items) }
     }
@@ -199,7 +203,7 @@ impl Bytes<'_> {
     }
 }
 
-pub trait RawAccess {
+pub(crate) trait RawAccess {
     fn bytes(&self, offset: usize) -> Bytes<'_>;
 
     #[inline(always)]

@@ -27,7 +27,6 @@ mod outcome;
 mod schedule;
 mod state;
 
-pub use bytes::{Bytes, Plain, RawAccess};
 pub use compile::Kernel;
 pub use hooks::{AddressRun, InstrContext, Observer};
 pub use lanes::{Mask, Simd};

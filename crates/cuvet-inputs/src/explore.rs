@@ -4,7 +4,7 @@
 //! gets the whole examination, and is discarded if the source misbehaves on it.
 
 use cuvet_check::{Harness, LoweredKernel, SavedLaunch, SavedLaunchError, count};
-use cuvet_engine::{CodePoint, Failure, Schedule};
+use cuvet_engine::{CodePoint, Failure, Outcome, Schedule};
 use cuvet_report::{Finding, Gap, Reason, Report, Rule, Severity, Stage};
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
@@ -13,9 +13,6 @@ use crate::lazy_inputs::{GeneratedInput, InputSeed, LazyInputs, MAX_REGIONS, REG
 use crate::usage::InputUsage;
 use crate::values;
 
-/// In instructions that groups execute.
-const STEPS_FOR_A_LAUNCH: u64 = 200_000;
-const TIMEOUT: std::time::Duration = std::time::Duration::from_millis(20);
 /// Rules that a right kernel breaks when it is given a block that it was not written for.
 const SHAPE_RULES: [Rule; 7] = [
     Rule::UninitializedShared,
@@ -36,7 +33,7 @@ pub struct Exploration {
     /// For each kernel: how many inputs are tried, and how many of them get the whole examination.
     pub inputs: u32,
     pub examinations: u32,
-    /// For each kernel, in instructions that groups execute.
+    /// For each kernel, in warp instructions.
     pub steps: u64,
     /// Looks for faults of ptxas alone, which is much quicker: only a difference gets the whole examination.
     pub only_ptxas: bool,
@@ -44,7 +41,7 @@ pub struct Exploration {
 
 impl Default for Exploration {
     fn default() -> Self {
-        Self { grid: None, block: None, seed: 0, inputs: 300, examinations: 40, steps: 2_000_000, only_ptxas: false }
+        Self { grid: None, block: None, seed: 0, inputs: 300, examinations: 40, steps: 20_000_000, only_ptxas: false }
     }
 }
 
@@ -256,6 +253,11 @@ impl Explorer<'_> {
         child
     }
 
+    fn schedule(&self) -> Schedule {
+        let limits = &self.harness.settings().limits;
+        Schedule { step_limit: limits.generated_launch, spin_limit: Some(limits.generated_spin), ..Schedule::default() }
+    }
+
     /// `None` if the kernel does not get to its end.
     fn grow(&mut self, input_seed: &InputSeed) -> Result<Option<(SavedLaunch, GeneratedInput)>, SavedLaunchError> {
         let module = self.harness.module();
@@ -277,7 +279,7 @@ impl Explorer<'_> {
         }
         (0..MAX_REGIONS).try_for_each(|index| staged.allocate(region_address(index), REGION_BYTES))?;
         let lazy_inputs = LazyInputs::new(&self.usage, input_seed, module);
-        let schedule = Schedule { step_limit: STEPS_FOR_A_LAUNCH, timeout: TIMEOUT, ..Schedule::default() };
+        let (limits, schedule) = (&self.harness.settings().limits, self.schedule());
         let ending = self.harness.observe(&staged, self.ptx, &schedule, &lazy_inputs);
         if let Err(gap) = &ending
             && gap.reason == Reason::Unsupported
@@ -287,9 +289,10 @@ impl Explorer<'_> {
         let mut generated = lazy_inputs.finish();
         generated.point_unread_parameters(facts);
         // Watching each access costs as much as many instructions.
-        // Threads that spin have cost their patience.
+        // Threads that spin have cost their wait.
         let ended = ending.as_ref().ok().filter(|outcome| !matches!(outcome.failure, Some(Failure::Deadlock(_))));
-        generated.cost = ended.map_or(STEPS_FOR_A_LAUNCH / 4, |outcome| outcome.steps) + generated.size() / 8;
+        let charge = |outcome: &Outcome| limits.charge(outcome.steps, staged.launch.block.count());
+        generated.cost = ended.map_or(limits.generated_launch / 2, charge) + generated.size();
         generated.fails = ended.is_none_or(|outcome| outcome.failure.is_some());
         self.steps += generated.cost;
         Ok(ending.ok().map(|_| (generated.saved_launch(shape, module), generated)))
@@ -297,7 +300,9 @@ impl Explorer<'_> {
 
     /// `None` if the levels agree.
     fn differing_regions_of(&self, saved_launch: &SavedLaunch) -> Result<Option<FxHashSet<u64>>, SavedLaunchError> {
-        let schedule = Schedule { step_limit: 40 * STEPS_FOR_A_LAUNCH, timeout: TIMEOUT, ..Schedule::default() };
+        let schedule = self.schedule();
+        // Unoptimised code is much longer.
+        let schedule = Schedule { step_limit: 40 * schedule.step_limit, ..schedule };
         let tries_source = !self.how.only_ptxas && self.tried.is_multiple_of(2);
         let bytes = self.harness.differing_bytes(saved_launch, schedule, tries_source)?;
         Ok(bytes.map(|bytes| bytes.iter().map(|bytes| bytes.start >> 32).collect()))

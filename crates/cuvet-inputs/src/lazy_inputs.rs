@@ -58,7 +58,7 @@ pub(crate) struct GeneratedInput {
     pub(crate) sources: Vec<CodePoint>,
     /// Each guard, with the ways that it has gone.
     pub(crate) branches: FxHashSet<(CodePoint, bool)>,
-    /// What the run took, in instructions that groups execute.
+    /// What the run took, in warp instructions.
     pub(crate) cost: u64,
     pub(crate) has_written: bool,
     /// Whether it ended in a fault or a deadlock.

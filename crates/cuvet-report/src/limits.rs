@@ -69,9 +69,13 @@ limits! {
     /// A replay of a short launch gets this much on top.
     ReplayFloor replay_floor = 1 << 26, "warp instructions", Run;
     /// Nothing outside a replay can change its memory, so threads that spin this long with no change will do so for ever.
-    ReplaySpin replay_spin = 1 << 20, "warp instructions", Run;
-    /// A generated or reduced launch that takes longer is taken not to end.
+    ReplaySpin replay_spin = 1 << 22, "warp instructions", Run;
+    /// A saved launch, such as one that is being reduced, that takes longer is taken not to end.
     SavedLaunch saved_launch = 1 << 25, "warp instructions", Run;
+    /// A generated input that takes longer is dropped, so that many can be tried.
+    GeneratedLaunch generated_launch = 1_000_000, "warp instructions", Run;
+    /// So is one whose threads spin this long with no change.
+    GeneratedSpin generated_spin = 1 << 18, "warp instructions", Run;
     /// The frames of unoptimised code are far larger than the shipped code's, so the program's own limit does not fit them.
     ReferenceStack reference_stack = 1 << 20, "bytes for each thread", Run;
 

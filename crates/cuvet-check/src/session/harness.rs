@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use cuvet_debuginfo::short_name;
 use cuvet_device::memory::{Kind, Memory, Snapshot, View};
@@ -212,11 +211,8 @@ impl Harness {
 
     /// Nothing outside the launch can end a wait, and a launch that runs long is taken never to end.
     fn schedule(&self) -> Schedule {
-        Schedule {
-            step_limit: self.settings().limits.saved_launch,
-            timeout: Duration::from_millis(200),
-            ..Schedule::default()
-        }
+        let limits = &self.settings().limits;
+        Schedule { step_limit: limits.saved_launch, spin_limit: Some(limits.replay_spin), ..Schedule::default() }
     }
 
     fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {

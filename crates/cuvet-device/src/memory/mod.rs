@@ -13,7 +13,7 @@ use memmap2::MmapRaw;
 use parking_lot::{Mutex, RwLock};
 
 pub use storage::Storage;
-pub use view::{Overlay, Region, Snapshot, View};
+pub use view::{AllocationView, Overlay, Snapshot, View};
 
 /// As `cudaMalloc` aligns.
 const ALIGNMENT: u64 = 512;

@@ -73,12 +73,12 @@ impl Storage {
         self.start().wrapping_add(offset)
     }
 
-    pub fn read(&self, offset: usize, into: &mut [u8]) {
+    pub(crate) fn read(&self, offset: usize, into: &mut [u8]) {
         // SAFETY: `span` checks the bounds, and `into` cannot refer to these bytes.
         unsafe { self.span(offset, into.len()).copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) }
     }
 
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
+    pub(crate) fn write(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: as in `read`.
         unsafe { self.span(offset, bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
     }

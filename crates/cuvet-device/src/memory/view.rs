@@ -87,7 +87,7 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn region(self, allocation: Arc<Allocation>) -> Region {
+    pub fn region(self, allocation: Arc<Allocation>) -> AllocationView {
         let (original, copy) = match self {
             View::Real(_) => (None, None),
             View::Recorded(snapshot) => (Some(snapshot.originals.mirror(&allocation)), None),
@@ -95,7 +95,7 @@ impl<'a> View<'a> {
                 (Some(snapshot.originals.mirror(&allocation)), Some(copies.mirror(&allocation)))
             }
         };
-        Region { range: allocation.range(), allocation, original, copy }
+        AllocationView { range: allocation.range(), allocation, original, copy }
     }
 
     /// Fills `into` from `address` on, if one allocation holds all of that.
@@ -196,14 +196,14 @@ impl<'a> View<'a> {
 
 /// One allocation through one view.
 #[derive(Debug)]
-pub struct Region {
+pub struct AllocationView {
     pub range: Range<u64>,
     pub allocation: Arc<Allocation>,
     original: Option<Arc<Mirror>>,
     copy: Option<Arc<Mirror>>,
 }
 
-impl Region {
+impl AllocationView {
     /// The storage to access, and whether each page must be [touched](Region::touch) first.
     #[inline]
     pub fn open(&self, write: bool) -> Option<(&Storage, bool)> {

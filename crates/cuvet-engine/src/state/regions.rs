@@ -1,6 +1,6 @@
 //! Finds the bytes behind an address.
 
-use cuvet_device::memory::{Region, Storage, View};
+use cuvet_device::memory::{AllocationView, Storage, View};
 use cuvet_ir::Space;
 use cuvet_ir::address_map::CLUSTER_RANK_SHIFT;
 
@@ -11,7 +11,7 @@ const CACHED: usize = 16;
 /// The allocations that one host thread used last.
 #[derive(Default)]
 pub(crate) struct Regions {
-    cached: Vec<Region>,
+    cached: Vec<AllocationView>,
     next_victim: usize,
     /// How many times kernels had called `free` when these were found.
     frees: u64,
@@ -25,7 +25,7 @@ pub(crate) struct Target<'a> {
     pub(crate) storage: &'a Storage,
     pub(crate) offset: usize,
     /// If set, its pages must be touched before they are accessed.
-    pub(crate) paged: Option<&'a Region>,
+    pub(crate) paged: Option<&'a AllocationView>,
 }
 
 pub(crate) enum Miss {
@@ -58,7 +58,7 @@ impl Regions {
     }
 
     #[inline(always)]
-    pub(crate) fn find(&mut self, view: View<'_>, address: u64) -> Option<&Region> {
+    pub(crate) fn find(&mut self, view: View<'_>, address: u64) -> Option<&AllocationView> {
         let cached = self.cached.iter().position(|region| region.range.contains(&address));
         cached.or_else(|| self.fetch(view, address)).map(|index| &self.cached[index])
     }
