@@ -27,6 +27,10 @@ impl Token {
         self.is("__restrict__") || self.is("__restrict")
     }
 
+    fn is_asm(&self) -> bool {
+        ["asm", "__asm", "__asm__"].contains(&&*self.text)
+    }
+
     fn is_cv(&self) -> bool {
         self.is("const") || self.is("volatile")
     }
@@ -129,8 +133,12 @@ impl SourceFile {
     }
 
     /// `None` if no `asm` statement is spelled out at `line`, as when a macro makes it.
+    pub fn has_asm(&self) -> bool {
+        self.0.iter().any(Token::is_asm)
+    }
+
     pub fn asm_statement(&self, line: u32) -> Option<AsmStatement> {
-        let is_keyword = |token: &Token| token.line == line && ["asm", "__asm", "__asm__"].contains(&&*token.text);
+        let is_keyword = |token: &Token| token.line == line && token.is_asm();
         let tokens = self.0.iter().skip_while(|token| !is_keyword(token)).take_while(|token| !token.is(";"));
         let tokens: Vec<&Token> = tokens.collect();
         let operands = tokens.iter().skip_while(|token| !token.is(":"));

@@ -87,7 +87,9 @@ impl Case<'_> {
         let shared_types = match job.variants.shared_types(&job.launch.kernel) {
             Ok(shared_types) => shared_types,
             // With no source level there is nothing to compare, and the report says so.
-            Err(Unavailable::NoSources | Unavailable::NotInSources | Unavailable::Build(_)) => return Vec::new(),
+            Err(
+                Unavailable::NoSources | Unavailable::NotInSources | Unavailable::NoSuchKernel | Unavailable::Build(_),
+            ) => return Vec::new(),
             Err(why) => {
                 let what = format!("the layouts of the types that {} takes", job.name());
                 job.tally.drop_check(Gap::new(Reason::Unavailable, what, why.to_string()).at(job.launch_location()));

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use cuvet_debuginfo::Owner;
+use cuvet_debuginfo::{Owner, SourceFile};
 use cuvet_device::memory::View;
 use cuvet_engine::{Schedule, Site, Unfinished};
 use cuvet_report::{Finding, Location};
@@ -122,7 +122,8 @@ pub(super) fn find_stale_read(replayer: &Replayer, code: &Arc<LoweredKernel>) ->
 
 /// The shipped PTX has lost the comments that mark inline assembly, so this takes the build with line tables.
 pub(super) fn check_assembly(job: Job, ptx: &LoweredKernel) -> Vec<Finding> {
-    let has_any = || !job.variants.users_files(&ptx.name, |origin| origin.attributes.inline_asm.is_some()).is_empty();
+    // nvcc marks some of its own expansions, such as a 128-bit division, as inline assembly.
+    let has_any = || job.variants.any_source(&ptx.name, SourceFile::has_asm);
     let is_due = ptx.is_assembly_checked.set(()).is_ok() && has_any();
     let lined = is_due.then(|| job.code(Variant::Reference(ReferenceBuild::LINES)).ok()).flatten();
     lined.map(|lined| with_context(job, &lined, cuvet_sanitize::check_assembly)).unwrap_or_default()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::{Owner, Ownership, SourceFile, is_in_toolchain};
 use cuvet_engine::{CodePoint, Site};
-use cuvet_ir::{FunctionId, Origin, SourceLine};
+use cuvet_ir::{FunctionId, SourceLine};
 use cuvet_report::Location;
 use cuvet_toolchain::{Compiler, ReferenceBuild};
 
@@ -75,10 +75,10 @@ impl ModuleVariants {
         Ownership::new(functions, &self.settings.suppressions.namespaces(), is_compiled)
     }
 
-    /// The user's own files among those of the unoptimised build's instructions for which `is_wanted` holds.
-    pub(crate) fn users_files(&self, kernel: &Arc<str>, is_wanted: impl Fn(&Origin) -> bool) -> Vec<Box<Path>> {
+    /// The user's own files among those of the unoptimised build's instructions.
+    fn users_files(&self, kernel: &Arc<str>) -> Vec<Box<Path>> {
         let Ok(code) = self.kernel(kernel, Variant::SOURCE) else { return Vec::new() };
-        let origins = code.kernel.program().origins().filter(|origin| is_wanted(origin));
+        let origins = code.kernel.program().origins();
         let files: BTreeSet<&str> = origins.filter_map(|origin| Some(&*origin.source.as_ref()?.file)).collect();
         // The first test spares most kernels the reading of their debug information.
         let is_users = |file: &&Path| !is_in_toolchain(file) && self.owner(&code, file) == Owner::User;
@@ -87,7 +87,7 @@ impl ModuleVariants {
 
     /// Whether `test` holds for one of the user's files that the kernel has code from.
     pub(crate) fn any_source(&self, kernel: &Arc<str>, test: impl Fn(&SourceFile) -> bool) -> bool {
-        self.users_files(kernel, |_| true).iter().filter_map(|file| SourceFile::read(file)).any(|file| test(&file))
+        self.users_files(kernel).iter().filter_map(|file| SourceFile::read(file)).any(|file| test(&file))
     }
 
     /// Every line that led to the first of `stack`, innermost first.

@@ -12,7 +12,7 @@ use crate::ptx::{keep_reachable, print};
 use crate::verdicts::{errors, miscompilation};
 use crate::{Assembler, Result};
 
-/// In instructions that groups execute. A short kernel gets all its inputs within this, and a long one the first few.
+/// In warp instructions. A short kernel gets all its inputs within this, and a long one the first few.
 const STEPS_FOR_A_KERNEL: u64 = 800_000;
 
 pub(super) struct Fault {

@@ -121,13 +121,14 @@ fn cc_repairs_a_saved_launch_in_which_a_library_races() {
         "#include <cstdio>\n\
          #include \"Kokkos_Race.hpp\"\n\
          __global__ void {name}(int *count, int last, unsigned key) {{\n\
-           race();\n\
+           Kokkos::race();\n\
            if (key * key * 2654435761u + key != 123457u * 123457u * 2654435761u + 123457u) return;\n\
            atomicAdd(count, max(min((int)threadIdx.x, last), 0) == last); }}\n\
          int main() {{ int *p; cudaMallocManaged(&p, 4); *p = 0; {name}<<<1, 10>>>(p, 50, 123457);\n\
            cudaDeviceSynchronize(); printf(\"%d\\n\", *p); }}\n"
     ));
-    let library = "__device__ inline void race() { __shared__ volatile int any; any = threadIdx.x; }\n";
+    let library =
+        "namespace Kokkos { __device__ inline void race() { __shared__ volatile int any; any = threadIdx.x; } }\n";
     fs::write(workspace.path("Kokkos_Race.hpp"), library).unwrap();
     assert!(!workspace.cuvet(&BUILD).stderr.contains("repaired"));
     assert_eq!(workspace.cuvet(&["check", "--format=json", "main.cu"]).json()["verdict"], "ptxas");

@@ -11,7 +11,7 @@ fn no_memory_for_the_shadow_state_is_a_gap() {
     let with_memory = workspace.cuvet(&["run", "--sanitize", "main.cu"]);
     assert!(with_memory.stderr.contains("global-race"), "{with_memory:?}");
     // That is room for the allocation, its snapshot and its bitmaps, and not for its epochs, which are twice its size.
-    let done = finish(workspace.shell("sh").arg("ulimit -d $((15 << 20)); cuvet run --sanitize main.cu"));
+    let done = finish(workspace.shell("sh").arg("ulimit -d $((11 << 20)); cuvet run --sanitize main.cu"));
     assert!(done.status == 125 && done.stderr.contains("the races of `sum` could not be checked"), "{done:?}");
 }
 
