@@ -10,6 +10,7 @@ mod context;
 mod fast_pass;
 mod initcheck;
 mod log;
+mod order;
 mod partition;
 mod phases;
 mod provenance;

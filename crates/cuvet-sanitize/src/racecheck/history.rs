@@ -6,11 +6,11 @@ use cuvet_ir::{Op, Order, Scope, ThreadId};
 use cuvet_report::Rule;
 use smallvec::SmallVec;
 
-use super::vector_clock::VectorClock;
 use super::witnesses::Witnesses;
 use super::{RaceCheck, scope_of};
 use crate::benign_races::{Role, settles};
 use crate::log::{Log, RawFinding, access_of};
+use crate::order::{Agents, VectorClock};
 use crate::provenance::Source;
 use crate::suppress::Reach;
 
@@ -190,7 +190,7 @@ impl RaceCheck<'_> {
             && history.pollers.as_ref().is_some_and(|pollers| pollers.precede(thread, known));
         let is_ordered = |old: &AccessRecord| {
             old.thread == thread
-                || known.is_some_and(|known| known.knows(old.thread, old.time))
+                || known.is_some_and(|known| known.knows(Agents::Lanes(old.thread.into()), old.time))
                 || follows_flag && old.writes() && old.order != Order::Weak
         };
         if !new.writes() {

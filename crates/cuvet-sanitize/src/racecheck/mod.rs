@@ -2,7 +2,6 @@
 
 mod history;
 mod order;
-mod vector_clock;
 mod witnesses;
 
 use cuvet_engine::{AddressRun, CodePoint, InstrContext, Observer};

@@ -7,7 +7,7 @@ use cuvet_ir::{BarrierKind, Op, Order, Scope};
 use rustc_hash::FxHashMap;
 
 use super::scope_of;
-use super::vector_clock::{Set, Threads, VectorClock};
+use crate::order::{Agents, Lanes, Published, VectorClock};
 use crate::partition::Partition;
 
 #[derive(Clone, Default)]
@@ -55,13 +55,15 @@ pub(super) struct Block {
 /// What a flag passes on: to its writers' blocks alone, and to all.
 #[derive(Default)]
 pub(super) struct Flag {
-    within: FxHashMap<u64, Arc<Set>>,
-    beyond: Option<Arc<Set>>,
+    within: FxHashMap<u64, Published>,
+    beyond: Option<Published>,
 }
 
-fn threads_of(cx: &InstrContext, lanes: Mask) -> impl Iterator<Item = Threads> + use<> {
+fn threads_of(cx: &InstrContext, lanes: Mask) -> impl Iterator<Item = Agents> + use<> {
     let first = cx.thread(0);
-    lanes.warps().map(move |(warp, lanes)| Threads::Lanes(first.block, first.thread / 32 + warp as u32, lanes))
+    lanes.warps().map(move |(warp, lanes)| {
+        Agents::Lanes(Lanes { block: first.block, warp: first.thread / 32 + warp as u32, mask: lanes })
+    })
 }
 
 impl Block {
@@ -106,7 +108,7 @@ impl Block {
                     Op::Barrier(BarrierKind::Sync | BarrierKind::Count | BarrierKind::All | BarrierKind::Any)
                 ) && [0, block_threads].contains(&cx.source(1, lanes.first()).into())
                 {
-                    brought.known.add(Threads::Block(first.block), time);
+                    brought.known.add(Agents::Block(first.block), time);
                 }
                 self.sync_points.entry(sync_point).or_default().0 = Some(brought);
                 self.waiting.entry(first.thread).or_default().set(lanes, sync_point);
@@ -160,7 +162,7 @@ impl Block {
         if let Some(flag) = flags.get(&key).filter(|_| !matches!(op, Op::Store(_)) && !cx.instr().dst.is_empty()) {
             let sets = || flag.within.get(&block).into_iter().chain(flag.beyond.iter().filter(|_| is_wide));
             let state = self.states(cx).and_then(|states| states.lane(lane));
-            if !sets().all(|set| state.is_some_and(|state| state.0.known.has(set))) {
+            if !sets().all(|set| state.is_some_and(|state| state.0.known.has_acquired(set))) {
                 self.update(cx, Mask::only(lane), |state, _| sets().for_each(|set| state.known.acquire(set)));
             }
         }
@@ -181,10 +183,10 @@ impl Block {
         if is_wide && !(released.is_empty() && far.is_empty()) {
             [&released, far]
                 .into_iter()
-                .for_each(|vector_clock| vector_clock.publish(flag.beyond.get_or_insert_default()));
+                .for_each(|vector_clock| vector_clock.release(flag.beyond.get_or_insert_default()));
         }
         [&released, near]
             .into_iter()
-            .for_each(|vector_clock| vector_clock.publish(flag.within.entry(block).or_default()));
+            .for_each(|vector_clock| vector_clock.release(flag.within.entry(block).or_default()));
     }
 }

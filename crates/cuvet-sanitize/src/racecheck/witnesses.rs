@@ -4,7 +4,7 @@ use cuvet_ir::ThreadId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::vector_clock::VectorClock;
+use crate::order::{Agents, VectorClock};
 
 const WARPS_IN_A_BLOCK: u32 = 32;
 
@@ -31,7 +31,8 @@ impl Witnesses {
     pub(super) fn precede(&self, thread: ThreadId, known: Option<&VectorClock>) -> bool {
         let warps = [thread.thread / 32].into_iter().chain(0..if known.is_some() { WARPS_IN_A_BLOCK } else { 0 });
         let near = warps.filter_map(|warp| self.by_warp.get(&(thread.block, warp))).flatten();
-        (self.first.iter().chain(near))
-            .any(|&(other, time)| other == thread || known.is_some_and(|known| known.knows(other, time)))
+        (self.first.iter().chain(near)).any(|&(other, time)| {
+            other == thread || known.is_some_and(|known| known.knows(Agents::Lanes(other.into()), time))
+        })
     }
 }

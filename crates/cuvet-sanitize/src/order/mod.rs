@@ -1,0 +1,8 @@
+//! Happens-before: one vector clock over all agents, and the rules by which each kind of agent passes it on.
+//!
+//! Threads, their asynchronous copies, streams and the host are all agents of [`VectorClock`]. The PTX memory model
+//! gives the rules inside a launch, and the API reference those between launches.
+
+mod clock;
+
+pub(crate) use clock::{Agents, Lanes, Published, VectorClock};
