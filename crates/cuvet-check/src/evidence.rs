@@ -19,6 +19,8 @@ pub(crate) struct Evidence {
     pub(crate) layout: Option<LayoutMismatch>,
     /// What the sanitizers found in the shipped PTX.
     pub(crate) ptx_errors: Vec<Finding>,
+    /// Order that CUDA does not promise, and that GPUs usually give.
+    pub(crate) ptx_warnings: Vec<Finding>,
     /// The unoptimised build has none of those errors, and another result.
     pub(crate) are_errors_only_in_ptx: bool,
     /// How the shipped PTX faulted or deadlocked.

@@ -38,6 +38,46 @@ pub enum Order {
     Sequential(Scope),
 }
 
+impl Order {
+    /// `None` unless it is an atomic's or a fence's.
+    pub fn scope(self) -> Option<Scope> {
+        match self {
+            Order::Weak | Order::Volatile => None,
+            Order::Relaxed(scope) | Order::Acquire(scope) | Order::Release(scope) => Some(scope),
+            Order::AcquireRelease(scope) | Order::Sequential(scope) => Some(scope),
+        }
+    }
+
+    pub fn acquires(self) -> bool {
+        matches!(self, Order::Acquire(_) | Order::AcquireRelease(_) | Order::Sequential(_))
+    }
+
+    pub fn releases(self) -> bool {
+        matches!(self, Order::Release(_) | Order::AcquireRelease(_) | Order::Sequential(_))
+    }
+}
+
+/// Who makes an access. The engine makes every one at once, which is one of the timings that a GPU may choose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Agent {
+    Thread,
+    /// The thread only issues it, and it is not over until an [`AsyncOp::Wait`](crate::AsyncOp::Wait) covers it. An
+    /// atomic of this kind follows all the copies that the thread has issued.
+    AsyncCopy,
+}
+
+/// The PTX memory model's methods of access. Barriers and fences order only accesses through one proxy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Proxy {
+    Generic,
+    /// Takes the memory to be constant for the whole launch, as `__ldg` does.
+    NonCoherent,
+    /// That of bulk copies and warpgroup operations.
+    Async,
+    /// A second virtual address of the same memory.
+    Alias,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Scope {
     Block,
@@ -56,12 +96,17 @@ pub struct Access {
     /// Added to the address.
     pub offset: i32,
     pub order: Order,
+    pub agent: Agent,
+    pub proxy: Proxy,
+    /// A weak load that is never served from the L1 cache.
+    pub bypasses_l1: bool,
 }
 
 impl Access {
-    /// A weak, unsigned access.
-    pub fn new(space: Space, bytes: u8, offset: i32) -> Self {
-        Access { space, bytes, signed: false, offset, order: Order::Weak }
+    /// A thread's own weak, unsigned access.
+    pub const fn new(space: Space, bytes: u8, offset: i32) -> Self {
+        let (order, agent, proxy) = (Order::Weak, Agent::Thread, Proxy::Generic);
+        Access { space, bytes, signed: false, offset, order, agent, proxy, bypasses_l1: false }
     }
 
     /// How many registers hold the data.

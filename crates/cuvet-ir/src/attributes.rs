@@ -40,8 +40,6 @@ pub struct Attributes {
     /// Its last type has 16 bits.
     pub is_16_bit: bool,
     pub is_vector: bool,
-    /// A load that takes the memory to be constant for the whole launch, as `__ldg` does.
-    pub is_non_coherent: bool,
     /// A barrier that all its threads must reach at this very instruction.
     pub is_aligned: bool,
     /// How many operands are in memory.

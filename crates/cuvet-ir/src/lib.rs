@@ -24,12 +24,12 @@ mod tidy;
 mod verify;
 mod warp;
 
-pub use access::{Access, Order, Scope, Space, Update};
+pub use access::{Access, Agent, Order, Proxy, Scope, Space, Update};
 pub use attributes::{Attributes, InstrClass};
 pub use builder::Builder;
 pub use dim::{Axis, Dim3, ThreadId};
 pub use grid_sync::GridCall;
-pub use op::{BarrierKind, Callee, Convergence, Op, SystemCall};
+pub use op::{AsyncOp, BarrierKind, Callee, Convergence, Op, SystemCall};
 pub use operand::{Guard, Pair, Reg, Sources, Src};
 pub use program::{
     Function, FunctionId, Instr, Label, Object, ObjectUse, Origin, Program, SourceLine, ValueKind, Variable,

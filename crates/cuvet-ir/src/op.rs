@@ -1,7 +1,7 @@
 //! The kinds of instruction.
 
 use crate::texture::TextureOp;
-use crate::{Access, FunctionId, Label, Order, Pure, Special, Update, WarpOp};
+use crate::{Access, FunctionId, Label, Order, Proxy, Pure, Special, Update, WarpOp};
 
 /// Each variant's comment gives its operands as `sources -> destinations`.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,9 @@ pub enum Op {
     /// `address, operands -> old value`; the old value may be left out.
     Atomic(Access, Update),
     Fence(Order),
+    /// Orders the generic proxy with this one.
+    ProxyFence(Proxy),
+    Async(AsyncOp),
     /// As the operation declares.
     Texture(TextureOp),
     /// `inputs -> outputs`, among the lanes of each warp that execute it together.
@@ -26,7 +29,9 @@ pub enum Op {
     SyncedWarp(WarpOp),
     /// `barrier, thread count[, predicate] [-> result]`. A count of 0 means every warp that has not exited.
     Barrier(BarrierKind),
-    ClusterArrive,
+    ClusterArrive {
+        releases: bool,
+    },
     ClusterWait,
     Converge(Convergence),
     /// Says that the thread is waiting for another, like `nanosleep`.
@@ -56,6 +61,15 @@ pub enum BarrierKind {
     Count,
     All,
     Any,
+}
+
+/// How a thread waits for the copies that it has issued; see [`Agent`](crate::Agent).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AsyncOp {
+    /// Makes a group of those since the last commit, which may be none.
+    Commit,
+    /// Waits for all but so many of the latest groups.
+    Wait { pending: u32 },
 }
 
 /// The reconvergence barriers of SASS. A barrier register holds a handle, so saving one is a plain move, and a

@@ -190,7 +190,9 @@ fn takes(op: &Op, sources: usize, results: usize) -> bool {
         Op::Return | Op::Hook(_) => results == 0,
         Op::System(call) => counts == call.arity(),
         Op::Fence(_)
-        | Op::ClusterArrive
+        | Op::ProxyFence(_)
+        | Op::Async(_)
+        | Op::ClusterArrive { .. }
         | Op::ClusterWait
         | Op::Sleep
         | Op::Jump(_)
@@ -255,7 +257,7 @@ mod tests {
     use crate::{Builder, Guard, Object, ObjectUse, Origin, Space, Src, ValueKind};
 
     const TEMPORARY: Reg = Reg(3);
-    const WORD: Access = Access { space: Space::Shared, bytes: 4, signed: false, offset: 0, order: crate::Order::Weak };
+    const WORD: Access = Access::new(Space::Shared, 4, 0);
 
     /// The code is a load, an addition, a jump, and the builder's closing instruction.
     fn valid() -> Program {

@@ -98,22 +98,48 @@ rules! {
     UninitializedShared = "uninitialized-shared", "write every element that is read, then call __syncthreads()";
     /// As `uninitialized-global`, for a thread's own variables and arrays.
     UninitializedLocal = "uninitialized-local", "give the variable a value on every path";
-    /// Two threads touch the same shared memory, one of them writes, and nothing orders them: no barrier, warp
-    /// operation, or fence with an atomic. Threads of one warp race too, and so does `volatile` data. A flag that is only
-    /// polled does not, nor do writes of the same value.
+    /// A data race: two threads touch the same shared memory, one of them writes, and nothing orders them: no
+    /// `__syncthreads()`, `__syncwarp()`, or flag with fences. Threads of one warp race too, and so does `volatile` data.
+    /// A flag that is only polled does not, nor do writes of the same value.
     ///
     /// ```cuda
     /// tile[t] = in[t];
     /// out[t] = tile[127 - t];  // no __syncthreads() between
     /// ```
+    ///
+    /// An asynchronous copy (`cp.async`, `__pipeline_memcpy_async`) races with every thread until the one that started it
+    /// has waited for it, and with the others until a barrier follows that wait. An mbarrier races with its own
+    /// initialization unless a barrier comes between.
+    ///
+    /// It is a warning if only a shuffle or a vote comes between the two. Those order no memory, though GPUs usually
+    /// give the intended result.
     SharedRace = "shared-race", "put __syncthreads() between the two or, within a warp, __syncwarp(); or use atomics";
-    /// As `shared-race`, for global memory and between blocks too. A flag orders data only if a fence of a wide enough
-    /// scope comes before it is set.
+    /// As `shared-race`, for global memory and between blocks too.
     ///
     /// ```cuda
     /// *total += value;  // in every thread
     /// ```
+    ///
+    /// A flag orders data only with a fence or a release before it is set, and a fence or an acquire after it is read,
+    /// all of a scope that includes both threads. Without the reader's fence a plain load can get an old value from the
+    /// L1 cache. That is an error if the reader's block touched the same 32 bytes before the flag, and else a warning.
+    ///
+    /// ```cuda
+    /// while (atomicAdd(ready, 0) == 0) {}
+    /// sum += totals[block - 1];  // no __threadfence() before
+    /// ```
+    ///
+    /// A test of a word followed by an update of it is reported where the result depends on the order, as in
+    /// `if (*taken < limit) atomicAdd(taken, 1)`.
     GlobalRace = "global-race", "use atomics, or order the two with a barrier, or with __threadfence() and a flag; blocks meet only between launches";
+    /// A block touches the distributed shared memory of another in its cluster that may have exited. A GPU then fails
+    /// with `cudaErrorLaunchFailure`. It is a warning if the other block may not have started.
+    ///
+    /// ```cuda
+    /// cluster.sync();
+    /// out[t] = cluster.map_shared_rank(table, 0)[t];  // no cluster.sync() after
+    /// ```
+    ClusterSharedLifetime = "cluster-shared-lifetime", "call cluster.sync() after the last access, so that the owner waits for it";
     /// Two operations in different streams touch the same memory, one of them writes, and no event or wait orders
     /// them. Or the host touches pinned memory whose asynchronous copy it has not waited for.
     StreamRace = "stream-race", "order the two with cudaStreamWaitEvent, or wait with cudaStreamSynchronize";
@@ -147,9 +173,9 @@ rules! {
     /// A float is converted to an integer type that cannot hold it, and clang's optimiser changes the result. nvcc
     /// clamps such a value, so this is reported only for clang.
     ConversionRange = "conversion-range", "clamp the value first, or convert with __float2int_rz and its kin";
-    /// Memory that a kernel writes is reached both through a `__restrict__` parameter and through another one. For
-    /// other `__restrict__` pointers, and for `__ldg` of memory that the kernel writes, it is reported only if
-    /// optimisation changes the result.
+    /// Memory that a kernel writes is reached both through a `__restrict__` parameter and through another one. Or a
+    /// kernel reads with `__ldg` (`ld.global.nc`) what it has written, and may get the old value even after a barrier.
+    /// Other `__restrict__` pointers are reported only if optimisation changes the result.
     RestrictAliasing = "restrict-aliasing", "pass separate buffers, or remove __restrict__";
     /// Memory is accessed as two unrelated types, and the optimiser's assumption that this cannot happen changes the
     /// result. Casts that change nothing are not reported.

@@ -1,11 +1,10 @@
 //! Finds the user's own bugs in running kernels.
 //!
 //! A [`FastPass`] watches the real run. It is fast, reports what is certain, and only suspects the rest. Its suspicions
-//! start slow replays: [`RaceCheck`] works out happens-before, and a [`InitCheck`] follows unwritten values and pointers
+//! start slow replays: [`find_races`] works out happens-before, and an [`InitCheck`] follows unwritten values and pointers
 //! through registers. A [`ProcessShadow`] remembers what outlives a launch.
 
 mod assembly;
-mod benign_races;
 mod context;
 mod fast_pass;
 mod initcheck;
@@ -15,6 +14,7 @@ mod partition;
 mod phases;
 mod provenance;
 mod racecheck;
+mod roles;
 mod shadow;
 mod stale;
 mod suppress;
@@ -25,7 +25,7 @@ pub use context::{LaunchContext, Lines, Tally};
 pub use fast_pass::{FastPass, Suspicions};
 pub use initcheck::{InitCheck, InitCheckResult};
 pub use provenance::Plans;
-pub use racecheck::RaceCheck;
+pub use racecheck::find_races;
 pub use shadow::ProcessShadow;
 pub use stale::StaleReads;
 pub use suppress::Suppressions;

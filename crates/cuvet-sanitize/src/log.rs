@@ -1,8 +1,10 @@
 //! Collects what observers see, and makes findings of it once the run is over.
 
+use std::path::PathBuf;
+
 use cuvet_engine::{CodePoint, InstrContext, Site};
 use cuvet_ir::{Access, Op};
-use cuvet_report::{Finding, Location, Rule};
+use cuvet_report::{Finding, Location, Rule, Severity};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -21,12 +23,18 @@ pub(crate) struct RawFinding {
     /// The global memory that it concerns.
     pub(crate) address: Option<u64>,
     pub(crate) suppression: Option<Suppression>,
+    pub(crate) is_warning: bool,
+    /// In place of the rule's own.
+    pub(crate) advice: Option<String>,
+    /// An earlier write to the same word by the main site's thread, which shows that storage is being used again.
+    pub(crate) earlier: Option<Site>,
 }
 
 impl RawFinding {
     pub(crate) fn new(rule: Rule, what: impl Into<String>, site: Site, label: impl Into<String>) -> Self {
         let (what, sites) = (what.into(), vec![(site, label.into())]);
-        RawFinding { rule, what, sites, location: None, notes: Vec::new(), address: None, suppression: None }
+        let (location, notes, address, suppression, is_warning, advice, earlier) = Default::default();
+        RawFinding { rule, what, sites, location, notes, address, suppression, is_warning, advice, earlier }
     }
 
     pub(crate) fn and(mut self, site: Site, label: impl Into<String>) -> Self {
@@ -79,37 +87,102 @@ impl Log {
         variant: u64,
         describe: impl FnOnce() -> RawFinding,
     ) {
+        self.count((rule, cx.point(), cx.caller(), variant), cx.thread(lane).block, 1, describe);
+    }
+
+    /// For what shows only after its instruction has run.
+    pub(crate) fn add_at(&self, raw: RawFinding, variant: u64) {
+        let Site { thread, stack } = &raw.sites[0].0;
+        self.count((raw.rule, stack[0], stack.get(1).copied(), variant), thread.block, 1, || raw);
+    }
+
+    pub(crate) fn absorb(&self, other: Log) {
+        for (key, Entry { count, raw, .. }) in other.into_sorted() {
+            self.count(key, raw.sites[0].0.thread.block, count, || raw);
+        }
+    }
+
+    fn count(&self, key: Key, block: u64, count: u64, describe: impl FnOnce() -> RawFinding) {
         let entries = &mut *self.0.lock();
-        let (key, order) = ((rule, cx.point(), cx.caller(), variant), entries.len());
+        let order = entries.len();
         match entries.get_mut(&key) {
-            None => _ = entries.insert(key, Entry { order, count: 1, raw: describe() }),
+            None => _ = entries.insert(key, Entry { order, count, raw: describe() }),
             Some(entry) => {
-                entry.count += 1;
-                if cx.thread(lane).block < entry.raw.sites[0].0.thread.block {
+                entry.count += count;
+                if block < entry.raw.sites[0].0.thread.block {
                     entry.raw = describe();
                 }
             }
         }
     }
 
+    pub(crate) fn has_error(&self, context: &LaunchContext) -> bool {
+        self.0.lock().values().any(|entry| !entry.raw.is_warning && !context.suppress(&entry.raw))
+    }
+
     pub(crate) fn retain(&self, keep: impl Fn(&RawFinding) -> bool) {
         self.0.lock().retain(|_, entry| keep(&entry.raw));
     }
 
+    fn into_sorted(self) -> Vec<(Key, Entry)> {
+        let mut entries: Vec<(Key, Entry)> = self.0.into_inner().into_iter().collect();
+        entries.sort_by_key(|(_, entry)| (entry.raw.is_warning, entry.raw.sites[0].0.thread.block, entry.order));
+        entries
+    }
+
+    /// Races between the same two lines are one finding, whichever came first.
     pub(crate) fn findings(self, context: &LaunchContext) -> Vec<Finding> {
-        let mut entries: Vec<Entry> = self.0.into_inner().into_values().collect();
-        entries.sort_by_key(|entry| (entry.raw.sites[0].0.thread.block, entry.order));
-        let reported = entries.into_iter().filter(|entry| !context.suppress(&entry.raw));
-        reported.map(|entry| Finding { count: entry.count, ..context.finding(entry.raw) }).collect()
+        let mut findings: Vec<(Option<Cause>, Finding)> = Vec::new();
+        for (_, entry) in self.into_sorted().into_iter().filter(|(_, entry)| !context.suppress(&entry.raw)) {
+            let (cause, finding) = context.finding(entry.raw);
+            match findings.iter_mut().find(|earlier| cause.is_some() && earlier.0 == cause) {
+                Some((_, earlier)) => earlier.count += entry.count,
+                None => findings.push((cause, Finding { count: entry.count, ..finding })),
+            }
+        }
+        findings.into_iter().map(|(_, finding)| finding).collect()
+    }
+}
+
+/// A race's rule and its two lines, in order.
+type Cause = (Rule, [(PathBuf, u32); 2]);
+
+/// Puts first the line that the user has to change. A race in one line of a header, such as an `operator+=`, or between
+/// two calls into headers, is the doing of the calls.
+fn lead_with_callers(stacks: &mut [Vec<Location>]) {
+    let line = |place: &Location| (place.file.clone(), place.line);
+    let in_headers =
+        |stack: &Vec<Location>| stack.iter().take_while(|one| one.file != stack[stack.len() - 1].file).count();
+    let [a, b] = &*stacks else { return };
+    let (inner, outer) =
+        ([a, b].map(|one| one.first().map(line)), [a, b].map(|one| one.get(in_headers(one)).map(line)));
+    if inner[0] == inner[1] || outer[0] != outer[1] {
+        for stack in stacks {
+            let depth = in_headers(stack);
+            stack[..depth].iter_mut().for_each(|callee| callee.label = Some("the access is here".into()));
+            stack.rotate_left(depth);
+        }
     }
 }
 
 impl LaunchContext<'_> {
-    fn finding(&self, raw: RawFinding) -> Finding {
+    fn finding(&self, raw: RawFinding) -> (Option<Cause>, Finding) {
         let mut finding = raw.rule.error(format!("{} {}", self.name, raw.what));
+        if raw.is_warning {
+            finding.severity = Severity::Warning;
+        }
+        let mut stacks: Vec<Vec<Location>> = raw.sites.iter().map(|(site, _)| self.lines.shown(site)).collect();
+        let is_race = matches!(raw.rule, Rule::SharedRace | Rule::GlobalRace);
+        if is_race {
+            lead_with_callers(&mut stacks);
+        }
+        let mut heads: Vec<_> =
+            stacks.iter().filter_map(|stack| stack.first()).map(|head| (head.file.clone(), head.line)).collect();
+        heads.sort();
+        let cause = heads.try_into().ok().filter(|_| is_race).map(|heads| (raw.rule, heads));
         let mut callers = Vec::new();
-        for (index, (site, label)) in raw.sites.iter().enumerate() {
-            let mut shown = self.lines.shown(site).into_iter();
+        for (index, ((site, label), stack)) in raw.sites.iter().zip(stacks).enumerate() {
+            let mut shown = stack.into_iter();
             let first = shown.next();
             match raw.location.clone().filter(|exact| index == 0 && self.lines.is_users(&exact.file)).or(first) {
                 Some(location) => finding.locations.push(location.with_label(label)),
@@ -124,7 +197,8 @@ impl LaunchContext<'_> {
         finding.notes.push(format!("{}, launch {}", self.who(raw.sites[0].0.thread), self.launch.number));
         finding.notes.extend(raw.notes);
         finding.notes.extend(raw.address.and_then(|address| self.shadow.whereabouts(address)));
-        raw.rule.advise(finding)
+        let advice = raw.advice.as_deref().unwrap_or(raw.rule.advice());
+        (cause, finding.with_note(format!("help: {advice}")))
     }
 }
 

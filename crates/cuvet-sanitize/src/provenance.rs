@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use cuvet_debuginfo::unqualified_name;
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, SHARED_WINDOW};
@@ -15,8 +16,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::LaunchContext;
-use crate::benign_races::{self, Role};
 use crate::log::{access_of, bytes};
+use crate::roles::{self, Role};
 
 /// What the low word of a value may point to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,6 +136,8 @@ pub(crate) type Plan = Vec<Vec<Facts>>;
 pub struct Plans {
     /// By the offsets of the parameters that are pointers.
     by_pointers: Mutex<FxHashMap<Vec<u32>, Arc<Plan>>>,
+    /// The coarse filter has suspected its shared memory, so the finer one is worth its cost.
+    pub(crate) needs_warp_epochs: AtomicBool,
 }
 
 impl Plans {
@@ -145,7 +148,7 @@ impl Plans {
         let plan = |pointers: &Vec<u32>| {
             let functions = context.kernel.program().functions.iter();
             let mut plan: Plan = functions.map(|function| sources(function, pointers)).collect();
-            benign_races::assign(context.kernel.program(), &mut plan);
+            roles::assign(context.kernel.program(), &mut plan);
             crate::phases::mark_quiet(&context.kernel.program().functions[0], &mut plan[0], context.limits());
             Arc::new(plan)
         };

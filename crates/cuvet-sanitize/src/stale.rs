@@ -1,7 +1,7 @@
 //! Finds `ld.global.nc` of bytes that the launch writes. ptxas may move such a load across the store.
 
 use cuvet_engine::{InstrContext, Observer, Site};
-use cuvet_ir::{Function, Instr, Op};
+use cuvet_ir::{Function, Instr, Op, Proxy};
 use cuvet_report::{Finding, Limit, Rule};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -25,15 +25,15 @@ struct Touches {
     is_full: bool,
 }
 
-fn reads_constant(function: &Function, instr: &Instr) -> bool {
-    matches!(instr.op, Op::Load(_)) && function.attributes_of(instr).is_non_coherent
+fn reads_constant(instr: &Instr) -> bool {
+    matches!(instr.op, Op::Load(access) if access.proxy == Proxy::NonCoherent)
 }
 
 impl<'a> StaleReads<'a> {
     /// `None` if the code has no such load.
     pub fn new(context: &'a LaunchContext<'a>) -> Option<Self> {
         let mut functions = context.kernel.program().functions.iter();
-        let has_any = functions.any(|function| function.code.iter().any(|instr| reads_constant(function, instr)));
+        let has_any = functions.any(|function| function.code.iter().any(reads_constant));
         has_any.then(|| Self { context, log: Log::default(), touches: Mutex::default() })
     }
 
@@ -47,8 +47,8 @@ impl<'a> StaleReads<'a> {
 }
 
 impl Observer for StaleReads<'_> {
-    fn watches(&self, function: &Function, instr: &Instr) -> bool {
-        matches!(instr.op, Op::Store(_) | Op::Atomic(..)) || reads_constant(function, instr)
+    fn watches(&self, _: &Function, instr: &Instr) -> bool {
+        matches!(instr.op, Op::Store(_) | Op::Atomic(..)) || reads_constant(instr)
     }
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {

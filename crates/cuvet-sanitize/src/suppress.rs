@@ -1,9 +1,11 @@
 //! Leaves out the findings that are a library's idiom, and counts them.
 //!
 //! Which libraries there are is data; see [`Library`]. This module decides whether a finding lies in one, from the
-//! owners of the lines that led to it. Code with no line tables is in no library.
+//! owners of the lines that led to it. Code with no line tables is in no library, but for
+//! [`Reach::AllSites`].
 
 use cuvet_debuginfo::{CallSite, Namespaces, Owner, has_identifier};
+use cuvet_engine::Site;
 use cuvet_report::{Library, Location, Rule};
 
 use crate::LaunchContext;
@@ -29,6 +31,8 @@ pub(crate) enum Reach {
     Use,
     /// All its instructions, reached from one line of the user's.
     OneCall,
+    /// All its instructions, from any lines. With no line tables, it is enough that the kernel is the library's.
+    AllSites,
 }
 
 /// The lines that led to an instruction, innermost first.
@@ -44,8 +48,8 @@ fn namespaces_of(library: &Library) -> Namespaces<'_> {
     Namespaces { paths: &library.namespaces, in_toolchain: library.in_toolchain }
 }
 
-fn users_line(stack: &Stack) -> Option<(&std::path::Path, u32)> {
-    stack.iter().find(|(_, owner)| *owner == Owner::User).map(|(line, _)| (line.file.as_path(), line.line))
+fn users_lines(stack: &Stack) -> impl Iterator<Item = (&std::path::Path, u32)> {
+    stack.iter().filter(|(_, owner)| *owner == Owner::User).map(|(line, _)| (line.file.as_path(), line.line))
 }
 
 impl Suppressions {
@@ -84,11 +88,12 @@ impl Suppressions {
                 // clang's line tables leave out the function into which one of its own was inlined.
                 let inlined = (innermost != Owner::User).then_some(0);
                 let caller = main.iter().position(|line| of(line.1).is_some()).or(inlined)?;
-                around(read).filter(|_| users_line(&main[caller..]) == users_line(read))
+                around(read).filter(|_| users_lines(&main[caller..]).next() == users_lines(read).next())
             }),
             Reach::OneCall => around(main).filter(|_| {
-                stacks.iter().all(|stack| around(stack).is_some() && users_line(stack) == users_line(main))
+                stacks.iter().all(|stack| around(stack).is_some() && users_lines(stack).eq(users_lines(main)))
             }),
+            Reach::AllSites => around(main).filter(|_| stacks.iter().all(|stack| around(stack).is_some())),
         }
     }
 }
@@ -101,8 +106,17 @@ impl LaunchContext<'_> {
         let stacks: Vec<Vec<_>> =
             raw.sites.iter().map(|(site, _)| self.lines.stack(site).into_iter().map(owned).collect()).collect();
         let stacks: Vec<&Stack> = stacks.iter().map(Vec::as_slice).collect();
-        let library = self.shadow.suppressions.library_for(suppression, &stacks);
-        library.inspect(|library| self.tally.suppress(&library.name, raw.rule, &stacks[0][0].0)).is_some()
+        let all = &self.shadow.suppressions;
+        let kernels = all.0.iter().find(|one| namespaces_of(one).hold(&self.launch.kernel, true));
+        // A kernel of the user's that gets to the same write again has called the library twice.
+        let is_second_call = |earlier: &Site| self.lines.stack(earlier) == self.lines.stack(&raw.sites[0].0);
+        let library = match suppression.reach {
+            Reach::AllSites if stacks[0].is_empty() => kernels.filter(|library| library.suppresses(suppression.rule)),
+            Reach::OneCall if kernels.is_none() && raw.earlier.as_ref().is_some_and(is_second_call) => None,
+            _ => all.library_for(suppression, &stacks),
+        };
+        let place = stacks[0].first().map_or_else(|| Location::new("", 0), |line| line.0.clone());
+        library.inspect(|library| self.tally.suppress(&library.name, raw.rule, &place)).is_some()
     }
 
     /// Whether the kernel is a library's, and uses this global memory in place of shared memory.

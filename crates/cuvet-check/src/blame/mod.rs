@@ -71,6 +71,8 @@ pub(crate) enum Doubt {
     NotRun,
     MayVary(Nondeterminism),
     UnseenErrors,
+    /// A sanitizer has warned, and a compiler may have moved the access.
+    UnpromisedOrder,
     ErrorOnlyInPtx,
     /// The build is right without `__restrict__`, and only one optimiser is wrong with it.
     Restrict,
@@ -164,6 +166,7 @@ impl Evidence {
         Ok(match doubt {
             Some(cause) => Blame::Inconclusive(Doubt::MayVary(cause)),
             None if self.may_have_unseen_errors => Blame::Inconclusive(Doubt::UnseenErrors),
+            None if !self.ptx_warnings.is_empty() => Blame::Inconclusive(Doubt::UnpromisedOrder),
             None if self.holds(Question::SidesWithSource(CLANG))? => Blame::FrontEnd(Witnesses::UnoptimisedAnd(CLANG)),
             None if self.holds(Question::SidesWithPtx(CLANG))? => Blame::Inconclusive(Doubt::ClangSidesWithPtx),
             None if self.holds(Question::SidesWithSource(newer))? => Blame::FrontEnd(Witnesses::UnoptimisedAnd(newer)),
@@ -247,6 +250,7 @@ impl Evidence {
             _ if !self.ptx_errors.is_empty() => Blame::Source(Cause::Sanitizers),
             &Agreement::MayDiffer(cause) => Blame::Inconclusive(Doubt::MayVary(cause)),
             Agreement::Differs if self.may_have_unseen_errors => Blame::Inconclusive(Doubt::UnseenErrors),
+            Agreement::Differs if !self.ptx_warnings.is_empty() => Blame::Inconclusive(Doubt::UnpromisedOrder),
             Agreement::Differs => match self.stale_read()? {
                 Some(blame) => blame,
                 None if self.gpu_sides_with_ptx => Blame::PtxasUnconfirmed,

@@ -174,6 +174,10 @@ rows! {
     a_variation_that_did_not_end_spares_ptxas:
         Evidence { ptx_vs_sass: Some(Agreement::MayDiffer(SCHEDULE).into()), ..agreeing() }, []
         => sass: Blame::Inconclusive(Doubt::MayVary(SCHEDULE));
+    a_warning_of_order_spares_ptxas:
+        Evidence { ptx_warnings: race(), ..sass_differs() }, [] => sass: Blame::Inconclusive(Doubt::UnpromisedOrder);
+    a_warning_alone_is_clean:
+        Evidence { ptx_warnings: race(), ..agreeing() }, [] => ptx: Blame::Nobody;
     a_dropped_sanitizer_spares_ptxas:
         Evidence { may_have_unseen_errors: true, ..sass_differs() }, [] => sass: Blame::Inconclusive(Doubt::UnseenErrors);
     a_failed_search_for_stale_reads_spares_ptxas:

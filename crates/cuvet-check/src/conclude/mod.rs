@@ -91,7 +91,7 @@ impl Writer<'_> {
     fn ptx_level(&mut self, blame: Blame) {
         let (job, evidence) = (self.case.job, &self.case.evidence);
         let ptx_errors = evidence.ptx_errors.iter().filter(|_| !evidence.are_errors_only_in_ptx);
-        ptx_errors.for_each(|error| self.report.push(error.clone()));
+        ptx_errors.chain(&evidence.ptx_warnings).for_each(|error| self.report.push(error.clone()));
         evidence.source_errors.iter().for_each(|error| add_once(&mut self.report, error.clone()));
         self.source_coverage(matches!(blame, Blame::Source(cause) if cause != Cause::Failure));
         self.masked_notes(&evidence.source_vs_ptx);
@@ -244,6 +244,11 @@ impl Writer<'_> {
         let at = |finding: Option<&Finding>| finding.and_then(|finding| finding.locations.first().cloned());
         let (why, location) = match doubt {
             Doubt::MayVary(cause) => return explain::doubt(job, levels, cause),
+            Doubt::UnpromisedOrder => (
+                "they differ, and the kernel relies on an order that CUDA does not promise; mend the warning first"
+                    .into(),
+                at(evidence.ptx_warnings.first()),
+            ),
             Doubt::ErrorOnlyInPtx => {
                 let message = evidence.ptx_errors.first().map_or("", |error| &error.message);
                 (

@@ -8,7 +8,7 @@ use cuvet_debuginfo::Owner;
 use cuvet_device::memory::View;
 use cuvet_engine::{Schedule, Site, Unfinished};
 use cuvet_report::{Finding, Location};
-use cuvet_sanitize::{FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, RaceCheck, StaleReads, Suspicions};
+use cuvet_sanitize::{FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, StaleReads, Suspicions};
 use cuvet_toolchain::ReferenceBuild;
 
 use super::Case;
@@ -68,7 +68,13 @@ impl Case<'_> {
     /// Gives the bytes to which the launch only copied uninitialized values.
     pub(super) fn follow_suspicions(&mut self, suspicions: &Suspicions) -> Vec<Range<u64>> {
         let (job, ptx, errors) = (self.job, self.ptx, &mut self.evidence.ptx_errors);
-        let mut cut_short = find_races(&self.replayer, ptx, suspicions).map(|races| errors.extend(races)).err();
+        let (races, mut cut_short) = match find_races(&self.replayer, ptx, suspicions) {
+            Ok(races) => (races, None),
+            Err(reason) => (Vec::new(), Some(reason)),
+        };
+        let (races, warnings): (Vec<_>, _) = races.into_iter().partition(Finding::is_error);
+        errors.extend(races);
+        self.evidence.ptx_warnings = warnings;
         let mut uninitialized = Vec::new();
         if suspicions.reads_uninitialized {
             let (replay, result) = initcheck(&self.replayer, ptx);
@@ -93,10 +99,9 @@ fn find_races(
     let job = replayer.job;
     with_context(job, ptx, |context| {
         let is_restrict = |index: usize| job.variants.is_restrict(ptx, index);
-        let Some(races) = RaceCheck::new(context, suspicions, is_restrict) else { return Ok(Vec::new()) };
-        let replay = replayer.replay_with(ptx, &replayer.schedule, Some(&races));
-        let findings = races.finish();
-        if findings.is_empty() { replay.map(|_| findings) } else { Ok(findings) }
+        cuvet_sanitize::find_races(context, suspicions, is_restrict, |observer| {
+            Ok(replayer.replay_with(ptx, &replayer.schedule, Some(observer))?.outcome.failure.is_none())
+        })
     })
 }
 
@@ -138,7 +143,7 @@ pub(super) fn faultless_run<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKerne
         replayer.replay_with(code, &replayer.schedule, Some(&initcheck)).ok()?;
         let is_faultless = findings.is_empty()
             && initcheck.finish().findings.is_empty()
-            && find_races(replayer, code, &suspicions).ok()?.is_empty();
+            && find_races(replayer, code, &suspicions).is_ok_and(|races| !races.iter().any(Finding::is_error));
         is_faultless.then_some(replay)
     })
 }

@@ -64,11 +64,15 @@ impl<'a> Case<'a> {
         };
         self.evidence.family = job.variants.project.family();
         self.evidence.source_level = if share == Share::Whole { SourceLevel::Whole } else { SourceLevel::Part };
+        // Only the optimiser's word makes such a load non-coherent, and the engine has no cache to show the harm in.
+        let needs_no_difference =
+            self.evidence.ptx_errors.iter().all(|error| error.rule.is_among(&[Rule::RestrictAliasing]));
         self.evidence.are_errors_only_in_ptx = compares_levels
             && share == Share::Whole
             && !self.evidence.ptx_errors.is_empty()
-            && sanitizers::faultless_run(&replayer, &source)
-                .is_some_and(|replay| !Difference::between(replay.result(), self.real).is_empty());
+            && sanitizers::faultless_run(&replayer, &source).is_some_and(|replay| {
+                needs_no_difference || !Difference::between(replay.result(), self.real).is_empty()
+            });
         let unoptimised = self.sanitize_source(&replayer, source);
         if self.evidence.has_users_error() || !compares_levels {
             return;

@@ -108,7 +108,7 @@ impl Group {
             Op::Return => self.return_to_caller(env, scratch, at, step),
             Op::Switch(cases) => self.switch(env, scratch, at, step, cases)?,
             Op::Barrier(kind) => self.arrive(env, scratch, at, step, *kind)?,
-            Op::ClusterArrive => {
+            Op::ClusterArrive { .. } => {
                 self.cluster_arrived |= at.lanes;
                 Flow::Next
             }

@@ -134,7 +134,7 @@ fn the_blocks_of_a_cluster_read_each_others_shared_memory() {
             (asm.special(BLOCK), asm.special(Special::ClusterRank), Access::new(Space::Shared, 4, 0));
         let own = asm.value(BitOp::ShiftLeft, (rank, CLUSTER_RANK_SHIFT));
         asm.emit(Op::Store(word), &[], (own, block));
-        asm.emit(Op::ClusterArrive, &[], ());
+        asm.emit(Op::ClusterArrive { releases: true }, &[], ());
         asm.emit(Op::ClusterWait, &[], ());
         let other = asm.value(BitOp::Xor, (own, 1 << CLUSTER_RANK_SHIFT));
         let [value] = asm.results(Op::Load(word), other);

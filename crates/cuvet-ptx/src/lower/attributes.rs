@@ -35,7 +35,6 @@ pub(super) fn of_last(statements: &[Statement]) -> Attributes {
         has_float_literal: operands.iter().any(|operand| matches!(operand, Operand::Single(_) | Operand::Double(_))),
         is_16_bit: types().next_back().is_some_and(|ty| ty.bits == 16),
         is_vector: has(&["v2", "v4", "v8"]),
-        is_non_coherent: *opcode == "ld" && has(&["nc"]),
         is_aligned: *opcode == "bar" || *opcode == "barrier" && has(&["aligned"]),
         memory_operands: operands.iter().filter(in_memory).count().min(u8::MAX.into()) as u8,
         unused_bytes: if *opcode == "ld" { used_bytes(earlier).map_or(0, |used| !used) } else { 0 },

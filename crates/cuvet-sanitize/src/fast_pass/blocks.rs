@@ -1,8 +1,12 @@
-//! What the screen keeps for each block, and the stamp numbers of its phases.
+//! What the fast pass keeps for each block, and the stamp numbers of its phases.
 
-use cuvet_engine::InstrContext;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cuvet_engine::{InstrContext, Mask};
+use cuvet_ir::{Op, WarpOp};
 
 use super::epochs::{SPARE_NUMBERS, Times};
+use super::warp_epochs::WarpEpochs;
 use super::{ClusterState, ERA, FastPass, ShadowEpochs};
 
 /// A block takes stamp numbers for at least this many phases at a time.
@@ -13,6 +17,8 @@ pub(super) struct BlockNotes {
     pub(super) index: Option<u64>,
     pub(super) shared_written: Vec<u64>,
     pub(super) shared_epochs: Option<ShadowEpochs>,
+    /// In place of those, for a block that starts once the kernel is known to need them.
+    pub(super) warp_epochs: Option<Box<WarpEpochs>>,
     /// Shared memory has numbers of its own, since it has far more phases.
     pub(super) shared_phase: u32,
     pub(super) global: Times,
@@ -50,12 +56,41 @@ impl FastPass<'_> {
         notes.synccheck[rank] = Default::default();
         let block = &mut notes.blocks[rank];
         block.index = index;
+        if block.warp_epochs.is_none() && (self.has_copies || self.context.plans.needs_warp_epochs.load(Relaxed)) {
+            block.warp_epochs = Some(Box::new(WarpEpochs::new(self.shared_size(), self.context.launch.block.count())));
+        }
+        block.warp_epochs.iter_mut().for_each(|epochs| epochs.start_block());
         block.has_stamped |= block.global_end == 0;
         self.next_phase(block);
         block.global.block = block.global.phase;
     }
 
+    /// Tells the finer filter of a `__syncwarp()`, a commit or a wait, for each warp that executes it whole.
+    pub(super) fn follow_warps(&self, block: &mut BlockNotes, cx: &mut InstrContext) {
+        let Some(epochs) = &mut block.warp_epochs else { return };
+        let (first, threads) = (cx.thread(0).thread as usize / 32, self.context.launch.block.count() as usize);
+        let present = |warp: usize| u32::MAX >> (32 * (warp + 1)).saturating_sub(threads);
+        let whole = |lanes: Mask| {
+            lanes
+                .warps()
+                .map(move |(warp, lanes)| (first + warp, lanes))
+                .filter(|&(warp, lanes)| lanes == present(warp))
+        };
+        match cx.instr().op {
+            Op::Async(op) => whole(cx.lanes()).for_each(|(warp, _)| epochs.follow_copies(warp, op)),
+            Op::SyncedWarp(WarpOp::Sync) => {
+                for (members, lanes) in cx.split(0) {
+                    whole(lanes)
+                        .filter(|(_, lanes)| lanes & !members == 0)
+                        .for_each(|(warp, _)| epochs.sync_warp(warp));
+                }
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn next_phase(&self, block: &mut BlockNotes) {
+        block.warp_epochs.iter_mut().for_each(|epochs| epochs.sync_block());
         let width = self.phase_width();
         if block.shared_phase > u32::MAX - 2 * width {
             (block.shared_epochs, block.shared_phase) = (None, 0);

@@ -6,10 +6,9 @@
 //! with the access's width in its two low bits.
 
 use cuvet_engine::{AddressRun, Simd};
-use cuvet_ir::{Op, Scope, Space};
+use cuvet_ir::{Agent, Op, Proxy, Scope, Space};
 
 use super::epoch_pages::{PAGE_WORDS, Pages};
-use crate::racecheck::scope_of;
 
 /// Numbers that a phase has beyond one for each thread.
 pub(super) const SPARE_NUMBERS: u32 = 5;
@@ -23,21 +22,33 @@ pub(super) enum AccessKind {
     Read,
     Write,
     Atomic,
+    /// Through the non-coherent cache, where no write of the launch may show.
+    ConstantRead,
+    /// By an asynchronous copy, which no barrier ends.
+    CopyRead,
+    CopyWrite,
 }
 
 impl AccessKind {
     /// An atomic whose scope may leave out another block counts as a write.
     pub(super) fn of(op: &Op) -> AccessKind {
         match op {
+            Op::Load(access) if access.agent == Agent::AsyncCopy => AccessKind::CopyRead,
+            Op::Store(access) if access.agent == Agent::AsyncCopy => AccessKind::CopyWrite,
+            Op::Load(access) if access.proxy == Proxy::NonCoherent => AccessKind::ConstantRead,
             Op::Load(_) => AccessKind::Read,
             Op::Atomic(access, _)
-                if access.space == Space::Shared
-                    || scope_of(access.order).is_none_or(|scope| scope >= Scope::Device) =>
+                if access.space == Space::Shared || access.order.scope().is_none_or(|scope| scope >= Scope::Device) =>
             {
                 AccessKind::Atomic
             }
             _ => AccessKind::Write,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn writes(self) -> bool {
+        matches!(self, AccessKind::Write | AccessKind::Atomic | AccessKind::CopyWrite)
     }
 }
 
@@ -68,11 +79,15 @@ impl Times {
         let is_others = |stamp: u32| self.is_live(stamp) & (stamp != mine);
         let (other_wrote, other_read) = (is_others(*written), is_others(*read));
         match touch {
-            AccessKind::Read => {
+            AccessKind::Read | AccessKind::ConstantRead => {
                 *read = if other_read { self.merged(*read, own, SEVERAL) } else { mine };
+                if touch == AccessKind::Read { other_wrote } else { *written >= self.launch }
+            }
+            AccessKind::CopyRead => {
+                *read = self.launch + SEVERAL;
                 other_wrote
             }
-            AccessKind::Write => {
+            AccessKind::Write | AccessKind::CopyWrite => {
                 *written = mine;
                 other_wrote | other_read
             }
@@ -138,7 +153,11 @@ impl EpochUpdate {
                 #[inline(always)]
                 |(writes, reads), _| match self.touch {
                     AccessKind::Read => self.neighbours(AccessKind::Read, writes, reads, mine),
-                    AccessKind::Write => self.neighbours(AccessKind::Write, writes, reads, mine),
+                    AccessKind::ConstantRead => self.neighbours(AccessKind::ConstantRead, writes, reads, mine),
+                    AccessKind::CopyRead => self.neighbours(AccessKind::CopyRead, writes, reads, mine),
+                    AccessKind::Write | AccessKind::CopyWrite => {
+                        self.neighbours(AccessKind::Write, writes, reads, mine)
+                    }
                     AccessKind::Atomic => self.neighbours(AccessKind::Atomic, writes, reads, mine),
                 },
             );
@@ -168,7 +187,7 @@ impl EpochUpdate {
             if touch != AccessKind::Write {
                 *reads = read;
             }
-            if touch != AccessKind::Read {
+            if touch.writes() {
                 *writes = written;
             }
         }

@@ -2,21 +2,18 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_engine::{AddressRun, InstrContext};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, Op, Order, Space};
 
 use super::epochs::{AccessKind, EpochUpdate, Times};
-use super::{ClusterState, FastPass, SUSPECT_BYTES, ShadowEpochs};
+use super::{ClusterState, FastPass, ShadowEpochs};
 use crate::log::{RawFinding, access_of, bytes};
 use crate::provenance::{Bounds, without_rank};
 use crate::shadow::{AllocationShadow, Span, SyncRole, words_of};
 
-/// How much of what one instruction is suspected of gets a close look.
-const MAX_PIECES: usize = 512;
-const MAX_BLOCKS: usize = 8;
-const MAX_SUSPICIONS: u32 = 4096;
 const MAX_SPANS: usize = 1 << 18;
 const CACHED: usize = 16;
 
@@ -37,7 +34,7 @@ impl FastPass<'_> {
             self.check_bounds(cx, bounds, extent.clone());
         }
         let touch = AccessKind::of(op);
-        if touch != AccessKind::Read {
+        if touch.writes() {
             notes.synccheck[cx.rank() as usize].note_store(cx);
         }
         let (times, first_thread) = (Times::default(), cx.thread(0).thread);
@@ -101,7 +98,9 @@ impl FastPass<'_> {
             |written: &[u64], bytes: Range<u64>| words_of(bytes).all(|(word, bits)| written[word] & bits == bits);
         let is_settled = extent.end - extent.start <= 16 << 10
             && is_written(written, extent.start - SHARED_WINDOW..extent.end - SHARED_WINDOW);
-        let is_quiet = self.plan[cx.point().function.0 as usize][cx.point().index as usize].is_quiet;
+        let is_quiet =
+            !self.has_copies && self.plan[cx.point().function.0 as usize][cx.point().index as usize].is_quiet;
+        let mut warp_epochs = block.warp_epochs.as_deref_mut();
         if is_quiet && is_settled {
             return;
         }
@@ -111,19 +110,23 @@ impl FastPass<'_> {
             #[inline(always)]
             |run| {
                 let offset = run.address - SHARED_WINDOW;
-                may_race |= !is_quiet && how.run(epochs, offset as usize & !(length as usize - 1), run);
+                let at = offset as usize & !(length as usize - 1);
+                may_race |= match &mut warp_epochs {
+                    _ if is_quiet => false,
+                    Some(epochs) => epochs.run(how.touch, how.bytes, how.first_thread, at, run),
+                    None => how.run(epochs, at, run),
+                };
                 if !is_settled {
                     let bytes = offset..offset + reach(run, length);
                     is_uninitialized |= reads && !is_written(written, bytes.clone());
-                    words_of(bytes)
-                        .filter(|_| how.touch != AccessKind::Read)
-                        .for_each(|(word, bits)| written[word] |= bits);
+                    words_of(bytes).filter(|_| how.touch.writes()).for_each(|(word, bits)| written[word] |= bits);
                 }
             },
         );
         self.suspect_read(is_uninitialized);
         if may_race {
-            self.suspect(notes, cx, None);
+            self.context.plans.needs_warp_epochs.store(true, Relaxed);
+            self.suspect_block(notes, cx);
         }
     }
 
@@ -171,7 +174,7 @@ impl FastPass<'_> {
         let mut span = keeps_spans.then(|| {
             notes.open_spans.entry(cx.point()).or_insert_with(|| Span {
                 range: 0..0,
-                writes: how.touch != AccessKind::Read,
+                writes: how.touch.writes(),
                 sync_role: self.sync_role(cx),
                 site: Some(Arc::new(cx.site(cx.lanes().first()))),
             })
@@ -187,7 +190,7 @@ impl FastPass<'_> {
             }
             if !is_settled {
                 is_uninitialized |= reads && !shadow.is_written(bytes.clone());
-                if how.touch != AccessKind::Read {
+                if how.touch.writes() {
                     shadow.write(bytes.clone());
                 }
             }
@@ -204,9 +207,7 @@ impl FastPass<'_> {
         });
         drop(locker);
         self.suspect_read(is_uninitialized);
-        if !suspects.is_empty() {
-            self.suspect(notes, cx, Some(suspects));
-        }
+        suspects.into_iter().for_each(|bytes| notes.suspects.add_bytes(cx.point(), bytes, self.context.limits()));
     }
 
     fn sync_role(&self, cx: &InstrContext) -> SyncRole {
@@ -251,35 +252,20 @@ impl FastPass<'_> {
             return;
         };
         for (word, bits) in words_of(offset..offset + run.stride) {
-            self.suspect_read(touch != AccessKind::Write && owner.shared_written[word] & bits != bits);
-            owner.shared_written[word] |= if touch == AccessKind::Read { 0 } else { bits };
+            self.suspect_read(
+                !matches!(touch, AccessKind::Write | AccessKind::CopyWrite)
+                    && owner.shared_written[word] & bits != bits,
+            );
+            owner.shared_written[word] |= if touch.writes() { bits } else { 0 };
         }
         if run.lane == cx.lanes().first() {
-            self.suspect(notes, cx, None);
+            self.suspect_block(notes, cx);
         }
     }
 
-    /// Of these bytes of global memory, or else of the block's shared memory.
     #[cold]
-    fn suspect(&self, notes: &mut ClusterState, cx: &InstrContext, global: Option<Vec<Range<u64>>>) {
-        let count = notes.suspicions.entry(cx.point()).or_default();
-        *count = count.saturating_add(1);
-        if *count > MAX_SUSPICIONS {
-            return;
-        }
-        let gathered = &mut *self.gathered.lock();
-        let (all, most) =
-            if global.is_some() { (&mut gathered.pieces, MAX_PIECES) } else { (&mut gathered.blocks, MAX_BLOCKS) };
-        let kept = all.entry(cx.point()).or_default();
-        match global {
-            Some(ranges) => kept.extend(
-                ranges.into_iter().flat_map(|range| range.start / SUSPECT_BYTES..range.end.div_ceil(SUSPECT_BYTES)),
-            ),
-            None => _ = kept.insert(cx.thread(0).block),
-        }
-        while kept.len() > most {
-            kept.pop_last();
-        }
+    fn suspect_block(&self, notes: &mut ClusterState, cx: &InstrContext) {
+        notes.suspects.add_block(cx.point(), cx.thread(0).block, self.context.limits());
     }
 }
 

@@ -4,17 +4,18 @@ mod blocks;
 mod epoch_pages;
 mod epochs;
 mod memcheck;
+mod suspects;
 mod synccheck;
+mod warp_epochs;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cuvet_engine::{CodePoint, InstrContext, Observer};
-use cuvet_ir::{Function, Instr, Op, Space};
-use cuvet_report::Finding;
+use cuvet_ir::{BarrierKind, Function, Instr, Op, Space};
+use cuvet_report::{Finding, Limits};
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::log::{Log, access_of};
 use crate::provenance::{Bounds, Plan, Source};
@@ -24,6 +25,7 @@ use blocks::BlockNotes;
 pub(crate) use epoch_pages::ShadowEpochs;
 use epochs::AccessKind;
 use memcheck::Touched;
+pub(crate) use suspects::{Batch, SUSPECT_BYTES, Suspects};
 use synccheck::SyncCheck;
 
 /// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped
@@ -31,8 +33,6 @@ use synccheck::SyncCheck;
 const ERA: u64 = 1 << 29;
 /// A launch with more threads has its footprint kept only once the program uses several streams.
 const SMALL_LAUNCH: u64 = 1 << 14;
-/// Suspect global memory is remembered in pieces of this size.
-pub(crate) const SUSPECT_BYTES: u64 = 32;
 
 pub struct FastPass<'a> {
     context: &'a LaunchContext<'a>,
@@ -41,6 +41,9 @@ pub struct FastPass<'a> {
     bounds: Vec<Vec<Option<Arc<Bounds>>>>,
     /// What the code does to global memory: at an address in which allocation, if that is known.
     touches: Vec<(Option<u64>, AccessKind)>,
+    /// Whether it has asynchronous copies, and barriers at which some threads only arrive.
+    has_copies: bool,
+    has_arrivals: bool,
     era: u64,
     first_stamp: u32,
     keeps_spans: bool,
@@ -55,9 +58,7 @@ pub struct FastPass<'a> {
 struct Gathered {
     touched: FxHashMap<u64, Arc<Touched>>,
     spans: Vec<Span>,
-    /// For each instruction, the lowest few pieces of global memory, and blocks, in which it may race.
-    pieces: FxHashMap<CodePoint, BTreeSet<u64>>,
-    blocks: FxHashMap<CodePoint, BTreeSet<u64>>,
+    suspects: Suspects,
 }
 
 /// What one host thread keeps for the cluster that it is running.
@@ -69,26 +70,24 @@ struct ClusterState {
     /// Each instruction's latest span, and the earlier ones.
     open_spans: FxHashMap<CodePoint, Span>,
     spans: Vec<Span>,
-    /// How often each instruction has been suspected.
-    suspicions: FxHashMap<CodePoint, u32>,
+    suspects: Suspects,
+    limits: Limits,
     gathered: Arc<Mutex<Gathered>>,
 }
 
 impl Drop for ClusterState {
     fn drop(&mut self) {
+        self.gathered.lock().suspects.absorb(std::mem::take(&mut self.suspects), &self.limits);
         self.gathered.lock().spans.extend(self.spans.drain(..).chain(self.open_spans.drain().map(|(_, span)| span)));
     }
 }
 
-/// What a screen leaves for the replays and the tracker.
+/// What the fast pass leaves for the replays and the process's shadow.
 pub struct Suspicions {
     pub(crate) plan: Arc<Plan>,
     pub(crate) written: Vec<Arc<AllocationShadow>>,
     pub(crate) spans: Vec<Span>,
-    /// Addresses over [`SUSPECT_BYTES`].
-    pub(crate) pieces: FxHashSet<u64>,
-    /// The blocks whose shared memory is suspect.
-    pub(crate) blocks: FxHashSet<u64>,
+    pub(crate) races: Suspects,
     /// A value was read that nothing had written.
     pub reads_uninitialized: bool,
 }
@@ -97,10 +96,6 @@ impl Suspicions {
     /// The first address of each allocation that the launch touched.
     pub fn touched(&self) -> impl Iterator<Item = u64> {
         self.written.iter().map(|shadow| shadow.range.start)
-    }
-
-    pub fn may_race(&self) -> bool {
-        !self.pieces.is_empty() || !self.blocks.is_empty()
     }
 }
 
@@ -126,12 +121,15 @@ impl<'a> FastPass<'a> {
             each.collect()
         };
         let bounds = functions.iter().zip(plan.iter()).map(&mut bounds_in).collect();
+        let any = |is: &dyn Fn(&Op) -> bool| functions.iter().flat_map(|one| &one.code).any(|instr| is(&instr.op));
         let first = context.shadow.take_numbers(2);
         let is_small = launch.grid.count().saturating_mul(launch.block.count()) <= SMALL_LAUNCH;
         FastPass {
             context,
             bounds,
             touches,
+            has_copies: any(&|op| AccessKind::of(op) == AccessKind::CopyWrite),
+            has_arrivals: any(&|op| *op == Op::Barrier(BarrierKind::Arrive)),
             era: first / ERA,
             first_stamp: ((first % ERA + 1) << 2) as u32,
             keeps_spans: is_small || launch.at.stream != 0 || context.shadow.has_several_streams(),
@@ -144,13 +142,12 @@ impl<'a> FastPass<'a> {
     }
 
     pub fn finish(self) -> (Vec<Finding>, Suspicions) {
-        let Gathered { touched, spans, pieces, blocks } = std::mem::take(&mut *self.gathered.lock());
+        let Gathered { touched, spans, suspects } = std::mem::take(&mut *self.gathered.lock());
         let suspicions = Suspicions {
             plan: self.plan,
             written: touched.into_values().map(|touched| touched.shadow.clone()).collect(),
             spans,
-            pieces: pieces.into_values().flatten().collect(),
-            blocks: blocks.into_values().flatten().collect(),
+            races: suspects,
             reads_uninitialized: self.reads_uninitialized.load(Relaxed),
         };
         self.skips.retain(|raw| synccheck::is_real_skip(self.context, raw));
@@ -159,7 +156,7 @@ impl<'a> FastPass<'a> {
 
     fn may_race_in(&self, allocation: &std::ops::Range<u64>) -> bool {
         let touches = || self.touches.iter().filter(|(start, _)| start.is_none_or(|start| allocation.contains(&start)));
-        [AccessKind::Read, AccessKind::Atomic].iter().all(|only| touches().any(|(_, touch)| touch != only))
+        touches().any(|(_, touch)| touch.writes()) && touches().any(|(_, touch)| *touch != AccessKind::Atomic)
     }
 
     #[inline(always)]
@@ -177,7 +174,8 @@ impl<'a> FastPass<'a> {
             touched: Vec::new(),
             open_spans: FxHashMap::default(),
             spans: Vec::new(),
-            suspicions: FxHashMap::default(),
+            suspects: Suspects::default(),
+            limits: *self.context.limits(),
             gathered: self.gathered.clone(),
         }
     }
@@ -203,7 +201,7 @@ impl Observer for FastPass<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
         match &instr.op {
             Op::Pure(op) => op.divisor_words() > 0,
-            Op::Barrier(_) | Op::SyncedWarp(_) => true,
+            Op::Barrier(_) | Op::SyncedWarp(_) | Op::Async(_) => true,
             op => access_of(op)
                 .is_some_and(|(access, _)| !matches!(access.space, Space::Param | Space::Constant | Space::Table(_))),
         }
@@ -215,7 +213,11 @@ impl Observer for FastPass<'_> {
         match &cx.instr().op {
             Op::Pure(_) => undefined::check_divisor(&self.log, cx),
             Op::Barrier(_) => self.arrive(notes, cx),
-            Op::SyncedWarp(_) => self.check_mask(notes, cx),
+            Op::SyncedWarp(_) => {
+                self.check_mask(notes, cx);
+                self.follow_warps(&mut notes.blocks[cx.rank() as usize], cx);
+            }
+            Op::Async(_) => self.follow_warps(&mut notes.blocks[cx.rank() as usize], cx),
             _ => self.access(notes, cx),
         }
     }

@@ -131,11 +131,16 @@ impl FastPass<'_> {
             return;
         };
         synccheck.waiting.swap_remove(position);
-        if u64::from(std::mem::take(&mut synccheck.arrived_threads)) < self.context.launch.block.count() {
+        let lacks_threads =
+            u64::from(std::mem::take(&mut synccheck.arrived_threads)) < self.context.launch.block.count();
+        if lacks_threads {
             self.check_absent(Rule::DivergentBarrier, synccheck, cx, |_, lanes| lanes);
         }
         synccheck.last_stores.clear();
-        self.next_phase(&mut notes.blocks[rank]);
+        // Threads that only arrive have gone on, and what they did since is not ordered.
+        if !(lacks_threads && self.has_arrivals) {
+            self.next_phase(&mut notes.blocks[rank]);
+        }
     }
 
     /// Threads that return early hold nobody up. But one that ran code which lies beyond the meeting has skipped it.

@@ -4,5 +4,11 @@
 //! gives the rules inside a launch, and the API reference those between launches.
 
 mod clock;
+mod flags;
+mod state;
+mod threads;
 
 pub(crate) use clock::{Agents, Lanes, Published, VectorClock};
+pub(crate) use flags::Flags;
+pub(crate) use state::{Ordered, State};
+pub(crate) use threads::{Actors, BlockOrder, ClusterBarrier, SyncPoint};

@@ -1,308 +1,279 @@
-//! The recent accesses to one word, and which of them a new one races with.
+//! The accesses to one word, and which of them a new one conflicts with.
+//!
+//! This is the access history of a vector-clock race detector such as DJIT+. An access is forgotten only once whatever
+//! would race with it must race with a later one too, or once it has been reported.
 
-use cuvet_engine::{CodePoint, InstrContext, Site};
-use cuvet_ir::address_map::SHARED_WINDOW;
-use cuvet_ir::{Op, Order, Scope, ThreadId};
-use cuvet_report::Rule;
+use cuvet_engine::{CodePoint, Site};
+use cuvet_ir::{Agent, Order, Proxy, Scope, ThreadId};
 use smallvec::SmallVec;
 
-use super::witnesses::Witnesses;
-use super::{RaceCheck, scope_of};
-use crate::benign_races::{Role, settles};
-use crate::log::{Log, RawFinding, access_of};
-use crate::order::{Agents, VectorClock};
-use crate::provenance::Source;
-use crate::suppress::Reach;
+use super::benign::{Tolerance, tolerance};
+use super::thread_set::{Actor, Query, ThreadSet};
+use crate::order::Ordered;
+use crate::roles::Role;
 
-/// Of more accesses that nothing orders, the earliest and the latest are kept.
-const MAX_KEPT: usize = 6;
-
-#[derive(Default)]
-pub(super) struct History {
-    touches: SmallVec<[AccessRecord; 2]>,
-    /// For each parameter that the word was reached through: the first such access or, if there is one, write.
-    routes: Vec<AccessRecord>,
-    /// For each value that several threads have stored in the same bytes: one such store, and who has made it.
-    alike: Vec<(AccessRecord, Witnesses)>,
-    /// Who has polled it since it was last written.
-    pollers: Option<Box<Witnesses>>,
-}
-
-#[derive(Clone)]
-struct AccessRecord {
-    thread: ThreadId,
-    time: u64,
-    point: CodePoint,
-    caller: Option<CodePoint>,
+/// What one instruction does to one word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Touch {
+    pub(super) point: CodePoint,
+    pub(super) caller: Option<CodePoint>,
     /// A bit for each byte of the word.
-    bytes: u8,
-    kind: Kind,
-    order: Order,
-    /// Of a read: the word as stored by a write that is known to come before it.
-    sure_of: Option<u32>,
+    pub(super) bytes: u8,
+    pub(super) kind: Kind,
+    pub(super) order: Order,
+    pub(super) agent: Agent,
+    pub(super) proxy: Proxy,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Read(Role),
-    /// With the word as stored, and whether another thread has stored the same.
-    Write(u32, bool),
-    Atomic,
+pub(super) enum Kind {
+    /// `sure_of` is the word as stored by the latest write that comes before it.
+    Read {
+        role: Role,
+        sure_of: Option<u32>,
+    },
+    /// With the word as stored, unless that differs from thread to thread.
+    Write(Option<u32>),
+    Atomic {
+        is_heeded: bool,
+    },
 }
 
-impl AccessRecord {
-    fn writes(&self) -> bool {
-        !matches!(self.kind, Kind::Read(_))
+impl Touch {
+    pub(super) fn writes(&self) -> bool {
+        !matches!(self.kind, Kind::Read { .. })
     }
 
-    fn site(&self) -> Site {
-        Site { thread: self.thread, stack: [self.point].into_iter().chain(self.caller).collect() }
+    pub(super) fn is_copy(&self) -> bool {
+        self.agent == Agent::AsyncCopy
     }
 
-    fn label(&self) -> &'static str {
-        match self.kind {
-            Kind::Read(_) => "reads",
-            Kind::Write(..) => "writes",
-            Kind::Atomic => "updates atomically",
-        }
+    pub(super) fn role(&self) -> Option<Role> {
+        if let Kind::Read { role, .. } = self.kind { Some(role) } else { None }
     }
 
     fn stored(&self) -> Option<u32> {
-        if let Kind::Write(word, _) = self.kind { Some(word) } else { None }
+        if let Kind::Write(word) = self.kind { word } else { None }
+    }
+
+    pub(super) fn site(&self, thread: ThreadId) -> Site {
+        Site { thread, stack: [self.point].into_iter().chain(self.caller).collect() }
     }
 
     /// Whether `other` stores `word` in the bytes that both touch.
-    fn gets(&self, word: Option<u32>, other: &AccessRecord) -> bool {
-        let both = (0..4)
-            .filter(|byte| (self.bytes & other.bytes) >> byte & 1 == 1)
-            .fold(0, |mask, byte| mask | 0xff << (8 * byte));
-        word.zip(other.stored()).is_some_and(|(a, b)| (a ^ b) & both == 0u32)
+    pub(super) fn gets(&self, word: Option<u32>, other: &Touch) -> bool {
+        word.zip(other.stored()).is_some_and(|(a, b)| (a ^ b) & bits_of(self.bytes & other.bytes) == 0)
     }
 
-    fn stores_the_same(&self, other: &AccessRecord) -> bool {
+    pub(super) fn stores_the_same(&self, other: &Touch) -> bool {
         self.gets(self.stored(), other)
     }
+
+    /// Whether its thread has then seen the strong writes before it.
+    fn observes(&self) -> bool {
+        match self.kind {
+            Kind::Read { role, .. } => matches!(role, Role::Spin | Role::Peek) || self.order.scope().is_some(),
+            Kind::Write(_) => false,
+            Kind::Atomic { is_heeded } => is_heeded,
+        }
+    }
 }
+
+pub(super) fn bits_of(bytes: u8) -> u32 {
+    (0..4).filter(|byte| bytes >> byte & 1 == 1).fold(0, |bits, byte| bits | 0xff << (8 * byte))
+}
+
+struct Record {
+    touch: Touch,
+    threads: ThreadSet,
+    latest: u64,
+    /// Of a write: two threads that nothing orders have stored this value.
+    is_repeated: bool,
+    /// What a later write has stored that comes after all of these. Only a write of that value can race with these and
+    /// not with it, so a second one with another value makes them needless.
+    overwritten_with: Option<u32>,
+}
+
+/// What is wrong between an earlier access and a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fault {
+    Race(Ordered),
+    /// The new one takes the word to be constant, and the earlier one has written it.
+    NotConstant,
+    /// A look at the word decides an update of it, and another thread's update may come between.
+    CheckThenAct,
+}
+
+pub(super) struct Conflict {
+    pub(super) fault: Fault,
+    pub(super) touch: Touch,
+    pub(super) thread: ThreadId,
+}
+
+#[derive(Default)]
+pub(super) struct History(Vec<Record>);
 
 impl History {
-    fn value_before(
-        &self,
-        read: &AccessRecord,
-        known: Option<&VectorClock>,
-        is_ordered: impl Fn(&AccessRecord) -> bool,
-    ) -> Option<u32> {
-        let covers = |write: &AccessRecord| read.bytes & !write.bytes == 0;
-        let shared = self.alike.iter().find(|(write, writers)| covers(write) && writers.precede(read.thread, known));
-        let own = || self.touches.iter().rfind(|old| old.writes() && covers(old) && is_ordered(old));
-        shared.map(|(write, _)| write).or_else(own)?.stored()
-    }
-
-    /// Before the touches that `new` stands in for are dropped.
-    fn note_witnesses(&mut self, new: &AccessRecord) {
-        if new.kind == Kind::Read(Role::SpinRead) {
-            self.pollers.get_or_insert_default().add(new.thread, new.time);
-        }
-        if !new.writes() {
-            return;
-        }
-        self.pollers = None;
-        self.alike.retain(|(old, _)| old.bytes & new.bytes == 0 || old.stores_the_same(new));
-        if let Kind::Write(_, true) = new.kind {
-            let index = self.alike.iter().position(|(old, _)| old.bytes == new.bytes).unwrap_or_else(|| {
-                self.alike.push((new.clone(), Witnesses::default()));
-                self.alike.len() - 1
-            });
-            let same = self.touches.iter().filter(|old| new.bytes & !old.bytes == 0 && old.stores_the_same(new));
-            same.chain([new]).for_each(|write| self.alike[index].1.add(write.thread, write.time));
+    /// For a word that only one block can reach, whose threads have all met at `time`. The last write stays, for the
+    /// value that readers may be sure of.
+    pub(super) fn forget_before(&mut self, time: u64) {
+        if self.0.len() > 1 {
+            let last_write = self.0.iter().filter(|old| old.touch.writes()).map(|old| old.latest).max();
+            self.0.retain(|old| old.latest > time || old.touch.is_copy() || Some(old.latest) == last_write);
         }
     }
-}
 
-impl RaceCheck<'_> {
-    /// Whether two accesses may overlap in time with no harm.
-    fn are_compatible(&self, a: &AccessRecord, b: &AccessRecord) -> bool {
-        let reaches = |touch: &AccessRecord| match scope_of(touch.order) {
-            Some(Scope::Block) => a.thread.block == b.thread.block,
-            Some(Scope::Cluster) => self.cluster_of(a.thread.block) == self.cluster_of(b.thread.block),
-            Some(_) => true,
-            None => touch.order == Order::Volatile,
-        };
-        let is_atomic = |touch: &AccessRecord| scope_of(touch.order).is_some();
-        let tolerates = |touch: &AccessRecord, other: &AccessRecord| match touch.kind {
-            Kind::Read(Role::SpinRead) => true,
-            Kind::Read(Role::PreAtomicRead) => is_atomic(other),
-            Kind::Read(Role::Data) => matches!(other.kind, Kind::Write(_, true)) && touch.gets(touch.sure_of, other),
-            _ => false,
-        };
-        !a.writes() && !b.writes()
-            || reaches(a) && reaches(b) && (is_atomic(a) || is_atomic(b))
-            || tolerates(a, b)
-            || tolerates(b, a)
-            || a.stores_the_same(b)
-    }
-
+    /// Notes the access, and gives what it conflicts with. `cluster_of` names a block's cluster.
     pub(super) fn touch(
-        &self,
-        history: &mut History,
-        cx: &InstrContext,
-        lane: usize,
-        word: u64,
-        time: u64,
-        known: Option<&VectorClock>,
-    ) {
-        let (instr, point) = (cx.instr(), cx.point());
-        let (Some((access, _)), Some(address)) = (access_of(&instr.op), cx.address(lane)) else { return };
-        let facts = self.suspicions.plan[point.function.0 as usize][point.index as usize];
-        let (bytes, shift) = if access.bytes < 4 { ((1 << access.bytes) - 1, address % 4) } else { (0xf, 0) };
-        let bytes = bytes
-            & !self
-                .context
-                .kernel
-                .origin(point)
-                .attributes
-                .unused_bytes
-                .unbounded_shr(word.saturating_sub(address) as u32) as u8;
-        if bytes == 0 {
-            return;
+        &mut self,
+        mut new: Touch,
+        actor: Actor,
+        cluster_of: &dyn Fn(u64) -> u64,
+    ) -> SmallVec<[Conflict; 1]> {
+        let repeated = self.0.iter().any(|old| old.is_repeated) || new.role() == Some(Role::Data);
+        if let (Kind::Read { role, .. }, true) = (new.kind, repeated && new.order.scope().is_none()) {
+            new.kind = Kind::Read { role, sure_of: self.value_before(&new, actor) };
         }
-        let kind = match instr.op {
-            Op::Load(_) => Kind::Read(facts.role),
-            Op::Store(_) => {
-                let operand = access.space.address_words() + (word.saturating_sub(address) / 4) as usize;
-                Kind::Write(cx.source(operand.min(instr.src.len() - 1), lane) << (8 * shift), false)
+        let is_repeated = new.stored().is_some() && self.note_repeats(&new, actor);
+        let (mut conflicts, mut index) = (SmallVec::new(), 0);
+        while let Some(Record { touch: old, .. }) = self.0.get(index) {
+            let old = *old;
+            let mut is_needed = true;
+            if old.bytes & new.bytes != 0 && (old.writes() || new.writes()) {
+                let conflict = self.conflict(index, &new, is_repeated, actor, cluster_of);
+                let is_reported = conflict.as_ref().is_some_and(|one| one.fault == Fault::Race(Ordered::No));
+                is_needed = !(is_reported && old.point == new.point || self.overwrites(index, &new, actor));
+                conflicts.extend(conflict);
             }
-            _ => Kind::Atomic,
-        };
-        let thread = cx.thread(lane);
-        let mut new = AccessRecord {
-            thread,
-            time,
-            point,
-            caller: cx.caller(),
-            bytes: bytes << shift & 0xf,
-            kind,
-            order: access.order,
-            sure_of: None,
-        };
-        // Whoever has polled a flag stores to it after the store that was seen.
-        let follows_flag = new.writes()
-            && new.order != Order::Weak
-            && history.pollers.as_ref().is_some_and(|pollers| pollers.precede(thread, known));
-        let is_ordered = |old: &AccessRecord| {
-            old.thread == thread
-                || known.is_some_and(|known| known.knows(Agents::Lanes(old.thread.into()), old.time))
-                || follows_flag && old.writes() && old.order != Order::Weak
-        };
-        if !new.writes() {
-            new.sure_of = history.value_before(&new, known, is_ordered);
+            if is_needed { index += 1 } else { _ = self.0.remove(index) }
         }
-        let unordered = history.touches.iter().filter(|old| old.bytes & new.bytes != 0 && !is_ordered(old));
-        if let (Kind::Write(value, _), true) = (new.kind, unordered.clone().any(|old| old.stores_the_same(&new))) {
-            new.kind = Kind::Write(value, true);
+        self.add(new, is_repeated, actor);
+        conflicts
+    }
+
+    fn query(old: &Touch, new: &Touch) -> Query<'static> {
+        // One copy is several accesses here, so a thread's copies are taken to keep their order.
+        Query {
+            are_copies: old.is_copy(),
+            skips_own: !old.is_copy() || new.is_copy(),
+            seen_until: 0,
+            skips_block: None,
         }
-        let racing = unordered.filter(|old| !self.are_compatible(old, &new));
-        match racing.map(|old| (self.possible_pre_atomic_read(old, &new), old)).min_by_key(|(guess, _)| guess.is_some())
-        {
-            Some((None, old)) => self.report(&self.log, cx, lane, word, old, &new),
-            Some((Some(load), old)) => {
-                self.report(&self.pre_atomic_reads.lock().entry(load).or_default().races, cx, lane, word, old, &new);
+    }
+
+    fn conflict(
+        &mut self,
+        index: usize,
+        new: &Touch,
+        is_repeated: bool,
+        actor: Actor,
+        cluster_of: &dyn Fn(u64) -> u64,
+    ) -> Option<Conflict> {
+        let (old, own) = (self.0[index].touch, actor.thread.block);
+        let tolerance = tolerance((&old, self.0[index].is_repeated), (new, is_repeated));
+        let in_scope = |block: u64| match tolerance {
+            Tolerance::Within(Scope::Cluster) => cluster_of(block) == cluster_of(own),
+            _ => block == own,
+        };
+        let mut query = Self::query(&old, new);
+        let worst = match tolerance {
+            Tolerance::Within(Scope::Device | Scope::System) => None,
+            Tolerance::Within(_) => {
+                query.skips_block = Some(&in_scope);
+                self.0[index].threads.worst(actor, query)
             }
-            None => {}
-        }
-        let own_looks = history.touches.iter().filter(|old| old.thread == thread && !old.writes());
-        for load in own_looks.filter_map(|old| self.possible_pre_atomic_read(old, &new)) {
-            self.pre_atomic_reads.lock().entry(load).or_default().is_followed_up = true;
-        }
-        history.note_witnesses(&new);
-        // An atomic whose result is used has seen the atomics before it.
-        let has_seen = |old: &AccessRecord| {
-            kind == Kind::Atomic && old.kind == Kind::Atomic && !instr.dst.is_empty() && self.are_compatible(old, &new)
+            Tolerance::CheckThenAct | Tolerance::None => self.0[index].threads.worst(actor, query),
         };
-        // A later access stands in for an earlier one only if it races with all that the earlier one would.
-        let is_as_wary = |old: &AccessRecord| {
-            new.writes() && new.order == Order::Weak
-                || old.order == new.order && (old.kind == new.kind || old.writes() && new.writes())
+        let conflict = |fault, thread| Some(Conflict { fault, touch: old, thread });
+        let Some((mut ordered, mut thread)) = worst.filter(|worst| worst.0 >= Ordered::ByRelaxedArrival) else {
+            return match worst {
+                _ if new.proxy == Proxy::NonCoherent => conflict(Fault::NotConstant, self.0[index].threads.any()),
+                Some((ordered, thread)) if tolerance == Tolerance::None => conflict(Fault::Race(ordered), thread),
+                _ => None,
+            };
         };
-        history.touches.retain(|old| {
-            old.bytes & !new.bytes != 0
-                || !(is_ordered(old) && is_as_wary(old)
-                    || has_seen(old)
-                    || matches!(new.kind, Kind::Write(_, true)) && old.stores_the_same(&new))
-        });
-        if history.touches.len() >= MAX_KEPT {
-            let like_it =
-                history.touches.iter().rposition(|old| old.writes() == new.writes() && old.bytes == new.bytes);
-            history.touches.remove(like_it.unwrap_or(MAX_KEPT / 2));
-        }
-        if let Some(Source::Parameter(offset)) = facts.source.filter(|_| !self.restricted.is_empty()) {
-            self.check_route(&mut history.routes, cx, lane, word, offset, &new);
-        }
-        history.touches.push(new);
-    }
-
-    /// The load, if one is a plain load and the other an atomic in another function that may settle what that saw.
-    fn possible_pre_atomic_read(&self, a: &AccessRecord, b: &AccessRecord) -> Option<CodePoint> {
-        let (load, other) = if a.writes() { (b, a) } else { (a, b) };
-        let is_settled = matches!(&self.context.kernel.instr(other.point).op, Op::Atomic(_, update) if settles(update));
-        (!load.writes() && is_settled && load.point.function != other.point.function).then_some(load.point)
-    }
-
-    fn report(&self, log: &Log, cx: &InstrContext, lane: usize, word: u64, old: &AccessRecord, new: &AccessRecord) {
-        let (rule, memory) =
-            if word >> 32 == SHARED_WINDOW >> 32 { (Rule::SharedRace, "shared") } else { (Rule::GlobalRace, "global") };
-        log.add(rule, cx, lane, u64::from(old.point.function.0) << 32 | u64::from(old.point.index), || {
-            let between = match (old.thread, new.thread) {
-                (a, b) if a.block != b.block => "between blocks",
-                (a, b) if a.thread / 32 != b.thread / 32 => "between warps",
-                _ => "within a warp",
-            };
-            let by = |touch: &AccessRecord| {
-                format!("thread {} {}", self.context.launch.block.position(touch.thread.thread.into()), touch.label())
-            };
-            RawFinding::new(rule, format!("has a race in {memory} memory"), cx.site(lane), by(new))
-                .and(old.site(), by(old))
-                .note(format!("the race is {between}; the other is {}", self.context.who(old.thread)))
-                .about(word)
-                .suppressible(Reach::OneCall)
-        });
-    }
-
-    fn check_route(
-        &self,
-        routes: &mut Vec<AccessRecord>,
-        cx: &InstrContext,
-        lane: usize,
-        word: u64,
-        offset: u32,
-        new: &AccessRecord,
-    ) {
-        let parameter = |touch: &AccessRecord| match self.suspicions.plan[touch.point.function.0 as usize]
-            [touch.point.index as usize]
-            .source
+        if old.writes()
+            && old.order != Order::Weak
+            && let Some((seen_until, role)) = self.last_observation(new, actor)
         {
-            Some(Source::Parameter(offset)) => offset,
-            _ => u32::MAX,
-        };
-        let is_restricted = |offset: u32| self.restricted.iter().any(|restricted| restricted.0 == offset);
-        let clashes = |old: &&AccessRecord| {
-            parameter(old) != offset
-                && old.bytes & new.bytes != 0
-                && (old.writes() || new.writes())
-                && (is_restricted(offset) || is_restricted(parameter(old)))
-        };
-        if let Some(old) = routes.iter().find(clashes) {
-            self.log.add(Rule::RestrictAliasing, cx, lane, 0, || {
-                let what = "reaches the same memory through a __restrict__ parameter and another";
-                let label = |touch: &AccessRecord, which: &str| format!("{} it through {which}", touch.label());
-                RawFinding::new(Rule::RestrictAliasing, what, cx.site(lane), label(new, "one"))
-                    .and(old.site(), label(old, "the other"))
-                    .about(word)
-            });
+            match self.0[index].threads.worst(actor, Query { seen_until, ..query }) {
+                Some(unseen) if unseen.0 >= Ordered::ByRelaxedArrival => (ordered, thread) = unseen,
+                _ if role == Some(Role::Peek) && old.point == new.point => {
+                    return conflict(Fault::CheckThenAct, thread);
+                }
+                _ => return None,
+            }
         }
-        match routes.iter_mut().find(|old| parameter(old) == offset) {
-            Some(old) if new.writes() && !old.writes() => *old = new.clone(),
-            Some(_) => {}
-            None => routes.push(new.clone()),
+        conflict(if tolerance == Tolerance::CheckThenAct { Fault::CheckThenAct } else { Fault::Race(ordered) }, thread)
+    }
+
+    /// The latest strong read of these bytes that comes before the actor. What that has seen precedes all that follows.
+    fn last_observation(&self, new: &Touch, actor: Actor) -> Option<(u64, Option<Role>)> {
+        let reads = self.0.iter().filter(|old| old.touch.observes() && old.touch.bytes & new.bytes != 0);
+        let times = reads.filter_map(|old| Some((old.threads.latest_before(actor, false)?, old.touch.role())));
+        times.max_by_key(|(time, _)| *time)
+    }
+
+    fn value_before(&self, read: &Touch, actor: Actor) -> Option<u32> {
+        let writes = self.0.iter().filter(|old| old.touch.writes() && read.bytes & !old.touch.bytes == 0);
+        let times = writes.filter_map(|old| Some((old.threads.latest_before(actor, old.touch.is_copy())?, old)));
+        times.max_by_key(|(time, _)| *time)?.1.touch.stored()
+    }
+
+    /// Whether another thread stores the same, with nothing to order the two.
+    fn note_repeats(&mut self, new: &Touch, actor: Actor) -> bool {
+        let alike = self.0.iter_mut().filter(|old| old.touch.bytes & new.bytes != 0 && old.touch.stores_the_same(new));
+        alike.fold(false, |any, old| {
+            let worst = old.threads.worst(actor, Self::query(&old.touch, new));
+            let is_unordered = worst.is_some_and(|worst| worst.0 == Ordered::No);
+            old.is_repeated |= is_unordered;
+            any | is_unordered
+        })
+    }
+
+    /// Whether the new access makes a record needless.
+    fn overwrites(&mut self, index: usize, new: &Touch, actor: Actor) -> bool {
+        let old = self.0[index].touch;
+        let is_as_wary = new.order == Order::Weak || new.order == Order::Volatile && old.order != Order::Weak;
+        let Some(value) = new.stored().filter(|_| is_as_wary && old.bytes & !new.bytes == 0) else { return false };
+        let value = value & bits_of(old.bytes);
+        if self.0[index].overwritten_with == Some(value) {
+            return false;
         }
+        let seen = (old.order != Order::Weak && old.writes()).then(|| self.last_observation(new, actor)).flatten();
+        let query = Query { seen_until: seen.map_or(0, |seen| seen.0), ..Self::query(&old, new) };
+        let record = &mut self.0[index];
+        record.threads.worst(actor, query).is_none_or(|worst| worst.0 <= Ordered::ByShuffle)
+            && record.overwritten_with.replace(value).is_some()
+    }
+
+    fn add(&mut self, new: Touch, is_repeated: bool, actor: Actor) {
+        // Atomic stores do not race, so there is no end to the values that they may leave side by side.
+        let is_atomic_store = matches!(new.kind, Kind::Write(_)) && new.order.scope().is_some();
+        let is_alike =
+            |old: &Record| old.touch == Touch { kind: if is_atomic_store { old.touch.kind } else { new.kind }, ..new };
+        let index = self.0.iter().position(is_alike).unwrap_or_else(|| {
+            let threads = ThreadSet::default();
+            self.0.reserve_exact(1);
+            self.0.push(Record { touch: new, threads, latest: 0, is_repeated, overwritten_with: None });
+            self.0.len() - 1
+        });
+        let record = &mut self.0[index];
+        if record.touch.kind != new.kind {
+            record.touch.kind = Kind::Write(None);
+        }
+        (record.latest, record.overwritten_with) = (actor.time, None);
+        record.threads.add(actor.thread, actor.time);
+    }
+
+    /// What this thread has done to the word.
+    pub(super) fn touches_by(&self, thread: ThreadId) -> impl Iterator<Item = &Touch> {
+        self.0.iter().filter(move |old| old.threads.contains(thread)).map(|old| &old.touch)
+    }
+
+    /// Whether a plain access by this block before `time` may have left the word in its L1 cache.
+    pub(super) fn may_be_cached(&self, block: u64, time: u64) -> bool {
+        let plain = self.0.iter().filter(|old| old.touch.order == Order::Weak);
+        plain.filter_map(|old| old.threads.earliest_of(block)).any(|earliest| earliest < time)
     }
 }

@@ -1,31 +1,76 @@
-//! Works out which of the accesses that a screen suspects do race, under the PTX memory model.
+//! racecheck: works out which of the accesses that the fast pass suspects do race, under the PTX memory model.
+//!
+//! This is happens-before detection with vector clocks, in a replay on one host thread. It finds the races of the
+//! synchronization that this one order gives; a lock that another order would take otherwise may hide more.
 
+mod benign;
+mod describe;
 mod history;
-mod order;
-mod witnesses;
+mod lifetime;
+mod restrict;
+#[cfg(test)]
+mod tests;
+mod thread_set;
 
-use cuvet_engine::{AddressRun, CodePoint, InstrContext, Observer};
+use cuvet_engine::{CodePoint, InstrContext, Mask, Observer};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
-use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Scope, Space};
-use cuvet_report::Finding;
+use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Space, WarpOp};
+use cuvet_report::{Finding, Limit};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use crate::fast_pass::SUSPECT_BYTES;
+use crate::fast_pass::{Batch, SUSPECT_BYTES};
 use crate::log::{Log, access_of};
+use crate::order::{Actors, BlockOrder, ClusterBarrier, Flags, Ordered, SyncPoint};
+use crate::provenance::{Plan, Source};
+use crate::roles::settles;
 use crate::{LaunchContext, Suspicions};
-use history::History;
-use order::{Block, Flag, State};
+use describe::Race;
+use history::{Conflict, Fault, History, Kind, Touch, bits_of};
+use lifetime::RemoteAccesses;
+use restrict::RestrictCheck;
+use thread_set::Actor;
 
-/// For a replay on one host thread.
-pub struct RaceCheck<'a> {
+/// Looks into all suspicions, a batch at a time, until it finds an error.
+///
+/// `is_restrict` says whether a parameter, by index, is `__restrict__`. `replay` runs the launch on one host thread, and
+/// says whether every thread came to its end. Its error is passed on unless one of the user's was found.
+pub fn find_races<E>(
+    context: &LaunchContext,
+    suspicions: &Suspicions,
+    is_restrict: impl Fn(usize) -> bool,
+    mut replay: impl FnMut(&dyn Observer) -> Result<bool, E>,
+) -> Result<Vec<Finding>, E> {
+    let (log, mut restrict) = (Log::default(), RestrictCheck::new(context, is_restrict));
+    let mut batches = suspicions.races.batches(context.limits()).peekable();
+    let only_restrict = (restrict.is_needed() && batches.peek().is_none()).then(Batch::default);
+    for (batch, replays) in batches.chain(only_restrict).zip(0..) {
+        if replays == context.limits().race_replays {
+            context.drop_at_limit("the races", Limit::RaceReplays);
+            break;
+        }
+        let check = RaceCheck::new(context, &suspicions.plan, batch, &log, std::mem::take(&mut restrict));
+        let ending = replay(&check);
+        check.finish(matches!(ending, Ok(true)));
+        if log.has_error(context) {
+            break;
+        }
+        ending?;
+    }
+    Ok(log.findings(context))
+}
+
+struct RaceCheck<'a> {
     context: &'a LaunchContext<'a>,
-    suspicions: &'a Suspicions,
-    /// The offsets of `__restrict__` parameters that share an allocation with another, and that allocation's addresses.
-    restricted: Vec<(u32, std::ops::Range<u64>)>,
-    log: Log,
+    plan: &'a Plan,
+    batch: Batch,
+    /// Those whose shared memory is suspect.
+    clusters: FxHashSet<u64>,
+    checks_restrict: bool,
+    log: &'a Log,
     pre_atomic_reads: Mutex<FxHashMap<CodePoint, PreAtomicRead>>,
-    memory: Mutex<Memory>,
+    replay: Mutex<Replay>,
 }
 
 /// A load whose atomic lies in another function, as in unoptimised code, shows its role only as it runs.
@@ -37,165 +82,311 @@ struct PreAtomicRead {
     races: Log,
 }
 
-/// Words are keyed by their address and, in shared memory, their cluster.
+/// The words of [`SUSPECT_BYTES`], which are also a sector of the L1 cache.
+type Sector = [History; SUSPECT_BYTES as usize / 4];
+
 #[derive(Default)]
 struct Memory {
-    time: u64,
-    words: FxHashMap<(u64, u64), History>,
-    flags: FxHashMap<(u64, u64), Flag>,
+    sectors: FxHashMap<u64, Box<Sector>>,
+    flags: Flags,
 }
 
 #[derive(Default)]
-struct ClusterClocks {
-    /// By rank.
-    blocks: Vec<Block>,
-    cluster: State,
+struct Replay {
+    /// Counts the instructions that are watched.
+    time: u64,
+    global: Memory,
+    restrict: RestrictCheck,
+    /// Those that are resident. A cluster's place goes to a later one.
+    clusters: Vec<Cluster>,
 }
 
-pub(crate) fn scope_of(order: Order) -> Option<Scope> {
-    match order {
-        Order::Weak | Order::Volatile => None,
-        Order::Relaxed(scope) | Order::Acquire(scope) | Order::Release(scope) => Some(scope),
-        Order::AcquireRelease(scope) | Order::Sequential(scope) => Some(scope),
-    }
+#[derive(Default)]
+struct Cluster {
+    index: Option<u64>,
+    /// By rank.
+    blocks: Vec<BlockOrder>,
+    barrier: ClusterBarrier,
+    shared: Memory,
+    remote: RemoteAccesses,
+}
+
+/// Each word of an access, with a bit for each of its bytes that the program asks for.
+fn words_of(address: u64, length: u8, unused: u32) -> impl Iterator<Item = (u64, u8)> {
+    let all = if length < 4 { ((1u8 << length) - 1) << (address % 4) & 0xf } else { 0xf };
+    let words = (0..u32::from(length).div_ceil(4)).map(move |index| {
+        let unused = (unused >> (4 * index) << (address % 4)) as u8;
+        ((address & !3).wrapping_add(4 * u64::from(index)), all & !unused)
+    });
+    words.filter(|word| word.1 != 0)
 }
 
 impl<'a> RaceCheck<'a> {
-    /// `None` if there is nothing to look into. `restricted` says whether a parameter, by index, is `__restrict__`.
-    pub fn new(
-        context: &'a LaunchContext<'a>,
-        suspicions: &'a Suspicions,
-        restricted: impl Fn(usize) -> bool,
-    ) -> Option<Self> {
-        let launch = context.launch;
-        let pointers = launch.facts().parameters.iter().enumerate().filter_map(|(index, parameter)| {
-            let word =
-                launch.parameters.get(parameter.offset as usize..)?.first_chunk().filter(|_| parameter.size == 8)?;
-            Some((index, parameter.offset, launch.memory.find(u64::from_le_bytes(*word))?.range()))
-        });
-        let pointers: Vec<_> = pointers.collect();
-        let aliased = pointers
-            .iter()
-            .filter(|(index, _, range)| pointers.iter().any(|other| other.0 != *index && other.2 == *range));
-        let restricted: Vec<_> =
-            aliased.filter(|pointer| restricted(pointer.0)).map(|pointer| (pointer.1, pointer.2.clone())).collect();
-        let is_needed = suspicions.may_race() || !restricted.is_empty();
-        is_needed.then(|| RaceCheck {
+    fn new(context: &'a LaunchContext, plan: &'a Plan, batch: Batch, log: &'a Log, restrict: RestrictCheck) -> Self {
+        RaceCheck {
             context,
-            suspicions,
-            restricted,
-            log: Log::default(),
+            plan,
+            clusters: batch.blocks.iter().map(|&block| context.cluster_of(block)).collect(),
+            batch,
+            checks_restrict: restrict.is_needed(),
+            log,
             pre_atomic_reads: Mutex::default(),
-            memory: Mutex::default(),
-        })
+            replay: Mutex::new(Replay { restrict, ..Replay::default() }),
+        }
     }
 
-    pub fn finish(self) -> Vec<Finding> {
-        let others = self.pre_atomic_reads.into_inner().into_values().filter(|guess| !guess.is_followed_up);
-        [self.log]
-            .into_iter()
-            .chain(others.map(|guess| guess.races))
-            .flat_map(|log| log.findings(self.context))
-            .collect()
+    fn finish(self, has_ended: bool) {
+        for cluster in self.replay.into_inner().clusters.into_iter().filter(|_| has_ended) {
+            cluster.remote.finish(self.log, &cluster.blocks);
+        }
+        let guesses = self.pre_atomic_reads.into_inner().into_values();
+        guesses.filter(|guess| !guess.is_followed_up).for_each(|guess| self.log.absorb(guess.races));
     }
 
-    /// The linear index of the cluster's first block.
-    fn cluster_of(&self, block: u64) -> u64 {
-        let launch = self.context.launch;
-        let (Some(cluster), position) = (launch.cluster, launch.grid.position(block)) else { return block };
-        launch
-            .grid
-            .index(cuvet_ir::Dim3::from_fn(|axis| position.along(axis) / cluster.along(axis) * cluster.along(axis)))
+    /// The lanes, and their cluster's place; `None` if they can take no part in what is suspected.
+    fn enter(&self, replay: &mut Replay, cx: &InstrContext) -> Option<(Actors, usize)> {
+        let first = cx.thread(0);
+        let index = self.context.cluster_of(first.block);
+        if self.batch.pieces.is_empty() && !self.clusters.contains(&index) {
+            return None;
+        }
+        let place = *cx.observer_state(|| {
+            replay.clusters.push(Cluster::default());
+            replay.clusters.len() - 1
+        });
+        if replay.clusters[place].index != Some(index) {
+            let ranks = 0..self.context.launch.cluster.map_or(1, |cluster| cluster.count());
+            let blocks = ranks.map(|_| BlockOrder::default()).collect();
+            let new = Cluster { index: Some(index), blocks, ..Cluster::default() };
+            let ended = std::mem::replace(&mut replay.clusters[place], new);
+            ended.remote.finish(self.log, &ended.blocks);
+        }
+        replay.time += 1;
+        let (block, first_thread) = (first.block, first.thread);
+        Some((Actors { block, cluster: index, first_thread, lanes: cx.lanes(), time: replay.time }, place))
     }
 
-    fn access(&self, block: &mut Block, memory: &mut Memory, cx: &mut InstrContext, access: &Access) {
-        /// No more words than this are followed only for the sake of `__restrict__`.
-        const MAX_WORDS: usize = 1 << 18;
-        let (index, length) = (cx.thread(0).block, u64::from(access.bytes));
-        let cluster = self.cluster_of(index);
-        let is_clustered = self.context.launch.cluster.is_some();
-        let watches_shared = self.suspicions.blocks.contains(&index)
-            || is_clustered && self.suspicions.blocks.iter().any(|&other| self.cluster_of(other) == cluster);
-        let is_flag = access.order != Order::Weak;
-        if access.space == Space::Shared && !watches_shared && !is_flag
-            || access.space == Space::Global
-                && !is_flag
-                && self.suspicions.pieces.is_empty()
-                && self.restricted.is_empty()
-        {
+    fn arrive(&self, block: &mut BlockOrder, cx: &mut InstrContext, who: Actors) {
+        let op = &cx.instr().op;
+        for (key, lanes) in cx.split(0) {
+            if let Op::Barrier(kind) = op {
+                let count = u64::from(cx.source(1, lanes.first()));
+                let is_for_all =
+                    *kind != BarrierKind::Arrive && [0, self.context.launch.block.count()].contains(&count);
+                block.arrive(who.only(lanes), SyncPoint::Barrier(key), is_for_all);
+                continue;
+            }
+            for (warp, lanes) in lanes.warps() {
+                let orders_memory = *op == Op::SyncedWarp(WarpOp::Sync);
+                let at = SyncPoint::Warp { warp: who.first_thread / 32 + warp as u32, members: key, orders_memory };
+                block.arrive(who.only(Mask::in_warp(warp, lanes)), at, false);
+            }
+        }
+    }
+
+    fn access(&self, global: &mut Memory, cluster: &mut Cluster, cx: &mut InstrContext, who: Actors, access: &Access) {
+        let (watches_shared, rank) = (self.clusters.contains(&who.cluster), cx.rank() as usize);
+        let is_watched = |first: u64, last: u64| match first >> 32 << 32 {
+            LOCAL_WINDOW | PARAM_WINDOW => false,
+            SHARED_WINDOW => watches_shared,
+            _ => self.batch.may_hold(first, last),
+        };
+        let is_strong = access.order != Order::Weak;
+        let may_be_flag = is_strong
+            && [&global.flags, &cluster.shared.flags].iter().any(|all| all.may_concern(&cluster.blocks[rank], access));
+        if !may_be_flag && cx.extent().is_some_and(|(first, last)| !is_watched(first, last)) {
             return;
         }
-        let mut runs: Vec<AddressRun> = Vec::new();
-        cx.each_run(|run| runs.push(run));
-        for (lane, address) in runs
-            .into_iter()
-            .flat_map(|run| (0..run.count).map(move |step| (run.lane + step, run.address + step as u64 * run.stride)))
-        {
-            let (owner, is_watched) = match address >> 32 << 32 {
-                LOCAL_WINDOW | PARAM_WINDOW => continue,
-                SHARED_WINDOW => (cluster + 1, watches_shared && address as u32 >> CLUSTER_RANK_SHIFT < 32),
-                _ => {
-                    let is_restricted = || {
-                        memory.words.len() < MAX_WORDS
-                            && self.restricted.iter().any(|(_, range)| range.contains(&address))
-                    };
-                    (0, self.suspicions.pieces.contains(&(address / SUSPECT_BYTES)) || is_restricted())
+        // Neighbours with one address act as one.
+        let mut targets: SmallVec<[(u64, Mask); 8]> = SmallVec::new();
+        cx.each_run(|run| {
+            for step in 0..run.count {
+                let (address, lane) = (run.address + step as u64 * run.stride, Mask::only(run.lane + step));
+                match targets.last_mut() {
+                    Some(last) if last.0 == address => last.1 |= lane,
+                    _ => targets.push((address, lane)),
                 }
-            };
-            // What an atomic reads orders the atomic itself.
-            if is_flag {
-                block.touch_flag(cx, lane, access.order, memory.time, &mut memory.flags, (address, owner));
             }
-            if is_watched {
-                let state = block.states(cx).and_then(|states| states.lane(lane));
-                for word in (address & !3..address.saturating_add(length)).step_by(4) {
-                    let history = memory.words.entry((word, owner)).or_default();
-                    self.touch(history, cx, lane, word, memory.time, state.map(|state| &state.0.known));
+        });
+        targets.retain(|target| ![LOCAL_WINDOW, PARAM_WINDOW].contains(&(target.0 >> 32 << 32)));
+        // What an atomic reads orders the atomic itself.
+        for &(address, lanes) in targets.iter().filter(|_| may_be_flag) {
+            let flags = if is_shared(address) { &mut cluster.shared.flags } else { &mut global.flags };
+            self.use_flag(flags, &mut cluster.blocks[rank], cx, who.only(lanes), address);
+        }
+        let (states, is_clustered) = (cluster.blocks[rank].states(who), cluster.blocks.len() > 1);
+        for (address, lanes) in targets.into_iter().filter(|target| is_watched(target.0, target.0)) {
+            let (memory, settled) = match is_shared(address) {
+                true => (&mut cluster.shared, if is_clustered { 0 } else { cluster.blocks[rank].last_barrier }),
+                false if self.batch.pieces.contains(&(address / SUSPECT_BYTES)) => (&mut *global, 0),
+                false => continue,
+            };
+            let sector = memory.sectors.entry(address / SUSPECT_BYTES).or_default();
+            for (part, state) in states.iter().map(|(part, state)| (*part & lanes, state)) {
+                if is_clustered && is_shared(address) && !part.is_empty() {
+                    let owner = address as u32 >> CLUSTER_RANK_SHIFT;
+                    cluster.remote.access(self.log, cx, who.only(part), state, owner, address & !3);
+                }
+                for lane in part.iter() {
+                    let actor = Actor { thread: cx.thread(lane), time: who.time, state };
+                    self.touch(sector, settled, cx, lane, actor, address);
                 }
             }
         }
     }
+
+    fn use_flag(&self, flags: &mut Flags, block: &mut BlockOrder, cx: &InstrContext, who: Actors, address: u64) {
+        let (op, point) = (&cx.instr().op, cx.point());
+        let Some((access, _)) = access_of(op) else { return };
+        let is_heeded = self.plan[point.function.0 as usize][point.index as usize].is_heeded;
+        let reads = !cx.instr().dst.is_empty() && (is_heeded || access.order.acquires());
+        for word in words_of(address, access.bytes, 0) {
+            if !matches!(op, Op::Load(_)) {
+                flags.write(block, who, access, word, matches!(op, Op::Atomic(..)));
+            }
+            if reads {
+                flags.read(block, who, access, word);
+            }
+        }
+    }
+
+    /// Nothing from before `settled` can race any more.
+    fn touch(&self, sector: &mut Sector, settled: u64, cx: &InstrContext, lane: usize, actor: Actor, address: u64) {
+        let (instr, point) = (cx.instr(), cx.point());
+        let Some((access, _)) = access_of(&instr.op) else { return };
+        let facts = self.plan[point.function.0 as usize][point.index as usize];
+        let unused = self.context.kernel.origin(point).attributes.unused_bytes;
+        for (word, bytes) in words_of(address, access.bytes, unused) {
+            let kind = match instr.op {
+                Op::Load(_) => Kind::Read { role: facts.role, sure_of: None },
+                Op::Store(_) => {
+                    let operand = access.space.address_words() + (word.saturating_sub(address) / 4) as usize;
+                    let value = cx.source(operand.min(instr.src.len() - 1), lane) << (8 * (address % 4));
+                    Kind::Write(Some(value & bits_of(bytes)))
+                }
+                _ => Kind::Atomic { is_heeded: facts.is_heeded },
+            };
+            let Access { order, agent, proxy, .. } = *access;
+            let new = Touch { point, caller: cx.caller(), bytes, kind, order, agent, proxy };
+            let history = &mut sector[(word % SUSPECT_BYTES / 4) as usize];
+            if settled != 0 {
+                history.forget_before(settled);
+            }
+            let earlier_write =
+                new.writes().then(|| history.touches_by(actor.thread).find(|old| old.writes()).copied());
+            if matches!(kind, Kind::Atomic { .. }) && self.context.kernel.program().functions.len() > 1 {
+                for load in history.touches_by(actor.thread).filter_map(|old| self.possible_pre_atomic_read(old, &new))
+                {
+                    self.pre_atomic_reads.lock().entry(load).or_default().is_followed_up = true;
+                }
+            }
+            for old in history.touch(new, actor, &|block| self.context.cluster_of(block)) {
+                if let Some(race) = self.judge(sector, access, &old, &new, actor, word) {
+                    self.report(cx, lane, &race, word, earlier_write.flatten());
+                }
+            }
+        }
+    }
+
+    /// `None` for a missing acquire that cannot matter: only a plain load can be served from the L1 cache.
+    fn judge<'r>(
+        &self,
+        sector: &Sector,
+        access: &Access,
+        old: &'r Conflict,
+        new: &'r Touch,
+        actor: Actor,
+        word: u64,
+    ) -> Option<Race<'r>> {
+        let (thread, is_unacquired) = (actor.thread, old.fault == Fault::Race(Ordered::WithoutAcquire));
+        if is_unacquired && (new.writes() || new.order != Order::Weak || access.bypasses_l1) {
+            return None;
+        }
+        let may_be_stale = is_unacquired
+            && !is_shared(word)
+            && old.thread.block != thread.block
+            && sector.iter().any(|history| history.may_be_cached(thread.block, actor.state.observed_at));
+        let is_in_one_cluster = self.context.cluster_of(old.thread.block) == self.context.cluster_of(thread.block);
+        Some(Race { old, new, thread, is_shared: is_shared(word), is_in_one_cluster, may_be_stale })
+    }
+
+    fn report(&self, cx: &InstrContext, lane: usize, race: &Race, word: u64, earlier_write: Option<Touch>) {
+        let (old, thread) = (race.old, race.thread);
+        let other = u64::from(old.touch.point.function.0) << 32 | u64::from(old.touch.point.index);
+        let add = |log: &Log| {
+            log.add(race.rule(), cx, lane, other << 1 | u64::from(race.is_error()), || {
+                let mut raw = race.describe(self.context, cx.site(lane)).about(word);
+                let is_between_warps = (old.thread.block, old.thread.thread / 32) != (thread.block, thread.thread / 32);
+                raw.earlier = earlier_write.filter(|_| is_between_warps).map(|write| write.site(thread));
+                raw
+            });
+        };
+        match self.possible_pre_atomic_read(&old.touch, race.new) {
+            Some(load) => add(&self.pre_atomic_reads.lock().entry(load).or_default().races),
+            None => add(self.log),
+        }
+    }
+
+    /// The load, if one is a plain load and the other an atomic in another function that may settle what that saw.
+    fn possible_pre_atomic_read(&self, a: &Touch, b: &Touch) -> Option<CodePoint> {
+        let (load, other) = if a.writes() { (b, a) } else { (a, b) };
+        let is_settled = matches!(&self.context.kernel.instr(other.point).op, Op::Atomic(_, update) if settles(update));
+        (!load.writes() && is_settled && load.point.function != other.point.function).then_some(load.point)
+    }
+}
+
+fn is_shared(address: u64) -> bool {
+    address >> 32 == SHARED_WINDOW >> 32
 }
 
 impl Observer for RaceCheck<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
+        let (global, shared) = (!self.batch.pieces.is_empty(), !self.batch.blocks.is_empty());
         match &instr.op {
-            Op::Barrier(_) | Op::SyncedWarp(_) | Op::Fence(_) | Op::ClusterArrive | Op::ClusterWait => true,
-            op => access_of(op)
-                .is_some_and(|(access, _)| matches!(access.space, Space::Global | Space::Generic | Space::Shared)),
+            Op::Barrier(_) | Op::SyncedWarp(_) | Op::Fence(_) | Op::Async(_) => global || shared,
+            Op::ClusterArrive { .. } | Op::ClusterWait => global || shared,
+            op => access_of(op).is_some_and(|(access, _)| match access.space {
+                Space::Generic => true,
+                Space::Global => global || self.checks_restrict || access.order != Order::Weak,
+                Space::Shared => shared || access.order != Order::Weak,
+                _ => false,
+            }),
         }
     }
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
-        let (ClusterClocks { blocks, cluster }, memory) =
-            (&mut *cx.observer_state(ClusterClocks::default), &mut *self.memory.lock());
-        let (rank, index) = (cx.rank() as usize, Some(cx.thread(0).block));
-        blocks.resize_with(blocks.len().max(rank + 1), Block::default);
-        if blocks[rank].index != index {
-            if blocks[rank].index.is_some() {
-                blocks.fill_with(Block::default);
-                *cluster = State::default();
-            }
-            blocks[rank].index = index;
+        let (replay, point) = (&mut *self.replay.lock(), cx.point());
+        if let Some(Source::Parameter(offset)) = self.plan[point.function.0 as usize][point.index as usize].source
+            && self.checks_restrict
+        {
+            replay.restrict.access(self.context, self.log, cx, offset);
         }
-        memory.time += 1;
-        let block = &mut blocks[rank];
+        let Some((who, place)) = self.enter(replay, cx) else { return };
+        let cluster = &mut replay.clusters[place];
+        let block = &mut cluster.blocks[cx.rank() as usize];
         match &cx.instr().op {
-            Op::Barrier(_) | Op::SyncedWarp(_) => block.arrive(cx, memory.time, self.context.launch.block.count()),
-            Op::ClusterArrive => block.arrive_at_cluster(cx, memory.time, cluster),
-            &Op::Fence(order) => block.fence(cx, cx.lanes(), scope_of(order).unwrap_or(Scope::Block), memory.time),
-            op => access_of(op).into_iter().for_each(|(access, _)| self.access(block, memory, cx, access)),
+            Op::Barrier(_) | Op::SyncedWarp(_) => self.arrive(block, cx, who),
+            &Op::ClusterArrive { releases } => block.arrive_at_cluster(who, &mut cluster.barrier, releases),
+            &Op::Fence(order) => block.fence(who, order),
+            &Op::Async(op) => block.follow_copies(who, op),
+            Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => {
+                self.access(&mut replay.global, cluster, cx, who, access);
+            }
+            _ => {}
         }
     }
 
     fn after(&self, cx: &mut InstrContext<'_, '_>) {
-        let ClusterClocks { blocks, cluster } = &mut *cx.observer_state(ClusterClocks::default);
-        let block = &mut blocks[cx.rank() as usize];
-        match cx.instr().op {
-            Op::Barrier(BarrierKind::Arrive) => {}
-            Op::Barrier(_) | Op::SyncedWarp(_) => block.leave(cx),
-            Op::ClusterWait => block.leave_cluster(cx, cluster),
-            _ => {}
+        let op = &cx.instr().op;
+        if !matches!(op, Op::Barrier(_) | Op::SyncedWarp(_) | Op::ClusterWait)
+            || *op == Op::Barrier(BarrierKind::Arrive)
+        {
+            return;
         }
+        let replay = &mut *self.replay.lock();
+        let Some((who, place)) = self.enter(replay, cx) else { return };
+        let cluster = &mut replay.clusters[place];
+        let block = &mut cluster.blocks[cx.rank() as usize];
+        if *op == Op::ClusterWait { block.leave_cluster(who, &mut cluster.barrier) } else { block.leave(who) }
     }
 }

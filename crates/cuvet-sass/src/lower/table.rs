@@ -161,8 +161,9 @@ const FAMILIES: &[Family] = &[
         (&["NANOSLEEP"], control::nanosleep),
     ]),
     ("Timing and caches, which change no value", &[
-        (&["NOP", "YIELD", "ERRBAR", "CGAERRBAR", "LDGDEPBAR", "ACQBULK", "PREEXIT"], hints::nothing),
-        (&["DEPBAR"], hints::depbar),
+        (&["NOP", "YIELD", "ERRBAR", "CGAERRBAR", "ACQBULK", "PREEXIT"], hints::nothing),
+        (&["LDGDEPBAR"], async_copy::ldgdepbar),
+        (&["DEPBAR"], async_copy::depbar),
         (&["CCTL", "CCTLL"], hints::cctl),
         (&["FENCE"], hints::fence),
         (&["PMTRIG"], hints::pmtrig),

@@ -1,7 +1,7 @@
-//! `cp.async`. A copy completes as it is issued, which is one of the timings that the hardware may choose.
+//! `cp.async`. A copy is a load and a store whose agent is not the thread.
 
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
-use cuvet_ir::{Op, Order, Scope, Sources, Src};
+use cuvet_ir::{Access, Agent, AsyncOp, Op, Order, Scope, Sources, Src};
 
 use super::mbarrier::Change;
 use crate::lower::context::Lowering;
@@ -14,15 +14,17 @@ pub(in crate::lower) fn cp(cx: &mut Lowering) -> Outcome {
     if cx.has("bulk") {
         return unknown("the modifier `.bulk`");
     }
-    if cx.has("commit_group") || cx.has("wait_all") {
-        Ok(())
+    if cx.has("commit_group") {
+        cx.ir.effect(Op::Async(AsyncOp::Commit), ());
+    } else if cx.has("wait_all") {
+        [AsyncOp::Commit, AsyncOp::Wait { pending: 0 }].into_iter().for_each(|op| cx.ir.effect(Op::Async(op), ()));
     } else if cx.has("wait_group") {
-        cx.constant().map(drop)
-    } else if cx.has("mbarrier") {
-        arrive(cx)
+        let pending = cx.constant()?;
+        cx.ir.effect(Op::Async(AsyncOp::Wait { pending }), ());
     } else {
-        copy(cx)
+        return if cx.has("mbarrier") { arrive(cx) } else { copy(cx) };
     }
+    Ok(())
 }
 
 /// `[barrier]`. Without `.noinc`, the arrival is one that it first added to those pending.
@@ -31,14 +33,18 @@ fn arrive(cx: &mut Lowering) -> Outcome {
     cx.require("b64")?;
     let (arrivals, named) = (Src::Imm(cx.has("noinc").into()), cx.state_space());
     let barrier = cx.place(named)?;
-    Change { arrivals, ..Change::NONE }.apply(cx, &barrier, Order::Release(Scope::Block));
+    Change { arrivals, agent: Agent::AsyncCopy, ..Change::NONE }.apply(cx, &barrier, Order::Release(Scope::Block));
     Ok(())
 }
 
+fn by_copy(place: &Place, bytes: u32) -> Access {
+    Access { agent: Agent::AsyncCopy, ..place.access(bytes, Order::Weak) }
+}
+
 fn move_bytes(cx: &mut Lowering, to: &Place, from: &Place, bytes: u32) {
-    let load = from.access(bytes, Order::Weak);
+    let load = by_copy(from, bytes);
     let data = cx.ir.results(Op::Load(load), load.data_words(), &from.base[..]);
-    cx.ir.effect(Op::Store(to.access(bytes, Order::Weak)), (&to.base[..], &data[..]));
+    cx.ir.effect(Op::Store(by_copy(to, bytes)), (&to.base[..], &data[..]));
 }
 
 /// Takes the optional count of bytes to read, or the predicate that says to read none.
@@ -70,7 +76,7 @@ fn copy(cx: &mut Lowering) -> Outcome {
         move_bytes(cx, &to, &from, size);
         return Ok(());
     }
-    cx.ir.effect(Op::Store(to.access(size, Order::Weak)), (&to.base[..], &[Src::ZERO; 4][..size as usize / 4]));
+    cx.ir.effect(Op::Store(by_copy(&to, size)), (&to.base[..], &[Src::ZERO; 4][..size as usize / 4]));
     // The source may end where the copy does, so each bit of the length gets an access of its own.
     for piece in [16, 8, 4, 2, 1].into_iter().filter(|&piece| piece <= size) {
         let start = cx.ir.value(BitOp::And, (present, (2 * size - 1) & !(2 * piece - 1)));

@@ -1,21 +1,23 @@
 //! Fences, and the barriers of a warp, a block and a cluster.
 
-use cuvet_ir::{BarrierKind, Op, Order, Scope, Src, WarpOp};
+use cuvet_ir::{BarrierKind, Op, Order, Proxy, Scope, Src, WarpOp};
 
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
 use crate::syntax::Type;
 
 pub(in crate::lower) fn fence(cx: &mut Lowering) -> Outcome {
-    // The reference device reaches memory in one way only, so there is nothing to order between proxies.
     if cx.has("proxy") {
-        cx.allow(&["alias", "async", "global", "shared::cta", "shared::cluster"]);
+        let proxy = cx.one_of(&[("alias", Proxy::Alias), ("async", Proxy::Async)])?;
+        // These narrow what the fence orders; ordering more is allowed.
+        cx.allow(&["global", "shared::cta", "shared::cluster"]);
+        cx.ir.effect(Op::ProxyFence(proxy), ());
         return Ok(());
     }
     let order = if cx.opcode == "membar" {
         Order::Sequential(cx.one_of(&[("cta", Scope::Block), ("gl", Scope::Device), ("sys", Scope::System)])?)
     } else {
-        // These narrow what the fence orders; ordering more is allowed.
+        // These narrow it too.
         cx.allow(&["mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
         let Some(scope) = cx.scope() else { return unknown("no scope") };
         cx.ordering().unwrap_or(Order::AcquireRelease)(scope)
@@ -32,8 +34,9 @@ pub(in crate::lower) fn barrier(cx: &mut Lowering) -> Outcome {
         let members = cx.word()?;
         cx.ir.effect(Op::SyncedWarp(WarpOp::Sync), members);
     } else if cx.has("cluster") {
-        let op = if cx.one_of(&[("arrive", true), ("wait", false)])? { Op::ClusterArrive } else { Op::ClusterWait };
-        cx.allow(&["release", "relaxed", "acquire"]);
+        let (arrives, releases) = (cx.one_of(&[("arrive", true), ("wait", false)])?, !cx.has("relaxed"));
+        cx.allow(&["release", "acquire"]);
+        let op = if arrives { Op::ClusterArrive { releases } } else { Op::ClusterWait };
         cx.ir.effect(op, ());
     } else if cx.has("red") {
         let kind = cx.one_of(&[("popc", BarrierKind::Count), ("and", BarrierKind::All), ("or", BarrierKind::Any)])?;

@@ -1,7 +1,7 @@
 //! Barriers that are 64-bit words in shared memory. The state that an arrival gives is the word as it was.
 
-use cuvet_ir::pure::{AtomicOp, BitOp, IntOp, MbarrierOp};
-use cuvet_ir::{Op, Order, Scope, Src, Update};
+use cuvet_ir::pure::{BitOp, IntOp, MbarrierOp};
+use cuvet_ir::{Access, Agent, Op, Order, Scope, Src, Update};
 
 use super::memory::Ordering;
 use crate::lower::Outcome;
@@ -18,14 +18,19 @@ pub(super) struct Change {
     pub(super) leaving: Src,
     /// Bytes still to come; negative for bytes that came.
     pub(super) awaited: Src,
+    pub(super) agent: Agent,
 }
 
 impl Change {
-    pub(super) const NONE: Change = Change { arrivals: Src::ZERO, leaving: Src::ZERO, awaited: Src::ZERO };
+    pub(super) const NONE: Change =
+        Change { arrivals: Src::ZERO, leaving: Src::ZERO, awaited: Src::ZERO, agent: Agent::Thread };
 
     /// Gives the old word.
     pub(super) fn apply(self, cx: &mut Lowering, barrier: &Place, order: Order) -> Words {
-        let op = Op::Atomic(barrier.access(8, order), Update::everywhere(MbarrierOp::Update));
+        let op = Op::Atomic(
+            Access { agent: self.agent, ..barrier.access(8, order) },
+            Update::everywhere(MbarrierOp::Update),
+        );
         cx.ir.results(op, 2, (&barrier.base[..], self.arrivals, self.leaving, self.awaited))
     }
 }
@@ -67,8 +72,8 @@ pub(in crate::lower) fn mbarrier(cx: &mut Lowering) -> Outcome {
 fn initialise(cx: &mut Lowering) -> Outcome {
     let (barrier, count) = (barrier(cx)?, cx.word()?);
     let word = cx.ir.pair(MbarrierOp::Initial, count);
-    let op = Op::Atomic(barrier.access(8, Order::Relaxed(Scope::Cluster)), Update::everywhere(AtomicOp::ExchangeLong));
-    cx.ir.effect(op, (&barrier.base[..], word));
+    // It is weak, so it races with any use that no barrier or fence puts after it.
+    cx.ir.effect(Op::Store(barrier.access(8, Order::Weak)), (&barrier.base[..], word));
     Ok(())
 }
 
@@ -77,8 +82,8 @@ fn arrive(cx: &mut Lowering, leaves: bool) -> Outcome {
     cx.allow(&["noComplete"]);
     let (order, state, barrier, count) = (order(cx, Order::Release), cx.take()?, barrier(cx)?, cx.word_or(1)?);
     let (arrivals, awaited) = if cx.has("expect_tx") { (Src::Imm(1), count) } else { (count, Src::ZERO) };
-    let old =
-        Change { arrivals, leaving: if leaves { arrivals } else { Src::ZERO }, awaited }.apply(cx, &barrier, order);
+    let old = Change { arrivals, leaving: if leaves { arrivals } else { Src::ZERO }, awaited, ..Change::NONE }
+        .apply(cx, &barrier, order);
     cx.write(state, Type::B64, &old[..])
 }
 

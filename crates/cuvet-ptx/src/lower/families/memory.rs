@@ -1,7 +1,7 @@
 //! Loads and stores, including those of a call's parameters, which are kept in registers.
 
 use cuvet_ir::pure::BitOp;
-use cuvet_ir::{Op, Order, Reg, Scope, Space, Src};
+use cuvet_ir::{Access, Op, Order, Proxy, Reg, Scope, Space, Src};
 
 use super::mbarrier;
 use crate::lower::context::Lowering;
@@ -81,6 +81,8 @@ impl Lowering<'_> {
 
 /// `d, [address]`
 pub(in crate::lower) fn load(cx: &mut Lowering) -> Outcome {
+    let proxy = if cx.has("nc") { Proxy::NonCoherent } else { Proxy::Generic };
+    let bypasses_l1 = cx.has("cg") | cx.has("cv");
     cx.cache_hints()?;
     let (named, order, (ty, length, bytes), d) = (cx.state_space(), cx.access_order()?, cx.data_type()?, cx.take()?);
     let data: Words = match cx.parameter_in_registers(bytes)? {
@@ -89,7 +91,7 @@ pub(in crate::lower) fn load(cx: &mut Lowering) -> Outcome {
         }
         None => {
             let place = cx.place(named)?;
-            let access = place.access(bytes, order);
+            let access = Access { proxy, bypasses_l1, ..place.access(bytes, order) };
             cx.ir.results(Op::Load(access), access.data_words(), &place.base[..])
         }
     };

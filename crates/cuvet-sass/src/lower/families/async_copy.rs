@@ -1,16 +1,40 @@
-//! `cp.async`. A copy completes as it is issued, which is one of the timings that the hardware may choose.
+//! `cp.async`. A copy is a load and a store whose agent is not the thread.
 
 use cuvet_ir::pure::{BitOp, IntOp};
-use cuvet_ir::{Op, Order, Sources, Space, Src};
+use cuvet_ir::{Access, Agent, AsyncOp, Op, Order, Sources, Space, Src};
 
 use super::memory::{CACHE_HINTS, Place};
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
 
+fn by_copy(place: &Place, bytes: u8) -> Access {
+    Access { agent: Agent::AsyncCopy, ..place.access(bytes, Order::Weak) }
+}
+
+pub(in crate::lower) fn ldgdepbar(cx: &mut Lowering) -> Outcome {
+    cx.ir.effect(Op::Async(AsyncOp::Commit), ());
+    Ok(())
+}
+
+/// `[scoreboard, count][, {scoreboards}]`. Groups of copies count on the first scoreboard. The others are for
+/// instructions that here complete before the next.
+pub(in crate::lower) fn depbar(cx: &mut Lowering) -> Outcome {
+    if cx.has("LE") {
+        let (is_first, pending) = (cx.name()? == "SB0", cx.integer()? as u32);
+        if is_first {
+            cx.ir.effect(Op::Async(AsyncOp::Wait { pending }), ());
+        }
+    }
+    if cx.peek().is_some() {
+        cx.name()?;
+    }
+    Ok(())
+}
+
 fn copy(cx: &mut Lowering, to: &Place, from: &Place, bytes: u8) {
-    let load = from.access(bytes, Order::Weak);
+    let load = by_copy(from, bytes);
     let data = cx.ir.results(Op::Load(load), load.data_words(), &from.base[..]);
-    cx.ir.effect(Op::Store(to.access(bytes, Order::Weak)), (&to.base[..], &data[..]));
+    cx.ir.effect(Op::Store(by_copy(to, bytes)), (&to.base[..], &data[..]));
 }
 
 /// `[shared], [global][, read]`. It stores zeros if `read` is false. With `.ZFILL`, the low bits of the global
@@ -24,7 +48,7 @@ pub(in crate::lower) fn ldgsts(cx: &mut Lowering) -> Outcome {
     }
     if partial || read.known() != Some(true) {
         let zeros = &[Src::ZERO; 4][..usize::from(bytes / 4)];
-        cx.ir.effect(Op::Store(to.access(bytes, Order::Weak)), (&to.base[..], zeros));
+        cx.ir.effect(Op::Store(by_copy(&to, bytes)), (&to.base[..], zeros));
     }
     if !partial {
         cx.only_if(read, |cx| copy(cx, &to, &from, bytes));

@@ -44,8 +44,9 @@ pub(in crate::lower) fn b2r(cx: &mut Lowering) -> Outcome {
     cx.write(d, result)
 }
 
+/// An arrival that releases has a `MEMBAR` before it.
 pub(in crate::lower) fn cluster_arrive(cx: &mut Lowering) -> Outcome {
-    cx.ir.effect(Op::ClusterArrive, ());
+    cx.ir.effect(Op::ClusterArrive { releases: false }, ());
     Ok(())
 }
 

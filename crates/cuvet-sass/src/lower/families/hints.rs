@@ -1,23 +1,13 @@
 //! Instructions that wait for earlier ones or manage caches. Here each instruction completes before the next, and
-//! there are no caches, so they do nothing.
+//! there are no caches, so they change no value.
+
+use cuvet_ir::{Op, Proxy};
 
 use crate::lower::Outcome;
 use crate::lower::context::Lowering;
 use crate::syntax::Kind;
 
 pub(in crate::lower) fn nothing(_: &mut Lowering) -> Outcome {
-    Ok(())
-}
-
-/// `[scoreboard, count][, {scoreboards}]`
-pub(in crate::lower) fn depbar(cx: &mut Lowering) -> Outcome {
-    if cx.has("LE") {
-        cx.name()?;
-        cx.integer()?;
-    }
-    if cx.peek().is_some() {
-        cx.name()?;
-    }
     Ok(())
 }
 
@@ -33,6 +23,7 @@ pub(in crate::lower) fn cctl(cx: &mut Lowering) -> Outcome {
 /// Orders ordinary accesses with those of the asynchronous units.
 pub(in crate::lower) fn fence(cx: &mut Lowering) -> Outcome {
     cx.allow(&["VIEW", "ASYNC", "S", "G"]);
+    cx.ir.effect(Op::ProxyFence(Proxy::Async), ());
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Barriers that are 64-bit words in shared memory.
 
-use cuvet_ir::pure::{AtomicOp, BitOp, IntOp, MbarrierOp};
-use cuvet_ir::{Op, Order, Scope, Sources, Space, Src, Update};
+use cuvet_ir::pure::{BitOp, IntOp, MbarrierOp};
+use cuvet_ir::{Access, Agent, Op, Order, Scope, Sources, Space, Src, Update};
 
 use super::atomic::integer_reduction;
 use super::memory::Place;
@@ -13,9 +13,10 @@ use crate::syntax::Kind;
 const ORDER: Order = Order::AcquireRelease(Scope::Cluster);
 
 /// Counts arrivals, lowers later phases' count by `leaving`, and adds to the bytes awaited. Gives the old word.
-fn update(cx: &mut Lowering, barrier: &Place, arrivals: Src, leaving: Src, awaited: Src) -> Words {
-    let op = Op::Atomic(barrier.access(8, ORDER), Update::everywhere(MbarrierOp::Update));
-    cx.ir.results(op, 2, (&barrier.base[..], arrivals, leaving, awaited))
+/// `counts` are the operands of [`MbarrierOp::Update`].
+fn update(cx: &mut Lowering, barrier: &Place, counts: [Src; 3], agent: Agent) -> Words {
+    let op = Op::Atomic(Access { agent, ..barrier.access(8, ORDER) }, Update::everywhere(MbarrierOp::Update));
+    cx.ir.results(op, 2, (&barrier.base[..], &counts[..]))
 }
 
 pub(in crate::lower) fn syncs(cx: &mut Lowering) -> Outcome {
@@ -33,8 +34,7 @@ fn initialise(cx: &mut Lowering) -> Outcome {
     }
     cx.set_uniform(false);
     let (barrier, word) = (cx.place(Space::Shared)?, cx.words(2)?);
-    let op = Op::Atomic(barrier.access(8, ORDER), Update::everywhere(AtomicOp::ExchangeLong));
-    cx.ir.effect(op, (&barrier.base[..], &word[..]));
+    cx.ir.effect(Op::Store(barrier.access(8, Order::Weak)), (&barrier.base[..], &word[..]));
     Ok(())
 }
 
@@ -55,7 +55,7 @@ fn arrive(cx: &mut Lowering) -> Outcome {
     ];
     let (arrivals, awaited) = cx.choice(&variants).unwrap_or((one, count));
     let leaving = if cx.has("OPTOUT") { arrivals } else { zero };
-    let mut state = update(cx, &barrier, arrivals, leaving, awaited);
+    let mut state = update(cx, &barrier, [arrivals, leaving, awaited], Agent::Thread);
     // With `.TMASK`, the low word names the lanes whose arrivals the high word does not count. Here it counts all.
     if cx.has("TMASK") {
         state[0] = zero;
@@ -81,13 +81,13 @@ fn invalidate(cx: &mut Lowering) -> Outcome {
     cx.place(Space::Shared).map(drop)
 }
 
-/// `[barrier]`: once this thread's copies are done, which here they are, arrives or reports one byte.
+/// `[barrier]`: once this thread's copies are done, arrives or reports one byte.
 pub(in crate::lower) fn arrives(cx: &mut Lowering) -> Outcome {
     cx.require("LDGSTSBAR")?;
     cx.require("64")?;
     let (counts, barrier) = (cx.choice(&[("ARVCNT", (1, 0)), ("TRANSCNT", (0, u32::MAX))]), cx.place(Space::Shared)?);
     match counts {
-        Some((arrivals, awaited)) => update(cx, &barrier, Src::Imm(arrivals), Src::ZERO, Src::Imm(awaited)),
+        Some((arrivals, awaited)) => update(cx, &barrier, [arrivals, 0, awaited].map(Src::Imm), Agent::AsyncCopy),
         None => arrive_before_sm_90(cx, &barrier),
     };
     Ok(())
@@ -118,7 +118,7 @@ fn destination_and_barrier(cx: &mut Lowering) -> Outcome<[Place; 2]> {
 }
 
 fn complete(cx: &mut Lowering, barrier: &Place, bytes: u8) {
-    update(cx, barrier, Src::ZERO, Src::ZERO, Src::Imm(u32::from(bytes).wrapping_neg()));
+    update(cx, barrier, [Src::ZERO, Src::ZERO, Src::Imm(u32::from(bytes).wrapping_neg())], Agent::Thread);
 }
 
 /// `[destination and barrier], data`: `st.async`.

@@ -2,7 +2,7 @@
 
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, SHARED_WINDOW};
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
-use cuvet_ir::{Access, Op, Order, Scope, Sources, Space, Special, Src};
+use cuvet_ir::{Access, Op, Order, Proxy, Scope, Sources, Space, Special, Src};
 
 use crate::lower::algebra::{A, B};
 use crate::lower::context::Lowering;
@@ -151,15 +151,16 @@ fn halves(place: &Place, order: Order) -> [Access; 2] {
 pub(in crate::lower) fn load(cx: &mut Lowering) -> Outcome {
     // A promise that all lanes read one address.
     cx.allow(&["U"]);
+    let proxy = if cx.has("CONSTANT") { Proxy::NonCoherent } else { Proxy::Generic };
     if cx.has("256") {
         let (order, upper, lower, place) = (cx.order()?, cx.destination()?, cx.destination()?, cx.place(cx.space())?);
         return [lower, upper].into_iter().zip(halves(&place, order)).try_for_each(|(d, access)| {
-            let data = cx.ir.results(Op::Load(access), access.data_words(), &place.base[..]);
+            let data = cx.ir.results(Op::Load(Access { proxy, ..access }), access.data_words(), &place.base[..]);
             cx.write(d, &data[..])
         });
     }
     let ((bytes, signed), order, d, place) = (cx.size(), cx.order()?, cx.destination()?, cx.place(cx.space())?);
-    let access = Access { signed, ..place.access(bytes, order) };
+    let access = Access { signed, proxy, ..place.access(bytes, order) };
     let data = cx.ir.results(Op::Load(access), access.data_words(), &place.base[..]);
     cx.write(d, &data[..])
 }

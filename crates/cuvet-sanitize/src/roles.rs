@@ -1,18 +1,27 @@
-//! Loads that are meant to see another thread's write at any time, and so do not race with it.
+//! Tells which loads are meant to see another thread's write at any time.
+//!
+//! This is a forward slice from each load, within one function. It goes by what the value is used for.
+
+use std::ops::Range;
 
 use cuvet_ir::pure::{AtomicOp, BitOp, IntOp, LongOp};
-use cuvet_ir::{Function, Instr, Op, Order, Program, Pure, Update};
+use cuvet_ir::{Function, Instr, Op, Order, Program, Pure, Src, Update};
 
+use crate::log::access_of;
 use crate::provenance::Plan;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Role {
     #[default]
     Data,
-    /// A `volatile` load of a flag.
-    SpinRead,
+    /// A `volatile` load of a flag, in code that waits for one.
+    Spin,
+    /// A `volatile` load that only decides a branch.
+    Peek,
     /// A look at a value before an atomic settles the matter, as at the start of a compare-and-swap loop.
-    PreAtomicRead,
+    PreAtomic,
+    /// A look that decides something which the atomic after it does not test again.
+    Check,
 }
 
 /// Where a loaded value goes.
@@ -23,6 +32,8 @@ struct Uses {
     decides_loop: bool,
     is_stored: bool,
     is_compared_by_swap: bool,
+    /// The instructions that run only for some of its values.
+    controlled: Vec<Range<usize>>,
 }
 
 pub(crate) fn assign(program: &Program, plan: &mut Plan) {
@@ -42,16 +53,42 @@ pub(crate) fn assign(program: &Program, plan: &mut Plan) {
         // An optimiser may peel a loop's first poll.
         let waits = loads.iter().any(|(index, uses)| is_volatile(*index) && uses.decides_loop);
         for (index, uses) in loads {
-            let precedes_atomic =
-                atomics.iter().any(|&atomic| atomic > index && facts[atomic].source == facts[index].source);
+            let update =
+                |atomic: usize| if let Op::Atomic(_, update) = &function.code[atomic].op { Some(update) } else { None };
+            let is_settling = |atomic: &usize| update(*atomic).is_some_and(settles);
+            let is_same = |atomic: &usize| *atomic > index && facts[*atomic].source == facts[index].source;
+            let is_controlled = |atomic: &usize| uses.controlled.iter().any(|range| range.contains(atomic));
+            let (same, others): (Vec<usize>, Vec<usize>) = atomics.iter().copied().partition(is_same);
+            let is_tested_again =
+                same.iter().any(|&atomic| facts[atomic].is_heeded && flow.uses(atomic).decides_branch);
+            let is_settled = same.iter().any(is_settling);
+            // A count that hangs on the look is made once for each thread that got past it.
+            let counts = |atomics: &[usize]| atomics.iter().any(|atomic| is_controlled(atomic) && !is_settling(atomic));
+            let has_its_address =
+                |&atomic: &usize| address_of(&function.code[atomic]) == address_of(&function.code[index]);
+            let own: Vec<usize> = same.iter().copied().filter(has_its_address).collect();
             facts[index].role = match uses {
-                Uses { decides_branch: true, .. } if is_volatile(index) && (waits || !uses.is_stored) => Role::SpinRead,
-                Uses { is_compared_by_swap: true, .. } => Role::PreAtomicRead,
-                Uses { decides_branch: true, is_stored: false, .. } if precedes_atomic => Role::PreAtomicRead,
+                Uses { decides_branch: true, .. } if is_volatile(index) && waits => Role::Spin,
+                Uses { decides_branch: true, is_stored: false, .. } if is_volatile(index) => {
+                    if counts(&own) && !is_tested_again { Role::Check } else { Role::Peek }
+                }
+                Uses { is_compared_by_swap: true, .. } => Role::PreAtomic,
+                Uses { decides_branch: true, is_stored: false, .. } if is_tested_again => Role::PreAtomic,
+                Uses { decides_branch: true, is_stored: false, .. } if is_settled => {
+                    if counts(&others) {
+                        Role::Check
+                    } else {
+                        Role::PreAtomic
+                    }
+                }
                 _ => Role::Data,
             };
         }
     }
+}
+
+fn address_of(instr: &Instr) -> Option<(Src, i32)> {
+    Some((instr.src[0], access_of(&instr.op)?.0.offset))
 }
 
 struct Flow<'a> {
@@ -94,6 +131,9 @@ impl<'a> Flow<'a> {
                     }
                     _ if instr.guard.is_some_and(|guard| guard.reg == reg) => {
                         uses.decides_branch = true;
+                        let end = instr.op.targets().next().map_or(index + 1, |label| label.0 as usize);
+                        uses.controlled
+                            .push(index..if matches!(instr.op, Op::Return | Op::Exit) { code.len() } else { end });
                         uses.decides_loop |= innermost.is_some_and(|&(first, last)| {
                             let leaves = |target: usize| target <= load || target > last;
                             (first..=last).contains(&index)

@@ -1,0 +1,187 @@
+//! A finer filter for a block's shared memory, which also knows `__syncwarp()`, asynchronous copies and single bytes.
+//!
+//! It is FastTrack again, lane by lane and so slower than [`super::epochs`]. It takes over for kernels that the other
+//! keeps suspecting. Only what a whole warp does together counts as synchronization; the rest is left to the replay.
+
+use std::collections::VecDeque;
+
+use cuvet_engine::AddressRun;
+use cuvet_ir::AsyncOp;
+
+use super::epochs::AccessKind;
+
+const WARPS: usize = 32;
+/// In place of a thread: several of warp 0, of warp 1 and so on, and last several of any warps.
+const SEVERAL: u16 = 1024;
+const ANY: u16 = SEVERAL + WARPS as u16;
+
+#[derive(Clone, Copy, Default)]
+struct Epoch {
+    time: u32,
+    who: u16,
+    /// A bit for each byte of the word.
+    bytes: u8,
+    is_copy: bool,
+}
+
+impl Epoch {
+    #[inline(always)]
+    fn warp(self) -> usize {
+        usize::from(if self.who < SEVERAL { self.who / 32 } else { self.who - SEVERAL })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    write: Epoch,
+    read: Epoch,
+    atomic: Epoch,
+}
+
+/// What was done before these times is over for the thread that did it, for its warp, and for the block.
+#[derive(Clone, Copy, Default)]
+struct Horizon {
+    thread: u32,
+    warp: u32,
+    block: u32,
+}
+
+struct Horizons {
+    now: u32,
+    /// For threads and for their copies, by warp. The last is for accesses by several warps.
+    by_warp: [[Horizon; WARPS + 1]; 2],
+}
+
+impl Horizons {
+    #[inline(always)]
+    fn of(&self, epoch: Epoch) -> Horizon {
+        self.by_warp[usize::from(epoch.is_copy)][epoch.warp()]
+    }
+
+    #[inline(always)]
+    fn precedes(&self, old: Epoch, new: Epoch) -> bool {
+        let horizon = self.of(old);
+        old.time < horizon.block
+            || old.time < horizon.warp && old.warp() == new.warp()
+            || old.who == new.who && (!old.is_copy || new.is_copy || old.time < horizon.thread)
+    }
+
+    #[inline(always)]
+    fn conflicts(&self, old: Epoch, new: Epoch) -> bool {
+        old.bytes & new.bytes != 0 && !self.precedes(old, new)
+    }
+
+    /// Makes `old` stand for both.
+    #[inline(always)]
+    fn merge(&self, old: &mut Epoch, new: Epoch) {
+        if old.time < self.of(*old).block || old.bytes & !new.bytes == 0 && self.precedes(*old, new) {
+            *old = new;
+            return;
+        }
+        let who = match () {
+            _ if old.who == new.who => new.who,
+            _ if old.warp() == new.warp() => SEVERAL + new.warp() as u16,
+            _ => ANY,
+        };
+        *old = Epoch { time: new.time, who, bytes: old.bytes | new.bytes, is_copy: old.is_copy | new.is_copy };
+    }
+}
+
+pub(super) struct WarpEpochs {
+    cells: Vec<Cell>,
+    horizons: Horizons,
+    warps: usize,
+    /// For each warp, when it committed the groups of copies that it has not waited for.
+    commits: [VecDeque<u32>; WARPS],
+}
+
+impl WarpEpochs {
+    pub(super) fn new(bytes: u64, threads: u64) -> Self {
+        Self {
+            cells: vec![Cell::default(); bytes.div_ceil(4) as usize + 8],
+            horizons: Horizons { now: 0, by_warp: [[Horizon::default(); WARPS + 1]; 2] },
+            warps: threads.div_ceil(32) as usize,
+            commits: Default::default(),
+        }
+    }
+
+    /// Once time has run out it stands still. Later accesses then look unordered, which only raises suspicion.
+    fn tick(&mut self) -> u32 {
+        self.horizons.now = self.horizons.now.saturating_add(1);
+        self.horizons.now
+    }
+
+    pub(super) fn start_block(&mut self) {
+        if self.horizons.now > u32::MAX / 2 {
+            self.cells.fill(Cell::default());
+            self.horizons.now = 0;
+        }
+        let now = self.tick();
+        self.horizons.by_warp = [[Horizon { thread: now, warp: now, block: now }; WARPS + 1]; 2];
+        self.commits.iter_mut().for_each(VecDeque::clear);
+    }
+
+    pub(super) fn sync_block(&mut self) {
+        let now = self.tick();
+        let [threads, copies] = &mut self.horizons.by_warp;
+        threads.iter_mut().for_each(|horizon| horizon.block = now);
+        copies[..self.warps].iter_mut().for_each(|horizon| horizon.block = horizon.thread);
+        copies[WARPS].block = copies[..self.warps].iter().map(|horizon| horizon.block).min().unwrap_or(0);
+    }
+
+    pub(super) fn sync_warp(&mut self, warp: usize) {
+        let now = self.tick();
+        let [threads, copies] = &mut self.horizons.by_warp;
+        (threads[warp].warp, copies[warp].warp) = (now, copies[warp].thread);
+    }
+
+    pub(super) fn follow_copies(&mut self, warp: usize, op: AsyncOp) {
+        let (now, commits) = (self.tick(), &mut self.commits[warp]);
+        match op {
+            AsyncOp::Commit => commits.push_back(now),
+            AsyncOp::Wait { pending } => {
+                if let Some(time) = commits.drain(..commits.len().saturating_sub(pending as usize)).next_back() {
+                    self.horizons.by_warp[1][warp].thread = time;
+                }
+            }
+        }
+    }
+
+    /// Whether any of the run's accesses may race. `offset` is that of its address.
+    #[inline]
+    pub(super) fn run(
+        &mut self,
+        kind: AccessKind,
+        length: u32,
+        first_thread: u32,
+        offset: usize,
+        run: AddressRun,
+    ) -> bool {
+        let (horizons, mut may_race) = (&self.horizons, false);
+        for lane in 0..run.count {
+            let at = offset + lane * run.stride as usize;
+            let bytes = if length < 4 { ((1u8 << length) - 1) << (at % 4) } else { 0xf };
+            let who = (first_thread as usize + run.lane + lane) as u16;
+            let new = Epoch { time: horizons.now, who, bytes, is_copy: kind == AccessKind::CopyWrite };
+            for cell in &mut self.cells[at / 4..][..length.div_ceil(4) as usize] {
+                let (own, other) = match kind {
+                    AccessKind::Write | AccessKind::CopyWrite => {
+                        may_race |= horizons.conflicts(cell.read, new) | horizons.conflicts(cell.write, new);
+                        (&mut cell.write, cell.atomic)
+                    }
+                    AccessKind::Atomic => {
+                        may_race |= horizons.conflicts(cell.read, new);
+                        (&mut cell.atomic, cell.write)
+                    }
+                    _ => {
+                        may_race |= horizons.conflicts(cell.atomic, new);
+                        (&mut cell.read, cell.write)
+                    }
+                };
+                may_race |= horizons.conflicts(other, new);
+                horizons.merge(own, new);
+            }
+        }
+        may_race
+    }
+}

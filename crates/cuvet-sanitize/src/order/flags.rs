@@ -1,0 +1,103 @@
+//! How release and acquire pass order through a word of memory.
+//!
+//! Any strong access may be a flag's. A release reaches the threads within its scope, and an acquire takes what came
+//! from within its own. An atomic update continues a release sequence, and another thread's store ends it. A read takes
+//! whatever the word holds then, so a flag whose value is never looked at still orders.
+
+use cuvet_ir::{Access, Agent, Scope};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::state::{SCOPES, scopes_within};
+use super::{Actors, Agents, BlockOrder, Lanes, Published};
+
+/// A block, a cluster or the device: the index of its scope, and its own.
+type Domain = (usize, u64);
+
+#[derive(Default)]
+struct Offer {
+    sure: Published,
+    shuffled: Published,
+}
+
+/// The release sequence of some bytes of the word.
+struct Sequence {
+    bytes: u8,
+    /// Who wrote them last.
+    writers: SmallVec<[Lanes; 1]>,
+    offers: FxHashMap<Domain, Offer>,
+}
+
+/// By each word's address.
+#[derive(Default)]
+pub(crate) struct Flags(FxHashMap<u64, SmallVec<[Sequence; 1]>>);
+
+/// The domains that a strong access by these lanes reaches. `volatile` has the system's scope.
+fn domains(who: Actors, access: &Access) -> impl Iterator<Item = Domain> + Clone {
+    let ids: [u64; SCOPES] = [who.block, who.cluster, 0];
+    ids.into_iter().enumerate().take(scopes_within(access.order.scope().unwrap_or(Scope::System)))
+}
+
+impl Flags {
+    /// Whether the access can change anything, to spare the many atomics that are no flags.
+    pub(crate) fn may_concern(&self, block: &BlockOrder, access: &Access) -> bool {
+        !self.0.is_empty() || access.order.releases() || block.all_states().any(|one| !one.fenced[0].sure.is_empty())
+    }
+
+    /// For a strong store or, if `is_update`, an atomic.
+    pub(crate) fn write(&mut self, block: &BlockOrder, who: Actors, access: &Access, at: (u64, u8), is_update: bool) {
+        let (word, bytes) = at;
+        if let Some(sequences) = self.0.get_mut(&word).filter(|_| !is_update) {
+            sequences.retain(|old| old.bytes & !bytes != 0 || old.writers.iter().copied().eq(who.warps()));
+        }
+        for (lanes, state) in block.states(who) {
+            let copies = who.only(lanes).warps().map(Agents::CopiesOf).filter(|_| access.agent == Agent::AsyncCopy);
+            let own = access.order.releases().then(|| state.release(who.only(lanes).agents().chain(copies), who.time));
+            if own.is_none() && state.fenced[0].sure.is_empty() {
+                continue;
+            }
+            let sequences = self.0.entry(word).or_default();
+            let index = sequences.iter().position(|old| old.bytes == bytes).unwrap_or_else(|| {
+                sequences.push(Sequence { bytes, writers: SmallVec::new(), offers: FxHashMap::default() });
+                sequences.len() - 1
+            });
+            sequences[index].writers = who.warps().collect();
+            for domain in domains(who, access) {
+                for release in own.iter().chain([&state.fenced[domain.0]]).filter(|one| !one.sure.is_empty()) {
+                    let offer = sequences[index].offers.entry(domain).or_default();
+                    release.sure.release(&mut offer.sure);
+                    release.shuffled.release(&mut offer.shuffled);
+                }
+            }
+        }
+    }
+
+    /// For a strong load, or an atomic whose result is used.
+    pub(crate) fn read(&self, block: &mut BlockOrder, who: Actors, access: &Access, (word, bytes): (u64, u8)) {
+        let sequences = self.0.get(&word).into_iter().flatten().filter(|sequence| sequence.bytes & bytes != 0);
+        let offers = sequences.flat_map(|sequence| {
+            domains(who, access).filter_map(|domain| Some((domain.0, sequence.offers.get(&domain)?)))
+        });
+        let (offers, acquires) = (offers.collect::<SmallVec<[_; SCOPES]>>(), access.order.acquires());
+        if offers.is_empty() {
+            return;
+        }
+        for (lanes, state) in block.states(who) {
+            let is_known = |&(scope, offer): &(usize, &Offer)| {
+                state.acquired.has_acquired(&offer.sure) || !acquires && state.observed[scope].has_acquired(&offer.sure)
+            };
+            if offers.iter().all(is_known) {
+                continue;
+            }
+            block.update(who.only(lanes), |state, _| {
+                for &(scope, offer) in &offers {
+                    let clock = if acquires { &mut state.acquired } else { &mut state.observed[scope] };
+                    clock.acquire(&offer.sure);
+                    state.shuffled.acquire(&offer.shuffled);
+                    state.has_met_cluster |= scope > 0;
+                }
+                state.observed_at = who.time;
+            });
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! How barriers, warp operations, fences and waits for copies pass order among the threads of a cluster.
+//!
+//! Threads with the same past share one [`State`]. Two things are allowed that the PTX memory model does not promise: a
+//! block's barrier also orders the threads that have exited, and a fence before a barrier serves a flag that another
+//! thread sets after it.
+
+use std::sync::Arc;
+
+use cuvet_engine::Mask;
+use cuvet_ir::{AsyncOp, Order};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::state::{State, scopes_within};
+use super::{Agents, Lanes};
+use crate::partition::Partition;
+
+/// Some lanes of one group, as they execute one instruction.
+#[derive(Clone, Copy)]
+pub(crate) struct Actors {
+    pub(crate) block: u64,
+    /// The index of the cluster's first block.
+    pub(crate) cluster: u64,
+    pub(crate) first_thread: u32,
+    pub(crate) lanes: Mask,
+    pub(crate) time: u64,
+}
+
+impl Actors {
+    pub(crate) fn only(self, lanes: Mask) -> Self {
+        Self { lanes, ..self }
+    }
+
+    pub(crate) fn warps(self) -> impl Iterator<Item = Lanes> {
+        let (block, first) = (self.block, self.first_thread / 32);
+        self.lanes.warps().map(move |(warp, mask)| Lanes { block, warp: first + warp as u32, mask })
+    }
+
+    pub(super) fn agents(self) -> impl Iterator<Item = Agents> {
+        self.warps().map(Agents::Lanes)
+    }
+}
+
+/// Equal only to itself, which is enough to keep lanes together.
+#[derive(Clone, Default)]
+struct Shared(Arc<State>);
+
+impl PartialEq for Shared {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum SyncPoint {
+    Barrier(u32),
+    Warp { warp: u32, members: u32, orders_memory: bool },
+}
+
+/// What those who have arrived bring.
+#[derive(Default)]
+struct Arrivals {
+    brought: State,
+    /// Some of the block's threads do not wait there.
+    is_partial: bool,
+}
+
+#[derive(Default)]
+struct Group {
+    states: Partition<Shared>,
+    waiting: Partition<SyncPoint>,
+    /// When each group of copies was committed that has not been waited for.
+    commits: Partition<SmallVec<[u64; 4]>>,
+    /// The round of the cluster's barrier in which each lane last arrived.
+    rounds: Partition<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct BlockOrder {
+    /// By first thread.
+    groups: FxHashMap<u32, Group>,
+    /// With what the last to leave took.
+    sync_points: FxHashMap<SyncPoint, (Option<Arrivals>, Shared)>,
+    initial: Shared,
+    /// When all its threads last met.
+    pub(crate) last_barrier: u64,
+}
+
+/// A thread may arrive again before a slower one has waited, so two rounds are open at a time.
+#[derive(Default)]
+pub(crate) struct ClusterBarrier {
+    round: usize,
+    brought: [State; 2],
+}
+
+impl BlockOrder {
+    /// The lanes by their state.
+    pub(crate) fn states(&self, who: Actors) -> SmallVec<[(Mask, Arc<State>); 2]> {
+        let Some(group) = self.groups.get(&who.first_thread) else {
+            return [(who.lanes, self.initial.0.clone())].into_iter().collect();
+        };
+        let parts = group.states.parts(who.lanes).into_iter();
+        parts.map(|(lanes, state)| (lanes, state.unwrap_or_else(|| self.initial.clone()).0)).collect()
+    }
+
+    /// Those of threads that have exited too.
+    pub(crate) fn all_states(&self) -> impl Iterator<Item = &State> {
+        self.groups.values().flat_map(|group| group.states.values()).map(|state| &*state.0)
+    }
+
+    fn group(&mut self, who: Actors) -> &mut Group {
+        self.groups.entry(who.first_thread).or_default()
+    }
+
+    pub(super) fn update(&mut self, who: Actors, mut change: impl FnMut(&mut State, Actors)) {
+        for (lanes, state) in self.states(who) {
+            let mut state = State::clone(&state);
+            change(&mut state, who.only(lanes));
+            self.group(who).states.set(lanes, Shared(Arc::new(state)));
+        }
+    }
+
+    /// All that the lanes know and have done.
+    fn past(&self, who: Actors) -> State {
+        let mut past = State::default();
+        self.states(who).iter().for_each(|(_, state)| past.join(state));
+        who.agents().for_each(|agents| past.acquired.add(agents, who.time));
+        past
+    }
+
+    /// `is_for_all` if every thread of the block has to wait there.
+    pub(crate) fn arrive(&mut self, who: Actors, at: SyncPoint, is_for_all: bool) {
+        let past = self.past(who);
+        let arrivals = self.sync_points.entry(at).or_default().0.get_or_insert_default();
+        arrivals.brought.join(&past);
+        arrivals.is_partial |= !is_for_all;
+        self.group(who).waiting.set(who.lanes, at);
+    }
+
+    pub(crate) fn leave(&mut self, who: Actors) {
+        for (lanes, at) in self.group(who).waiting.parts(who.lanes) {
+            let Some(at) = at else { continue };
+            if let Some(Arrivals { mut brought, is_partial }) = self.sync_points.entry(at).or_default().0.take() {
+                if !is_partial {
+                    self.all_states().for_each(|state| brought.join(state));
+                    brought.acquired.add(Agents::Block(who.block), who.time);
+                    self.last_barrier = who.time;
+                }
+                self.sync_points.insert(at, (None, Shared(Arc::new(brought))));
+            }
+            let taken = self.sync_points[&at].1.clone();
+            match at {
+                SyncPoint::Warp { orders_memory: false, .. } => {
+                    self.update(who.only(lanes), |state, _| state.join_by_shuffle(&taken.0));
+                }
+                _ => self.group(who).states.set(lanes, taken),
+            }
+        }
+    }
+
+    pub(crate) fn arrive_at_cluster(&mut self, who: Actors, barrier: &mut ClusterBarrier, releases: bool) {
+        let (past, brought) = (self.past(who), &mut barrier.brought[barrier.round % 2]);
+        if releases {
+            brought.join(&past)
+        } else {
+            brought.join_relaxed(&past)
+        }
+        self.group(who).rounds.set(who.lanes, barrier.round);
+    }
+
+    pub(crate) fn leave_cluster(&mut self, who: Actors, barrier: &mut ClusterBarrier) {
+        for (lanes, round) in self.group(who).rounds.parts(who.lanes) {
+            let Some(round) = round else { continue };
+            if round == barrier.round {
+                barrier.round += 1;
+                barrier.brought[barrier.round % 2] = State::default();
+            }
+            self.update(who.only(lanes), |state, _| {
+                state.join(&barrier.brought[round % 2]);
+                state.has_met_cluster = true;
+            });
+        }
+    }
+
+    /// A fence covers its own thread's accesses alone, but lanes with one state are fenced together.
+    pub(crate) fn fence(&mut self, who: Actors, order: Order) {
+        let Some(scope) = order.scope() else { return };
+        self.update(who, |state, who| {
+            if order.acquires() {
+                state.acquire_observed(scope);
+            }
+            if order.releases() {
+                let ready = state.release(who.agents(), who.time);
+                state.fenced[..scopes_within(scope)].iter_mut().for_each(|fenced| fenced.join(&ready));
+            }
+        });
+    }
+
+    pub(crate) fn follow_copies(&mut self, who: Actors, op: AsyncOp) {
+        for (lanes, commits) in self.group(who).commits.parts(who.lanes) {
+            let mut commits = commits.unwrap_or_default();
+            match op {
+                AsyncOp::Commit => commits.push(who.time),
+                AsyncOp::Wait { pending } => {
+                    let done = commits.len().saturating_sub(pending as usize);
+                    if let Some(time) = commits.drain(..done).next_back() {
+                        self.update(who.only(lanes), |state, who| {
+                            who.warps().for_each(|lanes| state.acquired.add(Agents::CopiesOf(lanes), time));
+                        });
+                    }
+                }
+            }
+            self.group(who).commits.set(lanes, commits);
+        }
+    }
+}

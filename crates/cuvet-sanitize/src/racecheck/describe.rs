@@ -1,0 +1,127 @@
+//! The words for a race: both accesses, and what would order them.
+
+use cuvet_ir::ThreadId;
+use cuvet_report::Rule;
+
+use super::history::{Conflict, Fault, Kind, Touch};
+use crate::LaunchContext;
+use crate::log::RawFinding;
+use crate::order::Ordered;
+use crate::suppress::Reach;
+
+/// A conflict that is to be reported.
+pub(super) struct Race<'a> {
+    pub(super) old: &'a Conflict,
+    pub(super) new: &'a Touch,
+    pub(super) thread: ThreadId,
+    pub(super) is_shared: bool,
+    pub(super) is_in_one_cluster: bool,
+    /// The reader's block may hold the word's sector in its L1 cache, from before the flag was read.
+    pub(super) may_be_stale: bool,
+}
+
+impl Race<'_> {
+    pub(super) fn rule(&self) -> Rule {
+        match self.old.fault {
+            Fault::NotConstant => Rule::RestrictAliasing,
+            _ if self.is_shared => Rule::SharedRace,
+            _ => Rule::GlobalRace,
+        }
+    }
+
+    /// The others are wrong by CUDA's documents, and GPUs usually give the intended result.
+    pub(super) fn is_error(&self) -> bool {
+        match self.old.fault {
+            Fault::Race(Ordered::WithoutAcquire) => self.may_be_stale,
+            Fault::Race(Ordered::ByShuffle) | Fault::CheckThenAct => false,
+            _ => true,
+        }
+    }
+
+    /// `raw` has the new access's site.
+    pub(super) fn describe(&self, context: &LaunchContext, site: cuvet_engine::Site) -> RawFinding {
+        let (old, other) = (self.old, self.old.thread);
+        let label = |touch: &Touch, thread: ThreadId| {
+            let verb = match touch.kind {
+                Kind::Read { .. } => "reads",
+                Kind::Write(_) => "writes",
+                Kind::Atomic { .. } => "updates atomically",
+            };
+            let agent = if touch.is_copy() { "an asynchronous copy of " } else { "" };
+            format!("{agent}thread {} {verb}", context.launch.block.position(thread.thread.into()))
+        };
+        let memory = if self.is_shared { "shared" } else { "global" };
+        let what = match old.fault {
+            Fault::NotConstant => "writes memory that it also reads as constant, as with __ldg".into(),
+            Fault::CheckThenAct => format!("tests {memory} memory and then updates it, in two steps"),
+            Fault::Race(Ordered::WithoutAcquire) => {
+                format!("reads {memory} memory after a flag, with no fence between")
+            }
+            Fault::Race(Ordered::ByShuffle) => format!("relies on a shuffle or a vote to order {memory} memory"),
+            Fault::Race(_) => format!("has a race in {memory} memory"),
+        };
+        let mut raw = RawFinding::new(self.rule(), what, site, label(self.new, self.thread))
+            .and(old.touch.site(other), label(&old.touch, other));
+        raw.is_warning = !self.is_error();
+        if other != self.thread && old.fault != Fault::NotConstant {
+            let between = match (other, self.thread) {
+                (a, b) if a.block != b.block => "between blocks",
+                (a, b) if a.thread / 32 != b.thread / 32 => "between warps",
+                _ => "within a warp",
+            };
+            raw = raw.note(format!("the race is {between}; the other is {}", context.who(other)));
+        }
+        if self.may_be_stale {
+            raw = raw
+                .note("this block touched the same 32 bytes before the flag, so its L1 cache may hold the old value");
+        }
+        raw.advice = Some(self.remedy());
+        match old.fault {
+            Fault::NotConstant => raw,
+            Fault::Race(Ordered::No | Ordered::ByRelaxedArrival) => raw.suppressible(Reach::OneCall),
+            _ => raw.suppressible(Reach::AllSites),
+        }
+    }
+
+    fn remedy(&self) -> String {
+        let (old, new) = (self.old.thread, self.thread);
+        let barrier = match () {
+            _ if old.block == new.block && old.thread / 32 == new.thread / 32 => "__syncwarp()",
+            _ if old.block == new.block => "__syncthreads()",
+            _ if self.is_in_one_cluster => "cluster.sync()",
+            _ => "",
+        };
+        let fence = if old.block == new.block { "__threadfence_block()" } else { "__threadfence()" };
+        let are_scoped = self.old.touch.order.scope().is_some() && self.new.order.scope().is_some();
+        match self.old.fault {
+            Fault::NotConstant => {
+                "read it with a plain load, through a pointer that is not `const __restrict__`".into()
+            }
+            Fault::CheckThenAct => {
+                "make it one atomic, such as atomicMin, or test the value that the atomic returns".into()
+            }
+            _ if self.old.touch.is_copy() => {
+                let wait = "commit the copy and wait for its group (__pipeline_wait_prior, cp.async.wait_group)";
+                match barrier {
+                    _ if old == new => format!("{wait} before this access"),
+                    "" => format!("{wait} before its thread signals the other block"),
+                    _ => format!("{wait} in the thread that starts it, and only then call {barrier}"),
+                }
+            }
+            Fault::Race(Ordered::WithoutAcquire) => {
+                format!("call {fence} after reading the flag, or read the flag with memory_order_acquire")
+            }
+            Fault::Race(Ordered::ByShuffle) => {
+                "put __syncwarp() between the two; shuffles and votes order no memory".into()
+            }
+            Fault::Race(Ordered::ByRelaxedArrival) => {
+                "arrive at the cluster's barrier with release order, or put a fence of cluster scope before it".into()
+            }
+            _ if are_scoped => "give both atomics a scope that includes the other thread".into(),
+            _ if barrier.is_empty() => "use atomics; or set a flag after a __threadfence(), and call another after \
+                reading it, all with device scope; or split the work at grid.sync() or into two launches"
+                .into(),
+            _ => format!("put {barrier} between the two, or use atomics"),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Finds accesses to the shared memory of another block that may have exited, or may not have started.
+//!
+//! A block's memory lasts until its last thread exits, so an access is safe if any of its threads ends up after it.
+
+use cuvet_engine::{CodePoint, InstrContext, Site};
+use cuvet_ir::{Op, Order};
+use cuvet_report::Rule;
+use rustc_hash::FxHashMap;
+
+use crate::log::{Log, RawFinding, access_of};
+use crate::order::{Actors, Agents, BlockOrder, Lanes, Ordered, State};
+
+/// The owner's rank, the word if the access is strong, and who makes it where.
+type Key = (u32, Option<u64>, Lanes, CodePoint);
+
+/// The latest accesses of one cluster's blocks to each other's shared memory.
+#[derive(Default)]
+pub(super) struct RemoteAccesses {
+    latest: FxHashMap<Key, (u64, Site)>,
+    /// When its owner last read each word with a strong access, which shows the strong writes before it.
+    observed: FxHashMap<u64, u64>,
+}
+
+impl RemoteAccesses {
+    /// For lanes that reach the block of this rank.
+    pub(super) fn access(&mut self, log: &Log, cx: &InstrContext, who: Actors, state: &State, rank: u32, word: u64) {
+        let Some((access, verb)) = access_of(&cx.instr().op) else { return };
+        let writes = !matches!(cx.instr().op, Op::Load(_));
+        if rank == cx.rank() {
+            if access.order != Order::Weak && !cx.instr().dst.is_empty() {
+                self.observed.insert(word, who.time);
+            }
+            return;
+        }
+        let lane = who.lanes.first();
+        if !state.has_met_cluster {
+            log.add(Rule::ClusterSharedLifetime, cx, lane, 0, || {
+                let what = format!("{verb} the shared memory of a block that may not have started");
+                let mut raw = RawFinding::new(Rule::ClusterSharedLifetime, what, cx.site(lane), label(rank));
+                raw.is_warning = true;
+                raw.advice = Some("call cluster.sync() before the first access to another block".into());
+                raw
+            });
+        }
+        for lanes in who.warps() {
+            let key = (rank, (access.order != Order::Weak && writes).then_some(word), lanes, cx.point());
+            self.latest.entry(key).or_insert_with(|| (0, cx.site(lane))).0 = who.time;
+        }
+    }
+
+    /// Once every thread of the cluster has exited.
+    pub(super) fn finish(self, log: &Log, blocks: &[BlockOrder]) {
+        let mut accesses: Vec<_> = self.latest.into_iter().collect();
+        accesses.sort_by_key(|(_, (time, site))| (*time, site.thread));
+        for ((rank, word, lanes, _), (time, mut site)) in accesses {
+            if word.and_then(|word| self.observed.get(&word)).is_some_and(|&observed| observed > time) {
+                continue;
+            }
+            let mut states = blocks.get(rank as usize).into_iter().flat_map(BlockOrder::all_states);
+            let unknown = states.try_fold(Agents::Lanes(lanes), |rest, state| {
+                Some(state.order_of(rest, time)).filter(|order| order.0 == Ordered::No).map(|order| order.1)
+            });
+            if let Some(Agents::Lanes(rest)) = unknown {
+                site.thread.thread = 32 * rest.warp + rest.mask.trailing_zeros();
+                let what = "touches the shared memory of a block that may have exited";
+                log.add_at(RawFinding::new(Rule::ClusterSharedLifetime, what, site, label(rank)), 1);
+            }
+        }
+    }
+}
+
+fn label(rank: u32) -> String {
+    format!("in the block of rank {rank}")
+}
