@@ -19,8 +19,8 @@ impl<T: Clone + PartialEq> Partition<T> {
         self.0.iter().find(|(held, _)| (lanes - *held).is_empty()).map(|(_, value)| value)
     }
 
-    pub(crate) fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().map(|(_, value)| value)
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Mask, &T)> {
+        self.0.iter().map(|(lanes, value)| (*lanes, value))
     }
 
     pub(crate) fn lane(&self, lane: usize) -> Option<&T> {

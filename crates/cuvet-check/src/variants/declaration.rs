@@ -13,13 +13,13 @@ impl ModuleVariants {
         code.parameters.get_or_init(|| self.read_parameters(code).unwrap_or_default())
     }
 
-    /// Where a macro or a type's name may hide the keyword, clang's parser is asked. That costs a build.
+    /// Where a macro or a type's name may hide the keyword, the host compiler is asked. That costs a build.
     pub(crate) fn is_restrict(&self, code: &LoweredKernel, parameter: usize) -> bool {
-        let by_clang = || {
-            let (_, kernel, types) = self.described(Compiler::PinnedClang, &code.name).ok()?;
-            types.is_restrict(&kernel.name, parameter)
+        let by_host = || {
+            let (source, ..) = self.described(Compiler::Own, &code.name).ok()?;
+            self.references.host_types(&source).ok()?.is_restrict(&code.name, parameter)
         };
-        self.parameters(code).get(parameter).and_then(|plain| plain.is_restrict).or_else(by_clang).unwrap_or(false)
+        self.parameters(code).get(parameter).and_then(|plain| plain.is_restrict).or_else(by_host).unwrap_or(false)
     }
 
     fn read_parameters(&self, code: &LoweredKernel) -> Option<Vec<Parameter>> {

@@ -78,7 +78,7 @@ impl Types {
         self.declared.iter().filter_map(|(file, symbol)| Some((self.files.get(file)?, symbol.as_str())))
     }
 
-    /// Whether a kernel's parameter is `__restrict__`. Only clang's debug information says so.
+    /// Whether a kernel's parameter is `__restrict__`. Only the host's debug information says so; PTX has DWARF 2.
     pub fn is_restrict(&self, kernel: &str, parameter: usize) -> Option<bool> {
         let start = self.parameters_of(kernel)?.get(parameter)?.of;
         let aliased = |id: &TypeId| if let Some(&Type::Alias(inner)) = self.types.get(id) { Some(inner) } else { None };

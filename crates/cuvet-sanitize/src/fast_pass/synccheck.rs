@@ -14,7 +14,6 @@ use crate::suppress::Reach;
 pub(super) struct SyncCheck {
     /// The first threads to have reached each barrier that is for the whole block.
     waiting: SmallVec<[(u32, Arrival); 1]>,
-    arrived_threads: u32,
     /// That of the last warp operation whose lanes were not all at hand.
     last_mask: u32,
     /// The last store of each of the block's groups, by its first thread.
@@ -25,6 +24,8 @@ struct Arrival {
     point: CodePoint,
     caller: Option<CodePoint>,
     site: Option<Site>,
+    /// How many have come so far.
+    threads: u32,
 }
 
 impl SyncCheck {
@@ -95,12 +96,15 @@ impl FastPass<'_> {
     pub(super) fn arrive(&self, notes: &mut ClusterState, cx: &mut InstrContext) {
         let Some(barrier) = self.whole_block_barrier(cx) else { return };
         let (synccheck, lane) = (&mut notes.synccheck[cx.rank() as usize], cx.lanes().first());
-        synccheck.arrived_threads += cx.lanes().count();
-        let Some((_, first)) = synccheck.waiting.iter().find(|(number, _)| *number == barrier) else {
+        let threads = cx.lanes().count();
+        let Some((_, first)) = synccheck.waiting.iter_mut().find(|(number, _)| *number == barrier) else {
             let is_alone = u64::from(cx.lanes().count()) == self.context.launch.block.count();
             let site = (!is_alone).then(|| cx.site(lane));
-            return synccheck.waiting.push((barrier, Arrival { point: cx.point(), caller: cx.caller(), site }));
+            return synccheck
+                .waiting
+                .push((barrier, Arrival { point: cx.point(), caller: cx.caller(), site, threads }));
         };
+        first.threads += threads;
         let is_aligned = |point| self.context.kernel.origin(point).attributes.is_aligned;
         let is_elsewhere = (first.point, first.caller) != (cx.point(), cx.caller());
         // Code that gives each warp a role of its own does this on purpose, in assembly and with a thread count.
@@ -130,9 +134,8 @@ impl FastPass<'_> {
         let Some(position) = synccheck.waiting.iter().position(|(_, first)| first.point == cx.point()) else {
             return;
         };
-        synccheck.waiting.swap_remove(position);
-        let lacks_threads =
-            u64::from(std::mem::take(&mut synccheck.arrived_threads)) < self.context.launch.block.count();
+        let (_, arrival) = synccheck.waiting.swap_remove(position);
+        let lacks_threads = u64::from(arrival.threads) < self.context.launch.block.count();
         if lacks_threads {
             self.check_absent(Rule::DivergentBarrier, synccheck, cx, |_, lanes| lanes);
         }

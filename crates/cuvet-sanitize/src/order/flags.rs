@@ -51,8 +51,10 @@ impl Flags {
             sequences.retain(|old| old.bytes & !bytes != 0 || old.writers.iter().copied().eq(who.warps()));
         }
         for (lanes, state) in block.states(who) {
-            let copies = who.only(lanes).warps().map(Agents::CopiesOf).filter(|_| access.agent == Agent::AsyncCopy);
-            let own = access.order.releases().then(|| state.release(who.only(lanes).agents().chain(copies), who.time));
+            let mut own = access.order.releases().then(|| state.release(who.only(lanes)));
+            if let Some(own) = own.as_mut().filter(|_| access.agent == Agent::AsyncCopy) {
+                who.only(lanes).warps().for_each(|lanes| own.sure.add(Agents::CopiesOf(lanes), who.time));
+            }
             if own.is_none() && state.fenced[0].sure.is_empty() {
                 continue;
             }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use cuvet_ir::Scope;
 
-use super::{Agents, Published, VectorClock};
+use super::{Actors, Agents, Published, VectorClock};
 
 /// How an earlier access is ordered before a later one, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,6 +96,8 @@ pub(crate) struct State {
     pub(super) observed: [Clock; SCOPES],
     /// When the last of those flags was read.
     pub(crate) observed_at: u64,
+    /// Each thread that has this state has waited for its own copies up to this time.
+    pub(crate) own_copies: u64,
     pub(super) shuffled: Clock,
     pub(super) arrived: Clock,
     /// What fences have made ready for a flag to pass on, by scope.
@@ -157,11 +159,21 @@ impl State {
     }
 
     /// A missing acquire is reported where the data is read, so what was only observed is passed on as sure.
-    pub(super) fn release(&self, own: impl Iterator<Item = Agents>, time: u64) -> Release {
+    pub(super) fn release(&self, who: Actors) -> Release {
         let mut sure = self.acquired.clone();
         self.observed.iter().for_each(|clock| sure.join(clock));
-        own.for_each(|agents| sure.add(agents, time));
+        self.add_own(who, &mut sure);
         Release { sure, shuffled: self.shuffled.clone() }
+    }
+
+    /// Adds what these lanes, which have this state, have done themselves.
+    pub(super) fn add_own(&self, who: Actors, to: &mut Clock) {
+        for lanes in who.warps() {
+            to.add(Agents::Lanes(lanes), who.time);
+            if self.own_copies != 0 {
+                to.add(Agents::CopiesOf(lanes), self.own_copies);
+            }
+        }
     }
 
     pub(super) fn acquire_observed(&mut self, scope: Scope) {

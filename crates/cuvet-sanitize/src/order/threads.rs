@@ -35,10 +35,6 @@ impl Actors {
         let (block, first) = (self.block, self.first_thread / 32);
         self.lanes.warps().map(move |(warp, mask)| Lanes { block, warp: first + warp as u32, mask })
     }
-
-    pub(super) fn agents(self) -> impl Iterator<Item = Agents> {
-        self.warps().map(Agents::Lanes)
-    }
 }
 
 /// Equal only to itself, which is enough to keep lanes together.
@@ -105,7 +101,7 @@ impl BlockOrder {
 
     /// Those of threads that have exited too.
     pub(crate) fn all_states(&self) -> impl Iterator<Item = &State> {
-        self.groups.values().flat_map(|group| group.states.values()).map(|state| &*state.0)
+        self.groups.values().flat_map(|group| group.states.iter()).map(|(_, state)| &*state.0)
     }
 
     fn group(&mut self, who: Actors) -> &mut Group {
@@ -123,8 +119,10 @@ impl BlockOrder {
     /// All that the lanes know and have done.
     fn past(&self, who: Actors) -> State {
         let mut past = State::default();
-        self.states(who).iter().for_each(|(_, state)| past.join(state));
-        who.agents().for_each(|agents| past.acquired.add(agents, who.time));
+        for (lanes, state) in self.states(who) {
+            past.join(&state);
+            state.add_own(who.only(lanes), &mut past.acquired);
+        }
         past
     }
 
@@ -142,7 +140,14 @@ impl BlockOrder {
             let Some(at) = at else { continue };
             if let Some(Arrivals { mut brought, is_partial }) = self.sync_points.entry(at).or_default().0.take() {
                 if !is_partial {
-                    self.all_states().for_each(|state| brought.join(state));
+                    for (&first_thread, group) in &self.groups {
+                        for (lanes, state) in group.states.iter() {
+                            brought.join(&state.0);
+                            if state.0.own_copies != 0 {
+                                state.0.add_own(Actors { first_thread, lanes, ..who }, &mut brought.acquired);
+                            }
+                        }
+                    }
                     brought.acquired.add(Agents::Block(who.block), who.time);
                     self.last_barrier = who.time;
                 }
@@ -190,7 +195,7 @@ impl BlockOrder {
                 state.acquire_observed(scope);
             }
             if order.releases() {
-                let ready = state.release(who.agents(), who.time);
+                let ready = state.release(who);
                 state.fenced[..scopes_within(scope)].iter_mut().for_each(|fenced| fenced.join(&ready));
             }
         });
@@ -204,9 +209,7 @@ impl BlockOrder {
                 AsyncOp::Wait { pending } => {
                     let done = commits.len().saturating_sub(pending as usize);
                     if let Some(time) = commits.drain(..done).next_back() {
-                        self.update(who.only(lanes), |state, who| {
-                            who.warps().for_each(|lanes| state.acquired.add(Agents::CopiesOf(lanes), time));
-                        });
+                        self.update(who.only(lanes), |state, _| state.own_copies = time);
                     }
                 }
             }

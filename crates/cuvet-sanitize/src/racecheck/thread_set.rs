@@ -113,7 +113,7 @@ impl ThreadSet {
         let latest_in = |one: &InBlock| {
             let precedes = |&&(warp, mask, time): &&(u32, u32, u64)| {
                 let is_own = (one.block, warp) == (own.block, own.warp) && mask & own.mask != 0;
-                is_own && !are_copies
+                is_own && (!are_copies || time <= actor.state.own_copies)
                     || actor.state.follows_any(agents(Lanes { block: one.block, warp, mask }, are_copies), time)
             };
             one.warps.iter().rfind(precedes).map(|entry| entry.2)
@@ -122,7 +122,7 @@ impl ThreadSet {
     }
 
     pub(super) fn worst(&mut self, actor: Actor, query: Query) -> Worst {
-        if self.blocks.len() > 2 && query.seen_until == 0 && query.skips_block.is_none() {
+        if self.blocks.len() > 2 && !query.are_copies && query.seen_until == 0 && query.skips_block.is_none() {
             if self.answer.as_ref().is_none_or(|answer| answer.0.as_ptr() != Arc::as_ptr(actor.state)) {
                 let worst = self.search(actor, Query { skips_own: false, ..query });
                 self.answer = Some(Box::new((Arc::downgrade(actor.state), worst)));
@@ -146,7 +146,8 @@ impl ThreadSet {
                 continue;
             }
             for &(warp, mask, time) in warps.iter().filter(|entry| entry.2 > query.seen_until) {
-                let is_own_warp = query.skips_own && (*block, warp) == (own.block, own.warp);
+                let skips_own = query.skips_own || query.are_copies && time <= actor.state.own_copies;
+                let is_own_warp = skips_own && (*block, warp) == (own.block, own.warp);
                 let lanes = Lanes { block: *block, warp, mask: if is_own_warp { mask & !own.mask } else { mask } };
                 if lanes.mask == 0 {
                     continue;

@@ -19,12 +19,14 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], |items| items)
 }
 
-/// Takes out of a report what differs from machine to machine: the folders in its paths, and the names of scratch files.
+/// Takes out of a report what differs from machine to machine: the folders in its paths, the names of scratch files, and
+/// addresses on the host's stack.
 fn without_folders(value: Value) -> Value {
     fn shortened(word: &str) -> &str {
         match word.rsplit_once('/').filter(|_| word.starts_with('/')) {
             Some((folder, _)) if folder.contains("/scratch/") => "SCRATCH",
             Some((_, name)) => name,
+            None if word.starts_with("0x7ffff") => "STACK",
             None => word,
         }
     }

@@ -94,7 +94,10 @@ fn a_missing_acquire_is_an_error_where_the_sector_may_be_cached() {
 fn an_update_continues_a_release_sequence_and_another_threads_store_ends_it() {
     let with = |own: &str, other: &str| {
         let writer = format!("{WRITE}st.release.gpu.u32 [%g+256], 1; {own}");
-        let (middle, reader) = (wait("ld.relaxed.gpu", 1) + other, wait("ld.acquire.gpu", 2) + READ);
+        // The reader looks at the flag only once it holds 2.
+        let seen = wait("ld.relaxed.gpu", 2).replace("WAIT", "AGAIN");
+        let middle = format!("{}{other} {seen}st.relaxed.gpu.u32 [%g+768], 1;", wait("ld.relaxed.gpu", 1));
+        let reader = wait("ld.relaxed.gpu", 1).replace("256", "768") + "ld.acquire.gpu.u32 %r0, [%g+256]; " + READ;
         answer(Run::new(3, 1), &roles("%b", &[(0, &writer), (1, &middle), (2, &reader)]))
     };
     assert_eq!(with("", "red.relaxed.gpu.add.u32 [%g+256], 1;"), Fine);
@@ -129,16 +132,7 @@ fn a_flag_is_each_word_and_byte_that_an_access_touches() {
 fn a_reader_may_clear_the_mailbox_that_it_has_seen_filled() {
     let with = |wait: &str| {
         let reader = format!("{wait}st.global.u32 [%g+256], 0;");
-        answer(
-            Run::new(2, 1),
-            &roles(
-                "%b",
-                &[
-                    (0, "red.exch.b32 [%g+256], 7;".replace("red.exch.b32", "atom.exch.b32 %r4,").as_str()),
-                    (1, &reader),
-                ],
-            ),
-        )
+        answer(Run::new(2, 1), &roles("%b", &[(0, "atom.exch.b32 %r4, [%g+256], 7;"), (1, &reader)]))
     };
     assert_eq!([with(&wait("ld.volatile", 1)), with("")], [Fine, Error]);
 }
