@@ -174,7 +174,7 @@ impl Step<'_, '_, '_, '_> {
         found.map(|found| &*shadows[found])
     }
 
-    /// As the tracker had it before the launch.
+    /// As the shadow had it before the launch.
     fn settled_word(&mut self, word: u64) -> Meta {
         let is_followed = self.initcheck.follows_global;
         let Some(shadow) =

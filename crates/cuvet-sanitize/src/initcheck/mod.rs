@@ -94,7 +94,7 @@ struct GroupNotes {
     waiting: warp::Waiting,
 }
 
-/// One instruction, with all that the tracer knows.
+/// One instruction, with all that the initcheck knows.
 struct Step<'s, 'm, 'a, 'launch> {
     initcheck: &'s InitCheck<'s>,
     cx: &'s mut InstrContext<'m, 'launch>,

@@ -209,12 +209,12 @@ impl<'a> RaceCheck<'a> {
             }
         });
         targets.retain(|target| ![LOCAL_WINDOW, PARAM_WINDOW].contains(&(target.0 >> 32 << 32)));
-        // What an atomic reads orders the atomic itself.
+        // What an atomic acquires does not order the atomic itself, which might as well have come first.
+        let (states, is_clustered) = (cluster.blocks[rank].states(who), cluster.blocks.len() > 1);
         for &(address, lanes) in targets.iter().filter(|_| may_be_flag) {
             let flags = if is_shared(address) { &mut cluster.shared.flags } else { &mut global.flags };
             self.use_flag(flags, &mut cluster.blocks[rank], cx, who.only(lanes), address);
         }
-        let (states, is_clustered) = (cluster.blocks[rank].states(who), cluster.blocks.len() > 1);
         for (address, lanes) in targets.into_iter().filter(|target| is_watched(target.0, target.0)) {
             let (memory, settled) = match is_shared(address) {
                 true => (&mut cluster.shared, if is_clustered { 0 } else { cluster.blocks[rank].last_barrier }),

@@ -170,6 +170,9 @@ fn an_mbarrier_orders_copies_only_through_their_own_arrival_and_once_it_is_publi
     let (barrier, arrival) = ("bar.sync 0;", "cp.async.mbarrier.arrive.shared.b64 [%s+1024];");
     assert_eq!([with(barrier, arrival), with(barrier, "")], [0, 1]);
     assert_ne!(with("", arrival), 0);
+    let unpublished = "setp.eq.u32 %p, %t, 0; @%p mbarrier.init.shared.b64 [%s], 64;
+        mbarrier.arrive.shared.b64 %d, [%s]; cvt.u32.u64 %r0, %d;";
+    assert_eq!(answer(Run::new(1, 64), unpublished), Error);
 }
 
 #[test]
