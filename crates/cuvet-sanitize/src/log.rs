@@ -1,5 +1,6 @@
 //! Collects what observers see, and makes findings of it once the run is over.
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use cuvet_engine::{CodePoint, InstrContext, Site};
@@ -9,6 +10,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::LaunchContext;
+use crate::order::Distance;
 use crate::suppress::{Reach, Suppression};
 
 pub(crate) struct RawFinding {
@@ -66,6 +68,10 @@ impl RawFinding {
 /// A rule, an instruction with the call that it is in, and whatever else tells two findings apart.
 type Key = (Rule, CodePoint, Option<CodePoint>, u64);
 
+/// Of repeats, the lowest is kept: the widest race, whose remedy serves for all, and then that of the lowest block, so
+/// that the report does not depend on timing.
+type Rank = (Reverse<Distance>, u64);
+
 #[derive(Default)]
 pub(crate) struct Log(Mutex<FxHashMap<Key, Entry>>);
 
@@ -73,11 +79,11 @@ struct Entry {
     /// How many findings were known before this one.
     order: usize,
     count: u64,
+    rank: Rank,
     raw: RawFinding,
 }
 
 impl Log {
-    /// Of repeats, that of the lowest thread is kept, so that the report does not depend on timing.
     #[cold]
     pub(crate) fn add(
         &self,
@@ -87,30 +93,40 @@ impl Log {
         variant: u64,
         describe: impl FnOnce() -> RawFinding,
     ) {
-        self.count((rule, cx.point(), cx.caller(), variant), cx.thread(lane).block, 1, describe);
+        self.count(
+            (rule, cx.point(), cx.caller(), variant),
+            (Reverse(Distance::Lanes), cx.thread(lane).block),
+            1,
+            describe,
+        );
     }
 
     /// For what shows only after its instruction has run.
     pub(crate) fn add_at(&self, raw: RawFinding, variant: u64) {
         let Site { thread, stack } = &raw.sites[0].0;
-        self.count((raw.rule, stack[0], stack.get(1).copied(), variant), thread.block, 1, || raw);
+        self.count(
+            (raw.rule, stack[0], stack.get(1).copied(), variant),
+            (Reverse(Distance::Lanes), thread.block),
+            1,
+            || raw,
+        );
     }
 
     pub(crate) fn absorb(&self, other: Log) {
-        for (key, Entry { count, raw, .. }) in other.into_sorted() {
-            self.count(key, raw.sites[0].0.thread.block, count, || raw);
+        for (key, Entry { count, raw, rank, .. }) in other.into_sorted() {
+            self.count(key, rank, count, || raw);
         }
     }
 
-    fn count(&self, key: Key, block: u64, count: u64, describe: impl FnOnce() -> RawFinding) {
+    pub(crate) fn count(&self, key: Key, rank: Rank, count: u64, describe: impl FnOnce() -> RawFinding) {
         let entries = &mut *self.0.lock();
         let order = entries.len();
         match entries.get_mut(&key) {
-            None => _ = entries.insert(key, Entry { order, count, raw: describe() }),
+            None => _ = entries.insert(key, Entry { order, count, rank, raw: describe() }),
             Some(entry) => {
                 entry.count += count;
-                if block < entry.raw.sites[0].0.thread.block {
-                    entry.raw = describe();
+                if rank < entry.rank {
+                    (entry.rank, entry.raw) = (rank, describe());
                 }
             }
         }
@@ -126,7 +142,7 @@ impl Log {
 
     fn into_sorted(self) -> Vec<(Key, Entry)> {
         let mut entries: Vec<(Key, Entry)> = self.0.into_inner().into_iter().collect();
-        entries.sort_by_key(|(_, entry)| (entry.raw.is_warning, entry.raw.sites[0].0.thread.block, entry.order));
+        entries.sort_by_key(|(_, entry)| (entry.raw.is_warning, entry.rank, entry.order));
         entries
     }
 

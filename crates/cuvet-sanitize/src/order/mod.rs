@@ -11,4 +11,4 @@ mod threads;
 pub(crate) use clock::{Agents, Lanes, Published, VectorClock};
 pub(crate) use flags::Flags;
 pub(crate) use state::{Ordered, State};
-pub(crate) use threads::{Actors, BlockOrder, ClusterBarrier, SyncPoint};
+pub(crate) use threads::{Actors, BlockOrder, ClusterBarrier, Distance, SyncPoint};

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use cuvet_engine::Mask;
-use cuvet_ir::{AsyncOp, Order};
+use cuvet_ir::{AsyncOp, Order, ThreadId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -34,6 +34,25 @@ impl Actors {
     pub(crate) fn warps(self) -> impl Iterator<Item = Lanes> {
         let (block, first) = (self.block, self.first_thread / 32);
         self.lanes.warps().map(move |(warp, mask)| Lanes { block, warp: first + warp as u32, mask })
+    }
+}
+
+/// What two threads differ in, which says what it takes to order them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Distance {
+    #[default]
+    Lanes,
+    Warps,
+    Blocks,
+}
+
+impl Distance {
+    pub(crate) fn between(a: ThreadId, b: ThreadId) -> Self {
+        match (a.block == b.block, a.thread / 32 == b.thread / 32) {
+            (false, _) => Self::Blocks,
+            (true, false) => Self::Warps,
+            (true, true) => Self::Lanes,
+        }
     }
 }
 

@@ -1,12 +1,13 @@
 //! The words for a race: both accesses, and what would order them.
 
+use cuvet_engine::Site;
 use cuvet_ir::ThreadId;
 use cuvet_report::Rule;
 
 use super::history::{Conflict, Fault, Kind, Touch};
 use crate::LaunchContext;
 use crate::log::RawFinding;
-use crate::order::Ordered;
+use crate::order::{Distance, Ordered};
 use crate::suppress::Reach;
 
 /// A conflict that is to be reported.
@@ -29,6 +30,10 @@ impl Race<'_> {
         }
     }
 
+    pub(super) fn distance(&self) -> Distance {
+        Distance::between(self.old.thread, self.thread)
+    }
+
     /// The others are wrong by CUDA's documents, and GPUs usually give the intended result.
     pub(super) fn is_error(&self) -> bool {
         match self.old.fault {
@@ -38,8 +43,8 @@ impl Race<'_> {
         }
     }
 
-    /// `raw` has the new access's site.
-    pub(super) fn describe(&self, context: &LaunchContext, site: cuvet_engine::Site) -> RawFinding {
+    /// `site` is that of the new access.
+    pub(super) fn describe(&self, context: &LaunchContext, site: Site) -> RawFinding {
         let (old, other) = (self.old, self.old.thread);
         let label = |touch: &Touch, thread: ThreadId| {
             let verb = match touch.kind {
@@ -64,16 +69,16 @@ impl Race<'_> {
             .and(old.touch.site(other), label(&old.touch, other));
         raw.is_warning = !self.is_error();
         if other != self.thread && old.fault != Fault::NotConstant {
-            let between = match (other, self.thread) {
-                (a, b) if a.block != b.block => "between blocks",
-                (a, b) if a.thread / 32 != b.thread / 32 => "between warps",
-                _ => "within a warp",
+            let between = match self.distance() {
+                Distance::Blocks => "between blocks",
+                Distance::Warps => "between warps",
+                Distance::Lanes => "within a warp",
             };
             raw = raw.note(format!("the race is {between}; the other is {}", context.who(other)));
         }
         if self.may_be_stale {
-            raw = raw
-                .note("this block touched the same 32 bytes before the flag, so its L1 cache may hold the old value");
+            raw =
+                raw.note("this block touched the same 32 bytes before the flag, so an L1 cache may hold the old value");
         }
         raw.advice = Some(self.remedy());
         match old.fault {
@@ -85,11 +90,11 @@ impl Race<'_> {
 
     fn remedy(&self) -> String {
         let (old, new) = (self.old.thread, self.thread);
-        let barrier = match () {
-            _ if old.block == new.block && old.thread / 32 == new.thread / 32 => "__syncwarp()",
-            _ if old.block == new.block => "__syncthreads()",
-            _ if self.is_in_one_cluster => "cluster.sync()",
-            _ => "",
+        let barrier = match self.distance() {
+            Distance::Lanes => "__syncwarp()",
+            Distance::Warps => "__syncthreads()",
+            Distance::Blocks if self.is_in_one_cluster => "cluster.sync()",
+            Distance::Blocks => "",
         };
         let fence = if old.block == new.block { "__threadfence_block()" } else { "__threadfence()" };
         let are_scoped = self.old.touch.order.scope().is_some() && self.new.order.scope().is_some();

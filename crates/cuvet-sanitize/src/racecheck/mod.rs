@@ -12,6 +12,8 @@ mod restrict;
 mod tests;
 mod thread_set;
 
+use std::cmp::Reverse;
+
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Space, WarpOp};
@@ -21,8 +23,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::fast_pass::{Batch, SUSPECT_BYTES};
-use crate::log::{Log, access_of};
-use crate::order::{Actors, BlockOrder, ClusterBarrier, Flags, Ordered, SyncPoint};
+use crate::log::{Log, RawFinding, access_of};
+use crate::order::{Actors, BlockOrder, ClusterBarrier, Distance, Flags, Ordered, SyncPoint};
 use crate::provenance::{Plan, Source};
 use crate::roles::settles;
 use crate::{LaunchContext, Suspicions};
@@ -314,11 +316,10 @@ impl<'a> RaceCheck<'a> {
         let (old, thread) = (race.old, race.thread);
         let other = u64::from(old.touch.point.function.0) << 32 | u64::from(old.touch.point.index);
         let add = |log: &Log| {
-            log.add(race.rule(), cx, lane, other << 1 | u64::from(race.is_error()), || {
-                let mut raw = race.describe(self.context, cx.site(lane)).about(word);
-                let is_between_warps = (old.thread.block, old.thread.thread / 32) != (thread.block, thread.thread / 32);
-                raw.earlier = earlier_write.filter(|_| is_between_warps).map(|write| write.site(thread));
-                raw
+            let key = (race.rule(), cx.point(), cx.caller(), other << 1 | u64::from(race.is_error()));
+            log.count(key, (Reverse(race.distance()), thread.block), 1, || {
+                let earlier = earlier_write.filter(|_| race.distance() > Distance::Lanes).map(|one| one.site(thread));
+                RawFinding { earlier, ..race.describe(self.context, cx.site(lane)).about(word) }
             });
         };
         match self.possible_pre_atomic_read(&old.touch, race.new) {

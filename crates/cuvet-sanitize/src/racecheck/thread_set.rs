@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use cuvet_ir::ThreadId;
 use smallvec::SmallVec;
 
-use crate::order::{Agents, Lanes, Ordered, State};
+use crate::order::{Agents, Distance, Lanes, Ordered, State};
 
 /// One thread, as it makes an access.
 #[derive(Clone, Copy)]
@@ -135,13 +135,16 @@ impl ThreadSet {
         self.search(actor, query)
     }
 
+    /// Of equally unordered threads it gives a distant one, since what orders that one orders the near ones too.
     fn search(&self, actor: Actor, query: Query) -> Worst {
         let (own, mut worst): (Lanes, Worst) = (actor.thread.into(), None);
+        let rank = |worst: Worst| worst.map(|(ordered, thread)| (ordered, Distance::between(thread, actor.thread)));
+        let furthest = if self.blocks.len() > 1 { Distance::Blocks } else { Distance::Warps };
         for InBlock { block, latest, warps, .. } in &self.blocks {
-            let so_far = |worst: Worst| worst.map_or(Ordered::Fully, |worst| worst.0);
+            let so_far = worst.map_or(Ordered::Fully, |worst| worst.0.min(Ordered::ByRelaxedArrival));
             if *latest <= query.seen_until
                 || query.skips_block.is_some_and(|skips| skips(*block))
-                || !query.are_copies && actor.state.order_of(Agents::Block(*block), *latest).0 <= so_far(worst)
+                || !query.are_copies && actor.state.order_of(Agents::Block(*block), *latest).0 <= so_far
             {
                 continue;
             }
@@ -153,11 +156,11 @@ impl ThreadSet {
                     continue;
                 }
                 let (ordered, rest) = actor.state.order_of(agents(lanes, query.are_copies), time);
-                if let Agents::Lanes(rest) | Agents::CopiesOf(rest) = rest
-                    && ordered > so_far(worst)
-                {
-                    worst = Some((ordered, ThreadId { block: *block, thread: 32 * warp + rest.mask.trailing_zeros() }));
-                    if ordered == Ordered::No {
+                let (Agents::Lanes(rest) | Agents::CopiesOf(rest)) = rest else { continue };
+                let found = Some((ordered, ThreadId { block: *block, thread: 32 * warp + rest.mask.trailing_zeros() }));
+                if ordered != Ordered::Fully && rank(found) > rank(worst) {
+                    worst = found;
+                    if rank(worst) >= Some((Ordered::No, furthest)) {
                         return worst;
                     }
                 }
