@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::{PassedAs, SharedType};
 use cuvet_device::memory::View;
-use cuvet_device::{CudaError, Gpu, Launch};
+use cuvet_device::{CudaError, Gpu, Launch, Residency};
 use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, Unfinished};
 use cuvet_host::LaunchOutcome;
 use cuvet_ir::ThreadId;
@@ -35,6 +35,10 @@ impl<'a> Job<'a> {
         Gpu::for_sm(self.variants.project.gpu().number())
     }
 
+    pub(crate) fn residency(self) -> Option<Residency> {
+        Some(self.gpu()?.residency(self.launch))
+    }
+
     pub(crate) fn code(self, variant: Variant) -> Result<Arc<LoweredKernel>, Unavailable> {
         self.variants.kernel(&self.launch.kernel, variant)
     }
@@ -46,12 +50,28 @@ impl<'a> Job<'a> {
         schedule: &Schedule,
         observer: Option<&dyn Observer>,
     ) -> Ending {
+        self.run_observed(code, view, schedule, observer.as_slice())
+    }
+
+    pub(crate) fn run_observed(
+        self,
+        code: &LoweredKernel,
+        view: View,
+        schedule: &Schedule,
+        observers: &[&dyn Observer],
+    ) -> Ending {
         let launch = self.launch;
         // A replay has nobody to wait for but its own threads.
         let spin_limit = schedule.spin_limit.or(matches!(view, View::Overlay(_)).then_some(self.limits().replay_spin));
         let schedule = Schedule { spin_limit, deadline: self.deadline, ..*schedule };
         let repacked = code.repack.as_ref().map(|repack| repack.apply(&launch.parameters));
+        let plain =
+            cuvet_engine::Launch::new(launch.grid, launch.block, repacked.as_ref().unwrap_or(&launch.parameters));
+        // Every level has the room of the shipped SASS. A run that starts the last block first only varies the order,
+        // and needs more room if blocks wait for earlier ones.
+        let room = self.residency().map_or(plain.resident_blocks, |residency| residency.blocks);
         let shape = cuvet_engine::Launch {
+            resident_blocks: if schedule.backward { room.max(plain.resident_blocks) } else { room },
             cluster: launch.cluster,
             cooperative: launch.cooperative,
             dynamic_shared: launch.dynamic_shared_bytes,
@@ -65,9 +85,9 @@ impl<'a> Job<'a> {
             multiprocessors: self.gpu().map_or(1, |gpu| gpu.multiprocessors),
             textures: Some(&launch.textures),
             abandoned: Some(&launch.cancel),
-            ..cuvet_engine::Launch::new(launch.grid, launch.block, repacked.as_ref().unwrap_or(&launch.parameters))
+            ..plain
         };
-        code.kernel.run(&shape, view, &schedule, observer)
+        code.kernel.run_observed(&shape, view, &schedule, observers)
     }
 
     /// The kernel's name as the source has it, in backticks.

@@ -1,4 +1,6 @@
 //! Runs a launch again from the memory as it was, on a copy-on-write overlay, so that it has no effect.
+//!
+//! What the host or other streams wrote during the launch is played back from its recording.
 
 use std::sync::Arc;
 
@@ -24,6 +26,11 @@ pub(crate) struct Replay<'a> {
 }
 
 impl Replay<'_> {
+    /// Two replays have the same if their threads saw the external writes at the same polls.
+    pub(crate) fn timing(&self) -> u64 {
+        self.overlay.timing()
+    }
+
     pub(crate) fn result(&self) -> RunResult<'_> {
         RunResult { view: View::Overlay(&self.overlay), outcome: &self.outcome }
     }
@@ -52,8 +59,17 @@ impl<'a> Replayer<'a> {
         schedule: &Schedule,
         observer: Option<&dyn Observer>,
     ) -> Result<Replay<'a>, Unfinished> {
+        self.replay_observed(code, schedule, observer.as_slice())
+    }
+
+    pub(crate) fn replay_observed(
+        &self,
+        code: &LoweredKernel,
+        schedule: &Schedule,
+        observers: &[&dyn Observer],
+    ) -> Result<Replay<'a>, Unfinished> {
         let overlay = Overlay::new(self.snapshot);
-        let outcome = self.job.run(code, View::Overlay(&overlay), schedule, observer)?;
+        let outcome = self.job.run_observed(code, View::Overlay(&overlay), schedule, observers)?;
         Ok(Replay { overlay, outcome })
     }
 

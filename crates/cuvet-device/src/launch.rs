@@ -31,6 +31,8 @@ pub struct Launch {
     pub parameters: Vec<u8>,
     /// The stream, and the launch's place in it.
     pub at: StreamPosition,
+    /// Whether the process has another stream, whose work may run beside the launch.
+    pub has_other_streams: bool,
     pub site: CallSite,
     pub memory: Arc<Memory>,
     pub limits: DeviceLimits,
@@ -92,6 +94,7 @@ impl Launch {
             dynamic_shared_bytes: 0,
             parameters: vec![0; facts.parameter_bytes as usize],
             at: StreamPosition::default(),
+            has_other_streams: false,
             site: CallSite::default(),
             memory,
             limits: DeviceLimits::default().grown_for(facts),

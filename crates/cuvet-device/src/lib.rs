@@ -12,5 +12,5 @@ mod module;
 pub use error::{CudaError, Refusal};
 pub use event::{Event, EventKind, Extent, Region, StreamPosition};
 pub use launch::{ArrayShape, DeviceLimits, Launch, TextureSource};
-pub use model::{FunctionSettings, Gpu};
+pub use model::{FunctionSettings, Gpu, Residency, Resource};
 pub use module::{Assembler, Code, LoadError, Module};

@@ -1,13 +1,13 @@
 //! Hooks through which others watch, or steer, chosen instructions.
 //!
-//! An instruction that is not watched costs nothing. Watching one that the simplifier may change makes the launch run
-//! the kernel as it was lowered.
+//! Several observers can share a run. An instruction that is not watched costs nothing. Watching one that the
+//! simplifier may change makes the launch run the kernel as it was lowered.
 
 use std::any::Any;
 use std::cell::RefMut;
 
 use cuvet_device::memory::View;
-use cuvet_ir::{Function, Instr, Op, ThreadId, WARP_SIZE};
+use cuvet_ir::{Function, Instr, Op, Program, ThreadId, WARP_SIZE};
 
 use crate::lanes::{Mask, Source};
 use crate::state::{Env, Group, Listener, Path, Step, generic_address};
@@ -21,7 +21,7 @@ pub trait Observer: Sync {
     /// For an instruction with a guard, with all the lanes that test it, whether or not it holds for any.
     fn guard(&self, _cx: &mut InstrContext<'_, '_>) {}
 
-    /// The sources can be read.
+    /// The sources can be read. Each thread that ends comes here once, at an `Exit` or at a `Return` of depth 0.
     fn before(&self, _cx: &mut InstrContext<'_, '_>) {}
 
     /// The results can be read and replaced. A lane that has to wait gets here when it is released.
@@ -29,20 +29,63 @@ pub trait Observer: Sync {
     fn after(&self, _cx: &mut InstrContext<'_, '_>) {}
 }
 
-/// Shows a launch to its observer.
-pub(crate) struct Hooks<'a>(pub(crate) &'a dyn Observer);
+/// Shows a launch to its observers, in their order.
+pub(crate) struct Hooks<'a> {
+    /// Each with whether it watches each instruction of each function.
+    observers: Vec<(&'a dyn Observer, Vec<Vec<bool>>)>,
+}
+
+impl<'a> Hooks<'a> {
+    pub(crate) fn new(program: &Program, observers: &[&'a dyn Observer]) -> Self {
+        let watched = |observer: &dyn Observer| {
+            let functions = program.functions.iter();
+            functions
+                .map(|function| function.code.iter().map(|instr| observer.watches(function, instr)).collect())
+                .collect()
+        };
+        Hooks { observers: observers.iter().map(|&observer| (observer, watched(observer))).collect() }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.observers.len()
+    }
+
+    /// What any of them watches. It is empty if there are none.
+    pub(crate) fn watched(&self) -> Vec<Vec<bool>> {
+        let mut all = self.observers.first().map(|first| first.1.clone()).unwrap_or_default();
+        for (_, watched) in self.observers.iter().skip(1) {
+            all.iter_mut().flatten().zip(watched.iter().flatten()).for_each(|(any, is_watched)| *any |= is_watched);
+        }
+        all
+    }
+
+    #[inline(always)]
+    fn call(&self, group: &mut Group, env: &Env, at: Path, hook: impl Fn(&dyn Observer, &mut InstrContext<'_, '_>)) {
+        let cx = &mut InstrContext { group, env, observer: 0, frame: at.frame, pc: at.pc, lanes: at.lanes };
+        if let [(only, _)] = self.observers[..] {
+            return hook(only, cx);
+        }
+        let point = cx.point();
+        for (index, (observer, watched)) in self.observers.iter().enumerate() {
+            if watched[point.function.0 as usize][point.index as usize] {
+                cx.observer = index;
+                hook(*observer, cx);
+            }
+        }
+    }
+}
 
 impl Listener for Hooks<'_> {
     fn guard(&self, group: &mut Group, env: &Env, at: Path) {
-        self.0.guard(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+        self.call(group, env, at, |observer, cx| observer.guard(cx));
     }
 
     fn before(&self, group: &mut Group, env: &Env, at: Path) {
-        self.0.before(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+        self.call(group, env, at, |observer, cx| observer.before(cx));
     }
 
     fn after(&self, group: &mut Group, env: &Env, at: Path) {
-        self.0.after(&mut InstrContext { group, env, frame: at.frame, pc: at.pc, lanes: at.lanes });
+        self.call(group, env, at, |observer, cx| observer.after(cx));
     }
 }
 
@@ -50,6 +93,8 @@ impl Listener for Hooks<'_> {
 pub struct InstrContext<'a, 'launch> {
     group: &'a mut Group,
     env: &'a Env<'a, 'launch>,
+    /// The place among the run's observers of the one that is called.
+    observer: usize,
     frame: usize,
     pc: u32,
     lanes: Mask,
@@ -72,7 +117,7 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     /// # Panics
     /// If it is asked for as two types, or twice at once.
     pub fn observer_state<T: Any + Send>(&self, new: impl FnOnce() -> T) -> RefMut<'a, T> {
-        RefMut::map(self.env.observer_state.0.borrow_mut(), |observer_state| {
+        RefMut::map(self.env.observer_state.0[self.observer].borrow_mut(), |observer_state| {
             observer_state
                 .get_or_insert_with(|| Box::new(new()))
                 .downcast_mut()

@@ -21,6 +21,8 @@ pub struct Launch<'a> {
     pub stack_limit: u32,
     pub heap_limit: u64,
     pub multiprocessors: u32,
+    /// How many blocks fit on the GPU at once. No more are started until some have ended.
+    pub resident_blocks: u64,
     /// The texture and surface objects, by handle.
     pub textures: Option<&'a BTreeMap<u64, Texture>>,
     /// Once set, the launch ends as soon as it is only waiting.
@@ -41,6 +43,7 @@ impl<'a> Launch<'a> {
             stack_limit: 1024,
             heap_limit: 8 << 20,
             multiprocessors: 132,
+            resident_blocks: 132 * (2048 / block.count().clamp(64, 2048)),
             textures: None,
             abandoned: None,
         }
@@ -58,6 +61,8 @@ pub struct Schedule {
     pub backward: bool,
     /// Of diverged threads, runs those latest in the code first.
     pub late_branch_first: bool,
+    /// In a replay, each unit makes the recorded external writes come later.
+    pub external_delay: u8,
     /// The byte that shared memory, local memory and registers hold before they are written.
     pub fill: u8,
     /// Runs every instruction as it stands, even one whose result is known or unused.
@@ -83,6 +88,7 @@ impl Default for Schedule {
             warp_by_warp: false,
             backward: false,
             late_branch_first: false,
+            external_delay: 0,
             fill: 0,
             is_literal: false,
             sample: None,

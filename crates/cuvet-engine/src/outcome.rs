@@ -111,6 +111,8 @@ pub enum WaitKind {
     Convergence,
     /// In a loop, for memory to change.
     Spinning,
+    /// For room on the GPU. Their blocks have not started.
+    Room,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

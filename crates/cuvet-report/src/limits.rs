@@ -55,6 +55,10 @@ macro_rules! limits {
 limits! {
     /// Before a compiler is blamed, what `__ldg` reads is held against what the launch writes, with a record for each byte.
     StaleBytes stale_bytes = 1 << 24, "bytes", Check;
+    /// To replay what the host or another stream writes during a launch, cuvet keeps the last value of each byte that the launch touches.
+    RecordedBytes recorded_bytes = 8 << 20, "bytes", Check;
+    /// That is slow, so it gives up an allocation after this much use, unless the launch shows signs of waiting.
+    RecordedAccesses recorded_accesses = 1 << 16, "accesses", Check;
     /// The race replay keeps a history for each suspect word, so it takes this much at a time.
     RaceBatch race_batch = 2 << 20, "bytes", Detail;
     /// Each batch of suspect memory costs a replay of the whole launch.

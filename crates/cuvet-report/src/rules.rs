@@ -127,7 +127,9 @@ rules! {
     /// A lane calls a `_sync` function whose mask leaves it out, a lane in the mask never calls it, or a shuffle
     /// reads a lane that takes no part and the value is used.
     WarpMask = "warp-mask", "name exactly the lanes that make the call, and read only from those";
-    /// No thread can ever go on. The finding shows where each waits.
+    /// No thread can ever go on. The finding shows where each waits. Only as many blocks run at once as the GPU has
+    /// threads, registers and shared memory for, so blocks that wait for the rest of a larger grid never end. The finding
+    /// then says how many fit, and what limits them.
     Deadlock = "deadlock", "make sure that what each thread waits for can happen while it waits";
     /// An integer is divided by zero. A GPU does not trap, and a compiler may drop the code.
     DivisionByZero = "division-by-zero", "test the divisor first";

@@ -1,5 +1,6 @@
 //! Launches that fail, and launches that cuvet could not finish.
 
+use cuvet_device::Resource;
 use cuvet_engine::{AccessKind, CodePoint, Failure, Fault, FaultKind, Unfinished, WaitKind, Waiter};
 use cuvet_ir::Space;
 use cuvet_report::{Finding, Gap, Limit, Reason, Rule};
@@ -103,8 +104,11 @@ fn whereabouts(job: Job, kind: &FaultKind) -> Option<String> {
 }
 
 fn add_waiters(finding: &mut Finding, job: Job, code: &LoweredKernel, waiters: &[Waiter]) {
+    let unstarted = waiters.iter().find(|waiter| waiter.kind == WaitKind::Room);
     for waiter in waiters.iter().take(job.limits().shown_waiters as usize) {
         let what = match waiter.kind {
+            WaitKind::Room => continue,
+            WaitKind::Spinning if unstarted.is_some() => "for memory that no resident block writes".into(),
             WaitKind::Barrier(barrier) => format!("at barrier {barrier}"),
             WaitKind::ClusterBarrier => "at the cluster's barrier".into(),
             WaitKind::Warp(mask) => format!("for the lanes of mask {mask:#010x}"),
@@ -116,6 +120,38 @@ fn add_waiters(finding: &mut Finding, job: Job, code: &LoweredKernel, waiters: &
         finding.locations.extend(location.map(|location| location.with_label(&waiting)));
         finding.notes.push(format!("{waiting}, the first being {}", job.who(waiter.site.thread)));
     }
+    if let Some(unstarted) = unstarted {
+        let (blocks, grid) = (unstarted.threads / job.launch.block.count(), job.launch.grid.count());
+        let label = format!("{blocks} of its {grid} blocks cannot start until others have ended");
+        finding.locations.extend(job.launch_location().map(|location| location.with_label(&label)));
+        finding.notes.extend([label].into_iter().chain(residency(job)));
+        finding.notes.push(
+            "a grid whose blocks wait for each other must be sized with cudaOccupancyMaxActiveBlocksPerMultiprocessor"
+                .into(),
+        );
+    }
+}
+
+/// How many blocks fit at once, and why no more.
+fn residency(job: Job) -> Option<String> {
+    let (gpu, residency, launch) = (job.gpu()?, job.residency()?, job.launch);
+    let threads = launch.block.count();
+    let why = match residency.limited_by {
+        Resource::Blocks => "the most that one can hold".into(),
+        Resource::Threads => {
+            format!("limited by threads ({threads} a block, of {})", gpu.warps_per_multiprocessor * 32)
+        }
+        Resource::Registers => format!(
+            "limited by registers ({} for each of {threads} threads, of {})",
+            launch.facts().registers,
+            gpu.registers_per_multiprocessor
+        ),
+        Resource::SharedMemory(bytes) => {
+            format!("limited by shared memory ({bytes} bytes a block, of {})", gpu.shared_per_multiprocessor)
+        }
+    };
+    let (blocks, each, multiprocessors) = (residency.blocks, residency.per_multiprocessor, gpu.multiprocessors);
+    Some(format!("{blocks} blocks fit at once: {each} on each of {multiprocessors} multiprocessors, {why}"))
 }
 
 /// `what` is such as "the SASS".
@@ -147,7 +183,7 @@ fn reason_of(unfinished: &Unfinished) -> Reason {
 pub(crate) fn unreplayable(job: Job, code: &LoweredKernel, what: &str, reason: &Unfinished) -> Gap {
     let mut gap = unfinished(job, code, what, reason);
     if let Unfinished::Stalled(_) = reason {
-        gap.why = "it waits for the host or another kernel, so it cannot be run again".into();
+        gap.why = "it waits for the host or another kernel, and what they wrote could not be played back".into();
     }
     gap
 }

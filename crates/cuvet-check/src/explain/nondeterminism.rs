@@ -14,6 +14,11 @@ fn facts(nondeterminism: Nondeterminism) -> (Rule, &'static str, &'static str) {
         Nondeterminism::Schedule => {
             (Rule::Schedule, "the order in which its threads run", "it may change from one run on a GPU to the next")
         }
+        Nondeterminism::Timing => (
+            Rule::Schedule,
+            "when the host or another stream writes what it polls",
+            "it may change from one run on a GPU to the next",
+        ),
         Nondeterminism::PtxasContraction => (Rule::Contraction, "which multiplies and adds ptxas fuses", UNFUSED),
         Nondeterminism::FrontEndContraction => {
             (Rule::Contraction, "which multiplies and adds the front end fuses", UNFUSED)

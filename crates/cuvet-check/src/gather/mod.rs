@@ -3,6 +3,7 @@
 //! What every launch needs is gathered first. What only a difference calls for is gathered as blame asks for it.
 
 mod budget;
+mod external;
 mod gpu;
 mod layouts;
 mod questions;
@@ -17,6 +18,7 @@ pub(crate) use budget::Budget;
 use budget::Share;
 use cuvet_report::Finding;
 use cuvet_sanitize::Suspicions;
+pub(crate) use external::snapshot_for;
 pub(crate) use gpu::GpuRun;
 pub(crate) use layouts::Mismatch;
 use rustc_hash::FxHashMap;
@@ -119,9 +121,10 @@ impl<'a> Case<'a> {
         budget: &Budget,
         compares_on: Option<usize>,
     ) -> Vec<Range<u64>> {
+        let steps = self.try_recording();
         let uninitialized = self.follow_suspicions(suspicions);
         let has_error = !self.evidence.ptx_errors.is_empty() || self.evidence.ptx_failure.is_some();
-        let share = budget.grant(self.job, self.real.outcome.steps, compares_on.is_some() && has_error);
+        let share = budget.grant(self.job, steps, compares_on.is_some() && has_error);
         if let Some(share) = share {
             self.run_source_level(share, compares_on.is_some());
         }

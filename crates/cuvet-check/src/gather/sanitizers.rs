@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::{Owner, SourceFile};
 use cuvet_device::memory::View;
-use cuvet_engine::{Schedule, Site, Unfinished};
+use cuvet_engine::{Observer, Schedule, Site, Unfinished};
 use cuvet_report::{Finding, Location};
 use cuvet_sanitize::{FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, RaceCheck, StaleReads, Suspicions};
 use cuvet_toolchain::ReferenceBuild;
@@ -68,14 +68,15 @@ impl Case<'_> {
     /// Gives the bytes to which the launch only copied uninitialized values.
     pub(super) fn follow_suspicions(&mut self, suspicions: &Suspicions) -> Vec<Range<u64>> {
         let (job, ptx, errors) = (self.job, self.ptx, &mut self.evidence.ptx_errors);
-        let mut cut_short = find_races(&self.replayer, ptx, suspicions).map(|races| errors.extend(races)).err();
-        let mut uninitialized = Vec::new();
-        if suspicions.reads_uninitialized {
-            let (replay, result) = initcheck(&self.replayer, ptx);
-            cut_short = cut_short.or(replay.err());
+        let (cut_short, uninitialized) = with_context(job, ptx, |context| {
+            let initcheck = suspicions.reads_uninitialized.then(|| InitCheck::new(context, true));
+            let mut replays = Replays::new(&self.replayer, ptx, initcheck.as_ref().map(|check| check as &dyn Observer));
+            let cut_short = find_races(&mut replays, suspicions).map(|races| errors.extend(races)).err();
+            let cut_short = cut_short.or(replays.finish().err());
+            let Some(result) = initcheck.map(InitCheck::finish) else { return (cut_short, Vec::new()) };
             errors.extend(result.findings);
-            uninitialized = result.uninitialized;
-        }
+            (cut_short, result.uninitialized)
+        });
         if let Some(reason) = cut_short {
             job.tally.drop_check(explain::unreplayable(job, ptx, "the memory accesses", &reason));
         }
@@ -84,17 +85,45 @@ impl Case<'_> {
     }
 }
 
+/// Replays of one build in the fixed order. An observer that needs only one shares the first.
+struct Replays<'r, 'a> {
+    replayer: &'r Replayer<'a>,
+    code: &'r Arc<LoweredKernel>,
+    sharer: Option<&'r dyn Observer>,
+    /// Why the shared replay did not end.
+    cut_short: Option<Unfinished>,
+}
+
+impl<'r, 'a> Replays<'r, 'a> {
+    fn new(replayer: &'r Replayer<'a>, code: &'r Arc<LoweredKernel>, sharer: Option<&'r dyn Observer>) -> Self {
+        Replays { replayer, code, sharer, cut_short: None }
+    }
+
+    fn run(&mut self, observer: &dyn Observer) -> Result<Replay<'a>, Unfinished> {
+        let Replays { replayer, code, .. } = *self;
+        let Some(sharer) = self.sharer.take() else {
+            return replayer.replay_with(code, &replayer.schedule, Some(observer));
+        };
+        let replay = replayer.replay_observed(code, &replayer.schedule, &[observer, sharer]);
+        replay.inspect_err(|reason| self.cut_short = Some(reason.clone()))
+    }
+
+    /// Gives the sharer a replay of its own if there was none to share.
+    fn finish(mut self) -> Result<(), Unfinished> {
+        match self.sharer.take() {
+            Some(sharer) => self.run(sharer).map(drop),
+            None => self.cut_short.map_or(Ok(()), Err),
+        }
+    }
+}
+
 /// An error if a suspicion could not be looked into.
-fn find_races(
-    replayer: &Replayer,
-    ptx: &Arc<LoweredKernel>,
-    suspicions: &Suspicions,
-) -> Result<Vec<Finding>, Unfinished> {
-    let job = replayer.job;
+fn find_races(replays: &mut Replays, suspicions: &Suspicions) -> Result<Vec<Finding>, Unfinished> {
+    let (job, ptx) = (replays.replayer.job, replays.code);
     with_context(job, ptx, |context| {
         let is_restrict = |index: usize| job.variants.is_restrict(ptx, index);
         let Some(races) = RaceCheck::new(context, suspicions, is_restrict) else { return Ok(Vec::new()) };
-        let replay = replayer.replay_with(ptx, &replayer.schedule, Some(&races));
+        let replay = replays.run(&races);
         let findings = races.finish();
         if findings.is_empty() { replay.map(|_| findings) } else { Ok(findings) }
     })
@@ -133,13 +162,12 @@ pub(super) fn check_assembly(job: Job, ptx: &LoweredKernel) -> Vec<Finding> {
 pub(super) fn faultless_run<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKernel>) -> Option<Replay<'a>> {
     with_context(replayer.job, code, |context| {
         let (fast_pass, initcheck) = (FastPass::new(context), InitCheck::new(context, true));
-        let replay = replayer.replay_with(code, &replayer.schedule, Some(&fast_pass)).ok();
+        let replay = replayer.replay_observed(code, &replayer.schedule, &[&fast_pass, &initcheck]).ok();
         let replay = replay.filter(|replay| replay.outcome.failure.is_none())?;
         let (findings, suspicions) = fast_pass.finish();
-        replayer.replay_with(code, &replayer.schedule, Some(&initcheck)).ok()?;
         let is_faultless = findings.is_empty()
             && initcheck.finish().findings.is_empty()
-            && find_races(replayer, code, &suspicions).ok()?.is_empty();
+            && find_races(&mut Replays::new(replayer, code, None), &suspicions).ok()?.is_empty();
         is_faultless.then_some(replay)
     })
 }

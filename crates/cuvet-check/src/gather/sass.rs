@@ -13,7 +13,8 @@ use crate::explain;
 use crate::nondeterminism::Nondeterminism;
 use crate::variants::{LoweredKernel, Variant};
 
-const ACROSS_PTXAS: [Nondeterminism; 8] = [
+const ACROSS_PTXAS: [Nondeterminism; 9] = [
+    Nondeterminism::Timing,
     Nondeterminism::PtxasContraction,
     Nondeterminism::Schedule,
     Nondeterminism::Approximation,

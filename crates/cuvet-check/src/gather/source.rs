@@ -38,7 +38,7 @@ pub(crate) fn usual_references(project: &Project, compares_levels: bool) -> Vec<
 pub(super) fn between_builds(is_loose: bool) -> Vec<Nondeterminism> {
     use Nondeterminism::*;
     let floats: &[Nondeterminism] = if is_loose { &[AnyFloat] } else { &[FrontEndContraction, MathsLibrary] };
-    [floats, &[Schedule, Uninitialized, Machine, NanBits, Addresses]].concat()
+    [&[Timing], floats, &[Schedule, Uninitialized, Machine, NanBits, Addresses]].concat()
 }
 
 impl<'a> Case<'a> {

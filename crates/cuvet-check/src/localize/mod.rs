@@ -33,10 +33,11 @@ pub(crate) fn show(mut finding: Finding, pair: &Pair, difference: &Difference) -
     let (right, wrong) = (pair.right.result(), pair.wrong.result());
     let (lead, effect) = if let Some(range) = difference.bytes.first() {
         let (got, wanted) = (naming::number(wrong.word(range.start)), naming::number(right.word(range.start)));
-        let mut effect = format!(
-            "the word at {} ends as {got} and should be {wanted}",
-            naming::address(job, search.ptx, range.start & !3)
-        );
+        let place = naming::address(job, search.ptx, range.start & !3);
+        let mut effect = match got == wanted {
+            true => format!("the word at {place} is wrong in an answer that the kernel gives before its last"),
+            false => format!("the word at {place} ends as {got} and should be {wanted}"),
+        };
         if difference.byte_count() > 4 {
             effect += &format!("; {} are wrong in all", explain::count(difference.byte_count(), "byte"));
         }

@@ -22,6 +22,8 @@ const OTHER_FILL: u8 = 0xa5;
 pub(crate) enum Nondeterminism {
     /// The order of threads, and so of atomics.
     Schedule,
+    /// At which of its polls a thread sees what the host or another stream writes.
+    Timing,
     PtxasContraction,
     FrontEndContraction,
     /// Approximate instructions, which ptxas may fold or merge.
@@ -76,12 +78,16 @@ impl Replayer<'_> {
         sources: &[Nondeterminism],
         has_errors: bool,
     ) -> Judgement {
-        use Nondeterminism::{Addresses, Schedule, Uninitialized};
+        use Nondeterminism::{Addresses, Schedule, Timing, Uninitialized};
         let mut judgement = Judgement { unexplained: found, ..Judgement::default() };
         for &source in sources {
             let all = &judgement.unexplained;
             if all.is_empty() {
                 break;
+            }
+            // Where the two runs had the same timing, it excuses nothing.
+            if source == Timing && before.replay.timing() == after.replay.timing() {
+                continue;
             }
             let is_symptom = has_errors && matches!(source, Schedule | Uninitialized | Addresses);
             let mut left = all.clone();
@@ -108,14 +114,17 @@ impl Replayer<'_> {
         let code = &*run.code;
         // A variation that loops for ever must not hang the check.
         let fixed = Schedule { step_limit: self.job.limits().for_replay(run.replay.outcome.steps), ..self.schedule };
-        let mut is_known = true;
+        let (mut is_known, mut has_changed) = (true, false);
         let mut vary = |code: &LoweredKernel, schedule: Schedule, observer: Option<&dyn Observer>| {
             if left.is_empty() {
                 return;
             }
             let replay = self.replay_with(code, &schedule, observer);
             match replay.map(|replay| Difference::between(run.result(), replay.result())) {
-                Ok(changed) if !changed.ending => *left = left.without(&changed.widened()),
+                Ok(changed) if !changed.ending => {
+                    has_changed |= !changed.is_empty();
+                    *left = left.without(&changed.widened());
+                }
                 // In SASS, one order of the branches may show a fault that another hides.
                 Ok(_) if code.variant.is_sass() && left.ending => {}
                 _ => is_known = false,
@@ -129,6 +138,11 @@ impl Replayer<'_> {
                     vary(code, Schedule { warp_by_warp: true, backward: true, late_branch_first: true, ..fixed }, None);
                     vary(code, Schedule { late_branch_first: true, ..fixed }, None);
                 }
+            }
+            Nondeterminism::Timing => {
+                (1..=2).for_each(|external_delay| vary(code, Schedule { external_delay, ..fixed }, None));
+                // Two delays need not change all that depends on timing.
+                is_known &= !has_changed;
             }
             // The rest is a matter of what the PTX means. SASS that reads an uninitialized register is simply wrong.
             _ if code.variant.is_sass() => {}

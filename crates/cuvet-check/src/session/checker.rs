@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use cuvet_device::memory::{Overlay, Snapshot, View};
+use cuvet_device::memory::{Overlay, View};
 use cuvet_device::{Event, Launch};
 use cuvet_engine::Schedule;
 use cuvet_host::{Backend, LaunchOutcome};
@@ -92,11 +92,12 @@ impl Checker {
                 return runner::run(job, Level::Sass, threads, report);
             }
         };
-        let snapshot = Snapshot::new(&job.launch.memory);
+        let snapshot = gather::snapshot_for(job, &ptx);
         let aside = Overlay::new(&snapshot);
         let view = if at_sass_level { View::Overlay(&aside) } else { View::Recorded(&snapshot) };
         let (ending, errors, suspicions) =
             gather::run_with_fast_pass(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
+        snapshot.finish_recording();
         let touched: Vec<u64> = suspicions.touched().collect();
         match &ending {
             Ok(outcome) => {

@@ -1,7 +1,7 @@
 //! Page-by-page copies of allocations. The cost follows the pages touched, not the allocation's size.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -20,7 +20,12 @@ pub(super) struct Layer(Mutex<BTreeMap<u64, Arc<Mirror>>>);
 
 impl Layer {
     pub(super) fn mirror(&self, allocation: &Arc<Allocation>) -> Arc<Mirror> {
-        let new = || Mirror { allocation: allocation.clone(), copy: OnceLock::new(), copied: Mutex::default() };
+        let new = || Mirror {
+            allocation: allocation.clone(),
+            is_dropped: AtomicBool::new(false),
+            copy: OnceLock::new(),
+            copied: Mutex::default(),
+        };
         self.0.lock().entry(allocation.address).or_insert_with(|| Arc::new(new())).clone()
     }
 
@@ -32,6 +37,8 @@ impl Layer {
 #[derive(Debug)]
 pub(super) struct Mirror {
     pub(super) allocation: Arc<Allocation>,
+    /// Whether the launch's recording has given the allocation up.
+    pub(super) is_dropped: AtomicBool,
     copy: OnceLock<Option<Pages>>,
     /// The pages that have a state. Its lock also orders the copying.
     copied: Mutex<Vec<usize>>,
@@ -95,9 +102,17 @@ impl Mirror {
     }
 
     pub(super) fn written_pages(&self) -> Vec<usize> {
-        let is_written = |pages: &Pages, page| pages.states.atomic_byte(page).load(Ordering::Acquire) == WRITTEN;
+        self.pages_in(WRITTEN)
+    }
+
+    pub(super) fn unwritten_pages(&self) -> Vec<usize> {
+        self.pages_in(COPIED)
+    }
+
+    fn pages_in(&self, state: u8) -> Vec<usize> {
+        let is_wanted = |pages: &Pages, page| pages.states.atomic_byte(page).load(Ordering::Acquire) == state;
         let copied = self.copied.lock();
-        copied.iter().copied().filter(|&page| self.pages().is_some_and(|pages| is_written(pages, page))).collect()
+        copied.iter().copied().filter(|&page| self.pages().is_some_and(|pages| is_wanted(pages, page))).collect()
     }
 }
 

@@ -1,6 +1,10 @@
 //! Device memory: allocations, and the copy-on-write views in which launches are replayed.
 
+mod external;
 mod layer;
+mod outputs;
+mod playback;
+mod recording;
 mod storage;
 mod view;
 
@@ -12,6 +16,8 @@ use cuvet_ir::address_map;
 use memmap2::MmapRaw;
 use parking_lot::{Mutex, RwLock};
 
+pub use external::Transfer;
+pub use recording::{RecordingScope, Strong};
 pub use storage::Storage;
 pub use view::{AllocationView, Overlay, Snapshot, View};
 

@@ -3,27 +3,34 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_ir::ThreadId;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::layer::{Layer, Mirror, PAGE};
+use super::playback::Playback;
+use super::recording::{Batch, Recording, RecordingScope};
 use super::{Allocation, Kind, Memory, Storage};
 
 /// The memory as it was before a launch. It stays so while the launch runs through [`View::Recorded`].
 #[derive(Debug)]
 pub struct Snapshot<'a> {
-    memory: &'a Memory,
-    originals: Layer,
+    pub(super) memory: &'a Memory,
+    pub(super) originals: Layer,
+    pub(super) recording: Option<(RecordingScope, Mutex<Recording>)>,
+    /// The external writes, once the launch is over and if there were any.
+    pub(super) batches: Mutex<Option<Arc<[Batch]>>>,
     /// What each thread's `malloc` calls gave, so that replays get the same addresses in any order.
-    mallocs: Mutex<FxHashMap<ThreadId, Vec<u64>>>,
-    freed: Mutex<BTreeMap<u64, Arc<Allocation>>>,
+    pub(super) mallocs: Mutex<FxHashMap<ThreadId, Vec<u64>>>,
+    pub(super) freed: Mutex<BTreeMap<u64, Arc<Allocation>>>,
 }
 
 impl<'a> Snapshot<'a> {
     pub fn new(memory: &'a Memory) -> Self {
-        Snapshot { memory, originals: Layer::default(), mallocs: Mutex::default(), freed: Mutex::default() }
+        let (originals, recording, batches, mallocs, freed) = Default::default();
+        Snapshot { memory, originals, recording, batches, mallocs, freed }
     }
 
     fn find(&self, address: u64) -> Option<Arc<Allocation>> {
@@ -46,11 +53,14 @@ pub struct Overlay<'a> {
     malloc_counts: Mutex<FxHashMap<ThreadId, usize>>,
     /// From `malloc` calls that the recorded run did not make.
     own: Mutex<Vec<u64>>,
+    pub(super) playback: Option<Mutex<Playback>>,
 }
 
 impl<'a> Overlay<'a> {
     pub fn new(snapshot: &'a Snapshot<'a>) -> Self {
-        Overlay { snapshot, copies: Layer::default(), malloc_counts: Mutex::default(), own: Mutex::default() }
+        let playback = snapshot.batches.lock().clone().map(|batches| Mutex::new(Playback::new(batches)));
+        let (copies, malloc_counts, own) = Default::default();
+        Overlay { snapshot, copies, malloc_counts, own, playback }
     }
 }
 
@@ -95,7 +105,12 @@ impl<'a> View<'a> {
                 (Some(snapshot.originals.mirror(&allocation)), Some(copies.mirror(&allocation)))
             }
         };
-        AllocationView { range: allocation.range(), allocation, original, copy }
+        let is_covered = match self {
+            View::Real(_) => false,
+            View::Recorded(snapshot) => snapshot.covers(&allocation),
+            View::Overlay(overlay) => overlay.playback.is_some() && overlay.snapshot.covers(&allocation),
+        };
+        AllocationView { range: allocation.range(), allocation, original, copy, is_covered }
     }
 
     /// Fills `into` from `address` on, if one allocation holds all of that.
@@ -107,7 +122,8 @@ impl<'a> View<'a> {
         true
     }
 
-    /// The addresses at which this view and `other`, both of one snapshot, hold different bytes.
+    /// The addresses at which this view and `other`, both of one snapshot, hold different bytes. Where there were
+    /// external writes, what counts is each answer that the runs gave, and not what was left in the end.
     pub fn differences(self, other: View<'_>) -> Vec<Range<u64>> {
         let mut pages = BTreeMap::new();
         for mirror in self.mirrors().into_iter().chain(other.mirrors()) {
@@ -126,14 +142,22 @@ impl<'a> View<'a> {
             pages.sort_unstable();
             pages.dedup();
             let regions = (self.region(allocation.clone()), other.region(allocation.clone()));
+            let has_outputs = regions.0.is_tracked() && regions.1.is_tracked();
             for start in pages.into_iter().map(|page| page * PAGE) {
                 let length = PAGE.min(allocation.size as usize - start);
-                regions.0.read(start, &mut ours[..length]);
-                regions.1.read(start, &mut theirs[..length]);
-                if ours[..length] == theirs[..length] {
+                self.read_own(&regions.0, start / PAGE, &mut ours[..length]);
+                other.read_own(&regions.1, start / PAGE, &mut theirs[..length]);
+                if !has_outputs && ours[..length] == theirs[..length] {
                     continue;
                 }
-                for at in (0..length).filter(|&at| ours[at] != theirs[at]) {
+                let outputs = has_outputs
+                    .then(|| [self, other].map(|view| view.outputs(allocation.address + start as u64, length)));
+                let differs = |&at: &usize| match outputs.as_ref().map(|[a, b]| (a[at], b[at])) {
+                    Some((a, b)) if a.is_some() == b.is_some() => a != b,
+                    // One build may leave out a store of the value that is there already.
+                    _ => ours[at] != theirs[at],
+                };
+                for at in (0..length).filter(differs) {
                     let address = allocation.address + (start + at) as u64;
                     match found.last_mut() {
                         Some(last) if last.end == address => last.end += 1,
@@ -199,20 +223,28 @@ impl<'a> View<'a> {
 pub struct AllocationView {
     pub range: Range<u64>,
     pub allocation: Arc<Allocation>,
-    original: Option<Arc<Mirror>>,
+    pub(super) original: Option<Arc<Mirror>>,
     copy: Option<Arc<Mirror>>,
+    /// Whether something outside the launch may write it, so that a page is saved before its first read too.
+    is_covered: bool,
 }
 
 impl AllocationView {
-    /// The storage to access, and whether each page must be [touched](Region::touch) first.
+    /// Whether each access must go through [`View::track`].
+    #[inline]
+    pub fn is_tracked(&self) -> bool {
+        self.is_covered && self.original.as_ref().is_some_and(|original| !original.is_dropped.load(Relaxed))
+    }
+
+    /// The storage to access, and whether each page must be [touched](Self::touch) first.
     #[inline]
     pub fn open(&self, write: bool) -> Option<(&Storage, bool)> {
         let real = &self.allocation.storage;
         match (&self.original, &self.copy) {
-            (Some(original), Some(copy)) if write || !copy.is_unused() || !original.is_unused() => {
+            (Some(original), Some(copy)) if write || self.is_covered || !copy.is_unused() || !original.is_unused() => {
                 Some((copy.storage()?, true))
             }
-            (Some(original), None) if write => original.storage().map(|_| (real, true)),
+            (Some(original), None) if write || self.is_covered => original.storage().map(|_| (real, true)),
             _ => Some((real, false)),
         }
     }
@@ -224,13 +256,13 @@ impl AllocationView {
         for page in first / PAGE..last / PAGE + 1 {
             match (&self.original, &self.copy) {
                 (Some(original), Some(copy)) => copy.touch(page, write, || original.holding(page).unwrap_or(real)),
-                (Some(original), None) if write => original.touch(page, true, || real),
+                (Some(original), None) if write || self.is_covered => original.touch(page, write, || real),
                 _ => {}
             }
         }
     }
 
-    fn read(&self, mut offset: usize, mut into: &mut [u8]) {
+    pub(super) fn read(&self, mut offset: usize, mut into: &mut [u8]) {
         while !into.is_empty() {
             let (part, rest) = into.split_at_mut(into.len().min(PAGE - offset % PAGE));
             let layers = self.copy.iter().flat_map(|copy| [Some(copy), self.original.as_ref()]).flatten();

@@ -11,6 +11,7 @@ use cuvet_ir::Dim3;
 
 pub use self::admission::FunctionSettings;
 use self::models::{MODELS, Model};
+pub use self::occupancy::{Residency, Resource};
 
 #[derive(Debug)]
 pub struct Gpu {

@@ -3,11 +3,30 @@
 use cuvet_sass::Kernel;
 
 use super::{FunctionSettings, Gpu};
+use crate::Launch;
 
 const WARP_SIZE: u32 = 32;
 /// A multiprocessor's registers are split between this many schedulers, and a warp lives in one.
 const PARTITIONS: u32 = 4;
 const REGISTERS_PER_GRANT: u32 = 8;
+
+/// What a multiprocessor runs out of first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Blocks,
+    Threads,
+    Registers,
+    /// With the bytes that each block takes.
+    SharedMemory(u64),
+}
+
+/// How many of a launch's blocks can be resident at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Residency {
+    pub per_multiprocessor: u32,
+    pub blocks: u64,
+    pub limited_by: Resource,
+}
 
 impl Gpu {
     fn shared_bytes_per_grant(&self) -> u64 {
@@ -45,10 +64,28 @@ impl Gpu {
         if threads > self.max_threads_per_block || dynamic > self.max_dynamic_shared(kernel, settings).into() {
             return 0;
         }
-        let warps = self.warps_per_multiprocessor.min(self.warps_that_registers_allow(kernel));
+        self.scarcest(kernel, settings, threads, dynamic).0
+    }
+
+    /// The most that any occupancy query could answer. A preferred carveout is only a hint, so it is left out.
+    pub fn residency(&self, launch: &Launch) -> Residency {
+        let (threads, dynamic) = (launch.block.count() as u32, launch.dynamic_shared_bytes.into());
+        let (blocks, limited_by) = self.scarcest(launch.facts(), &FunctionSettings::default(), threads, dynamic);
+        let per_multiprocessor = blocks.max(1);
+        Residency { per_multiprocessor, blocks: (per_multiprocessor * self.multiprocessors).into(), limited_by }
+    }
+
+    fn scarcest(&self, kernel: &Kernel, settings: &FunctionSettings, threads: u32, dynamic: u64) -> (u32, Resource) {
+        let warps = threads.div_ceil(WARP_SIZE).max(1);
         let shared = self.shared_per_resident_block(kernel, dynamic);
         let by_shared = self.configured_shared(settings, shared).checked_div(shared).map_or(u32::MAX, |n| n as u32);
-        self.blocks_per_multiprocessor.min(warps / threads.div_ceil(WARP_SIZE).max(1)).min(by_shared)
+        let limits = [
+            (self.warps_per_multiprocessor / warps, Resource::Threads),
+            (self.warps_that_registers_allow(kernel) / warps, Resource::Registers),
+            (by_shared, Resource::SharedMemory(shared)),
+        ];
+        let slots = (self.blocks_per_multiprocessor, Resource::Blocks);
+        limits.into_iter().fold(slots, |least, limit| if limit.0 < least.0 { limit } else { least })
     }
 
     /// As `cudaOccupancyAvailableDynamicSMemPerBlock` answers, which leaves the reserved bytes out of account.

@@ -29,6 +29,7 @@ pub struct Kernel {
     pub(crate) max_results: usize,
     /// Whether any instruction reads memory that another thread may be changing.
     pub(crate) polls: bool,
+    communicates: bool,
 }
 
 impl Kernel {
@@ -41,9 +42,13 @@ impl Kernel {
             let uses = Uses::new(function);
             function.code.iter().any(|instr| uses.polls(instr))
         });
+        let communicates = program.functions.iter().any(|function| {
+            let uses = Uses::new(function);
+            function.code.iter().any(|instr| uses.communicates(instr))
+        });
         let code =
             Code::new(program, |program, id| compile(&program.functions[id.0 as usize], &[], id == FunctionId::KERNEL));
-        Kernel { code, simplified: OnceLock::new(), simd, max_results, polls }
+        Kernel { code, simplified: OnceLock::new(), simd, max_results, polls, communicates }
     }
 
     pub fn program(&self) -> &Program {
@@ -53,6 +58,11 @@ impl Kernel {
     /// Whether the kernel reads memory that another thread may be changing.
     pub fn polls(&self) -> bool {
         self.polls
+    }
+
+    /// Whether the kernel has the means to wait for the host or another kernel, or to signal to them.
+    pub fn communicates(&self) -> bool {
+        self.communicates
     }
 
     pub fn instr(&self, point: CodePoint) -> &Instr {

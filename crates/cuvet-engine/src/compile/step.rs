@@ -1,7 +1,7 @@
 //! Compiles one instruction to a step.
 
-use cuvet_ir::pure::IntOp;
-use cuvet_ir::{Access, Function, Instr, Op, Order, Pure, Space};
+use cuvet_ir::pure::{AtomicOp, IntOp};
+use cuvet_ir::{Access, Function, Instr, Op, Order, Pure, Scope, Space};
 
 use super::slots::Operands;
 use crate::exec::{Nothing, handler};
@@ -53,6 +53,34 @@ impl Uses {
         match &instr.op {
             Op::Load(access) => access.order != Order::Weak,
             Op::Atomic(..) => instr.dst.iter().any(|reg| self.is_read[reg.0 as usize]),
+            _ => false,
+        }
+    }
+
+    pub(super) fn communicates(&self, instr: &Instr) -> bool {
+        let is_global = |access: &Access| matches!(access.space, Space::Global | Space::Generic);
+        let is_for_system = |order| {
+            use Order::{Acquire, AcquireRelease, Relaxed, Release, Sequential};
+            [Relaxed, Acquire, Release, AcquireRelease, Sequential].map(|kind| kind(Scope::System)).contains(&order)
+        };
+        match &instr.op {
+            Op::Load(access) | Op::Store(access) => is_global(access) && access.order != Order::Weak,
+            Op::Atomic(access, update) => {
+                // Taking a ticket from a counter is common, and is no way to wait.
+                let operand = instr.src.get(access.space.address_words()).and_then(|operand| operand.imm());
+                let counts = operand.is_some_and(|operand| operand != 0)
+                    && !matches!(
+                        update.global,
+                        Pure::Atomic(
+                            AtomicOp::Exchange
+                                | AtomicOp::ExchangeLong
+                                | AtomicOp::CompareSwap
+                                | AtomicOp::CompareSwapLong
+                        )
+                    );
+                is_global(access) && (is_for_system(access.order) || self.polls(instr) && !counts)
+            }
+            Op::Fence(order) => is_for_system(*order),
             _ => false,
         }
     }

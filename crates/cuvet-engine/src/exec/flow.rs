@@ -6,7 +6,7 @@ use super::{Env, Group, Scratch};
 use crate::lanes::Mask;
 use crate::outcome::Stop;
 use crate::state::{Action, Path, Step};
-use crate::{FaultKind, Unfinished};
+use crate::{CodePoint, FaultKind, Unfinished};
 
 /// What becomes of the lanes that executed an instruction.
 pub(super) enum Flow {
@@ -102,6 +102,7 @@ impl Group {
                 // A warp's earlier lanes would have waited at the exit for its last ones, so it counts once.
                 let finished = at.lanes - (self.threads.live - at.lanes).whole_warps();
                 scratch.steps += u64::from(step.count.skips_exit) * finished.warp_count();
+                self.notify_skipped_exit(env, at);
                 self.exit(env, at)
             }
             Op::Call(callee) => self.call(env, at, step, *callee)?,
@@ -139,6 +140,17 @@ impl Group {
             self.park(path);
         }
         Ok(Flow::Left)
+    }
+
+    /// A jump to an exit carries that out itself, and an observer of the exit must still see its lanes.
+    #[inline]
+    fn notify_skipped_exit(&mut self, env: &Env, at: Path) {
+        let point = CodePoint { function: self.frames[at.frame].function, index: at.pc };
+        if env.run.listener.is_some()
+            && let Op::Jump(Label(pc)) = env.run.code.instr(point).op
+        {
+            self.notify_before(env, Path { pc, ..at });
+        }
     }
 
     fn exit(&mut self, env: &Env, at: Path) -> Flow {

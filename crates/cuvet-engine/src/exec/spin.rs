@@ -96,6 +96,11 @@ impl Group {
         self.paths.iter().fold(0, |sum: u64, &path| sum.wrapping_add(self.values_of(env, path)))
     }
 
+    /// A digest that repeats only if the group has come back to where it was, with no time taken and nothing stored.
+    pub(crate) fn cycle_state(&self, env: &Env) -> u64 {
+        digest_of((self.fingerprint(), self.whole_state(env), self.threads.clock))
+    }
+
     /// Whether the last turn ran out in a loop that may be a wait, though it was not recognised as one.
     pub(crate) fn polls_in_vain(&self) -> bool {
         self.threads.watchdog.polls_in_vain

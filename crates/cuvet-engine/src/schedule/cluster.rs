@@ -10,7 +10,7 @@ use cuvet_ir::{Dim3, WARP_SIZE};
 use super::RunState;
 use super::barrier::{Barriers, PerGroup};
 use crate::outcome::Stop;
-use crate::state::{BlockId, Env, Group, ObserverState, Scratch};
+use crate::state::{BlockId, Env, Group, ObserverState, Scratch, digest_of};
 use crate::{Failure, Waiter};
 
 pub(super) struct Cluster {
@@ -36,7 +36,7 @@ impl Cluster {
             number: 0,
             blocks: (0..run.cluster_size).map(block).collect(),
             shared,
-            observer_state: ObserverState::default(),
+            observer_state: ObserverState((0..run.observers).map(|_| Default::default()).collect()),
         })
     }
 
@@ -110,9 +110,10 @@ impl Cluster {
         super::queue::merged(waiters)
     }
 
-    pub(super) fn whole_state(&mut self, run: &RunState) -> u64 {
+    /// Combines a digest of each group.
+    pub(super) fn digest(&mut self, run: &RunState, of: fn(&Group, &Env) -> u64) -> u64 {
         let mut state = 0u64;
-        self.each_group(run, |group, env| state = state.rotate_left(7) ^ group.whole_state(env));
+        self.each_group(run, |group, env| state = digest_of((state, of(group, env))));
         state
     }
 }

@@ -5,6 +5,7 @@
 
 mod barrier;
 mod cluster;
+mod cycle;
 mod queue;
 mod quiet;
 mod worker;
@@ -35,8 +36,31 @@ impl Kernel {
         schedule: &Schedule,
         observer: Option<&dyn Observer>,
     ) -> Result<Outcome, Unfinished> {
-        let hooks = observer.map(Hooks);
-        let mut run = RunState::new(self, *launch, view, *schedule, hooks.as_ref());
+        self.run_observed(launch, view, schedule, observer.as_slice())
+    }
+
+    /// As [`Kernel::run`], with any number of observers. Each is called only for the instructions that it watches.
+    pub fn run_observed(
+        &self,
+        launch: &Launch<'_>,
+        view: View<'_>,
+        schedule: &Schedule,
+        observers: &[&dyn Observer],
+    ) -> Result<Outcome, Unfinished> {
+        let (hooks, mut schedule) = (Hooks::new(self.program(), observers), *schedule);
+        if view.has_playback() {
+            // Only a worker that has all the clusters can tell that the launch does nothing but wait.
+            schedule.threads = 1;
+            let (delay, threads) = (
+                u64::from(schedule.external_delay),
+                launch.resident_blocks.min(launch.grid.count()) * launch.block.count(),
+            );
+            // That is enough for every thread to poll a few times more.
+            view.delay_external_writes(1 + delay, delay * (4 * threads + 1));
+            // The first batch holds what the launch found in place.
+            view.deliver_external_writes(0).then_some(()).ok_or(Unfinished::OutOfMemory)?;
+        }
+        let mut run = RunState::new(self, *launch, view, schedule, &hooks);
         if launch.cooperative {
             let workspace = view.memory().allocate(WORKSPACE_BYTES.into(), Kind::Private);
             run.workspace = workspace.map_err(|_| Unfinished::OutOfMemory)?.address();
@@ -57,15 +81,11 @@ impl<'launch> RunState<'launch> {
         launch: Launch<'launch>,
         view: View<'launch>,
         schedule: Schedule,
-        hooks: Option<&'launch Hooks<'launch>>,
+        hooks: &'launch Hooks<'launch>,
     ) -> Self {
         let (threads, width) = (launch.block.count() as u32, if schedule.warp_by_warp { WARP_SIZE } else { LANES });
         let group = |first: u32| Layout::new(launch.block, first..threads.min(first + width as u32), kernel.simd);
-        let watched = hooks.iter().flat_map(|Hooks(observer)| {
-            let functions = kernel.program().functions.iter();
-            functions.map(|function| function.code.iter().map(|instr| observer.watches(function, instr)).collect())
-        });
-        let watched: Vec<Vec<bool>> = watched.collect();
+        let watched = hooks.watched();
         let mut watched_code = kernel.program().functions[0].code.iter().zip(watched.first().into_iter().flatten());
         let is_literal =
             schedule.is_literal || watched_code.any(|(instr, &is_watched)| is_watched && may_change(instr));
@@ -76,7 +96,10 @@ impl<'launch> RunState<'launch> {
             launch,
             view,
             schedule,
-            listener: hooks.map(|hooks| hooks as &dyn Listener),
+            listener: (hooks.count() > 0).then_some(hooks as &dyn Listener),
+            observers: hooks.count(),
+            may_wait_for_room: kernel.communicates() && launch.grid.count() > launch.resident_blocks,
+            is_tracked: view.tracks(),
             watched,
             layouts: (0..threads).step_by(width).map(group).collect(),
             cluster,

@@ -5,15 +5,14 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use cuvet_ir::{Dim3, FunctionId, ThreadId};
 use parking_lot::Mutex;
 
 use super::RunState;
 use super::quiet::Quiet;
 use crate::outcome::Stop;
-use crate::{Failure, Outcome, Printed, Unfinished, Waiter};
+use crate::{CodePoint, Failure, Outcome, Printed, Site, Unfinished, WaitKind, Waiter};
 
-const THREADS_PER_MULTIPROCESSOR: u64 = 2048;
-const BLOCKS_PER_MULTIPROCESSOR: u64 = 32;
 const LARGEST_BATCH: u64 = 64;
 
 pub(super) struct WorkQueue {
@@ -21,7 +20,7 @@ pub(super) struct WorkQueue {
     /// The number of the next cluster to start.
     next: AtomicU64,
     batch: u64,
-    /// How many more clusters would fit on the GPU beside each worker's first.
+    /// How many more clusters would fit on the GPU. Each worker keeps the room for one as long as it lives.
     spare_room: AtomicU64,
     /// No cluster from this number on matters any more.
     horizon: AtomicU64,
@@ -47,17 +46,13 @@ struct Results {
 impl WorkQueue {
     pub(super) fn new(run: &RunState, polls: bool) -> WorkQueue {
         let clusters = run.cluster_count();
-        let per_multiprocessor =
-            (THREADS_PER_MULTIPROCESSOR / run.launch.block.count().max(1)).min(BLOCKS_PER_MULTIPROCESSOR);
         // A block that is claimed but not started would hold up those that poll for its result.
         let batch = if polls { 1 } else { clusters / (16 * run.schedule.threads.max(1) as u64) };
         WorkQueue {
             clusters,
             next: AtomicU64::new(0),
             batch: batch.clamp(1, LARGEST_BATCH),
-            spare_room: AtomicU64::new(
-                per_multiprocessor * u64::from(run.launch.multiprocessors) / run.cluster_size.max(1),
-            ),
+            spare_room: AtomicU64::new((run.launch.resident_blocks / run.cluster_size.max(1)).saturating_sub(1)),
             horizon: AtomicU64::new(clusters),
             has_idler: AtomicBool::new(false),
             progress: AtomicU64::new(0),
@@ -112,7 +107,21 @@ impl WorkQueue {
         results.steps += steps;
     }
 
+    /// The threads for which there was never room.
+    fn unstarted(&self, run: &RunState) -> Option<Waiter> {
+        let clusters = Some(self.unclaimed()).filter(|&clusters| clusters > 0)?;
+        let corner = run.cluster_position(self.next.load(Relaxed));
+        let block = run.launch.grid.index(Dim3::from_fn(|axis| corner.along(axis) * run.cluster.along(axis)));
+        let stack = vec![CodePoint { function: FunctionId::KERNEL, index: 0 }];
+        Some(Waiter {
+            kind: WaitKind::Room,
+            site: Site { thread: ThreadId { block, thread: 0 }, stack },
+            threads: clusters.saturating_mul(run.cluster_size * run.launch.block.count()),
+        })
+    }
+
     pub(super) fn into_outcome(self, run: &RunState) -> Result<Outcome, Unfinished> {
+        let unstarted = self.unstarted(run);
         let Results { stop, mut printed, steps, waiters, is_doubtful } = self.results.into_inner();
         printed.sort_by_key(|printed| printed.thread.block);
         let failure = match stop.map(|(_, stop)| *stop) {
@@ -120,7 +129,7 @@ impl WorkQueue {
             Some(Stop::Failed(failure)) => Some(failure),
             None if waiters.is_empty() => None,
             None if is_doubtful => return Err(Unfinished::Stalled(merged(waiters))),
-            None => Some(Failure::Deadlock(merged(waiters))),
+            None => Some(Failure::Deadlock(merged(waiters).into_iter().chain(unstarted).collect())),
         };
         // How far later blocks got depends on timing.
         if let (Some(Failure::Fault(fault)), false) = (&failure, run.schedule.backward) {

@@ -13,11 +13,12 @@ use cuvet_device::memory::View;
 
 use super::RunState;
 use super::cluster::Cluster;
+use super::cycle::Cycle;
 use super::queue::WorkQueue;
 use super::quiet::Member;
 use crate::Unfinished;
 use crate::outcome::Stop;
-use crate::state::{Group, Scratch};
+use crate::state::{Env, Group, Scratch, digest_of};
 
 /// A shorter launch is over before another thread could help.
 const HELP_AFTER: Duration = Duration::from_micros(200);
@@ -35,6 +36,7 @@ struct Worker<'a, 'launch> {
     spare: Vec<Cluster>,
     fingerprint: u64,
     idle: Option<Idle>,
+    cycle: Cycle,
     awaits_help: bool,
 }
 
@@ -89,15 +91,19 @@ pub(super) fn work<'scope>(
         spare: Vec::new(),
         fingerprint: 0,
         idle: None,
+        cycle: Cycle::default(),
         awaits_help: help.is_some(),
     };
     while worker.round() {
         if let Some((scope, _)) = help.take_if(|(_, start)| start.elapsed() > HELP_AFTER) {
             worker.awaits_help = false;
-            for _ in 0..queue.unclaimed().min(run.schedule.threads as u64 - 1) {
+            for _ in (0..queue.unclaimed().min(run.schedule.threads as u64 - 1)).take_while(|_| queue.take_room()) {
                 let member = queue.quiet.join();
                 // Without the thread the launch is only slower.
-                let _ = thread::Builder::new().spawn_scoped(scope, move || work(run, queue, max_results, member, None));
+                let helper = move || work(run, queue, max_results, member, None);
+                if thread::Builder::new().spawn_scoped(scope, helper).is_err() {
+                    queue.return_room();
+                }
             }
         }
     }
@@ -146,7 +152,7 @@ impl Worker<'_, '_> {
         let fingerprint = self.groups().fold(0u64, |all, group| all.rotate_left(7) ^ group.fingerprint());
         let has_finished_any = self.resident.len() < before;
         let has_changed = std::mem::replace(&mut self.fingerprint, fingerprint) != fingerprint;
-        if has_finished_any || has_changed | self.admit_more(has_changed) {
+        if has_finished_any || has_changed | self.admit_more(has_changed) | self.deliver_if_waiting() {
             self.idle = None;
             if self.queue.has_idler.load(Relaxed) {
                 self.queue.progress.fetch_add(1, Relaxed);
@@ -186,6 +192,11 @@ impl Worker<'_, '_> {
         if !(is_busy_polling || !has_changed && (has_waited || !is_patient)) {
             return false;
         }
+        self.double()
+    }
+
+    /// False if no more clusters can start.
+    fn double(&mut self) -> bool {
         let before = self.resident.len();
         while self.resident.len() < 2 * before && self.queue.take_room() {
             if !self.admit() {
@@ -194,6 +205,26 @@ impl Worker<'_, '_> {
             }
         }
         self.resident.len() > before
+    }
+
+    /// In a replay, gives a launch that only goes round in circles its next external writes. Whether anything changed.
+    fn deliver_if_waiting(&mut self) -> bool {
+        let Some(signals) = self.run.view.awaits_external_writes() else { return false };
+        let state = digest_of((self.digest(Group::cycle_state), signals));
+        if self.cycle.laps(state) <= 3 * u32::from(self.run.schedule.external_delay) {
+            return false;
+        }
+        self.cycle = Cycle::default();
+        self.double() || self.deliver()
+    }
+
+    /// False if no external writes are left.
+    fn deliver(&mut self) -> bool {
+        let has_any = self.run.view.awaits_external_writes().is_some();
+        if has_any && !self.run.view.deliver_external_writes(self.scratch.steps) {
+            self.queue.stop(0, Box::new(Stop::Unfinished(Unfinished::OutOfMemory)));
+        }
+        has_any
     }
 
     /// After a round that changed nothing. False if it is time to give up.
@@ -219,17 +250,21 @@ impl Worker<'_, '_> {
             idle = Idle { since, steps, progress, state: None };
         }
         let used = match run.schedule.spin_limit {
-            Some(limit) => self.wait_by_steps(&idle, limit),
+            Some(limit) => self.wait_by_steps(&idle, limit.saturating_mul(1 + u64::from(run.schedule.external_delay))),
             None => wait_by_clock(&idle, run.schedule.timeout),
         };
         if used >= Used::Half && idle.state.is_none() {
             if self.resident.iter_mut().fold(false, |any, cluster| any | cluster.unstick(run)) {
                 return true;
             }
-            idle.state = Some(self.whole_state());
+            idle.state = Some(self.digest(Group::whole_state));
+        } else if used == Used::All && self.deliver() {
+            return true;
         } else if used == Used::All || queue.is_stuck.load(Relaxed) {
             queue.is_stuck.store(true, Relaxed);
-            let is_doubtful = has_polled_host || idle.state != Some(self.whole_state());
+            // Whatever wrote from outside might have answered this run in another way.
+            let is_doubtful =
+                has_polled_host || run.view.has_playback() || idle.state != Some(self.digest(Group::whole_state));
             queue.add_waiters(self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).collect(), is_doubtful);
             return false;
         }
@@ -249,8 +284,8 @@ impl Worker<'_, '_> {
         Used::of(least, limit / 2, limit)
     }
 
-    fn whole_state(&mut self) -> u64 {
-        self.resident.iter_mut().fold(0, |all, cluster| all.rotate_left(7) ^ cluster.whole_state(self.run))
+    fn digest(&mut self, of: fn(&Group, &Env) -> u64) -> u64 {
+        self.resident.iter_mut().fold(0, |all, cluster| digest_of((all, cluster.digest(self.run, of))))
     }
 }
 

@@ -116,6 +116,5 @@ pub(crate) fn fault(lane: usize, kind: FaultKind) -> Box<Trap> {
     Box::new(Trap::Fault { lane, kind })
 }
 
-/// What an observer keeps beside a cluster.
-#[derive(Default)]
-pub(crate) struct ObserverState(pub(crate) RefCell<Option<Box<dyn Any + Send>>>);
+/// What each observer keeps beside a cluster.
+pub(crate) struct ObserverState(pub(crate) Box<[RefCell<Option<Box<dyn Any + Send>>>]>);

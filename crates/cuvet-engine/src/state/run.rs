@@ -9,7 +9,7 @@ use super::{Code, CompiledFunction, Env, Group, Path};
 use crate::lanes::Layout;
 use crate::{Launch, Schedule};
 
-/// Is told of each watched instruction that the lanes `at` execute. `hooks` passes that on to an observer.
+/// Is told of each watched instruction that the lanes `at` execute. `hooks` passes that on to the observers.
 pub(crate) trait Listener: Sync {
     fn guard(&self, group: &mut Group, env: &Env, at: Path);
     fn before(&self, group: &mut Group, env: &Env, at: Path);
@@ -25,6 +25,11 @@ pub(crate) struct RunState<'launch> {
     pub(crate) view: View<'launch>,
     pub(crate) schedule: Schedule,
     pub(crate) listener: Option<&'launch dyn Listener>,
+    pub(crate) observers: usize,
+    /// Whether the kernel can wait, and the grid has more blocks than can be resident.
+    pub(crate) may_wait_for_room: bool,
+    /// Whether the view may record external writes, or play them back.
+    pub(crate) is_tracked: bool,
     /// Whether each instruction of each function is watched. It is empty without an observer.
     pub(crate) watched: Vec<Vec<bool>>,
     /// There is one layout for each of a block's groups.

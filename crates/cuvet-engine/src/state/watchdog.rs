@@ -28,6 +28,8 @@ pub(crate) struct Watchdog {
     pub(crate) writes: u64,
     pub(crate) global_stores: u64,
     pub(crate) polled_host: bool,
+    /// The last counter that it added to, in a grid that does not fit. Polls of that wait for blocks, not the host.
+    pub(crate) counter: Option<u64>,
     /// Digests of the state at the last time slice, and of this turn's spins.
     pub(crate) slice_state: u64,
     pub(crate) spins: u64,

@@ -149,3 +149,53 @@ fn clusters_that_run_side_by_side_have_observer_states_of_their_own() {
     log.sort_unstable();
     assert_eq!(log, [(0, 1), (0, 2), (1, 1), (1, 2)]);
 }
+
+#[test]
+fn observers_that_share_a_run_have_their_own_instructions_and_states() {
+    let kernel = kernel(|asm| {
+        asm.store(0, 1);
+        asm.increment(1);
+        asm.store(2, 1);
+    });
+    let stores = Recorder {
+        watched: is_store,
+        note: |_, cx: &mut InstrContext<'_, '_>| {
+            *cx.observer_state(|| 0u32) += 1;
+            vec![*cx.observer_state(|| 0u32)]
+        },
+        log: Mutex::default(),
+    };
+    let atomics = Recorder {
+        watched: |op| matches!(op, Op::Atomic(..)),
+        note: |hook, cx: &mut InstrContext<'_, '_>| vec![(hook, *cx.observer_state(|| "own"))],
+        log: Mutex::default(),
+    };
+    let device = Device::new(1, 1);
+    kernel
+        .run_observed(&device.launch(), View::Real(&device.memory), &Schedule::default(), &[&stores, &atomics])
+        .unwrap();
+    assert_eq!(stores.log.into_inner(), [1, 2, 3, 4]);
+    assert_eq!(atomics.log.into_inner(), [(Hook::Before, "own"), (Hook::After, "own")]);
+}
+
+#[test]
+fn an_observer_sees_each_thread_end_once_however_it_ends() {
+    let kernel = kernel(|asm| {
+        let (thread, end) = (asm.special(THREAD), asm.ir.label());
+        for (limit, op) in [(3, Op::Exit), (40, Op::Return), (50, Op::Jump(end))] {
+            let leaves = asm.value(IntOp::LessUnsigned, (thread, limit));
+            asm.when(leaves, true, |asm| asm.emit(op, &[], ()));
+        }
+        asm.store(thread, 1);
+        asm.ir.place(end);
+    });
+    for schedule in schedules() {
+        let ends = |op: &Op| matches!(op, Op::Exit | Op::Return);
+        let (mut log, _) = record((&Device::new(1, 300), &kernel, schedule), ends, |hook, cx| {
+            assert!(ends(&cx.instr().op));
+            cx.lanes().iter().filter(|_| hook == Hook::Before).map(|lane| cx.thread(lane).thread).collect()
+        });
+        log.sort_unstable();
+        assert_eq!(log, Vec::from_iter(0..300), "{schedule:?}");
+    }
+}

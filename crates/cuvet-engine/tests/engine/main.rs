@@ -2,6 +2,7 @@
 
 mod counting;
 mod differential;
+mod external;
 mod generate;
 mod hooks;
 mod memory;

@@ -303,13 +303,30 @@ fn the_spin_limit_finds_a_deadlock_across_host_threads() {
 
 #[test]
 fn a_block_that_a_gpu_has_no_room_for_cannot_end_a_wait() {
-    let run = |setter| {
-        let device = Device::new(9, 1024);
-        let launch = Launch { multiprocessors: 1, ..device.launch() };
-        wait_for_block(setter, |_| {}).run(&launch, View::Real(&device.memory), &by_steps(1000, 1), None)
-    };
-    assert_eq!(run(1).unwrap().failure, None);
-    assert!(matches!(deadlock_of(run(8))[..], [(WaitKind::Spinning, _)]));
+    for threads in [1, 2, 8] {
+        let run = |setter| {
+            let device = Device::new(9, 32);
+            let launch = Launch { resident_blocks: 3, ..device.launch() };
+            wait_for_block(setter, |_| {}).run(&launch, View::Real(&device.memory), &by_steps(1000, threads), None)
+        };
+        assert_eq!(run(2).unwrap().failure, None);
+        assert_eq!(deadlock_of(run(3)), [(WaitKind::Spinning, 3 * 32), (WaitKind::Room, 6 * 32)]);
+    }
+}
+
+#[test]
+fn a_grid_barrier_in_managed_memory_does_not_wait_for_the_host() {
+    let kernel = kernel(|asm| {
+        asm.increment(0);
+        let top = asm.here();
+        let arrived = asm.await_flag(0, |_| {});
+        let waits = asm.value(IntOp::LessUnsigned, (arrived, 3));
+        asm.when(waits, true, |asm| asm.jump(top));
+    });
+    let device = Device::with(Dim3::new(3, 1, 1), Dim3::ONE, 4, Kind::Managed);
+    let launch = Launch { resident_blocks: 2, ..device.launch() };
+    let ending = kernel.run(&launch, View::Real(&device.memory), &by_steps(1000, 1), None);
+    assert_eq!(deadlock_of(ending), [(WaitKind::Spinning, 2), (WaitKind::Room, 1)]);
 }
 
 #[test]

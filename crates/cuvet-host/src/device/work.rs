@@ -105,6 +105,7 @@ impl Process {
             _ if fault.is_some() => {}
             Work::Launch(mut launch) => {
                 launch.at = at;
+                launch.has_other_streams = at.stream != 0 || self.queues.lock().by_stream.len() > 1;
                 self.absorb(self.session.backend.launch(&launch));
             }
             Work::Copy { transfer, staged } => {

@@ -43,13 +43,30 @@ struct Memory {
     time: u64,
     words: FxHashMap<(u64, u64), History>,
     flags: FxHashMap<(u64, u64), Flag>,
+    /// How many batches of external writes there had been at the last look.
+    external_batches: usize,
 }
+
+/// The host or another stream may pass order on. These stand for all that the launch has released, and for what it had
+/// released by the last external write.
+const SENT: (u64, u64) = (0, u64::MAX);
+const RELAYED: (u64, u64) = (1, u64::MAX);
+const NO_FLAG: (u64, u64) = (2, u64::MAX);
 
 #[derive(Default)]
 struct ClusterClocks {
     /// By rank.
     blocks: Vec<Block>,
     cluster: State,
+}
+
+impl Memory {
+    fn follow_external_writes(&mut self, cx: &InstrContext) {
+        let batches = cx.view().external_batches();
+        if std::mem::replace(&mut self.external_batches, batches) != batches {
+            self.flags.insert(RELAYED, self.flags.get(&SENT).cloned().unwrap_or_default());
+        }
+    }
 }
 
 pub(crate) fn scope_of(order: Order) -> Option<Scope> {
@@ -144,7 +161,12 @@ impl<'a> RaceCheck<'a> {
             };
             // What an atomic reads orders the atomic itself.
             if is_flag {
-                block.touch_flag(cx, lane, access.order, memory.time, &mut memory.flags, (address, owner));
+                block.touch_flag(cx, lane, access.order, memory.time, &mut memory.flags, [(address, owner); 2]);
+                if owner == 0 && cx.view().has_playback() {
+                    memory.follow_external_writes(cx);
+                    block.touch_flag(cx, lane, access.order, memory.time, &mut memory.flags, [NO_FLAG, SENT]);
+                    block.last_polls.push((lane, address));
+                }
             }
             if is_watched {
                 let state = block.states(cx).and_then(|states| states.lane(lane));
@@ -180,6 +202,7 @@ impl Observer for RaceCheck<'_> {
         }
         memory.time += 1;
         let block = &mut blocks[rank];
+        block.last_polls.clear();
         match &cx.instr().op {
             Op::Barrier(_) | Op::SyncedWarp(_) => block.arrive(cx, memory.time, self.context.launch.block.count()),
             Op::ClusterArrive => block.arrive_at_cluster(cx, memory.time, cluster),
@@ -193,6 +216,16 @@ impl Observer for RaceCheck<'_> {
         let block = &mut blocks[cx.rank() as usize];
         match cx.instr().op {
             Op::Barrier(BarrierKind::Arrive) => {}
+            // The poll itself may have brought the external write on.
+            Op::Load(access) | Op::Atomic(access, _) if !block.last_polls.is_empty() => {
+                let memory = &mut *self.memory.lock();
+                memory.follow_external_writes(cx);
+                for (lane, address) in std::mem::take(&mut block.last_polls) {
+                    if cx.view().is_written_externally(address) {
+                        block.touch_flag(cx, lane, access.order, memory.time, &mut memory.flags, [RELAYED, SENT]);
+                    }
+                }
+            }
             Op::Barrier(_) | Op::SyncedWarp(_) => block.leave(cx),
             Op::ClusterWait => block.leave_cluster(cx, cluster),
             _ => {}

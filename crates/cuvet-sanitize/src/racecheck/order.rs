@@ -44,6 +44,8 @@ enum SyncPoint {
 #[derive(Default)]
 pub(super) struct Block {
     pub(super) index: Option<u64>,
+    /// The lanes and addresses of the strong access that is under way, if there are external writes.
+    pub(super) last_polls: Vec<(usize, u64)>,
     /// By each group's first thread.
     groups: FxHashMap<u32, Partition<Shared>>,
     /// What those who have arrived bring, and what the last to leave took.
@@ -53,7 +55,7 @@ pub(super) struct Block {
 }
 
 /// What a flag passes on: to its writers' blocks alone, and to all.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Flag {
     within: FxHashMap<u64, Published>,
     beyond: Option<Published>,
@@ -146,7 +148,7 @@ impl Block {
         });
     }
 
-    /// For a lane's atomic or `volatile` access to a flag.
+    /// For a lane's atomic or `volatile` access. It acquires from the first flag, and releases to the second.
     pub(super) fn touch_flag(
         &mut self,
         cx: &InstrContext,
@@ -154,12 +156,12 @@ impl Block {
         order: Order,
         time: u64,
         flags: &mut FxHashMap<(u64, u64), Flag>,
-        key: (u64, u64),
+        [read, key]: [(u64, u64); 2],
     ) {
         let (op, block) = (&cx.instr().op, cx.thread(lane).block);
         let is_wide = scope_of(order).is_none_or(|scope| scope > Scope::Block);
         // Programs rely on the branch that follows a poll, so a read acquires with no fence after it.
-        if let Some(flag) = flags.get(&key).filter(|_| !matches!(op, Op::Store(_)) && !cx.instr().dst.is_empty()) {
+        if let Some(flag) = flags.get(&read).filter(|_| !matches!(op, Op::Store(_)) && !cx.instr().dst.is_empty()) {
             let sets = || flag.within.get(&block).into_iter().chain(flag.beyond.iter().filter(|_| is_wide));
             let state = self.states(cx).and_then(|states| states.lane(lane));
             if !sets().all(|set| state.is_some_and(|state| state.0.known.has_acquired(set))) {

@@ -42,6 +42,9 @@ impl<'a> Case<'a> {
                 Err("a launch with an error of its own is never sent".into())
             }
             _ if has_error => Err("a launch whose PTX has an error is never sent".into()),
+            _ if self.replayer.snapshot.has_external_writes() => {
+                Err("it needs what the host or another stream wrote as it ran".into())
+            }
             (_, sass) => self.compare_gpu(hardware, sass == Blame::Ptxas, touched),
         });
     }

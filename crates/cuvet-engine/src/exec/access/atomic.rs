@@ -15,10 +15,24 @@ use smallvec::SmallVec;
 impl StepContext<'_, '_> {
     pub(in crate::exec) fn atomic(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
         self.threads.watchdog.writes += 1;
+        if self.env.run.may_wait_for_room {
+            self.note_counter(access, update, step);
+        }
         if step.polls {
             return self.poll(access, step, |cx| cx.update_lanes(access, update, step));
         }
         self.update_lanes(access, update, step)
+    }
+
+    fn note_counter(&mut self, access: &Access, update: &Update, step: &Step) {
+        let (lane, term) = (self.regs.lanes().first(), step.src[access.space.address_words()]);
+        let counts = matches!(update.global, Pure::Int(IntOp::Add) | Pure::Atomic(AtomicOp::Increment));
+        if counts && self.regs.lane(term, lane) != 0 {
+            let spot = self.spot(access, step, lane);
+            if spot.space == Space::Global {
+                self.threads.watchdog.counter = Some(spot.address);
+            }
+        }
     }
 
     fn update_lanes(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
@@ -52,6 +66,7 @@ impl StepContext<'_, '_> {
     ) -> Done<Words> {
         let spot = self.spot(access, step, lane);
         check_alignment(lane, spot, access.bytes, AccessKind::Atomic)?;
+        let strong = self.strong(access, step, || Mask::only(lane));
         let target = reach(self.regions, self.env, lane, spot, access.bytes, AccessKind::Atomic)?;
         let count = access.data_words();
         let updated = |op: Pure, old: &Words| {
@@ -69,7 +84,14 @@ impl StepContext<'_, '_> {
         }
         let split = |value: u128| std::array::from_fn(|word| value.unbounded_shr(32 * word as u32) as u32);
         let join = |words: Words| words[..4].iter().rev().fold(0, |value, &word| value << 32 | u128::from(word));
-        Ok(split(target.storage.update(target.offset, access.bytes, |old| join(updated(update.global, &split(old))))))
+        let swap = || -> Words {
+            split(target.storage.update(target.offset, access.bytes, |old| join(updated(update.global, &split(old)))))
+        };
+        let Some(region) = target.tracked() else { return Ok(swap()) };
+        target.track((self.env, region), access.bytes, (strong, true), || {
+            let old = swap();
+            [Some(old), Some(updated(update.global, &old))]
+        })
     }
 
     /// For lanes that all update one place: they take turns on a copy, which is then swapped in once.

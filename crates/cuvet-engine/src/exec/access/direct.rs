@@ -99,7 +99,7 @@ impl AddressOperand {
         }
         let stride = if spot.space == Space::Global { regions.stride(self.pc, spot.address) } else { 0 };
         let target = regions.locate(env, spot, length, write).ok()?;
-        if target.paged.is_some() && length > WIDEST {
+        if target.paged.is_some_and(|region| length > WIDEST || region.is_tracked()) {
             return None;
         }
         target.touch(0, length as usize - 1, write);

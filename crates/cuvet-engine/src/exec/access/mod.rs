@@ -9,12 +9,13 @@ mod footprint;
 mod local;
 mod runs;
 mod single;
+mod tracked;
 mod transfer;
 
 use cuvet_ir::{Access, Space};
 
 use super::{Done, StepContext};
-use crate::lanes::Slot;
+use crate::lanes::{Mask, Slot};
 use crate::state::{Patterns, Regions, Spot, Step};
 pub(super) use direct::direct;
 use footprint::Footprint;
@@ -42,7 +43,7 @@ impl StepContext<'_, '_> {
         let addresses = digest(self, &step.src[..1]);
         read(self)?;
         self.threads.watchdog.polled(addresses.rotate_left(31) ^ digest(self, &step.dst));
-        if spot.space == Space::Global {
+        if spot.space == Space::Global && self.threads.watchdog.counter != Some(spot.address) {
             let region = self.regions.find(self.env.run.view, spot.address);
             self.threads.watchdog.polled_host |=
                 region.is_some_and(|region| region.allocation.kind().is_host_visible());
@@ -62,7 +63,8 @@ impl StepContext<'_, '_> {
             }
         }
         for lane in self.regs.lanes().iter() {
-            let words = self.read(lane, self.spot(access, step, lane), access.bytes, access.signed)?;
+            let strong = self.strong(access, step, || Mask::only(lane));
+            let words = self.read(lane, self.spot(access, step, lane), (access.bytes, access.signed), strong)?;
             let rows = self.regs.scratch.results.iter_mut().take(step.dst.len());
             rows.zip(words).for_each(|(row, word)| row.set_lane(lane, word));
         }
@@ -75,7 +77,8 @@ impl StepContext<'_, '_> {
         if spot.space == Space::Local {
             return self.load_local(access, step, spot);
         }
-        let words = self.read(self.regs.lanes().first(), spot, access.bytes, access.signed)?;
+        let strong = self.strong(access, step, || self.regs.lanes());
+        let words = self.read(self.regs.lanes().first(), spot, (access.bytes, access.signed), strong)?;
         step.dst.iter().zip(words).for_each(|(&slot, word)| self.regs.put_uniform(slot, word));
         Ok(())
     }
@@ -84,25 +87,29 @@ impl StepContext<'_, '_> {
         let data = &step.src[access.space.address_words()..];
         let backward = self.env.run.schedule.backward;
         if let Some(spot) = self.common_spot(access, step) {
-            return self.store_common(access, data, spot);
+            return self.store_common(access, step, data, spot);
         }
         for exact in [false, true] {
             match self.footprint(access, step, exact) {
-                Some(Footprint { spot, width: 0, .. }) => return self.store_common(access, data, spot),
+                Some(Footprint { spot, width: 0, .. }) => return self.store_common(access, step, data, spot),
                 Some(footprint) if !backward && self.scatter(access, step, data, &footprint) => return Ok(()),
                 _ => {}
             }
         }
-        self.each_lane(|cx, lane| cx.write(lane, cx.spot(access, step, lane), access.bytes, &cx.words(data, lane)))
+        self.each_lane(|cx, lane| {
+            let strong = cx.strong(access, step, || Mask::only(lane));
+            cx.write(lane, cx.spot(access, step, lane), access.bytes, &cx.words(data, lane), strong)
+        })
     }
 
-    fn store_common(&mut self, access: &Access, data: &[u32], spot: Spot) -> Done {
+    fn store_common(&mut self, access: &Access, step: &Step, data: &[u32], spot: Spot) -> Done {
         if spot.space == Space::Local {
             return self.store_local(access, data, spot);
         }
         let first = self.regs.lanes().first();
         let winner = if self.env.run.schedule.backward { first } else { self.regs.lanes().last() };
-        self.write(first, spot, access.bytes, &self.words(data, winner))
+        let strong = self.strong(access, step, || self.regs.lanes());
+        self.write(first, spot, access.bytes, &self.words(data, winner), strong)
     }
 
     /// Calls `act` for each executing lane, in the schedule's order.

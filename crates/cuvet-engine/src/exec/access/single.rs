@@ -1,5 +1,6 @@
 //! One lane's access, with every check.
 
+use cuvet_device::memory::Strong;
 use cuvet_ir::Space;
 
 use super::{Done, Regions, Spot, StepContext, Words, extend};
@@ -60,7 +61,13 @@ fn read_padded(data: &[u8], address: u64, bytes: u8) -> Words {
 
 impl StepContext<'_, '_> {
     #[inline]
-    pub(super) fn read(&mut self, lane: usize, spot: Spot, bytes: u8, signed: bool) -> Done<Words> {
+    pub(super) fn read(
+        &mut self,
+        lane: usize,
+        spot: Spot,
+        (bytes, signed): (u8, bool),
+        strong: Option<Strong>,
+    ) -> Done<Words> {
         check_alignment(lane, spot, bytes, AccessKind::Load)?;
         let run = self.env.run;
         let mut words = match spot.space {
@@ -71,7 +78,12 @@ impl StepContext<'_, '_> {
             }
             Space::Local => self.read_local(lane, spot, bytes)?,
             _ => match reach(self.regions, self.env, lane, spot, bytes, AccessKind::Load) {
-                Ok(target) => target.read(bytes),
+                Ok(target) => match target.tracked() {
+                    None => target.read(bytes),
+                    Some(region) => {
+                        target.track((self.env, region), bytes, (strong, true), || [Some(target.read(bytes)), None])?
+                    }
+                },
                 Err(_) if spot.space == Space::Constant => self.read_bank_end(spot, bytes),
                 Err(trap) => return Err(trap),
             },
@@ -92,22 +104,31 @@ impl StepContext<'_, '_> {
     }
 
     pub(in crate::exec) fn read_generic(&mut self, lane: usize, address: u64, bytes: u8) -> Done<u64> {
-        let words = self.read(lane, Spot::generic(address), bytes, false)?;
+        let words = self.read(lane, Spot::generic(address), (bytes, false), None)?;
         Ok(u64::from(words[0]) | u64::from(words[1]) << 32)
     }
 
     pub(in crate::exec) fn read_global(&mut self, lane: usize, address: u64, bytes: u8) -> Done<[u32; 4]> {
-        let words = self.read(lane, Spot { space: Space::Global, address }, bytes, false)?;
+        let words = self.read(lane, Spot { space: Space::Global, address }, (bytes, false), None)?;
         Ok(std::array::from_fn(|word| words[word]))
     }
 
-    pub(super) fn write(&mut self, lane: usize, spot: Spot, bytes: u8, words: &Words) -> Done {
+    pub(super) fn write(&mut self, lane: usize, spot: Spot, bytes: u8, words: &Words, strong: Option<Strong>) -> Done {
         check_alignment(lane, spot, bytes, AccessKind::Store)?;
         if spot.space == Space::Local {
             return self.write_local(lane, spot, bytes, words);
         }
         self.count_write(spot.space);
-        reach(self.regions, self.env, lane, spot, bytes, AccessKind::Store).map(|target| target.write(bytes, words))
+        let target = reach(self.regions, self.env, lane, spot, bytes, AccessKind::Store)?;
+        let write = || {
+            target.write(bytes, words);
+            [None, Some(*words)]
+        };
+        match target.tracked() {
+            None => _ = write(),
+            Some(region) => _ = target.track((self.env, region), bytes, (strong, false), write)?,
+        }
+        Ok(())
     }
 }
 

@@ -52,7 +52,7 @@ macro_rules! by_size {
     }};
 }
 
-/// The footprint's bytes, ready to be accessed.
+/// The footprint's bytes, ready to be accessed. Tracked memory is left to the way that goes lane by lane.
 #[inline(always)]
 pub(super) fn open<'a>(
     regions: &'a mut Regions,
@@ -62,7 +62,7 @@ pub(super) fn open<'a>(
     write: bool,
 ) -> Option<Target<'a>> {
     let length = u64::from(footprint.width) + u64::from(bytes);
-    let target = regions.locate(env, footprint.spot, length, write).ok()?;
+    let target = regions.locate(env, footprint.spot, length, write).ok().filter(|target| target.tracked().is_none())?;
     if footprint.width <= DENSE {
         target.touch(0, length as usize - 1, write);
     } else if target.paged.is_some() {
