@@ -14,13 +14,14 @@ use super::{Actors, Agents, BlockOrder, Lanes, Published};
 /// A block, a cluster or the device: the index of its scope, and its own.
 type Domain = (usize, u64);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Offer {
     sure: Published,
     shuffled: Published,
 }
 
 /// The release sequence of some bytes of the word.
+#[derive(Clone)]
 struct Sequence {
     bytes: u8,
     /// Who wrote them last.
@@ -29,7 +30,7 @@ struct Sequence {
 }
 
 /// By each word's address.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Flags(FxHashMap<u64, SmallVec<[Sequence; 1]>>);
 
 /// The domains that a strong access by these lanes reaches. `volatile` has the system's scope.
@@ -101,5 +102,35 @@ impl Flags {
                 state.observed_at = who.time;
             });
         }
+    }
+}
+
+/// The host or another stream may pass order on: one block signals it, and it sets a flag for another. What it does is
+/// not seen, so its writes are taken to release all that the launch had released by then.
+#[derive(Default)]
+pub(crate) struct Relay {
+    sent: Flags,
+    relayed: Flags,
+    /// How many batches of external writes there had been at the last look.
+    batches: usize,
+}
+
+impl Relay {
+    const WORD: (u64, u8) = (0, 0xf);
+
+    pub(crate) fn follow(&mut self, batches: usize) {
+        if std::mem::replace(&mut self.batches, batches) != batches {
+            self.relayed = self.sent.clone();
+        }
+    }
+
+    /// For any strong write to global memory.
+    pub(crate) fn send(&mut self, block: &BlockOrder, who: Actors, access: &Access) {
+        self.sent.write(block, who, access, Self::WORD, true);
+    }
+
+    /// For a strong read of what was written from outside the launch.
+    pub(crate) fn receive(&self, block: &mut BlockOrder, who: Actors, access: &Access) {
+        self.relayed.read(block, who, access, Self::WORD);
     }
 }

@@ -9,6 +9,6 @@ mod state;
 mod threads;
 
 pub(crate) use clock::{Agents, Lanes, Published, VectorClock};
-pub(crate) use flags::Flags;
+pub(crate) use flags::{Flags, Relay};
 pub(crate) use state::{Ordered, State};
 pub(crate) use threads::{Actors, BlockOrder, ClusterBarrier, Distance, SyncPoint};

@@ -24,7 +24,7 @@ use smallvec::SmallVec;
 
 use crate::fast_pass::{Batch, SUSPECT_BYTES};
 use crate::log::{Log, RawFinding, access_of};
-use crate::order::{Actors, BlockOrder, ClusterBarrier, Distance, Flags, Ordered, SyncPoint};
+use crate::order::{Actors, BlockOrder, ClusterBarrier, Distance, Flags, Ordered, Relay, SyncPoint};
 use crate::provenance::{Plan, Source};
 use crate::roles::settles;
 use crate::{LaunchContext, Suspicions};
@@ -99,6 +99,9 @@ struct Replay {
     time: u64,
     global: Memory,
     restrict: RestrictCheck,
+    relay: Relay,
+    /// The lanes and addresses of the strong read that is under way, if there are external writes.
+    polls: Vec<(usize, u64)>,
     /// Those that are resident. A cluster's place goes to a later one.
     clusters: Vec<Cluster>,
 }
@@ -371,6 +374,14 @@ impl Observer for RaceCheck<'_> {
             &Op::Fence(order) => block.fence(who, order),
             &Op::Async(op) => block.follow_copies(who, op),
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => {
+                replay.polls.clear();
+                if access.order != Order::Weak && access.space != Space::Shared && cx.view().has_playback() {
+                    replay.relay.follow(cx.view().external_batches());
+                    if !matches!(cx.instr().op, Op::Load(_)) {
+                        replay.relay.send(block, who, access);
+                    }
+                    replay.polls.extend(cx.lanes().iter().filter_map(|lane| Some((lane, cx.address(lane)?))));
+                }
                 self.access(&mut replay.global, cluster, cx, who, access);
             }
             _ => {}
@@ -379,15 +390,30 @@ impl Observer for RaceCheck<'_> {
 
     fn after(&self, cx: &mut InstrContext<'_, '_>) {
         let op = &cx.instr().op;
-        if !matches!(op, Op::Barrier(_) | Op::SyncedWarp(_) | Op::ClusterWait)
-            || *op == Op::Barrier(BarrierKind::Arrive)
-        {
+        let has_effect = match op {
+            Op::Load(access) | Op::Atomic(access, _) => access.order != Order::Weak && cx.view().has_playback(),
+            Op::Barrier(kind) => *kind != BarrierKind::Arrive,
+            _ => matches!(op, Op::SyncedWarp(_) | Op::ClusterWait),
+        };
+        if !has_effect {
             return;
         }
         let replay = &mut *self.replay.lock();
         let Some((who, place)) = self.enter(replay, cx) else { return };
         let cluster = &mut replay.clusters[place];
         let block = &mut cluster.blocks[cx.rank() as usize];
-        if *op == Op::ClusterWait { block.leave_cluster(who, &mut cluster.barrier) } else { block.leave(who) }
+        match op {
+            // The poll itself may have brought the external write on.
+            Op::Load(access) | Op::Atomic(access, _) => {
+                replay.relay.follow(cx.view().external_batches());
+                let external = replay.polls.drain(..).filter(|&(_, address)| cx.view().is_written_externally(address));
+                let lanes = external.fold(Mask::NONE, |lanes, (lane, _)| lanes | Mask::only(lane));
+                if !lanes.is_empty() {
+                    replay.relay.receive(block, who.only(lanes), access);
+                }
+            }
+            Op::ClusterWait => block.leave_cluster(who, &mut cluster.barrier),
+            _ => block.leave(who),
+        }
     }
 }
