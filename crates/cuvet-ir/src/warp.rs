@@ -98,6 +98,11 @@ impl Reduction {
 }
 
 impl WarpOp {
+    /// Whether it orders its lanes' accesses to memory. `ldmatrix` does, since the whole warp makes its load.
+    pub fn orders_memory(self) -> bool {
+        matches!(self, WarpOp::Sync | WarpOp::Matrix(MatrixOp::RowsToTiles(_)))
+    }
+
     /// Computes every lane's outputs from the inputs of `members`, which is not empty.
     pub fn evaluate(self, members: u32, inputs: &[&Warp], outputs: &mut [Warp]) {
         let ballot = || (0..WARP_SIZE).fold(0, |mask, lane| mask | u32::from(inputs[0][lane] != 0) << lane) & members;

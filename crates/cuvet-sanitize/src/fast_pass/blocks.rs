@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_engine::{InstrContext, Mask};
-use cuvet_ir::{Op, WarpOp};
+use cuvet_ir::Op;
 
 use super::epochs::{SPARE_NUMBERS, Times};
 use super::warp_epochs::WarpEpochs;
@@ -78,7 +78,7 @@ impl FastPass<'_> {
         };
         match cx.instr().op {
             Op::Async(op) => whole(cx.lanes()).for_each(|(warp, _)| epochs.follow_copies(warp, op)),
-            Op::SyncedWarp(WarpOp::Sync) => {
+            Op::SyncedWarp(op) if op.orders_memory() => {
                 for (members, lanes) in cx.split(0) {
                     whole(lanes)
                         .filter(|(_, lanes)| lanes & !members == 0)

@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
-use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Space, WarpOp};
+use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Space};
 use cuvet_report::{Finding, Limit};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -182,7 +182,7 @@ impl<'a> RaceCheck<'a> {
                 continue;
             }
             for (warp, lanes) in lanes.warps() {
-                let orders_memory = *op == Op::SyncedWarp(WarpOp::Sync);
+                let orders_memory = matches!(op, Op::SyncedWarp(op) if op.orders_memory());
                 let at = SyncPoint::Warp { warp: who.first_thread / 32 + warp as u32, members: key, orders_memory };
                 block.arrive(who.only(Mask::in_warp(warp, lanes)), at, false);
             }
