@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::is_in_toolchain;
 
 /// The stack of a call. It outlives the process, but the program's files must still be there when it is resolved.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct CallSite {
     /// Innermost first.
     frames: Arc<[Frame]>,
@@ -32,6 +32,20 @@ pub struct SourceLine {
 pub struct Frame {
     pub binary: Arc<Binary>,
     pub file_offset: u64,
+}
+
+impl PartialEq for Frame {
+    fn eq(&self, other: &Self) -> bool {
+        self.file_offset == other.file_offset && Arc::ptr_eq(&self.binary, &other.binary)
+    }
+}
+
+impl Eq for Frame {}
+
+impl std::hash::Hash for Frame {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.file_offset.hash(state);
+    }
 }
 
 /// An executable or library of the program.

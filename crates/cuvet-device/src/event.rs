@@ -1,11 +1,12 @@
 //! What a program does besides launching kernels, and the order of its operations.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cuvet_debuginfo::CallSite;
 
 use crate::Refusal;
-use crate::memory::Allocation;
+use crate::memory::{Allocation, Memory};
 
 /// An operation's place in a stream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -16,9 +17,14 @@ pub struct StreamPosition {
     pub position: u64,
 }
 
-impl StreamPosition {
-    /// Stands for the host, whose operations are its waits. So [`EventKind::Ordered`] alone gives the whole order.
-    pub const HOST_STREAM: u64 = u64::MAX;
+/// When memory is freed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FreeOrder {
+    /// The call has waited for the device.
+    AfterAll,
+    InStream(StreamPosition),
+    /// The call has waited for nothing, as `cudaFree` of a pool's memory does not.
+    AtOnce,
 }
 
 /// The size of a copy or memset: `depth` slices of `height` rows of `width` bytes.
@@ -100,21 +106,28 @@ pub enum EventKind {
     OutOfBounds { call: &'static str, address: u64, size: u64, refusal: Refusal },
     /// Host code touched an address of the device's that is not mapped for the host, and is about to die of it.
     HostFault { address: u64, write: bool },
-    /// Host code touched pinned memory without waiting for the copy that was issued at `copy`. Only with
-    /// the host's `watch_copies` option.
-    PendingCopyTouched { address: u64, write: bool, copy: CallSite },
+    /// Host code touches managed or pinned memory that the backend has not said to be free of the device's work. Of an
+    /// instruction's bytes only the first is known. Only with the host's `watch_host` option, as is the next.
+    HostAccessed { allocation: u64, bytes: Range<u64>, write: bool },
+    /// A pageable buffer is freed or out of scope. The copy at `at` uses it in stream order, and was set up at `copy`.
+    HostBufferDied { at: StreamPosition, copy: CallSite, death: Option<CallSite> },
     /// cuvet itself failed: a panic in the host or the backend, or a resource that it could not get.
     Internal { message: String },
-    /// The program asked for this memory. Module variables are not announced.
-    Allocated(Arc<Allocation>),
-    /// `at` is present if the memory was freed in stream order.
-    Freed { allocation: Arc<Allocation>, at: Option<StreamPosition> },
-    /// Sent once the bytes are in place, and before anything that is ordered after the copy starts.
-    Copied { at: StreamPosition, to: Region, from: Region, extent: Extent },
-    /// Sent as `Copied` is.
-    Filled { at: StreamPosition, to: Region, extent: Extent },
-    /// An operation comes after these in other streams. Sent before it starts.
-    Ordered { at: StreamPosition, after: Vec<StreamPosition> },
+    /// The program asked for this memory, in stream order if `at` is present. Module variables are not announced.
+    Allocated { allocation: Arc<Allocation>, at: Option<StreamPosition> },
+    Freed { allocation: Arc<Allocation>, order: FreeOrder },
+    /// Sent once the bytes are in place.
+    Copied { at: StreamPosition, to: Region, from: Region, extent: Extent, memory: Arc<Memory> },
+    /// Sent as `Copied` is. `pattern` repeats from each multiple of four. A signal is a stream's write to a flag.
+    Filled { at: StreamPosition, to: Region, extent: Extent, pattern: [u8; 4], is_signal: bool, memory: Arc<Memory> },
+    /// An operation has its place. It comes after these in other streams, and after all that the host has awaited.
+    Issued { at: StreamPosition, after: Vec<StreamPosition> },
+    /// The operation is a host function or callback, and is about to be called.
+    HostFunctionStarts { at: StreamPosition },
+    /// Sent after the operation's other events, and before anything that is ordered after it starts.
+    Finished { at: StreamPosition },
+    /// A call has told the program that these operations are over.
+    Awaited { points: Vec<StreamPosition> },
     /// The process is gone and all of its work has been handed on. Nothing more comes from it.
     ProcessEnded,
 }

@@ -26,6 +26,8 @@ pub struct Launch {
     /// From the launch or else the kernel; `None` if neither asks for clusters.
     pub cluster: Option<Dim3>,
     pub cooperative: bool,
+    /// A GPU may start it before the kernel just before it in its stream has ended: programmatic dependent launch.
+    pub may_start_early: bool,
     pub dynamic_shared_bytes: u32,
     /// Laid out as the cubin says, from offset 0. Padding between parameters is zero.
     pub parameters: Vec<u8>,
@@ -89,6 +91,7 @@ impl Launch {
             block: Dim3::ONE,
             cluster: facts.cluster_dims.map(|[x, y, z]| Dim3::new(x, y, z)),
             cooperative: false,
+            may_start_early: false,
             dynamic_shared_bytes: 0,
             parameters: vec![0; facts.parameter_bytes as usize],
             at: StreamPosition::default(),

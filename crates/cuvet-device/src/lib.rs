@@ -10,7 +10,7 @@ mod model;
 mod module;
 
 pub use error::{CudaError, Refusal};
-pub use event::{Event, EventKind, Extent, Region, StreamPosition};
+pub use event::{Event, EventKind, Extent, FreeOrder, Region, StreamPosition};
 pub use launch::{ArrayShape, DeviceLimits, Launch, TextureSource};
 pub use model::{FunctionSettings, Gpu};
 pub use module::{Assembler, Code, LoadError, Module};

@@ -3,9 +3,9 @@
 use core::arch::asm;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::c;
 use crate::connection::Thread;
 use crate::protocol::{Mailbox, action, notice, syscall};
+use crate::{c, faults, interpose};
 
 const BACKTRACE_FRAMES: i32 = 96;
 
@@ -23,7 +23,8 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
                 core::mem::transmute::<u64, extern "C" fn(u64, u64, u64) -> u64>(word(0))(word(1), word(2), word(3))
             }
             action::PRINT => {
-                c::fwrite(data, 1, word(1) as usize, if word(0) == 2 { c::stderr } else { c::stdout }) as u64
+                let stream = if word(0) == 2 { c::stderr } else { c::stdout };
+                interpose::fwrite(data as u64, 1, word(1), stream as u64, 0, 0) as u64
             }
             action::KEEP => {
                 let copy = c::calloc(1, word(0) as usize).cast::<u8>();
@@ -34,7 +35,19 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
             }
             action::BACKTRACE => c::backtrace(data, BACKTRACE_FRAMES) as u64,
             action::START_AGENT => c::pthread_create(&mut 0, 0, agent, 0) as u64,
-            action::REPORTS_FAULTS => crate::faults::are_watched().into(),
+            action::PROTECT => {
+                let changes = (0..word(0) as usize).map(|index| data.cast::<[u64; 3]>().add(index).read_unaligned());
+                faults::protect(changes, word(1) != 0);
+                0
+            }
+            action::WATCH_IO => {
+                interpose::watch_io(word(0)..word(1), word(2) != 0);
+                0
+            }
+            action::WATCH_FREE => {
+                interpose::watch_free(word(0));
+                0
+            }
             action::FIND_DRIVER_CALL => match c::dlopen(c"libcuda.so.1".as_ptr(), c::RTLD_LAZY) {
                 0 => 0,
                 driver => c::dlsym(driver, data),

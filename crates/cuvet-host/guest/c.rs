@@ -4,12 +4,13 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 
 pub(crate) const AF_UNIX: u16 = 1;
 pub(crate) const SOCK_SEQPACKET_CLOEXEC: c_int = 5 | 0o2000000;
-pub(crate) const MSG_NOSIGNAL: c_int = 0x4000;
-pub(crate) const MSG_CMSG_CLOEXEC: c_int = 0x4000_0000;
+pub(crate) const MSG_NOSIGNAL: u64 = 0x4000;
+pub(crate) const MSG_CMSG_CLOEXEC: u64 = 0x4000_0000;
 pub(crate) const F_SETFL: c_int = 4;
 pub(crate) const F_SETOWN: c_int = 8;
 pub(crate) const F_SETSIG: c_int = 10;
 pub(crate) const O_ASYNC: c_int = 0o20000;
+pub(crate) const SIGTRAP: c_int = 5;
 pub(crate) const SIGKILL: c_int = 9;
 pub(crate) const SIGSEGV: c_int = 11;
 pub(crate) const SEGV_ACCERR: c_int = 2;
@@ -18,7 +19,10 @@ pub(crate) const SIG_DFL: usize = 0;
 pub(crate) const PROT_READ_WRITE: c_int = 3;
 pub(crate) const MAP_SHARED: c_int = 1;
 pub(crate) const RTLD_LAZY: c_int = 1;
-const EINTR: c_int = 4;
+pub(crate) const RTLD_NEXT: usize = usize::MAX;
+pub(crate) const SYS_MPROTECT: u64 = 10;
+pub(crate) const SYS_SENDTO: u64 = 44;
+pub(crate) const EINTR: c_int = 4;
 
 #[repr(C)]
 pub(crate) struct SocketAddress {
@@ -81,10 +85,9 @@ unsafe extern "C" {
     pub(crate) fn dlopen(name: *const c_char, flags: c_int) -> usize;
     pub(crate) fn dlsym(library: usize, name: *const u8) -> u64;
     pub(crate) fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
-    pub(crate) fn free(memory: *mut c_void);
-    pub(crate) fn fwrite(bytes: *const u8, size: usize, count: usize, file: *mut c_void) -> usize;
     pub(crate) fn getenv(name: *const c_char) -> *const c_char;
     pub(crate) safe fn getpid() -> c_int;
+    pub(crate) fn malloc_usable_size(memory: *mut c_void) -> usize;
     pub(crate) fn mmap(at: usize, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: u64) -> isize;
     pub(crate) safe fn pthread_atfork(prepare: extern "C" fn(), parent: extern "C" fn(), child: extern "C" fn());
     pub(crate) safe fn pthread_create(
@@ -97,9 +100,7 @@ unsafe extern "C" {
     pub(crate) fn pthread_key_create(key: *mut u32, destructor: unsafe extern "C" fn(*mut c_void)) -> c_int;
     pub(crate) fn pthread_setspecific(key: u32, value: *mut c_void) -> c_int;
     pub(crate) safe fn raise(signal: c_int) -> c_int;
-    pub(crate) fn recvmsg(socket: c_int, message: &mut Message, flags: c_int) -> isize;
     pub(crate) safe fn sched_yield() -> c_int;
-    pub(crate) fn send(socket: c_int, bytes: *const u8, count: usize, flags: c_int) -> isize;
     pub(crate) fn sigaction(signal: c_int, new: Option<&SignalAction>, old: Option<&mut SignalAction>) -> c_int;
     pub(crate) safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
 }

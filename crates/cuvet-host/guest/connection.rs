@@ -7,8 +7,8 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
 
-use crate::protocol::{MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox, Backoff, SOCKET_VARIABLE, Side, action, notice, word};
-use crate::{Configuration, actions, c, faults};
+use crate::protocol::{MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox, Backoff, SOCKET_VARIABLE, Side, action, notice, syscall, word};
+use crate::{Configuration, actions, c, faults, interpose};
 
 static CONNECTING: AtomicBool = AtomicBool::new(false);
 static MAILBOXES: AtomicPtr<Mailbox> = AtomicPtr::new(null_mut());
@@ -28,6 +28,7 @@ pub(crate) struct Thread {
     pub(crate) configurations: [Cell<Configuration>; 64],
     pub(crate) depth: Cell<usize>,
     pub(crate) configured_at: Cell<u64>,
+    pub(crate) stepping: faults::Stepping,
 }
 
 impl Thread {
@@ -149,7 +150,8 @@ fn connect() -> *mut Mailbox {
             control_bytes: size_of::<c::PassedFile>(),
             flags: 0,
         };
-        if c::retry(|| c::recvmsg(socket, &mut message, c::MSG_CMSG_CLOEXEC)) != 1 {
+        let message = &raw mut message as u64;
+        if c::retry(|| interpose::recvmsg(socket as u64, message, c::MSG_CMSG_CLOEXEC, 0, 0, 0) as isize) != 1 {
             c::fail(LOST);
         }
         MEMORY_FILE.store(file.descriptor, Relaxed);
@@ -168,9 +170,12 @@ fn connect() -> *mut Mailbox {
 }
 
 fn send(value: u64) {
-    let bytes = value.to_le_bytes();
+    let (socket, bytes) = (SOCKET.load(Relaxed) as u64, value.to_le_bytes());
+    let call = [c::SYS_SENDTO, socket, bytes.as_ptr() as u64, bytes.len() as u64, c::MSG_NOSIGNAL, 0, 0];
+    // The C library's function could ask cuvet about the buffer, for which this thread has no mailbox yet.
     // SAFETY: the buffer is as long as is said.
-    if c::retry(|| unsafe { c::send(SOCKET.load(Relaxed), bytes.as_ptr(), bytes.len(), c::MSG_NOSIGNAL) }) < 0 {
+    let mut results = core::iter::repeat_with(|| unsafe { syscall(call) });
+    if results.find(|&result| result != -i64::from(c::EINTR)).is_some_and(|result| result < 0) {
         c::fail(LOST);
     }
 }
@@ -181,7 +186,7 @@ unsafe extern "C" fn end_thread(thread: *mut c_void) {
         let mailbox = (*thread.cast::<Thread>()).mailbox;
         mailbox.code.store(notice::THREAD_EXIT, Relaxed);
         mailbox.pass_to(Side::Host);
-        c::free(thread);
+        interpose::free(thread);
     }
 }
 

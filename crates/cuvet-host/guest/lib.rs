@@ -8,6 +8,7 @@ mod actions;
 mod c;
 mod connection;
 mod faults;
+mod interpose;
 #[allow(dead_code, reason = "parts are for the host")]
 mod protocol;
 
@@ -69,7 +70,9 @@ extern "C" fn forward(frame: &Frame, number: u32) -> u64 {
     words[word::RETURN_ADDRESS].store(frame.return_address, Relaxed);
     words[word::CONFIGURED_AT].store(thread.configured_at.take(), Relaxed);
     words[word::IN_CALLBACK].store(thread.is_agent.get().into(), Relaxed);
+    words[word::STACK_POINTER].store(frame.stack.as_ptr() as u64, Relaxed);
     let result = thread.call(number);
+    faults::forget_answers();
     c::set_errno(errno);
     result
 }

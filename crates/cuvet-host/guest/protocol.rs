@@ -28,7 +28,9 @@ pub(crate) mod word {
     pub(crate) const IN_CALLBACK: usize = CONFIGURED_AT + 1;
     /// The guest's descriptor for the memory file.
     pub(crate) const MEMORY_FILE: usize = IN_CALLBACK + 1;
-    pub(crate) const COUNT: usize = MEMORY_FILE + 1;
+    /// The caller's.
+    pub(crate) const STACK_POINTER: usize = MEMORY_FILE + 1;
+    pub(crate) const COUNT: usize = STACK_POINTER + 1;
 }
 
 /// Call numbers that belong to no export.
@@ -40,8 +42,23 @@ pub(crate) mod notice {
     /// The thread exists to run the host's actions, and makes no calls through this mailbox.
     pub(crate) const AGENT: u32 = u32::MAX - 2;
     /// The thread has faulted at the address in word 0, writing if word 1 is set, in the instruction at word 2.
-    /// It tries again unless the answer is 0.
+    /// Word 3 is its stack pointer. The answer is one of [`super::fault`].
     pub(crate) const FAULT: u32 = u32::MAX - 3;
+    /// The thread is about to hand word 1 bytes at word 0 to the system.
+    pub(crate) const IO_START: u32 = u32::MAX - 4;
+    /// That call has moved word 2 of them, into the memory if word 3 is set.
+    pub(crate) const IO_END: u32 = u32::MAX - 5;
+    /// The thread frees word 1 bytes at word 0, which hold an address that [`super::action::WATCH_FREE`] has named.
+    pub(crate) const FREED: u32 = u32::MAX - 6;
+}
+
+/// The answers to [`notice::FAULT`].
+pub(crate) mod fault {
+    pub(crate) const DIE: u64 = 0;
+    pub(crate) const RETRY: u64 = 1;
+    /// Open the page for this one instruction. Until the next call or [`super::action::PROTECT`], do so unasked for the same
+    /// kind of access from word 1 up to word 2.
+    pub(crate) const STEP: u64 = 2;
 }
 
 /// What the host asks of the guest. The operands are in the words, and the result goes to word 0.
@@ -63,10 +80,15 @@ pub(crate) mod action {
     pub(crate) const BACKTRACE: u32 = 6;
     /// Start a thread that posts [`super::notice::AGENT`].
     pub(crate) const START_AGENT: u32 = 7;
-    /// Give whether a fault would lead to [`super::notice::FAULT`].
-    pub(crate) const REPORTS_FAULTS: u32 = 8;
+    /// Protect pages as the word 0 entries of the data say, each an address, a length and `mprotect`'s flags. Word 1 says
+    /// whether any page is closed afterwards. None is closed if the program handles the signals itself.
+    pub(crate) const PROTECT: u32 = 8;
     /// Give the address of the driver's symbol whose name is in the data.
     pub(crate) const FIND_DRIVER_CALL: u32 = 9;
+    /// Announce I/O on the pages from word 0 up to word 1, which are the program's own if word 2 is set.
+    pub(crate) const WATCH_IO: u32 = 10;
+    /// Post [`super::notice::FREED`] once, when the address in word 0 is freed.
+    pub(crate) const WATCH_FREE: u32 = 11;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

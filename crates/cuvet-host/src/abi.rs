@@ -112,6 +112,7 @@ pub(crate) mod attribute {
     pub(crate) const COOPERATIVE: u32 = 2;
     pub(crate) const SYNCHRONIZATION_POLICY: u32 = 3;
     pub(crate) const CLUSTER_DIMENSION: u32 = 4;
+    pub(crate) const PROGRAMMATIC_SERIALIZATION: u32 = 6;
     pub(crate) const PROGRAMMATIC_EVENT: u32 = 7;
     pub(crate) const PRIORITY: u32 = 8;
     pub(crate) const COMPLETION_EVENT: u32 = 12;

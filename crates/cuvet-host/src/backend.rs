@@ -1,5 +1,7 @@
 //! What the host hands on: launches to run, and events to watch.
 
+use std::ops::Range;
+
 use cuvet_device::{CudaError, Event, Launch};
 
 /// Runs kernels and watches the program. It is called from many threads at once.
@@ -9,6 +11,17 @@ pub trait Backend: Send + Sync {
 
     /// Must not wait for the program or for a launch, either of which may be waiting for this call.
     fn event(&self, event: Event);
+
+    /// The addresses around `address` at which the host may read, or write, without racing with any work issued so far.
+    /// An access outside them is sent as an event. `allocation` is the first address of the one that holds `address`.
+    fn unclaimed(&self, _process: u32, _allocation: u64, _address: u64, _write: bool) -> Range<u64> {
+        0..u64::MAX
+    }
+
+    /// Whether the host knows that all the work that it has issued is over.
+    fn is_all_awaited(&self, _process: u32) -> bool {
+        true
+    }
 }
 
 /// What a kernel leaves behind, apart from memory.

@@ -42,8 +42,8 @@ pub struct Options {
     pub timeout: Duration,
     /// Move the guest's bytes through its mailbox, as happens anyway where `process_vm_readv` is forbidden.
     pub copy_through_mailbox: bool,
-    /// Protect the pinned pages of each asynchronous copy until the program waits for it.
-    pub watch_copies: bool,
+    /// Tell the backend what the host does to memory that work which it has not waited for may use.
+    pub watch_host: bool,
     /// When the command is killed.
     pub deadline: Option<Instant>,
 }
@@ -59,7 +59,7 @@ impl Options {
             runtime_version: None,
             timeout,
             copy_through_mailbox: false,
-            watch_copies: false,
+            watch_host: false,
             deadline: None,
         }
     }
@@ -140,6 +140,8 @@ fn loadable_path(libraries: &Libraries, opened: &File) -> PathBuf {
 fn prepare(command: &mut Command, socket: &str, libraries: PathBuf) {
     command.env(OsStr::from_bytes(SOCKET_VARIABLE.to_bytes()), socket);
     prepend(command, "LD_PRELOAD", libraries.join("libcuvet_watcher.so").into());
+    // It stands in for some of the C library's functions, which a mere dependency could not.
+    prepend(command, "LD_PRELOAD", libraries.join("libcuvet_guest.so").into());
     // A run path to a real toolkit beats the library path, and only a preload beats that.
     for major in MAJORS {
         prepend(command, "LD_PRELOAD", libraries.join(format!("libcudart.so.{major}")).into());

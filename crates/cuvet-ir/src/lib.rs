@@ -29,7 +29,7 @@ pub use attributes::{Attributes, InstrClass};
 pub use builder::Builder;
 pub use dim::{Axis, Dim3, ThreadId};
 pub use grid_sync::GridCall;
-pub use op::{BarrierKind, Callee, Convergence, Op, SystemCall};
+pub use op::{BarrierKind, Callee, Convergence, GridDependency, Op, SystemCall};
 pub use operand::{Guard, Pair, Reg, Sources, Src};
 pub use program::{
     Function, FunctionId, Instr, Label, Object, ObjectUse, Origin, Program, SourceLine, ValueKind, Variable,

@@ -31,6 +31,8 @@ pub enum Op {
     Converge(Convergence),
     /// Says that the thread is waiting for another, like `nanosleep`.
     Sleep,
+    /// Launches never overlap on the reference device, so it only shows itself to observers.
+    GridDependency(GridDependency),
     Jump(Label),
     /// `key ->`. Jumps to the label with that key; any other key is a fault.
     Switch(Box<[(u32, Label)]>),
@@ -56,6 +58,15 @@ pub enum BarrierKind {
     Count,
     All,
     Any,
+}
+
+/// The two halves of programmatic dependent launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GridDependency {
+    /// Lets the stream's next launch start, once every block has done so or ended.
+    Trigger,
+    /// Waits until the launches that this one depends on are over, and their writes are visible.
+    Wait,
 }
 
 /// The reconvergence barriers of SASS. A barrier register holds a handle, so saving one is a plain move, and a

@@ -193,6 +193,7 @@ fn takes(op: &Op, sources: usize, results: usize) -> bool {
         | Op::ClusterArrive
         | Op::ClusterWait
         | Op::Sleep
+        | Op::GridDependency(_)
         | Op::Jump(_)
         | Op::Exit
         | Op::Trap

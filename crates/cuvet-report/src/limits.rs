@@ -63,6 +63,12 @@ limits! {
     RaceFirstBytes race_first_bytes = 16 << 10, "bytes", Detail;
     /// The same, for the blocks whose shared memory is suspect.
     RaceFirstBlocks race_first_blocks = 8, "blocks", Detail;
+    /// Where the host and unfinished work use different bytes of one page, each access of the host's to it is trapped. The count starts again when more work is issued.
+    HostAccesses host_accesses = 1 << 20, "accesses", Check;
+    /// The host is slow while its accesses are trapped. After so many, a running kernel that polls host memory is taken to be waiting for it.
+    HostAccessesBesidePoll host_accesses_beside_poll = 1 << 14, "accesses", Detail;
+    /// Streams may write the same values to one place. Until a program uses a second stream, only this much of what an operation writes is kept to tell.
+    FirstStreamValues first_stream_values = 64 << 10, "bytes", Detail;
 
     /// Wrong code may loop for ever, so a replay may take only so much longer than the launch itself. Unoptimised code is up to 100 times as long.
     ReplayFactor replay_factor = 600, "times the launch", Run;

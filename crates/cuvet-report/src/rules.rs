@@ -59,7 +59,7 @@ rules! {
     LocalOutOfBounds = "local-out-of-bounds", "bound the index, or make the array larger";
     /// Memory is used after it was freed. cuvet never hands out an address twice, so this shows even where a GPU
     /// would have given the address to a new allocation. It also covers a pointer that a function returns to one of its
-    /// own variables.
+    /// own variables, and a host buffer that dies while a graph or a batched copy still needs it.
     UseAfterFree = "use-after-free", "free the memory after its last use, and renew every copy of the pointer when it is reallocated";
     /// An access of N bytes has an address that is no multiple of N. It is reported even where ptxas narrows the access
     /// so that it passes.
@@ -115,7 +115,14 @@ rules! {
     /// ```
     GlobalRace = "global-race", "use atomics, or order the two with a barrier, or with __threadfence() and a flag; blocks meet only between launches";
     /// Two operations in different streams touch the same memory, one of them writes, and no event or wait orders
-    /// them. Or the host touches pinned memory whose asynchronous copy it has not waited for.
+    /// them. The same goes for the host and work that it has not waited for, in managed or pinned memory; for
+    /// `cudaMallocAsync` memory and its allocation or free; and for a programmatic dependent launch that touches what the
+    /// kernel before it uses, before it calls `cudaGridDependencySynchronize()`.
+    ///
+    /// ```cuda
+    /// cudaMemcpy(data, host, bytes, cudaMemcpyHostToDevice);  // may return before the data has arrived
+    /// use<<<grid, block, 0, non_blocking_stream>>>(data);
+    /// ```
     StreamRace = "stream-race", "order the two with cudaStreamWaitEvent, or wait with cudaStreamSynchronize";
     /// Threads of a block meet at different `__syncthreads()` calls, or some skip one and carry on. Threads that
     /// return early are no error.

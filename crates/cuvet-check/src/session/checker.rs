@@ -1,6 +1,7 @@
 //! The device behind `cuvet check` and `cuvet run --sanitize`. It takes each launch through its steps: the PTX level on
 //! the real memory under the fast pass, then evidence, blame and the report.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cuvet_device::memory::{Overlay, Snapshot, View};
@@ -65,6 +66,14 @@ impl Backend for Checker {
     fn event(&self, event: Event) {
         self.device.note(&event, true);
         self.copies.follow(&event).into_iter().for_each(|report| self.device.journal.add(When::after(&event), report));
+    }
+
+    fn unclaimed(&self, process: u32, allocation: u64, address: u64, write: bool) -> Range<u64> {
+        self.device.shadow_of(process).unclaimed(allocation, address, write)
+    }
+
+    fn is_all_awaited(&self, process: u32) -> bool {
+        self.device.shadow_of(process).is_all_awaited()
     }
 }
 

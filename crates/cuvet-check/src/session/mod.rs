@@ -103,8 +103,12 @@ impl Device {
         Arc::new(ProcessShadow::new(self.settings.limits, self.settings.suppressions.clone()))
     }
 
+    fn shadow_of(&self, process: u32) -> Arc<ProcessShadow> {
+        self.shadows.get(process, || self.new_shadow())
+    }
+
     fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
-        self.with_job_in(&self.shadows.get(launch.process, || self.new_shadow()), launch, act)
+        self.with_job_in(&self.shadow_of(launch.process), launch, act)
     }
 
     fn with_job_in<R>(&self, shadow: &ProcessShadow, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
@@ -116,9 +120,10 @@ impl Device {
     fn note(&self, event: &Event, is_followed: bool) {
         let when = When::after(event);
         explain::event(event, &self.settings.suppressions).into_iter().for_each(|part| self.journal.add(when, part));
-        let shadow = self.shadows.get(event.process, || self.new_shadow());
-        if is_followed {
-            shadow.follow(event).into_iter().for_each(|finding| self.journal.finding(when, finding));
+        let shadow = self.shadow_of(event.process);
+        let report = is_followed.then(|| shadow.follow(event));
+        if let Some(report) = report.filter(|report| !report.findings.is_empty() || !report.gaps.is_empty()) {
+            self.journal.add(when, report);
         }
         if let EventKind::ProcessEnded = event.kind {
             self.modules.forget(event.process);
@@ -183,7 +188,7 @@ impl Session {
         })
     }
 
-    fn serve(&self, backend: Arc<dyn Backend>, watch_copies: bool) -> Result<Finished, StartError> {
+    fn serve(&self, backend: Arc<dyn Backend>, watch_host: bool) -> Result<Finished, StartError> {
         let (project, journal) = (&self.project, &self.device.journal);
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
         let libraries = cuvet_host::Libraries::install(&project.home().folder("guest")?)?;
@@ -198,7 +203,7 @@ impl Session {
             for_driver.link(&[cuvet_toolchain::LinkInput::Ptx(ptx.into())], &[]).map_err(|error| error.to_string())
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
-        options.watch_copies = watch_copies;
+        options.watch_host = watch_host;
         let for_driver = project.clone();
         options.link =
             Some(Arc::new(move |inputs, flags| for_driver.link(inputs, flags).map_err(|error| error.to_string())));

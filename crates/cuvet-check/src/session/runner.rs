@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuvet_device::memory::View;
-use cuvet_device::{Event, EventKind, Launch};
+use cuvet_device::{Event, EventKind, FreeOrder, Launch};
 use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
 use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, Reason, Report, Rule, Stage};
@@ -44,7 +44,11 @@ impl Backend for Runner {
         use EventKind::{Allocated, CallFailed, Freed, HostFault};
         // The program may well expect a call to fail.
         if !matches!(event.kind, CallFailed { .. }) {
-            self.device.note(&event, matches!(event.kind, Allocated(_) | Freed { at: None, .. } | HostFault { .. }));
+            let is_followed = matches!(
+                event.kind,
+                Allocated { .. } | Freed { order: FreeOrder::AfterAll | FreeOrder::AtOnce, .. } | HostFault { .. }
+            );
+            self.device.note(&event, is_followed);
         }
     }
 }

@@ -28,7 +28,7 @@ impl Action {
             Op::Warp(op) => Action::Warp(op),
             Op::Fence(_) => Action::Fence,
             Op::Sleep => Action::Sleep,
-            Op::Hook(_) => Action::Nothing,
+            Op::Hook(_) | Op::GridDependency(_) => Action::Nothing,
             Op::System(call) => Action::System(call),
             Op::Texture(op) => Action::Texture(op),
             _ => Action::Control(instr.op.clone()),

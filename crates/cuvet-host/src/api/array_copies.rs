@@ -204,6 +204,17 @@ fn copy_box_between_devices(call: &Call, given: Pointer<PeerCopyParameters>, ord
     copy_box(call, CopyParameters { from, to, extent, kind: direction::DEVICE_TO_DEVICE, padding: 0 }, order)
 }
 
+/// `cudaMemcpySrcAccessOrderStream` and `cudaMemcpySrcAccessOrderAny` let the source be read after the call has returned.
+fn borrow_source(call: &Call, source: u64, access_order: u32, order: Order) -> Result {
+    if matches!(access_order, 1 | 3) && !call.is_capturing(order.stream)? {
+        call.process.borrow(call.channel, source, call.frame(), call.site());
+        let queue = call.queue(order.stream)?;
+        let copy = call.process.ends(Some(queue)).into_iter().find(|end| end.stream == queue);
+        copy.into_iter().for_each(|at| call.process.use_borrowed(source, at));
+    }
+    Ok(())
+}
+
 /// A batch's hints about access order all allow doing its copies one by one.
 fn each(call: &Call, count: u64, failed: FailedIndex, mut copy: impl FnMut(usize) -> Result) -> Result {
     call.write_unless_null(failed.0, usize::MAX)?;
@@ -217,15 +228,20 @@ fn copy_lines(
     from: Pointer<u64>,
     sizes: Pointer<u64>,
     count: u64,
-    _: u64,
-    _: u64,
-    _: u64,
+    attributes: Pointer<[u32; 6]>,
+    firsts: Pointer<u64>,
+    attribute_count: u64,
     failed: FailedIndex,
     order: Order,
 ) -> Result {
     let (to, from, sizes) = (call.read_list(to, count)?, call.read_list(from, count)?, call.read_list(sizes, count)?);
+    let (attributes, firsts) = (call.read_list(attributes, attribute_count)?, call.read_list(firsts, attribute_count)?);
     each(call, count, failed, |index| {
-        call.copy(line(to[index], from[index], sizes[index], direction::INFERRED), None, order)
+        call.copy(line(to[index], from[index], sizes[index], direction::INFERRED), None, order)?;
+        match firsts.iter().rposition(|&first| first <= index as u64).filter(|_| sizes[index] > 0) {
+            Some(found) => borrow_source(call, from[index], attributes[found][0], order),
+            None => Ok(()),
+        }
     })
 }
 
@@ -240,7 +256,7 @@ fn copy_boxes(
     const ARRAY: u32 = 2;
     let copies = call.read_list(copies, count)?;
     each(call, count, failed, |index| {
-        let BatchCopy { from, to, extent, .. } = copies[index];
+        let BatchCopy { from, to, extent, access_order, .. } = copies[index];
         let array =
             [from, to].into_iter().find(|end| end.kind == ARRAY).map(|end| call.array(end.target)).transpose()?;
         let end = |end: BatchEnd| {
@@ -256,6 +272,7 @@ fn copy_boxes(
             call,
             CopyParameters { from: end(from), to: end(to), extent, kind: direction::INFERRED, padding: 0 },
             order,
-        )
+        )?;
+        if from.kind == ARRAY || extent.contains(&0) { Ok(()) } else { borrow_source(call, from.target, access_order, order) }
     })
 }

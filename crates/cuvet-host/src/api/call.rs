@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::arguments::{Pointer, Stream};
 use super::table::Export;
-use crate::device::{CaptureMode, Function, Process, State, StreamState};
+use crate::device::{CaptureMode, Function, Process, StackFrame, State, StreamState};
 use crate::error::{Failure, Result};
 use crate::link::{BadAddress, Channel, Link};
 use crate::protocol::word;
@@ -85,15 +85,19 @@ impl<'a> Call<'a> {
         self.site.get_or_init(capture).clone()
     }
 
+    pub(super) fn frame(&self) -> StackFrame {
+        StackFrame { thread: self.thread.number, pointer: self.words[word::STACK_POINTER] }
+    }
+
     pub(super) fn report(&self, kind: EventKind) {
         self.process.report(&self.site(), kind);
     }
 
-    /// Uses the guest's memory. An argument may share a page with a copy that is being watched.
+    /// Uses the guest's memory. An argument may lie in a page that is closed.
     pub(super) fn reach<T>(&self, mut access: impl FnMut(&Link) -> Result<T, BadAddress>) -> Result<T> {
         let link = &self.process.link;
         Ok(access(link)
-            .or_else(|error| if self.process.lift_all_guards(self.channel) { access(link) } else { Err(error) })?)
+            .or_else(|error| if self.process.open_all_pages(self.channel) { access(link) } else { Err(error) })?)
     }
 
     pub(super) fn read<T: Pod>(&self, from: Pointer<T>) -> Result<T> {

@@ -10,7 +10,6 @@ use super::call::require_device;
 use super::prelude::*;
 use crate::abi::{CopyParameters, direction};
 use crate::device::{Operation, Transfer, Work};
-use crate::link::Access;
 
 calls! {
     Context {
@@ -61,6 +60,13 @@ impl Call<'_> {
         Ok((to, from))
     }
 
+    /// For a graph's copy, which keeps the addresses of pageable buffers and not their contents.
+    pub(super) fn borrow_ends(&self, transfer: &Transfer) {
+        for end in [transfer.to, transfer.from] {
+            self.process.borrow(self.channel, end.address, self.frame(), self.site());
+        }
+    }
+
     pub(super) fn copy(&self, transfer: Transfer, described: Option<CopyParameters>, order: Order) -> Result {
         ends_on_device(transfer.direction)?;
         if transfer.extent.bytes() == 0 {
@@ -71,7 +77,10 @@ impl Call<'_> {
             true => self.capture_or_queue(order.stream, || Operation::Copy(transfer, described.map(Arc::new)))?,
             false => Some(self.queue(order.stream)?),
         };
-        let Some(queue) = queue else { return Ok(()) };
+        let Some(queue) = queue else {
+            self.borrow_ends(&transfer);
+            return Ok(());
+        };
         let on_device = |kind: Option<Kind>| kind.is_some_and(|kind| !kind.is_host_visible());
         let on_host = |kind: Option<Kind>| !on_device(kind) && kind != Some(Kind::Managed);
         let blocks = match order.is_async {
@@ -80,21 +89,17 @@ impl Call<'_> {
         };
         if blocks {
             let (process, site) = (self.process, self.site());
+            // An upload from pageable memory returns once it is staged. It has waited only for what precedes it.
+            let start = (from.is_none() && on_device(to)).then(|| self.enqueue(queue, Work::Nothing));
             let (at, copied) = process.in_order(self.channel, queue, &site, |at| match process.fault() {
                 Some(_) => Ok(()),
                 None => process.copy(Some(self.channel), at, &site, &transfer, None),
             });
-            self.wait_for(vec![at])?;
+            self.wait_for(vec![start.unwrap_or(at)])?;
             return Ok(copied?);
         }
         let staged = from.is_none().then(|| self.process.stage(self.channel, &transfer)).transpose()?;
         let at = self.enqueue(queue, Work::Copy { transfer, staged });
-        for (region, leaves) in [(transfer.to, Access::Nothing), (transfer.from, Access::Read)] {
-            let size = transfer.extent.bytes();
-            if self.process.session.options.watch_copies && region.span(transfer.extent) == size {
-                self.process.guard(self.channel, at, region.address..region.address + size, leaves, self.site());
-            }
-        }
         self.process.pace(self.channel, at);
         Ok(())
     }

@@ -141,7 +141,7 @@ pub(super) fn reset(call: &Call) -> Result {
     // A fault does not keep the device from being reset.
     let _ = call.wait_for_device();
     let blocks: Vec<_> = call.state().blocks.iter().collect();
-    blocks.into_iter().for_each(|block| call.release(block));
+    blocks.into_iter().for_each(|block| call.release(block, cuvet_device::FreeOrder::AfterAll));
     call.process.registry.lock().unload(call.process, call.channel)?;
     let memory = &call.process.memory;
     for allocation in

@@ -57,7 +57,9 @@ fn register(call: &Call, address: u64, size: u64, flags: u32) -> Result {
     let view = call.process.link.view(&pages).map_err(|error| refusal(&error))?;
     require!(call.channel.share(fresh).is_ok(), INVALID_VALUE, "the {size} bytes at {address:#x} are not all mapped");
     let allocation = call.process.memory.adopt(address, size, Kind::Registered, view, (address - pages.start) as usize);
-    call.report(EventKind::Allocated(allocation.map_err(|error| refusal(&error))?));
+    let allocation = allocation.map_err(|error| refusal(&error))?;
+    call.process.guard(call.channel, &allocation);
+    call.report(EventKind::Allocated { allocation, at: None });
     state.blocks.insert(Block { address, size, origin: Origin::Registered { flags: MAPPED } });
     Ok(())
 }

@@ -82,6 +82,7 @@ pub(super) fn admit(call: &Call, kernel: &mut KernelCall, settings: &FunctionSet
     let [x, y, z, ..] = given(attribute::CLUSTER_DIMENSION);
     let launch = &mut kernel.launch;
     launch.cooperative = given(attribute::COOPERATIVE)[0] != 0;
+    launch.may_start_early = given(attribute::PROGRAMMATIC_SERIALIZATION)[0] != 0;
     launch.cluster = Some(Dim3::new(x, y, z)).filter(|&cluster| cluster != Dim3::default());
     launch.cluster = launch.cluster.or_else(|| settings.cluster_of(launch.facts()));
     Ok(call.gpu().admit(launch, settings, call.export.major)?)

@@ -1,7 +1,7 @@
 //! Allocating and freeing device memory, and asking what a pointer is.
 
 use cuvet_device::memory::Kind;
-use cuvet_device::{CudaError, EventKind, Extent};
+use cuvet_device::{CudaError, EventKind, Extent, FreeOrder, StreamPosition};
 
 use super::prelude::*;
 use crate::abi::{PitchedPointer, PointerAttributes};
@@ -51,6 +51,11 @@ impl Call<'_> {
 
     /// Gives 0 for no bytes.
     pub(super) fn allocate(&self, size: u64, origin: Origin) -> Result<u64> {
+        self.allocate_at(size, origin, None)
+    }
+
+    /// The memory may be used only by what comes after `at`.
+    pub(super) fn allocate_at(&self, size: u64, origin: Origin, at: Option<StreamPosition>) -> Result<u64> {
         if size == 0 {
             return Ok(0);
         }
@@ -68,7 +73,7 @@ impl Call<'_> {
         let allocation = allocation.map_err(|error| CudaError::MEMORY_ALLOCATION.because(error.to_string()))?;
         let address = allocation.address();
         state.blocks.insert(Block { address, size, origin });
-        self.report(EventKind::Allocated(allocation));
+        self.report(EventKind::Allocated { allocation, at });
         Ok(address)
     }
 
@@ -104,11 +109,20 @@ impl Call<'_> {
             return Ok(());
         }
         self.forbid_in_capture()?;
-        self.freeable(&self.state(), address, &allowed)?;
-        self.wait_for_device()?;
+        let order = match self.freeable(&self.state(), address, &allowed)?.origin {
+            Origin::Pool(_) => FreeOrder::AtOnce,
+            _ => FreeOrder::AfterAll,
+        };
+        if order == FreeOrder::AtOnce {
+            // A GPU does not wait here, so the program learns nothing. The work is let finish all the same, so that any
+            // use of the memory is found as a race in every run.
+            self.process.wait_for(self.channel, &self.process.ends(None));
+        } else {
+            self.wait_for_device()?;
+        }
         // Another thread may have freed it meanwhile.
         let block = self.freeable(&self.state(), address, &allowed)?;
-        self.release(block);
+        self.release(block, order);
         Ok(())
     }
 
@@ -123,10 +137,11 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn release(&self, block: Block) {
+    pub(super) fn release(&self, block: Block, order: FreeOrder) {
         let mut state = self.state();
         self.forget(&mut state, block);
         let Some(allocation) = self.process.memory.free(block.address) else { return };
+        self.process.unguard(self.channel, block.address);
         // The pages of a guest that is gone need no care.
         if allocation.kind() == Kind::Registered {
             let _ = self.channel.unshare(state.blocks.unshared_pages(&block.range()));
@@ -134,7 +149,7 @@ impl Call<'_> {
             let _ = self.channel.unmap(&pages_of(&block.range()));
             self.process.link.discard(&pages_of(&block.range()));
         }
-        self.report(EventKind::Freed { allocation, at: None });
+        self.report(EventKind::Freed { allocation, order });
     }
 }
 

@@ -105,10 +105,24 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
                 break;
             }
             notice::AGENT => return process.link.adopt_agent(channel),
-            notice::FORK => channel.answer(process.save_fork_state()),
+            notice::FORK => {
+                // The child could not have them opened.
+                process.open_all_pages(&channel);
+                channel.answer(process.save_fork_state());
+            }
             notice::FAULT => {
-                let [address, write, instruction, ..] = request.words;
-                channel.answer(process.on_host_fault(&channel, address, write != 0, instruction).into());
+                let [address, write, instruction, stack_pointer, ..] = request.words;
+                channel.answer_with(&process.on_host_fault(&channel, address, write != 0, (instruction, stack_pointer)));
+            }
+            notice::IO_START | notice::IO_END | notice::FREED => {
+                let [address, length, moved, write, ..] = request.words;
+                let bytes = address..address.saturating_add(length);
+                match request.number {
+                    notice::IO_START => process.on_io_start(&channel, bytes),
+                    notice::IO_END => process.on_io_end(&channel, bytes, moved, write != 0),
+                    _ => process.on_free(&channel, bytes),
+                }
+                channel.answer(0);
             }
             number => channel.answer(match table::export(number) {
                 Some(export) => answer(&Call::new(process, &channel, &thread, export, &request.words)),
@@ -148,6 +162,7 @@ fn answer(call: &Call) -> u64 {
 }
 
 fn dispatch(call: &Call) -> Result<u64> {
+    call.process.note_frame(call.frame());
     let entry = call.export.entry.ok_or(Failure::Unsupported(String::new()))?;
     if entry.needs != Needs::Nothing {
         require!(call.words[word::IN_CALLBACK] == 0, NOT_PERMITTED, "a stream's callback may not call CUDA");

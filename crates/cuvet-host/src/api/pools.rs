@@ -92,7 +92,8 @@ fn allocate_from(call: &Call, to: Pointer<u64>, size: u64, pool: u64, stream: St
         return call.submit(stream, Operation::Allocate(node)).map(drop);
     }
     require!(most == 0 || used.saturating_add(size) <= most, MEMORY_ALLOCATION, "the pool is limited to {most} bytes");
-    let address = call.allocate(size, Origin::Pool(pool))?;
+    let at = if size > 0 { call.submit(stream, Operation::Empty)? } else { None };
+    let address = call.allocate_at(size, Origin::Pool(pool), at)?;
     call.state().pools.get_mut(pool)?.grow(size);
     call.write(to, address)
 }

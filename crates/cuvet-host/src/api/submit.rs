@@ -66,7 +66,9 @@ impl Call<'_> {
                 if !self.process.link.is_direct() {
                     self.process.ensure_agent(self.channel)?;
                 }
-                Work::Copy { transfer, staged: None }
+                let at = self.process.enqueue(self.channel, queue, after, site, Work::Copy { transfer, staged: None });
+                [transfer.to, transfer.from].iter().for_each(|end| self.process.use_borrowed(end.address, at));
+                return Ok(at);
             }
             Operation::Fill(fill) => Work::Fill(fill),
             Operation::Host(host) => {

@@ -142,6 +142,6 @@ impl Process {
         let pages = pages_of(&(address..address + size));
         let view = self.link.view(&pages).map_err(|_| MemoryError::Exhausted(size))?;
         caller.map(&pages).map_err(|_| MemoryError::Exhausted(size))?;
-        self.memory.adopt(address, size, kind, view, 0)
+        self.memory.adopt(address, size, kind, view, 0).inspect(|allocation| self.guard(caller, allocation))
     }
 }

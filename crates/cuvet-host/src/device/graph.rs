@@ -62,6 +62,13 @@ pub(crate) struct Edge {
     pub(crate) data: u64,
 }
 
+impl Edge {
+    /// Its type, which follows its two ports, is `cudaGraphDependencyTypeProgrammatic`.
+    fn is_programmatic(self) -> bool {
+        self.data.to_le_bytes()[2] == 1
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Graph {
     pub(crate) nodes: Vec<u64>,
@@ -107,6 +114,8 @@ pub(crate) struct Step {
     pub(crate) site: CallSite,
     pub(crate) enabled: bool,
     pub(crate) after: Vec<usize>,
+    /// One of its edges lets a kernel start before the one that it depends on has ended.
+    pub(crate) has_programmatic_edge: bool,
     pub(crate) child: Option<Plan>,
 }
 
@@ -211,13 +220,14 @@ impl Graphs {
         let step = |&node: &u64| {
             let Node { operation, site, .. } = self.nodes.get(node)?.clone();
             let child = if let Operation::Child(child) = operation { Some(self.plan(child)?) } else { None };
-            Ok(Step { node, operation, site, enabled: true, after: Vec::new(), child })
+            Ok(Step { node, operation, site, enabled: true, after: Vec::new(), has_programmatic_edge: false, child })
         };
         let mut steps = graph.nodes.iter().map(step).collect::<Result<Vec<_>>>()?;
         let index: FxHashMap<u64, usize> = graph.nodes.iter().copied().zip(0..).collect();
         let mut followers = vec![Vec::new(); steps.len()];
         for edge in &graph.edges {
             steps[index[&edge.to]].after.push(index[&edge.from]);
+            steps[index[&edge.to]].has_programmatic_edge |= edge.is_programmatic();
             followers[index[&edge.from]].push(index[&edge.to]);
         }
         let mut waiting: Vec<usize> = steps.iter().map(|step| step.after.len()).collect();

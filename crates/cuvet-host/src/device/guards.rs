@@ -1,131 +1,231 @@
-//! Catching the host at pinned memory that an asynchronous copy is still entitled to.
+//! Shows the backend what the host does to managed and pinned memory while work that it has not waited for may use it.
 //!
-//! The pages stay closed until the program has waited for the copy or for something that follows it, however soon
-//! the copy is in fact over.
+//! Issuing work closes the pages, and they stay closed however soon the work is in fact over. At a fault the backend says
+//! which bytes around the address the work leaves alone. Whole pages of those are opened. Any other access is reported
+//! and single-stepped, so every one is seen and none has to wait for the device.
+//!
+//! The first and last page of registered memory hold other data too, such as a stack, and are never closed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_debuginfo::CallSite;
-use cuvet_device::memory::Kind;
-use cuvet_device::{EventKind, StreamPosition};
+use cuvet_device::EventKind;
+use cuvet_device::memory::{Allocation, Kind};
 use cuvet_ir::address_map::RESERVED;
+use rustc_hash::FxHashMap;
 
-use super::queues::Ticket;
 use super::{Process, pages_of};
 use crate::link::{Access, Channel, PAGE};
+use crate::protocol::fault;
 
-/// Each operation is held against all of them.
-const MAX_GUARDS: usize = 256;
-
-pub(super) struct Guard {
+#[derive(Clone)]
+struct Guarded {
     bytes: Range<u64>,
     pages: Range<u64>,
-    /// What the host may still do.
-    leaves: Access,
-    site: CallSite,
-    /// The first position in each queue that is known to come after the copy.
-    followers: BTreeMap<u64, u64>,
+    /// How many system calls are using it. It stays open for them.
+    io_calls: u32,
 }
 
-impl Guard {
-    fn precedes(&self, point: &StreamPosition) -> bool {
-        self.followers.get(&point.stream).is_some_and(|&first| first <= point.position)
+/// Each allocation goes by its first address.
+#[derive(Default)]
+pub(super) struct Guards {
+    all: BTreeMap<u64, Guarded>,
+    with_open_pages: BTreeSet<u64>,
+    with_closed_pages: BTreeSet<u64>,
+    /// By instruction and stack pointer, since work was last issued. A loop would otherwise unwind at each turn.
+    sites: FxHashMap<(u64, u64), CallSite>,
+}
+
+impl Guards {
+    fn overlapping(&self, bytes: &Range<u64>) -> Vec<Guarded> {
+        let before_end = self.all.range(..bytes.end).rev().map(|(_, guarded)| guarded);
+        before_end.take_while(|guarded| guarded.pages.end.max(guarded.bytes.end) > bytes.start).cloned().collect()
     }
 
-    pub(super) fn note(&mut self, ticket: &Ticket) {
-        if ticket.after.iter().any(|point| self.precedes(point)) {
-            self.followers.entry(ticket.at.stream).or_insert(ticket.at.position);
+    fn protect(&self, caller: &Channel, changes: &[(Range<u64>, Access)]) {
+        caller.protect(changes, !self.with_closed_pages.is_empty());
+    }
+
+    fn close(&mut self, caller: &Channel, mut allocations: Vec<u64>, within: &Range<u64>) {
+        self.sites.clear();
+        allocations.retain(|start| self.with_open_pages.contains(start) && self.all[start].io_calls == 0);
+        let mut changes = Vec::new();
+        for start in allocations {
+            let all = &self.all[&start].pages;
+            let pages = common(all, within);
+            if pages == *all {
+                self.with_open_pages.remove(&start);
+            }
+            if !pages.is_empty() {
+                self.with_closed_pages.insert(start);
+                changes.push((pages, Access::Nothing));
+            }
         }
+        self.protect(caller, &changes);
+    }
+
+    /// Gives whether any was closed.
+    fn open(&mut self, caller: &Channel, mut allocations: Vec<u64>) -> bool {
+        allocations.retain(|start| self.with_closed_pages.remove(start));
+        self.with_open_pages.extend(&allocations);
+        let changes: Vec<_> = allocations.iter().map(|start| (self.all[start].pages.clone(), Access::ReadWrite)).collect();
+        self.protect(caller, &changes);
+        !changes.is_empty()
+    }
+
+    fn open_all(&mut self, caller: &Channel) -> bool {
+        self.open(caller, self.with_closed_pages.iter().copied().collect())
     }
 }
 
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
-    a.start < b.end && b.start < a.end
+fn common(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
+fn whole_pages(bytes: &Range<u64>) -> Range<u64> {
+    bytes.start.next_multiple_of(PAGE)..bytes.end - bytes.end % PAGE
+}
+
+impl Guarded {
+    /// Its pages in which all of its bytes are among `bytes`.
+    fn pages_within(&self, bytes: &Range<u64>) -> Range<u64> {
+        let start = if bytes.start <= self.bytes.start { 0 } else { bytes.start };
+        let end = if bytes.end >= self.bytes.end { u64::MAX } else { bytes.end };
+        common(&self.pages, &whole_pages(&(start..end)))
+    }
 }
 
 impl Process {
-    /// Closes the host's end of the copy at `at`. A system call on a closed page would fail instead of faulting, so
-    /// a page that also holds other data stays open, unless the whole allocation is too small for C's I/O to bypass
-    /// its buffers.
-    pub(crate) fn guard(
-        &self,
-        caller: &Channel,
-        at: StreamPosition,
-        bytes: Range<u64>,
-        leaves: Access,
-        site: CallSite,
-    ) {
-        let Some(allocation) = self.memory.find(bytes.start) else { return };
-        let inner = bytes.start.next_multiple_of(PAGE)..bytes.end - bytes.end % PAGE;
-        let pages = match allocation.kind() {
-            Kind::Pinned if allocation.size() <= PAGE => pages_of(&bytes),
-            Kind::Pinned if bytes.end == allocation.range().end => inner.start..pages_of(&bytes).end,
-            Kind::Pinned | Kind::Registered => inner,
-            _ => return,
-        };
-        if pages.is_empty() || !caller.reports_faults() {
-            return;
-        }
-        let guards = &mut self.queues.lock().guards;
-        if guards.len() < MAX_GUARDS {
-            let followers = BTreeMap::from([(at.stream, at.position)]);
-            guards.push(Guard { bytes, pages: pages.clone(), leaves, site, followers });
-            close(caller, guards, &pages);
+    /// For a new allocation that the host can reach.
+    pub(crate) fn guard(&self, caller: &Channel, allocation: &Allocation) {
+        let (bytes, is_registered) = (allocation.range(), allocation.kind() == Kind::Registered);
+        let pages = if is_registered { whole_pages(&bytes) } else { pages_of(&bytes) };
+        if self.session.options.watch_host && !pages.is_empty() {
+            caller.watch_io(&pages, is_registered);
+            let guards = &mut *self.guards.lock();
+            guards.with_open_pages.insert(bytes.start);
+            guards.all.insert(bytes.start, Guarded { bytes, pages, io_calls: 0 });
         }
     }
 
-    /// Gives whether there were any.
-    pub(crate) fn lift_all_guards(&self, caller: &Channel) -> bool {
-        !lift(caller, &mut self.queues.lock().guards, |_| true).is_empty()
+    /// For an allocation that is about to go.
+    pub(crate) fn unguard(&self, caller: &Channel, allocation: u64) {
+        let guards = &mut *self.guards.lock();
+        guards.open(caller, vec![allocation]);
+        guards.with_open_pages.remove(&allocation);
+        guards.all.remove(&allocation);
     }
 
-    /// Reports a guest's fault if it is about the device, and gives whether the instruction can be tried again.
-    pub(crate) fn on_host_fault(&self, caller: &Channel, address: u64, write: bool, instruction: u64) -> bool {
-        let site = || self.stacks.lock().capture_fault(caller, instruction);
-        let forbids = |guard: &Guard| write || guard.leaves == Access::Nothing;
-        let lifted =
-            lift(caller, &mut self.queues.lock().guards, |guard| guard.pages.contains(&address) && forbids(guard));
-        // A callback may come before a copy that is already queued, and fill its buffer.
-        let is_callback = self.running_callbacks.load(Relaxed) > 0;
-        if let Some(guard) = lifted.iter().find(|guard| guard.bytes.contains(&address) && !is_callback) {
-            self.report(&site(), EventKind::PendingCopyTouched { address, write, copy: guard.site.clone() });
+    /// Once work that may touch any memory has been issued.
+    pub(super) fn close_all_pages(&self, caller: &Channel) {
+        let guards = &mut *self.guards.lock();
+        guards.close(caller, guards.with_open_pages.iter().copied().collect(), &(0..u64::MAX));
+    }
+
+    /// Once work that touches these bytes has been issued.
+    pub(super) fn close_pages(&self, caller: &Channel, bytes: &Range<u64>) {
+        let guards = &mut *self.guards.lock();
+        let allocations: Vec<u64> = guards.overlapping(bytes).iter().map(|guarded| guarded.bytes.start).collect();
+        if !allocations.is_empty() {
+            guards.close(caller, allocations, &pages_of(bytes));
         }
-        // Another thread may have opened the page since the fault.
-        let is_open = !lifted.is_empty()
-            || (self.memory.find(address).is_some_and(|found| found.kind().is_host_visible())
-                && self.link.is_writable(address));
-        if !is_open && RESERVED.contains(&address) {
-            self.report(&site(), EventKind::HostFault { address, write });
+    }
+
+    /// Gives whether any was closed.
+    pub(crate) fn open_all_pages(&self, caller: &Channel) -> bool {
+        self.guards.lock().open_all(caller)
+    }
+
+    fn is_all_awaited(&self) -> bool {
+        self.session.backend.is_all_awaited(self.number)
+    }
+
+    /// While some work is still not awaited, faults open the pages instead.
+    pub(super) fn open_pages_if_all_awaited(&self, caller: &Channel) {
+        let guards = &mut *self.guards.lock();
+        if !guards.with_closed_pages.is_empty() && self.is_all_awaited() {
+            guards.open_all(caller);
         }
-        is_open
     }
-}
 
-/// Opens the pages of each copy that comes before one of these operations.
-pub(super) fn lift_before(caller: &Channel, guards: &mut Vec<Guard>, points: &[StreamPosition]) {
-    lift(caller, guards, |guard| points.iter().any(|point| guard.precedes(point)));
-}
-
-fn lift(caller: &Channel, guards: &mut Vec<Guard>, is_over: impl Fn(&Guard) -> bool) -> Vec<Guard> {
-    let lifted: Vec<_> = guards.extract_if(.., |guard| is_over(guard)).collect();
-    for guard in &lifted {
-        caller.protect(&guard.pages, Access::ReadWrite);
-        close(caller, guards, &guard.pages);
+    /// For when the work that a host function has held up goes on.
+    pub(super) fn close_pages_unless_all_awaited(&self, caller: &Channel) {
+        if self.session.options.watch_host && !self.is_all_awaited() {
+            self.close_all_pages(caller);
+        }
     }
-    lifted
-}
 
-/// Applies every guard that touches `pages`, the strictest last.
-fn close(caller: &Channel, guards: &[Guard], pages: &Range<u64>) {
-    for access in [Access::Read, Access::Nothing] {
-        let mut applied = None;
-        for guard in guards.iter().filter(|guard| guard.leaves == access && overlap(&guard.pages, pages)) {
-            let common = guard.pages.start.max(pages.start)..guard.pages.end.min(pages.end);
-            if applied.replace(common.clone()).as_ref() != Some(&common) {
-                caller.protect(&common, access);
+    pub(crate) fn on_io_start(&self, caller: &Channel, bytes: Range<u64>) {
+        let guards = &mut *self.guards.lock();
+        let allocations: Vec<u64> = guards.overlapping(&bytes).iter().map(|guarded| guarded.bytes.start).collect();
+        allocations.iter().for_each(|&start| drop(guards.all.entry(start).and_modify(|guarded| guarded.io_calls += 1)));
+        guards.open(caller, allocations);
+    }
+
+    /// The call has touched the first `moved` of its bytes.
+    pub(crate) fn on_io_end(&self, caller: &Channel, bytes: Range<u64>, moved: u64, write: bool) {
+        let touched = self.guards.lock().overlapping(&bytes);
+        for Guarded { bytes: all, pages, .. } in touched {
+            let (allocation, bytes) = (all.start, common(&all, &(bytes.start..bytes.start.saturating_add(moved))));
+            let done = |guarded: &mut Guarded| guarded.io_calls = guarded.io_calls.saturating_sub(1);
+            self.guards.lock().all.entry(allocation).and_modify(done);
+            if self.is_all_awaited() {
+                continue;
             }
+            if !bytes.is_empty() {
+                let site = self.stacks.lock().capture_here(caller);
+                self.report(&site, EventKind::HostAccessed { allocation, bytes, write });
+            }
+            self.close_pages(caller, &pages);
         }
+    }
+
+    /// Gives one of [`fault`]'s answers, with its operands.
+    pub(crate) fn on_host_fault(&self, caller: &Channel, address: u64, write: bool, place: (u64, u64)) -> [u64; 3] {
+        let capture = || self.stacks.lock().capture_fault(caller, place.0);
+        let find = |guards: &Guards| {
+            guards.overlapping(&(address..address.saturating_add(1))).pop().filter(|found| found.pages.contains(&address))
+        };
+        // No protection lets the host run code there. An instruction has at most 15 bytes.
+        let is_fetch = address.wrapping_sub(place.0) < 15;
+        let Some(guarded) = find(&self.guards.lock()).filter(|_| !is_fetch) else {
+            if RESERVED.contains(&address) {
+                self.report(&capture(), EventKind::HostFault { address, write });
+            }
+            return [fault::DIE, 0, 0];
+        };
+        let allocation = guarded.bytes.start;
+        let unclaimed = |write: bool| self.session.backend.unclaimed(self.number, allocation, address, write);
+        if !unclaimed(write).contains(&address) {
+            let known = self.guards.lock().sites.get(&place).cloned();
+            let site = known.unwrap_or_else(capture);
+            self.guards.lock().sites.insert(place, site.clone());
+            self.report(&site, EventKind::HostAccessed { allocation, bytes: address..address + 1, write });
+        }
+        // Under the lock, work that another thread issues from now on closes the pages after they are opened here.
+        let guards = &mut *self.guards.lock();
+        if find(guards).is_none() {
+            return [fault::RETRY, 0, 0];
+        }
+        let is_open = !guards.with_closed_pages.contains(&allocation);
+        let mut bytes = unclaimed(true);
+        let mut access = Access::ReadWrite;
+        if !write && !guarded.pages_within(&bytes).contains(&address) {
+            (bytes, access) = (unclaimed(false), Access::Read);
+        }
+        let pages = guarded.pages_within(&bytes);
+        if is_open || (pages == guarded.pages && access == Access::ReadWrite) {
+            // A thread that was stepping may have closed a page that counts as open.
+            guards.with_closed_pages.insert(allocation);
+            guards.open(caller, vec![allocation]);
+        } else if pages.contains(&address) && guarded.io_calls == 0 {
+            guards.with_open_pages.insert(allocation);
+            guards.protect(caller, &[(pages, access)]);
+        } else {
+            let bytes = common(&bytes, &guarded.pages);
+            return [fault::STEP, bytes.start, bytes.end];
+        }
+        [fault::RETRY, 0, 0]
     }
 }

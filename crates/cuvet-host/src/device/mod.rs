@@ -6,10 +6,11 @@
 //!
 //! Processes share no device memory, and the child of a process that has used the device can never use it.
 //!
-//! Locks are taken in the order: registry, state, queues, health. Nothing waits for the device while it holds one.
+//! Locks are taken in the order: registry, state, queues, guards, borrows, health. Nothing waits for the device while it holds one.
 
 mod array;
 mod blocks;
+mod borrows;
 mod capture;
 mod graph;
 mod guards;
@@ -33,6 +34,9 @@ use parking_lot::{Condvar, Mutex};
 
 pub(crate) use self::array::{Array, Description, Mipmap};
 pub(crate) use self::blocks::{Block, Origin, pages_of};
+use self::borrows::Borrows;
+pub(crate) use self::borrows::StackFrame;
+use self::guards::Guards;
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
 pub(crate) use self::handles::HandleTable;
@@ -81,6 +85,8 @@ pub(crate) struct Process {
     pub(crate) state: Mutex<State>,
     pub(crate) stacks: Mutex<Stacks>,
     queues: Mutex<Queues>,
+    guards: Mutex<Guards>,
+    borrows: Mutex<Borrows>,
     /// Signalled when a queue reaches a position that someone waits for.
     progress: Condvar,
     health: Mutex<Health>,
@@ -89,7 +95,6 @@ pub(crate) struct Process {
     launches: AtomicU64,
     initialised: AtomicBool,
     has_agent: AtomicBool,
-    running_callbacks: AtomicU32,
     /// It was forked from a process that had used the device, and so can never use it.
     pub(crate) forked_late: bool,
 }
@@ -123,13 +128,14 @@ impl Process {
             state: Mutex::default(),
             stacks: Mutex::default(),
             queues: Mutex::default(),
+            guards: Mutex::default(),
+            borrows: Mutex::default(),
             progress: Condvar::new(),
             health: Mutex::default(),
             sticky: AtomicU32::new(0),
             launches: AtomicU64::new(0),
             initialised: AtomicBool::new(false),
             has_agent: AtomicBool::new(false),
-            running_callbacks: AtomicU32::new(0),
             session,
         })
     }

@@ -8,7 +8,6 @@ use cuvet_device::StreamPosition;
 use parking_lot::Condvar;
 
 use super::Work;
-use super::guards::Guard;
 
 pub(crate) const LEGACY_QUEUE: u64 = 0;
 
@@ -39,7 +38,6 @@ pub(super) struct StreamQueue {
     /// It keeps in step with the legacy stream.
     blocking: bool,
     follows_legacy: u64,
-    follows_host: u64,
     follows_gates: usize,
     retired: bool,
 }
@@ -49,18 +47,16 @@ pub(super) struct Queues {
     opened: u64,
     /// The ends of the blocking queues that have grown since the legacy stream's last operation.
     unjoined: BTreeMap<u64, u64>,
-    host_waits: u64,
     /// What every later operation must wait for.
     pub(super) gates: Vec<StreamPosition>,
     pub(super) finished: u64,
-    pub(super) guards: Vec<Guard>,
 }
 
 impl Default for Queues {
     fn default() -> Self {
         let by_stream = BTreeMap::from([(LEGACY_QUEUE, StreamQueue::default())]);
-        let (unjoined, gates, guards) = Default::default();
-        Self { by_stream, opened: 0, unjoined, host_waits: 0, gates, finished: 0, guards }
+        let (unjoined, gates) = Default::default();
+        Self { by_stream, opened: 0, unjoined, gates, finished: 0 }
     }
 }
 
@@ -105,14 +101,9 @@ impl Queues {
                 after.push(legacy);
             }
         }
-        if std::mem::replace(&mut queue.follows_host, self.host_waits) < self.host_waits {
-            after.push(StreamPosition { stream: StreamPosition::HOST_STREAM, position: self.host_waits });
-        }
         after.extend(&self.gates[std::mem::replace(&mut queue.follows_gates, self.gates.len())..]);
         after.retain(|earlier| earlier.stream != stream);
-        let ticket = Ticket { at: StreamPosition { stream, position: queue.issued }, after };
-        self.guards.iter_mut().for_each(|guard| guard.note(&ticket));
-        ticket
+        Ticket { at: StreamPosition { stream, position: queue.issued }, after }
     }
 
     fn end_of(&self, stream: u64) -> StreamPosition {
@@ -154,16 +145,14 @@ impl Queues {
         })
     }
 
-    /// Notes that the program knows these to be over. If any is news, gives those as an operation of the host.
-    pub(super) fn note_awaited(&mut self, mut points: Vec<StreamPosition>) -> Option<Ticket> {
+    /// Notes that the program knows these to be over. Gives those that are news.
+    pub(super) fn note_awaited(&mut self, mut points: Vec<StreamPosition>) -> Vec<StreamPosition> {
         points.retain(|point| {
             let queue = self.by_stream.get_mut(&point.stream).filter(|queue| queue.awaited < point.position);
             let is_news = queue.map(|queue| queue.awaited = point.position).is_some();
             self.purge(point.stream);
             is_news
         });
-        self.host_waits += u64::from(!points.is_empty());
-        let at = StreamPosition { stream: StreamPosition::HOST_STREAM, position: self.host_waits };
-        Some(Ticket { at, after: points }).filter(|ticket| !ticket.after.is_empty())
+        points
     }
 }

@@ -12,8 +12,8 @@ use cuvet_debuginfo::CallSite;
 use cuvet_device::{EventKind, StreamPosition};
 use parking_lot::MutexGuard;
 
-use super::queues::{Job, Queues};
-use super::{Process, Work, guards};
+use super::queues::{Job, Queues, Ticket};
+use super::{Process, Work};
 use crate::link::Channel;
 
 /// For every thread on which the backend may be called.
@@ -44,6 +44,13 @@ impl Process {
         self.queues.lock().gates.push(point);
     }
 
+    /// The lock keeps the backend's view of the order the same as the queues'.
+    fn place(&self, queues: &mut Queues, queue: u64, after: Vec<StreamPosition>, site: &CallSite) -> Ticket {
+        let ticket = queues.place(queue, after);
+        self.report(site, EventKind::Issued { at: ticket.at, after: ticket.after.clone() });
+        ticket
+    }
+
     /// Puts work at the end of a queue. It never waits for other work.
     pub(crate) fn enqueue(
         self: &Arc<Self>,
@@ -58,11 +65,9 @@ impl Process {
             launch.cancel = self.health.lock().cancel.clone();
         }
         let mut queues = self.queues.lock();
-        let job = Job { ticket: queues.place(queue, after), site, work };
+        let job = Job { ticket: self.place(&mut queues, queue, after, &site), site, work };
         let at = job.ticket.at;
-        if job.work.runs_host_code() {
-            guards::lift_before(caller, &mut queues.guards, &[at]);
-        }
+        self.close_pages_for(caller, &job.work);
         if !job.work.may_block() && queues.blocker(&job.ticket).is_none() {
             self.complete(&mut queues, Some(caller), job);
         } else if let Some(entry) = queues.by_stream.get_mut(&queue) {
@@ -81,13 +86,12 @@ impl Process {
         action: impl FnOnce(StreamPosition) -> T,
     ) -> (StreamPosition, T) {
         let mut queues = self.queues.lock();
-        let ticket = queues.place(queue, Vec::new());
+        let ticket = self.place(&mut queues, queue, Vec::new(), site);
         while let Some(blocker) = queues.blocker(&ticket) {
             self.advance(&mut queues, caller, blocker);
         }
         drop(queues);
         let at = ticket.at;
-        self.announce(ticket, site);
         // Whatever happens, the queue must not be left waiting for this place.
         let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| action(at)));
         self.finish(&mut self.queues.lock(), at);
@@ -124,11 +128,12 @@ impl Process {
 
     /// Notes that a thread of the program knows these operations to be over.
     pub(crate) fn note_awaited(&self, caller: &Channel, points: Vec<StreamPosition>) {
-        // The lock keeps an operation that follows this wait from being announced before it.
+        // The lock keeps another thread that has waited for the same from issuing work before the backend knows.
         let mut queues = self.queues.lock();
-        guards::lift_before(caller, &mut queues.guards, &points);
-        if let Some(ticket) = queues.note_awaited(points) {
-            self.announce(ticket, &CallSite::default());
+        let points = queues.note_awaited(points);
+        if !points.is_empty() {
+            self.report(&CallSite::default(), EventKind::Awaited { points });
+            self.open_pages_if_all_awaited(caller);
         }
     }
 
@@ -163,6 +168,7 @@ impl Process {
     }
 
     fn finish(&self, queues: &mut Queues, at: StreamPosition) {
+        self.report(&CallSite::default(), EventKind::Finished { at });
         if queues.finish(at) {
             self.progress.notify_all();
         }

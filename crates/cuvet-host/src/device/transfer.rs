@@ -27,6 +27,8 @@ pub(crate) struct Fill {
     pub(crate) extent: Extent,
     pub(crate) value: u32,
     pub(crate) element_bytes: u32,
+    /// It sets a flag that the host or a kernel may be polling, as `cuStreamWriteValue32` does.
+    pub(crate) is_signal: bool,
 }
 
 /// The same bytes in as few rows as every one of `regions` allows.
@@ -57,7 +59,7 @@ fn unusable(address: u64, length: usize, how: &str) -> Refusal {
 }
 
 impl Process {
-    fn is_pageable(&self, address: u64) -> bool {
+    pub(super) fn is_pageable(&self, address: u64) -> bool {
         !RESERVED.contains(&address) && self.memory.find(address).is_none()
     }
 
@@ -116,7 +118,7 @@ impl Process {
         } else {
             rows.try_for_each(|(to, from)| self.memory.copy(to, from, extent.width)).map_err(outside)?;
         }
-        self.report(site, EventKind::Copied { at, to, from, extent: transfer.extent });
+        self.report(site, EventKind::Copied { at, to, from, extent: transfer.extent, memory: self.memory.clone() });
         Ok(())
     }
 
@@ -136,7 +138,9 @@ impl Process {
                 }
             }
         }
-        self.report(site, EventKind::Filled { at, to: fill.to, extent: fill.extent });
+        let (Fill { to, extent, is_signal, .. }, memory) = (*fill, self.memory.clone());
+        let pattern = std::array::from_fn(|index| element[index % element.len()]);
+        self.report(site, EventKind::Filled { at, to, extent, pattern, is_signal, memory });
         Ok(())
     }
 }

@@ -7,9 +7,10 @@ use std::time::Instant;
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::Kind;
-use cuvet_device::{CudaError, EventKind, Launch, Refusal, StreamPosition};
+use cuvet_device::{CudaError, EventKind, Extent, FreeOrder, Launch, Refusal, Region, StreamPosition};
+use cuvet_ir::address_map::RESERVED;
 
-use super::queues::{Job, Ticket};
+use super::queues::Job;
 use super::{Fill, Process, Transfer};
 use crate::LaunchOutcome;
 use crate::error::panic_message;
@@ -51,18 +52,21 @@ pub(crate) enum Work {
 impl Work {
     /// Whether it may wait for the program, and so cannot be done in the call that issues it.
     pub(super) fn may_block(&self) -> bool {
-        matches!(self, Self::Launch(_)) || self.runs_host_code()
-    }
-
-    pub(super) fn runs_host_code(&self) -> bool {
-        matches!(self, Self::HostFunction { .. } | Self::Callback { .. })
+        matches!(self, Self::Launch(_) | Self::HostFunction { .. } | Self::Callback { .. })
     }
 }
 
 impl Process {
-    pub(super) fn announce(&self, Ticket { at, after }: Ticket, site: &CallSite) {
-        if !after.is_empty() {
-            self.report(site, EventKind::Ordered { at, after });
+    /// Closes the host's pages that work which has just been issued may touch.
+    pub(super) fn close_pages_for(&self, caller: &Channel, work: &Work) {
+        let close = |region: Region, extent: Extent| {
+            self.close_pages(caller, &(region.address..region.address.saturating_add(region.span(extent))));
+        };
+        match work {
+            Work::Launch(_) => self.close_all_pages(caller),
+            Work::Copy { transfer, .. } => [transfer.to, transfer.from].into_iter().for_each(|end| close(end, transfer.extent)),
+            Work::Fill(fill) => close(fill.to, fill.extent),
+            _ => {}
         }
     }
 
@@ -72,10 +76,7 @@ impl Process {
 
     pub(super) fn run(&self, caller: Option<&Channel>, Job { ticket, site, work }: Job) {
         let at = ticket.at;
-        let done = catch_unwind(AssertUnwindSafe(|| {
-            self.announce(ticket, &site);
-            self.perform(caller, at, &site, work);
-        }));
+        let done = catch_unwind(AssertUnwindSafe(|| self.perform(caller, at, &site, work)));
         if let Err(panic) = done {
             self.absorb(LaunchOutcome { error: Some(CudaError::UNKNOWN), ..LaunchOutcome::default() });
             self.report(&site, EventKind::Internal { message: panic_message(&*panic) });
@@ -85,21 +86,25 @@ impl Process {
     fn perform(&self, caller: Option<&Channel>, at: StreamPosition, site: &CallSite, work: Work) {
         let fault = self.fault();
         // A graph's operations are checked only now, and no call is left to fail.
-        let check = |call, result: Result<(), Refusal>| {
-            if let Some(refusal) = result.err().filter(|_| !self.link.is_closed()) {
-                self.report(site, EventKind::CallFailed { call, refusal });
+        let check = |call, regions: &[Region], result: Result<(), Refusal>| {
+            let Some(refusal) = result.err().filter(|_| !self.link.is_closed()) else { return };
+            // Another stream may have freed the memory since the call.
+            let is_gone = |&address: &u64| RESERVED.contains(&address) && self.memory.find(address).is_none();
+            match regions.iter().map(|region| region.address).find(is_gone) {
+                Some(address) => self.report(site, EventKind::OutOfBounds { call, address, size: 1, refusal }),
+                None => self.report(site, EventKind::CallFailed { call, refusal }),
             }
         };
         match work {
             Work::Nothing => {}
             Work::Stamp(stamp) => drop(stamp.set(Instant::now())),
             Work::Callback { function, stream, data } => {
-                self.call_back(function, [stream, fault.unwrap_or_default().0.into(), data]);
+                self.call_back(at, function, [stream, fault.unwrap_or_default().0.into(), data]);
             }
-            Work::Allocate { address, size } => check("cudaGraphLaunch", self.back(address, size, site)),
+            Work::Allocate { address, size } => check("cudaGraphLaunch", &[], self.back(at, address, size, site)),
             Work::Free { address } => {
                 if let Some(allocation) = self.memory.free(address) {
-                    self.report(site, EventKind::Freed { allocation, at: Some(at) });
+                    self.report(site, EventKind::Freed { allocation, order: FreeOrder::InStream(at) });
                 }
             }
             _ if fault.is_some() => {}
@@ -108,30 +113,31 @@ impl Process {
                 self.absorb(self.session.backend.launch(&launch));
             }
             Work::Copy { transfer, staged } => {
-                check("cudaMemcpyAsync", self.copy(caller, at, site, &transfer, staged.as_deref()));
+                let copied = self.copy(caller, at, site, &transfer, staged.as_deref());
+                check("cudaMemcpyAsync", &[transfer.to, transfer.from], copied);
             }
-            Work::Fill(fill) => check("cudaMemsetAsync", self.fill(at, site, &fill)),
-            Work::HostFunction { function, data } => self.call_back(function, [data, 0, 0]),
+            Work::Fill(fill) => check("cudaMemsetAsync", &[fill.to], self.fill(at, site, &fill)),
+            Work::HostFunction { function, data } => self.call_back(at, function, [data, 0, 0]),
         }
     }
 
-    fn back(&self, address: u64, size: u64, site: &CallSite) -> Result<(), Refusal> {
+    fn back(&self, at: StreamPosition, address: u64, size: u64, site: &CallSite) -> Result<(), Refusal> {
         let refusal = |error: &dyn ToString| CudaError::MEMORY_ALLOCATION.because(error.to_string());
         let pages = memmap2::MmapOptions::new().len(size as usize).no_reserve_swap().map_anon();
         let pages = pages.map_err(|error| refusal(&error))?.into();
         let allocation = self.memory.adopt(address, size, Kind::Device, pages, 0).map_err(|error| refusal(&error))?;
-        self.report(site, EventKind::Allocated(allocation));
+        self.report(site, EventKind::Allocated { allocation, at: Some(at) });
         Ok(())
     }
 
-    fn call_back(&self, function: u64, arguments: [u64; 3]) {
-        self.running_callbacks.fetch_add(1, Relaxed);
+    fn call_back(&self, at: StreamPosition, function: u64, arguments: [u64; 3]) {
+        self.report(&CallSite::default(), EventKind::HostFunctionStarts { at });
         // This fails only if the guest is gone.
         let _ = self.link.with_agent(|agent| {
+            self.open_pages_if_all_awaited(agent);
             self.flush_output(agent);
-            agent.invoke(function, arguments)
+            agent.invoke(function, arguments).inspect(|_| self.close_pages_unless_all_awaited(agent))
         });
-        self.running_callbacks.fetch_sub(1, Relaxed);
     }
 
     fn absorb(&self, outcome: LaunchOutcome) {

@@ -66,13 +66,17 @@ impl Channel {
         self.post(action::RETURN, &[value]);
     }
 
+    pub(crate) fn answer_with(&self, words: &[u64]) {
+        self.post(action::RETURN, words);
+    }
+
     /// Frees the mailbox of a thread that has ended.
     pub(crate) fn release(self) {
         self.mailbox().pass_to(Side::Guest);
         self.mailbox().claimed.store(0, Release);
     }
 
-    fn put_data(&self, bytes: &[u8]) {
+    pub(super) fn put_data(&self, bytes: &[u8]) {
         assert!(bytes.len() <= DATA_BYTES);
         // SAFETY: the bytes fit, and no reference to the shared data is formed.
         unsafe { self.mailbox().data.get().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }

@@ -8,7 +8,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::FallocateFlags;
 
 use super::{Channel, Gone, Link};
-use crate::protocol::action;
+use crate::protocol::{DATA_BYTES, action};
 
 pub(crate) const PAGE: u64 = 4096;
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
@@ -58,14 +58,24 @@ impl Channel {
         self.expect(action::SYSCALL, &mmap(pages, libc::PROT_NONE, EMPTY | MAP_FIXED_NOREPLACE, u64::MAX), pages.start)
     }
 
-    pub(crate) fn reports_faults(&self) -> bool {
-        self.expect(action::REPORTS_FAULTS, &[], 1).is_ok()
+    /// Pages that cannot be closed are merely not watched.
+    pub(crate) fn protect(&self, changes: &[(Range<u64>, Access)], leaves_closed_pages: bool) {
+        let entries: Vec<[u64; 3]> =
+            changes.iter().map(|(pages, access)| [pages.start, pages.end - pages.start, *access as u64]).collect();
+        let chunks = entries.chunks(DATA_BYTES / size_of::<[u64; 3]>());
+        let count = chunks.len();
+        for (index, chunk) in chunks.enumerate() {
+            self.put_data(bytemuck::cast_slice(chunk));
+            let _ = self.act(action::PROTECT, &[chunk.len() as u64, (leaves_closed_pages || index + 1 < count).into()]);
+        }
     }
 
-    /// Pages that cannot be closed are merely not watched.
-    pub(crate) fn protect(&self, pages: &Range<u64>, access: Access) {
-        let _ = self
-            .act(action::SYSCALL, &[libc::SYS_mprotect as u64, pages.start, pages.end - pages.start, access as u64]);
+    pub(crate) fn watch_io(&self, pages: &Range<u64>, is_registered: bool) {
+        let _ = self.act(action::WATCH_IO, &[pages.start, pages.end, is_registered.into()]);
+    }
+
+    pub(crate) fn watch_free(&self, address: u64) {
+        let _ = self.act(action::WATCH_FREE, &[address]);
     }
 
     /// Gives the address of new private pages, or a negated `errno`, which any use of it then fails on.

@@ -19,7 +19,6 @@ const STACKS_BEFORE_LOOKING: u32 = 256;
 struct Mapping {
     range: Range<u64>,
     executable: bool,
-    writable: bool,
     shared: bool,
     file_offset: u64,
     path: PathBuf,
@@ -32,9 +31,9 @@ impl Mapping {
         let number = |digits| u64::from_str_radix(digits, 16).ok();
         let (start, end) = text()?.split_once('-')?;
         let (access, file_offset) = (text()?, number(text()?)?);
-        let [executable, writable, shared] = ['x', 'w', 's'].map(|flag| access.contains(flag));
+        let [executable, shared] = ['x', 's'].map(|flag| access.contains(flag));
         let path = OsStr::from_bytes(fields.nth(2)?.trim_ascii_start()).into();
-        Some(Self { range: number(start)?..number(end)?, executable, writable, shared, file_offset, path })
+        Some(Self { range: number(start)?..number(end)?, executable, shared, file_offset, path })
     }
 }
 
@@ -46,10 +45,6 @@ impl Link {
 
     pub(crate) fn working_directory(&self) -> PathBuf {
         format!("/proc/{}/cwd", self.pid).into()
-    }
-
-    pub(crate) fn is_writable(&self, address: u64) -> bool {
-        self.mappings().into_iter().flatten().any(|mapping| mapping.writable && mapping.range.contains(&address))
     }
 
     /// Whether replacing these pages would cut the guest off from someone else who sees them.
@@ -116,6 +111,11 @@ impl Stacks {
         // A frame is taken to lie just past the instruction that it is about.
         let addresses: Vec<_> = [instruction.wrapping_add(1)].into_iter().chain(callers).collect();
         self.locate(&channel.link, &addresses)
+    }
+
+    /// The site of a call to one of the C library's functions that the guest stands in for.
+    pub(crate) fn capture_here(&mut self, channel: &Channel) -> CallSite {
+        self.locate(&channel.link, &channel.backtrace().unwrap_or_default())
     }
 
     fn locate(&mut self, link: &Link, addresses: &[u64]) -> CallSite {

@@ -55,7 +55,7 @@ fn a_second_free_is_told_from_a_wild_one() {
     });
     assert_eq!(frees, [("interior", false), ("second free", true)]);
     assert_eq!(played.seen(|kind| matches!(kind, EventKind::Freed { .. }).then_some(())), [("first free", ())]);
-    assert_eq!(played.seen(|kind| matches!(kind, EventKind::Allocated(_)).then_some(()))[0].0, "device");
+    assert_eq!(played.seen(|kind| matches!(kind, EventKind::Allocated { .. }).then_some(()))[0].0, "device");
     assert_eq!(bad_ranges(&played), [("stale copy", 4)]);
     assert_eq!(bad_ranges(&play("overrun")), [("overrun", 3 * 4096)]);
 }
@@ -75,18 +75,23 @@ fn a_crash_keeps_its_signal_and_its_launches() {
 }
 
 #[test]
-fn the_host_is_caught_at_a_copy_only_until_it_has_waited() {
-    let touches = |scene| {
-        let played = play(scene);
-        assert!(played.status.success(), "{scene}: {}", played.status);
-        played.seen(|kind| match kind {
-            EventKind::PendingCopyTouched { write, copy, .. } => Some((*write, name_of(copy) == "download")),
-            _ => None,
-        })
-    };
-    assert_eq!(touches("early_read"), [("early read", (false, true))]);
-    assert_eq!(touches("early_write"), [("early write", (true, false))]);
-    assert_eq!(touches("waits_first"), []);
+fn each_claimed_access_of_the_hosts_is_reported_until_it_has_waited() {
+    let played = play("host_accesses");
+    assert!(played.status.success(), "{}", played.status);
+    let accesses = played.seen(|kind| match kind {
+        EventKind::HostAccessed { allocation, bytes, write } => {
+            Some((bytes.start - allocation..bytes.end - allocation, *write))
+        }
+        _ => None,
+    });
+    let wanted = [
+        ("early read", (8000..8001, false)),
+        ("early write", (8004..8005, true)),
+        ("system call", (5000..5100, false)),
+        ("short read", (400..500, true)),
+        ("other memory", (4..5, true)),
+    ];
+    assert_eq!(accesses, wanted);
 }
 
 #[test]

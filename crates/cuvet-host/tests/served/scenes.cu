@@ -52,28 +52,21 @@ int main(int, char** argv) {
   }
   SCENE(null_pointer) { first<<<1, 1>>>(); *(volatile int*)8 = 1; }
   SCENE(raised) raise(SIGSEGV);
-  SCENE(early_read) {
-    cudaMemcpyAsync(pinned, device, BYTES, DOWN, left);  // download
-    cudaStreamSynchronize(right);
-    sink = pinned[2000];  // early read
-  }
-  SCENE(early_write) {
-    cudaMemcpyAsync(device, small, 8, UP, left);
-    sink = small[0];
-    small[1] = 1;  // early write
-  }
-  SCENE(waits_first) {
-    cudaMemcpyAsync(pinned, device, BYTES, DOWN, left);
-    cudaEventRecord(event, left); cudaStreamWaitEvent(right, event); cudaStreamSynchronize(right);
-    sink = pinned[0];
-    cudaMemcpyAsync(pinned, device, BYTES, DOWN, left);
-    cudaLaunchHostFunc(left, [](void* p) { sink = *(int*)p; }, pinned); cudaDeviceSynchronize();
-    cudaMemcpyAsync(small, device, 8, DOWN, left); small[2] = 1;
-    cudaMemcpyAsync(small, device, 8, DOWN, left);
-    if (cudaGetDeviceCount(small + 3)) return 1;
-    cudaMemcpyAsync(pinned, device, 5000, DOWN, left);
+  SCENE(host_accesses) {
     int ends[2];
-    return pipe(ends) || write(ends[1], pinned + 1250, 100) != 100;
+    cudaMemcpyAsync(pinned, device, BYTES, DOWN, left);
+    small[1] = 1;
+    sink = pinned[0];
+    sink = pinned[2000];  // early read
+    pinned[2001] = 1;  // early write
+    if (pipe(ends) || write(ends[1], pinned + 1250, 100) != 100) return 1;  // system call
+    if (read(ends[0], pinned + 100, 4000) != 100) return 2;  // short read
+    first<<<1, 1, 0, left>>>();
+    small[1] = 2;  // other memory
+    cudaStreamSynchronize(left);
+    sink = pinned[2000];
+    first<<<1, 1, 0, left>>>();
+    return cudaGetDeviceCount(small + 3);
   }
   SCENE(unsupported) { cudaIpcMemHandle_t handle; return cudaIpcGetMemHandle(&handle, device) != cudaErrorNotSupported; }
   SCENE(endless) { endless<<<1, 1>>>(); first<<<1, 1>>>(); }

@@ -1,5 +1,6 @@
 //! Runs a scene of `scenes.cu` against a backend that only takes notes.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::Ordering;
@@ -41,6 +42,17 @@ impl Backend for Notes {
     fn event(&self, event: Event) {
         self.events.lock().push(event);
     }
+
+    /// Claims everything but the first word of each allocation.
+    fn unclaimed(&self, _: u32, allocation: u64, address: u64, _: bool) -> Range<u64> {
+        if address < allocation + 4 { 0..allocation + 4 } else { address..address }
+    }
+
+    fn is_all_awaited(&self, _: u32) -> bool {
+        let events = self.events.lock();
+        let is_news = |event: &&Event| matches!(event.kind, EventKind::Issued { .. } | EventKind::Awaited { .. });
+        events.iter().rfind(is_news).is_none_or(|last| matches!(last.kind, EventKind::Awaited { .. }))
+    }
 }
 
 pub(crate) struct Played {
@@ -60,7 +72,7 @@ pub(crate) fn play_with(scene: &str, adjust: impl FnOnce(&mut Options)) -> Playe
 pub(crate) fn play_program(program: &Path, scene: &str, adjust: impl FnOnce(&mut Options)) -> Played {
     let assemble = Arc::new(|_: &str| Err("the program has its cubins".into()));
     let mut options = Options::new(Gpu::for_sm(90).unwrap(), LIBRARIES.clone(), assemble);
-    options.watch_copies = true;
+    options.watch_host = true;
     adjust(&mut options);
     let (mut command, notes) = (Command::new(program), Arc::new(Notes::default()));
     command.arg(scene);
@@ -93,11 +105,12 @@ impl Played {
         let covers = |first: StreamPosition, second: StreamPosition| {
             first.stream == second.stream && first.position <= second.position
         };
+        let is_issue = |event: &Event| matches!(event.kind, EventKind::Issued { at, .. } if at == to);
+        let until_issued = self.events.iter().position(is_issue).map_or(0, |index| index + 1);
         covers(from, to)
-            || self.events.iter().any(|event| match &event.kind {
-                EventKind::Ordered { at, after } => {
-                    covers(*at, to) && after.iter().any(|&point| self.leads(from, point))
-                }
+            || self.events[..until_issued].iter().any(|event| match &event.kind {
+                EventKind::Issued { at, after } => covers(*at, to) && after.iter().any(|&point| self.leads(from, point)),
+                EventKind::Awaited { points } => points.iter().any(|&point| self.leads(from, point)),
                 _ => false,
             })
     }

@@ -97,7 +97,8 @@ const OPCODES: &[(&[&str], Family)] = &[
     (&["ret"], control::ret),
     (&["exit", "trap", "brkpt"], control::stop),
     (&["nanosleep"], control::nanosleep),
-    (&["griddepcontrol", "pmevent", "setmaxnreg"], control::advice),
+    (&["griddepcontrol"], control::grid_dependency),
+    (&["pmevent", "setmaxnreg"], control::advice),
 ];
 
 pub(super) fn family_of(opcode: &str) -> Option<Family> {

@@ -5,19 +5,18 @@ use std::sync::Arc;
 
 use cuvet_engine::{AddressRun, InstrContext};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
-use cuvet_ir::{Access, Op, Order, Space};
+use cuvet_ir::{Access, Op, Space};
 
 use super::epochs::{AccessKind, EpochUpdate, Times};
 use super::{ClusterState, FastPass, SUSPECT_BYTES, ShadowEpochs};
 use crate::log::{RawFinding, access_of, bytes};
 use crate::provenance::{Bounds, without_rank};
-use crate::shadow::{AllocationShadow, Span, SyncRole, words_of};
+use crate::shadow::{AllocationShadow, words_of};
 
 /// How much of what one instruction is suspected of gets a close look.
 const MAX_PIECES: usize = 512;
 const MAX_BLOCKS: usize = 8;
 const MAX_SUSPICIONS: u32 = 4096;
-const MAX_SPANS: usize = 1 << 18;
 const CACHED: usize = 16;
 
 /// An allocation that the launch has touched.
@@ -36,6 +35,7 @@ impl FastPass<'_> {
         if let Some(bounds) = &self.bounds[point.function.0 as usize][point.index as usize] {
             self.check_bounds(cx, bounds, extent.clone());
         }
+        self.footprint.access(&mut notes.footprint, cx, extent.clone());
         let touch = AccessKind::of(op);
         if touch != AccessKind::Read {
             notes.synccheck[cx.rank() as usize].note_store(cx);
@@ -162,20 +162,11 @@ impl FastPass<'_> {
         let Some(found) = self.touched(notes, cx, extent.start) else { return };
         let (Touched { shadow, epochs }, length) = (&*notes.touched[found], u64::from(how.bytes));
         let is_settled = shadow.is_all_written();
-        if epochs.is_none() && is_settled && !self.keeps_spans {
+        if epochs.is_none() && is_settled {
             return;
         }
         let block = &mut notes.blocks[cx.rank() as usize];
         (how.times, block.has_stamped) = (block.global, block.has_stamped || epochs.is_some());
-        let keeps_spans = self.keeps_spans && notes.spans.len() < MAX_SPANS;
-        let mut span = keeps_spans.then(|| {
-            notes.open_spans.entry(cx.point()).or_insert_with(|| Span {
-                range: 0..0,
-                writes: how.touch != AccessKind::Read,
-                sync_role: self.sync_role(cx),
-                site: Some(Arc::new(cx.site(cx.lanes().first()))),
-            })
-        });
         let (reads, mut suspects, mut is_uninitialized) =
             (!matches!(cx.instr().op, Op::Store(_)) && !is_exchange(cx), Vec::new(), false);
         let mut locker = epochs.as_ref().map(|epochs| epochs.locker());
@@ -191,29 +182,11 @@ impl FastPass<'_> {
                     shadow.write(bytes.clone());
                 }
             }
-            match &mut span {
-                Some(span) if (span.range.start..=span.range.end).contains(&bytes.start) => {
-                    span.range.end = span.range.end.max(bytes.end)
-                }
-                Some(span) => notes.spans.extend(
-                    Some(Span { range: std::mem::replace(&mut span.range, bytes), ..span.clone() })
-                        .filter(|span| !span.range.is_empty()),
-                ),
-                None => {}
-            }
         });
         drop(locker);
         self.suspect_read(is_uninitialized);
         if !suspects.is_empty() {
             self.suspect(notes, cx, Some(suspects));
-        }
-    }
-
-    fn sync_role(&self, cx: &InstrContext) -> SyncRole {
-        match access_of(&cx.instr().op).map(|(access, _)| access.order) {
-            None | Some(Order::Weak) => SyncRole::Plain,
-            _ if self.plan[cx.point().function.0 as usize][cx.point().index as usize].is_heeded => SyncRole::Wait,
-            _ => SyncRole::Signal,
         }
     }
 

@@ -3,6 +3,7 @@
 mod blocks;
 mod epoch_pages;
 mod epochs;
+mod footprint;
 mod memcheck;
 mod synccheck;
 
@@ -18,19 +19,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::log::{Log, access_of};
 use crate::provenance::{Bounds, Plan, Source};
-use crate::shadow::{AllocationShadow, Span};
+use crate::shadow::AllocationShadow;
 use crate::{LaunchContext, undefined};
 use blocks::BlockNotes;
 pub(crate) use epoch_pages::ShadowEpochs;
 use epochs::AccessKind;
+pub(crate) use footprint::Accesses;
+use footprint::{Footprint, LocalFootprint};
 use memcheck::Touched;
 use synccheck::SyncCheck;
 
 /// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped
 /// when that is used up.
 const ERA: u64 = 1 << 29;
-/// A launch with more threads has its footprint kept only once the program uses several streams.
-const SMALL_LAUNCH: u64 = 1 << 14;
 /// Suspect global memory is remembered in pieces of this size.
 pub(crate) const SUSPECT_BYTES: u64 = 32;
 
@@ -43,7 +44,7 @@ pub struct FastPass<'a> {
     touches: Vec<(Option<u64>, AccessKind)>,
     era: u64,
     first_stamp: u32,
-    keeps_spans: bool,
+    footprint: Footprint<'a>,
     log: Log,
     /// Threads that seem to have skipped a barrier or a warp operation.
     skips: Log,
@@ -54,7 +55,6 @@ pub struct FastPass<'a> {
 #[derive(Default)]
 struct Gathered {
     touched: FxHashMap<u64, Arc<Touched>>,
-    spans: Vec<Span>,
     /// For each instruction, the lowest few pieces of global memory, and blocks, in which it may race.
     pieces: FxHashMap<CodePoint, BTreeSet<u64>>,
     blocks: FxHashMap<CodePoint, BTreeSet<u64>>,
@@ -66,25 +66,16 @@ struct ClusterState {
     blocks: Vec<BlockNotes>,
     synccheck: Vec<SyncCheck>,
     touched: Vec<Arc<Touched>>,
-    /// Each instruction's latest span, and the earlier ones.
-    open_spans: FxHashMap<CodePoint, Span>,
-    spans: Vec<Span>,
+    footprint: LocalFootprint,
     /// How often each instruction has been suspected.
     suspicions: FxHashMap<CodePoint, u32>,
-    gathered: Arc<Mutex<Gathered>>,
-}
-
-impl Drop for ClusterState {
-    fn drop(&mut self) {
-        self.gathered.lock().spans.extend(self.spans.drain(..).chain(self.open_spans.drain().map(|(_, span)| span)));
-    }
 }
 
 /// What a screen leaves for the replays and the tracker.
 pub struct Suspicions {
     pub(crate) plan: Arc<Plan>,
     pub(crate) written: Vec<Arc<AllocationShadow>>,
-    pub(crate) spans: Vec<Span>,
+    pub(crate) accesses: Accesses,
     /// Addresses over [`SUSPECT_BYTES`].
     pub(crate) pieces: FxHashSet<u64>,
     /// The blocks whose shared memory is suspect.
@@ -127,14 +118,13 @@ impl<'a> FastPass<'a> {
         };
         let bounds = functions.iter().zip(plan.iter()).map(&mut bounds_in).collect();
         let first = context.shadow.take_numbers(2);
-        let is_small = launch.grid.count().saturating_mul(launch.block.count()) <= SMALL_LAUNCH;
         FastPass {
             context,
             bounds,
             touches,
             era: first / ERA,
             first_stamp: ((first % ERA + 1) << 2) as u32,
-            keeps_spans: is_small || launch.at.stream != 0 || context.shadow.has_several_streams(),
+            footprint: Footprint::new(context, plan.clone()),
             plan,
             log: Log::default(),
             skips: Log::default(),
@@ -144,11 +134,11 @@ impl<'a> FastPass<'a> {
     }
 
     pub fn finish(self) -> (Vec<Finding>, Suspicions) {
-        let Gathered { touched, spans, pieces, blocks } = std::mem::take(&mut *self.gathered.lock());
+        let Gathered { touched, pieces, blocks } = std::mem::take(&mut *self.gathered.lock());
         let suspicions = Suspicions {
             plan: self.plan,
             written: touched.into_values().map(|touched| touched.shadow.clone()).collect(),
-            spans,
+            accesses: self.footprint.finish(),
             pieces: pieces.into_values().flatten().collect(),
             blocks: blocks.into_values().flatten().collect(),
             reads_uninitialized: self.reads_uninitialized.load(Relaxed),
@@ -175,10 +165,8 @@ impl<'a> FastPass<'a> {
             blocks: ranks.clone().map(|_| BlockNotes::default()).collect(),
             synccheck: ranks.map(|_| SyncCheck::default()).collect(),
             touched: Vec::new(),
-            open_spans: FxHashMap::default(),
-            spans: Vec::new(),
+            footprint: self.footprint.local(),
             suspicions: FxHashMap::default(),
-            gathered: self.gathered.clone(),
         }
     }
 }
@@ -204,6 +192,7 @@ impl Observer for FastPass<'_> {
         match &instr.op {
             Op::Pure(op) => op.divisor_words() > 0,
             Op::Barrier(_) | Op::SyncedWarp(_) => true,
+            _ if Footprint::watches(instr) => true,
             op => access_of(op)
                 .is_some_and(|(access, _)| !matches!(access.space, Space::Param | Space::Constant | Space::Table(_))),
         }
@@ -216,6 +205,7 @@ impl Observer for FastPass<'_> {
             Op::Pure(_) => undefined::check_divisor(&self.log, cx),
             Op::Barrier(_) => self.arrive(notes, cx),
             Op::SyncedWarp(_) => self.check_mask(notes, cx),
+            _ if Footprint::watches(cx.instr()) => self.footprint.before(&mut notes.footprint, cx),
             _ => self.access(notes, cx),
         }
     }

@@ -1,17 +1,23 @@
 //! Follows the program's calls to the runtime.
 
 use cuvet_device::memory::Kind;
-use cuvet_device::{Event, EventKind, Extent, Region, StreamPosition};
+use cuvet_device::{Event, EventKind};
 use cuvet_ir::address_map;
-use cuvet_report::{Finding, Rule, Severity};
+use cuvet_report::{Finding, Report, Rule, Severity};
 
-use super::streams::{Operation, Span, SyncRole};
 use super::{ProcessShadow, Record};
 use crate::log::bytes;
 
 impl ProcessShadow {
     /// What is wrong with the event, if anything.
-    pub fn follow(&self, event: &Event) -> Vec<Finding> {
+    pub fn follow(&self, event: &Event) -> Report {
+        let findings = self.follow_memory(event);
+        let mut report = self.follow_streams(event);
+        report.findings.extend(findings);
+        report
+    }
+
+    fn follow_memory(&self, event: &Event) -> Vec<Finding> {
         let here = || self.suppressions.call_location(&event.site);
         let about = |rule: Rule, message: String, address: u64| {
             let mut finding = rule.error(message).at(here());
@@ -20,29 +26,15 @@ impl ProcessShadow {
         };
         let verb = |write: bool| if write { "writes" } else { "reads" };
         match &event.kind {
-            EventKind::Allocated(allocation) => {
+            EventKind::Allocated { allocation, .. } => {
                 let record = Record { allocated: Some(event.site.clone()), ..Record::new(allocation) };
                 self.records.lock().insert(allocation.address(), record);
             }
-            EventKind::Freed { allocation, at } => {
-                self.free(allocation.address(), event);
-                let whole = Span { range: allocation.range(), writes: true, sync_role: SyncRole::Plain, site: None };
-                return at.map_or_else(Vec::new, |at| self.transfer(event, at, "cudaFreeAsync", vec![whole]));
-            }
-            &EventKind::Copied { at, to, from, extent } => {
+            EventKind::Freed { allocation, .. } => self.free(allocation.address(), event),
+            &EventKind::Copied { to, from, extent, .. } => {
                 to.rows(extent).zip(from.rows(extent)).for_each(|(to, from)| self.copy(to, Some(from), extent.width));
-                return self.transfer(
-                    event,
-                    at,
-                    "a copy",
-                    spans(to, extent, true).chain(spans(from, extent, false)).collect(),
-                );
             }
-            &EventKind::Filled { at, to, extent } => {
-                to.rows(extent).for_each(|to| self.copy(to, None, extent.width));
-                return self.transfer(event, at, "a memset", spans(to, extent, true).collect());
-            }
-            EventKind::Ordered { at, after } => self.streams.lock().order(*at, after),
+            &EventKind::Filled { to, extent, .. } => to.rows(extent).for_each(|to| self.copy(to, None, extent.width)),
             EventKind::InvalidFree { call, address, refusal } => {
                 return about(Rule::InvalidFree, format!("{call} fails: {}", refusal.reason), *address);
             }
@@ -64,15 +56,6 @@ impl ProcessShadow {
                     _ => (Rule::DevicePointerOnHost, "device memory"),
                 };
                 return about(rule, format!("host code {} {memory}", verb(write)), address);
-            }
-            EventKind::PendingCopyTouched { address, write, copy } => {
-                let message =
-                    format!("host code {} a buffer whose asynchronous copy it has not waited for", verb(*write));
-                let mut findings = about(Rule::StreamRace, message, *address);
-                findings[0]
-                    .locations
-                    .extend(self.suppressions.call_location(copy).map(|location| location.with_label("the copy")));
-                return findings;
             }
             EventKind::ProcessEnded => return self.leaks(),
             _ => {}
@@ -103,10 +86,6 @@ impl ProcessShadow {
         }
     }
 
-    fn transfer(&self, event: &Event, at: StreamPosition, name: &str, spans: Vec<Span>) -> Vec<Finding> {
-        self.add_operation(Operation { at, call: event.site.clone(), name: name.into(), lines: None, spans })
-    }
-
     fn leaks(&self) -> Vec<Finding> {
         let records = std::mem::take(&mut *self.records.lock());
         let leaked: Vec<&Record> =
@@ -120,10 +99,4 @@ impl ProcessShadow {
         let location = first.allocated.as_ref().and_then(|site| self.suppressions.call_location(site));
         vec![Finding { severity: Severity::Note, ..Rule::Leak.error(message).at(location) }]
     }
-}
-
-/// Pageable memory is copied before the call returns, so only the device's own addresses can race.
-fn spans(region: Region, extent: Extent, writes: bool) -> impl Iterator<Item = Span> {
-    let rows = region.rows(extent).filter(|row| address_map::RESERVED.contains(row));
-    rows.map(move |row| Span { range: row..row + extent.width, writes, sync_role: SyncRole::Plain, site: None })
 }

@@ -2,8 +2,14 @@
 
 mod allocation;
 mod bitmap;
+mod byte_set;
+mod clocks;
 mod events;
+mod history;
+mod stream_events;
+mod stream_races;
 mod streams;
+mod values;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,8 +26,11 @@ use crate::log::bytes;
 use crate::{LaunchContext, Suppressions, Suspicions};
 pub(crate) use allocation::AllocationShadow;
 pub(crate) use bitmap::words_of;
-use streams::{Operation, Streams};
-pub(crate) use streams::{Span, SyncRole};
+pub(crate) use byte_set::ByteSetBuilder;
+pub(crate) use history::{Access, Phase, Role};
+use streams::Streams;
+pub(crate) use streams::{FlagUse, Overlap};
+pub(crate) use values::{Stores, Values};
 
 pub struct ProcessShadow {
     pub limits: Limits,
@@ -78,10 +87,6 @@ impl ProcessShadow {
     fn shadow_at(&self, address: u64) -> Option<Arc<AllocationShadow>> {
         let records = self.records.lock();
         records.range(..=address).next_back().filter(|(_, record)| record.range.contains(&address))?.1.shadow.clone()
-    }
-
-    pub(crate) fn has_several_streams(&self) -> bool {
-        self.streams.lock().has_several
     }
 
     /// A note on the allocation that holds `address`, or is closest to it.
@@ -143,46 +148,7 @@ impl ProcessShadow {
         for range in uninitialized {
             self.shadow_at(range.start).iter().for_each(|shadow| shadow.set(range.clone(), false));
         }
-        let (launch, lines) = (context.launch, Some(context.lines.clone()));
-        self.add_operation(Operation {
-            at: launch.at,
-            call: launch.site.clone(),
-            name: context.name.into(),
-            lines,
-            spans: suspicions.spans,
-        })
-    }
-
-    fn add_operation(&self, operation: Operation) -> Vec<Finding> {
-        let operation = Arc::new(operation);
-        let unordered = self.streams.lock().add(operation.clone());
-        unordered.iter().filter_map(|other| self.stream_race([other, &operation])).collect()
-    }
-
-    fn stream_race(&self, mut pair: [&Operation; 2]) -> Option<Finding> {
-        // Which ran first is a matter of timing.
-        pair.sort_by_key(|operation| std::cmp::Reverse((operation.at.stream, operation.at.position)));
-        let spans = streams::conflict(pair[0], pair[1])?;
-        let message = format!(
-            "{} and {} touch the same memory from different streams, in no fixed order",
-            pair[0].name, pair[1].name
-        );
-        let mut finding = Rule::StreamRace.error(message);
-        let mut launches = Vec::new();
-        for (operation, span) in pair.into_iter().zip(spans) {
-            let label = format!("{} {}", operation.name, if span.writes { "writes" } else { "reads" });
-            let access = span
-                .site
-                .as_ref()
-                .zip(operation.lines.as_ref())
-                .and_then(|(site, lines)| lines.shown(site).into_iter().next());
-            let call = self.suppressions.call_location(&operation.call);
-            launches.extend(call.clone().filter(|_| access.is_some()).map(|call| call.with_label("launched here")));
-            finding.locations.extend(access.or(call).map(|location| location.with_label(label)));
-        }
-        finding.locations.extend(launches);
-        finding.notes.extend(self.whereabouts(spans[0].range.start.max(spans[1].range.start)));
-        Some(Rule::StreamRace.advise(finding))
+        self.add_launch(context, suspicions.accesses)
     }
 
     /// Takes `count` stamp numbers.

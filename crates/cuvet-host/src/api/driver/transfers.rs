@@ -40,15 +40,20 @@ calls! {
         cuMemsetD2D16 | cuMemsetD2D16Async => fill_rows::<2>,
         cuMemsetD2D32 | cuMemsetD2D32Async => fill_rows::<4>,
         cuStreamWriteValue32 => |call: &Call, stream: Stream, address: u64, value: u32| {
-            fill::<4>(call, address, value, 1, Order { stream, is_async: true })
+            signal(call, stream, address, value)
         },
         cuStreamWriteValue64 => |call: &Call, stream: Stream, address: u64, value: u64| {
             require!(address.is_multiple_of(8), INVALID_VALUE, "the destination is not aligned to 8 bytes");
-            let order = Order { stream, is_async: true };
-            fill::<4>(call, address, value as u32, 1, order)?;
-            fill::<4>(call, address + 4, (value >> 32) as u32, 1, order)
+            signal(call, stream, address, value as u32)?;
+            signal(call, stream, address + 4, (value >> 32) as u32)
         },
     }
+}
+
+fn signal(call: &Call, stream: Stream, address: u64, value: u32) -> Result {
+    require!(address.is_multiple_of(4), INVALID_VALUE, "the destination is not aligned to 4 bytes");
+    let fill = Fill { to: Region::new(address, 4, 1), extent: Extent::line(4), value, element_bytes: 4, is_signal: true };
+    call.fill(fill, Order { stream, is_async: true })
 }
 
 fn copy<const DIRECTION: u32>(call: &Call, to: u64, from: u64, size: u64, order: Order) -> Result {
@@ -118,5 +123,5 @@ fn fill_rows<const BYTES: u32>(
     );
     let extent = Extent { width: width.saturating_mul(BYTES.into()), height, depth: 1 };
     let value = value & u32::MAX >> (32 - 8 * BYTES);
-    call.fill(Fill { to: Region::new(address, pitch, height), extent, value, element_bytes: BYTES }, order)
+    call.fill(Fill { to: Region::new(address, pitch, height), extent, value, element_bytes: BYTES, is_signal: false }, order)
 }

@@ -79,7 +79,7 @@ parameters! {
         require!(address.is_multiple_of(element_bytes.into()), INVALID_VALUE, "the destination is misaligned");
         let extent = Extent { width: width.saturating_mul(element_bytes.into()), height, depth: 1 };
         require!(extent.bytes() > 0, INVALID_VALUE, "the memset has no bytes");
-        let fill = Fill { to: Region::new(address, pitch, height), extent, value, element_bytes };
+        let fill = Fill { to: Region::new(address, pitch, height), extent, value, element_bytes, is_signal: false };
         fills::check(call, &fill).map(|_| Operation::Fill(fill))
     }
 
@@ -123,5 +123,7 @@ parameters! {
 }
 
 fn copy(call: &Call, transfer: Transfer, described: Option<CopyParameters>) -> Result<Operation> {
-    call.check_copy(&transfer).map(|_| Operation::Copy(transfer, described.map(Arc::new)))
+    call.check_copy(&transfer)?;
+    call.borrow_ends(&transfer);
+    Ok(Operation::Copy(transfer, described.map(Arc::new)))
 }

@@ -1,6 +1,6 @@
 //! Branches, and the ways in which a thread stops.
 
-use cuvet_ir::Op;
+use cuvet_ir::{GridDependency, Op};
 
 use crate::lower::Outcome;
 use crate::lower::context::Lowering;
@@ -58,10 +58,18 @@ pub(in crate::lower) fn nanosleep(cx: &mut Lowering) -> Outcome {
     Ok(())
 }
 
-/// `[number]`: advice on profiling, registers or overlapping launches, none of which the reference device has.
+pub(in crate::lower) fn grid_dependency(cx: &mut Lowering) -> Outcome {
+    let step = match cx.has("wait") {
+        true => GridDependency::Wait,
+        false => cx.require("launch_dependents").map(|_| GridDependency::Trigger)?,
+    };
+    cx.ir.effect(Op::GridDependency(step), ());
+    Ok(())
+}
+
+/// `[number]`: advice on profiling or registers, neither of which the reference device has.
 pub(in crate::lower) fn advice(cx: &mut Lowering) -> Outcome {
     cx.allow(match cx.opcode {
-        "griddepcontrol" => &["launch_dependents", "wait"],
         "pmevent" => &["mask"],
         _ => &["inc", "dec", "sync", "aligned", "u32"],
     });

@@ -1,0 +1,173 @@
+//! Feeds the stream model with the program's calls and launches.
+
+use std::ops::Range;
+
+use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::{Allocation, Memory};
+use cuvet_device::{Event, EventKind, Extent, FreeOrder, Region, StreamPosition};
+use cuvet_report::{Finding, Limit, Report, Rule};
+
+use super::ProcessShadow;
+use super::clocks::Timestamp;
+use super::history::{Access, Actor, Operation, Role};
+use super::streams::{FlagUse, Race, Streams};
+use super::values::Values;
+use crate::LaunchContext;
+use crate::fast_pass::Accesses;
+
+/// The widest atomic access. A copy that is larger is of data, not of a flag.
+const WIDEST_FLAG: u64 = 16;
+
+/// `None` for a launch that is in no program's stream.
+fn operation(streams: &mut Streams, at: StreamPosition, actor: Actor, call: &CallSite, name: &str) -> Option<Operation> {
+    Some(Operation { time: streams.clocks.timestamp(at)?, actor, call: call.clone(), name: name.into(), lines: None })
+}
+
+/// `None` for pageable memory, which a stream has done with by the time that its call returns.
+fn rows(memory: &Memory, region: Region, extent: Extent, role: Role) -> Option<Access> {
+    let bytes = region.rows(extent).map(|row| row..row + extent.width).collect();
+    Some(Access::new(memory.find(region.address)?.address(), role, bytes))
+}
+
+/// The rows, end to end.
+fn read_rows(memory: &Memory, region: Region, extent: Extent) -> Option<Vec<u8>> {
+    memory.find(region.address)?;
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(extent.bytes() as usize).ok()?;
+    bytes.resize(extent.bytes() as usize, 0);
+    let mut rows = region.rows(extent).zip(bytes.chunks_mut(extent.width.max(1) as usize));
+    rows.try_for_each(|(row, into)| memory.read(row, into)).ok()?;
+    Some(bytes)
+}
+
+fn role_of_host(write: bool) -> Role {
+    if write { Role::Write } else { Role::Read }
+}
+
+impl ProcessShadow {
+    pub(super) fn follow_streams(&self, event: &Event) -> Report {
+        let (mut report, call) = (Report::default(), &event.site);
+        let mut races = Vec::new();
+        match &event.kind {
+            EventKind::Issued { at, after } => self.streams.lock().issue(*at, after.clone()),
+            EventKind::HostFunctionStarts { at } => self.streams.lock().start_host_function(*at),
+            EventKind::Finished { at } => self.streams.lock().finish(*at),
+            EventKind::Awaited { points } => self.streams.lock().wait(points),
+            EventKind::Allocated { allocation, at } => {
+                let streams = &mut *self.streams.lock();
+                let operation = at.map(|at| Operation {
+                    time: Timestamp { at, ..Timestamp::default() },
+                    actor: Actor::Allocation,
+                    call: call.clone(),
+                    name: "cudaMallocAsync".into(),
+                    lines: None,
+                });
+                streams.allocate(allocation.address(), operation);
+            }
+            EventKind::Freed { allocation, order } => races = self.add_free(allocation, *order, call),
+            &EventKind::Copied { at, to, from, extent, ref memory } => {
+                let write = rows(memory, to, extent, Role::Write).map(|write| {
+                    // Another stream may already have overwritten the destination.
+                    let read = || read_rows(memory, from, extent).or_else(|| read_rows(memory, to, extent));
+                    let bytes = (extent.bytes() <= self.max_kept_values()).then(read).flatten();
+                    Access { values: bytes.map(|bytes| Values::Rows { to, extent, bytes }), ..write }
+                });
+                let accesses = write.into_iter().chain(rows(memory, from, extent, Role::Read)).collect();
+                races = self.add_transfer(at, call, "a copy", extent, accesses);
+            }
+            &EventKind::Filled { at, to, extent, pattern, is_signal, ref memory } => {
+                let role = if is_signal { Role::Signal } else { Role::Write };
+                let write = rows(memory, to, extent, role).map(|write| Access { values: Some(Values::Fill(pattern)), ..write });
+                races = self.add_transfer(at, call, "a memset", extent, write.into_iter().collect());
+                if let Some(flag) = memory.find(to.address).filter(|_| is_signal) {
+                    let (allocation, is_host_visible) = (flag.address(), flag.kind().is_host_visible());
+                    self.use_flag(at, FlagUse { allocation, role, is_host_visible, releases: true });
+                }
+            }
+            EventKind::HostAccessed { allocation, bytes, write } => {
+                let mut streams = self.streams.lock();
+                races = streams.host_access(*allocation, bytes.clone(), role_of_host(*write), call);
+                if streams.accesses_beside_pending > self.limits.host_accesses_beside_poll {
+                    streams.let_polls_wait_for_host();
+                }
+                if streams.accesses_beside_finished > self.limits.host_accesses && streams.stop_watching(*allocation) {
+                    let gap = self.limits.gap(Limit::HostAccesses, "the host's races with the device");
+                    report.push_gap(gap.at(self.suppressions.call_location(call)));
+                    report.limits.insert(Limit::HostAccesses, 1);
+                }
+            }
+            EventKind::HostBufferDied { at, copy, death } if !self.streams.lock().clocks.host_knows(*at) => {
+                report.findings.push(self.dead_buffer(copy, death.as_ref()));
+            }
+            _ => {}
+        }
+        report.findings.extend(self.findings_of(races));
+        report
+    }
+
+    fn dead_buffer(&self, copy: &CallSite, death: Option<&CallSite>) -> Finding {
+        let at = |site: &CallSite, label: &str| self.suppressions.call_location(site).map(|at| at.with_label(label));
+        let fate = if death.is_some() { "freed" } else { "out of scope" };
+        Rule::UseAfterFree
+            .error(format!("a copy uses a host buffer that may be {fate} by the time that it runs"))
+            .at(at(copy, "the copy"))
+            .at(death.and_then(|death| at(death, "freed here")))
+            .with_note("a graph or a batch keeps the buffer's address, not its contents")
+            .with_note("help: keep the buffer alive until a wait has shown the copy to be over")
+    }
+
+    fn add_transfer(&self, at: StreamPosition, call: &CallSite, name: &str, extent: Extent, accesses: Vec<Access>) -> Vec<Race> {
+        let (streams, actor) = (&mut *self.streams.lock(), Actor::Transfer { is_small: extent.bytes() <= WIDEST_FLAG });
+        operation(streams, at, actor, call, name).map_or_else(Vec::new, |operation| streams.add(operation, accesses, None))
+    }
+
+    fn add_free(&self, allocation: &Allocation, order: FreeOrder, call: &CallSite) -> Vec<Race> {
+        let streams = &mut *self.streams.lock();
+        let free = match order {
+            FreeOrder::AfterAll => None,
+            FreeOrder::InStream(at) => operation(streams, at, Actor::Free, call, "cudaFreeAsync"),
+            FreeOrder::AtOnce => {
+                let time = streams.clocks.host_timestamp();
+                Some(Operation { time, actor: Actor::Free, call: call.clone(), name: "cudaFree".into(), lines: None })
+            }
+        };
+        let Some(free) = free else {
+            streams.release(allocation.address());
+            return Vec::new();
+        };
+        let whole = Access::new(allocation.address(), Role::Write, [allocation.range()].into_iter().collect());
+        streams.add(free, vec![whole], None)
+    }
+
+    pub(super) fn add_launch(&self, context: &LaunchContext, accesses: Accesses) -> Vec<Finding> {
+        let (launch, actor) = (context.launch, Actor::Launch { releases: accesses.releases });
+        let mut streams = self.streams.lock();
+        let Some(operation) = operation(&mut streams, launch.at, actor, &launch.site, context.name) else {
+            return Vec::new();
+        };
+        let operation = Operation { lines: Some(context.lines.clone()), ..operation };
+        let races = streams.add(operation, accesses.all, Some(accesses.overlap));
+        // Finding a line may take a build, which must not hold up the program's calls.
+        drop(streams);
+        self.findings_of(races)
+    }
+
+    pub(crate) fn use_flag(&self, at: StreamPosition, used: FlagUse) {
+        self.streams.lock().use_flag(at, used);
+    }
+
+    /// How many of the bytes that an operation writes have their values kept.
+    pub(crate) fn max_kept_values(&self) -> u64 {
+        if self.streams.lock().has_several { u64::MAX } else { self.limits.first_stream_values }
+    }
+
+    /// The addresses around `address` at which such an access of the host's needs no look, until more work is issued.
+    pub fn unclaimed(&self, allocation: u64, address: u64, write: bool) -> Range<u64> {
+        self.streams.lock().unclaimed(allocation, address, role_of_host(write))
+    }
+
+    /// Whether the host knows that all the work that it has issued is over.
+    pub fn is_all_awaited(&self) -> bool {
+        self.streams.lock().clocks.is_all_awaited()
+    }
+}
