@@ -94,40 +94,99 @@ pub struct Event {
 #[derive(Debug, Clone)]
 pub enum EventKind {
     /// A kernel never ran. Its mangled name is missing if the function is null or no kernel.
-    LaunchRefused { kernel: Option<Arc<str>>, refusal: Refusal },
+    LaunchRefused {
+        kernel: Option<Arc<str>>,
+        refusal: Refusal,
+    },
     /// cuvet lacks this call, or the use of it that `detail` names. The program got `cudaErrorNotSupported`, so
     /// nothing that it does afterwards can be held against it.
-    Unsupported { call: &'static str, detail: Option<String> },
+    Unsupported {
+        call: &'static str,
+        detail: Option<String>,
+    },
     /// Any other call failed as it would on a GPU. Repeats of a kernel's fault and "not ready" are left out.
-    CallFailed { call: &'static str, refusal: Refusal },
+    CallFailed {
+        call: &'static str,
+        refusal: Refusal,
+    },
     /// A call was asked to free what it cannot.
-    InvalidFree { call: &'static str, address: u64, refusal: Refusal },
+    InvalidFree {
+        call: &'static str,
+        address: u64,
+        refusal: Refusal,
+    },
     /// A copy or memset was refused because these bytes are not inside one live allocation.
-    OutOfBounds { call: &'static str, address: u64, size: u64, refusal: Refusal },
+    OutOfBounds {
+        call: &'static str,
+        address: u64,
+        size: u64,
+        refusal: Refusal,
+    },
     /// Host code touched an address of the device's that is not mapped for the host, and is about to die of it.
-    HostFault { address: u64, write: bool },
+    HostFault {
+        address: u64,
+        write: bool,
+    },
     /// Host code touches managed or pinned memory that the backend has not said to be free of the device's work. Of an
     /// instruction's bytes only the first is known. Only with the host's `watch_host` option, as is the next.
-    HostAccessed { allocation: u64, bytes: Range<u64>, write: bool },
+    HostAccessed {
+        allocation: u64,
+        bytes: Range<u64>,
+        write: bool,
+    },
     /// A pageable buffer is freed or out of scope. The copy at `at` uses it in stream order, and was set up at `copy`.
-    HostBufferDied { at: StreamPosition, copy: CallSite, death: Option<CallSite> },
+    HostBufferDied {
+        at: StreamPosition,
+        copy: CallSite,
+        death: Option<CallSite>,
+    },
     /// cuvet itself failed: a panic in the host or the backend, or a resource that it could not get.
-    Internal { message: String },
+    Internal {
+        message: String,
+    },
     /// The program asked for this memory, in stream order if `at` is present. Module variables are not announced.
-    Allocated { allocation: Arc<Allocation>, at: Option<StreamPosition> },
-    Freed { allocation: Arc<Allocation>, order: FreeOrder },
+    Allocated {
+        allocation: Arc<Allocation>,
+        at: Option<StreamPosition>,
+    },
+    Freed {
+        allocation: Arc<Allocation>,
+        order: FreeOrder,
+    },
     /// Sent once the bytes are in place.
-    Copied { at: StreamPosition, to: Region, from: Region, extent: Extent, memory: Arc<Memory> },
+    Copied {
+        at: StreamPosition,
+        to: Region,
+        from: Region,
+        extent: Extent,
+        memory: Arc<Memory>,
+    },
     /// Sent as `Copied` is. `pattern` repeats from each multiple of four. A signal is a stream's write to a flag.
-    Filled { at: StreamPosition, to: Region, extent: Extent, pattern: [u8; 4], is_signal: bool, memory: Arc<Memory> },
+    Filled {
+        at: StreamPosition,
+        to: Region,
+        extent: Extent,
+        pattern: [u8; 4],
+        is_signal: bool,
+        memory: Arc<Memory>,
+    },
     /// An operation has its place. It comes after these in other streams, and after all that the host has awaited.
-    Issued { at: StreamPosition, after: Vec<StreamPosition> },
+    Issued {
+        at: StreamPosition,
+        after: Vec<StreamPosition>,
+    },
     /// The operation is a host function or callback, and is about to be called.
-    HostFunctionStarts { at: StreamPosition },
+    HostFunctionStarts {
+        at: StreamPosition,
+    },
     /// Sent after the operation's other events, and before anything that is ordered after it starts.
-    Finished { at: StreamPosition },
+    Finished {
+        at: StreamPosition,
+    },
     /// A call has told the program that these operations are over.
-    Awaited { points: Vec<StreamPosition> },
+    Awaited {
+        points: Vec<StreamPosition>,
+    },
     /// The process is gone and all of its work has been handed on. Nothing more comes from it.
     ProcessEnded,
 }

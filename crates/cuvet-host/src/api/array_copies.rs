@@ -273,6 +273,10 @@ fn copy_boxes(
             CopyParameters { from: end(from), to: end(to), extent, kind: direction::INFERRED, padding: 0 },
             order,
         )?;
-        if from.kind == ARRAY || extent.contains(&0) { Ok(()) } else { borrow_source(call, from.target, access_order, order) }
+        if from.kind == ARRAY || extent.contains(&0) {
+            Ok(())
+        } else {
+            borrow_source(call, from.target, access_order, order)
+        }
     })
 }

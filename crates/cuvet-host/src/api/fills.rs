@@ -50,7 +50,13 @@ fn fill_slices(call: &Call, to: PitchedPointer, value: u32, extent: Extent, orde
     let fits = extent.depth == 1 || extent.height <= rows || extent.bytes() == 0;
     require!(fits, INVALID_VALUE, "the slices have only {rows} rows");
     call.fill(
-        Fill { to: Region::new(to.address, to.pitch, rows), extent, value: value & 0xff, element_bytes: 1, is_signal: false },
+        Fill {
+            to: Region::new(to.address, to.pitch, rows),
+            extent,
+            value: value & 0xff,
+            element_bytes: 1,
+            is_signal: false,
+        },
         order,
     )
 }

@@ -112,7 +112,12 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
             }
             notice::FAULT => {
                 let [address, write, instruction, stack_pointer, ..] = request.words;
-                channel.answer_with(&process.on_host_fault(&channel, address, write != 0, (instruction, stack_pointer)));
+                channel.answer_with(&process.on_host_fault(
+                    &channel,
+                    address,
+                    write != 0,
+                    (instruction, stack_pointer),
+                ));
             }
             notice::IO_START | notice::IO_END | notice::FREED => {
                 let [address, length, moved, write, ..] = request.words;

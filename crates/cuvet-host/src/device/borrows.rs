@@ -75,7 +75,9 @@ impl Process {
 
     pub(crate) fn on_free(&self, caller: &Channel, bytes: Range<u64>) {
         let site = self.stacks.lock().capture_here(caller);
-        for (_, borrow) in self.borrows.lock().0.range_mut(bytes).filter(|(_, borrow)| matches!(borrow.life, Life::Alive)) {
+        for (_, borrow) in
+            self.borrows.lock().0.range_mut(bytes).filter(|(_, borrow)| matches!(borrow.life, Life::Alive))
+        {
             borrow.life = Life::Freed(site.clone());
             self.report_if_dead(borrow);
         }
@@ -83,8 +85,13 @@ impl Process {
 
     /// For each call that the program makes.
     pub(crate) fn note_frame(&self, frame: StackFrame) {
-        for (&address, borrow) in self.borrows.lock().0.range_mut(frame.pointer.saturating_sub(STACK_REACH)..frame.pointer) {
-            if matches!(borrow.life, Life::Alive) && borrow.frame.thread == frame.thread && borrow.frame.pointer <= address {
+        for (&address, borrow) in
+            self.borrows.lock().0.range_mut(frame.pointer.saturating_sub(STACK_REACH)..frame.pointer)
+        {
+            if matches!(borrow.life, Life::Alive)
+                && borrow.frame.thread == frame.thread
+                && borrow.frame.pointer <= address
+            {
                 borrow.life = Life::OutOfScope;
                 self.report_if_dead(borrow);
             }

@@ -69,7 +69,8 @@ impl Guards {
     fn open(&mut self, caller: &Channel, mut allocations: Vec<u64>) -> bool {
         allocations.retain(|start| self.with_closed_pages.remove(start));
         self.with_open_pages.extend(&allocations);
-        let changes: Vec<_> = allocations.iter().map(|start| (self.all[start].pages.clone(), Access::ReadWrite)).collect();
+        let changes: Vec<_> =
+            allocations.iter().map(|start| (self.all[start].pages.clone(), Access::ReadWrite)).collect();
         self.protect(caller, &changes);
         !changes.is_empty()
     }
@@ -185,7 +186,10 @@ impl Process {
     pub(crate) fn on_host_fault(&self, caller: &Channel, address: u64, write: bool, place: (u64, u64)) -> [u64; 3] {
         let capture = || self.stacks.lock().capture_fault(caller, place.0);
         let find = |guards: &Guards| {
-            guards.overlapping(&(address..address.saturating_add(1))).pop().filter(|found| found.pages.contains(&address))
+            guards
+                .overlapping(&(address..address.saturating_add(1)))
+                .pop()
+                .filter(|found| found.pages.contains(&address))
         };
         // No protection lets the host run code there. An instruction has at most 15 bytes.
         let is_fetch = address.wrapping_sub(place.0) < 15;

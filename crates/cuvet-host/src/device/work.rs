@@ -64,7 +64,9 @@ impl Process {
         };
         match work {
             Work::Launch(_) => self.close_all_pages(caller),
-            Work::Copy { transfer, .. } => [transfer.to, transfer.from].into_iter().for_each(|end| close(end, transfer.extent)),
+            Work::Copy { transfer, .. } => {
+                [transfer.to, transfer.from].into_iter().for_each(|end| close(end, transfer.extent))
+            }
             Work::Fill(fill) => close(fill.to, fill.extent),
             _ => {}
         }

@@ -133,7 +133,9 @@ impl<'a> Footprint<'a> {
         let releases = parts.keys().any(|key| key.1.is_strong()) && self.releases();
         let all = parts.into_iter().map(|((allocation, role, phase), Part { bytes, stores, mut sites })| {
             // Joining the threads' shares keeps the report the same for any number of them.
-            sites.sort_by_cached_key(|(_, site)| site.stack.iter().map(|at| (at.function.0, at.index)).collect::<Vec<_>>());
+            sites.sort_by_cached_key(|(_, site)| {
+                site.stack.iter().map(|at| (at.function.0, at.index)).collect::<Vec<_>>()
+            });
             sites.dedup_by(|(range, site), (kept, kept_site)| {
                 let is_same = site.stack == kept_site.stack;
                 if is_same {
@@ -141,7 +143,8 @@ impl<'a> Footprint<'a> {
                 }
                 is_same
             });
-            let values = (role == Role::Write && stored_bytes <= self.max_stored_bytes).then_some(Values::Stores(stores));
+            let values =
+                (role == Role::Write && stored_bytes <= self.max_stored_bytes).then_some(Values::Stores(stores));
             Access { allocation, role, phase, bytes: bytes.finish(), values, sites }
         });
         let overlap = Overlap { may_start_early: self.context.launch.may_start_early, triggers_before_wait };
@@ -239,7 +242,13 @@ impl<'a> Footprint<'a> {
     }
 
     #[inline]
-    fn keep_values(&self, local: &mut LocalFootprint, part: usize, cx: &InstrContext, lanes: impl Iterator<Item = usize>) {
+    fn keep_values(
+        &self,
+        local: &mut LocalFootprint,
+        part: usize,
+        cx: &InstrContext,
+        lanes: impl Iterator<Item = usize>,
+    ) {
         let ((_, role, _), Part { stores, .. }) = &mut local.parts[part];
         let Op::Store(access) = cx.instr().op else { return };
         if *role != Role::Write || local.stored_bytes > self.max_stored_bytes {
@@ -271,7 +280,12 @@ impl<'a> Footprint<'a> {
 
     /// The parts to which the instruction's access to `extent` belongs, if that lies in one allocation.
     #[inline]
-    fn find(&self, local: &mut LocalFootprint, cx: &InstrContext, extent: &Range<u64>) -> Option<(usize, Option<usize>)> {
+    fn find(
+        &self,
+        local: &mut LocalFootprint,
+        cx: &InstrContext,
+        extent: &Range<u64>,
+    ) -> Option<(usize, Option<usize>)> {
         let phase = self.phase(local, cx);
         let uses = local.uses.entry((cx.point(), cx.caller())).or_default();
         let first = uses.partition_point(|used| used.allocation.end <= extent.start);
@@ -289,7 +303,13 @@ impl<'a> Footprint<'a> {
     }
 
     #[cold]
-    fn first_use(&self, parts: &mut Vec<(Key, Part)>, cx: &InstrContext, extent: &Range<u64>, phase: Phase) -> Option<Use> {
+    fn first_use(
+        &self,
+        parts: &mut Vec<(Key, Part)>,
+        cx: &InstrContext,
+        extent: &Range<u64>,
+        phase: Phase,
+    ) -> Option<Use> {
         let found = cx.view().find(extent.start).filter(|found| extent.end <= found.range().end)?;
         let mut part_for = |role: Role| {
             let (allocation, is_host_visible) = (found.address(), found.kind().is_host_visible());
@@ -337,7 +357,8 @@ impl<'a> Footprint<'a> {
                 let is_swap = matches!(update.global, Pure::Atomic(CompareSwap | CompareSwapLong | CompareSwapQuad));
                 // Adding zero is the old way to write an atomic load.
                 let only_reads = instr.src[2..].iter().all(|&operand| operand == Src::ZERO);
-                let acquires = matches!(access.order, Acquire(_) | AcquireRelease(_) | Sequential(_)) || self.releases();
+                let acquires =
+                    matches!(access.order, Acquire(_) | AcquireRelease(_) | Sequential(_)) || self.releases();
                 let is_heeded = self.plan[point.function.0 as usize][point.index as usize].is_heeded;
                 let signals = is_exchange || scope == Scope::System || self.release_scope() == Some(Scope::System);
                 match is_heeded && only_reads && !is_exchange {

@@ -97,8 +97,7 @@ impl Suspicions {
 
 impl<'a> FastPass<'a> {
     pub fn new(context: &'a LaunchContext<'a>) -> Self {
-        let (plan, launch, functions) =
-            (context.plans.of(context), context.launch, &context.kernel.program().functions);
+        let (plan, functions) = (context.plans.of(context), &context.kernel.program().functions);
         let mut touches = Vec::new();
         let mut bounds_in = |(function, facts): (&Function, &Vec<crate::provenance::Facts>)| {
             let mut known: Vec<(Source, Option<Arc<Bounds>>)> = Vec::new();

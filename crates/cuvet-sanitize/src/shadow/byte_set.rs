@@ -31,7 +31,8 @@ impl Piece {
         words_of(both).find_map(|(index, within)| {
             let common = within & self.word(index) & other.word(index);
             let rest = std::iter::successors(Some(common), |bits| Some(bits & bits.wrapping_sub(1)));
-            let addresses = rest.take_while(|&bits| bits != 0).map(|bits| 64 * index as u64 + u64::from(bits.trailing_zeros()));
+            let addresses =
+                rest.take_while(|&bits| bits != 0).map(|bits| 64 * index as u64 + u64::from(bits.trailing_zeros()));
             addresses.into_iter().find(|&address| is_wanted(address))
         })
     }
@@ -192,7 +193,8 @@ impl ByteSetBuilder {
     pub(crate) fn finish(mut self) -> ByteSet {
         let first = self.allocation.start / PAGE;
         let words = self.complete.iter().zip((first..).step_by(64)).filter(|(word, _)| **word != 0);
-        let complete = words.flat_map(|(word, base)| (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| base + bit));
+        let complete =
+            words.flat_map(|(word, base)| (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| base + bit));
         let mut set: ByteSet = complete.map(|page| self.part_of(page)).collect();
         for (page, partial) in std::mem::take(&mut self.partial) {
             if !self.is_complete(&self.part_of(page)) {

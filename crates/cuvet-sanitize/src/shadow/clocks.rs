@@ -224,9 +224,11 @@ impl Clocks {
             self.streams.keys().copied().filter(|id| first(id).is_some_and(|first| first.may_wait_for_host)).collect();
         loop {
             let is_held = |point: &StreamPosition| {
-                held.contains(&point.stream) && first(&point.stream).is_some_and(|first| first.position <= point.position)
+                held.contains(&point.stream)
+                    && first(&point.stream).is_some_and(|first| first.position <= point.position)
             };
-            let follows_held = |id: &u64| held.contains(id) || first(id).is_some_and(|first| first.after.iter().any(is_held));
+            let follows_held =
+                |id: &u64| held.contains(id) || first(id).is_some_and(|first| first.after.iter().any(is_held));
             let Some(index) = beside.iter().position(follows_held) else { return !beside.is_empty() };
             held.insert(beside.swap_remove(index));
         }

@@ -81,9 +81,13 @@ impl Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Actor {
     /// With a fence or a release, its flags also order its own earlier accesses.
-    Launch { releases: bool },
+    Launch {
+        releases: bool,
+    },
     /// A copy or memset. A small one may be setting or reading a flag.
-    Transfer { is_small: bool },
+    Transfer {
+        is_small: bool,
+    },
     Allocation,
     Free,
     Host,
@@ -135,9 +139,9 @@ pub(super) struct History {
 impl History {
     /// Its entries but for the oldest of each stream, for which `is_known` holds.
     pub(super) fn unknown(&self, is_known: impl Fn(StreamPosition) -> bool) -> impl Iterator<Item = &Entry> {
-        self.by_stream
-            .values()
-            .flat_map(move |entries| entries.range(entries.partition_point(|entry| is_known(entry.operation.time.at))..))
+        self.by_stream.values().flat_map(move |entries| {
+            entries.range(entries.partition_point(|entry| is_known(entry.operation.time.at))..)
+        })
     }
 
     pub(super) fn forget(&mut self, is_past: impl Fn(StreamPosition) -> bool) {
@@ -164,16 +168,17 @@ impl History {
         let write = if a.access.role == Role::Write { &a.access } else { &b.access };
         a.access.bytes.find_common(&b.access.bytes, |byte| {
             let latest = twins.iter().filter(|twin| twin.access.bytes.contains(byte));
-            !latest.max_by_key(|twin| twin.operation.time.number).is_some_and(|twin| twin.access.agrees_with(write, byte))
+            !latest
+                .max_by_key(|twin| twin.operation.time.number)
+                .is_some_and(|twin| twin.access.agrees_with(write, byte))
         })
     }
 
     /// The writes beside `write` that `read` comes after. If they write the same, it sees the same either way.
     fn twins<'a>(&'a self, read: &'a Entry, write: &'a Entry) -> impl Iterator<Item = &'a Entry> {
         let (reader, writer) = (&read.operation.time, &write.operation.time);
-        self.unknown(|at| writer.follows(at)).filter(|twin| {
-            twin.access.role.writes() && twin.since != reader.at && reader.follows(twin.since)
-        })
+        self.unknown(|at| writer.follows(at))
+            .filter(|twin| twin.access.role.writes() && twin.since != reader.at && reader.follows(twin.since))
     }
 
     /// The latest of a stream's entries that `is_wanted`.

@@ -19,7 +19,13 @@ use crate::fast_pass::Accesses;
 const WIDEST_FLAG: u64 = 16;
 
 /// `None` for a launch that is in no program's stream.
-fn operation(streams: &mut Streams, at: StreamPosition, actor: Actor, call: &CallSite, name: &str) -> Option<Operation> {
+fn operation(
+    streams: &mut Streams,
+    at: StreamPosition,
+    actor: Actor,
+    call: &CallSite,
+    name: &str,
+) -> Option<Operation> {
     Some(Operation { time: streams.clocks.timestamp(at)?, actor, call: call.clone(), name: name.into(), lines: None })
 }
 
@@ -77,7 +83,8 @@ impl ProcessShadow {
             }
             &EventKind::Filled { at, to, extent, pattern, is_signal, ref memory } => {
                 let role = if is_signal { Role::Signal } else { Role::Write };
-                let write = rows(memory, to, extent, role).map(|write| Access { values: Some(Values::Fill(pattern)), ..write });
+                let write =
+                    rows(memory, to, extent, role).map(|write| Access { values: Some(Values::Fill(pattern)), ..write });
                 races = self.add_transfer(at, call, "a memset", extent, write.into_iter().collect());
                 if let Some(flag) = memory.find(to.address).filter(|_| is_signal) {
                     let (allocation, is_host_visible) = (flag.address(), flag.kind().is_host_visible());
@@ -116,9 +123,17 @@ impl ProcessShadow {
             .with_note("help: keep the buffer alive until a wait has shown the copy to be over")
     }
 
-    fn add_transfer(&self, at: StreamPosition, call: &CallSite, name: &str, extent: Extent, accesses: Vec<Access>) -> Vec<Race> {
+    fn add_transfer(
+        &self,
+        at: StreamPosition,
+        call: &CallSite,
+        name: &str,
+        extent: Extent,
+        accesses: Vec<Access>,
+    ) -> Vec<Race> {
         let (streams, actor) = (&mut *self.streams.lock(), Actor::Transfer { is_small: extent.bytes() <= WIDEST_FLAG });
-        operation(streams, at, actor, call, name).map_or_else(Vec::new, |operation| streams.add(operation, accesses, None))
+        operation(streams, at, actor, call, name)
+            .map_or_else(Vec::new, |operation| streams.add(operation, accesses, None))
     }
 
     fn add_free(&self, allocation: &Allocation, order: FreeOrder, call: &CallSite) -> Vec<Race> {

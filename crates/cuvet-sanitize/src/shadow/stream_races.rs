@@ -18,7 +18,8 @@ fn verb(side: &Side) -> &'static str {
 /// The message, and the wait that is missing.
 fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, String) {
     let (second, first) = (&later.operation.name, &earlier.operation.name);
-    let event = format!("record an event after {first}, and call cudaStreamWaitEvent on the other stream before {second}");
+    let event =
+        format!("record an event after {first}, and call cudaStreamWaitEvent on the other stream before {second}");
     let host_wait = format!("wait for {first} first, with cudaStreamSynchronize or cudaEventSynchronize");
     match (later.operation.actor, earlier.operation.actor) {
         _ if *cause == Cause::EarlyStart => (
@@ -29,10 +30,9 @@ fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, Stri
             let message = format!("host code {} memory that {first} may still be using", verb(later));
             (message, host_wait)
         }
-        (_, Actor::Allocation) => (
-            format!("{second} uses memory that may not be allocated yet, since {first} is in another stream"),
-            event,
-        ),
+        (_, Actor::Allocation) => {
+            (format!("{second} uses memory that may not be allocated yet, since {first} is in another stream"), event)
+        }
         (Actor::Free, _) if later.operation.time.at.stream == super::clocks::HOST => (
             format!("{second} frees memory that {first} may still be using"),
             format!("cudaFree does not wait if the memory is from a pool; use cudaFreeAsync, or {host_wait}"),

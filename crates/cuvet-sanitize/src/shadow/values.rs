@@ -8,7 +8,11 @@ pub(crate) enum Values {
     /// Repeated from each multiple of four.
     Fill([u8; 4]),
     /// The rows of a copy, end to end.
-    Rows { to: Region, extent: Extent, bytes: Vec<u8> },
+    Rows {
+        to: Region,
+        extent: Extent,
+        bytes: Vec<u8>,
+    },
     Stores(Stores),
 }
 

@@ -52,7 +52,8 @@ calls! {
 
 fn signal(call: &Call, stream: Stream, address: u64, value: u32) -> Result {
     require!(address.is_multiple_of(4), INVALID_VALUE, "the destination is not aligned to 4 bytes");
-    let fill = Fill { to: Region::new(address, 4, 1), extent: Extent::line(4), value, element_bytes: 4, is_signal: true };
+    let fill =
+        Fill { to: Region::new(address, 4, 1), extent: Extent::line(4), value, element_bytes: 4, is_signal: true };
     call.fill(fill, Order { stream, is_async: true })
 }
 
@@ -123,5 +124,8 @@ fn fill_rows<const BYTES: u32>(
     );
     let extent = Extent { width: width.saturating_mul(BYTES.into()), height, depth: 1 };
     let value = value & u32::MAX >> (32 - 8 * BYTES);
-    call.fill(Fill { to: Region::new(address, pitch, height), extent, value, element_bytes: BYTES, is_signal: false }, order)
+    call.fill(
+        Fill { to: Region::new(address, pitch, height), extent, value, element_bytes: BYTES, is_signal: false },
+        order,
+    )
 }

@@ -63,7 +63,8 @@ impl Spread<'_> {
                     if let Operation::Kernel(kernel) = &mut operation {
                         // It may overlap the launch before it in its queue, so that must be the node that it depends on.
                         let is_chained = matches!(after[..], [only] if only.stream == queue && self.ends.get(&queue) == Some(&only.position));
-                        kernel.launch.may_start_early = is_chained && (kernel.launch.may_start_early || step.has_programmatic_edge);
+                        kernel.launch.may_start_early =
+                            is_chained && (kernel.launch.may_start_early || step.has_programmatic_edge);
                     }
                     let at = self.call.issue(self.state, queue, after, site, operation)?;
                     self.ends.insert(at.stream, at.position);

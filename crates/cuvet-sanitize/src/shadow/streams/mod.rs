@@ -145,7 +145,8 @@ impl Streams {
         let (time, mut sources) = (&reader.time, Vec::<Timestamp>::new());
         let sets_flag = |role: Role| role == Role::Signal || (role == Role::Update && !reader.may_use_flags());
         let released = |time: &Timestamp, releases: bool| if releases { time.clone() } else { time.before() };
-        let polls = |access: &&Access| access.role == Role::Poll || (access.role == Role::Read && reader.may_use_flags());
+        let polls =
+            |access: &&Access| access.role == Role::Poll || (access.role == Role::Read && reader.may_use_flags());
         for poll in accesses.iter().filter(polls) {
             let entries = self.histories.get(&poll.allocation).into_iter();
             for Entry { operation, access, .. } in entries.flat_map(|history| history.unknown(|at| time.follows(at))) {
@@ -175,7 +176,12 @@ impl Streams {
     }
 
     /// Ends an operation's accesses. `overlap` is present for a launch.
-    pub(super) fn add(&mut self, mut operation: Operation, accesses: Vec<Access>, overlap: Option<Overlap>) -> Vec<Race> {
+    pub(super) fn add(
+        &mut self,
+        mut operation: Operation,
+        accesses: Vec<Access>,
+        overlap: Option<Overlap>,
+    ) -> Vec<Race> {
         let at = operation.time.at;
         if at.stream != HOST {
             self.acquire_flags(&operation, &accesses);
@@ -212,14 +218,17 @@ impl Streams {
                     || self.clocks.was_awaited_before(at, time.number)
             };
             // Only the wait makes the earlier launch's writes visible, even those from before its trigger.
-            let running = history.unknown(is_over).filter(|old| old.access.role.writes() || old.access.phase.is_after_trigger);
+            let running =
+                history.unknown(is_over).filter(|old| old.access.role.writes() || old.access.phase.is_after_trigger);
             // Kernels may order themselves with flags instead, as they may between streams.
             let talks = |old: &&Entry| old.operation.actor == Actor::Launch { releases: true } && self.polls(time.at);
             running.filter(|old| !talks(old)).for_each(|old| check(Cause::EarlyStart, old));
         }
-        let allocated = history.allocated.as_ref().filter(|allocated| time.at.stream != HOST && !time.follows(allocated.time.at));
+        let allocated =
+            history.allocated.as_ref().filter(|allocated| time.at.stream != HOST && !time.follows(allocated.time.at));
         if let Some((allocated, address)) = allocated.zip(new.access.bytes.first()) {
-            let whole = Entry::new(allocated.clone(), Access::new(new.access.allocation, Role::Write, ByteSet::default()));
+            let whole =
+                Entry::new(allocated.clone(), Access::new(new.access.allocation, Role::Write, ByteSet::default()));
             races.push(Race::new(Cause::Unordered, [&whole, new], address));
         }
         races
@@ -241,7 +250,8 @@ impl Streams {
             let numbers = race.sides.each_ref().map(|side| side.operation.time.number);
             by_address.entry((race.address, race.sides.each_ref().map(|side| side.role), numbers)).or_insert(race);
         }
-        let calls = |race: &Race| race.sides.each_ref().map(|side| (side.operation.call.clone(), side.operation.name.clone()));
+        let calls =
+            |race: &Race| race.sides.each_ref().map(|side| (side.operation.call.clone(), side.operation.name.clone()));
         by_address.into_values().filter(|race| self.reported.insert(calls(race))).collect()
     }
 
@@ -262,7 +272,8 @@ impl Streams {
 
     pub(super) fn host_access(&mut self, allocation: u64, bytes: Range<u64>, role: Role, call: &CallSite) -> Vec<Race> {
         let time = self.clocks.host_timestamp();
-        let operation = Operation { time, actor: Actor::Host, call: call.clone(), name: "host code".into(), lines: None };
+        let operation =
+            Operation { time, actor: Actor::Host, call: call.clone(), name: "host code".into(), lines: None };
         let access = Access::new(allocation, role, [bytes.clone()].into_iter().collect());
         let mut entry = Entry::new(Arc::new(operation), access);
         let races = self.races_of(&entry, &(0..0));
@@ -275,7 +286,9 @@ impl Streams {
         }
         let (history, time) = (self.histories.entry(allocation).or_default(), &entry.operation.time);
         let is_same = |old: &Entry| {
-            Arc::ptr_eq(&old.operation.time.clock, &time.clock) && old.access.role == role && old.operation.call == *call
+            Arc::ptr_eq(&old.operation.time.clock, &time.clock)
+                && old.access.role == role
+                && old.operation.call == *call
         };
         match history.recent(HOST, is_same) {
             Some(old) => old.access.bytes.insert(bytes),

@@ -101,9 +101,11 @@ fn writes_of_one_value_do_not_race_nor_does_a_read_after_one_of_them() {
 
 #[test]
 fn a_counter_orders_nothing_and_a_flag_orders_only_with_a_fence() {
-    for (writer, reader, releases, races) in
-        [(Role::Update, Role::Update, true, 1), (Role::Signal, Role::Poll, false, 1), (Role::Signal, Role::Poll, true, 0)]
-    {
+    for (writer, reader, releases, races) in [
+        (Role::Update, Role::Update, true, 1),
+        (Role::Signal, Role::Poll, false, 1),
+        (Role::Signal, Role::Poll, true, 0),
+    ] {
         let mut program = Program::default();
         let at = program.issue(1, &[]);
         program.end_as(at, releases, Overlap::default(), vec![write(0..4), access(FLAG, writer, 0..4)]);
