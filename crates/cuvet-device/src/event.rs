@@ -183,6 +183,10 @@ pub enum EventKind {
     Finished {
         at: StreamPosition,
     },
+    /// The program's only thread is blocked, and can do nothing before it knows these operations to be over.
+    Awaiting {
+        points: Vec<StreamPosition>,
+    },
     /// A call has told the program that these operations are over.
     Awaited {
         points: Vec<StreamPosition>,

@@ -195,6 +195,7 @@ impl<'a> Call<'a> {
 
     /// Blocks until these operations are over, and then passes on what kernels have printed and any fault.
     pub(super) fn wait_for(&self, points: Vec<StreamPosition>) -> Result {
+        self.process.announce_wait(&points);
         self.process.wait_for(self.channel, &points);
         self.process.flush_output(self.channel);
         self.state().pools.values_mut().for_each(|pool| pool.trim(pool.release_threshold));

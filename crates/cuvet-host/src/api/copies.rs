@@ -89,6 +89,7 @@ impl Call<'_> {
         };
         if blocks {
             let (process, site) = (self.process, self.site());
+            process.announce_wait(&process.ends(Some(queue)));
             // An upload from pageable memory returns once it is staged. It has waited only for what precedes it.
             let start = (from.is_none() && on_device(to)).then(|| self.enqueue(queue, Work::Nothing));
             let (at, copied) = process.in_order(self.channel, queue, &site, |at| match process.fault() {

@@ -44,11 +44,22 @@ impl Process {
         self.queues.lock().gates.push(point);
     }
 
-    /// The lock keeps the backend's view of the order the same as the queues'.
-    fn place(&self, queues: &mut Queues, queue: u64, after: Vec<StreamPosition>, site: &CallSite) -> Ticket {
-        let ticket = queues.place(queue, after);
-        self.report(site, EventKind::Issued { at: ticket.at, after: ticket.after.clone() });
-        ticket
+    /// The queues must still be locked, so that the backend's view of the order is the same as theirs.
+    fn announce(&self, ticket: &Ticket, may_start_early: bool, site: &CallSite) {
+        self.report(site, EventKind::Issued { at: ticket.at, after: ticket.after.clone(), may_start_early });
+    }
+
+    /// For a call that is about to wait for these operations. Nothing new can then race with them, which saves the
+    /// backend work.
+    pub(crate) fn announce_wait(&self, points: &[StreamPosition]) {
+        if self.session.options.watch_host && !self.are_all_over(points) && self.link.has_one_thread() {
+            self.report(&CallSite::default(), EventKind::Awaiting { points: points.to_vec() });
+        }
+    }
+
+    fn are_all_over(&self, points: &[StreamPosition]) -> bool {
+        let queues = self.queues.lock();
+        points.iter().all(|&point| queues.is_over(point))
     }
 
     /// Puts work at the end of a queue. It never waits for other work.
@@ -65,7 +76,8 @@ impl Process {
             launch.cancel = self.health.lock().cancel.clone();
         }
         let mut queues = self.queues.lock();
-        let job = Job { ticket: self.place(&mut queues, queue, after, &site), site, work };
+        let job = Job { ticket: queues.place(queue, after), site, work };
+        self.announce(&job.ticket, matches!(&job.work, Work::Launch(launch) if launch.may_start_early), &job.site);
         let at = job.ticket.at;
         self.close_pages_for(caller, &job.work);
         if !job.work.may_block() && queues.blocker(&job.ticket).is_none() {
@@ -86,7 +98,8 @@ impl Process {
         action: impl FnOnce(StreamPosition) -> T,
     ) -> (StreamPosition, T) {
         let mut queues = self.queues.lock();
-        let ticket = self.place(&mut queues, queue, Vec::new(), site);
+        let ticket = queues.place(queue, Vec::new());
+        self.announce(&ticket, false, site);
         while let Some(blocker) = queues.blocker(&ticket) {
             self.advance(&mut queues, caller, blocker);
         }

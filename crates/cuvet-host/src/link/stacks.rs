@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -45,6 +46,11 @@ impl Link {
 
     pub(crate) fn working_directory(&self) -> PathBuf {
         format!("/proc/{}/cwd", self.pid).into()
+    }
+
+    pub(crate) fn has_one_thread(&self) -> bool {
+        // A folder has two links, and one for each folder in it.
+        std::fs::metadata(format!("/proc/{}/task", self.pid)).is_ok_and(|tasks| tasks.nlink() == 3)
     }
 
     /// Whether replacing these pages would cut the guest off from someone else who sees them.

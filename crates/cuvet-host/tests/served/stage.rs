@@ -109,7 +109,7 @@ impl Played {
         let until_issued = self.events.iter().position(is_issue).map_or(0, |index| index + 1);
         covers(from, to)
             || self.events[..until_issued].iter().any(|event| match &event.kind {
-                EventKind::Issued { at, after } => {
+                EventKind::Issued { at, after, .. } => {
                     covers(*at, to) && after.iter().any(|&point| self.leads(from, point))
                 }
                 EventKind::Awaited { points } => points.iter().any(|&point| self.leads(from, point)),

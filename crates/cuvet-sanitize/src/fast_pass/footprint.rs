@@ -1,7 +1,8 @@
 //! A launch's footprint: the exact bytes of global, constant and texture memory that it touches, and how.
 //!
 //! The stream model holds it against other streams and the host. Each host thread gathers its own part. An access whose
-//! pages are already touched all over costs only a look at its lowest and highest address.
+//! pages are already touched all over costs only a look at its lowest and highest address. A launch that
+//! nothing can race with, since it follows all other work and the host is blocked on it, has no footprint at all.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -40,6 +41,7 @@ struct Gathered {
 pub(super) struct Footprint<'a> {
     context: &'a LaunchContext<'a>,
     plan: Arc<Plan>,
+    is_needed: bool,
     /// Up to this many bytes of stores have their values kept.
     max_stored_bytes: u64,
     /// The widest scope of the kernel's fences and releases.
@@ -61,6 +63,7 @@ struct Use {
 /// One host thread's share of a footprint.
 pub(super) struct LocalFootprint {
     parts: Vec<(Key, Part)>,
+    part_indices: FxHashMap<Key, usize>,
     /// By instruction and caller, then in the order of the allocations' addresses.
     uses: FxHashMap<(CodePoint, Option<CodePoint>), Vec<Use>>,
     /// By rank: the block, if it has waited or triggered, and its phase.
@@ -113,13 +116,15 @@ fn scope_released(op: &Op) -> Option<Scope> {
 impl<'a> Footprint<'a> {
     pub(super) fn new(context: &'a LaunchContext<'a>, plan: Arc<Plan>) -> Self {
         let max_stored_bytes = context.shadow.max_kept_values();
-        Self { context, plan, max_stored_bytes, release_scope: OnceLock::new(), gathered: Arc::default() }
+        let is_needed = !context.shadow.runs_alone(context.launch.at);
+        Self { context, plan, is_needed, max_stored_bytes, release_scope: OnceLock::new(), gathered: Arc::default() }
     }
 
     pub(super) fn local(&self) -> LocalFootprint {
         let ranks = self.context.launch.cluster.map_or(1, |cluster| cluster.count());
         LocalFootprint {
             parts: Vec::new(),
+            part_indices: FxHashMap::default(),
             uses: FxHashMap::default(),
             phases: vec![None; ranks as usize],
             stored_bytes: 0,
@@ -149,6 +154,10 @@ impl<'a> Footprint<'a> {
         });
         let overlap = Overlap { may_start_early: self.context.launch.may_start_early, triggers_before_wait };
         Accesses { all: all.collect(), releases, overlap }
+    }
+
+    pub(super) fn is_needed(&self) -> bool {
+        self.is_needed
     }
 
     /// The instructions that only the footprint needs to see.
@@ -208,7 +217,10 @@ impl<'a> Footprint<'a> {
     pub(super) fn access(&self, local: &mut LocalFootprint, cx: &mut InstrContext, extent: Option<Range<u64>>) {
         let Some((access, _)) = access_of(&cx.instr().op) else { return };
         let is_global = |address: u64| !(SHARED_WINDOW..HEAP.start).contains(&address);
-        if access.space.address_words() == 1 || extent.as_ref().is_some_and(|extent| !is_global(extent.start)) {
+        if !self.is_needed
+            || access.space.address_words() == 1
+            || extent.as_ref().is_some_and(|extent| !is_global(extent.start))
+        {
             return;
         }
         let length = u64::from(access.bytes);
@@ -293,7 +305,7 @@ impl<'a> Footprint<'a> {
         let index = match here.position(|used| used.phase == phase) {
             Some(offset) => first + offset,
             None => {
-                uses.insert(first, self.first_use(&mut local.parts, cx, extent, phase)?);
+                uses.insert(first, self.first_use(&mut local.parts, &mut local.part_indices, cx, extent, phase)?);
                 first
             }
         };
@@ -306,6 +318,7 @@ impl<'a> Footprint<'a> {
     fn first_use(
         &self,
         parts: &mut Vec<(Key, Part)>,
+        indices: &mut FxHashMap<Key, usize>,
         cx: &InstrContext,
         extent: &Range<u64>,
         phase: Phase,
@@ -314,7 +327,7 @@ impl<'a> Footprint<'a> {
         let mut part_for = |role: Role| {
             let (allocation, is_host_visible) = (found.address(), found.kind().is_host_visible());
             let key = (allocation, role, phase);
-            parts.iter().rposition(|known| known.0 == key).unwrap_or_else(|| {
+            *indices.entry(key).or_insert_with(|| {
                 if role.is_strong() {
                     let used = FlagUse { allocation, role, is_host_visible, releases: self.releases() };
                     self.context.shadow.use_flag(self.context.launch.at, used);

@@ -191,7 +191,7 @@ impl Observer for FastPass<'_> {
         match &instr.op {
             Op::Pure(op) => op.divisor_words() > 0,
             Op::Barrier(_) | Op::SyncedWarp(_) => true,
-            _ if Footprint::watches(instr) => true,
+            _ if Footprint::watches(instr) => self.footprint.is_needed(),
             op => access_of(op)
                 .is_some_and(|(access, _)| !matches!(access.space, Space::Param | Space::Constant | Space::Table(_))),
         }

@@ -198,6 +198,17 @@ impl Clocks {
         knows(self.issued_with.first_key_value().map_or(&self.host, |oldest| oldest.1), at)
     }
 
+    /// Whether a running operation comes after all else that has been issued, but for the rest of its own stream, and the
+    /// host has done and learnt nothing since it was issued.
+    pub(super) fn follows_all(&mut self, at: StreamPosition) -> bool {
+        self.timestamp(at).is_some_and(|time| {
+            let is_known = |(&id, stream): (&u64, &Stream)| {
+                id == at.stream || time.follows(StreamPosition { stream: id, position: stream.issued })
+            };
+            Arc::ptr_eq(&self.issued_with[&time.number], &self.host) && self.streams.iter().all(is_known)
+        })
+    }
+
     pub(super) fn issued(&self) -> u64 {
         self.issued
     }

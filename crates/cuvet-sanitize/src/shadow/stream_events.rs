@@ -55,7 +55,10 @@ impl ProcessShadow {
         let (mut report, call) = (Report::default(), &event.site);
         let mut races = Vec::new();
         match &event.kind {
-            EventKind::Issued { at, after } => self.streams.lock().issue(*at, after.clone()),
+            EventKind::Issued { at, after, may_start_early } => {
+                self.streams.lock().issue(*at, after.clone(), *may_start_early)
+            }
+            EventKind::Awaiting { points } => self.streams.lock().awaiting.clone_from(points),
             EventKind::HostFunctionStarts { at } => self.streams.lock().start_host_function(*at),
             EventKind::Finished { at } => self.streams.lock().finish(*at),
             EventKind::Awaited { points } => self.streams.lock().wait(points),
@@ -165,6 +168,10 @@ impl ProcessShadow {
         // Finding a line may take a build, which must not hold up the program's calls.
         drop(streams);
         self.findings_of(races)
+    }
+
+    pub(crate) fn runs_alone(&self, at: StreamPosition) -> bool {
+        self.streams.lock().runs_alone(at)
     }
 
     pub(crate) fn use_flag(&self, at: StreamPosition, used: FlagUse) {

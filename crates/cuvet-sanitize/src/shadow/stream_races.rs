@@ -18,9 +18,12 @@ fn verb(side: &Side) -> &'static str {
 /// The message, and the wait that is missing.
 fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, String) {
     let (second, first) = (&later.operation.name, &earlier.operation.name);
-    let event =
-        format!("record an event after {first}, and call cudaStreamWaitEvent on the other stream before {second}");
-    let host_wait = format!("wait for {first} first, with cudaStreamSynchronize or cudaEventSynchronize");
+    let definite = |name: &str| name.strip_prefix("a ").map_or_else(|| name.to_owned(), |noun| format!("the {noun}"));
+    let (the_second, the_first) = (definite(second), definite(first));
+    let event = format!(
+        "record an event after {the_first}, and call cudaStreamWaitEvent on the other stream before {the_second}"
+    );
+    let host_wait = format!("wait for {the_first} first, with cudaStreamSynchronize or cudaEventSynchronize");
     match (later.operation.actor, earlier.operation.actor) {
         _ if *cause == Cause::EarlyStart => (
             format!("{second} may start before {first} ends, and touches the same memory before it waits"),

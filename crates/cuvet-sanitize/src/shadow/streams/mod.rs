@@ -55,13 +55,22 @@ impl Race {
 }
 
 /// A strong access of a launch that is still running. Others may act on it long before the launch ends.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) struct FlagUse {
     pub(crate) allocation: u64,
     pub(crate) role: Role,
     pub(crate) is_host_visible: bool,
     /// As in [`Actor::Launch`].
     pub(crate) releases: bool,
+}
+
+/// All those of one launch.
+#[derive(Default)]
+struct FlagUses {
+    by_allocation: FxHashSet<(u64, Role)>,
+    releases: bool,
+    signals_host: bool,
+    polls_host: bool,
 }
 
 /// What a dependent launch needs to know of the launch before it.
@@ -78,9 +87,13 @@ pub(super) struct Streams {
     histories: FxHashMap<u64, History>,
     /// Memory that was freed in stream order, with how many operations had been issued by then.
     freed: VecDeque<(u64, u64)>,
-    flag_uses: FxHashMap<StreamPosition, Vec<FlagUse>>,
+    flag_uses: FxHashMap<StreamPosition, FlagUses>,
     /// For each stream, the positions of the launches that may still be running when the next one starts early.
     overlapping: FxHashMap<u64, Range<u64>>,
+    /// For each stream, the position of its latest launch that may start early.
+    last_early_start: FxHashMap<u64, u64>,
+    /// What the host's only thread is, or was last, blocked on.
+    pub(super) awaiting: Vec<StreamPosition>,
     reported: FxHashSet<[(CallSite, String); 2]>,
     /// Since the latest operation was issued: the allocations at which the host is no longer watched, and its accesses.
     unwatched: FxHashSet<u64>,
@@ -90,7 +103,10 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    pub(super) fn issue(&mut self, at: StreamPosition, after: Vec<StreamPosition>) {
+    pub(super) fn issue(&mut self, at: StreamPosition, after: Vec<StreamPosition>, may_start_early: bool) {
+        if may_start_early {
+            self.last_early_start.insert(at.stream, at.position);
+        }
         self.has_several |= at.stream != 0;
         self.unwatched.clear();
         (self.accesses_beside_pending, self.accesses_beside_finished) = (0, 0);
@@ -115,7 +131,15 @@ impl Streams {
         if self.clocks.are_over(u64::MAX) && self.clocks.is_all_awaited() {
             self.histories.clear();
             self.overlapping.clear();
+            self.last_early_start.clear();
         }
+    }
+
+    /// Whether nothing can race with a running launch, now or later, whatever it touches.
+    pub(super) fn runs_alone(&mut self, at: StreamPosition) -> bool {
+        self.awaiting.iter().any(|point| point.stream == at.stream && point.position >= at.position)
+            && self.last_early_start.get(&at.stream).is_none_or(|&last| last < at.position)
+            && self.clocks.follows_all(at)
     }
 
     /// The function may signal any thread of the host, and may wait for one.
@@ -127,15 +151,15 @@ impl Streams {
     pub(super) fn use_flag(&mut self, at: StreamPosition, used: FlagUse) {
         let Some(time) = self.clocks.timestamp(at) else { return };
         let uses = self.flag_uses.entry(at).or_default();
-        if uses.contains(&used) {
-            return;
-        }
-        uses.push(used);
-        let with_host = |role: Role| uses.iter().any(|used| used.is_host_visible && used.role == role);
-        if with_host(Role::Signal) && with_host(Role::Poll) {
+        uses.by_allocation.insert((used.allocation, used.role));
+        uses.releases = used.releases;
+        uses.polls_host |= used.is_host_visible && used.role == Role::Poll;
+        let signals_host = used.is_host_visible && used.role == Role::Signal;
+        let is_first_signal = signals_host && !std::mem::replace(&mut uses.signals_host, true);
+        if uses.signals_host && uses.polls_host {
             self.clocks.may_wait_for_host(at);
         }
-        if used.is_host_visible && used.role == Role::Signal {
+        if is_first_signal {
             self.clocks.tell_host(&if used.releases { time } else { time.before() });
         }
     }
@@ -156,8 +180,10 @@ impl Streams {
                 }
             }
             for (&at, uses) in self.flag_uses.iter().filter(|(at, _)| **at != time.at) {
-                let used = uses.iter().find(|used| used.allocation == poll.allocation && sets_flag(used.role));
-                sources.extend(used.and_then(|used| Some(released(&self.clocks.timestamp(at)?, used.releases))));
+                let sets = |role: Role| sets_flag(role) && uses.by_allocation.contains(&(poll.allocation, role));
+                if sets(Role::Signal) || sets(Role::Update) {
+                    sources.extend(self.clocks.timestamp(at).map(|time| released(&time, uses.releases)));
+                }
             }
         }
         if self.clocks.waits_for_host(time.at) {
@@ -236,9 +262,14 @@ impl Streams {
 
     /// Whether a running launch polls an allocation in which its stream's earlier launches set flags.
     fn polls(&self, at: StreamPosition) -> bool {
-        let polled = self.flag_uses.get(&at).into_iter().flatten().filter(|used| used.role == Role::Poll);
+        let polled = self
+            .flag_uses
+            .get(&at)
+            .into_iter()
+            .flat_map(|uses| &uses.by_allocation)
+            .filter(|used| used.1 == Role::Poll);
         let mut entries = polled
-            .filter_map(|used| self.histories.get(&used.allocation))
+            .filter_map(|used| self.histories.get(&used.0))
             .flat_map(|history| history.unknown(move |other| other.stream != at.stream));
         entries.any(|entry| matches!(entry.access.role, Role::Signal | Role::Update))
     }
@@ -305,8 +336,7 @@ impl Streams {
 
     /// Takes the launches that poll host memory to be waiting for the host, though it has not set their flags yet.
     pub(super) fn let_polls_wait_for_host(&mut self) {
-        let polls_host = |used: &FlagUse| used.is_host_visible && used.role == Role::Poll;
-        let polling = self.flag_uses.iter().filter(|(_, uses)| uses.iter().any(polls_host));
+        let polling = self.flag_uses.iter().filter(|(_, uses)| uses.polls_host);
         polling.for_each(|(&at, _)| self.clocks.may_wait_for_host(at));
     }
 

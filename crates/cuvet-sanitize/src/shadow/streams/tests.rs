@@ -30,7 +30,7 @@ impl Program {
     fn issue(&mut self, stream: u64, after: &[StreamPosition]) -> StreamPosition {
         let position = *self.issued.entry(stream).and_modify(|count| *count += 1).or_insert(1);
         let at = StreamPosition { stream, position };
-        self.streams.issue(at, after.to_vec());
+        self.streams.issue(at, after.to_vec(), false);
         at
     }
 
@@ -88,6 +88,29 @@ fn a_wait_does_not_order_what_was_issued_before_it() {
     program.streams.wait(&[first]);
     assert_eq!(program.run(3, vec![read(0..4)]), 0);
     assert_eq!(program.end(slow, vec![read(0..4)]), 1);
+}
+
+#[test]
+fn a_launch_runs_alone_only_if_the_host_is_blocked_on_it_and_all_else_precedes_it() {
+    let is_alone = |before: fn(&mut Program), after: fn(&mut Program), is_awaited: bool| {
+        let mut program = Program::default();
+        before(&mut program);
+        let at = program.issue(1, &[]);
+        after(&mut program);
+        program.streams.awaiting.extend(is_awaited.then_some(at));
+        program.streams.runs_alone(at)
+    };
+    let nothing: fn(&mut Program) = |_| {};
+    let other_stream: fn(&mut Program) = |program| _ = program.run(2, Vec::new());
+    let wait_for_other: fn(&mut Program) = |program| program.streams.wait(&[StreamPosition { stream: 2, position: 1 }]);
+    let early_start: fn(&mut Program) =
+        |program| program.streams.issue(StreamPosition { stream: 1, position: 2 }, Vec::new(), true);
+    assert!(is_alone(nothing, |program| _ = program.issue(1, &[]), true));
+    assert!(!is_alone(nothing, nothing, false));
+    assert!(!is_alone(other_stream, nothing, true) && !is_alone(nothing, other_stream, true));
+    assert!(!is_alone(other_stream, wait_for_other, true));
+    assert!(!is_alone(nothing, |program| _ = program.host(Role::Read, 0), true));
+    assert!(!is_alone(nothing, early_start, true));
 }
 
 #[test]
