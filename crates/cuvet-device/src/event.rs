@@ -174,6 +174,7 @@ pub enum EventKind {
     Issued {
         at: StreamPosition,
         after: Vec<StreamPosition>,
+        may_start_early: bool,
     },
     /// The operation is a host function or callback, and is about to be called.
     HostFunctionStarts {

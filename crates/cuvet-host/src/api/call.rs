@@ -96,8 +96,13 @@ impl<'a> Call<'a> {
     /// Uses the guest's memory. An argument may lie in a page that is closed.
     pub(super) fn reach<T>(&self, mut access: impl FnMut(&Link) -> Result<T, BadAddress>) -> Result<T> {
         let link = &self.process.link;
-        Ok(access(link)
-            .or_else(|error| if self.process.open_all_pages(self.channel) { access(link) } else { Err(error) })?)
+        let first = access(link);
+        let retry = |error| {
+            let result = if self.process.open_all_pages(self.channel) { access(link) } else { return Err(error) };
+            self.process.close_pages_unless_all_awaited(self.channel);
+            result
+        };
+        Ok(first.or_else(retry)?)
     }
 
     pub(super) fn read<T: Pod>(&self, from: Pointer<T>) -> Result<T> {

@@ -150,8 +150,8 @@ impl Process {
         }
     }
 
-    /// For when the work that a host function has held up goes on.
-    pub(super) fn close_pages_unless_all_awaited(&self, caller: &Channel) {
+    /// For pages that were opened for a while, as they are for a host function.
+    pub(crate) fn close_pages_unless_all_awaited(&self, caller: &Channel) {
         if self.session.options.watch_host && !self.is_all_awaited() {
             self.close_all_pages(caller);
         }
