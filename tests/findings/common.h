@@ -24,4 +24,11 @@ template <class T> T *counting(size_t count, T first = 0) {
   return device;
 }
 
+// cuvet lets all work finish here, yet that orders nothing. So the report does not depend on how streams interleave.
+inline void drain(cudaStream_t stream) {
+  void *pooled;
+  cudaMallocAsync(&pooled, 1, stream);
+  cudaFree(pooled);
+}
+
 #define RUN(name) if (argc > 1 && !strcmp(argv[1], name))

@@ -134,6 +134,8 @@ pub enum EventKind {
         bytes: Range<u64>,
         write: bool,
     },
+    /// Some of those accesses were not seen, since the program handles `SIGSEGV` or `SIGTRAP` itself.
+    HostUnwatched,
     /// A pageable buffer is freed or out of scope. The copy at `at` uses it in stream order, and was set up at `copy`.
     HostBufferDied {
         at: StreamPosition,

@@ -37,8 +37,7 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
             action::START_AGENT => c::pthread_create(&mut 0, 0, agent, 0) as u64,
             action::PROTECT => {
                 let changes = (0..word(0) as usize).map(|index| data.cast::<[u64; 3]>().add(index).read_unaligned());
-                faults::protect(changes, word(1) != 0);
-                0
+                faults::protect(changes, word(1) != 0).into()
             }
             action::WATCH_IO => {
                 interpose::watch_io(word(0)..word(1), word(2) != 0);

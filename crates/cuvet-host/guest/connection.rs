@@ -7,7 +7,9 @@ use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
 
-use crate::protocol::{MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox, Backoff, SOCKET_VARIABLE, Side, action, notice, syscall, word};
+use crate::protocol::{
+    Backoff, MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox, SOCKET_VARIABLE, Side, action, notice, syscall, word,
+};
 use crate::{Configuration, actions, c, faults, interpose};
 
 static CONNECTING: AtomicBool = AtomicBool::new(false);
@@ -79,7 +81,7 @@ impl Thread {
     /// Posts a call whose words are in place, and obeys the host until it gives the result.
     pub(crate) fn call(&self, number: u32) -> u64 {
         let mailbox = self.mailbox;
-        mailbox.words[word::MEMORY_FILE].store(MEMORY_FILE.load(Relaxed) as u64, Relaxed);
+        mailbox.words[word::MEMORY_FILE].store(memory_file(), Relaxed);
         mailbox.code.store(number, Relaxed);
         self.is_calling.set(true);
         loop {
@@ -99,6 +101,10 @@ impl Thread {
             }
         }
     }
+}
+
+pub(crate) fn memory_file() -> u64 {
+    MEMORY_FILE.load(Relaxed) as u64
 }
 
 fn connect_once() {

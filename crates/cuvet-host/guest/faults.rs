@@ -8,20 +8,20 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use crate::c;
 use crate::connection::Thread;
 use crate::protocol::{fault, notice, syscall};
+use crate::{c, moves};
 
 /// Where `ucontext_t` has these registers, in words.
 const STACK_POINTER: usize = 20;
-const INSTRUCTION_POINTER: usize = 21;
+pub(crate) const INSTRUCTION_POINTER: usize = 21;
 const FLAGS: usize = 22;
 const ERROR_CODE: usize = 24;
 const WAS_WRITE: u64 = 2;
 const TRAP_FLAG: u64 = 0x100;
 const PAGE: u64 = 4096;
 
-type Context = [u64; ERROR_CODE + 1];
+pub(crate) type Context = [u64; moves::FLOAT_STATE + 1];
 
 /// Changes whenever what cuvet has said of an address may no longer hold.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
@@ -82,8 +82,8 @@ fn set_access(start: u64, length: u64, access: u64) {
     unsafe { syscall([c::SYS_MPROTECT, start, length, access, 0, 0, 0]) };
 }
 
-/// Carries out [`crate::protocol::action::PROTECT`].
-pub(crate) fn protect(changes: impl Iterator<Item = [u64; 3]>, leaves_closed_pages: bool) {
+/// Carries out [`crate::protocol::action::PROTECT`], and gives whether it did as asked.
+pub(crate) fn protect(changes: impl Iterator<Item = [u64; 3]>, leaves_closed_pages: bool) -> bool {
     forget_answers();
     PROTECTIONS.fetch_add(1, SeqCst);
     let can_close = leaves_closed_pages && watch() && handle(c::SIGTRAP, on_step);
@@ -92,6 +92,7 @@ pub(crate) fn protect(changes: impl Iterator<Item = [u64; 3]>, leaves_closed_pag
         set_access(start, length, if can_close { access } else { c::PROT_READ_WRITE as u64 });
     }
     HAS_CLOSED_PAGES.store(leaves_closed_pages, SeqCst);
+    can_close == leaves_closed_pages
 }
 
 fn die_of(signal: c_int) {
@@ -101,14 +102,17 @@ fn die_of(signal: c_int) {
 }
 
 /// Gives one of [`fault`]'s answers.
-fn ask(thread: &Thread, address: u64, context: &Context) -> u64 {
+fn ask(thread: &Thread, address: u64, context: &mut Context) -> u64 {
     let (stepping, write) = (&thread.stepping, context[ERROR_CODE] & WAS_WRITE != 0);
     let generation = GENERATION.load(SeqCst);
-    let covers = |known: Unclaimed| {
+    let covers = |known: &Unclaimed| {
         known.generation == generation && known.write == write && (known.start..known.end).contains(&address)
     };
-    if stepping.unclaimed.iter().any(|known| covers(known.get())) {
-        return fault::STEP;
+    if let Some(known) = stepping.unclaimed.iter().map(Cell::get).find(covers) {
+        // At the start of a page, the access may have begun in the one before.
+        let is_whole = address % PAGE != 0 && stepping.open_count.get() == 0;
+        let is_done = is_whole && moves::emulate(context, address, known.end - address).is_some();
+        return if is_done { fault::RETRY } else { fault::STEP };
     }
     let facts = [address, write.into(), context[INSTRUCTION_POINTER], context[STACK_POINTER]];
     let answer = thread.notify(notice::FAULT, &facts);

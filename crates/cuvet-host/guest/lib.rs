@@ -9,6 +9,7 @@ mod c;
 mod connection;
 mod faults;
 mod interpose;
+mod moves;
 #[allow(dead_code, reason = "parts are for the host")]
 mod protocol;
 

@@ -81,7 +81,7 @@ pub(crate) mod action {
     /// Start a thread that posts [`super::notice::AGENT`].
     pub(crate) const START_AGENT: u32 = 7;
     /// Protect pages as the word 0 entries of the data say, each an address, a length and `mprotect`'s flags. Word 1 says
-    /// whether any page is closed afterwards. None is closed if the program handles the signals itself.
+    /// whether any page is closed afterwards. If the program handles the signals itself, close none and give 0.
     pub(crate) const PROTECT: u32 = 8;
     /// Give the address of the driver's symbol whose name is in the data.
     pub(crate) const FIND_DRIVER_CALL: u32 = 9;

@@ -24,6 +24,7 @@ int main() {
   for (int which = 0; which < 2; which++) {
     cudaMemcpyAsync(table, pinned, 32 * sizeof(int), cudaMemcpyHostToDevice, streams[which]);
     column<<<1, 32, 0, streams[which]>>>(matrix, table, found, which);
+    drain(streams[which]);
   }
   pinned[34] = pinned[5];
   if (pipe(ends) || write(ends[1], pinned, 16) != 16 || read(ends[0], pinned + 36, 16) != 16) return 1;
@@ -38,6 +39,7 @@ int main() {
   volatile int *done = pinned + 33;
   *done = 0;
   publish<<<1, 1, 0, streams[0]>>>(pinned + 32, done);
+  drain(streams[0]);
   while (!*done) {}
   return pinned[32] != 7;
 }

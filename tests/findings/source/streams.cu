@@ -34,6 +34,7 @@ int main() {
   cudaTextureObject_t texture;
   cudaCreateTextureObject(&texture, &resource, &sampling, nullptr);
   number<<<1, 32>>>(data);
+  drain(side);
   fetch<<<1, 32, 0, side>>>(texture, out);
   cudaDeviceSynchronize();
 
@@ -50,6 +51,7 @@ int main() {
   cudaDeviceSynchronize();
 
   count<<<1, 32>>>(total + 1);
+  drain(side);
   total[0] = 1;
   printf("%d\n", total[1]);  //~ stream-race
   cudaDeviceSynchronize();

@@ -30,6 +30,11 @@ pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report
             let message = format!("{call} fails: {}", refusal.reason);
             Finding::warning(Stage::Source, Rule::ApiError, message).at(here()).with_note(returns(refusal))
         }
+        EventKind::HostUnwatched => Finding::note(
+            Stage::Source,
+            Rule::Coverage,
+            "the host's use of managed and pinned memory was not checked for races: the program handles SIGSEGV or SIGTRAP itself",
+        ),
         _ => return None,
     };
     Some(Report { findings: vec![finding], ..Report::default() })

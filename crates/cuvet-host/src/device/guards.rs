@@ -35,6 +35,8 @@ pub(super) struct Guards {
     with_closed_pages: BTreeSet<u64>,
     /// By instruction and stack pointer, since work was last issued. A loop would otherwise unwind at each turn.
     sites: FxHashMap<(u64, u64), CallSite>,
+    /// The program has had a signal handler of its own, so that pages could not be closed.
+    has_failed: bool,
 }
 
 impl Guards {
@@ -43,8 +45,8 @@ impl Guards {
         before_end.take_while(|guarded| guarded.pages.end.max(guarded.bytes.end) > bytes.start).cloned().collect()
     }
 
-    fn protect(&self, caller: &Channel, changes: &[(Range<u64>, Access)]) {
-        caller.protect(changes, !self.with_closed_pages.is_empty());
+    fn protect(&mut self, caller: &Channel, changes: &[(Range<u64>, Access)]) {
+        self.has_failed |= !caller.protect(changes, !self.with_closed_pages.is_empty());
     }
 
     fn close(&mut self, caller: &Channel, mut allocations: Vec<u64>, within: &Range<u64>) {
@@ -98,6 +100,12 @@ impl Guarded {
 }
 
 impl Process {
+    pub(super) fn report_if_unwatched(&self) {
+        if self.guards.lock().has_failed {
+            self.report(&CallSite::default(), EventKind::HostUnwatched);
+        }
+    }
+
     /// For a new allocation that the host can reach.
     pub(crate) fn guard(&self, caller: &Channel, allocation: &Allocation) {
         let (bytes, is_registered) = (allocation.range(), allocation.kind() == Kind::Registered);

@@ -219,6 +219,7 @@ impl Process {
     }
 
     pub(crate) fn end(&self) {
+        self.report_if_unwatched();
         self.report(&CallSite::default(), EventKind::ProcessEnded);
     }
 }

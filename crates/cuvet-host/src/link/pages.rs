@@ -58,16 +58,17 @@ impl Channel {
         self.expect(action::SYSCALL, &mmap(pages, libc::PROT_NONE, EMPTY | MAP_FIXED_NOREPLACE, u64::MAX), pages.start)
     }
 
-    /// Pages that cannot be closed are merely not watched.
-    pub(crate) fn protect(&self, changes: &[(Range<u64>, Access)], leaves_closed_pages: bool) {
+    /// Gives false if the guest cannot close pages.
+    pub(crate) fn protect(&self, changes: &[(Range<u64>, Access)], leaves_closed_pages: bool) -> bool {
         let entries: Vec<[u64; 3]> =
             changes.iter().map(|(pages, access)| [pages.start, pages.end - pages.start, *access as u64]).collect();
         let chunks = entries.chunks(DATA_BYTES / size_of::<[u64; 3]>());
         let count = chunks.len();
-        for (index, chunk) in chunks.enumerate() {
+        chunks.enumerate().fold(true, |could, (index, chunk)| {
             self.put_data(bytemuck::cast_slice(chunk));
-            let _ = self.act(action::PROTECT, &[chunk.len() as u64, (leaves_closed_pages || index + 1 < count).into()]);
-        }
+            let operands = [chunk.len() as u64, (leaves_closed_pages || index + 1 < count).into()];
+            !matches!(self.act(action::PROTECT, &operands), Ok(0)) && could
+        })
     }
 
     pub(crate) fn watch_io(&self, pages: &Range<u64>, is_registered: bool) {

@@ -89,9 +89,16 @@ fn each_claimed_access_of_the_hosts_is_reported_until_it_has_waited() {
         ("early write", (8004..8005, true)),
         ("system call", (5000..5100, false)),
         ("short read", (400..500, true)),
-        ("other memory", (4..5, true)),
+        ("other memory", (40..41, true)),
     ];
     assert_eq!(accesses, wanted);
+}
+
+#[test]
+fn unclaimed_bytes_of_a_closed_page_work_as_usual() {
+    let played = play("beside_a_copy");
+    assert!(played.status.success(), "{}", played.status);
+    assert_eq!(played.seen(|kind| matches!(kind, EventKind::HostAccessed { .. }).then_some(())), []);
 }
 
 #[test]

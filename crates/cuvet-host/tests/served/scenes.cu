@@ -55,18 +55,29 @@ int main(int, char** argv) {
   SCENE(host_accesses) {
     int ends[2];
     cudaMemcpyAsync(pinned, device, BYTES, DOWN, left);
-    small[1] = 1;
+    small[10] = 1;
     sink = pinned[0];
     sink = pinned[2000];  // early read
     pinned[2001] = 1;  // early write
     if (pipe(ends) || write(ends[1], pinned + 1250, 100) != 100) return 1;  // system call
     if (read(ends[0], pinned + 100, 4000) != 100) return 2;  // short read
     first<<<1, 1, 0, left>>>();
-    small[1] = 2;  // other memory
+    small[10] = 2;  // other memory
     cudaStreamSynchronize(left);
     sink = pinned[2000];
     first<<<1, 1, 0, left>>>();
     return cudaGetDeviceCount(small + 3);
+  }
+  SCENE(beside_a_copy) {
+    cudaMemcpyAsync(pinned, device, BYTES, DOWN, left);
+    volatile char* bytes = (char*)pinned;
+    for (int i = 1; i < 8; i++) bytes[i] = 0x80 + i;
+    *(volatile long*)(bytes + 8) = -3;
+    *(volatile float*)(bytes + 16) = 1.5f;
+    *(volatile double*)(bytes + 24) = *(volatile float*)(bytes + 16) * 2;
+    __sync_fetch_and_add(pinned + 8, 5);
+    return *(volatile unsigned short*)(bytes + 2) != 0x8382 || *(volatile unsigned*)(bytes + 4) != 0x87868584 ||
+           *(volatile long*)(bytes + 8) != -3 || *(volatile double*)(bytes + 24) != 3 || bytes[32] != 5;
   }
   SCENE(unsupported) { cudaIpcMemHandle_t handle; return cudaIpcGetMemHandle(&handle, device) != cudaErrorNotSupported; }
   SCENE(endless) { endless<<<1, 1>>>(); first<<<1, 1>>>(); }

@@ -43,9 +43,9 @@ impl Backend for Notes {
         self.events.lock().push(event);
     }
 
-    /// Claims everything but the first word of each allocation.
+    /// Claims everything but the first 40 bytes of each allocation.
     fn unclaimed(&self, _: u32, allocation: u64, address: u64, _: bool) -> Range<u64> {
-        if address < allocation + 4 { 0..allocation + 4 } else { address..address }
+        if address < allocation + 40 { 0..allocation + 40 } else { address..address }
     }
 
     fn is_all_awaited(&self, _: u32) -> bool {
