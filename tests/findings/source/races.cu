@@ -86,6 +86,7 @@ int main() {
   cudaStream_t side;
   cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
   produce<<<1, 32>>>(in);
+  drain(side);
   consume<<<1, 32, 0, side>>>(in, out);
   cudaDeviceSynchronize();
 

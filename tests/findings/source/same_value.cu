@@ -27,6 +27,9 @@ int main() {
   int *count = zeros<int>(1);
   cudaStream_t streams[2];
   for (cudaStream_t &stream : streams) cudaStreamCreate(&stream);
-  for (cudaStream_t stream : streams) counted<<<1, 32, 0, stream>>>(data, count);
+  for (cudaStream_t stream : streams) {
+    counted<<<1, 32, 0, stream>>>(data, count);
+    drain(stream);
+  }
   cudaDeviceSynchronize();
 }
