@@ -168,7 +168,7 @@ impl Process {
     pub(crate) fn on_io_start(&self, caller: &Channel, bytes: Range<u64>) {
         let guards = &mut *self.guards.lock();
         let allocations: Vec<u64> = guards.overlapping(&bytes).iter().map(|guarded| guarded.bytes.start).collect();
-        allocations.iter().for_each(|&start| drop(guards.all.entry(start).and_modify(|guarded| guarded.io_calls += 1)));
+        allocations.iter().for_each(|&start| _ = guards.all.entry(start).and_modify(|guarded| guarded.io_calls += 1));
         guards.open(caller, allocations);
     }
 

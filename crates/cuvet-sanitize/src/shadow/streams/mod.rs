@@ -9,7 +9,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -94,6 +94,8 @@ pub(super) struct Streams {
     last_early_start: FxHashMap<u64, u64>,
     /// What the host's only thread is, or was last, blocked on.
     pub(super) awaiting: Vec<StreamPosition>,
+    /// Operations that have raced, each with the other stream.
+    missing_waits: FxHashSet<(StreamPosition, u64)>,
     reported: FxHashSet<[(CallSite, String); 2]>,
     /// Since the latest operation was issued: the allocations at which the host is no longer watched, and its accesses.
     unwatched: FxHashSet<u64>,
@@ -274,16 +276,19 @@ impl Streams {
         entries.any(|entry| matches!(entry.access.role, Role::Signal | Role::Update))
     }
 
-    /// Keeps one race for each pair of calls, the first time that pair races.
-    fn fold(&mut self, races: Vec<Race>) -> Vec<Race> {
-        let mut by_address = BTreeMap::new();
-        for race in races {
-            let numbers = race.sides.each_ref().map(|side| side.operation.time.number);
-            by_address.entry((race.address, race.sides.each_ref().map(|side| side.role), numbers)).or_insert(race);
-        }
-        let calls =
-            |race: &Race| race.sides.each_ref().map(|side| (side.operation.call.clone(), side.operation.name.clone()));
-        by_address.into_values().filter(|race| self.reported.insert(calls(race))).collect()
+    /// Keeps the first race for each missing wait, and for each pair of calls. One wait orders an operation with all those of
+    /// another stream that it races with.
+    fn fold(&mut self, mut races: Vec<Race>) -> Vec<Race> {
+        races.sort_by_key(|Race { sides, address, .. }| {
+            (sides.each_ref().map(|side| side.operation.time.number), *address, sides.each_ref().map(|side| side.role))
+        });
+        races.retain(|Race { sides: [later, earlier], .. }| {
+            let [a, b] = [later, earlier].map(|side| side.operation.time.at);
+            let is_new_wait = self.missing_waits.insert((a, b.stream)) & self.missing_waits.insert((b, a.stream));
+            let calls = [later, earlier].map(|side| (side.operation.call.clone(), side.operation.name.clone()));
+            is_new_wait && self.reported.insert(calls)
+        });
+        races
     }
 
     /// `operation` is present if the memory is allocated in stream order.

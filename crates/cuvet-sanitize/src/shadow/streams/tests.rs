@@ -81,6 +81,16 @@ fn an_event_orders_only_what_precedes_it() {
 }
 
 #[test]
+fn races_that_one_wait_would_end_are_one() {
+    let mut program = Program::default();
+    program.run(1, vec![write(0..4)]);
+    program.run(1, vec![write(4..8)]);
+    assert_eq!(program.run(2, vec![read(0..8)]), 1);
+    assert_eq!(program.run(2, vec![read(4..8)]), 0);
+    assert_eq!(program.run(3, vec![read(4..8)]), 1);
+}
+
+#[test]
 fn a_wait_does_not_order_what_was_issued_before_it() {
     let mut program = Program::default();
     let (first, slow) = (program.issue(1, &[]), program.issue(2, &[]));
