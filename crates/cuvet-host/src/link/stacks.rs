@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,7 +20,6 @@ const STACKS_BEFORE_LOOKING: u32 = 256;
 struct Mapping {
     range: Range<u64>,
     executable: bool,
-    writable: bool,
     shared: bool,
     file_offset: u64,
     path: PathBuf,
@@ -32,9 +32,9 @@ impl Mapping {
         let number = |digits| u64::from_str_radix(digits, 16).ok();
         let (start, end) = text()?.split_once('-')?;
         let (access, file_offset) = (text()?, number(text()?)?);
-        let [executable, writable, shared] = ['x', 'w', 's'].map(|flag| access.contains(flag));
+        let [executable, shared] = ['x', 's'].map(|flag| access.contains(flag));
         let path = OsStr::from_bytes(fields.nth(2)?.trim_ascii_start()).into();
-        Some(Self { range: number(start)?..number(end)?, executable, writable, shared, file_offset, path })
+        Some(Self { range: number(start)?..number(end)?, executable, shared, file_offset, path })
     }
 }
 
@@ -48,8 +48,9 @@ impl Link {
         format!("/proc/{}/cwd", self.pid).into()
     }
 
-    pub(crate) fn is_writable(&self, address: u64) -> bool {
-        self.mappings().into_iter().flatten().any(|mapping| mapping.writable && mapping.range.contains(&address))
+    pub(crate) fn has_one_thread(&self) -> bool {
+        // A folder has two links, and one for each folder in it.
+        std::fs::metadata(format!("/proc/{}/task", self.pid)).is_ok_and(|tasks| tasks.nlink() == 3)
     }
 
     /// Whether replacing these pages would cut the guest off from someone else who sees them.
@@ -116,6 +117,11 @@ impl Stacks {
         // A frame is taken to lie just past the instruction that it is about.
         let addresses: Vec<_> = [instruction.wrapping_add(1)].into_iter().chain(callers).collect();
         self.locate(&channel.link, &addresses)
+    }
+
+    /// The site of a call to one of the C library's functions that the guest stands in for.
+    pub(crate) fn capture_here(&mut self, channel: &Channel) -> CallSite {
+        self.locate(&channel.link, &channel.backtrace().unwrap_or_default())
     }
 
     fn locate(&mut self, link: &Link, addresses: &[u64]) -> CallSite {

@@ -6,15 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_engine::{AddressRun, InstrContext};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
-use cuvet_ir::{Access, Op, Order, Space};
+use cuvet_ir::{Access, Op, Space};
 
 use super::epochs::{AccessKind, EpochUpdate, Times};
 use super::{ClusterState, FastPass, ShadowEpochs};
 use crate::log::{RawFinding, access_of, bytes};
 use crate::provenance::{Bounds, without_rank};
-use crate::shadow::{AllocationShadow, Span, SyncRole, words_of};
+use crate::shadow::{AllocationShadow, words_of};
 
-const MAX_SPANS: usize = 1 << 18;
 const CACHED: usize = 16;
 
 /// An allocation that the launch has touched.
@@ -33,6 +32,7 @@ impl FastPass<'_> {
         if let Some(bounds) = &self.bounds[point.function.0 as usize][point.index as usize] {
             self.check_bounds(cx, bounds, extent.clone());
         }
+        self.footprint.access(&mut notes.footprint, cx, extent.clone());
         let touch = AccessKind::of(op);
         if touch.writes() {
             notes.synccheck[cx.rank() as usize].note_store(cx);
@@ -165,20 +165,11 @@ impl FastPass<'_> {
         let Some(found) = self.touched(notes, cx, extent.start) else { return };
         let (Touched { shadow, epochs }, length) = (&*notes.touched[found], u64::from(how.bytes));
         let is_settled = shadow.is_all_written();
-        if epochs.is_none() && is_settled && !self.keeps_spans {
+        if epochs.is_none() && is_settled {
             return;
         }
         let block = &mut notes.blocks[cx.rank() as usize];
         (how.times, block.has_stamped) = (block.global, block.has_stamped || epochs.is_some());
-        let keeps_spans = self.keeps_spans && notes.spans.len() < MAX_SPANS;
-        let mut span = keeps_spans.then(|| {
-            notes.open_spans.entry(cx.point()).or_insert_with(|| Span {
-                range: 0..0,
-                writes: how.touch.writes(),
-                sync_role: self.sync_role(cx),
-                site: Some(Arc::new(cx.site(cx.lanes().first()))),
-            })
-        });
         let (reads, mut suspects, mut is_uninitialized) =
             (!matches!(cx.instr().op, Op::Store(_)) && !is_exchange(cx), Vec::new(), false);
         let mut locker = epochs.as_ref().map(|epochs| epochs.locker());
@@ -194,28 +185,10 @@ impl FastPass<'_> {
                     shadow.write(bytes.clone());
                 }
             }
-            match &mut span {
-                Some(span) if (span.range.start..=span.range.end).contains(&bytes.start) => {
-                    span.range.end = span.range.end.max(bytes.end)
-                }
-                Some(span) => notes.spans.extend(
-                    Some(Span { range: std::mem::replace(&mut span.range, bytes), ..span.clone() })
-                        .filter(|span| !span.range.is_empty()),
-                ),
-                None => {}
-            }
         });
         drop(locker);
         self.suspect_read(is_uninitialized);
         suspects.into_iter().for_each(|bytes| notes.suspects.add_bytes(cx.point(), bytes, self.context.limits()));
-    }
-
-    fn sync_role(&self, cx: &InstrContext) -> SyncRole {
-        match access_of(&cx.instr().op).map(|(access, _)| access.order) {
-            None | Some(Order::Weak) => SyncRole::Plain,
-            _ if self.plan[cx.point().function.0 as usize][cx.point().index as usize].is_heeded => SyncRole::Wait,
-            _ => SyncRole::Signal,
-        }
     }
 
     /// For lanes that reach several allocations or memories, another block's memory, or none.

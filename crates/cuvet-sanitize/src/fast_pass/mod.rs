@@ -3,6 +3,7 @@
 mod blocks;
 mod epoch_pages;
 mod epochs;
+mod footprint;
 mod memcheck;
 mod suspects;
 mod synccheck;
@@ -19,11 +20,13 @@ use rustc_hash::FxHashMap;
 
 use crate::log::{Log, access_of};
 use crate::provenance::{Bounds, Plan, Source};
-use crate::shadow::{AllocationShadow, Span};
+use crate::shadow::AllocationShadow;
 use crate::{LaunchContext, undefined};
 use blocks::BlockNotes;
 pub(crate) use epoch_pages::ShadowEpochs;
 use epochs::AccessKind;
+pub(crate) use footprint::Accesses;
+use footprint::{Footprint, LocalFootprint};
 use memcheck::Touched;
 pub(crate) use suspects::{Batch, SUSPECT_BYTES, Suspects};
 use synccheck::SyncCheck;
@@ -31,8 +34,6 @@ use synccheck::SyncCheck;
 /// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped
 /// when that is used up.
 const ERA: u64 = 1 << 29;
-/// A launch with more threads has its footprint kept only once the program uses several streams.
-const SMALL_LAUNCH: u64 = 1 << 14;
 
 pub struct FastPass<'a> {
     context: &'a LaunchContext<'a>,
@@ -46,7 +47,7 @@ pub struct FastPass<'a> {
     has_arrivals: bool,
     era: u64,
     first_stamp: u32,
-    keeps_spans: bool,
+    footprint: Footprint<'a>,
     log: Log,
     /// Threads that seem to have skipped a barrier or a warp operation.
     skips: Log,
@@ -57,7 +58,6 @@ pub struct FastPass<'a> {
 #[derive(Default)]
 struct Gathered {
     touched: FxHashMap<u64, Arc<Touched>>,
-    spans: Vec<Span>,
     suspects: Suspects,
 }
 
@@ -67,9 +67,7 @@ struct ClusterState {
     blocks: Vec<BlockNotes>,
     synccheck: Vec<SyncCheck>,
     touched: Vec<Arc<Touched>>,
-    /// Each instruction's latest span, and the earlier ones.
-    open_spans: FxHashMap<CodePoint, Span>,
-    spans: Vec<Span>,
+    footprint: LocalFootprint,
     suspects: Suspects,
     limits: Limits,
     gathered: Arc<Mutex<Gathered>>,
@@ -78,7 +76,6 @@ struct ClusterState {
 impl Drop for ClusterState {
     fn drop(&mut self) {
         self.gathered.lock().suspects.absorb(std::mem::take(&mut self.suspects), &self.limits);
-        self.gathered.lock().spans.extend(self.spans.drain(..).chain(self.open_spans.drain().map(|(_, span)| span)));
     }
 }
 
@@ -86,7 +83,7 @@ impl Drop for ClusterState {
 pub struct Suspicions {
     pub(crate) plan: Arc<Plan>,
     pub(crate) written: Vec<Arc<AllocationShadow>>,
-    pub(crate) spans: Vec<Span>,
+    pub(crate) accesses: Accesses,
     pub(crate) races: Suspects,
     /// A value was read that nothing had written.
     pub reads_uninitialized: bool,
@@ -101,8 +98,7 @@ impl Suspicions {
 
 impl<'a> FastPass<'a> {
     pub fn new(context: &'a LaunchContext<'a>) -> Self {
-        let (plan, launch, functions) =
-            (context.plans.of(context), context.launch, &context.kernel.program().functions);
+        let (plan, functions) = (context.plans.of(context), &context.kernel.program().functions);
         let mut touches = Vec::new();
         let mut bounds_in = |(function, facts): (&Function, &Vec<crate::provenance::Facts>)| {
             let mut known: Vec<(Source, Option<Arc<Bounds>>)> = Vec::new();
@@ -123,7 +119,6 @@ impl<'a> FastPass<'a> {
         let bounds = functions.iter().zip(plan.iter()).map(&mut bounds_in).collect();
         let any = |is: &dyn Fn(&Op) -> bool| functions.iter().flat_map(|one| &one.code).any(|instr| is(&instr.op));
         let first = context.shadow.take_numbers(2);
-        let is_small = launch.grid.count().saturating_mul(launch.block.count()) <= SMALL_LAUNCH;
         FastPass {
             context,
             bounds,
@@ -132,7 +127,7 @@ impl<'a> FastPass<'a> {
             has_arrivals: any(&|op| *op == Op::Barrier(BarrierKind::Arrive)),
             era: first / ERA,
             first_stamp: ((first % ERA + 1) << 2) as u32,
-            keeps_spans: is_small || launch.at.stream != 0 || context.shadow.has_several_streams(),
+            footprint: Footprint::new(context, plan.clone()),
             plan,
             log: Log::default(),
             skips: Log::default(),
@@ -142,11 +137,11 @@ impl<'a> FastPass<'a> {
     }
 
     pub fn finish(self) -> (Vec<Finding>, Suspicions) {
-        let Gathered { touched, spans, suspects } = std::mem::take(&mut *self.gathered.lock());
+        let Gathered { touched, suspects } = std::mem::take(&mut *self.gathered.lock());
         let suspicions = Suspicions {
             plan: self.plan,
             written: touched.into_values().map(|touched| touched.shadow.clone()).collect(),
-            spans,
+            accesses: self.footprint.finish(),
             races: suspects,
             reads_uninitialized: self.reads_uninitialized.load(Relaxed),
         };
@@ -172,8 +167,7 @@ impl<'a> FastPass<'a> {
             blocks: ranks.clone().map(|_| BlockNotes::default()).collect(),
             synccheck: ranks.map(|_| SyncCheck::default()).collect(),
             touched: Vec::new(),
-            open_spans: FxHashMap::default(),
-            spans: Vec::new(),
+            footprint: self.footprint.local(),
             suspects: Suspects::default(),
             limits: *self.context.limits(),
             gathered: self.gathered.clone(),
@@ -202,6 +196,7 @@ impl Observer for FastPass<'_> {
         match &instr.op {
             Op::Pure(op) => op.divisor_words() > 0,
             Op::Barrier(_) | Op::SyncedWarp(_) | Op::Async(_) => true,
+            _ if Footprint::watches(instr) => self.footprint.is_needed(),
             op => access_of(op)
                 .is_some_and(|(access, _)| !matches!(access.space, Space::Param | Space::Constant | Space::Table(_))),
         }
@@ -218,6 +213,7 @@ impl Observer for FastPass<'_> {
                 self.follow_warps(&mut notes.blocks[cx.rank() as usize], cx);
             }
             Op::Async(_) => self.follow_warps(&mut notes.blocks[cx.rank() as usize], cx),
+            _ if Footprint::watches(cx.instr()) => self.footprint.before(&mut notes.footprint, cx),
             _ => self.access(notes, cx),
         }
     }
