@@ -70,7 +70,11 @@ pub(crate) fn assign(program: &Program, plan: &mut Plan) {
             facts[index].role = match uses {
                 Uses { decides_branch: true, .. } if is_volatile(index) && waits => Role::Spin,
                 Uses { decides_branch: true, is_stored: false, .. } if is_volatile(index) => {
-                    if counts(&own) && !is_tested_again { Role::Check } else { Role::Peek }
+                    if (counts(&own) || is_settled && counts(&others)) && !is_tested_again {
+                        Role::Check
+                    } else {
+                        Role::Peek
+                    }
                 }
                 Uses { is_compared_by_swap: true, .. } => Role::PreAtomic,
                 Uses { decides_branch: true, is_stored: false, .. } if is_tested_again => Role::PreAtomic,

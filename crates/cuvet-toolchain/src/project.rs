@@ -240,6 +240,10 @@ impl Project {
         self.build_of(source).and_then(|build| build.target(source)).is_ok_and(|target| target.has_fast_math)
     }
 
+    pub fn restricts_parameters(&self, source: &Path) -> bool {
+        self.build_of(source).and_then(|build| build.target(source)).is_ok_and(|target| target.restricts_parameters)
+    }
+
     fn toolchain_of(&self, compiler: Compiler) -> Result<Toolchain, Error> {
         match compiler {
             Compiler::Own => self.toolchain().cloned(),

@@ -44,9 +44,9 @@ __global__ void overbooks(int *left) {
   if (*left > -5) atomicSub(left, 1);  //~ global-race
 }
 
-__global__ void queues_twice(int *visited, int *tail) {
+__global__ void queues_twice(volatile int *visited, int *tail) {
   if (visited[threadIdx.x % 4] == 0) {
-    atomicOr(&visited[threadIdx.x % 4], 1);  //~ global-race
+    atomicOr((int *)&visited[threadIdx.x % 4], 1);  //~ global-race
     atomicAdd(tail, 1);
   }
 }

@@ -15,6 +15,9 @@ impl ModuleVariants {
 
     /// Where a macro or a type's name may hide the keyword, the host compiler is asked. That costs a build.
     pub(crate) fn is_restrict(&self, code: &LoweredKernel, parameter: usize) -> bool {
+        if self.sources_of(&code.name).is_ok_and(|all| all.iter().any(|one| self.project.restricts_parameters(one))) {
+            return true;
+        }
         let by_host = || {
             let (source, ..) = self.described(Compiler::Own, &code.name).ok()?;
             self.references.host_types(&source).ok()?.is_restrict(&code.name, parameter)

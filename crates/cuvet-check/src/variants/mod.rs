@@ -71,6 +71,9 @@ pub(crate) struct ModuleSettings {
     pub(crate) suppressions: Arc<Suppressions>,
 }
 
+/// A kernel's name, its variant, and whether stack and shared memory are laid out otherwise.
+type KernelKey = (Arc<str>, Variant, bool);
+
 pub(crate) struct ModuleVariants {
     pub(crate) project: Arc<Project>,
     references: Arc<References>,
@@ -86,8 +89,7 @@ pub(crate) struct ModuleVariants {
     is_lined: Memo<Arc<str>, bool>,
     shared_types: Memo<Arc<str>, Result<Arc<[SharedType]>, Unavailable>>,
     machines: Memo<Option<&'static str>, Result<Arc<Machine>, Unavailable>>,
-    /// The flag says whether stack and shared memory are laid out otherwise.
-    kernels: Memo<(Arc<str>, Variant, bool), Result<Arc<LoweredKernel>, Unavailable>>,
+    kernels: Memo<KernelKey, Result<Arc<LoweredKernel>, Unavailable>>,
 }
 
 /// The variants of each module that has been launched from.

@@ -83,7 +83,7 @@ impl Types {
     }
 
     fn add<R: Reader<Offset = usize>>(&mut self, entry: Fields<R>, parent: Parent) -> Parent {
-        let (id, of, size) = (entry.id(), entry.reference(), entry.number(gimli::DW_AT_byte_size));
+        let (id, of, size) = (entry.id(), entry.reference(gimli::DW_AT_type), entry.number(gimli::DW_AT_byte_size));
         let size = size.map(|bytes| bytes.saturating_mul(8));
         let linkage_name = entry.text(gimli::DW_AT_linkage_name).or(entry.text(gimli::DW_AT_MIPS_linkage_name));
         if entry.entry.tag() == gimli::DW_TAG_subprogram {
@@ -93,9 +93,17 @@ impl Types {
             (gimli::DW_TAG_compile_unit | gimli::DW_TAG_namespace, _) => return Parent::Scope,
             (gimli::DW_TAG_GNU_formal_parameter_pack, _) => return parent,
             (gimli::DW_TAG_subprogram, Parent::Scope) => {
+                // A function in a namespace is defined apart from its declaration, which lacks the qualifiers.
+                let declaration = entry.reference(gimli::DW_AT_specification);
+                if let Some(index) =
+                    declaration.and_then(|id| self.functions.binary_search_by_key(&id, |one| one.id).ok())
+                {
+                    self.functions[index].parameters.clear();
+                    return Parent::Function(index);
+                }
                 let mut name = entry.text(gimli::DW_AT_name).unwrap_or_default();
                 name.truncate(name.find('<').unwrap_or(name.len()));
-                self.functions.push(Signature { name, linkage_name, parameters: Vec::new() });
+                self.functions.push(Signature { id, name, linkage_name, parameters: Vec::new() });
                 return Parent::Function(self.functions.len() - 1);
             }
             (gimli::DW_TAG_formal_parameter, Parent::Function(index)) => {
@@ -148,8 +156,8 @@ impl<R: Reader<Offset = usize>> Fields<'_, R> {
         self.in_section(self.entry.offset())
     }
 
-    fn reference(&self) -> Option<TypeId> {
-        match self.entry.attr_value(gimli::DW_AT_type)? {
+    fn reference(&self, name: gimli::DwAt) -> Option<TypeId> {
+        match self.entry.attr_value(name)? {
             AttributeValue::UnitRef(offset) => Some(self.in_section(offset)),
             AttributeValue::DebugInfoRef(offset) => Some(offset.0),
             _ => None,
@@ -173,7 +181,7 @@ impl<R: Reader<Offset = usize>> Fields<'_, R> {
     }
 
     fn named(&self) -> Option<Named> {
-        Some(Named { name: self.text(gimli::DW_AT_name).unwrap_or_default(), of: self.reference()? })
+        Some(Named { name: self.text(gimli::DW_AT_name).unwrap_or_default(), of: self.reference(gimli::DW_AT_type)? })
     }
 
     fn count(&self) -> u64 {

@@ -46,6 +46,8 @@ struct Named {
 }
 
 struct Signature {
+    /// Where its entry lies.
+    id: TypeId,
     /// Without its scope and template arguments.
     name: String,
     linkage_name: Option<String>,

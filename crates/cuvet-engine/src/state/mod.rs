@@ -116,5 +116,7 @@ pub(crate) fn fault(lane: usize, kind: FaultKind) -> Box<Trap> {
     Box::new(Trap::Fault { lane, kind })
 }
 
+type AnyState = Box<dyn Any + Send>;
+
 /// What each observer keeps beside a cluster.
-pub(crate) struct ObserverState(pub(crate) Box<[RefCell<Option<Box<dyn Any + Send>>>]>);
+pub(crate) struct ObserverState(pub(crate) Box<[RefCell<Option<AnyState>>]>);

@@ -12,7 +12,7 @@ mod warp_epochs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cuvet_engine::{CodePoint, InstrContext, Observer};
+use cuvet_engine::{InstrContext, Observer};
 use cuvet_ir::{BarrierKind, Function, Instr, Op, Space};
 use cuvet_report::{Finding, Limits};
 use parking_lot::Mutex;

@@ -127,10 +127,6 @@ pub(crate) struct VectorClock {
 }
 
 impl VectorClock {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.own.0.is_empty() && self.shared.is_empty()
-    }
-
     /// Whether all that these agents did up to `time` happens before the clock's holder.
     pub(crate) fn knows(&self, agents: Agents, time: u64) -> bool {
         self.unknown(agents, time).is_none()

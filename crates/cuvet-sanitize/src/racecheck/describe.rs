@@ -1,7 +1,7 @@
 //! The words for a race: both accesses, and what would order them.
 
 use cuvet_engine::Site;
-use cuvet_ir::ThreadId;
+use cuvet_ir::{Op, Pure, ThreadId, Update};
 use cuvet_report::Rule;
 
 use super::history::{Conflict, Fault, Kind, Touch};
@@ -80,7 +80,7 @@ impl Race<'_> {
             raw =
                 raw.note("this block touched the same 32 bytes before the flag, so an L1 cache may hold the old value");
         }
-        raw.advice = Some(self.remedy());
+        raw.advice = Some(self.remedy(context));
         match old.fault {
             Fault::NotConstant => raw,
             Fault::Race(Ordered::No | Ordered::ByRelaxedArrival) => raw.suppressible(Reach::OneCall),
@@ -88,7 +88,7 @@ impl Race<'_> {
         }
     }
 
-    fn remedy(&self) -> String {
+    fn remedy(&self, context: &LaunchContext) -> String {
         let (old, new) = (self.old.thread, self.thread);
         let barrier = match self.distance() {
             Distance::Lanes => "__syncwarp()",
@@ -126,7 +126,16 @@ impl Race<'_> {
             _ if barrier.is_empty() => "use atomics; or set a flag after a __threadfence(), and call another after \
                 reading it, all with device scope; or split the work at grid.sync() or into two launches"
                 .into(),
+            _ if has_mbarrier(context) => format!(
+                "make the earlier access before its thread arrives at the barrier or releases the pipeline's stage, and \
+                 the later one after the wait; or put {barrier} between the two"
+            ),
             _ => format!("put {barrier} between the two, or use atomics"),
         }
     }
+}
+
+fn has_mbarrier(context: &LaunchContext) -> bool {
+    let mut code = context.kernel.program().functions.iter().flat_map(|function| &function.code);
+    code.any(|instr| matches!(instr.op, Op::Atomic(_, Update { shared: Pure::Mbarrier(_), .. })))
 }

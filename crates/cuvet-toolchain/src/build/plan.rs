@@ -70,6 +70,7 @@ pub(crate) struct Plan {
     /// One for each run of the front end on device code.
     pub(super) front_ends: Vec<Arch>,
     pub(super) has_fast_math: bool,
+    pub(super) restricts_parameters: bool,
     pub(super) assemblies: Vec<Assembly>,
     /// The value of `__CUDA_ARCH_LIST__`.
     pub(super) arch_list: Option<String>,
@@ -169,6 +170,7 @@ impl Plan {
                     || word.strip_prefix('-').is_some_and(|rest| FAST_MATH.contains(&rest))
             };
             self.has_fast_math |= arguments.iter().any(is_fast);
+            self.restricts_parameters |= arguments.iter().any(|word| word == "-kernel-params-are-restrict");
             ptx_files.extend(after("-o").map(|file| (file.clone(), arch)));
         } else if let Some((input, ptx_arch)) = ptx_files.iter().rev().find(|(file, _)| arguments.contains(file))
             && let Some(assembly) = Assembly::parse(&program, arguments, input, *ptx_arch)

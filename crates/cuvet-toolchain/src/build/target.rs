@@ -15,6 +15,8 @@ pub struct Target {
     pub ptxas: Ptxas,
     /// Whether the flags let the front end change the results of float arithmetic, other than by contraction.
     pub has_fast_math: bool,
+    /// Whether they make every pointer that a kernel takes `__restrict__`.
+    pub restricts_parameters: bool,
 }
 
 impl Target {
@@ -41,6 +43,7 @@ impl Target {
             cubin_arch: cubin.and_then(|assembly| assembly.cubin_arch),
             ptxas,
             has_fast_math: plan.has_fast_math,
+            restricts_parameters: plan.restricts_parameters,
         }))
     }
 }
