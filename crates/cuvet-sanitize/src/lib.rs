@@ -1,8 +1,8 @@
 //! Finds the user's own bugs in running kernels.
 //!
 //! A [`FastPass`] watches the real run. It is fast, reports what is certain, and only suspects the rest. Its suspicions
-//! start slow replays: [`find_races`] works out happens-before, and an [`InitCheck`] follows unwritten values and pointers
-//! through registers. A [`ProcessShadow`] remembers what outlives a launch.
+//! start slow replays: [`find_races`] works out happens-before, and an [`InitCheck`] follows uninitialized values and
+//! pointers through registers. A [`ProcessShadow`] remembers what outlives a launch.
 
 mod assembly;
 mod context;

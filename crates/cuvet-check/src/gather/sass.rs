@@ -6,6 +6,7 @@ use cuvet_engine::{Schedule, Unfinished};
 use cuvet_ir::Op;
 use cuvet_report::{Gap, Reason};
 
+use super::source::depends_on_order_of_atomics;
 use super::{Case, Dispute};
 use crate::compare::Difference;
 use crate::evidence::{Agreement, Comparison};
@@ -74,8 +75,9 @@ impl Case<'_> {
         }
         let judgement = replayer.judge([&earlier, &later], &ACROSS_PTXAS, false);
         let mut comparison = Comparison::from(&judgement);
-        // The difference went with the fixed order alone.
-        if judgement.masked.is_empty() && judgement.unexplained.is_empty() {
+        // The difference went with the fixed order alone, unless it was only another stream's writes to the real memory.
+        let is_own = || !job.launch.has_other_streams || depends_on_order_of_atomics(&replayer, &earlier);
+        if judgement.masked.is_empty() && judgement.unexplained.is_empty() && is_own() {
             comparison.masked.push(Nondeterminism::Schedule);
         }
         self.ptx_vs_sass = Some(Dispute { replayer, earlier, later, unexplained: judgement.unexplained });

@@ -107,10 +107,7 @@ fn scope_released(op: &Op) -> Option<Scope> {
         Op::Fence(order) => *order,
         _ => access_of(op)?.0.order,
     };
-    match order {
-        Order::Release(scope) | Order::AcquireRelease(scope) | Order::Sequential(scope) => Some(scope),
-        _ => None,
-    }
+    order.scope().filter(|_| order.releases())
 }
 
 impl<'a> Footprint<'a> {

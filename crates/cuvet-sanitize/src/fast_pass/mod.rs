@@ -1,4 +1,7 @@
 //! Watches the real run of a launch, at little cost.
+//!
+//! It is one observer that does memcheck and synccheck, filters races by epochs, and gathers the launch's footprint. It
+//! runs on all host threads in no fixed order, so of races and uninitialized reads it can only raise suspicions.
 
 mod blocks;
 mod epoch_pages;

@@ -1,4 +1,7 @@
 //! What the sanitizers know of one process from launch to launch.
+//!
+//! That is shadow memory for each allocation, with a bit for each written byte, and the happens-before of streams and the
+//! host. The host's own stores are not followed, so memory that it can reach counts as written.
 
 mod allocation;
 mod bitmap;

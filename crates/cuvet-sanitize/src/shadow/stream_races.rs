@@ -21,7 +21,8 @@ fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, Stri
     let definite = |name: &str| name.strip_prefix("a ").map_or_else(|| name.to_owned(), |noun| format!("the {noun}"));
     let (the_second, the_first) = (definite(second), definite(first));
     let event = format!(
-        "record an event after {the_first}, and call cudaStreamWaitEvent on the other stream before {the_second}"
+        "record an event after {the_first}, and call cudaStreamWaitEvent on the other stream before {the_second}; in a \
+         graph, make the one node depend on the other"
     );
     let host_wait = format!("wait for {the_first} first, with cudaStreamSynchronize or cudaEventSynchronize");
     match (later.operation.actor, earlier.operation.actor) {
@@ -61,6 +62,7 @@ impl ProcessShadow {
             let label = format!("{} {}", side.operation.name, verb(side));
             finding.locations.extend(access.or(call).map(|location| location.with_label(label)));
         }
+        launches.dedup();
         finding.locations.extend(launches);
         finding.notes.extend(self.whereabouts(race.address));
         finding.with_note(format!("help: {help}"))

@@ -61,7 +61,7 @@ const FAST_MATH: &[&str] = &[
 ];
 
 /// Part of a cached plan's key. It changes with the fields of [`Plan`].
-const FORMAT: &str = "plan 2";
+const FORMAT: &str = "plan 3";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
