@@ -18,3 +18,6 @@ int main() {
   cudaDeviceSynchronize();
   printf("%d\n", *out);
 }
+
+// Its address has a relocation of its own kind in the host's debug information.
+thread_local int calls;

@@ -19,6 +19,13 @@ impl gimli::Relocate for Relocations<'_> {
     }
 }
 
+/// Those of another kind give the addresses of `thread_local` variables, which no type depends on.
+fn relocations(file: &object::File, section: &object::Section) -> object::read::RelocationMap {
+    let mut map = object::read::RelocationMap::default();
+    section.relocations().for_each(|(offset, relocation)| _ = map.add(file, offset, relocation));
+    map
+}
+
 /// What an entry's children are added to.
 #[derive(Clone, Copy)]
 enum Parent {
@@ -34,7 +41,7 @@ impl Types {
     pub fn of_object(bytes: &[u8]) -> Result<Types, Undescribed> {
         let file = object::File::parse(bytes).map_err(undescribed)?;
         let load = |id: gimli::SectionId| match file.section_by_name(id.name()) {
-            Some(section) => Ok::<_, object::Error>((section.data()?, section.relocation_map()?)),
+            Some(section) => Ok::<_, object::Error>((section.data()?, relocations(&file, &section))),
             None => Ok(Default::default()),
         };
         let sections = gimli::DwarfSections::load(load).map_err(undescribed)?;
