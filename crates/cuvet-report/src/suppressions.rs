@@ -5,12 +5,13 @@ use serde::Deserialize;
 use crate::{Rule, RuleId};
 
 /// What can be a library's idiom. Any other finding is an error wherever it is.
-const IDIOMS: [Rule; 13] = [
+const IDIOMS: [Rule; 14] = [
     Rule::UninitializedShared,
     Rule::UninitializedLocal,
     Rule::LocalOutOfBounds,
     Rule::SharedRace,
     Rule::GlobalRace,
+    Rule::StreamRace,
     Rule::DivergentBarrier,
     Rule::WarpMask,
     Rule::AsmConstraint,

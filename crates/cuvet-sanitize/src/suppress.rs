@@ -1,8 +1,8 @@
 //! Leaves out the findings that are a library's idiom, and counts them.
 //!
 //! Which libraries there are is data; see [`Library`]. This module decides whether a finding lies in one, from the
-//! owners of the lines that led to it. Code with no line tables is in no library, but for
-//! [`Reach::AllSites`].
+//! owners of the lines that led to it. With no line tables only the kernel's own namespace
+//! is known, which is not enough to excuse a race.
 
 use cuvet_debuginfo::{CallSite, Namespaces, Owner, has_identifier};
 use cuvet_engine::Site;
@@ -31,7 +31,7 @@ pub(crate) enum Reach {
     Use,
     /// All its instructions, reached from one line of the user's.
     OneCall,
-    /// All its instructions, from any lines. With no line tables, it is enough that the kernel is the library's.
+    /// All its instructions, from any lines.
     AllSites,
 }
 
@@ -107,16 +107,30 @@ impl LaunchContext<'_> {
             raw.sites.iter().map(|(site, _)| self.lines.stack(site).into_iter().map(owned).collect()).collect();
         let stacks: Vec<&Stack> = stacks.iter().map(Vec::as_slice).collect();
         let all = &self.shadow.suppressions;
-        let kernels = all.0.iter().find(|one| namespaces_of(one).hold(&self.launch.kernel, true));
         // A kernel of the user's that gets to the same write again has called the library twice.
         let is_second_call = |earlier: &Site| self.lines.stack(earlier) == self.lines.stack(&raw.sites[0].0);
         let library = match suppression.reach {
-            Reach::AllSites if stacks[0].is_empty() => kernels.filter(|library| library.suppresses(suppression.rule)),
-            Reach::OneCall if kernels.is_none() && raw.earlier.as_ref().is_some_and(is_second_call) => None,
+            Reach::Use | Reach::AllSites if !self.lines.has_line_tables() => {
+                return self.suppress_in_kernel(suppression.rule);
+            }
+            Reach::OneCall if self.kernels_library().is_none() && raw.earlier.as_ref().is_some_and(is_second_call) => {
+                None
+            }
             _ => all.library_for(suppression, &stacks),
         };
-        let place = stacks[0].first().map_or_else(|| Location::new("", 0), |line| line.0.clone());
-        library.inspect(|library| self.tally.suppress(&library.name, raw.rule, &place)).is_some()
+        library.inspect(|library| self.tally.suppress(&library.name, raw.rule, &stacks[0][0].0)).is_some()
+    }
+
+    /// A namespace that counts only in the toolchain's files cannot be told from the user's by a symbol alone.
+    fn kernels_library(&self) -> Option<&Library> {
+        let all = self.shadow.suppressions.0.iter();
+        all.filter(|one| !one.in_toolchain).find(|one| namespaces_of(one).hold(&self.launch.kernel, true))
+    }
+
+    /// Whether the kernel itself is that of a library which suppresses `rule`. The finding is then counted.
+    pub(crate) fn suppress_in_kernel(&self, rule: Rule) -> bool {
+        let library = self.kernels_library().filter(|library| library.suppresses(rule));
+        library.inspect(|library| self.tally.suppress(&library.name, rule, &Location::new("", 0))).is_some()
     }
 
     /// Whether the kernel is a library's, and uses this global memory in place of shared memory.

@@ -10,7 +10,7 @@ use cuvet_report::{Finding, Limit, Report, Rule};
 use super::ProcessShadow;
 use super::clocks::Timestamp;
 use super::history::{Access, Actor, Operation, Role};
-use super::streams::{FlagUse, Race, Streams};
+use super::streams::{Cause, FlagUse, Race, Streams};
 use super::values::Values;
 use crate::LaunchContext;
 use crate::fast_pass::Accesses;
@@ -164,9 +164,11 @@ impl ProcessShadow {
             return Vec::new();
         };
         let operation = Operation { lines: Some(context.lines.clone()), ..operation };
-        let races = streams.add(operation, accesses.all, Some(accesses.overlap));
+        let mut races = streams.add(operation, accesses.all, Some(accesses.overlap));
         // Finding a line may take a build, which must not hold up the program's calls.
         drop(streams);
+        // CUB's kernels read early what the one before has written, where that one lets them start only as it ends.
+        races.retain(|race| race.cause != Cause::EarlyStart || !context.suppress_in_kernel(Rule::StreamRace));
         self.findings_of(races)
     }
 

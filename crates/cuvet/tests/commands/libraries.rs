@@ -48,3 +48,13 @@ fn a_library_that_could_match_nothing_is_refused() {
         assert!(done.status == 2 && done.stderr.contains(complaint), "{done:?}");
     }
 }
+
+#[test]
+fn thrust_has_no_false_alarm_without_line_tables() {
+    let workspace = Workspace::new("");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/programs/libraries/thrust_records.cu");
+    let flags = ["-arch=sm_90", "-cudart=shared", "--extended-lambda", source];
+    assert_eq!(crate::workspace::finish(workspace.command(workspace.toolkit().join("bin/nvcc")).args(flags)).status, 0);
+    let report = workspace.cuvet(&["check", "--format=json", "a.out"]).json();
+    assert!(report["verdict"] == "clean" && report["suppressed"]["Thrust"].is_u64(), "{report:#}");
+}
