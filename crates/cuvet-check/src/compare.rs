@@ -48,17 +48,34 @@ impl<'a> RunResult<'a> {
 
 impl Difference {
     pub(crate) fn between(a: RunResult, b: RunResult) -> Self {
-        let ending = match (&a.outcome.failure, &b.outcome.failure) {
-            (None, None) => {
-                let (ours, theirs) = (a.printed(), b.printed());
-                let printed = ours.keys().chain(theirs.keys()).filter(|thread| ours.get(thread) != theirs.get(thread));
-                return Self { bytes: a.view.differences(b.view), printed: printed.copied().collect(), ending: false };
-            }
+        if a.outcome.failure.is_some() || b.outcome.failure.is_some() {
+            return Self { ending: Self::ends_otherwise(a, b), ..Self::default() };
+        }
+        Self { bytes: a.view.differences(b.view), printed: Self::in_text(a, b), ending: false }
+    }
+
+    pub(crate) fn ends_otherwise(a: RunResult, b: RunResult) -> bool {
+        match (&a.outcome.failure, &b.outcome.failure) {
             (Some(Failure::Fault(a)), Some(Failure::Fault(b))) => discriminant(&a.kind) != discriminant(&b.kind),
-            (Some(Failure::Deadlock(_)), Some(Failure::Deadlock(_))) => false,
+            (None, None) | (Some(Failure::Deadlock(_)), Some(Failure::Deadlock(_))) => false,
             _ => true,
-        };
-        Self { ending, ..Self::default() }
+        }
+    }
+
+    /// The threads that print other text.
+    pub(crate) fn in_text(a: RunResult, b: RunResult) -> BTreeSet<ThreadId> {
+        let (ours, theirs) = (a.printed(), b.printed());
+        ours.keys().chain(theirs.keys()).filter(|thread| ours.get(thread) != theirs.get(thread)).copied().collect()
+    }
+
+    pub(crate) fn overlaps(&self, range: &Range<u64>) -> bool {
+        let later = &self.bytes[self.bytes.partition_point(|own| own.end <= range.start)..];
+        later.first().is_some_and(|own| own.start < range.end)
+    }
+
+    /// The addresses of the aligned 8-byte values that it touches.
+    pub(crate) fn values(&self) -> impl Iterator<Item = u64> + use<> {
+        Self::of_bytes(self.bytes.clone()).widened().bytes.into_iter().flat_map(|range| range.step_by(8))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -95,9 +112,8 @@ impl Difference {
 
     /// Those of its 8-byte values in `run` for which `is_wanted` holds.
     pub(crate) fn pointers(&self, run: RunResult, is_wanted: impl Fn(u64) -> bool) -> Self {
-        let places = self.clone().widened().bytes.into_iter().flat_map(|range| range.step_by(8));
         let value = |at: u64| u64::from(run.word(at + 4)) << 32 | u64::from(run.word(at));
-        Self::of_bytes(places.filter(|&at| is_wanted(value(at))).map(|at| at..at + 8).collect())
+        Self::of_bytes(self.values().filter(|&at| is_wanted(value(at))).map(|at| at..at + 8).collect())
     }
 
     pub(crate) fn of_bytes(bytes: Vec<Range<u64>>) -> Self {

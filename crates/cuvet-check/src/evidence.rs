@@ -1,6 +1,6 @@
 //! All that is known of one launch. It is plain data: gathering fills it, and blame reads nothing else.
 
-use cuvet_report::{Finding, Gap};
+use cuvet_report::{Finding, Gap, Rule};
 use cuvet_toolchain::{Compiler, Family, PtxBuild, ReferenceBuild};
 use rustc_hash::FxHashMap;
 
@@ -30,10 +30,14 @@ pub(crate) struct Evidence {
     pub(crate) source_level: SourceLevel,
     /// What the sanitizers found in the unoptimised builds.
     pub(crate) source_errors: Vec<Finding>,
+    /// An index that leaves its row, or wraps around.
+    pub(crate) source_warnings: Vec<Finding>,
+    /// The user has accepted all of `ptx_errors` and `source_errors`.
+    pub(crate) are_errors_silenced: bool,
     /// Undefined behaviour that programs often get away with. It counts only if optimisation changes the result.
     pub(crate) latent_errors: Vec<Finding>,
     /// Why clang's checks for undefined behaviour did not run.
-    pub(crate) lacks_clang: Option<String>,
+    pub(crate) lacks_clang: Option<Loss>,
     /// How the unoptimised build faulted or deadlocked.
     pub(crate) source_failure: Option<Finding>,
     /// The PTX's replay fails in a way that the source answers for, such as a vector load through a misaligned pointer.
@@ -59,17 +63,26 @@ pub(crate) enum SourceLevel {
     /// The budget is spent, or there are no sources.
     #[default]
     Skipped,
-    /// With the reason.
-    Lost(String),
+    Lost(Loss),
     Part,
     Whole,
+}
+
+/// Why a side build was not run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Loss {
+    pub(crate) why: String,
+    /// The sources are there, so it should have been.
+    pub(crate) is_gap: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Comparison {
     pub(crate) agreement: Agreement,
-    /// What the result was seen to depend on. Those bytes were left out.
-    pub(crate) masked: Vec<Nondeterminism>,
+    /// What the result was seen to depend on.
+    pub(crate) depends_on: Vec<Nondeterminism>,
+    /// How many bytes differ in a way that one of those may explain.
+    pub(crate) uncompared_bytes: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +112,10 @@ pub(crate) enum Question {
     SidesWithPtx(ReferenceBuild),
     /// Whether `__restrict__` may stand where the sanitizers do not check it.
     HasUncheckedRestrict,
+    /// Whether threads hand each other data through such a pointer.
+    ExchangesThroughRestrict,
+    /// Whether every race went the same way in this level, the PTX or the SASS, as in the one before it.
+    HasSameOrder(Variant),
     /// Whether this variant reads as constant what the launch writes.
     ReadsStale(Variant),
 
@@ -134,7 +151,7 @@ impl From<bool> for Answer {
 
 impl From<Agreement> for Comparison {
     fn from(agreement: Agreement) -> Self {
-        Self { agreement, masked: Vec::new() }
+        Self { agreement, depends_on: Vec::new(), uncompared_bytes: 0 }
     }
 }
 
@@ -142,5 +159,16 @@ impl Evidence {
     /// Whether the sanitizers have found an error that the source surely has.
     pub(crate) fn has_users_error(&self) -> bool {
         !self.source_errors.is_empty() || !self.ptx_errors.is_empty() && !self.are_errors_only_in_ptx
+    }
+
+    /// Whether those errors are all races, which leave other memory alone.
+    pub(crate) fn has_only_races(&self) -> bool {
+        let is_race = |error: &Finding| error.rule.is_among(&[Rule::SharedRace, Rule::GlobalRace]);
+        self.has_users_error() && self.ptx_errors.iter().chain(&self.source_errors).all(is_race)
+    }
+
+    /// Whether the levels are worth comparing in spite of those errors.
+    pub(crate) fn may_hide_a_fault(&self) -> bool {
+        self.ptx_failure.is_none() && (self.are_errors_silenced || self.has_only_races())
     }
 }

@@ -10,7 +10,7 @@ use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, Unfinished};
 use cuvet_host::LaunchOutcome;
 use cuvet_ir::ThreadId;
 use cuvet_ir::address_map::PARAM_WINDOW;
-use cuvet_report::{Limits, Location};
+use cuvet_report::{Config, Finding, Limits, Location, Silencer};
 use cuvet_sanitize::{ProcessShadow, Tally};
 
 use crate::variants::{LoweredKernel, ModuleVariants, Unavailable, Variant};
@@ -21,6 +21,7 @@ pub(crate) struct Job<'a> {
     pub(crate) variants: &'a Arc<ModuleVariants>,
     pub(crate) shadow: &'a ProcessShadow,
     pub(crate) tally: &'a Tally,
+    pub(crate) config: &'a Config,
     pub(crate) deadline: Option<std::time::Instant>,
 }
 
@@ -29,6 +30,12 @@ pub(crate) type Ending = Result<Outcome, Unfinished>;
 impl<'a> Job<'a> {
     pub(crate) fn limits(self) -> &'a Limits {
         &self.shadow.limits
+    }
+
+    /// Whether there are any, and the user has accepted them all.
+    pub(crate) fn silences<'f>(self, errors: impl Iterator<Item = &'f Finding>) -> bool {
+        let (mut silencer, mut errors) = (Silencer::new(self.config), errors.peekable());
+        errors.peek().is_some() && errors.all(|error| silencer.covers(error))
     }
 
     pub(crate) fn gpu(self) -> Option<&'static Gpu> {

@@ -116,6 +116,27 @@ impl SourceFile {
         statements.any(|tokens| tokens.windows(3).any(is_qualifier) && !tokens.iter().any(|one| one.is("__global__")))
     }
 
+    /// Whether a name on `line` is that of a `__restrict__` parameter or variable which is in scope there.
+    pub fn uses_restrict_pointer(&self, line: u32) -> bool {
+        // Each with the depth of braces that it lives in.
+        let (mut names, mut braces, mut parentheses) = (Vec::<(&str, i32)>::new(), 0, 0);
+        for two in self.0.windows(2).take_while(|two| two[1].line <= line) {
+            match &*two[1].text {
+                "{" => braces += 1,
+                "}" => braces -= 1,
+                "(" => parentheses += 1,
+                ")" => parentheses -= 1,
+                name if two[0].is_restrict() => names.push((name, braces + i32::from(parentheses > 0))),
+                name if two[1].line == line && names.iter().any(|known| known.0 == name) => return true,
+                _ => {}
+            }
+            if two[1].is("}") || two[1].is(";") && parentheses == 0 {
+                names.retain(|name| name.1 <= braces);
+            }
+        }
+        false
+    }
+
     /// Those of the last `name(` that starts no later than the line after `line`.
     pub fn parameters(&self, name: &str, line: u32) -> Option<Vec<Parameter>> {
         let start = self.0.windows(2).rposition(|two| two[0].line <= line + 1 && two[0].is(name) && two[1].is("("))?;
@@ -177,6 +198,13 @@ mod tests {
     fn commas_in_types_and_comments_do_not_split_parameters() {
         let found = parameters("Pair<int, float> p, // a, b\n int *out /* ) */, float row[4], int n = 3");
         assert_eq!(found.iter().map(|one| one.name.as_deref().unwrap()).collect::<Vec<_>>(), ["p", "out", "row", "n"]);
+    }
+
+    #[test]
+    fn a_restrict_pointer_is_known_in_its_own_function() {
+        let text = "void f(int *__restrict__ a, int *b) {\n a[0] = 1;\n b[0] = 1;\n}\nvoid g(int *a) {\n a[0] = 1;\n}";
+        let file = SourceFile::parse(text);
+        assert_eq!(Vec::from_iter((1..8).filter(|&line| file.uses_restrict_pointer(line))), [2]);
     }
 
     #[test]

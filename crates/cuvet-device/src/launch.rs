@@ -112,6 +112,13 @@ impl Launch {
     ///
     /// # Panics
     /// If `kernel` was changed to a name that `module` lacks.
+    /// The linear index of the first block of this one's cluster.
+    pub fn cluster_of(&self, block: u64) -> u64 {
+        let Some(cluster) = self.cluster else { return block };
+        let position = self.grid.position(block);
+        self.grid.index(Dim3::from_fn(|axis| position.along(axis) / cluster.along(axis) * cluster.along(axis)))
+    }
+
     pub fn facts(&self) -> &Kernel {
         self.module.cubin().kernel(&self.kernel).expect("a launch's kernel is in its module")
     }

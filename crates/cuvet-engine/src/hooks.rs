@@ -277,6 +277,23 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
         self.group.frames[self.frame].slots[self.step().dst[word] as usize].lane(lane, self.env.layout)
     }
 
+    /// The least and the greatest of a source word, as signed numbers.
+    pub fn source_bounds(&mut self, word: usize) -> (i32, i32) {
+        self.bounds(self.step().src[word])
+    }
+
+    /// The same for a result.
+    pub fn result_bounds(&mut self, word: usize) -> (i32, i32) {
+        self.bounds(self.step().dst[word])
+    }
+
+    fn bounds(&mut self, slot: u32) -> (i32, i32) {
+        const SIGN: u32 = 1 << 31;
+        let slot = &mut self.group.frames[self.frame].slots[slot as usize];
+        let (least, greatest, _) = slot.spread(SIGN, &self.lanes, self.env.layout);
+        ((least ^ SIGN) as i32, (greatest ^ SIGN) as i32)
+    }
+
     pub fn set_result(&mut self, word: usize, lane: usize, value: u32) {
         let slot = self.step().dst[word] as usize;
         self.group.frames[self.frame].slots[slot].set_lane(lane, value, self.env.layout);

@@ -106,4 +106,18 @@ pub struct Sample {
     /// Whether they are taken from one end of the grid to the other. Otherwise they are the first, which suits
     /// blocks that wait for earlier ones.
     pub is_spread: bool,
+    /// The clusters of these blocks run too, after the others.
+    pub extra_blocks: [Option<u64>; Sample::MAX_EXTRA],
+}
+
+impl Sample {
+    pub const MAX_EXTRA: usize = 12;
+
+    /// The number of the cluster that starts as `number`, of so many in the grid.
+    pub(crate) fn cluster(&self, number: u64, all: u64) -> u64 {
+        match self.clusters.min(all) {
+            count @ 2.. if self.is_spread => (u128::from(number) * u128::from(all - 1) / u128::from(count - 1)) as u64,
+            _ => number,
+        }
+    }
 }

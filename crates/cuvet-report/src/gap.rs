@@ -11,6 +11,8 @@ pub enum Reason {
     Unsupported,
     /// Code that the check needs is not in the program, and cannot be built or parsed.
     Unavailable,
+    /// The sources are there, and a build of them that a check needs has failed. The user may accept this.
+    SideBuild,
     Limit(Limit),
     OutOfMemory,
     Timeout,

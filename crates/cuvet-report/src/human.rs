@@ -34,7 +34,8 @@ impl Report {
     }
 
     fn last_line(&self, colour: bool) -> String {
-        let Coverage { seen, checked, at_source_level, partly_at_source_level, on_gpu } = self.coverage;
+        let Coverage { seen, checked, at_source_level, partly_at_source_level, on_gpu, uncompared_bytes } =
+            self.coverage;
         let mut counts = match checked < seen {
             true => format!("{checked} of {} checked", launches(seen)),
             false => format!("{} checked", launches(checked)),
@@ -47,6 +48,10 @@ impl Report {
         }
         if self.levels.gpu != LevelStatus::NotRun {
             counts += &format!(", {on_gpu} on the GPU");
+        }
+        if uncompared_bytes > 0 {
+            counts +=
+                &format!(", {uncompared_bytes} byte{} not compared", if uncompared_bytes == 1 { "" } else { "s" });
         }
         if let Some(FileCoverage { seen, parsed_whole }) = self.files {
             counts = format!("{parsed_whole} of {seen} file{} parsed whole", if seen == 1 { "" } else { "s" });

@@ -89,10 +89,16 @@ limits! {
     /// The frames of unoptimised code are far larger than the shipped code's, so the program's own limit does not fit them.
     ReferenceStack reference_stack = 1 << 20, "bytes for each thread", Run;
 
-    /// The source level is far slower than the PTX level, so each kernel has a budget. A launch that fits it is run whole.
+    /// The source level is far slower than the PTX level. `cuvet check` runs launches whole while they fit in this, which all kernels share and which takes a few seconds.
+    SourceProgram source_program = 8_000_000, "warp instructions", SourceLevel;
+    /// That grows with the run, by this share of what the PTX level executes.
+    SourceShare source_share = 4, "thousandths", SourceLevel;
+    /// Beside that, each kernel has a budget of its own. It is all that `cuvet run --sanitize` has.
     SourceKernel source_kernel = 400_000, "warp instructions", SourceLevel;
     /// Of a larger launch a sample of the blocks is run. So it is of launches number 2, 4, 8 and so on, once the budget is spent.
     SourceSample source_sample = 80_000, "warp instructions", SourceLevel;
+    /// Past those budgets, `cuvet check` still runs the blocks of a kernel that reach new branches or new ranges of values, up to this much.
+    SourceNovel source_novel = 2_000_000, "warp instructions", SourceLevel;
     /// One block, or a cooperative grid, cannot be sampled, and is run whole up to this size.
     SourceUnsplit source_unsplit = 4_000_000, "warp instructions", SourceLevel;
     /// If even one block is too large, the launch is run only so far.
@@ -106,6 +112,10 @@ limits! {
     /// A block is charged as if it had at least so many warps, since fewer take no less time.
     LeastWarps least_warps = 8, "warps", Detail;
 
+    /// To give two levels the same fused multiply-adds, cuvet records those of one. Of a larger launch it takes only blocks whose results are far off.
+    FusionSteps fusion_steps = 400_000, "warp instructions", Detail;
+    /// It stops recording here, and then allows whatever fusing could change.
+    FusionRecords fusion_records = 1 << 22, "multiply-adds", Detail;
     /// To find the first wrong value, a thread's instructions are kept in memory. Past this the finding shows only the wrong result.
     LocalizeSteps localize_steps = 1 << 20, "instructions", Detail;
     /// That search goes on in the thread that stored what another loaded, with three replays each time.

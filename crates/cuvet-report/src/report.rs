@@ -54,6 +54,13 @@ pub struct Coverage {
     pub partly_at_source_level: u64,
     /// Run again on a real GPU.
     pub on_gpu: u64,
+    /// Bytes, not launches: those in which two levels differed in a way that CUDA may allow.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub uncompared_bytes: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// Counts of one kernel's launches.
@@ -149,6 +156,7 @@ impl Report {
         ours.at_source_level += theirs.at_source_level;
         ours.partly_at_source_level += theirs.partly_at_source_level;
         ours.on_gpu += theirs.on_gpu;
+        ours.uncompared_bytes += theirs.uncompared_bytes;
         let Levels { source, ptx, sass, gpu } = part.levels;
         self.levels = Levels {
             source: source.max(self.levels.source),
@@ -183,6 +191,8 @@ impl Report {
                 format!("{} of {}", seen - checked, launches(seen)),
                 "the PTX or the SASS level did not run",
             )]
+        } else if [self.levels.ptx, self.levels.sass].contains(&LevelStatus::Differs) {
+            vec![Gap::new(Reason::Undecided, "the compiler's work", "two levels differ, and no error tells why")]
         } else {
             Vec::new()
         }

@@ -168,6 +168,13 @@ rules! {
     DivisionByZero = "division-by-zero", "test the divisor first";
     /// Signed arithmetic overflows, which lets the optimiser do anything. This needs clang to read the file.
     SignedOverflow = "signed-overflow", "use a wider or an unsigned type";
+    /// A warning: a 32-bit product wraps around on its way into an address, and its true value is an offset in an
+    /// allocation of over 4 GiB. Unsigned arithmetic may wrap, so nothing faults, and the kernel uses the wrong element.
+    ///
+    /// ```cuda
+    /// unsigned char *cells = table + row * width;  // with an unsigned row
+    /// ```
+    IndexWrap = "index-wrap", "widen a factor before the product, as in (size_t)row * width";
     /// A shift's count is negative, or not less than the width of its type. This needs clang to read the file.
     ///
     /// ```cuda
@@ -222,16 +229,17 @@ rules! {
     /// line, the repair, and its cost in instructions and registers. The repair is an opaque barrier at a few PTX
     /// instructions, or else a lower optimisation level.
     Repaired = "repaired", "keep building with `cuvet cc`, since plain nvcc would bring the fault back; `cuvet bisect` finds a version without it, and `cuvet reduce` writes the bug report";
-    /// A note: how much of the program was checked, and why some of it was checked less closely.
+    /// A note: how much of the program was checked, and why some of it was checked less closely. Silencing this rule
+    /// also accepts the gap that a failed side build leaves.
     Coverage = "coverage", "give cuvet the sources, or use --thorough, where the note says that either is missing";
-    /// A note: a result depends on the order in which threads run, as a float `atomicAdd` does. Those bytes are left
-    /// out of the comparison.
+    /// A note: a result depends on the order in which threads run, as a float `atomicAdd` does. Those bytes are
+    /// compared where the two levels take their atomics in the same order.
     Schedule = "schedule", "expect the result to change from one run on a GPU to the next";
-    /// A note: a result depends on which multiplies and adds a compiler fuses into an FMA. Those bytes are left out of
-    /// the comparison.
+    /// A note: a result depends on which multiplies and adds a compiler fuses into an FMA. cuvet gives both levels
+    /// the same choices, and compares the results.
     Contraction = "contraction", "for one result everywhere, build with -fmad=false (clang: -ffp-contract=off) or call fmaf";
     /// A note: a result depends on how a compiler computes an approximate or inexact function, or on what fast-math
-    /// flags allow. Those bytes are left out of the comparison.
+    /// flags allow. Such a value is wrong only if it is far outside what those choices can give.
     Approximation = "approximation", "compare such results with a tolerance";
     /// A note: a result depends on something else that CUDA leaves open, such as a clock, the bits of a NaN, padding or
     /// the address of a local variable. Those bytes are left out of the comparison.

@@ -4,15 +4,19 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use crate::excerpt::read_source;
-use crate::{Config, Finding, Report, Stage};
+use crate::{Config, Finding, Reason, Report, Rule, Stage};
 
 impl Report {
     /// A fault of a compiler or a GPU is never the user's to accept, so those findings stay.
     pub fn silence(&mut self, config: &Config) {
         let mut silencer = Silencer::new(config);
-        let before = self.findings.len();
+        let before = self.findings.len() + self.gaps.len();
         self.findings.retain(|finding| !silencer.covers(finding));
-        self.silenced += (before - self.findings.len()) as u64;
+        self.gaps.retain(|gap| {
+            let as_note = || Finding::note(Stage::Source, Rule::Coverage, &gap.why).at(gap.location.clone());
+            gap.reason != Reason::SideBuild || !silencer.covers(&as_note())
+        });
+        self.silenced += (before - self.findings.len() - self.gaps.len()) as u64;
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cuvet_debuginfo::Owner;
 use cuvet_device::Launch;
 use cuvet_engine::{Kernel, Site};
-use cuvet_ir::{Dim3, ThreadId};
+use cuvet_ir::ThreadId;
 use cuvet_report::{Gap, Limit, Limits, Location, Reason, Report, Rule};
 use parking_lot::Mutex;
 
@@ -52,13 +52,6 @@ impl LaunchContext<'_> {
 
     pub(crate) fn who(&self, thread: ThreadId) -> String {
         thread.describe(self.launch.grid, self.launch.block)
-    }
-
-    /// The linear index of the first block of this one's cluster.
-    pub(crate) fn cluster_of(&self, block: u64) -> u64 {
-        let (Some(cluster), grid) = (self.launch.cluster, self.launch.grid) else { return block };
-        let position = grid.position(block);
-        grid.index(Dim3::from_fn(|axis| position.along(axis) / cluster.along(axis) * cluster.along(axis)))
     }
 
     pub(crate) fn launch_location(&self) -> Option<Location> {

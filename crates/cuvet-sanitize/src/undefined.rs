@@ -35,14 +35,14 @@ fn text(view: View, address: u64) -> String {
 
 /// clang's description of a type: its kind, then twice the logarithm of its width plus whether it is signed, then
 /// its name.
-struct Type {
+pub(crate) struct Type {
     bits: u32,
     is_signed: bool,
-    name: String,
+    pub(crate) name: String,
 }
 
 impl Type {
-    fn at(view: View, pointer: u64) -> Type {
+    pub(crate) fn at(view: View, pointer: u64) -> Type {
         let address = u64::from_le_bytes(read(view, pointer));
         let info = u16::from_le_bytes(read(view, address.wrapping_add(2)));
         Type {
@@ -52,9 +52,15 @@ impl Type {
         }
     }
 
-    fn value(&self, word: u64) -> i128 {
+    pub(crate) fn value(&self, word: u64) -> i128 {
         cuvet_ir::pure::Sign::signed_if(self.is_signed).extend(word, self.bits.min(64))
     }
+}
+
+/// The place that a check's description starts with.
+pub(crate) fn location(view: View, data: u64) -> Location {
+    let [line, column] = [8, 12].map(|offset| u32::from_le_bytes(read(view, data.wrapping_add(offset))));
+    Location::new(text(view, u64::from_le_bytes(read(view, data))), line).with_column(column)
 }
 
 /// For a call to `__ubsan_handle_*`. Its first argument points to the file, line and column, and then the types.
@@ -115,11 +121,8 @@ pub(crate) fn check_hook(log: &Log, latent: &Log, cx: &InstrContext, lane: usize
     };
     let log = if matches!(rule, Rule::ConversionRange | Rule::OutOfBounds) { latent } else { log };
     log.add(rule, cx, lane, 0, || {
-        let (file, line, column) =
-            (u64::from_le_bytes(read(view, data)), read(view, data.wrapping_add(8)), read(view, data.wrapping_add(12)));
-        let location =
-            Location::new(text(view, file), u32::from_le_bytes(line)).with_column(u32::from_le_bytes(column));
-        let raw = RawFinding { location: Some(location), ..RawFinding::new(rule, what, cx.site(lane), label) };
+        let raw =
+            RawFinding { location: Some(location(view, data)), ..RawFinding::new(rule, what, cx.site(lane), label) };
         match rule {
             Rule::DivisionByZero => raw,
             // An index that stays inside its object is no worse than one past a local array.

@@ -47,6 +47,8 @@ pub(crate) enum Cause {
     LatentError,
     StrictAliasing,
     RestrictAliasing,
+    /// Threads hand each other data through a `__restrict__` pointer.
+    RestrictExchange,
     /// With the variant that shows it best.
     StaleRead(Variant),
     Layout,
@@ -71,6 +73,8 @@ pub(crate) enum Doubt {
     NotRun,
     MayVary(Nondeterminism),
     UnseenErrors,
+    /// The user has accepted an error that may explain the difference.
+    SilencedError,
     /// A sanitizer has warned, and a compiler may have moved the access.
     UnpromisedOrder,
     ErrorOnlyInPtx,
@@ -138,7 +142,7 @@ impl Evidence {
 
     fn ptx_blame(&self) -> Decision {
         Ok(match agreement(&self.source_vs_ptx) {
-            _ if self.has_users_error() => Blame::Source(Cause::Sanitizers),
+            _ if self.has_users_error() => self.blame_beside_errors()?,
             Agreement::Differs => self.optimiser_blame(None)?,
             &Agreement::MayDiffer(cause) => self.optimiser_blame(Some(cause))?,
             _ if self.are_errors_only_in_ptx => Blame::Inconclusive(Doubt::ErrorOnlyInPtx),
@@ -146,6 +150,35 @@ impl Evidence {
             Agreement::Same if self.source_vs_ptx.is_some() => self.shared_fault()?,
             Agreement::Same | Agreement::Unknown(_) => Blame::Nobody,
         })
+    }
+
+    /// Whether the launch's errors cannot be why this level differs from the one before.
+    fn is_beside_races(&self, level: Variant) -> Decision<bool> {
+        Ok(self.has_only_races() && self.holds(Question::HasSameOrder(level))?)
+    }
+
+    /// For a difference that the launch's errors may explain. Silencing them must not make it clean.
+    fn errors_blame(&self) -> Blame {
+        if self.are_errors_silenced {
+            Blame::Inconclusive(Doubt::SilencedError)
+        } else {
+            Blame::Source(Cause::Sanitizers)
+        }
+    }
+
+    fn blame_beside_errors(&self) -> Decision {
+        let blame = match agreement(&self.source_vs_ptx) {
+            _ if !self.may_hide_a_fault() || self.source_vs_ptx.is_none() => {
+                return Ok(Blame::Source(Cause::Sanitizers));
+            }
+            Agreement::Differs if self.is_beside_races(Variant::Ptx)? => self.optimiser_blame(None)?,
+            Agreement::Differs | Agreement::MayDiffer(_) => Blame::Nobody,
+            Agreement::Same if self.are_errors_silenced && matches!(self.shared_fault()?, Blame::FrontEnd(_)) => {
+                Blame::Nobody
+            }
+            Agreement::Same | Agreement::Unknown(_) => Blame::Source(Cause::Sanitizers),
+        };
+        Ok(if matches!(blame, Blame::FrontEnd(_) | Blame::Source(_)) { blame } else { self.errors_blame() })
     }
 
     /// The user's compiler gives one result with optimisation and another without.
@@ -186,6 +219,10 @@ impl Evidence {
             && is_right(clang, PtxBuild::WithoutStrictAliasing)? == Yes
         {
             return Ok(Some(Blame::Source(Cause::StrictAliasing)));
+        }
+        if self.holds(Question::ExchangesThroughRestrict)? && is_right(Compiler::Own, PtxBuild::WithoutRestrict)? == Yes
+        {
+            return Ok(Some(Blame::Source(Cause::RestrictExchange)));
         }
         if self.holds(Question::HasUncheckedRestrict)? && is_right(Compiler::Own, PtxBuild::WithoutRestrict)? == Yes {
             return Ok(Some(match is_right(self.other_family(), PtxBuild::Optimised)? {
@@ -247,7 +284,10 @@ impl Evidence {
             Agreement::Same => Blame::Nobody,
             Agreement::Unknown(_) => Blame::Inconclusive(Doubt::NotRun),
             // ptxas may do anything with a race or a wild access.
-            _ if !self.ptx_errors.is_empty() => Blame::Source(Cause::Sanitizers),
+            Agreement::MayDiffer(_) if !self.ptx_errors.is_empty() => self.errors_blame(),
+            Agreement::Differs if !self.ptx_errors.is_empty() && !self.is_beside_races(Variant::Sass)? => {
+                self.errors_blame()
+            }
             &Agreement::MayDiffer(cause) => Blame::Inconclusive(Doubt::MayVary(cause)),
             Agreement::Differs if self.may_have_unseen_errors => Blame::Inconclusive(Doubt::UnseenErrors),
             Agreement::Differs if !self.ptx_warnings.is_empty() => Blame::Inconclusive(Doubt::UnpromisedOrder),

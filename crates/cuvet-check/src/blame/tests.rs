@@ -34,7 +34,10 @@ fn from_clang(evidence: Evidence) -> Evidence {
 }
 
 fn without_clang(evidence: Evidence) -> Evidence {
-    Evidence { lacks_clang: Some("it cannot read the file".into()), ..evidence }
+    Evidence {
+        lacks_clang: Some(crate::evidence::Loss { why: "it cannot read the file".into(), is_gap: true }),
+        ..evidence
+    }
 }
 
 fn ptx_differs() -> Evidence {
@@ -170,6 +173,15 @@ rows! {
     a_layout_that_no_other_family_can_judge_is_a_tie:
         mismatch(true), [(AgreesWithHost(PinnedClang), Unknown)] => ptx: Blame::Inconclusive(Doubt::Layout);
 
+    threads_that_exchange_through_restrict_are_at_fault:
+        ptx_differs(), [(ExchangesThroughRestrict, Yes), right(Own, WithoutRestrict, Yes)]
+        => ptx: Blame::Source(Cause::RestrictExchange);
+    a_race_that_went_the_same_way_does_not_excuse_the_front_end:
+        Evidence { ptx_errors: race(), ..ptx_differs() }, [(HasSameOrder(Variant::Ptx), Yes), CLANG_IS_RIGHT]
+        => ptx: Blame::FrontEnd(Witnesses::UnoptimisedAnd(CLANG));
+    a_silenced_race_does_not_make_a_difference_clean:
+        Evidence { ptx_errors: race(), are_errors_silenced: true, ..ptx_differs() }, []
+        => ptx: Blame::Inconclusive(Doubt::SilencedError);
     a_difference_in_the_sass_is_ptxass: sass_differs(), [] => sass: Blame::Ptxas;
     a_variation_that_did_not_end_spares_ptxas:
         Evidence { ptx_vs_sass: Some(Agreement::MayDiffer(SCHEDULE).into()), ..agreeing() }, []
@@ -206,4 +218,13 @@ fn a_launch_whose_levels_agree_costs_one_more_opinion_and_no_other_build() {
     assert_eq!(blame(&evidence), Err(Dissents(CLANG)));
     evidence.answers.insert(Dissents(CLANG), No);
     assert_eq!(blame(&evidence), Ok(Blames::default()));
+}
+
+#[test]
+fn a_race_excuses_the_sass_only_if_it_may_be_the_cause() {
+    let racy = |are_errors_silenced| Evidence { ptx_errors: race(), are_errors_silenced, ..sass_differs() };
+    assert_eq!(decide(racy(true), &[]).sass, Blame::Inconclusive(Doubt::SilencedError));
+    for is_silenced in [false, true] {
+        assert_eq!(decide(racy(is_silenced), &[(HasSameOrder(Variant::Sass), Yes)]).sass, Blame::Ptxas);
+    }
 }

@@ -26,7 +26,7 @@ impl Writer<'_> {
             }
         };
         self.report.coverage.on_gpu = 1;
-        if self.case.evidence.sass_vs_gpu.as_ref().is_some_and(|comparison| !comparison.masked.is_empty()) {
+        if self.case.evidence.sass_vs_gpu.as_ref().is_some_and(|comparison| !comparison.depends_on.is_empty()) {
             self.gpu_note(format!(
                 "the buffers of {name} that depend on the order of its threads are not compared with the GPU's"
             ));

@@ -6,7 +6,7 @@ use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule, Severity, St
 use cuvet_toolchain::Compiler;
 
 use crate::blame::{Blame, Blames, Cause, Doubt, Witnesses};
-use crate::evidence::{Agreement, Comparison, SourceLevel};
+use crate::evidence::{Agreement, Comparison, Loss, SourceLevel};
 use crate::explain;
 use crate::gather::{Case, Dispute, Mismatch};
 use crate::localize::{self, Pair};
@@ -25,6 +25,10 @@ pub(crate) fn conclude(case: &Case, blames: &Blames) -> Report {
             writer.ptx_level(blames.ptx);
             writer.sass_level(blames.sass);
             writer.ask_for_lines(blames);
+            // The first error gives the verdict, and mending the race would not mend this.
+            if case.evidence.has_only_races() {
+                writer.report.findings.sort_by_key(|finding| !(finding.is_error() && finding.rule == Rule::WrongCode));
+            }
         }
     }
     writer.gpu_level(blames.gpu);
@@ -56,8 +60,9 @@ impl Writer<'_> {
     }
 
     fn masked_notes(&mut self, comparison: &Option<Comparison>) {
-        let masked = comparison.iter().flat_map(|comparison| &comparison.masked);
-        masked.for_each(|&source| self.report.push(explain::nondeterminism_note(self.case.job, source)));
+        let Some(Comparison { depends_on, uncompared_bytes, .. }) = comparison else { return };
+        depends_on.iter().for_each(|&source| self.report.push(explain::nondeterminism_note(self.case.job, source)));
+        self.report.coverage.uncompared_bytes += uncompared_bytes;
     }
 
     /// The launch's other errors follow from a wrong layout, and are left out.
@@ -93,7 +98,11 @@ impl Writer<'_> {
         let ptx_errors = evidence.ptx_errors.iter().filter(|_| !evidence.are_errors_only_in_ptx);
         ptx_errors.chain(&evidence.ptx_warnings).for_each(|error| self.report.push(error.clone()));
         evidence.source_errors.iter().for_each(|error| add_once(&mut self.report, error.clone()));
-        self.source_coverage(matches!(blame, Blame::Source(cause) if cause != Cause::Failure));
+        // An index that leaves its row is an error instead, once it has changed a result.
+        let warnings = evidence.source_warnings.iter().filter(|_| blame != Blame::Source(Cause::LatentError));
+        warnings.for_each(|warning| self.report.push(warning.clone()));
+        let fails = evidence.has_users_error() || matches!(blame, Blame::Source(cause) if cause != Cause::Failure);
+        self.source_coverage(fails);
         self.masked_notes(&evidence.source_vs_ptx);
         let has_error = !evidence.ptx_errors.is_empty() || evidence.ptx_failure.is_some();
         self.report.levels.ptx = if has_error { LevelStatus::Fails } else { LevelStatus::Ok };
@@ -123,17 +132,30 @@ impl Writer<'_> {
         }
     }
 
+    /// `what` is the subject of a gap, and `note` the start of a note.
+    fn lose(&mut self, Loss { why, is_gap }: &Loss, what: String, note: String) {
+        if !is_gap {
+            return self.coverage_note(format!("{note}: {why}"));
+        }
+        let why = format!("{why}; to accept this, silence the rule `coverage`");
+        self.report.push_gap(Gap::new(Reason::SideBuild, what, why).at(self.case.job.launch_location()));
+    }
+
     fn source_coverage(&mut self, fails: bool) {
         let (name, evidence) = (self.case.job.name(), &self.case.evidence);
-        if let Some(why) = &evidence.lacks_clang {
-            self.coverage_note(format!("{name} was not checked for signed overflow or bad shifts: {why}"));
+        if let Some(loss) = &evidence.lacks_clang {
+            let note = format!("{name} was not checked for signed overflow or bad shifts");
+            self.lose(loss, format!("the signed overflows and shifts of {name}"), note);
         }
         match &evidence.source_level {
             SourceLevel::Skipped => return,
-            // A reference build that fails is lost coverage, not a verdict.
-            SourceLevel::Lost(why) => {
+            SourceLevel::Lost(loss) => {
                 self.report.levels.source = LevelStatus::Incomplete;
-                return self.coverage_note(format!("{name} was not run at the source level: {why}"));
+                return self.lose(
+                    loss,
+                    format!("the source level of {name}"),
+                    format!("{name} was not run at the source level"),
+                );
             }
             SourceLevel::Part => self.report.coverage.partly_at_source_level = 1,
             SourceLevel::Whole => self.report.coverage.at_source_level = 1,
@@ -155,6 +177,7 @@ impl Writer<'_> {
             }
             Cause::LatentError => evidence.latent_errors.first().cloned(),
             Cause::StaleRead(variant) => case.stale_reads.get(&variant).cloned(),
+            Cause::RestrictExchange => case.exchange.clone(),
             Cause::StrictAliasing => localized(
                 Rule::StrictAliasing,
                 "accesses memory as two unrelated types, and optimisation changes its result",
@@ -248,6 +271,10 @@ impl Writer<'_> {
                 "they differ, and the kernel relies on an order that CUDA does not promise; mend the warning first"
                     .into(),
                 at(evidence.ptx_warnings.first()),
+            ),
+            Doubt::SilencedError => (
+                format!("{levels} differ, and an error that is silenced may or may not be why"),
+                at(evidence.ptx_errors.iter().chain(&evidence.source_errors).next()),
             ),
             Doubt::ErrorOnlyInPtx => {
                 let message = evidence.ptx_errors.first().map_or("", |error| &error.message);

@@ -3,7 +3,9 @@
 //! What every launch needs is gathered first. What only a difference calls for is gathered as blame asks for it.
 
 mod budget;
+mod exchange;
 mod external;
+mod features;
 mod gpu;
 mod layouts;
 mod questions;
@@ -19,6 +21,7 @@ use budget::Share;
 use cuvet_report::Finding;
 use cuvet_sanitize::Suspicions;
 pub(crate) use external::snapshot_for;
+pub(crate) use features::Features;
 pub(crate) use gpu::GpuRun;
 pub(crate) use layouts::Mismatch;
 use rustc_hash::FxHashMap;
@@ -49,6 +52,8 @@ pub(crate) struct Case<'a> {
     pub(crate) dissent: Option<Dissent<'a>>,
     pub(crate) ptx_vs_sass: Option<Dispute<'a>>,
     pub(crate) stale_reads: FxHashMap<Variant, Finding>,
+    /// Threads that hand each other data through a `__restrict__` pointer.
+    pub(crate) exchange: Option<Finding>,
     /// Or why the launch was not sent.
     pub(crate) on_gpu: Option<Result<GpuRun, String>>,
 }
@@ -77,7 +82,12 @@ impl From<&Judgement> for Comparison {
             Some(cause) => Agreement::MayDiffer(cause),
             None => Agreement::Differs,
         };
-        Self { agreement, masked: judgement.masked.iter().map(|masked| masked.0).collect() }
+        let masked = || judgement.masked.iter();
+        let mut depends_on = judgement.controlled.clone();
+        for (source, _) in masked() {
+            depends_on.extend((!depends_on.contains(source)).then_some(*source));
+        }
+        Self { agreement, depends_on, uncompared_bytes: masked().map(|(_, bytes)| bytes.byte_count()).sum() }
     }
 }
 
@@ -96,7 +106,7 @@ impl<'a> Case<'a> {
             ptx_failure: real.outcome.failure.as_ref().map(|failure| explain::failure(job, ptx, failure)),
             ..Evidence::default()
         };
-        let (mismatch, source_vs_ptx, clang, dissent, ptx_vs_sass, stale_reads, on_gpu) = Default::default();
+        let (mismatch, source_vs_ptx, clang, dissent, ptx_vs_sass, stale_reads, exchange, on_gpu) = Default::default();
         Self {
             job,
             replayer,
@@ -109,6 +119,7 @@ impl<'a> Case<'a> {
             dissent,
             ptx_vs_sass,
             stale_reads,
+            exchange,
             on_gpu,
         }
     }
@@ -118,20 +129,29 @@ impl<'a> Case<'a> {
     pub(crate) fn gather(
         &mut self,
         suspicions: &Suspicions,
+        features: Option<&Features>,
         budget: &Budget,
         compares_on: Option<usize>,
     ) -> Vec<Range<u64>> {
         let steps = self.try_recording();
         let uninitialized = self.follow_suspicions(suspicions);
         let has_error = !self.evidence.ptx_errors.is_empty() || self.evidence.ptx_failure.is_some();
-        let share = budget.grant(self.job, steps, compares_on.is_some() && has_error);
+        let share =
+            budget.grant(self.job, (steps, self.ptx.kernel.polls()), features, compares_on.is_some() && has_error);
         if let Some(share) = share {
             self.run_source_level(share, compares_on.is_some());
         }
+        self.find_wraps();
+        self.note_silences();
         if let Some(threads) = compares_on.filter(|_| self.evidence.ptx_failure.is_none()) {
             self.compare_sass(threads, share == Some(Share::Whole));
         }
         uninitialized
+    }
+
+    fn note_silences(&mut self) {
+        let evidence = &mut self.evidence;
+        evidence.are_errors_silenced = self.job.silences(evidence.ptx_errors.iter().chain(&evidence.source_errors));
     }
 
     /// Answers what blame asks until it has decided.

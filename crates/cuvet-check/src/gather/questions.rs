@@ -3,7 +3,7 @@
 use cuvet_debuginfo::SourceFile;
 use cuvet_toolchain::ReferenceBuild;
 
-use super::{Case, Dissent, layouts, sanitizers, source};
+use super::{Case, Dispute, Dissent, exchange, layouts, sanitizers, source};
 use crate::compare::Difference;
 use crate::evidence::{Answer, CLANG, Question};
 use crate::nondeterminism::Judgement;
@@ -23,6 +23,17 @@ impl Case<'_> {
             Question::SidesWithPtx(build) => self.sides_with(build, true).into(),
             Question::HasUncheckedRestrict => {
                 variants.any_source(&job.launch.kernel, SourceFile::may_restrict_outside_kernels).into()
+            }
+            Question::ExchangesThroughRestrict => {
+                let (dispute, variant) = (self.source_vs_ptx.as_ref(), Variant::SOURCE);
+                self.exchange = dispute.and_then(|dispute| exchange::find(&dispute.replayer, &job.code(variant).ok()?));
+                self.exchange.is_some().into()
+            }
+            Question::HasSameOrder(level) => {
+                let dispute = if level == Variant::Sass { &self.ptx_vs_sass } else { &self.source_vs_ptx };
+                let is_same =
+                    |one: &Dispute| one.replayer.has_same_order([&one.earlier, &one.later], sanitizers::racy_words);
+                dispute.as_ref().and_then(is_same).into()
             }
             Question::ReadsStale(variant) => self.reads_stale(variant).into(),
             Question::Dissents(build) => self.dissents(build).into(),
@@ -59,7 +70,7 @@ impl Case<'_> {
             None => dispute.replayer.run_variant(&self.job.code(Variant::Reference(build)).ok()?).ok()?,
         };
         run.failure().is_none().then_some(())?;
-        let judgement = dispute.replayer.judge([&run, &dispute.later], &source::between_builds(true), false);
+        let judgement = dispute.replayer.judge([&run, &dispute.later], &source::between_builds(true, false));
         let Judgement { unexplained, doubt: None, .. } = judgement else { return None };
         Some(!self.dissent.insert(Dissent { run, unexplained, misread_type: None }).unexplained.is_empty())
     }

@@ -8,10 +8,14 @@ use cuvet_debuginfo::{Owner, SourceFile};
 use cuvet_device::memory::View;
 use cuvet_engine::{Observer, Schedule, Site, Unfinished};
 use cuvet_report::{Finding, Location};
-use cuvet_sanitize::{FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, StaleReads, Suspicions};
+use cuvet_sanitize::{
+    FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, Races, Search, StaleReads, Subscripts, Suspicions,
+    Tally, Word, Wraps,
+};
 use cuvet_toolchain::ReferenceBuild;
+use rustc_hash::FxHashSet;
 
-use super::Case;
+use super::{Case, Features};
 use crate::explain;
 use crate::job::{Ending, Job};
 use crate::replay::{Replay, Replayer};
@@ -55,10 +59,12 @@ pub(crate) fn run_with_fast_pass(
     ptx: &Arc<LoweredKernel>,
     view: View,
     schedule: &Schedule,
+    features: Option<&Features>,
 ) -> (Ending, Vec<Finding>, Suspicions) {
     with_context(job, ptx, |context| {
         let fast_pass = FastPass::new(context);
-        let ending = job.run(ptx, view, schedule, Some(&fast_pass));
+        let observers = [&fast_pass as &dyn Observer].into_iter().chain(features.map(|one| one as &dyn Observer));
+        let ending = job.run_observed(ptx, view, schedule, &observers.collect::<Vec<_>>());
         let (findings, suspicions) = fast_pass.finish();
         (ending, findings, suspicions)
     })
@@ -73,8 +79,12 @@ impl Case<'_> {
             let initcheck = suspicions.reads_uninitialized.then(|| InitCheck::new(context, true));
             let mut replays = Replays::new(&self.replayer, ptx, initcheck.as_ref().map(|check| check as &dyn Observer));
             let mut keep = |race: Finding| if race.is_error() { errors.push(race) } else { warnings.push(race) };
-            let cut_short =
-                find_races(&mut replays, suspicions).map(|races| races.into_iter().for_each(&mut keep)).err();
+            let mut races = find_races(&mut replays, suspicions, Search::ToFirstError);
+            // An accepted race must not hide the next one.
+            if races.as_ref().is_ok_and(|races| job.silences(races.findings.iter().filter(|race| race.is_error()))) {
+                races = find_races(&mut replays, suspicions, Search::Exhaustive);
+            }
+            let cut_short = races.map(|races| races.findings.into_iter().for_each(&mut keep)).err();
             let cut_short = cut_short.or(replays.finish().err());
             let Some(result) = initcheck.map(InitCheck::finish) else { return (cut_short, Vec::new()) };
             errors.extend(result.findings);
@@ -85,6 +95,18 @@ impl Case<'_> {
         }
         self.evidence.may_have_unseen_errors = job.tally.has_dropped_checks();
         uninitialized
+    }
+
+    pub(super) fn find_wraps(&mut self) {
+        if !self.evidence.source_errors.is_empty() {
+            return;
+        }
+        let warnings = with_context(self.job, self.ptx, |context| {
+            let wraps = Wraps::new(context)?;
+            _ = self.replayer.replay_with(self.ptx, &self.replayer.schedule, Some(&wraps));
+            Some(wraps.finish())
+        });
+        self.evidence.source_warnings.extend(warnings.into_iter().flatten());
     }
 }
 
@@ -121,12 +143,41 @@ impl<'r, 'a> Replays<'r, 'a> {
 }
 
 /// An error if a suspicion could not be looked into.
-fn find_races(replays: &mut Replays, suspicions: &Suspicions) -> Result<Vec<Finding>, Unfinished> {
+fn find_races(replays: &mut Replays, suspicions: &Suspicions, search: Search) -> Result<Races, Unfinished> {
     let (job, ptx) = (replays.replayer.job, replays.code);
     with_context(job, ptx, |context| {
         let is_restrict = |index: usize| job.variants.is_restrict(ptx, index);
         let replay = |observer: &dyn Observer| Ok(replays.run(observer)?.outcome.failure.is_none());
-        cuvet_sanitize::find_races(context, suspicions, is_restrict, replay)
+        cuvet_sanitize::find_races(context, suspicions, search, is_restrict, replay)
+    })
+}
+
+/// Every word that the build's threads race on, if all could be found.
+pub(super) fn racy_words(replayer: &Replayer, code: &Arc<LoweredKernel>) -> Option<FxHashSet<Word>> {
+    // What this search leaves out is no gap in the report.
+    let tally = Tally::default();
+    let replayer = Replayer { job: Job { tally: &tally, ..replayer.job }, ..*replayer };
+    let suspicions = with_context(replayer.job, code, |context| {
+        let fast_pass = FastPass::new(context);
+        replayer.replay_with(code, &replayer.schedule, Some(&fast_pass)).ok()?;
+        Some(fast_pass.finish().1)
+    })?;
+    let races = find_races(&mut Replays::new(&replayer, code, None), &suspicions, Search::Exhaustive).ok()?;
+    (!tally.has_dropped_checks()).then_some(races.words)
+}
+
+/// As [`initcheck`], for a build with clang's checks. It also gives the indices that leave a row or a member.
+pub(super) fn check_undefined<'a>(
+    replayer: &Replayer<'a>,
+    code: &Arc<LoweredKernel>,
+) -> (Result<Replay<'a>, Unfinished>, InitCheckResult, Vec<Finding>) {
+    let job = replayer.job;
+    let may_be_member = |elements| job.variants.has_member_array(&code.name, elements);
+    with_context(job, code, |context| {
+        let (initcheck, subscripts) = (InitCheck::new(context, false), Subscripts::new(context, &may_be_member));
+        let observers = [&initcheck as &dyn Observer].into_iter().chain(subscripts.as_ref().map(|one| one as _));
+        let replay = replayer.replay_observed(code, &replayer.schedule, &observers.collect::<Vec<_>>());
+        (replay, initcheck.finish(), subscripts.map(Subscripts::finish).unwrap_or_default())
     })
 }
 
@@ -168,8 +219,8 @@ pub(super) fn faultless_run<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKerne
         let (findings, suspicions) = fast_pass.finish();
         let is_faultless = findings.is_empty()
             && initcheck.finish().findings.is_empty()
-            && find_races(&mut Replays::new(replayer, code, None), &suspicions)
-                .is_ok_and(|races| !races.iter().any(Finding::is_error));
+            && find_races(&mut Replays::new(replayer, code, None), &suspicions, Search::ToFirstError)
+                .is_ok_and(|races| !races.findings.iter().any(Finding::is_error));
         is_faultless.then_some(replay)
     })
 }

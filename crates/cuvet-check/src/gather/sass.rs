@@ -7,40 +7,39 @@ use cuvet_ir::Op;
 use cuvet_report::{Gap, Reason};
 
 use super::source::depends_on_order_of_atomics;
-use super::{Case, Dispute};
+use super::{Case, Dispute, sanitizers};
 use crate::compare::Difference;
 use crate::evidence::{Agreement, Comparison};
 use crate::explain;
-use crate::nondeterminism::Nondeterminism;
+use crate::nondeterminism::{Grounds, Nondeterminism};
 use crate::variants::{LoweredKernel, Variant};
 
-const ACROSS_PTXAS: [Nondeterminism; 9] = [
-    Nondeterminism::Timing,
-    Nondeterminism::PtxasContraction,
-    Nondeterminism::Schedule,
-    Nondeterminism::Approximation,
-    Nondeterminism::TensorCores,
-    Nondeterminism::Machine,
-    Nondeterminism::NanBits,
-    Nondeterminism::Uninitialized,
-    Nondeterminism::Addresses,
-];
+fn across_ptxas(is_in_budget: bool) -> Grounds {
+    use Nondeterminism::*;
+    Grounds {
+        floats: [PtxasContraction, Approximation],
+        others: &[TensorCores, Machine, NanBits, Uninitialized, Addresses],
+        has_errors: false,
+        is_in_budget,
+        find_races: sanitizers::racy_words,
+    }
+}
 
 impl Case<'_> {
     /// A fault in the handling of divergence may show under only one order of the branches. The other order costs a
-    /// run, so only a launch that is within the source level's budget `tries_both_orders`.
-    pub(super) fn compare_sass(&mut self, threads: usize, tries_both_orders: bool) {
-        let compared = self.run_sass(threads, tries_both_orders);
+    /// run, so only a launch that is within the source level's budget gets it.
+    pub(super) fn compare_sass(&mut self, threads: usize, is_in_budget: bool) {
+        let compared = self.run_sass(threads, is_in_budget);
         let mut comparison = compared.unwrap_or_else(|gap| Agreement::Unknown(gap).into());
         if self.job.gpu().is_some_and(|gpu| !gpu.is_hardware_checked())
             && self.ptx.kernel.program().origins().any(|origin| origin.attributes.depends_on_generation())
         {
-            comparison.masked.insert(0, Nondeterminism::Generation);
+            comparison.depends_on.insert(0, Nondeterminism::Generation);
         }
         self.evidence.ptx_vs_sass = Some(comparison);
     }
 
-    fn run_sass(&mut self, threads: usize, tries_both_orders: bool) -> Result<Comparison, Box<Gap>> {
+    fn run_sass(&mut self, threads: usize, is_in_budget: bool) -> Result<Comparison, Box<Gap>> {
         let job = self.job;
         let sass = job.code(Variant::Sass).map_err(|why| {
             Gap::new(Reason::Unavailable, format!("the SASS of {}", job.name()), why.to_string())
@@ -48,13 +47,13 @@ impl Case<'_> {
         })?;
         let quick = Schedule { threads, is_literal: false, ..self.replayer.schedule };
         let diverges = || sass.kernel.program().uses(|op| matches!(op, Op::Converge(_)));
-        for late_branch_first in [false, true].into_iter().filter(|&late| !late || tries_both_orders && diverges()) {
+        for late_branch_first in [false, true].into_iter().filter(|&late| !late || is_in_budget && diverges()) {
             let replay = self.replayer.replay_with(&sass, &Schedule { late_branch_first, ..quick }, None);
             if let Err(reason @ (Unfinished::Unsupported { .. } | Unfinished::OutOfMemory)) = &replay {
                 return Err(explain::unfinished(job, &sass, "the SASS", reason).into());
             }
             if !replay.is_ok_and(|replay| Difference::between(self.real, replay.result()).is_empty()) {
-                return self.confirm_difference(&sass, late_branch_first);
+                return self.confirm_difference(&sass, late_branch_first, is_in_budget);
             }
         }
         Ok(Agreement::Same.into())
@@ -64,6 +63,7 @@ impl Case<'_> {
         &mut self,
         sass: &Arc<LoweredKernel>,
         late_branch_first: bool,
+        is_in_budget: bool,
     ) -> Result<Comparison, Box<Gap>> {
         let (job, mut replayer) = (self.job, self.replayer);
         replayer.schedule.late_branch_first = late_branch_first;
@@ -73,12 +73,14 @@ impl Case<'_> {
         if earlier.failure().is_some() {
             return Err(explain::doubt(job, "two runs of the PTX", Nondeterminism::Schedule).into());
         }
-        let judgement = replayer.judge([&earlier, &later], &ACROSS_PTXAS, false);
+        let judgement = replayer.judge([&earlier, &later], &across_ptxas(is_in_budget));
         let mut comparison = Comparison::from(&judgement);
-        // The difference went with the fixed order alone, unless it was only another stream's writes to the real memory.
-        let is_own = || !job.launch.has_other_streams || depends_on_order_of_atomics(&replayer, &earlier);
-        if judgement.masked.is_empty() && judgement.unexplained.is_empty() && is_own() {
-            comparison.masked.push(Nondeterminism::Schedule);
+        // The difference may have gone with the fixed order, or have been another stream's writes to the real memory.
+        if comparison.depends_on.is_empty()
+            && judgement.unexplained.is_empty()
+            && depends_on_order_of_atomics(&replayer, &earlier)
+        {
+            comparison.depends_on.push(Nondeterminism::Schedule);
         }
         self.ptx_vs_sass = Some(Dispute { replayer, earlier, later, unexplained: judgement.unexplained });
         Ok(comparison)

@@ -9,9 +9,9 @@ use cuvet_toolchain::{Family, Project, ReferenceBuild};
 
 use super::{Case, Dispute, Share, sanitizers};
 use crate::compare::Difference;
-use crate::evidence::{CLANG, Comparison, NVCC, SourceLevel};
+use crate::evidence::{CLANG, Comparison, Loss, NVCC, SourceLevel};
 use crate::explain;
-use crate::nondeterminism::Nondeterminism;
+use crate::nondeterminism::{Grounds, Nondeterminism};
 use crate::replay::{Replayer, VariantRun};
 use crate::variants::{LoweredKernel, Unavailable, Variant};
 
@@ -35,10 +35,30 @@ pub(crate) fn usual_references(project: &Project, compares_levels: bool) -> Vec<
 }
 
 /// What may vary between two builds of one compiler or, if `is_loose`, between any two builds.
-pub(super) fn between_builds(is_loose: bool) -> Vec<Nondeterminism> {
+pub(super) fn between_builds(is_loose: bool, has_errors: bool) -> Grounds {
     use Nondeterminism::*;
-    let floats: &[Nondeterminism] = if is_loose { &[AnyFloat] } else { &[FrontEndContraction, MathsLibrary] };
-    [&[Timing], floats, &[Schedule, Uninitialized, Machine, NanBits, Addresses]].concat()
+    Grounds {
+        floats: [FrontEndContraction, if is_loose { AnyFloat } else { MathsLibrary }],
+        others: &[Uninitialized, Machine, NanBits, Addresses],
+        has_errors,
+        is_in_budget: true,
+        find_races: sanitizers::racy_words,
+    }
+}
+
+impl Loss {
+    /// A kernel from a library has no sources here, and the layout of a lambda is no failure of a build.
+    fn of_build(why: &Unavailable, is_wanted: bool) -> Self {
+        let has_failed = matches!(why, Unavailable::Build(_) | Unavailable::Refused(_));
+        Loss { why: why.to_string(), is_gap: is_wanted && has_failed }
+    }
+
+    fn of_run(reason: &Unfinished) -> Self {
+        Loss {
+            why: reason.to_string(),
+            is_gap: matches!(reason, Unfinished::Unsupported { .. } | Unfinished::OutOfMemory),
+        }
+    }
 }
 
 impl<'a> Case<'a> {
@@ -46,8 +66,8 @@ impl<'a> Case<'a> {
         let (job, mut replayer) = (self.job, self.replayer);
         match share {
             Share::Whole => {}
-            Share::Sample(clusters) => {
-                replayer.schedule.sample = Some(Sample { clusters, is_spread: !self.ptx.kernel.polls() })
+            Share::Sample(clusters, extra_blocks) => {
+                replayer.schedule.sample = Some(Sample { clusters, is_spread: !self.ptx.kernel.polls(), extra_blocks })
             }
             Share::Start => replayer.schedule.step_limit = job.limits().source_start,
         }
@@ -57,7 +77,7 @@ impl<'a> Case<'a> {
                 // The shipped code still shows some uninitialized variables.
                 self.evidence.ptx_errors.extend(sanitizers::initcheck(&replayer, self.ptx).1.findings);
                 if job.variants.project.has_sources() {
-                    self.evidence.source_level = SourceLevel::Lost(why.to_string());
+                    self.evidence.source_level = SourceLevel::Lost(Loss::of_build(&why, compares_levels));
                 }
                 return;
             }
@@ -74,7 +94,9 @@ impl<'a> Case<'a> {
                 needs_no_difference || !Difference::between(replay.result(), self.real).is_empty()
             });
         let unoptimised = self.sanitize_source(&replayer, source);
-        if self.evidence.has_users_error() || !compares_levels {
+        self.evidence.lacks_clang.iter_mut().for_each(|loss| loss.is_gap &= compares_levels);
+        self.note_silences();
+        if !compares_levels || self.evidence.has_users_error() && !self.evidence.may_hide_a_fault() {
             return;
         }
         match unoptimised.and_then(|unoptimised| Ok((unoptimised, replayer.run_variant(self.ptx)?))) {
@@ -82,7 +104,9 @@ impl<'a> Case<'a> {
             Err(reason @ Unfinished::OutOfMemory) => {
                 job.tally.drop_check(explain::unfinished(job, self.ptx, "the source level", &reason));
             }
-            Err(reason) if share == Share::Whole => self.evidence.source_level = SourceLevel::Lost(reason.to_string()),
+            Err(reason) if share == Share::Whole => {
+                self.evidence.source_level = SourceLevel::Lost(Loss::of_run(&reason))
+            }
             Err(_) => {}
         }
     }
@@ -103,13 +127,28 @@ impl<'a> Case<'a> {
         if checked.is_err() && may_be_repacked {
             checked = self.run_clang(replayer, job.code(Variant::Repacked(CLANG)), None);
         }
-        self.evidence.lacks_clang = checked.map(|run| self.clang = Some(run)).err();
+        match checked {
+            Ok(Ok(run)) => self.clang = Some(run),
+            // Both builds stop there.
+            Ok(Err(Unfinished::StepLimit)) if unoptimised.is_err() => {}
+            Ok(Err(reason)) => self.evidence.lacks_clang = Some(Loss::of_run(&reason)),
+            Err(loss) => self.evidence.lacks_clang = Some(loss),
+        }
         // A missing return shows in the user's own build only as an uninitialized value.
         let errors = &mut self.evidence.source_errors;
         let misses_return = errors.iter().any(|error| error.rule == Rule::MissingReturn);
         errors.extend(
             result.findings.into_iter().filter(|error| !(misses_return && error.rule == Rule::UninitializedLocal)),
         );
+        // An index that leaves its object has been found already.
+        let bounds = [Rule::OutOfBounds, Rule::SharedOutOfBounds, Rule::LocalOutOfBounds];
+        let evidence = &mut self.evidence;
+        let mut others = evidence.ptx_errors.iter().chain(&evidence.source_errors).chain(&evidence.ptx_failure);
+        let is_known = others.any(|error| error.rule.is_among(&bounds));
+        let overruns = std::mem::take(&mut evidence.source_warnings).into_iter().filter(|_| !is_known);
+        let (errors, warnings): (Vec<_>, _) = overruns.partition(Finding::is_error);
+        evidence.source_errors.extend(errors);
+        evidence.source_warnings = warnings;
         unoptimised
     }
 
@@ -119,31 +158,33 @@ impl<'a> Case<'a> {
         replayer: &Replayer<'a>,
         code: Result<Arc<LoweredKernel>, Unavailable>,
         own: Option<&VariantRun>,
-    ) -> Result<VariantRun<'a>, String> {
-        let code = code.map_err(|why| why.to_string())?;
+    ) -> Result<Result<VariantRun<'a>, Unfinished>, Loss> {
+        let code = code.map_err(|why| Loss::of_build(&why, true))?;
         let is_own_family = self.evidence.family == Some(Family::Clang);
         let may_misread = !is_own_family && code.repack.is_none() && self.job.may_take_closures();
-        let (replay, result) = sanitizers::initcheck(replayer, &code);
+        let (replay, result, overruns) = sanitizers::check_undefined(replayer, &code);
         let run = replay.map(|replay| VariantRun { code, replay });
         let agrees = |(a, b): (&VariantRun, &VariantRun)| Difference::between(a.result(), b.result()).is_empty();
         if may_misread && !run.as_ref().ok().zip(own).is_some_and(agrees) {
-            return Err("clang may lay out its lambdas otherwise".into());
+            return Err(Loss { why: "clang may lay out its lambdas otherwise".into(), is_gap: false });
         }
         let counts = |error: &Finding| is_own_family || error.rule.is_among(&CLANGS_OWN);
         self.evidence.source_errors.extend(result.findings.into_iter().filter(counts));
         self.evidence.latent_errors = result.latent;
         self.evidence.latent_errors.retain(|error| is_own_family || error.rule != Rule::ConversionRange);
-        run.map_err(|reason| reason.to_string())
+        self.evidence.source_warnings = overruns;
+        Ok(run)
     }
 
     fn compare_source(&mut self, replayer: Replayer<'a>, unoptimised: VariantRun<'a>, shipped: VariantRun<'a>) {
         let (job, evidence) = (self.job, &mut self.evidence);
         let files = job.variants.sources_of(&job.launch.kernel).unwrap_or_default();
-        let sources = between_builds(files.iter().any(|file| job.variants.project.has_fast_math(file)));
-        let judgement = replayer.judge([&unoptimised, &shipped], &sources, evidence.are_errors_only_in_ptx);
+        let has_fast_math = files.iter().any(|file| job.variants.project.has_fast_math(file));
+        let grounds = between_builds(has_fast_math, evidence.are_errors_only_in_ptx);
+        let judgement = replayer.judge([&unoptimised, &shipped], &grounds);
         let mut comparison = Comparison::from(&judgement);
         if judgement.unexplained.is_empty() && depends_on_order_of_atomics(&replayer, &shipped) {
-            comparison.masked.push(Nondeterminism::Schedule);
+            comparison.depends_on.push(Nondeterminism::Schedule);
         }
         evidence.source_vs_ptx = Some(comparison);
         evidence.source_failure =

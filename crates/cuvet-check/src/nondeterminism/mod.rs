@@ -1,14 +1,17 @@
 //! Decides which of the differences between two levels CUDA allows.
 //!
-//! Both levels are replayed in one fixed order. Then each source of nondeterminism is varied in turn, and the bytes
-//! that it changes are masked. What is left is the same in every legal run of the first level, and wrong in the second.
-//! Only a few variations of each kind are tried, and a fault that touches only masked bytes is missed.
+//! Both levels are replayed in one fixed order. Where it can, cuvet gives them the same choices and compares everything:
+//! see `fusion` and `order`. Each other source of nondeterminism is varied in turn, and the bytes that it changes are
+//! masked and counted. What is left is the same in every legal run of the first level, and wrong in the second.
 
+mod floats;
+mod fusion;
+mod order;
 mod perturb;
 
 use cuvet_device::Gpu;
 use cuvet_engine::{Observer, Schedule};
-use cuvet_toolchain::{Compiler, PtxBuild, ReferenceBuild};
+pub(crate) use order::FindRaces;
 use perturb::{Direction, Perturbation};
 
 use crate::compare::Difference;
@@ -46,74 +49,119 @@ pub(crate) enum Nondeterminism {
     Heap,
 }
 
+impl Nondeterminism {
+    fn is_contraction(self) -> bool {
+        matches!(self, Self::PtxasContraction | Self::FrontEndContraction)
+    }
+}
+
+/// What may make two runs differ.
+pub(crate) struct Grounds {
+    /// The contraction, and the inexact results.
+    pub(crate) floats: [Nondeterminism; 2],
+    /// Those besides floats and the order of threads.
+    pub(crate) others: &'static [Nondeterminism],
+    /// Only the later run has errors, such as races. What its result owes to order or to stale bytes is then a symptom,
+    /// and is not masked.
+    pub(crate) has_errors: bool,
+    /// The launch is within the source level's budget, so it may take slower and more exact replays.
+    pub(crate) is_in_budget: bool,
+    pub(crate) find_races: FindRaces,
+}
+
+/// A hash whose sums and chains are unlikely to collide.
+fn digest(words: impl IntoIterator<Item = u64>) -> u64 {
+    words.into_iter().fold(0x243f_6a88_85a3_08d3, |state, word| {
+        let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
+        ((product >> 64) as u64 ^ product as u64).wrapping_mul(0xbf58_476d_1ce4_e5b9).rotate_left(29)
+    })
+}
+
 #[derive(Default)]
 pub(crate) struct Judgement {
     pub(crate) unexplained: Difference,
     /// Each source that masked something, with that.
     pub(crate) masked: Vec<(Nondeterminism, Difference)>,
+    /// Those that the result depends on, and that both runs had alike.
+    pub(crate) controlled: Vec<Nondeterminism>,
     /// One whose effect could not be told, because the launch did not survive it.
     pub(crate) doubt: Option<Nondeterminism>,
 }
 
-impl Replayer<'_> {
-    /// `before` is PTX. If only `after` `has_errors`, such as races, then what its result owes to order or to stale
-    /// bytes is a symptom, and is not masked.
-    pub(crate) fn judge(
-        &self,
-        [before, after]: [&VariantRun; 2],
-        sources: &[Nondeterminism],
-        has_errors: bool,
-    ) -> Judgement {
-        let bindings = [before, after].into_iter().flat_map(|run| &run.code.binding);
-        let unbound = Difference::of_bytes(bindings.flat_map(|binding| binding.unbound.clone()).collect());
-        let found = Difference::between(before.result(), after.result()).without(&unbound);
-        self.mask_all(found, [before, after], sources, has_errors)
+impl Judgement {
+    /// Puts all but `left` down to `source`.
+    fn mask(&mut self, source: Nondeterminism, left: Difference) {
+        if left != self.unexplained {
+            self.masked.push((source, self.unexplained.without(&left)));
+            self.unexplained = left;
+        }
     }
+}
 
-    /// Takes from `found` whatever one of `sources` changes in either run.
-    pub(crate) fn mask_all(
-        &self,
-        found: Difference,
-        [before, after]: [&VariantRun; 2],
-        sources: &[Nondeterminism],
-        has_errors: bool,
-    ) -> Judgement {
-        use Nondeterminism::{Addresses, Schedule, Timing, Uninitialized};
+impl Replayer<'_> {
+    /// The first run is PTX.
+    pub(crate) fn judge(&self, runs: [&VariantRun; 2], grounds: &Grounds) -> Judgement {
+        let bindings = runs.into_iter().flat_map(|run| &run.code.binding);
+        let unbound = Difference::of_bytes(bindings.flat_map(|binding| binding.unbound.clone()).collect());
+        let found = Difference::between(runs[0].result(), runs[1].result()).without(&unbound);
         let mut judgement = Judgement { unexplained: found, ..Judgement::default() };
-        for &source in sources {
-            let all = &judgement.unexplained;
-            if all.is_empty() {
-                break;
-            }
-            // Where the two runs had the same timing, it excuses nothing.
-            if source == Timing && before.replay.timing() == after.replay.timing() {
-                continue;
-            }
-            let is_symptom = has_errors && matches!(source, Schedule | Uninitialized | Addresses);
-            let mut left = all.clone();
-            let runs = [before].into_iter().chain((!is_symptom).then_some(after));
-            let mut is_known = runs.filter(|run| !self.mask(run, source, &mut left)).count() == 0;
-            // A contraction masks only what goes away without it.
-            if (left != *all || !is_known)
-                && let Some(persisting) = self.without_contraction(before, source)
-            {
-                let changed = if is_known { all.without(&left) } else { all.clone() };
-                (left, is_known) = (all.without(&changed.without(&persisting.widened())), true);
-            }
-            judgement.doubt = judgement.doubt.or((!is_known).then_some(source));
-            if left != *all {
-                judgement.masked.push((source, all.without(&left)));
-                judgement.unexplained = left;
-            }
+        // Where the two runs had the same timing, it excuses nothing.
+        if runs[0].replay.timing() != runs[1].replay.timing() {
+            self.mask_each(&mut judgement, runs, &[Nondeterminism::Timing], false);
+        }
+        if !judgement.unexplained.is_empty() {
+            let doubt = judgement.doubt.take();
+            self.mask_floats(&mut judgement, runs, grounds);
+            judgement.doubt = doubt.or(judgement.doubt);
+        }
+        self.mask_each(&mut judgement, runs, grounds.others, grounds.has_errors);
+        if !judgement.unexplained.is_empty() {
+            self.mask_order(&mut judgement, runs, grounds);
         }
         judgement
+    }
+
+    /// Masks whatever one of `sources` changes in either run. For `has_errors`, see [`Grounds`].
+    pub(crate) fn mask_each(
+        &self,
+        judgement: &mut Judgement,
+        [before, after]: [&VariantRun; 2],
+        sources: &[Nondeterminism],
+        has_errors: bool,
+    ) {
+        for &source in sources {
+            if judgement.unexplained.is_empty() {
+                break;
+            }
+            let is_symptom = has_errors && matches!(source, Nondeterminism::Uninitialized | Nondeterminism::Addresses);
+            let mut left = judgement.unexplained.clone();
+            let runs = [before].into_iter().chain((!is_symptom).then_some(after));
+            let is_known = runs.filter(|run| !self.mask(run, source, &mut left)).count() == 0;
+            judgement.doubt = judgement.doubt.or((!is_known).then_some(source));
+            judgement.mask(source, left);
+        }
+    }
+
+    /// The fixed order, for a variation of `run`. One that loops for ever must not hang the check.
+    fn schedule_for(&self, run: &VariantRun) -> Schedule {
+        Schedule { step_limit: self.job.limits().for_replay(run.replay.outcome.steps), ..self.schedule }
+    }
+
+    fn other_orders(&self, run: &VariantRun) -> impl Iterator<Item = Schedule> {
+        let fixed = self.schedule_for(run);
+        let orders = [
+            Schedule { backward: true, ..fixed },
+            Schedule { warp_by_warp: true, ..fixed },
+            Schedule { warp_by_warp: true, backward: true, late_branch_first: true, ..fixed },
+            Schedule { late_branch_first: true, ..fixed },
+        ];
+        orders.into_iter().take(if run.code.variant.is_sass() { 2 } else { 4 })
     }
 
     /// Takes from `left` what `source` changes in this run. False if some variation ended otherwise.
     fn mask(&self, run: &VariantRun, source: Nondeterminism, left: &mut Difference) -> bool {
         let code = &*run.code;
-        // A variation that loops for ever must not hang the check.
-        let fixed = Schedule { step_limit: self.job.limits().for_replay(run.replay.outcome.steps), ..self.schedule };
+        let fixed = self.schedule_for(run);
         let (mut is_known, mut has_changed) = (true, false);
         let mut vary = |code: &LoweredKernel, schedule: Schedule, observer: Option<&dyn Observer>| {
             if left.is_empty() {
@@ -131,14 +179,7 @@ impl Replayer<'_> {
             }
         };
         match source {
-            Nondeterminism::Schedule => {
-                vary(code, Schedule { backward: true, ..fixed }, None);
-                vary(code, Schedule { warp_by_warp: true, ..fixed }, None);
-                if !code.variant.is_sass() {
-                    vary(code, Schedule { warp_by_warp: true, backward: true, late_branch_first: true, ..fixed }, None);
-                    vary(code, Schedule { late_branch_first: true, ..fixed }, None);
-                }
-            }
+            Nondeterminism::Schedule => self.other_orders(run).for_each(|schedule| vary(code, schedule, None)),
             Nondeterminism::Timing => {
                 (1..=2).for_each(|external_delay| vary(code, Schedule { external_delay, ..fixed }, None));
                 // Two delays need not change all that depends on timing.
@@ -165,9 +206,9 @@ impl Replayer<'_> {
                     _ if !perturbation.applies() => 0,
                     Nondeterminism::Machine => 1,
                     Nondeterminism::NanBits => 2,
-                    _ => Direction::ALL.len(),
+                    _ => 5,
                 };
-                for direction in Direction::ALL.into_iter().take(count) {
+                for direction in Direction::all(count) {
                     perturbation.direction = direction;
                     vary(code, fixed, Some(&perturbation));
                 }
@@ -186,21 +227,5 @@ impl Replayer<'_> {
             padding.extend(within.filter(|at| shared_type.is_padding(at - values.start)).map(|at| at..at + 1));
         }
         Difference::of_bytes(padding)
-    }
-
-    /// How the two levels differ when the compiler between them is told not to contract.
-    fn without_contraction(&self, before: &VariantRun, source: Nondeterminism) -> Option<Difference> {
-        let own = |build| Variant::Reference(ReferenceBuild(Compiler::Own, build));
-        match source {
-            Nondeterminism::PtxasContraction => {
-                self.difference_of(Variant::Reassembled("--fmad=false"), before.result())
-            }
-            Nondeterminism::FrontEndContraction => {
-                let unoptimised =
-                    self.run_variant(&self.job.code(own(PtxBuild::UnoptimisedUncontracted)).ok()?).ok()?;
-                self.difference_of(own(PtxBuild::ShippedUncontracted), unoptimised.result())
-            }
-            _ => None,
-        }
     }
 }

@@ -1,46 +1,117 @@
 //! Disturbs the values that a compiler or a GPU may legally give otherwise, to see which results depend on them.
 //! A perturbation is far larger than any legal change, so a result that survives it in each direction cannot depend on one.
 
-use cuvet_engine::{InstrContext, Observer};
-use cuvet_ir::float::Format;
-use cuvet_ir::pure::{BitOp, IntOp};
-use cuvet_ir::{Function, Instr, InstrClass, Op, Program, Reg, Space, Special};
+use cuvet_engine::{InstrContext, Mask, Observer};
+use cuvet_ir::float::{Format, Test};
+use cuvet_ir::pure::{BitOp, DoubleOp, HalfOp, IntOp, MufuOp, SingleOp};
+use cuvet_ir::{Callee, Function, Instr, InstrClass, Op, Program, Pure, Reg, Space, Special};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Nondeterminism;
+use super::{Nondeterminism, digest};
 
 /// Functions of the device's maths library whose results are not correctly rounded, less the `f` of their float
-/// forms. An optimiser may compute them in its own way.
-const INEXACT_FUNCTIONS: &str = "acos acosh asin asinh atan atan2 atanh cbrt cos cosh cospi cyl_bessel_i0 \
-    cyl_bessel_i1 erf erfc erfcinv erfcx erfinv exp exp10 exp2 expm1 fdivide hypot j0 j1 jn lgamma log log10 log1p \
-    log2 norm norm3d norm4d normcdf normcdfinv pow powi rcbrt rhypot rnorm rnorm3d rnorm4d rsqrt sin sincos sincospi \
-    sinh sinpi tan tanh tgamma y0 y1 yn";
+/// forms. An optimiser that knows the argument may compute them in its own way.
+const INEXACT_FUNCTIONS: &str = "acos acosh asin asinh atan atanh cbrt cos cosh cospi cyl_bessel_i0 cyl_bessel_i1 erf \
+    erfc erfcinv erfcx erfinv exp exp10 exp2 expm1 j0 j1 lgamma log log10 log1p log2 normcdf normcdfinv rcbrt rsqrt sin \
+    sincos sincospi sinh sinpi tan tanh tgamma y0 y1";
+/// For these it need know only one of several arguments.
+const INEXACT_OF_SEVERAL: &str = "atan2 fdivide hypot jn norm norm3d norm4d pow powi rhypot rnorm rnorm3d rnorm4d yn";
+/// These have one right result, whatever arithmetic they are made of.
+const EXACT_FUNCTIONS: &str = "fmod remainder remquo modf frexp ldexp scalbn logb ilogb nextafter";
+/// An optimiser may fold a function of a choice among so many constants.
+const FOLDED_ARGUMENTS: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Direction {
     Up,
     Down,
-    /// Up at some instructions and down at others, lest two perturbations cancel.
-    Mixed(u32),
+    /// Up for some results and down for others, lest two perturbations cancel.
+    Mixed(u64),
 }
 
 impl Direction {
-    pub(super) const ALL: [Direction; 5] = [Self::Up, Self::Down, Self::Mixed(0), Self::Mixed(1), Self::Mixed(2)];
+    pub(super) fn all(count: usize) -> impl Iterator<Item = Direction> {
+        [Self::Up, Self::Down].into_iter().chain((0..).map(Self::Mixed)).take(count)
+    }
+
+    fn is_up(self, place: u32, value: u64) -> bool {
+        match self {
+            Direction::Up => true,
+            Direction::Down => false,
+            Direction::Mixed(seed) => digest([seed, place.into(), value]) & 1 == 0,
+        }
+    }
+
+    /// One float, perturbed.
+    pub(super) fn shift(self, format: Format, value: u64, is_fine: bool) -> u64 {
+        shifted(format, value, self.is_up(0, value), is_fine).unwrap_or(value)
+    }
+}
+
+/// In units in the last place. That of a `double` changes both its words.
+fn step_of(format: Format, is_fine: bool) -> u64 {
+    let [coarse, fine] = match format {
+        Format::F64 => [0x1_0555_5555, 0x415_5555],
+        Format::F32 => [0x801, 0x21],
+        _ => [5, 1],
+    };
+    if is_fine { fine } else { coarse }
+}
+
+/// `None` too near to zero or to infinity.
+fn shifted(format: Format, value: u64, is_up: bool, is_fine: bool) -> Option<u64> {
+    let (magnitude, step) = (value & (format.sign_bit() - 1), step_of(format, is_fine));
+    (magnitude > step && magnitude < format.infinity() - step).then(|| if is_up { value + step } else { value - step })
 }
 
 pub(super) struct Perturbation<'a> {
     source: Nondeterminism,
     pub(super) direction: Direction,
+    /// It is 64 times smaller.
+    pub(super) is_fine: bool,
+    pub(super) spared_blocks: Vec<u64>,
     functions: &'a [Function],
+    kinds: Vec<FunctionKind>,
     /// By function: the registers that may hold a value which the compiler knows. Empty if that is not asked.
     foldable: Vec<Vec<bool>>,
 }
 
-fn is_inexact_function(name: &str) -> bool {
-    let name = cuvet_debuginfo::short_name(name);
-    let name =
-        name.trim_start_matches("std::").trim_start_matches('_').trim_start_matches("nv_").trim_start_matches("fast_");
-    let is_listed = |name: &str| INEXACT_FUNCTIONS.split_whitespace().any(|listed| listed == name);
-    name.starts_with("internal_") || is_listed(name) || name.strip_suffix('f').is_some_and(is_listed)
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FunctionKind {
+    Plain,
+    Inexact,
+    InexactOfSeveral,
+    Exact,
+}
+
+impl FunctionKind {
+    fn of(function: &Function) -> Self {
+        let name = cuvet_debuginfo::short_name(&function.name);
+        let name = name.trim_start_matches("std::").trim_start_matches('_');
+        let name = name.trim_start_matches("nv_").trim_start_matches("builtin_").trim_start_matches("fast_");
+        let is_in =
+            |list: &str| list.split_whitespace().any(|listed| listed == name || Some(listed) == name.strip_suffix('f'));
+        match () {
+            () if is_in(INEXACT_OF_SEVERAL) => Self::InexactOfSeveral,
+            () if is_in(INEXACT_FUNCTIONS) || name.starts_with("internal_") => Self::Inexact,
+            () if is_in(EXACT_FUNCTIONS) => Self::Exact,
+            () => Self::Plain,
+        }
+    }
+
+    fn is_inexact(self) -> bool {
+        matches!(self, Self::Inexact | Self::InexactOfSeveral)
+    }
+}
+
+/// By a group's rank and first thread, the lanes whose latest call into the maths library had arguments that no
+/// compiler could know. Both builds run the same code for those.
+type Unfolded = FxHashMap<(u32, u32), Mask>;
+
+/// Whether its error is bounded in absolute terms, which near a zero is far more than any relative change.
+fn has_absolute_error(function: &Function, index: usize) -> bool {
+    let parts = function.code[..=index].iter().rev().take_while(|part| part.origin == function.code[index].origin);
+    parts.into_iter().any(|part| matches!(part.op, Op::Pure(Pure::Mufu(MufuOp::Sin | MufuOp::Cos | MufuOp::Log2))))
 }
 
 /// Whether only the fraction of an instruction's result is ever used, as an integer. An approximation that is used so
@@ -89,60 +160,42 @@ impl<'a> Perturbation<'a> {
     pub(super) fn new(source: Nondeterminism, program: &'a Program) -> Self {
         let folds = program.functions.iter().filter(|_| source == Nondeterminism::Approximation);
         let foldable = folds.map(foldable_registers).collect();
-        Self { source, direction: Direction::Up, functions: &program.functions, foldable }
+        let (functions, kinds) = (&program.functions, program.functions.iter().map(FunctionKind::of).collect());
+        Self { source, direction: Direction::Up, is_fine: false, spared_blocks: Vec::new(), functions, kinds, foldable }
     }
 
     pub(super) fn applies(&self) -> bool {
-        self.functions.iter().any(|function| function.code.iter().any(|instr| self.watches(function, instr)))
+        let is_perturbed = |function, instr: &Instr| !matches!(instr.op, Op::Call(_)) && self.watches(function, instr);
+        self.functions.iter().any(|function| function.code.iter().any(|instr| is_perturbed(function, instr)))
+    }
+
+    fn index_of(&self, function: &Function) -> usize {
+        (std::ptr::from_ref(function).addr() - self.functions.as_ptr().addr()) / size_of::<Function>()
     }
 
     fn may_be_folded(&self, function: &Function, instr: &Instr) -> bool {
-        let index = self.functions.iter().position(|other| std::ptr::eq(other, function));
-        let Some(foldable) = index.and_then(|index| self.foldable.get(index)) else { return true };
+        let foldable = &self.foldable[self.index_of(function)];
         let parts = function.code.iter().filter(|other| other.origin == instr.origin);
         let mut operands = parts.flat_map(|part| &part.src).filter_map(|src| src.reg());
         function.attributes_of(instr).has_float_literal
             || operands.any(|reg| function.variable_of(reg).is_some() && foldable[reg.0 as usize])
     }
 
-    fn perturbed(&self, format: Format, word: u32, is_high_word: bool, place: u32) -> u32 {
-        let is_up = match self.direction {
-            Direction::Up => true,
-            Direction::Down => false,
-            Direction::Mixed(bit) => place >> bit & 1 == 0,
-        };
-        // `value` has `fraction` bits below an exponent that ends at bit `sign`.
-        let one = |value: u32, sign: u32, fraction: u32, step: u32| {
-            let (magnitude, infinity) = (value & ((1 << sign) - 1), (1 << sign) - (1 << fraction));
-            match self.source {
-                // Two fixed NaNs that share no free bit. A change to the value itself could be undone by the next.
-                Nondeterminism::NanBits if magnitude > infinity && is_up => u32::MAX >> (31 - sign),
-                Nondeterminism::NanBits if magnitude > infinity => infinity | 1 << (fraction - 1),
-                Nondeterminism::NanBits => value,
-                // Another order of the sums may cancel, overflow or give a NaN where this one does not.
-                Nondeterminism::TensorCores | Nondeterminism::Generation
-                    if magnitude <= step || magnitude >= infinity - step =>
-                {
-                    if is_up {
-                        !value & ((1 << sign) - 1)
-                    } else {
-                        value ^ step
-                    }
-                }
-                _ if magnitude <= step || magnitude >= infinity - step => value,
-                _ if is_up => value + step,
-                _ => value - step,
+    /// For one float. `place` tells its instruction from others.
+    fn perturbed(&self, format: Format, value: u64, place: u32) -> u64 {
+        let (is_up, sign, infinity) = (self.direction.is_up(place, value), format.sign_bit(), format.infinity());
+        match (self.source, shifted(format, value, is_up, self.is_fine)) {
+            // Two fixed NaNs that share no free bit. A change to the value itself could be undone by the next.
+            (Nondeterminism::NanBits, _) if value & (sign - 1) > infinity => {
+                let nan = if is_up { sign | (sign - 1) } else { infinity | 1 << (format.fraction_bits() - 1) };
+                // The low word is never zero, which could make an infinity.
+                if format == Format::F64 { nan ^ 0x5555_5555 } else { nan }
             }
-        };
-        match format {
-            Format::F32 => one(word, 31, 23, 0x801),
-            Format::F64 if is_high_word => one(word, 31, 20, 1),
-            Format::F64 => word,
-            Format::F16 | Format::Bf16 => {
-                let half = |value: u32| one(value, 15, format.fraction_bits(), 5);
-                half(word & 0xffff) | half(word >> 16) << 16
-            }
-            Format::Tf32 | Format::E4m3 | Format::E5m2 => word,
+            (Nondeterminism::NanBits, _) => value,
+            // Another order of the sums may cancel, overflow or give a NaN where this one does not.
+            (Nondeterminism::TensorCores | Nondeterminism::Generation, None) if is_up => !value & (sign - 1),
+            (Nondeterminism::TensorCores | Nondeterminism::Generation, None) => value ^ step_of(format, false),
+            (_, shifted) => shifted.unwrap_or(value),
         }
     }
 }
@@ -152,12 +205,17 @@ impl Observer for Perturbation<'_> {
         if self.source == Nondeterminism::Machine {
             return matches!(instr.op, Op::Special(special) if special.is_unspecified());
         }
-        let attributes = function.attributes_of(instr);
+        let (attributes, kind) = (function.attributes_of(instr), self.kinds[self.index_of(function)]);
+        if let Op::Call(Callee::Direct(callee)) = instr.op {
+            let enters_library = !kind.is_inexact() && self.kinds[callee.0 as usize].is_inexact();
+            return self.source == Nondeterminism::MathsLibrary && enters_library;
+        }
         let Some(&result) = instr.dst.iter().find(|&&reg| function.variable_of(reg).is_some()) else { return false };
         match self.source {
             _ if attributes.float.is_none() || attributes.is_approximate && is_used_as_integer(function, result) => {
                 false
             }
+            Nondeterminism::MathsLibrary | Nondeterminism::AnyFloat if kind == FunctionKind::Exact => false,
             Nondeterminism::PtxasContraction => attributes.class == InstrClass::Multiply && !attributes.has_rounding,
             Nondeterminism::FrontEndContraction => {
                 matches!(attributes.class, InstrClass::Multiply | InstrClass::FusedMultiplyAdd)
@@ -165,9 +223,19 @@ impl Observer for Perturbation<'_> {
             Nondeterminism::Approximation => attributes.is_approximate && self.may_be_folded(function, instr),
             Nondeterminism::TensorCores => attributes.is_float_matrix_product(),
             Nondeterminism::Generation => attributes.depends_on_generation(),
-            Nondeterminism::MathsLibrary => attributes.is_approximate || is_inexact_function(&function.name),
+            Nondeterminism::MathsLibrary => attributes.is_approximate || kind.is_inexact(),
             _ => true,
         }
+    }
+
+    fn before(&self, cx: &mut InstrContext<'_, '_>) {
+        let Op::Call(Callee::Direct(callee)) = cx.instr().op else { return };
+        let arguments = |lane: usize| digest((0..cx.instr().src.len()).map(|word| cx.source(word, lane).into()));
+        let varies = cx.lanes().iter().map(arguments).collect::<FxHashSet<u64>>().len() > FOLDED_ARGUMENTS;
+        let mut groups = cx.observer_state(Unfolded::default);
+        let unfolded = groups.entry((cx.rank(), cx.thread(0).thread)).or_insert(Mask::NONE);
+        let is_unfolded = varies && self.kinds[callee.0 as usize] == FunctionKind::Inexact;
+        *unfolded = if is_unfolded { *unfolded | cx.lanes() } else { *unfolded - cx.lanes() };
     }
 
     fn after(&self, cx: &mut InstrContext<'_, '_>) {
@@ -187,20 +255,73 @@ impl Observer for Perturbation<'_> {
         }
         let function = &self.functions[point.function.0 as usize];
         let Some(format) = function.attributes_of(instr).float else { return };
-        let place = instr.origin.wrapping_mul(0x9e37_79b9) >> 16 ^ instr.origin;
+        let mut lanes = if self.spared_blocks.contains(&cx.thread(0).block) { Mask::NONE } else { cx.lanes() };
+        if self.source == Nondeterminism::MathsLibrary && self.kinds[point.function.0 as usize].is_inexact() {
+            let group = (cx.rank(), cx.thread(0).thread);
+            lanes -= cx.observer_state(Unfolded::default).get(&group).copied().unwrap_or(Mask::NONE);
+        }
+        let is_absolute = self.source != Nondeterminism::NanBits && has_absolute_error(function, point.index as usize);
         for (word, &reg) in instr.dst.iter().enumerate() {
             let Some(variable) = function.variable_of(reg) else { continue };
-            for lane in cx.lanes().iter() {
-                let mut value = self.perturbed(format, cx.result(word, lane), reg != variable.first, place);
-                let is_low_word = matches!(format, Format::F64) && reg == variable.first;
-                if self.source == Nondeterminism::NanBits && is_low_word && word + 1 < instr.dst.len() {
-                    let bits = u64::from(cx.result(word + 1, lane)) << 32 | u64::from(value);
-                    // Never zero, which could make an infinity.
-                    let payload = if matches!(self.direction, Direction::Up) { 0xaaaa_aaaa } else { 0x5555_5555 };
-                    value = if f64::from_bits(bits).is_nan() { payload } else { value };
-                }
-                cx.set_result(word, lane, value);
+            let one = |value: u64| self.perturbed(format, value, instr.origin);
+            for lane in lanes.iter() {
+                let old = cx.result(word, lane);
+                let new = match format {
+                    Format::F64 if reg == variable.first && word + 1 < instr.dst.len() => {
+                        let new = one(u64::from(cx.result(word + 1, lane)) << 32 | u64::from(old));
+                        cx.set_result(word + 1, lane, (new >> 32) as u32);
+                        new
+                    }
+                    // An instruction that writes the high word on its own.
+                    Format::F64 if reg != variable.first && word == 0 => one(u64::from(old) << 32) >> 32,
+                    Format::F32 if is_absolute && f32::from_bits(old).abs() < 1.0 => {
+                        let change = f32::from_bits(one(1f32.to_bits().into()) as u32) - 1.0;
+                        (f32::from_bits(old) + change).to_bits().into()
+                    }
+                    Format::F32 => one(old.into()),
+                    Format::F16 | Format::Bf16 => one((old & 0xffff).into()) | one((old >> 16).into()) << 16,
+                    _ => continue,
+                };
+                cx.set_result(word, lane, new as u32);
             }
+        }
+    }
+}
+
+/// Makes the user's tests for the equality of floats succeed. A legal change may do that, and no perturbation would.
+pub(super) struct EqualityFlip<'a>(Perturbation<'a>);
+
+fn equality_test(instr: &Instr) -> Option<Test> {
+    let test = match instr.op {
+        Op::Pure(Pure::Single(SingleOp::Compare(test, _)) | Pure::Double(DoubleOp::Compare(test))) => test,
+        Op::Pure(Pure::Half(HalfOp::Compare(_, test, _))) => test,
+        _ => return None,
+    };
+    Some(test.without_unordered()).filter(|test| [Test::EQUAL, Test::NOT_EQUAL].contains(test))
+}
+
+impl<'a> EqualityFlip<'a> {
+    pub(super) fn new(program: &'a Program) -> Self {
+        Self(Perturbation::new(Nondeterminism::AnyFloat, program))
+    }
+
+    pub(super) fn applies(&self) -> bool {
+        self.0.functions.iter().any(|function| function.code.iter().any(|instr| self.watches(function, instr)))
+    }
+}
+
+impl Observer for EqualityFlip<'_> {
+    fn watches(&self, function: &Function, instr: &Instr) -> bool {
+        equality_test(instr).is_some() && self.0.kinds[self.0.index_of(function)] == FunctionKind::Plain
+    }
+
+    fn after(&self, cx: &mut InstrContext<'_, '_>) {
+        let holds = equality_test(cx.instr()) == Some(Test::EQUAL);
+        for (word, lane) in (0..cx.instr().dst.len())
+            .flat_map(|word| cx.lanes().iter().map(move |lane| (word, lane)))
+            .collect::<Vec<_>>()
+        {
+            cx.set_result(word, lane, holds.into());
         }
     }
 }

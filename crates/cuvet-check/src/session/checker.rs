@@ -20,7 +20,7 @@ use crate::blame::Blame;
 use crate::compare::RunResult;
 use crate::conclude::{add_once, conclude};
 use crate::explain;
-use crate::gather::{self, Budget, Case};
+use crate::gather::{self, Budget, Case, Features};
 use crate::job::{Job, seen_by_program};
 use crate::replay::Replayer;
 use crate::saved_launch::SavedLaunch;
@@ -79,7 +79,8 @@ impl Backend for Checker {
 
 impl Checker {
     pub(super) fn new(device: Arc<Device>, task: Task) -> Self {
-        Checker { budget: Budget::default(), device, counts: Mutex::default(), copies: Copies::default(), task }
+        let budget = Budget::new((task == Task::Check).then_some(device.settings.limits.source_program));
+        Checker { budget, device, counts: Mutex::default(), copies: Copies::default(), task }
     }
 
     fn selects(&self, launch: &Launch) -> bool {
@@ -104,8 +105,10 @@ impl Checker {
         let snapshot = gather::snapshot_for(job, &ptx);
         let aside = Overlay::new(&snapshot);
         let view = if at_sass_level { View::Overlay(&aside) } else { View::Recorded(&snapshot) };
-        let (ending, errors, suspicions) =
-            gather::run_with_fast_pass(job, &ptx, view, &Schedule { threads, ..Schedule::default() });
+        let chooses_blocks = self.task == Task::Check && job.variants.project.has_sources();
+        let features = chooses_blocks.then(|| Features::new(job.launch));
+        let schedule = Schedule { threads, ..Schedule::default() };
+        let (ending, errors, suspicions) = gather::run_with_fast_pass(job, &ptx, view, &schedule, features.as_ref());
         snapshot.finish_recording();
         let touched: Vec<u64> = suspicions.touched().collect();
         match &ending {
@@ -118,7 +121,7 @@ impl Checker {
                     RunResult { view, outcome },
                     errors,
                 );
-                report.absorb(self.decide(case, suspicions, &touched));
+                report.absorb(self.decide(case, suspicions, features.as_ref(), &touched));
             }
             Err(reason) => {
                 report.findings.extend(errors);
@@ -142,14 +145,14 @@ impl Checker {
         seen
     }
 
-    fn decide(&self, mut case: Case, suspicions: Suspicions, touched: &[u64]) -> Report {
+    fn decide(&self, mut case: Case, suspicions: Suspicions, features: Option<&Features>, touched: &[u64]) -> Report {
         let (job, settings) = (case.job, &self.device.settings);
         if let Some(report) = self.decide_layouts(&mut case) {
             job.shadow.lose_track();
             return report;
         }
         let uninitialized =
-            case.gather(&suspicions, &self.budget, (self.task == Task::Check).then_some(settings.threads));
+            case.gather(&suspicions, features, &self.budget, (self.task == Task::Check).then_some(settings.threads));
         let mut blames = case.settle();
         if let Some(hardware) = &settings.gpu {
             case.run_on_gpu(hardware, &blames, touched);

@@ -113,7 +113,7 @@ impl Device {
 
     fn with_job_in<R>(&self, shadow: &ProcessShadow, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
         let (variants, tally) = (&self.modules.of(launch), &Tally::default());
-        act(Job { launch, variants, shadow, tally, deadline: self.settings.deadline })
+        act(Job { launch, variants, shadow, tally, config: &self.settings.config, deadline: self.settings.deadline })
     }
 
     /// The sanitizers follow the event only if `is_followed`.

@@ -21,6 +21,8 @@ pub struct Settings {
     pub simd: Simd,
     pub limits: Limits,
     pub suppressions: Arc<Suppressions>,
+    /// Says which errors the user has accepted, so that a check goes on past them.
+    pub config: Arc<Config>,
     /// A run at the PTX level uses the SASS of a kernel that has no PTX, and says so.
     pub sass_may_stand_in: bool,
     /// Keeps standard output free for a report.
@@ -44,6 +46,7 @@ impl Default for Settings {
             simd: Simd::widest(),
             limits: Limits::DEFAULT,
             suppressions: Arc::default(),
+            config: Arc::default(),
             sass_may_stand_in: false,
             program_output_to_stderr: false,
             shows_progress: false,
@@ -57,9 +60,9 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// With the libraries that a project's `cuvet.toml` names.
+    /// With the libraries and silences that a project's `cuvet.toml` names.
     pub fn for_project(self, config: &Config) -> Self {
-        Self { suppressions: Arc::new(Suppressions::new(config.libraries())), ..self }
+        Self { suppressions: Arc::new(Suppressions::new(config.libraries())), config: Arc::new(config.clone()), ..self }
     }
 
     pub fn is_out_of_time(&self) -> bool {

@@ -35,6 +35,11 @@ impl ModuleVariants {
         Ok(SharedType::find(&*self.references.host_types(&source)?, &device, facts, &variables))
     }
 
+    /// Whether a struct of the kernel's source has an array of so many elements.
+    pub(crate) fn has_member_array(&self, kernel: &Arc<str>, elements: u64) -> bool {
+        self.described(Compiler::Own, kernel).is_ok_and(|(_, _, types)| types.has_member_array(elements))
+    }
+
     /// From the layout that the launch has to that of another compiler.
     pub(super) fn repack(&self, kernel: &Arc<str>, compiler: Compiler) -> Result<Repack, Unavailable> {
         let ((_, from, ours), (_, to, theirs)) =

@@ -80,6 +80,13 @@ impl Types {
         self.declared.iter().filter_map(|(file, symbol)| Some((self.files.get(file)?, symbol.as_str())))
     }
 
+    /// Whether any struct has a member that is an array of this many elements.
+    pub fn has_member_array(&self, elements: u64) -> bool {
+        let is_it =
+            |member: &Member| matches!(self.resolve(member.of), Some(&Type::Array { count, .. }) if count == elements);
+        self.types.values().any(|one| matches!(one, Type::Record { members, .. } if members.iter().any(is_it)))
+    }
+
     /// Whether a kernel's parameter is `__restrict__`. Only the host's debug information says so; PTX has DWARF 2.
     pub fn is_restrict(&self, kernel: &str, parameter: usize) -> Option<bool> {
         let start = self.parameters_of(kernel)?.get(parameter)?.of;

@@ -90,6 +90,17 @@ impl<'launch> RunState<'launch> {
         let is_literal =
             schedule.is_literal || watched_code.any(|(instr, &is_watched)| is_watched && may_change(instr));
         let cluster = launch.cluster.unwrap_or(Dim3::ONE);
+        let clusters = Dim3::from_fn(|axis| launch.grid.along(axis) / cluster.along(axis).max(1));
+        let sampled = schedule.sample.map(|sample| {
+            let all = clusters.count();
+            let mut numbers: Vec<u64> =
+                (0..sample.clusters.min(all)).map(|number| sample.cluster(number, all)).collect();
+            for block in sample.extra_blocks.into_iter().flatten().map(|block| launch.grid.position(block)) {
+                let number = clusters.index(Dim3::from_fn(|axis| block.along(axis) / cluster.along(axis).max(1)));
+                numbers.extend((!numbers.contains(&number)).then_some(number));
+            }
+            numbers
+        });
         RunState {
             code: &kernel.code,
             entry: if is_literal { kernel.code.function(FunctionId::KERNEL) } else { kernel.simplified() },
@@ -104,7 +115,8 @@ impl<'launch> RunState<'launch> {
             layouts: (0..threads).step_by(width).map(group).collect(),
             cluster,
             cluster_size: cluster.count(),
-            clusters: Dim3::from_fn(|axis| launch.grid.along(axis) / cluster.along(axis).max(1)),
+            clusters,
+            sampled,
             shared_size: (kernel.program().static_shared_end + launch.dynamic_shared).next_multiple_of(SHARED_GRANULE),
             workspace: 0,
             frees: AtomicU64::new(0),
@@ -113,16 +125,12 @@ impl<'launch> RunState<'launch> {
 
     /// How many clusters run.
     fn cluster_count(&self) -> u64 {
-        self.clusters.count().min(self.schedule.sample.map_or(u64::MAX, |sample| sample.clusters))
+        self.sampled.as_ref().map_or(self.clusters.count(), |numbers| numbers.len() as u64)
     }
 
     /// The position of the cluster that starts as `number`.
     fn cluster_position(&self, number: u64) -> Dim3 {
-        let (count, all) = (self.cluster_count(), self.clusters.count());
-        let number = if self.schedule.backward { count - 1 - number } else { number };
-        if count == all || count == 1 || self.schedule.sample.is_none_or(|sample| !sample.is_spread) {
-            return self.clusters.position(number);
-        }
-        self.clusters.position((u128::from(number) * u128::from(all - 1) / u128::from(count - 1)) as u64)
+        let number = if self.schedule.backward { self.cluster_count() - 1 - number } else { number };
+        self.clusters.position(self.sampled.as_ref().map_or(number, |numbers| numbers[number as usize]))
     }
 }

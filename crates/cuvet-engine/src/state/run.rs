@@ -38,6 +38,8 @@ pub(crate) struct RunState<'launch> {
     pub(crate) cluster: Dim3,
     pub(crate) cluster_size: u64,
     pub(crate) clusters: Dim3,
+    /// The numbers of the clusters that run, if not all do.
+    pub(crate) sampled: Option<Vec<u64>>,
     /// The bytes of shared memory that each block has.
     pub(crate) shared_size: u32,
     pub(crate) workspace: u64,

@@ -196,11 +196,14 @@ fn a_sample_takes_the_first_blocks_or_spreads_over_the_grid() {
         let block = asm.special(BLOCK);
         asm.store(block, 1);
     });
-    let blocks = |clusters, is_spread| {
-        let schedule = Schedule { sample: Some(Sample { clusters, is_spread }), ..Schedule::default() };
+    let with_extra = |clusters, is_spread, extra: &[u64]| {
+        let extra_blocks = std::array::from_fn(|index| extra.get(index).copied());
+        let schedule = Schedule { sample: Some(Sample { clusters, is_spread, extra_blocks }), ..Schedule::default() };
         let output = Device::new(11, 1).output(&kernel, schedule);
         (0..output.len()).filter(|&block| output[block] == 1).collect::<Vec<_>>()
     };
+    let blocks = |clusters, is_spread| with_extra(clusters, is_spread, &[]);
+    assert_eq!(with_extra(3, true, &[7, 5]), [0, 5, 7, 10]);
     assert_eq!([blocks(3, false), blocks(3, true)], [[0, 1, 2], [0, 5, 10]]);
     assert_eq!(blocks(99, true).len(), 11);
 }

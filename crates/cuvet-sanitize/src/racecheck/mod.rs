@@ -14,6 +14,7 @@ mod thread_set;
 
 use std::cmp::Reverse;
 
+use cuvet_device::Launch;
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Space};
@@ -34,16 +35,47 @@ use lifetime::RemoteAccesses;
 use restrict::RestrictCheck;
 use thread_set::Actor;
 
-/// Looks into all suspicions, a batch at a time, until it finds an error.
+/// How long [`find_races`] goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Search {
+    ToFirstError,
+    /// Through all suspicions. It also lists the words that are raced on.
+    Exhaustive,
+}
+
+/// Four aligned bytes of global memory, or of one cluster's shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Word {
+    pub address: u64,
+    pub cluster: Option<u64>,
+}
+
+impl Word {
+    /// The one that holds `address` for a thread of `block`.
+    pub fn new(launch: &Launch, block: u64, address: u64) -> Self {
+        Word { address: address & !3, cluster: is_shared(address).then(|| launch.cluster_of(block)) }
+    }
+}
+
+#[derive(Default)]
+pub struct Races {
+    pub findings: Vec<Finding>,
+    /// Those of warnings and of suppressed races too.
+    pub words: FxHashSet<Word>,
+}
+
+/// Looks into the suspicions, a batch at a time.
 ///
 /// `is_restrict` says whether a parameter, by index, is `__restrict__`. `replay` runs the launch on one host thread, and
 /// says whether every thread came to its end. Its error is passed on unless one of the user's was found.
 pub fn find_races<E>(
     context: &LaunchContext,
     suspicions: &Suspicions,
+    search: Search,
     is_restrict: impl Fn(usize) -> bool,
     mut replay: impl FnMut(&dyn Observer) -> Result<bool, E>,
-) -> Result<Vec<Finding>, E> {
+) -> Result<Races, E> {
+    let words = (search == Search::Exhaustive).then(Mutex::default);
     let (log, mut restrict) = (Log::default(), RestrictCheck::new(context, is_restrict));
     let mut batches = suspicions.races.batches(context.limits()).peekable();
     let only_restrict = (restrict.is_needed() && batches.peek().is_none()).then(Batch::default);
@@ -53,14 +85,15 @@ pub fn find_races<E>(
             break;
         }
         let check = RaceCheck::new(context, &suspicions.plan, batch, &log, std::mem::take(&mut restrict));
+        let check = RaceCheck { words: words.as_ref(), ..check };
         let ending = replay(&check);
         check.finish(matches!(ending, Ok(true)));
-        if log.has_error(context) {
+        if search == Search::ToFirstError && log.has_error(context) {
             break;
         }
         ending?;
     }
-    Ok(log.findings(context))
+    Ok(Races { findings: log.findings(context), words: words.unwrap_or_default().into_inner() })
 }
 
 struct RaceCheck<'a> {
@@ -71,6 +104,7 @@ struct RaceCheck<'a> {
     clusters: FxHashSet<u64>,
     checks_restrict: bool,
     log: &'a Log,
+    words: Option<&'a Mutex<FxHashSet<Word>>>,
     pre_atomic_reads: Mutex<FxHashMap<CodePoint, PreAtomicRead>>,
     replay: Mutex<Replay>,
 }
@@ -131,10 +165,11 @@ impl<'a> RaceCheck<'a> {
         RaceCheck {
             context,
             plan,
-            clusters: batch.blocks.iter().map(|&block| context.cluster_of(block)).collect(),
+            clusters: batch.blocks.iter().map(|&block| context.launch.cluster_of(block)).collect(),
             batch,
             checks_restrict: restrict.is_needed(),
             log,
+            words: None,
             pre_atomic_reads: Mutex::default(),
             replay: Mutex::new(Replay { restrict, ..Replay::default() }),
         }
@@ -151,7 +186,7 @@ impl<'a> RaceCheck<'a> {
     /// The lanes, and their cluster's place; `None` if they can take no part in what is suspected.
     fn enter(&self, replay: &mut Replay, cx: &InstrContext) -> Option<(Actors, usize)> {
         let first = cx.thread(0);
-        let index = self.context.cluster_of(first.block);
+        let index = self.context.launch.cluster_of(first.block);
         if self.batch.pieces.is_empty() && !self.clusters.contains(&index) {
             return None;
         }
@@ -285,7 +320,7 @@ impl<'a> RaceCheck<'a> {
                     self.pre_atomic_reads.lock().entry(load).or_default().is_followed_up = true;
                 }
             }
-            for old in history.touch(new, actor, &|block| self.context.cluster_of(block)) {
+            for old in history.touch(new, actor, &|block| self.context.launch.cluster_of(block)) {
                 if let Some(race) = self.judge(sector, access, &old, &new, actor, word) {
                     self.report(cx, lane, &race, word, earlier_write.flatten());
                 }
@@ -311,12 +346,16 @@ impl<'a> RaceCheck<'a> {
             && !is_shared(word)
             && old.thread.block != thread.block
             && sector.iter().any(|history| history.may_be_cached(thread.block, actor.state.observed_at));
-        let is_in_one_cluster = self.context.cluster_of(old.thread.block) == self.context.cluster_of(thread.block);
+        let is_in_one_cluster =
+            self.context.launch.cluster_of(old.thread.block) == self.context.launch.cluster_of(thread.block);
         Some(Race { old, new, thread, is_shared: is_shared(word), is_in_one_cluster, may_be_stale })
     }
 
     fn report(&self, cx: &InstrContext, lane: usize, race: &Race, word: u64, earlier_write: Option<Touch>) {
         let (old, thread) = (race.old, race.thread);
+        if let Some(words) = self.words {
+            words.lock().insert(Word::new(self.context.launch, thread.block, word));
+        }
         let other = u64::from(old.touch.point.function.0) << 32 | u64::from(old.touch.point.index);
         let add = |log: &Log| {
             let key = (race.rule(), cx.point(), cx.caller(), other << 1 | u64::from(race.is_error()));

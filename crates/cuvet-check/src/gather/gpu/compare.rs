@@ -118,7 +118,8 @@ pub(super) fn mask(
     unsteady: &Difference,
 ) -> Judgement {
     let found = found.without(&placed_by_driver(replayer, ours.result(), &found));
-    let mut judgement = replayer.mask_all(found, [ptx, ours], &ON_A_GPU, false);
+    let mut judgement = Judgement { unexplained: found, ..Judgement::default() };
+    replayer.mask_each(&mut judgement, [ptx, ours], &ON_A_GPU, false);
     judgement.doubt = open_question(&ptx.code).or(judgement.doubt);
     judgement.masked.retain(|(source, _)| *source == Nondeterminism::Schedule);
     judgement.masked.extend((!unsteady.is_empty()).then(|| (Nondeterminism::Schedule, unsteady.clone())));

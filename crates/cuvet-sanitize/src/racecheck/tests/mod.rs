@@ -14,7 +14,7 @@ use cuvet_ir::{Dim3, FunctionId};
 use cuvet_report::{Finding, Limits, Location};
 use cuvet_toolchain::{Arch, BuildRequest, Home, Project};
 
-use crate::{FastPass, LaunchContext, Lines, Plans, ProcessShadow, Tally, find_races};
+use crate::{FastPass, LaunchContext, Lines, Plans, ProcessShadow, Search, Tally, find_races};
 
 const GLOBAL_BYTES: u64 = 1 << 14;
 
@@ -132,7 +132,7 @@ impl Run {
             run(observer, &Schedule { threads: 1, ..self.schedule });
             Ok::<_, ()>(true)
         };
-        let findings = find_races(&context, &suspicions, |_| false, replay).unwrap();
+        let findings = find_races(&context, &suspicions, Search::ToFirstError, |_| false, replay).unwrap().findings;
         (findings, tally.has_dropped_checks(), replays)
     }
 }
