@@ -24,6 +24,7 @@ impl CudaError {
     pub const INVALID_NORM_SETTING: Self = Self(27);
     pub const DEVICES_UNAVAILABLE: Self = Self(46);
     pub const INVALID_DEVICE_FUNCTION: Self = Self(98);
+    pub const NO_DEVICE: Self = Self(100);
     pub const INVALID_DEVICE: Self = Self(101);
     pub const INVALID_IMAGE: Self = Self(200);
     pub const INVALID_CONTEXT: Self = Self(201);
@@ -64,6 +65,10 @@ impl CudaError {
     pub const GRAPH_EXEC_UPDATE_FAILURE: Self = Self(910);
     pub const INVALID_CLUSTER_SIZE: Self = Self(912);
     pub const UNKNOWN: Self = Self(999);
+
+    pub fn is_about_capture(self) -> bool {
+        (Self::STREAM_CAPTURE_UNSUPPORTED.0..=Self::STREAM_CAPTURE_WRONG_THREAD.0).contains(&self.0)
+    }
 
     /// As `cudaGetErrorName` gives it.
     pub fn name(self) -> &'static str {

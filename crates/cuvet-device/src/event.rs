@@ -74,6 +74,26 @@ impl Region {
         self.address.saturating_add(x).saturating_add(offset)
     }
 
+    /// The first address that its rows share with those of `other`.
+    pub fn first_shared(self, other: Self, extent: Extent) -> Option<u64> {
+        let [end, other_end] = [self, other].map(|region| region.address.saturating_add(region.span(extent)));
+        if self.address.max(other.address) >= end.min(other_end) {
+            return None;
+        }
+        let (mut ours, mut theirs) = (self.rows(extent).peekable(), other.rows(extent).peekable());
+        loop {
+            let (&a, &b) = ours.peek().zip(theirs.peek())?;
+            if a.abs_diff(b) < extent.width {
+                return Some(a.max(b));
+            }
+            if a < b {
+                ours.next()
+            } else {
+                theirs.next()
+            };
+        }
+    }
+
     /// The distance from the first byte to just past the last.
     pub fn span(self, extent: Extent) -> u64 {
         Self { address: 0, ..self }.at(extent.width, extent.height.saturating_sub(1), extent.depth.saturating_sub(1))
@@ -93,22 +113,52 @@ pub struct Event {
 
 #[derive(Debug, Clone)]
 pub enum EventKind {
-    /// A kernel never ran. Its mangled name is missing if the function is null or no kernel.
+    /// A kernel never ran. Its mangled name is missing if the function is null or no kernel. This and `CallFailed` are
+    /// sent once it is known whether the program has recovered, with the count of launches that they had at the time.
     LaunchRefused {
         kernel: Option<Arc<str>>,
         refusal: Refusal,
+        is_recovered: bool,
     },
-    /// cuvet lacks this call, or the use of it that `detail` names. The program got `cudaErrorNotSupported`, so
-    /// nothing that it does afterwards can be held against it.
+    /// cuvet lacks this call, or the use of it that `detail` names. The program got `cudaErrorNotSupported`. Unless the
+    /// call only asks for something, the program now lacks memory, data or order that it would have had.
     Unsupported {
         call: &'static str,
         detail: Option<String>,
+        is_query: bool,
+    },
+    /// This machine lacks memory or a thread that the modelled one would have. The program got
+    /// `cudaErrorMemoryAllocation`.
+    Exhausted {
+        call: &'static str,
+        reason: String,
+    },
+    /// The command has failed, and this process launched nothing after an answer that offered it less than a real
+    /// machine might. It is sent when all processes have ended.
+    Withheld {
+        why: &'static str,
     },
     /// Any other call failed as it would on a GPU. Repeats of a kernel's fault and "not ready" are left out.
     CallFailed {
         call: &'static str,
         refusal: Refusal,
+        /// Some work is not done, or not in the order that was asked for.
+        loses_work: bool,
+        is_recovered: bool,
     },
+    /// The byte at `address` is in both the source and the destination of a copy.
+    CopyOverlaps {
+        call: &'static str,
+        address: u64,
+        is_onto_itself: bool,
+    },
+    /// A launch's buffer of arguments ends before the kernel's parameters do.
+    ArgumentsMissing {
+        given: u64,
+        needed: u64,
+    },
+    /// A graph has more parallel branches than the host's `graph_branches` option, so some of them run in turn.
+    BranchesMerged,
     /// A call was asked to free what it cannot.
     InvalidFree {
         call: &'static str,
@@ -122,7 +172,7 @@ pub enum EventKind {
         size: u64,
         refusal: Refusal,
     },
-    /// Host code touched an address of the device's that is not mapped for the host, and is about to die of it.
+    /// Host code touched an address of the device's that is not mapped for the host, and gets `SIGSEGV` for it.
     HostFault {
         address: u64,
         write: bool,
@@ -134,7 +184,7 @@ pub enum EventKind {
         bytes: Range<u64>,
         write: bool,
     },
-    /// Some of those accesses were not seen, since the program handles `SIGSEGV` or `SIGTRAP` itself.
+    /// Some of those accesses were not seen, since the program has replaced cuvet's handler of `SIGSEGV` or `SIGTRAP`.
     HostUnwatched,
     /// A pageable buffer is freed or out of scope. The copy at `at` uses it in stream order, and was set up at `copy`.
     HostBufferDied {
@@ -194,6 +244,25 @@ pub enum EventKind {
     Awaited {
         points: Vec<StreamPosition>,
     },
-    /// The process is gone and all of its work has been handed on. Nothing more comes from it.
+    /// The process has exited with status 0, and no failure has cut its work short. `ProcessEnded` follows.
+    Completed,
+    /// The process is gone and all of its work has been handed on.
     ProcessEnded,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn regions_share_an_address_only_where_their_rows_do() {
+        let extent = Extent { width: 3, height: 2, depth: 2 };
+        let bytes = |region: Region| region.rows(extent).flat_map(|row| row..row + extent.width);
+        let first = Region::new(40, 8, 3);
+        for (address, pitch, rows) in (0..90).flat_map(|at| [(at, 8, 3), (at, 3, 2), (at, 5, 4), (at, 16, 2)]) {
+            let second = Region::new(address, pitch, rows);
+            let shared = bytes(first).find(|&byte| bytes(second).any(|other| other == byte));
+            assert_eq!(first.first_shared(second, extent), shared, "{second:?}");
+        }
+    }
 }

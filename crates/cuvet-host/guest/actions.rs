@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::connection::Thread;
 use crate::protocol::{Mailbox, action, notice, syscall};
-use crate::{c, faults, interpose};
+use crate::{c, faults, interpose, io};
 
 const BACKTRACE_FRAMES: i32 = 96;
 
@@ -24,7 +24,7 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
             }
             action::PRINT => {
                 let stream = if word(0) == 2 { c::stderr } else { c::stdout };
-                interpose::fwrite(data as u64, 1, word(1), stream as u64, 0, 0) as u64
+                io::fwrite(data as u64, 1, word(1), stream as u64, 0, 0) as u64
             }
             action::KEEP => {
                 let copy = c::calloc(1, word(0) as usize).cast::<u8>();
@@ -40,13 +40,14 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
                 faults::protect(changes, word(1) != 0).into()
             }
             action::WATCH_IO => {
-                interpose::watch_io(word(0)..word(1), word(2) != 0);
+                io::watch(word(0)..word(1), word(2) != 0);
                 0
             }
             action::WATCH_FREE => {
                 interpose::watch_free(word(0));
                 0
             }
+            action::FIND_VARIABLE => c::getenv(data.cast()) as u64,
             action::FIND_DRIVER_CALL => match c::dlopen(c"libcuda.so.1".as_ptr(), c::RTLD_LAZY) {
                 0 => 0,
                 driver => c::dlsym(driver, data),

@@ -15,7 +15,13 @@ pub(crate) const SIGKILL: c_int = 9;
 pub(crate) const SIGSEGV: c_int = 11;
 pub(crate) const SEGV_ACCERR: c_int = 2;
 pub(crate) const SA_SIGINFO: c_int = 4;
+pub(crate) const SA_ONSTACK: c_int = 0x0800_0000;
+pub(crate) const SA_RESTART: c_int = 0x1000_0000;
+pub(crate) const SA_NODEFER: c_int = 0x4000_0000;
+pub(crate) const SA_RESETHAND: c_int = c_int::MIN;
 pub(crate) const SIG_DFL: usize = 0;
+pub(crate) const SIG_IGN: usize = 1;
+pub(crate) const SIG_UNBLOCK: c_int = 1;
 pub(crate) const PROT_READ_WRITE: c_int = 3;
 pub(crate) const MAP_SHARED: c_int = 1;
 pub(crate) const RTLD_LAZY: c_int = 1;
@@ -23,6 +29,7 @@ pub(crate) const RTLD_NEXT: usize = usize::MAX;
 pub(crate) const SYS_MPROTECT: u64 = 10;
 pub(crate) const SYS_SENDTO: u64 = 44;
 pub(crate) const EINTR: c_int = 4;
+pub(crate) const EFAULT: c_int = 14;
 
 #[repr(C)]
 pub(crate) struct SocketAddress {
@@ -47,17 +54,21 @@ pub(crate) struct PassedFile {
     pub(crate) descriptor: c_int,
 }
 
+/// Linux has signals only for the first word.
+pub(crate) type SignalSet = [u64; 16];
+
 #[repr(C)]
+#[derive(Clone, Copy)]
 pub(crate) struct SignalAction {
     pub(crate) handler: usize,
-    mask: [u64; 16],
-    flags: c_int,
+    pub(crate) mask: SignalSet,
+    pub(crate) flags: c_int,
     restorer: usize,
 }
 
 impl SignalAction {
-    pub(crate) fn new(handler: usize, flags: c_int) -> Self {
-        Self { handler, mask: [0; 16], flags, restorer: 0 }
+    pub(crate) fn new(handler: usize, flags: c_int, mask: u64) -> Self {
+        Self { handler, mask: core::array::from_fn(|index| if index == 0 { mask } else { 0 }), flags, restorer: 0 }
     }
 }
 
@@ -89,6 +100,7 @@ unsafe extern "C" {
     pub(crate) safe fn getpid() -> c_int;
     pub(crate) fn malloc_usable_size(memory: *mut c_void) -> usize;
     pub(crate) fn mmap(at: usize, bytes: usize, access: c_int, flags: c_int, file: c_int, offset: u64) -> isize;
+    pub(crate) safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
     pub(crate) safe fn pthread_atfork(prepare: extern "C" fn(), parent: extern "C" fn(), child: extern "C" fn());
     pub(crate) safe fn pthread_create(
         thread: &mut usize,
@@ -101,7 +113,6 @@ unsafe extern "C" {
     pub(crate) fn pthread_setspecific(key: u32, value: *mut c_void) -> c_int;
     pub(crate) safe fn raise(signal: c_int) -> c_int;
     pub(crate) safe fn sched_yield() -> c_int;
-    pub(crate) fn sigaction(signal: c_int, new: Option<&SignalAction>, old: Option<&mut SignalAction>) -> c_int;
     pub(crate) safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
 }
 

@@ -2,7 +2,7 @@
 //! destructors.
 
 use core::cell::Cell;
-use core::ffi::{CStr, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64}
 use crate::protocol::{
     Backoff, MAILBOX_COUNT, MAILBOX_OFFSET, Mailbox, SOCKET_VARIABLE, Side, action, notice, syscall, word,
 };
-use crate::{Configuration, actions, c, faults, interpose};
+use crate::{Configuration, actions, c, faults, interpose, io, signals};
 
 static CONNECTING: AtomicBool = AtomicBool::new(false);
 static MAILBOXES: AtomicPtr<Mailbox> = AtomicPtr::new(null_mut());
@@ -120,6 +120,7 @@ fn connect_once() {
             c::fail(c"the program has no thread-local key left");
         }
         c::pthread_atfork(before_fork, in_parent, in_child);
+        c::on_exit(at_exit, 0);
         faults::watch();
     }
     if MAILBOXES.load(Relaxed).is_null() {
@@ -157,7 +158,7 @@ fn connect() -> *mut Mailbox {
             flags: 0,
         };
         let message = &raw mut message as u64;
-        if c::retry(|| interpose::recvmsg(socket as u64, message, c::MSG_CMSG_CLOEXEC, 0, 0, 0) as isize) != 1 {
+        if c::retry(|| io::recvmsg(socket as u64, message, c::MSG_CMSG_CLOEXEC, 0, 0, 0) as isize) != 1 {
             c::fail(LOST);
         }
         MEMORY_FILE.store(file.descriptor, Relaxed);
@@ -196,16 +197,23 @@ unsafe extern "C" fn end_thread(thread: *mut c_void) {
     }
 }
 
+extern "C" fn at_exit(status: c_int, _: usize) {
+    interpose::notify(notice::EXIT, &[status as u64]);
+}
+
 extern "C" fn before_fork() {
     if !MAILBOXES.load(Acquire).is_null() {
         FORK_TICKET.store(Thread::current().call(notice::FORK), Relaxed);
     }
 }
 
-extern "C" fn in_parent() {}
+extern "C" fn in_parent() {
+    interpose::notify(notice::IO_END, &[0, u64::MAX, 0, 0]);
+}
 
 /// Drops the parent's link. The child makes its own if it ever calls CUDA.
 extern "C" fn in_child() {
+    signals::claim_for_this_process();
     CONNECTING.store(false, Relaxed);
     if !MAILBOXES.swap(null_mut(), Relaxed).is_null() {
         // SAFETY: the descriptors and the key are this library's.

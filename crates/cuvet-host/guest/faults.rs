@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::connection::Thread;
 use crate::protocol::{fault, notice, syscall};
-use crate::{c, moves};
+use crate::{c, moves, signals};
 
 /// Where `ucontext_t` has these registers, in words.
 const STACK_POINTER: usize = 20;
@@ -48,25 +48,10 @@ pub(crate) struct Stepping {
     protections: Cell<u64>,
 }
 
-fn handler(signal: c_int) -> usize {
-    let mut current = c::SignalAction::new(c::SIG_DFL, 0);
-    // SAFETY: this only reads the disposition.
-    unsafe { c::sigaction(signal, None, Some(&mut current)) };
-    current.handler
-}
-
-/// Gives whether the signal now goes to `ours`. A handler of the program's own is left in place.
-fn handle(signal: c_int, ours: extern "C" fn(c_int, &c::SignalInfo, &mut Context)) -> bool {
-    let (current, ours) = (handler(signal), ours as *const () as usize);
-    if current == c::SIG_DFL {
-        // SAFETY: the handler has the signature that the flag asks for.
-        unsafe { c::sigaction(signal, Some(&c::SignalAction::new(ours, c::SA_SIGINFO)), None) };
-    }
-    current == c::SIG_DFL || current == ours
-}
-
-pub(crate) fn watch() -> bool {
-    handle(c::SIGSEGV, on_fault)
+pub(crate) fn watch() {
+    signals::claim_for_this_process();
+    signals::FAULT.install(on_fault);
+    signals::TRAP.install(on_step);
 }
 
 pub(crate) fn forget_answers() {
@@ -86,19 +71,13 @@ fn set_access(start: u64, length: u64, access: u64) {
 pub(crate) fn protect(changes: impl Iterator<Item = [u64; 3]>, leaves_closed_pages: bool) -> bool {
     forget_answers();
     PROTECTIONS.fetch_add(1, SeqCst);
-    let can_close = leaves_closed_pages && watch() && handle(c::SIGTRAP, on_step);
+    let can_close = leaves_closed_pages && signals::FAULT.is_ours() && signals::TRAP.is_ours();
     HAS_CLOSED_PAGES.fetch_or(leaves_closed_pages, SeqCst);
     for [start, length, access] in changes {
         set_access(start, length, if can_close { access } else { c::PROT_READ_WRITE as u64 });
     }
     HAS_CLOSED_PAGES.store(leaves_closed_pages, SeqCst);
     can_close == leaves_closed_pages
-}
-
-fn die_of(signal: c_int) {
-    // SAFETY: the default needs no handler. The signal is blocked until its handler returns, and then kills.
-    unsafe { c::sigaction(signal, Some(&c::SignalAction::new(c::SIG_DFL, 0)), None) };
-    c::raise(signal);
 }
 
 /// Gives one of [`fault`]'s answers.
@@ -140,14 +119,17 @@ extern "C" fn on_fault(_: c_int, signal: &c::SignalInfo, context: &mut Context) 
             set_access(page, PAGE, c::PROT_READ_WRITE as u64);
             context[FLAGS] |= TRAP_FLAG;
         }
-        _ => die_of(c::SIGSEGV),
+        _ => {
+            c::set_errno(errno);
+            return signals::FAULT.pass_on(signal, context);
+        }
     }
     c::set_errno(errno);
 }
 
-extern "C" fn on_step(_: c_int, _: &c::SignalInfo, context: &mut Context) {
+extern "C" fn on_step(_: c_int, signal: &c::SignalInfo, context: &mut Context) {
     let stepping = Thread::idle().map(|thread| &thread.stepping).filter(|stepping| stepping.open_count.get() > 0);
-    let Some(stepping) = stepping else { return die_of(c::SIGTRAP) };
+    let Some(stepping) = stepping else { return signals::TRAP.pass_on(signal, context) };
     context[FLAGS] &= !TRAP_FLAG;
     let pages = stepping.open_pages.iter().take(stepping.open_count.take());
     // Another thread's call may have opened them for good.

@@ -9,9 +9,11 @@ mod c;
 mod connection;
 mod faults;
 mod interpose;
+mod io;
 mod moves;
 #[allow(dead_code, reason = "parts are for the host")]
 mod protocol;
+mod signals;
 
 use core::arch::naked_asm;
 use core::sync::atomic::Ordering::Relaxed;

@@ -37,7 +37,8 @@ pub(crate) mod word {
 pub(crate) mod notice {
     /// The thread ends. The host frees the mailbox and does not answer.
     pub(crate) const THREAD_EXIT: u32 = u32::MAX;
-    /// The process forks. The answer is the ticket with which the child inherits the registered kernels.
+    /// The process forks. The answer is the ticket with which the child inherits the registered kernels. It
+    /// counts as [`IO_START`] for all of memory.
     pub(crate) const FORK: u32 = u32::MAX - 1;
     /// The thread exists to run the host's actions, and makes no calls through this mailbox.
     pub(crate) const AGENT: u32 = u32::MAX - 2;
@@ -50,10 +51,13 @@ pub(crate) mod notice {
     pub(crate) const IO_END: u32 = u32::MAX - 5;
     /// The thread frees word 1 bytes at word 0, which hold an address that [`super::action::WATCH_FREE`] has named.
     pub(crate) const FREED: u32 = u32::MAX - 6;
+    /// The process exits with the status in word 0.
+    pub(crate) const EXIT: u32 = u32::MAX - 7;
 }
 
 /// The answers to [`notice::FAULT`].
 pub(crate) mod fault {
+    /// The fault is the program's own.
     pub(crate) const DIE: u64 = 0;
     pub(crate) const RETRY: u64 = 1;
     /// Open the page for this one instruction. Until the next call or [`super::action::PROTECT`], do so unasked for the same
@@ -81,7 +85,7 @@ pub(crate) mod action {
     /// Start a thread that posts [`super::notice::AGENT`].
     pub(crate) const START_AGENT: u32 = 7;
     /// Protect pages as the word 0 entries of the data say, each an address, a length and `mprotect`'s flags. Word 1 says
-    /// whether any page is closed afterwards. If the program handles the signals itself, close none and give 0.
+    /// whether any page is closed afterwards. If the signals no longer reach this library, close none and give 0.
     pub(crate) const PROTECT: u32 = 8;
     /// Give the address of the driver's symbol whose name is in the data.
     pub(crate) const FIND_DRIVER_CALL: u32 = 9;
@@ -89,6 +93,8 @@ pub(crate) mod action {
     pub(crate) const WATCH_IO: u32 = 10;
     /// Post [`super::notice::FREED`] once, when the address in word 0 is freed.
     pub(crate) const WATCH_FREE: u32 = 11;
+    /// Give the address of the value of the environment variable whose name is in the data, or 0.
+    pub(crate) const FIND_VARIABLE: u32 = 12;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -109,6 +109,7 @@ pub(crate) type AttributeValue = [u32; 16];
 
 /// `cudaLaunchAttributeID`
 pub(crate) mod attribute {
+    pub(crate) const ACCESS_POLICY_WINDOW: u32 = 1;
     pub(crate) const COOPERATIVE: u32 = 2;
     pub(crate) const SYNCHRONIZATION_POLICY: u32 = 3;
     pub(crate) const CLUSTER_DIMENSION: u32 = 4;

@@ -6,6 +6,10 @@ use cuvet_device::{CudaError, Refusal};
 #[derive(Debug, Clone)]
 pub(crate) enum Failure {
     Refused(Refusal),
+    /// The program has used a thing outside its context or its lifetime. That is an error in any call.
+    Misuse(Refusal),
+    /// The modelled machine has the memory or the thread for it, and this one has not.
+    Exhausted(String),
     /// A GPU could do it and cuvet cannot.
     Unsupported(String),
     /// An error that the backend already knows of, or has no use for.
@@ -15,9 +19,18 @@ pub(crate) enum Failure {
 pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
 impl Failure {
+    pub(crate) fn misuse(error: CudaError, reason: &str) -> Self {
+        Self::Misuse(error.because(reason))
+    }
+
+    pub(crate) fn exhausted(cause: impl ToString) -> Self {
+        Self::Exhausted(cause.to_string())
+    }
+
     pub(crate) fn error(&self) -> CudaError {
         match self {
-            Self::Refused(refusal) => refusal.error,
+            Self::Refused(refusal) | Self::Misuse(refusal) => refusal.error,
+            Self::Exhausted(_) => CudaError::MEMORY_ALLOCATION,
             Self::Unsupported(_) => CudaError::NOT_SUPPORTED,
             Self::Quiet(error) => *error,
         }

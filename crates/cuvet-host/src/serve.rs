@@ -44,6 +44,8 @@ pub struct Options {
     pub copy_through_mailbox: bool,
     /// Tell the backend what the host does to memory that work which it has not waited for may use.
     pub watch_host: bool,
+    /// How many of a graph's parallel branches get a stream, and so a thread, of their own.
+    pub graph_branches: u64,
     /// When the command is killed.
     pub deadline: Option<Instant>,
 }
@@ -60,6 +62,7 @@ impl Options {
             timeout,
             copy_through_mailbox: false,
             watch_host: false,
+            graph_branches: u64::MAX,
             deadline: None,
         }
     }
@@ -102,7 +105,11 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
         command_ended.store(true, Ordering::SeqCst);
         net::shutdown(&listener, Shutdown::Both).map_err(io::Error::from)?;
         let (processes, killed) = acceptor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Ok(Ending { status: status?, processes, killed })
+        let status = status?;
+        if !status.success() {
+            session.withheld.lock().drain(..).for_each(|event| session.backend.event(event));
+        }
+        Ok(Ending { status, processes, killed })
     })
 }
 

@@ -71,6 +71,8 @@ limits! {
     HostAccesses host_accesses = 1 << 20, "accesses", Check;
     /// The host is slow while its accesses are trapped. After so many, a running kernel that polls host memory is taken to be waiting for it.
     HostAccessesBesidePoll host_accesses_beside_poll = 1 << 14, "accesses", Detail;
+    /// Each parallel branch of a graph runs on a thread of its own. Any more run in turn with the first, and so do not race with them.
+    GraphBranches graph_branches = 512, "branches", Check;
     /// Streams may write the same values to one place. Until a program uses a second stream, only this much of what an operation writes is kept to tell.
     FirstStreamValues first_stream_values = 64 << 10, "bytes", Detail;
 

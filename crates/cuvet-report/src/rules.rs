@@ -83,12 +83,19 @@ rules! {
     LayoutMismatch = "layout-mismatch", "keep `__CUDA_ARCH__` out of the type's definition, and pack it alike on both sides";
     /// A call frees what was never allocated, was allocated in another way, or is free already.
     InvalidFree = "invalid-free", "free each allocation once, by its first address and with the call that matches its allocation";
+    /// The source and the destination of a copy share a byte. A GPU copies the parts in no set order, so some of them are
+    /// overwritten before they are read. Rows that only interleave are no error, and a copy onto itself is a note.
+    ///
+    /// ```cuda
+    /// cudaMemcpy(window + 1, window, bytes, cudaMemcpyDeviceToDevice);
+    /// ```
+    OverlappingCopy = "overlapping-copy", "copy through a second buffer";
     /// Host code reads or writes memory that only the device can reach.
     DevicePointerOnHost = "device-pointer-on-host", "copy the data with cudaMemcpy, or allocate it with cudaMallocManaged";
     /// A kernel follows a pointer to the host's ordinary memory, such as that of `malloc`, a `std::vector` or the
     /// stack.
     HostPointerToKernel = "host-pointer-to-kernel", "copy the data to the device, or allocate it with cudaMallocManaged or cudaMallocHost";
-    /// A note: memory is still allocated when the program ends.
+    /// A note: memory is still allocated when the program ends. It is left out if the program or a launch has failed.
     Leak = "leak", "free it, if the program is to run for long";
     /// A value from global memory that nothing wrote decides a branch, makes an address, or goes into arithmetic whose
     /// result is stored to global memory or printed. Copying such a value is no error, since padding is copied all the
@@ -199,10 +206,12 @@ rules! {
     Trap = "trap", "find out why this thread gets here";
     /// A thread's calls go deeper than its stack.
     StackOverflow = "stack-overflow", "recurse less deeply, or raise the limit with cudaDeviceSetLimit(cudaLimitStackSize, ...)";
-    /// A warning: a call to the runtime fails.
+    /// A call to the runtime or the driver fails. It is an error if work is lost by that, as with a copy, a memset or a
+    /// broken capture, or if the call uses something outside its context or after its module is unloaded. Otherwise it is
+    /// a warning. It is a note if the program [recovers](../runtime.md#failed-calls).
     ApiError = "api-error", "check what each call returns";
     /// A kernel never runs: the binary has no code for this GPU, the launch passes a limit, or an argument is bad.
-    /// Its stage is `launch`.
+    /// Its stage is `launch`. It is a note if the program [recovers](../runtime.md#failed-calls).
     LaunchFailure = "launch-failure", "call cudaGetLastError() after each launch, and check what it returns";
     /// The program exits with a status other than 0, or is killed by a signal. It is an error if every level agrees and
     /// nothing else explains it, and otherwise a note.

@@ -2,15 +2,19 @@
 
 use cuvet_debuginfo::short_name;
 use cuvet_device::{Event, EventKind, Refusal};
-use cuvet_report::{Finding, Gap, Reason, Report, Rule, Stage};
+use cuvet_report::{Finding, Gap, Reason, Report, Rule, Severity, Stage};
 use cuvet_sanitize::Suppressions;
+
+fn recovered(finding: Finding) -> Finding {
+    Finding { severity: Severity::Note, ..finding.with_note("the program recovers from this") }
+}
 
 pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report> {
     let gap = |gap| Some(Report { gaps: vec![gap], ..Report::default() });
     let here = || suppressions.call_location(&event.site);
     let returns = |refusal: &Refusal| format!("the program gets {} ({})", refusal.error.name(), refusal.error.0);
     let finding = match &event.kind {
-        EventKind::Unsupported { call, detail } => {
+        EventKind::Unsupported { call, detail, .. } => {
             let what = detail.as_ref().map_or_else(|| call.to_string(), |detail| format!("{detail} in {call}"));
             return gap(
                 Gap::new(Reason::Unsupported, "the program", format!("cuvet does not support {what}")).at(here())
@@ -19,22 +23,35 @@ pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report
         EventKind::Internal { message } => {
             return gap(Gap::new(Reason::Internal, "the program", format!("cuvet itself failed: {message}")));
         }
-        EventKind::LaunchRefused { kernel, refusal } => {
+        EventKind::Exhausted { call, reason } => {
+            return gap(Gap::new(Reason::OutOfMemory, "the program", format!("{call} fails: {reason}")).at(here()));
+        }
+        EventKind::Withheld { why } => {
+            let why = format!("it launched nothing more, which may be because {why}");
+            return gap(Gap::new(Reason::Unsupported, "the rest of the program", why).at(here()));
+        }
+        EventKind::HostUnwatched => {
+            let why =
+                "the program has replaced cuvet's handler of SIGSEGV or SIGTRAP without the C library's sigaction";
+            return gap(Gap::new(Reason::Unsupported, "the host's use of managed and pinned memory", why));
+        }
+        EventKind::LaunchRefused { kernel, refusal, is_recovered } => {
             let name = kernel.as_ref().map_or_else(|| "a kernel".into(), |kernel| format!("`{}`", short_name(kernel)));
-            Finding::error(Stage::Launch, Rule::LaunchFailure, format!("{name} never runs: {}", refusal.reason))
-                .at(here())
-                .with_note(returns(refusal))
-                .with_note(format!("help: {}", Rule::LaunchFailure.advice()))
+            let fate = if *is_recovered { "is refused" } else { "never runs" };
+            let finding =
+                Finding::error(Stage::Launch, Rule::LaunchFailure, format!("{name} {fate}: {}", refusal.reason));
+            let finding = finding.at(here()).with_note(returns(refusal));
+            if *is_recovered { recovered(finding) } else { Rule::LaunchFailure.advise(finding) }
         }
-        EventKind::CallFailed { call, refusal } => {
-            let message = format!("{call} fails: {}", refusal.reason);
-            Finding::warning(Stage::Source, Rule::ApiError, message).at(here()).with_note(returns(refusal))
+        EventKind::CallFailed { call, refusal, loses_work, is_recovered } => {
+            let finding = Rule::ApiError.error(format!("{call} fails: {}", refusal.reason));
+            let finding = finding.at(here()).with_note(returns(refusal));
+            match (is_recovered, loses_work) {
+                (true, _) => recovered(finding),
+                (false, true) => Rule::ApiError.advise(finding),
+                (false, false) => Finding { severity: Severity::Warning, ..finding },
+            }
         }
-        EventKind::HostUnwatched => Finding::note(
-            Stage::Source,
-            Rule::Coverage,
-            "the host's use of managed and pinned memory was not checked for races: the program handles SIGSEGV or SIGTRAP itself",
-        ),
         _ => return None,
     };
     Some(Report { findings: vec![finding], ..Report::default() })

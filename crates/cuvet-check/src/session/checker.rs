@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cuvet_device::memory::{Overlay, View};
-use cuvet_device::{Event, Launch};
+use cuvet_device::{Event, EventKind, Launch};
 use cuvet_engine::Schedule;
 use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Reason, Report, Rule, Stage};
@@ -64,6 +64,9 @@ impl Backend for Checker {
     }
 
     fn event(&self, event: Event) {
+        if let EventKind::Unsupported { is_query: false, .. } | EventKind::Exhausted { .. } = event.kind {
+            self.device.journal.note_unserved_call(When::after(&event));
+        }
         self.device.note(&event, true);
         self.copies.follow(&event).into_iter().for_each(|report| self.device.journal.add(When::after(&event), report));
     }

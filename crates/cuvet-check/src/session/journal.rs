@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cuvet_report::{Finding, Gap, Report};
+use cuvet_report::{Finding, Gap, Report, Rule, Severity};
 use parking_lot::Mutex;
 
 /// A place in the run: in a process, at or after one of its launches.
@@ -34,11 +34,41 @@ struct Entries {
     /// The coverage and levels of all.
     totals: Report,
     by_time: BTreeMap<When, Report>,
+    /// By process, its first call that cuvet could not serve.
+    unserved: BTreeMap<u32, When>,
 }
 
+/// What a correct program may do once it lacks memory, a handle, data or an order that it has asked for.
+const SEQUELS: [Rule; 13] = [
+    Rule::OutOfBounds,
+    Rule::Misaligned,
+    Rule::InvalidFree,
+    Rule::UseAfterFree,
+    Rule::HostPointerToKernel,
+    Rule::UninitializedGlobal,
+    Rule::StreamRace,
+    Rule::Deadlock,
+    Rule::DivisionByZero,
+    Rule::DeviceAssert,
+    Rule::Trap,
+    Rule::ApiError,
+    Rule::LaunchFailure,
+];
+
 impl Journal {
-    pub(crate) fn add(&self, when: When, part: Report) {
-        let Entries { totals, by_time } = &mut *self.0.lock();
+    /// From now on, an error of the process that this may have caused is only a warning. The caller adds the gap.
+    pub(crate) fn note_unserved_call(&self, when: When) {
+        self.0.lock().unserved.entry(when.process).or_insert(when);
+    }
+
+    pub(crate) fn add(&self, when: When, mut part: Report) {
+        let Entries { totals, by_time, unserved } = &mut *self.0.lock();
+        if unserved.get(&when.process).is_some_and(|&first| first <= when) {
+            for finding in part.findings.iter_mut().filter(|one| one.is_error() && one.rule.is_among(&SEQUELS)) {
+                finding.severity = Severity::Warning;
+                finding.notes.insert(0, "this may follow from an earlier call that cuvet could not serve".into());
+            }
+        }
         totals.absorb(Report {
             coverage: part.coverage,
             kernels: part.kernels,
@@ -65,7 +95,7 @@ impl Journal {
     }
 
     pub(crate) fn take(&self) -> Report {
-        let Entries { mut totals, by_time } = std::mem::take(&mut *self.0.lock());
+        let Entries { mut totals, by_time, .. } = std::mem::take(&mut *self.0.lock());
         by_time.into_values().for_each(|part| totals.absorb(part));
         totals
     }

@@ -204,6 +204,7 @@ impl Session {
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
         options.watch_host = watch_host;
+        options.graph_branches = self.device.settings.limits.graph_branches;
         let for_driver = project.clone();
         options.link =
             Some(Arc::new(move |inputs, flags| for_driver.link(inputs, flags).map_err(|error| error.to_string())));

@@ -41,9 +41,9 @@ impl Backend for Runner {
     }
 
     fn event(&self, event: Event) {
-        use EventKind::{Allocated, CallFailed, Freed, HostFault};
+        use EventKind::{Allocated, CallFailed, Freed, HostFault, LaunchRefused, Withheld};
         // The program may well expect a call to fail.
-        if !matches!(event.kind, CallFailed { .. }) {
+        if !matches!(event.kind, CallFailed { .. } | LaunchRefused { is_recovered: true, .. } | Withheld { .. }) {
             let is_followed = matches!(
                 event.kind,
                 Allocated { .. } | Freed { order: FreeOrder::AfterAll | FreeOrder::AtOnce, .. } | HostFault { .. }

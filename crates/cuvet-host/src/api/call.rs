@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::arguments::{Pointer, Stream};
 use super::table::Export;
-use crate::device::{CaptureMode, Function, Process, StackFrame, State, StreamState};
+use crate::device::{CaptureMode, Function, Intent, LEGACY_STREAM, Process, StackFrame, State, StreamState};
 use crate::error::{Failure, Result};
 use crate::link::{BadAddress, Channel, Link};
 use crate::protocol::word;
@@ -48,6 +48,7 @@ pub(super) struct Call<'a> {
     pub(super) thread: &'a Thread,
     pub(super) export: &'static Export,
     pub(super) words: &'a [u64; word::COUNT],
+    pub(super) intent: Cell<Intent>,
     site: OnceCell<CallSite>,
 }
 
@@ -59,7 +60,7 @@ impl<'a> Call<'a> {
         export: &'static Export,
         words: &'a [u64; word::COUNT],
     ) -> Self {
-        Self { process, channel, thread, export, words, site: OnceCell::new() }
+        Self { process, channel, thread, export, words, intent: Cell::default(), site: OnceCell::new() }
     }
 
     pub(super) fn name(&self) -> &'static str {
@@ -75,7 +76,7 @@ impl<'a> Call<'a> {
     }
 
     /// Where the `<<<>>>` is that this call carries out, if it does.
-    fn configured_at(&self) -> Option<u64> {
+    pub(super) fn configured_at(&self) -> Option<u64> {
         Some(self.words[word::CONFIGURED_AT]).filter(|&address| address != 0)
     }
 
@@ -148,7 +149,7 @@ impl<'a> Call<'a> {
     /// The address of a new copy of `bytes` that the guest keeps for good.
     pub(super) fn lend(&self, bytes: &[u8]) -> Result<u64> {
         let address = self.channel.keep(if bytes.is_empty() { &[0] } else { bytes });
-        address.map_err(|_| CudaError::MEMORY_ALLOCATION.because("the program has no room for the answer").into())
+        address.map_err(|_| Failure::exhausted("the program has no room for the answer"))
     }
 
     /// The address of a C string in the guest, which is made once.
@@ -171,20 +172,46 @@ impl<'a> Call<'a> {
     }
 
     /// The stream's key in the table. A thread's own stream is made when it is first named.
-    pub(super) fn resolve(&self, state: &mut State, stream: Stream) -> u64 {
-        if stream != Stream::PER_THREAD {
-            return stream.0;
+    pub(super) fn resolve(&self, state: &mut State, stream: Stream) -> Result<u64> {
+        if (stream == Stream::PER_THREAD || stream.0 == LEGACY_STREAM) && self.current_context().is_none() {
+            return Err(Failure::misuse(CudaError::INVALID_CONTEXT, "the thread has no current context"));
+        } else if stream != Stream::PER_THREAD {
+            return Ok(stream.0);
         }
         if state.streams.get(self.thread.own_stream.get()).is_err() {
             self.thread.own_stream.set(state.streams.insert(StreamState::new(self.process.open_queue(true))));
         }
-        self.thread.own_stream.get()
+        Ok(self.thread.own_stream.get())
+    }
+
+    /// Refuses a `thing` of another context than that of the stream, which is given by its key.
+    pub(super) fn require_context(&self, state: &State, stream: u64, context: u64, thing: &str) -> Result {
+        let reason = match state.streams.get(stream)?.context {
+            0 if self.current_context() != Some(context) => "the current one",
+            own if own != 0 && own != context => "the stream's",
+            _ => return Ok(()),
+        };
+        let reason = format!("the {thing} belongs to another context than {reason}");
+        Err(Failure::misuse(CudaError::INVALID_RESOURCE_HANDLE, &reason))
+    }
+
+    /// Notes that the answer offers the program less than a real machine might.
+    pub(super) fn withhold(&self, why: &'static str) {
+        self.process.withhold(why, || self.site());
+    }
+
+    pub(super) fn require_visible_gpu(&self) -> Result {
+        if self.process.environment(self.channel).hides_gpu {
+            self.withhold("CUDA_VISIBLE_DEVICES hides the GPU");
+            return Err(Failure::Quiet(CudaError::NO_DEVICE));
+        }
+        Ok(())
     }
 
     /// The stream's queue, for a call that cannot be captured.
     pub(super) fn queue(&self, stream: Stream) -> Result<u64> {
         let mut state = self.state();
-        let stream = self.resolve(&mut state, stream);
+        let stream = self.resolve(&mut state, stream)?;
         state.queue(stream)
     }
 
@@ -205,6 +232,18 @@ impl<'a> Call<'a> {
         self.process.flush_output(self.channel);
         self.state().pools.values_mut().for_each(|pool| pool.trim(pool.release_threshold));
         self.learn(points)
+    }
+
+    /// For the calls whose whole purpose is to wait.
+    pub(super) fn synchronize(&self, points: Vec<StreamPosition>) -> Result {
+        self.intent.set(Intent::Synchronize);
+        self.wait_for(points)
+    }
+
+    /// Lets the work that has been issued finish where a GPU would not wait, so that what follows is the same in every
+    /// run. The program learns nothing from it.
+    pub(super) fn let_work_finish(&self) {
+        self.process.wait_for(self.channel, &self.process.ends(None));
     }
 
     pub(super) fn wait_for_device(&self) -> Result {

@@ -9,7 +9,7 @@ use cuvet_ir::address_map::RESERVED;
 use super::call::require_device;
 use super::prelude::*;
 use crate::abi::{CopyParameters, direction};
-use crate::device::{Operation, Transfer, Work};
+use crate::device::{Intent, Operation, Transfer, Work};
 
 calls! {
     Context {
@@ -57,6 +57,10 @@ impl Call<'_> {
                 "the {role} is said to be on the device, and is host memory"
             );
         }
+        if let Some(address) = transfer.to.first_shared(transfer.from, transfer.extent) {
+            let is_onto_itself = transfer.to.rows(transfer.extent).eq(transfer.from.rows(transfer.extent));
+            self.report(EventKind::CopyOverlaps { call: self.name(), address, is_onto_itself });
+        }
         Ok((to, from))
     }
 
@@ -68,6 +72,8 @@ impl Call<'_> {
     }
 
     pub(super) fn copy(&self, transfer: Transfer, described: Option<CopyParameters>, order: Order) -> Result {
+        let source = self.process.memory.find(transfer.from.address).map(|found| found.address());
+        self.intent.set(Intent::Copy { to: transfer.to.address, from: transfer.from.address, source });
         ends_on_device(transfer.direction)?;
         if transfer.extent.bytes() == 0 {
             return Ok(());

@@ -4,23 +4,31 @@ use cuvet_device::CudaError;
 
 use super::call::require_device;
 use super::prelude::*;
-use crate::device::{LEGACY_QUEUE, LEGACY_STREAM, Settings, StreamState};
+use crate::device::{Intent, LEGACY_QUEUE, LEGACY_STREAM, Origin, PRIMARY_CONTEXT, Settings, StreamState};
 
 calls! {
     Nothing {
         cudaGetLastError => |call: &Call| last_error(call, CudaError::SUCCESS),
         cudaPeekAtLastError => |call: &Call| last_error(call, call.thread.last_error.get()),
-        cudaGetErrorName => |call: &Call, error: u32| call.keep_text(CudaError(error).name()),
-        cudaGetErrorString => |call: &Call, error: u32| call.keep_text(CudaError(error).description()),
+        cudaGetErrorName => |call: &Call, error: u32| error_text(call, error, CudaError(error).name()),
+        cudaGetErrorString => |call: &Call, error: u32| error_text(call, error, CudaError(error).description()),
         cudaRuntimeGetVersion => |call: &Call, to: Pointer<u32>| call.write(to, runtime_version(call)),
         cudaDriverGetVersion => |call: &Call, to: Pointer<u32>| {
             call.write(to, runtime_version(call).max(DRIVER_VERSION))
         },
     }
     Driver {
-        cudaGetDeviceCount => |call: &Call, to: Pointer<i32>| call.write(to, 1),
+        cudaGetDeviceCount => |call: &Call, to: Pointer<i32>| {
+            call.withhold(ONE_GPU);
+            call.write(to, 1)
+        },
         cudaGetDevice | cudaChooseDevice => |call: &Call, to: Pointer<i32>| call.write(to, 0),
-        cudaSetDevice => |_: &Call, device: i32| require_device(device),
+        cudaSetDevice => |call: &Call, device: i32| {
+            if device > 0 {
+                call.withhold(ONE_GPU);
+            }
+            require_device(device)
+        },
         cudaInitDevice => initialise,
         cudaSetValidDevices => set_valid_devices,
         cudaGetDeviceProperties => properties,
@@ -46,9 +54,17 @@ calls! {
 /// The driver that the GPU's answers were recorded with.
 const DRIVER_VERSION: u32 = 13000;
 const MAP_HOST: u32 = 8;
+const ONE_GPU: &str = "cuvet models only one GPU";
 
 fn last_error(call: &Call, leave: CudaError) -> Result<u64> {
-    Ok(call.thread.last_error.replace(leave).0.into())
+    let error = call.thread.last_error.replace(leave);
+    call.intent.set(Intent::Check(error));
+    Ok(error.0.into())
+}
+
+pub(super) fn error_text(call: &Call, error: u32, text: &str) -> Result<u64> {
+    call.intent.set(Intent::Print(CudaError(error)));
+    call.keep_text(text)
 }
 
 pub(super) fn runtime_version(call: &Call) -> u32 {
@@ -134,13 +150,16 @@ fn disable_peer(_: &Call, peer: i32) -> Result {
 
 fn synchronize(call: &Call) -> Result {
     call.state().forbid_during(|_| true)?;
-    call.wait_for_device()
+    call.synchronize(call.process.ends(None))
 }
 
+/// Clears the primary context and, unless the program has others, all that the contexts share. Pools are left as they are.
 pub(super) fn reset(call: &Call) -> Result {
-    // A fault does not keep the device from being reset.
-    let _ = call.wait_for_device();
-    let blocks: Vec<_> = call.state().blocks.iter().collect();
+    super::driver::contexts::clear(call, PRIMARY_CONTEXT)?;
+    if call.state().contexts.created.iter().next().is_some() {
+        return Ok(());
+    }
+    let blocks: Vec<_> = call.state().blocks.iter().filter(|block| !matches!(block.origin, Origin::Pool(_))).collect();
     blocks.into_iter().for_each(|block| call.release(block, cuvet_device::FreeOrder::AfterAll));
     call.process.registry.lock().unload(call.process, call.channel)?;
     let memory = &call.process.memory;
@@ -159,11 +178,12 @@ pub(super) fn reset(call: &Call) -> Result {
         .chain(graph_queues)
         .for_each(|queue| call.process.retire_queue(queue));
     state.streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_QUEUE));
-    drop((state.events.clear(), state.pools.clear(), state.captures.clear()));
+    drop((state.events.clear(), state.captures.clear()));
     drop((state.arrays.arrays.clear(), state.arrays.mipmaps.clear()));
     state.arrays.descriptions.clear();
     (state.textures, state.texture_sources) = Default::default();
-    state.settings = Settings::default();
+    let Settings { default_pool, current_pool, .. } = state.settings;
+    state.settings = Settings { default_pool, current_pool, ..Settings::default() };
     call.process.reset_health();
     Ok(())
 }

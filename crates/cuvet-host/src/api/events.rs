@@ -1,6 +1,6 @@
 //! Events. Their times are those of the reference device, which say nothing of a GPU's.
 
-use cuvet_device::StreamPosition;
+use cuvet_device::{CudaError, StreamPosition};
 
 use super::prelude::*;
 use crate::device::{EventState, Operation, Recorded, Route, State};
@@ -12,7 +12,7 @@ calls! {
         cudaEventDestroy => |call: &Call, event: u64| Ok(call.state().events.remove(event).map(drop)?),
         cudaEventRecord => |call: &Call, event: u64, stream: Stream| record(call, event, stream, 0),
         cudaEventRecordWithFlags => record,
-        cudaEventSynchronize => |call: &Call, event: u64| call.wait_for(awaited(call, event)?),
+        cudaEventSynchronize => |call: &Call, event: u64| call.synchronize(awaited(call, event)?),
         cudaEventQuery => |call: &Call, event: u64| call.poll(awaited(call, event)?),
         cudaEventElapsedTime => elapsed,
         cudaStreamWaitEvent => wait,
@@ -27,14 +27,16 @@ fn create(call: &Call, to: Pointer<u64>, flags: u32) -> Result {
     const INTERPROCESS: u32 = 4;
     let timed = flags & UNTIMED == 0;
     require!(flags < 8 && !(timed && flags & INTERPROCESS != 0), INVALID_VALUE, "the flags {flags:#x} are not valid");
-    call.write(to, call.state().events.insert(EventState { timed, recorded: Recorded::Never }))
+    let context = call.current_context().unwrap_or(0);
+    call.write(to, call.state().events.insert(EventState { context, timed, recorded: Recorded::Never }))
 }
 
 pub(super) fn record(call: &Call, event: u64, stream: Stream, flags: u32) -> Result {
     require!(flags <= EXTERNAL, INVALID_VALUE, "the flags {flags:#x} are unknown");
     let mut state = call.state();
-    state.events.get(event)?;
-    let stream = call.resolve(&mut state, stream);
+    let context = state.events.get(event)?.context;
+    let stream = call.resolve(&mut state, stream)?;
+    call.require_context(&state, stream, context, "event")?;
     match (state.route(stream)?, flags) {
         (Route::Queue(_), EXTERNAL) => {
             refuse!(ILLEGAL_STATE, "an external record needs a stream that is being captured")
@@ -64,7 +66,7 @@ fn wait(call: &Call, stream: Stream, event: u64, flags: u32) -> Result {
     require!(flags <= EXTERNAL, INVALID_VALUE, "the flags {flags:#x} are unknown");
     let mut state = call.state();
     let recorded = state.events.get(event)?.recorded.clone();
-    let stream = call.resolve(&mut state, stream);
+    let stream = call.resolve(&mut state, stream)?;
     match (state.route(stream)?, recorded) {
         (Route::Queue(_), _) if flags == EXTERNAL => {
             refuse!(ILLEGAL_STATE, "an external wait needs a stream that is being captured")
@@ -106,9 +108,15 @@ fn elapsed(call: &Call, to: Pointer<f32>, start: u64, end: u64) -> Result {
         EventState { recorded: Recorded::Captured { .. }, .. } => {
             refuse!(CAPTURED_EVENT, "an event was last recorded in a capture")
         }
-        EventState { recorded: Recorded::At(point, stamp), timed: true } => Ok::<_, Failure>((*point, stamp.clone())),
+        EventState { recorded: Recorded::At(point, stamp), timed: true, .. } => {
+            Ok::<_, Failure>((*point, stamp.clone()))
+        }
         _ => refuse!(INVALID_RESOURCE_HANDLE, "an event was never recorded, or keeps no time"),
     };
+    let context = |event| call.state().events.get(event).map(|event| event.context);
+    if context(start)? != context(end)? {
+        return Err(Failure::misuse(CudaError::INVALID_RESOURCE_HANDLE, "the events belong to different contexts"));
+    }
     let (start, end) = (recording(start)?, recording(end)?);
     call.poll(vec![start.0, end.0])?;
     let seconds = start.1.get().zip(end.1.get()).map_or(0.0, |(&start, &end)| {

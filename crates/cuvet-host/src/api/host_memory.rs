@@ -1,7 +1,7 @@
 //! Pinned and registered host memory, which the device sees at the host's own addresses.
 
+use cuvet_device::EventKind;
 use cuvet_device::memory::Kind;
-use cuvet_device::{CudaError, EventKind};
 use cuvet_ir::address_map::RESERVED;
 
 use super::prelude::*;
@@ -24,6 +24,7 @@ calls! {
 
 const MAPPED: u32 = 2;
 const WRITE_COMBINED: u32 = 4;
+const READ_ONLY: u32 = 8;
 
 fn allocate(call: &Call, to: Pointer<u64>, size: u64, flags: u32) -> Result {
     require!(flags < 8, INVALID_VALUE, "the flags {flags:#x} are unknown");
@@ -53,14 +54,16 @@ fn register(call: &Call, address: u64, size: u64, flags: u32) -> Result {
     if call.process.link.is_shared_with_others(&fresh) {
         return Err(Failure::Unsupported("the memory is shared with a file or another process".into()));
     }
-    let refusal = |error: &dyn ToString| CudaError::MEMORY_ALLOCATION.because(error.to_string());
-    let view = call.process.link.view(&pages).map_err(|error| refusal(&error))?;
+    let may_be_written = flags & READ_ONLY != 0 || !call.process.link.has_read_only(&fresh);
+    require!(may_be_written, INVALID_VALUE, "the memory is read-only, which needs cudaHostRegisterReadOnly");
+    let view = call.process.link.view(&pages).map_err(Failure::exhausted)?;
     require!(call.channel.share(fresh).is_ok(), INVALID_VALUE, "the {size} bytes at {address:#x} are not all mapped");
     let allocation = call.process.memory.adopt(address, size, Kind::Registered, view, (address - pages.start) as usize);
-    let allocation = allocation.map_err(|error| refusal(&error))?;
+    let allocation = allocation.map_err(Failure::exhausted)?;
     call.process.guard(call.channel, &allocation);
     call.report(EventKind::Allocated { allocation, at: None });
-    state.blocks.insert(Block { address, size, origin: Origin::Registered { flags: MAPPED } });
+    let context = call.current_context().unwrap_or(0);
+    state.blocks.insert(Block { address, size, origin: Origin::Registered { flags: MAPPED }, context });
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use cuvet_ir::Dim3;
 
 use super::prelude::*;
 use crate::abi::{AttributeValue, LaunchAttribute, LaunchConfiguration, attribute};
-use crate::device::{KernelCall, Operation};
+use crate::device::{Intent, KernelCall, LaunchIntent, Operation};
 
 calls! {
     Context {
@@ -54,6 +54,11 @@ impl LaunchRequest {
 
     /// Takes the arguments' values, and refuses what a GPU would.
     pub(super) fn prepare(self, call: &Call) -> Result<Box<KernelCall>> {
+        self.prepare_with(call, |_| {})
+    }
+
+    /// `note` is shown the arguments even of a launch that is refused.
+    fn prepare_with(self, call: &Call, note: impl FnOnce(&[u8])) -> Result<Box<KernelCall>> {
         let function = call.function(self.stub)?;
         let launch = Launch::new(function.module, &function.name, call.process.memory.clone());
         let mut launch = Box::new(launch.expect("a function is made only for a kernel that its module has"));
@@ -63,13 +68,13 @@ impl LaunchRequest {
         // The runtime drops the upper half.
         launch.dynamic_shared_bytes = self.shared_bytes as u32;
         let mut kernel = Box::new(KernelCall { stub: self.stub, launch, attributes: self.attributes });
-        admit(call, &mut kernel, &function.settings)?;
-        match (self.arguments.is_null(), self.extra.is_null()) {
-            (_, true) => read_arguments(call, self.arguments, &mut kernel.launch)?,
-            (true, false) => read_buffer(call, self.extra, &mut kernel.launch)?,
+        let read = match (self.arguments.is_null(), self.extra.is_null()) {
+            (_, true) => read_arguments(call, self.arguments, &mut kernel.launch),
+            (true, false) => read_buffer(call, self.extra, &mut kernel.launch),
             (false, false) => refuse!(INVALID_VALUE, "the arguments are given in two ways"),
-        }
-        Ok(kernel)
+        };
+        note(&kernel.launch.parameters);
+        admit(call, &mut kernel, &function.settings).and(read).map(|()| kernel)
     }
 }
 
@@ -79,6 +84,7 @@ pub(super) fn admit(call: &Call, kernel: &mut KernelCall, settings: &FunctionSet
     if given(attribute::DEVICE_UPDATABLE)[0] != 0 {
         return Err(Failure::Unsupported("a kernel node that device code can update".into()));
     }
+    super::streams::require_window(call, given(attribute::ACCESS_POLICY_WINDOW))?;
     let [x, y, z, ..] = given(attribute::CLUSTER_DIMENSION);
     let launch = &mut kernel.launch;
     launch.cooperative = given(attribute::COOPERATIVE)[0] != 0;
@@ -118,9 +124,30 @@ fn read_buffer(call: &Call, extra: Pointer<u64>, launch: &mut Launch) -> Result 
         }
     }
     let needed = launch.parameters.len() as u64;
-    require!(size >= needed, INVALID_VALUE, "the buffer has {size} bytes, and the kernel's parameters take {needed}");
-    launch.parameters = call.read_list(Pointer::new(buffer), needed)?;
+    require!(size > 0 || needed == 0, INVALID_VALUE, "the buffer of arguments has no bytes");
+    require!(
+        size <= needed,
+        LAUNCH_OUT_OF_RESOURCES,
+        "the buffer has {size} bytes, and the kernel's parameters take only {needed}"
+    );
+    let given = call.read_list(Pointer::<u8>::new(buffer), size)?;
+    launch.parameters[..given.len()].copy_from_slice(&given);
+    if size < needed {
+        // A GPU takes it, and leaves the rest of the parameters undefined.
+        call.report(EventKind::ArgumentsMissing { given: size, needed });
+    }
     Ok(())
+}
+
+/// Holds a launch against its stream's context, and notes it in the stream's capture.
+fn enter_stream(call: &Call, stub: u64, stream: Stream) -> Result {
+    let context = call.process.registry.lock().context_of(stub);
+    let state = &mut *call.state();
+    let stream = call.resolve(state, stream)?;
+    if let Some(capture) = state.streams.get(stream)?.capture {
+        state.captures.get_mut(capture)?.kernels.insert(stub);
+    }
+    context.map_or(Ok(()), |context| call.require_context(state, stream, context, "kernel"))
 }
 
 pub(super) fn start(call: &Call, request: LaunchRequest, stream: Stream) -> Result {
@@ -128,17 +155,20 @@ pub(super) fn start(call: &Call, request: LaunchRequest, stream: Stream) -> Resu
     let event = |id| request.attributes.get(&id).map(|value| u64::from(value[0]) | u64::from(value[1]) << 32);
     // These may fire any time up to the kernel's end.
     let events = [attribute::PROGRAMMATIC_EVENT, attribute::COMPLETION_EVENT].map(event);
-    match request.prepare(call).and_then(|kernel| call.submit(stream, Operation::Kernel(kernel))) {
-        Ok(_) => events.into_iter().flatten().try_for_each(|event| super::events::record(call, event, stream, 0)),
-        Err(Failure::Refused(refusal)) => {
-            let error = refusal.error;
-            let kernel = call.process.registry.lock().kernel_name(call.process, call.channel, stub).map(Into::into);
-            if !call.process.link.is_closed() {
-                call.report(EventKind::LaunchRefused { kernel, refusal });
-            }
-            Err(Failure::Quiet(error))
-        }
-        Err(failure) => Err(failure),
+    let note = |parameters: &[u8]| {
+        let intent = LaunchIntent::new(stub, call.configured_at().is_none(), parameters, &call.process.memory);
+        call.intent.set(Intent::Launch(intent));
+    };
+    note(&[]);
+    let kernel = request.prepare_with(call, note)?;
+    enter_stream(call, stub, stream)?;
+    let at = call.submit(stream, Operation::Kernel(kernel))?;
+    let recorded = events.into_iter().flatten().try_for_each(|event| super::events::record(call, event, stream, 0));
+    // The kernel runs all the same.
+    recorded.inspect_err(|_| call.intent.set(Intent::Other))?;
+    match at.filter(|_| call.process.environment(call.channel).blocks_launches) {
+        Some(at) => call.wait_for(vec![at]),
+        None => Ok(()),
     }
 }
 

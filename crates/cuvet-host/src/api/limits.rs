@@ -17,8 +17,10 @@ const STACK: u32 = 0;
 const PRINTF_BUFFER: u32 = 1;
 const HEAP: u32 = 2;
 const SYNC_DEPTH: u32 = 3;
+const L2_FETCH: u32 = 5;
+const PERSISTING_L2: u32 = 6;
 /// Pending launches, the L2 fetch size, persisting L2 bytes and shared memory, as an H100 starts with them.
-const OTHERS: [(u32, u64); 4] = [(4, 2048), (5, 64), (6, 9_830_400), (7, 232_448)];
+const OTHERS: [(u32, u64); 4] = [(4, 2048), (L2_FETCH, 64), (PERSISTING_L2, 9_830_400), (7, 232_448)];
 const FOUR_BYTE_BANKS: u32 = 1;
 
 fn get(call: &Call, to: Pointer<u64>, limit: u32) -> Result {
@@ -43,9 +45,14 @@ fn first_value(limit: u32) -> Result<u64> {
 fn set(call: &Call, limit: u32, value: u64) -> Result {
     const LARGEST_STACK: u64 = 512 << 10;
     let gpu = call.gpu();
+    call.forbid_in_capture()?;
     let in_use = match limit {
+        STACK => call.wait_for_device().map(|()| false)?,
         PRINTF_BUFFER => call.wait_for_device().map(|()| call.process.has_printed())?,
-        HEAP => call.wait_for_device().map(|()| call.process.memory.heap_was_used())?,
+        HEAP => {
+            call.let_work_finish();
+            call.process.memory.heap_was_used()
+        }
         _ => false,
     };
     require!(!in_use, INVALID_VALUE, "the size cannot be changed once a kernel has used the buffer or heap");
@@ -61,6 +68,12 @@ fn set(call: &Call, limit: u32, value: u64) -> Result {
         HEAP => settings.limits.heap_bytes = value.max(4 << 20).next_multiple_of(64 << 10),
         _ => {
             first_value(limit)?;
+            let most = match limit {
+                L2_FETCH => 128,
+                PERSISTING_L2 => gpu.attribute_named("MaxPersistingL2CacheSize") as u64,
+                _ => u64::MAX,
+            };
+            require!(value <= most, INVALID_VALUE, "the limit can be at most {most}, not {value}");
             settings.other_limits.insert(limit, value);
         }
     }
@@ -72,6 +85,7 @@ fn get_cache_preference(call: &Call, to: Pointer<u32>) -> Result {
 }
 
 fn set_cache_preference(call: &Call, preference: u32) -> Result {
+    call.forbid_in_capture()?;
     call.state().settings.cache_preference = cache_preference(preference)?;
     Ok(())
 }

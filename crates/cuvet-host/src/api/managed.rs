@@ -8,7 +8,7 @@ use super::arguments::{Argument, Arguments};
 use super::call::require_device;
 use super::prelude::*;
 use crate::abi::Location;
-use crate::device::{Advice, Operation, Origin, pages_of};
+use crate::device::{Advice, LEGACY_STREAM, Operation, Origin, pages_of};
 
 calls! {
     Context {
@@ -74,6 +74,7 @@ fn remember(call: &Call, new: Advice) {
 }
 
 fn advise(call: &Call, address: u64, size: u64, advice: u32, processor: Processor) -> Result {
+    call.forbid_in_capture()?;
     let pages = managed_pages(call, address, size)?;
     let (attribute, about, value) = match advice {
         1 | 2 => (READ_MOSTLY, 0, i32::from(advice == 1)),
@@ -89,14 +90,23 @@ fn advise(call: &Call, address: u64, size: u64, advice: u32, processor: Processo
 fn prefetch(call: &Call, address: u64, size: u64, to: Processor, flags: Option<u32>, stream: Stream) -> Result {
     require!(flags.unwrap_or(0) == 0, INVALID_VALUE, "the flags must be 0");
     let (value, pages) = (to.number()?, managed_pages(call, address, size)?);
+    call.queue(stream)?;
     remember(call, Advice { pages, attribute: LAST_PREFETCH, about: 0, value });
     call.submit(stream, Operation::Empty).map(drop)
 }
 
 fn attach(call: &Call, stream: Stream, address: u64, size: u64, flags: u32) -> Result {
     require!(matches!(flags, 1 | 2 | 4), INVALID_VALUE, "the flags {flags:#x} are not valid");
+    const SINGLE: u32 = 4;
     managed_pages(call, address, size.max(1))?;
-    call.queue(stream).map(drop)
+    call.queue(stream)?;
+    call.forbid_in_capture()?;
+    require!(flags != SINGLE || stream.0 != LEGACY_STREAM, INVALID_VALUE, "memory cannot be the legacy stream's alone");
+    let span = call.state().blocks.span(&call.process.memory, address);
+    let is_whole =
+        span.is_some_and(|span| span.range.start == address && [0, span.range.end - address].contains(&size));
+    require!(is_whole, INVALID_VALUE, "only a whole allocation can be attached");
+    Ok(())
 }
 
 /// The value that all of the pages have, or else `unset`.

@@ -25,6 +25,8 @@ calls! {
 const PITCH_ALIGNMENT: u64 = 512;
 /// About what the driver takes for itself.
 const CONTEXT_BYTES: u64 = 528 << 20;
+/// The memory of the modelled host, which is that of a large server.
+const HOST_BYTES: u64 = 2 << 40;
 
 /// Pages are committed only when touched, so more than this would be granted, and get cuvet killed later.
 fn machine_bytes() -> u64 {
@@ -37,16 +39,24 @@ fn machine_bytes() -> u64 {
     *BYTES
 }
 
+fn require_machine_room(size: u64, free: u64) -> Result {
+    match size <= free {
+        true => Ok(()),
+        false => Err(Failure::exhausted(format!("{size} bytes are asked for, and this machine has room for {free}"))),
+    }
+}
+
 impl Call<'_> {
-    pub(super) fn free_bytes(&self, state: &State) -> u64 {
-        self.gpu().memory_bytes.min(machine_bytes()).saturating_sub(CONTEXT_BYTES + state.blocks.device_bytes())
+    /// What the modelled GPU has free, and how much of that this machine can hold.
+    fn free_bytes(&self, state: &State) -> [u64; 2] {
+        let (whole, used) = (self.gpu().memory_bytes, CONTEXT_BYTES + state.blocks.device_bytes());
+        [whole, whole.min(machine_bytes())].map(|bytes| bytes.saturating_sub(used))
     }
 
     pub(super) fn require_room(&self, state: &State, size: u64) -> Result {
-        let free = self.free_bytes(state);
-        let holder = if machine_bytes() < self.gpu().memory_bytes { "this machine" } else { "the GPU" };
-        require!(size <= free, MEMORY_ALLOCATION, "{size} bytes are asked for, and {holder} has {free} free");
-        Ok(())
+        let [free, here] = self.free_bytes(state);
+        require!(size <= free, MEMORY_ALLOCATION, "{size} bytes are asked for, and the GPU has {free} free");
+        require_machine_room(size, here)
     }
 
     /// Gives 0 for no bytes.
@@ -66,20 +76,24 @@ impl Call<'_> {
                 self.process.memory.allocate(size, Kind::Device)
             }
             kind => {
-                require!(size <= machine_bytes(), MEMORY_ALLOCATION, "this machine has no {size} bytes");
+                require!(size <= HOST_BYTES, MEMORY_ALLOCATION, "the host has no {size} bytes");
+                require_machine_room(size, machine_bytes())?;
                 self.process.allocate_shared(self.channel, size, kind)
             }
         };
-        let allocation = allocation.map_err(|error| CudaError::MEMORY_ALLOCATION.because(error.to_string()))?;
+        let allocation = allocation.map_err(Failure::exhausted)?;
         let address = allocation.address();
-        state.blocks.insert(Block { address, size, origin });
+        let context = self.current_context().filter(|_| !matches!(origin, Origin::Pool(_))).unwrap_or(0);
+        state.blocks.insert(Block { address, size, origin, context });
         self.report(EventKind::Allocated { allocation, at });
         Ok(address)
     }
 
     pub(super) fn allocate_into(&self, to: Pointer<u64>, size: u64, origin: Origin) -> Result {
         require!(!to.is_null(), INVALID_VALUE, "the pointer for the result is null");
-        self.forbid_in_capture()?;
+        if size > 0 {
+            self.forbid_in_capture()?;
+        }
         let address = self.allocate(size, origin);
         self.write(to, *address.as_ref().unwrap_or(&0))?;
         address.map(drop)
@@ -105,18 +119,17 @@ impl Call<'_> {
 
     /// Frees a block once the device is idle.
     pub(super) fn free(&self, address: u64, allowed: impl Fn(Origin) -> bool) -> Result {
+        self.forbid_in_capture()?;
         if address == 0 {
             return Ok(());
         }
-        self.forbid_in_capture()?;
         let order = match self.freeable(&self.state(), address, &allowed)?.origin {
             Origin::Pool(_) => FreeOrder::AtOnce,
             _ => FreeOrder::AfterAll,
         };
         if order == FreeOrder::AtOnce {
-            // A GPU does not wait here, so the program learns nothing. The work is let finish all the same, so that any
-            // use of the memory is found as a race in every run.
-            self.process.wait_for(self.channel, &self.process.ends(None));
+            // Any use of the memory is then found as a race.
+            self.let_work_finish();
         } else {
             self.wait_for_device()?;
         }
@@ -140,14 +153,19 @@ impl Call<'_> {
     pub(super) fn release(&self, block: Block, order: FreeOrder) {
         let mut state = self.state();
         self.forget(&mut state, block);
-        let Some(allocation) = self.process.memory.free(block.address) else { return };
-        self.process.unguard(self.channel, block.address);
+        self.release_memory(&state, block.address, order);
+    }
+
+    /// For a block or a variable that is off the books.
+    pub(super) fn release_memory(&self, state: &State, address: u64, order: FreeOrder) {
+        let Some(allocation) = self.process.memory.free(address) else { return };
+        self.process.unguard(self.channel, address);
         // The pages of a guest that is gone need no care.
         if allocation.kind() == Kind::Registered {
-            let _ = self.channel.unshare(state.blocks.unshared_pages(&block.range()));
+            let _ = self.channel.unshare(state.blocks.unshared_pages(&allocation.range()));
         } else if allocation.kind().is_host_visible() {
-            let _ = self.channel.unmap(&pages_of(&block.range()));
-            self.process.link.discard(&pages_of(&block.range()));
+            let _ = self.channel.unmap(&pages_of(&allocation.range()));
+            self.process.link.discard(&pages_of(&allocation.range()));
         }
         self.report(EventKind::Freed { allocation, order });
     }
@@ -184,7 +202,11 @@ fn allocate_slices(call: &Call, to: Pointer<PitchedPointer>, extent: Extent) -> 
 }
 
 fn room(call: &Call, free: Pointer<u64>, total: Pointer<u64>) -> Result {
-    call.write_unless_null(free, call.free_bytes(&call.state()))?;
+    let [on_gpu, here] = call.free_bytes(&call.state());
+    if here < on_gpu {
+        call.withhold("this machine has less memory than the GPU");
+    }
+    call.write_unless_null(free, here)?;
     call.write_unless_null(total, call.gpu().memory_bytes)
 }
 

@@ -23,6 +23,7 @@ mod limits;
 mod managed;
 mod memory;
 mod modules;
+mod outcome;
 mod pools;
 mod registration;
 mod streams;
@@ -106,9 +107,13 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
             }
             notice::AGENT => return process.link.adopt_agent(channel),
             notice::FORK => {
-                // The child could not have them opened.
-                process.open_all_pages(&channel);
+                // The child could not have pages opened. The parent ends this when it goes on.
+                process.on_io_start(&channel, 0..u64::MAX);
                 channel.answer(process.save_fork_state());
+            }
+            notice::EXIT => {
+                process.note_exit(request.words[0] as u8);
+                channel.answer(0);
             }
             notice::FAULT => {
                 let [address, write, instruction, stack_pointer, ..] = request.words;
@@ -140,7 +145,10 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
 
 fn answer(call: &Call) -> u64 {
     let failure = match catch_unwind(AssertUnwindSafe(|| dispatch(call))) {
-        Ok(Ok(value)) => return value,
+        Ok(Ok(value)) => {
+            call.conclude(None);
+            return value;
+        }
         Ok(Err(failure)) => failure,
         Err(panic) => {
             call.report(EventKind::Internal { message: format!("in {}: {}", call.name(), panic_message(&*panic)) });
@@ -151,18 +159,7 @@ fn answer(call: &Call) -> u64 {
     if error != CudaError::NOT_READY && !call.export.is_driver {
         call.thread.last_error.set(error);
     }
-    match failure {
-        // A call that the guest's death cut short says nothing about the program.
-        _ if call.process.link.is_closed() => {}
-        Failure::Refused(refusal) => call.report(EventKind::CallFailed { call: call.name(), refusal }),
-        Failure::Unsupported(detail) => {
-            call.report(EventKind::Unsupported {
-                call: call.name(),
-                detail: Some(detail).filter(|text| !text.is_empty()),
-            });
-        }
-        Failure::Quiet(_) => {}
-    }
+    call.conclude(Some(failure));
     if call.export.is_driver { driver::result_for(error) } else { error }.0.into()
 }
 
@@ -170,10 +167,12 @@ fn dispatch(call: &Call) -> Result<u64> {
     call.process.note_frame(call.frame());
     let entry = call.export.entry.ok_or(Failure::Unsupported(String::new()))?;
     if entry.needs != Needs::Nothing {
-        require!(call.words[word::IN_CALLBACK] == 0, NOT_PERMITTED, "a stream's callback may not call CUDA");
+        let is_permitted = call.words[word::IN_CALLBACK] == 0 || call.name() == "cudaGetDeviceCount";
+        require!(is_permitted, NOT_PERMITTED, "a stream's callback may not call CUDA");
         if call.process.forked_late {
             refuse!(INITIALIZATION_ERROR, "the process was forked from one that had already used CUDA");
         }
+        call.require_visible_gpu()?;
         if call.export.is_driver {
             require!(call.process.is_initialised(), INITIALIZATION_ERROR, "cuInit has not been called");
         } else {
@@ -182,7 +181,7 @@ fn dispatch(call: &Call) -> Result<u64> {
     }
     if call.export.needs_current_context {
         driver::contexts::known(call, 0)?;
-    } else if !call.export.is_driver && (entry.needs == Needs::Context || call.name() == "cudaSetDevice") {
+    } else if !call.export.is_driver && (entry.needs == Needs::Context || call.name().starts_with("cudaSetDevice")) {
         call.fall_back_on_primary_context();
     }
     match call.process.sticky_error() {

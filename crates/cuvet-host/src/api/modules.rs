@@ -1,6 +1,6 @@
 //! Device code that the program loads or links as it runs. A library is a module, and its kernels are functions.
 
-use cuvet_device::{Code, CudaError, LoadError};
+use cuvet_device::{Code, CudaError, FreeOrder, LoadError};
 use cuvet_toolchain::LinkInput;
 
 use super::prelude::*;
@@ -26,7 +26,7 @@ calls! {
             |call: &Call, to: Pointer<u64>, path: u64, keys: Pointer<u32>, values: Pointer<u64>, count: u32| {
                 load(call, to, read_file(call, path)?, Jit::read(call, keys, values, count)?)
             },
-        cudaLibraryUnload => |call: &Call, library: u64| call.process.registry.lock().remove_binary(library),
+        cudaLibraryUnload => unload,
         cuLibraryGetModule => |call: &Call, to: Pointer<u64>, library: u64| {
             kernels(call, library).and_then(|_| call.write(to, library))
         },
@@ -136,8 +136,27 @@ fn load(call: &Call, to: Pointer<u64>, image: Vec<u8>, jit: Jit) -> Result {
 }
 
 fn adopt(call: &Call, to: Pointer<u64>, code: Code) -> Result {
-    let library = call.process.registry.lock().add_code(call.process, call.channel, code)?;
+    // Only the driver's modules need a context.
+    let context = call.current_context().filter(|_| call.export.needs_current_context);
+    let library = call.process.registry.lock().add_code(call.process, call.channel, code, context)?;
     call.write(to, library)
+}
+
+fn unload(call: &Call, library: u64) -> Result {
+    call.forbid_in_capture()?;
+    call.wait_for_device()?;
+    remove(call, library)
+}
+
+/// For a device that is idle.
+pub(super) fn remove(call: &Call, library: u64) -> Result {
+    let variables = call.process.registry.lock().remove_binary(library)?;
+    let state = &mut *call.state();
+    for address in variables {
+        state.blocks.note_freed(address);
+        call.release_memory(state, address, FreeOrder::AfterAll);
+    }
+    Ok(())
 }
 
 /// Each kernel's name and handle.

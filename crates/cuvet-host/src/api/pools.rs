@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use cuvet_device::CudaError;
 use cuvet_device::memory::Kind;
 
 use super::call::require_device;
@@ -69,6 +68,7 @@ fn get(call: &Call, to: Pointer<u64>, place: Result, which: fn(&mut State) -> u6
 }
 
 fn set(call: &Call, place: Result, pool: u64) -> Result {
+    call.forbid_in_capture()?;
     place?;
     let mut state = call.state();
     state.pools.get(pool)?;
@@ -84,7 +84,9 @@ fn allocate(call: &Call, to: Pointer<u64>, size: u64, stream: Stream) -> Result 
 fn allocate_from(call: &Call, to: Pointer<u64>, size: u64, pool: u64, stream: Stream) -> Result {
     call.write(to, 0)?;
     let (used, most) = call.state().pools.get(pool).map(|pool| (pool.used, pool.max_bytes))?;
-    if call.is_capturing(stream)? && size > 0 {
+    if !call.is_capturing(stream)? {
+        call.forbid_in_capture()?;
+    } else if size > 0 {
         let location = Location { kind: Location::DEVICE, id: 0 };
         let pool = PoolProperties { allocation_kind: PINNED, location, ..PoolProperties::default() };
         let node = reserve_for_graph(call, AllocationNode { pool, size, ..AllocationNode::default() })?;
@@ -104,8 +106,8 @@ pub(super) fn reserve_for_graph(call: &Call, node: AllocationNode) -> Result<Arc
     require!(node.size > 0, INVALID_VALUE, "the allocation has no bytes");
     call.require_room(&state, node.size)?;
     let address = call.process.memory.reserve(node.size, Kind::Device);
-    let address = address.map_err(|error| CudaError::MEMORY_ALLOCATION.because(error.to_string()))?;
-    state.blocks.insert(Block { address, size: node.size, origin: Origin::Graph { live: false } });
+    let address = address.map_err(Failure::exhausted)?;
+    state.blocks.insert(Block { address, size: node.size, origin: Origin::Graph { live: false }, context: 0 });
     Ok(Arc::new(AllocationNode { address, ..node }))
 }
 
@@ -117,12 +119,19 @@ pub(super) fn free_in_graph(call: &Call, address: u64) -> Result<Operation> {
 }
 
 fn free(call: &Call, address: u64, stream: Stream) -> Result {
+    let is_capturing = call.is_capturing(stream)?;
+    if !is_capturing {
+        call.forbid_in_capture()?;
+    }
     if address == 0 {
         return Ok(());
-    } else if call.is_capturing(stream)? {
+    } else if is_capturing {
         return call.submit(stream, free_in_graph(call, address)?).map(drop);
     }
     let mut state = call.state();
+    if state.blocks.find(address).is_some_and(|block| block.origin == Origin::Managed) {
+        refuse!(NOT_SUPPORTED, "managed memory can be freed only with cudaFree");
+    }
     let block = call.freeable(&state, address, |origin| origin.kind() == Kind::Device && origin != Origin::Array)?;
     call.forget(&mut state, block);
     drop(state);
@@ -130,12 +139,14 @@ fn free(call: &Call, address: u64, stream: Stream) -> Result {
 }
 
 fn create(call: &Call, to: Pointer<u64>, properties: Pointer<PoolProperties>) -> Result {
+    call.forbid_in_capture()?;
     let properties = call.read(properties)?;
     require_device_memory(properties.location, properties.allocation_kind)?;
     call.write(to, call.state().pools.insert(Pool { max_bytes: properties.max_bytes, ..Pool::default() }))
 }
 
 fn destroy(call: &Call, pool: u64) -> Result {
+    call.forbid_in_capture()?;
     let mut state = call.state();
     require!(state.settings.default_pool != Some(pool), INVALID_VALUE, "the default pool cannot be destroyed");
     state.pools.remove(pool)?;
@@ -144,11 +155,13 @@ fn destroy(call: &Call, pool: u64) -> Result {
 }
 
 fn trim(call: &Call, pool: u64, keep: u64) -> Result {
+    call.forbid_in_capture()?;
     call.state().pools.get_mut(pool)?.trim(keep);
     Ok(())
 }
 
 fn get_attribute(call: &Call, pool: u64, attribute: u32, to: Pointer<u64>) -> Result {
+    call.forbid_in_capture()?;
     let state = call.state();
     let pool = state.pools.get(pool)?;
     let figures = [pool.release_threshold, pool.reserved, pool.reserved_high, pool.used, pool.used_high];
@@ -160,6 +173,7 @@ fn get_attribute(call: &Call, pool: u64, attribute: u32, to: Pointer<u64>) -> Re
 }
 
 fn set_attribute(call: &Call, pool: u64, attribute: u32, value: Pointer<u64>) -> Result {
+    call.forbid_in_capture()?;
     let mut state = call.state();
     let pool = state.pools.get_mut(pool)?;
     match attribute as usize {
@@ -180,6 +194,7 @@ fn get_access(call: &Call, to: Pointer<u32>, pool: u64, location: Pointer<Locati
 }
 
 fn set_access(call: &Call, pool: u64, accesses: Pointer<[u32; 3]>, count: u64) -> Result {
+    call.forbid_in_capture()?;
     call.state().pools.get(pool)?;
     for [kind, id, flags] in call.read_list(accesses, count)? {
         require_device_memory(Location { kind, id: id as i32 }, PINNED)?;

@@ -23,7 +23,8 @@ fn register_binary(call: &Call, wrapper: u64) -> Result<u64> {
 
 fn unregister_binary(call: &Call, binary: u64) -> Result {
     call.process.stacks.lock().forget_addresses();
-    call.process.registry.lock().remove_binary(binary)
+    // Its variables stay, since a program that is exiting may have left launches in the queues.
+    call.process.registry.lock().remove_binary(binary).map(drop)
 }
 
 fn register_kernel(call: &Call, binary: u64, stub: u64, _: u64, name: u64) -> Result {

@@ -12,19 +12,19 @@ calls! {
         cudaStreamCreateWithFlags => |call: &Call, to: Pointer<u64>, flags: u32| create(call, to, flags, 0),
         cudaStreamCreateWithPriority => create,
         cudaStreamDestroy => destroy,
-        cudaStreamSynchronize => |call: &Call, stream: Stream| call.wait_for(ends(call, stream)?),
+        cudaStreamSynchronize => |call: &Call, stream: Stream| call.synchronize(ends(call, stream)?),
         cudaStreamQuery => |call: &Call, stream: Stream| call.poll(ends(call, stream)?),
         cudaStreamGetFlags => |call: &Call, stream: Stream, to: Pointer<u32>| {
-            call.write(to, with(call, stream, |stream| stream.non_blocking.into())?)
+            call.write(to, uncaptured(call, stream, |stream| stream.non_blocking.into())?)
         },
         cudaStreamGetPriority => |call: &Call, stream: Stream, to: Pointer<u32>| {
             call.write(to, get_attribute(call, stream, attribute::PRIORITY)?[0])
         },
         cudaStreamGetId => |call: &Call, stream: Stream, to: Pointer<u64>| {
-            call.write(to, with(call, stream, |stream| stream.queue + 1)?)
+            call.write(to, uncaptured(call, stream, |stream| stream.queue + 1)?)
         },
         cudaStreamGetDevice => |call: &Call, stream: Stream, to: Pointer<i32>| {
-            call.write(to, with(call, stream, |_| 0)?)
+            call.write(to, uncaptured(call, stream, |_| 0)?)
         },
         cudaStreamGetAttribute => |call: &Call, stream: Stream, id: u32, to: Pointer<AttributeValue>| {
             call.write(to, get_attribute(call, stream, id)?)
@@ -41,8 +41,25 @@ calls! {
 
 fn with<T>(call: &Call, stream: Stream, action: impl FnOnce(&mut StreamState) -> T) -> Result<T> {
     let mut state = call.state();
-    let stream = call.resolve(&mut state, stream);
+    let stream = call.resolve(&mut state, stream)?;
     Ok(action(state.streams.get_mut(stream)?))
+}
+
+/// For the questions that break the stream's own capture.
+fn uncaptured<T>(call: &Call, stream: Stream, ask: impl FnOnce(&mut StreamState) -> T) -> Result<T> {
+    if with(call, stream, |stream| stream.capture.is_some())? {
+        call.queue(stream)?;
+    }
+    with(call, stream, ask)
+}
+
+/// A `cudaAccessPolicyWindow` is only a hint, but one that is out of range is refused.
+pub(super) fn require_window(call: &Call, [_, _, low, high, ratio, ..]: AttributeValue) -> Result {
+    let (bytes, ratio) = (u64::from(low) | u64::from(high) << 32, f32::from_bits(ratio));
+    let most = call.gpu().attribute_named("MaxAccessPolicyWindowSize") as u64;
+    require!(bytes <= most, INVALID_VALUE, "the access policy window has {bytes} bytes, and the limit is {most}");
+    require!((0.0..=1.0).contains(&ratio), INVALID_VALUE, "the hit ratio is {ratio}, and must be from 0 to 1");
+    Ok(())
 }
 
 /// Priorities are kept and reported. Every stream runs at once, so they change nothing.
@@ -92,6 +109,9 @@ fn get_attribute(call: &Call, stream: Stream, id: u32) -> Result<AttributeValue>
 fn set_attribute(call: &Call, stream: Stream, id: u32, value: Pointer<AttributeValue>) -> Result {
     require_attribute(id)?;
     let value = call.read(value)?;
+    if id == attribute::ACCESS_POLICY_WINDOW {
+        require_window(call, value)?;
+    }
     let value = if id == attribute::PRIORITY { priority_value(call, value[0] as i32) } else { value };
     with(call, stream, |stream| stream.attributes.insert(id, value)).map(drop)
 }

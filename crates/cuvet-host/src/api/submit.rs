@@ -14,7 +14,7 @@ impl Call<'_> {
         operation: impl FnOnce() -> Operation,
     ) -> Result<Option<u64>> {
         let mut state = self.state();
-        let stream = self.resolve(&mut state, stream);
+        let stream = self.resolve(&mut state, stream)?;
         match state.route(stream)? {
             Route::Queue(queue) => Ok(Some(queue)),
             Route::Capture(capture) => state.capture(capture, stream, operation(), self.site()).map(|()| None),
@@ -23,7 +23,7 @@ impl Call<'_> {
 
     pub(super) fn is_capturing(&self, stream: Stream) -> Result<bool> {
         let mut state = self.state();
-        let stream = self.resolve(&mut state, stream);
+        let stream = self.resolve(&mut state, stream)?;
         Ok(matches!(state.route(stream)?, Route::Capture(_)))
     }
 
@@ -31,7 +31,7 @@ impl Call<'_> {
     pub(super) fn submit(&self, stream: Stream, operation: Operation) -> Result<Option<StreamPosition>> {
         let site = self.site();
         let mut state = self.state();
-        let stream = self.resolve(&mut state, stream);
+        let stream = self.resolve(&mut state, stream)?;
         let at = match state.route(stream)? {
             Route::Queue(queue) => self.issue(&mut state, queue, Vec::new(), site, operation)?,
             Route::Capture(capture) => return state.capture(capture, stream, operation, site).map(|()| None),

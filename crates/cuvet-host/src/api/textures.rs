@@ -154,6 +154,7 @@ fn sampler(given: &Sampling, format: TexelFormat, declared: ChannelFormat) -> Re
 }
 
 pub(super) fn create(call: &Call, to: Pointer<u64>, made: Description) -> Result {
+    call.forbid_in_capture()?;
     let arrays = arrays_of(call, &made.resource)?;
     let (declared, levels) = match arrays.first() {
         Some(base) => (base.format, arrays.iter().map(level_of).collect()),
@@ -205,6 +206,7 @@ fn create_surface(call: &Call, to: Pointer<u64>, resource: Pointer<Resource>) ->
 }
 
 fn destroy(call: &Call, object: u64) -> Result {
+    call.forbid_in_capture()?;
     let state = &mut *call.state();
     let known = state.arrays.descriptions.remove(&object).is_some();
     require!(known || object == 0, INVALID_VALUE, "there is no texture or surface object {object}");

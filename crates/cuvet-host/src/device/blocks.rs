@@ -1,6 +1,6 @@
 //! The allocations that the program holds. Stream-ordered calls change this table at once, and the memory later.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -46,6 +46,8 @@ pub(crate) struct Block {
     pub(crate) address: u64,
     pub(crate) size: u64,
     pub(crate) origin: Origin,
+    /// 0 for the memory of a pool or a graph, which belongs to no context.
+    pub(crate) context: u64,
 }
 
 impl Block {
@@ -70,6 +72,8 @@ pub(crate) struct Blocks {
     by_address: BTreeMap<u64, Block>,
     device_bytes: u64,
     freed: VecDeque<u64>,
+    /// The first addresses of those that have `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS` set.
+    pub(crate) synchronous: BTreeSet<u64>,
 }
 
 impl Blocks {
@@ -83,8 +87,13 @@ impl Blocks {
         if let Origin::Graph { .. } = block.origin {
             self.insert(Block { origin: Origin::Graph { live: false }, ..block });
         }
+        self.note_freed(block.address);
+    }
+
+    pub(crate) fn note_freed(&mut self, address: u64) {
+        self.synchronous.remove(&address);
         self.freed.truncate(REMEMBERED_FREES);
-        self.freed.push_front(block.address);
+        self.freed.push_front(address);
     }
 
     pub(crate) fn was_freed(&self, address: u64) -> bool {

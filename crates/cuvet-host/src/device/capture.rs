@@ -1,6 +1,6 @@
 //! Streams whose operations become a graph's nodes, and the calls that break such a capture.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::{refuse, require};
@@ -26,6 +26,8 @@ pub(crate) struct Capture {
     pub(crate) mode: CaptureMode,
     pub(crate) thread: u32,
     pub(crate) broken: bool,
+    /// Those that have been launched into it, even after it broke.
+    pub(crate) kernels: BTreeSet<u64>,
     /// For each stream that takes part, the nodes that its next operation follows.
     pub(crate) frontiers: BTreeMap<u64, Vec<u64>>,
 }

@@ -107,6 +107,16 @@ pub(crate) struct Plan {
     pub(crate) order: Vec<usize>,
 }
 
+impl Plan {
+    pub(crate) fn try_each_kernel(&self, action: &mut impl FnMut(&KernelCall) -> Result) -> Result {
+        self.steps.iter().filter(|step| step.enabled).try_for_each(|step| match (&step.operation, &step.child) {
+            (Operation::Kernel(kernel), _) => action(kernel),
+            (_, Some(child)) => child.try_each_kernel(action),
+            _ => Ok(()),
+        })
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Step {
     pub(crate) node: u64,

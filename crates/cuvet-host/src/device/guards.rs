@@ -35,7 +35,7 @@ pub(super) struct Guards {
     with_closed_pages: BTreeSet<u64>,
     /// By instruction and stack pointer, since work was last issued. A loop would otherwise unwind at each turn.
     sites: FxHashMap<(u64, u64), CallSite>,
-    /// The program has had a signal handler of its own, so that pages could not be closed.
+    /// The program has replaced the signal handlers, so that pages could not be closed.
     has_failed: bool,
 }
 

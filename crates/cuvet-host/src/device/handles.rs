@@ -41,6 +41,11 @@ impl<T: Handled> HandleTable<T> {
         self.entries.entry(handle).or_insert_with(value)
     }
 
+    /// Whether the handle was once valid.
+    pub(crate) fn is_stale(&self, handle: u64) -> bool {
+        handle.wrapping_sub(Self::BASE + 16) / 16 < self.issued && !self.entries.contains_key(&handle)
+    }
+
     fn unknown(issued: u64, handle: u64) -> Refusal {
         let noun = T::NOUN;
         T::UNKNOWN.because(match handle.wrapping_sub(Self::BASE + 16) / 16 {
@@ -69,6 +74,10 @@ impl<T: Handled> HandleTable<T> {
 
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.entries.values_mut()
+    }
+
+    pub(crate) fn remove_all(&mut self, is_doomed: impl Fn(&T) -> bool) -> Vec<T> {
+        self.entries.extract_if(.., |_, value| is_doomed(value)).map(|entry| entry.1).collect()
     }
 
     pub(crate) fn clear(&mut self) -> impl Iterator<Item = T> + use<T> {

@@ -78,7 +78,7 @@ impl From<LoadError> for Failure {
         let code = match error {
             LoadError::NoImage { .. } => CudaError::NO_KERNEL_IMAGE_FOR_DEVICE,
             LoadError::Assembly(_) => CudaError::INVALID_PTX,
-            LoadError::Memory(_) => CudaError::MEMORY_ALLOCATION,
+            LoadError::Memory(_) => return Self::exhausted(error),
             LoadError::Unreadable(cuvet_sass::ReadError::Unsupported(what)) => return Self::Unsupported(what.clone()),
             LoadError::LinkTimeCode | LoadError::Unlinked | LoadError::Unreadable(_) => {
                 return Self::Unsupported(error.to_string());

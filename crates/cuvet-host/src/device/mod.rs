@@ -12,6 +12,9 @@ mod array;
 mod blocks;
 mod borrows;
 mod capture;
+mod ending;
+mod environment;
+mod failures;
 mod graph;
 mod guards;
 mod handles;
@@ -23,9 +26,9 @@ mod state;
 mod transfer;
 mod work;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::Memory;
@@ -37,6 +40,10 @@ pub(crate) use self::blocks::{Block, Origin, pages_of};
 use self::borrows::Borrows;
 pub(crate) use self::borrows::StackFrame;
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
+use self::ending::Ending;
+use self::environment::Environment;
+use self::failures::Failures;
+pub(crate) use self::failures::{Attempt, Intent, LaunchIntent};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
 use self::guards::Guards;
 pub(crate) use self::handles::HandleTable;
@@ -50,6 +57,7 @@ pub(crate) use self::state::{
 };
 pub(crate) use self::transfer::{Fill, Transfer};
 pub(crate) use self::work::{Stamp, Work};
+use crate::error::{Failure, Result};
 use crate::link::{Channel, Link, Stacks};
 use crate::{Backend, Options};
 
@@ -68,11 +76,13 @@ pub(crate) struct Session {
     pub(crate) backend: Arc<dyn Backend>,
     /// By ticket, from 1.
     fork_states: Mutex<Vec<ForkState>>,
+    /// The `Withheld` events that are due if the command fails.
+    pub(crate) withheld: Mutex<Vec<Event>>,
 }
 
 impl Session {
     pub(crate) fn new(options: Options, backend: Arc<dyn Backend>) -> Self {
-        Self { options, backend, fork_states: Mutex::default() }
+        Self { options, backend, fork_states: Mutex::default(), withheld: Mutex::default() }
     }
 }
 
@@ -84,6 +94,9 @@ pub(crate) struct Process {
     pub(crate) registry: Mutex<Registry>,
     pub(crate) state: Mutex<State>,
     pub(crate) stacks: Mutex<Stacks>,
+    pub(crate) failures: Mutex<Failures>,
+    ending: Mutex<Ending>,
+    environment: OnceLock<Environment>,
     queues: Mutex<Queues>,
     guards: Mutex<Guards>,
     borrows: Mutex<Borrows>,
@@ -127,6 +140,9 @@ impl Process {
             registry: Mutex::new(registry),
             state: Mutex::default(),
             stacks: Mutex::default(),
+            failures: Mutex::default(),
+            ending: Mutex::default(),
+            environment: OnceLock::new(),
             queues: Mutex::default(),
             guards: Mutex::default(),
             borrows: Mutex::default(),
@@ -144,9 +160,16 @@ impl Process {
         self.session.options.gpu
     }
 
+    pub(crate) fn event(&self, site: &CallSite, kind: EventKind) -> Event {
+        Event { process: self.number, launches: self.launches.load(Relaxed), site: site.clone(), kind }
+    }
+
     pub(crate) fn report(&self, site: &CallSite, kind: EventKind) {
-        let launches = self.launches.load(std::sync::atomic::Ordering::Relaxed);
-        self.session.backend.event(Event { process: self.number, launches, site: site.clone(), kind });
+        self.session.backend.event(self.event(site, kind));
+    }
+
+    pub(crate) fn send(&self, events: Vec<Event>) {
+        events.into_iter().for_each(|event| self.session.backend.event(event));
     }
 
     pub(crate) fn initialise(&self, caller: &Channel) {
@@ -173,10 +196,10 @@ impl Process {
     }
 
     /// Starts the guest thread that runs callbacks, unless it is there.
-    pub(crate) fn ensure_agent(&self, caller: &Channel) -> Result<(), cuvet_device::Refusal> {
+    pub(crate) fn ensure_agent(&self, caller: &Channel) -> Result {
         if !self.has_agent.swap(true, Relaxed) && caller.start_agent().is_err() {
             self.has_agent.store(false, Relaxed);
-            return Err(CudaError::MEMORY_ALLOCATION.because("the program cannot start a thread for callbacks"));
+            return Err(Failure::exhausted("the program cannot start a thread for callbacks"));
         }
         Ok(())
     }
@@ -216,10 +239,5 @@ impl Process {
             *error = CudaError::DEVICES_UNAVAILABLE;
             self.sticky.store(error.0, Relaxed);
         }
-    }
-
-    pub(crate) fn end(&self) {
-        self.report_if_unwatched();
-        self.report(&CallSite::default(), EventKind::ProcessEnded);
     }
 }

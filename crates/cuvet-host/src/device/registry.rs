@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuvet_device::memory::Kind;
-use cuvet_device::{Code, FunctionSettings, Module, refuse};
+use cuvet_device::{Code, CudaError, FunctionSettings, Module, refuse};
 use cuvet_sass::VariableSpace;
 use rustc_hash::FxHashMap;
 
@@ -16,6 +16,8 @@ use crate::link::Channel;
 pub(crate) struct Binary {
     /// The address of the compiler's wrapper around the fatbin.
     wrapper: u64,
+    /// That of a driver's module. A library, and the code that the runtime registers, are in every context.
+    context: Option<u64>,
     code: Option<Result<Code>>,
     module: Option<Arc<Module>>,
     /// The pointer through which the host reaches each managed variable, and the address of its name.
@@ -76,6 +78,8 @@ pub(crate) struct Registry {
     variables: FxHashMap<u64, Name>,
     functions: FxHashMap<u64, Function>,
     kernel_handles: u64,
+    /// By handle, the functions that stand for a library's kernel in one context: that kernel and context.
+    instances: FxHashMap<u64, (u64, u64)>,
 }
 
 impl Registry {
@@ -83,17 +87,57 @@ impl Registry {
         self.binaries.insert(Binary { wrapper, ..Binary::default() })
     }
 
-    /// Its variables keep their memory, which queued launches may still use.
-    pub(crate) fn remove_binary(&mut self, binary: u64) -> Result {
-        self.binaries.remove(binary)?;
+    /// Gives the allocations that hold its variables, which queued launches may still use.
+    pub(crate) fn remove_binary(&mut self, binary: u64) -> Result<Vec<u64>> {
+        let Binary { module, managed_addresses, .. } = self.binaries.remove(binary)?;
         self.kernels.retain(|_, name| name.binary != binary);
         self.variables.retain(|_, name| name.binary != binary);
         self.functions.retain(|stub, _| self.kernels.contains_key(stub));
+        self.instances.retain(|_, (kernel, _)| self.kernels.contains_key(kernel));
+        Ok(module.iter().flat_map(|module| device_variables(module)).chain(managed_addresses).collect())
+    }
+
+    pub(crate) fn modules_in(&self, context: u64) -> Vec<u64> {
+        self.binaries.iter().filter(|(_, binary)| binary.context == Some(context)).map(|found| found.0).collect()
+    }
+
+    /// The function that stands for a kernel in a context.
+    pub(crate) fn instance(&mut self, kernel: u64, context: u64) -> u64 {
+        let wanted = (self.kernel_of(kernel), context);
+        self.instances.iter().find(|known| *known.1 == wanted).map(|known| *known.0).unwrap_or_else(|| {
+            self.kernel_handles += 1;
+            let handle = FIRST_KERNEL_HANDLE + 16 * self.kernel_handles;
+            self.instances.insert(handle, wanted);
+            handle
+        })
+    }
+
+    fn kernel_of(&self, function: u64) -> u64 {
+        self.instances.get(&function).map_or(function, |instance| instance.0)
+    }
+
+    /// The only context in which the function can be launched, if it has one.
+    pub(crate) fn context_of(&self, function: u64) -> Option<u64> {
+        let of_module = || self.binaries.get(self.kernels.get(&function)?.binary).ok()?.context;
+        self.instances.get(&function).map(|instance| instance.1).or_else(of_module)
+    }
+
+    pub(crate) fn require_loaded(&self, function: u64) -> Result {
+        let was_issued = function.wrapping_sub(FIRST_KERNEL_HANDLE + 16) / 16 < self.kernel_handles;
+        if was_issued && !self.kernels.contains_key(&self.kernel_of(function)) {
+            return Err(Failure::misuse(CudaError::INVALID_RESOURCE_HANDLE, "the kernel's module has been unloaded"));
+        }
         Ok(())
     }
 
-    pub(crate) fn add_code(&mut self, process: &Process, caller: &Channel, code: Code) -> Result<u64> {
-        let mut binary = Binary { code: Some(Ok(code)), ..Binary::default() };
+    pub(crate) fn add_code(
+        &mut self,
+        process: &Process,
+        caller: &Channel,
+        code: Code,
+        context: Option<u64>,
+    ) -> Result<u64> {
+        let mut binary = Binary { code: Some(Ok(code)), context, ..Binary::default() };
         binary.module = Some(binary.load(process, caller)?);
         Ok(self.binaries.insert(binary))
     }
@@ -132,11 +176,13 @@ impl Registry {
     }
 
     pub(crate) fn kernel_name(&self, process: &Process, caller: &Channel, stub: u64) -> Option<String> {
-        self.kernels.get(&stub)?.read(process, caller).ok()
+        self.kernels.get(&self.kernel_of(stub))?.read(process, caller).ok()
     }
 
     pub(crate) fn function(&mut self, process: &Process, caller: &Channel, stub: u64) -> Result<&mut Function> {
+        let stub = self.kernel_of(stub);
         if !self.functions.contains_key(&stub) {
+            self.require_loaded(stub)?;
             let name = match self.kernels.get(&stub) {
                 Some(name) => name.clone(),
                 None if stub == 0 => refuse!(INVALID_DEVICE_FUNCTION, "the kernel is null"),
@@ -172,6 +218,9 @@ impl Registry {
     }
 
     pub(crate) fn module(&mut self, process: &Process, caller: &Channel, binary: u64) -> Result<Arc<Module>> {
+        if self.binaries.is_stale(binary) {
+            return Err(Failure::misuse(CudaError::INVALID_RESOURCE_HANDLE, "the module has been unloaded"));
+        }
         let binary = self.binaries.get_mut(binary)?;
         if binary.module.is_none() {
             binary.module = Some(binary.load(process, caller)?);
@@ -190,9 +239,7 @@ impl Registry {
         self.functions.clear();
         for binary in self.binaries.values_mut() {
             let Some(module) = binary.module.take() else { continue };
-            let variables = module.cubin().variables().iter().zip(module.variable_addresses());
-            let globals = variables.filter(|(variable, _)| variable.space == VariableSpace::Global);
-            for address in globals.map(|(_, &address)| address).chain(module.constant_bank()) {
+            for address in device_variables(&module) {
                 process.memory.free(address);
             }
             binary.code = Some(Ok(module.code().clone()));
@@ -202,6 +249,13 @@ impl Registry {
         }
         Ok(())
     }
+}
+
+/// The allocations that hold a module's variables, apart from the managed ones.
+fn device_variables(module: &Module) -> impl Iterator<Item = u64> {
+    let variables = module.cubin().variables().iter().zip(module.variable_addresses());
+    let globals = variables.filter(|(variable, _)| variable.space == VariableSpace::Global);
+    globals.map(|(_, &address)| address).chain(module.constant_bank())
 }
 
 impl Binary {

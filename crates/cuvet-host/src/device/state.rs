@@ -117,6 +117,7 @@ impl StreamState {
 }
 
 pub(crate) struct EventState {
+    pub(crate) context: u64,
     pub(crate) timed: bool,
     pub(crate) recorded: Recorded,
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use cuvet_debuginfo::CallSite;
-use cuvet_device::memory::Kind;
+use cuvet_device::memory::{Allocation, Kind, MemoryError};
 use cuvet_device::{CudaError, EventKind, Extent, FreeOrder, Launch, Refusal, Region, StreamPosition};
 use cuvet_ir::address_map::RESERVED;
 
@@ -94,7 +94,9 @@ impl Process {
             let is_gone = |&address: &u64| RESERVED.contains(&address) && self.memory.find(address).is_none();
             match regions.iter().map(|region| region.address).find(is_gone) {
                 Some(address) => self.report(site, EventKind::OutOfBounds { call, address, size: 1, refusal }),
-                None => self.report(site, EventKind::CallFailed { call, refusal }),
+                None => {
+                    self.report(site, EventKind::CallFailed { call, refusal, loses_work: true, is_recovered: false })
+                }
             }
         };
         match work {
@@ -103,7 +105,12 @@ impl Process {
             Work::Callback { function, stream, data } => {
                 self.call_back(at, function, [stream, fault.unwrap_or_default().0.into(), data]);
             }
-            Work::Allocate { address, size } => check("cudaGraphLaunch", &[], self.back(at, address, size, site)),
+            Work::Allocate { address, size } => match self.back(address, size) {
+                Ok(allocation) => self.report(site, EventKind::Allocated { allocation, at: Some(at) }),
+                Err(error) => {
+                    self.report(site, EventKind::Exhausted { call: "cudaGraphLaunch", reason: error.to_string() })
+                }
+            },
             Work::Free { address } => {
                 if let Some(allocation) = self.memory.free(address) {
                     self.report(site, EventKind::Freed { allocation, order: FreeOrder::InStream(at) });
@@ -124,13 +131,9 @@ impl Process {
         }
     }
 
-    fn back(&self, at: StreamPosition, address: u64, size: u64, site: &CallSite) -> Result<(), Refusal> {
-        let refusal = |error: &dyn ToString| CudaError::MEMORY_ALLOCATION.because(error.to_string());
+    fn back(&self, address: u64, size: u64) -> Result<Arc<Allocation>, MemoryError> {
         let pages = memmap2::MmapOptions::new().len(size as usize).no_reserve_swap().map_anon();
-        let pages = pages.map_err(|error| refusal(&error))?.into();
-        let allocation = self.memory.adopt(address, size, Kind::Device, pages, 0).map_err(|error| refusal(&error))?;
-        self.report(site, EventKind::Allocated { allocation, at: Some(at) });
-        Ok(())
+        self.memory.adopt(address, size, Kind::Device, pages.map_err(|_| MemoryError::Exhausted(size))?.into(), 0)
     }
 
     fn call_back(&self, at: StreamPosition, function: u64, arguments: [u64; 3]) {
@@ -144,6 +147,9 @@ impl Process {
     }
 
     fn absorb(&self, outcome: LaunchOutcome) {
+        if outcome.error.is_some() {
+            self.note_mishap();
+        }
         let mut health = self.health.lock();
         health.has_printed |= !outcome.stdout.is_empty();
         health.stdout.extend(outcome.stdout);

@@ -140,6 +140,12 @@ impl Channel {
         self.act(action::FIND_DRIVER_CALL, &[])
     }
 
+    /// The address of an environment variable's value.
+    pub(crate) fn find_variable(&self, name: &str) -> Option<u64> {
+        self.put_data(&[name.as_bytes(), &[0]].concat());
+        self.act(action::FIND_VARIABLE, &[]).ok().filter(|&address| address != 0)
+    }
+
     pub(crate) fn start_agent(&self) -> Result<(), Gone> {
         if self.act(action::START_AGENT, &[])? == 0 { Ok(()) } else { Err(Gone) }
     }

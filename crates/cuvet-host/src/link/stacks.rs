@@ -19,6 +19,7 @@ const STACKS_BEFORE_LOOKING: u32 = 256;
 /// A line of `/proc/PID/maps`. `procfs` would refuse the whole map if one file's name were not UTF-8.
 struct Mapping {
     range: Range<u64>,
+    writable: bool,
     executable: bool,
     shared: bool,
     file_offset: u64,
@@ -32,9 +33,9 @@ impl Mapping {
         let number = |digits| u64::from_str_radix(digits, 16).ok();
         let (start, end) = text()?.split_once('-')?;
         let (access, file_offset) = (text()?, number(text()?)?);
-        let [executable, shared] = ['x', 's'].map(|flag| access.contains(flag));
+        let [writable, executable, shared] = ['w', 'x', 's'].map(|flag| access.contains(flag));
         let path = OsStr::from_bytes(fields.nth(2)?.trim_ascii_start()).into();
-        Some(Self { range: number(start)?..number(end)?, executable, shared, file_offset, path })
+        Some(Self { range: number(start)?..number(end)?, writable, executable, shared, file_offset, path })
     }
 }
 
@@ -55,8 +56,16 @@ impl Link {
 
     /// Whether replacing these pages would cut the guest off from someone else who sees them.
     pub(crate) fn is_shared_with_others(&self, pages: &Range<u64>) -> bool {
+        self.mappings_in(pages).any(|mapping| mapping.shared)
+    }
+
+    pub(crate) fn has_read_only(&self, pages: &Range<u64>) -> bool {
+        self.mappings_in(pages).any(|mapping| !mapping.writable)
+    }
+
+    fn mappings_in(&self, pages: &Range<u64>) -> impl Iterator<Item = Mapping> {
         let overlaps = |mapping: &Mapping| mapping.range.start.max(pages.start) < mapping.range.end.min(pages.end);
-        self.mappings().into_iter().flatten().any(|mapping| mapping.shared && overlaps(&mapping))
+        self.mappings().into_iter().flatten().filter(overlaps)
     }
 
     /// Whether the guest still maps all of these pages from the memory file.

@@ -101,6 +101,52 @@ fn unclaimed_bytes_of_a_closed_page_work_as_usual() {
     assert_eq!(played.seen(|kind| matches!(kind, EventKind::HostAccessed { .. }).then_some(())), []);
 }
 
+/// The line and offset of each access of the host's.
+fn host_accesses(played: &Played) -> Vec<(&str, (u64, bool))> {
+    assert!(played.status.success(), "{}", played.status);
+    played.seen(|kind| match kind {
+        EventKind::HostAccessed { allocation, bytes, write } => Some((bytes.start - allocation, *write)),
+        _ => None,
+    })
+}
+
+#[test]
+fn system_calls_work_on_closed_pages_and_are_reported() {
+    let played = play("system_calls");
+    let accesses = host_accesses(&played);
+    let wanted = [
+        ("stat", (8000, false)),
+        ("stat", (8400, true)),
+        ("clock", (8800, true)),
+        ("string", (8000, false)),
+        ("message", (4400, true)),
+    ];
+    assert!(wanted.iter().all(|access| accesses.contains(access)), "{accesses:?}");
+}
+
+#[test]
+fn the_host_is_watched_beside_its_own_signal_handlers_or_else_said_not_to_be() {
+    let is_unwatched = |played: &Played| played.events.iter().any(|one| matches!(one.kind, EventKind::HostUnwatched));
+    let played = play("own_handlers");
+    assert_eq!(host_accesses(&played), [("beside handlers", (8004, true))]);
+    assert!(!is_unwatched(&played) && is_unwatched(&play("hidden_handler")));
+}
+
+#[test]
+fn what_only_this_machine_lacks_is_told_from_what_the_gpu_does() {
+    let played = play("too_little");
+    assert_eq!(played.seen(|kind| matches!(kind, EventKind::Withheld { .. }).then_some(())), [("count", ())]);
+    let exhausted = played.seen(|kind| matches!(kind, EventKind::Exhausted { .. }).then_some(()));
+    assert_eq!(exhausted, [("more than this machine", ())]);
+    assert_eq!(played.seen(|kind| matches!(kind, EventKind::CallFailed { .. }).then_some(())).len(), 1);
+}
+
+#[test]
+fn only_branches_that_are_parallel_count_against_the_limit() {
+    let played = play_with("wide_graphs", |options| options.graph_branches = 2);
+    assert_eq!(played.seen(|kind| matches!(kind, EventKind::BranchesMerged).then_some(())), [("too wide", ())]);
+}
+
 #[test]
 fn a_call_that_is_lacking_is_named() {
     let played = play("unsupported");

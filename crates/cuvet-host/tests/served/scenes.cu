@@ -1,10 +1,20 @@
 // Each scene is picked by the first argument. A comment at the end of a line is the name by which tests know it.
+#include <fcntl.h>
+#include <poll.h>
+#include <setjmp.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
+#include <new>
 
 struct Mixed { char tag; double weight; };
 __global__ void mixed(char c, Mixed m, short s) {}
@@ -17,6 +27,8 @@ void from_another_file();
 #define SCENE(name) if (!strcmp(argv[1], #name))
 const cudaMemcpyKind UP = cudaMemcpyHostToDevice, DOWN = cudaMemcpyDeviceToHost;
 volatile int sink;
+sigjmp_buf escape;
+void leave(int number) { siglongjmp(escape, number); }
 
 int main(int, char** argv) {
   const int BYTES = 3 * 4096;
@@ -78,6 +90,59 @@ int main(int, char** argv) {
     __sync_fetch_and_add(pinned + 8, 5);
     return *(volatile unsigned short*)(bytes + 2) != 0x8382 || *(volatile unsigned*)(bytes + 4) != 0x87868584 ||
            *(volatile long*)(bytes + 8) != -3 || *(volatile double*)(bytes + 24) != 3 || bytes[32] != 5;
+  }
+  SCENE(system_calls) {
+    int ends[2];
+    char* text = strcpy((char*)(pinned + 2000), "/");
+    iovec* piece = new (pinned + 1000) iovec{pinned + 1100, 1};
+    msghdr* message = new (pinned) msghdr{nullptr, 0, piece, 1};
+    FILE* unbuffered = fopen("/dev/null", "w");
+    setbuf(unbuffered, nullptr);
+    first<<<1, 1, 0, left>>>();
+    if (stat(text, (struct stat*)(pinned + 2100))) return 1;  // stat
+    if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, (timespec*)(pinned + 2200))) return 2;  // clock
+    if (fputs(text, unbuffered) < 0) return 3;  // string
+    if (socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) || write(ends[1], "x", 1) != 1) return 4;
+    if (ioctl(ends[0], FIONREAD, pinned + 2300) || syscall(SYS_getcwd, pinned + 1024, 4000) < 0) return 5;
+    return recvmsg(ends[0], message, 0) != 1;  // message
+  }
+  SCENE(own_handlers) {
+    struct sigaction old;
+    sigset_t all;
+    signal(SIGSEGV, leave); signal(SIGTRAP, leave); sigaction(SIGSEGV, nullptr, &old);
+    first<<<1, 1, 0, left>>>();
+    if (sigsetjmp(escape, 1) != SIGSEGV) return *(volatile int*)8;
+    if (sigsetjmp(escape, 1) != SIGTRAP) return raise(SIGTRAP) + 2;
+    sigfillset(&all); sigprocmask(SIG_BLOCK, &all, nullptr);
+    if (!fork()) _exit(pinned[2001]);
+    pinned[2001] = 1;  // beside handlers
+    return old.sa_handler != leave;
+  }
+  SCENE(hidden_handler) {
+    const void* ignore[4] = {(void*)SIG_IGN};
+    syscall(SYS_rt_sigaction, SIGSEGV, ignore, nullptr, 8);
+    first<<<1, 1, 0, left>>>();
+    pinned[2001] = 1;
+  }
+  SCENE(too_little) {
+    int count;
+    cudaGetDeviceCount(&count);  // count
+    cudaMallocManaged(&small, 2ull << 40);  // more than this machine
+    cudaMalloc(&small, 2ull << 40);
+    return count < 2;
+  }
+  SCENE(wide_graphs) for (int width : {2, 4}) {
+    cudaGraph_t graph;
+    cudaGraphExec_t exec;
+    cudaGraphNode_t join, nodes[4];
+    cudaGraphCreate(&graph, 0); cudaGraphAddEmptyNode(&join, graph, nullptr, 0);
+    for (int layer = 0; layer < 10; layer++) {
+      for (int i = 0; i < width; i++) cudaGraphAddEmptyNode(nodes + i, graph, &join, 1);
+      cudaGraphAddEmptyNode(&join, graph, nodes, width);
+    }
+    cudaGraphInstantiate(&exec, graph, 0);
+    if (width == 2) cudaGraphLaunch(exec, left);
+    else cudaGraphLaunch(exec, left);  // too wide
   }
   SCENE(unsupported) { cudaIpcMemHandle_t handle; return cudaIpcGetMemHandle(&handle, device) != cudaErrorNotSupported; }
   SCENE(endless) { endless<<<1, 1>>>(); first<<<1, 1>>>(); }

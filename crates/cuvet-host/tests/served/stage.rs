@@ -78,7 +78,8 @@ pub(crate) fn play_program(program: &Path, scene: &str, adjust: impl FnOnce(&mut
     command.arg(scene);
     let status = cuvet_host::serve(command, options, notes.clone()).unwrap().status;
     let (launches, events) = (notes.launches.lock().clone(), notes.events.lock().clone());
-    assert!(matches!(events.last().unwrap().kind, EventKind::ProcessEnded));
+    let last = events.iter().rfind(|event| !matches!(event.kind, EventKind::Withheld { .. }));
+    assert!(matches!(last.unwrap().kind, EventKind::ProcessEnded));
     assert!(!events.iter().any(|event| matches!(event.kind, EventKind::Internal { .. })), "{events:?}");
     Played { status, launches, events }
 }

@@ -30,7 +30,11 @@ impl ProcessShadow {
                 let record = Record { allocated: Some(event.site.clone()), ..Record::new(allocation) };
                 self.records.lock().insert(allocation.address(), record);
             }
-            EventKind::Freed { allocation, .. } => self.free(allocation.address(), event),
+            EventKind::Freed { allocation, .. } => {
+                // A module's variables are not announced.
+                self.know(allocation);
+                self.free(allocation.address(), event);
+            }
             &EventKind::Copied { to, from, extent, .. } => {
                 to.rows(extent).zip(from.rows(extent)).for_each(|(to, from)| self.copy(to, Some(from), extent.width));
             }
@@ -45,6 +49,17 @@ impl ProcessShadow {
                 };
                 return about(rule, format!("{call} fails: {}", refusal.reason), *address);
             }
+            &EventKind::CopyOverlaps { call, address, is_onto_itself: false } => {
+                return about(Rule::OverlappingCopy, format!("the source and destination of {call} overlap"), address);
+            }
+            EventKind::CopyOverlaps { call, .. } => {
+                let finding = Rule::OverlappingCopy.error(format!("{call} copies memory onto itself")).at(here());
+                return vec![Finding { severity: Severity::Note, ..finding }];
+            }
+            EventKind::ArgumentsMissing { given, needed } => {
+                let message = format!("a launch gives {} of arguments for parameters of {needed}", bytes(*given));
+                return vec![Rule::ApiError.error(message).at(here()).with_note("the rest have no defined value")];
+            }
             &EventKind::HostFault { address, write } => {
                 let (rule, memory) = match self.diagnose(address) {
                     Rule::UseAfterFree if address_map::HOST_VISIBLE.contains(&address) => {
@@ -57,7 +72,7 @@ impl ProcessShadow {
                 };
                 return about(rule, format!("host code {} {memory}", verb(write)), address);
             }
-            EventKind::ProcessEnded => return self.leaks(),
+            EventKind::Completed => return self.leaks(),
             _ => {}
         }
         Vec::new()

@@ -106,6 +106,11 @@ impl ProcessShadow {
                     report.limits.insert(Limit::HostAccesses, 1);
                 }
             }
+            EventKind::BranchesMerged => {
+                let gap = self.limits.gap(Limit::GraphBranches, "the races between a graph's branches");
+                report.push_gap(gap.at(self.suppressions.call_location(call)));
+                report.limits.insert(Limit::GraphBranches, 1);
+            }
             EventKind::HostBufferDied { at, copy, death } if !self.streams.lock().clocks.host_knows(*at) => {
                 report.findings.push(self.dead_buffer(copy, death.as_ref()));
             }

@@ -16,6 +16,16 @@ fn no_memory_for_the_shadow_state_is_a_gap() {
 }
 
 #[test]
+fn what_follows_from_memory_that_this_machine_lacks_is_not_blamed() {
+    let workspace = Workspace::new(
+        "__global__ void put(int *to) { *to = 1; }
+        int main() { int *all; cudaMallocManaged(&all, 2ul << 40); put<<<1, 1>>>(all); return cudaDeviceSynchronize(); }",
+    );
+    let report = workspace.cuvet(&["check", "--format=json", "main.cu"]).json();
+    assert!(report["verdict"] == "inconclusive" && report["findings"][0]["rule"] == "out-of-bounds", "{report}");
+}
+
+#[test]
 fn debug_information_that_cannot_be_read_is_a_gap() {
     let workspace = Workspace::new(&repository_file("tests/findings/layout/host_only_member.cu"));
     let include = format!("-I{}/../../tests/findings/layout", env!("CARGO_MANIFEST_DIR"));

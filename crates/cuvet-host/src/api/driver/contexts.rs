@@ -1,9 +1,13 @@
 //! Contexts. All of a process's share its one device, which is reset when the last of them goes.
+//!
+//! A context owns the memory, modules, streams and events that were made while it was current.
+
+use cuvet_device::{CudaError, FreeOrder};
 
 use crate::api::arguments::{Argument, Arguments};
 use crate::api::call::require_device;
-use crate::api::device;
 use crate::api::prelude::*;
+use crate::api::{device, modules};
 use crate::device::{Context, Operation, PRIMARY_CONTEXT, Recorded};
 
 calls! {
@@ -79,9 +83,19 @@ fn retain(call: &Call, to: Pointer<u64>, device: i32) -> Result {
     call.write(to, PRIMARY_CONTEXT)
 }
 
-fn reset_if_unused(call: &Call) -> Result {
-    let unused = call.state().contexts.are_all_gone();
-    if unused { device::reset(call) } else { Ok(()) }
+/// Destroys all that the context owns.
+pub(in crate::api) fn clear(call: &Call, context: u64) -> Result {
+    // A fault does not keep a context from being destroyed.
+    let _ = call.wait_for_device();
+    let blocks: Vec<_> = call.state().blocks.iter().filter(|block| block.context == context).collect();
+    blocks.into_iter().for_each(|block| call.release(block, FreeOrder::AfterAll));
+    let owned = call.process.registry.lock().modules_in(context);
+    owned.into_iter().try_for_each(|module| modules::remove(call, module))?;
+    let state = &mut *call.state();
+    state.events.remove_all(|event| event.context == context);
+    let streams = state.streams.remove_all(|stream| stream.context == context);
+    streams.into_iter().for_each(|stream| call.process.retire_queue(stream.queue));
+    Ok(())
 }
 
 fn release(call: &Call, device: i32) -> Result {
@@ -89,8 +103,9 @@ fn release(call: &Call, device: i32) -> Result {
     let mut state = call.state();
     require!(state.contexts.primary_users > 0, INVALID_CONTEXT, "the primary context is not retained");
     state.contexts.primary_users -= 1;
+    let is_active = state.contexts.is_primary_active();
     drop(state);
-    reset_if_unused(call)
+    if is_active { Ok(()) } else { device::reset(call) }
 }
 
 fn primary_state(call: &Call, device: i32, flags: Pointer<u32>, active: Pointer<u32>) -> Result {
@@ -124,7 +139,9 @@ fn create(call: &Call, to: Pointer<u64>, Creation(flags, device): Creation) -> R
 fn destroy(call: &Call, context: u64) -> Result {
     call.state().contexts.created.remove(context)?;
     call.thread.contexts.borrow_mut().pop_if(|current| *current == context);
-    reset_if_unused(call)
+    clear(call, context)?;
+    let are_all_gone = call.state().contexts.are_all_gone();
+    if are_all_gone { device::reset(call) } else { Ok(()) }
 }
 
 fn set_current(call: &Call, context: u64) -> Result {
@@ -146,12 +163,12 @@ fn pop(call: &Call, to: Pointer<u64>) -> Result {
     let popped = call.thread.contexts.borrow_mut().pop();
     call.write_unless_null(to, popped.unwrap_or(0))?;
     // Libraries pop until there is none left.
-    popped.map(drop).ok_or(Failure::Quiet(cuvet_device::CudaError::INVALID_CONTEXT))
+    popped.map(drop).ok_or(Failure::Quiet(CudaError::INVALID_CONTEXT))
 }
 
 fn of_stream(call: &Call, stream: Stream, to: Pointer<u64>, green: Option<Pointer<u64>>) -> Result {
     let mut state = call.state();
-    let stream = call.resolve(&mut state, stream);
+    let stream = call.resolve(&mut state, stream)?;
     let owner = state.streams.get(stream)?.context;
     drop(state);
     call.write_unless_null(green.unwrap_or(Pointer::new(0)), 0)?;
@@ -159,7 +176,10 @@ fn of_stream(call: &Call, stream: Stream, to: Pointer<u64>, green: Option<Pointe
 }
 
 fn record(call: &Call, context: u64, event: u64) -> Result {
-    known(call, context)?;
+    let context = known(call, context)?;
+    if call.state().events.get(event)?.context != context {
+        return Err(Failure::misuse(CudaError::INVALID_RESOURCE_HANDLE, "the event belongs to another context"));
+    }
     call.state().forbid_during(|_| true)?;
     let (after, queue) = (call.process.ends(None), call.process.open_queue(false));
     let recorded = call.issue(&mut call.state(), queue, after, call.site(), Operation::Record(event));

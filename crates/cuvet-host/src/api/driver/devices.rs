@@ -10,10 +10,10 @@ calls! {
     Nothing {
         cuInit => initialise,
         cuGetErrorName => |call: &Call, error: u32, to: Pointer<u64>| {
-            describe_error(call, to, CudaError(error).driver_name())
+            describe_error(call, error, to, CudaError(error).driver_name())
         },
         cuGetErrorString => |call: &Call, error: u32, to: Pointer<u64>| {
-            describe_error(call, to, CudaError(error).driver_description())
+            describe_error(call, error, to, CudaError(error).driver_description())
         },
         cuGetProcAddress => find_for_driver,
         cudaGetDriverEntryPoint => |call: &Call, name: u64, to: Pointer<u64>, flags: u64, status: Pointer<u32>| {
@@ -51,6 +51,7 @@ fn initialise(call: &Call, flags: u32) -> Result {
         INITIALIZATION_ERROR,
         "the process was forked from one that had already used CUDA"
     );
+    call.require_visible_gpu()?;
     call.process.initialise(call.channel);
     Ok(())
 }
@@ -59,8 +60,8 @@ fn answer<T: bytemuck::Pod>(call: &Call, device: i32, to: Pointer<T>, value: T) 
     require_device(device).and_then(|()| call.write(to, value))
 }
 
-fn describe_error(call: &Call, to: Pointer<u64>, text: Option<&str>) -> Result {
-    call.write(to, text.map_or(Ok(0), |text| call.keep_text(text))?)?;
+fn describe_error(call: &Call, error: u32, to: Pointer<u64>, text: Option<&str>) -> Result {
+    call.write(to, text.map_or(Ok(0), |text| crate::api::device::error_text(call, error, text))?)?;
     require!(text.is_some(), INVALID_VALUE, "there is no such error");
     Ok(())
 }
@@ -111,5 +112,9 @@ fn attribute(call: &Call, to: Pointer<i32>, attribute: u32, device: i32) -> Resu
     // The numbers that only the driver has are about features which cuvet lacks, such as virtual memory.
     const LAST: u32 = 200;
     require!((1..=LAST).contains(&attribute), INVALID_VALUE, "there is no attribute {attribute}");
-    answer(call, device, to, call.gpu().attribute(attribute).unwrap_or(0))
+    let value = call.gpu().attribute(attribute);
+    if value.is_none() {
+        call.withhold("cuvet lacks a feature of the GPU that the program asked about");
+    }
+    answer(call, device, to, value.unwrap_or(0))
 }

@@ -23,6 +23,11 @@ calls! {
         cuKernelSetAttribute => |call: &Call, attribute: u32, value: i32, kernel: u64| {
             functions::set_attribute(call, kernel, attribute, value)
         },
+        cuKernelGetFunction => |call: &Call, to: Pointer<u64>, kernel: u64| {
+            call.function(kernel)?;
+            let instance = |context| call.process.registry.lock().instance(kernel, context);
+            call.write(to, call.current_context().map_or(kernel, instance))
+        },
         cuFuncGetModule | cuKernelGetLibrary => |call: &Call, to: Pointer<u64>, kernel: u64| {
             call.write(to, call.function(kernel)?.binary)
         },

@@ -43,20 +43,19 @@ fn range(call: &Call, start: Pointer<u64>, size: Pointer<u64>, address: u64) -> 
 fn look_up(call: &Call, attribute: u32, address: u64) -> Result<(usize, Option<u64>)> {
     let state = call.state();
     let span = state.blocks.span(&call.process.memory, address);
-    let pool = state
-        .blocks
-        .find(address)
-        .and_then(|block| if let Origin::Pool(pool) = block.origin { Some(pool) } else { None });
+    let block = state.blocks.find(address);
+    let pool = block.and_then(|block| if let Origin::Pool(pool) = block.origin { Some(pool) } else { None });
     let (range, kind) = span.as_ref().map_or((0..0, Kind::Device), |span| (span.range.clone(), span.kind));
     let (size, value) = match attribute {
-        1 => (8, Some(call.current_context().unwrap_or(PRIMARY_CONTEXT))),
+        1 => (8, Some(block.map(|block| block.context).or(call.current_context()).unwrap_or(PRIMARY_CONTEXT))),
         2 => (4, Some(if matches!(kind, Kind::Pinned | Kind::Registered) { 1 } else { 2 })),
         3 => (8, Some(address)),
         4 => (8, kind.is_host_visible().then_some(address)),
         // No address is used twice, so it serves as an identity too.
         7 | 11 | 19 | 20 => (8, Some(range.start)),
         8 => (4, Some((kind == Kind::Managed).into())),
-        6 | 9 | 10 | 15 | 21 => (4, Some(0)),
+        SYNCHRONOUS_COPIES => (4, Some(state.blocks.synchronous.contains(&range.start).into())),
+        9 | 10 | 15 | 21 => (4, Some(0)),
         12 | 18 => (8, Some(range.end - range.start)),
         13 => (4, Some(1)),
         14 => (8, Some(0)),
@@ -88,6 +87,14 @@ fn attributes(call: &Call, count: u32, which: Pointer<u32>, to: Pointer<u64>, ad
 /// The only one that can be set asks for synchronous copies to be finished when they return, for other devices' sake.
 fn set_attribute(call: &Call, value: Pointer<u32>, attribute: u32, address: u64) -> Result {
     require!(attribute == SYNCHRONOUS_COPIES, INVALID_VALUE, "pointer attribute {attribute} cannot be set");
-    require!(look_up(call, attribute, address)?.1.is_some(), INVALID_VALUE, "{address:#x} is in no allocation");
-    call.read(value).map(drop)
+    let (is_set, blocks) = (call.read(value)? != 0, &mut call.state().blocks);
+    let Some(span) = blocks.span(&call.process.memory, address) else {
+        refuse!(INVALID_VALUE, "{address:#x} is in no allocation")
+    };
+    if is_set {
+        blocks.synchronous.insert(span.range.start)
+    } else {
+        blocks.synchronous.remove(&span.range.start)
+    };
+    Ok(())
 }

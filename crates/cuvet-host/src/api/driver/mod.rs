@@ -63,7 +63,6 @@ const RENAMED: &[(&str, &str)] = &[
     ("cuCtxSynchronize", "cudaDeviceSynchronize"),
     ("cuDeviceGetCount", "cudaGetDeviceCount"),
     ("cuEventCreate", "cudaEventCreateWithFlags"),
-    ("cuKernelGetFunction", "cudaGetKernel"),
     ("cuKernelGetName", "cudaFuncGetName"),
     ("cuKernelGetParamInfo", "cudaFuncGetParamInfo"),
     ("cuKernelSetCacheConfig", "cudaFuncSetCacheConfig"),

@@ -1,13 +1,13 @@
 //! Beginning, inspecting and ending a stream's capture.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{EdgeData, Handles, objects, read_dependencies};
 use crate::api::arguments::{Argument, Arguments};
 use crate::api::prelude::*;
-use crate::device::{Capture, CaptureMode, Graph, LEGACY_STREAM, Route, State};
+use crate::device::{Capture, CaptureMode, Graph, Intent, LEGACY_STREAM, Route, State};
 
 calls! {
     Driver {
@@ -37,13 +37,14 @@ fn exchange_mode(call: &Call, place: Pointer<u32>) -> Result {
 fn begin(call: &Call, stream: Stream, given: Option<u64>, after: Vec<u64>, number: u32) -> Result {
     require!(stream.0 != LEGACY_STREAM, STREAM_CAPTURE_UNSUPPORTED, "the legacy stream cannot be captured");
     let (mode, state) = (mode(number)?, &mut *call.state());
-    let origin = call.resolve(state, stream);
+    let origin = call.resolve(state, stream)?;
     require!(state.streams.get(origin)?.capture.is_none(), ILLEGAL_STATE, "the stream is already being captured");
     let graph = given.unwrap_or_else(|| state.graphs.graphs.insert(Graph::default()));
     state.graphs.graphs.get(graph)?;
     after.iter().try_for_each(|&node| state.graphs.require_member(graph, node))?;
     let (thread, frontiers) = (call.thread.number, BTreeMap::from([(origin, after)]));
-    let capture = Capture { graph, owns_graph: given.is_none(), origin, mode, thread, broken: false, frontiers };
+    let (owns_graph, kernels) = (given.is_none(), BTreeSet::new());
+    let capture = Capture { graph, owns_graph, origin, mode, thread, broken: false, kernels, frontiers };
     state.streams.get_mut(origin)?.capture = Some(state.captures.insert(capture));
     Ok(())
 }
@@ -70,7 +71,7 @@ fn is_joined(state: &State, capture: &Capture) -> Result<bool> {
 fn end(call: &Call, stream: Stream, to: Handles) -> Result {
     call.write_unless_null(to, 0)?;
     let state = &mut *call.state();
-    let stream = call.resolve(state, stream);
+    let stream = call.resolve(state, stream)?;
     let Some(handle) = state.streams.get(stream)?.capture else {
         refuse!(ILLEGAL_STATE, "the stream is not being captured")
     };
@@ -79,6 +80,7 @@ fn end(call: &Call, stream: Stream, to: Handles) -> Result {
         refuse!(STREAM_CAPTURE_UNMATCHED, "the capture began in another stream");
     }
     let capture = state.end_capture(handle)?;
+    call.intent.set(Intent::EndCapture(capture.kernels.clone()));
     let verdict = (|| {
         let right_thread = capture.mode == CaptureMode::Relaxed || capture.thread == call.thread.number;
         require!(right_thread, STREAM_CAPTURE_WRONG_THREAD, "the capture began in another thread");
@@ -100,7 +102,7 @@ fn end(call: &Call, stream: Stream, to: Handles) -> Result {
 /// Answers with the status, and gives the capture if it is in order, with its graph and the stream's frontier.
 fn status(call: &Call, stream: Stream, to: Pointer<u32>) -> Result<Option<(u64, u64, Vec<u64>)>> {
     let state = &mut *call.state();
-    let stream = call.resolve(state, stream);
+    let stream = call.resolve(state, stream)?;
     let disturbs = stream == LEGACY_STREAM && !state.captures_tied_to_legacy().is_empty();
     require!(!disturbs, STREAM_CAPTURE_IMPLICIT, "the legacy stream would wait for a capturing one");
     let Some(handle) = state.streams.get(stream)?.capture else { return call.write(to, 0).map(|()| None) };
@@ -144,7 +146,7 @@ fn update_frontier(call: &Call, stream: Stream, nodes: Handles, data: EdgeData, 
     let nodes: Vec<u64> =
         read_dependencies(call, nodes, data, count)?.into_iter().map(|dependency| dependency.0).collect();
     let state = &mut *call.state();
-    let stream = call.resolve(state, stream);
+    let stream = call.resolve(state, stream)?;
     let Route::Capture(capture) = state.route(stream)? else {
         refuse!(ILLEGAL_STATE, "the stream is not being captured")
     };

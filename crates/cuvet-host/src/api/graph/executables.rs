@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::parameters::{self as kind, Parameters};
+use super::update::{cyclic, obstacle, updated};
 use super::{Handles, nodes, objects};
 use crate::abi::{Instantiation, UpdateResult};
 use crate::api::prelude::*;
@@ -39,10 +40,9 @@ calls! {
 
 const UPLOAD: u64 = 2;
 const DEVICE_LAUNCH: u64 = 4;
-const TOPOLOGY_CHANGED: u32 = 2;
-const NODE_TYPE_CHANGED: u32 = 3;
 
 fn instantiate(call: &Call, to: Handles, graph: u64, flags: u64) -> Result {
+    call.forbid_in_capture()?;
     require!(flags < 16, INVALID_VALUE, "the flags {flags:#x} are unknown");
     if flags & DEVICE_LAUNCH != 0 {
         return Err(Failure::Unsupported("a graph that device code can launch".into()));
@@ -65,50 +65,24 @@ fn instantiate_with_parameters(call: &Call, to: Handles, graph: u64, parameters:
 }
 
 fn destroy(call: &Call, executable: u64) -> Result {
+    call.forbid_in_capture()?;
     let graphs = &mut call.state().graphs;
     let executable = graphs.executables.remove(executable)?;
     executable.queues.into_iter().for_each(|queue| call.process.retire_queue(queue));
     objects::let_go(call, graphs, executable.objects, executable.last)
 }
 
-/// Pairs the nodes in the order of their making, and says where the two plans first differ in shape.
-fn difference(old: &Plan, new: &Plan) -> Option<UpdateResult> {
-    let at = |result, node| Some(UpdateResult { result, node, ..UpdateResult::default() });
-    if old.steps.len() != new.steps.len() {
-        return at(TOPOLOGY_CHANGED, 0);
-    }
-    let sorted = |step: &Step| step.after.iter().copied().collect::<std::collections::BTreeSet<_>>();
-    old.steps.iter().zip(&new.steps).find_map(|(old, new)| match old.child.as_ref().zip(new.child.as_ref()) {
-        _ if sorted(old) != sorted(new) => at(TOPOLOGY_CHANGED, new.node),
-        _ if old.operation.kind() != new.operation.kind() => at(NODE_TYPE_CHANGED, new.node),
-        children => children.and_then(|(old, new)| difference(old, new)),
-    })
-}
-
-/// The executable goes on knowing its nodes by their first handles.
-fn adopt(old: &mut Plan, new: Plan) {
-    for (old, new) in old.steps.iter_mut().zip(new.steps) {
-        (old.operation, old.site) = (new.operation, new.site);
-        if let Some((old, new)) = old.child.as_mut().zip(new.child) {
-            adopt(old, new);
-        }
-    }
-}
-
 fn update(call: &Call, handle: u64, graph: u64, to: Pointer<UpdateResult>) -> Result {
     let graphs = &mut call.state().graphs;
     graphs.graphs.get(graph)?;
     let (old, new) = (&graphs.executables.get(handle)?.plan, graphs.plan(graph));
-    let cyclic = UpdateResult { result: TOPOLOGY_CHANGED, ..UpdateResult::default() };
-    let difference = new.as_ref().map_or(Some(cyclic), |new| difference(old, new));
-    call.write(to, difference.unwrap_or_default())?;
-    if difference.is_some() {
-        // Programs try this and instantiate afresh when it fails, so it is no mistake.
-        return Err(Failure::Quiet(cuvet_device::CudaError::GRAPH_EXEC_UPDATE_FAILURE));
-    }
+    let plan = new.map_err(|_| cyclic()).and_then(|new| updated(old, &new));
+    call.write(to, plan.as_ref().err().copied().unwrap_or_default())?;
+    // Programs try this and instantiate afresh when it fails, so it is no mistake.
+    let plan = plan.map_err(|_| Failure::Quiet(cuvet_device::CudaError::GRAPH_EXEC_UPDATE_FAILURE))?;
     let held = objects::hold(graphs, graph)?;
     let executable = graphs.executables.get_mut(handle)?;
-    adopt(Arc::make_mut(&mut executable.plan), new?);
+    executable.plan = Arc::new(plan);
     let (released, last) = (std::mem::replace(&mut executable.objects, held), executable.last);
     objects::let_go(call, graphs, released, last)
 }
@@ -137,6 +111,7 @@ fn switch(call: &Call, executable: u64, node: u64, enabled: Option<bool>) -> Res
 fn set<P: Parameters>(call: &Call, executable: u64, node: u64, parameters: P) -> Result {
     let old = with_step(call, executable, node, |step| Ok(step.operation.clone()))?;
     let new = nodes::succeed(call, &old, parameters.operation(call)?)?;
+    require!(obstacle(&old, &new).is_none(), INVALID_VALUE, "a copy or memset of several rows cannot be changed so");
     let mut child = None;
     if let Operation::Child(graph) = new {
         let graphs = &mut call.state().graphs;
@@ -146,8 +121,8 @@ fn set<P: Parameters>(call: &Call, executable: u64, node: u64, parameters: P) ->
     }
     with_step(call, executable, node, |step| {
         if let Some((old, new)) = step.child.as_mut().zip(child) {
-            require!(difference(old, &new).is_none(), INVALID_VALUE, "the child graph has another shape");
-            adopt(old, new);
+            let Ok(plan) = updated(old, &new) else { refuse!(INVALID_VALUE, "the child graph has another shape") };
+            *old = plan;
         }
         (step.operation, step.site) = (new, call.site());
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cuvet_device::StreamPosition;
+use cuvet_device::{EventKind, StreamPosition};
 
 use crate::api::call::require_device;
 use crate::api::prelude::*;
@@ -22,25 +22,27 @@ calls! {
 }
 
 const AUTO_FREE: u64 = 1;
-/// A wider graph's branches share queues.
-const MAX_BRANCHES: usize = 32;
 
 struct Spread<'a> {
     call: &'a Call<'a>,
     state: &'a mut State,
     /// The executable's own queues.
     queues: Vec<u64>,
-    branches: usize,
+    branches: u64,
     /// The last position of this launch in each queue that it uses.
     ends: BTreeMap<u64, u64>,
 }
 
 impl Spread<'_> {
-    fn queue_for(&mut self, after: &[StreamPosition]) -> u64 {
-        if let Some(chain) = after.iter().find(|point| self.ends.get(&point.stream) == Some(&point.position)) {
+    fn is_last(&self, point: StreamPosition) -> bool {
+        self.ends.get(&point.stream) == Some(&point.position)
+    }
+
+    fn queue_for(&mut self, after: &[StreamPosition], tails: &[StreamPosition]) -> u64 {
+        if let Some(chain) = after.iter().chain(tails).find(|&&point| self.is_last(point)) {
             return chain.stream;
         }
-        let index = self.branches % MAX_BRANCHES;
+        let index = (self.branches % self.call.process.session.options.graph_branches.max(1)) as usize;
         self.branches += 1;
         if index == self.queues.len() {
             self.queues.push(self.call.process.open_queue(false));
@@ -51,18 +53,24 @@ impl Spread<'_> {
     /// Issues the plan after `entry`, and gives what must be over for it to be.
     fn issue(&mut self, plan: &Plan, entry: Vec<StreamPosition>) -> Result<Vec<StreamPosition>> {
         let mut places: Vec<Vec<StreamPosition>> = vec![Vec::new(); plan.steps.len()];
+        let mut tails = places.clone();
         for &index in &plan.order {
             let step = &plan.steps[index];
             let after = step.after.iter().flat_map(|&earlier| &places[earlier]).copied();
             let after = if step.after.is_empty() { entry.clone() } else { after.collect() };
+            // A step can go on in the queue of any earlier one that it follows, and gains no order by that.
+            let inherited = step.after.iter().flat_map(|&earlier| &tails[earlier]);
+            let known = after.iter().chain(inherited).filter(|&&point| self.is_last(point));
+            let known: BTreeMap<_, _> = known.map(|&point| (point.stream, point)).collect();
+            tails[index] = known.into_values().collect();
             places[index] = match &step.child {
                 Some(child) => self.issue(child, after)?,
                 None => {
-                    let (queue, site) = (self.queue_for(&after), step.site.clone());
+                    let (queue, site) = (self.queue_for(&after, &tails[index]), step.site.clone());
                     let mut operation = if step.enabled { step.operation.clone() } else { Operation::Empty };
                     if let Operation::Kernel(kernel) = &mut operation {
                         // It may overlap the launch before it in its queue, so that must be the node that it depends on.
-                        let is_chained = matches!(after[..], [only] if only.stream == queue && self.ends.get(&queue) == Some(&only.position));
+                        let is_chained = matches!(after[..], [only] if only.stream == queue && self.is_last(only));
                         kernel.launch.may_start_early =
                             is_chained && (kernel.launch.may_start_early || step.has_programmatic_edge);
                     }
@@ -115,7 +123,8 @@ fn settle_memory(call: &Call, state: &mut State, plan: &Plan, auto_free: bool) -
 }
 
 fn launch(call: &Call, handle: u64, stream: Stream) -> Result {
-    call.state().graphs.executables.get(handle)?;
+    let plan = call.state().graphs.executables.get(handle)?.plan.clone();
+    plan.try_each_kernel(&mut |kernel| call.process.registry.lock().require_loaded(kernel.stub))?;
     let (queue, site) = (call.queue(stream)?, call.site());
     let mut state = call.state();
     let executable = state.graphs.executables.get(handle)?;
@@ -130,6 +139,9 @@ fn launch(call: &Call, handle: u64, stream: Stream) -> Result {
     let mut spread = Spread { call, state: &mut state, queues, branches: 0, ends };
     let exits = spread.issue(&plan, vec![start]);
     let queues = spread.queues;
+    if spread.branches > queues.len() as u64 {
+        call.report(EventKind::BranchesMerged);
+    }
     state.graphs.executables.get_mut(handle)?.queues = queues;
     let end = call.issue(&mut state, queue, exits?, site, Operation::Empty)?;
     state.graphs.executables.get_mut(handle)?.last = Some(end);

@@ -11,6 +11,7 @@ pub(super) mod launch;
 pub(super) mod nodes;
 pub(super) mod objects;
 mod parameters;
+mod update;
 
 use std::fmt::Write;
 

@@ -123,6 +123,7 @@ parameters! {
 }
 
 fn copy(call: &Call, transfer: Transfer, described: Option<CopyParameters>) -> Result<Operation> {
+    require!(transfer.extent.bytes() > 0, INVALID_VALUE, "the copy has no bytes");
     call.check_copy(&transfer)?;
     call.borrow_ends(&transfer);
     Ok(Operation::Copy(transfer, described.map(Arc::new)))
