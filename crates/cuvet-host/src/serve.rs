@@ -203,8 +203,11 @@ fn accept_all(listener: &OwnedFd, session: &Arc<Session>, command_ended: &Atomic
             });
         }
         let mut killed = 0;
-        for socket in sockets.iter().filter_map(std::sync::Weak::upgrade) {
-            killed += u32::from(net::recv(&socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) != Ok((0, 0)));
+        for (socket, number) in sockets.iter().zip(1..).filter_map(|(socket, number)| Some((socket.upgrade()?, number)))
+        {
+            // A child that has only just been forked still holds the socket of a parent that has exited.
+            let is_open = net::recv(&socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) != Ok((0, 0));
+            killed += u32::from(is_open && !session.exited.lock().contains(&number));
             // The guest has asked the kernel to kill it when this happens.
             let _ = net::shutdown(&socket, Shutdown::Both);
         }

@@ -41,9 +41,12 @@ impl Backend for Runner {
     }
 
     fn event(&self, event: Event) {
-        use EventKind::{Allocated, CallFailed, Freed, HostFault, LaunchRefused, Withheld};
+        use EventKind::{Allocated, CallFailed, Exhausted, Freed, HostFault, LaunchRefused, Withheld};
         // The program may well expect a call to fail.
-        if !matches!(event.kind, CallFailed { .. } | LaunchRefused { is_recovered: true, .. } | Withheld { .. }) {
+        if !matches!(
+            event.kind,
+            CallFailed { .. } | Exhausted { .. } | LaunchRefused { is_recovered: true, .. } | Withheld { .. }
+        ) {
             let is_followed = matches!(
                 event.kind,
                 Allocated { .. } | Freed { order: FreeOrder::AfterAll | FreeOrder::AtOnce, .. } | HostFault { .. }

@@ -20,6 +20,7 @@ pub(super) struct Ending {
 impl Process {
     pub(crate) fn note_exit(&self, status: u8) {
         self.ending.lock().status = Some(status);
+        self.session.exited.lock().push(self.number);
     }
 
     pub(crate) fn note_mishap(&self) {

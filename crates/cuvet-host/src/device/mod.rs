@@ -78,11 +78,13 @@ pub(crate) struct Session {
     fork_states: Mutex<Vec<ForkState>>,
     /// The `Withheld` events that are due if the command fails.
     pub(crate) withheld: Mutex<Vec<Event>>,
+    /// The processes that have called `exit`.
+    pub(crate) exited: Mutex<Vec<u32>>,
 }
 
 impl Session {
     pub(crate) fn new(options: Options, backend: Arc<dyn Backend>) -> Self {
-        Self { options, backend, fork_states: Mutex::default(), withheld: Mutex::default() }
+        Self { options, backend, fork_states: Mutex::default(), withheld: Mutex::default(), exited: Mutex::default() }
     }
 }
 
