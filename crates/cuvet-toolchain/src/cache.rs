@@ -12,11 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::{Key, sha256_of_file};
 use crate::error::{Error, IoContext, Result, Tool};
-use crate::{Home, write_whole};
+use crate::lookups::Lookups;
+use crate::{Home, shortage, write_whole};
 
 const FORMAT: u32 = 1;
-/// A compiler may need this many bytes for its temporary files, which it deletes when it fails.
-const LEAST_ROOM: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct CacheEntry {
@@ -25,6 +24,10 @@ struct CacheEntry {
     file_name: PathBuf,
     warnings: String,
     dependencies: Vec<(PathBuf, String)>,
+    #[serde(default)]
+    lookups: Lookups,
+    #[serde(default)]
+    found: Vec<PathBuf>,
 }
 
 /// What a tool left in its scratch folder.
@@ -34,6 +37,7 @@ pub(crate) struct Made {
     pub(crate) warnings: String,
     /// Files that it read and that the key does not cover.
     pub(crate) dependencies: Vec<PathBuf>,
+    pub(crate) lookups: Lookups,
 }
 
 pub(crate) struct Stored {
@@ -61,7 +65,7 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
     }
     let scratch = home.scratch()?;
     let started = change_time(scratch.path());
-    let made = make(scratch.path()).map_err(|error| unless_disk_is_full(error, scratch.path()))?;
+    let made = make(scratch.path()).map_err(|error| unless_short(error, scratch.path()))?;
 
     let sha256 = sha256_of_file(&made.file).cannot("read", &made.file)?;
     let file_name = PathBuf::from(made.file.file_name().unwrap_or_default());
@@ -76,17 +80,31 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
     let installed = home.root().join("toolchains");
     let dependencies: Option<_> =
         made.dependencies.into_iter().filter(|path| !path.starts_with(&installed)).map(settled).collect();
-    let entry = dependencies.map(|dependencies| CacheEntry {
+    let found = made.lookups.found();
+    let were_there = found.iter().all(|path| change_time(path) <= started);
+    let entry = dependencies.filter(|_| were_there).map(|dependencies| CacheEntry {
         format: FORMAT,
         sha256: sha256.clone(),
         file_name,
         warnings: made.warnings.clone(),
         dependencies,
+        lookups: made.lookups,
+        found,
     });
     if let Some(json) = entry.and_then(|entry| serde_json::to_vec(&entry).ok()) {
         write_whole(&entry_path, json)?;
     }
     Ok(Stored { file, warnings: made.warnings })
+}
+
+/// A file of this name that holds `text`.
+pub(crate) fn text_file(home: &Home, name: &str, text: &str) -> Result<PathBuf> {
+    let stored = file(home, &Key::new(text), |scratch| {
+        let file = scratch.join(name);
+        fs::write(&file, text).cannot("write", &file)?;
+        Ok(Made { file, ..Made::default() })
+    })?;
+    Ok(stored.file)
 }
 
 /// The stored value for `key`, or else the one that `make` returns.
@@ -105,23 +123,18 @@ pub(crate) fn value<T: Serialize + DeserializeOwned>(
     serde_json::from_slice(&stored.bytes()?).map_err(Into::into).cannot("read", &stored.file)
 }
 
-/// A tool may not notice that a write failed. The next one then trips over the cut file, through no fault of either.
-fn unless_disk_is_full(error: Error, scratch: &Path) -> Error {
-    let free = rustix::fs::statvfs(scratch).ok().filter(|disk| disk.f_blocks > 0);
-    let Some(free) = free.map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize)).filter(|&free| free < LEAST_ROOM)
-    else {
-        return error;
-    };
-    let tool = match &error {
-        Error::Crashed(crash) => crash.tool,
-        Error::InvalidPtx { .. } => Tool::Ptxas,
-        Error::Rejected { tool, .. } => *tool,
+/// A tool may not notice that a write or an allocation failed. It or the next one then trips, through no fault of either.
+fn unless_short(error: Error, scratch: &Path) -> Error {
+    let folder = scratch.parent().unwrap_or(scratch);
+    let (tool, want) = match &error {
+        Error::Crashed(crash) => (crash.tool, shortage(folder)),
+        Error::InvalidPtx { .. } => (Tool::Ptxas, shortage(folder)),
+        Error::Rejected { tool, .. } => (*tool, shortage::full_disk(folder)),
         _ => return error,
     };
-    let folder = scratch.parent().unwrap_or(scratch).display();
-    Error::Aborted {
-        tool,
-        reason: format!("only {} MB are free in {folder}, which may be why: {error}", free / 1_000_000),
+    match want {
+        Some(want) => Error::Aborted { tool, reason: format!("{want}, which may be why: {error}") },
+        None => error,
     }
 }
 
@@ -131,6 +144,7 @@ fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {
     let holds = |path: &Path, hash: &str| sha256_of_file(path).is_ok_and(|found| found == hash);
     let valid = entry.format == FORMAT
         && entry.dependencies.iter().all(|(path, hash)| holds(path, hash))
+        && entry.lookups.found() == entry.found
         && holds(&file, &entry.sha256);
     valid.then_some(Stored { file, warnings: entry.warnings })
 }

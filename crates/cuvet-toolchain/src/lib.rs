@@ -5,8 +5,7 @@
 //! user's [`flags`] is read from its own dry run. Every result is cached by content under [`Home`], every tool runs
 //! under a timeout, and every type may be shared between threads.
 //!
-//! The cache does not see a new header that hides an older one further down the include path. The pinned compilers are
-//! for Linux on x86-64.
+//! The pinned compilers are for Linux on x86-64.
 
 mod arch;
 mod build;
@@ -22,10 +21,12 @@ mod home;
 mod host_compiler;
 mod housekeeping;
 mod install;
+mod lookups;
 mod memo;
 mod process;
 mod project;
 mod ptxas;
+mod shortage;
 mod toolchain;
 mod whole_file;
 
@@ -41,5 +42,6 @@ pub use install::Package;
 pub use memo::Memo;
 pub use project::{BuildFailure, Compiler, LinkInput, Project, ReferenceBuild, companions, target_of};
 pub use ptxas::{Ptxas, read_ptx};
+pub use shortage::shortage;
 pub use toolchain::{DEFAULT_TOOLCHAIN, Family, Toolchain};
 pub use whole_file::write_whole;

@@ -7,13 +7,17 @@ use std::path::{Path, PathBuf};
 use super::naming::Naming;
 use super::{BuildRequest, PtxBuild};
 use crate::error::Result;
-use crate::flags::{Flags, Kind};
+use crate::lookups::Lookups;
+use crate::flags::{Flag, Flags, Kind};
 use crate::host_compiler::joined;
 use crate::toolchain::Driver;
 use crate::{Arch, Family};
 
 const RECOVERABLE_CHECKS: &str =
     "integer-divide-by-zero,signed-integer-overflow,shift-exponent,builtin,float-cast-overflow,array-bounds";
+
+/// nvcc reads flags from these, before and after its command line. They are spelled out, so that they can be edited.
+pub(super) const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 /// The libraries for which the caller's shared one stands in.
 const STATIC_RUNTIME: [&str; 2] = ["cudart_static", "cudadevrt"];
@@ -24,7 +28,9 @@ pub(super) struct Arguments {
     /// What the toolchain needs, before any of the user's flags.
     base: Vec<OsString>,
     /// The user's, with the architecture, includes and defines.
-    flags: Flags,
+    pub(super) flags: Flags,
+    /// Whether the flags left the architecture to cuvet.
+    pub(super) is_target_implied: bool,
     run_path: Vec<OsString>,
     naming: Naming,
     pub(super) all_is_cuda: bool,
@@ -34,17 +40,22 @@ impl Arguments {
     pub(super) fn new(driver: &Driver, request: &BuildRequest) -> Result<Self> {
         let family = driver.family;
         let own = request.read_flags()?;
-        let mut words: Vec<String> = own.words().collect();
-        if !own.names_target() {
-            let option = if family == Family::Nvcc { "-arch" } else { "--offload-arch" };
-            words.push(format!("{option}={}", request.arch));
-        }
+        let [before, after] = FLAG_VARIABLES.map(|name| env::var(name).ok().filter(|_| family == Family::Nvcc));
+        let mut words = split_for_nvcc(&before.unwrap_or_default());
+        words.extend(own.words());
         for folder in &request.include_dirs {
             words.extend(["-I".into(), folder.display().to_string()]);
         }
         for define in &request.defines {
             words.extend(["-D".into(), if family == Family::Nvcc { escape_for_nvcc(define) } else { define.clone() }]);
         }
+        words.extend(split_for_nvcc(&after.unwrap_or_default()));
+        let flags = Flags::read(&words, "".as_ref())?;
+        let modelled = [format!("{}={}", if family == Family::Nvcc { "-arch" } else { "--offload-arch" }, request.arch)];
+        let is_native = |flag: &Flag| flag.kind == Kind::Architecture && flag.value() == "native";
+        let mut words: Vec<_> = flags.iter().flat_map(|flag| if is_native(flag) { &modelled } else { flag.words() }).collect();
+        let is_target_implied = !flags.names_target();
+        words.extend(modelled.iter().filter(|_| is_target_implied));
         let flags = Flags::parse(&words);
 
         let mut base = driver.arguments.clone();
@@ -62,6 +73,7 @@ impl Arguments {
             base,
             run_path: run_path.into_iter().flat_map(|option| ["-Xlinker".into(), option]).collect(),
             naming: Naming::choose(driver, &flags)?,
+            is_target_implied,
             all_is_cuda: flags.is_cuda() == Some(true),
             // Steps that ran side by side would hide which of them failed.
             flags: flags
@@ -73,27 +85,29 @@ impl Arguments {
     /// The user's own objects and libraries, on which the program depends.
     pub(super) fn linked_files(&self) -> Vec<PathBuf> {
         let inputs = self.flags.iter().filter(|flag| flag.is_link_input());
-        let mut files: Vec<PathBuf> = inputs.map(|flag| flag.word().into()).collect();
+        inputs.map(|flag| flag.word().into()).chain(self.library_lookups().found()).collect()
+    }
+
+    pub(super) fn library_lookups(&self) -> Lookups {
         let items = |kind| self.flags.of(kind).flat_map(|flag| flag.items(self.family == Family::Nvcc));
-        for folder in items(Kind::LibraryPath) {
-            for name in items(Kind::Library) {
-                let candidates = ["a", "so"].map(|kind| PathBuf::from(format!("{folder}/lib{name}.{kind}")));
-                files.extend(candidates.into_iter().filter(|file| file.is_file()));
-            }
-        }
-        files
+        let names = items(Kind::Library).flat_map(|name| ["a", "so"].map(|kind| format!("lib{name}.{kind}").into()));
+        Lookups { folders: items(Kind::LibraryPath).map(PathBuf::from).collect(), names: names.collect() }
     }
 
     /// For the object file that is shipped. Host code gets line tables and keeps its frames, because a finding
-    /// reaches the line of a launch through return addresses. CUDA files describe their host types too.
+    /// reaches the line of a launch through return addresses. It describes its types too.
     pub(super) fn object(&self, source: &Path, is_cuda: bool) -> Vec<OsString> {
         let host_lines: &[&str] = match (self.family, is_cuda) {
-            (Family::Nvcc, true) => &["-Xcompiler", "-g2,-fno-optimize-sibling-calls"],
-            (Family::Nvcc, false) => &["-Xcompiler", "-g1,-fno-optimize-sibling-calls"],
+            (Family::Nvcc, _) => &["-Xcompiler", "-g2,-fno-optimize-sibling-calls"],
             (Family::Clang, true) => &["-Xarch_host", "-g", "-Xarch_host", "-fno-optimize-sibling-calls"],
-            (Family::Clang, false) => &["-gline-tables-only", "-fno-optimize-sibling-calls"],
+            (Family::Clang, false) => &["-g", "-fno-optimize-sibling-calls"],
         };
         self.compile(source, is_cuda, self.flags.clone(), host_lines)
+    }
+
+    /// As the user would compile it, who has named no architecture.
+    pub(super) fn without_target(&self, source: &Path) -> Vec<OsString> {
+        self.compile(source, true, self.flags.clone().without(&[Kind::Architecture]), &[""; 0])
     }
 
     /// For the PTX of one architecture, compiled as if beside the others in `arch_list`.
@@ -191,7 +205,7 @@ impl Arguments {
 }
 
 /// nvcc splits a value at commas and drops one level of backslashes, then hands it to a shell in double quotes.
-fn escape_for_nvcc(value: &str) -> String {
+pub(super) fn escape_for_nvcc(value: &str) -> String {
     let mut escaped = String::new();
     for letter in value.chars() {
         escaped += match letter {
@@ -203,4 +217,17 @@ fn escape_for_nvcc(value: &str) -> String {
         escaped.push(letter);
     }
     escaped
+}
+
+/// As nvcc splits one of its variables: at spaces outside double quotes. Only before a quote is a backslash special.
+fn split_for_nvcc(text: &str) -> Vec<String> {
+    let (mut words, mut word, mut is_quoted) = (Vec::new(), String::new(), false);
+    for letter in text.chars() {
+        match letter {
+            '"' if !word.ends_with('\\') => is_quoted = !is_quoted,
+            _ if letter.is_whitespace() && !is_quoted => words.push(std::mem::take(&mut word)),
+            _ => word.push(letter),
+        }
+    }
+    words.into_iter().chain([word]).filter(|word| !word.is_empty()).collect()
 }

@@ -1,5 +1,6 @@
 //! Builds the user's program, and the side builds that it is checked against.
 
+mod adapt;
 mod arguments;
 mod dependencies;
 mod inline_assembly;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use self::arguments::Arguments;
+use self::arguments::{Arguments, FLAG_VARIABLES};
 use self::plan::{Plan, invocation_key};
 pub use self::target::Target;
 use crate::cache::{self, Made, Stored};
@@ -103,6 +104,8 @@ pub struct Build {
     arguments: Arguments,
     request: BuildRequest,
     units: Vec<Unit>,
+    /// Whether this is clang at work on nvcc's program, of which it need not accept every statement.
+    adapts_source: bool,
 }
 
 #[derive(Debug)]
@@ -136,11 +139,15 @@ impl Build {
             Ok(Unit { source: source.clone(), is_cuda, plan })
         };
         let units = request.sources.iter().map(unit).collect::<Result<_>>()?;
-        Ok(Self { toolchain: toolchain.clone(), arguments, request: request.clone(), units })
+        Ok(Self { toolchain: toolchain.clone(), arguments, request: request.clone(), units, adapts_source: false })
     }
 
     pub fn toolchain(&self) -> &Toolchain {
         &self.toolchain
+    }
+
+    pub fn sources(&self) -> &[PathBuf] {
+        &self.request.sources
     }
 
     /// The sources that are compiled as CUDA, in the order given.
@@ -163,6 +170,14 @@ impl Build {
     pub fn target(&self, source: &Path) -> Result<Target> {
         Target::choose(&self.toolchain, &self.unit(source)?.plan, self.request.arch)?
             .ok_or_else(|| Error::NoDeviceCode { file: source.to_owned(), gpu: self.request.arch })
+    }
+
+    /// Where the flags name no architecture and so cuvet chose one: the one that the compiler would have built for by
+    /// itself, if the modelled GPU could load nothing of that build.
+    pub fn unloadable_default(&self) -> Option<Arch> {
+        let unit = self.units.iter().find(|unit| unit.is_cuda).filter(|_| self.arguments.is_target_implied)?;
+        let plan = Plan::read(self.toolchain.driver(), &self.arguments.without_target(&unit.source)).ok()?;
+        plan.front_ends.first().copied().filter(|_| !plan.loads_on(self.request.arch))
     }
 
     /// A side build of `source`, for [`Target::ptx_arch`]. It runs no ptxas.
@@ -209,15 +224,24 @@ impl Build {
         let reads_as_option = source.as_os_str().as_encoded_bytes().starts_with(b"-");
         arguments.push(if reads_as_option { Path::new(".").join(source).into() } else { source.into() });
         let content = sha256_of_file(source).cannot("read", source)?;
-        let key = unit.plan.add_tools(invocation_key("compile", driver, &arguments)).text(content);
+        let key = unit.plan.add_tools(invocation_key("compile 2", driver, &arguments)).text(content);
         let compiled = cache::file(&driver.home, &key, |scratch| {
             let (file, header_list) = (scratch.join(output_name), scratch.join("headers"));
             let mut command = self.command(&arguments, &file, scratch);
             dependencies::request(driver.family, &mut command, &header_list);
-            let warnings = driver.home.run(driver.family.tool(), &mut command)?;
+            // A compilation that stopped early would not list every header.
+            command.args(self.adapts_source.then_some("-ferror-limit=0"));
+            let warnings = match driver.home.run(driver.family.tool(), &mut command) {
+                Err(refusal @ Error::Rejected { .. }) if self.adapts_source => {
+                    self.compile_adapted(&arguments, &file, scratch, refusal)?
+                }
+                outcome => outcome?,
+            };
             let mut dependencies = dependencies::read(driver.family, &header_list)?;
             dependencies.push(source.clone());
-            Ok(Made { file, warnings, dependencies })
+            let installed = driver.home.root().join("toolchains");
+            let lookups = dependencies::lookups(&dependencies, &unit.plan.header_folders, &arguments, &installed);
+            Ok(Made { file, warnings, dependencies, lookups })
         });
         compiled.map_err(|mut error| {
             match &mut error {
@@ -242,7 +266,10 @@ impl Build {
             let file = scratch.join("out").join(name);
             fs::create_dir(scratch.join("out")).cannot("write in", scratch)?;
             match driver.home.run(driver.family.tool(), &mut self.command(&arguments, &file, scratch)) {
-                Ok(warnings) => Ok(Made { file, warnings, dependencies: self.arguments.linked_files() }),
+                Ok(warnings) => {
+                    let (dependencies, lookups) = (self.arguments.linked_files(), self.arguments.library_lookups());
+                    Ok(Made { file, warnings, dependencies, lookups })
+                }
                 Err(Error::Rejected { output, .. }) => Err(Error::Link { output, undefined: Vec::new() }),
                 Err(error) => Err(error),
             }
@@ -252,6 +279,7 @@ impl Build {
     fn command(&self, arguments: &[OsString], output: &Path, scratch: &Path) -> std::process::Command {
         let driver = self.toolchain.driver();
         let mut command = driver.home.compiler_command(&driver.program, scratch);
+        FLAG_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
         command.args(arguments).arg("-o").arg(output);
         // nvcc's trace is the only sure sign of which tool failed; clang would compile again to write a bug report.
         command.arg(if driver.family == Family::Nvcc { "--verbose" } else { "-fno-crash-diagnostics" });

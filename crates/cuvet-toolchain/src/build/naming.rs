@@ -1,15 +1,13 @@
 //! Makes the internal names of a file's device code the same in every build of it, and unlike other files'.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::cache::{self, Made};
 use crate::digest::Key;
-use crate::error::{IoContext, Result};
+use crate::error::Result;
 use crate::flags::{Flags, Kind};
 use crate::toolchain::Driver;
-use crate::{Family, process};
+use crate::{Family, cache, process};
 
 const ANCHOR_HEADER: &str = "#pragma GCC system_header\nchar CUVET_ANCHOR = 0;\n";
 
@@ -32,12 +30,7 @@ impl Naming {
         } else if takes_random_seed(driver)? {
             Ok(Self::Seeded("-frandom-seed=0x"))
         } else {
-            let header = cache::file(&driver.home, &Key::new(ANCHOR_HEADER), |scratch| {
-                let file = scratch.join("anchor.h");
-                fs::write(&file, ANCHOR_HEADER).cannot("write", &file)?;
-                Ok(Made { file, ..Made::default() })
-            })?;
-            Ok(Self::Anchored(header.file))
+            cache::text_file(&driver.home, "anchor.h", ANCHOR_HEADER).map(Self::Anchored)
         }
     }
 

@@ -1,56 +1,82 @@
 //! The same sources in the hands of another compiler, for a second opinion.
 
-use super::{Build, BuildRequest};
+use super::arguments::escape_for_nvcc;
+use super::{Build, BuildRequest, Unit};
 use crate::error::Result;
-use crate::flags::{Flags, Kind};
-use crate::{Family, Toolchain};
+use crate::flags::{Flag, Flags, Kind};
+use crate::{Family, Toolchain, cache};
+
+const PRELUDE: &str = include_str!("prelude.h");
+
+/// clang is to refuse only what it cannot compile.
+const LENIENT: [&str; 5] =
+    ["-Wno-everything", "-fno-threadsafe-statics", "-fbracket-depth=4096", "-fconstexpr-steps=100000000", "-fgnu-keywords"];
 
 impl Build {
-    /// For side builds only. Of the user's flags, another family gets those that both understand.
+    /// For side builds only. Another family gets the user's macros, headers, standard and target.
     pub fn for_other(&self, toolchain: &Toolchain) -> Result<Build> {
-        let own = self.request.read_flags()?;
-        let flags = if toolchain.family() == self.toolchain.family() {
-            own.without(&[Kind::CudaPath, Kind::HostCompiler]).words().collect()
-        } else {
-            self.translate(&own, toolchain.family())?
+        let mut request = self.request.clone();
+        let unit = self.units.iter().find(|unit| unit.is_cuda);
+        let Some(unit) = unit.filter(|_| toolchain.family() != self.toolchain.family()) else {
+            request.flags = request.read_flags()?.without(&[Kind::CudaPath, Kind::HostCompiler]).words().collect();
+            return Build::new(toolchain, &request);
         };
-        Build::new(toolchain, &BuildRequest { flags, ..self.request.clone() })
+        let is_for_clang = toolchain.family() == Family::Clang;
+        request.flags = if is_for_clang { self.flags_for_clang(unit)? } else { self.flags_for_nvcc(unit)? };
+        if self.arguments.all_is_cuda {
+            request.flags.extend(["-x".into(), "cu".into()]);
+        }
+        let request = BuildRequest { include_dirs: Vec::new(), defines: Vec::new(), ..request };
+        Ok(Build { adapts_source: is_for_clang, ..Build::new(toolchain, &request)? })
     }
 
-    fn translate(&self, own: &Flags, to: Family) -> Result<Vec<String>> {
-        let mut words = Vec::new();
-        for flag in own.iter() {
-            let Some(option) = flag.kind.preprocessor_option() else { continue };
+    /// From nvcc's plan, which shows what the preprocessor gets however the user said it.
+    fn flags_for_clang(&self, unit: &Unit) -> Result<Vec<String>> {
+        let arch = self.target(&unit.source)?.ptx_arch;
+        let reading = unit.plan.reading_for(arch);
+        let (flags, mut words, mut prelude) = (Flags::parse(&reading.flags), Vec::new(), PRELUDE.to_owned());
+        for flag in flags.iter() {
+            let (name, value) = flag.value().split_once('=').unwrap_or((flag.value(), "1"));
+            match (flag.kind, flag.kind.preprocessor_option()) {
+                (Kind::Define, _) if ["__CUDA_ARCH__", "__CUDACC__"].contains(&name) => {}
+                // The user's code may test these, and clang's own headers must not see them.
+                (Kind::Define, _) if name.starts_with("__NVCC") || name.starts_with("__CUDACC_") => {
+                    prelude += &format!("#define {name} {value}\n")
+                }
+                (Kind::Other, _) if flag.word() == "-fopenmp" => prelude += "#define _OPENMP 201511\n",
+                (_, Some(option)) => words.extend([option.into(), flag.value().into()]),
+                _ => {}
+            }
+        }
+        let prelude = cache::text_file(self.toolchain.home(), "prelude.h", &prelude)?;
+        words.splice(0..0, ["-include".into(), prelude.display().to_string()]);
+        words.extend(unit.plan.host_folders.iter().map(|folder| format!("-idirafter{}", folder.display())));
+        words.extend(flags.last(Kind::Standard).or(reading.standard.as_deref()).map(|name| format!("-std={name}")));
+        words.push(format!("--offload-arch={arch}"));
+        words.extend(self.arguments.flags.is_relocatable().then(|| "-fgpu-rdc".into()));
+        words.extend(LENIENT.map(String::from));
+        Ok(words)
+    }
+
+    fn flags_for_nvcc(&self, unit: &Unit) -> Result<Vec<String>> {
+        let (own, mut words) = (&self.arguments.flags, Vec::new());
+        let mut add = |flag: &Flag| {
             // nvcc has no option for these two, so it gets the nearest that it has.
-            let option = match (flag.kind, to) {
-                (Kind::QuoteIncludePath, Family::Nvcc) => "-I",
-                (Kind::LateIncludePath, Family::Nvcc) => "-isystem",
-                _ => option,
+            let option = match flag.kind {
+                Kind::QuoteIncludePath => Some("-I"),
+                Kind::LateIncludePath => Some("-isystem"),
+                kind => kind.preprocessor_option(),
             };
-            words.extend(flag.items(to == Family::Clang).into_iter().flat_map(|item| [option.into(), item]));
+            words.extend(option.into_iter().flat_map(|option| [option.into(), escape_for_nvcc(flag.value())]));
+        };
+        for flag in own.iter() {
+            if flag.word() == "-Xarch_device" { flag.forwarded().iter().for_each(&mut add) } else { add(flag) }
         }
         words.extend(own.last(Kind::Standard).map(|standard| format!("-std={}", standard.replace("gnu", "c"))));
-        let Some(unit) = self.units.iter().find(|unit| unit.is_cuda) else { return Ok(words) };
         let arch = self.target(&unit.source)?.ptx_arch;
-        let is_relocatable = own.is_relocatable();
-        match to {
-            Family::Nvcc => {
-                words.extend([format!("-arch={arch}"), "--expt-relaxed-constexpr".into(), "--extended-lambda".into()]);
-                words.extend(is_relocatable.then(|| "-rdc=true".into()));
-            }
-            Family::Clang => {
-                words.push(format!("--offload-arch={arch}"));
-                words.extend(is_relocatable.then(|| "-fgpu-rdc".into()));
-                // CUB spells this list into its namespace, and cooperative groups look for nvcc's version.
-                words.extend(unit.plan.arch_list.iter().map(|list| format!("-D__CUDA_ARCH_LIST__={list}")));
-                words.extend((arch.number() >= 90).then(|| "-D_CG_CLUSTER_INTRINSICS_AVAILABLE".into()));
-                // nvcc lets these pass.
-                words.extend(["-Wno-c++11-narrowing", "-Wno-register", "-fno-threadsafe-statics"].map(String::from));
-            }
-        }
-        if self.arguments.all_is_cuda {
-            words.extend(["-x".into(), "cu".into()]);
-        }
+        words.extend([format!("-arch={arch}"), "--expt-relaxed-constexpr".into(), "--extended-lambda".into()]);
+        words.extend(own.is_relocatable().then(|| "-rdc=true".into()));
+        words.extend(own.iter().any(|flag| flag.word().starts_with("-fopenmp")).then(|| "-Xcompiler=-fopenmp".into()));
         Ok(words)
     }
 }

@@ -6,17 +6,16 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::arguments::FLAG_VARIABLES;
 use crate::diagnose::TRACE_PREFIX;
 use crate::digest::Key;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Tool};
 use crate::flags::{Flags, Kind};
 use crate::toolchain::Driver;
 use crate::{Arch, Family, cache, process};
 
 /// Variables that change what a compiler does.
 const ENVIRONMENT: &[&str] = &[
-    "NVCC_PREPEND_FLAGS",
-    "NVCC_APPEND_FLAGS",
     "NVCC_CCBIN",
     "CUDAFE_FLAGS",
     "PTXAS_FLAGS",
@@ -61,7 +60,7 @@ const FAST_MATH: &[&str] = &[
 ];
 
 /// Part of a cached plan's key. It changes with the fields of [`Plan`].
-const FORMAT: &str = "plan 3";
+const FORMAT: &str = "plan 4";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -74,6 +73,23 @@ pub(crate) struct Plan {
     pub(super) assemblies: Vec<Assembly>,
     /// The value of `__CUDA_ARCH_LIST__`.
     pub(super) arch_list: Option<String>,
+    /// Whether the program holds PTX beside its cubins.
+    embeds_ptx: bool,
+    /// One for each of the `front_ends`, under nvcc.
+    readings: Vec<Reading>,
+    /// Where any step looks for headers, whether the folder exists or not.
+    pub(super) header_folders: Vec<PathBuf>,
+    /// Those in which nvcc's host compiler looks unasked.
+    pub(super) host_folders: Vec<PathBuf>,
+}
+
+/// How nvcc has its host compiler preprocess the source for one architecture.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Reading {
+    program: String,
+    pub(super) flags: Vec<String>,
+    /// The one that holds if the flags name none, such as `gnu++17`.
+    pub(super) standard: Option<String>,
 }
 
 /// One run of ptxas.
@@ -92,6 +108,7 @@ impl Plan {
         let key = invocation_key(FORMAT, driver, arguments).text(env::var_os("PATH").unwrap_or_default());
         cache::value(&driver.home, &key, |scratch| {
             let mut command = process::command(&driver.program, scratch);
+            FLAG_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
             command.args(arguments).arg(if driver.family == Family::Nvcc { "--dryrun" } else { "-###" });
             command.args(["-c", "/dev/null", "-o"]).arg(scratch.join("plan.o"));
             let listing = driver.home.run_traced(driver.family.tool(), &mut command)?;
@@ -101,8 +118,32 @@ impl Plan {
             if !errors.is_empty() {
                 return Err(Error::Rejected { tool: driver.family.tool(), output: errors.join("\n") });
             }
-            Ok(Self::parse(&listing))
+            let mut plan = Self::parse(&listing);
+            plan.host_folders = plan.ask_for_host_folders(driver, scratch)?;
+            plan.header_folders.extend_from_slice(&plan.host_folders);
+            Ok(plan)
         })
+    }
+
+    fn ask_for_host_folders(&self, driver: &Driver, scratch: &Path) -> Result<Vec<PathBuf>> {
+        let Some(reading) = self.readings.first() else { return Ok(Vec::new()) };
+        let mut command = process::command(&self.locate(&reading.program)?, scratch);
+        let said = driver.home.run(Tool::HostCompiler, command.args(["-E", "-v", "-x", "c++", "/dev/null"]))?;
+        let missing = said.lines().filter_map(|line| line.strip_prefix("ignoring nonexistent directory "));
+        let listed = said.lines().skip_while(|line| !line.starts_with("#include <")).skip(1);
+        let listed = listed.map_while(|line| line.strip_prefix(' '));
+        Ok(listed.chain(missing.map(|quoted| quoted.trim_matches('"'))).map(PathBuf::from).collect())
+    }
+
+    /// Whether `gpu` finds code that it can run in what this builds.
+    pub(super) fn loads_on(&self, gpu: Arch) -> bool {
+        self.assemblies.iter().filter_map(|assembly| assembly.cubin_arch).any(|arch| arch.cubin_runs_on(gpu))
+            || self.embeds_ptx && self.front_ends.iter().any(|arch| arch.ptx_runs_on(gpu))
+    }
+
+    pub(super) fn reading_for(&self, arch: Arch) -> Reading {
+        let found = self.front_ends.iter().zip(&self.readings).find(|(own, _)| **own == arch);
+        found.map(|(_, reading)| reading.clone()).unwrap_or_default()
     }
 
     /// The ptxas that this compiler really runs, which need not be the one beside it.
@@ -161,6 +202,15 @@ impl Plan {
         if let Some(list) = arguments.iter().find_map(|word| word.strip_prefix("-D__CUDA_ARCH_LIST__=")) {
             self.arch_list = Some(list.to_owned());
         }
+        let flags = Flags::parse(arguments);
+        let folders = flags.iter().filter(|flag| flag.kind.names_headers() && flag.kind != Kind::PreInclude);
+        self.header_folders.extend(folders.map(|flag| PathBuf::from(flag.value())));
+        if arguments.iter().any(|word| word == "-E") && flags.of(Kind::Define).any(|flag| flag.value().starts_with("__CUDA_ARCH__=")) {
+            let flags = flags.without(&[Kind::Input, Kind::Output]).words().collect();
+            self.readings.push(Reading { program: program.clone(), flags, standard: None });
+        } else if let Some(reading) = self.readings.last_mut().filter(|_| name == "cicc") {
+            reading.standard = arguments.iter().find_map(|word| Some(format!("gnu++{}", word.strip_prefix("--c++")?)));
+        }
         let is_front_end = name == "cicc" || arguments.iter().any(|word| word == "-fcuda-is-device");
         if is_front_end && let Some(arch) = after("-arch").or(after("-target-cpu")).and_then(|name| name.parse().ok()) {
             self.front_ends.push(arch);
@@ -177,6 +227,8 @@ impl Plan {
         {
             self.assemblies.push(assembly);
         }
+        let holds_ptx = |word: &String| ptx_files.iter().any(|(file, _)| word.ends_with(&format!("file={file}")));
+        self.embeds_ptx |= name == "fatbinary" && arguments.iter().any(holds_ptx);
         if !self.programs.contains(&program) {
             self.programs.push(program);
         }

@@ -112,6 +112,8 @@ pub(super) const COMPILER: Options = &[
     (IncludePath, Value, &["--include-path"]),
     (SystemIncludePath, Joined, &["-isystem"]),
     (SystemIncludePath, Value, &["--system-include"]),
+    // As `clang -###` spells its own folders.
+    (SystemIncludePath, Value, &["-internal-isystem", "-internal-externc-isystem", "-cxx-isystem"]),
     (QuoteIncludePath, Joined, &["-iquote"]),
     (LateIncludePath, Joined, &["-idirafter"]),
     (PreInclude, Joined, &["-include"]),
