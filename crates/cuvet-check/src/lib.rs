@@ -12,6 +12,9 @@ pub mod saved_launch;
 /// The IR of each build of a kernel.
 mod variants;
 
+/// Kernels and structs that two files define differently.
+mod definitions;
+
 /// A launch, ready to run in any variant.
 mod job;
 

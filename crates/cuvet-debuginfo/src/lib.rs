@@ -11,7 +11,7 @@ pub use lines::{Binary, CallSite, Frame, SourceLine};
 pub use names::{has_identifier, is_generated, may_take_closures, portable_name, short_name, unqualified_name};
 pub use ownership::{Namespaces, Owner, Ownership, is_in_toolchain};
 pub use source::{AsmStatement, Parameter, SourceFile};
-pub use types::{PassedAs, Repack, SharedType, Types};
+pub use types::{Clash, Definitions, PassedAs, Repack, SharedType, Types};
 
 /// Why debug information does not answer a question, as a clause for a report.
 #[derive(Clone, Debug, thiserror::Error)]

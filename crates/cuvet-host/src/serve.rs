@@ -46,6 +46,8 @@ pub struct Options {
     pub watch_host: bool,
     /// When the command is killed.
     pub deadline: Option<Instant>,
+    /// How long the processes that the command leaves behind get to end. Without it they are not looked for.
+    pub grace: Option<Duration>,
 }
 
 impl Options {
@@ -61,6 +63,7 @@ impl Options {
             copy_through_mailbox: false,
             watch_host: false,
             deadline: None,
+            grace: None,
         }
     }
 }
@@ -71,7 +74,7 @@ pub struct Ending {
     pub status: ExitStatus,
     /// The processes that used the guest libraries. One with a static runtime never does.
     pub processes: u32,
-    /// Those among them that were still running when the command ended, and were killed.
+    /// Those that were still running when the command ended, and are killed. With a grace, others count too.
     pub killed: u32,
 }
 
@@ -89,7 +92,7 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
     let libraries = File::open(options.libraries.directory())?;
     prepare(&mut command, &name, loadable_path(&options.libraries, &libraries));
     command.env(crate::origins::FOLDER_VARIABLE, options.libraries.origins());
-    let deadline = options.deadline;
+    let (deadline, grace) = (options.deadline, options.grace);
     let session = Arc::new(Session::new(options, backend));
     let mut child = match command.spawn() {
         Ok(child) => child,
@@ -99,10 +102,11 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
     thread::scope(|scope| {
         let acceptor = scope.spawn(|| accept_all(&listener, &session, &command_ended));
         let status = wait_until(&mut child, deadline);
+        let left = grace.map_or(0, |grace| wait_for_the_rest(&name, grace));
         command_ended.store(true, Ordering::SeqCst);
         net::shutdown(&listener, Shutdown::Both).map_err(io::Error::from)?;
         let (processes, killed) = acceptor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Ok(Ending { status: status?, processes, killed })
+        Ok(Ending { status: status?, processes, killed: killed.max(left) })
     })
 }
 
@@ -115,6 +119,17 @@ fn wait_until(child: &mut std::process::Child, deadline: Option<Instant>) -> io:
         thread::sleep(Duration::from_millis(10));
     }
     child.wait()
+}
+
+/// Gives how many of the command's processes outlast `grace`.
+fn wait_for_the_rest(socket: &str, grace: Duration) -> u32 {
+    let (start, variable) = (Instant::now(), OsStr::from_bytes(SOCKET_VARIABLE.to_bytes()));
+    loop {
+        match cuvet_toolchain::descendants::count_with_setting(variable, socket.as_ref()) {
+            1.. if start.elapsed() < grace => thread::sleep(Duration::from_millis(20)),
+            left => return left as u32,
+        }
+    }
 }
 
 /// An abstract socket leaves no file behind, however cuvet ends.

@@ -45,10 +45,12 @@ fn check_kernels(session: &Session, how: &Exploration, saved: Option<&SavedLaunc
         for kernel in harness.kernels().filter(is_wanted) {
             has_matched = true;
             session.progress().show(kernel);
-            report.absorb(match saved {
+            let part = match saved {
                 Some(saved) => harness.check(saved)?,
                 None => with_saved_input(project.home(), explore(&harness, kernel, how)?),
-            });
+            };
+            session.remember(&part);
+            report.absorb(part);
         }
     }
     if let Some(saved) = saved.filter(|_| !has_matched) {

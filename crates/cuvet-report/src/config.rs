@@ -1,12 +1,12 @@
 //! `cuvet.toml`.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{env, fs};
 
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
-use crate::Library;
+use crate::{Library, Rule};
 
 const FILE_NAME: &str = "cuvet.toml";
 const VERSION: i64 = 1;
@@ -64,25 +64,26 @@ struct Entry {
 }
 
 impl Config {
-    /// The nearest file at or above `input`, else the nearest at or above the working folder.
-    pub fn discover(input: Option<&Path>) -> Result<Self, ConfigError> {
+    /// The nearest file at or above `input`, else the nearest at or above the working folder. It may name the
+    /// `lint_rules` beside those of a run.
+    pub fn discover(input: Option<&Path>, lint_rules: &[String]) -> Result<Self, ConfigError> {
         let starts = input.and_then(|input| fs::canonicalize(input).ok()).into_iter().chain(env::current_dir().ok());
         let mut files =
             starts.filter_map(|start| start.ancestors().map(|up| up.join(FILE_NAME)).find(|file| file.is_file()));
-        files.next().map_or_else(|| Ok(Self::default()), |file| Self::read(&file))
+        files.next().map_or_else(|| Ok(Self::default()), |file| Self::read(&file, lint_rules))
     }
 
-    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+    pub fn read(path: &Path, lint_rules: &[String]) -> Result<Self, ConfigError> {
         let read = || {
             let text = crate::read_text(path).map_err(|error| error.to_string())?;
             let mut folder = std::path::absolute(path).map_err(|error| error.to_string())?;
             folder.pop();
-            Self::parse(&text, fs::canonicalize(&folder).unwrap_or(folder))
+            Self::parse(&text, fs::canonicalize(&folder).unwrap_or(folder), lint_rules)
         };
         read().map_err(|reason| ConfigError { path: path.into(), reason: reason.trim_end().into() })
     }
 
-    fn parse(text: &str, folder: PathBuf) -> Result<Self, String> {
+    fn parse(text: &str, folder: PathBuf, lint_rules: &[String]) -> Result<Self, String> {
         // The version comes first, because a later one may have keys that this one refuses.
         let table: toml::Table = toml::from_str(text).map_err(|error| error.to_string())?;
         match table.get("version").and_then(toml::Value::as_integer) {
@@ -91,7 +92,8 @@ impl Config {
             None => return Err(format!("it must start with `version = {VERSION}`")),
         }
         let document: ConfigFile = toml::from_str(text).map_err(|error| error.to_string())?;
-        let silences = document.silence.into_iter().map(Silence::new).collect::<Result<_, _>>()?;
+        let silences =
+            document.silence.into_iter().map(|entry| Silence::new(entry, lint_rules)).collect::<Result<_, _>>()?;
         document.library.iter().try_for_each(Library::validate)?;
         Ok(Self { folder, silences, lint: document.lint, libraries: document.library })
     }
@@ -114,12 +116,21 @@ impl Config {
 }
 
 impl Silence {
-    fn new(entry: Entry) -> Result<Self, String> {
+    fn new(entry: Entry, lint_rules: &[String]) -> Result<Self, String> {
         if entry.rules.is_empty() && entry.paths.is_empty() {
             return Err("a [[silence]] needs `rules`, `paths` or both".into());
         }
+        let is_known = |name: &String| lint_rules.contains(name) || Rule::ALL.iter().any(|rule| rule.name() == name);
+        if let Some(name) = entry.rules.iter().find(|name| !is_known(name)) {
+            return Err(format!("no rule is called `{name}`; `cuvet explain` lists them"));
+        }
         let compile = |pattern: &String| {
-            let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+            if pattern.trim().is_empty() {
+                return Err("a [[silence]] has an empty path; \".\" is the whole project".into());
+            }
+            // The empty pattern matches the project's folder, which is above each of its files.
+            let pattern: PathBuf = Path::new(pattern).components().filter(|part| *part != Component::CurDir).collect();
+            let pattern = &*pattern.to_string_lossy();
             let glob = GlobBuilder::new(pattern).literal_separator(true).build();
             glob.map(|glob| glob.compile_matcher()).map_err(|error| error.to_string())
         };

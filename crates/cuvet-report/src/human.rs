@@ -66,7 +66,8 @@ impl Report {
         if self.levels.gpu != LevelStatus::NotRun {
             levels += &format!(" · GPU {}", status_word(self.levels.gpu));
         }
-        format!("{}{levels}     verdict: {verdict} ({counts})\n", self.architecture_lines(colour))
+        let above = self.targets.warning() + &self.architecture_lines(colour);
+        format!("{above}{levels}     verdict: {verdict} ({counts}){}\n", self.targets.clause())
     }
 
     /// A line for each, unless there is only one and it is hardware-checked.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Architecture, Coverage, FileCoverage, Finding, Gap, Levels, Limit, Report, Verdict};
+use crate::{Architecture, Coverage, FileCoverage, Finding, Gap, Levels, Limit, Report, Targets, Verdict};
 
 const FORMAT: u32 = 1;
 
@@ -29,6 +29,8 @@ struct Document<'a> {
     kernels: Cow<'a, BTreeMap<String, crate::KernelCoverage>>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     architectures: Cow<'a, [Architecture]>,
+    #[serde(default, skip_serializing_if = "Targets::is_empty")]
+    targets: Cow<'a, Targets>,
 }
 
 impl Report {
@@ -47,6 +49,7 @@ impl Report {
             limits: Cow::Borrowed(&self.limits),
             kernels: Cow::Borrowed(&self.kernels),
             architectures: Cow::Borrowed(&self.architectures),
+            targets: Cow::Borrowed(&self.targets),
         };
         serde_json::to_string_pretty(&document).expect("a report holds only text and integers") + "\n"
     }
@@ -68,6 +71,7 @@ impl Report {
             limits: document.limits.into_owned(),
             kernels: document.kernels.into_owned(),
             architectures: document.architectures.into_owned(),
+            targets: document.targets.into_owned(),
         })
     }
 }
@@ -92,6 +96,7 @@ mod tests {
         full.push_gap(Gap::new(Reason::Timeout, "c", "d"));
         full.limits.extend(Limit::ALL.iter().map(|&limit| (limit, 1)));
         full.suppressed.insert("CUB".into(), 2);
+        full.targets = Targets { built: ["sm_90".into()].into(), unloadable_default: Some("sm_52".into()) };
         full.name_architecture("sm_90".into(), true);
         let clean = Report { coverage: Coverage { seen: 1, checked: 1, ..Coverage::default() }, ..Report::default() };
         for report in [full, clean, Report::default()] {

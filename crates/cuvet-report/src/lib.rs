@@ -15,6 +15,7 @@ mod rules;
 mod sarif;
 mod silence;
 mod suppressions;
+mod targets;
 mod text;
 
 pub use architectures::Architecture;
@@ -27,4 +28,5 @@ pub use report::{Coverage, FileCoverage, KernelCoverage, LevelStatus, Levels, Re
 pub use rules::{Rule, RuleId};
 pub use silence::Silencer;
 pub use suppressions::{Library, ScratchParameter};
+pub use targets::Targets;
 pub use text::{read_text, read_text_up_to};

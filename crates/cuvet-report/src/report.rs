@@ -113,6 +113,7 @@ pub struct Report {
     pub limits: BTreeMap<Limit, u64>,
     /// The GPUs that were modelled, if it is about a check.
     pub architectures: Vec<Architecture>,
+    pub targets: crate::Targets,
 }
 
 impl Report {
@@ -142,6 +143,7 @@ impl Report {
             ours.inconclusive += theirs.inconclusive;
         }
         part.suppressed.into_iter().for_each(|(library, count)| *self.suppressed.entry(library).or_default() += count);
+        self.targets.absorb(part.targets);
         part.limits.into_iter().for_each(|(limit, count)| *self.limits.entry(limit).or_default() += count);
         let (ours, theirs) = (&mut self.coverage, part.coverage);
         ours.seen += theirs.seen;

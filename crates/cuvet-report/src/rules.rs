@@ -81,6 +81,20 @@ rules! {
     /// };
     /// ```
     LayoutMismatch = "layout-mismatch", "keep `__CUDA_ARCH__` out of the type's definition, and pack it alike on both sides";
+    /// Two of a program's files give one kernel different bodies, or one struct different layouts. C++ forbids that,
+    /// and no compiler has to say so: the linker may keep either body, and each file reads the struct in its own way.
+    /// The usual cause is a macro that the files set differently, or one that only nvcc sets.
+    ///
+    /// ```cuda
+    /// struct Body {
+    ///   int id;
+    /// #ifdef __CUDACC__
+    ///   __align__(16)  // a .cpp file sees another layout
+    /// #endif
+    ///   float velocity[4];
+    /// };
+    /// ```
+    DefinitionsDiffer = "definitions-differ", "give every file the same definition, or put each in an anonymous namespace";
     /// A call frees what was never allocated, was allocated in another way, or is free already.
     InvalidFree = "invalid-free", "free each allocation once, by its first address and with the call that matches its allocation";
     /// Host code reads or writes memory that only the device can reach.

@@ -33,7 +33,7 @@ fn the_nearest_file_silences_by_rule_and_path() {
     [&ours, &theirs].iter().for_each(|file| fs::write(file, "").unwrap());
     let text = "version = 1\n[[silence]]\nrules = ['x']\npaths = ['vendor/']\n[[silence]]\nrules = ['y']\n";
     fs::write(folder.path().join("cuvet.toml"), text).unwrap();
-    let config = Config::discover(Some(&theirs)).unwrap();
+    let config = Config::discover(Some(&theirs), &["x".into(), "y".into()]).unwrap();
     assert!(!survives(&config, Stage::Source, "x", &theirs, 1));
     assert!(survives(&config, Stage::Source, "x", &ours, 1));
     assert!(!survives(&config, Stage::Source, "y", &ours, 1));
@@ -50,10 +50,12 @@ fn a_bad_file_is_an_error_that_names_the_cause() {
         ("version = 1\nsilense = []", "silense"),
         ("version = 1\n[[silence]]\nreason = 'x'", "needs `rules`"),
         ("version = 1\n[[silence]]\npaths = ['[']", "unclosed"),
+        ("version = 1\n[[silence]]\npaths = ['']", "empty path"),
+        ("version = 1\n[[silence]]\nrules = ['global_race']", "`global_race`"),
         ("version = ", "line 1"),
     ] {
         fs::write(&file, text).unwrap();
-        let message = Config::read(&file).unwrap_err().to_string();
+        let message = Config::read(&file, &[]).unwrap_err().to_string();
         assert!(message.contains(cause) && message.contains("cuvet.toml"), "{message}");
     }
 }

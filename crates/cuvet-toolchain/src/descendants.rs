@@ -1,5 +1,7 @@
 //! The processes below one, which a compiler or a program may have started without telling.
 
+use std::ffi::OsStr;
+
 use rustix::process::Pid;
 
 /// Parents come before their children. Those that are `spared` are left out, with all below them.
@@ -14,6 +16,15 @@ pub fn of(root: Pid, spared: &[Pid]) -> Vec<Pid> {
         next += 1;
     }
     found.split_off(1)
+}
+
+/// How many live processes were started with this setting. Orphans go to the supervisor, this one's parent.
+pub fn count_with_setting(name: &OsStr, value: &OsStr) -> usize {
+    let has_it = |pid: &Pid| {
+        let settings = procfs::process::Process::new(pid.as_raw_pid()).and_then(|process| process.environ());
+        settings.is_ok_and(|settings| settings.get(name).is_some_and(|found| found == value))
+    };
+    rustix::process::getppid().map_or(0, |parent| of(parent, &[]).into_iter().filter(has_it).count())
 }
 
 #[cfg(test)]

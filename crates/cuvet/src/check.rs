@@ -18,6 +18,7 @@ use cuvet_toolchain::{Arch, Home, Toolchain};
 use cuvet_triage::{Trial, Versions, Workaround, blames_compiler};
 
 use crate::inputs::Inputs;
+use crate::interruption::{Interruption, cut_short, findings_of};
 use crate::options::{Format, Options};
 
 #[derive(Args, Debug)]
@@ -81,23 +82,32 @@ impl Check {
         }
         let model = |arch: Arch| Gpu::for_sm(arch.number()).map(|gpu| (arch, gpu)).ok_or(StartError::UnknownGpu(arch));
         let models = architectures.into_iter().map(model).collect::<Result<Vec<_>, _>>()?;
-        let mut outcomes: Vec<_> = (models.iter())
-            .map(|&(arch, gpu)| {
-                self.check(&self.options.for_arch(arch), hardware.clone().filter(|real| real.sm() == gpu.sm))
-            })
-            .collect();
-        if outcomes.iter().all(Result::is_err) {
-            outcomes.swap_remove(0)?;
+        let (interruption, mut runs, mut errors) = (Interruption::watch()?, Vec::new(), Vec::new());
+        for (arch, gpu) in models {
+            let options = self.options.for_arch(arch);
+            let named = move |mut report: Report| {
+                report.name_architecture(arch.to_string(), gpu.is_hardware_checked());
+                report
+            };
+            let on_interruption = |so_far: Box<dyn FnOnce() -> Report + Send>| {
+                let (options, mut runs) = (options.clone(), runs.clone());
+                interruption.prepare(move || {
+                    runs.push(named(cut_short(so_far())));
+                    _ = options.print(&Report::across(runs));
+                })
+            };
+            let outcome = self.check(&options, hardware.clone().filter(|real| real.sm() == gpu.sm), on_interruption);
+            runs.push(named(outcome.unwrap_or_else(|error| {
+                let gaps = vec![Gap::new(Reason::Unavailable, "the program", first_complaint(&error))];
+                errors.push(error);
+                Report { gaps, ..Report::default() }
+            })));
         }
-        let runs = outcomes.into_iter().zip(models).map(|(outcome, (arch, gpu))| {
-            let mut report = outcome.unwrap_or_else(|error| Report {
-                gaps: vec![Gap::new(Reason::Unavailable, "the program", first_complaint(&error))],
-                ..Report::default()
-            });
-            report.name_architecture(arch.to_string(), gpu.is_hardware_checked());
-            report
-        });
-        let report = Report::across(runs.collect());
+        interruption.finish();
+        if errors.len() == runs.len() {
+            return Err(errors.swap_remove(0));
+        }
+        let report = Report::across(runs);
         self.options.print(&report)?;
         Ok(report.exit_status())
     }
@@ -117,8 +127,13 @@ impl Check {
         Ok(Some(Arc::new(hardware)))
     }
 
-    /// On the one architecture that `options` names.
-    fn check(&self, options: &Options, gpu: Option<Arc<Hardware>>) -> Result<Report> {
+    /// On the one architecture that `options` names. `on_interruption` is told how to get what has been found.
+    fn check(
+        &self,
+        options: &Options,
+        gpu: Option<Arc<Hardware>>,
+        on_interruption: impl Fn(Box<dyn FnOnce() -> Report + Send>),
+    ) -> Result<Report> {
         // Whoever limits the check does not want the whole program run several times more.
         let is_limited = self.kernel.is_some() || self.launches.is_some() || self.timeout.is_some();
         let config = self.inputs.config()?;
@@ -135,9 +150,11 @@ impl Check {
         };
         let trial = self.workaround.then(|| self.inputs.trial(options)).transpose()?;
         let how = Exploration { grid: self.grid, block: self.block, seed: self.seed, ..Exploration::default() };
-        let mut report = match (self.inputs.session(options, settings)?, &self.replay) {
-            (session, Some(path)) => cuvet_inputs::replay(&session, path)?,
-            (session, None) => cuvet_inputs::check(&session, &how)?,
+        let session = self.inputs.session(options, settings)?;
+        on_interruption(Box::new(findings_of(&session, &config)));
+        let mut report = match &self.replay {
+            Some(path) => cuvet_inputs::replay(&session, path)?,
+            None => cuvet_inputs::check(&session, &how)?,
         };
         report.silence(&config);
         let search = match report.verdict() {

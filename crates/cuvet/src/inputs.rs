@@ -30,7 +30,7 @@ pub(crate) struct Inputs {
 
 impl Inputs {
     pub(crate) fn config(&self) -> Result<Config> {
-        Ok(Config::discover(self.inputs.first().map(PathBuf::as_path))?)
+        config_for(self.inputs.first())
     }
 
     /// The default, unless the input is PTX that is too new for that.
@@ -82,6 +82,11 @@ impl Inputs {
         let with = options.with.clone().or_else(|| Some(commands.first()?.compiler.display().to_string()));
         Ok(Program { home: Home::from_env()?, with, request: options.build_request(inputs)?, units, arguments })
     }
+}
+
+pub(crate) fn config_for(input: Option<&PathBuf>) -> Result<Config> {
+    let lint_rules: Vec<String> = cuvet_lint::Rule::ALL.iter().map(cuvet_lint::Rule::name).collect();
+    Ok(Config::discover(input.map(PathBuf::as_path), &lint_rules)?)
 }
 
 fn is_ptx(path: &Path) -> bool {

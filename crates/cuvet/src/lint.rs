@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use cuvet_lint::{Linter, Request, select_rules};
-use cuvet_report::Config;
 use cuvet_toolchain::{BuildRequest, Home};
 
+use crate::inputs::config_for;
 use crate::options::Options;
 
 #[derive(Args, Debug)]
@@ -47,7 +47,7 @@ pub(crate) struct Lint {
 
 impl Lint {
     pub(crate) fn execute(self) -> Result<u8> {
-        let config = Config::discover(self.paths.first().or(self.database.as_ref()).map(PathBuf::as_path))?;
+        let config = config_for(self.paths.first().or(self.database.as_ref()))?;
         let select = if self.select.is_empty() { &config.lint.select } else { &self.select };
         // A rule that is asked for by name runs, whatever the file says.
         let ignored = config.lint.ignore.iter().filter(|rule| !self.select.contains(rule)).chain(&self.ignore);

@@ -8,6 +8,7 @@ mod check;
 mod explain;
 mod fuzz;
 mod inputs;
+mod interruption;
 mod lint;
 mod options;
 mod reduce;

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use cuvet_report::Report;
 
 use crate::inputs::Inputs;
+use crate::interruption::{Interruption, cut_short, findings_of};
 use crate::options::{Format, Options};
 
 pub(crate) const COULD_NOT_RUN: u8 = 125;
@@ -57,17 +59,32 @@ impl Run {
             ..self.options.settings()?.for_project(&config)
         };
         let session = self.inputs.session(&self.options, settings)?;
-        let mut finished = if self.sanitize { session.sanitize(level) } else { session.run(level) }?;
+        let (interruption, so_far, format) =
+            (Interruption::watch()?, findings_of(&session, &config), self.options.format);
+        interruption.prepare(move || {
+            Some(so_far()).filter(has_news).into_iter().for_each(|report| print(&cut_short(report), format))
+        });
+        let finished = if self.sanitize { session.sanitize(level) } else { session.run(level) };
+        interruption.finish();
+        let mut finished = finished?;
         finished.report.silence(&config);
         let report = &finished.report;
-        if !report.findings.is_empty() || !report.gaps.is_empty() {
-            // The program's status matters more than a closed stderr.
-            let _ = match self.options.format {
-                Format::Human => report.write_findings(io::stderr()),
-                Format::Json => writeln!(io::stderr(), "{}", report.to_json()),
-                Format::Sarif => writeln!(io::stderr(), "{}", report.to_sarif()),
-            };
+        if has_news(report) {
+            print(report, format);
         }
         Ok(finished.exit_status().filter(|_| report.gaps.is_empty()).unwrap_or(COULD_NOT_RUN))
     }
+}
+
+fn has_news(report: &Report) -> bool {
+    !report.findings.is_empty() || !report.gaps.is_empty()
+}
+
+/// The program's status matters more than a closed stderr.
+fn print(report: &Report, format: Format) {
+    _ = match format {
+        Format::Human => report.write_findings(io::stderr()),
+        Format::Json => writeln!(io::stderr(), "{}", report.to_json()),
+        Format::Sarif => writeln!(io::stderr(), "{}", report.to_sarif()),
+    };
 }

@@ -58,7 +58,10 @@ pub(crate) fn supervise(is_offline: bool) -> Result<Ending> {
 
     let ending = signals.forever().find_map(|signal| match signal {
         SIGCHLD => reap().find(|(pid, _)| *pid == worker).map(|(_, ending)| ending),
-        _ => Some(Ending::Signalled { signal }),
+        _ => {
+            let_finish(worker, signal);
+            Some(Ending::Signalled { signal })
+        }
     });
     let ending = ending.context("cuvet lost its signals")?;
     let interruption = match ending {
@@ -74,8 +77,17 @@ pub(crate) fn supervise(is_offline: bool) -> Result<Ending> {
     Ok(ending)
 }
 
+/// The worker prints what it has found before it dies of the signal.
+fn let_finish(worker: Pid, signal: i32) {
+    _ = process::kill_process(worker, Signal::from_named_raw(signal).unwrap_or(Signal::TERM));
+    let start = Instant::now();
+    while start.elapsed() < 5 * GRACE && reap().all(|(pid, _)| pid != worker) {
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
 /// Those that whoever started us, such as `nohup`, has not chosen to ignore.
-fn heeded_interruptions() -> impl Iterator<Item = i32> {
+pub(crate) fn heeded_interruptions() -> impl Iterator<Item = i32> {
     let ignored = procfs::process::Process::myself().and_then(|own| own.stat()).map_or(0, |stat| stat.sigignore);
     INTERRUPTIONS.into_iter().filter(move |signal| ignored >> (signal - 1) & 1 == 0)
 }

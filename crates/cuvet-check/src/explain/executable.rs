@@ -3,16 +3,33 @@
 use std::path::{Path, PathBuf};
 
 use cuvet_report::{Gap, Reason};
-use object::read::elf::{Dyn, ElfFile64};
-use object::{LittleEndian, Object, ReadCache};
+use object::elf::{ELFCLASS64, ELFMAG, FileHeader64};
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
+use object::{LittleEndian, Object, ReadCache, ReadRef};
 
-/// For a command under which no process used cuvet's runtime.
-pub(crate) fn static_runtime(program: &Path) -> Option<Gap> {
+fn open(program: &Path) -> Option<ReadCache<std::fs::File>> {
     let on_path =
         std::env::var_os("PATH").into_iter().flat_map(|path| std::env::split_paths(&path).collect::<Vec<PathBuf>>());
     let mut candidates = [program.to_owned()].into_iter().chain(on_path.map(|folder| folder.join(program)));
-    let (needed, has_device_code) =
-        inspect(&ReadCache::new(candidates.find_map(|path| std::fs::File::open(path).ok())?))?;
+    candidates.find_map(|path| path.is_file().then(|| std::fs::File::open(path).ok())?).map(ReadCache::new)
+}
+
+/// Whether the file ends before a part that the loader maps.
+pub(crate) fn is_truncated(program: &Path) -> bool {
+    let Some(data) = &open(program) else { return false };
+    let is_whole = || {
+        let segments = FileHeader64::<LittleEndian>::parse(data).ok()?.program_headers(LittleEndian, data).ok()?;
+        let ends =
+            segments.iter().map(|segment| segment.file_range(LittleEndian)).map(|(at, size)| at.saturating_add(size));
+        Some(ends.max() <= data.len().ok())
+    };
+    data.read_bytes_at(0, 5).is_ok_and(|start| start[..4] == ELFMAG && start[4] == ELFCLASS64.0)
+        && is_whole() != Some(true)
+}
+
+/// For a command under which no process used cuvet's runtime.
+pub(crate) fn static_runtime(program: &Path) -> Option<Gap> {
+    let (needed, has_device_code) = inspect(&open(program)?)?;
     let why = "it has the CUDA runtime linked in statically; build it with `-cudart shared` (CMake: -DCMAKE_CUDA_RUNTIME_LIBRARY=Shared)";
     (has_device_code && !needed.iter().any(|name| name.starts_with("libcudart")))
         .then(|| Gap::new(Reason::Unsupported, program.display().to_string(), why))

@@ -3,6 +3,7 @@
 mod build;
 mod event;
 mod executable;
+mod exit;
 mod failure;
 mod nondeterminism;
 
@@ -10,7 +11,8 @@ use cuvet_report::{Gap, Reason};
 
 pub(crate) use build::{BuildTrouble, build_trouble};
 pub(crate) use event::event;
-pub(crate) use executable::static_runtime;
+pub(crate) use executable::{is_truncated, static_runtime};
+pub(crate) use exit::Exit;
 pub(crate) use failure::{failure, instruction, unfinished, unreplayable, what_happens};
 pub(crate) use nondeterminism::{doubt, nondeterminism_note};
 

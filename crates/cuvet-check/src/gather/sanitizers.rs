@@ -152,11 +152,13 @@ pub(super) fn find_stale_read(replayer: &Replayer, code: &Arc<LoweredKernel>) ->
 
 /// The shipped PTX has lost the comments that mark inline assembly, so this takes the build with line tables.
 pub(super) fn check_assembly(job: Job, ptx: &LoweredKernel) -> Vec<Finding> {
-    // nvcc marks some of its own expansions, such as a 128-bit division, as inline assembly.
     let has_any = || job.variants.any_source(&ptx.name, SourceFile::has_asm);
     let is_due = ptx.is_assembly_checked.set(()).is_ok() && has_any();
     let lined = is_due.then(|| job.code(Variant::Reference(ReferenceBuild::LINES)).ok()).flatten();
-    lined.map(|lined| with_context(job, &lined, cuvet_sanitize::check_assembly)).unwrap_or_default()
+    let mut findings = lined.map(|lined| with_context(job, &lined, cuvet_sanitize::check_assembly)).unwrap_or_default();
+    findings
+        .retain(|finding| finding.locations.first().is_some_and(|main| job.variants.has_assembly_at(&ptx.name, main)));
+    findings
 }
 
 /// A reference build's run, if it ends well and no sanitizer objects to it.

@@ -101,7 +101,7 @@ impl Harness {
     /// The whole examination of one launch.
     pub fn check(&self, saved_launch: &SavedLaunch) -> Result<Report, SavedLaunchError> {
         let staged = self.stage(saved_launch)?;
-        let mut report = Report::default();
+        let mut report = super::built_for(&self.module);
         report.coverage.seen = 1;
         match self.admit(&staged.launch) {
             Ok(()) => {

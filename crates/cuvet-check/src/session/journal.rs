@@ -34,17 +34,20 @@ struct Entries {
     /// The coverage and levels of all.
     totals: Report,
     by_time: BTreeMap<When, Report>,
+    /// What has been handed on, for an interruption that comes before it is printed.
+    closed: Report,
 }
 
 impl Journal {
     pub(crate) fn add(&self, when: When, part: Report) {
-        let Entries { totals, by_time } = &mut *self.0.lock();
+        let Entries { totals, by_time, .. } = &mut *self.0.lock();
         totals.absorb(Report {
             coverage: part.coverage,
             kernels: part.kernels,
             levels: part.levels,
             suppressed: part.suppressed,
             limits: part.limits,
+            targets: part.targets,
             ..Report::default()
         });
         if !part.findings.is_empty() || !part.gaps.is_empty() {
@@ -65,8 +68,21 @@ impl Journal {
     }
 
     pub(crate) fn take(&self) -> Report {
-        let Entries { mut totals, by_time } = std::mem::take(&mut *self.0.lock());
-        by_time.into_values().for_each(|part| totals.absorb(part));
-        totals
+        let entries = &mut *self.0.lock();
+        let mut report = std::mem::take(&mut entries.totals);
+        std::mem::take(&mut entries.by_time).into_values().for_each(|part| report.absorb(part));
+        entries.closed.absorb(report.clone());
+        report
+    }
+
+    pub(crate) fn remember(&self, part: Report) {
+        self.0.lock().closed.absorb(part);
+    }
+
+    pub(crate) fn so_far(&self) -> Report {
+        let Entries { totals, by_time, closed } = &*self.0.lock();
+        let mut report = closed.clone();
+        [totals].into_iter().chain(by_time.values()).for_each(|part| report.absorb(part.clone()));
+        report
     }
 }

@@ -16,12 +16,13 @@ use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
+use std::time::Duration;
 
-use cuvet_device::{Event, EventKind, Gpu, Launch};
+use cuvet_device::{Event, EventKind, Gpu, Launch, Module};
 use cuvet_host::{Backend, ServeError};
-use cuvet_report::{Finding, Gap, Reason, Report, Rule, Severity, Stage, Verdict};
+use cuvet_report::{Gap, Reason, Report, Targets};
 use cuvet_sanitize::{ProcessShadow, Tally};
-use cuvet_toolchain::{Memo, Project};
+use cuvet_toolchain::{Build, Memo, Project};
 
 use self::checker::{Checker, Task};
 pub use self::harness::{Harness, UncheckedRun};
@@ -29,11 +30,15 @@ use self::journal::{Journal, When};
 pub use self::progress::Progress;
 use self::runner::Runner;
 pub use self::settings::{LaunchHook, Settings};
-use crate::explain::{self, BuildTrouble};
+use crate::definitions::compare_definitions;
+use crate::explain::{self, BuildTrouble, Exit};
 use crate::gather::usual_references;
 use crate::job::Job;
 use crate::saved_launch::SavedLaunchError;
 use crate::variants::{ModuleSettings, Modules};
+
+/// A helper that ends with its parent, such as `tee`, takes a moment to notice.
+const BACKGROUND_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Level {
@@ -57,6 +62,8 @@ pub enum StartError {
     UnknownGpu(cuvet_toolchain::Arch),
     #[error("cuvet has no runtime for CUDA {0}")]
     UnknownRuntime(u32),
+    #[error("cannot run {}: the file is cut short", .0.display())]
+    Truncated(OsString),
     #[error("there is no program to run")]
     NoProgram,
     #[error("the code has no `main`, so there is nothing to run; `cuvet check` can generate launches for it")]
@@ -83,6 +90,8 @@ struct Device {
     modules: Modules,
     /// By process.
     shadows: Memo<u32, Arc<ProcessShadow>>,
+    /// The modules whose target is in the journal.
+    launched_from: Memo<u64, ()>,
     journal: Journal,
     settings: Settings,
     progress: Progress,
@@ -96,7 +105,14 @@ impl Device {
             suppressions: settings.suppressions.clone(),
         };
         let (modules, progress) = (Modules::new(project, shared), Progress::new(settings.shows_progress));
-        Device { modules, shadows: Memo::default(), journal: Journal::default(), settings, progress }
+        Device {
+            modules,
+            shadows: Memo::default(),
+            launched_from: Memo::default(),
+            journal: Journal::default(),
+            settings,
+            progress,
+        }
     }
 
     fn new_shadow(&self) -> Arc<ProcessShadow> {
@@ -108,6 +124,7 @@ impl Device {
     }
 
     fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
+        self.launched_from.get(launch.module.id(), || self.journal.add(When::START, built_for(&launch.module)));
         self.with_job_in(&self.shadow_of(launch.process), launch, act)
     }
 
@@ -130,6 +147,18 @@ impl Device {
             self.shadows.retain(|other| !Arc::ptr_eq(other, &shadow));
         }
     }
+}
+
+/// A report that only names the module's target.
+fn built_for(module: &Module) -> Report {
+    let (code, sm) = (module.code(), module.cubin().sm());
+    let of_ptx = code.ptx.first().and_then(|ptx| cuvet_toolchain::target_of(ptx));
+    let name = match of_ptx {
+        Some(arch) if code.assembled_at_load => arch.compute_name(),
+        Some(arch) if arch.number() == sm => arch.to_string(),
+        _ => format!("sm_{sm}"),
+    };
+    Report { targets: Targets { built: [name].into(), ..Targets::default() }, ..Report::default() }
 }
 
 /// One run of a program: that which the project's sources make, with `words` as its arguments, or else the
@@ -158,14 +187,25 @@ impl Session {
         &self.device.progress
     }
 
+    /// Gives, whenever it is called and on any thread, all that the session has found.
+    pub fn observer(&self) -> impl Fn() -> Report + Send + use<> {
+        let device = self.device.clone();
+        move || device.journal.so_far()
+    }
+
+    /// Shows the observer what was found without running the program.
+    pub fn remember(&self, part: &Report) {
+        self.device.journal.remember(part.clone());
+    }
+
     /// Runs every launch at one level. The report has the launches that failed and what cuvet could not do.
     pub fn run(self, level: Level) -> Result<Finished, StartError> {
-        self.serve(Arc::new(Runner { device: self.device.clone(), level }), false)
+        self.serve(Arc::new(Runner { device: self.device.clone(), level }), None)
     }
 
     /// Runs the program with every launch checked at every level.
     pub fn check(&self) -> Result<Finished, StartError> {
-        self.examine(Task::Check).map(Finished::with_exit_status_explained)
+        self.examine(Task::Check)
     }
 
     /// As [`Session::run`], and the report has the user's own errors too.
@@ -184,17 +224,21 @@ impl Session {
                     project.device_sources().iter().for_each(|source| _ = references.ptx(source, build))
                 });
             }
-            self.serve(Arc::new(Checker::new(self.device.clone(), task)), true)
+            self.serve(Arc::new(Checker::new(self.device.clone(), task)), Some(task))
         })
     }
 
-    fn serve(&self, backend: Arc<dyn Backend>, watch_host: bool) -> Result<Finished, StartError> {
+    /// With no `task`, nothing is checked.
+    fn serve(&self, backend: Arc<dyn Backend>, task: Option<Task>) -> Result<Finished, StartError> {
         let (project, journal) = (&self.project, &self.device.journal);
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
         let libraries = cuvet_host::Libraries::install(&project.home().folder("guest")?)?;
         let Some(mut command) = self.command(&libraries)? else {
             return Ok(Finished { status: None, report: journal.take() });
         };
+        if task.is_some() && project.makes_program() {
+            self.examine_build(project.build()?);
+        }
         if self.device.settings.program_output_to_stderr {
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
         }
@@ -203,7 +247,8 @@ impl Session {
             for_driver.link(&[cuvet_toolchain::LinkInput::Ptx(ptx.into())], &[]).map_err(|error| error.to_string())
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
-        options.watch_host = watch_host;
+        options.watch_host = task.is_some();
+        options.grace = (task == Some(Task::Check)).then_some(BACKGROUND_GRACE);
         let for_driver = project.clone();
         options.link =
             Some(Arc::new(move |inputs, flags| for_driver.link(inputs, flags).map_err(|error| error.to_string())));
@@ -218,10 +263,22 @@ impl Session {
         if self.device.settings.is_out_of_time() {
             journal.gap(When::END, explain::out_of_time());
         } else if ending.killed > 0 {
-            let what = explain::count(ending.killed.into(), "CUDA process");
+            let what = format!("{} process{}", ending.killed, if ending.killed == 1 { "" } else { "es" });
             journal.gap(When::END, Gap::new(Reason::NotRun, format!("the rest of {what}"), "the command ended first"));
         }
-        Ok(Finished { status: Some(ending.status), report: journal.take() })
+        let mut report = journal.take();
+        if task == Some(Task::Check) {
+            Exit { status: ending.status, used_cuda: ending.processes > 0, is_command: !project.makes_program() }
+                .explain(&mut report);
+        }
+        Ok(Finished { status: Some(ending.status), report })
+    }
+
+    fn examine_build(&self, build: &Build) {
+        let Device { modules, settings, journal, .. } = &*self.device;
+        let mut report = compare_definitions(build, &modules.references, &settings.suppressions.namespaces());
+        report.targets.unloadable_default = build.unloadable_default().map(|arch| arch.to_string());
+        journal.add(When::START, report);
     }
 
     /// `None` if the build failed in a way that the journal now tells.
@@ -232,6 +289,9 @@ impl Session {
         }
         if !project.makes_program() {
             let (program, arguments) = self.words.split_first().ok_or(StartError::NoProgram)?;
+            if explain::is_truncated(program.as_ref()) {
+                return Err(StartError::Truncated(program.clone()));
+            }
             let mut command = Command::new(program);
             command.args(arguments);
             return Ok(Some(command));
@@ -269,26 +329,6 @@ impl Session {
 }
 
 impl Finished {
-    /// A program that fails while every level agrees is itself at fault, unless cuvet let it down first.
-    fn with_exit_status_explained(mut self) -> Self {
-        let Some(status) = self.status.filter(|status| !status.success()) else { return self };
-        let message = match status.signal().map(|signal| (signal, signal_hook::low_level::signal_name(signal))) {
-            Some((_, Some(name))) => format!("the program is killed by {name}"),
-            Some((signal, None)) => format!("the program is killed by signal {signal}"),
-            None => format!("the program exits with status {}", status.code().unwrap_or_default()),
-        };
-        let is_explained = !self.report.gaps.is_empty() || matches!(self.report.verdict(), Verdict::Fault(_));
-        let severity = if is_explained { Severity::Note } else { Severity::Error };
-        let mut finding = Finding::new(severity, Stage::Source, Rule::ProgramFailure, message);
-        if !is_explained && self.report.coverage.checked > 0 {
-            finding
-                .notes
-                .push("every launch did what its source says, so the cause is in the program's own logic".into());
-        }
-        self.report.push(finding);
-        self
-    }
-
     /// As a shell would give it.
     pub fn exit_status(&self) -> Option<u8> {
         let status = self.status?;

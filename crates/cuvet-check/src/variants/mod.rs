@@ -3,6 +3,7 @@
 //! Only what is launched is lowered, and only once. Addresses and function pointers are the cubin's in every variant,
 //! so that their results can be compared byte by byte.
 
+mod assembly;
 mod binding;
 mod declaration;
 mod layouts;
@@ -24,7 +25,7 @@ use cuvet_sanitize::{Plans, Suppressions};
 use cuvet_toolchain::{Memo, Project, ReferenceBuild};
 
 pub(crate) use binding::Binding;
-use references::References;
+pub(crate) use references::References;
 use sass::Machine;
 pub use unavailable::Unavailable;
 

@@ -7,7 +7,7 @@ use super::{Member, Named, Signature, Type, TypeId, Types};
 use crate::{Undescribed, undescribed};
 
 #[derive(Clone, Copy, Debug)]
-struct Relocations<'a>(&'a object::read::RelocationMap);
+pub(super) struct Relocations<'a>(&'a object::read::RelocationMap);
 
 impl gimli::Relocate for Relocations<'_> {
     fn relocate_address(&self, offset: usize, value: u64) -> gimli::Result<u64> {
@@ -37,17 +37,26 @@ enum Parent {
 
 type Entry<R> = gimli::DebuggingInformationEntry<R>;
 
+pub(super) type ObjectReader<'a> = RelocateReader<EndianSlice<'a, LittleEndian>, Relocations<'a>>;
+
+pub(super) fn with_dwarf<T>(
+    object: &[u8],
+    read: impl FnOnce(&Dwarf<ObjectReader>) -> gimli::Result<T>,
+) -> Result<T, Undescribed> {
+    let file = object::File::parse(object).map_err(undescribed)?;
+    let load = |id: gimli::SectionId| match file.section_by_name(id.name()) {
+        Some(section) => Ok::<_, object::Error>((section.data()?, relocations(&file, &section))),
+        None => Ok(Default::default()),
+    };
+    let sections = gimli::DwarfSections::load(load).map_err(undescribed)?;
+    let dwarf =
+        sections.borrow(|(data, map)| RelocateReader::new(EndianSlice::new(data, LittleEndian), Relocations(map)));
+    read(&dwarf).map_err(undescribed)
+}
+
 impl Types {
     pub fn of_object(bytes: &[u8]) -> Result<Types, Undescribed> {
-        let file = object::File::parse(bytes).map_err(undescribed)?;
-        let load = |id: gimli::SectionId| match file.section_by_name(id.name()) {
-            Some(section) => Ok::<_, object::Error>((section.data()?, relocations(&file, &section))),
-            None => Ok(Default::default()),
-        };
-        let sections = gimli::DwarfSections::load(load).map_err(undescribed)?;
-        let dwarf =
-            sections.borrow(|(data, map)| RelocateReader::new(EndianSlice::new(data, LittleEndian), Relocations(map)));
-        Types::read(&dwarf).map_err(undescribed)
+        with_dwarf(bytes, |dwarf| Types::read(dwarf))
     }
 
     pub fn of_ptx(ptx: &cuvet_ptx::Module) -> Result<Types, Undescribed> {
@@ -61,7 +70,7 @@ impl Types {
         Ok(Types { files: types.declared.iter().filter_map(file).collect(), ..types })
     }
 
-    fn read<R: Reader<Offset = usize>>(dwarf: &Dwarf<R>) -> gimli::Result<Types> {
+    pub(super) fn read<R: Reader<Offset = usize>>(dwarf: &Dwarf<R>) -> gimli::Result<Types> {
         let (mut types, mut headers) = (Types::default(), dwarf.units());
         while let Some(header) = headers.next()? {
             // Built by hand, since PTX leaves its line table to ptxas.
@@ -149,9 +158,9 @@ impl Types {
     }
 }
 
-struct Fields<'a, R: Reader> {
-    unit: UnitRef<'a, R>,
-    entry: &'a Entry<R>,
+pub(super) struct Fields<'a, R: Reader> {
+    pub(super) unit: UnitRef<'a, R>,
+    pub(super) entry: &'a Entry<R>,
 }
 
 impl<R: Reader<Offset = usize>> Fields<'_, R> {
@@ -159,11 +168,11 @@ impl<R: Reader<Offset = usize>> Fields<'_, R> {
         offset.to_unit_section_offset(&self.unit.header).0.into_u64() as TypeId
     }
 
-    fn id(&self) -> TypeId {
+    pub(super) fn id(&self) -> TypeId {
         self.in_section(self.entry.offset())
     }
 
-    fn reference(&self, name: gimli::DwAt) -> Option<TypeId> {
+    pub(super) fn reference(&self, name: gimli::DwAt) -> Option<TypeId> {
         match self.entry.attr_value(name)? {
             AttributeValue::UnitRef(offset) => Some(self.in_section(offset)),
             AttributeValue::DebugInfoRef(offset) => Some(offset.0),
@@ -171,16 +180,16 @@ impl<R: Reader<Offset = usize>> Fields<'_, R> {
         }
     }
 
-    fn number(&self, name: gimli::DwAt) -> Option<u64> {
+    pub(super) fn number(&self, name: gimli::DwAt) -> Option<u64> {
         let value = self.entry.attr_value(name)?;
         value.udata_value().or(value.sdata_value().map(|signed| signed as u64))
     }
 
-    fn text(&self, name: gimli::DwAt) -> Option<String> {
+    pub(super) fn text(&self, name: gimli::DwAt) -> Option<String> {
         Some(self.unit.attr_string(self.entry.attr_value(name)?).ok()?.to_string_lossy().ok()?.into_owned())
     }
 
-    fn file(&self) -> Option<u64> {
+    pub(super) fn file(&self) -> Option<u64> {
         match self.entry.attr_value(gimli::DW_AT_decl_file)? {
             AttributeValue::FileIndex(number) => Some(number),
             other => other.udata_value(),

@@ -3,6 +3,7 @@
 //! A type is flattened to its scalars, and two views of it are paired by the members' names. Virtual bases, and
 //! pointers that are read from memory, are not followed.
 
+mod definitions;
 mod dwarf;
 mod fields;
 mod repack;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::{portable_name, unqualified_name};
+pub use definitions::{Clash, Definitions};
 pub use repack::Repack;
 pub use shared_type::{PassedAs, SharedType};
 

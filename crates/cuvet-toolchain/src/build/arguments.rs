@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use super::naming::Naming;
 use super::{BuildRequest, PtxBuild};
 use crate::error::Result;
-use crate::lookups::Lookups;
 use crate::flags::{Flag, Flags, Kind};
 use crate::host_compiler::joined;
+use crate::lookups::Lookups;
 use crate::toolchain::Driver;
 use crate::{Arch, Family};
 
@@ -51,9 +51,11 @@ impl Arguments {
         }
         words.extend(split_for_nvcc(&after.unwrap_or_default()));
         let flags = Flags::read(&words, "".as_ref())?;
-        let modelled = [format!("{}={}", if family == Family::Nvcc { "-arch" } else { "--offload-arch" }, request.arch)];
+        let modelled =
+            [format!("{}={}", if family == Family::Nvcc { "-arch" } else { "--offload-arch" }, request.arch)];
         let is_native = |flag: &Flag| flag.kind == Kind::Architecture && flag.value() == "native";
-        let mut words: Vec<_> = flags.iter().flat_map(|flag| if is_native(flag) { &modelled } else { flag.words() }).collect();
+        let mut words: Vec<_> =
+            flags.iter().flat_map(|flag| if is_native(flag) { &modelled } else { flag.words() }).collect();
         let is_target_implied = !flags.names_target();
         words.extend(modelled.iter().filter(|_| is_target_implied));
         let flags = Flags::parse(&words);
@@ -219,15 +221,12 @@ pub(super) fn escape_for_nvcc(value: &str) -> String {
     escaped
 }
 
-/// As nvcc splits one of its variables: at spaces outside double quotes. Only before a quote is a backslash special.
+/// As nvcc splits one of its variables: at spaces outside double quotes, which stay.
 fn split_for_nvcc(text: &str) -> Vec<String> {
-    let (mut words, mut word, mut is_quoted) = (Vec::new(), String::new(), false);
-    for letter in text.chars() {
-        match letter {
-            '"' if !word.ends_with('\\') => is_quoted = !is_quoted,
-            _ if letter.is_whitespace() && !is_quoted => words.push(std::mem::take(&mut word)),
-            _ => word.push(letter),
-        }
-    }
-    words.into_iter().chain([word]).filter(|word| !word.is_empty()).collect()
+    let mut is_quoted = false;
+    let is_gap = |letter: char| {
+        is_quoted ^= letter == '"';
+        letter.is_whitespace() && !is_quoted
+    };
+    text.split(is_gap).filter(|word| !word.is_empty()).map(String::from).collect()
 }

@@ -37,7 +37,8 @@ pub(super) fn read(family: Family, file: &Path) -> Result<Vec<PathBuf>> {
 pub(super) fn lookups(files: &[PathBuf], search_path: &[PathBuf], arguments: &[OsString], installed: &Path) -> Lookups {
     let own = || files.iter().filter(|file| !file.starts_with(installed));
     let beside = own().filter_map(|file| file.parent()).chain([Path::new("")]);
-    let mut folders: BTreeSet<PathBuf> = search_path.iter().map(PathBuf::as_path).chain(beside).map(PathBuf::from).collect();
+    let mut folders: BTreeSet<PathBuf> =
+        search_path.iter().map(PathBuf::as_path).chain(beside).map(PathBuf::from).collect();
     let from_folders = |file: &PathBuf| -> Vec<PathBuf> {
         let above = file.ancestors().skip(1).filter(|folder| folders.contains(*folder));
         above.filter_map(|folder| Some(file.strip_prefix(folder).ok()?.into())).collect()

@@ -9,8 +9,13 @@ use crate::{Family, Toolchain, cache};
 const PRELUDE: &str = include_str!("prelude.h");
 
 /// clang is to refuse only what it cannot compile.
-const LENIENT: [&str; 5] =
-    ["-Wno-everything", "-fno-threadsafe-statics", "-fbracket-depth=4096", "-fconstexpr-steps=100000000", "-fgnu-keywords"];
+const LENIENT: [&str; 5] = [
+    "-Wno-everything",
+    "-fno-threadsafe-statics",
+    "-fbracket-depth=4096",
+    "-fconstexpr-steps=100000000",
+    "-fgnu-keywords",
+];
 
 impl Build {
     /// For side builds only. Another family gets the user's macros, headers, standard and target.

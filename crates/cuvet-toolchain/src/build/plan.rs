@@ -205,7 +205,9 @@ impl Plan {
         let flags = Flags::parse(arguments);
         let folders = flags.iter().filter(|flag| flag.kind.names_headers() && flag.kind != Kind::PreInclude);
         self.header_folders.extend(folders.map(|flag| PathBuf::from(flag.value())));
-        if arguments.iter().any(|word| word == "-E") && flags.of(Kind::Define).any(|flag| flag.value().starts_with("__CUDA_ARCH__=")) {
+        if arguments.iter().any(|word| word == "-E")
+            && flags.of(Kind::Define).any(|flag| flag.value().starts_with("__CUDA_ARCH__="))
+        {
             let flags = flags.without(&[Kind::Input, Kind::Output]).words().collect();
             self.readings.push(Reading { program: program.clone(), flags, standard: None });
         } else if let Some(reading) = self.readings.last_mut().filter(|_| name == "cicc") {

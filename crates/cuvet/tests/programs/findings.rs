@@ -54,7 +54,9 @@ pub(crate) fn are_as_marked(program: &Program) -> Result<(), Failed> {
         program.setting("runs").map_or(vec![None], |runs| runs.split(' ').map(Some).collect());
     let (mut missing, mut complaints, mut reports) = (marks.clone(), Vec::new(), BTreeMap::new());
     for run in runs {
-        let report = check(program, None, run)?;
+        let mut report = check(program, None, run)?;
+        // They say nothing of the program.
+        report.as_object_mut().and_then(|fields| fields.remove("targets"));
         if report["verdict"] != verdict || !items(&report["unchecked"]).is_empty() {
             complaints.push(format!("the verdict is {}, with the gaps {}", report["verdict"], report["unchecked"]));
         }

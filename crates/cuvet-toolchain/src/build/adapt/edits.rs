@@ -115,7 +115,8 @@ fn refuse(tokens: &Tokens, index: usize) -> Option<Edit> {
         Part::Statement(range) => {
             let is_assignment = |&at: &usize| tokens.word(at) == "=" && tokens.word(at + 1) != "=";
             let sign = tokens.level(range.start).take_while(|&at| at < index).find(is_assignment);
-            sign.and_then(|sign| replace(sign + 1..range.end, REFUSED_VALUE)).or_else(|| replace(range, REFUSED_STATEMENT))
+            sign.and_then(|sign| replace(sign + 1..range.end, REFUSED_VALUE))
+                .or_else(|| replace(range, REFUSED_STATEMENT))
         }
     }
 }

@@ -22,7 +22,8 @@ pub(super) enum Part {
 
 impl<'a> Tokens<'a> {
     pub(super) fn new(text: &'a [u8]) -> Self {
-        let (mut tokens, mut open) = (Self { text, spans: Vec::new(), partners: Vec::new(), parents: Vec::new() }, Vec::new());
+        let (mut tokens, mut open) =
+            (Self { text, spans: Vec::new(), partners: Vec::new(), parents: Vec::new() }, Vec::new());
         let mut at = 0;
         while let Some(&first) = text.get(at) {
             let (span, index) = (at..at + length(&text[at..]), tokens.spans.len());
@@ -69,7 +70,8 @@ impl<'a> Tokens<'a> {
     }
 
     fn is_header(&self, open: usize) -> bool {
-        self.word(open) == "(" && ["if", "for", "while", "switch", "constexpr"].contains(&self.word(open.wrapping_sub(1)))
+        self.word(open) == "("
+            && ["if", "for", "while", "switch", "constexpr"].contains(&self.word(open.wrapping_sub(1)))
     }
 
     /// As opposed to a list of initializers.
@@ -98,7 +100,8 @@ impl<'a> Tokens<'a> {
 
 /// Of the token, the directive or the space that `rest` starts with.
 fn length(rest: &[u8]) -> usize {
-    let up_to = |end: &[u8]| rest.windows(end.len()).position(|window| window == end).map_or(rest.len(), |at| at + end.len());
+    let up_to =
+        |end: &[u8]| rest.windows(end.len()).position(|window| window == end).map_or(rest.len(), |at| at + end.len());
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || b"_$".contains(byte) || !byte.is_ascii();
     match rest[0] {
         b'#' => up_to(b"\n"),
