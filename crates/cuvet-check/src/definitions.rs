@@ -7,7 +7,7 @@ use std::path::Path;
 use cuvet_debuginfo::{Clash, Definitions, Namespaces, short_name};
 use cuvet_ir::{Instr, Op, Program, SystemCall};
 use cuvet_ptx::{Linkage, Symbols};
-use cuvet_report::{Finding, Gap, Location, Reason, Report, Rule};
+use cuvet_report::{Finding, Gap, LevelStatus, Location, Reason, Report, Rule};
 use cuvet_toolchain::{Build, Compiler, Family, PtxBuild, ReferenceBuild};
 
 use crate::variants::References;
@@ -44,6 +44,7 @@ pub(crate) fn compare_definitions(build: &Build, references: &References, librar
             for (name, finding) in comparison.structs(pair).chain(comparison.kernels(pair)) {
                 if !reported.contains(&name) {
                     reported.push(name);
+                    report.levels.source = LevelStatus::Fails;
                     report.push(Rule::DefinitionsDiffer.advise(finding));
                 }
             }
@@ -77,7 +78,7 @@ impl Comparison<'_> {
     fn kernels(&self, files: [&File; 2]) -> Vec<(String, Finding)> {
         let is_cuda = |file: &&File| self.build.device_sources().any(|source| source == file.source);
         let module = |file: &File, build| self.references.ptx(file.source, build).ok();
-        let Some(first) = module(files[0], ReferenceBuild::SOURCE).filter(|_| files.iter().all(is_cuda)) else {
+        let Some(first) = files.iter().all(is_cuda).then(|| module(files[0], ReferenceBuild::SOURCE)).flatten() else {
             return Vec::new();
         };
         let is_shared = |file: &File, name: &str| {

@@ -56,6 +56,7 @@ pub(super) fn with_dwarf<T>(
 
 impl Types {
     pub fn of_object(bytes: &[u8]) -> Result<Types, Undescribed> {
+        #[expect(clippy::redundant_closure, reason = "the function alone is not generic over the lifetime")]
         with_dwarf(bytes, |dwarf| Types::read(dwarf))
     }
 

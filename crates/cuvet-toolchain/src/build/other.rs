@@ -8,13 +8,14 @@ use crate::{Family, Toolchain, cache};
 
 const PRELUDE: &str = include_str!("prelude.h");
 
-/// clang is to refuse only what it cannot compile.
-const LENIENT: [&str; 5] = [
+/// clang is to refuse only what it cannot compile. Its back end has no library call to convert a 128-bit integer.
+const LENIENT: [&str; 6] = [
     "-Wno-everything",
     "-fno-threadsafe-statics",
     "-fbracket-depth=4096",
     "-fconstexpr-steps=100000000",
-    "-fgnu-keywords",
+    "-mllvm",
+    "-expand-fp-convert-bits=64",
 ];
 
 impl Build {

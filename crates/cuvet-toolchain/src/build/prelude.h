@@ -19,6 +19,9 @@
 
 #undef __managed__
 #define __managed__ __attribute__((device))
+#define __nv_bswap16 __builtin_bswap16
+#define __nv_bswap32 __builtin_bswap32
+#define __nv_bswap64 __builtin_bswap64
 #define __nv_is_extended_device_lambda_closure_type(...) false
 #define __nv_is_extended_device_lambda_with_preserved_return_type(...) false
 #define __nv_is_extended_host_device_lambda_closure_type(...) false
@@ -60,7 +63,7 @@ unsigned long long ullmin(unsigned long long, unsigned long long), ullmax(unsign
   template <class T> __device__ void NAME(T *to, typename __cuvet::same<T>::type value) { *to = value; }
 __CUVET_LOAD(__ldca) __CUVET_LOAD(__ldlu) __CUVET_STORE(__stwb) __CUVET_STORE(__stcg) __CUVET_STORE(__stcs)
 
-__device__ inline float __tanhf(float x) {
+template <int = 0> __device__ float __tanhf(float x) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(x));
   return x;
 }

@@ -46,6 +46,27 @@ fn an_edit_to_the_source_or_to_a_header_of_either_side_is_seen() {
 }
 
 #[test]
+fn a_header_that_appears_or_hides_another_is_seen() {
+    let source = "#include \"sizes/tile.h\"\n#if __has_include(<extra.h>)\n#define EXTRA 1\n#else\n#define EXTRA 0\n#endif\n\
+                  __global__ void k(int *p) { *p = 7000 + 10 * TILE + EXTRA; }";
+    for with in ["nvcc@13.0", "clang@20"] {
+        let project = Project::new(&[("a.cu", source)]);
+        let flags = format!("-I{} -I{}", project.path("own").display(), project.path("vendor").display());
+        for (header, text, value) in [
+            ("vendor/sizes/tile.h", "#define TILE 1", "7010"),
+            ("own/sizes/tile.h", "#define TILE 2", "7020"),
+            ("sizes/tile.h", "#define TILE 3", "7030"),
+            ("vendor/extra.h", "", "7031"),
+        ] {
+            fs::create_dir_all(project.path(header).parent().unwrap()).unwrap();
+            project.write(header, text);
+            let ptx = project.build(with, &flags).ptx(&project.path("a.cu"), PtxBuild::Shipped).unwrap();
+            assert!(ptx.text.contains(value), "{with}, {header}");
+        }
+    }
+}
+
+#[test]
 fn a_ptxas_wrapper_is_not_taken_for_the_real_one() {
     let (project, toolkit) = (Project::new(&[("a.cu", AXPY)]), WrappedToolkit::new());
     let ptx = project.build(toolkit.name(), "").ptx(&project.path("a.cu"), PtxBuild::Shipped).unwrap().text;

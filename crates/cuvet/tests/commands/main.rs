@@ -1,6 +1,7 @@
 //! The commands, as a user runs them.
 
 mod architectures;
+mod builds;
 mod cc;
 mod check;
 mod files;

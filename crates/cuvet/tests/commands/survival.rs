@@ -50,8 +50,8 @@ fn a_program_that_misbehaves_harms_only_itself() {
     assert!(wild.stdout.lines().take(5).filter(|line| line.starts_with("cudaError")).count() == 5, "{wild:?}");
     let endless = play(&["run", "--timeout", "1"], "endless");
     assert!(endless.status == 125 && endless.stderr.contains("--timeout"), "{endless:?}");
-    for way in ["killed", "recursion"] {
-        assert_eq!(play(&["check", "--format", "json"], way).json()["verdict"], "source", "{way}");
+    for (way, verdict) in [("killed", "inconclusive"), ("recursion", "source")] {
+        assert_eq!(play(&["check", "--format", "json"], way).json()["verdict"], verdict, "{way}");
     }
     assert_eq!(play(&["check"], "cuvet-dies").status, 3);
 }
@@ -116,4 +116,43 @@ fn writes_that_fail_halfway_blame_nobody_and_spoil_no_later_run() {
     assert_eq!(workspace.cuvet(&["run", "main.cu"]).stdout, "in last bin: 0\n");
     let done = finish(workspace.command(CUVET).args(["explain", "leak"]).stdout(File::create("/dev/full").unwrap()));
     assert!(done.status == 2 && done.stderr.contains("No space left"), "{done:?}");
+}
+
+#[test]
+fn a_failure_from_outside_the_program_is_not_blamed_on_it() {
+    let workspace = Workspace::new(HAZARDS);
+    workspace.build();
+    let check = |script: &str| workspace.cuvet(&["check", "--", "sh", "-c", script]);
+    for (script, status, words) in [
+        ("./a.out nothing; exit 1", 1, "program-failure"),
+        ("./a.out nothing; ./missing", 3, "is missing"),
+        ("./a.out nothing; kill -XFSZ $$", 3, "ulimit -f"),
+        ("exit 2", 3, "before any process had called CUDA"),
+        ("sleep 600 & ./a.out nothing", 3, "the rest of 1 process"),
+    ] {
+        let done = check(script);
+        assert!(done.status == status && done.stdout.contains(words), "{script}: {done:?}");
+    }
+    let done = finish(workspace.shell("sh").arg("head -c 3000 a.out >cut; chmod +x cut; cuvet check ./cut"));
+    assert!(done.status == 2 && done.stderr.contains("cut short"), "{done:?}");
+    let done = finish(workspace.shell("sh").arg("ulimit -f 400; cuvet check -DFRESH=$$ main.cu -- nothing"));
+    assert!(done.status > 1 && !done.stdout.contains("compiler-crash"), "{done:?}");
+}
+
+#[test]
+fn an_interruption_prints_what_was_found() {
+    let workspace = Workspace::new(
+        r#"#include <unistd.h>
+        __global__ void clash(int *p) { *p = threadIdx.x; }
+        int main() { int *p; cudaMalloc(&p, 4); clash<<<1, 32>>>(p); cudaDeviceSynchronize(); write(2, "ran\n", 4); pause(); }"#,
+    );
+    let mut command = workspace.command(CUVET);
+    command.args(["check", "--format=json", "main.cu"]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    assert!(BufReader::new(child.stderr.take().unwrap()).lines().any(|line| line.unwrap() == "ran"));
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    let done = child.wait_with_output().unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&done.stdout).unwrap();
+    assert_eq!(done.status.signal(), Some(Signal::TERM.as_raw()));
+    assert!(report["findings"][0]["rule"] == "global-race" && report["unchecked"][0]["what"] == "the rest", "{report}");
 }

@@ -10,6 +10,9 @@ use super::tokens::{Part, Tokens};
 const REFUSED_VALUE: &str = "::__cuvet::refused()";
 const REFUSED_STATEMENT: &str = "(void)::__statement_that_clang_refuses()";
 
+/// In the error for two declarations of one function that name different sides.
+pub(super) const SIDES_CONFLICT: &str = "' cannot overload __";
+
 /// The new text of tokens, by index.
 type Edit = Vec<(usize, String)>;
 
@@ -54,6 +57,12 @@ fn respell(tokens: &Tokens, index: usize, message: &str) -> Option<Edit> {
     let around = || tokens.part_around(index).map(|(Part::Statement(range) | Part::Header(range))| range);
     let edit = if message.starts_with("initialization is not supported for __shared__") {
         leave_unconstructed(tokens, index)?
+    } else if message.contains(SIDES_CONFLICT) {
+        add_side(tokens, index, &["host, device"])?
+    } else if message.starts_with("out-of-line definition of") || message.starts_with("no function template matches") {
+        add_side(tokens, index, &["device", "host"])?
+    } else if let Some(edit) = around().and_then(|statement| join_chevrons(tokens, statement)) {
+        edit
     } else if message.starts_with("missing 'typename'") {
         vec![(index, format!("typename {word}"))]
     } else if message.contains("'template' keyword") && (message.starts_with("missing") || message.starts_with("use")) {
@@ -75,13 +84,34 @@ fn respell(tokens: &Tokens, index: usize, message: &str) -> Option<Edit> {
     Some(edit).filter(|edit: &Edit| edit.iter().any(|(at, new)| tokens.word(*at) != new))
 }
 
+/// For nvcc a function has every side that one of its declarations names. Each call adds the next of `sides`.
+fn add_side(tokens: &Tokens, name: usize, sides: &[&str]) -> Option<Edit> {
+    let start = tokens.start_of_qualified_name(name);
+    let before: String = (start.saturating_sub(16)..start).map(|at| tokens.word(at)).collect();
+    let marked = |side: &str| format!("__attribute__(({side},))");
+    let next =
+        sides.iter().rposition(|side| before.ends_with(&marked(side).replace(' ', ""))).map_or(0, |last| last + 1);
+    Some(vec![(start, format!("{} {}", marked(sides.get(next)?), tokens.word(start)))])
+}
+
+/// nvcc takes `k << <1, 1 >> >()` for a launch.
+fn join_chevrons(tokens: &Tokens, statement: Range<usize>) -> Option<Edit> {
+    let spells = |at: usize, words: &[&str]| words.iter().zip(at..).all(|(word, at)| tokens.word(at) == *word);
+    let open = statement.clone().find(|&at| spells(at, &["<"; 3]) && tokens.word(at - 1) != "operator")?;
+    let close =
+        tokens.level(open).take_while(|at| statement.contains(at)).find(|&at| spells(at, &[">", ">", ">", "("]))?;
+    let join = |at: usize| [(at, tokens.word(at).repeat(3)), (at + 1, String::new()), (at + 2, String::new())];
+    let spaced = [open, close].into_iter().filter(|&at| tokens.spans[at + 2].end - tokens.spans[at].start > 3);
+    Some(spaced.flat_map(join).collect()).filter(|edit: &Edit| !edit.is_empty())
+}
+
 /// `T name[4];` becomes a pointer that only gives the type, and `name` a reference to room for that.
 fn leave_unconstructed(tokens: &Tokens, index: usize) -> Option<Edit> {
     let (name, end) = (tokens.word(index), tokens.level(index).find(|&at| tokens.word(at) == ";")?);
     let room = format!(
         "; __attribute__((shared, aligned(__alignof__(__type_{name})))) \
          ::__cuvet::unconstructed<__remove_pointer(decltype(__type_{name}))> __room_{name}; \
-         static constexpr auto &{name} = __room_{name}.value;"
+         constexpr auto &{name} = __room_{name}.value;"
     );
     (!name.starts_with("__type_") && !name.starts_with("__room_"))
         .then(|| vec![(index, format!("(*__type_{name})")), (end, room)])

@@ -18,7 +18,7 @@ use crate::flags::{Flags, Kind};
 /// A replaced declaration makes errors of its uses, which take another round.
 const MOST_ROUNDS: usize = 12;
 
-/// One of clang's errors.
+/// One of clang's errors, or the earlier declaration that one conflicts with.
 struct Complaint<'a> {
     /// In bytes from the start of the file.
     offset: usize,
@@ -59,8 +59,12 @@ impl Build {
 fn complaints<'a>(said: &'a str, file: &Path, text: &[u8]) -> Vec<Complaint<'a>> {
     let breaks = text.iter().enumerate().filter(|(_, byte)| **byte == b'\n').map(|(index, _)| index + 1);
     let (starts, prefix): (Vec<usize>, _) = ([0].into_iter().chain(breaks).collect(), format!("{}:", file.display()));
+    let mut conflict = None;
     let complaint = |line: &'a str| {
-        let (place, message) = line.strip_prefix(&prefix)?.split_once(": error: ")?;
+        let line = line.strip_prefix(&prefix)?;
+        let earlier = line.strip_suffix(": note: previous declaration is here").zip(conflict.take());
+        let (place, message) = earlier.or(line.split_once(": error: "))?;
+        conflict = Some(message).filter(|message| message.contains(edits::SIDES_CONFLICT));
         let (line, column) = place.split_once(':')?;
         let from_one = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
         Some(Complaint { offset: starts.get(from_one(line)?)? + from_one(column)?, message })

@@ -56,6 +56,22 @@ impl<'a> Tokens<'a> {
         std::iter::successors(Some(start), next).take_while(|&index| index < self.spans.len())
     }
 
+    /// That of `a::B<T>::name`, given its last token.
+    pub(super) fn start_of_qualified_name(&self, name: usize) -> usize {
+        let mut start = name - usize::from(self.word(name.wrapping_sub(1)) == "~");
+        while start > 2 && self.word(start - 1) == ":" && self.word(start - 2) == ":" {
+            let mut depth = 0;
+            let is_scope = |&at: &usize| {
+                depth += i32::from(self.word(at) == ">");
+                let is_outside = depth == 0;
+                depth -= i32::from(self.word(at) == "<");
+                is_outside
+            };
+            start = (0..start - 2).rev().find(is_scope).unwrap_or(0);
+        }
+        start
+    }
+
     /// `None` outside every block.
     pub(super) fn part_around(&self, mut index: usize) -> Option<Part> {
         loop {
