@@ -51,7 +51,7 @@ fn a_header_that_appears_or_hides_another_is_seen() {
                   __global__ void k(int *p) { *p = 7000 + 10 * TILE + EXTRA; }";
     for with in ["nvcc@13.0", "clang@20"] {
         let project = Project::new(&[("a.cu", source)]);
-        let flags = format!("-I{} -I{}", project.path("own").display(), project.path("vendor").display());
+        let flags = format!("'-I{}' '-I{}'", project.path("own").display(), project.path("vendor").display());
         for (header, text, value) in [
             ("vendor/sizes/tile.h", "#define TILE 1", "7010"),
             ("own/sizes/tile.h", "#define TILE 2", "7020"),
