@@ -50,6 +50,13 @@ impl Build {
                     prelude += &format!("#define {name} {value}\n")
                 }
                 (Kind::Other, _) if flag.word() == "-fopenmp" => prelude += "#define _OPENMP 201511\n",
+                // nvcc reaches its own folders through `bin/..`, and clang knows them by their real names.
+                (kind, Some(option))
+                    if kind.names_headers() && flag.value().starts_with('/') && flag.value().contains("/../") =>
+                {
+                    let path = std::fs::canonicalize(flag.value()).unwrap_or_else(|_| flag.value().into());
+                    words.extend([option.into(), path.display().to_string()])
+                }
                 (_, Some(option)) => words.extend([option.into(), flag.value().into()]),
                 _ => {}
             }
