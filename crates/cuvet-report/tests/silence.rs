@@ -31,8 +31,7 @@ fn the_nearest_file_silences_by_rule_and_path() {
     fs::create_dir(folder.path().join("vendor")).unwrap();
     let [ours, theirs] = ["a.cu", "vendor/b.cu"].map(|name| folder.path().join(name));
     [&ours, &theirs].iter().for_each(|file| fs::write(file, "").unwrap());
-    let text =
-        "version = 1\n[[silence]]\nrules = ['x']\npaths = ['vendor/']\n[[silence]]\nrules = ['y']\npaths = ['.']\n";
+    let text = "version = 1\n[[silence]]\nrules = ['x', 'bugprone-branch-clone']\npaths = ['vendor/']\n[[silence]]\nrules = ['y']\npaths = ['.']\n";
     fs::write(folder.path().join("cuvet.toml"), text).unwrap();
     let config = Config::discover(Some(&theirs), &["x".into(), "y".into()]).unwrap();
     assert!(!survives(&config, Stage::Source, "x", &theirs, 1));
