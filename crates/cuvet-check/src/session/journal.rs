@@ -36,6 +36,8 @@ struct Entries {
     by_time: BTreeMap<When, Report>,
     /// By process, its first call that cuvet could not serve.
     unserved: BTreeMap<u32, When>,
+    /// What has been handed on, for an interruption that comes before it is printed.
+    closed: Report,
 }
 
 /// What a correct program may do once it lacks memory, a handle, data or an order that it has asked for.
@@ -62,7 +64,7 @@ impl Journal {
     }
 
     pub(crate) fn add(&self, when: When, mut part: Report) {
-        let Entries { totals, by_time, unserved } = &mut *self.0.lock();
+        let Entries { totals, by_time, unserved, .. } = &mut *self.0.lock();
         if unserved.get(&when.process).is_some_and(|&first| first <= when) {
             for finding in part.findings.iter_mut().filter(|one| one.is_error() && one.rule.is_among(&SEQUELS)) {
                 finding.severity = Severity::Warning;
@@ -75,6 +77,7 @@ impl Journal {
             levels: part.levels,
             suppressed: part.suppressed,
             limits: part.limits,
+            targets: part.targets,
             ..Report::default()
         });
         if !part.findings.is_empty() || !part.gaps.is_empty() {
@@ -95,8 +98,22 @@ impl Journal {
     }
 
     pub(crate) fn take(&self) -> Report {
-        let Entries { mut totals, by_time, .. } = std::mem::take(&mut *self.0.lock());
-        by_time.into_values().for_each(|part| totals.absorb(part));
-        totals
+        let entries = &mut *self.0.lock();
+        let mut report = std::mem::take(&mut entries.totals);
+        std::mem::take(&mut entries.by_time).into_values().for_each(|part| report.absorb(part));
+        entries.unserved.clear();
+        entries.closed.absorb(report.clone());
+        report
+    }
+
+    pub(crate) fn remember(&self, part: Report) {
+        self.0.lock().closed.absorb(part);
+    }
+
+    pub(crate) fn so_far(&self) -> Report {
+        let Entries { totals, by_time, closed, .. } = &*self.0.lock();
+        let mut report = closed.clone();
+        [totals].into_iter().chain(by_time.values()).for_each(|part| report.absorb(part.clone()));
+        report
     }
 }
