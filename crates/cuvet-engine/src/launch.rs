@@ -19,6 +19,8 @@ pub struct Launch<'a> {
     pub number: u64,
     /// Bytes of local memory for each thread.
     pub stack_limit: u32,
+    /// The most alignment that an access to local memory needs. It is at least 4.
+    pub local_alignment: u8,
     pub heap_limit: u64,
     pub multiprocessors: u32,
     /// How many blocks fit on the GPU at once. No more are started until some have ended.
@@ -41,6 +43,7 @@ impl<'a> Launch<'a> {
             parameters,
             number: 1,
             stack_limit: 1024,
+            local_alignment: 32,
             heap_limit: 8 << 20,
             multiprocessors: 132,
             resident_blocks: 132 * (2048 / block.count().clamp(64, 2048)),

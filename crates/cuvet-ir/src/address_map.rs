@@ -23,3 +23,9 @@ pub const PRIVATE: Range<u64> = 0x3400_0000_0000..0x3500_0000_0000;
 pub const STACK_TOP: u32 = 0x00ff_fdc0;
 /// A shared address holds the owning block's rank in its cluster from this bit up.
 pub const CLUSTER_RANK_SHIFT: u32 = 24;
+
+/// Whether a generic address is in the shared window.
+#[inline]
+pub fn is_shared(address: u64) -> bool {
+    address >> 32 == SHARED_WINDOW >> 32
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Attributes, Guard, Op, Reg, Space, Src};
+use crate::{Access, Attributes, Guard, Op, Reg, Space, Src};
 
 /// All addresses in a program are final: whoever lowers it has bound its symbols.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,12 @@ impl Program {
     /// Whether any instruction is such an operation.
     pub fn uses(&self, is_wanted: impl Fn(&Op) -> bool) -> bool {
         self.functions.iter().flat_map(|function| &function.code).any(|instr| is_wanted(&instr.op))
+    }
+
+    /// Whether one of its loads or atomics may be of the word that encloses an 8- or 16-bit atomic's bytes.
+    pub fn may_be_narrow_atomic(&self, access: &Access) -> bool {
+        let updates_word = |op: &Op| matches!(op, Op::Atomic(Access { bytes: 4, .. }, _));
+        access.bytes == 4 && (access.order != crate::Order::Weak || self.uses(updates_word))
     }
 }
 
@@ -149,6 +155,8 @@ pub struct Object {
     pub frame: Option<Reg>,
     /// `None` for dynamic shared memory.
     pub size: Option<u64>,
+    /// What its address is sure to be a multiple of, wherever ptxas puts it.
+    pub align: u64,
 }
 
 /// A register of the PTX or SASS, such as `%rd4` or `UR7`, or state that outlives an instruction.

@@ -358,7 +358,8 @@ mod tests {
 
     #[test]
     fn object_uses_are_ordered() {
-        let object = Object { name: "tile".into(), space: Space::Shared, address: 0, frame: None, size: None };
+        let object =
+            Object { name: "tile".into(), space: Space::Shared, address: 0, frame: None, size: None, align: 4 };
         let uses = [2, 1].map(|origin| ObjectUse { origin, object: object.clone() });
         rejects(None, Violation::UnorderedObjectUses, |f| f.object_uses = uses.into());
     }

@@ -9,6 +9,7 @@ use super::frame::Home;
 use super::link::Declared;
 use super::operands::{Words, pair_of, rejected};
 use super::scopes::Meaning;
+use super::shared::DYNAMIC_ALIGNMENT;
 use super::{Outcome, unknown};
 use crate::syntax::{Linkage, Operand, StateSpace, Type};
 
@@ -147,7 +148,9 @@ impl<'a> Lowering<'a> {
         let Some((space, address)) = found else { return unknown(format!("`{name}`, which has no address")) };
         let frame = self.frame.base.reg().filter(|_| space == Space::Local);
         let size = Some(declaration.size()).filter(|_| declaration.linkage != Linkage::Extern);
-        self.ir.use_object(Object { name: name.into(), space, address, frame, size });
+        let is_dynamic = space == Space::Shared && size.is_none();
+        let align = declaration.align().max(if is_dynamic { DYNAMIC_ALIGNMENT } else { 1 });
+        self.ir.use_object(Object { name: name.into(), space, address, frame, size, align });
         let mut words = Src::pair(address);
         words[0] = match frame {
             Some(frame) => self.ir.value(IntOp::Add, (frame, words[0])),

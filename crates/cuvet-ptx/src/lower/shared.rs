@@ -8,6 +8,9 @@ use rustc_hash::FxHashSet;
 use super::link::{Declared, Link, Unit};
 use crate::syntax::{Linkage, StateSpace, StatementKind};
 
+/// ptxas starts dynamic shared memory at a multiple of this, whatever its declared type.
+pub(super) const DYNAMIC_ALIGNMENT: u64 = 16;
+
 /// Module, line and name, which sort in the order of declaration.
 type Key = (usize, u32, String);
 
@@ -73,7 +76,7 @@ impl SharedLayout {
             let offset = match group {
                 Group::Given(offset) => offset.into(),
                 Group::Dynamic => {
-                    dynamic_align = variable.align().max(16).max(dynamic_align);
+                    dynamic_align = variable.align().max(DYNAMIC_ALIGNMENT).max(dynamic_align);
                     dynamic.push(key);
                     continue;
                 }

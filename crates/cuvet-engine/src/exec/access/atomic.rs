@@ -67,7 +67,13 @@ impl StepContext<'_, '_> {
         let spot = self.spot(access, step, lane);
         check_alignment(lane, spot, access.bytes, AccessKind::Atomic)?;
         let strong = self.strong(access, step, || Mask::only(lane));
-        let target = reach(self.regions, self.env, lane, spot, access.bytes, AccessKind::Atomic)?;
+        let target = match reach(self.regions, self.env, lane, spot, access.bytes, AccessKind::Atomic) {
+            Ok(target) => target,
+            Err(trap) => {
+                let op = if spot.space == Space::Shared { update.shared } else { update.global };
+                return self.access_last_word(trap, (access, lane, spot), strong, Some((op, operands)));
+            }
+        };
         let count = access.data_words();
         let updated = |op: Pure, old: &Words| {
             let (mut inputs, mut new) = ([0; MAX_WORDS], Words::default());

@@ -22,7 +22,9 @@ impl StepContext<'_, '_> {
     /// The index of the word at `spot`. The access's later words come before it.
     #[inline]
     fn local_index(&mut self, lane: usize, spot: Spot, bytes: u8, access: AccessKind) -> Done<usize> {
-        check_alignment(lane, spot, bytes, access)?;
+        if spot.address & (u64::from(self.env.run.launch.local_alignment) - 1) != 0 {
+            check_alignment(lane, spot, bytes, access)?;
+        }
         let (limit, depth) =
             (u64::from(self.env.run.launch.stack_limit), u64::from(STACK_TOP).wrapping_sub(spot.address));
         if depth < bytes.into() || depth > limit {

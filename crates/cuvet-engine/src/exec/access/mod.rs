@@ -6,12 +6,14 @@
 mod atomic;
 mod direct;
 mod footprint;
+mod last_word;
 mod local;
 mod runs;
 mod single;
 mod tracked;
 mod transfer;
 
+use cuvet_device::memory::Strong;
 use cuvet_ir::{Access, Space};
 
 use super::{Done, StepContext};
@@ -64,7 +66,7 @@ impl StepContext<'_, '_> {
         }
         for lane in self.regs.lanes().iter() {
             let strong = self.strong(access, step, || Mask::only(lane));
-            let words = self.read(lane, self.spot(access, step, lane), (access.bytes, access.signed), strong)?;
+            let words = self.load_one(access, lane, self.spot(access, step, lane), strong)?;
             let rows = self.regs.scratch.results.iter_mut().take(step.dst.len());
             rows.zip(words).for_each(|(row, word)| row.set_lane(lane, word));
         }
@@ -78,9 +80,15 @@ impl StepContext<'_, '_> {
             return self.load_local(access, step, spot);
         }
         let strong = self.strong(access, step, || self.regs.lanes());
-        let words = self.read(self.regs.lanes().first(), spot, (access.bytes, access.signed), strong)?;
+        let words = self.load_one(access, self.regs.lanes().first(), spot, strong)?;
         step.dst.iter().zip(words).for_each(|(&slot, word)| self.regs.put_uniform(slot, word));
         Ok(())
+    }
+
+    #[inline(always)]
+    fn load_one(&mut self, access: &Access, lane: usize, spot: Spot, strong: Option<Strong>) -> Done<Words> {
+        self.read(lane, spot, (access.bytes, access.signed), strong)
+            .or_else(|trap| self.access_last_word(trap, (access, lane, spot), strong, None))
     }
 
     pub(super) fn store(&mut self, access: &Access, step: &Step) -> Done {

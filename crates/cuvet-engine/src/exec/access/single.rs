@@ -68,7 +68,9 @@ impl StepContext<'_, '_> {
         (bytes, signed): (u8, bool),
         strong: Option<Strong>,
     ) -> Done<Words> {
-        check_alignment(lane, spot, bytes, AccessKind::Load)?;
+        if spot.space != Space::Local {
+            check_alignment(lane, spot, bytes, AccessKind::Load)?;
+        }
         let run = self.env.run;
         let mut words = match spot.space {
             Space::Param => read_padded(run.launch.parameters, spot.address, bytes),
@@ -114,10 +116,10 @@ impl StepContext<'_, '_> {
     }
 
     pub(super) fn write(&mut self, lane: usize, spot: Spot, bytes: u8, words: &Words, strong: Option<Strong>) -> Done {
-        check_alignment(lane, spot, bytes, AccessKind::Store)?;
         if spot.space == Space::Local {
             return self.write_local(lane, spot, bytes, words);
         }
+        check_alignment(lane, spot, bytes, AccessKind::Store)?;
         self.count_write(spot.space);
         let target = reach(self.regions, self.env, lane, spot, bytes, AccessKind::Store)?;
         let write = || {
