@@ -134,6 +134,11 @@ pub enum EventKind {
         bytes: Range<u64>,
         write: bool,
     },
+    /// These bytes of managed or pinned memory count as written from now on. Sent before any work that follows the
+    /// host's stores to them.
+    HostWrote {
+        bytes: Vec<Range<u64>>,
+    },
     /// Some of those accesses were not seen, since the program handles `SIGSEGV` or `SIGTRAP` itself.
     HostUnwatched,
     /// A pageable buffer is freed or out of scope. The copy at `at` uses it in stream order, and was set up at `copy`.

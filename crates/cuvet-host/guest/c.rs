@@ -101,7 +101,6 @@ unsafe extern "C" {
     pub(crate) fn pthread_setspecific(key: u32, value: *mut c_void) -> c_int;
     pub(crate) safe fn raise(signal: c_int) -> c_int;
     pub(crate) safe fn sched_yield() -> c_int;
-    pub(crate) fn sigaction(signal: c_int, new: Option<&SignalAction>, old: Option<&mut SignalAction>) -> c_int;
     pub(crate) safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
 }
 

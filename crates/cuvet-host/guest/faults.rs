@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::connection::Thread;
+use crate::interpose::next_sigaction;
 use crate::protocol::{fault, notice, syscall};
 use crate::{c, moves};
 
@@ -51,7 +52,7 @@ pub(crate) struct Stepping {
 fn handler(signal: c_int) -> usize {
     let mut current = c::SignalAction::new(c::SIG_DFL, 0);
     // SAFETY: this only reads the disposition.
-    unsafe { c::sigaction(signal, None, Some(&mut current)) };
+    unsafe { next_sigaction()(signal, None, Some(&mut current)) };
     current.handler
 }
 
@@ -60,7 +61,7 @@ fn handle(signal: c_int, ours: extern "C" fn(c_int, &c::SignalInfo, &mut Context
     let (current, ours) = (handler(signal), ours as *const () as usize);
     if current == c::SIG_DFL {
         // SAFETY: the handler has the signature that the flag asks for.
-        unsafe { c::sigaction(signal, Some(&c::SignalAction::new(ours, c::SA_SIGINFO)), None) };
+        unsafe { next_sigaction()(signal, Some(&c::SignalAction::new(ours, c::SA_SIGINFO)), None) };
     }
     current == c::SIG_DFL || current == ours
 }
@@ -97,7 +98,7 @@ pub(crate) fn protect(changes: impl Iterator<Item = [u64; 3]>, leaves_closed_pag
 
 fn die_of(signal: c_int) {
     // SAFETY: the default needs no handler. The signal is blocked until its handler returns, and then kills.
-    unsafe { c::sigaction(signal, Some(&c::SignalAction::new(c::SIG_DFL, 0)), None) };
+    unsafe { next_sigaction()(signal, Some(&c::SignalAction::new(c::SIG_DFL, 0)), None) };
     c::raise(signal);
 }
 

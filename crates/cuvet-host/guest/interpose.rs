@@ -1,9 +1,10 @@
-//! Stands in for the C library's I/O functions and for `free`, and passes each call on.
+//! Stands in for the C library's I/O functions, `sigaction`, `signal` and `free`, and passes each call on.
 //!
 //! A system call on a closed page would fail instead of faulting, so cuvet is told first of I/O on memory that it may
-//! close. It is also told when a buffer is freed whose address a graph or a batch holds.
+//! close. It is also told before the program takes over the faults of closed pages, and when a buffer is freed whose address
+//! a graph or a batch holds.
 
-use core::ffi::{CStr, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use core::ops::Range;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -112,7 +113,7 @@ unsafe fn transfer(next: &Next, buffers: Buffers, fills: bool, arguments: [u64; 
     if closable().next().is_none() {
         return call();
     }
-    closable().for_each(|piece| notify(notice::IO_START, piece));
+    closable().for_each(|piece| notify(notice::IO_START, &[piece[0], piece[1], 0, fills.into()]));
     let result = call();
     let mut rest = (result.max(0) as u64).saturating_mul(unit);
     for &[address, length] in pieces {
@@ -147,6 +148,8 @@ macro_rules! io_functions {
         /// A later look-up could be in a signal handler, or lose the message that `dlerror` holds.
         extern "C" fn look_up_all() {
             next_free();
+            SIGACTION.get();
+            SIGNAL.get();
             $($(next::$name.get();)+)+
         }
     };
@@ -168,6 +171,39 @@ io_functions! {
 #[used]
 #[unsafe(link_section = ".init_array")]
 static LOOK_UP_ALL: extern "C" fn() = look_up_all;
+
+static SIGACTION: Next = Next(c"sigaction", AtomicUsize::new(0));
+static SIGNAL: Next = Next(c"signal", AtomicUsize::new(0));
+
+type SetAction = unsafe extern "C" fn(c_int, Option<&c::SignalAction>, Option<&mut c::SignalAction>) -> c_int;
+
+/// The `sigaction` that this library's hides.
+pub(crate) fn next_sigaction() -> SetAction {
+    // SAFETY: this is the function's signature.
+    unsafe { core::mem::transmute::<usize, SetAction>(SIGACTION.get()) }
+}
+
+fn before_handling(signal: c_int) {
+    if signal == c::SIGSEGV && faults::has_closed_pages() {
+        notify(notice::OWN_HANDLER, &[]);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigaction(signal: c_int, new: Option<&c::SignalAction>, old: Option<&mut c::SignalAction>) -> c_int {
+    if new.is_some() {
+        before_handling(signal);
+    }
+    // SAFETY: the caller answers for the arguments.
+    unsafe { next_sigaction()(signal, new, old) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
+    before_handling(signal);
+    // SAFETY: this is the function's signature, and the caller answers for the handler.
+    unsafe { core::mem::transmute::<usize, extern "C" fn(c_int, usize) -> usize>(SIGNAL.get())(signal, handler) }
+}
 
 /// An entry of a list that only grows. Its address is zero while it is spare.
 struct Watched {

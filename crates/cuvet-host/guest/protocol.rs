@@ -44,12 +44,14 @@ pub(crate) mod notice {
     /// The thread has faulted at the address in word 0, writing if word 1 is set, in the instruction at word 2.
     /// Word 3 is its stack pointer. The answer is one of [`super::fault`].
     pub(crate) const FAULT: u32 = u32::MAX - 3;
-    /// The thread is about to hand word 1 bytes at word 0 to the system.
+    /// The thread is about to hand word 1 bytes at word 0 to the system, which fills them if word 3 is set.
     pub(crate) const IO_START: u32 = u32::MAX - 4;
     /// That call has moved word 2 of them, into the memory if word 3 is set.
     pub(crate) const IO_END: u32 = u32::MAX - 5;
     /// The thread frees word 1 bytes at word 0, which hold an address that [`super::action::WATCH_FREE`] has named.
     pub(crate) const FREED: u32 = u32::MAX - 6;
+    /// The thread is about to install a handler for `SIGSEGV`, so no page may stay closed.
+    pub(crate) const OWN_HANDLER: u32 = u32::MAX - 7;
 }
 
 /// The answers to [`notice::FAULT`].

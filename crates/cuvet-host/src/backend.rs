@@ -18,6 +18,11 @@ pub trait Backend: Send + Sync {
         0..u64::MAX
     }
 
+    /// The stretches of managed or pinned memory, within one allocation, that nothing has written.
+    fn unwritten(&self, _process: u32, _bytes: Range<u64>) -> Vec<Range<u64>> {
+        Vec::new()
+    }
+
     /// Whether the host knows that all the work that it has issued is over.
     fn is_all_awaited(&self, _process: u32) -> bool {
         true

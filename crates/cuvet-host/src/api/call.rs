@@ -6,12 +6,13 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use cuvet_debuginfo::CallSite;
 use cuvet_device::{CudaError, EventKind, Gpu, StreamPosition, require};
+use cuvet_ir::address_map::HOST_VISIBLE;
 use parking_lot::MutexGuard;
 use rustc_hash::FxHashMap;
 
 use super::arguments::{Pointer, Stream};
 use super::table::Export;
-use crate::device::{CaptureMode, Function, Process, StackFrame, State, StreamState};
+use crate::device::{CaptureMode, Function, Process, StackFrame, State, StreamState, Touch};
 use crate::error::{Failure, Result};
 use crate::link::{BadAddress, Channel, Link};
 use crate::protocol::word;
@@ -105,8 +106,16 @@ impl<'a> Call<'a> {
         Ok(first.or_else(retry)?)
     }
 
+    /// Says first which of the guest's bytes [`Call::reach`] is to use.
+    pub(super) fn touch(&self, address: u64, length: usize, touch: Touch) {
+        if HOST_VISIBLE.contains(&address) {
+            self.process.host_touches(self.channel, address..address.saturating_add(length as u64), touch);
+        }
+    }
+
     pub(super) fn read<T: Pod>(&self, from: Pointer<T>) -> Result<T> {
         require!(!from.is_null(), INVALID_VALUE, "a pointer argument is null");
+        self.touch(from.0, size_of::<T>(), Touch::Read);
         self.reach(|link| link.read_value(self.channel, from.0))
     }
 
@@ -115,6 +124,7 @@ impl<'a> Call<'a> {
         let mut list = vec![T::zeroed(); count as usize];
         if count > 0 {
             require!(!from.is_null(), INVALID_VALUE, "a list of {count} entries is null");
+            self.touch(from.0, size_of_val(&list[..]), Touch::Read);
             self.reach(|link| link.read(Some(self.channel), from.0, bytemuck::cast_slice_mut(&mut list)))?;
         }
         Ok(list)
@@ -142,6 +152,7 @@ impl<'a> Call<'a> {
 
     pub(super) fn write_list<T: Pod>(&self, to: Pointer<T>, values: &[T]) -> Result {
         require!(!to.is_null(), INVALID_VALUE, "the pointer for the result is null");
+        self.touch(to.0, size_of_val(values), Touch::Store);
         self.reach(|link| link.write(Some(self.channel), to.0, bytemuck::cast_slice(values)))
     }
 

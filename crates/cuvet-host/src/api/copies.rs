@@ -94,7 +94,7 @@ impl Call<'_> {
             let start = (from.is_none() && on_device(to)).then(|| self.enqueue(queue, Work::Nothing));
             let (at, copied) = process.in_order(self.channel, queue, &site, |at| match process.fault() {
                 Some(_) => Ok(()),
-                None => process.copy(Some(self.channel), at, &site, &transfer, None),
+                None => process.copy_now(self.channel, at, &site, &transfer),
             });
             self.wait_for(vec![start.unwrap_or(at)])?;
             return Ok(copied?);

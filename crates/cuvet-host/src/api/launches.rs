@@ -7,7 +7,7 @@ use cuvet_ir::Dim3;
 
 use super::prelude::*;
 use crate::abi::{AttributeValue, LaunchAttribute, LaunchConfiguration, attribute};
-use crate::device::{KernelCall, Operation};
+use crate::device::{KernelCall, Operation, Touch};
 
 calls! {
     Context {
@@ -95,6 +95,7 @@ fn read_arguments(call: &Call, arguments: Pointer<u64>, launch: &mut Launch) -> 
     let pieces: Vec<_> =
         addresses.into_iter().zip(parameters).map(|(address, at)| (address, at.size as usize)).collect();
     let mut values = vec![0; pieces.iter().map(|piece| piece.1).sum()];
+    pieces.iter().for_each(|&(address, length)| call.touch(address, length, Touch::Read));
     call.reach(|link| link.gather(Some(call.channel), &pieces, &mut values))?;
     let mut rest = &values[..];
     for parameter in parameters {

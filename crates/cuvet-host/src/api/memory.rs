@@ -73,7 +73,10 @@ impl Call<'_> {
         let allocation = allocation.map_err(|error| CudaError::MEMORY_ALLOCATION.because(error.to_string()))?;
         let address = allocation.address();
         state.blocks.insert(Block { address, size, origin });
-        self.report(EventKind::Allocated { allocation, at });
+        self.report(EventKind::Allocated { allocation: allocation.clone(), at });
+        if allocation.kind().is_host_visible() {
+            self.process.watch_stores(self.channel, &allocation);
+        }
         Ok(address)
     }
 

@@ -107,8 +107,14 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
             notice::AGENT => return process.link.adopt_agent(channel),
             notice::FORK => {
                 // The child could not have them opened.
+                process.stop_watching_stores(&channel);
                 process.open_all_pages(&channel);
                 channel.answer(process.save_fork_state());
+            }
+            notice::OWN_HANDLER => {
+                process.stop_watching_stores(&channel);
+                process.open_all_pages(&channel);
+                channel.answer(0);
             }
             notice::FAULT => {
                 let [address, write, instruction, stack_pointer, ..] = request.words;
@@ -123,7 +129,7 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
                 let [address, length, moved, write, ..] = request.words;
                 let bytes = address..address.saturating_add(length);
                 match request.number {
-                    notice::IO_START => process.on_io_start(&channel, bytes),
+                    notice::IO_START => process.on_io_start(&channel, bytes, write != 0),
                     notice::IO_END => process.on_io_end(&channel, bytes, moved, write != 0),
                     _ => process.on_free(&channel, bytes),
                 }

@@ -15,7 +15,9 @@ use cuvet_device::memory::{Allocation, Kind};
 use cuvet_ir::address_map::RESERVED;
 use rustc_hash::FxHashMap;
 
-use super::{Process, pages_of};
+use super::poison::reads_what_it_writes;
+use super::unwritten::Chunks;
+use super::{Process, Touch, pages_of};
 use crate::link::{Access, Channel, PAGE};
 use crate::protocol::fault;
 
@@ -36,7 +38,9 @@ pub(super) struct Guards {
     /// By instruction and stack pointer, since work was last issued. A loop would otherwise unwind at each turn.
     sites: FxHashMap<(u64, u64), CallSite>,
     /// The program has had a signal handler of its own, so that pages could not be closed.
-    has_failed: bool,
+    pub(super) has_failed: bool,
+    /// These stay closed, whatever work is under way.
+    pub(super) chunks: Chunks,
 }
 
 impl Guards {
@@ -45,8 +49,23 @@ impl Guards {
         before_end.take_while(|guarded| guarded.pages.end.max(guarded.bytes.end) > bytes.start).cloned().collect()
     }
 
-    fn protect(&mut self, caller: &Channel, changes: &[(Range<u64>, Access)]) {
-        self.has_failed |= !caller.protect(changes, !self.with_closed_pages.is_empty());
+    pub(super) fn protect(&mut self, caller: &Channel, changes: &[(Range<u64>, Access)]) {
+        let leaves_closed_pages = !self.with_closed_pages.is_empty() || !self.chunks.is_empty();
+        self.has_failed |= !caller.protect(&self.chunks.restrict(changes), leaves_closed_pages);
+    }
+
+    /// Opens the pages of these chunks, unless work has closed their allocation. Gives whether it has opened any.
+    pub(super) fn reopen(&mut self, caller: &Channel, chunks: &[Range<u64>]) -> bool {
+        let is_open = |chunk: &&Range<u64>| {
+            self.overlapping(chunk).iter().all(|guarded| !self.with_closed_pages.contains(&guarded.bytes.start))
+        };
+        let changes: Vec<_> = chunks.iter().filter(is_open).map(|chunk| (pages_of(chunk), Access::ReadWrite)).collect();
+        self.protect(caller, &changes);
+        !changes.is_empty()
+    }
+
+    pub(super) fn is_in_io(&self, bytes: &Range<u64>) -> bool {
+        self.overlapping(bytes).iter().any(|guarded| guarded.io_calls > 0)
     }
 
     fn close(&mut self, caller: &Channel, mut allocations: Vec<u64>, within: &Range<u64>) {
@@ -121,6 +140,8 @@ impl Process {
     /// For an allocation that is about to go.
     pub(crate) fn unguard(&self, caller: &Channel, allocation: u64) {
         let guards = &mut *self.guards.lock();
+        let bytes = guards.all.get(&allocation).map_or(0..0, |guarded| guarded.bytes.clone());
+        guards.chunks.forget(bytes);
         guards.open(caller, vec![allocation]);
         guards.with_open_pages.remove(&allocation);
         guards.all.remove(&allocation);
@@ -153,7 +174,8 @@ impl Process {
     /// While some work is still not awaited, faults open the pages instead.
     pub(super) fn open_pages_if_all_awaited(&self, caller: &Channel) {
         let guards = &mut *self.guards.lock();
-        if !guards.with_closed_pages.is_empty() && self.is_all_awaited() {
+        if (!guards.with_closed_pages.is_empty() || !guards.chunks.is_empty()) && self.is_all_awaited() {
+            guards.chunks.end_claims();
             guards.open_all(caller);
         }
     }
@@ -165,8 +187,9 @@ impl Process {
         }
     }
 
-    pub(crate) fn on_io_start(&self, caller: &Channel, bytes: Range<u64>) {
+    pub(crate) fn on_io_start(&self, caller: &Channel, bytes: Range<u64>, write: bool) {
         let guards = &mut *self.guards.lock();
+        self.touch_chunks(guards, caller, &bytes, if write { Touch::Store } else { Touch::Read }, None);
         let allocations: Vec<u64> = guards.overlapping(&bytes).iter().map(|guarded| guarded.bytes.start).collect();
         allocations.iter().for_each(|&start| _ = guards.all.entry(start).and_modify(|guarded| guarded.io_calls += 1));
         guards.open(caller, allocations);
@@ -190,6 +213,20 @@ impl Process {
         }
     }
 
+    /// Gives whether the page was closed only to see the host's first touch, and is now open.
+    fn on_chunk_fault(&self, caller: &Channel, address: u64, write: bool, instruction: u64) -> bool {
+        let guards = &mut *self.guards.lock();
+        let is_update =
+            || self.link.read_value::<[u8; 8]>(caller, instruction).is_ok_and(|code| reads_what_it_writes(&code));
+        let touch = match write {
+            _ if guards.chunks.is_empty() => return false,
+            true if is_update() => Touch::Update,
+            true => Touch::Store,
+            false => Touch::Read,
+        };
+        self.touch_chunks(guards, caller, &(address..address + 1), touch, Some(address))
+    }
+
     /// Gives one of [`fault`]'s answers, with its operands.
     pub(crate) fn on_host_fault(&self, caller: &Channel, address: u64, write: bool, place: (u64, u64)) -> [u64; 3] {
         let capture = || self.stacks.lock().capture_fault(caller, place.0);
@@ -207,6 +244,9 @@ impl Process {
             }
             return [fault::DIE, 0, 0];
         };
+        if self.on_chunk_fault(caller, address, write, place.0) {
+            return [fault::RETRY, 0, 0];
+        }
         let allocation = guarded.bytes.start;
         let unclaimed = |write: bool| self.session.backend.unclaimed(self.number, allocation, address, write);
         if !unclaimed(write).contains(&address) {
@@ -236,6 +276,7 @@ impl Process {
             guards.protect(caller, &[(pages, access)]);
         } else {
             let bytes = common(&bytes, &guarded.pages);
+            let bytes = if write { guards.chunks.clip(bytes, address) } else { bytes };
             return [fault::STEP, bytes.start, bytes.end];
         }
         [fault::RETRY, 0, 0]

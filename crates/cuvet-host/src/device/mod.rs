@@ -16,11 +16,13 @@ mod graph;
 mod guards;
 mod handles;
 mod images;
+mod poison;
 mod queues;
 mod registry;
 mod scheduler;
 mod state;
 mod transfer;
+mod unwritten;
 mod work;
 
 use std::sync::Arc;
@@ -49,6 +51,7 @@ pub(crate) use self::state::{
     Advice, Context, EventState, LEGACY_STREAM, PRIMARY_CONTEXT, Pool, Recorded, Settings, State, StreamState,
 };
 pub(crate) use self::transfer::{Fill, Transfer};
+pub(crate) use self::unwritten::Touch;
 pub(crate) use self::work::{Stamp, Work};
 use crate::link::{Channel, Link, Stacks};
 use crate::{Backend, Options};

@@ -1,5 +1,7 @@
 //! Moving the bytes of copies and memsets.
 
+use std::ops::Range;
+
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::MemoryError;
 use cuvet_device::{CudaError, EventKind, Extent, Refusal, Region, StreamPosition};
@@ -43,6 +45,11 @@ fn joined(extent: Extent, regions: &[Region]) -> Extent {
     } else {
         Extent::line(extent.bytes())
     }
+}
+
+/// From the first byte of the first row to the end of the last.
+pub(super) fn hull(region: Region, extent: Extent) -> Range<u64> {
+    region.address..region.address.saturating_add(region.span(extent))
 }
 
 /// The offset and length of each piece of a row.
@@ -93,7 +100,19 @@ impl Process {
         Ok(bytes)
     }
 
-    pub(crate) fn copy(
+    /// Does a copy that has been in no queue.
+    pub(crate) fn copy_now(
+        &self,
+        caller: &Channel,
+        at: StreamPosition,
+        site: &CallSite,
+        transfer: &Transfer,
+    ) -> Result<(), Refusal> {
+        [transfer.to, transfer.from].into_iter().for_each(|end| self.claim(caller, &hull(end, transfer.extent)));
+        self.copy(Some(caller), at, site, transfer, None)
+    }
+
+    pub(super) fn copy(
         &self,
         caller: Option<&Channel>,
         at: StreamPosition,

@@ -11,6 +11,7 @@ use cuvet_device::{CudaError, EventKind, Extent, FreeOrder, Launch, Refusal, Reg
 use cuvet_ir::address_map::RESERVED;
 
 use super::queues::Job;
+use super::transfer::hull;
 use super::{Fill, Process, Transfer};
 use crate::LaunchOutcome;
 use crate::error::panic_message;
@@ -60,10 +61,14 @@ impl Process {
     /// Closes the host's pages that work which has just been issued may touch.
     pub(super) fn close_pages_for(&self, caller: &Channel, work: &Work) {
         let close = |region: Region, extent: Extent| {
-            self.close_pages(caller, &(region.address..region.address.saturating_add(region.span(extent))));
+            self.close_pages(caller, &hull(region, extent));
+            self.claim(caller, &hull(region, extent));
         };
         match work {
-            Work::Launch(_) => self.close_all_pages(caller),
+            Work::Launch(_) => {
+                self.close_all_pages(caller);
+                self.claim(caller, &(0..u64::MAX));
+            }
             Work::Copy { transfer, .. } => {
                 [transfer.to, transfer.from].into_iter().for_each(|end| close(end, transfer.extent))
             }
