@@ -81,6 +81,12 @@ impl<'a> Job<'a> {
             } else {
                 self.limits().reference_stack as u32
             },
+            // A side build keeps on its stack, at places of its own, the arrays that the shipped code has in registers.
+            local_alignment: if code.variant == Variant::Ptx || code.variant.is_sass() {
+                plain.local_alignment
+            } else {
+                4
+            },
             heap_limit: launch.limits.heap_bytes,
             multiprocessors: self.gpu().map_or(1, |gpu| gpu.multiprocessors),
             textures: Some(&launch.textures),

@@ -62,7 +62,8 @@ rules! {
     /// own variables, and a host buffer that dies while a graph or a batched copy still needs it.
     UseAfterFree = "use-after-free", "free the memory after its last use, and renew every copy of the pointer when it is reallocated";
     /// An access of N bytes has an address that is no multiple of N. It is reported even where ptxas narrows the access
-    /// so that it passes.
+    /// so that it passes. A `char` array that is cast to a wider type is aligned only by chance, and is reported if ptxas
+    /// puts it where the access fails: declare it with `alignas`.
     ///
     /// ```cuda
     /// float4 v = *(float4 *)(data + 1);
@@ -92,7 +93,8 @@ rules! {
     Leak = "leak", "free it, if the program is to run for long";
     /// A value from global memory that nothing wrote decides a branch, makes an address, or goes into arithmetic whose
     /// result is stored to global memory or printed. Copying such a value is no error, since padding is copied all the
-    /// time. Managed and pinned memory count as written.
+    /// time. Whatever the host stores to managed or pinned memory counts as written. It is a warning if a copy to the host
+    /// takes [results that nothing wrote](../sanitizers.md#results-that-nothing-wrote).
     UninitializedGlobal = "uninitialized-global", "cudaMalloc does not clear memory: fill it first, for instance with cudaMemset";
     /// As `uninitialized-global`, for shared memory, which holds what the last block left there.
     UninitializedShared = "uninitialized-shared", "write every element that is read, then call __syncthreads()";

@@ -6,6 +6,7 @@
 
 mod assembly;
 mod context;
+mod enclosing;
 mod fast_pass;
 mod initcheck;
 mod log;
@@ -15,6 +16,7 @@ mod phases;
 mod provenance;
 mod racecheck;
 mod roles;
+mod selective;
 mod shadow;
 mod stale;
 mod suppress;
@@ -23,9 +25,9 @@ mod undefined;
 pub use assembly::check_assembly;
 pub use context::{LaunchContext, Lines, Tally};
 pub use fast_pass::{FastPass, Suspicions};
-pub use initcheck::{InitCheck, InitCheckResult};
+pub use initcheck::{InitCheck, InitCheckResult, Misalignment};
 pub use provenance::Plans;
 pub use racecheck::find_races;
-pub use shadow::ProcessShadow;
+pub use shadow::{ProcessShadow, Unwritten};
 pub use stale::StaleReads;
 pub use suppress::Suppressions;

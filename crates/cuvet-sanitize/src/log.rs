@@ -213,8 +213,10 @@ impl LaunchContext<'_> {
         finding.notes.push(format!("{}, launch {}", self.who(raw.sites[0].0.thread), self.launch.number));
         finding.notes.extend(raw.notes);
         finding.notes.extend(raw.address.and_then(|address| self.shadow.whereabouts(address)));
-        let advice = raw.advice.as_deref().unwrap_or(raw.rule.advice());
-        (cause, finding.with_note(format!("help: {advice}")))
+        match raw.advice {
+            Some(advice) => (cause, finding.with_note(format!("help: {advice}"))),
+            None => (cause, raw.rule.advise(finding)),
+        }
     }
 }
 

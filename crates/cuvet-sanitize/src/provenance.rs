@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cuvet_debuginfo::unqualified_name;
-use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, SHARED_WINDOW};
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, SHARED_WINDOW, is_shared};
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
 use cuvet_ir::{Function, Instr, Object, Op, Pure, Space, Src};
 use cuvet_report::Rule;
@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::LaunchContext;
+use crate::enclosing::{self, Enclosing};
 use crate::log::{access_of, bytes};
 use crate::roles::{self, Role};
 
@@ -77,7 +78,7 @@ pub(crate) struct Bounds {
 
 /// A generic address with the rank taken out, if it is a shared one.
 pub(crate) fn without_rank(address: u64) -> u64 {
-    if address >> 32 == SHARED_WINDOW >> 32 { SHARED_WINDOW + address % (1 << CLUSTER_RANK_SHIFT) } else { address }
+    if is_shared(address) { SHARED_WINDOW + address % (1 << CLUSTER_RANK_SHIFT) } else { address }
 }
 
 impl Bounds {
@@ -100,6 +101,11 @@ impl Bounds {
     pub(crate) fn holds(&self, address: u64, length: u64) -> bool {
         let address = without_rank(address);
         self.range.start <= address && address.saturating_add(length) <= self.range.end
+    }
+
+    /// Whether `address` is that of an aligned word which has some of its bytes.
+    pub(crate) fn shares_word(&self, address: u64) -> bool {
+        address.is_multiple_of(4) && (0..4).any(|byte| self.holds(address + byte, 1))
     }
 
     pub(crate) fn rule(&self) -> Rule {
@@ -126,6 +132,9 @@ pub(crate) struct Facts {
     pub(crate) is_quiet: bool,
     /// Something reads its result.
     pub(crate) is_heeded: bool,
+    pub(crate) enclosing: Enclosing,
+    /// Data decides whether or where it writes.
+    pub(crate) is_selective: bool,
 }
 
 /// By function and instruction.
@@ -149,6 +158,8 @@ impl Plans {
             let functions = context.kernel.program().functions.iter();
             let mut plan: Plan = functions.map(|function| sources(function, pointers)).collect();
             roles::assign(context.kernel.program(), &mut plan);
+            enclosing::assign(context.kernel.program(), &mut plan);
+            crate::selective::assign(context.kernel.program(), &mut plan);
             crate::phases::mark_quiet(&context.kernel.program().functions[0], &mut plan[0], context.limits());
             Arc::new(plan)
         };

@@ -12,7 +12,7 @@ int main() {
   store<<<1, 1>>>(cell); //~ launch-failure
   cudaGetLastError();
   cudaDeviceSynchronize();
-  cudaMemcpy(&seen, cell, sizeof seen, cudaMemcpyDeviceToHost);
+  cudaMemcpy(&seen, cell, sizeof seen, cudaMemcpyDeviceToHost); //~ uninitialized-global
   std::cout << "stored: " << seen << std::endl;
   return seen != 42;
 }

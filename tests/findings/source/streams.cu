@@ -20,6 +20,7 @@ void upload_from_local(int *to, cudaStream_t stream) {
 int main() {
   int *data = zeros<int>(32), *out = zeros<int>(32), *pooled, *total, two = 2;
   cudaMallocManaged(&total, 2 * sizeof(int));
+  total[1] = 0;
   cudaStream_t side;
   cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
   cudaDeviceSynchronize();

@@ -11,13 +11,12 @@ mod sanitizers;
 mod sass;
 mod source;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use budget::Budget;
 use budget::Share;
 use cuvet_report::Finding;
-use cuvet_sanitize::Suspicions;
+use cuvet_sanitize::{Suspicions, Unwritten};
 pub(crate) use external::snapshot_for;
 pub(crate) use gpu::GpuRun;
 pub(crate) use layouts::Mismatch;
@@ -115,12 +114,7 @@ impl<'a> Case<'a> {
 
     /// Runs the slow sanitizers and the source level and, if the levels are to be compared, the SASS on so many host
     /// threads. Gives the bytes to which the launch only copied uninitialized values.
-    pub(crate) fn gather(
-        &mut self,
-        suspicions: &Suspicions,
-        budget: &Budget,
-        compares_on: Option<usize>,
-    ) -> Vec<Range<u64>> {
+    pub(crate) fn gather(&mut self, suspicions: &Suspicions, budget: &Budget, compares_on: Option<usize>) -> Unwritten {
         let steps = self.try_recording();
         let uninitialized = self.follow_suspicions(suspicions);
         let has_error = !self.evidence.ptx_errors.is_empty() || self.evidence.ptx_failure.is_some();

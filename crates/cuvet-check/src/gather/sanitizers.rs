@@ -1,14 +1,15 @@
 //! Runs the sanitizers on a launch: the fast pass on its real run, and their slow replays where that calls for them.
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use cuvet_debuginfo::{Owner, SourceFile};
 use cuvet_device::memory::View;
-use cuvet_engine::{Observer, Schedule, Site, Unfinished};
-use cuvet_report::{Finding, Location};
-use cuvet_sanitize::{FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, StaleReads, Suspicions};
+use cuvet_engine::{Failure, Fault, FaultKind, Observer, Schedule, Site, Unfinished};
+use cuvet_report::{Finding, Location, Rule};
+use cuvet_sanitize::{
+    FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, Misalignment, StaleReads, Suspicions, Unwritten,
+};
 use cuvet_toolchain::ReferenceBuild;
 
 use super::Case;
@@ -66,7 +67,7 @@ pub(crate) fn run_with_fast_pass(
 
 impl Case<'_> {
     /// Gives the bytes to which the launch only copied uninitialized values.
-    pub(super) fn follow_suspicions(&mut self, suspicions: &Suspicions) -> Vec<Range<u64>> {
+    pub(super) fn follow_suspicions(&mut self, suspicions: &Suspicions) -> Unwritten {
         let (job, ptx, errors) = (self.job, self.ptx, &mut self.evidence.ptx_errors);
         let warnings = &mut self.evidence.ptx_warnings;
         let (cut_short, uninitialized) = with_context(job, ptx, |context| {
@@ -76,13 +77,15 @@ impl Case<'_> {
             let cut_short =
                 find_races(&mut replays, suspicions).map(|races| races.into_iter().for_each(&mut keep)).err();
             let cut_short = cut_short.or(replays.finish().err());
-            let Some(result) = initcheck.map(InitCheck::finish) else { return (cut_short, Vec::new()) };
+            let Some(result) = initcheck.map(InitCheck::finish) else { return (cut_short, Unwritten::default()) };
             errors.extend(result.findings);
             (cut_short, result.uninitialized)
         });
         if let Some(reason) = cut_short {
             job.tally.drop_check(explain::unreplayable(job, ptx, "the memory accesses", &reason));
         }
+        let cause = find_under_aligned(&self.replayer, ptx, self.real.outcome.failure.as_ref());
+        self.evidence.ptx_failure = cause.or(self.evidence.ptx_failure.take());
         self.evidence.may_have_unseen_errors = job.tally.has_dropped_checks();
         uninitialized
     }
@@ -137,6 +140,22 @@ pub(super) fn initcheck<'a>(
     with_context(replayer.job, code, |context| {
         let initcheck = InitCheck::new(context, code.variant == Variant::Ptx);
         (replayer.replay_with(code, &replayer.schedule, Some(&initcheck)), initcheck.finish())
+    })
+}
+
+/// If shipped code fails on a misaligned address, the access to a variable that is declared with too little alignment.
+pub(super) fn find_under_aligned(
+    replayer: &Replayer,
+    ptx: &Arc<LoweredKernel>,
+    failure: Option<&Failure>,
+) -> Option<Finding> {
+    let Some(&Failure::Fault(Fault { kind: FaultKind::Misaligned { space, address, bytes, .. }, .. })) = failure else {
+        return None;
+    };
+    with_context(replayer.job, ptx, |context| {
+        let initcheck = InitCheck::new(context, false).explaining(Misalignment { space, address, bytes });
+        drop(replayer.replay_with(ptx, &replayer.schedule, Some(&initcheck)));
+        initcheck.finish().findings.into_iter().find(|finding| finding.rule == Rule::Misaligned)
     })
 }
 

@@ -7,7 +7,7 @@ use cuvet_ir::Op;
 use cuvet_report::{Gap, Reason};
 
 use super::source::depends_on_order_of_atomics;
-use super::{Case, Dispute};
+use super::{Case, Dispute, sanitizers};
 use crate::compare::Difference;
 use crate::evidence::{Agreement, Comparison};
 use crate::explain;
@@ -73,6 +73,7 @@ impl Case<'_> {
         if earlier.failure().is_some() {
             return Err(explain::doubt(job, "two runs of the PTX", Nondeterminism::Schedule).into());
         }
+        self.evidence.ptx_errors.extend(sanitizers::find_under_aligned(&replayer, self.ptx, later.failure()));
         let judgement = replayer.judge([&earlier, &later], &ACROSS_PTXAS, false);
         let mut comparison = Comparison::from(&judgement);
         // The difference went with the fixed order alone, unless it was only another stream's writes to the real memory.

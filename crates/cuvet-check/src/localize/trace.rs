@@ -1,7 +1,7 @@
 //! Replays that watch one address, or one thread.
 
 use cuvet_engine::{CodePoint, InstrContext, Observer, Site};
-use cuvet_ir::address_map::SHARED_WINDOW;
+use cuvet_ir::address_map::is_shared;
 use cuvet_ir::{Function, Instr, Op, Reg, SystemCall, ThreadId, Variable};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -43,7 +43,7 @@ impl Observer for Writes {
         let (place, (time, writes)) = (self.0, &mut *self.1.lock());
         *time += 1;
         let (Op::Store(access) | Op::Atomic(access, _)) = &cx.instr().op else { return };
-        let is_per_block = place.address >> 32 == SHARED_WINDOW >> 32;
+        let is_per_block = is_shared(place.address);
         if *time > place.time || is_per_block && cx.thread(0).block != place.block {
             return;
         }

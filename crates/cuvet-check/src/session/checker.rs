@@ -72,6 +72,10 @@ impl Backend for Checker {
         self.device.shadow_of(process).unclaimed(allocation, address, write)
     }
 
+    fn unwritten(&self, process: u32, bytes: Range<u64>) -> Vec<Range<u64>> {
+        self.device.shadow_of(process).unwritten(bytes)
+    }
+
     fn is_all_awaited(&self, process: u32) -> bool {
         self.device.shadow_of(process).is_all_awaited()
     }

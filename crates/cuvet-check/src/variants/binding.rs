@@ -159,6 +159,14 @@ impl Symbols for ForKernel<'_> {
         self.binding.function_pointers.get(name).copied()
     }
 
+    fn shared_offset(&self, name: &str) -> Option<u32> {
+        let facts = self.facts?;
+        let mut named = facts.shared_variables.iter().filter(|variable| variable.name == name);
+        let offset = named.next().filter(|_| named.next().is_none())?.offset;
+        // No variable may lose its alignment.
+        Some(offset + (self.reserved_shared() - facts.reserved_shared).next_multiple_of(RESERVED_SHARED))
+    }
+
     fn dynamic_shared_start(&self) -> Option<u32> {
         self.facts.map(|facts| facts.static_shared + self.reserved_shared())
     }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_engine::{AddressRun, InstrContext};
-use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, is_shared};
 use cuvet_ir::{Access, Op, Space};
+use cuvet_report::Rule;
 
 use super::epochs::{AccessKind, EpochUpdate, Times};
 use super::{ClusterState, FastPass, ShadowEpochs};
+use crate::enclosing::Enclosing;
 use crate::log::{RawFinding, access_of, bytes};
 use crate::provenance::{Bounds, without_rank};
 use crate::shadow::{AllocationShadow, words_of};
@@ -76,13 +78,19 @@ impl FastPass<'_> {
             bounds.space != Space::Global
                 || cx.view().find(address).is_some_and(|found| !found.range().contains(&bounds.range.start))
         };
-        let mut outside =
-            addresses.filter(|&(_, address)| !bounds.holds(address, access.bytes.into()) && is_unnoticed(address));
+        let is_inside =
+            |address| bounds.holds(address, access.bytes.into()) || self.encloses(cx) && bounds.shares_word(address);
+        let mut outside = addresses.filter(|&(_, address)| !is_inside(address) && is_unnoticed(address));
         let Some((lane, address)) = outside.next() else { return };
         self.log.add(bounds.rule(), cx, lane, 0, || {
             let what = format!("{verb} {} outside {}", bytes(access.bytes.into()), bounds.name);
             RawFinding::new(bounds.rule(), what, cx.site(lane), bounds.miss(address)).about(bounds.range.start)
         });
+    }
+
+    /// Whether the access may be of the word around a narrow atomic's bytes.
+    fn encloses(&self, cx: &InstrContext) -> bool {
+        self.plan[cx.point().function.0 as usize][cx.point().index as usize].enclosing != Enclosing::No
     }
 
     fn in_own_shared(&self, notes: &mut ClusterState, cx: &mut InstrContext, mut how: EpochUpdate, extent: Range<u64>) {
@@ -198,14 +206,31 @@ impl FastPass<'_> {
         for lane in cx.lanes().iter() {
             let Some(address) = cx.address(lane) else { return };
             let run = AddressRun { address, lane, count: 1, stride: length };
-            if address >> 32 == SHARED_WINDOW >> 32 {
+            if is_shared(address) {
                 self.in_any_shared(notes, cx, run, how.touch);
-            } else if self
-                .touched(notes, cx, address)
-                .is_some_and(|found| address + length <= notes.touched[found].shadow.range.end)
-            {
-                self.in_allocation(notes, cx, how, address..address + length, |_, visit| visit(run));
+            } else if let Some(found) = self.touched(notes, cx, address) {
+                if address + length <= notes.touched[found].shadow.range.end
+                    || self.encloses(cx) && address.is_multiple_of(4)
+                {
+                    self.in_allocation(notes, cx, how, address..address + length, |_, visit| visit(run));
+                } else {
+                    self.check_last_word(cx, lane, address);
+                }
             }
+        }
+    }
+
+    /// The engine lets through what could be a narrow atomic in an allocation's last bytes, and this is none.
+    fn check_last_word(&self, cx: &InstrContext, lane: usize, address: u64) {
+        let Some((access, verb)) = access_of(&cx.instr().op).filter(|_| !matches!(cx.instr().op, Op::Store(_))) else {
+            return;
+        };
+        if address.is_multiple_of(4) && self.context.kernel.program().may_be_narrow_atomic(access) {
+            self.log.add(Rule::OutOfBounds, cx, lane, 0, || {
+                let what = format!("{verb} 4 bytes of global memory out of bounds");
+                RawFinding::new(Rule::OutOfBounds, what, cx.site(lane), "the allocation ends within them")
+                    .about(address)
+            });
         }
     }
 
@@ -213,9 +238,10 @@ impl FastPass<'_> {
     fn in_any_shared(&self, notes: &mut ClusterState, cx: &InstrContext, run: AddressRun, touch: AccessKind) {
         let offset = without_rank(run.address) - SHARED_WINDOW;
         let owner = notes.blocks.get_mut((run.address as u32 >> CLUSTER_RANK_SHIFT) as usize);
-        let Some(owner) = owner.filter(|_| offset + run.stride <= self.shared_size()) else {
+        let needed = if self.encloses(cx) && offset.is_multiple_of(4) { 1 } else { run.stride };
+        let Some(owner) = owner.filter(|_| offset + needed <= self.shared_size()) else {
             let size = self.shared_size().saturating_sub(self.context.launch.facts().reserved_shared.into());
-            let rule = cuvet_report::Rule::SharedOutOfBounds;
+            let rule = Rule::SharedOutOfBounds;
             if self.bounds[cx.point().function.0 as usize][cx.point().index as usize].is_none() {
                 let label = format!("the block has {}", bytes(size));
                 self.log.add(rule, cx, run.lane, 0, || {

@@ -10,8 +10,10 @@ mod footprint;
 mod memcheck;
 mod suspects;
 mod synccheck;
+mod textures;
 mod warp_epochs;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -33,6 +35,7 @@ use footprint::{Footprint, LocalFootprint};
 use memcheck::Touched;
 pub(crate) use suspects::{Batch, SUSPECT_BYTES, Suspects};
 use synccheck::SyncCheck;
+use textures::{UnwrittenTextures, unwritten_textures};
 
 /// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped
 /// when that is used up.
@@ -43,8 +46,8 @@ pub struct FastPass<'a> {
     plan: Arc<Plan>,
     /// By function and instruction.
     bounds: Vec<Vec<Option<Arc<Bounds>>>>,
-    /// What the code does to global memory: at an address in which allocation, if that is known.
-    touches: Vec<(Option<u64>, AccessKind)>,
+    touches: Vec<GlobalTouch>,
+    textures: UnwrittenTextures,
     /// Whether it has asynchronous copies, and barriers at which some threads only arrive.
     has_copies: bool,
     has_arrivals: bool,
@@ -56,6 +59,15 @@ pub struct FastPass<'a> {
     skips: Log,
     reads_uninitialized: AtomicBool,
     gathered: Arc<Mutex<Gathered>>,
+}
+
+/// What one instruction does to global memory.
+struct GlobalTouch {
+    /// An address in the allocation, if that is known.
+    within: Option<u64>,
+    kind: AccessKind,
+    bytes: u8,
+    is_selective: bool,
 }
 
 #[derive(Default)]
@@ -112,8 +124,10 @@ impl<'a> FastPass<'a> {
                     }
                     known.iter().find(|known| known.0 == source)?.1.clone()
                 });
-                if access_of(&instr.op).is_some_and(|(access, _)| access.space.address_words() == 2) {
-                    touches.push((bounds.as_ref().map(|bounds| bounds.range.start), AccessKind::of(&instr.op)));
+                if let Some((access, _)) = access_of(&instr.op).filter(|(access, _)| access.space.address_words() == 2)
+                {
+                    let (within, kind) = (bounds.as_ref().map(|bounds| bounds.range.start), AccessKind::of(&instr.op));
+                    touches.push(GlobalTouch { within, kind, bytes: access.bytes, is_selective: facts.is_selective });
                 }
                 bounds
             });
@@ -126,6 +140,11 @@ impl<'a> FastPass<'a> {
             context,
             bounds,
             touches,
+            textures: if any(&|op| matches!(op, Op::Texture(_))) {
+                unwritten_textures(context)
+            } else {
+                FxHashMap::default()
+            },
             has_copies: any(&|op| AccessKind::of(op) == AccessKind::CopyWrite),
             has_arrivals: any(&|op| *op == Op::Barrier(BarrierKind::Arrive)),
             era: first / ERA,
@@ -141,6 +160,7 @@ impl<'a> FastPass<'a> {
 
     pub fn finish(self) -> (Vec<Finding>, Suspicions) {
         let Gathered { touched, suspects } = std::mem::take(&mut *self.gathered.lock());
+        self.note_stores(touched.values().map(|touched| touched.shadow.clone()));
         let suspicions = Suspicions {
             plan: self.plan,
             written: touched.into_values().map(|touched| touched.shadow.clone()).collect(),
@@ -152,9 +172,24 @@ impl<'a> FastPass<'a> {
         ([self.log, self.skips].into_iter().flat_map(|log| log.findings(self.context)).collect(), suspicions)
     }
 
-    fn may_race_in(&self, allocation: &std::ops::Range<u64>) -> bool {
-        let touches = || self.touches.iter().filter(|(start, _)| start.is_none_or(|start| allocation.contains(&start)));
-        touches().any(|(_, touch)| touch.writes()) && touches().any(|(_, touch)| *touch != AccessKind::Atomic)
+    fn touches_of(&self, allocation: &Range<u64>) -> impl Iterator<Item = &GlobalTouch> {
+        self.touches.iter().filter(|touch| touch.within.is_none_or(|within| allocation.contains(&within)))
+    }
+
+    fn may_race_in(&self, allocation: &Range<u64>) -> bool {
+        let touches = || self.touches_of(allocation);
+        touches().any(|touch| touch.kind.writes()) && touches().any(|touch| touch.kind != AccessKind::Atomic)
+    }
+
+    /// Tells each allocation how the kernel may write it. A list to which no thread has added is only among the arguments.
+    fn note_stores(&self, touched: impl Iterator<Item = Arc<AllocationShadow>>) {
+        let is_selective = self.touches.iter().any(|touch| touch.is_selective && touch.kind.writes());
+        let arguments = if is_selective { self.context.launch.parameters.as_chunks().0 } else { &[] };
+        let passed = arguments.iter().filter_map(|&word| self.context.shadow.shadow_at(u64::from_le_bytes(word)));
+        for shadow in touched.chain(passed).filter(|shadow| !shadow.is_all_written()) {
+            let stores = self.touches_of(&shadow.range).filter(|touch| touch.kind.writes());
+            stores.for_each(|store| shadow.note_store(store.bytes.into(), store.is_selective));
+        }
     }
 
     #[inline(always)]
@@ -199,6 +234,7 @@ impl Observer for FastPass<'_> {
         match &instr.op {
             Op::Pure(op) => op.divisor_words() > 0,
             Op::Barrier(_) | Op::SyncedWarp(_) | Op::Async(_) => true,
+            Op::Texture(_) if !self.textures.is_empty() => Footprint::watches(instr),
             _ if Footprint::watches(instr) => self.footprint.is_needed(),
             op => access_of(op)
                 .is_some_and(|(access, _)| !matches!(access.space, Space::Param | Space::Constant | Space::Table(_))),
@@ -216,6 +252,12 @@ impl Observer for FastPass<'_> {
                 self.follow_warps(&mut notes.blocks[cx.rank() as usize], cx);
             }
             Op::Async(_) => self.follow_warps(&mut notes.blocks[cx.rank() as usize], cx),
+            &Op::Texture(op) if !self.textures.is_empty() => {
+                self.check_texels(cx, op);
+                if self.footprint.is_needed() {
+                    self.footprint.before(&mut notes.footprint, cx);
+                }
+            }
             _ if Footprint::watches(cx.instr()) => self.footprint.before(&mut notes.footprint, cx),
             _ => self.access(notes, cx),
         }

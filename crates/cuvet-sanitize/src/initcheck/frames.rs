@@ -9,10 +9,20 @@ use crate::provenance::{Bounds, Pointer, takes_address};
 
 pub(super) struct Pointee {
     pub(super) bounds: Bounds,
+    /// As it is declared.
+    pub(super) align: u64,
     /// For a whole frame, the offsets at which its variables start.
     starts: Vec<u64>,
     /// For local memory, the function whose frame it is in, and the depth of that call.
     owner: Option<(FunctionId, u32)>,
+}
+
+impl Pointee {
+    /// Where the variable starts that holds `address`. Code may reach one in a frame without taking its address.
+    pub(super) fn start_of(&self, address: u64) -> u64 {
+        let mut starts = self.starts.iter().map(|start| self.bounds.range.start + start);
+        starts.rfind(|&start| start <= address).unwrap_or(self.bounds.range.start)
+    }
 }
 
 /// The first instruction of an `asm` statement that writes one of the compiler's registers.
@@ -59,12 +69,12 @@ pub(super) fn is_sanitizers_branch(function: &Function, index: usize) -> bool {
 }
 
 impl Step<'_, '_, '_, '_> {
-    fn intern(&mut self, bounds: Bounds, starts: impl FnOnce() -> Vec<u64>) -> u32 {
+    fn intern(&mut self, bounds: Bounds, align: u64, starts: impl FnOnce() -> Vec<u64>) -> u32 {
         // The frames of two functions may lie at one place, and hold other variables.
         let owner = (bounds.space == Space::Local).then(|| (self.cx.point().function, self.cx.depth()));
         let objects = &mut self.launch.objects;
         *self.launch.object_numbers.entry((bounds, owner)).or_insert_with_key(|(bounds, _)| {
-            objects.push(Pointee { bounds: bounds.clone(), starts: starts(), owner });
+            objects.push(Pointee { bounds: bounds.clone(), align, starts: starts(), owner });
             objects.len() as u32 - 1
         })
     }
@@ -73,9 +83,11 @@ impl Step<'_, '_, '_, '_> {
     pub(super) fn after_return(&mut self, pointer: Pointer<u32>) -> Pointer<u32> {
         let own = Some((self.cx.point().function, self.cx.depth()));
         match pointer {
-            Pointer::To(object) if self.launch.objects[object as usize].owner == own => {
-                Pointer::To(self.intern(Bounds { range: 0..0, space: Space::Local, name: "".into() }, Vec::new))
-            }
+            Pointer::To(object) if self.launch.objects[object as usize].owner == own => Pointer::To(self.intern(
+                Bounds { range: 0..0, space: Space::Local, name: "".into() },
+                u64::MAX,
+                Vec::new,
+            )),
             other => other,
         }
     }
@@ -96,7 +108,7 @@ impl Step<'_, '_, '_, '_> {
             None => 0,
         };
         let bounds = Bounds::of_object(initcheck.context, object, frame.into())?;
-        Some(self.intern(bounds, || match object.space {
+        Some(self.intern(bounds, object.align, || match object.space {
             Space::Local => variables_in_frame(initcheck.context, function, &object.name),
             _ => Vec::new(),
         }))
@@ -105,11 +117,15 @@ impl Step<'_, '_, '_, '_> {
     /// Compilers take a variable's address by adding a constant to the frame's, and index only after that. Its end is
     /// taken to be the next one's start.
     pub(super) fn variable_in_frame(&mut self, object: u32) -> u32 {
-        let (Pointee { bounds, starts, .. }, instr) = (&self.launch.objects[object as usize], self.cx.instr());
+        let (Pointee { bounds, starts, align, .. }, instr) = (&self.launch.objects[object as usize], self.cx.instr());
         let offset = self.function.attributes_of(instr).frame_offset.filter(|_| !starts.is_empty());
         let Some(next) = offset.map(|offset| starts.partition_point(|&start| start <= offset)) else { return object };
         let start = bounds.range.start + next.checked_sub(1).map_or(0, |own| starts[own]);
         let end = starts.get(next).map_or(bounds.range.end, |next| bounds.range.start + next);
-        self.intern(Bounds { range: start..end, space: Space::Local, name: "a local variable".into() }, Vec::new)
+        self.intern(
+            Bounds { range: start..end, space: Space::Local, name: "a local variable".into() },
+            *align,
+            Vec::new,
+        )
     }
 }

@@ -1,12 +1,12 @@
-//! What loads, stores and atomics carry along.
+//! What loads and stores carry along.
 
 use cuvet_engine::Mask;
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
-use cuvet_ir::{Access, Op, Update};
+use cuvet_ir::{Access, Op, Space};
 use cuvet_report::Rule;
 use smallvec::{SmallVec, smallvec};
 
-use super::{CLEAN, Meta, NOT_YET_READ, Parts, Step, UNINITIALIZED, is_exchange};
+use super::{CLEAN, History, Meta, NOT_YET_READ, Parts, Step, UNINITIALIZED};
 use crate::log::{RawFinding, access_of, bytes};
 use crate::provenance::{Pointer, without_rank};
 use crate::shadow::AllocationShadow;
@@ -48,9 +48,10 @@ fn stored(old: Meta, new: Meta, address: u64, bytes: u8) -> Meta {
 
 impl Step<'_, '_, '_, '_> {
     /// Checks the address, and gives the least and the greatest if they are near each other.
-    fn check_address(&mut self, access: &Access) -> Option<(u64, u64)> {
+    pub(super) fn check_address(&mut self, access: &Access) -> Option<(u64, u64)> {
         let (address, extent) = (&self.cx.instr().src[..access.space.address_words()], self.cx.extent());
         self.require(address, "makes this address");
+        self.check_alignment(access, extent);
         let holds_all = |object: u32| {
             extent.is_some_and(|(first, last)| {
                 self.launch.objects[object as usize].bounds.holds(first, last - first + u64::from(access.bytes))
@@ -72,7 +73,7 @@ impl Step<'_, '_, '_, '_> {
     }
 
     /// The lanes by their address.
-    fn teams(&self, extent: Option<(u64, u64)>) -> SmallVec<[(u64, Mask); 1]> {
+    pub(super) fn teams(&self, extent: Option<(u64, u64)>) -> SmallVec<[(u64, Mask); 1]> {
         let lanes = self.cx.lanes();
         match extent {
             Some((first, last)) if first == last => smallvec![(first, lanes)],
@@ -81,7 +82,7 @@ impl Step<'_, '_, '_, '_> {
     }
 
     /// Whether all that the access can touch is written and, if `store`, stays so with clean data.
-    fn is_clean(&mut self, access: &Access, extent: Option<(u64, u64)>, store: bool) -> bool {
+    pub(super) fn is_clean(&mut self, access: &Access, extent: Option<(u64, u64)>, store: bool) -> bool {
         let Some((first, last)) = extent else { return false };
         match window(first) {
             LOCAL_WINDOW => false,
@@ -119,9 +120,15 @@ impl Step<'_, '_, '_, '_> {
 
     fn check_bounds(&self, object: u32, access: &Access, mut teams: impl Iterator<Item = (u64, Mask)>) {
         let bounds = &self.launch.objects[object as usize].bounds;
-        let Some((address, lanes)) =
-            teams.find(|&(address, lanes)| !lanes.is_empty() && !bounds.holds(address, access.bytes.into()))
-        else {
+        // The fast pass tells a narrow atomic from an overrun, where the optimiser has brought its parts together.
+        let may_enclose = |address: u64| {
+            let is_candidate = bounds.space != Space::Local && !matches!(self.cx.instr().op, Op::Store(_));
+            is_candidate
+                && bounds.shares_word(address)
+                && self.initcheck.context.kernel.program().may_be_narrow_atomic(access)
+        };
+        let is_outside = |address: u64| !bounds.holds(address, access.bytes.into()) && !may_enclose(address);
+        let Some((address, lanes)) = teams.find(|&(address, lanes)| !lanes.is_empty() && is_outside(address)) else {
             return;
         };
         // The engine stops at an address that is in no allocation, and that is reported as a fault.
@@ -184,7 +191,15 @@ impl Step<'_, '_, '_, '_> {
         };
         match u32::from_le_bytes([0, 1, 2, 3].map(|byte| if shadow.was_written(word + byte) { 0 } else { u8::MAX })) {
             0 => CLEAN,
-            uninitialized => Meta { uninitialized, ..UNINITIALIZED },
+            bytes => match shadow.mask(word) {
+                Some(mask) if bytes & mask.uninitialized == 0 => CLEAN,
+                Some(mask) => Meta {
+                    uninitialized: bytes & mask.uninitialized,
+                    history: History::Mask(mask.updates),
+                    ..UNINITIALIZED
+                },
+                None => Meta { uninitialized: bytes, ..UNINITIALIZED },
+            },
         }
     }
 
@@ -208,7 +223,7 @@ impl Step<'_, '_, '_, '_> {
     }
 
     /// What `lanes` get from the word at `address`.
-    fn loaded(&mut self, address: u64, lanes: Mask, access: &Access) -> Parts {
+    pub(super) fn loaded(&mut self, address: u64, lanes: Mask, access: &Access) -> Parts {
         let mut parts = self.fetch(address, lanes);
         for (lanes, meta) in &mut parts {
             let uninitialized = (meta.uninitialized & covered(address, access.bytes))
@@ -242,7 +257,7 @@ impl Step<'_, '_, '_, '_> {
         }
     }
 
-    fn put(&mut self, address: u64, lanes: Mask, bytes: u8, meta: Meta) {
+    pub(super) fn put(&mut self, address: u64, lanes: Mask, bytes: u8, meta: Meta) {
         match window(address) {
             LOCAL_WINDOW => {
                 let Some(index) = local_index(address) else { return };
@@ -293,31 +308,6 @@ impl Step<'_, '_, '_, '_> {
                 within.for_each(|(address, lanes)| {
                     self.put(address.wrapping_add(4 * word as u64), lanes, access.bytes, meta)
                 });
-            }
-        }
-    }
-
-    /// An exchange copies. Any other atomic computes with the old value and its operands, and keeps the result.
-    pub(super) fn update(&mut self, access: &Access, update: &Update) {
-        let (instr, extent) = (self.cx.instr(), self.check_address(access));
-        let teams = if self.is_clean(access, extent, false) { SmallVec::new() } else { self.teams(extent) };
-        if !is_exchange(update) {
-            self.require(&instr.src[access.space.address_words()..], "goes into this atomic");
-        }
-        instr.dst.iter().for_each(|&reg| self.write(reg, self.cx.lanes(), CLEAN));
-        for (address, lanes) in teams {
-            for word in 0..access.data_words() {
-                let address = address.wrapping_add(4 * word as u64);
-                let Some(&(_, old)) = self.loaded(address, lanes, access).iter().find(|part| part.1.uninitialized != 0)
-                else {
-                    continue;
-                };
-                match instr.dst.get(word) {
-                    _ if !is_exchange(update) => self.report_use(old, lanes.first(), "goes into this atomic"),
-                    Some(&reg) => self.write(reg, Mask::only(lanes.first()), old),
-                    None => {}
-                }
-                self.put(address, lanes, access.bytes, CLEAN);
             }
         }
     }

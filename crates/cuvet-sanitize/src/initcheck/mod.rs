@@ -2,16 +2,19 @@
 //!
 //! This is bit-precise definedness tracking, as in Valgrind's Memcheck (Seward and Nethercote, 2005): a value may be
 //! copied freely, and is reported where it is used. Each pointer also carries the bounds of its object. It is slow, so
-//! it runs on the budgeted source level, and on a replay once the fast pass has seen a suspect read. Values are not
-//! followed through tensor cores or textures.
+//! it runs on the budgeted source level, and on a replay once the fast pass has seen a suspect read.
 
+mod alignment;
+mod atomics;
 mod calls;
 mod frames;
+mod matrix;
 mod memory;
+mod texture;
 mod values;
 mod warp;
 
-use std::ops::Range;
+use std::sync::Arc;
 
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer, Site};
 use cuvet_ir::pure::AtomicOp;
@@ -23,9 +26,11 @@ use smallvec::SmallVec;
 
 use crate::log::{Log, RawFinding};
 use crate::partition::Partition;
-use crate::provenance::{Bounds, Pointer};
+use crate::provenance::{Bounds, Plan, Pointer};
+use crate::shadow::{AllocationShadow, BitUpdates, MaskWord, Unwritten};
 use crate::suppress::Reach;
 use crate::{LaunchContext, undefined};
+pub use alignment::Misalignment;
 
 /// What is known of a word besides its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,12 +41,24 @@ struct Meta {
     origin: u32,
     /// Whether they have been through arithmetic, and not merely moved.
     is_computed: bool,
+    history: History,
     /// An index into the objects.
     pointer: Pointer<u32>,
 }
 
+/// How a word has come to be written only in part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum History {
+    Plain,
+    /// Bitwise atomics have defined its other bits.
+    Mask(BitUpdates),
+    /// A compare-and-swap has carried those bytes along, so its loop compares them only with themselves.
+    Swapped,
+}
+
 const NOT_YET_READ: u32 = u32::MAX;
-const CLEAN: Meta = Meta { uninitialized: 0, origin: 0, is_computed: false, pointer: Pointer::No };
+const CLEAN: Meta =
+    Meta { uninitialized: 0, origin: 0, is_computed: false, history: History::Plain, pointer: Pointer::No };
 const UNINITIALIZED: Meta = Meta { uninitialized: u32::MAX, origin: NOT_YET_READ, ..CLEAN };
 
 /// A word's lanes by what is known of them.
@@ -56,7 +73,10 @@ struct Origin {
 /// For a replay on one host thread.
 pub struct InitCheck<'a> {
     context: &'a LaunchContext<'a>,
+    plan: Arc<Plan>,
     follows_global: bool,
+    bit_updates: BitUpdates,
+    misalignment: Option<Misalignment>,
     log: Log,
     latent: Log,
     launch: Mutex<LaunchNotes>,
@@ -72,7 +92,7 @@ struct LaunchNotes {
     global: FxHashMap<u64, Meta>,
     /// Whether any of them has held something unwritten.
     has_spread: bool,
-    shadows: Vec<std::sync::Arc<crate::shadow::AllocationShadow>>,
+    shadows: Vec<Arc<AllocationShadow>>,
 }
 
 #[derive(Default)]
@@ -108,8 +128,7 @@ pub struct InitCheckResult {
     pub findings: Vec<Finding>,
     /// Undefined behaviour that is an error only if optimisation changes the result.
     pub latent: Vec<Finding>,
-    /// The bytes of global memory to which the run only copied unwritten values.
-    pub uninitialized: Vec<Range<u64>>,
+    pub uninitialized: Unwritten,
 }
 
 pub(crate) fn is_exchange(update: &Update) -> bool {
@@ -119,19 +138,35 @@ pub(crate) fn is_exchange(update: &Update) -> bool {
 impl<'a> InitCheck<'a> {
     /// Unless it `follows_global`, what global memory held before the launch counts as written.
     pub fn new(context: &'a LaunchContext<'a>, follows_global: bool) -> Self {
-        InitCheck { follows_global, context, log: Log::default(), latent: Log::default(), launch: Mutex::default() }
+        let (plan, bit_updates) = (context.plans.of(context), atomics::bit_updates(context.kernel.program()));
+        let (misalignment, log, latent, launch) = Default::default();
+        InitCheck { context, plan, follows_global, bit_updates, misalignment, log, latent, launch }
+    }
+
+    /// Also reports the accesses that would fail so in some layout which the variables' declarations allow.
+    pub fn explaining(self, misalignment: Misalignment) -> Self {
+        InitCheck { misalignment: Some(misalignment), ..self }
     }
 
     pub fn finish(self) -> InitCheckResult {
-        let global = self.launch.into_inner().global;
-        let bytes = |(&word, meta): (&u64, &Meta)| {
-            let uninitialized = meta.uninitialized.to_le_bytes();
-            (0..4)
-                .filter(move |&byte| uninitialized[byte as usize] == u8::MAX)
-                .map(move |byte| word + byte..word + byte + 1)
-        };
+        let LaunchNotes { global, origins, .. } = self.launch.into_inner();
+        let (mut left, mut places) = (Unwritten::default(), FxHashMap::default());
+        for (word, Meta { uninitialized, origin, history, .. }) in
+            global.into_iter().filter(|word| word.1.uninitialized != 0)
+        {
+            // Only a mask is kept bit by bit. In any other word, a byte with a written bit counts as written.
+            let is_left = |bits: u8| if matches!(history, History::Mask(_)) { bits != 0 } else { bits == u8::MAX };
+            left.bytes
+                .extend((word..).zip(uninitialized.to_le_bytes()).filter(|byte| is_left(byte.1)).map(|byte| byte.0));
+            if let History::Mask(updates) = history {
+                let line =
+                    || self.context.lines.shown(&origins.get(origin as usize)?.site).into_iter().next().map(Arc::new);
+                let place = places.entry(origin).or_insert_with(line).clone();
+                left.masks.push((word, MaskWord { uninitialized, updates, place }));
+            }
+        }
         let [findings, latent] = [self.log, self.latent].map(|log| log.findings(self.context));
-        InitCheckResult { uninitialized: global.iter().flat_map(bytes).collect(), findings, latent }
+        InitCheckResult { uninitialized: left, findings, latent }
     }
 
     fn step<R>(&self, cx: &mut InstrContext<'_, '_>, act: impl FnOnce(&mut Step) -> R) -> R {
@@ -265,9 +300,13 @@ impl Step<'_, '_, '_, '_> {
 
     /// Reports the use of any of `sources` that is unwritten.
     fn require(&mut self, sources: &[Src], how: &str) {
+        self.require_in(self.cx.lanes(), sources, how);
+    }
+
+    fn require_in(&mut self, lanes: Mask, sources: &[Src], how: &str) {
         for &src in sources {
             if self.common(src).is_none_or(|meta| meta.uninitialized != 0) {
-                let parts = self.read(src, self.cx.lanes());
+                let parts = self.read(src, lanes);
                 parts
                     .into_iter()
                     .filter(|part| part.1.uninitialized != 0)
@@ -300,6 +339,7 @@ impl Step<'_, '_, '_, '_> {
             Op::Load(access) => return self.load(access),
             Op::Store(access) => return self.store(access),
             Op::Atomic(access, update) => return self.update(access, update),
+            &Op::Texture(op) => return self.texture(op),
             &Op::SyncedWarp(op) => return self.enter_warp_operation(op, 1),
             &Op::Warp(op) => return self.enter_warp_operation(op, 0),
             &Op::Call(callee) => return self.call(callee),

@@ -1,11 +1,11 @@
 //! What a pure operation makes of unwritten bits and of pointers.
 
 use cuvet_engine::Mask;
-use cuvet_ir::pure::{BitOp, IntOp, LongOp, MAX_WORDS};
+use cuvet_ir::pure::{BitOp, ConvertOp, HalfOp, IntOp, LongOp, MAX_WORDS};
 use cuvet_ir::{InstrClass, Pure};
 use smallvec::SmallVec;
 
-use super::{CLEAN, Meta, Parts, Step};
+use super::{CLEAN, History, Meta, Parts, Step};
 use crate::provenance::{Pointer, keeps_low_bits, transfer};
 
 type Metas = SmallVec<[Meta; 4]>;
@@ -16,6 +16,8 @@ fn moved_sources(op: Pure) -> u32 {
     match op {
         Pure::Int(IntOp::Move) => 1,
         Pure::Int(IntOp::Select) => 0b110,
+        // PTX has it only where narrow values are packed into a word.
+        Pure::Int(IntOp::ShiftAdd) => 0b101,
         Pure::Bit(B::And | B::Or | B::Xor | B::Lookup(_)) => 0b111,
         Pure::Bit(
             B::ShiftLeft
@@ -30,6 +32,35 @@ fn moved_sources(op: Pure) -> u32 {
         Pure::Long(LongOp::ShiftLeft | LongOp::ShiftRightUnsigned | LongOp::ShiftRightSigned) => 0b11,
         Pure::Bit(B::InsertLong) => 0b1111,
         _ => 0,
+    }
+}
+
+/// Whether the result of an operation on unwritten bits is an idiom's, which does not depend on them in the end.
+fn is_harmless(op: Pure, metas: &[Meta]) -> bool {
+    match (op, metas[0].history) {
+        (Pure::Int(IntOp::Equal | IntOp::NotEqual), _) => metas.iter().any(|meta| meta.history == History::Swapped),
+        // A mask's last word is counted whole, and the bits past its end are then taken off again.
+        (Pure::Bit(BitOp::CountOnes), History::Mask(updates)) => {
+            let unwritten = metas[0].uninitialized;
+            updates.are_both() && !metas[0].is_computed && unwritten.leading_ones() == unwritten.count_ones()
+        }
+        _ => false,
+    }
+}
+
+/// The bits of each result that arithmetic on these sources leaves unwritten.
+fn spoilt_bits(op: Pure, metas: &[Meta]) -> u32 {
+    let any = metas.iter().fold(0, |any, meta| any | meta.uninitialized);
+    match op {
+        // A carry goes only upward.
+        Pure::Int(IntOp::Add | IntOp::Add3 | IntOp::Sub | IntOp::Mul | IntOp::MulAdd) => any | any.wrapping_neg(),
+        Pure::Half(HalfOp::Compare(..)) => u32::MAX,
+        Pure::Half(_) => [0xffff, 0xffff_0000].into_iter().filter(|half| any & half != 0).sum(),
+        // A pair is converted a half at a time, and then packed.
+        Pure::Convert(ConvertOp::Reformat(_, to, _) | ConvertOp::FloatToFloat(_, to, _)) if to.bits() <= 16 => {
+            u32::MAX >> (32 - to.bits())
+        }
+        _ => u32::MAX,
     }
 }
 
@@ -112,6 +143,9 @@ impl Step<'_, '_, '_, '_> {
         // Packing and unpacking take arithmetic, and are still only copies.
         let moved = if is_shift || class == InstrClass::Copy { u32::MAX } else { moved_sources(op) };
         let only_moves = metas.iter().enumerate().all(|(word, meta)| meta.uninitialized == 0 || moved >> word & 1 == 1);
+        if is_harmless(op, metas) {
+            return instr.dst.iter().for_each(|&reg| self.write(reg, lanes, CLEAN));
+        }
         if !only_moves {
             for &reg in &instr.dst {
                 let is_predicate = self
@@ -122,7 +156,7 @@ impl Step<'_, '_, '_, '_> {
                     reg,
                     lanes,
                     Meta {
-                        uninitialized: if is_predicate { 1 } else { u32::MAX },
+                        uninitialized: if is_predicate { 1 } else { spoilt_bits(op, metas) },
                         is_computed: true,
                         pointer: Pointer::No,
                         ..first

@@ -1,9 +1,10 @@
 //! What warp operations carry between lanes.
 
 use cuvet_engine::Mask;
-use cuvet_ir::{WARP_SIZE, WarpOp};
+use cuvet_ir::{Op, WARP_SIZE, WarpOp};
 use cuvet_report::Rule;
 
+use super::matrix::Input;
 use super::{CLEAN, Meta, Step};
 use crate::partition::Partition;
 use crate::provenance::Pointer;
@@ -15,6 +16,7 @@ pub(super) struct Waiting {
     members: Partition<u32>,
     /// For a shuffle: the lane that each reads.
     sources: Vec<u8>,
+    pub(super) matrix: Vec<Input>,
 }
 
 impl Step<'_, '_, '_, '_> {
@@ -28,8 +30,8 @@ impl Step<'_, '_, '_, '_> {
             _ => self.cx.split(0).for_each(|(members, lanes)| self.group.waiting.members.set(lanes, members)),
         }
         let inputs = match op {
-            // Padding in a tile reaches only results that are dropped, and following that is not worth its cost.
-            WarpOp::Matrix(_) | WarpOp::Sync | WarpOp::Elect => return,
+            WarpOp::Matrix(op) => return self.enter_matrix_operation(op, first),
+            WarpOp::Sync | WarpOp::Elect => return,
             WarpOp::Shuffle(mode) => {
                 self.require(&instr.src[first + 1..], "chooses the lane here");
                 self.group.waiting.sources.resize(8 * WARP_SIZE, 0);
@@ -52,6 +54,9 @@ impl Step<'_, '_, '_, '_> {
     pub(super) fn leave_warp_operation(&mut self, op: WarpOp) {
         let (instr, lanes, live) = (self.cx.instr(), self.cx.lanes(), self.cx.live());
         instr.dst.iter().for_each(|&reg| self.write(reg, lanes, CLEAN));
+        if let WarpOp::Matrix(op) = op {
+            return self.leave_matrix_operation(op, matches!(instr.op, Op::SyncedWarp(_)).into());
+        }
         let is_clean = self.group.waiting.values.common(lanes.whole_warps() & live) == Some(&CLEAN);
         let is_whole = self.group.waiting.members.common(lanes) == Some(&u32::MAX) && lanes == lanes.whole_warps();
         let Some(&result) = instr.dst.first().filter(|_| !(is_clean && is_whole)) else { return };

@@ -15,7 +15,7 @@ mod thread_set;
 use std::cmp::Reverse;
 
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer};
-use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, is_shared};
 use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Space};
 use cuvet_report::{Finding, Limit};
 use parking_lot::Mutex;
@@ -260,7 +260,7 @@ impl<'a> RaceCheck<'a> {
         let (instr, point) = (cx.instr(), cx.point());
         let Some((access, _)) = access_of(&instr.op) else { return };
         let facts = self.plan[point.function.0 as usize][point.index as usize];
-        let unused = self.context.kernel.origin(point).attributes.unused_bytes;
+        let unused = self.context.kernel.origin(point).attributes.unused_bytes | facts.enclosing.bystanders(cx, lane);
         for (word, bytes) in words_of(address, access.bytes, unused) {
             let kind = match instr.op {
                 Op::Load(_) => Kind::Read { role: facts.role, sure_of: None },
@@ -337,10 +337,6 @@ impl<'a> RaceCheck<'a> {
         let is_settled = matches!(&self.context.kernel.instr(other.point).op, Op::Atomic(_, update) if settles(update));
         (!load.writes() && is_settled && load.point.function != other.point.function).then_some(load.point)
     }
-}
-
-fn is_shared(address: u64) -> bool {
-    address >> 32 == SHARED_WINDOW >> 32
 }
 
 impl Observer for RaceCheck<'_> {

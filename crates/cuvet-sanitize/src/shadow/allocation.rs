@@ -1,10 +1,12 @@
 //! What is known of one allocation's bytes.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use cuvet_device::memory::{Allocation, Kind};
+use cuvet_report::Location;
 use parking_lot::Mutex;
 
 use super::bitmap::{Bitmap, words_of};
@@ -18,6 +20,8 @@ pub(crate) struct AllocationShadow {
     written: Option<Written>,
     /// That is only so because there was no memory for the bitmaps.
     pub(crate) lacks_memory: bool,
+    /// The host's stores are watched only until the bytes are written, so they cannot become unwritten again.
+    is_host_visible: bool,
     /// For the launches of one stream at a time.
     epochs: Mutex<Option<(u64, Arc<ShadowEpochs>)>>,
 }
@@ -30,10 +34,42 @@ struct Written {
     recent: Bitmap,
     recent_pages: Bitmap,
     page_list: Mutex<Vec<u64>>,
+    /// By address. An entry counts only for the bytes that are not settled.
+    masks: Mutex<BTreeMap<u64, MaskWord>>,
+    /// In bytes, of the kernels that may have written here.
+    widest_store: AtomicU64,
+    /// Data has decided which bytes those wrote.
+    is_selective: AtomicBool,
+}
+
+/// Which bitwise atomics the kernels that have updated a word have. Only with both can a bit get either value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct BitUpdates {
+    pub(crate) sets: bool,
+    pub(crate) clears: bool,
+}
+
+impl BitUpdates {
+    pub(crate) fn with(self, other: Self) -> Self {
+        Self { sets: self.sets || other.sets, clears: self.clears || other.clears }
+    }
+
+    pub(crate) fn are_both(self) -> bool {
+        self.sets && self.clears
+    }
+}
+
+/// A word of which bitwise atomics have defined only some bits.
+#[derive(Clone)]
+pub(crate) struct MaskWord {
+    pub(crate) uninitialized: u32,
+    pub(crate) updates: BitUpdates,
+    pub(crate) place: Option<Arc<Location>>,
 }
 
 impl AllocationShadow {
-    pub(super) fn new(allocation: &Allocation) -> Self {
+    /// `is_requested` says that the program asked for it, so that it is no variable.
+    pub(super) fn new(allocation: &Allocation, is_requested: bool) -> Self {
         let size = allocation.size();
         let written = || {
             let (settled, recent, recent_pages) =
@@ -44,14 +80,22 @@ impl AllocationShadow {
                 recent,
                 recent_pages,
                 page_list: Mutex::default(),
+                masks: Mutex::default(),
+                widest_store: AtomicU64::new(1),
+                is_selective: AtomicBool::new(false),
             })
         };
-        // The host's writes to the other kinds are not seen.
-        let written = matches!(allocation.kind(), Kind::Device | Kind::Heap).then(written);
+        let starts_unwritten = match allocation.kind() {
+            Kind::Device | Kind::Heap => true,
+            Kind::Managed | Kind::Pinned => is_requested,
+            Kind::Variable | Kind::Registered | Kind::Private => false,
+        };
+        let written = starts_unwritten.then(written);
         AllocationShadow {
             range: allocation.range(),
             lacks_memory: matches!(written, Some(None)),
             written: written.flatten(),
+            is_host_visible: allocation.kind().is_host_visible(),
             epochs: Mutex::default(),
         }
     }
@@ -99,6 +143,11 @@ impl AllocationShadow {
         words_of(offsets).for_each(|(word, bits)| _ = written.recent.set_word(word, bits));
     }
 
+    /// Whether a byte may count as unwritten once the running launch, which has stored no value to it, is settled.
+    pub(super) fn can_stay_unwritten(&self, address: u64) -> bool {
+        !self.is_host_visible || !self.was_written(address)
+    }
+
     /// At the end of a launch.
     pub(super) fn settle(&self) {
         let Some(written) = &self.written else { return };
@@ -126,12 +175,67 @@ impl AllocationShadow {
         }
     }
 
-    /// The stretches of `addresses` that nothing has written.
+    /// As a copy does: gives `length` bytes from `to` on the state of those of `source` from `from` on.
+    pub(super) fn copy(&self, to: u64, source: &AllocationShadow, from: u64, length: u64) {
+        let (holes, mut next) = (source.holes(from..from + length), to);
+        if let Some(theirs) = source.incomplete().filter(|_| !holes.is_empty()) {
+            self.note_store(theirs.widest_store.load(Relaxed), theirs.is_selective.load(Relaxed));
+            let masks: Vec<_> =
+                theirs.masks.lock().range(from..from + length).map(|(&at, word)| (at, word.clone())).collect();
+            masks.into_iter().for_each(|(at, word)| self.set_mask(at - from + to, word));
+        }
+        for hole in holes.into_iter().map(|hole| hole.start - from + to..hole.end - from + to) {
+            self.set(std::mem::replace(&mut next, hole.end)..hole.start, true);
+            if !self.is_host_visible {
+                self.set(hole, false);
+            }
+        }
+        self.set(next..to + length, true);
+    }
+
+    pub(crate) fn note_store(&self, bytes: u64, is_selective: bool) {
+        if let Some(written) = &self.written {
+            written.widest_store.fetch_max(bytes, Relaxed);
+            written.is_selective.fetch_or(is_selective, Relaxed);
+        }
+    }
+
+    /// Whether a launch that is not yet settled has written here.
+    pub(super) fn is_being_written(&self) -> bool {
+        self.written.as_ref().is_some_and(|written| !written.page_list.lock().is_empty())
+    }
+
+    /// `None` if data has decided which bytes are written.
+    pub(super) fn widest_unselective_store(&self) -> Option<u64> {
+        self.written
+            .as_ref()
+            .filter(|written| !written.is_selective.load(Relaxed))
+            .map(|it| it.widest_store.load(Relaxed))
+    }
+
+    pub(super) fn set_mask(&self, address: u64, word: MaskWord) {
+        self.written.iter().for_each(|written| _ = written.masks.lock().insert(address, word.clone()));
+    }
+
+    pub(crate) fn mask(&self, address: u64) -> Option<MaskWord> {
+        self.incomplete()?.masks.lock().get(&address).cloned()
+    }
+
+    /// A word among `addresses` whose bits atomics have only set, or only cleared, and whose others are unwritten.
+    pub(super) fn uncleared_flags(&self, addresses: Range<u64>) -> Option<(u64, MaskWord)> {
+        let masks = self.incomplete()?.masks.lock();
+        let found =
+            masks.range(addresses).find(|&(&at, word)| !word.updates.are_both() && !self.is_written(at..at + 4));
+        found.map(|(&at, word)| (at, word.clone()))
+    }
+
+    /// The stretches of `addresses` that nothing has written. A running launch counts, since a flag may order a copy
+    /// after its stores.
     pub(super) fn holes(&self, addresses: Range<u64>) -> Vec<Range<u64>> {
         let Some(written) = self.incomplete() else { return Vec::new() };
         let mut holes: Vec<Range<u64>> = Vec::new();
         for (word, bits) in words_of(self.offsets(addresses)) {
-            let mut missing = bits & !written.settled.word(word);
+            let mut missing = bits & !(written.settled.word(word) | written.recent.word(word));
             while missing != 0 {
                 let (first, count) = (missing.trailing_zeros(), (missing >> missing.trailing_zeros()).trailing_ones());
                 missing &= u64::MAX.unbounded_shl(first + count);
@@ -164,7 +268,7 @@ mod tests {
 
     fn shadow(kind: Kind) -> (AllocationShadow, u64) {
         let allocation = Memory::new().allocate(10_000, kind).unwrap();
-        (AllocationShadow::new(&allocation), allocation.address())
+        (AllocationShadow::new(&allocation, true), allocation.address())
     }
 
     #[test]

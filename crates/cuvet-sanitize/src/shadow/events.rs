@@ -27,12 +27,17 @@ impl ProcessShadow {
         let verb = |write: bool| if write { "writes" } else { "reads" };
         match &event.kind {
             EventKind::Allocated { allocation, .. } => {
-                let record = Record { allocated: Some(event.site.clone()), ..Record::new(allocation) };
+                let record = Record::new(allocation, Some(event.site.clone()));
                 self.records.lock().insert(allocation.address(), record);
             }
             EventKind::Freed { allocation, .. } => self.free(allocation.address(), event),
-            &EventKind::Copied { to, from, extent, .. } => {
+            EventKind::HostWrote { bytes } => {
+                let shadow = bytes.first().and_then(|first| self.shadow_at(first.start));
+                shadow.iter().for_each(|shadow| bytes.iter().for_each(|bytes| shadow.set(bytes.clone(), true)));
+            }
+            &EventKind::Copied { to, from, extent, ref memory, .. } => {
                 to.rows(extent).zip(from.rows(extent)).for_each(|(to, from)| self.copy(to, Some(from), extent.width));
+                return self.check_read_back(memory, &event.site, [to, from], extent).into_iter().collect();
             }
             &EventKind::Filled { to, extent, .. } => to.rows(extent).for_each(|to| self.copy(to, None, extent.width)),
             EventKind::InvalidFree { call, address, refusal } => {
@@ -79,10 +84,9 @@ impl ProcessShadow {
     /// A copy carries along which bytes are unwritten.
     fn copy(&self, to: u64, from: Option<u64>, length: u64) {
         let Some(target) = self.shadow_at(to) else { return };
-        let holes = from.and_then(|from| Some((from, self.shadow_at(from)?.holes(from..from + length))));
-        target.set(to..to + length, true);
-        for (from, holes) in holes.iter() {
-            holes.iter().for_each(|hole| target.set(hole.start - from + to..hole.end - from + to, false));
+        match from.and_then(|from| Some((self.shadow_at(from)?, from))) {
+            Some((source, from)) => target.copy(to, &source, from, length),
+            None => target.set(to..to + length, true),
         }
     }
 

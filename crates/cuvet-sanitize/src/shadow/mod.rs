@@ -1,7 +1,7 @@
 //! What the sanitizers know of one process from launch to launch.
 //!
 //! That is shadow memory for each allocation, with a bit for each written byte, and the happens-before of streams and the
-//! host. The host's own stores are not followed, so memory that it can reach counts as written.
+//! host. Whatever the host stores counts as written.
 
 mod allocation;
 mod bitmap;
@@ -9,6 +9,7 @@ mod byte_set;
 mod clocks;
 mod events;
 mod history;
+mod read_back;
 mod stream_events;
 mod stream_races;
 mod streams;
@@ -27,7 +28,7 @@ use parking_lot::Mutex;
 
 use crate::log::bytes;
 use crate::{LaunchContext, Suppressions, Suspicions};
-pub(crate) use allocation::AllocationShadow;
+pub(crate) use allocation::{AllocationShadow, BitUpdates, MaskWord};
 pub(crate) use bitmap::words_of;
 pub(crate) use byte_set::ByteSetBuilder;
 pub(crate) use history::{Access, Phase, Role};
@@ -46,6 +47,13 @@ pub struct ProcessShadow {
     pub(crate) numbers: AtomicU64,
 }
 
+/// The global memory that a launch has stored to and left without a value.
+#[derive(Default)]
+pub struct Unwritten {
+    pub(crate) bytes: Vec<u64>,
+    pub(crate) masks: Vec<(u64, MaskWord)>,
+}
+
 struct Record {
     range: Range<u64>,
     kind: Kind,
@@ -57,9 +65,9 @@ struct Record {
 }
 
 impl Record {
-    fn new(allocation: &Allocation) -> Self {
-        let shadow = Some(Arc::new(AllocationShadow::new(allocation)));
-        Record { range: allocation.range(), kind: allocation.kind(), allocated: None, freed: None, shadow }
+    fn new(allocation: &Allocation, allocated: Option<CallSite>) -> Self {
+        let shadow = Some(Arc::new(AllocationShadow::new(allocation, allocated.is_some())));
+        Record { range: allocation.range(), kind: allocation.kind(), allocated, freed: None, shadow }
     }
 }
 
@@ -71,8 +79,8 @@ impl ProcessShadow {
 
     pub(crate) fn of(&self, allocation: &Allocation) -> Arc<AllocationShadow> {
         let mut records = self.records.lock();
-        let record = records.entry(allocation.address()).or_insert_with(|| Record::new(allocation));
-        record.shadow.clone().unwrap_or_else(|| Arc::new(AllocationShadow::new(allocation)))
+        let record = records.entry(allocation.address()).or_insert_with(|| Record::new(allocation, None));
+        record.shadow.clone().unwrap_or_else(|| Arc::new(AllocationShadow::new(allocation, false)))
     }
 
     /// Makes sure that [`ProcessShadow::whereabouts`] can speak of it.
@@ -87,7 +95,12 @@ impl ProcessShadow {
         shadows.iter().for_each(|shadow| shadow.set(shadow.range.clone(), true));
     }
 
-    fn shadow_at(&self, address: u64) -> Option<Arc<AllocationShadow>> {
+    /// The stretches of `bytes`, which lie in one allocation, that nothing has written.
+    pub fn unwritten(&self, bytes: Range<u64>) -> Vec<Range<u64>> {
+        self.shadow_at(bytes.start).map(|shadow| shadow.holes(bytes)).unwrap_or_default()
+    }
+
+    pub(crate) fn shadow_at(&self, address: u64) -> Option<Arc<AllocationShadow>> {
         let records = self.records.lock();
         records.range(..=address).next_back().filter(|(_, record)| record.range.contains(&address))?.1.shadow.clone()
     }
@@ -140,16 +153,18 @@ impl ProcessShadow {
         }
     }
 
-    /// Ends a launch, after all its replays. `unwritten` are the bytes to which it only copied unwritten values.
-    pub fn settle(
-        &self,
-        context: &LaunchContext,
-        suspicions: Suspicions,
-        uninitialized: &[Range<u64>],
-    ) -> Vec<Finding> {
+    /// Ends a launch, after all its replays.
+    pub fn settle(&self, context: &LaunchContext, suspicions: Suspicions, unwritten: &Unwritten) -> Vec<Finding> {
+        let kept = |&byte: &u64| Some((self.shadow_at(byte).filter(|shadow| shadow.can_stay_unwritten(byte))?, byte));
+        let bytes: Vec<_> = unwritten.bytes.iter().filter_map(kept).collect();
         suspicions.written.iter().for_each(|shadow| shadow.settle());
-        for range in uninitialized {
-            self.shadow_at(range.start).iter().for_each(|shadow| shadow.set(range.clone(), false));
+        for (shadow, byte) in bytes {
+            shadow.set(byte..byte + 1, false);
+            // The kernel has not overlooked these bytes.
+            shadow.note_store(1, true);
+        }
+        for (address, word) in &unwritten.masks {
+            self.shadow_at(*address).iter().for_each(|shadow| shadow.set_mask(*address, word.clone()));
         }
         self.add_launch(context, suspicions.accesses)
     }
