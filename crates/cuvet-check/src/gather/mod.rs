@@ -13,13 +13,12 @@ mod sanitizers;
 mod sass;
 mod source;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use budget::Budget;
 use budget::Share;
 use cuvet_report::Finding;
-use cuvet_sanitize::Suspicions;
+use cuvet_sanitize::{Suspicions, Unwritten};
 pub(crate) use external::snapshot_for;
 pub(crate) use features::Features;
 pub(crate) use gpu::GpuRun;
@@ -132,7 +131,7 @@ impl<'a> Case<'a> {
         features: Option<&Features>,
         budget: &Budget,
         compares_on: Option<usize>,
-    ) -> Vec<Range<u64>> {
+    ) -> Unwritten {
         let steps = self.try_recording();
         let uninitialized = self.follow_suspicions(suspicions);
         let has_error = !self.evidence.ptx_errors.is_empty() || self.evidence.ptx_failure.is_some();

@@ -73,6 +73,7 @@ impl Case<'_> {
         if earlier.failure().is_some() {
             return Err(explain::doubt(job, "two runs of the PTX", Nondeterminism::Schedule).into());
         }
+        self.evidence.ptx_errors.extend(sanitizers::find_under_aligned(&replayer, self.ptx, later.failure()));
         let judgement = replayer.judge([&earlier, &later], &across_ptxas(is_in_budget));
         let mut comparison = Comparison::from(&judgement);
         // The difference may have gone with the fixed order, or have been another stream's writes to the real memory.

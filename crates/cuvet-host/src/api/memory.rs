@@ -85,7 +85,10 @@ impl Call<'_> {
         let address = allocation.address();
         let context = self.current_context().filter(|_| !matches!(origin, Origin::Pool(_))).unwrap_or(0);
         state.blocks.insert(Block { address, size, origin, context });
-        self.report(EventKind::Allocated { allocation, at });
+        self.report(EventKind::Allocated { allocation: allocation.clone(), at });
+        if allocation.kind().is_host_visible() {
+            self.process.watch_stores(self.channel, &allocation);
+        }
         Ok(address)
     }
 

@@ -19,11 +19,13 @@ mod graph;
 mod guards;
 mod handles;
 mod images;
+mod poison;
 mod queues;
 mod registry;
 mod scheduler;
 mod state;
 mod transfer;
+mod unwritten;
 mod work;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -56,6 +58,7 @@ pub(crate) use self::state::{
     Advice, Context, EventState, LEGACY_STREAM, PRIMARY_CONTEXT, Pool, Recorded, Settings, State, StreamState,
 };
 pub(crate) use self::transfer::{Fill, Transfer};
+pub(crate) use self::unwritten::Touch;
 pub(crate) use self::work::{Stamp, Work};
 use crate::error::{Failure, Result};
 use crate::link::{Channel, Link, Stacks};
