@@ -123,6 +123,9 @@ enum Chore {
         count: u64,
         #[arg(long, default_value_t)]
         seed: u64,
+        /// Take only the programs whose path holds this
+        #[arg(default_value = "")]
+        filter: String,
     },
     /// Hold the approximate functions against a GPU's recorded results for every input
     Sweep,
@@ -194,7 +197,7 @@ fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Architectures { cuvet, arch, paths } => architectures::sweep(&cuvet, arch, paths),
         Chore::Bench { cuvet, modes } => bench::run(&cuvet, &modes),
-        Chore::Mutate { count, seed } => mutate::run(count, seed),
+        Chore::Mutate { count, seed, filter } => mutate::run(count, seed, &filter),
         Chore::Clients { cuvet, clients } => clients::run(&cuvet, &clients),
         Chore::Coverage { check } => coverage::regenerate(check),
         Chore::Dist { ways } => dist::run(&ways),

@@ -12,11 +12,20 @@ use fastrand::Rng;
 use object::{Object, ObjectSection};
 use rayon::prelude::*;
 
-/// Their kernels need no streams, textures or host.
-const TOPICS: [&str; 5] = ["numbers", "warps", "memory", "control", "blocks"];
+/// Under `tests`. Their kernels need no streams, textures or host.
+const FOLDERS: [&str; 6] = [
+    "programs/numbers",
+    "programs/warps",
+    "programs/memory",
+    "programs/control",
+    "programs/blocks",
+    "findings/varying",
+];
 const MAX_THREADS: u32 = 2048;
 const SASS_INSTRUCTION_BYTES: usize = 16;
-const SWAPS: [(&str, &str); 12] = [
+const SWAPS: [(&str, &str); 14] = [
+    ("mul.f", "add.f"),
+    ("neg.", "abs."),
     ("add.", "sub."),
     ("sub.", "add."),
     ("and.", "or."),
@@ -43,6 +52,12 @@ struct Original {
 fn project(source: &Path) -> Result<Project> {
     let request = BuildRequest { sources: vec![source.into()], ..BuildRequest::default() };
     Ok(Project::new(Home::from_env()?, Some("nvcc@13.0".into()), request))
+}
+
+fn verdict(harness: &Harness, launch: &SavedLaunch) -> Option<Verdict> {
+    let mut report = harness.check(launch).ok()?;
+    report.silence(&harness.settings().config);
+    Some(report.verdict())
 }
 
 /// The first small launch of each kernel that checks as clean on its own.
@@ -72,9 +87,7 @@ fn originals(source: &Path) -> Result<Vec<Original>> {
             .run(&launch, Level::Ptx)?
             .zip(harness.run(&launch, Level::Sass)?)
             .filter(|results| Some(&results.0) == first.as_ref());
-        if let Some(results) =
-            results.filter(|_| harness.check(&launch).is_ok_and(|report| report.verdict() == Verdict::Clean))
-        {
+        if let Some(results) = results.filter(|_| verdict(&harness, &launch) == Some(Verdict::Clean)) {
             originals.push(Original { project: project.clone(), ptx, cubin, launch, results: results.into() });
         }
     }
@@ -138,20 +151,20 @@ impl Original {
             .run(&self.launch, level)
             .ok()?
             .filter(|result| *result != self.results[usize::from(level == Level::Sass)])?;
-        Some((harness.check(&self.launch).ok()?.verdict(), format!("{}: {what}", self.launch.kernel)))
+        Some((verdict(&harness, &self.launch)?, format!("{}: {what}", self.launch.kernel)))
     }
 }
 
-pub(crate) fn run(count: u64, seed: u64) -> Result<()> {
-    let folders = TOPICS
-        .iter()
-        .filter_map(|topic| std::fs::read_dir(crate::workspace_root().join("tests/programs").join(topic)).ok());
+/// Takes the programs whose path holds `filter`.
+pub(crate) fn run(count: u64, seed: u64, filter: &str) -> Result<()> {
+    let folders =
+        FOLDERS.iter().filter_map(|topic| std::fs::read_dir(crate::workspace_root().join("tests").join(topic)).ok());
     let mut sources: Vec<PathBuf> = folders.flatten().flatten().map(|entry| entry.path()).collect();
     let is_plain = |path: &PathBuf| {
         path.extension().is_some_and(|end| end == "cu")
             && std::fs::read_to_string(path).is_ok_and(|text| !text.contains("// flags:"))
     };
-    sources.retain(is_plain);
+    sources.retain(|path| is_plain(path) && path.to_string_lossy().contains(filter));
     sources.sort();
     let originals: Vec<Original> =
         sources.par_iter().map(|source| originals(source)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
@@ -174,6 +187,6 @@ pub(crate) fn run(count: u64, seed: u64) -> Result<()> {
         );
         (counted, blamed, misblamed) = (counted + all, blamed + right, misblamed + wrong);
     }
-    ensure!(misblamed == 0 && blamed * 100 >= counted * 95, "under 95% got the right stage, or some got a wrong one");
+    ensure!(misblamed == 0 && blamed * 100 >= counted * 99, "under 99% got the right stage, or some got a wrong one");
     Ok(())
 }

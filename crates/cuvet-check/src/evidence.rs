@@ -127,6 +127,8 @@ pub(crate) enum Question {
     DissenterReadsArguments,
     /// Whether it keeps to the host's layout of a type, and the PTX does not.
     DissenterKeepsLayout,
+    /// Whether it has the right result of an exact function, and the user's compiler has another.
+    DissenterIsExact,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

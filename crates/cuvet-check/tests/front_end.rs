@@ -42,8 +42,20 @@ fn a_misaligned_vector_is_the_users() {
 }
 
 #[test]
-fn only_fast_math_excuses_a_wrong_float() {
-    let with = |flag| verdict("data[0] = data[1] + data[2];", &[flag], ["add.f32", "sub.f32"]);
+fn only_fast_math_excuses_the_last_bits_of_a_float() {
+    let with = |flag| verdict("data[0] = data[1] + 0.5f;", &[flag], ["0f3F000000", "0f3F000008"]);
     assert_eq!(["-ftz=false", "--prec-div=true"].map(with), ["front-end"; 2]);
     assert_eq!(with("--prec-div=false"), "clean");
+}
+
+#[test]
+fn fast_math_does_not_excuse_a_float_that_is_far_off() {
+    assert_eq!(verdict("data[0] = data[1] + data[2];", &["--prec-div=false"], ["add.f32", "sub.f32"]), "front-end");
+}
+
+#[test]
+fn contraction_does_not_excuse_even_the_last_bits() {
+    let body = "data[0] = data[1] * 0.3f + data[2] * 0.7f;";
+    assert_eq!(verdict(body, &[], ["0f3F333333", "0f3F333333"]), "clean");
+    assert_eq!(verdict(body, &[], ["0f3F333333", "0f3F333338"]), "front-end");
 }

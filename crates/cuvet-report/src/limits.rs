@@ -118,6 +118,8 @@ limits! {
     FusionSteps fusion_steps = 400_000, "warp instructions", Detail;
     /// It stops recording here, and then allows whatever fusing could change.
     FusionRecords fusion_records = 1 << 22, "multiply-adds", Detail;
+    /// Where two families of compilers disagree, so many calls to exact functions such as `fmod` may break the tie.
+    ExactCalls exact_calls = 4096, "calls", Detail;
     /// To find the first wrong value, a thread's instructions are kept in memory. Past this the finding shows only the wrong result.
     LocalizeSteps localize_steps = 1 << 20, "instructions", Detail;
     /// That search goes on in the thread that stored what another loaded, with three replays each time.

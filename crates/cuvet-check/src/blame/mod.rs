@@ -63,6 +63,8 @@ pub(crate) enum Witnesses {
     Two(ReferenceBuild, ReferenceBuild),
     /// One such build, and the host's layout of a type.
     HostLayoutAnd(ReferenceBuild),
+    /// One such build, and the definition of an exact function.
+    DefinitionAnd(ReferenceBuild),
     /// The host's debug information, and this compiler's.
     HostTypesAnd(Compiler),
 }
@@ -274,6 +276,7 @@ impl Evidence {
             true if self.holds(Question::Seconds(second))? => Blame::FrontEnd(Witnesses::Two(first, second)),
             true if !self.holds(Question::DissenterReadsArguments)? => Blame::Nobody,
             true if self.holds(Question::DissenterKeepsLayout)? => Blame::FrontEnd(Witnesses::HostLayoutAnd(first)),
+            true if self.holds(Question::DissenterIsExact)? => Blame::FrontEnd(Witnesses::DefinitionAnd(first)),
             true if self.holds(Question::Seconds(older))? => Blame::FrontEnd(Witnesses::Two(first, older)),
             true => Blame::LoneDissent(first),
         })

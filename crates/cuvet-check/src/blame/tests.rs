@@ -182,6 +182,9 @@ rows! {
     a_silenced_race_does_not_make_a_difference_clean:
         Evidence { ptx_errors: race(), are_errors_silenced: true, ..ptx_differs() }, []
         => ptx: Blame::Inconclusive(Doubt::SilencedError);
+    an_exact_function_breaks_a_tie_between_the_families:
+        agreeing(), [(Dissents(CLANG), Yes), (DissenterReadsArguments, Yes), (DissenterIsExact, Yes)]
+        => ptx: Blame::FrontEnd(Witnesses::DefinitionAnd(CLANG));
     a_difference_in_the_sass_is_ptxass: sass_differs(), [] => sass: Blame::Ptxas;
     a_variation_that_did_not_end_spares_ptxas:
         Evidence { ptx_vs_sass: Some(Agreement::MayDiffer(SCHEDULE).into()), ..agreeing() }, []

@@ -204,6 +204,10 @@ impl Writer<'_> {
                 let (first, what) = (self.describe(first.0), dissent?.misread_type.as_ref()?);
                 wrong_too(format!("{first} gets it right, and keeps to the host's layout of {what}"))
             }
+            Witnesses::DefinitionAnd(first) => {
+                let (first, function) = (self.describe(first.0), dissent?.miscomputed.as_ref()?);
+                wrong_too(format!("{first} has the one right result of `{}`", function.trim_start_matches("__nv_")))
+            }
             Witnesses::HostTypesAnd(_) => return None,
         };
         let (right, wrong) =

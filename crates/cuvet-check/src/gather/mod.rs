@@ -3,6 +3,7 @@
 //! What every launch needs is gathered first. What only a difference calls for is gathered as blame asks for it.
 
 mod budget;
+mod exact;
 mod exchange;
 mod external;
 mod features;
@@ -72,6 +73,8 @@ pub(crate) struct Dissent<'a> {
     pub(crate) unexplained: Difference,
     /// A type whose layout on the host it keeps to, and the PTX does not.
     pub(crate) misread_type: Option<String>,
+    /// An exact function whose right result it has, and the PTX has not.
+    pub(crate) miscomputed: Option<String>,
 }
 
 impl From<&Judgement> for Comparison {

@@ -3,7 +3,7 @@
 use cuvet_debuginfo::SourceFile;
 use cuvet_toolchain::ReferenceBuild;
 
-use super::{Case, Dispute, Dissent, exchange, layouts, sanitizers, source};
+use super::{Case, Dispute, Dissent, exact, exchange, layouts, sanitizers, source};
 use crate::compare::Difference;
 use crate::evidence::{Answer, CLANG, Question};
 use crate::nondeterminism::Judgement;
@@ -43,6 +43,7 @@ impl Case<'_> {
                 .as_ref()
                 .map(|dissent| dissent.run.code.repack.is_some() || !job.may_take_closures())
                 .into(),
+            Question::DissenterIsExact => self.dissenter_is_exact().into(),
             Question::DissenterKeepsLayout => self.dissenter_keeps_layout().into(),
         }
     }
@@ -72,7 +73,13 @@ impl Case<'_> {
         run.failure().is_none().then_some(())?;
         let judgement = dispute.replayer.judge([&run, &dispute.later], &source::between_builds(true, false));
         let Judgement { unexplained, doubt: None, .. } = judgement else { return None };
-        Some(!self.dissent.insert(Dissent { run, unexplained, misread_type: None }).unexplained.is_empty())
+        Some(
+            !self
+                .dissent
+                .insert(Dissent { run, unexplained, misread_type: None, miscomputed: None })
+                .unexplained
+                .is_empty(),
+        )
     }
 
     fn seconds(&mut self, build: ReferenceBuild) -> Option<bool> {
@@ -80,6 +87,12 @@ impl Case<'_> {
         let between_them = replayer.difference_of(Variant::Reference(build), dissent.run.result())?;
         let agreed = Some(dissent.unexplained.without(&between_them.widened())).filter(|agreed| !agreed.is_empty());
         Some(agreed.map(|agreed| dissent.unexplained = agreed).is_some())
+    }
+
+    fn dissenter_is_exact(&mut self) -> Option<bool> {
+        let (dispute, dissent) = (self.source_vs_ptx.as_ref()?, self.dissent.as_mut()?);
+        dissent.miscomputed = exact::miscomputed(&dispute.replayer, &dissent.run.code, &dispute.earlier.code);
+        Some(dissent.miscomputed.is_some())
     }
 
     fn dissenter_keeps_layout(&mut self) -> Option<bool> {

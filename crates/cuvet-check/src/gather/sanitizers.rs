@@ -78,11 +78,7 @@ impl Case<'_> {
             let initcheck = suspicions.reads_uninitialized.then(|| InitCheck::new(context, true));
             let mut replays = Replays::new(&self.replayer, ptx, initcheck.as_ref().map(|check| check as &dyn Observer));
             let mut keep = |race: Finding| if race.is_error() { errors.push(race) } else { warnings.push(race) };
-            let mut races = find_races(&mut replays, suspicions, Search::ToFirstError);
-            // An accepted race must not hide the next one.
-            if races.as_ref().is_ok_and(|races| job.silences(races.findings.iter().filter(|race| race.is_error()))) {
-                races = find_races(&mut replays, suspicions, Search::Exhaustive);
-            }
+            let races = find_races_past_silences(&mut replays, suspicions);
             let cut_short = races.map(|races| races.findings.into_iter().for_each(&mut keep)).err();
             let cut_short = cut_short.or(replays.finish().err());
             let Some(result) = initcheck.map(InitCheck::finish) else { return (cut_short, Unwritten::default()) };
@@ -151,6 +147,15 @@ fn find_races(replays: &mut Replays, suspicions: &Suspicions, search: Search) ->
         let replay = |observer: &dyn Observer| Ok(replays.run(observer)?.outcome.failure.is_none());
         cuvet_sanitize::find_races(context, suspicions, search, is_restrict, replay)
     })
+}
+
+/// An accepted race must not hide the next one.
+fn find_races_past_silences(replays: &mut Replays, suspicions: &Suspicions) -> Result<Races, Unfinished> {
+    let races = find_races(replays, suspicions, Search::ToFirstError)?;
+    if replays.replayer.job.silences(races.findings.iter().filter(|race| race.is_error())) {
+        return find_races(replays, suspicions, Search::Exhaustive);
+    }
+    Ok(races)
 }
 
 /// Every word that the build's threads race on, if all could be found.
@@ -229,17 +234,16 @@ pub(super) fn check_assembly(job: Job, ptx: &LoweredKernel) -> Vec<Finding> {
     findings
 }
 
-/// A reference build's run, if it ends well and no sanitizer objects to it.
+/// A reference build's run, if it ends well and has no error but those that the user has accepted.
 pub(super) fn faultless_run<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKernel>) -> Option<Replay<'a>> {
     with_context(replayer.job, code, |context| {
         let (fast_pass, initcheck) = (FastPass::new(context), InitCheck::new(context, true));
         let replay = replayer.replay_observed(code, &replayer.schedule, &[&fast_pass, &initcheck]).ok();
         let replay = replay.filter(|replay| replay.outcome.failure.is_none())?;
         let (findings, suspicions) = fast_pass.finish();
-        let is_faultless = findings.is_empty()
-            && initcheck.finish().findings.is_empty()
-            && find_races(&mut Replays::new(replayer, code, None), &suspicions, Search::ToFirstError)
-                .is_ok_and(|races| !races.findings.iter().any(Finding::is_error));
-        is_faultless.then_some(replay)
+        let races = find_races_past_silences(&mut Replays::new(replayer, code, None), &suspicions).ok()?.findings;
+        let errors = [findings, initcheck.finish().findings, races].concat();
+        let mut errors = errors.iter().filter(|finding| finding.is_error()).peekable();
+        (errors.peek().is_none() || replayer.job.silences(errors)).then_some(replay)
     })
 }

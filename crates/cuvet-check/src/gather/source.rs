@@ -90,6 +90,7 @@ impl<'a> Case<'a> {
         self.evidence.are_errors_only_in_ptx = compares_levels
             && share == Share::Whole
             && !self.evidence.ptx_errors.is_empty()
+            && !job.silences(self.evidence.ptx_errors.iter())
             && sanitizers::faultless_run(&replayer, &source).is_some_and(|replay| {
                 needs_no_difference || !Difference::between(replay.result(), self.real).is_empty()
             });

@@ -196,13 +196,13 @@ impl Fusions {
 /// Steers one replay of the earlier level.
 pub(super) struct Fuser<'a> {
     pub(super) fusions: &'a Fusions,
-    /// What to make of an ambiguous sum's result. The first replay has none, and finds out which those are.
+    /// What to make of a term of an ambiguous sum. The first replay has none, and finds out which those are.
     pub(super) perturb: Option<&'a (dyn Fn(Format, u64) -> u64 + Sync)>,
 }
 
-/// A lane, the shift of a float in its result, the float, and whether that is ambiguous. They are worked out before
-/// the instruction, whose result may overwrite a source.
-type Pending = Vec<(usize, u32, Option<u64>, bool)>;
+/// A lane, the shift of a float in its result, and the float. They are worked out before the instruction, whose result
+/// may overwrite a source.
+type Pending = Vec<(usize, u32, u64)>;
 
 impl Observer for Fuser<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
@@ -232,25 +232,21 @@ impl Observer for Fuser<'_> {
                 None => (None, fusions.fuses_too && plain != fused),
             };
             fusions.is_ambiguous.fetch_or(is_ambiguous, Relaxed);
-            pending.extend((is_fusable && (result.is_some() || is_ambiguous)).then_some((
-                lane,
-                place,
-                result,
-                is_ambiguous,
-            )));
+            let perturbed = self.perturb.filter(|_| is_ambiguous).map(|perturb| {
+                // The terms may cancel, so it is the larger of them that the results differ by a part of.
+                let larger = usize::from(terms[1] & !sign > terms[0] & !sign);
+                sum.fma(Clamp::None, [perturb(sum.format, terms[larger]), sum.format.one(), terms[1 - larger]])
+            });
+            pending.extend(perturbed.or(result).filter(|_| is_fusable).map(|result| (lane, place, result)));
         }
     }
 
     fn after(&self, cx: &mut InstrContext<'_, '_>) {
         let (Some(sum), pending) = (Sum::of(cx.instr()), cx.observer_state(Pending::new)) else { return };
-        for &(lane, place, result, is_ambiguous) in pending.iter() {
+        for &(lane, place, result) in pending.iter() {
             let words = 0..cx.instr().dst.len();
             let old: u64 = words.clone().map(|word| u64::from(cx.result(word, lane)) << (32 * word)).sum();
-            let clamped = |result| sum.fma(sum.mode.clamp, [result, sum.format.one(), sum.format.sign_bit()]);
-            let mut new = result.map_or(old >> place & sum.mask(), clamped);
-            if let Some(perturb) = self.perturb.filter(|_| is_ambiguous) {
-                new = perturb(sum.format, new) & sum.mask();
-            }
+            let new = sum.fma(sum.mode.clamp, [result, sum.format.one(), sum.format.sign_bit()]);
             let new = old & !(sum.mask() << place) | new << place;
             self.fusions.is_used.fetch_or(new != old, Relaxed);
             words.for_each(|word| cx.set_result(word, lane, (new >> (32 * word)) as u32));

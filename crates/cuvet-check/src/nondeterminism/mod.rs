@@ -12,6 +12,7 @@ mod perturb;
 use cuvet_device::Gpu;
 use cuvet_engine::{Observer, Schedule};
 pub(crate) use order::FindRaces;
+pub(crate) use perturb::is_exact_function;
 use perturb::{Direction, Perturbation};
 
 use crate::compare::Difference;

@@ -104,6 +104,11 @@ impl FunctionKind {
     }
 }
 
+/// Whether it is one of the maths library's functions that have one right result.
+pub(crate) fn is_exact_function(function: &Function) -> bool {
+    FunctionKind::of(function) == FunctionKind::Exact
+}
+
 /// By a group's rank and first thread, the lanes whose latest call into the maths library had arguments that no
 /// compiler could know. Both builds run the same code for those.
 type Unfolded = FxHashMap<(u32, u32), Mask>;

@@ -39,7 +39,10 @@ fn a_kernel_that_reaches_what_clang_refuses_is_not_taken_as_checked_by_it() {
         int main() { int *out; cudaMalloc(&out, 4); k<<<1, 1, 4>>>(out); return cudaFree(out); }",
     );
     let done = workspace.cuvet(&["check", "main.cu"]);
-    assert!(done.stdout.contains("__statement_that_clang_refuses") && done.status != 1, "{done:?}");
+    assert!(done.stdout.contains("__statement_that_clang_refuses") && done.status == 3, "{done:?}");
+    std::fs::write(workspace.path("cuvet.toml"), "version = 1\n[[silence]]\nrules = [\"coverage\"]\npaths = [\"main.cu\"]\n").unwrap();
+    let accepted = workspace.cuvet(&["check", "main.cu"]);
+    assert!(accepted.status == 0 && accepted.stdout.contains("1 silenced"), "{accepted:?}");
 }
 
 #[test]
