@@ -1,11 +1,12 @@
 //! Finds an index that leaves its array and stays in the object: in the next member of a struct, or the next row.
 //!
 //! It watches a build with clang's `array-bounds` checks. Those allow `&a[N]`, so such a pointer is followed into the
-//! atomic or the call that it is made for. A struct's last array is not checked, since C code lets that one grow.
+//! access or the call that it is made for.
+//! A struct's last array may grow if it is declared with at most one element.
 
 use cuvet_engine::{CodePoint, InstrContext, Observer, Site};
 use cuvet_ir::address_map::{LOCAL_WINDOW, SHARED_WINDOW};
-use cuvet_ir::pure::LongOp;
+use cuvet_ir::pure::{IntOp, LongOp};
 use cuvet_ir::{Function, FunctionId, Instr, Op, Reg, ThreadId};
 use cuvet_report::{Finding, Rule};
 use parking_lot::Mutex;
@@ -26,6 +27,8 @@ struct Check {
     /// With the limit that it holds the index against.
     comparison: Option<(u32, u32)>,
     element: Option<u32>,
+    /// That address is used at once, as in `a[i]++`, for which clang allows the end too.
+    is_accessed: bool,
 }
 
 /// A thread whose index is past the end.
@@ -78,8 +81,17 @@ fn check_at(function: &Function, hook: usize) -> Option<Check> {
         let is_sum = instr.op == Op::Pure(LongOp::Add.into());
         if comparison.is_some() { is_indexed && is_sum } else { is_sum || access_of(&instr.op).is_some() }
     });
+    let is_accessed = element.is_some_and(|(at, sum)| {
+        let mut rest = code[at + 1..].iter().take_while(|instr| !instr.op.ends_basic_block());
+        let mut copies: Vec<Reg> = sum.dst.first().copied().into_iter().collect();
+        rest.any(|instr| {
+            let reads_it = instr.src.first().and_then(|src| src.reg()).is_some_and(|reg| copies.contains(&reg));
+            copies.extend(instr.dst.iter().filter(|_| reads_it && instr.op == Op::Pure(IntOp::Move.into())));
+            reads_it && access_of(&instr.op).is_some()
+        })
+    });
     let comparison = comparison.map(|(at, limit)| (at as u32, limit));
-    Some(Check { data, hook: hook as u32, comparison, element: element.map(|(at, _)| at as u32) })
+    Some(Check { data, hook: hook as u32, comparison, element: element.map(|(at, _)| at as u32), is_accessed })
 }
 
 /// An array type's name without its first dimension, and that dimension.
@@ -131,7 +143,7 @@ impl<'a> Subscripts<'a> {
                 check: number,
                 site: cx.site(lane),
                 index,
-                is_allowed: !is_hook,
+                is_allowed: !is_hook && !check.is_accessed,
                 address: None,
                 callee: None,
             };

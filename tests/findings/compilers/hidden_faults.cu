@@ -1,5 +1,5 @@
 // verdict: ptxas
-// runs: list sum large_sum inexact race
+// runs: list sum large_sum shared_sum inexact race
 // One fault of ptxas, behind each thing that may legally vary.
 #include "../varying/inputs.h"
 
@@ -14,6 +14,16 @@ __global__ void sum(const int2 *square, const float *weight, float *out) {
   int i = (blockIdx.x * blockDim.x + threadIdx.x) % 1024;
   float w = weight[i], q = w * 0.37f;
   atomicAdd(out, (q * w - w * 0.11f * q) * distance(square[i]));
+}
+
+// ptxas makes a compare-and-swap loop of this atomic.
+__global__ void shared_sum(const int2 *square, const float *weight, float *out) {
+  __shared__ float total;
+  if (threadIdx.x == 0) total = 0;
+  __syncthreads();
+  atomicAdd(&total, weight[threadIdx.x] * distance(square[threadIdx.x]));
+  __syncthreads();
+  if (threadIdx.x == 0) *out = total;
 }
 
 __global__ void inexact(const int2 *square, const float *weight, float *out) {
@@ -31,6 +41,7 @@ int main(int argc, char **argv) {
   RUN("list") list<<<4, 256>>>(squares, zeros<int>(1024), zeros<int>(1));
   RUN("sum") sum<<<4, 256>>>(squares, weights, zeros<float>(1));
   RUN("large_sum") sum<<<2560, 256>>>(squares, weights, zeros<float>(1));
+  RUN("shared_sum") shared_sum<<<1, 256>>>(squares, weights, zeros<float>(1));
   RUN("inexact") inexact<<<1, 256>>>(squares, weights, zeros<float>(256));
   RUN("race") race<<<1, 64>>>(squares, zeros<int>(65));
   return cudaDeviceReset();

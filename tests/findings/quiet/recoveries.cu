@@ -20,6 +20,11 @@ int main() {
   tiled<<<1, 32, 1 << 20>>>(unused);
   if (cudaGetLastError() != cudaSuccess) host[0] = 1;
 
+  for (int threads = 1024; threads <= 2048; threads *= 2) {
+    tiled<<<1, threads>>>(out);
+    if (cudaError_t error = cudaGetLastError()) puts(cudaGetErrorName(error));
+  }
+
   if (cudaMalloc(&large, 1ull << 44) != cudaSuccess) large = nullptr;
   if (cudaMemcpy(out, host, 4, cudaMemcpyDeviceToDevice) != cudaSuccess) cudaMemcpy(out, host, 4, cudaMemcpyDefault);
   if (cudaMemset(host, 0, 4) != cudaSuccess) { cudaGetLastError(); host[0] = 0; }

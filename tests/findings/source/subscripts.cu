@@ -26,7 +26,9 @@ __global__ void address(int last) {
 }
 
 __global__ void global(Scratch *s, int last) {
-  s->counts[threadIdx.x + last] = 1;  //~ out-of-bounds
+  s->counts[threadIdx.x + last]++;  //~ out-of-bounds
+  __syncwarp();
+  s->offsets[threadIdx.x + last] = 1;  //~ out-of-bounds
 }
 
 // Only one block overflows, in a launch that is too large for the source level.
@@ -39,7 +41,7 @@ __global__ void late(const int *units, int *out) {
 int main(int argc, char **argv) {
   RUN("member") member<<<1, 16>>>(zeros<int>(16), 1);
   RUN("address") address<<<1, 16>>>(1);
-  RUN("global") global<<<1, 16>>>(zeros<Scratch>(1), 1);
+  RUN("global") global<<<1, 16>>>(zeros<Scratch>(2), 1);
   RUN("late") {
     int *units = zeros<int>(1 << 20), large = 90000;
     cudaMemcpy(units + 700001, &large, sizeof large, cudaMemcpyHostToDevice);

@@ -11,6 +11,7 @@ mod perturb;
 
 use cuvet_device::Gpu;
 use cuvet_engine::{Observer, Schedule};
+use cuvet_ir::{Op, Special};
 pub(crate) use order::FindRaces;
 pub(crate) use perturb::is_exact_function;
 use perturb::{Direction, Perturbation};
@@ -89,6 +90,12 @@ pub(crate) struct Judgement {
     pub(crate) doubt: Option<Nondeterminism>,
 }
 
+/// Whether a function that the kernel calls asks which lanes are running.
+fn polls_lanes_in_a_call(code: &LoweredKernel) -> bool {
+    let mut called = code.kernel.program().functions.iter().skip(1).flat_map(|function| &function.code);
+    called.any(|instr| instr.op == Op::Special(Special::ActiveMask))
+}
+
 impl Judgement {
     /// Puts all but `left` down to `source`.
     fn mask(&mut self, source: Nondeterminism, left: Difference) {
@@ -137,7 +144,17 @@ impl Replayer<'_> {
             let is_symptom = has_errors && matches!(source, Nondeterminism::Uninitialized | Nondeterminism::Addresses);
             let mut left = judgement.unexplained.clone();
             let runs = [before].into_iter().chain((!is_symptom).then_some(after));
-            let is_known = runs.filter(|run| !self.mask(run, source, &mut left)).count() == 0;
+            let mut is_known = runs.filter(|run| !self.mask(run, source, &mut left)).count() == 0;
+            if source == Nondeterminism::Machine && after.code.variant.is_sass() && polls_lanes_in_a_call(&before.code)
+            {
+                // In SASS, lanes that call a function from two places may meet in it, unless it runs before its callers.
+                let order =
+                    Schedule { late_branch_first: !self.schedule.late_branch_first, ..self.schedule_for(after) };
+                let other = self.replay_with(&after.code, &order, None);
+                let changed = other.map(|other| Difference::between(after.result(), other.result()).widened());
+                is_known &= changed.as_ref().is_ok_and(Difference::is_empty);
+                left = left.without(&changed.unwrap_or_default());
+            }
             judgement.doubt = judgement.doubt.or((!is_known).then_some(source));
             judgement.mask(source, left);
         }

@@ -72,6 +72,8 @@ pub(super) struct Perturbation<'a> {
     pub(super) spared_blocks: Vec<u64>,
     functions: &'a [Function],
     kinds: Vec<FunctionKind>,
+    /// By function. It is empty unless the maths library is perturbed.
+    returned: Vec<Vec<Reg>>,
     /// By function: the registers that may hold a value which the compiler knows. Empty if that is not asked.
     foldable: Vec<Vec<bool>>,
 }
@@ -109,9 +111,28 @@ pub(crate) fn is_exact_function(function: &Function) -> bool {
     FunctionKind::of(function) == FunctionKind::Exact
 }
 
-/// By a group's rank and first thread, the lanes whose latest call into the maths library had arguments that no
-/// compiler could know. Both builds run the same code for those.
-type Unfolded = FxHashMap<(u32, u32), Mask>;
+/// What a group's lanes have last called the maths library for.
+#[derive(Clone, Copy)]
+struct LibraryCalls {
+    /// With arguments that no compiler could know, so that both builds run the same code.
+    unfolded: Mask,
+    /// For a returned value. Only that is perturbed, since a function's inner steps need their last bits.
+    by_value: Mask,
+}
+
+impl LibraryCalls {
+    const NONE: Self = Self { unfolded: Mask::NONE, by_value: Mask::NONE };
+}
+
+/// By rank and first thread.
+type Groups = FxHashMap<(u32, u32), LibraryCalls>;
+
+/// The words of the `float` or `double` that a function of the maths library returns, if it does.
+fn returned_by(function: &Function) -> Vec<Reg> {
+    let is_public = FunctionKind::of(function).is_inexact() && !function.name.contains("internal_");
+    let results = function.code.iter().find(|instr| is_public && instr.op == Op::Return).map(|instr| &instr.src);
+    results.filter(|words| words.len() <= 2).into_iter().flatten().filter_map(|src| src.reg()).collect()
+}
 
 /// Whether its error is bounded in absolute terms, which near a zero is far more than any relative change.
 fn has_absolute_error(function: &Function, index: usize) -> bool {
@@ -166,7 +187,18 @@ impl<'a> Perturbation<'a> {
         let folds = program.functions.iter().filter(|_| source == Nondeterminism::Approximation);
         let foldable = folds.map(foldable_registers).collect();
         let (functions, kinds) = (&program.functions, program.functions.iter().map(FunctionKind::of).collect());
-        Self { source, direction: Direction::Up, is_fine: false, spared_blocks: Vec::new(), functions, kinds, foldable }
+        let has_library = matches!(source, Nondeterminism::MathsLibrary | Nondeterminism::AnyFloat);
+        let returned = program.functions.iter().filter(|_| has_library).map(returned_by).collect();
+        Self {
+            returned,
+            source,
+            direction: Direction::Up,
+            is_fine: false,
+            spared_blocks: Vec::new(),
+            functions,
+            kinds,
+            foldable,
+        }
     }
 
     pub(super) fn applies(&self) -> bool {
@@ -176,6 +208,39 @@ impl<'a> Perturbation<'a> {
 
     fn index_of(&self, function: &Function) -> usize {
         (std::ptr::from_ref(function).addr() - self.functions.as_ptr().addr()) / size_of::<Function>()
+    }
+
+    fn writes_returned(&self, function: &Function, instr: &Instr) -> bool {
+        self.returned.get(self.index_of(function)).is_some_and(|all| instr.dst.iter().any(|reg| all.contains(reg)))
+    }
+
+    fn perturb_returned(&self, cx: &mut InstrContext, lanes: Mask) {
+        let (instr, function) = (cx.instr(), cx.point().function.0 as usize);
+        for ((word, reg), lane) in
+            instr.dst.iter().enumerate().flat_map(|dst| lanes.iter().map(move |lane| (dst, lane)))
+        {
+            let old = cx.result(word, lane);
+            let new = match self.returned[function][..] {
+                [only] if only == *reg => {
+                    self.perturbed_single(old, self.kinds[function] == FunctionKind::Inexact, instr)
+                }
+                [low, _] if low == *reg => old ^ step_of(Format::F64, self.is_fine) as u32,
+                [_, high] if high == *reg && !self.is_fine => {
+                    (self.perturbed(Format::F64, u64::from(old) << 32 | 1 << 31, instr.origin) >> 32) as u32
+                }
+                _ => old,
+            };
+            cx.set_result(word, lane, new);
+        }
+    }
+
+    fn perturbed_single(&self, value: u32, has_absolute_error: bool, instr: &Instr) -> u32 {
+        if !has_absolute_error || f32::from_bits(value).abs() >= 1.0 {
+            return self.perturbed(Format::F32, value.into(), instr.origin) as u32;
+        }
+        let change = step_of(Format::F32, self.is_fine) as f32 * f32::EPSILON;
+        let is_up = self.direction.is_up(instr.origin, value.into());
+        (f32::from_bits(value) + if is_up { change } else { -change }).to_bits()
     }
 
     fn may_be_folded(&self, function: &Function, instr: &Instr) -> bool {
@@ -213,7 +278,10 @@ impl Observer for Perturbation<'_> {
         let (attributes, kind) = (function.attributes_of(instr), self.kinds[self.index_of(function)]);
         if let Op::Call(Callee::Direct(callee)) = instr.op {
             let enters_library = !kind.is_inexact() && self.kinds[callee.0 as usize].is_inexact();
-            return self.source == Nondeterminism::MathsLibrary && enters_library;
+            return !self.returned.is_empty() && enters_library;
+        }
+        if self.writes_returned(function, instr) {
+            return true;
         }
         let Some(&result) = instr.dst.iter().find(|&&reg| function.variable_of(reg).is_some()) else { return false };
         match self.source {
@@ -237,10 +305,14 @@ impl Observer for Perturbation<'_> {
         let Op::Call(Callee::Direct(callee)) = cx.instr().op else { return };
         let arguments = |lane: usize| digest((0..cx.instr().src.len()).map(|word| cx.source(word, lane).into()));
         let varies = cx.lanes().iter().map(arguments).collect::<FxHashSet<u64>>().len() > FOLDED_ARGUMENTS;
-        let mut groups = cx.observer_state(Unfolded::default);
-        let unfolded = groups.entry((cx.rank(), cx.thread(0).thread)).or_insert(Mask::NONE);
-        let is_unfolded = varies && self.kinds[callee.0 as usize] == FunctionKind::Inexact;
-        *unfolded = if is_unfolded { *unfolded | cx.lanes() } else { *unfolded - cx.lanes() };
+        let mut groups = cx.observer_state(Groups::default);
+        let calls = groups.entry((cx.rank(), cx.thread(0).thread)).or_insert(LibraryCalls::NONE);
+        let set =
+            |lanes: &mut Mask, holds: bool| *lanes = if holds { *lanes | cx.lanes() } else { *lanes - cx.lanes() };
+        let is_same_code =
+            self.source == Nondeterminism::MathsLibrary && self.kinds[callee.0 as usize] == FunctionKind::Inexact;
+        set(&mut calls.unfolded, varies && is_same_code);
+        set(&mut calls.by_value, !self.returned[callee.0 as usize].is_empty());
     }
 
     fn after(&self, cx: &mut InstrContext<'_, '_>) {
@@ -259,12 +331,16 @@ impl Observer for Perturbation<'_> {
             return;
         }
         let function = &self.functions[point.function.0 as usize];
-        let Some(format) = function.attributes_of(instr).float else { return };
         let mut lanes = if self.spared_blocks.contains(&cx.thread(0).block) { Mask::NONE } else { cx.lanes() };
-        if self.source == Nondeterminism::MathsLibrary && self.kinds[point.function.0 as usize].is_inexact() {
+        if !self.returned.is_empty() && self.kinds[point.function.0 as usize].is_inexact() {
             let group = (cx.rank(), cx.thread(0).thread);
-            lanes -= cx.observer_state(Unfolded::default).get(&group).copied().unwrap_or(Mask::NONE);
+            let calls = cx.observer_state(Groups::default).get(&group).copied().unwrap_or(LibraryCalls::NONE);
+            if self.writes_returned(function, instr) {
+                return self.perturb_returned(cx, lanes - calls.unfolded);
+            }
+            lanes -= calls.unfolded | calls.by_value;
         }
+        let Some(format) = function.attributes_of(instr).float else { return };
         let is_absolute = self.source != Nondeterminism::NanBits && has_absolute_error(function, point.index as usize);
         for (word, &reg) in instr.dst.iter().enumerate() {
             let Some(variable) = function.variable_of(reg) else { continue };
@@ -279,11 +355,7 @@ impl Observer for Perturbation<'_> {
                     }
                     // An instruction that writes the high word on its own.
                     Format::F64 if reg != variable.first && word == 0 => one(u64::from(old) << 32) >> 32,
-                    Format::F32 if is_absolute && f32::from_bits(old).abs() < 1.0 => {
-                        let change = f32::from_bits(one(1f32.to_bits().into()) as u32) - 1.0;
-                        (f32::from_bits(old) + change).to_bits().into()
-                    }
-                    Format::F32 => one(old.into()),
+                    Format::F32 => self.perturbed_single(old, is_absolute, instr).into(),
                     Format::F16 | Format::Bf16 => one((old & 0xffff).into()) | one((old >> 16).into()) << 16,
                     _ => continue,
                 };

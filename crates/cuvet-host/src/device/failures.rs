@@ -4,7 +4,7 @@
 //! the error with `cudaGetLastError` or `cudaPeekAtLastError`, and *prints* it if it asks for the error's name or
 //! description. A program that prints an error and does not do the work in another way has only gone on without it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cuvet_device::memory::Memory;
 use cuvet_device::{CudaError, Event, EventKind};
@@ -179,13 +179,25 @@ pub(crate) struct Failures {
     /// They wait for the exit status.
     handled: Vec<Failed>,
     has_lost_work: bool,
+    /// By kernel, the arguments of its last launch that has succeeded.
+    last_arguments: BTreeMap<u64, Vec<u8>>,
 }
 
 impl Failures {
     pub(crate) fn follow(&mut self, next: &Attempt, has_succeeded: bool) -> Vec<Event> {
         let mut settled = Vec::new();
+        if let (Intent::Launch(launch), true) = (&next.intent, has_succeeded) {
+            self.last_arguments.entry(launch.kernel).or_default().clone_from(&launch.parameters);
+        }
         for mut failed in std::mem::take(&mut self.open) {
-            match failed.follow(next, has_succeeded) {
+            let outcome = failed.follow(next, has_succeeded);
+            // A search for the best shape tries the same work again, and may end on a shape that is too large.
+            let is_done = matches!(&failed.attempt.intent, Intent::Launch(refused)
+                if self.last_arguments.get(&refused.kernel) == Some(&refused.parameters));
+            match outcome {
+                Outcome::Open if is_done && failed.is_checked => {
+                    self.handled.push(Failed { is_replaced: true, ..failed });
+                }
                 Outcome::Open => self.open.push(failed),
                 Outcome::Recovered => settled.extend(failed.settle(true)),
                 Outcome::Closed if failed.is_handled() => self.handled.push(failed),

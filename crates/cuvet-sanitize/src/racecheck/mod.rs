@@ -293,7 +293,9 @@ impl<'a> RaceCheck<'a> {
     /// Nothing from before `settled` can race any more.
     fn touch(&self, sector: &mut Sector, settled: u64, cx: &InstrContext, lane: usize, actor: Actor, address: u64) {
         let (instr, point) = (cx.instr(), cx.point());
-        let Some((access, _)) = access_of(&instr.op) else { return };
+        // A misaligned access faults, and touches nothing.
+        let is_aligned = |(access, _): &(&Access, _)| address.is_multiple_of(access.bytes.into());
+        let Some((access, _)) = access_of(&instr.op).filter(is_aligned) else { return };
         let facts = self.plan[point.function.0 as usize][point.index as usize];
         let unused = self.context.kernel.origin(point).attributes.unused_bytes | facts.enclosing.bystanders(cx, lane);
         for (word, bytes) in words_of(address, access.bytes, unused) {

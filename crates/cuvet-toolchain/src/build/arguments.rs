@@ -169,6 +169,8 @@ impl Arguments {
                     // The driver refuses sanitizers for this target, and the compiler proper does not.
                     add(&["-Xclang", &format!("-fsanitize={RECOVERABLE_CHECKS},return,unreachable")]);
                     add(&["-Xclang", &format!("-fsanitize-recover={RECOVERABLE_CHECKS}")]);
+                    // Otherwise any array at the end of a struct is taken for one that may grow.
+                    add(&["-fstrict-flex-arrays=1"]);
                 }
             }
         }

@@ -35,12 +35,16 @@ fn a_default_target_that_would_not_load_is_warned_of() {
 #[test]
 fn a_kernel_that_reaches_what_clang_refuses_is_not_taken_as_checked_by_it() {
     let workspace = Workspace::new(
-        "__global__ void k(int *out) { extern __shared__ int one; one = 1; *out = one; }
-        int main() { int *out; cudaMalloc(&out, 4); k<<<1, 1, 4>>>(out); return cudaFree(out); }",
+        "__global__ void k(int *out) { *out = __isGridConstant(out); }
+        int main() { int *out; cudaMalloc(&out, 4); k<<<1, 1>>>(out); return cudaFree(out); }",
     );
     let done = workspace.cuvet(&["check", "main.cu"]);
     assert!(done.stdout.contains("__statement_that_clang_refuses") && done.status == 3, "{done:?}");
-    std::fs::write(workspace.path("cuvet.toml"), "version = 1\n[[silence]]\nrules = [\"coverage\"]\npaths = [\"main.cu\"]\n").unwrap();
+    std::fs::write(
+        workspace.path("cuvet.toml"),
+        "version = 1\n[[silence]]\nrules = [\"coverage\"]\npaths = [\"main.cu\"]\n",
+    )
+    .unwrap();
     let accepted = workspace.cuvet(&["check", "main.cu"]);
     assert!(accepted.status == 0 && accepted.stdout.contains("1 silenced"), "{accepted:?}");
 }

@@ -17,6 +17,7 @@ use crate::flags::{Flags, Kind};
 
 /// A replaced declaration makes errors of its uses, which take another round.
 const MOST_ROUNDS: usize = 12;
+const RELOCATABLE: &str = "-fgpu-rdc";
 
 /// One of clang's errors, or the earlier declaration that one conflicts with.
 struct Complaint<'a> {
@@ -39,7 +40,7 @@ impl Build {
         let mut text = fs::read(&copy).cannot("read", &copy)?;
         let words: Vec<_> = arguments[..arguments.len() - 1].iter().map(|word| word.to_string_lossy()).collect();
         let flags = Flags::parse(&words).without(&[Kind::Define, Kind::PreInclude]);
-        let arguments: Vec<OsString> = flags.words().map(OsString::from).collect();
+        let mut arguments: Vec<OsString> = flags.words().map(OsString::from).collect();
         for _ in 0..MOST_ROUNDS {
             fs::write(&copy, &text).cannot("write", &copy)?;
             let mut command = self.command(&arguments, output, scratch);
@@ -49,6 +50,11 @@ impl Build {
                 Err(Error::Rejected { output, .. }) => output,
                 other => return other,
             };
+            // clang allows an `extern __shared__` that is no array only in relocatable code.
+            if said.contains("cannot be 'extern'") && !arguments.contains(&RELOCATABLE.into()) {
+                arguments.extend(["-Xclang", RELOCATABLE].map(OsString::from));
+                continue;
+            }
             let Some(edited) = edits::apply(&text, &complaints(&said, &copy, &text)) else { break };
             text = edited;
         }
