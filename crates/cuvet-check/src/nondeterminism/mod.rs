@@ -6,14 +6,16 @@
 
 mod floats;
 mod fusion;
+mod library;
 mod order;
 mod perturb;
+mod trace;
 
 use cuvet_device::Gpu;
 use cuvet_engine::{Observer, Schedule};
 use cuvet_ir::{Op, Special};
+pub(crate) use library::is_exact_function;
 pub(crate) use order::FindRaces;
-pub(crate) use perturb::is_exact_function;
 use perturb::{Direction, Perturbation};
 
 use crate::compare::Difference;

@@ -7,17 +7,9 @@ use cuvet_ir::pure::{BitOp, DoubleOp, HalfOp, IntOp, MufuOp, SingleOp};
 use cuvet_ir::{Callee, Function, Instr, InstrClass, Op, Program, Pure, Reg, Space, Special};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::library::{FunctionKind, returned_by};
 use super::{Nondeterminism, digest};
 
-/// Functions of the device's maths library whose results are not correctly rounded, less the `f` of their float
-/// forms. An optimiser that knows the argument may compute them in its own way.
-const INEXACT_FUNCTIONS: &str = "acos acosh asin asinh atan atanh cbrt cos cosh cospi cyl_bessel_i0 cyl_bessel_i1 erf \
-    erfc erfcinv erfcx erfinv exp exp10 exp2 expm1 j0 j1 lgamma log log10 log1p log2 normcdf normcdfinv rcbrt rsqrt sin \
-    sincos sincospi sinh sinpi tan tanh tgamma y0 y1";
-/// For these it need know only one of several arguments.
-const INEXACT_OF_SEVERAL: &str = "atan2 fdivide hypot jn norm norm3d norm4d pow powi rhypot rnorm rnorm3d rnorm4d yn";
-/// These have one right result, whatever arithmetic they are made of.
-const EXACT_FUNCTIONS: &str = "fmod remainder remquo modf frexp ldexp scalbn logb ilogb nextafter";
 /// An optimiser may fold a function of a choice among so many constants.
 const FOLDED_ARGUMENTS: usize = 4;
 
@@ -78,39 +70,6 @@ pub(super) struct Perturbation<'a> {
     foldable: Vec<Vec<bool>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum FunctionKind {
-    Plain,
-    Inexact,
-    InexactOfSeveral,
-    Exact,
-}
-
-impl FunctionKind {
-    fn of(function: &Function) -> Self {
-        let name = cuvet_debuginfo::short_name(&function.name);
-        let name = name.trim_start_matches("std::").trim_start_matches('_');
-        let name = name.trim_start_matches("nv_").trim_start_matches("builtin_").trim_start_matches("fast_");
-        let is_in =
-            |list: &str| list.split_whitespace().any(|listed| listed == name || Some(listed) == name.strip_suffix('f'));
-        match () {
-            () if is_in(INEXACT_OF_SEVERAL) => Self::InexactOfSeveral,
-            () if is_in(INEXACT_FUNCTIONS) || name.starts_with("internal_") => Self::Inexact,
-            () if is_in(EXACT_FUNCTIONS) => Self::Exact,
-            () => Self::Plain,
-        }
-    }
-
-    fn is_inexact(self) -> bool {
-        matches!(self, Self::Inexact | Self::InexactOfSeveral)
-    }
-}
-
-/// Whether it is one of the maths library's functions that have one right result.
-pub(crate) fn is_exact_function(function: &Function) -> bool {
-    FunctionKind::of(function) == FunctionKind::Exact
-}
-
 /// What a group's lanes have last called the maths library for.
 #[derive(Clone, Copy)]
 struct LibraryCalls {
@@ -126,13 +85,6 @@ impl LibraryCalls {
 
 /// By rank and first thread.
 type Groups = FxHashMap<(u32, u32), LibraryCalls>;
-
-/// The words of the `float` or `double` that a function of the maths library returns, if it does.
-fn returned_by(function: &Function) -> Vec<Reg> {
-    let is_public = FunctionKind::of(function).is_inexact() && !function.name.contains("internal_");
-    let results = function.code.iter().find(|instr| is_public && instr.op == Op::Return).map(|instr| &instr.src);
-    results.filter(|words| words.len() <= 2).into_iter().flatten().filter_map(|src| src.reg()).collect()
-}
 
 /// Whether its error is bounded in absolute terms, which near a zero is far more than any relative change.
 fn has_absolute_error(function: &Function, index: usize) -> bool {

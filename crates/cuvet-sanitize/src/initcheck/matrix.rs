@@ -117,17 +117,34 @@ impl Step<'_, '_, '_, '_> {
             let (whole, base) = (Mask::in_warp(warp, u32::MAX), warp * WARP_SIZE);
             let metas =
                 || inputs.clone().flat_map(|input| input.metas.iter()).filter(|part| !(part.0 & whole).is_empty());
-            let Some((_, &cause)) = metas().next() else { continue };
+            let mut origins: Vec<u32> = metas().map(|part| part.1.origin).collect();
+            origins.sort_unstable();
+            origins.dedup();
+            if origins.is_empty() {
+                continue;
+            }
             let is_computed = computes || metas().any(|part| part.1.is_computed);
             let each = |word: &dyn Fn(&Input, usize) -> Option<u32>| -> Vec<Warp> {
                 inputs.clone().map(|input| std::array::from_fn(|lane| word(input, base + lane).unwrap_or(0))).collect()
             };
-            let unwritten = each(&|input, lane| input.metas.lane(lane).map(|meta| meta.uninitialized));
             let values = each(&|input, lane| input.values.get(lane).copied());
-            for (&reg, bits) in instr.dst.iter().zip(unwritten_results(op, &unwritten, &values, instr.dst.len())) {
-                for lane in lanes_of(lanes).filter(|&lane| bits[lane] != 0) {
-                    let meta = Meta { uninitialized: bits[lane], origin: cause.origin, is_computed, ..CLEAN };
-                    self.write(reg, Mask::only(base + lane), meta);
+            let mut results = vec![[CLEAN; WARP_SIZE]; instr.dst.len()];
+            // Each origin is followed apart, lest a tile's unused rows be blamed for an accumulator that nothing wrote.
+            for origin in origins {
+                let from_it = |meta: &&Meta| meta.origin == origin;
+                let unwritten =
+                    each(&|input, lane| input.metas.lane(lane).filter(from_it).map(|meta| meta.uninitialized));
+                let reached = unwritten_results(op, &unwritten, &values, instr.dst.len());
+                for (meta, &bits) in results.as_flattened_mut().iter_mut().zip(reached.as_flattened()) {
+                    if bits != 0 {
+                        let origin = if meta.uninitialized == 0 { origin } else { meta.origin };
+                        *meta = Meta { uninitialized: meta.uninitialized | bits, origin, is_computed, ..CLEAN };
+                    }
+                }
+            }
+            for (&reg, metas) in instr.dst.iter().zip(results) {
+                for lane in lanes_of(lanes).filter(|&lane| metas[lane].uninitialized != 0) {
+                    self.write(reg, Mask::only(base + lane), metas[lane]);
                 }
             }
         }
