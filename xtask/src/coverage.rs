@@ -56,3 +56,11 @@ fn table<'a>(heading: &str, groups: impl Iterator<Item = (&'a str, Vec<&'a str>)
     let rows: String = groups.map(|(group, names)| format!("\n| {group} | {} |", quoted(names).join(" "))).collect();
     format!("| group | {heading} |\n| --- | --- |{rows}")
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_page_is_up_to_date() {
+        super::regenerate(true).unwrap();
+    }
+}

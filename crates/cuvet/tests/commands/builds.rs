@@ -35,7 +35,7 @@ fn a_default_target_that_would_not_load_is_warned_of() {
 #[test]
 fn a_kernel_that_reaches_what_clang_refuses_is_not_taken_as_checked_by_it() {
     let workspace = Workspace::new(
-        "__global__ void k(int *out) { *out = __isGridConstant(out); }
+        "__global__ void k(int *out) { static constexpr char type[] = \".u32\"; asm(\"mov%1 %0, 1;\" : \"=r\"(*out) : \"C\"(type)); }
         int main() { int *out; cudaMalloc(&out, 4); k<<<1, 1>>>(out); return cudaFree(out); }",
     );
     let done = workspace.cuvet(&["check", "main.cu"]);
