@@ -67,6 +67,8 @@ struct Failed {
     count: usize,
     is_checked: bool,
     is_printed: bool,
+    /// It was checked before another call failed, so what is printed now is the other's error.
+    is_superseded: bool,
     /// Other launches have done its work.
     is_replaced: bool,
     /// The program has gone on to use what the launch would have written.
@@ -97,7 +99,9 @@ impl Failed {
         let is_same_thread = next.thread == self.attempt.thread;
         match (&self.attempt.intent, &next.intent) {
             (_, &Intent::Check(error)) => self.is_checked |= is_same_thread && error != CudaError::SUCCESS,
-            (_, &Intent::Print(error)) => self.is_printed |= is_same_thread && error != CudaError::SUCCESS,
+            (_, &Intent::Print(error)) => {
+                self.is_printed |= is_same_thread && !self.is_superseded && error != CudaError::SUCCESS
+            }
             _ if self.breaks_capture() => self.follow_capture(&next.intent, has_succeeded),
             (Intent::Launch(_), _) if !has_succeeded => {}
             (Intent::Launch(refused), _) => return self.follow_launch(&refused.clone(), &next.intent, is_same_thread),
@@ -215,9 +219,20 @@ impl Failures {
     pub(crate) fn add(&mut self, attempt: Attempt, error: CudaError, event: Event) -> Vec<Event> {
         let lost_kernels =
             if let Intent::EndCapture(kernels) = &attempt.intent { kernels.clone() } else { BTreeSet::new() };
-        let (is_checked, is_printed, is_replaced, is_missed) = Default::default();
-        let mut new =
-            Failed { attempt, error, event, count: 1, is_checked, is_printed, is_replaced, is_missed, lost_kernels };
+        self.open.iter_mut().for_each(|old| old.is_superseded = old.is_checked);
+        let (is_checked, is_printed, is_superseded, is_replaced, is_missed) = Default::default();
+        let mut new = Failed {
+            attempt,
+            error,
+            event,
+            count: 1,
+            is_checked,
+            is_printed,
+            is_superseded,
+            is_replaced,
+            is_missed,
+            lost_kernels,
+        };
         // A program that goes on to launch the graph has not noticed that its capture is broken.
         let is_sequel = new.loses_work() && !new.breaks_capture();
         let captures: Vec<_> =
