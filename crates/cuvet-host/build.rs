@@ -1,5 +1,6 @@
 //! Builds the guest libraries, which the crate embeds: one core, and a `libcuda` and each major
-//! version's `libcudart` that jump to it, stubs to link against, and the watcher of run-time compilers.
+//! version's `libcudart` that jump to it, stubs to link against, the watcher of compilers, and the library that
+//! moves the toolkit.
 
 #[path = "guest/exports.rs"]
 mod exports;
@@ -24,9 +25,11 @@ fn main() -> Result {
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let linker = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
-    for (source, name, soname) in
-        [("guest/lib.rs", "cuvet_guest", CORE), ("guest/watcher/lib.rs", "cuvet_watcher", WATCHER)]
-    {
+    for (source, name, soname) in [
+        ("guest/lib.rs", "cuvet_guest", CORE),
+        ("guest/watcher/lib.rs", "cuvet_watcher", WATCHER),
+        ("guest/paths.rs", "cuvet_paths", "libcuvet_paths.so"),
+    ] {
         run(Command::new(env::var("RUSTC")?)
             .args([source, "--crate-name", name, "--crate-type=cdylib", "--edition=2024"])
             .args(["-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cforce-unwind-tables", "-Cstrip=symbols"])

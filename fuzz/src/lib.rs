@@ -111,7 +111,7 @@ fn read_command_line(text: &str) -> Result {
     // With no way to name a file of this machine's, which might be a terminal.
     let arguments = split_flags(&text.replace('/', "_"))?;
     let command = CompileCommand {
-        directory: "/nowhere".into(),
+        environment: cuvet_toolchain::Environment::in_directory("/nowhere".into()),
         file: "/nowhere/k.cu".into(),
         compiler: "nvcc".into(),
         arguments,

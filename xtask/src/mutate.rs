@@ -76,7 +76,7 @@ fn originals(source: &Path) -> Result<Vec<Original>> {
         program_output_to_stderr: true,
         ..Settings::default()
     };
-    Session::new(project(source)?, Vec::new(), settings).check()?;
+    Session::new(project(source)?, Default::default(), Vec::new(), settings).check()?;
     let (project, mut originals) = (Arc::new(project(source)?), Vec::new());
     for (ptx, launch) in std::mem::take(&mut *found.lock().expect("no hook panics")).into_values() {
         let cubin = project.toolchain()?.assemble(&ptx, Arch::default(), &[])?;

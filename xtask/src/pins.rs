@@ -26,6 +26,12 @@ const NVCC_PARTS: &[&str] = &[
     "cuda-nvtx-dev",
 ];
 
+/// Headers, and stubs to link against. The libraries themselves are other packages.
+const LIBRARY_PARTS: &[&str] =
+    &["libcublas-dev", "libcurand-dev", "libcufft-dev", "libcusparse-dev", "libcusolver-dev", "cuda-nvrtc-dev"];
+
+const CONDA_RELEASES: [&str; 8] = ["12.2", "12.4", "12.6", "12.8", "12.9", "13.0", "13.1", "13.2"];
+
 /// Prefixes of dependencies that no build of ours opens.
 const UNUSED: &[&str] = &["compiler-rt", "libsanitizer", "tzdata", "_openmp_mutex", "libgcc-ng", "libstdcxx-ng"];
 
@@ -43,7 +49,7 @@ enum Recipe {
 fn recipes() -> Vec<(String, Recipe)> {
     let is_used: fn(&str) -> bool = |name| !UNUSED.iter().any(|prefix| name.starts_with(prefix));
     let mut recipes = Vec::new();
-    for version in ["12.2", "12.4", "12.6", "12.8", "12.9", "13.0", "13.1", "13.2"] {
+    for version in CONDA_RELEASES {
         let compiler =
             vec![format!("cuda-nvcc-impl={version}"), "cuda-profiler-api".into(), format!("cuda-version={version}")];
         // NVTX is only headers, which suit any version, and two versions have no package of them.
@@ -70,6 +76,13 @@ fn recipes() -> Vec<(String, Recipe)> {
     recipes.push(("nvdisasm@13.5".into(), Recipe::Wheels { requirement: "nvidia-cuda-nvdisasm==13.5.*".into() }));
     let specs = vec!["gxx_impl_linux-64=12.4".into(), "sysroot_linux-64=2.28".into()];
     recipes.push(("g++@12".into(), Recipe::Conda { solves: vec![specs], keep: is_used }));
+    let is_dev: fn(&str) -> bool = |name| LIBRARY_PARTS.contains(&name);
+    for (part, keep) in [("cuda-dev", is_dev), ("nvrtc", |name| name == "cuda-nvrtc")] {
+        for version in CONDA_RELEASES {
+            let specs = LIBRARY_PARTS.iter().map(|name| name.to_string()).chain([format!("cuda-version={version}")]);
+            recipes.push((format!("{part}@{version}"), Recipe::Conda { solves: vec![specs.collect()], keep }));
+        }
+    }
     recipes
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Job<'a> {
     pub(crate) shadow: &'a ProcessShadow,
     pub(crate) tally: &'a Tally,
     pub(crate) config: &'a Config,
-    pub(crate) deadline: Option<std::time::Instant>,
+    pub(crate) clock: Option<&'a crate::Clock>,
 }
 
 pub(crate) type Ending = Result<Outcome, Unfinished>;
@@ -70,7 +70,7 @@ impl<'a> Job<'a> {
         let launch = self.launch;
         // A replay has nobody to wait for but its own threads.
         let spin_limit = schedule.spin_limit.or(matches!(view, View::Overlay(_)).then_some(self.limits().replay_spin));
-        let schedule = Schedule { spin_limit, deadline: self.deadline, ..*schedule };
+        let schedule = Schedule { spin_limit, deadline: self.clock.map(crate::Clock::deadline), ..*schedule };
         let repacked = code.repack.as_ref().map(|repack| repack.apply(&launch.parameters));
         let plain =
             cuvet_engine::Launch::new(launch.grid, launch.block, repacked.as_ref().unwrap_or(&launch.parameters));

@@ -50,5 +50,5 @@ mod session;
 
 pub use explain::{count, out_of_time};
 pub use saved_launch::{SavedLaunch, SavedLaunchError};
-pub use session::{Finished, Harness, LaunchHook, Level, Progress, Session, Settings, StartError, UncheckedRun};
+pub use session::{Clock, Finished, Harness, LaunchHook, Level, Progress, Session, Settings, StartError, UncheckedRun};
 pub use variants::{LoweredKernel, Unavailable, Variant};

@@ -7,7 +7,7 @@ mod ownership;
 mod source;
 mod types;
 
-pub use lines::{Binary, CallSite, Frame, SourceLine};
+pub use lines::{Binary, CallSite, Frame, LineLender, SourceLine};
 pub use names::{has_identifier, is_generated, may_take_closures, portable_name, short_name, unqualified_name};
 pub use ownership::{Namespaces, Owner, Ownership, is_in_toolchain};
 pub use source::{AsmStatement, Parameter, SourceFile};

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSegment, ReadCache};
+use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol, ReadCache, SymbolKind};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
-use crate::is_in_toolchain;
+use crate::{is_in_toolchain, portable_name};
 
 /// The stack of a call. It outlives the process, but the program's files must still be there when it is resolved.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -52,6 +53,23 @@ impl std::hash::Hash for Frame {
 pub struct Binary {
     path: PathBuf,
     tables: OnceLock<Option<Tables>>,
+    lender: Option<Arc<dyn LineLender>>,
+    /// By address.
+    functions: OnceLock<Vec<Function>>,
+    /// What the lender has offered.
+    copies: Mutex<FxHashMap<PathBuf, Arc<Binary>>>,
+}
+
+/// Makes copies of code that has no line tables, with the same instructions and with lines.
+pub trait LineLender: Send + Sync {
+    /// Offers files that may hold this function of `binary`, until one is accepted.
+    fn find_copy(&self, binary: &Path, function: &str, size: u64, accepts: &mut dyn FnMut(&Path) -> bool);
+}
+
+struct Function {
+    address: u64,
+    size: u64,
+    name: String,
 }
 
 struct Tables {
@@ -74,13 +92,20 @@ impl CallSite {
     }
 
     /// Whether the lines end in a function of no namespace. One that is in a namespace may be a library's, whose
-    /// callers then matter.
+    /// callers then matter. No lines are borrowed for this.
     pub fn is_surely_users(&self) -> bool {
-        self.source_lines().any(|line| line.function.is_none_or(|symbol| crate::names::scopes(&symbol).is_empty()))
-    }
-
-    pub fn has_line_tables(&self) -> bool {
-        self.frames.iter().any(|frame| !frame.lines().is_empty())
+        let is_plain = |symbol: &str| crate::names::scopes(symbol).is_empty();
+        let is_users = |frame: &Frame| {
+            let Some(address) = frame.address() else { return false };
+            let (lines, binary) = (frame.binary.lines_at(address), &frame.binary);
+            // The toolkit's headers wrap the runtime's calls in templates.
+            let is_wrapper = |symbol: &str| crate::unqualified_name(symbol).trim_start_matches('_').starts_with("cuda");
+            let by_symbol =
+                || binary.function_at(address).is_none_or(|own| is_plain(&own.name) && !is_wrapper(&own.name));
+            let mut users = lines.iter().filter(|line| !is_in_toolchain(&line.file));
+            if lines.is_empty() { by_symbol() } else { users.any(|line| line.function.as_deref().is_none_or(is_plain)) }
+        };
+        self.frames.iter().any(is_users)
     }
 
     /// The executable or library that made the call.
@@ -90,16 +115,61 @@ impl CallSite {
 }
 
 impl Frame {
+    /// That of the call, in its binary.
+    fn address(&self) -> Option<u64> {
+        // The return address may belong to the next line.
+        let (offset, mut segments) = (self.file_offset.saturating_sub(1), self.binary.tables()?.segments.iter());
+        let (start, _, address) = segments.find(|(start, size, _)| offset.wrapping_sub(*start) < *size)?;
+        Some(address.wrapping_add(offset - start))
+    }
+
     /// The line of the call, then those at which it was inlined.
     fn lines(&self) -> Vec<SourceLine> {
+        let Some(address) = self.address() else { return Vec::new() };
+        let own = self.binary.lines_at(address);
+        if own.is_empty() { self.binary.borrow_lines(address).unwrap_or_default() } else { own }
+    }
+}
+
+impl Binary {
+    pub fn new(path: PathBuf, lender: Option<Arc<dyn LineLender>>) -> Self {
+        Self { path, lender, tables: OnceLock::new(), functions: OnceLock::new(), copies: Mutex::default() }
+    }
+
+    fn tables(&self) -> Option<&Tables> {
+        self.tables.get_or_init(|| Tables::read(&self.path)).as_ref()
+    }
+
+    fn functions(&self) -> &[Function] {
+        self.functions.get_or_init(|| Function::read_all(&self.path).unwrap_or_default())
+    }
+
+    fn function_at(&self, address: u64) -> Option<&Function> {
+        let all = self.functions();
+        let last = all[..all.partition_point(|function| function.address <= address)].last();
+        last.filter(|function| address - function.address < function.size)
+    }
+
+    fn borrow_lines(&self, address: u64) -> Option<Vec<SourceLine>> {
+        let (lender, own, mut lines) = (self.lender.as_ref()?, self.function_at(address)?, None);
+        lender.find_copy(&self.path, &own.name, own.size, &mut |path| {
+            let read = || Arc::new(Self::new(path.into(), None));
+            let copy = self.copies.lock().entry(path.into()).or_insert_with(read).clone();
+            let is_same = |other: &&Function| {
+                other.size == own.size
+                    && (other.name == own.name || portable_name(&other.name) == portable_name(&own.name))
+            };
+            let found = copy.functions().iter().find(is_same);
+            lines = found.map(|other| copy.lines_at(other.address + (address - own.address)));
+            lines.is_some()
+        });
+        lines
+    }
+
+    fn lines_at(&self, address: u64) -> Vec<SourceLine> {
         let mut lines = Vec::new();
-        let Some(tables) = self.binary.tables.get_or_init(|| Tables::read(&self.binary.path)) else { return lines };
-        // The return address may belong to the next line.
-        let offset = self.file_offset.saturating_sub(1);
-        let segment = tables.segments.iter().find(|(start, size, _)| offset.wrapping_sub(*start) < *size);
-        let Some((start, _, address)) = segment else { return lines };
-        let loader = tables.lines.lock();
-        let Ok(mut frames) = loader.find_frames(address.wrapping_add(offset - start)) else { return lines };
+        let Some(loader) = self.tables().map(|tables| tables.lines.lock()) else { return lines };
+        let Ok(mut frames) = loader.find_frames(address) else { return lines };
         while let Ok(Some(frame)) = frames.next() {
             if let Some(addr2line::Location { file: Some(file), line: Some(line), column }) = frame.location {
                 let function = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
@@ -113,12 +183,6 @@ impl Frame {
         }
         lines
     }
-}
-
-impl Binary {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, tables: OnceLock::new() }
-    }
 
     fn is_python(&self) -> bool {
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
@@ -126,6 +190,21 @@ impl Binary {
             .strip_prefix("python")
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('3'))
             || self.path.iter().any(|part| part == "site-packages" || part == "dist-packages")
+    }
+}
+
+impl Function {
+    fn read_all(path: &Path) -> Option<Vec<Self>> {
+        let data = ReadCache::new(File::open(path).ok()?);
+        let elf = ElfFile64::<LittleEndian, _>::parse(&data).ok()?;
+        let symbols = elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
+        let mut all: Vec<Self> = symbols
+            .filter_map(|symbol| {
+                Some(Self { address: symbol.address(), size: symbol.size(), name: symbol.name().ok()?.into() })
+            })
+            .collect();
+        all.sort_by_key(|function| function.address);
+        Some(all)
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Code {
     pub ptx: Vec<String>,
     /// The binary has no cubin for this GPU, so this one was assembled from its PTX.
     pub assembled_at_load: bool,
+    /// Of the fatbin that held it or, under `-rdc`, of each object's.
+    pub fingerprints: Vec<u64>,
 }
 
 impl Code {
@@ -53,12 +55,12 @@ impl Code {
             let holders = if linked_from.is_empty() { std::slice::from_ref(fatbin) } else { linked_from };
             let sources = holders.iter().filter_map(|holder| holder.images.iter().find(is_source));
             let ptx = sources.map(Image::text).collect::<Result<_, _>>()?;
-            return Ok(Self { cubin, ptx, assembled_at_load: false });
+            return Ok(Self { cubin, ptx, assembled_at_load: false, ..Self::default() });
         }
         if let Some(image) = fatbin.ptx_for(sm) {
             let ptx = image.text()?;
             let cubin = assemble(&ptx).map_err(LoadError::Assembly)?;
-            return Ok(Self { cubin, ptx: vec![ptx], assembled_at_load: true });
+            return Ok(Self { cubin, ptx: vec![ptx], assembled_at_load: true, ..Self::default() });
         }
         if linked_from.iter().any(|object| object.ptx_for(sm).is_some()) {
             return Err(LoadError::Unlinked);

@@ -14,6 +14,7 @@ mod moves;
 #[allow(dead_code, reason = "parts are for the host")]
 mod protocol;
 mod signals;
+mod static_runtime;
 
 use core::arch::naked_asm;
 use core::sync::atomic::Ordering::Relaxed;

@@ -2,6 +2,9 @@
 
 /// The environment variable that names the folder.
 pub(crate) const FOLDER_VARIABLE: &str = "CUVET_ORIGINS";
+/// A compiler that is given a file of this name is recorded as unfinished, and does not run.
+#[allow(unreachable_pub, reason = "the host exports it")]
+pub const DRY_RUN_VARIABLE: &str = "CUVET_DRY_RUN";
 /// It stands between the modules of a link.
 pub(crate) const SEPARATOR: u8 = 0;
 

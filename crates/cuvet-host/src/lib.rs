@@ -26,5 +26,6 @@ mod serve;
 
 pub use api::{RuntimeCall, runtime_calls};
 pub use backend::{Backend, LaunchOutcome};
-pub use libraries::Libraries;
+pub use libraries::{DRIVER_STUB, Libraries};
+pub use origins::DRY_RUN_VARIABLE;
 pub use serve::{Ending, Linker, Options, ServeError, serve};

@@ -13,17 +13,22 @@ macro_rules! built {
     };
 }
 
-const FILES: [(&str, &[u8]); 12] = [
+/// A `libcuda.so` to link against.
+pub const DRIVER_STUB: &[u8] = built!("stub-libcuda.so.1");
+
+const FILES: [(&str, &[u8]); 14] = [
     ("libcuvet_guest.so", built!("libcuvet_guest.so")),
     ("libcuvet_watcher.so", built!("libcuvet_watcher.so")),
+    ("libcuvet_paths.so", built!("libcuvet_paths.so")),
+    ("stubs/libcuda.so", DRIVER_STUB),
     ("libcuda.so", built!("libcuda.so.1")),
     ("libcuda.so.1", built!("libcuda.so.1")),
     ("libcudart.so.12", built!("libcudart.so.12")),
     ("libcudart.so.13", built!("libcudart.so.13")),
-    ("stubs-12/libcuda.so", built!("stub-libcuda.so.1")),
+    ("stubs-12/libcuda.so", DRIVER_STUB),
     ("stubs-12/libcudart.so", built!("stub-libcudart.so.12")),
     ("stubs-12/libcudart.so.12", built!("stub-libcudart.so.12")),
-    ("stubs-13/libcuda.so", built!("stub-libcuda.so.1")),
+    ("stubs-13/libcuda.so", DRIVER_STUB),
     ("stubs-13/libcudart.so", built!("stub-libcudart.so.13")),
     ("stubs-13/libcudart.so.13", built!("stub-libcudart.so.13")),
 ];
@@ -58,6 +63,16 @@ impl Libraries {
     /// cannot be run.
     pub fn stubs(&self, cuda_major: u32) -> Option<PathBuf> {
         MAJORS.contains(&cuda_major).then(|| self.directory.join(format!("stubs-{cuda_major}")))
+    }
+
+    /// A directory that holds only [`DRIVER_STUB`].
+    pub fn driver_stubs(&self) -> PathBuf {
+        self.directory.join("stubs")
+    }
+
+    /// The library that watches compilers.
+    pub fn watcher(&self) -> PathBuf {
+        self.directory.join("libcuvet_watcher.so")
     }
 
     /// The PTX from which a compiler under some command made `cubin`, with a text for each module of a link.

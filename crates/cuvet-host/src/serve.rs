@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use cuvet_debuginfo::CallSite;
+use cuvet_debuginfo::{CallSite, LineLender};
 use cuvet_device::{Assembler, Event, EventKind, Gpu};
 use cuvet_toolchain::LinkInput;
 use rustix::io::{Errno, retry_on_intr};
@@ -46,8 +46,11 @@ pub struct Options {
     pub watch_host: bool,
     /// How many of a graph's parallel branches get a stream, and so a thread, of their own.
     pub graph_branches: u64,
-    /// When the command is killed.
-    pub deadline: Option<Instant>,
+    /// The command is killed once this is set.
+    pub out_of_time: Option<Arc<AtomicBool>>,
+    pub line_lender: Option<Arc<dyn LineLender>>,
+    /// Let cuvet's own toolkit appear where NVIDIA's is usually installed.
+    pub moves_toolkit: bool,
     /// How long the processes that the command leaves behind get to end. Without it they are not looked for.
     pub grace: Option<Duration>,
 }
@@ -65,9 +68,15 @@ impl Options {
             copy_through_mailbox: false,
             watch_host: false,
             graph_branches: u64::MAX,
-            deadline: None,
+            out_of_time: None,
+            line_lender: None,
+            moves_toolkit: false,
             grace: None,
         }
+    }
+
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.out_of_time.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
     }
 }
 
@@ -75,8 +84,10 @@ impl Options {
 #[derive(Debug, Clone, Copy)]
 pub struct Ending {
     pub status: ExitStatus,
-    /// The processes that used the guest libraries. One with a static runtime never does.
+    /// The processes that used the guest libraries.
     pub processes: u32,
+    /// Those of them that exited with status 0.
+    pub succeeded: u32,
     /// Those that were still running when the command ended, and are killed. With a grace, others count too.
     pub killed: u32,
 }
@@ -93,9 +104,9 @@ pub enum ServeError {
 pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) -> Result<Ending, ServeError> {
     let (listener, name) = listen()?;
     let libraries = File::open(options.libraries.directory())?;
-    prepare(&mut command, &name, loadable_path(&options.libraries, &libraries));
+    prepare(&mut command, &name, loadable_path(&options.libraries, &libraries), options.moves_toolkit);
     command.env(crate::origins::FOLDER_VARIABLE, options.libraries.origins());
-    let (deadline, grace) = (options.deadline, options.grace);
+    let grace = options.grace;
     let session = Arc::new(Session::new(options, backend));
     let mut child = match command.spawn() {
         Ok(child) => child,
@@ -104,7 +115,7 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
     let command_ended = AtomicBool::new(false);
     thread::scope(|scope| {
         let acceptor = scope.spawn(|| accept_all(&listener, &session, &command_ended));
-        let status = wait_until(&mut child, deadline);
+        let status = wait_in_time(&mut child, &session.options);
         let left = grace.map_or(0, |grace| wait_for_the_rest(&name, grace));
         command_ended.store(true, Ordering::SeqCst);
         net::shutdown(&listener, Shutdown::Both).map_err(io::Error::from)?;
@@ -113,13 +124,14 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
         if !status.success() {
             session.withheld.lock().drain(..).for_each(|event| session.backend.event(event));
         }
-        Ok(Ending { status, processes, killed: killed.max(left) })
+        let succeeded = session.exited.lock().iter().filter(|(_, status)| *status == 0).count() as u32;
+        Ok(Ending { status, processes, succeeded, killed: killed.max(left) })
     })
 }
 
-fn wait_until(child: &mut std::process::Child, deadline: Option<Instant>) -> io::Result<ExitStatus> {
-    while let Some(deadline) = deadline.filter(|_| matches!(child.try_wait(), Ok(None))) {
-        if Instant::now() >= deadline {
+fn wait_in_time(child: &mut std::process::Child, options: &Options) -> io::Result<ExitStatus> {
+    while options.out_of_time.is_some() && matches!(child.try_wait(), Ok(None)) {
+        if options.is_out_of_time() {
             child.kill()?;
             break;
         }
@@ -159,9 +171,12 @@ fn loadable_path(libraries: &Libraries, opened: &File) -> PathBuf {
     }
 }
 
-fn prepare(command: &mut Command, socket: &str, libraries: PathBuf) {
+fn prepare(command: &mut Command, socket: &str, libraries: PathBuf, moves_toolkit: bool) {
     command.env(OsStr::from_bytes(SOCKET_VARIABLE.to_bytes()), socket);
     prepend(command, "LD_PRELOAD", libraries.join("libcuvet_watcher.so").into());
+    if moves_toolkit {
+        prepend(command, "LD_PRELOAD", libraries.join("libcuvet_paths.so").into());
+    }
     // It stands in for some of the C library's functions, which a mere dependency could not.
     prepend(command, "LD_PRELOAD", libraries.join("libcuvet_guest.so").into());
     // A run path to a real toolkit beats the library path, and only a preload beats that.
@@ -222,7 +237,7 @@ fn accept_all(listener: &OwnedFd, session: &Arc<Session>, command_ended: &Atomic
         {
             // A child that has only just been forked still holds the socket of a parent that has exited.
             let is_open = net::recv(&socket, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT) != Ok((0, 0));
-            killed += u32::from(is_open && !session.exited.lock().contains(&number));
+            killed += u32::from(is_open && session.exited.lock().iter().all(|exited| exited.0 != number));
             // The guest has asked the kernel to kill it when this happens.
             let _ = net::shutdown(&socket, Shutdown::Both);
         }

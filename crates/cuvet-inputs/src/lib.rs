@@ -44,11 +44,10 @@ fn check_kernels(session: &Session, how: &Exploration, saved: Option<&SavedLaunc
         let is_wanted = |kernel: &&str| saved.map_or_else(|| settings.selects(kernel), |saved| saved.kernel == *kernel);
         for kernel in harness.kernels().filter(is_wanted) {
             has_matched = true;
-            session.progress().show(kernel);
-            let part = match saved {
-                Some(saved) => harness.check(saved)?,
-                None => with_saved_input(project.home(), explore(&harness, kernel, how)?),
-            };
+            let part = session.progress().checking(&kernel.into(), || match saved {
+                Some(saved) => harness.check(saved),
+                None => Ok(with_saved_input(project.home(), explore(&harness, kernel, how)?)),
+            })?;
             session.remember(&part);
             report.absorb(part);
         }

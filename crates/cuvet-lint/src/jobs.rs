@@ -90,7 +90,7 @@ impl Request {
         let job = |file: &PathBuf, command: Option<&CompileCommand>| -> Result<Job> {
             let own = command.map(CompileCommand::flags).transpose()?.unwrap_or_default();
             let all = Flags::parse(&own.words().chain(extra.iter().cloned()).collect::<Vec<_>>());
-            let directory = command.map_or(&here, |command| &command.directory);
+            let directory = command.map_or(&here, |command| &command.environment.directory);
             let flags =
                 ClangFlags::translate(&all, directory, command.is_none_or(CompileCommand::splits_lists), self.arch);
             Ok(Job { is_loose_header: has_extension(file, "cuh") && !paths.contains(file), file: file.clone(), flags })

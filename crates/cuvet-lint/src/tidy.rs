@@ -84,7 +84,7 @@ impl Linter {
         });
         let host = self.plan.host_commands.iter().map(|command| {
             let arguments = [vec![command.compiler.display().to_string()], command.arguments.clone()].concat();
-            entry(&command.directory, &command.file, arguments)
+            entry(&command.environment.directory, &command.file, arguments)
         });
         write_whole(&path, format!("{:#}\n", cuda.chain(host).collect::<serde_json::Value>()).as_bytes())?;
         Ok(path)

@@ -119,6 +119,24 @@ impl Fatbin {
         Ok(fatbins)
     }
 
+    /// Those anywhere in a file of any format, such as an archive.
+    pub fn find_all(mut bytes: &[u8]) -> Vec<Self> {
+        let mut fatbins = Vec::new();
+        while let Some(start) = bytes.windows(4).position(Self::has_magic) {
+            let found = Self::parse(&bytes[start..]).ok().zip(Self::total_size(&bytes[start..]).ok());
+            bytes = &bytes[start + found.as_ref().map_or(1, |(_, size)| *size as usize)..];
+            fatbins.extend(found.map(|(fatbin, _)| fatbin));
+        }
+        fatbins
+    }
+
+    /// A hash of its images.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = std::hash::DefaultHasher::new();
+        self.images.iter().for_each(|image| std::hash::Hash::hash(&image.payload, &mut hasher));
+        std::hash::Hasher::finish(&hasher)
+    }
+
     /// The cubin that a GPU of this SM would load: the newest of its generation that it can run.
     pub fn cubin_for(&self, sm: u32) -> Option<&Image> {
         self.newest(ImageKind::Cubin, sm)

@@ -6,6 +6,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -43,9 +44,17 @@ pub(crate) struct Made {
 pub(crate) struct Stored {
     pub(crate) file: PathBuf,
     pub(crate) warnings: String,
+    /// What it was made from, but for what cuvet has installed.
+    dependencies: Vec<PathBuf>,
 }
 
 impl Stored {
+    /// Whether all that it was made from has stood unchanged since `time`.
+    pub(crate) fn predates(&self, time: SystemTime) -> bool {
+        let limit = time.duration_since(UNIX_EPOCH).map(|since| (since.as_secs() as i64, since.subsec_nanos().into()));
+        self.dependencies.iter().all(|path| change_time(path).zip(limit.clone().ok()).is_some_and(|(at, end)| at < end))
+    }
+
     pub(crate) fn bytes(&self) -> Result<Vec<u8>> {
         fs::read(&self.file).cannot("read", &self.file)
     }
@@ -78,8 +87,8 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
         (change_time(&path)? <= started?).then_some((path, hash))
     };
     let installed = home.root().join("toolchains");
-    let dependencies: Option<_> =
-        made.dependencies.into_iter().filter(|path| !path.starts_with(&installed)).map(settled).collect();
+    let read: Vec<_> = made.dependencies.into_iter().filter(|path| !path.starts_with(&installed)).collect();
+    let dependencies: Option<_> = read.iter().cloned().map(settled).collect();
     let found = made.lookups.found();
     let were_there = found.iter().all(|path| change_time(path) <= started);
     let entry = dependencies.filter(|_| were_there).map(|dependencies| CacheEntry {
@@ -94,7 +103,7 @@ pub(crate) fn file(home: &Home, key: &Key, make: impl FnOnce(&Path) -> Result<Ma
     if let Some(json) = entry.and_then(|entry| serde_json::to_vec(&entry).ok()) {
         write_whole(&entry_path, json)?;
     }
-    Ok(Stored { file, warnings: made.warnings })
+    Ok(Stored { file, warnings: made.warnings, dependencies: read })
 }
 
 /// A file of this name that holds `text`.
@@ -146,7 +155,8 @@ fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {
         && entry.dependencies.iter().all(|(path, hash)| holds(path, hash))
         && entry.lookups.found() == entry.found
         && holds(&file, &entry.sha256);
-    valid.then_some(Stored { file, warnings: entry.warnings })
+    let dependencies = entry.dependencies.into_iter().map(|(path, _)| path).collect();
+    valid.then_some(Stored { file, warnings: entry.warnings, dependencies })
 }
 
 fn output_folder(home: &Home, sha256: &str) -> PathBuf {

@@ -2,19 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, IoContext, Result};
-use crate::flags::{Flags, split_flags};
+use crate::flags::{Flags, Kind, split_flags};
+use crate::{Environment, process};
 
-const LAUNCHERS: &[&str] = &["ccache", "sccache", "distcc", "icecc", "buildcache", "env"];
+/// They stand before a compiler, and may answer in its place or run it elsewhere.
+pub const COMPILER_CACHES: &[&str] = &["ccache", "sccache", "distcc", "icecc", "buildcache"];
 const LARGEST_DATABASE: u64 = 1 << 30;
 
 /// How one file is compiled.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CompileCommand {
-    /// What relative paths in the arguments start from.
-    pub directory: PathBuf,
+    pub environment: Environment,
     pub file: PathBuf,
     /// Without launchers such as ccache.
     pub compiler: PathBuf,
@@ -44,19 +45,21 @@ pub fn read_database(path: &Path) -> Result<Vec<CompileCommand>> {
         let directory = path.with_file_name("").join(entry.directory);
         // Ninja's rules may go on to a second command, which writes the dependencies.
         let arguments = words.take_while(|word| word != "&&").collect();
-        Ok(CompileCommand { file: directory.join(entry.file), directory, compiler: compiler.into(), arguments })
+        let (file, environment) = (directory.join(entry.file), Environment::in_directory(directory));
+        Ok(CompileCommand { environment, file, compiler: compiler.into(), arguments })
     };
     entries.into_iter().map(command).collect()
 }
 
-fn without_launchers(words: &[String]) -> &[String] {
+/// From the compiler on.
+pub fn without_launchers(words: &[String]) -> &[String] {
     let name = |word: &'_ str| word.rsplit('/').next().unwrap_or_default().to_owned();
     match words {
         [cd, _, and, rest @ ..] if cd == "cd" && and == "&&" => without_launchers(rest),
         [first, _, _, rest @ ..] if name(first) == "kokkos_launch_compiler" && !rest.is_empty() => &words[3..],
-        [first, rest @ ..] if LAUNCHERS.contains(&name(first).as_str()) || name(first).contains('=') => {
-            without_launchers(rest)
-        }
+        [first, second, rest @ ..] if name(first) == "cuvet" && second == "cc" => without_launchers(rest),
+        [first, rest @ ..] if COMPILER_CACHES.contains(&name(first).as_str()) => without_launchers(rest),
+        [first, rest @ ..] if name(first) == "env" || name(first).contains('=') => without_launchers(rest),
         _ => words,
     }
 }
@@ -75,7 +78,37 @@ impl CompileCommand {
 
     /// The arguments with `@file` and nvcc's `--options-file` replaced by what they hold.
     pub fn flags(&self) -> Result<Flags> {
-        Flags::read(&self.arguments, &self.directory)
+        Flags::read(&self.arguments, &self.environment.directory)
+    }
+
+    /// All that the command compiles, as its `flags` spell them.
+    pub fn sources(&self, flags: &Flags) -> Vec<PathBuf> {
+        let inputs = flags.of(Kind::Input).filter(|flag| !flag.is_link_input()).map(|flag| PathBuf::from(flag.value()));
+        let is_file = |path: &Path| flags.has(Kind::Language) && self.environment.directory.join(path).is_file();
+        inputs.filter(|path| crate::is_source(path) || is_file(path)).collect()
+    }
+
+    /// Where the command finds its compiler. A cache that goes by the compiler's name is passed over.
+    pub fn compiler_path(&self) -> Result<PathBuf> {
+        let is_cache = |path: &PathBuf| {
+            path.canonicalize().is_ok_and(|real| COMPILER_CACHES.iter().any(|cache| real.ends_with(cache)))
+        };
+        let search_path = self.environment.variable("PATH").unwrap_or_default();
+        let find = |name: &Path| process::find_all_from(&self.environment.directory, &search_path, name.to_owned());
+        let mut named = find(&self.compiler).peekable();
+        let others = named.peek().and(self.compiler.file_name()).into_iter().flat_map(|name| find(name.as_ref()));
+        named.chain(others).find(|path| !is_cache(path)).ok_or_else(|| Error::ToolMissing {
+            name: self.compiler.display().to_string(),
+            reason: format!("the build of {} names it, and it is not there", self.file.display()),
+        })
+    }
+
+    /// The command itself, for running.
+    pub fn to_process(&self, scratch: &Path) -> Result<std::process::Command> {
+        let mut command = process::command(&self.compiler_path()?, scratch);
+        self.environment.apply(&mut command);
+        command.args(&self.arguments);
+        Ok(command)
     }
 }
 

@@ -18,6 +18,16 @@ pub fn of(root: Pid, spared: &[Pid]) -> Vec<Pid> {
     found.split_off(1)
 }
 
+/// The name of each live process below this one, with whether it is a child of this one.
+pub fn names() -> Vec<(Pid, String, bool)> {
+    let own = rustix::process::getpid();
+    let describe = |pid: Pid| {
+        let stat = procfs::process::Process::new(pid.as_raw_pid()).and_then(|process| process.stat()).ok()?;
+        (stat.state != 'Z').then_some((pid, stat.comm, stat.ppid == own.as_raw_pid()))
+    };
+    of(own, &[]).into_iter().filter_map(describe).collect()
+}
+
 /// How many live processes were started with this setting. Orphans go to the supervisor, this one's parent.
 pub fn count_with_setting(name: &OsStr, value: &OsStr) -> usize {
     let has_it = |pid: &Pid| {

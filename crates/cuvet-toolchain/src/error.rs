@@ -33,6 +33,8 @@ pub enum Error {
     Offline(String),
     #[error("cannot run {name}: {reason}")]
     ToolMissing { name: String, reason: String },
+    #[error("{} is `cuvet cc`, which needs a real nvcc behind it", .0.display())]
+    IsCuvet(PathBuf),
     #[error("the flags build no device code of {} that runs on {gpu}", file.display())]
     NoDeviceCode { file: PathBuf, gpu: crate::Arch },
     #[error("no toolchain is called `{name}`; cuvet can install {known}")]

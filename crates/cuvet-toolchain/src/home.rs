@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Once};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, fs};
 
 use tempfile::TempDir;
@@ -26,7 +26,6 @@ pub struct Home {
     root: Arc<Path>,
     mirrors: Arc<Mirrors>,
     trials: Option<Arc<Trials>>,
-    pub(crate) deadline: Option<Instant>,
 }
 
 /// For code that is compiled once and may send a compiler into an endless loop.
@@ -74,13 +73,7 @@ impl Home {
             root: std::path::absolute(root).cannot("use", root)?.into(),
             mirrors: Arc::new(mirrors),
             trials: None,
-            deadline: None,
         })
-    }
-
-    /// Tools that are still running at `deadline` are killed, as are later ones.
-    pub fn with_deadline(self, deadline: Option<Instant>) -> Self {
-        Self { deadline, ..self }
     }
 
     /// The same toolchains, with a cache of its own that goes when the last clone does. A compiler is killed once it

@@ -11,7 +11,8 @@ use crate::error::{Error, IoContext, Result};
 const LIMIT_VARIABLE: &str = "CUVET_CACHE_MEGABYTES";
 const DEFAULT_MEGABYTES: u64 = 5000;
 /// Whatever is in one of these can be made again, and can go without the others.
-const FOLDERS: [&str; 4] = ["cache/entries", "cache/files", "cache/lint", "guest/origins"];
+const FOLDERS: [&str; 6] =
+    ["cache/entries", "cache/files", "cache/lint", "cache/device-code", "cache/host-code", "guest/origins"];
 /// Another cuvet may still be about to read what it used this recently.
 const IN_USE_FOR: Duration = Duration::from_secs(60 * 60);
 /// A cache with this much room goes unmeasured for so long.
@@ -103,7 +104,7 @@ impl CacheUse {
 }
 
 /// Marks a cached file or folder as just used.
-pub(crate) fn touch(path: &Path) {
+pub fn touch(path: &Path) {
     _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, io, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -13,7 +13,10 @@ use crate::diagnose::{diagnose, without_trace};
 use crate::error::{Error, Result, Tool};
 use crate::{Home, descendants};
 
-pub(crate) const TIMEOUT_VARIABLE: &str = "CUVET_COMPILER_SECONDS";
+/// Names the cuvet that is told of each compiler that runs under a command.
+pub const RECORDER_VARIABLE: &str = "CUVET_RECORDER";
+/// After how many seconds a tool is taken to hang.
+pub const TIMEOUT_VARIABLE: &str = "CUVET_COMPILER_SECONDS";
 const DEFAULT_TIMEOUT: u64 = 1800;
 
 pub(crate) struct Finished {
@@ -26,15 +29,14 @@ pub(crate) struct Finished {
 pub(crate) fn command(program: &Path, scratch: &Path) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command.env("TMPDIR", scratch).env("LC_ALL", "C");
+    command.env("TMPDIR", scratch).env("LC_ALL", "C").env_remove(RECORDER_VARIABLE);
     command
 }
 
 impl Home {
-    /// How long a tool that starts now may run.
-    fn timeout(&self) -> Result<Duration> {
-        let own = Duration::from_secs(crate::home::number_from_env(TIMEOUT_VARIABLE)?.unwrap_or(DEFAULT_TIMEOUT));
-        Ok(self.deadline.map_or(own, |deadline| own.min(deadline.saturating_duration_since(Instant::now()))))
+    /// How long a tool may run.
+    pub fn tool_timeout() -> Result<Duration> {
+        Ok(Duration::from_secs(crate::home::number_from_env(TIMEOUT_VARIABLE)?.unwrap_or(DEFAULT_TIMEOUT)))
     }
 
     /// As [`Command::output`], but a tool that runs too long is killed with all that it started: [`Error::Hung`].
@@ -43,7 +45,7 @@ impl Home {
     }
 
     fn wait_for(&self, command: &mut Command) -> Result<Output> {
-        let (name, timeout) = (command.get_program().display().to_string(), self.timeout()?);
+        let (name, timeout) = (command.get_program().display().to_string(), Self::tool_timeout()?);
         let failed = |error: io::Error| Error::ToolMissing { name: name.clone(), reason: error.to_string() };
         let child = command.spawn().map_err(failed)?;
         let (pid, (ending, ended)) = (Pid::from_child(&child), mpsc::channel::<()>());
@@ -79,25 +81,21 @@ impl Home {
     }
 }
 
-/// Where a shell with this `search_path` finds `program`. Links are kept: nvcc finds its toolkit by the path it is run as.
-pub(crate) fn find_in(search_path: &OsStr, program: impl AsRef<OsStr>) -> Option<PathBuf> {
-    std::path::absolute(which::which_in(program, Some(search_path), ".").ok()?).ok()
+/// Where a shell in `directory` with this `search_path` finds `program`. Links are kept: nvcc finds its toolkit by the
+/// path it is run as.
+pub(crate) fn find_from(directory: &Path, search_path: &OsStr, program: impl AsRef<OsStr>) -> Option<PathBuf> {
+    find_all_from(directory, search_path, program).next()
+}
+
+pub(crate) fn find_all_from<P: AsRef<OsStr>>(
+    directory: &Path,
+    search_path: &OsStr,
+    program: P,
+) -> impl Iterator<Item = PathBuf> + use<P> {
+    let found = which::which_in_all(program, Some(search_path.to_owned()), Path::new(".").join(directory));
+    found.into_iter().flatten().flat_map(std::path::absolute).collect::<Vec<_>>().into_iter()
 }
 
 pub(crate) fn find_on_path(program: impl AsRef<OsStr>) -> Option<PathBuf> {
-    find_in(&env::var_os("PATH").unwrap_or_default(), program)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Mirrors;
-
-    #[test]
-    fn a_deadline_stops_the_tools_of_its_own_home_alone() {
-        let home = Home::new("unused".as_ref(), Mirrors::from_env()).unwrap();
-        let late = home.clone().with_deadline(Some(Instant::now()));
-        assert!(matches!(late.output(Command::new("sleep").arg("600")), Err(Error::Hung { .. })));
-        assert_eq!(home.output(Command::new("echo").arg("done")).unwrap().stdout, b"done\n");
-    }
+    find_from("".as_ref(), &env::var_os("PATH").unwrap_or_default(), program)
 }

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::SystemTime;
 
 use crate::memo::Memo;
-use crate::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Ptxas, Tool, Toolchain};
+use crate::{
+    Arch, Build, BuildRequest, CompileCommand, Error, Family, Home, Package, PtxBuild, Ptxas, Tool, Toolchain,
+};
 
 /// Finds undefined behaviour, and gives a second opinion on nvcc.
 const PINNED_CLANG: &str = "clang@22";
@@ -64,8 +66,10 @@ pub struct Project {
     with: Option<String>,
     /// What cuvet is to build. It has no sources if the user built the program, or if there is only PTX.
     request: BuildRequest,
-    /// How the user's own build compiles each file, for the side builds.
+    /// How the user's own build compiled each file of one module, for the side builds.
     units: Vec<BuildRequest>,
+    /// When it began to, if it is certain that these files made the module.
+    built_at: Option<SystemTime>,
     ptx_file: Option<PathBuf>,
     toolchain: OnceLock<Toolchain>,
     build: OnceLock<Arc<Build>>,
@@ -77,23 +81,50 @@ impl Project {
     /// `with` is as for [`Toolchain::resolve`]. For PTX, the request's flags are for ptxas.
     pub fn new(home: Home, with: Option<String>, request: BuildRequest) -> Self {
         let (toolchain, build, builds) = Default::default();
-        Self { home, with, request, units: Vec::new(), ptx_file: None, toolchain, build, builds }
+        Self { home, with, request, units: Vec::new(), built_at: None, ptx_file: None, toolchain, build, builds }
     }
 
-    /// For a program that the user built from these files.
-    pub fn with_units(self, units: Vec<BuildRequest>) -> Self {
-        Self { units, ..self }
+    /// For a module that the user built with these commands, which run one real compiler. `with` takes its place.
+    pub fn for_commands(
+        &self,
+        commands: &[CompileCommand],
+        with: Option<&str>,
+        built_at: Option<SystemTime>,
+    ) -> Result<Self, Error> {
+        let mut units = commands.iter().map(|command| command.request(self.gpu())).collect::<Result<Vec<_>, _>>()?;
+        let mut with = with.map(String::from);
+        if let (None, Some(first)) = (&with, commands.first()) {
+            let program = first.compiler_path()?;
+            let is_it = |package: &&Package| package.is_compiler() && package.program(&self.home) == program;
+            with = Some(program.display().to_string());
+            if let Some(package) = Package::all().iter().find(is_it) {
+                // What cuvet's toolkit added would get in the way of another release.
+                let base = Toolchain::pinned(&self.home, package)?.base_arguments().to_vec();
+                units.iter_mut().for_each(|unit| unit.flags.retain(|word| !base.contains(&word.into())));
+                with = Some(package.name().into());
+            }
+        }
+        let flags = units.first().map(|unit| unit.flags.clone()).unwrap_or_default();
+        let request = BuildRequest { flags, arch: self.gpu(), ..BuildRequest::default() };
+        Ok(Self { units, built_at, ..Self::new(self.home.clone(), with, request) })
+    }
+
+    /// Whether the side builds are sure to read what the program was built from.
+    pub fn is_as_built(&self) -> Result<bool, BuildFailure> {
+        let Some(time) = self.built_at else { return Ok(self.makes_program()) };
+        self.device_sources().iter().try_fold(true, |so_far, source| {
+            let build = self.build_by(self.unit_of(source), Compiler::Own)?;
+            Ok(so_far && build.predates(source, time).map_err(|error| failure(first_complaint(&build, &error)))?)
+        })
+    }
+
+    /// What the user named as the compiler.
+    pub fn with(&self) -> Option<&str> {
+        self.with.as_deref()
     }
 
     pub fn with_ptx_file(self, path: PathBuf) -> Self {
         Self { ptx_file: Some(path), ..self }
-    }
-
-    /// As [`Home::with_deadline`], for every tool that it runs.
-    pub fn with_deadline(self, deadline: Option<Instant>) -> Self {
-        // A toolchain or a build that was made before holds the old home.
-        let fresh = Self::new(self.home.with_deadline(deadline), self.with, self.request);
-        Self { units: self.units, ptx_file: self.ptx_file, ..fresh }
     }
 
     pub fn ptx_file(&self) -> Option<&Path> {
@@ -111,7 +142,7 @@ impl Project {
     /// The toolchain's, unless nobody chose that and it is too old for this PTX.
     fn ptxas_for(&self, ptx: &str) -> Result<Ptxas, Error> {
         let own = self.toolchain()?.ptxas();
-        let is_chosen = self.with.is_some() || std::env::var_os("CUVET_WITH").is_some_and(|name| !name.is_empty());
+        let is_chosen = crate::toolchain::Choice::named(self.with()).is_some();
         let is_too_new = |version: &str| {
             let empty = format!("{version}\n.target sm_75\n.address_size 64\n");
             own.assemble(&empty, Arch::new(75), &[])
@@ -190,7 +221,7 @@ impl Project {
             .flatten()
             .into_iter()
             .flat_map(|build| build.device_sources());
-        built.map(PathBuf::from).chain(self.units.iter().flat_map(|unit| unit.sources.clone())).collect()
+        built.map(PathBuf::from).chain(self.units.iter().flat_map(BuildRequest::source_paths)).collect()
     }
 
     pub fn build_of(&self, source: &Path) -> Result<Arc<Build>, Error> {
@@ -201,11 +232,11 @@ impl Project {
     }
 
     fn unit_of(&self, source: &Path) -> Option<usize> {
-        self.units.iter().position(|unit| unit.sources.iter().any(|own| own == source))
+        self.units.iter().position(|unit| unit.source_paths().any(|own| own == source))
     }
 
     pub fn family(&self) -> Option<Family> {
-        self.toolchain.get().map(Toolchain::family)
+        self.toolchain.get().or_else(|| self.units.first().and_then(|_| self.toolchain().ok())).map(Toolchain::family)
     }
 
     pub fn family_of(&self, compiler: Compiler) -> Option<Family> {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::{env, fs, io};
 
@@ -12,10 +13,13 @@ use crate::digest::Key;
 use crate::error::{Error, Result, Tool};
 use crate::flags::{Flags, Kind};
 use crate::host_compiler::{HostCompiler, joined};
-use crate::{Arch, Disassembler, Home, Package, Ptxas, cache, process};
+use crate::{Arch, Disassembler, Home, Package, Part, Ptxas, cache, process};
 
 /// Used when nothing is asked for and no nvcc is on `PATH`.
 pub const DEFAULT_TOOLCHAIN: &str = "nvcc@13.0";
+
+/// Set while a compiler is asked for its version. A cuvet that stands in for nvcc then answers with its own name.
+pub const PROBE_VARIABLE: &str = "CUVET_ASKS_VERSION";
 
 const CLANG_STAND_INS: &str = "share/cuvet/include";
 
@@ -30,6 +34,44 @@ impl Family {
         match self {
             Self::Nvcc => Tool::Nvcc,
             Self::Clang => Tool::Clang,
+        }
+    }
+}
+
+/// Which compiler is meant. Working that out installs nothing.
+pub(crate) enum Choice {
+    Pinned(&'static Package),
+    /// The user's own nvcc or clang.
+    Own(PathBuf),
+}
+
+impl Choice {
+    pub(crate) fn named(with: Option<&str>) -> Option<String> {
+        with.map(String::from).or_else(|| env::var("CUVET_WITH").ok().filter(|name| !name.is_empty()))
+    }
+
+    pub(crate) fn of(home: &Home, with: Option<&str>) -> Result<Self> {
+        let Some(name) = Self::named(with).filter(|name| name != "nvcc") else {
+            let mut on_path = process::find_all_from("".as_ref(), &env::var_os("PATH").unwrap_or_default(), "nvcc");
+            return match on_path.find(|nvcc| !matches!(identify(home, nvcc), Err(Error::IsCuvet(_)))) {
+                Some(nvcc) => Ok(Self::Own(nvcc)),
+                None => Package::named(DEFAULT_TOOLCHAIN).map(Self::Pinned),
+            };
+        };
+        let path = Path::new(&name);
+        if name.contains('@') && !name.contains('/') {
+            Package::named(&name).map(Self::Pinned)
+        } else if let Some(program) = process::find_on_path(&name) {
+            Ok(Self::Own(program))
+        } else if name.contains('/') || path.exists() {
+            let inside = ["bin/nvcc", "nvcc", "bin/clang++", "clang++"].map(|name| path.join(name));
+            let mut candidates = [path.to_owned()].into_iter().chain(inside);
+            let program = candidates.find_map(|program| process::find_on_path(Path::new(".").join(program)));
+            let reason =
+                if path.exists() { "it is no compiler, and holds no nvcc or clang++" } else { "it does not exist" };
+            program.map(Self::Own).ok_or_else(|| Error::ToolMissing { name: name.clone(), reason: reason.into() })
+        } else {
+            Package::named(&name).map(Self::Pinned)
         }
     }
 }
@@ -68,42 +110,30 @@ impl Toolchain {
 
     /// [`Self::resolve`], for a build with `flags`, which may tell the user's own clang where CUDA is.
     pub fn resolve_for(home: &Home, with: Option<&str>, flags: &[String]) -> Result<Self> {
-        let setting = env::var("CUVET_WITH").ok().filter(|name| !name.is_empty());
-        let Some(name) = with.or(setting.as_deref()) else {
-            return match process::find_on_path("nvcc") {
-                Some(nvcc) => Self::at_path(home, &nvcc, flags),
-                None => Self::pinned(home, Package::named(DEFAULT_TOOLCHAIN)?),
-            };
-        };
-        if name.contains('@') && !name.contains('/') {
-            Self::pinned(home, Package::named(name)?)
-        } else if let Some(program) = process::find_on_path(name) {
-            Self::at_path(home, &program, flags)
-        } else if name.contains('/') || Path::new(name).exists() {
-            Self::at_path(home, Path::new(name), flags)
-        } else {
-            Self::pinned(home, Package::named(name)?)
+        match Choice::of(home, with)? {
+            Choice::Pinned(package) => Self::pinned(home, package),
+            Choice::Own(program) => Self::at_path(home, program, flags),
         }
     }
 
     /// A pinned compiler, installed along with all that it needs.
     pub fn pinned(home: &Home, package: &Package) -> Result<Self> {
-        let version = package.version();
-        let (family, program, arguments, host) = match package.tool() {
+        let (version, program) = (package.version(), package.program(home));
+        let (family, arguments, host) = match package.tool() {
             "nvcc" => {
-                let program = package.install(home)?.join("bin/nvcc");
-                (Family::Nvcc, program, Vec::new(), HostCompiler::choose(home, newest_gcc_for_cuda(version))?)
+                package.install(home)?;
+                (Family::Nvcc, Vec::new(), HostCompiler::choose(home, newest_gcc_for_cuda(version))?)
             }
             "clang" | "libclang" => {
                 let prefix = package.install(home)?;
-                let cuda = Package::named(cuda_for_clang(version))?;
+                let cuda = package.cuda()?;
                 let host = HostCompiler::choose(home, newest_gcc_for_cuda(cuda.version()))?;
                 let mut arguments = pinned_clang_arguments(&prefix, &cuda.install(home)?, &host);
                 // The offload driver that these versions use by default embeds no PTX, and the old one does.
                 arguments.extend(
                     version.parse().is_ok_and(|major: u32| major >= 20).then(|| "--no-cuda-include-ptx=all".into()),
                 );
-                (Family::Clang, prefix.join(format!("bin/clang-{version}")), arguments, host)
+                (Family::Clang, arguments, host)
             }
             _ => return Err(Error::Usage(format!("{} is not a CUDA compiler", package.name()))),
         };
@@ -116,25 +146,14 @@ impl Toolchain {
         let cuda = program.ancestors().nth(2).filter(|cuda| cuda_tree(cuda).join("nvvm/libdevice").is_dir());
         let (Some(cuda), Family::Nvcc) = (cuda, self.family()) else { return Self::pinned(self.home(), package) };
         let (home, prefix) = (self.home().clone(), package.install(self.home())?);
-        let host = HostCompiler::choose(
-            &home,
-            newest_gcc_for_cuda(cuda_for_clang(package.version()).trim_start_matches("nvcc@")),
-        )?;
+        let host = HostCompiler::choose(&home, newest_gcc_for_cuda(package.cuda()?.version()))?;
         let arguments = pinned_clang_arguments(&prefix, cuda, &host);
-        let program = prefix.join(format!("bin/clang-{}", package.version()));
+        let program = package.program(&home);
         Self::probe(package.name().into(), Driver { home, family: Family::Clang, program, arguments, host: Some(host) })
     }
 
-    /// The user's own nvcc or clang, or a folder that holds one, used as it is.
-    fn at_path(home: &Home, path: &Path, flags: &[String]) -> Result<Self> {
-        let inside = ["bin/nvcc", "nvcc", "bin/clang++", "clang++"].map(|name| path.join(name));
-        let mut candidates = [path.to_owned()].into_iter().chain(inside);
-        let program =
-            candidates.find_map(|program| process::find_on_path(Path::new(".").join(program))).ok_or_else(|| {
-                let reason =
-                    if path.exists() { "it is no compiler, and holds no nvcc or clang++" } else { "it does not exist" };
-                Error::ToolMissing { name: path.display().to_string(), reason: reason.into() }
-            })?;
+    /// The user's own nvcc or clang, used as it is.
+    fn at_path(home: &Home, program: PathBuf, flags: &[String]) -> Result<Self> {
         let (family, _) = identify(home, &program)?;
         let mut arguments = Vec::new();
         if family == Family::Clang {
@@ -218,6 +237,22 @@ impl Toolchain {
         Disassembler::new(self.home()).disassemble(cubin, flags)
     }
 
+    pub(crate) fn cuda_of_pinned_clang(&self) -> Option<&'static Package> {
+        Package::named(self.name()).ok().filter(|_| self.family() == Family::Clang)?.cuda().ok()
+    }
+
+    /// Runs this compiler to success, and returns its warnings. A pinned one gets the headers that it turns out to lack.
+    pub(crate) fn run_fetching_parts(&self, command: &mut Command) -> Result<String> {
+        let (home, tool) = (self.home(), self.family().tool());
+        match (home.run(tool, command), Package::named(self.name())) {
+            (Err(error), Ok(package)) if Part::is_dev_missed(&error.to_string()) => {
+                package.cuda()?.add(home, Part::Dev)?;
+                home.run(tool, command)
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
     pub(crate) fn driver(&self) -> &Driver {
         &self.0.driver
     }
@@ -226,7 +261,10 @@ impl Toolchain {
 /// The maker and the version of a compiler, or of one of NVIDIA's tools.
 pub(crate) fn identify(home: &Home, program: &Path) -> Result<(Family, String)> {
     cache::value(home, &Key::new("version").tool(program), |scratch| {
-        let said = home.finish(process::command(program, scratch).arg("--version"))?.output;
+        let said = home.finish(process::command(program, scratch).arg("--version").env(PROBE_VARIABLE, "1"))?.output;
+        if said.contains(PROBE_VARIABLE) {
+            return Err(Error::IsCuvet(program.into()));
+        }
         [(Family::Clang, "clang version "), (Family::Nvcc, ", V")]
             .into_iter()
             .find_map(|(family, marker)| {
@@ -246,15 +284,6 @@ fn newest_gcc_for_cuda(version: &str) -> u32 {
         "12.4" | "12.6" => 13,
         "12.8" | "12.9" => 14,
         _ => 15,
-    }
-}
-
-/// Before 22, clang passes an option that fatbinary warns about in CUDA 12.9 and refuses in 13.
-fn cuda_for_clang(version: &str) -> &'static str {
-    match version {
-        "16" | "17" | "18" => "nvcc@12.2",
-        "19" | "20" | "21" => "nvcc@12.6",
-        _ => "nvcc@12.9",
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use cuvet_builds::Builds;
 use cuvet_check::{Session, Settings};
 use cuvet_toolchain::{BuildRequest, Home, Project, Toolchain};
 
@@ -16,18 +17,17 @@ pub struct Program {
     pub with: Option<String>,
     /// Its sources may be one PTX file, and are none if the user built the program.
     pub request: BuildRequest,
-    /// How the user's own build compiles each file.
-    pub units: Vec<BuildRequest>,
+    pub builds: Builds,
     /// The program's own or, with no sources, the whole command.
     pub arguments: Vec<OsString>,
 }
 
 impl Program {
     pub fn session(self, settings: Settings) -> Session {
-        let Program { home, with, mut request, units, arguments } = self;
+        let Program { home, with, mut request, builds, arguments } = self;
         let ptx_file = is_ptx(&request).then(|| request.sources.pop()).flatten();
-        let project = Project::new(home, with, request).with_units(units);
-        Session::new(ptx_file.into_iter().fold(project, Project::with_ptx_file), arguments, settings)
+        let project = Project::new(home, with, request);
+        Session::new(ptx_file.into_iter().fold(project, Project::with_ptx_file), builds, arguments, settings)
     }
 
     /// `cuvet` is the executable.

@@ -34,6 +34,8 @@ impl Trial {
         }
         command.args(request.defines.iter().map(|define| format!("-D{define}")));
         request.include_dirs.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
+        // `--timeout` leaves out the compilers, which a reduced source may send into an endless loop.
+        command.envs(self.timeout_seconds.map(|seconds| (cuvet_toolchain::TIMEOUT_VARIABLE, seconds.to_string())));
         command.args(&request.sources).arg("--").args(&self.arguments);
         Ok(command.stdin(Stdio::null()).output().cannot("run", &self.cuvet)?)
     }

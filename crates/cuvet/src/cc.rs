@@ -4,9 +4,9 @@ use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
-use cuvet_toolchain::Home;
+use cuvet_toolchain::{Home, PROBE_VARIABLE};
 
 #[derive(Args, Debug)]
 #[command(disable_help_flag = true)]
@@ -18,6 +18,9 @@ pub(crate) struct Cc {
 
 impl Cc {
     pub(crate) fn execute(self) -> Result<u8> {
+        if env::var_os(PROBE_VARIABLE).is_some() {
+            bail!("{PROBE_VARIABLE} is set, so another cuvet is looking for a real nvcc");
+        }
         let mut nvcc = cuvet_triage::cc::command(&Home::from_env()?, &env::current_exe()?, &self.arguments)?;
         Err(nvcc.exec()).with_context(|| format!("cannot run {}", nvcc.get_program().display()))
     }

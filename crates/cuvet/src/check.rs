@@ -5,11 +5,10 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use cuvet_check::{Settings, StartError};
+use cuvet_check::{Clock, Settings, StartError};
 use cuvet_device::Gpu;
 use cuvet_gpu::Hardware;
 use cuvet_inputs::Exploration;
@@ -42,7 +41,7 @@ pub(crate) struct Check {
     #[arg(long, value_name = "N")]
     launches: Option<NonZeroU64>,
 
-    /// Stop after this long, and report on what has run
+    /// Stop after this long, not counting builds, and report on what has run
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<NonZeroU32>,
 
@@ -143,7 +142,7 @@ impl Check {
             shows_progress: true,
             kernel: self.kernel.clone(),
             launches: self.launches.map(u64::from),
-            deadline: self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into())),
+            clock: self.timeout.map(|seconds| Arc::new(Clock::new(seconds.get()))),
             on_launch: Some(cuvet_triage::cc::keep_failing_launches(Home::from_env()?)),
             gpu,
             ..options.settings()?.for_project(&config)
@@ -156,6 +155,7 @@ impl Check {
             Some(path) => cuvet_inputs::replay(&session, path)?,
             None => cuvet_inputs::check(&session, &how)?,
         };
+        session.progress().finish();
         report.silence(&config);
         let search = match report.verdict() {
             Verdict::Fault(Stage::FrontEnd | Stage::Ptxas | Stage::CompilerCrash) if self.workaround => {

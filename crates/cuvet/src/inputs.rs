@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::{Arg, Args};
+use cuvet_builds::Builds;
 use cuvet_check::{Session, Settings};
 use cuvet_report::Config;
 use cuvet_toolchain::{Arch, CompileCommand, Home, Toolchain, is_source, read_database};
@@ -23,12 +24,16 @@ pub(crate) struct Inputs {
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
 
-    /// For a program that you built: the folder of its compile_commands.json, which gives the sources and flags
+    /// For a program that was not built under cuvet: the folder of its compile_commands.json
     #[arg(short = 'p', value_name = "BUILD_DIR")]
     build_dir: Option<PathBuf>,
 }
 
 impl Inputs {
+    pub(crate) fn of_command(arguments: Vec<OsString>) -> Self {
+        Self { inputs: Vec::new(), arguments, build_dir: None }
+    }
+
     pub(crate) fn config(&self) -> Result<Config> {
         config_for(self.inputs.first())
     }
@@ -75,12 +80,21 @@ impl Inputs {
         if build_dir.is_some() && !inputs.is_empty() {
             bail!("-p is for a program that you built; name that, or a command after `--`");
         }
-        let mut commands = build_dir.as_deref().map(read_database).transpose()?.unwrap_or_default();
-        commands.retain(CompileCommand::is_cuda);
-        let arch = options.arch()?;
-        let units = commands.iter().map(|command| command.request(arch)).collect::<Result<_, _>>()?;
-        let with = options.with.clone().or_else(|| Some(commands.first()?.compiler.display().to_string()));
-        Ok(Program { home: Home::from_env()?, with, request: options.build_request(inputs)?, units, arguments })
+        // Nothing is downloaded for an input that is not there.
+        for input in &inputs {
+            input.metadata().with_context(|| format!("cannot read {}", input.display()))?;
+        }
+        let mut database = build_dir.as_deref().map(read_database).transpose()?.unwrap_or_default();
+        database.retain(CompileCommand::is_cuda);
+        // A mistake in the database is the user's to mend, and would otherwise only cost the source level.
+        for command in &database {
+            command.flags()?;
+            if options.with.is_none() {
+                command.compiler_path()?;
+            }
+        }
+        let (builds, with) = (Builds { database, cuvet: Some(std::env::current_exe()?) }, options.with.clone());
+        Ok(Program { home: Home::from_env()?, with, request: options.build_request(inputs)?, builds, arguments })
     }
 }
 
@@ -97,7 +111,7 @@ fn is_ptx(path: &Path) -> bool {
 fn executable(path: &Path) -> Result<PathBuf> {
     let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     if !file.is_file() || file.permissions().mode() & 0o111 == 0 {
-        bail!("{} is neither a source file (.cu, .cpp, .cc, .cxx) nor an executable", path.display());
+        bail!("{} is neither a source file (.cu, .cpp, .cc, .cxx, .c) nor an executable", path.display());
     }
     Ok(if path.components().count() == 1 { Path::new(".").join(path) } else { path.into() })
 }

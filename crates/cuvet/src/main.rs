@@ -2,6 +2,7 @@
 
 mod architectures;
 mod bisect;
+mod build;
 mod cache;
 mod cc;
 mod check;
@@ -45,6 +46,8 @@ enum Command {
     Check(check::Check),
     /// Run a CUDA program on the reference device
     Run(run::Run),
+    /// Run your own build, and remember how each kernel was compiled
+    Build(build::Build),
     /// Find defects in CUDA source without running it
     Lint(lint::Lint),
     /// Build as nvcc does, checking each kernel and repairing what ptxas gets wrong
@@ -68,6 +71,8 @@ enum Command {
     /// Hold the real driver for `check --gpu`
     #[command(hide = true)]
     GpuWorker,
+    #[command(flatten)]
+    BuildStep(build::BuildStep),
 }
 
 /// The exit statuses of what is not the program's doing.
@@ -78,9 +83,9 @@ struct Statuses {
 }
 
 fn main() -> ExitCode {
-    // Any other status of `run` is the program's own.
+    // Any other status of `run` and `build` is the program's own.
     let statuses = match std::env::args_os().skip(1).find(|word| word != "--offline") {
-        Some(word) if word == "run" => {
+        Some(word) if word == "run" || word == "build" => {
             Statuses { could_not_start: run::COULD_NOT_RUN, own_failure: run::COULD_NOT_RUN }
         }
         _ => Statuses { could_not_start: COULD_NOT_START, own_failure: Verdict::Inconclusive.exit_status() },
@@ -125,13 +130,18 @@ fn start(statuses: Statuses) -> anyhow::Result<u8> {
 
 impl Command {
     fn runs_tools(&self) -> bool {
-        !matches!(self, Self::Explain(_) | Self::Cache(_) | Self::Completions { .. } | Self::GpuWorker)
+        !matches!(
+            self,
+            Self::Explain(_) | Self::Cache(_) | Self::Completions { .. } | Self::GpuWorker | Self::BuildStep(_)
+        )
     }
 
     fn execute(self) -> anyhow::Result<u8> {
         match self {
             Self::Check(check) => return check.execute(),
             Self::Run(run) => return run.execute(),
+            Self::Build(build) => return build.execute(),
+            Self::BuildStep(step) => step.run()?,
             Self::Lint(lint) => return lint.execute(),
             Self::Cc(cc) => return cc.execute(),
             Self::Bisect(bisect) => return bisect.execute(),

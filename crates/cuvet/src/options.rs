@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
-use clap::{Args, ValueEnum};
+use clap::{Arg, Args, ValueEnum};
 use cuvet_check::Settings;
 use cuvet_engine::Simd;
 use cuvet_report::Report;
@@ -55,6 +55,15 @@ pub(crate) enum Format {
 }
 
 impl Options {
+    /// The help for a command that compiles nothing itself.
+    pub(crate) fn describe_for_builds(argument: Arg) -> Arg {
+        match argument.get_id().as_str() {
+            "arch" => argument.help("The GPU that the build finds [default: sm_90]").value_name("sm_NN"),
+            "flags" | "include_dirs" | "defines" | "format" => argument.hide(true).conflicts_with("command"),
+            _ => argument,
+        }
+    }
+
     /// Those that the user named, each once.
     pub(crate) fn architectures(&self) -> Vec<Arch> {
         let all: Vec<Arch> = self.arch.iter().flat_map(|list| list.0.iter().copied()).collect();
@@ -76,7 +85,7 @@ impl Options {
     pub(crate) fn build_request(&self, sources: Vec<PathBuf>) -> Result<BuildRequest> {
         let flags = self.flags.iter().map(|text| split_flags(text)).collect::<Result<Vec<_>, _>>()?.concat();
         let (include_dirs, defines) = (self.include_dirs.clone(), self.defines.clone());
-        Ok(BuildRequest { sources, flags, include_dirs, defines, arch: self.arch()? })
+        Ok(BuildRequest { sources, flags, include_dirs, defines, arch: self.arch()?, ..BuildRequest::default() })
     }
 
     /// To standard output.

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 use std::num::NonZeroU32;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use cuvet_check::Clock;
 use cuvet_report::Report;
 
 use crate::inputs::Inputs;
@@ -28,7 +29,7 @@ pub(crate) struct Run {
     #[arg(long)]
     sanitize: bool,
 
-    /// Stop the program after this long
+    /// Stop the program after this long, not counting builds
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<NonZeroU32>,
 
@@ -52,9 +53,8 @@ impl Run {
             Level::Sass => cuvet_check::Level::Sass,
         };
         let config = self.inputs.config()?;
-        let deadline = self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.get().into()));
         let settings = cuvet_check::Settings {
-            deadline,
+            clock: self.timeout.map(|seconds| Arc::new(Clock::new(seconds.get()))),
             sass_may_stand_in: self.level.is_none(),
             ..self.options.settings()?.for_project(&config)
         };
@@ -76,12 +76,12 @@ impl Run {
     }
 }
 
-fn has_news(report: &Report) -> bool {
+pub(crate) fn has_news(report: &Report) -> bool {
     !report.findings.is_empty() || !report.gaps.is_empty()
 }
 
 /// The program's status matters more than a closed stderr.
-fn print(report: &Report, format: Format) {
+pub(crate) fn print(report: &Report, format: Format) {
     _ = match format {
         Format::Human => report.write_findings(io::stderr()),
         Format::Json => writeln!(io::stderr(), "{}", report.to_json()),

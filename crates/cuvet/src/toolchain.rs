@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use clap::Subcommand;
-use cuvet_toolchain::{Home, Package, Toolchain};
+use cuvet_toolchain::{Home, Package, Part, Toolchain};
 
 #[derive(Subcommand)]
 pub(crate) enum ToolchainAction {
@@ -37,6 +37,7 @@ impl ToolchainAction {
                 package.install(&home)?;
                 if package.is_compiler() {
                     let toolchain = Toolchain::pinned(&home, package)?;
+                    package.cuda()?.add(&home, Part::Dev)?;
                     for companion in cuvet_toolchain::companions(toolchain.family()) {
                         Package::named(companion)?.install(&home)?;
                     }

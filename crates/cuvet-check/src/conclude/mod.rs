@@ -322,8 +322,7 @@ impl Writer<'_> {
             && project.ptx_file().is_none()
             && !variants.has_line_tables(self.case.ptx)
         {
-            let message =
-                "the device code has no line tables; build it with `-lineinfo`, or give its build folder with -p";
+            let message = "the device code has no line tables; build it again under `cuvet build`, or with `-lineinfo`";
             self.coverage_note(message.into());
         }
     }

@@ -22,7 +22,7 @@ pub(crate) fn build_trouble(project: &Project, error: Error) -> BuildTrouble {
                 format!("{compiler} writes PTX{of} that ptxas rejects"),
             );
             finding.notes.extend(output.lines().filter(|line| line.contains("error")).take(3).map(String::from));
-            let ptx = file.and_then(|file| project.build().ok()?.ptx(&file, PtxBuild::Shipped).ok());
+            let ptx = file.and_then(|file| project.build_of(&file).ok()?.ptx(&file, PtxBuild::Shipped).ok());
             if let Some(line) = ptx.zip(lines.first()).and_then(|(ptx, &line)| nth_line(&ptx.text, line)) {
                 finding.notes.push(format!("PTX   {line}"));
             }

@@ -1,11 +1,11 @@
 //! What keeps cuvet from seeing into a program that the user built.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use cuvet_report::{Gap, Reason};
 use object::elf::{ELFCLASS64, ELFMAG, FileHeader64};
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
-use object::{LittleEndian, Object, ReadCache, ReadRef};
+use object::{LittleEndian, ReadCache, ReadRef};
 
 fn open(program: &Path) -> Option<ReadCache<std::fs::File>> {
     let on_path =
@@ -27,21 +27,21 @@ pub(crate) fn is_truncated(program: &Path) -> bool {
         && is_whole() != Some(true)
 }
 
-/// For a command under which no process used cuvet's runtime.
-pub(crate) fn static_runtime(program: &Path) -> Option<Gap> {
-    let (needed, has_device_code) = inspect(&open(program)?)?;
-    let why = "it has the CUDA runtime linked in statically; build it with `-cudart shared` (CMake: -DCMAKE_CUDA_RUNTIME_LIBRARY=Shared)";
-    (has_device_code && !needed.iter().any(|name| name.starts_with("libcudart")))
-        .then(|| Gap::new(Reason::Unsupported, program.display().to_string(), why))
+/// Whether the program needs this shared library, and the loader does not find it.
+pub(crate) fn lacks_library(program: &Path, soname: &str) -> bool {
+    let is_needed = open(program).and_then(|data| needed(&data)).is_some_and(|all| all.iter().any(|one| one == soname));
+    // With this setting the loader lists the libraries, and does not start the program.
+    let listed = || Command::new(program).env("LD_TRACE_LOADED_OBJECTS", "1").output();
+    is_needed
+        && listed().is_ok_and(|done| String::from_utf8_lossy(&done.stdout).contains(&format!("{soname} => not found")))
 }
 
-/// The libraries that it needs, and whether it holds device code.
-fn inspect(data: &ReadCache<std::fs::File>) -> Option<(Vec<String>, bool)> {
+fn needed(data: &ReadCache<std::fs::File>) -> Option<Vec<String>> {
     let elf = ElfFile64::<LittleEndian, _>::parse(data).ok()?;
     let (entries, link) = elf.elf_section_table().dynamic(LittleEndian, data).ok()??;
     let strings = elf.elf_section_table().strings(LittleEndian, data, link).ok()?;
     let needed = entries.iter().filter(|entry| entry.d_tag(LittleEndian) == object::elf::DT_NEEDED);
     let names = needed
         .filter_map(|entry| Some(String::from_utf8_lossy(entry.string(LittleEndian, strings).ok()?).into_owned()));
-    Some((names.collect(), elf.section_by_name(".nv_fatbin").is_some()))
+    Some(names.collect())
 }

@@ -16,6 +16,8 @@ pub(crate) struct Exit {
     pub(crate) used_cuda: bool,
     /// Whether the user named a command, which may be a shell that passes on the fate of others.
     pub(crate) is_command: bool,
+    /// Whether a compiler under the command failed, and no process that used CUDA did.
+    pub(crate) has_build_failed: bool,
 }
 
 impl Exit {
@@ -56,6 +58,7 @@ impl Exit {
             (Some(SIGPIPE), _) => (Reason::NotRun, "the reader of its output went away"),
             (Some(SIGHUP | SIGINT | SIGQUIT | SIGTERM), _) => (Reason::NotRun, "it was stopped from outside"),
             (_, Some(126 | 127)) => (Reason::NotRun, "a command or a shared library is missing, or cannot be run"),
+            _ if self.has_build_failed => (Reason::NotRun, "its build failed"),
             _ if !self.used_cuda => (Reason::NotRun, "it failed before any process had called CUDA"),
             _ => {
                 let want = cuvet_toolchain::shortage(&std::env::current_dir().ok()?)?;

@@ -11,7 +11,7 @@ use cuvet_report::{Gap, Reason};
 
 pub(crate) use build::{BuildTrouble, build_trouble};
 pub(crate) use event::event;
-pub(crate) use executable::{is_truncated, static_runtime};
+pub(crate) use executable::{is_truncated, lacks_library};
 pub(crate) use exit::Exit;
 pub(crate) use failure::{failure, instruction, unfinished, unreplayable, what_happens};
 pub(crate) use nondeterminism::{doubt, nondeterminism_note};

@@ -8,7 +8,7 @@ use cuvet_device::memory::{Overlay, View};
 use cuvet_device::{Event, EventKind, Launch};
 use cuvet_engine::Schedule;
 use cuvet_host::{Backend, LaunchOutcome};
-use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Reason, Report, Rule, Stage};
+use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Reason, Report, Rule, Stage, Verdict};
 use cuvet_sanitize::Suspicions;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -47,8 +47,10 @@ impl Backend for Checker {
         self.device.with_job(launch, |job| {
             let mut report = Report::default();
             let seen = if self.selects(launch) {
-                self.device.progress.show(&launch.kernel);
-                let seen = self.examine(job, &mut report);
+                let seen = self.device.progress.checking(&launch.kernel, || self.examine(job, &mut report));
+                if matches!(report.verdict(), Verdict::Fault(Stage::FrontEnd | Stage::Ptxas)) {
+                    self.device.miscompiled.get_or_init(|| job.variants.project.clone());
+                }
                 let coverage = KernelCoverage { seen: 1, inconclusive: (!report.gaps.is_empty()).into() };
                 report.kernels.insert(launch.kernel.to_string(), coverage);
                 seen

@@ -3,6 +3,8 @@
 //! A session serves the program's calls and hands each launch to a backend: the checker, or the plain runner.
 
 mod checker;
+mod clock;
+mod command;
 mod copies;
 mod harness;
 mod journal;
@@ -14,10 +16,11 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
-use std::sync::Arc;
+use std::process::ExitStatus;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use cuvet_builds::{Builds, HostLines};
 use cuvet_device::{Event, EventKind, Gpu, Launch, Module};
 use cuvet_host::{Backend, ServeError};
 use cuvet_report::{Gap, Reason, Report, Targets};
@@ -25,6 +28,8 @@ use cuvet_sanitize::{ProcessShadow, Tally};
 use cuvet_toolchain::{Build, Memo, Project};
 
 use self::checker::{Checker, Task};
+pub use self::clock::Clock;
+use self::command::{Prepared, faults_in_build};
 pub use self::harness::{Harness, UncheckedRun};
 use self::journal::{Journal, When};
 pub use self::progress::Progress;
@@ -95,16 +100,19 @@ struct Device {
     journal: Journal,
     settings: Settings,
     progress: Progress,
+    /// The first part of the user's own build for which a compiler was blamed.
+    miscompiled: OnceLock<Arc<Project>>,
 }
 
 impl Device {
-    fn new(project: Arc<Project>, settings: Settings) -> Self {
+    fn new(project: Arc<Project>, builds: Builds, settings: Settings) -> Self {
         let shared = ModuleSettings {
             simd: settings.simd,
             limits: settings.limits,
             suppressions: settings.suppressions.clone(),
         };
-        let (modules, progress) = (Modules::new(project, shared), Progress::new(settings.shows_progress));
+        let modules = Modules::new(project, builds, shared);
+        let progress = Progress::new(settings.shows_progress, settings.clock.clone());
         Device {
             modules,
             shadows: Memo::default(),
@@ -112,6 +120,7 @@ impl Device {
             journal: Journal::default(),
             settings,
             progress,
+            miscompiled: OnceLock::new(),
         }
     }
 
@@ -130,7 +139,14 @@ impl Device {
 
     fn with_job_in<R>(&self, shadow: &ProcessShadow, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
         let (variants, tally) = (&self.modules.of(launch), &Tally::default());
-        act(Job { launch, variants, shadow, tally, config: &self.settings.config, deadline: self.settings.deadline })
+        act(Job {
+            launch,
+            variants,
+            shadow,
+            tally,
+            config: &self.settings.config,
+            clock: self.settings.clock.as_deref(),
+        })
     }
 
     /// The sanitizers follow the event only if `is_followed`.
@@ -170,13 +186,18 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(project: Project, words: Vec<OsString>, settings: Settings) -> Self {
-        let project = Arc::new(project.with_deadline(settings.deadline));
-        Self { device: Arc::new(Device::new(project.clone(), settings)), project, words }
+    pub fn new(project: Project, builds: Builds, words: Vec<OsString>, settings: Settings) -> Self {
+        let project = Arc::new(project);
+        Self { device: Arc::new(Device::new(project.clone(), builds, settings)), project, words }
     }
 
     pub fn project(&self) -> &Arc<Project> {
         &self.project
+    }
+
+    /// The files of the user's own build for which a compiler was first blamed.
+    pub fn miscompiled(&self) -> Option<&Arc<Project>> {
+        self.device.miscompiled.get().filter(|project| project.has_sources() && !project.makes_program())
     }
 
     pub fn settings(&self) -> &Settings {
@@ -233,7 +254,7 @@ impl Session {
         let (project, journal) = (&self.project, &self.device.journal);
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
         let libraries = cuvet_host::Libraries::install(&project.home().folder("guest")?)?;
-        let Some(mut command) = self.command(&libraries)? else {
+        let Some(Prepared { mut command, watch, moves_toolkit }) = self.command(&libraries)? else {
             return Ok(Finished { status: None, report: journal.take() });
         };
         if task.is_some() && project.makes_program() {
@@ -253,14 +274,15 @@ impl Session {
         let for_driver = project.clone();
         options.link =
             Some(Arc::new(move |inputs, flags| for_driver.link(inputs, flags).map_err(|error| error.to_string())));
-        options.deadline = self.device.settings.deadline;
+        options.out_of_time = self.device.settings.clock.as_ref().map(|clock| clock.has_run_out.clone());
+        options.moves_toolkit = moves_toolkit;
+        let builds = &self.device.modules.builds;
+        if !project.makes_program() {
+            options.line_lender = Some(Arc::new(HostLines::new(project.clone(), builds.clone())));
+        }
         options.runtime_version =
             project.makes_program().then(|| project.toolchain().ok()?.runtime_version()).flatten();
-        let program = command.get_program().to_owned();
         let ending = cuvet_host::serve(command, options, backend)?;
-        if ending.processes == 0 {
-            explain::static_runtime(program.as_ref()).into_iter().for_each(|gap| journal.gap(When::END, gap));
-        }
         if self.device.settings.is_out_of_time() {
             journal.gap(When::END, explain::out_of_time());
         } else if ending.killed > 0 {
@@ -269,8 +291,14 @@ impl Session {
         }
         let mut report = journal.take();
         if task == Some(Task::Check) {
-            Exit { status: ending.status, used_cuda: ending.processes > 0, is_command: !project.makes_program() }
-                .explain(&mut report);
+            let failed = watch.filter(|_| !ending.status.success()).map(|watch| watch.unfinished()).unwrap_or_default();
+            for (part, finding) in faults_in_build(project, builds, &failed) {
+                self.device.miscompiled.get_or_init(|| Arc::new(part));
+                report.push(finding);
+            }
+            let has_build_failed = !failed.is_empty() && ending.succeeded == ending.processes;
+            let (status, used_cuda) = (ending.status, ending.processes > 0);
+            Exit { status, used_cuda, is_command: !project.makes_program(), has_build_failed }.explain(&mut report);
         }
         Ok(Finished { status: Some(ending.status), report })
     }
@@ -283,40 +311,22 @@ impl Session {
     }
 
     /// `None` if the build failed in a way that the journal now tells.
-    fn command(&self, libraries: &cuvet_host::Libraries) -> Result<Option<Command>, StartError> {
+    fn command(&self, libraries: &cuvet_host::Libraries) -> Result<Option<Prepared>, StartError> {
         let (project, journal) = (&self.project, &self.device.journal);
         if project.ptx_file().is_some() {
             return Err(StartError::NoMain);
         }
         if !project.makes_program() {
-            let (program, arguments) = self.words.split_first().ok_or(StartError::NoProgram)?;
-            if explain::is_truncated(program.as_ref()) {
-                return Err(StartError::Truncated(program.clone()));
-            }
-            let mut command = Command::new(program);
-            command.args(arguments);
-            return Ok(Some(command));
+            return Prepared::of_users(project, &self.device.modules.builds, libraries, &self.words).map(Some);
         }
         let major = project.toolchain()?.cuda_major();
         let stubs = libraries.stubs(major).ok_or(StartError::UnknownRuntime(major))?;
         match project.build()?.program(&stubs).map_err(|error| explain::build_trouble(project, error)) {
-            Ok(program) => {
-                let mut command = Command::new(program.path);
-                command.args(&self.words);
-                return Ok(Some(command));
-            }
+            Ok(program) => return Prepared::of_own(project, &program.path, &self.words).map(Some),
             Err(BuildTrouble::Fault(finding)) => journal.finding(When::START, finding),
             Err(BuildTrouble::Gap(gap)) => journal.gap(When::START, gap),
             Err(BuildTrouble::Other(hung @ cuvet_toolchain::Error::Hung { .. })) => {
-                let is_late = self.device.settings.is_out_of_time();
-                journal.gap(
-                    When::START,
-                    if is_late {
-                        explain::out_of_time()
-                    } else {
-                        Gap::new(Reason::Timeout, "the program", hung.to_string())
-                    },
-                );
+                journal.gap(When::START, Gap::new(Reason::Timeout, "the program", hung.to_string()));
             }
             Err(BuildTrouble::Other(cuvet_toolchain::Error::Link { undefined, .. }))
                 if undefined.iter().any(|name| name == "main") =>

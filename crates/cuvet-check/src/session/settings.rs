@@ -1,7 +1,6 @@
 //! How a session runs, and how much of it is checked.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use cuvet_debuginfo::short_name;
 use cuvet_engine::Simd;
@@ -9,6 +8,7 @@ use cuvet_gpu::Hardware;
 use cuvet_report::{Config, Limits, Report};
 use cuvet_sanitize::Suppressions;
 
+use super::Clock;
 use crate::saved_launch::SavedLaunch;
 
 /// Is shown each checked launch: its part of the report, its PTX, and a way to copy its input.
@@ -32,8 +32,8 @@ pub struct Settings {
     pub kernel: Option<String>,
     /// Only so many launches of each kernel are checked.
     pub launches: Option<u64>,
-    /// When the program is killed.
-    pub deadline: Option<Instant>,
+    /// The program is killed when it runs out.
+    pub clock: Option<Arc<Clock>>,
     pub on_launch: Option<Arc<LaunchHook>>,
     /// Runs each launch again, as a fourth level. It must be of the modelled architecture.
     pub gpu: Option<Arc<Hardware>>,
@@ -52,7 +52,7 @@ impl Default for Settings {
             shows_progress: false,
             kernel: None,
             launches: None,
-            deadline: None,
+            clock: None,
             on_launch: None,
             gpu: None,
         }
@@ -66,7 +66,7 @@ impl Settings {
     }
 
     pub fn is_out_of_time(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+        self.clock.as_deref().is_some_and(Clock::has_run_out)
     }
 
     pub fn selects(&self, mangled: &str) -> bool {

@@ -62,7 +62,8 @@ impl Binding {
     fn bind_variables(&mut self, memory: &Memory) -> Result<Vec<(usize, String)>, Unavailable> {
         let (theirs, addresses) = (self.loaded.cubin().variables(), self.loaded.variable_addresses());
         let mut by_name: FxHashMap<String, Vec<usize>> = FxHashMap::default();
-        let names_match = self.is_shipped && self.modules.len() == 1;
+        // PTX that was built again may spell its internal names otherwise.
+        let names_match = self.is_shipped && self.loaded.code().ptx.len() == 1 && self.modules.len() == 1;
         let key = |name: &str| {
             if names_match {
                 name.into()

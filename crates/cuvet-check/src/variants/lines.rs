@@ -11,7 +11,8 @@ use cuvet_ir::{FunctionId, SourceLine};
 use cuvet_report::Location;
 use cuvet_toolchain::{Compiler, ReferenceBuild};
 
-use super::{LoweredKernel, ModuleVariants, Variant, has_same_instructions};
+use super::sources::has_same_instructions;
+use super::{LoweredKernel, ModuleVariants, Variant};
 
 impl ModuleVariants {
     /// The innermost line first, with those at which it was inlined behind it.

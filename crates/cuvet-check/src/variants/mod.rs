@@ -8,23 +8,25 @@ mod binding;
 mod declaration;
 mod layouts;
 mod lines;
+mod modules;
 mod references;
 mod sass;
+mod sources;
 mod unavailable;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use cuvet_debuginfo::{Ownership, Parameter, Repack, SharedType};
+use cuvet_device::Module;
 use cuvet_device::memory::Memory;
-use cuvet_device::{Launch, Module};
 use cuvet_engine::{Kernel, Simd};
-use cuvet_ir::{Function, Instr, Program};
 use cuvet_report::Limits;
 use cuvet_sanitize::{Plans, Suppressions};
 use cuvet_toolchain::{Memo, Project, ReferenceBuild};
 
 pub(crate) use binding::Binding;
+pub(crate) use modules::Modules;
 pub(crate) use references::References;
 use sass::Machine;
 pub use unavailable::Unavailable;
@@ -83,6 +85,7 @@ pub(crate) struct ModuleVariants {
     memory: Arc<Memory>,
     settings: ModuleSettings,
     shipped: OnceLock<Result<Arc<Binding>, Unavailable>>,
+    is_as_built: OnceLock<Result<bool, Unavailable>>,
     /// Each kernel's source files.
     sources: Memo<Arc<str>, Result<Vec<PathBuf>, Unavailable>>,
     bindings: Memo<(Vec<PathBuf>, ReferenceBuild), Result<Arc<Binding>, Unavailable>>,
@@ -91,43 +94,6 @@ pub(crate) struct ModuleVariants {
     shared_types: Memo<Arc<str>, Result<Arc<[SharedType]>, Unavailable>>,
     machines: Memo<Option<&'static str>, Result<Arc<Machine>, Unavailable>>,
     kernels: Memo<KernelKey, Result<Arc<LoweredKernel>, Unavailable>>,
-}
-
-/// The variants of each module that has been launched from.
-pub(crate) struct Modules {
-    pub(crate) references: Arc<References>,
-    settings: ModuleSettings,
-    by_module: Memo<u64, Arc<ModuleVariants>>,
-}
-
-impl Modules {
-    pub(crate) fn new(project: Arc<Project>, settings: ModuleSettings) -> Self {
-        Self { references: Arc::new(References::new(project)), settings, by_module: Memo::default() }
-    }
-
-    pub(crate) fn of(&self, launch: &Launch) -> Arc<ModuleVariants> {
-        self.by_module.get(launch.module.id(), || {
-            Arc::new(ModuleVariants {
-                project: self.references.project.clone(),
-                references: self.references.clone(),
-                module: launch.module.clone(),
-                process: launch.process,
-                memory: launch.memory.clone(),
-                settings: self.settings.clone(),
-                shipped: OnceLock::new(),
-                sources: Memo::default(),
-                bindings: Memo::default(),
-                is_lined: Memo::default(),
-                shared_types: Memo::default(),
-                machines: Memo::default(),
-                kernels: Memo::default(),
-            })
-        })
-    }
-
-    pub(crate) fn forget(&self, process: u32) {
-        self.by_module.retain(|variants| variants.process != process);
-    }
 }
 
 impl ModuleVariants {
@@ -192,41 +158,6 @@ impl ModuleVariants {
         self.shipped.get_or_init(bind).clone()
     }
 
-    /// For a program that embeds no PTX, that of the source files which define the cubin's kernels.
-    fn rebuilt_ptx(&self) -> Result<Vec<Arc<cuvet_ptx::Module>>, Unavailable> {
-        if !self.project.has_sources() {
-            let target = self.project.gpu().compute_name();
-            return Err(Unavailable::NoPtx(target));
-        }
-        let reference = ReferenceBuild(cuvet_toolchain::Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
-        let all = self.project.device_sources().into_iter().map(|source| self.references.ptx(&source, reference));
-        let all = all.collect::<Result<Vec<_>, _>>()?;
-        let cubin = self.module.cubin();
-        let is_whole = |ptx: &&Arc<cuvet_ptx::Module>| {
-            ptx.kernels().len() == cubin.kernels().len()
-                && cubin.kernels().iter().all(|kernel| ptx.kernel(&kernel.name).is_some())
-        };
-        match all.iter().filter(is_whole).collect::<Vec<_>>()[..] {
-            _ if self.is_linked() => Ok(all),
-            [only] => Ok(vec![only.clone()]),
-            _ => Err(Unavailable::SourceUnclear),
-        }
-    }
-
-    /// The sources that were compiled as relocatable code, and so make one module, if this is that module.
-    fn linked_sources(&self) -> Vec<PathBuf> {
-        let is_relocatable = |source: &PathBuf| {
-            let target = self.project.build_of(source).and_then(|build| build.target(source));
-            target.is_ok_and(|target| target.ptxas.is_relocatable())
-        };
-        let may_be_linked = self.project.makes_program() || self.module.code().ptx.len() > 1;
-        self.project.device_sources().into_iter().filter(|source| may_be_linked && is_relocatable(source)).collect()
-    }
-
-    fn is_linked(&self) -> bool {
-        !self.linked_sources().is_empty()
-    }
-
     fn reference(&self, sources: Vec<PathBuf>, reference: ReferenceBuild) -> Result<Arc<Binding>, Unavailable> {
         self.bindings.get((sources.clone(), reference), || {
             let modules =
@@ -234,45 +165,4 @@ impl ModuleVariants {
             Binding::new(modules, self.module.clone(), &self.memory, false).map(Arc::new)
         })
     }
-
-    pub(crate) fn sources_of(&self, name: &Arc<str>) -> Result<Vec<PathBuf>, Unavailable> {
-        self.sources.get(name.clone(), || {
-            let mut all = self.project.device_sources();
-            if all.is_empty() {
-                return Err(Unavailable::NoSources);
-            }
-            if all.len() == 1 && self.project.makes_program() {
-                return Ok(all);
-            }
-            if self.is_linked() {
-                return Ok(self.linked_sources());
-            }
-            // Each candidate costs a compilation, so those that name the kernel go first.
-            let word = &cuvet_debuginfo::unqualified_name(name);
-            all.sort_by_cached_key(|source| {
-                !std::fs::read(source).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
-            });
-            // Two files may each have a kernel of this name.
-            let shipped = self.kernel(name, Variant::Ptx)?;
-            let is_its_source = |source: &PathBuf| {
-                let has_it =
-                    self.references.ptx(source, ReferenceBuild::LINES).is_ok_and(|ptx| ptx.kernel(name).is_some());
-                let rebuilt = || self.reference(vec![source.clone()], ReferenceBuild::LINES)?.lower(name, false);
-                has_it && rebuilt().is_ok_and(|program| has_same_instructions(&program, shipped.kernel.program()))
-            };
-            let found = all.into_iter().find(is_its_source);
-            found.map(|source| vec![source]).ok_or(Unavailable::NotInSources)
-        })
-    }
-}
-
-/// Whether the two differ at most in line tables and in the addresses of what they name.
-fn has_same_instructions(a: &Program, b: &Program) -> bool {
-    let is_same = |a: &Function, b: &Function| {
-        let names_object =
-            |instr: &Instr| a.object_uses.binary_search_by_key(&instr.origin, |used| used.origin).is_ok();
-        a.code.len() == b.code.len()
-            && a.code.iter().zip(&b.code).all(|(x, y)| x == y || x.origin == y.origin && names_object(x))
-    };
-    a.functions.len() == b.functions.len() && a.functions.iter().zip(&b.functions).all(|(a, b)| is_same(a, b))
 }

@@ -11,6 +11,8 @@ pub enum Unavailable {
     NoSources,
     #[error("the kernel is in none of the sources that cuvet was given")]
     NotInSources,
+    #[error("the sources do not compile to the code that the program holds, and may have changed since it was built")]
+    SourceChanged,
     #[error("the program holds no PTX for this GPU; add `-gencode arch={0},code={0}` to its build")]
     NoPtx(String),
     #[error("the program holds no PTX, and cuvet cannot tell which source file the kernel is from")]

@@ -1,6 +1,8 @@
 //! A library that is loaded into every process under the command. It watches NVRTC, nvJitLink and ptxas through their
 //! documented interfaces, and keeps the PTX behind each cubin that they make. It changes none of their results.
+//! It also tells cuvet of each compiler that a build runs.
 
+mod compilers;
 mod jitlink;
 mod nvrtc;
 #[path = "../origins.rs"]

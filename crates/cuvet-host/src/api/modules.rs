@@ -4,7 +4,7 @@ use cuvet_device::{Code, CudaError, FreeOrder, LoadError};
 use cuvet_toolchain::LinkInput;
 
 use super::prelude::*;
-use crate::device::{Jit, read_image, read_wrapped};
+use crate::device::{Jit, read_image, read_wrapped, with_origin};
 
 calls! {
     Context {
@@ -89,7 +89,7 @@ impl Jit {
             LinkInput::File { bytes, .. } => Some(options.libraries.ptx_behind(bytes)).filter(|all| !all.is_empty()),
         };
         let ptx = self.inputs.iter().map(texts).collect::<Option<Vec<_>>>().unwrap_or_default().concat();
-        Ok(Code { cubin: built.map_err(LoadError::Assembly)?, ptx, assembled_at_load: true })
+        Ok(Code { cubin: built.map_err(LoadError::Assembly)?, ptx, assembled_at_load: true, ..Code::default() })
     }
 }
 
@@ -115,18 +115,14 @@ fn load(call: &Call, to: Pointer<u64>, image: Vec<u8>, jit: Jit) -> Result {
     let options = &call.process.session.options;
     let code = if cuvet_sass::Fatbin::has_magic(&image) {
         let fatbin = cuvet_sass::Fatbin::parse(&image).map_err(LoadError::from)?;
-        Code::choose(&fatbin, &[], options.gpu.sm, &*options.assemble)?
+        with_origin(call.process, Code::choose(&fatbin, &[], options.gpu.sm, &*options.assemble)?, &[fatbin])
     } else if image.starts_with(b"\x7fELF") {
         let sm = cuvet_sass::Cubin::parse(&image).map_err(LoadError::from)?.sm();
         if sm / 10 != options.gpu.sm / 10 || sm > options.gpu.sm {
             return Err(LoadError::NoImage { sm: options.gpu.sm, held: vec![format!("sm_{sm}")] }.into());
         }
         let linked = call.state().linked.iter().rfind(|code| code.cubin.starts_with(&image)).cloned();
-        linked.unwrap_or_else(|| Code {
-            ptx: options.libraries.ptx_behind(&image),
-            cubin: image,
-            assembled_at_load: false,
-        })
+        linked.unwrap_or_else(|| Code { ptx: options.libraries.ptx_behind(&image), cubin: image, ..Code::default() })
     } else {
         let ptx = text_of(&image);
         require!(ptx.contains(".version"), INVALID_IMAGE, "the image is neither a fatbin, a cubin nor PTX");

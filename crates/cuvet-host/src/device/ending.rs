@@ -1,7 +1,6 @@
 //! What is left to report when a process ends.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::{Event, EventKind};
@@ -20,7 +19,7 @@ pub(super) struct Ending {
 impl Process {
     pub(crate) fn note_exit(&self, status: u8) {
         self.ending.lock().status = Some(status);
-        self.session.exited.lock().push(self.number);
+        self.session.exited.lock().push((self.number, status));
     }
 
     pub(crate) fn note_mishap(&self) {
@@ -37,7 +36,7 @@ impl Process {
 
     pub(crate) fn end(&self) {
         let Ending { status, has_mishap, withheld } = std::mem::take(&mut *self.ending.lock());
-        let has_mishap = has_mishap || self.session.options.deadline.is_some_and(|end| end <= Instant::now());
+        let has_mishap = has_mishap || self.session.options.is_out_of_time();
         let (has_succeeded, launches) = (status == Some(0), self.launches.load(Relaxed));
         let settled = self.failures.lock().end(has_succeeded, has_mishap, launches);
         self.send(settled);

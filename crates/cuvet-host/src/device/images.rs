@@ -44,16 +44,31 @@ pub(crate) fn read_wrapped(process: &Process, caller: &Channel, wrapper: u64) ->
         }
     }
     let options = &process.session.options;
-    match (Code::choose(&read_fatbin(data)?, &linked_from, options.gpu.sm, &*options.assemble), &options.link) {
+    let fatbin = read_fatbin(data)?;
+    let code = match (Code::choose(&fatbin, &linked_from, options.gpu.sm, &*options.assemble), &options.link) {
         (Err(LoadError::Unlinked), Some(link)) => {
             let texts =
                 linked_from.iter().filter_map(|object| object.ptx_for(options.gpu.sm)).map(|image| image.text());
             let ptx: Vec<String> = texts.collect::<Result<_, _>>().map_err(LoadError::from)?;
             let inputs: Vec<_> = ptx.iter().cloned().map(LinkInput::Ptx).collect();
-            Ok(Some(Code { cubin: link(&inputs, &[]).map_err(LoadError::Assembly)?, ptx, assembled_at_load: true }))
+            let cubin = link(&inputs, &[]).map_err(LoadError::Assembly)?;
+            Code { cubin, ptx, assembled_at_load: true, ..Code::default() }
         }
-        (code, _) => Ok(Some(code?)),
+        (code, _) => code?,
+    };
+    Ok(Some(with_origin(
+        process,
+        code,
+        if linked_from.is_empty() { std::slice::from_ref(&fatbin) } else { &linked_from },
+    )))
+}
+
+/// Adds what tells where the code in these fatbins came from.
+pub(crate) fn with_origin(process: &Process, mut code: Code, fatbins: &[Fatbin]) -> Code {
+    if code.ptx.is_empty() {
+        code.ptx = process.session.options.libraries.ptx_behind(&code.cubin);
     }
+    Code { fingerprints: fatbins.iter().map(Fatbin::fingerprint).collect(), ..code }
 }
 
 /// A fatbin, a cubin or a text.

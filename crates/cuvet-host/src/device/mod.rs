@@ -49,7 +49,7 @@ pub(crate) use self::failures::{Attempt, Intent, LaunchIntent};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
 use self::guards::Guards;
 pub(crate) use self::handles::HandleTable;
-pub(crate) use self::images::{Jit, read_image, read_wrapped};
+pub(crate) use self::images::{Jit, read_image, read_wrapped, with_origin};
 pub(crate) use self::queues::LEGACY_QUEUE;
 use self::queues::Queues;
 pub(crate) use self::registry::{Function, Registry};
@@ -82,7 +82,8 @@ pub(crate) struct Session {
     /// The `Withheld` events that are due if the command fails.
     pub(crate) withheld: Mutex<Vec<Event>>,
     /// The processes that have called `exit`.
-    pub(crate) exited: Mutex<Vec<u32>>,
+    /// Each with its status.
+    pub(crate) exited: Mutex<Vec<(u32, u8)>>,
 }
 
 impl Session {
@@ -144,7 +145,7 @@ impl Process {
             forked_late,
             registry: Mutex::new(registry),
             state: Mutex::default(),
-            stacks: Mutex::default(),
+            stacks: Mutex::new(Stacks::new(session.options.line_lender.clone())),
             failures: Mutex::default(),
             ending: Mutex::default(),
             environment: OnceLock::new(),

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cuvet_debuginfo::{Binary, CallSite, Frame};
+use cuvet_debuginfo::{Binary, CallSite, Frame, LineLender};
 use rustc_hash::FxHashMap;
 
 use super::{Channel, Link};
@@ -90,9 +90,14 @@ pub(crate) struct Stacks {
     code: Vec<(Mapping, Arc<Binary>)>,
     binaries: FxHashMap<PathBuf, Arc<Binary>>,
     places: FxHashMap<u64, Place>,
+    lender: Option<Arc<dyn LineLender>>,
 }
 
 impl Stacks {
+    pub(crate) fn new(lender: Option<Arc<dyn LineLender>>) -> Self {
+        Self { lender, ..Self::default() }
+    }
+
     /// Call when the guest may have loaded or unloaded code.
     pub(crate) fn forget_addresses(&mut self) {
         self.code.clear();
@@ -108,7 +113,7 @@ impl Stacks {
         };
         if calls == STACKS_BEFORE_LOOKING {
             let site = self.locate(&channel.link, &[innermost]);
-            if site.is_surely_users() || !site.has_line_tables() {
+            if site.is_surely_users() {
                 self.places.insert(innermost, Place::UsersOwn(site.clone()));
                 return site;
             }
@@ -137,7 +142,8 @@ impl Stacks {
         if addresses.iter().any(|&address| self.frame(address).is_none()) {
             let code = link.mappings().into_iter().flatten().filter(|mapping| mapping.executable).map(|mapping| {
                 let known = self.binaries.entry(mapping.path.clone());
-                let binary = known.or_insert_with_key(|path| Arc::new(Binary::new(path.clone()))).clone();
+                let binary =
+                    known.or_insert_with_key(|path| Arc::new(Binary::new(path.clone(), self.lender.clone()))).clone();
                 (mapping, binary)
             });
             self.code = code.collect();

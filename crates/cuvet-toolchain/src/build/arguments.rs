@@ -1,11 +1,11 @@
 //! The command lines of a build, in each compiler's spelling.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::naming::Naming;
 use super::{BuildRequest, PtxBuild};
+use crate::environment::FLAG_VARIABLES;
 use crate::error::Result;
 use crate::flags::{Flag, Flags, Kind};
 use crate::host_compiler::joined;
@@ -15,9 +15,6 @@ use crate::{Arch, Family};
 
 const RECOVERABLE_CHECKS: &str =
     "integer-divide-by-zero,signed-integer-overflow,shift-exponent,builtin,float-cast-overflow,array-bounds";
-
-/// nvcc reads flags from these, before and after its command line. They are spelled out, so that they can be edited.
-pub(super) const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 /// The libraries for which the caller's shared one stands in.
 const STATIC_RUNTIME: [&str; 2] = ["cudart_static", "cudadevrt"];
@@ -34,13 +31,15 @@ pub(super) struct Arguments {
     run_path: Vec<OsString>,
     naming: Naming,
     pub(super) all_is_cuda: bool,
+    is_built: bool,
 }
 
 impl Arguments {
     pub(super) fn new(driver: &Driver, request: &BuildRequest) -> Result<Self> {
         let family = driver.family;
-        let own = request.read_flags()?;
-        let [before, after] = FLAG_VARIABLES.map(|name| env::var(name).ok().filter(|_| family == Family::Nvcc));
+        let (own, environment) = (request.read_flags()?, &request.environment);
+        let read = |name| environment.variable(name)?.into_string().ok().filter(|_| family == Family::Nvcc);
+        let [before, after] = FLAG_VARIABLES.map(read);
         let mut words = split_for_nvcc(&before.unwrap_or_default());
         words.extend(own.words());
         for folder in &request.include_dirs {
@@ -50,18 +49,18 @@ impl Arguments {
             words.extend(["-D".into(), if family == Family::Nvcc { escape_for_nvcc(define) } else { define.clone() }]);
         }
         words.extend(split_for_nvcc(&after.unwrap_or_default()));
-        let flags = Flags::read(&words, "".as_ref())?;
+        let flags = Flags::read(&words, &environment.directory)?;
         let modelled =
             [format!("{}={}", if family == Family::Nvcc { "-arch" } else { "--offload-arch" }, request.arch)];
         let is_native = |flag: &Flag| flag.kind == Kind::Architecture && flag.value() == "native";
         let mut words: Vec<_> =
             flags.iter().flat_map(|flag| if is_native(flag) { &modelled } else { flag.words() }).collect();
-        let is_target_implied = !flags.names_target();
+        let is_target_implied = !flags.names_target() && !request.is_built;
         words.extend(modelled.iter().filter(|_| is_target_implied));
         let flags = Flags::parse(&words);
 
         let mut base = driver.arguments.clone();
-        let names_host = flags.has(Kind::HostCompiler) || env::var_os("NVCC_CCBIN").is_some();
+        let names_host = flags.has(Kind::HostCompiler) || environment.variable("NVCC_CCBIN").is_some();
         let host = driver.host.as_ref().filter(|_| family == Family::Clang || !names_host);
         match (family, host) {
             (Family::Nvcc, Some(host)) => base.extend(["-ccbin".into(), host.program.clone().into()]),
@@ -74,12 +73,13 @@ impl Arguments {
             family,
             base,
             run_path: run_path.into_iter().flat_map(|option| ["-Xlinker".into(), option]).collect(),
-            naming: Naming::choose(driver, &flags)?,
+            naming: if request.is_built { Naming::Untouched } else { Naming::choose(driver, &flags)? },
+            is_built: request.is_built,
             is_target_implied,
             all_is_cuda: flags.is_cuda() == Some(true),
-            // Steps that ran side by side would hide which of them failed.
+            // Steps that ran side by side would hide which of them failed, and builds would share the files that they keep.
             flags: flags
-                .without(&[Kind::Language, Kind::Runtime, Kind::Threads])
+                .without(&[Kind::Language, Kind::Runtime, Kind::Threads, Kind::Intermediates, Kind::OutputFolder])
                 .filter(|flag| flag.kind != Kind::Library || !STATIC_RUNTIME.contains(&flag.value())),
         })
     }
@@ -100,6 +100,9 @@ impl Arguments {
     /// reaches the line of a launch through return addresses. It describes its types too.
     pub(super) fn object(&self, source: &Path, is_cuda: bool) -> Vec<OsString> {
         let host_lines: &[&str] = match (self.family, is_cuda) {
+            // The instructions have to be those of the user's own object.
+            (Family::Nvcc, _) if self.is_built => &["-Xcompiler", "-g2"],
+            (Family::Clang, _) if self.is_built => &["-Xarch_host", "-g"],
             (Family::Nvcc, _) => &["-Xcompiler", "-g2,-fno-optimize-sibling-calls"],
             (Family::Clang, true) => &["-Xarch_host", "-g", "-Xarch_host", "-fno-optimize-sibling-calls"],
             (Family::Clang, false) => &["-g", "-fno-optimize-sibling-calls"],
@@ -193,7 +196,11 @@ impl Arguments {
 
     fn compile(&self, source: &Path, is_cuda: bool, flags: Flags, extra: &[impl AsRef<str>]) -> Vec<OsString> {
         let mut arguments = self.base.clone();
-        arguments.extend(flags.filter(|flag| !flag.is_link_input()).words().map(OsString::from));
+        let is_c = !is_cuda && source.extension().is_some_and(|extension| extension == "c");
+        let is_for_cpp = |flag: &Flag| flag.kind == Kind::Standard && flag.value().contains("++");
+        arguments.extend(
+            flags.filter(|flag| !(flag.is_link_input() || is_c && is_for_cpp(flag))).words().map(OsString::from),
+        );
         arguments.extend(extra.iter().map(|word| word.as_ref().into()));
         if is_cuda {
             arguments.extend(self.naming.arguments(source));
@@ -201,7 +208,8 @@ impl Arguments {
         let language = match (is_cuda, self.family) {
             (true, Family::Nvcc) => "cu",
             (true, Family::Clang) => "cuda",
-            (false, _) => "c++",
+            _ if is_c => "c",
+            _ => "c++",
         };
         arguments.extend(["-x", language].map(OsString::from));
         arguments

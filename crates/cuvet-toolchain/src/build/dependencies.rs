@@ -20,7 +20,8 @@ pub(super) fn request(family: Family, command: &mut Command, file: &Path) {
     };
 }
 
-pub(super) fn read(family: Family, file: &Path) -> Result<Vec<PathBuf>> {
+/// The compiler ran in `directory`.
+pub(super) fn read(family: Family, file: &Path, directory: &Path) -> Result<Vec<PathBuf>> {
     let listing = fs::read(file).cannot("read the list of headers", file)?;
     let mut paths = match family {
         Family::Nvcc => split(listing.splitn(2, |byte| *byte == b':').last().unwrap_or_default(), b" \t\n"),
@@ -28,7 +29,7 @@ pub(super) fn read(family: Family, file: &Path) -> Result<Vec<PathBuf>> {
     };
     paths.sort();
     paths.dedup();
-    Ok(paths)
+    Ok(paths.into_iter().map(|path| directory.join(path)).collect())
 }
 
 /// Compilers list only the headers that they found, so this errs towards too many: every name that leads to one of the
@@ -36,7 +37,7 @@ pub(super) fn read(family: Family, file: &Path) -> Result<Vec<PathBuf>> {
 /// never changes.
 pub(super) fn lookups(files: &[PathBuf], search_path: &[PathBuf], arguments: &[OsString], installed: &Path) -> Lookups {
     let own = || files.iter().filter(|file| !file.starts_with(installed));
-    let beside = own().filter_map(|file| file.parent()).chain([Path::new("")]);
+    let beside = own().filter_map(|file| file.parent());
     let mut folders: BTreeSet<PathBuf> =
         search_path.iter().map(PathBuf::as_path).chain(beside).map(PathBuf::from).collect();
     let from_folders = |file: &PathBuf| -> Vec<PathBuf> {

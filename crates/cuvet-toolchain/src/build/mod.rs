@@ -3,6 +3,8 @@
 mod adapt;
 mod arguments;
 mod dependencies;
+mod device_link;
+mod host_lines;
 mod inline_assembly;
 mod naming;
 mod other;
@@ -13,19 +15,21 @@ mod unit;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rayon::prelude::*;
 
-use self::arguments::{Arguments, FLAG_VARIABLES};
+use self::arguments::Arguments;
+pub(crate) use self::device_link::link_device_code;
 use self::plan::{Plan, invocation_key};
 pub use self::target::Target;
 use crate::cache::{self, Made, Stored};
 use crate::digest::sha256_of_file;
 use crate::error::{Error, IoContext, Result, Tool};
 use crate::flags::Flags;
-use crate::{Arch, Family, Toolchain};
+use crate::{Arch, Environment, Family, Toolchain};
 
-/// What the user asked to have built. Relative paths start at the working folder.
+/// What the user asked to have built. Relative paths start at its environment's folder.
 #[derive(Clone, Debug, Default)]
 pub struct BuildRequest {
     pub sources: Vec<PathBuf>,
@@ -36,16 +40,24 @@ pub struct BuildRequest {
     pub defines: Vec<String>,
     /// The GPU that is modelled, and the target unless `flags` name one.
     pub arch: Arch,
+    pub environment: Environment,
+    /// The user's own build has compiled it in just this way, so cuvet adds nothing that could change the code.
+    pub is_built: bool,
 }
 
 impl BuildRequest {
+    /// As they are found from cuvet's own working folder.
+    pub(crate) fn source_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.sources.iter().map(|source| self.environment.directory.join(source))
+    }
+
     /// Refuses what no compiler could build a program with, before one is downloaded.
     pub fn check_flags(&self) -> Result<()> {
         self.read_flags().map(drop)
     }
 
     fn read_flags(&self) -> Result<Flags> {
-        Flags::read(&self.flags, "".as_ref())?.for_program()
+        Flags::read(&self.flags, &self.environment.directory)?.for_program()
     }
 }
 
@@ -111,13 +123,15 @@ pub struct Build {
 #[derive(Debug)]
 struct Unit {
     source: PathBuf,
+    /// As the compiler is given it, which decides `__FILE__` and internal names.
+    spelled: PathBuf,
     is_cuda: bool,
     plan: Plan,
 }
 
-/// Whether `path` is named like a CUDA or C++ source file.
+/// Whether `path` is named like a CUDA, C++ or C source file.
 pub fn is_source(path: &Path) -> bool {
-    ["cu", "cpp", "cc", "cxx", "c++"].iter().any(|extension| has_extension(path, extension))
+    ["cu", "cpp", "cc", "cxx", "c++", "c"].iter().any(|extension| has_extension(path, extension))
 }
 
 /// In either case.
@@ -132,13 +146,13 @@ impl Build {
             return Err(Error::Usage("there is no source file to build".into()));
         }
         let arguments = Arguments::new(toolchain.driver(), request)?;
-        let unit = |source: &PathBuf| {
-            check_source(toolchain.family(), source)?;
-            let is_cuda = arguments.all_is_cuda || has_extension(source, "cu");
-            let plan = Plan::read(toolchain.driver(), &arguments.object(source, is_cuda))?;
-            Ok(Unit { source: source.clone(), is_cuda, plan })
+        let unit = |(source, spelled): (PathBuf, &PathBuf)| {
+            check_source(toolchain.family(), &source, arguments.all_is_cuda)?;
+            let is_cuda = arguments.all_is_cuda || has_extension(&source, "cu");
+            let plan = Plan::read(toolchain.driver(), &request.environment, &arguments.object(spelled, is_cuda))?;
+            Ok(Unit { source, spelled: spelled.clone(), is_cuda, plan })
         };
-        let units = request.sources.iter().map(unit).collect::<Result<_>>()?;
+        let units = request.source_paths().zip(&request.sources).map(unit).collect::<Result<_>>()?;
         Ok(Self { toolchain: toolchain.clone(), arguments, request: request.clone(), units, adapts_source: false })
     }
 
@@ -176,14 +190,20 @@ impl Build {
     /// itself, if the modelled GPU could load nothing of that build.
     pub fn unloadable_default(&self) -> Option<Arch> {
         let unit = self.units.iter().find(|unit| unit.is_cuda).filter(|_| self.arguments.is_target_implied)?;
-        let plan = Plan::read(self.toolchain.driver(), &self.arguments.without_target(&unit.source)).ok()?;
+        let arguments = self.arguments.without_target(&unit.spelled);
+        let plan = Plan::read(self.toolchain.driver(), &self.request.environment, &arguments).ok()?;
         plan.front_ends.first().copied().filter(|_| !plan.loads_on(self.request.arch))
     }
 
     /// A side build of `source`, for [`Target::ptx_arch`]. It runs no ptxas.
     pub fn ptx(&self, source: &Path, kind: PtxBuild) -> Result<Ptx> {
         let arch = self.target(source)?.ptx_arch;
-        Ok(Ptx { text: self.ptx_for(self.unit(source)?, kind, arch)?, arch })
+        Ok(Ptx { text: self.ptx_for(self.unit(source)?, kind, arch)?.text()?, arch })
+    }
+
+    /// Whether `source` and its headers have stood unchanged since `time`. It costs the unoptimised build.
+    pub fn predates(&self, source: &Path, time: SystemTime) -> Result<bool> {
+        Ok(self.ptx_for(self.unit(source)?, PtxBuild::Unoptimised, self.target(source)?.ptx_arch)?.predates(time))
     }
 
     /// The object file of `source`, whose DWARF describes the host's types.
@@ -196,13 +216,13 @@ impl Build {
         unit.ok_or_else(|| Error::Usage(format!("{} is not part of this build", source.display())))
     }
 
-    fn ptx_for(&self, unit: &Unit, kind: PtxBuild, arch: Arch) -> Result<String> {
-        let arguments = self.arguments.ptx(&unit.source, kind, arch, unit.plan.arch_list.as_deref());
-        self.compile(unit, arguments, "unit.ptx")?.text()
+    fn ptx_for(&self, unit: &Unit, kind: PtxBuild, arch: Arch) -> Result<Stored> {
+        let arguments = self.arguments.ptx(&unit.spelled, kind, arch, unit.plan.arch_list.as_deref());
+        self.compile(unit, arguments, "unit.ptx")
     }
 
     fn object(&self, unit: &Unit) -> Result<Stored> {
-        let mut arguments = self.arguments.object(&unit.source, unit.is_cuda);
+        let mut arguments = self.arguments.object(&unit.spelled, unit.is_cuda);
         arguments.push("-c".into());
         self.compile(unit, arguments, "unit.o").map_err(|error| match error {
             Error::InvalidPtx { output, lines, .. } if self.is_inline_assembly(unit, &lines) => {
@@ -214,33 +234,39 @@ impl Build {
 
     /// Only the first of the lines that ptxas refused counts: later ones may just follow from it.
     fn is_inline_assembly(&self, unit: &Unit, lines: &[u32]) -> bool {
-        let mut modules =
-            unit.plan.front_ends.iter().filter_map(|arch| self.ptx_for(unit, PtxBuild::Shipped, *arch).ok());
+        let mut modules = unit
+            .plan
+            .front_ends
+            .iter()
+            .filter_map(|arch| self.ptx_for(unit, PtxBuild::Shipped, *arch).ok()?.text().ok());
         lines.first().is_some_and(|line| modules.any(|ptx| inline_assembly::explains(&ptx, *line)))
     }
 
     fn compile(&self, unit: &Unit, mut arguments: Vec<OsString>, output_name: &str) -> Result<Stored> {
         let (driver, source) = (self.toolchain.driver(), &unit.source);
-        let reads_as_option = source.as_os_str().as_encoded_bytes().starts_with(b"-");
-        arguments.push(if reads_as_option { Path::new(".").join(source).into() } else { source.into() });
+        let (spelled, environment) = (&unit.spelled, &self.request.environment);
+        let reads_as_option = spelled.as_os_str().as_encoded_bytes().starts_with(b"-");
+        arguments.push(if reads_as_option { Path::new(".").join(spelled).into() } else { spelled.into() });
         let content = sha256_of_file(source).cannot("read", source)?;
-        let key = unit.plan.add_tools(invocation_key("compile 2", driver, &arguments)).text(content);
+        let key = unit.plan.add_tools(invocation_key("compile 2", driver, environment, &arguments)).text(content);
         let compiled = cache::file(&driver.home, &key, |scratch| {
             let (file, header_list) = (scratch.join(output_name), scratch.join("headers"));
             let mut command = self.command(&arguments, &file, scratch);
             dependencies::request(driver.family, &mut command, &header_list);
             // A compilation that stopped early would not list every header.
             command.args(self.adapts_source.then_some("-ferror-limit=0"));
-            let warnings = match driver.home.run(driver.family.tool(), &mut command) {
+            let warnings = match self.toolchain.run_fetching_parts(&mut command) {
                 Err(refusal @ Error::Rejected { .. }) if self.adapts_source => {
                     self.compile_adapted(&arguments, &file, scratch, refusal)?
                 }
                 outcome => outcome?,
             };
-            let mut dependencies = dependencies::read(driver.family, &header_list)?;
+            let mut dependencies = dependencies::read(driver.family, &header_list, &environment.directory)?;
             dependencies.push(source.clone());
             let installed = driver.home.root().join("toolchains");
-            let lookups = dependencies::lookups(&dependencies, &unit.plan.header_folders, &arguments, &installed);
+            let folders = unit.plan.header_folders.iter().map(|folder| environment.directory.join(folder));
+            let folders: Vec<_> = folders.chain([environment.directory.clone()]).collect();
+            let lookups = dependencies::lookups(&dependencies, &folders, &arguments, &installed);
             Ok(Made { file, warnings, dependencies, lookups })
         });
         compiled.map_err(|mut error| {
@@ -259,13 +285,16 @@ impl Build {
         let files: Vec<&Path> = objects.iter().map(|object| object.file.as_path()).collect();
         let arguments = self.arguments.link(&files, stubs);
         let name = self.units[0].source.file_stem().unwrap_or_default();
-        let key =
-            invocation_key("link", driver, &arguments).text(name).text(sha256_of_file(&stub).cannot("read", &stub)?);
+        let key = invocation_key("link", driver, &self.request.environment, &arguments)
+            .text(name)
+            .text(sha256_of_file(&stub).cannot("read", &stub)?);
         let key = self.units[0].plan.add_tools(key).tool(&driver.program.with_file_name("nvlink"));
         cache::file(&driver.home, &key, |scratch| {
             let file = scratch.join("out").join(name);
             fs::create_dir(scratch.join("out")).cannot("write in", scratch)?;
-            match driver.home.run(driver.family.tool(), &mut self.command(&arguments, &file, scratch)) {
+            let mut command = self.command(&arguments, &file, scratch);
+            command.args(self.link_clangs_device_code(&files, scratch)?);
+            match self.toolchain.run_fetching_parts(&mut command) {
                 Ok(warnings) => {
                     let (dependencies, lookups) = (self.arguments.linked_files(), self.arguments.library_lookups());
                     Ok(Made { file, warnings, dependencies, lookups })
@@ -279,7 +308,7 @@ impl Build {
     fn command(&self, arguments: &[OsString], output: &Path, scratch: &Path) -> std::process::Command {
         let driver = self.toolchain.driver();
         let mut command = driver.home.compiler_command(&driver.program, scratch);
-        FLAG_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
+        self.request.environment.apply(&mut command);
         command.args(arguments).arg("-o").arg(output);
         // nvcc's trace is the only sure sign of which tool failed; clang would compile again to write a bug report.
         command.arg(if driver.family == Family::Nvcc { "--verbose" } else { "-fno-crash-diagnostics" });
@@ -287,13 +316,13 @@ impl Build {
     }
 }
 
-fn check_source(family: Family, source: &Path) -> Result<()> {
+fn check_source(family: Family, source: &Path, has_language: bool) -> Result<()> {
     let refuse = |why: &str| Err(Error::Usage(format!("cannot build {}: {why}", source.display())));
     let absolute = std::path::absolute(source).cannot("read", source)?;
     if !fs::metadata(source).cannot("read", source)?.is_file() {
         refuse("it is not a file")
-    } else if !is_source(source) {
-        refuse("a source file's name ends in .cu, .cpp, .cc or .cxx")
+    } else if !is_source(source) && !has_language {
+        refuse("a source file's name ends in .cu, .cpp, .cc, .cxx or .c")
     } else if family == Family::Nvcc && absolute.to_string_lossy().contains(['$', '`', '"', '\\', '\n']) {
         refuse("nvcc hands paths to a shell, so they cannot hold $, `, \", \\ or a line break")
     } else {

@@ -13,7 +13,8 @@ const ANCHOR_HEADER: &str = "#pragma GCC system_header\nchar CUVET_ANCHOR = 0;\n
 
 #[derive(Debug)]
 pub(super) enum Naming {
-    SeededByUser,
+    /// The user's seed or, for what the user built, the names that the compiler gave then.
+    Untouched,
     /// The option that takes a seed.
     Seeded(&'static str),
     /// An nvcc that takes no seed derives the names from the file's first external definition, and from its own
@@ -24,7 +25,7 @@ pub(super) enum Naming {
 impl Naming {
     pub(super) fn choose(driver: &Driver, flags: &Flags) -> Result<Self> {
         if flags.has(Kind::RandomSeed) {
-            Ok(Self::SeededByUser)
+            Ok(Self::Untouched)
         } else if driver.family == Family::Clang {
             Ok(Self::Seeded("-cuid="))
         } else if takes_random_seed(driver)? {
@@ -37,7 +38,7 @@ impl Naming {
     pub(super) fn arguments(&self, source: &Path) -> Vec<OsString> {
         let seed = &Key::new("seed").text(source).hex()[..7];
         match self {
-            Self::SeededByUser => Vec::new(),
+            Self::Untouched => Vec::new(),
             Self::Seeded(option) => vec![format!("{option}{seed}").into()],
             Self::Anchored(header) => vec!["-include".into(), header.into(), format!("-DCUVET_ANCHOR=__{seed}").into()],
         }

@@ -25,6 +25,8 @@ impl Build {
         let unit = self.units.iter().find(|unit| unit.is_cuda);
         let Some(unit) = unit.filter(|_| toolchain.family() != self.toolchain.family()) else {
             request.flags = request.read_flags()?.without(&[Kind::CudaPath, Kind::HostCompiler]).words().collect();
+            // Each release has a default target of its own.
+            request.flags.extend(self.default_target_for(toolchain.family()));
             return Build::new(toolchain, &request);
         };
         let is_for_clang = toolchain.family() == Family::Clang;

@@ -1,34 +1,16 @@
 //! What a compiler would run for given arguments, read from `nvcc --dryrun` or `clang -###`.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::arguments::FLAG_VARIABLES;
 use crate::diagnose::TRACE_PREFIX;
 use crate::digest::Key;
 use crate::error::{Error, Result, Tool};
 use crate::flags::{Flags, Kind};
 use crate::toolchain::Driver;
-use crate::{Arch, Family, cache, process};
-
-/// Variables that change what a compiler does.
-const ENVIRONMENT: &[&str] = &[
-    "NVCC_CCBIN",
-    "CUDAFE_FLAGS",
-    "PTXAS_FLAGS",
-    "INCLUDES",
-    "LIBRARIES",
-    "CCC_OVERRIDE_OPTIONS",
-    "CPATH",
-    "CPLUS_INCLUDE_PATH",
-    "LIBRARY_PATH",
-    "COMPILER_PATH",
-    "GCC_EXEC_PREFIX",
-    "SOURCE_DATE_EPOCH",
-];
+use crate::{Arch, Environment, Family, cache, process};
 
 /// The arguments with which a driver lets its front end change the results of float arithmetic. The driver has by then
 /// settled which of the user's flags override which, and which are for the host alone.
@@ -104,11 +86,12 @@ pub(super) struct Assembly {
 
 impl Plan {
     /// `arguments` must hold no input and no output: the plan is for compiling any one file with them.
-    pub(super) fn read(driver: &Driver, arguments: &[OsString]) -> Result<Self> {
-        let key = invocation_key(FORMAT, driver, arguments).text(env::var_os("PATH").unwrap_or_default());
+    pub(super) fn read(driver: &Driver, environment: &Environment, arguments: &[OsString]) -> Result<Self> {
+        let search_path = environment.variable("PATH").unwrap_or_default();
+        let key = invocation_key(FORMAT, driver, environment, arguments).text(&search_path);
         cache::value(&driver.home, &key, |scratch| {
             let mut command = process::command(&driver.program, scratch);
-            FLAG_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
+            environment.apply(&mut command);
             command.args(arguments).arg(if driver.family == Family::Nvcc { "--dryrun" } else { "-###" });
             command.args(["-c", "/dev/null", "-o"]).arg(scratch.join("plan.o"));
             let listing = driver.home.run_traced(driver.family.tool(), &mut command)?;
@@ -118,16 +101,17 @@ impl Plan {
             if !errors.is_empty() {
                 return Err(Error::Rejected { tool: driver.family.tool(), output: errors.join("\n") });
             }
-            let mut plan = Self::parse(&listing);
-            plan.host_folders = plan.ask_for_host_folders(driver, scratch)?;
+            let mut plan = Self::parse(&listing, search_path.to_string_lossy().into());
+            plan.host_folders = plan.ask_for_host_folders(driver, environment, scratch)?;
             plan.header_folders.extend_from_slice(&plan.host_folders);
             Ok(plan)
         })
     }
 
-    fn ask_for_host_folders(&self, driver: &Driver, scratch: &Path) -> Result<Vec<PathBuf>> {
+    fn ask_for_host_folders(&self, driver: &Driver, environment: &Environment, scratch: &Path) -> Result<Vec<PathBuf>> {
         let Some(reading) = self.readings.first() else { return Ok(Vec::new()) };
-        let mut command = process::command(&self.locate(&reading.program)?, scratch);
+        let mut command = process::command(&self.locate_from(&environment.directory, &reading.program)?, scratch);
+        environment.apply(&mut command);
         let said = driver.home.run(Tool::HostCompiler, command.args(["-E", "-v", "-x", "c++", "/dev/null"]))?;
         let missing = said.lines().filter_map(|line| line.strip_prefix("ignoring nonexistent directory "));
         let listed = said.lines().skip_while(|line| !line.starts_with("#include <")).skip(1);
@@ -158,12 +142,16 @@ impl Plan {
         if let (Family::Nvcc, Some(host)) = (driver.family, &driver.host) {
             arguments.extend(["-ccbin".into(), host.program.clone().into()]);
         }
-        let plan = Self::read(driver, &arguments)?;
+        let plan = Self::read(driver, &Environment::default(), &arguments)?;
         plan.locate(plan.assemblies.first().map_or("ptxas", |assembly| &assembly.program))
     }
 
     pub(super) fn locate(&self, program: &str) -> Result<PathBuf> {
-        process::find_in(self.search_path.as_ref(), program).ok_or_else(|| Error::ToolMissing {
+        self.locate_from("".as_ref(), program)
+    }
+
+    fn locate_from(&self, directory: &Path, program: &str) -> Result<PathBuf> {
+        process::find_from(directory, self.search_path.as_ref(), program).ok_or_else(|| Error::ToolMissing {
             name: program.to_owned(),
             reason: "it is neither in the compiler's toolkit nor on PATH; a clang of your own may need --flags=--cuda-path=DIR".into(),
         })
@@ -174,8 +162,8 @@ impl Plan {
         self.programs.iter().filter_map(|program| self.locate(program).ok()).fold(key, |key, path| key.tool(&path))
     }
 
-    fn parse(listing: &str) -> Self {
-        let mut plan = Self { search_path: env::var("PATH").unwrap_or_default(), ..Self::default() };
+    fn parse(listing: &str, search_path: String) -> Self {
+        let mut plan = Self { search_path, ..Self::default() };
         let mut cicc_folder = "";
         let mut ptx_files: Vec<(String, Arch)> = Vec::new();
         for line in listing.lines() {
@@ -250,10 +238,8 @@ impl Assembly {
     }
 }
 
-/// A key for running the compiler here, with these arguments.
-pub(super) fn invocation_key(purpose: &str, driver: &Driver, arguments: &[OsString]) -> Key {
-    let settings: Vec<OsString> = ENVIRONMENT.iter().map(|name| env::var_os(name).unwrap_or_default()).collect();
+/// A key for running the compiler with these arguments.
+pub(super) fn invocation_key(purpose: &str, driver: &Driver, environment: &Environment, arguments: &[OsString]) -> Key {
     let key = Key::new(purpose).tool(&driver.program).tool(&driver.program.with_file_name("nvcc.profile"));
-    // Paths in line tables, in `__FILE__` and in internal names all depend on the working folder.
-    key.texts(arguments).texts(&settings).text(env::current_dir().unwrap_or_default())
+    environment.add_to(key.texts(arguments))
 }

@@ -105,7 +105,7 @@ impl Flag {
     }
 
     /// Whether it is an object file or a library.
-    pub(crate) fn is_link_input(&self) -> bool {
+    pub fn is_link_input(&self) -> bool {
         let word = self.word();
         self.kind == Kind::Input && ([".o", ".a", ".so"].iter().any(|end| word.ends_with(end)) || word.contains(".so."))
     }

@@ -52,6 +52,7 @@ pub enum Kind {
     ForOneSide,
 
     Output,
+    OutputFolder,
     /// Stops before the link.
     Compile,
     /// Stops before the link, with relocatable device code.
@@ -60,6 +61,8 @@ pub enum Kind {
     OtherOutput,
     /// Writes a list of headers beside the output.
     Dependencies,
+    /// Keeps or places files that a build makes on its way.
+    Intermediates,
 
     /// A word that is no option, such as a file.
     Input,
@@ -135,18 +138,42 @@ pub(super) const COMPILER: Options = &[
     (OptionsFile, Joined, &["@"]),
     (ForHostCompiler, Value, &["-Xcompiler", "--compiler-options"]),
     (ForOneSide, Value, &["-Xarch_host", "-Xarch_device"]),
-    (Output, Value, &["-o", "--output-file"]),
+    (Output, Joined, &["-o"]),
+    (Output, Value, &["--output-file"]),
+    (OutputFolder, Value, &["-odir", "--output-directory"]),
     (Compile, Switch, &["-c", "--compile", "-dw", "--device-w", "-cubin", "--cubin", "-fatbin", "--fatbin"]),
     (CompileRelocatable, Switch, &["-dc", "--device-c"]),
     (OtherOutput, Switch, &["-E", "-S", "-M", "-MM", "-ptx", "--ptx", "-lib", "-shared", "--shared", "-run", "--run"]),
     (OtherOutput, Switch, &["-dryrun", "--dryrun", "-###", "-fsyntax-only", "--cuda-device-only", "--cuda-host-only"]),
+    (
+        OtherOutput,
+        Switch,
+        &["-dlink", "--device-link", "-cuda", "--cuda", "-optix-ir", "--optix-ir", "-ltoir", "--ltoir"],
+    ),
+    (OtherOutput, Switch, &["--preprocess", "--generate-dependencies", "--generate-nonsystem-dependencies", "--lib"]),
+    (OtherOutput, Switch, &["-r", "--relocatable-link", "-clean", "--clean-targets", "-emit-llvm"]),
+    (
+        OtherOutput,
+        Switch,
+        &["-fdevice-syntax-only", "--fdevice-syntax-only", "--offload-device-only", "--offload-host-only"],
+    ),
+    (
+        OtherOutput,
+        Switch,
+        &["-V", "--version", "-h", "--help", "-code-ls", "--list-gpu-code", "-arch-ls", "--list-gpu-arch"],
+    ),
+    (Intermediates, Switch, &["-keep", "--keep", "-objtemp", "--objdir-as-tempdir", "-save-temps", "--save-temps"]),
+    (Intermediates, Switch, &["-save-temps=obj", "--save-temps=obj", "-save-temps=cwd", "--save-temps=cwd"]),
+    (Intermediates, Value, &["-keep-dir", "--keep-dir"]),
     (Dependencies, Switch, &["-MD", "-MMD", "-MP", "--generate-dependencies-with-compile"]),
+    (Dependencies, Switch, &["--generate-nonsystem-dependencies-with-compile", "--generate-dependency-targets"]),
     (Dependencies, Value, &["-MF", "-MT", "-MQ", "--dependency-output", "--dependency-target-name"]),
     // Their values belong to other tools, and must not be taken for flags of the compiler's.
     (Other, Value, &["-Xptxas", "--ptxas-options", "-Xlinker", "--linker-options", "-Xnvlink", "--nvlink-options"]),
     (Other, Value, &["-Xfatbin", "-Xcicc", "-Xcudafe", "-Xclang", "-Xcuda-ptxas", "-Xcuda-fatbinary", "-mllvm"]),
-    // These only begin like `-O`, `-l` and `-include`.
-    (Other, Value, &["-Ofc", "-ldir", "-include-pch"]),
+    // These only begin like `-O`, `-l`, `-include` and `-o`.
+    (Other, Value, &["-Ofc", "-ldir", "-include-pch", "-opt-info", "-opt-fp-atomics"]),
+    (Other, Switch, &["-link", "-lto"]),
 ];
 
 pub(super) const PTXAS: Options = &[

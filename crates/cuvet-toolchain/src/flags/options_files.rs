@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Flag, Flags, Kind, split_flags};
+use super::{Flag, Flags, Kind};
 use crate::error::{Error, IoContext, Result};
 
 const DEEPEST: u32 = 16;
@@ -28,7 +28,9 @@ impl Expansion<'_> {
         for flag in Flags::parse(words).0 {
             match flag.value.as_deref().filter(|_| flag.kind == Kind::OptionsFile) {
                 Some(files) => {
-                    files.split(',').try_for_each(|file| self.add_file(&self.directory.join(file), depth))?
+                    // To nvcc a single quote is a letter like any other.
+                    let quotes = if flag.word().starts_with('@') { "\"'" } else { "\"" };
+                    files.split(',').try_for_each(|file| self.add_file(&self.directory.join(file), quotes, depth))?
                 }
                 None => self.flags.push(flag),
             }
@@ -36,20 +38,45 @@ impl Expansion<'_> {
         Ok(())
     }
 
-    fn add_file(&mut self, path: &Path, depth: u32) -> Result<()> {
+    fn add_file(&mut self, path: &Path, quotes: &str, depth: u32) -> Result<()> {
         self.files += 1;
         if depth == DEEPEST {
             return Err(Error::Usage(format!("the options file {} includes itself", path.display())));
         } else if self.files > MAX_FILES {
             return Err(Error::Usage(format!("the flags lead to more than {MAX_FILES} options files")));
         }
-        self.add(&split_flags(&cuvet_report::read_text(path).cannot("read", path)?)?, depth + 1)
+        self.add(&split(&cuvet_report::read_text(path).cannot("read", path)?, quotes), depth + 1)
     }
+}
+
+/// At spaces outside `quotes`. Unlike in a shell, a backslash protects any letter, between quotes too.
+fn split(text: &str, quotes: &str) -> Vec<String> {
+    let (mut words, mut word, mut open) = (Vec::new(), String::new(), None);
+    let mut letters = text.chars();
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\\' => word.extend(letters.next().filter(|next| !['\r', '\n'].contains(next))),
+            _ if open == Some(letter) => open = None,
+            _ if open.is_none() && quotes.contains(letter) => open = Some(letter),
+            _ if open.is_none() && letter.is_whitespace() => words.push(std::mem::take(&mut word)),
+            _ => word.push(letter),
+        }
+    }
+    words.into_iter().chain([word]).filter(|word| !word.is_empty()).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::split_flags;
+
+    /// The words are those that `nvcc --dryrun` shows.
+    #[test]
+    fn nvcc_keeps_single_quotes_and_drops_a_backslash_anywhere() {
+        let words = split("-DA='1' -DB=\"x y\"\r\n-DC=a\\ b -DG=3\\\\,4 -DS=\"a\\b\" #", "\"");
+        assert_eq!(words, ["-DA='1'", "-DB=x y", "-DC=a b", "-DG=3\\,4", "-DS=ab", "#"]);
+        assert_eq!(split("-DA='1 \"'", "\"'"), ["-DA=1 \""]);
+    }
 
     #[test]
     fn files_that_never_end_are_refused() {

@@ -1,6 +1,7 @@
 //! Packages that cuvet installs: pinned lists of archives, unpacked into one folder each.
 
 mod download;
+mod parts;
 mod pins;
 #[cfg(test)]
 mod tests;
@@ -9,7 +10,10 @@ mod unpack;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
+pub use self::parts::Part;
+pub(crate) use self::parts::link;
 use self::pins::Pin;
 use crate::Home;
 use crate::digest::Key;
@@ -20,6 +24,14 @@ const LAYOUT_FORMAT: &str = "1";
 
 const LICENCE_NOTICE: &str = "cuvet downloads NVIDIA's CUDA tools, whose use is governed by the NVIDIA CUDA Toolkit \
                               End User License Agreement: https://docs.nvidia.com/cuda/eula/";
+
+/// Each install that is under way holds a reference.
+static INSTALLS: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+
+/// Whether this process is downloading or unpacking a package.
+pub fn is_installing() -> bool {
+    Arc::strong_count(&INSTALLS) > 1
+}
 
 /// Something that cuvet can install, such as `nvcc@13.0`, `clang@20`, `nvdisasm@13.5` or `g++@12`.
 #[derive(Clone, Debug)]
@@ -77,6 +89,23 @@ impl Package {
         home.root().join("toolchains").join(format!("{}{}", self.folder_prefix(), &key.hex()[..8]))
     }
 
+    /// A compiler's program.
+    pub(crate) fn program(&self, home: &Home) -> PathBuf {
+        let name = if self.tool() == "nvcc" { "nvcc".into() } else { format!("clang-{}", self.version()) };
+        self.path(home).join("bin").join(name)
+    }
+
+    /// The nvcc whose headers and ptxas a compiler uses. Before 22, clang passes an option that fatbinary warns about
+    /// in CUDA 12.9 and refuses in 13.
+    pub fn cuda(&self) -> Result<&'static Self> {
+        Self::named(match (self.tool(), self.version()) {
+            ("nvcc", _) => self.name(),
+            (_, "16" | "17" | "18") => "nvcc@12.2",
+            (_, "19" | "20" | "21") => "nvcc@12.6",
+            _ => "nvcc@12.9",
+        })
+    }
+
     /// The folder appears by one rename, so if it is there it is whole.
     pub fn is_installed(&self, home: &Home) -> bool {
         self.path(home).is_dir()
@@ -91,11 +120,13 @@ impl Package {
         if home.mirrors().is_offline {
             return Err(Error::Offline(self.name.clone()));
         }
-        let _lock = self.lock(home)?;
+        let (_under_way, _lock) = (INSTALLS.clone(), self.lock(home)?);
         if path.is_dir() {
             return Ok(path);
         }
-        if self.tool().starts_with("nv") && File::create_new(home.root().join("licence-notice-shown")).is_ok() {
+        if ["nv", "cuda"].iter().any(|start| self.name.starts_with(start))
+            && File::create_new(home.root().join("licence-notice-shown")).is_ok()
+        {
             tell(LICENCE_NOTICE);
         }
         // Archives stay here until the install is done, so that an interrupted one picks up where it stopped.

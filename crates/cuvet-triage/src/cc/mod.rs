@@ -17,8 +17,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuvet_toolchain::flags::{Flags, Kind};
-use cuvet_toolchain::{Family, Home, Toolchain};
+use cuvet_toolchain::flags::Flags;
+use cuvet_toolchain::{COMPILER_CACHES, Family, Home, Toolchain};
 pub use saved::keep_failing_launches;
 use serde::{Deserialize, Serialize};
 
@@ -47,32 +47,29 @@ pub fn stand_in() -> Option<Result<u8>> {
     Some(Invocation::from_env().and_then(|invocation| act(&invocation, &Vec::from_iter(words))))
 }
 
-/// The nvcc to run for these arguments. As for a compiler launcher, the first may be the nvcc itself.
-pub fn command(home: &Home, cuvet: &Path, mut arguments: &[OsString]) -> Result<Command> {
-    let mut with = None;
-    while let Some((first, rest)) = arguments.split_first() {
-        match Path::new(first).file_name().and_then(|name| name.to_str()) {
-            _ if first.as_encoded_bytes().starts_with(b"-") => break,
-            Some("nvcc") => with = first.to_str(),
-            Some("cuvet-nvcc") => {}
-            _ => break,
-        }
-        arguments = rest;
-    }
-    let toolchain = Toolchain::resolve(home, with)?;
+/// The nvcc to run for these arguments. As for a compiler launcher, they may begin with the nvcc itself, and with other
+/// launchers before that.
+pub fn command(home: &Home, cuvet: &Path, arguments: &[OsString]) -> Result<Command> {
+    let is_named = |word: &OsString, names: &[&str]| names.iter().any(|name| Path::new(word).ends_with(name));
+    let mut programs = arguments.iter().take_while(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let count = programs.position(|word| is_named(word, &["nvcc", "cuvet-nvcc"])).map_or(0, |index| index + 1);
+    let (programs, arguments) = arguments.split_at(count);
+    let with = programs.last().filter(|word| is_named(word, &["nvcc"])).and_then(|word| word.to_str());
+    // A cache cannot tell this nvcc from the real one, and would answer with an object that has had no repair.
+    let launchers = programs.iter().take(count.saturating_sub(1)).filter(|word| !is_named(word, COMPILER_CACHES));
+    let toolchain = match Toolchain::resolve(home, with) {
+        Err(cuvet_toolchain::Error::IsCuvet(_)) if with.is_some() => Toolchain::resolve(home, None)?,
+        toolchain => toolchain?,
+    };
     if toolchain.family() != Family::Nvcc {
         return Err(Error::Unsuitable(format!("`cuvet cc` needs an nvcc, and {} is not one", toolchain.name())));
     }
     let words: Vec<String> = arguments.iter().map(|word| word.to_string_lossy().into()).collect();
     // nvcc itself says what is wrong with an options file that cannot be read.
-    let names_host = || Flags::read(&words, "".as_ref()).is_ok_and(|flags| flags.has(Kind::HostCompiler));
-    let mut command = Command::new(mirror::nvcc(&toolchain, cuvet)?);
-    if let Some((host, libraries)) = toolchain.pinned_host_compiler()
-        && !names_host()
-        && env::var_os("NVCC_CCBIN").is_none()
-    {
-        command.arg("-ccbin").arg(host).arg(format!("-Xlinker=-rpath={}", libraries.display()));
-    }
+    let flags = Flags::read(&words, "".as_ref()).unwrap_or_default();
+    let chain: Vec<OsString> = launchers.cloned().chain([mirror::nvcc(&toolchain, cuvet)?.into()]).collect();
+    let mut command = Command::new(&chain[0]);
+    command.args(&chain[1..]).args(toolchain.host_arguments(&flags));
     // The supervisor removes it.
     let scratch = home.scratch()?.keep();
     let invocation = Invocation { toolchain: toolchain.name().into(), arguments: words, scratch };

@@ -1,12 +1,11 @@
 //! The source line of a repaired instruction, from a build with line tables.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cuvet_ptx::Module;
 use cuvet_ptx::syntax::StatementKind;
 use cuvet_report::Location;
-use cuvet_toolchain::flags::{Flag, Kind};
-use cuvet_toolchain::{Arch, Build, CompileCommand, PtxBuild, Toolchain, is_source};
+use cuvet_toolchain::{Arch, Build, CompileCommand, Environment, PtxBuild, Toolchain};
 
 /// `arguments` are nvcc's, and `ordinal` counts the instructions of `function` in `shipped`.
 pub(super) fn find(
@@ -20,13 +19,10 @@ pub(super) fn find(
     if let Some(location) = own.get(*ordinal)?.1.clone() {
         return Some(location);
     }
-    let (directory, compiler) = (std::env::current_dir().ok()?, toolchain.compiler_path().into());
-    let whole = CompileCommand { directory, file: PathBuf::new(), compiler, arguments: arguments.into() };
-    let all = whole.flags().ok()?;
-    let names_source = |flag: &Flag| flag.kind == Kind::Input && is_source(Path::new(flag.value()));
-    let flags: Vec<String> = all.clone().filter(|flag| !names_source(flag)).words().collect();
-    all.filter(names_source).words().map(PathBuf::from).find_map(|file| {
-        let request = CompileCommand { file, arguments: flags.clone(), ..whole.clone() }.request(arch).ok()?;
+    let (environment, compiler) = (Environment::default(), toolchain.compiler_path().into());
+    let whole = CompileCommand { environment, file: PathBuf::new(), compiler, arguments: arguments.into() };
+    whole.sources(&whole.flags().ok()?).into_iter().find_map(|file| {
+        let request = CompileCommand { file, ..whole.clone() }.request(arch).ok()?;
         let ptx =
             Build::new(toolchain, &request).ok()?.ptx(request.sources.first()?, PtxBuild::ShippedWithLines).ok()?;
         let lined = instructions(&Module::parse(ptx.text).ok()?, function)?;

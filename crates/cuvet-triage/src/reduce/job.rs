@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cuvet_check::Settings;
 use cuvet_report::{Report, Stage, Verdict};
-use cuvet_toolchain::{BuildRequest, Toolchain};
+use cuvet_toolchain::{BuildRequest, Project, Toolchain};
 use parking_lot::Mutex;
 
 use super::bug_report;
@@ -27,6 +27,8 @@ pub struct Reduced {
 
 pub(super) struct Job<'a> {
     pub(super) program: &'a Program,
+    /// The files at fault, if the user built the program.
+    pub(super) units: Vec<BuildRequest>,
     pub(super) toolchain: Toolchain,
     pub(super) trial: Trial,
     pub(super) original: Report,
@@ -44,17 +46,25 @@ pub fn reduce(
     threads: usize,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Reduced> {
-    let (out, (toolchain, trial)) = (Folder::new(out)?, program.trial(cuvet)?);
+    let out = Folder::new(out)?;
     progress("checking the program");
-    let (original, launches) = check(program, threads)?;
+    let (original, launches, built) = check(program, threads)?;
     if !blames_compiler(&original) {
         let why = format!("the verdict is `{}`, and only a compiler's fault can be reduced", original.verdict());
         return Err(Error::Unsuitable(why));
     }
-    let job = Job { program, toolchain, trial, original, out, threads, progress };
+    let (mut program, mut units) = (program.clone(), Vec::new());
+    if let Some(built) = built {
+        program.with = Some(built.toolchain()?.name().into());
+        for source in built.device_sources() {
+            units.push(built.build_of(&source)?.standalone_request());
+        }
+    }
+    let (program, (toolchain, trial)) = (&program, program.trial(cuvet)?);
+    let job = Job { program, units, toolchain, trial, original, out, threads, progress };
     let launch =
         if job.original.verdict() == Verdict::Fault(Stage::Ptxas) { job.reduce_launch(launches)? } else { None };
-    let has_sources = !program.units.is_empty() || !program.request.sources.is_empty() && !job.trial.is_ptx();
+    let has_sources = !job.units.is_empty() || !program.request.sources.is_empty() && !job.trial.is_ptx();
     let (trial, report, known) = match &launch {
         Some(launch) if let Some(report) = job.confirm(launch) => (launch.as_program.clone(), report, None),
         _ if has_sources => job.reduce_source(launch.is_none())?,
@@ -80,8 +90,9 @@ pub fn reduce(
     Ok(Reduced { verdict: job.original.verdict(), files: job.out.files(), instructions })
 }
 
-/// With the first launch that ptxas gets wrong, once for each module that its kernel may be in.
-fn check(program: &Program, threads: usize) -> Result<(Report, Vec<Case>)> {
+/// With the first launch that ptxas gets wrong, once for each module that its kernel may be in, and the files of the
+/// user's own build that a compiler gets wrong.
+fn check(program: &Program, threads: usize) -> Result<(Report, Vec<Case>, Option<Arc<Project>>)> {
     let cases = Arc::new(Mutex::new(Vec::new()));
     let found = cases.clone();
     let settings = Settings {
@@ -96,8 +107,9 @@ fn check(program: &Program, threads: usize) -> Result<(Report, Vec<Case>)> {
         })),
         ..Settings::default()
     };
-    let report = cuvet_inputs::check(&program.clone().session(settings), &Default::default())?;
-    Ok((report, std::mem::take(&mut *cases.lock())))
+    let session = program.clone().session(settings);
+    let report = cuvet_inputs::check(&session, &Default::default())?;
+    Ok((report, std::mem::take(&mut *cases.lock()), session.miscompiled().cloned()))
 }
 
 impl Job<'_> {

@@ -25,9 +25,7 @@ impl Job<'_> {
     /// Each way in which the program's PTX is assembled.
     fn assemblers(&self) -> Vec<Assembler> {
         let (request, mut all) = (&self.program.request, Vec::new());
-        for build in
-            self.program.units.iter().chain([request]).filter_map(|unit| Build::new(&self.toolchain, unit).ok())
-        {
+        for build in self.units.iter().chain([request]).filter_map(|unit| Build::new(&self.toolchain, unit).ok()) {
             let targets = build.device_sources().filter_map(|source| build.target(source).ok());
             all.extend(
                 targets.map(|target| (target.ptxas.flags().to_vec(), target.cubin_arch.unwrap_or(request.arch))),
@@ -104,8 +102,8 @@ impl Job<'_> {
     pub(super) fn keep_ptx_file(&self) -> Result<(Trial, Report)> {
         let BuildRequest { sources, flags, arch, .. } = &self.program.request;
         let [file] = &sources[..] else {
-            let why = "no launch fails once it is cut out of the program; name its sources, its build folder with -p, \
-                       or its compiler with --with";
+            let why = "no launch fails once it is cut out of the program; name its sources, build it under `cuvet build`, \
+                       or name its compiler with --with";
             return Err(Error::Unsuitable(why.into()));
         };
         let ptx = cuvet_toolchain::read_ptx(file)?;

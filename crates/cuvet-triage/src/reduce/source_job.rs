@@ -74,7 +74,7 @@ impl Job<'_> {
         let whole = &self.program.request;
         let alone = |source: &PathBuf| BuildRequest { sources: vec![source.clone()], ..whole.clone() };
         let parts: Vec<_> = whole.sources.iter().filter(|_| whole.sources.len() > 1).map(alone).collect();
-        for request in [whole].into_iter().filter(|_| !is_built).chain(&parts).chain(&self.program.units) {
+        for request in [whole].into_iter().filter(|_| !is_built).chain(&parts).chain(&self.units) {
             let ((request, text), started) = (source::flatten(request, self.toolchain.family())?, Instant::now());
             let arguments = self.trial.arguments.iter().skip(is_built.into()).cloned().collect();
             let (wrong, has_main) = (Trial { request, arguments, ..self.trial.clone() }, text.contains("main("));

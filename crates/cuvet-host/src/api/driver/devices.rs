@@ -97,10 +97,14 @@ fn refuse_private_table(call: &Call, to: Pointer<u64>) -> Result {
     if ["libnvrtc", "libnvJitLink", "libnvvm"].iter().any(|compiler| caller.starts_with(compiler)) {
         return Err(Failure::Quiet(CudaError::NOT_SUPPORTED));
     }
-    Err(Failure::Unsupported(format!(
-        "{caller} needs the driver's undocumented interface, as NVIDIA's static runtime and math libraries do; a \
-         program of your own can be relinked with `-cudart shared`"
-    )))
+    let is_nvidias = ["libcu", "libnv", "libnccl", "libnpp"].iter().any(|start| caller.starts_with(start));
+    Err(Failure::Unsupported(if is_nvidias {
+        format!("{caller}, one of NVIDIA's closed libraries")
+    } else {
+        format!(
+            "the static CUDA runtime in {caller}, which is stripped: build it without stripping, or with `-cudart shared`"
+        )
+    }))
 }
 
 fn name(call: &Call, to: Pointer<u8>, room: i32, device: i32) -> Result {
