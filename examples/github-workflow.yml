@@ -20,10 +20,9 @@ jobs:
           path: ~/.cache/cuvet
           key: cuvet-${{ env.CUVET_WITH }}
       - run: pipx install "$CUVET_SOURCE"
-      - run: cuvet toolchain install "$CUVET_WITH"
-      - run: cmake -B build -DCMAKE_CUDA_COMPILER="$(cuvet toolchain path "$CUVET_WITH")/bin/nvcc" -DCMAKE_CUDA_ARCHITECTURES=90 -DCMAKE_CUDA_RUNTIME_LIBRARY=Shared -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo
-      - run: cmake --build build
-      - run: cuvet check --format sarif -p build -- ctest --test-dir build > cuvet.sarif
+      - run: cuvet build -- cmake -B build
+      - run: cuvet build -- cmake --build build
+      - run: cuvet check --format sarif -- ctest --test-dir build > cuvet.sarif
       - if: ${{ !cancelled() && hashFiles('cuvet.sarif') != '' }}
         uses: github/codeql-action/upload-sarif@v3
         with:

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use cuvet_check::{Harness, Level, SavedLaunch, Session, Settings};
-use cuvet_report::{Stage, Verdict};
+use cuvet_report::{Report, Stage, Verdict};
 use cuvet_toolchain::{Arch, BuildRequest, Home, Project};
 use fastrand::Rng;
 use object::{Object, ObjectSection};
@@ -49,22 +49,29 @@ struct Original {
     results: [SavedLaunch; 2],
 }
 
+struct Mutant {
+    ptx: String,
+    /// `None` if it is to be assembled from the PTX.
+    cubin: Option<Vec<u8>>,
+    what: String,
+}
+
 fn project(source: &Path) -> Result<Project> {
     let request = BuildRequest { sources: vec![source.into()], ..BuildRequest::default() };
     Ok(Project::new(Home::from_env()?, Some("nvcc@13.0".into()), request))
 }
 
-fn verdict(harness: &Harness, launch: &SavedLaunch) -> Option<Verdict> {
+fn check(harness: &Harness, launch: &SavedLaunch) -> Option<Report> {
     let mut report = harness.check(launch).ok()?;
     report.silence(&harness.settings().config);
-    Some(report.verdict())
+    Some(report)
 }
 
 /// The first small launch of each kernel that checks as clean on its own.
 fn originals(source: &Path) -> Result<Vec<Original>> {
     let found = Arc::new(Mutex::new(BTreeMap::new()));
     let kept = found.clone();
-    let on_launch = move |_: &cuvet_report::Report, ptx: &[&str], capture: &dyn Fn() -> SavedLaunch| {
+    let on_launch = move |_: &Report, ptx: &[&str], capture: &dyn Fn() -> SavedLaunch| {
         let launch = capture();
         if launch.grid.iter().chain(&launch.block).product::<u32>() <= MAX_THREADS {
             kept.lock().expect("no hook panics").entry(launch.kernel.clone()).or_insert((ptx[0].to_owned(), launch));
@@ -87,7 +94,9 @@ fn originals(source: &Path) -> Result<Vec<Original>> {
             .run(&launch, Level::Ptx)?
             .zip(harness.run(&launch, Level::Sass)?)
             .filter(|results| Some(&results.0) == first.as_ref());
-        if let Some(results) = results.filter(|_| verdict(&harness, &launch) == Some(Verdict::Clean)) {
+        if let Some(results) =
+            results.filter(|_| check(&harness, &launch).is_some_and(|report| report.verdict() == Verdict::Clean))
+        {
             originals.push(Original { project: project.clone(), ptx, cubin, launch, results: results.into() });
         }
     }
@@ -136,22 +145,28 @@ impl Original {
         Some((cubin, format!("bit {bit} at {offset:#x}")))
     }
 
-    /// The verdict on a mutant, if it runs to its end and leaves other memory.
-    fn judge(&self, stage: Stage, seed: u64) -> Option<(Verdict, String)> {
+    fn mutant(&self, stage: Stage, seed: u64) -> Option<Mutant> {
         let rng = &mut Rng::with_seed(seed);
-        let (ptx, cubin, what, level) = if stage == Stage::Ptxas {
-            self.mutant_cubin(rng).map(|(cubin, what)| (self.ptx.clone(), cubin, what, Level::Sass))?
+        let (ptx, cubin, what) = if stage == Stage::Ptxas {
+            self.mutant_cubin(rng).map(|(cubin, what)| (self.ptx.clone(), Some(cubin), what))?
         } else {
-            let (ptx, what) = self.mutant_ptx(rng)?;
-            let cubin = self.project.toolchain().ok()?.assemble(&ptx, Arch::default(), &[]).ok()?;
-            (ptx, cubin, what, Level::Ptx)
+            self.mutant_ptx(rng).map(|(ptx, what)| (ptx, None, what))?
         };
+        Some(Mutant { ptx, cubin, what: format!("{}: {what}", self.launch.kernel) })
+    }
+
+    /// The verdict on a mutant, if it runs to its end and leaves other memory.
+    fn judge(&self, Mutant { ptx, cubin, what }: Mutant) -> Option<(Verdict, String)> {
+        let level = if cubin.is_some() { Level::Sass } else { Level::Ptx };
+        let cubin = cubin.or_else(|| self.project.toolchain().ok()?.assemble(&ptx, Arch::default(), &[]).ok())?;
         let harness = Harness::new(self.project.clone(), Settings::default(), ptx, cubin).ok()?;
         harness
             .run(&self.launch, level)
             .ok()?
             .filter(|result| *result != self.results[usize::from(level == Level::Sass)])?;
-        Some((verdict(&harness, &self.launch)?, format!("{}: {what}", self.launch.kernel)))
+        let report = check(&harness, &self.launch)?;
+        let why: String = report.gaps.iter().map(|gap| format!("\n    {}", gap.why)).collect();
+        Some((report.verdict(), what + &why))
     }
 }
 
@@ -171,11 +186,14 @@ pub(crate) fn run(count: u64, seed: u64, filter: &str) -> Result<()> {
     ensure!(!originals.is_empty(), "no launch to mutate");
     let (mut counted, mut blamed, mut misblamed) = (0, 0, 0);
     for stage in [Stage::Ptxas, Stage::FrontEnd] {
-        let judge = |number: u64| originals[number as usize % originals.len()].judge(stage, seed << 32 | number);
-        let mut verdicts: Vec<(Verdict, String)> = (0..count.div_ceil(2)).into_par_iter().filter_map(judge).collect();
+        let draw =
+            |(number, original): (u64, _)| Some((original, Original::mutant(original, stage, seed << 32 | number)?));
+        let mut mutants: Vec<_> = (0..count.div_ceil(2)).zip(originals.iter().cycle()).filter_map(draw).collect();
         // A small kernel has few mutants, and one that is drawn again tells nothing new.
         let mut seen = BTreeSet::new();
-        verdicts.retain(|(_, what)| seen.insert(what.clone()));
+        mutants.retain(|(_, mutant)| seen.insert(mutant.what.clone()));
+        let verdicts: Vec<_> =
+            mutants.into_par_iter().filter_map(|(original, mutant)| original.judge(mutant)).collect();
         let missed: Vec<_> = verdicts.iter().filter(|(verdict, _)| *verdict != Verdict::Fault(stage)).collect();
         missed.iter().for_each(|(verdict, what)| println!("{verdict}, not {stage}: {what}"));
         let wrong = missed.iter().filter(|(verdict, _)| matches!(verdict, Verdict::Fault(_))).count();

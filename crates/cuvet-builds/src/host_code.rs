@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::LineLender;
 use cuvet_toolchain::{CompileCommand, Memo, Project};
-use object::{Architecture, File, Object, ObjectKind, ObjectSection, ObjectSymbol, Symbol, SymbolKind};
+use object::elf::STV_DEFAULT;
+use object::read::elf::ElfFile64;
+use object::{Architecture, File, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, Symbol, SymbolKind};
 use serde::{Deserialize, Serialize};
 
 use crate::store::{Record, Store, hash};
@@ -108,7 +110,12 @@ impl HostLines {
         } else {
             command.host_object(home)
         };
-        home.link_alone(&object.ok()?).ok()
+        let object = object.ok()?;
+        let bytes = std::fs::read(&object).ok()?;
+        let file = ElfFile64::<LittleEndian>::parse(&bytes[..]).ok()?;
+        let required =
+            file.symbols().filter(|one| one.is_undefined() && one.elf_symbol().st_visibility() != STV_DEFAULT);
+        home.link_alone(&object, &required.flat_map(|symbol| symbol.name()).collect::<Vec<_>>()).ok()
     }
 }
 

@@ -5,8 +5,10 @@ use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
 use cuvet_sass::Fatbin;
-use cuvet_toolchain::flags::{Flags, Kind};
-use cuvet_toolchain::{CompileCommand, Environment, Home, IoContext, Result, without_launchers, write_whole};
+use cuvet_toolchain::flags::{Flag, Flags, Kind};
+use cuvet_toolchain::{
+    CompileCommand, Environment, Home, IoContext, Result, with_real_toolkit, without_launchers, write_whole,
+};
 use object::{Architecture, Object};
 
 use crate::host_code::HostCode;
@@ -31,7 +33,10 @@ pub fn record(home: &Home, words: &[String], ending: Ending) -> Result<()> {
     let environment = Environment::capture().cannot("read", ".".as_ref())?;
     // A build may rewrite or remove its options files.
     let flags = Flags::read(arguments, &environment.directory)?;
-    let (compiler, arguments) = (past_mirror(home, compiler.into()), flags.words().collect());
+    let real =
+        |flag: &Flag, word: &String| if flag.kind == Kind::Define { word.clone() } else { with_real_toolkit(word) };
+    let arguments = flags.iter().flat_map(|flag| flag.words().iter().map(move |word| real(flag, word))).collect();
+    let compiler = past_mirror(home, compiler.into());
     let command = CompileCommand { environment, file: PathBuf::new(), compiler, arguments };
     let files: Vec<_> = command.sources(&flags).iter().map(|file| command.environment.directory.join(file)).collect();
     let Ending::Succeeded { started } = ending else { return note_unfinished(&command, &flags, files) };

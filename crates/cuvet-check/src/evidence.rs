@@ -116,6 +116,8 @@ pub(crate) enum Question {
     ExchangesThroughRestrict,
     /// Whether every race went the same way in this level, the PTX or the SASS, as in the one before it.
     HasSameOrder(Variant),
+    /// Whether the whole source level passes every sanitizer, with no check dropped.
+    SourceIsFaultless,
     /// Whether this variant reads as constant what the launch writes.
     ReadsStale(Variant),
 

@@ -122,8 +122,8 @@ limits! {
     ExactCalls exact_calls = 4096, "calls", Detail;
     /// To find the first wrong value, a thread's instructions are kept in memory. Past this the finding shows only the wrong result.
     LocalizeSteps localize_steps = 1 << 20, "instructions", Detail;
-    /// That search goes on in the thread that stored what another loaded, with three replays each time.
-    LocalizeHops localize_hops = 4, "threads", Detail;
+    /// That search goes on in the thread that stored or shuffled what another got, with three replays each time.
+    LocalizeHops localize_hops = 32, "threads", Detail;
     /// And it tries so many of the threads that update the wrong word.
     LocalizeWriters localize_writers = 3, "threads", Detail;
     /// A finding shows the user's innermost lines. More would bury the first.

@@ -68,6 +68,17 @@ pub fn offer_compiler(
     Ok(Some(compiler))
 }
 
+/// A flag's word, with the real place of a toolkit that only appeared at [`USUAL_TOOLKIT`] to the command.
+pub fn with_real_toolkit(word: &str) -> String {
+    match env::var(TOOLKIT_VARIABLE) {
+        Ok(folder) if !Path::new(USUAL_TOOLKIT).exists() => {
+            let ended = format!("{word}/").replace(&format!("{USUAL_TOOLKIT}/"), &format!("{folder}/"));
+            ended[..ended.len() - 1].into()
+        }
+        _ => word.into(),
+    }
+}
+
 /// To a variable such as `PATH`.
 pub fn add_to_list(command: &mut Command, variable: &str, folder: &Path, is_first: bool) {
     let given = command.get_envs().find(|(name, _)| *name == variable).map(|(_, value)| value.map(OsString::from));

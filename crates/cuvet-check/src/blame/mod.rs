@@ -200,7 +200,9 @@ impl Evidence {
             if self.lacks_clang.is_none() { NVCC } else { ReferenceBuild(Compiler::PinnedNvcc, PtxBuild::Shipped) };
         Ok(match doubt {
             Some(cause) => Blame::Inconclusive(Doubt::MayVary(cause)),
-            None if self.may_have_unseen_errors => Blame::Inconclusive(Doubt::UnseenErrors),
+            None if self.may_have_unseen_errors && !self.holds(Question::SourceIsFaultless)? => {
+                Blame::Inconclusive(Doubt::UnseenErrors)
+            }
             None if !self.ptx_warnings.is_empty() => Blame::Inconclusive(Doubt::UnpromisedOrder),
             None if self.holds(Question::SidesWithSource(CLANG))? => Blame::FrontEnd(Witnesses::UnoptimisedAnd(CLANG)),
             None if self.holds(Question::SidesWithPtx(CLANG))? => Blame::Inconclusive(Doubt::ClangSidesWithPtx),

@@ -146,6 +146,10 @@ rows! {
     a_dropped_sanitizer_spares_the_front_end:
         Evidence { may_have_unseen_errors: true, ..ptx_differs() }, [] => ptx: Blame::Inconclusive(Doubt::UnseenErrors);
 
+    but_not_if_the_source_level_passes_them_all:
+        Evidence { may_have_unseen_errors: true, ..ptx_differs() }, [(SourceIsFaultless, Yes), (SidesWithSource(CLANG), Yes)]
+        => ptx: Blame::FrontEnd(Witnesses::UnoptimisedAnd(CLANG));
+
     both_families_blame_a_fault_at_every_level:
         agreeing(), [(Dissents(CLANG), Yes), (Seconds(NVCC), Yes)] => ptx: Blame::FrontEnd(Witnesses::Two(CLANG, NVCC));
     both_families_blame_a_fault_of_clangs:

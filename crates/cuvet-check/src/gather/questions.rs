@@ -1,12 +1,15 @@
 //! Answers the questions that blame asks, each with a build or a replay.
 
 use cuvet_debuginfo::SourceFile;
+use cuvet_sanitize::Tally;
 use cuvet_toolchain::ReferenceBuild;
 
 use super::{Case, Dispute, Dissent, exact, exchange, layouts, sanitizers, source};
 use crate::compare::Difference;
-use crate::evidence::{Answer, CLANG, Question};
+use crate::evidence::{Answer, CLANG, Question, SourceLevel};
+use crate::job::Job;
 use crate::nondeterminism::Judgement;
+use crate::replay::Replayer;
 use crate::variants::Variant;
 
 impl Case<'_> {
@@ -34,6 +37,13 @@ impl Case<'_> {
                 let is_same =
                     |one: &Dispute| one.replayer.has_same_order([&one.earlier, &one.later], sanitizers::racy_words);
                 dispute.as_ref().and_then(is_same).into()
+            }
+            Question::SourceIsFaultless => {
+                let (tally, is_whole) = (Tally::default(), self.evidence.source_level == SourceLevel::Whole);
+                let replayer = Replayer { job: Job { tally: &tally, ..job }, ..self.replayer };
+                let source = job.code(Variant::SOURCE).ok().filter(|_| is_whole);
+                let passes = source.is_some_and(|source| sanitizers::faultless_run(&replayer, &source).is_some());
+                (passes && !tally.has_dropped_checks()).into()
             }
             Question::ReadsStale(variant) => self.reads_stale(variant).into(),
             Question::Dissents(build) => self.dissents(build).into(),

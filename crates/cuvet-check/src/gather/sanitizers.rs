@@ -100,7 +100,9 @@ impl Case<'_> {
         }
         let warnings = with_context(self.job, self.ptx, |context| {
             let wraps = Wraps::new(context)?;
-            _ = self.replayer.replay_with(self.ptx, &self.replayer.schedule, Some(&wraps));
+            if let Err(reason) = self.replayer.replay_with(self.ptx, &self.replayer.schedule, Some(&wraps)) {
+                self.job.tally.drop_check(explain::unreplayable(self.job, self.ptx, "the indices", &reason));
+            }
             Some(wraps.finish())
         });
         self.evidence.source_warnings.extend(warnings.into_iter().flatten());

@@ -3,15 +3,18 @@
 //! The levels share no registers, only lines: ptxas says which PTX line each SASS instruction is for, and a front end
 //! says which source line each PTX instruction is for. A value is confirmed if the other level computes it at that
 //! line, and contradicted if it computes only other values there. An instruction that was optimised away is neither.
+//! Loads and shuffles are paired one by one, and a wrong value that one brings is followed to the thread that sent it.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 
+use cuvet_debuginfo::Owner;
 use cuvet_engine::CodePoint;
 use cuvet_ir::{InstrClass, Origin, ThreadId, ValueKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Pair;
-use super::trace::{self, Operand, Place, Step, Write};
+use super::trace::{self, Operand, Place, Sender, Step, Write};
 use crate::variants::LoweredKernel;
 
 /// One thread at both levels.
@@ -89,22 +92,48 @@ impl<'a> Search<'a> {
     }
 
     fn by_write(&self, write: &Write, hops: u64) -> Option<Lead> {
-        let (thread, point) = (write.site.thread, write.site.stack[0]);
-        let steps = trace::follow(&self.pair.replayer, self.ptx, thread);
+        let steps = trace::follow(&self.pair.replayer, self.ptx, write.site.thread);
         let end = steps.iter().position(|step| step.time == write.time)?;
-        let data = self.ptx.kernel.instr(point).src[write.operand].reg();
-        let stored = steps[end].inputs.iter().find(|input| Some(input.reg) == data).and_then(|input| input.from);
+        Some(self.by_operand(steps, (end, write.site.stack[0]), write.operand, hops))
+    }
+
+    /// From a source word of the instruction at `point`, which is in the step at `end`.
+    fn by_operand(&self, steps: Vec<Step>, (end, point): (usize, CodePoint), operand: usize, hops: u64) -> Lead {
+        let (thread, data) = (steps[end].site.thread, self.ptx.kernel.instr(point).src[operand].reg());
+        let sent = steps[end].inputs.iter().find(|input| Some(input.reg) == data).and_then(|input| input.from);
         let roots =
-            stored.map_or_else(|| steps[end].inputs.iter().filter_map(|input| input.from).collect(), |root| vec![root]);
-        let lead = self.examine(steps, thread, end, roots, stored);
-        let suspect = if lead.is_contradicted { Some(lead.culprit) } else { stored };
+            sent.map_or_else(|| steps[end].inputs.iter().filter_map(|input| input.from).collect(), |root| vec![root]);
+        let lead = self.examine(steps, thread, end, roots, sent);
+        let suspect = if lead.is_contradicted { Some(lead.culprit) } else { sent };
         let earlier = suspect.filter(|_| hops > 0).and_then(|suspect| {
-            let load = &lead.steps[suspect];
-            let word = load.outputs.iter().position(|output| Some(output.reg) == data).unwrap_or(0) as u64;
-            let place = Place { address: load.loads? + 4 * word, block: thread.block, time: load.time };
-            self.by_write(trace::writes(&self.pair.replayer, self.ptx, place).last()?, hops - 1)
+            let step = &lead.steps[suspect];
+            match step.receives? {
+                Sender::Memory(start) => {
+                    let theirs = receptions(&lead.steps, &lead.other_steps).get(&suspect).copied();
+                    let differing = theirs.and_then(|theirs| self.first_difference(step, &lead.other_steps[theirs]));
+                    let word = differing.or_else(|| step.outputs.iter().position(|output| Some(output.reg) == data));
+                    let place =
+                        Place { address: start + 4 * word.unwrap_or(0) as u64, block: thread.block, time: step.time };
+                    self.by_write(trace::writes(&self.pair.replayer, self.ptx, place).last()?, hops - 1)
+                }
+                Sender::Lane(sender) => {
+                    let is_it = |other: &Step| other.site.stack == step.site.stack;
+                    let turn = lead.steps[..suspect].iter().filter(|other| is_it(other)).count();
+                    let steps = trace::follow(&self.pair.replayer, self.ptx, sender);
+                    let end = (0..steps.len()).filter(|&index| is_it(&steps[index])).nth(turn)?;
+                    let (point, operand) = trace::shuffled_operand_of(self.ptx, &steps[end])?;
+                    Some(self.by_operand(steps, (end, point), operand, hops - 1))
+                }
+            }
         });
-        earlier.or(Some(lead))
+        earlier.unwrap_or(lead)
+    }
+
+    /// The first word in which two loads or shuffles bring different values.
+    fn first_difference(&self, ours: &Step, theirs: &Step) -> Option<usize> {
+        let bits = if self.ptx.kernel.origin(ours.site.stack[0]).attributes.is_16_bit { 0xffff } else { u32::MAX };
+        let pairs = self.data(self.ptx, ours).into_iter().zip(self.data(self.other, theirs));
+        pairs.into_iter().position(|(ours, theirs)| (ours ^ theirs) & bits != 0)
     }
 
     /// `known_wrong` may look confirmed by chance, as when two values are swapped.
@@ -129,7 +158,12 @@ impl<'a> Search<'a> {
             theirs.iter().map(|(&line, indices)| (line, values(indices))).collect();
         let anywhere: FxHashSet<u32> = by_line.values().flatten().copied().collect();
         // `Some(true)` if confirmed, `Some(false)` if contradicted.
-        let standing = |step: &Step| {
+        let paired = receptions(&steps, &other_steps);
+        let standing = |index: usize| {
+            let step = &steps[index];
+            if let Some(&theirs) = paired.get(&index) {
+                return Some(self.first_difference(step, &other_steps[theirs]).is_none());
+            }
             let (ours, there) = (
                 self.data(self.ptx, step),
                 self.line(self.ptx, step.site.stack[0]).and_then(|line| by_line.get(&line)),
@@ -150,7 +184,7 @@ impl<'a> Search<'a> {
             if !seen.insert(index) {
                 continue;
             }
-            match standing(&steps[index]) {
+            match standing(index) {
                 Some(true) if known_wrong != Some(index) => continue,
                 Some(false) => earliest = Some(earliest.map_or(index, |earliest: usize| earliest.min(index))),
                 _ => {}
@@ -158,6 +192,7 @@ impl<'a> Search<'a> {
             pending.extend(steps[index].inputs.iter().filter_map(|input| input.from));
         }
         let culprit = earliest.unwrap_or(end);
+        let culprit = self.users_unconfirmed(&steps, culprit, standing).unwrap_or(culprit);
         let line = self.line(self.ptx, steps[culprit].site.stack[0]);
         let at_line = |steps: &[Step], code| -> Vec<usize> {
             (0..steps.len())
@@ -172,6 +207,31 @@ impl<'a> Search<'a> {
         let lead =
             Lead { steps, other_steps, culprit, counterpart, is_inverted: false, is_contradicted: earliest.is_some() };
         self.back_to_comparison(lead)
+    }
+
+    /// A library only carries on what the user's code hands it. So where its instruction is the first to be contradicted,
+    /// the user's last one before it is the likelier culprit, if the other level has nothing to hold that against.
+    fn users_unconfirmed(
+        &self,
+        steps: &[Step],
+        culprit: usize,
+        standing: impl Fn(usize) -> Option<bool>,
+    ) -> Option<usize> {
+        let variants = self.pair.replayer.job.variants;
+        let is_users = |index: &usize| {
+            let locations = variants.locations(self.ptx, &steps[*index].site);
+            locations.first().is_some_and(|main| variants.owner(self.ptx, &main.file) == Owner::User)
+        };
+        let mut pending = BTreeSet::from([Some(culprit).filter(|index| steps[*index].receives.is_none())?]);
+        while let Some(index) = pending.pop_last() {
+            if is_users(&index) {
+                return Some(index);
+            }
+            pending.extend(
+                steps[index].inputs.iter().filter_map(|input| input.from).filter(|&from| standing(from).is_none()),
+            );
+        }
+        None
     }
 
     /// Predicates cannot be matched, as ptxas negates them freely. But a selection that has the right arms and the
@@ -194,6 +254,18 @@ impl<'a> Search<'a> {
     pub(super) fn data(&self, code: &LoweredKernel, step: &Step) -> Vec<u32> {
         step.outputs.iter().filter(|output| !is_predicate(code, step, output)).map(|output| output.value).collect()
     }
+}
+
+/// Our steps that receive a value, each with theirs. Only senders from which both levels receive equally often count.
+fn receptions(ours: &[Step], theirs: &[Step]) -> FxHashMap<usize, usize> {
+    let mut by_sender: FxHashMap<Sender, [Vec<usize>; 2]> = FxHashMap::default();
+    for (level, steps) in [ours, theirs].into_iter().enumerate() {
+        for (index, step) in steps.iter().enumerate().filter(|(_, step)| !step.outputs.is_empty()) {
+            step.receives.into_iter().for_each(|sender| by_sender.entry(sender).or_default()[level].push(index));
+        }
+    }
+    let alike = by_sender.into_values().filter(|[ours, theirs]| ours.len() == theirs.len());
+    alike.flat_map(|[ours, theirs]| ours.into_iter().zip(theirs)).collect()
 }
 
 fn is_predicate(code: &LoweredKernel, step: &Step, operand: &Operand) -> bool {

@@ -2,7 +2,7 @@
 
 use cuvet_engine::{CodePoint, InstrContext, Observer, Site};
 use cuvet_ir::address_map::is_shared;
-use cuvet_ir::{Function, Instr, Op, Reg, SystemCall, ThreadId, Variable};
+use cuvet_ir::{Function, Instr, Op, Reg, SystemCall, ThreadId, Variable, WARP_SIZE, WarpOp};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -25,6 +25,18 @@ pub(super) struct Write {
     /// Which source word of the instruction holds the byte, and that word.
     pub(super) operand: usize,
     pub(super) value: u32,
+}
+
+/// Which source word of a shuffle is the value.
+fn shuffled_operand(instr: &Instr) -> usize {
+    matches!(instr.op, Op::SyncedWarp(_)).into()
+}
+
+/// The shuffle among a step's instructions, with [`shuffled_operand`].
+pub(super) fn shuffled_operand_of(code: &LoweredKernel, step: &Step) -> Option<(CodePoint, usize)> {
+    let mut points = (step.site.stack[0].index..=step.last.index).map(|index| CodePoint { index, ..step.last });
+    let point = points.find(|&point| matches!(code.kernel.instr(point).op, Op::Warp(_) | Op::SyncedWarp(_)))?;
+    Some((point, shuffled_operand(code.kernel.instr(point))))
 }
 
 fn is_write(instr: &Instr) -> bool {
@@ -71,10 +83,18 @@ pub(super) struct Step {
     pub(super) time: u64,
     pub(super) inputs: Vec<Operand>,
     pub(super) outputs: Vec<Operand>,
-    /// The address that it loads from.
-    pub(super) loads: Option<u64>,
+    pub(super) receives: Option<Sender>,
     pub(super) prints: bool,
     last: CodePoint,
+}
+
+/// Where a value from another thread comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Sender {
+    /// A load from this address.
+    Memory(u64),
+    /// A shuffle that reads this thread.
+    Lane(ThreadId),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -135,7 +155,7 @@ impl Observer for Follower<'_> {
                 time: log.time,
                 inputs,
                 outputs,
-                loads: None,
+                receives: None,
                 prints: false,
                 last: point,
             });
@@ -166,7 +186,13 @@ impl Observer for Follower<'_> {
             (Op::Load(_), Some(address)) if is_local => {
                 step.inputs.extend(log.stores.get(&address).map(|stored| Operand { reg: Reg(u32::MAX), ..*stored }))
             }
-            (Op::Load(_), _) => step.loads = address,
+            (Op::Load(_), _) => step.receives = address.map(Sender::Memory),
+            (Op::Warp(WarpOp::Shuffle(mode)) | Op::SyncedWarp(WarpOp::Shuffle(mode)), _) => {
+                let (value, own) = (shuffled_operand(instr), self.thread.thread % WARP_SIZE as u32);
+                let source = mode.source(own, cx.source(value + 1, lane), cx.source(value + 2, lane)).unwrap_or(own);
+                step.receives =
+                    Some(Sender::Lane(ThreadId { thread: self.thread.thread - own + source, ..self.thread }));
+            }
             _ => {}
         }
     }

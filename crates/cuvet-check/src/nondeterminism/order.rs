@@ -26,6 +26,8 @@ struct Reordered {
     is_observed: bool,
     /// Those in global memory whose last value may differ for it.
     words: Vec<Word>,
+    /// Those that only the first run's atomics change.
+    dropped: Vec<Word>,
 }
 
 impl Reordered {
@@ -41,6 +43,9 @@ impl Reordered {
             if is_used && !ours.get(word).zip(theirs.get(word)).is_some_and(is_same) {
                 found.is_observed |= both().all(|one| one.is_observed);
                 found.words.extend((word.cluster.is_none() && both().all(|one| one.is_ordered)).then_some(*word));
+                let is_dropped = ours.get(word).is_some_and(History::is_swapped)
+                    && theirs.get(word).is_some_and(|one| one.last_writer.is_none());
+                found.dropped.extend((word.cluster.is_none() && is_dropped).then_some(*word));
             }
         }
         found
@@ -90,11 +95,12 @@ impl Replayer<'_> {
         Some((racy, [ours?.1, theirs?.1]))
     }
 
-    /// Whether each thread of both runs sees the same writes to every word that threads race on.
+    /// Whether each thread of both runs sees the same writes to every word that it reads.
     pub(crate) fn has_same_order(&self, runs: [&VariantRun; 2], find_races: FindRaces) -> Option<bool> {
         let (racy, [ours, theirs]) = self.traces(runs, find_races)?;
         let reordered = Reordered::between(&ours, &theirs);
-        Some(!reordered.is_observed && !reordered.words.iter().any(|word| racy.contains(word)))
+        let is_judged = |word: &Word| !racy.contains(word) || ours.get(word).and_then(History::possible_ends).is_some();
+        Some(!reordered.is_observed && reordered.words.iter().all(is_judged))
     }
 
     fn vary_order(&self, runs: &[&VariantRun], traces: &[Trace; 2], racy: &FxHashSet<Word>) -> Variations {
@@ -154,7 +160,16 @@ impl Replayer<'_> {
                     && ours != theirs
             };
             let (wrong, free): (Vec<&Word>, Vec<&Word>) = reordered.words.iter().partition(has_other_operands);
-            let (free, mut kept) = (free.into_iter().filter(|_| !grounds.has_errors), left.bytes.clone());
+            // Threads that only store to a word leave one of their values in it, in whatever order they come.
+            let is_impossible = |word: &Word| {
+                let (ends, mut value) = (traces[0].get(word).and_then(History::possible_ends), [0; 4]);
+                after.result().view.read(word.address, &mut value);
+                is_only_cause
+                    && !reordered.is_observed
+                    && ends.is_some_and(|ends| !ends.contains(&u32::from_le_bytes(value)))
+            };
+            let free = free.into_iter().filter(|word| !grounds.has_errors && !is_impossible(word));
+            let mut kept = left.bytes.clone();
             if !reordered.is_observed && !variations.has_untraced_cause {
                 judgement.controlled.extend((left != all).then_some(source));
                 (kept, left, is_known) = (all.bytes.clone(), all.clone(), true);
@@ -163,7 +178,8 @@ impl Replayer<'_> {
                 let sums = imbalance(before.result(), after.result(), &whole).into_iter();
                 let unlike = sums.filter(|(allocation, sum)| *sum != 0 && !variations.unbalanced.contains(allocation));
                 kept.extend(unlike.filter_map(|(allocation, _)| Some(before.result().view.find(allocation)?.range())));
-                kept.extend(Reordered::bytes(wrong).bytes);
+                let dropped = reordered.dropped.iter().filter(|word| !variations.unsteady.contains(word));
+                kept.extend(Reordered::bytes(wrong.into_iter().chain(dropped)).bytes);
             }
             left.bytes = all.within(&Difference::of_bytes(kept)).without(&Reordered::bytes(free)).bytes;
         }

@@ -32,6 +32,10 @@ pub(super) struct History {
     recent_reads: FxHashMap<ThreadId, [u64; 2]>,
     /// Its last value depends on the order of its writes.
     pub(super) is_ordered: bool,
+    /// What each thread has last stored to all of it.
+    stored: FxHashMap<ThreadId, u32>,
+    /// It has had an atomic, or a store to a part of it.
+    is_updated: bool,
 }
 
 pub(super) type Trace = FxHashMap<Word, History>;
@@ -90,6 +94,12 @@ impl History {
         self.operation.is_some_and(|(op, _)| swaps(op))
     }
 
+    /// The values that it may end with in any order, if it is only ever stored to.
+    pub(super) fn possible_ends(&self) -> Option<FxHashSet<u32>> {
+        (!self.is_updated && !self.is_observed && !self.stored.is_empty())
+            .then(|| self.stored.values().copied().collect())
+    }
+
     fn read(&mut self, tracer: &Tracer, thread: ThreadId) {
         self.is_observed = true;
         // A compiler may keep what the thread has just stored, and not load it.
@@ -103,11 +113,17 @@ impl History {
         }
     }
 
-    fn write(&mut self, tracer: &Tracer, cx: &InstrContext, lane: usize, represented: Mask) {
+    fn write(&mut self, tracer: &Tracer, cx: &InstrContext, lane: usize, part: usize, represented: Mask) {
         let (instr, thread) = (cx.instr(), cx.thread(lane));
         // How often a loop has had to try does not matter once its swap succeeds.
         if let Some(tries) = self.recent_reads.remove(&thread).filter(|_| is_swap(&instr.op)) {
             self.readers = [0, 1].map(|form| self.readers[form].wrapping_sub(tries[form]));
+        }
+        match &instr.op {
+            Op::Store(access) if access.bytes >= 4 => {
+                self.stored.insert(thread, cx.source(access.space.address_words() + part, lane));
+            }
+            _ => self.is_updated = true,
         }
         if let Op::Atomic(access, update) = &instr.op {
             let operation = (update.global, access.bytes);
@@ -138,7 +154,7 @@ impl Tracer<'_> {
                 let history = trace.entry(word).or_default();
                 history.is_contended |= *history.first_user.get_or_insert(thread) != thread;
                 match represents {
-                    Some(lanes) => history.write(self, cx, lane, lanes),
+                    Some(lanes) => history.write(self, cx, lane, offset as usize / 4, lanes),
                     None => history.read(self, thread),
                 }
             }

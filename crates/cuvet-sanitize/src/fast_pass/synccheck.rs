@@ -77,7 +77,7 @@ pub(super) fn is_real_skip(context: &LaunchContext, raw: &RawFinding) -> bool {
     let is_real = touches_shared_before(&context.kernel.program().functions[store.function.0 as usize], store.index);
     if !is_real {
         let why = format!(
-            "it {}, unless they only return early; to tell which, build it with `-lineinfo`, or give its build folder with -p",
+            "it {}, unless they only return early; to tell which, build it under `cuvet build` or with `-lineinfo`",
             raw.what
         );
         context.tally.drop_check(Gap::new(Reason::Undecided, context.name, why).at(context.launch_location()));

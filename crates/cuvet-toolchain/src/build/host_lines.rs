@@ -32,14 +32,15 @@ impl CompileCommand {
 
 impl Home {
     /// Gives an object's functions addresses, and resolves its line tables to them. The result cannot be run.
-    pub fn link_alone(&self, object: &Path) -> Result<PathBuf> {
+    /// `required` are the symbols that it lacks and that a linker would insist on.
+    pub fn link_alone(&self, object: &Path, required: &[&str]) -> Result<PathBuf> {
         let key = Key::new("linked alone").text(sha256_of_file(object).cannot("read", object)?);
         let stored = cache::file(self, &key, |scratch| {
             let (file, host) = (scratch.join("unit"), HostCompiler::choose(self, u32::MAX)?);
             let mut command = process::command(&host.program, scratch);
             command.args(["-nostdlib", "-static", "-Wl,--unresolved-symbols=ignore-all,--noinhibit-exec,--entry=0"]);
-            // The linker complains of hidden symbols that are missing, and writes the file all the same.
-            self.finish(command.arg(object).arg("-o").arg(&file))?;
+            command.args(required.iter().map(|name| format!("-Wl,--defsym={name}=0")));
+            self.run(Tool::HostCompiler, command.arg(object).arg("-o").arg(&file))?;
             Ok(Made { file, ..Made::default() })
         })?;
         Ok(stored.file)

@@ -10,6 +10,7 @@ mod gaps;
 mod gpu;
 mod kernels;
 mod libraries;
+mod own_builds;
 mod projects;
 mod run;
 mod survival;

@@ -7,18 +7,30 @@ fn the_manuals_commands_check_the_example_project() {
     let workspace = Workspace::example_project();
     let manual = repository_file("docs/projects.md");
     let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
-    let script = format!("PATH='{}':$PATH\n{script}", workspace.toolkit().join("bin").display());
     let done = finish(workspace.shell("sh").arg(script));
     assert!(done.stdout.contains("source ok · PTX ok · SASS ok     verdict: clean (2 launches checked)"), "{done:?}");
 }
 
 #[test]
-fn a_static_runtime_gets_the_flag_to_add() {
+fn a_static_runtime_is_redirected_in_a_program_and_in_a_library_that_it_opens_unless_they_are_stripped() {
     let workspace = Workspace::new(&repository_file("examples/clamp_compare.cu"));
-    let nvcc = workspace.toolkit().join("bin/nvcc");
-    assert!(workspace.command(nvcc).args(["-arch=sm_90", "main.cu"]).status().unwrap().success());
-    let done = workspace.cuvet(&["check", "a.out"]);
-    assert!(done.status == 3 && done.stdout.contains("-cudart shared"), "{done:?}");
+    let opener = "#include <dlfcn.h>\nint main() { ((int (*)(int))dlsym(dlopen(\"./k.so\", RTLD_NOW), \"main\"))(1); }";
+    std::fs::write(workspace.path("opener.c"), opener).unwrap();
+    let nvcc = workspace.toolkit().join("bin/nvcc").display().to_string();
+    let build = format!(
+        "{nvcc} -arch=sm_90 -Xcompiler -fPIC -c main.cu && {nvcc} -nodlink main.o && {nvcc} -nodlink -shared main.o -o k.so
+        cc opener.c -ldl -o opener && strip a.out -o stripped"
+    );
+    assert_eq!(finish(workspace.shell("sh").arg(build)).status, 0);
+    for program in ["a.out", "opener"] {
+        let done = workspace.cuvet(&["check", program]);
+        assert!(done.stdout.contains("verdict: ptxas"), "{done:?}");
+    }
+    let done = workspace.cuvet(&["check", "stripped"]);
+    assert!(
+        done.status == 3 && done.stdout.contains("is stripped") && done.stdout.contains("-cudart shared"),
+        "{done:?}"
+    );
 }
 
 #[test]

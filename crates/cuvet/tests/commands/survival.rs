@@ -94,10 +94,10 @@ fn a_compiler_that_hangs_is_stopped_and_not_blamed() {
                 .env("CUVET_COMPILER_SECONDS", seconds),
         )
     };
-    for (done, words) in [(check(&[], "8"), "may hang"), (check(&["--timeout", "4"], ""), "--timeout")] {
-        assert!(done.status == 3 && done.stdout.contains(words), "{done:?}");
-        assert_nothing_is_left(&workspace);
-    }
+    // The time of a build is not the program's.
+    let done = check(&["--timeout", "4"], "8");
+    assert!(done.status == 3 && done.stdout.contains("may hang") && !done.stdout.contains("--timeout"), "{done:?}");
+    assert_nothing_is_left(&workspace);
 }
 
 #[test]
