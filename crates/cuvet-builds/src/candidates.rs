@@ -58,12 +58,12 @@ impl Builds {
         let best = || found.iter().filter_map(|records| records.first());
         let mut all = Vec::new();
         if best().any(|record| is_relocatable(&record.command)) {
-            let is_sure = best().all(|record| record.is_one_module);
+            let is_sure = best().all(|record| record.is_exact);
             let built_at = best().map(|record| record.started).min().filter(|_| is_sure);
             all.push(Candidate { commands: distinct(best().flat_map(Record::commands)), built_at, is_recorded: true });
         } else {
             for record in found.iter().flatten() {
-                let built_at = record.is_one_module.then_some(record.started);
+                let built_at = record.is_exact.then_some(record.started);
                 let candidate = |command| Candidate { built_at, ..Candidate::recorded(command) };
                 all.extend(by_mention(record.commands().collect()).into_iter().map(candidate));
             }

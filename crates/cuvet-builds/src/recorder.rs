@@ -13,7 +13,7 @@ use object::{Architecture, Object};
 
 use crate::host_code::HostCode;
 use crate::store::{Record, Store, hash, key_of_ptx};
-use crate::watch::UNFINISHED_VARIABLE;
+use crate::watch::{UNFINISHED_VARIABLE, Unfinished};
 
 /// File systems stamp files by a coarse clock.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
@@ -45,9 +45,11 @@ pub fn record(home: &Home, words: &[String], ending: Ending) -> Result<()> {
         let is_cuda = |file: &&PathBuf| CompileCommand { file: file.into(), ..command.clone() }.is_cuda();
         let cuda_files: Vec<PathBuf> = files.iter().filter(is_cuda).cloned().collect();
         let is_linked_with_more = flags.of(Kind::Input).any(|flag| flag.is_link_input());
-        let is_one_module = !is_linked_with_more && (cuda_files.len() == 1 || flags.is_relocatable());
+        // A later check may model another GPU.
+        let is_native = flags.of(Kind::Architecture).any(|flag| flag.value() == "native");
+        let is_exact = !is_linked_with_more && !is_native && (cuda_files.len() == 1 || flags.is_relocatable());
         let (bytes, is_launched) = (fs::read(&output).cannot("read", &output)?, own.len() < words.len());
-        let record = Record { command, files: cuda_files, started, is_one_module, host_code: None };
+        let record = Record { command, files: cuda_files, started, is_exact, host_code: None };
         let add = |store: &Store, key, record: &Record| {
             // Unless the launcher had the result in its cache, the compiler itself has just been recorded.
             let is_known = || store.find(key, &output).iter().any(|known| known.started >= started);
@@ -69,10 +71,11 @@ fn past_mirror(home: &Home, compiler: PathBuf) -> PathBuf {
 }
 
 fn note_unfinished(command: &CompileCommand, flags: &Flags, files: Vec<PathBuf>) -> Result<()> {
-    // Build systems try options on a compiler, with no input, to see which it refuses.
-    let Some(folder) = env::var_os(UNFINISHED_VARIABLE).filter(|_| flags.has(Kind::Input)) else { return Ok(()) };
-    let commands: Vec<_> = files.into_iter().map(|file| CompileCommand { file, ..command.clone() }).collect();
-    let json = serde_json::to_vec(&commands).unwrap_or_default();
+    let Some(folder) = env::var_os(UNFINISHED_VARIABLE) else { return Ok(()) };
+    let inputs = flags.of(Kind::Input).map(|flag| command.environment.directory.join(flag.value()));
+    let inputs = inputs.filter(|input| input.is_file()).collect();
+    let commands = files.into_iter().map(|file| CompileCommand { file, ..command.clone() }).collect();
+    let json = serde_json::to_vec(&Unfinished { inputs, commands }).unwrap_or_default();
     write_whole(&Path::new(&folder).join(std::process::id().to_string()), json)
 }
 

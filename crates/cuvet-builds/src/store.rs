@@ -19,8 +19,8 @@ pub(crate) struct Record {
     pub(crate) command: CompileCommand,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) started: SystemTime,
-    /// Whether all the device code in the output is one module's, and is from these files.
-    pub(crate) is_one_module: bool,
+    /// Whether the command gives all the output's device code again, as one module.
+    pub(crate) is_exact: bool,
     pub(crate) host_code: Option<HostCode>,
 }
 
@@ -85,7 +85,7 @@ impl Store {
         let nearness = |record: &Record| {
             record.command.environment.directory.iter().zip(binary).take_while(|(one, other)| one == other).count()
         };
-        records.sort_by_key(|record| std::cmp::Reverse((nearness(record), record.is_one_module)));
+        records.sort_by_key(|record| std::cmp::Reverse((nearness(record), record.is_exact)));
         records
     }
 }

@@ -22,7 +22,7 @@ pub enum Owner {
 /// How a library's code is known.
 #[derive(Clone, Copy, Debug)]
 pub struct Namespaces<'a> {
-    /// Such as `acme::detail`.
+    /// Such as `acme::detail`, or the name of a function that is in no namespace.
     pub paths: &'a [String],
     /// Only the toolchain's files are meant.
     pub in_toolchain: bool,
@@ -37,7 +37,8 @@ impl Namespaces<'_> {
         let is_at = |path: &str, start: usize| {
             path.split("::").enumerate().all(|(depth, name)| scopes.get(start + depth) == Some(&name))
         };
-        self.paths.iter().any(|path| (0..starts).any(|start| is_at(path, start)))
+        let is_named = |path: &str| starts > 0 && symbol.starts_with(&format!("_Z{}{path}", path.len()));
+        self.paths.iter().any(|path| is_named(path) || (0..starts).any(|start| is_at(path, start)))
     }
 }
 

@@ -80,8 +80,15 @@ macro_rules! with_path_at {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
             static NEXT: AtomicUsize = AtomicUsize::new(0);
+            extern "C" fn find() -> usize {
+                next(concat!(stringify!($name), "\0"), &NEXT)
+            }
+            // A later look-up could lose the message that `dlerror` holds.
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static FIND: extern "C" fn() -> usize = find;
             // SAFETY: the caller answers for the arguments.
-            unsafe { forward(next(concat!(stringify!($name), "\0"), &NEXT), [a, b, c, d, e, f], $index) }
+            unsafe { forward(find(), [a, b, c, d, e, f], $index) }
         }
     )+};
 }

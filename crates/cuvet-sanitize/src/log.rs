@@ -25,6 +25,8 @@ pub(crate) struct RawFinding {
     /// The global memory that it concerns.
     pub(crate) address: Option<u64>,
     pub(crate) suppression: Option<Suppression>,
+    /// It is a race of a kind that libraries rely on, and that a functor seldom has.
+    pub(crate) is_librarys_habit: bool,
     pub(crate) is_warning: bool,
     /// In place of the rule's own.
     pub(crate) advice: Option<String>,
@@ -35,8 +37,21 @@ pub(crate) struct RawFinding {
 impl RawFinding {
     pub(crate) fn new(rule: Rule, what: impl Into<String>, site: Site, label: impl Into<String>) -> Self {
         let (what, sites) = (what.into(), vec![(site, label.into())]);
-        let (location, notes, address, suppression, is_warning, advice, earlier) = Default::default();
-        RawFinding { rule, what, sites, location, notes, address, suppression, is_warning, advice, earlier }
+        let (location, notes, address, suppression, is_librarys_habit, is_warning, advice, earlier) =
+            Default::default();
+        RawFinding {
+            rule,
+            what,
+            sites,
+            location,
+            notes,
+            address,
+            suppression,
+            is_librarys_habit,
+            is_warning,
+            advice,
+            earlier,
+        }
     }
 
     pub(crate) fn and(mut self, site: Site, label: impl Into<String>) -> Self {

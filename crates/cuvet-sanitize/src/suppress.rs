@@ -1,10 +1,10 @@
 //! Leaves out the findings that are a library's idiom, and counts them.
 //!
 //! Which libraries there are is data; see [`Library`]. This module decides whether a finding lies in one, from the
-//! owners of the lines that led to it. With no line tables only the kernel's own namespace
-//! is known, which is not enough to excuse a race.
+//! owners of the lines that led to it. With no line tables only the kernel's own namespace is known, which excuses only the
+//! races that are libraries' habits.
 
-use cuvet_debuginfo::{CallSite, Namespaces, Owner, has_identifier};
+use cuvet_debuginfo::{CallSite, Namespaces, Owner, SourceLine, has_identifier};
 use cuvet_engine::Site;
 use cuvet_report::{Library, Location, Rule};
 
@@ -65,7 +65,17 @@ impl Suppressions {
     /// The user's own line of a call to the runtime.
     pub fn call_location(&self, site: &CallSite) -> Option<Location> {
         let is_librarys = |symbol: &String| self.0.iter().any(|library| namespaces_of(library).hold(symbol, false));
-        let line = site.source_lines().find(|line| !line.function.as_ref().is_some_and(is_librarys))?;
+        let mut lines = site.source_lines().peekable();
+        let line = loop {
+            let line = lines.next()?;
+            let symbol = line.function.clone().unwrap_or_default();
+            // gcc gives a static function no symbol, so its caller in the same file has to tell whose it is.
+            let is_helper =
+                |caller: &SourceLine| caller.file == line.file && caller.function.as_ref().is_some_and(is_librarys);
+            if !(is_librarys(&symbol) || symbol.contains('<') && lines.peek().is_some_and(is_helper)) {
+                break line;
+            }
+        };
         Some(Location::new(line.file, line.line).with_column(line.column.unwrap_or(0)))
     }
 
@@ -111,6 +121,9 @@ impl LaunchContext<'_> {
         let is_second_call = |earlier: &Site| self.lines.stack(earlier) == self.lines.stack(&raw.sites[0].0);
         let library = match suppression.reach {
             Reach::Use | Reach::AllSites if !self.lines.has_line_tables() => {
+                return self.suppress_in_kernel(suppression.rule);
+            }
+            Reach::OneCall if raw.is_librarys_habit && !self.lines.has_line_tables() => {
                 return self.suppress_in_kernel(suppression.rule);
             }
             Reach::OneCall if self.kernels_library().is_none() && raw.earlier.as_ref().is_some_and(is_second_call) => {

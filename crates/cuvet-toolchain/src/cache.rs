@@ -51,8 +51,7 @@ pub(crate) struct Stored {
 impl Stored {
     /// Whether all that it was made from has stood unchanged since `time`.
     pub(crate) fn predates(&self, time: SystemTime) -> bool {
-        let limit = time.duration_since(UNIX_EPOCH).map(|since| (since.as_secs() as i64, since.subsec_nanos().into()));
-        self.dependencies.iter().all(|path| change_time(path).zip(limit.clone().ok()).is_some_and(|(at, end)| at < end))
+        self.dependencies.iter().all(|path| predates(path, time))
     }
 
     pub(crate) fn bytes(&self) -> Result<Vec<u8>> {
@@ -161,6 +160,12 @@ fn look_up(home: &Home, entry_path: &Path) -> Option<Stored> {
 
 fn output_folder(home: &Home, sha256: &str) -> PathBuf {
     home.cache_root().join("cache/files").join(sha256)
+}
+
+/// Whether the file has stood unchanged since `time`.
+pub(crate) fn predates(path: &Path, time: SystemTime) -> bool {
+    let limit = time.duration_since(UNIX_EPOCH).map(|since| (since.as_secs() as i64, since.subsec_nanos().into()));
+    change_time(path).zip(limit.ok()).is_some_and(|(changed, limit)| changed < limit)
 }
 
 fn change_time(path: &Path) -> Option<(i64, i64)> {

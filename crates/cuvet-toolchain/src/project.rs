@@ -112,7 +112,8 @@ impl Project {
     /// Whether the side builds are sure to read what the program was built from.
     pub fn is_as_built(&self) -> Result<bool, BuildFailure> {
         let Some(time) = self.built_at else { return Ok(self.makes_program()) };
-        self.device_sources().iter().try_fold(true, |so_far, source| {
+        let compiler = self.toolchain().map_err(failure)?.compiler_path();
+        self.device_sources().iter().try_fold(crate::cache::predates(compiler, time), |so_far, source| {
             let build = self.build_by(self.unit_of(source), Compiler::Own)?;
             Ok(so_far && build.predates(source, time).map_err(|error| failure(first_complaint(&build, &error)))?)
         })

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cuvet_device::memory::{Overlay, View};
 use cuvet_device::{Event, EventKind, Launch};
@@ -40,6 +41,7 @@ pub(super) struct Checker {
     budget: Budget,
     copies: Copies,
     task: Task,
+    has_missed_a_build: AtomicBool,
 }
 
 impl Backend for Checker {
@@ -51,6 +53,7 @@ impl Backend for Checker {
                 if matches!(report.verdict(), Verdict::Fault(Stage::FrontEnd | Stage::Ptxas)) {
                     self.device.miscompiled.get_or_init(|| job.variants.project.clone());
                 }
+                self.ask_for_build(job);
                 let coverage = KernelCoverage { seen: 1, inconclusive: (!report.gaps.is_empty()).into() };
                 report.kernels.insert(launch.kernel.to_string(), coverage);
                 seen
@@ -89,7 +92,25 @@ impl Backend for Checker {
 impl Checker {
     pub(super) fn new(device: Arc<Device>, task: Task) -> Self {
         let budget = Budget::new((task == Task::Check).then_some(device.settings.limits.source_program));
-        Checker { budget, device, counts: Mutex::default(), copies: Copies::default(), task }
+        Checker {
+            budget,
+            device,
+            counts: Mutex::default(),
+            copies: Copies::default(),
+            task,
+            has_missed_a_build: AtomicBool::new(false),
+        }
+    }
+
+    /// Says once that code which was compiled ahead of time has no source level.
+    fn ask_for_build(&self, job: Job) {
+        let is_missed = !job.variants.project.has_sources() && !job.launch.module.code().fingerprints.is_empty();
+        if is_missed && self.task == Task::Check && !self.has_missed_a_build.swap(true, Ordering::Relaxed) {
+            let message = "some kernels have no source level, since cuvet did not see them being built";
+            let note = Finding::note(Stage::Source, Rule::Coverage, message)
+                .with_note("help: clean the build, and run it again under `cuvet build` or `cuvet check`");
+            self.device.journal.finding(When::END, note);
+        }
     }
 
     fn selects(&self, launch: &Launch) -> bool {

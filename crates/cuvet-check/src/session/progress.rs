@@ -19,23 +19,9 @@ const TICK: Duration = Duration::from_millis(100);
 /// The program shares the terminal, so a short run shows nothing.
 const QUIET_FOR: Duration = Duration::from_secs(3);
 
-/// As the kernel names their processes, less any version.
-const BUILD_TOOLS: &[&str] = &[
-    "nvcc",
-    "ptxas",
-    "nvlink",
-    "nvdisasm",
-    "clang",
-    "cc",
-    "cc1plus",
-    "f",
-    "lto",
-    "as",
-    "ld",
-    "collect",
-    "rustc",
-    "cuvet-tool",
-];
+/// As the kernel names their processes. Their drivers and helpers run beside one of these.
+const BUILD_TOOLS: &[&str] =
+    &["nvcc", "ptxas", "nvlink", "nvdisasm", "cc1", "cc1plus", "f951", "as", "collect2", "rustc", "cuvet-tool"];
 
 pub struct Progress {
     launches: Arc<Mutex<Launches>>,
@@ -60,8 +46,11 @@ impl Progress {
             let (launches, tools) = (launches.clone(), FxHashMap::default());
             let mut watcher = Watcher { launches, clock, is_shown, bar: None, start: now, last: now, tools };
             let thread = thread::spawn(move || {
-                while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                let mut pause = TICK;
+                while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                     watcher.tick();
+                    // Listing the processes of a busy machine takes long.
+                    pause = TICK.max(10 * watcher.last.elapsed());
                 }
             });
             (stop, thread)
@@ -108,10 +97,7 @@ struct Watcher {
 impl Watcher {
     fn tick(&mut self) {
         let now = Instant::now();
-        let is_tool = |name: &str| {
-            let name = name.split('.').next().unwrap_or_default();
-            BUILD_TOOLS.contains(&name.trim_end_matches(|letter: char| !letter.is_alphabetic()))
-        };
+        let is_tool = |name: &str| BUILD_TOOLS.contains(&name) || name.starts_with("clang");
         let tools: Vec<_> = descendants::names().into_iter().filter(|(_, name, _)| is_tool(name)).collect();
         let seen = |process: i32| (process, self.tools.get(&process).copied().unwrap_or(now));
         self.tools = tools.iter().map(|(process, ..)| seen(process.as_raw_pid())).collect();

@@ -81,6 +81,12 @@ impl Race<'_> {
                 raw.note("this block touched the same 32 bytes before the flag, so an L1 cache may hold the old value");
         }
         raw.advice = Some(self.remedy(context));
+        let is_write_after_read = matches!(old.touch.kind, Kind::Read { .. }) && other.block < self.thread.block;
+        raw.is_librarys_habit = match self.distance() {
+            Distance::Lanes => self.is_shared,
+            Distance::Warps => false,
+            Distance::Blocks => is_write_after_read && context.kernel.polls(),
+        };
         match old.fault {
             Fault::NotConstant => raw,
             Fault::Race(Ordered::No | Ordered::ByRelaxedArrival) => raw.suppressible(Reach::OneCall),

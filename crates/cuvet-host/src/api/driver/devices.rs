@@ -102,7 +102,7 @@ fn refuse_private_table(call: &Call, to: Pointer<u64>) -> Result {
         format!("{caller}, one of NVIDIA's closed libraries")
     } else {
         format!(
-            "the static CUDA runtime in {caller}, which is stripped: build it without stripping, or with `-cudart shared`"
+            "the static CUDA runtime in {caller}, which is stripped or from before CUDA 12: build it without stripping, or with `-cudart shared`"
         )
     }))
 }
