@@ -130,9 +130,12 @@ impl SavedLaunch {
                 && Some(allocation.address()) != module.constant_bank()
                 && !module.variable_addresses().contains(&allocation.address())
         };
-        let allocations = found.iter().filter(is_own).map(|allocation| {
-            let (address, size) = (allocation.address(), allocation.size());
-            Allocation { address, size, data: non_zero_pieces(&contents(address, size)) }
+        let own: Vec<_> = found.iter().filter(is_own).collect();
+        // A pointer may run from one mapping into the next, so those are saved as one.
+        let runs = own.chunk_by(|a, b| a.range().end == b.address() && a.bounds() == b.bounds());
+        let allocations = runs.map(|run| {
+            let bytes = run.iter().map(|part| contents(part.address(), part.size())).collect::<Vec<_>>().concat();
+            Allocation { address: run[0].address(), size: bytes.len() as u64, data: non_zero_pieces(&bytes) }
         });
         let variables =
             module.cubin().variables().iter().zip(module.variable_addresses()).filter_map(|(variable, &address)| {

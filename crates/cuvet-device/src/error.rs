@@ -28,10 +28,12 @@ impl CudaError {
     pub const INVALID_DEVICE: Self = Self(101);
     pub const INVALID_IMAGE: Self = Self(200);
     pub const INVALID_CONTEXT: Self = Self(201);
+    pub const MAP_FAILED: Self = Self(205);
     pub const NO_KERNEL_IMAGE_FOR_DEVICE: Self = Self(209);
     pub const UNSUPPORTED_LIMIT: Self = Self(215);
     pub const PEER_ACCESS_UNSUPPORTED: Self = Self(217);
     pub const INVALID_PTX: Self = Self(218);
+    pub const JIT_COMPILATION_DISABLED: Self = Self(223);
     pub const FILE_NOT_FOUND: Self = Self(301);
     pub const OPERATING_SYSTEM: Self = Self(304);
     pub const INVALID_RESOURCE_HANDLE: Self = Self(400);
@@ -41,6 +43,7 @@ impl CudaError {
     pub const ILLEGAL_ADDRESS: Self = Self(700);
     pub const LAUNCH_OUT_OF_RESOURCES: Self = Self(701);
     pub const LAUNCH_TIMEOUT: Self = Self(702);
+    pub const PEER_ACCESS_ALREADY_ENABLED: Self = Self(704);
     pub const PEER_ACCESS_NOT_ENABLED: Self = Self(705);
     pub const ASSERT: Self = Self(710);
     pub const HOST_MEMORY_ALREADY_REGISTERED: Self = Self(712);

@@ -5,16 +5,34 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::CallSite;
 
-use crate::Refusal;
-use crate::memory::{Allocation, Memory};
+use crate::memory::{Allocation, Denial, Memory};
+use crate::{Refusal, ValueWait, Word};
 
 /// An operation's place in a stream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct StreamPosition {
-    /// 0 is the legacy default stream. The parallel branches of a graph have streams of their own.
+    /// See [`StreamPosition::stream_id`]. The parallel branches of a graph have streams of their own.
     pub stream: u64,
     /// Counts the stream's operations from 1.
     pub position: u64,
+}
+
+impl StreamPosition {
+    /// Differs for every stream under one command. Processes and GPUs count from 0 here, and stream 0 of each GPU is its
+    /// legacy default stream.
+    pub fn stream_id(process: u32, device: usize, number: u64) -> u64 {
+        u64::from(process) << 40 | (device as u64) << 36 | number
+    }
+
+    /// The process, the GPU and the number that [`StreamPosition::stream_id`] was given.
+    pub fn parts_of(stream: u64) -> (u32, usize, u64) {
+        ((stream >> 40) as u32, (stream >> 36) as usize % 16, stream % (1 << 36))
+    }
+
+    /// Whether it is in the legacy stream of its process's first GPU, which is all that many programs use.
+    pub fn is_in_first_stream(self) -> bool {
+        matches!(Self::parts_of(self.stream), (_, 0, 0))
+    }
 }
 
 /// When memory is freed.
@@ -25,6 +43,8 @@ pub enum FreeOrder {
     InStream(StreamPosition),
     /// The call has waited for nothing, as `cudaFree` of a pool's memory does not.
     AtOnce,
+    /// The same, for `cuMemUnmap`. The memory may live on at other addresses.
+    Unmapped,
 }
 
 /// The size of a copy or memset: `depth` slices of `height` rows of `width` bytes.
@@ -102,7 +122,7 @@ impl Region {
 
 #[derive(Debug, Clone)]
 pub struct Event {
-    /// Counts the CUDA processes under the command from 1. Each has a device of its own.
+    /// Counts the CUDA processes under the command from 1. Each has an address space of its own.
     pub process: u32,
     /// How many launches the process had issued by then.
     pub launches: u64,
@@ -133,8 +153,8 @@ pub enum EventKind {
         call: &'static str,
         reason: String,
     },
-    /// The command has failed, and this process launched nothing after an answer that offered it less than a real
-    /// machine might. It is sent when all processes have ended.
+    /// This process launched nothing after an answer that offered it less than a real machine might, and the command
+    /// has failed or has seen no GPU at all. It is sent when all processes have ended.
     Withheld {
         why: &'static str,
     },
@@ -170,6 +190,13 @@ pub enum EventKind {
         call: &'static str,
         address: u64,
         size: u64,
+        refusal: Refusal,
+    },
+    /// A call was refused because no GPU may access the memory at this address in that way.
+    Denied {
+        call: &'static str,
+        address: u64,
+        denial: Denial,
         refusal: Refusal,
     },
     /// Host code touched an address of the device's that is not mapped for the host, and gets `SIGSEGV` for it.
@@ -218,15 +245,40 @@ pub enum EventKind {
         extent: Extent,
         memory: Arc<Memory>,
     },
-    /// Sent as `Copied` is. `pattern` repeats from each multiple of four. A signal is a stream's write to a flag.
+    /// Sent as `Copied` is. `pattern` repeats from each multiple of four.
     Filled {
         at: StreamPosition,
         to: Region,
         extent: Extent,
         pattern: [u8; 4],
-        is_signal: bool,
         memory: Arc<Memory>,
     },
+    /// A stream is about to replace `old` with `new`. Whoever sees the new value so finds the event sent.
+    WritesValue {
+        at: StreamPosition,
+        word: Word,
+        old: u64,
+        new: u64,
+        memory: Arc<Memory>,
+    },
+    /// A stream has reached a wait for a word that the host can write.
+    WaitsForHost {
+        at: StreamPosition,
+    },
+    /// A stream's wait for a value is over, and the events of what wrote the value have been sent.
+    ValueArrived {
+        at: StreamPosition,
+        wait: ValueWait,
+        memory: Arc<Memory>,
+    },
+    /// A stream's wait for a value has been given up. Unless that `is_certain`, something may yet have written it.
+    ValueNeverArrives {
+        wait: ValueWait,
+        found: u64,
+        is_certain: bool,
+    },
+    /// The process is about to share memory or an event with others. Its events may name their streams from now on.
+    Shares,
     /// An operation has its place. It comes after these in other streams, and after all that the host has awaited.
     Issued {
         at: StreamPosition,

@@ -36,6 +36,7 @@ pub struct Launch {
     /// Whether the process has another stream, whose work may run beside the launch.
     pub has_other_streams: bool,
     pub site: CallSite,
+    /// As the launch's GPU sees it.
     pub memory: Arc<Memory>,
     pub limits: DeviceLimits,
     /// The texture and surface objects that existed when the launch was issued, by handle.

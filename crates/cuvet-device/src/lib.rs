@@ -8,9 +8,11 @@ mod launch;
 pub mod memory;
 mod model;
 mod module;
+mod values;
 
 pub use error::{CudaError, Refusal};
 pub use event::{Event, EventKind, Extent, FreeOrder, Region, StreamPosition};
 pub use launch::{ArrayShape, DeviceLimits, Launch, TextureSource};
 pub use model::{FunctionSettings, Gpu, Residency, Resource};
 pub use module::{Assembler, Code, LoadError, Module};
+pub use values::{Comparison, ValueWait, Word};

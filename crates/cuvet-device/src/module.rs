@@ -83,12 +83,14 @@ pub struct Module {
 impl Module {
     /// Allocates and initialises the variables, with no guest process.
     pub fn load(code: Code, memory: &Memory) -> Result<Arc<Self>, LoadError> {
-        Self::load_with(code, memory, |size| Ok(memory.allocate(size, Kind::Managed)?.address()))
+        Self::load_with(code, memory, false, |size| Ok(memory.allocate(size, Kind::Managed)?.address()))
     }
 
+    /// `keeps_managed` leaves the managed variables as they are, since another GPU's copy of the module has them too.
     pub fn load_with(
         code: Code,
         memory: &Memory,
+        keeps_managed: bool,
         mut allocate_managed: impl FnMut(u64) -> Result<u64, MemoryError>,
     ) -> Result<Arc<Self>, LoadError> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
@@ -106,7 +108,7 @@ impl Module {
         });
         let variable_addresses = variable_addresses.collect::<Result<Vec<_>, _>>()?;
         for (variable, &address) in cubin.variables().iter().zip(&variable_addresses) {
-            if !variable.initial.is_empty() {
+            if !(variable.initial.is_empty() || keeps_managed && variable.space == VariableSpace::Managed) {
                 memory.write(address, &cubin.initial_value(variable, |index| variable_addresses[index]))?;
             }
         }

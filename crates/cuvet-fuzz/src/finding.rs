@@ -134,6 +134,7 @@ fn write_report(
         request: BuildRequest { sources, flags, arch: target.arch, ..BuildRequest::default() },
         arguments: Vec::new(),
         timeout_seconds: None,
+        devices: None,
     };
     bug_report(batch_runner.toolchain(), &trial, report, UNTRIED).map_err(|error| Error::Unsuitable(error.to_string()))
 }

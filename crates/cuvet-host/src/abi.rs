@@ -60,6 +60,14 @@ structures! {
     PoolProperties {
         allocation_kind: u32, handle_kinds: u32, location: Location, security: u64, max_bytes: u64, reserved: [u64; 7],
     }
+    /// `CUmemAllocationProp`
+    PhysicalProperties { allocation_kind: u32, handle_kinds: u32, location: Location, metadata: u64, flags: u64 }
+    /// `cudaMemAccessDesc`
+    AccessDescription { location: Location, flags: u32 }
+    /// `CUstreamBatchMemOpParams`. A barrier has its flags in `narrow_flags`.
+    ValueOperation { kind: u32, narrow_flags: u32, address: u64, value: u64, flags: u32, padding: [u32; 5] }
+    /// `CUDA_BATCH_MEM_OP_NODE_PARAMS`
+    ValueNode { context: u64, count: u32, padding: u32, operations: u64, flags: u32, more_padding: u32 }
     /// `cudaKernelNodeParams`
     KernelNode {
         function: u64, grid: [u32; 3], block: [u32; 3], shared_bytes: u32, padding: u32, arguments: u64, extra: u64,

@@ -5,7 +5,7 @@
 //! checks and answers it, and `device` runs the work in stream order. What a kernel does is the business of a
 //! [`Backend`].
 //!
-//! Each process has one device of its own. The program must link the shared runtime. A call that is not among
+//! Each process has an address space of its own, on one GPU or several. The program must link the shared runtime. A call that is not among
 //! the [`runtime_calls`] that cuvet supports fails with `cudaErrorNotSupported`, and the backend is told of it.
 
 mod abi;

@@ -31,6 +31,8 @@ pub type Linker = dyn Fn(&[LinkInput], &[String]) -> Result<Vec<u8>, String> + S
 #[derive(Clone)]
 pub struct Options {
     pub gpu: &'static Gpu,
+    /// How many such GPUs the machine has. If that is not given there is one, which answers to any index.
+    pub devices: Option<usize>,
     pub libraries: Libraries,
     /// For binaries that have only PTX for this GPU.
     pub assemble: Arc<Assembler>,
@@ -57,6 +59,7 @@ impl Options {
         let timeout = Duration::from_secs(20);
         Self {
             gpu,
+            devices: None,
             libraries,
             assemble,
             link: None,
@@ -110,9 +113,7 @@ pub fn serve(mut command: Command, options: Options, backend: Arc<dyn Backend>) 
         net::shutdown(&listener, Shutdown::Both).map_err(io::Error::from)?;
         let (processes, killed) = acceptor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let status = status?;
-        if !status.success() {
-            session.withheld.lock().drain(..).for_each(|event| session.backend.event(event));
-        }
+        session.report_withheld(status.success());
         Ok(Ending { status, processes, killed: killed.max(left) })
     })
 }

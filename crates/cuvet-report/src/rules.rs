@@ -59,7 +59,8 @@ rules! {
     LocalOutOfBounds = "local-out-of-bounds", "bound the index, or make the array larger";
     /// Memory is used after it was freed. cuvet never hands out an address twice, so this shows even where a GPU
     /// would have given the address to a new allocation. It also covers a pointer that a function returns to one of its
-    /// own variables, and a host buffer that dies while a graph or a batched copy still needs it.
+    /// own variables, and a host buffer that dies while a graph or a batched copy still needs it. Memory that
+    /// `cuMemUnmap` has unmapped counts as freed, and so does another process's that has been closed or freed there.
     UseAfterFree = "use-after-free", "free the memory after its last use, and renew every copy of the pointer when it is reallocated";
     /// An access of N bytes has an address that is no multiple of N. It is reported even where ptxas narrows the access
     /// so that it passes. A `char` array that is cast to a wider type is aligned only by chance, and is reported if ptxas
@@ -110,6 +111,24 @@ rules! {
     /// A kernel follows a pointer to the host's ordinary memory, such as that of `malloc`, a `std::vector` or the
     /// stack.
     HostPointerToKernel = "host-pointer-to-kernel", "copy the data to the device, or allocate it with cudaMallocManaged or cudaMallocHost";
+    /// A kernel follows a pointer to the memory of another GPU, to which its own has no access. Peer access goes one way,
+    /// and does not cover the memory of `cudaMallocAsync`, whose pool has its own list. Copies need no peer access.
+    ///
+    /// ```cuda
+    /// cudaSetDevice(1);
+    /// cudaMalloc(&theirs, bytes);
+    /// cudaSetDevice(0);
+    /// use<<<grid, block>>>(theirs);  // no cudaDeviceEnablePeerAccess(1, 0) before
+    /// ```
+    PeerAccess = "peer-access", "launch on the GPU that holds the memory, copy the data over, or enable access to it";
+    /// A kernel, a copy or a memset uses memory that `cuMemMap` has mapped, and `cuMemSetAccess` has not allowed that. A
+    /// new mapping allows nothing, even where an earlier one at its address did, and each GPU needs an entry of its own.
+    ///
+    /// ```cuda
+    /// cuMemMap(base + size, more, 0, handle, 0);
+    /// fill<<<grid, block>>>((int *)base);  // no cuMemSetAccess for the new part
+    /// ```
+    MemoryProtection = "memory-protection", "after each cuMemMap, call cuMemSetAccess for every GPU that uses the range, with CU_MEM_ACCESS_FLAGS_PROT_READWRITE if it writes";
     /// A note: memory is still allocated when the program ends. It is left out if the program or a launch has failed.
     Leak = "leak", "free it, if the program is to run for long";
     /// A value from global memory that nothing wrote decides a branch, makes an address, or goes into arithmetic whose
@@ -166,7 +185,8 @@ rules! {
     /// Two operations in different streams touch the same memory, one of them writes, and no event or wait orders
     /// them. The same goes for the host and work that it has not waited for, in managed or pinned memory; for
     /// `cudaMallocAsync` memory and its allocation or free; and for a programmatic dependent launch that touches what the
-    /// kernel before it uses, before it calls `cudaGridDependencySynchronize()`.
+    /// kernel before it uses, before it calls `cudaGridDependencySynchronize()`. The streams may be those of different
+    /// GPUs, each of which has a default stream of its own, or of processes that share the memory.
     ///
     /// ```cuda
     /// cudaMemcpy(data, host, bytes, cudaMemcpyHostToDevice);  // may return before the data has arrived
@@ -185,7 +205,8 @@ rules! {
     WarpMask = "warp-mask", "name exactly the lanes that make the call, and read only from those";
     /// No thread can ever go on. The finding shows where each waits. Only as many blocks run at once as the GPU has
     /// threads, registers and shared memory for, so blocks that wait for the rest of a larger grid never end. The finding
-    /// then says how many fit, and what limits them.
+    /// then says how many fit, and what limits them. A stream that waits with `cuStreamWaitValue32` for a value that
+    /// nothing is left to write is a deadlock too.
     Deadlock = "deadlock", "make sure that what each thread waits for can happen while it waits";
     /// An integer is divided by zero. A GPU does not trap, and a compiler may drop the code.
     DivisionByZero = "division-by-zero", "test the divisor first";

@@ -30,7 +30,7 @@ pub use fast_pass::{FastPass, Suspicions};
 pub use initcheck::{InitCheck, InitCheckResult, Misalignment};
 pub use provenance::Plans;
 pub use racecheck::{Races, Search, Word, find_races};
-pub use shadow::{ProcessShadow, Unwritten};
+pub use shadow::{ProcessShadow, SharedStreams, Unwritten};
 pub use stale::StaleReads;
 pub use subscripts::Subscripts;
 pub use suppress::Suppressions;

@@ -35,6 +35,6 @@ impl Program {
         let toolchain = Toolchain::resolve_for(&self.home, self.with.as_deref(), &self.request.flags)?;
         let (with, family) = (toolchain.name().into(), toolchain.family());
         let (request, arguments) = (self.request.clone(), self.arguments.clone());
-        Ok((toolchain, Trial { cuvet, with, family, request, arguments, timeout_seconds: None }))
+        Ok((toolchain, Trial { cuvet, with, family, request, arguments, timeout_seconds: None, devices: None }))
     }
 }

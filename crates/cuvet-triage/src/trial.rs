@@ -22,6 +22,7 @@ pub struct Trial {
     /// The program's own.
     pub arguments: Vec<OsString>,
     pub timeout_seconds: Option<u64>,
+    pub devices: Option<u8>,
 }
 
 impl Trial {
@@ -29,6 +30,7 @@ impl Trial {
         let request = &self.request;
         let mut command = Command::new(&self.cuvet);
         command.args(action).args(["--with", &self.with]).arg(format!("--arch={}", request.arch));
+        command.args(self.devices.map(|count| format!("--devices={count}")));
         if !request.flags.is_empty() {
             command.arg(format!("--flags={}", join_flags(&request.flags)?));
         }
@@ -120,6 +122,7 @@ mod tests {
             request: BuildRequest { flags, ..BuildRequest::default() },
             arguments: Vec::new(),
             timeout_seconds: None,
+            devices: None,
         };
         assert_eq!(trial.with_flags("-O1").request.flags, ["-Xcuda-ptxas", "-O2", "-g", "-O1"]);
     }

@@ -55,7 +55,8 @@ impl Inputs {
         if self.inputs.is_empty() || !self.inputs.iter().all(|path| is_source(path) || is_ptx(path)) {
             bail!("name source files or a PTX file, since the code has to be compiled again");
         }
-        Ok(self.program(options)?.trial(std::env::current_exe()?)?)
+        let (toolchain, trial) = self.program(options)?.trial(std::env::current_exe()?)?;
+        Ok((toolchain, Trial { devices: options.devices, ..trial }))
     }
 
     pub(crate) fn session(&self, options: &Options, settings: Settings) -> Result<Session> {

@@ -25,6 +25,10 @@ pub(crate) struct Options {
     #[arg(long, value_name = "sm_NN[,…]")]
     arch: Vec<Architectures>,
 
+    /// How many GPUs the program finds [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=cuvet_device::memory::MAX_DEVICES as i64))]
+    pub(crate) devices: Option<u8>,
+
     /// Flags for the compiler, split as a shell would
     #[arg(long, allow_hyphen_values = true)]
     pub(crate) flags: Vec<String>,
@@ -94,7 +98,7 @@ impl Options {
 
     pub(crate) fn settings(&self) -> Result<Settings> {
         let threads = self.threads_or(thread::available_parallelism().map_or(1, NonZeroUsize::get));
-        Ok(Settings { threads, simd: simd()?, ..Settings::default() })
+        Ok(Settings { threads, devices: self.devices.map(usize::from), simd: simd()?, ..Settings::default() })
     }
 }
 

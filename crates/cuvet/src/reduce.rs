@@ -32,7 +32,7 @@ impl Reduce {
         let (program, threads) = (self.inputs.program(&self.options)?, self.options.settings()?.threads);
         let progress = |step: &str| _ = writeln!(io::stderr(), "{step}");
         let Reduced { verdict, files, instructions } =
-            reduce(&program, std::env::current_exe()?, &self.out, threads, &progress)?;
+            reduce(&program, std::env::current_exe()?, &self.out, threads, self.options.devices, &progress)?;
         let files: Vec<String> = files.iter().map(|file| file.display().to_string()).collect();
         if self.options.format == Format::Json {
             let report = json!({"format": 1, "verdict": verdict, "files": files, "instructions": instructions});

@@ -35,6 +35,16 @@ pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report
                 "the program has replaced cuvet's handler of SIGSEGV or SIGTRAP without the C library's sigaction";
             return gap(Gap::new(Reason::Unsupported, "the host's use of managed and pinned memory", why));
         }
+        EventKind::ValueNeverArrives { wait, found, is_certain: false } => {
+            let why =
+                format!("a stream waited for a word to {wait}, and it stayed {found} for so long that cuvet gave up");
+            return gap(Gap::new(Reason::Stalled, "the rest of the program", why).at(here()));
+        }
+        EventKind::ValueNeverArrives { wait, found, .. } => Rule::Deadlock
+            .error(format!("a stream waits for a word to {wait}, and nothing is left that could write it"))
+            .at(here())
+            .with_note(format!("the word holds {found}"))
+            .with_note("help: issue the write before the host waits, and in a stream that does not follow this one"),
         EventKind::LaunchRefused { kernel, refusal, is_recovered } => {
             let name = kernel.as_ref().map_or_else(|| "a kernel".into(), |kernel| format!("`{}`", short_name(kernel)));
             let fate = if *is_recovered { "is refused" } else { "never runs" };

@@ -11,6 +11,11 @@ use crate::variants::LoweredKernel;
 
 /// As the user's own error.
 pub(crate) fn failure(job: Job, code: &LoweredKernel, failure: &Failure) -> Finding {
+    if let Failure::Fault(fault) = failure
+        && let Some(finding) = super::denial::denial(job, code, fault)
+    {
+        return finding;
+    }
     let rule = rule(job, failure);
     let what = match rule {
         Rule::UseAfterFree => "uses memory that was freed".into(),
@@ -54,14 +59,17 @@ fn rule(job: Job, failure: &Failure) -> Rule {
     }
 }
 
-/// A predicate whose subject is the kernel.
-pub(crate) fn what_happens(failure: &Failure) -> String {
-    let Failure::Fault(fault) = failure else { return "can never finish".into() };
-    let verb = |access| match access {
+pub(super) fn verb(access: AccessKind) -> &'static str {
+    match access {
         AccessKind::Load => "reads",
         AccessKind::Store => "writes",
         AccessKind::Atomic => "updates",
-    };
+    }
+}
+
+/// A predicate whose subject is the kernel.
+pub(crate) fn what_happens(failure: &Failure) -> String {
+    let Failure::Fault(fault) = failure else { return "can never finish".into() };
     let memory = |space| match space {
         Space::Shared => "shared memory",
         Space::Local => "local memory",

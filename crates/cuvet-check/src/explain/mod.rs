@@ -1,6 +1,7 @@
 //! Turns what happened into findings and gaps.
 
 mod build;
+mod denial;
 mod event;
 mod executable;
 mod exit;

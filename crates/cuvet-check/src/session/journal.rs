@@ -41,12 +41,14 @@ struct Entries {
 }
 
 /// What a correct program may do once it lacks memory, a handle, data or an order that it has asked for.
-const SEQUELS: [Rule; 13] = [
+const SEQUELS: [Rule; 15] = [
     Rule::OutOfBounds,
     Rule::Misaligned,
     Rule::InvalidFree,
     Rule::UseAfterFree,
     Rule::HostPointerToKernel,
+    Rule::PeerAccess,
+    Rule::MemoryProtection,
     Rule::UninitializedGlobal,
     Rule::StreamRace,
     Rule::Deadlock,

@@ -21,7 +21,7 @@ use std::time::Duration;
 use cuvet_device::{Event, EventKind, Gpu, Launch, Module};
 use cuvet_host::{Backend, ServeError};
 use cuvet_report::{Gap, Reason, Report, Targets};
-use cuvet_sanitize::{ProcessShadow, Tally};
+use cuvet_sanitize::{ProcessShadow, SharedStreams, Tally};
 use cuvet_toolchain::{Build, Memo, Project};
 
 use self::checker::{Checker, Task};
@@ -90,6 +90,7 @@ struct Device {
     modules: Modules,
     /// By process.
     shadows: Memo<u32, Arc<ProcessShadow>>,
+    shared_streams: Arc<SharedStreams>,
     /// The modules whose target is in the journal.
     launched_from: Memo<u64, ()>,
     journal: Journal,
@@ -108,6 +109,7 @@ impl Device {
         Device {
             modules,
             shadows: Memo::default(),
+            shared_streams: Arc::default(),
             launched_from: Memo::default(),
             journal: Journal::default(),
             settings,
@@ -120,7 +122,8 @@ impl Device {
     }
 
     fn shadow_of(&self, process: u32) -> Arc<ProcessShadow> {
-        self.shadows.get(process, || self.new_shadow())
+        let new = || ProcessShadow::new(self.settings.limits, self.settings.suppressions.clone());
+        self.shadows.get(process, || Arc::new(new().of_process(process, self.shared_streams.clone())))
     }
 
     fn with_job<R>(&self, launch: &Launch, act: impl FnOnce(Job) -> R) -> R {
@@ -247,6 +250,7 @@ impl Session {
             for_driver.link(&[cuvet_toolchain::LinkInput::Ptx(ptx.into())], &[]).map_err(|error| error.to_string())
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
+        options.devices = self.device.settings.devices;
         options.watch_host = task.is_some();
         options.grace = (task == Some(Task::Check)).then_some(BACKGROUND_GRACE);
         options.graph_branches = self.device.settings.limits.graph_branches;

@@ -49,7 +49,9 @@ impl Backend for Runner {
         ) {
             let is_followed = matches!(
                 event.kind,
-                Allocated { .. } | Freed { order: FreeOrder::AfterAll | FreeOrder::AtOnce, .. } | HostFault { .. }
+                Allocated { .. }
+                    | Freed { order: FreeOrder::AfterAll | FreeOrder::AtOnce | FreeOrder::Unmapped, .. }
+                    | HostFault { .. }
             );
             self.device.note(&event, is_followed);
         }
@@ -89,7 +91,8 @@ fn is_in_padding(failure: &Failure, launch: &Launch) -> bool {
     const ALLOCATION_GRAIN: u64 = 512;
     let Failure::Fault(fault) = failure else { return false };
     let FaultKind::OutOfBounds { address, .. } = fault.kind else { return false };
-    launch.memory.nearest(address).is_some_and(|near| {
-        address.checked_sub(near.address()).is_some_and(|at| at < near.size().next_multiple_of(ALLOCATION_GRAIN))
-    })
+    launch.memory.denial(address, true).is_none()
+        && launch.memory.nearest(address).is_some_and(|near| {
+            address.checked_sub(near.address()).is_some_and(|at| at < near.size().next_multiple_of(ALLOCATION_GRAIN))
+        })
 }

@@ -18,6 +18,8 @@ pub type LaunchHook = dyn Fn(&Report, &[&str], &dyn Fn() -> SavedLaunch) + Send 
 pub struct Settings {
     /// How many host threads run a launch.
     pub threads: usize,
+    /// How many GPUs are modelled, if the user has said.
+    pub devices: Option<usize>,
     pub simd: Simd,
     pub limits: Limits,
     pub suppressions: Arc<Suppressions>,
@@ -43,6 +45,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             threads: 1,
+            devices: None,
             simd: Simd::widest(),
             limits: Limits::DEFAULT,
             suppressions: Arc::default(),

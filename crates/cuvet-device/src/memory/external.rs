@@ -59,7 +59,7 @@ impl<'a> Snapshot<'a> {
             mirror.unwritten_pages().into_iter().any(|page| {
                 let length = PAGE.min(mirror.allocation.size as usize - page * PAGE);
                 mirror.holding(page).inspect(|storage| storage.read(page * PAGE, &mut saved[..length]));
-                mirror.allocation.storage.read(page * PAGE, &mut present[..length]);
+                mirror.allocation.physical.storage.read(page * PAGE, &mut present[..length]);
                 saved[..length] != present[..length]
             })
         })

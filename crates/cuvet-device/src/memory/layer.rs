@@ -15,8 +15,9 @@ const MAX_SPARES: usize = 2;
 const COPIED: u8 = 1;
 const WRITTEN: u8 = 2;
 
+/// By physical memory, so that a write at one of its addresses shows at the others.
 #[derive(Debug, Default)]
-pub(super) struct Layer(Mutex<BTreeMap<u64, Arc<Mirror>>>);
+pub(super) struct Layer(Mutex<BTreeMap<usize, Arc<Mirror>>>);
 
 impl Layer {
     pub(super) fn mirror(&self, allocation: &Arc<Allocation>) -> Arc<Mirror> {
@@ -26,7 +27,7 @@ impl Layer {
             copy: OnceLock::new(),
             copied: Mutex::default(),
         };
-        self.0.lock().entry(allocation.address).or_insert_with(|| Arc::new(new())).clone()
+        self.0.lock().entry(Arc::as_ptr(&allocation.physical).addr()).or_insert_with(|| Arc::new(new())).clone()
     }
 
     pub(super) fn mirrors(&self) -> Vec<Arc<Mirror>> {
@@ -67,7 +68,7 @@ impl Mirror {
     pub(super) fn storage(&self) -> Option<&Storage> {
         let pages = self.copy.get_or_init(|| {
             let size = self.allocation.size as usize;
-            let spare = self.allocation.spares.lock().pop();
+            let spare = self.allocation.physical.spares.lock().pop();
             spare.or_else(|| {
                 Some(Pages { bytes: Storage::sparse(size)?, states: Storage::sparse(size.div_ceil(PAGE))? })
             })
@@ -118,7 +119,7 @@ impl Mirror {
 
 impl Drop for Mirror {
     fn drop(&mut self) {
-        let mut spares = self.allocation.spares.lock();
+        let mut spares = self.allocation.physical.spares.lock();
         if let Some(Some(pages)) = self.copy.take().filter(|_| spares.len() < MAX_SPARES) {
             self.copied.get_mut().iter().for_each(|&page| pages.states.fill(page, 1, 0));
             spares.push(pages);

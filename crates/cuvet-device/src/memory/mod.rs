@@ -1,8 +1,10 @@
 //! Device memory: allocations, and the copy-on-write views in which launches are replayed.
 
+mod allocation;
 mod external;
 mod layer;
 mod outputs;
+mod permissions;
 mod playback;
 mod recording;
 mod storage;
@@ -14,9 +16,12 @@ use std::sync::Arc;
 
 use cuvet_ir::address_map;
 use memmap2::MmapRaw;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 
+pub use allocation::{Allocation, Physical};
 pub use external::Transfer;
+use permissions::Viewer;
+pub use permissions::{Denial, Grants, MAX_DEVICES, Protection, Reach};
 pub use recording::{RecordingScope, Strong};
 pub use storage::Storage;
 pub use view::{AllocationView, Overlay, Snapshot, View};
@@ -68,38 +73,14 @@ pub enum MemoryError {
     Overlap { address: u64, size: u64 },
 }
 
-#[derive(Debug)]
-pub struct Allocation {
-    address: u64,
-    size: u64,
-    kind: Kind,
-    storage: Storage,
-    /// Same-sized storage that earlier overlays left, whose pages are already committed.
-    spares: Mutex<Vec<layer::Pages>>,
-}
-
-impl Allocation {
-    pub fn address(&self) -> u64 {
-        self.address
-    }
-
-    pub fn size(&self) -> u64 {
-        self.size
-    }
-
-    pub fn kind(&self) -> Kind {
-        self.kind
-    }
-
-    pub fn range(&self) -> Range<u64> {
-        self.address..self.address + self.size
-    }
-}
-
-/// One device's memory. Freed addresses are never handed out again, so a stale pointer always faults.
+/// One process's memory. Freed addresses are not handed out again, so a stale pointer always faults.
 #[derive(Debug, Default)]
 pub struct Memory {
-    table: RwLock<Table>,
+    table: Arc<RwLock<Table>>,
+    /// The GPU that gets what is allocated.
+    device: usize,
+    /// If present, only what this GPU may reach is found.
+    viewer: Option<Viewer>,
 }
 
 #[derive(Debug, Default)]
@@ -107,14 +88,15 @@ struct Table {
     allocations: BTreeMap<u64, Arc<Allocation>>,
     /// The next free address of each arena, by the arena's start.
     next: BTreeMap<u64, u64>,
-    heap_bytes: u64,
+    /// By GPU; `None` until device code has allocated.
+    heap_bytes: [Option<u64>; MAX_DEVICES],
 }
 
 impl Table {
     fn reserve(&mut self, size: u64, kind: Kind, alignment: u64) -> Option<u64> {
         let arena = kind.arena();
         let next = self.next.entry(arena.start).or_insert(arena.start + GAP);
-        let mut address = next.next_multiple_of(alignment);
+        let mut address = next.checked_next_multiple_of(alignment).filter(|&aligned| aligned < arena.end)?;
         // Kernels are fastest when all of an allocation's addresses share their high word.
         if size < 1 << 32 && address >> 32 != (address + size) >> 32 {
             address = address.next_multiple_of(1 << 32);
@@ -124,11 +106,16 @@ impl Table {
         Some(address)
     }
 
-    fn insert(&mut self, address: u64, size: u64, kind: Kind, storage: Storage) -> Arc<Allocation> {
-        let allocation = Arc::new(Allocation { address, size, kind, storage, spares: Mutex::default() });
-        self.heap_bytes += if kind == Kind::Heap { size } else { 0 };
+    fn insert(&mut self, allocation: Allocation) -> Result<Arc<Allocation>, MemoryError> {
+        let Allocation { address, size, .. } = allocation;
+        if self.allocations.range(..address + size).next_back().is_some_and(|(_, last)| last.range().end > address) {
+            return Err(MemoryError::Overlap { address, size });
+        } else if allocation.kind == Kind::Heap {
+            *self.heap_bytes[allocation.device].get_or_insert(0) += size;
+        }
+        let allocation = Arc::new(allocation);
         self.allocations.insert(address, allocation.clone());
-        allocation
+        Ok(allocation)
     }
 }
 
@@ -137,17 +124,57 @@ impl Memory {
         Self::default()
     }
 
+    /// The same memory, with new allocations going to this GPU.
+    pub fn on(&self, device: usize) -> Self {
+        Self { table: self.table.clone(), device, viewer: None }
+    }
+
+    /// The same memory, as work that is issued now sees it on this GPU. `peers` has a bit for each GPU to which that has
+    /// enabled peer access.
+    pub fn seen_by(&self, device: usize, peers: u32) -> Self {
+        Self { viewer: Some(Viewer::now(device, peers)), ..self.on(device) }
+    }
+
+    pub fn device(&self) -> usize {
+        self.device
+    }
+
+    fn allocation(&self, address: u64, kind: Kind, physical: Arc<Physical>, reach: Reach) -> Allocation {
+        Allocation { address, size: physical.size(), kind, device: self.device, reach, physical, is_alias: false }
+    }
+
     /// Zeroed memory at a fresh address.
     pub fn allocate(&self, size: u64, kind: Kind) -> Result<Arc<Allocation>, MemoryError> {
-        let storage = Storage::zeroed(size as usize).ok_or(MemoryError::Exhausted(size))?;
+        self.allocate_for(size, kind, Reach::Peers)
+    }
+
+    pub fn allocate_for(&self, size: u64, kind: Kind, reach: Reach) -> Result<Arc<Allocation>, MemoryError> {
+        let physical = Physical::new(size).ok_or(MemoryError::Exhausted(size))?;
         let mut table = self.table.write();
         let address = table.reserve(size, kind, ALIGNMENT).ok_or(MemoryError::Exhausted(size))?;
-        Ok(table.insert(address, size, kind, storage))
+        table.insert(self.allocation(address, kind, physical, reach))
+    }
+
+    /// Zeroed device memory at an address that has been reserved.
+    pub fn allocate_at(&self, address: u64, size: u64, reach: Reach) -> Result<Arc<Allocation>, MemoryError> {
+        let physical = Physical::of(Storage::sparse(size as usize).ok_or(MemoryError::Exhausted(size))?);
+        self.table.write().insert(self.allocation(address, Kind::Device, physical, reach))
+    }
+
+    /// Makes all of `physical` appear as device memory at an address that has been reserved. All of its addresses must
+    /// lie equally far into their pages.
+    pub fn alias(&self, address: u64, physical: Arc<Physical>, reach: Reach) -> Result<Arc<Allocation>, MemoryError> {
+        let alias = Allocation { is_alias: true, ..self.allocation(address, Kind::Device, physical, reach) };
+        self.table.write().insert(alias)
     }
 
     /// A fresh page-aligned address for [`Memory::adopt`].
     pub fn reserve(&self, size: u64, kind: Kind) -> Result<u64, MemoryError> {
-        self.table.write().reserve(size, kind, 4096).ok_or(MemoryError::Exhausted(size))
+        self.reserve_aligned(size, kind, 4096)
+    }
+
+    pub fn reserve_aligned(&self, size: u64, kind: Kind, alignment: u64) -> Result<u64, MemoryError> {
+        self.table.write().reserve(size, kind, alignment).ok_or(MemoryError::Exhausted(size))
     }
 
     /// Makes the `size` bytes of `mapping` from `offset` on appear at `address`, which is aligned as `offset` is.
@@ -160,28 +187,42 @@ impl Memory {
         offset: usize,
     ) -> Result<Arc<Allocation>, MemoryError> {
         let outside = MemoryError::OutOfBounds { address, size };
-        let end = address.checked_add(size).filter(|_| address % 32 == offset as u64 % 32).ok_or(outside)?;
+        address.checked_add(size).filter(|_| address % 32 == offset as u64 % 32).ok_or(outside)?;
         let storage = Storage::within(mapping, offset, size as usize).ok_or(outside)?;
-        let mut table = self.table.write();
-        if table.allocations.range(..end).next_back().is_some_and(|(_, last)| last.range().end > address) {
-            return Err(MemoryError::Overlap { address, size });
-        }
-        Ok(table.insert(address, size, kind, storage))
+        self.table.write().insert(self.allocation(address, kind, Physical::of(storage), Reach::Peers))
     }
 
     /// Frees the allocation that starts at `address`, if there is one.
     pub fn free(&self, address: u64) -> Option<Arc<Allocation>> {
         let mut table = self.table.write();
         let allocation = table.allocations.remove(&address)?;
-        table.heap_bytes -= if allocation.kind == Kind::Heap { allocation.size } else { 0 };
+        if allocation.kind == Kind::Heap {
+            table.heap_bytes[allocation.device].iter_mut().for_each(|bytes| *bytes -= allocation.size);
+        } else if allocation.kind == Kind::Device && !allocation.is_alias {
+            allocation.physical.freed_at.get_or_init(permissions::next_time);
+        }
         Some(allocation)
+    }
+
+    fn holder(&self, address: u64) -> Option<Arc<Allocation>> {
+        let table = self.table.read();
+        let (_, below) = table.allocations.range(..=address).next_back()?;
+        (address - below.address < below.size).then(|| below.clone())
+    }
+
+    fn allows(&self, allocation: &Allocation, write: bool) -> bool {
+        self.viewer.is_none_or(|viewer| viewer.denial(allocation, write).is_none())
     }
 
     /// The allocation that holds `address`.
     pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
-        let table = self.table.read();
-        let (_, below) = table.allocations.range(..=address).next_back()?;
-        (address - below.address < below.size).then(|| below.clone())
+        self.holder(address).filter(|found| self.allows(found, false))
+    }
+
+    /// Why the access is not allowed, if an allocation does hold `address`.
+    pub fn denial(&self, address: u64, write: bool) -> Option<(Denial, Arc<Allocation>)> {
+        let allocation = self.holder(address)?;
+        Some((self.viewer?.denial(&allocation, write)?, allocation))
     }
 
     /// The allocation that holds `address` or lies closest to it.
@@ -194,42 +235,66 @@ impl Memory {
 
     /// Every live allocation, by address.
     pub fn allocations(&self) -> Vec<Arc<Allocation>> {
-        self.table.read().allocations.values().cloned().collect()
+        self.table.read().allocations.values().filter(|found| self.allows(found, false)).cloned().collect()
     }
 
     /// The bytes that `malloc` in device code has handed out and not got back.
     pub fn heap_bytes(&self) -> u64 {
-        self.table.read().heap_bytes
+        self.table.read().heap_bytes[self.device].unwrap_or(0)
     }
 
     /// Whether `malloc` in device code has ever handed anything out.
     pub fn heap_was_used(&self) -> bool {
-        self.table.read().next.contains_key(&address_map::HEAP.start)
+        self.table.read().heap_bytes[self.device].is_some()
     }
 
-    fn span(&self, address: u64, size: u64) -> Result<(Arc<Allocation>, usize), MemoryError> {
-        let allocation = self.find(address).filter(|found| size <= found.range().end - address);
-        let allocation = allocation.ok_or(MemoryError::OutOfBounds { address, size })?;
-        let offset = (address - allocation.address) as usize;
-        Ok((allocation, offset))
+    /// Each allocation that holds some of the bytes, with those bytes. Only adjacent mappings make more than one.
+    pub fn pieces(&self, address: u64, size: u64) -> Result<Vec<(Arc<Allocation>, Range<u64>)>, MemoryError> {
+        let outside = MemoryError::OutOfBounds { address, size };
+        let (mut pieces, mut start, end) = (Vec::new(), address, address.checked_add(size).ok_or(outside)?);
+        let bounds = self.find(address).map(|first| first.bounds()).filter(|bounds| end <= bounds.end);
+        bounds.ok_or(outside)?;
+        while start < end {
+            let allocation = self.find(start).ok_or(outside)?;
+            let stop = end.min(allocation.range().end);
+            pieces.push((allocation, std::mem::replace(&mut start, stop)..stop));
+        }
+        Ok(pieces)
+    }
+
+    /// Gives `act` each piece's storage, its offset in that, and its place among the `size` bytes.
+    fn each_piece(
+        &self,
+        address: u64,
+        size: u64,
+        mut act: impl FnMut(&Storage, usize, Range<usize>),
+    ) -> Result<(), MemoryError> {
+        for (allocation, bytes) in self.pieces(address, size)? {
+            let part = (bytes.start - address) as usize..(bytes.end - address) as usize;
+            act(&allocation.physical.storage, (bytes.start - allocation.address) as usize, part);
+        }
+        Ok(())
     }
 
     pub fn read(&self, address: u64, into: &mut [u8]) -> Result<(), MemoryError> {
-        self.span(address, into.len() as u64).map(|(allocation, offset)| allocation.storage.read(offset, into))
+        self.each_piece(address, into.len() as u64, |storage, offset, part| storage.read(offset, &mut into[part]))
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
-        self.span(address, bytes.len() as u64).map(|(allocation, offset)| allocation.storage.write(offset, bytes))
+        self.each_piece(address, bytes.len() as u64, |storage, offset, part| storage.write(offset, &bytes[part]))
     }
 
     pub fn fill(&self, address: u64, size: u64, byte: u8) -> Result<(), MemoryError> {
-        self.span(address, size).map(|(allocation, offset)| allocation.storage.fill(offset, size as usize, byte))
+        self.each_piece(address, size, |storage, offset, part| storage.fill(offset, part.len(), byte))
     }
 
     /// The two ranges may overlap.
     pub fn copy(&self, to: u64, from: u64, size: u64) -> Result<(), MemoryError> {
-        let ((target, target_offset), (source, source_offset)) = (self.span(to, size)?, self.span(from, size)?);
-        target.storage.copy_from(target_offset, &source.storage, source_offset, size as usize);
-        Ok(())
+        self.pieces(from, size)?.into_iter().try_for_each(|(source, bytes)| {
+            let start = (bytes.start - source.address) as usize;
+            self.each_piece(to.saturating_add(bytes.start - from), bytes.end - bytes.start, |storage, offset, part| {
+                storage.copy_from(offset, &source.physical.storage, start + part.start, part.len())
+            })
+        })
     }
 }

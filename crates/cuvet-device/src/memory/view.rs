@@ -110,7 +110,8 @@ impl<'a> View<'a> {
             View::Recorded(snapshot) => snapshot.covers(&allocation),
             View::Overlay(overlay) => overlay.playback.is_some() && overlay.snapshot.covers(&allocation),
         };
-        AllocationView { range: allocation.range(), allocation, original, copy, is_covered }
+        let is_writable = self.memory().allows(&allocation, true);
+        AllocationView { range: allocation.range(), allocation, is_writable, original, copy, is_covered }
     }
 
     /// Fills `into` from `address` on, if one allocation holds all of that.
@@ -223,6 +224,7 @@ impl<'a> View<'a> {
 pub struct AllocationView {
     pub range: Range<u64>,
     pub allocation: Arc<Allocation>,
+    pub is_writable: bool,
     pub(super) original: Option<Arc<Mirror>>,
     copy: Option<Arc<Mirror>>,
     /// Whether something outside the launch may write it, so that a page is saved before its first read too.
@@ -239,7 +241,7 @@ impl AllocationView {
     /// The storage to access, and whether each page must be [touched](Self::touch) first.
     #[inline]
     pub fn open(&self, write: bool) -> Option<(&Storage, bool)> {
-        let real = &self.allocation.storage;
+        let real = &self.allocation.physical.storage;
         match (&self.original, &self.copy) {
             (Some(original), Some(copy)) if write || self.is_covered || !copy.is_unused() || !original.is_unused() => {
                 Some((copy.storage()?, true))
@@ -252,7 +254,7 @@ impl AllocationView {
     /// Readies the bytes from offset `first` to `last`.
     #[inline]
     pub fn touch(&self, first: usize, last: usize, write: bool) {
-        let real = &self.allocation.storage;
+        let real = &self.allocation.physical.storage;
         for page in first / PAGE..last / PAGE + 1 {
             match (&self.original, &self.copy) {
                 (Some(original), Some(copy)) => copy.touch(page, write, || original.holding(page).unwrap_or(real)),
@@ -267,7 +269,7 @@ impl AllocationView {
             let (part, rest) = into.split_at_mut(into.len().min(PAGE - offset % PAGE));
             let layers = self.copy.iter().flat_map(|copy| [Some(copy), self.original.as_ref()]).flatten();
             let storage = layers.filter_map(|mirror| mirror.holding(offset / PAGE)).next();
-            storage.unwrap_or(&self.allocation.storage).read(offset, part);
+            storage.unwrap_or(&self.allocation.physical.storage).read(offset, part);
             offset += part.len();
             into = rest;
         }

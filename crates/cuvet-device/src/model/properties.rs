@@ -36,23 +36,32 @@ const FIELDS: &str = "
     HostNumaMultinodeIpcSupported:13";
 
 const NAME_BYTES: usize = 256;
-const UUID: &[u8; 16] = b"cuvet reference0";
 const TOTAL_MEMORY_OFFSET: usize = 288;
 
 impl Gpu {
-    pub fn uuid(&self) -> [u8; 16] {
-        *UUID
+    /// That of the machine's GPU with this index, as in the next two.
+    pub fn uuid(&self, index: usize) -> [u8; 16] {
+        let mut uuid = *b"cuvet reference0";
+        // `CUDA_VISIBLE_DEVICES` can name a GPU by the start of its UUID.
+        uuid[0] += index as u8;
+        uuid
     }
 
-    pub fn properties(&self, cuda_major: u32) -> Vec<u8> {
+    /// The value of a `cudaDeviceAttr`. The GPUs of one machine differ only in their PCI bus.
+    pub fn attribute_at(&self, number: u32, index: usize) -> Option<i32> {
+        const PCI_BUS: u32 = 33;
+        self.attribute(number).map(|value| if number == PCI_BUS { value + index as i32 } else { value })
+    }
+
+    pub fn properties(&self, cuda_major: u32, index: usize) -> Vec<u8> {
         let mut bytes = self.name.as_bytes().to_vec();
         bytes.resize(NAME_BYTES, 0);
-        bytes.extend(UUID);
+        bytes.extend(self.uuid(index));
         bytes.resize(TOTAL_MEMORY_OFFSET, 0);
         bytes.extend(self.memory_bytes.to_le_bytes());
         for field in FIELDS.split_whitespace() {
             let (name, mark) = field.split_once(':').unwrap_or((field, ""));
-            let value = self.attribute_named(name);
+            let value = self.attribute_named(name) + if name == "PciBusId" { index as i32 } else { 0 };
             if mark == "size" {
                 bytes.resize(bytes.len().next_multiple_of(8), 0);
                 bytes.extend(i64::from(value).to_le_bytes());

@@ -102,7 +102,7 @@ impl Regions {
             _ => return Err(Miss::OutOfBounds),
         };
         let region = self.find(env.run.view, address).filter(|region| length <= region.range.end - address);
-        let region = region.ok_or(Miss::OutOfBounds)?;
+        let region = region.filter(|region| region.is_writable || !write).ok_or(Miss::OutOfBounds)?;
         let (storage, is_paged) = region.open(write).ok_or(Miss::OutOfMemory)?;
         Ok(Target { storage, offset: (address - region.range.start) as usize, paged: is_paged.then_some(region) })
     }

@@ -3,7 +3,6 @@
 use cuvet_device::{Extent, Region};
 
 use super::arguments::{Argument, Arguments};
-use super::call::require_device;
 use super::copies::{line, require_direction, rows};
 use super::prelude::*;
 use crate::abi::{BatchCopy, BatchEnd, CopyEnd, CopyParameters, PeerCopyParameters, PitchedPointer, direction};
@@ -200,7 +199,7 @@ fn copy_box(call: &Call, given: CopyParameters, order: Order) -> Result {
 
 fn copy_box_between_devices(call: &Call, given: Pointer<PeerCopyParameters>, order: Order) -> Result {
     let PeerCopyParameters { from, from_device, to, to_device, extent } = call.read(given)?;
-    require_device(from_device[0]).and(require_device(to_device[0]))?;
+    call.ordinal(from_device[0]).and(call.ordinal(to_device[0]))?;
     copy_box(call, CopyParameters { from, to, extent, kind: direction::DEVICE_TO_DEVICE, padding: 0 }, order)
 }
 

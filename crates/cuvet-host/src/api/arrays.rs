@@ -3,7 +3,6 @@
 use cuvet_device::Extent;
 use cuvet_ir::texture::{ChannelKind, TexelFormat};
 
-use super::call::require_device;
 use super::prelude::*;
 use crate::abi::ChannelFormat;
 use crate::device::{Array, Mipmap, Origin};
@@ -186,7 +185,7 @@ fn describe(
 }
 
 pub(super) fn longest_buffer(call: &Call, to: Pointer<u64>, format: ChannelFormat, device: i32) -> Result {
-    require_device(device)?;
+    call.ordinal(device)?;
     texel_format(format)?;
     call.write(to, call.gpu().attribute_named("MaxTexture1DLinearWidth") as u64)
 }

@@ -2,9 +2,11 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::Pod;
 use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::MAX_DEVICES;
 use cuvet_device::{CudaError, EventKind, Gpu, StreamPosition, require};
 use cuvet_ir::address_map::HOST_VISIBLE;
 use parking_lot::MutexGuard;
@@ -12,13 +14,17 @@ use rustc_hash::FxHashMap;
 
 use super::arguments::{Pointer, Stream};
 use super::table::Export;
-use crate::device::{CaptureMode, Function, Intent, LEGACY_STREAM, Process, StackFrame, State, StreamState, Touch};
+use crate::device::{
+    CaptureMode, Context, Function, Intent, LEGACY_STREAM, Process, StackFrame, State, StreamState, Touch,
+    legacy_stream,
+};
 use crate::error::{Failure, Result};
 use crate::link::{BadAddress, Channel, Link};
 use crate::protocol::word;
 
 /// More than any real list that a call is given.
 const LONGEST_LIST: u64 = 1 << 24;
+pub(super) const FEW_GPUS: &str = "it needs more GPUs than cuvet models, which --devices sets";
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -26,8 +32,11 @@ pub(super) struct Thread {
     pub(super) last_error: Cell<CudaError>,
     pub(super) capture_mode: Cell<CaptureMode>,
     /// The current one is last.
-    pub(super) contexts: RefCell<Vec<u64>>,
-    own_stream: Cell<u64>,
+    pub(super) contexts: RefCell<Vec<Context>>,
+    /// The device that the runtime takes while there is no context.
+    pub(super) default_device: Cell<usize>,
+    /// By device.
+    own_streams: [Cell<u64>; MAX_DEVICES],
     texts: RefCell<FxHashMap<String, u64>>,
 }
 
@@ -37,9 +46,9 @@ impl Thread {
     }
 
     pub(super) fn end(self, process: &Process) {
-        if let Ok(stream) = process.state.lock().streams.remove(self.own_stream.get()) {
-            process.retire_queue(stream.queue);
-        }
+        let mut state = process.state.lock();
+        let streams = self.own_streams.iter().filter_map(|key| state.streams.remove(key.get()).ok());
+        streams.for_each(|stream| process.retire_queue(stream.queue));
     }
 }
 
@@ -51,6 +60,8 @@ pub(super) struct Call<'a> {
     pub(super) words: &'a [u64; word::COUNT],
     pub(super) intent: Cell<Intent>,
     site: OnceCell<CallSite>,
+    /// The device that the call names, if it does not act on the current one.
+    named_device: Cell<Option<usize>>,
 }
 
 impl<'a> Call<'a> {
@@ -61,7 +72,16 @@ impl<'a> Call<'a> {
         export: &'static Export,
         words: &'a [u64; word::COUNT],
     ) -> Self {
-        Self { process, channel, thread, export, words, intent: Cell::default(), site: OnceCell::new() }
+        Self {
+            process,
+            channel,
+            thread,
+            export,
+            words,
+            intent: Cell::default(),
+            site: OnceCell::new(),
+            named_device: Cell::new(None),
+        }
     }
 
     pub(super) fn name(&self) -> &'static str {
@@ -70,6 +90,47 @@ impl<'a> Call<'a> {
 
     pub(super) fn gpu(&self) -> &'static Gpu {
         self.process.gpu()
+    }
+
+    /// The device that the call acts on.
+    pub(super) fn device(&self) -> usize {
+        let current = || self.context().map_or(self.thread.default_device.get(), |context| context.device);
+        self.named_device.get().unwrap_or_else(current)
+    }
+
+    pub(super) fn act_on(&self, device: usize) {
+        self.named_device.set(Some(device));
+    }
+
+    /// Acts on another device for a part of the call.
+    pub(super) fn on_device<T>(&self, device: usize, action: impl FnOnce() -> T) -> T {
+        let before = self.named_device.replace(Some(device));
+        let result = action();
+        self.named_device.set(before);
+        result
+    }
+
+    /// The machine's index of each device.
+    pub(super) fn gpus(&self) -> &'a [usize] {
+        self.process.environment(self.channel).gpus.as_deref().unwrap_or_default()
+    }
+
+    /// Checks a device's number.
+    pub(super) fn ordinal(&self, device: i32) -> Result<usize> {
+        let count = self.gpus().len();
+        if device >= count as i32 {
+            self.withhold(FEW_GPUS);
+        }
+        match count {
+            1 => require!(device == 0, INVALID_DEVICE, "there is no device {device}, only device 0"),
+            _ => require!((device as usize) < count, INVALID_DEVICE, "there is no device {device} among the {count}"),
+        }
+        Ok(device as usize)
+    }
+
+    /// Makes the call act on the device with this number.
+    pub(super) fn select(&self, device: i32) -> Result<usize> {
+        self.ordinal(device).inspect(|&device| self.act_on(device))
     }
 
     pub(super) fn state(&self) -> MutexGuard<'a, State> {
@@ -174,25 +235,34 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn function(&self, stub: u64) -> Result<Function> {
-        self.process.registry.lock().function(self.process, self.channel, stub).cloned()
+        self.process.registry.lock().function(self.process, self.channel, stub, self.device()).cloned()
     }
 
     /// The address and size of a variable.
     pub(super) fn symbol(&self, shadow: u64) -> Result<(u64, u64)> {
-        self.process.registry.lock().variable(self.process, self.channel, shadow)
+        self.process.registry.lock().variable(self.process, self.channel, shadow, self.device())
     }
 
     /// The stream's key in the table. A thread's own stream is made when it is first named.
     pub(super) fn resolve(&self, state: &mut State, stream: Stream) -> Result<u64> {
         if (stream == Stream::PER_THREAD || stream.0 == LEGACY_STREAM) && self.current_context().is_none() {
             return Err(Failure::misuse(CudaError::INVALID_CONTEXT, "the thread has no current context"));
+        } else if stream.0 == LEGACY_STREAM {
+            return Ok(legacy_stream(self.device()));
         } else if stream != Stream::PER_THREAD {
             return Ok(stream.0);
         }
-        if state.streams.get(self.thread.own_stream.get()).is_err() {
-            self.thread.own_stream.set(state.streams.insert(StreamState::new(self.process.open_queue(true))));
+        let own = &self.thread.own_streams[self.device()];
+        if state.streams.get(own.get()).is_err() {
+            own.set(state.streams.insert(StreamState::new(self.process.open_queue(self.device(), true))));
         }
-        Ok(self.thread.own_stream.get())
+        Ok(own.get())
+    }
+
+    pub(super) fn device_of(&self, stream: Stream) -> Result<usize> {
+        let mut state = self.state();
+        let stream = self.resolve(&mut state, stream)?;
+        Ok(state.streams.get(stream)?.device())
     }
 
     /// Refuses a `thing` of another context than that of the stream, which is given by its key.
@@ -212,9 +282,15 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn require_visible_gpu(&self) -> Result {
-        if self.process.environment(self.channel).hides_gpu {
-            self.withhold("CUDA_VISIBLE_DEVICES hides the GPU");
-            return Err(Failure::Quiet(CudaError::NO_DEVICE));
+        match self.process.environment(self.channel).gpus {
+            Ok(_) => self.process.session.has_shown_gpu.store(true, Relaxed),
+            Err(error) => {
+                self.withhold(match error {
+                    CudaError::NO_DEVICE => "CUDA_VISIBLE_DEVICES hides every GPU",
+                    _ => "CUDA_VISIBLE_DEVICES names a GPU twice, or CUDA_DEVICE_ORDER is not valid",
+                });
+                return Err(Failure::Quiet(error));
+            }
         }
         Ok(())
     }
@@ -240,7 +316,7 @@ impl<'a> Call<'a> {
     pub(super) fn wait_for(&self, points: Vec<StreamPosition>) -> Result {
         self.process.announce_wait(&points);
         self.process.wait_for(self.channel, &points);
-        self.process.flush_output(self.channel);
+        self.process.flush_output(self.channel, self.device_behind(&points));
         self.state().pools.values_mut().for_each(|pool| pool.trim(pool.release_threshold));
         self.learn(points)
     }
@@ -254,11 +330,11 @@ impl<'a> Call<'a> {
     /// Lets the work that has been issued finish where a GPU would not wait, so that what follows is the same in every
     /// run. The program learns nothing from it.
     pub(super) fn let_work_finish(&self) {
-        self.process.wait_for(self.channel, &self.process.ends(None));
+        self.process.let_finish(self.channel, &self.process.ends(None));
     }
 
     pub(super) fn wait_for_device(&self) -> Result {
-        self.wait_for(self.process.ends(None))
+        self.wait_for(self.process.ends_on(&[self.device()]))
     }
 
     /// Gives `cudaErrorNotReady` unless these operations are over.
@@ -266,14 +342,16 @@ impl<'a> Call<'a> {
         if self.process.are_over(&points) { self.learn(points) } else { Err(Failure::Quiet(CudaError::NOT_READY)) }
     }
 
-    fn learn(&self, over: Vec<StreamPosition>) -> Result {
-        self.process.note_awaited(self.channel, over);
-        self.process.reveal_fault().map_or(Ok(()), |error| Err(Failure::Quiet(error)))
+    /// The device whose output and faults a wait for these operations shows.
+    fn device_behind(&self, points: &[StreamPosition]) -> usize {
+        let own = points.iter().filter(|&&point| self.process.is_own(point));
+        let mut devices = own.map(|point| StreamPosition::parts_of(point.stream).1);
+        devices.next().filter(|&first| devices.all(|other| other == first)).unwrap_or(self.device())
     }
-}
 
-/// cuvet models one GPU.
-pub(super) fn require_device(device: i32) -> Result {
-    require!(device == 0, INVALID_DEVICE, "there is no device {device}, only device 0");
-    Ok(())
+    fn learn(&self, over: Vec<StreamPosition>) -> Result {
+        let device = self.device_behind(&over);
+        self.process.note_awaited(self.channel, over);
+        self.process.reveal_fault(device).map_or(Ok(()), |error| Err(Failure::Quiet(error)))
+    }
 }

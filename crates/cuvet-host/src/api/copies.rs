@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use cuvet_device::memory::Kind;
-use cuvet_device::{CudaError, EventKind, Extent, Region};
+use cuvet_device::memory::{Allocation, Denial, Kind, Protection, Reach};
+use cuvet_device::{CudaError, EventKind, Extent, Region, StreamPosition};
 use cuvet_ir::address_map::RESERVED;
 
-use super::call::require_device;
 use super::prelude::*;
 use crate::abi::{CopyParameters, direction};
 use crate::device::{Intent, Operation, Transfer, Work};
@@ -28,6 +27,13 @@ impl Call<'_> {
     pub(super) fn locate(&self, role: &str, region: Region, extent: Extent) -> Result<Option<Kind>> {
         let (address, size) = (region.address, region.span(extent));
         require!(address != 0, INVALID_VALUE, "the {role} is null");
+        let pieces = self.process.memory.pieces(address, size).unwrap_or_default();
+        if pieces.first().is_some_and(|piece| piece.0.is_alias()) {
+            return pieces
+                .iter()
+                .try_for_each(|piece| self.require_access(role, &piece.0))
+                .map(|()| Some(Kind::Device));
+        }
         let state = self.state();
         let reason = match state.blocks.span(&self.process.memory, address) {
             Some(span) if size <= span.range.end - address => return Ok(Some(span.kind)),
@@ -42,6 +48,23 @@ impl Call<'_> {
         };
         let refusal = CudaError::INVALID_VALUE.because(reason);
         self.report(EventKind::OutOfBounds { call: self.name(), address, size, refusal });
+        Err(Failure::Quiet(CudaError::INVALID_VALUE))
+    }
+
+    /// For memory that a copy or memset reaches through a mapping. Any device with access can do the work.
+    fn require_access(&self, role: &str, allocation: &Allocation) -> Result {
+        let most = match allocation.reach() {
+            Reach::Mapping { grants, .. } => (0..self.gpus().len()).map(|device| grants.get(device)).max(),
+            _ => None,
+        };
+        let (denial, why) = match most {
+            Some(Protection::None) => (Denial::NoAccess, "a mapping to which no GPU has been given access"),
+            Some(Protection::Read) if role == "destination" => (Denial::ReadOnly, "a read-only mapping"),
+            None if allocation.physical().is_freed() => (Denial::FreedByExporter, "memory that its exporter has freed"),
+            _ => return Ok(()),
+        };
+        let refusal = CudaError::INVALID_VALUE.because(format!("the {role} is in {why}"));
+        self.report(EventKind::Denied { call: self.name(), address: allocation.address(), denial, refusal });
         Err(Failure::Quiet(CudaError::INVALID_VALUE))
     }
 
@@ -93,20 +116,27 @@ impl Call<'_> {
             true => to.is_none() || (on_host(to) && on_host(from)),
             false => !on_device(to) || !on_device(from),
         };
+        let crossing = self.start_crossing(queue, &[transfer.to.address, transfer.from.address], order);
         if blocks {
             let (process, site) = (self.process, self.site());
             process.announce_wait(&process.ends(Some(queue)));
             // An upload from pageable memory returns once it is staged. It has waited only for what precedes it.
             let start = (from.is_none() && on_device(to)).then(|| self.enqueue(queue, Work::Nothing));
-            let (at, copied) = process.in_order(self.channel, queue, &site, |at| match process.fault() {
-                Some(_) => Ok(()),
-                None => process.copy_now(self.channel, at, &site, &transfer),
+            let (at, copied) = process.in_order(self.channel, queue, &site, |at| {
+                match process.fault(StreamPosition::parts_of(queue).1) {
+                    Some(_) => Ok(()),
+                    None => process.copy_now(self.channel, at, &site, &transfer),
+                }
             });
+            if start.is_some() {
+                self.end_crossing(crossing, at);
+            }
             self.wait_for(vec![start.unwrap_or(at)])?;
             return Ok(copied?);
         }
         let staged = from.is_none().then(|| self.process.stage(self.channel, &transfer)).transpose()?;
         let at = self.enqueue(queue, Work::Copy { transfer, staged });
+        self.end_crossing(crossing, at);
         self.process.pace(self.channel, at);
         Ok(())
     }
@@ -172,7 +202,7 @@ fn copy_between_devices(
     size: u64,
     order: Order,
 ) -> Result {
-    require_device(to_device).and(require_device(from_device))?;
+    call.ordinal(to_device).and(call.ordinal(from_device))?;
     call.copy(line(to, from, size, direction::DEVICE_TO_DEVICE), None, order)
 }
 

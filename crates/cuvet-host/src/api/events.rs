@@ -3,7 +3,7 @@
 use cuvet_device::{CudaError, StreamPosition};
 
 use super::prelude::*;
-use crate::device::{EventState, Operation, Recorded, Route, State};
+use crate::device::{EventState, Operation, Recorded, Route, SharedEvent, State};
 
 calls! {
     Context {
@@ -28,7 +28,11 @@ fn create(call: &Call, to: Pointer<u64>, flags: u32) -> Result {
     let timed = flags & UNTIMED == 0;
     require!(flags < 8 && !(timed && flags & INTERPROCESS != 0), INVALID_VALUE, "the flags {flags:#x} are not valid");
     let context = call.current_context().unwrap_or(0);
-    call.write(to, call.state().events.insert(EventState { context, timed, recorded: Recorded::Never }))
+    let shared = (flags & INTERPROCESS != 0).then(SharedEvent::default);
+    call.write(
+        to,
+        call.state().events.insert(EventState { context, timed, recorded: Recorded::Never, shared, ticket: None }),
+    )
 }
 
 pub(super) fn record(call: &Call, event: u64, stream: Stream, flags: u32) -> Result {
@@ -65,7 +69,7 @@ fn require_open(state: &State, capture: u64) -> Result {
 fn wait(call: &Call, stream: Stream, event: u64, flags: u32) -> Result {
     require!(flags <= EXTERNAL, INVALID_VALUE, "the flags {flags:#x} are unknown");
     let mut state = call.state();
-    let recorded = state.events.get(event)?.recorded.clone();
+    let recorded = state.events.get(event)?.latest();
     let stream = call.resolve(&mut state, stream)?;
     match (state.route(stream)?, recorded) {
         (Route::Queue(_), _) if flags == EXTERNAL => {
@@ -90,7 +94,7 @@ fn wait(call: &Call, stream: Stream, event: u64, flags: u32) -> Result {
 }
 
 fn awaited(call: &Call, event: u64) -> Result<Vec<StreamPosition>> {
-    let recorded = call.state().events.get(event)?.recorded.clone();
+    let recorded = call.state().events.get(event)?.latest();
     match recorded {
         Recorded::Never => Ok(Vec::new()),
         Recorded::At(point, _) => call.forbid_in_capture().map(|()| vec![point]),

@@ -50,13 +50,7 @@ fn fill_slices(call: &Call, to: PitchedPointer, value: u32, extent: Extent, orde
     let fits = extent.depth == 1 || extent.height <= rows || extent.bytes() == 0;
     require!(fits, INVALID_VALUE, "the slices have only {rows} rows");
     call.fill(
-        Fill {
-            to: Region::new(to.address, to.pitch, rows),
-            extent,
-            value: value & 0xff,
-            element_bytes: 1,
-            is_signal: false,
-        },
+        Fill { to: Region::new(to.address, to.pitch, rows), extent, value: value & 0xff, element_bytes: 1 },
         order,
     )
 }
@@ -74,7 +68,9 @@ impl Call<'_> {
         };
         let Some(queue) = queue else { return Ok(()) };
         let kind = check(self, &fill)?;
+        let crossing = self.start_crossing(queue, &[fill.to.address], order);
         let at = self.enqueue(queue, Work::Fill(fill));
+        self.end_crossing(crossing, at);
         if !order.is_async && kind.is_host_visible() {
             return self.wait_for(vec![at]);
         }

@@ -1,6 +1,5 @@
 //! A kernel's attributes and occupancy, from its cubin.
 
-use super::call::require_device;
 use super::launches::{LaunchRequest, dim3};
 use super::limits;
 use super::prelude::*;
@@ -14,7 +13,7 @@ calls! {
         },
         cudaFuncSetAttribute => set_attribute,
         cudaKernelSetAttributeForDevice => |call: &Call, stub: u64, attribute: u32, value: i32, device: i32| {
-            require_device(device).and_then(|()| set_attribute(call, stub, attribute, value))
+            call.select(device).and_then(|_| set_attribute(call, stub, attribute, value))
         },
         cudaFuncSetCacheConfig => set_cache_preference,
         cudaFuncSetSharedMemConfig => |call: &Call, stub: u64, width: u32| {
@@ -62,7 +61,7 @@ pub(super) fn attributes(call: &Call, stub: u64) -> Result<FunctionAttributes> {
 
 pub(super) fn set_attribute(call: &Call, stub: u64, attribute: u32, value: i32) -> Result {
     let mut registry = call.process.registry.lock();
-    let function = registry.function(call.process, call.channel, stub)?;
+    let function = registry.function(call.process, call.channel, stub, call.device())?;
     let most_shared = call.gpu().shared_per_block_opt_in.saturating_sub(function.facts().static_shared);
     let has_own_cluster = function.facts().cluster_dims.is_some();
     let settings = &mut function.settings;
@@ -82,7 +81,7 @@ pub(super) fn set_attribute(call: &Call, stub: u64, attribute: u32, value: i32) 
 
 fn set_cache_preference(call: &Call, stub: u64, preference: u32) -> Result {
     let mut registry = call.process.registry.lock();
-    registry.function(call.process, call.channel, stub)?.settings.cache_preference =
+    registry.function(call.process, call.channel, stub, call.device())?.settings.cache_preference =
         limits::cache_preference(preference)?;
     Ok(())
 }
@@ -99,7 +98,7 @@ fn parameter(call: &Call, stub: u64, index: u64, offset: Pointer<u64>, size: Poi
 pub(super) fn as_scheduled(call: &Call, stub: u64) -> Result<Function> {
     let mut function = call.function(stub)?;
     if function.settings.cache_preference == 0 {
-        function.settings.cache_preference = call.state().settings.cache_preference;
+        function.settings.cache_preference = call.state().devices[function.device].settings.cache_preference;
     }
     Ok(function)
 }

@@ -58,12 +58,24 @@ fn register(call: &Call, address: u64, size: u64, flags: u32) -> Result {
     require!(may_be_written, INVALID_VALUE, "the memory is read-only, which needs cudaHostRegisterReadOnly");
     let view = call.process.link.view(&pages).map_err(Failure::exhausted)?;
     require!(call.channel.share(fresh).is_ok(), INVALID_VALUE, "the {size} bytes at {address:#x} are not all mapped");
-    let allocation = call.process.memory.adopt(address, size, Kind::Registered, view, (address - pages.start) as usize);
+    let allocation = call.process.memory.on(call.device()).adopt(
+        address,
+        size,
+        Kind::Registered,
+        view,
+        (address - pages.start) as usize,
+    );
     let allocation = allocation.map_err(Failure::exhausted)?;
     call.process.guard(call.channel, &allocation);
     call.report(EventKind::Allocated { allocation, at: None });
     let context = call.current_context().unwrap_or(0);
-    state.blocks.insert(Block { address, size, origin: Origin::Registered { flags: MAPPED }, context });
+    state.blocks.insert(Block {
+        address,
+        size,
+        origin: Origin::Registered { flags: MAPPED },
+        device: call.device(),
+        context,
+    });
     Ok(())
 }
 

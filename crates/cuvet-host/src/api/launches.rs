@@ -1,8 +1,9 @@
 //! Launching kernels.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use cuvet_device::{EventKind, FunctionSettings, Launch};
+use cuvet_device::{EventKind, FunctionSettings, Launch, StreamPosition};
 use cuvet_ir::Dim3;
 
 use super::prelude::*;
@@ -60,7 +61,7 @@ impl LaunchRequest {
     /// `note` is shown the arguments even of a launch that is refused.
     fn prepare_with(self, call: &Call, note: impl FnOnce(&[u8])) -> Result<Box<KernelCall>> {
         let function = call.function(self.stub)?;
-        let launch = Launch::new(function.module, &function.name, call.process.memory.clone());
+        let launch = Launch::new(function.module, &function.name, Arc::new(call.process.memory.on(function.device)));
         let mut launch = Box::new(launch.expect("a function is made only for a kernel that its module has"));
         launch.process = call.process.number;
         launch.site = call.site();
@@ -148,7 +149,10 @@ fn enter_stream(call: &Call, stub: u64, stream: Stream) -> Result {
     if let Some(capture) = state.streams.get(stream)?.capture {
         state.captures.get_mut(capture)?.kernels.insert(stub);
     }
-    context.map_or(Ok(()), |context| call.require_context(state, stream, context, "kernel"))
+    context.map_or(Ok(()), |context| call.require_context(state, stream, context.handle, "kernel"))?;
+    let (current, own) = (call.device(), state.streams.get(stream)?.device());
+    require!(current == own, INVALID_RESOURCE_HANDLE, "its stream belongs to GPU {own}, and GPU {current} is current");
+    Ok(())
 }
 
 pub(super) fn start(call: &Call, request: LaunchRequest, stream: Stream) -> Result {
@@ -161,16 +165,22 @@ pub(super) fn start(call: &Call, request: LaunchRequest, stream: Stream) -> Resu
         call.intent.set(Intent::Launch(intent));
     };
     note(&[]);
+    if call.export.is_driver {
+        // A library's kernel runs wherever its stream is. A bad stream is refused below.
+        call.device_of(stream).into_iter().for_each(|device| call.act_on(device));
+    }
     let kernel = request.prepare_with(call, note)?;
     enter_stream(call, stub, stream)?;
     let at = call.submit(stream, Operation::Kernel(kernel))?;
     let recorded = events.into_iter().flatten().try_for_each(|event| super::events::record(call, event, stream, 0));
     // The kernel runs all the same.
     recorded.inspect_err(|_| call.intent.set(Intent::Other))?;
-    match at.filter(|_| call.process.environment(call.channel).blocks_launches) {
-        Some(at) => call.wait_for(vec![at]),
-        None => Ok(()),
-    }
+    at.map_or(Ok(()), |at| wait_if_blocking(call, at))
+}
+
+/// As `CUDA_LAUNCH_BLOCKING` asks.
+pub(super) fn wait_if_blocking(call: &Call, at: StreamPosition) -> Result {
+    if call.process.environment(call.channel).blocks_launches { call.wait_for(vec![at]) } else { Ok(()) }
 }
 
 fn launch(

@@ -24,7 +24,7 @@ const OTHERS: [(u32, u64); 4] = [(4, 2048), (L2_FETCH, 64), (PERSISTING_L2, 9_83
 const FOUR_BYTE_BANKS: u32 = 1;
 
 fn get(call: &Call, to: Pointer<u64>, limit: u32) -> Result {
-    let settings = &call.state().settings;
+    let settings = &call.state().devices[call.device()].settings;
     let value = match limit {
         STACK => settings.limits.stack_bytes.into(),
         PRINTF_BUFFER => settings.limits.printf_bytes,
@@ -48,15 +48,15 @@ fn set(call: &Call, limit: u32, value: u64) -> Result {
     call.forbid_in_capture()?;
     let in_use = match limit {
         STACK => call.wait_for_device().map(|()| false)?,
-        PRINTF_BUFFER => call.wait_for_device().map(|()| call.process.has_printed())?,
+        PRINTF_BUFFER => call.wait_for_device().map(|()| call.process.has_printed(call.device()))?,
         HEAP => {
             call.let_work_finish();
-            call.process.memory.heap_was_used()
+            call.process.memory.on(call.device()).heap_was_used()
         }
         _ => false,
     };
     require!(!in_use, INVALID_VALUE, "the size cannot be changed once a kernel has used the buffer or heap");
-    let settings = &mut call.state().settings;
+    let settings = &mut call.state().devices[call.device()].settings;
     match limit {
         STACK => {
             require!(value <= LARGEST_STACK, INVALID_VALUE, "a stack of {value} bytes is more than {LARGEST_STACK}");
@@ -81,12 +81,12 @@ fn set(call: &Call, limit: u32, value: u64) -> Result {
 }
 
 fn get_cache_preference(call: &Call, to: Pointer<u32>) -> Result {
-    call.write(to, call.state().settings.cache_preference)
+    call.write(to, call.state().devices[call.device()].settings.cache_preference)
 }
 
 fn set_cache_preference(call: &Call, preference: u32) -> Result {
     call.forbid_in_capture()?;
-    call.state().settings.cache_preference = cache_preference(preference)?;
+    call.state().devices[call.device()].settings.cache_preference = cache_preference(preference)?;
     Ok(())
 }
 

@@ -5,7 +5,6 @@ use std::ops::Range;
 use cuvet_device::memory::Kind;
 
 use super::arguments::{Argument, Arguments};
-use super::call::require_device;
 use super::prelude::*;
 use crate::abi::Location;
 use crate::device::{Advice, LEGACY_STREAM, Operation, Origin, pages_of};
@@ -43,9 +42,9 @@ impl Argument for Processor {
 }
 
 impl Processor {
-    fn number(self) -> Result<i32> {
+    fn number(self, call: &Call) -> Result<i32> {
         match self.0.kind {
-            Location::DEVICE => require_device(self.0.id).map(|()| 0),
+            Location::DEVICE => call.ordinal(self.0.id).map(|_| self.0.id),
             Location::HOST..=Location::LAST_KIND => Ok(HOST),
             kind => refuse!(INVALID_VALUE, "there is no location type {kind}"),
         }
@@ -65,7 +64,7 @@ fn managed_pages(call: &Call, address: u64, size: u64) -> Result<Range<u64>> {
 }
 
 fn remember(call: &Call, new: Advice) {
-    let advice = &mut call.state().settings.advice;
+    let advice = &mut call.state().advice;
     advice.retain(|old| {
         let covered = new.pages.start <= old.pages.start && old.pages.end <= new.pages.end;
         !covered || (old.attribute, old.about) != (new.attribute, new.about)
@@ -78,9 +77,9 @@ fn advise(call: &Call, address: u64, size: u64, advice: u32, processor: Processo
     let pages = managed_pages(call, address, size)?;
     let (attribute, about, value) = match advice {
         1 | 2 => (READ_MOSTLY, 0, i32::from(advice == 1)),
-        3 => (PREFERRED_LOCATION, 0, processor.number()?),
+        3 => (PREFERRED_LOCATION, 0, processor.number(call)?),
         4 => (PREFERRED_LOCATION, 0, NOWHERE),
-        5 | 6 => (ACCESSED_BY, processor.number()?, i32::from(advice == 5)),
+        5 | 6 => (ACCESSED_BY, processor.number(call)?, i32::from(advice == 5)),
         _ => refuse!(INVALID_VALUE, "there is no advice {advice}"),
     };
     remember(call, Advice { pages, attribute, about, value });
@@ -89,7 +88,7 @@ fn advise(call: &Call, address: u64, size: u64, advice: u32, processor: Processo
 
 fn prefetch(call: &Call, address: u64, size: u64, to: Processor, flags: Option<u32>, stream: Stream) -> Result {
     require!(flags.unwrap_or(0) == 0, INVALID_VALUE, "the flags must be 0");
-    let (value, pages) = (to.number()?, managed_pages(call, address, size)?);
+    let (value, pages) = (to.number(call)?, managed_pages(call, address, size)?);
     call.queue(stream)?;
     remember(call, Advice { pages, attribute: LAST_PREFETCH, about: 0, value });
     call.submit(stream, Operation::Empty).map(drop)
@@ -111,7 +110,7 @@ fn attach(call: &Call, stream: Stream, address: u64, size: u64, flags: u32) -> R
 
 /// The value that all of the pages have, or else `unset`.
 fn common_value(call: &Call, pages: &Range<u64>, attribute: u32, about: i32, unset: i32) -> i32 {
-    let all = &call.state().settings.advice;
+    let all = &call.state().advice;
     let given = || all.iter().filter(|advice| (advice.attribute, advice.about) == (attribute, about));
     let value_at =
         |page: u64| given().rfind(|advice| advice.pages.contains(&page)).map_or(unset, |advice| advice.value);
@@ -133,7 +132,10 @@ fn attribute(call: &Call, to: Pointer<i32>, room: u64, attribute: u32, address: 
     };
     let mut values = match attribute {
         READ_MOSTLY => vec![common_value(call, &pages, attribute, 0, 0)],
-        ACCESSED_BY => [0, HOST].into_iter().filter(|&by| common_value(call, &pages, attribute, by, 0) == 1).collect(),
+        ACCESSED_BY => (0..call.gpus().len() as i32)
+            .chain([HOST])
+            .filter(|&by| common_value(call, &pages, attribute, by, 0) == 1)
+            .collect(),
         PREFERRED_LOCATION | 6 => vec![location(PREFERRED_LOCATION)],
         LAST_PREFETCH | 8 => vec![location(LAST_PREFETCH)],
         5 => vec![kind(location(PREFERRED_LOCATION))],

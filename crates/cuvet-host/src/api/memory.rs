@@ -1,6 +1,6 @@
 //! Allocating and freeing device memory, and asking what a pointer is.
 
-use cuvet_device::memory::Kind;
+use cuvet_device::memory::{Kind, Reach};
 use cuvet_device::{CudaError, EventKind, Extent, FreeOrder, StreamPosition};
 
 use super::prelude::*;
@@ -47,10 +47,12 @@ fn require_machine_room(size: u64, free: u64) -> Result {
 }
 
 impl Call<'_> {
-    /// What the modelled GPU has free, and how much of that this machine can hold.
+    /// What the call's device has free, and how much of that this machine can hold.
     fn free_bytes(&self, state: &State) -> [u64; 2] {
-        let (whole, used) = (self.gpu().memory_bytes, CONTEXT_BYTES + state.blocks.device_bytes());
-        [whole, whole.min(machine_bytes())].map(|bytes| bytes.saturating_sub(used))
+        let used = |device| state.blocks.device_bytes(device) + state.mappings.device_bytes(device);
+        let on_gpu = self.gpu().memory_bytes.saturating_sub(CONTEXT_BYTES + used(self.device()));
+        let in_all: u64 = (0..state.devices.len()).map(used).sum();
+        [on_gpu, on_gpu.min(machine_bytes().saturating_sub(CONTEXT_BYTES + in_all))]
     }
 
     pub(super) fn require_room(&self, state: &State, size: u64) -> Result {
@@ -69,22 +71,26 @@ impl Call<'_> {
         if size == 0 {
             return Ok(0);
         }
-        let mut state = self.state();
+        let (mut state, device) = (self.state(), self.device());
         let allocation = match origin.kind() {
             Kind::Device => {
                 self.require_room(&state, size)?;
-                self.process.memory.allocate(size, Kind::Device)
+                let reach = match origin {
+                    Origin::Pool(pool) => Reach::Pool(state.pools.get(pool)?.grants.clone()),
+                    _ => Reach::Peers,
+                };
+                self.process.memory.on(device).allocate_for(size, Kind::Device, reach)
             }
             kind => {
                 require!(size <= HOST_BYTES, MEMORY_ALLOCATION, "the host has no {size} bytes");
                 require_machine_room(size, machine_bytes())?;
-                self.process.allocate_shared(self.channel, size, kind)
+                self.process.allocate_shared(self.channel, device, size, kind)
             }
         };
         let allocation = allocation.map_err(Failure::exhausted)?;
         let address = allocation.address();
         let context = self.current_context().filter(|_| !matches!(origin, Origin::Pool(_))).unwrap_or(0);
-        state.blocks.insert(Block { address, size, origin, context });
+        state.blocks.insert(Block { address, size, origin, device, context });
         self.report(EventKind::Allocated { allocation: allocation.clone(), at });
         if allocation.kind().is_host_visible() {
             self.process.watch_stores(self.channel, &allocation);
@@ -120,21 +126,22 @@ impl Call<'_> {
         Err(Failure::Quiet(CudaError::INVALID_VALUE))
     }
 
-    /// Frees a block once the device is idle.
+    /// Frees a block once the devices that may use it are idle.
     pub(super) fn free(&self, address: u64, allowed: impl Fn(Origin) -> bool) -> Result {
         self.forbid_in_capture()?;
         if address == 0 {
             return Ok(());
         }
-        let order = match self.freeable(&self.state(), address, &allowed)?.origin {
-            Origin::Pool(_) => FreeOrder::AtOnce,
+        let block = self.freeable(&self.state(), address, &allowed)?;
+        let order = match block.origin {
+            Origin::Pool(_) | Origin::Imported(_) => FreeOrder::AtOnce,
             _ => FreeOrder::AfterAll,
         };
         if order == FreeOrder::AtOnce {
             // Any use of the memory is then found as a race.
             self.let_work_finish();
         } else {
-            self.wait_for_device()?;
+            self.wait_for_users(&[block])?;
         }
         // Another thread may have freed it meanwhile.
         let block = self.freeable(&self.state(), address, &allowed)?;
@@ -145,7 +152,7 @@ impl Call<'_> {
     /// Takes a block off the books, and leaves its memory to the caller.
     pub(super) fn forget(&self, state: &mut State, block: Block) {
         state.blocks.remove(block);
-        state.settings.advice.retain(|advice| !block.range().contains(&advice.pages.start));
+        state.advice.retain(|advice| !block.range().contains(&advice.pages.start));
         if let Origin::Pool(pool) = block.origin
             && let Ok(pool) = state.pools.get_mut(pool)
         {
@@ -177,6 +184,9 @@ impl Call<'_> {
 fn freeing_call(origin: Origin) -> &'static str {
     match origin {
         Origin::Device | Origin::Pool(_) | Origin::Graph { .. } | Origin::Managed => "cudaFree",
+        Origin::Imported(_) => "cudaFree",
+        Origin::Mapped(_) => "cuMemUnmap",
+        Origin::Opened { .. } => "cudaIpcCloseMemHandle",
         Origin::Array => "cudaFreeArray",
         Origin::Pinned { .. } => "cudaFreeHost",
         Origin::Registered { .. } => "cudaHostUnregister",
@@ -185,7 +195,10 @@ fn freeing_call(origin: Origin) -> &'static str {
 
 fn free(call: &Call, address: u64) -> Result {
     call.free(address, |origin| {
-        matches!(origin, Origin::Device | Origin::Pool(_) | Origin::Graph { .. } | Origin::Managed)
+        matches!(
+            origin,
+            Origin::Device | Origin::Pool(_) | Origin::Imported(_) | Origin::Graph { .. } | Origin::Managed
+        )
     })
 }
 
@@ -216,11 +229,12 @@ fn room(call: &Call, free: Pointer<u64>, total: Pointer<u64>) -> Result {
 fn describe(call: &Call, to: Pointer<PointerAttributes>, address: u64) -> Result {
     const NO_DEVICE: i32 = -2;
     let found = call.state().blocks.span(&call.process.memory, address);
-    let (kind, device, device_pointer, host_pointer) = match found.map(|span| span.kind) {
+    let (kind, device, device_pointer, host_pointer) = match found.map(|span| (span.kind, span.device as i32)) {
         None => (0, NO_DEVICE, 0, address),
-        Some(Kind::Pinned | Kind::Registered) => (1, 0, address, address),
-        Some(Kind::Managed) => (3, 0, address, address),
-        Some(_) => (2, 0, address, 0),
+        Some((Kind::Pinned | Kind::Registered, device)) => (1, device, address, address),
+        Some((Kind::Managed, device)) => (3, device, address, address),
+        // The current device may have no way to reach it.
+        Some((_, device)) => (2, device, if call.is_peer_denied(address) { 0 } else { address }, 0),
     };
     call.write(to, PointerAttributes { kind, device, device_pointer, host_pointer })
 }

@@ -18,12 +18,14 @@ mod fills;
 mod functions;
 mod graph;
 mod host_memory;
+mod interprocess;
 mod launches;
 mod limits;
 mod managed;
 mod memory;
 mod modules;
 mod outcome;
+mod peers;
 mod pools;
 mod registration;
 mod streams;
@@ -50,6 +52,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("Registration", registration::CALLS),
     ("Device and errors", device::CALLS),
     ("Device and errors", limits::CALLS),
+    ("Several GPUs", peers::CALLS),
     ("Memory", memory::CALLS),
     ("Memory", host_memory::CALLS),
     ("Memory", managed::CALLS),
@@ -64,9 +67,12 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("Device and errors", driver::devices::CALLS),
     ("Contexts", driver::contexts::CALLS),
     ("Memory", driver::memory::CALLS),
+    ("Virtual memory", driver::virtual_memory::CALLS),
+    ("Sharing between processes", interprocess::CALLS),
     ("Copies and memsets", driver::transfers::CALLS),
     ("Streams and events", streams::CALLS),
     ("Streams and events", events::CALLS),
+    ("Streams and events", driver::values::CALLS),
     ("Arrays, textures and surfaces", arrays::CALLS),
     ("Arrays, textures and surfaces", textures::CALLS),
     ("Arrays, textures and surfaces", driver::arrays::CALLS),
@@ -113,6 +119,7 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
                 channel.answer(process.save_fork_state());
             }
             notice::EXIT => {
+                process.flush_all_output(&channel);
                 process.note_exit(request.words[0] as u8);
                 channel.answer(0);
             }
@@ -173,19 +180,24 @@ fn dispatch(call: &Call) -> Result<u64> {
         if call.process.forked_late {
             refuse!(INITIALIZATION_ERROR, "the process was forked from one that had already used CUDA");
         }
+        if call.export.is_driver && !call.process.is_initialised() {
+            // The environment is read only by `cuInit`, whose failure has been noted.
+            match call.process.has_seen_no_gpu() {
+                true => return Err(Failure::Quiet(CudaError::INITIALIZATION_ERROR)),
+                false => refuse!(INITIALIZATION_ERROR, "cuInit has not been called"),
+            }
+        }
         call.require_visible_gpu()?;
-        if call.export.is_driver {
-            require!(call.process.is_initialised(), INITIALIZATION_ERROR, "cuInit has not been called");
-        } else {
+        if !call.export.is_driver {
             call.process.initialise(call.channel);
         }
     }
     if call.export.needs_current_context {
         driver::contexts::known(call, 0)?;
-    } else if !call.export.is_driver && (entry.needs == Needs::Context || call.name().starts_with("cudaSetDevice")) {
+    } else if !call.export.is_driver && (entry.needs == Needs::Context || call.name() == "cudaSetDeviceFlags") {
         call.fall_back_on_primary_context();
     }
-    match call.process.sticky_error() {
+    match call.process.sticky_error(call.device()) {
         Some(error) if entry.needs == Needs::Context => Err(Failure::Quiet(error)),
         _ => (entry.handler)(call),
     }

@@ -74,6 +74,9 @@ impl Jit {
     }
 
     fn build(&self, call: &Call) -> Result<Code> {
+        if self.inputs.iter().any(|input| matches!(input, LinkInput::Ptx(_))) {
+            call.process.environment(call.channel).require_jit()?;
+        }
         let options = &call.process.session.options;
         let built = match (&self.inputs[..], &options.link) {
             (_, Some(link)) => link(&self.inputs, &self.flags),
@@ -115,6 +118,7 @@ fn load(call: &Call, to: Pointer<u64>, image: Vec<u8>, jit: Jit) -> Result {
     let options = &call.process.session.options;
     let code = if cuvet_sass::Fatbin::has_magic(&image) {
         let fatbin = cuvet_sass::Fatbin::parse(&image).map_err(LoadError::from)?;
+        let fatbin = call.process.environment(call.channel).usable(fatbin);
         Code::choose(&fatbin, &[], options.gpu.sm, &*options.assemble)?
     } else if image.starts_with(b"\x7fELF") {
         let sm = cuvet_sass::Cubin::parse(&image).map_err(LoadError::from)?.sm();
@@ -137,14 +141,16 @@ fn load(call: &Call, to: Pointer<u64>, image: Vec<u8>, jit: Jit) -> Result {
 
 fn adopt(call: &Call, to: Pointer<u64>, code: Code) -> Result {
     // Only the driver's modules need a context.
-    let context = call.current_context().filter(|_| call.export.needs_current_context);
-    let library = call.process.registry.lock().add_code(call.process, call.channel, code, context)?;
+    let context = call.context().filter(|_| call.export.needs_current_context);
+    let library = call.process.registry.lock().add_code(call.process, call.channel, code, context, call.device())?;
     call.write(to, library)
 }
 
 fn unload(call: &Call, library: u64) -> Result {
     call.forbid_in_capture()?;
-    call.wait_for_device()?;
+    let devices =
+        call.process.registry.lock().device_of(library).map_or((0..call.gpus().len()).collect(), |own| vec![own]);
+    call.wait_for(call.process.ends_on(&devices))?;
     remove(call, library)
 }
 
@@ -161,7 +167,7 @@ pub(super) fn remove(call: &Call, library: u64) -> Result {
 
 /// Each kernel's name and handle.
 fn kernels(call: &Call, library: u64) -> Result<Vec<(String, u64)>> {
-    call.process.registry.lock().kernels_of(call.process, call.channel, library)
+    call.process.registry.lock().kernels_of(call.process, call.channel, library, call.device())
 }
 
 fn kernel(call: &Call, to: Pointer<u64>, library: u64, name: u64) -> Result {
@@ -174,7 +180,7 @@ fn kernel(call: &Call, to: Pointer<u64>, library: u64, name: u64) -> Result {
 
 fn variable(call: &Call, address: Pointer<u64>, size: Pointer<u64>, library: u64, name: u64) -> Result {
     let name = call.process.link.read_text(call.channel, name)?;
-    let module = call.process.registry.lock().module(call.process, call.channel, library)?;
+    let module = call.process.registry.lock().module(call.process, call.channel, library, call.device())?;
     let Some((start, variable)) = module.variable_address(&name).zip(module.cubin().variable(&name)) else {
         refuse!(SYMBOL_NOT_FOUND, "the module has no variable {name}")
     };

@@ -8,7 +8,7 @@ use crate::error::Failure;
 use crate::protocol::word;
 
 /// Parts of the names of the calls that give a stream or a graph something to do.
-const WORK: [&str; 9] = [
+const WORK: [&str; 11] = [
     "Memcpy",
     "Memset",
     "Launch",
@@ -18,6 +18,8 @@ const WORK: [&str; 9] = [
     "WaitEvent",
     "AddCallback",
     "StreamWriteValue",
+    "StreamWaitValue",
+    "StreamBatchMemOp",
 ];
 /// These only ask, or try an update that programs are ready to see refused.
 const NO_WORK: [&str; 3] = ["Get", "IsCapturing", "GraphExec"];

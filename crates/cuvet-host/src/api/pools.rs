@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use cuvet_device::memory::Kind;
+use cuvet_device::memory::{Grants, Kind, Protection};
 
-use super::call::require_device;
 use super::prelude::*;
-use crate::abi::{AllocationNode, Location, PoolProperties};
+use crate::abi::{AccessDescription, AllocationNode, Location, PoolProperties};
 use crate::device::{Block, Operation, Origin, Pool, State};
 
 calls! {
@@ -22,31 +21,31 @@ calls! {
         cudaMemPoolGetAccess => get_access,
         cudaMemPoolSetAccess => set_access,
         cudaDeviceGetDefaultMemPool => |call: &Call, to: Pointer<u64>, device: i32| {
-            get(call, to, require_device(device), default_pool)
+            get(call, to, call.ordinal(device), default_pool)
         },
         cudaDeviceGetMemPool => |call: &Call, to: Pointer<u64>, device: i32| {
-            get(call, to, require_device(device), current_pool)
+            get(call, to, call.ordinal(device), current_pool)
         },
-        cudaDeviceSetMemPool => |call: &Call, device: i32, pool: u64| set(call, require_device(device), pool),
+        cudaDeviceSetMemPool => |call: &Call, device: i32, pool: u64| set(call, call.ordinal(device), pool),
         cudaMemGetDefaultMemPool => |call: &Call, to: Pointer<u64>, at: Pointer<Location>, kind: u32| {
-            get(call, to, require_device_memory(call.read(at)?, kind), default_pool)
+            get(call, to, require_device_memory(call, call.read(at)?, kind), default_pool)
         },
         cudaMemGetMemPool => |call: &Call, to: Pointer<u64>, at: Pointer<Location>, kind: u32| {
-            get(call, to, require_device_memory(call.read(at)?, kind), current_pool)
+            get(call, to, require_device_memory(call, call.read(at)?, kind), current_pool)
         },
         cudaMemSetMemPool => |call: &Call, at: Pointer<Location>, kind: u32, pool: u64| {
-            set(call, require_device_memory(call.read(at)?, kind), pool)
+            set(call, require_device_memory(call, call.read(at)?, kind), pool)
         },
     }
 }
 
 const PINNED: u32 = 1;
 const MANAGED: u32 = 2;
-const READ_WRITE: u32 = 3;
 
-pub(super) fn require_device_memory(location: Location, kind: u32) -> Result {
+/// Gives the device.
+pub(super) fn require_device_memory(call: &Call, location: Location, kind: u32) -> Result<usize> {
     match (location.kind, kind) {
-        (Location::DEVICE, PINNED) => require_device(location.id),
+        (Location::DEVICE, PINNED) => call.ordinal(location.id),
         (Location::HOST..=Location::LAST_KIND, PINNED) | (_, MANAGED) => {
             Err(Failure::Unsupported("a pool of host or managed memory".into()))
         }
@@ -54,60 +53,85 @@ pub(super) fn require_device_memory(location: Location, kind: u32) -> Result {
     }
 }
 
-fn default_pool(state: &mut State) -> u64 {
-    *state.settings.default_pool.get_or_insert_with(|| state.pools.insert(Pool::default()))
+/// The device and what it may do, from a `cudaMemAccessDesc`.
+pub(super) fn read_access(call: &Call, given: AccessDescription) -> Result<(usize, Protection)> {
+    let all = [Protection::None, Protection::Read, Protection::ReadWrite];
+    match all.into_iter().find(|&protection| protection as u32 == given.flags) {
+        Some(protection) => Ok((require_device_memory(call, given.location, PINNED)?, protection)),
+        None => refuse!(INVALID_VALUE, "the access flags {:#x} are unknown", given.flags),
+    }
 }
 
-fn current_pool(state: &mut State) -> u64 {
-    state.settings.current_pool.unwrap_or_else(|| default_pool(state))
+fn default_pool(state: &mut State, device: usize) -> u64 {
+    let pool = &mut state.devices[device].settings.default_pool;
+    *pool.get_or_insert_with(|| state.pools.insert(Pool { device, ..Pool::default() }))
 }
 
-fn get(call: &Call, to: Pointer<u64>, place: Result, which: fn(&mut State) -> u64) -> Result {
-    place?;
-    call.write(to, which(&mut call.state()))
+fn current_pool(state: &mut State, device: usize) -> u64 {
+    state.devices[device].settings.current_pool.unwrap_or_else(|| default_pool(state, device))
 }
 
-fn set(call: &Call, place: Result, pool: u64) -> Result {
+fn get(call: &Call, to: Pointer<u64>, device: Result<usize>, which: fn(&mut State, usize) -> u64) -> Result {
+    call.write(to, which(&mut call.state(), device?))
+}
+
+fn set(call: &Call, device: Result<usize>, pool: u64) -> Result {
     call.forbid_in_capture()?;
-    place?;
-    let mut state = call.state();
-    state.pools.get(pool)?;
-    state.settings.current_pool = Some(pool);
+    let (device, mut state) = (device?, call.state());
+    let own = state.pools.get(pool)?.device;
+    require!(own == device, INVALID_VALUE, "the pool belongs to device {own}");
+    state.devices[device].settings.current_pool = Some(pool);
     Ok(())
 }
 
 fn allocate(call: &Call, to: Pointer<u64>, size: u64, stream: Stream) -> Result {
-    let pool = current_pool(&mut call.state());
+    let device = call.device_of(stream)?;
+    let pool = current_pool(&mut call.state(), device);
     allocate_from(call, to, size, pool, stream)
 }
 
 fn allocate_from(call: &Call, to: Pointer<u64>, size: u64, pool: u64, stream: Stream) -> Result {
     call.write(to, 0)?;
-    let (used, most) = call.state().pools.get(pool).map(|pool| (pool.used, pool.max_bytes))?;
+    let (used, most, device, grants) = {
+        let state = call.state();
+        let pool = state.pools.get(pool)?;
+        require!(!pool.is_imported, INVALID_VALUE, "only the process that made the pool can allocate from it");
+        (pool.used, pool.max_bytes, pool.device, pool.grants.clone())
+    };
     if !call.is_capturing(stream)? {
         call.forbid_in_capture()?;
     } else if size > 0 {
-        let location = Location { kind: Location::DEVICE, id: 0 };
+        let location = Location { kind: Location::DEVICE, id: device as i32 };
         let pool = PoolProperties { allocation_kind: PINNED, location, ..PoolProperties::default() };
         let node = reserve_for_graph(call, AllocationNode { pool, size, ..AllocationNode::default() })?;
         call.write(to, node.address)?;
-        return call.submit(stream, Operation::Allocate(node)).map(drop);
+        return call.submit(stream, Operation::Allocate(node, grants)).map(drop);
     }
     require!(most == 0 || used.saturating_add(size) <= most, MEMORY_ALLOCATION, "the pool is limited to {most} bytes");
     let at = if size > 0 { call.submit(stream, Operation::Empty)? } else { None };
-    let address = call.allocate_at(size, Origin::Pool(pool), at)?;
+    let address = call.on_device(device, || call.allocate_at(size, Origin::Pool(pool), at))?;
     call.state().pools.get_mut(pool)?.grow(size);
     call.write(to, address)
 }
 
+/// The devices that an allocation node names.
+pub(super) fn grants_of(call: &Call, node: &AllocationNode) -> Result<Arc<Grants>> {
+    let grants = Arc::<Grants>::default();
+    for given in call.read_list(Pointer::new(node.accesses), node.access_count)? {
+        read_access(call, given).map(|(device, protection)| grants.set(device, protection))?;
+    }
+    Ok(grants)
+}
+
 /// Gives the node its address, which has memory behind it only from a launch of the graph on.
 pub(super) fn reserve_for_graph(call: &Call, node: AllocationNode) -> Result<Arc<AllocationNode>> {
+    let device = require_device_memory(call, node.pool.location, node.pool.allocation_kind)?;
     let mut state = call.state();
     require!(node.size > 0, INVALID_VALUE, "the allocation has no bytes");
-    call.require_room(&state, node.size)?;
+    call.on_device(device, || call.require_room(&state, node.size))?;
     let address = call.process.memory.reserve(node.size, Kind::Device);
     let address = address.map_err(Failure::exhausted)?;
-    state.blocks.insert(Block { address, size: node.size, origin: Origin::Graph { live: false }, context: 0 });
+    state.blocks.insert(Block { address, size: node.size, origin: Origin::Graph { live: false }, device, context: 0 });
     Ok(Arc::new(AllocationNode { address, ..node }))
 }
 
@@ -132,7 +156,9 @@ fn free(call: &Call, address: u64, stream: Stream) -> Result {
     if state.blocks.find(address).is_some_and(|block| block.origin == Origin::Managed) {
         refuse!(NOT_SUPPORTED, "managed memory can be freed only with cudaFree");
     }
-    let block = call.freeable(&state, address, |origin| origin.kind() == Kind::Device && origin != Origin::Array)?;
+    let block = call.freeable(&state, address, |origin| {
+        matches!(origin, Origin::Device | Origin::Pool(_) | Origin::Imported(_) | Origin::Graph { .. })
+    })?;
     call.forget(&mut state, block);
     drop(state);
     call.submit(stream, Operation::Free(address)).map(drop)
@@ -141,16 +167,29 @@ fn free(call: &Call, address: u64, stream: Stream) -> Result {
 fn create(call: &Call, to: Pointer<u64>, properties: Pointer<PoolProperties>) -> Result {
     call.forbid_in_capture()?;
     let properties = call.read(properties)?;
-    require_device_memory(properties.location, properties.allocation_kind)?;
-    call.write(to, call.state().pools.insert(Pool { max_bytes: properties.max_bytes, ..Pool::default() }))
+    let device = require_device_memory(call, properties.location, properties.allocation_kind)?;
+    call.write(
+        to,
+        call.state().pools.insert(Pool {
+            device,
+            handle_kinds: properties.handle_kinds,
+            max_bytes: properties.max_bytes,
+            ..Pool::default()
+        }),
+    )
 }
 
 fn destroy(call: &Call, pool: u64) -> Result {
     call.forbid_in_capture()?;
     let mut state = call.state();
-    require!(state.settings.default_pool != Some(pool), INVALID_VALUE, "the default pool cannot be destroyed");
+    let device = state.pools.get(pool)?.device;
+    require!(
+        state.devices[device].settings.default_pool != Some(pool),
+        INVALID_VALUE,
+        "the default pool cannot be destroyed"
+    );
     state.pools.remove(pool)?;
-    state.settings.current_pool.take_if(|current| *current == pool);
+    state.devices[device].settings.current_pool.take_if(|current| *current == pool);
     Ok(())
 }
 
@@ -188,17 +227,19 @@ fn set_attribute(call: &Call, pool: u64, attribute: u32, value: Pointer<u64>) ->
 }
 
 fn get_access(call: &Call, to: Pointer<u32>, pool: u64, location: Pointer<Location>) -> Result {
-    call.state().pools.get(pool)?;
-    require_device_memory(call.read(location)?, PINNED)?;
-    call.write(to, READ_WRITE)
+    let (own, grants) = call.state().pools.get(pool).map(|pool| (pool.device, pool.grants.clone()))?;
+    let device = require_device_memory(call, call.read(location)?, PINNED)?;
+    call.write(to, if device == own { Protection::ReadWrite } else { grants.get(device) } as u32)
 }
 
-fn set_access(call: &Call, pool: u64, accesses: Pointer<[u32; 3]>, count: u64) -> Result {
+fn set_access(call: &Call, pool: u64, accesses: Pointer<AccessDescription>, count: u64) -> Result {
     call.forbid_in_capture()?;
-    call.state().pools.get(pool)?;
-    for [kind, id, flags] in call.read_list(accesses, count)? {
-        require_device_memory(Location { kind, id: id as i32 }, PINNED)?;
-        require!(flags == READ_WRITE, INVALID_DEVICE, "a pool's own device always has full access");
+    let (own, grants) = call.state().pools.get(pool).map(|pool| (pool.device, pool.grants.clone()))?;
+    for given in call.read_list(accesses, count)? {
+        let (device, protection) = read_access(call, given)?;
+        let is_whole = protection == Protection::ReadWrite;
+        require!(device != own || is_whole, INVALID_DEVICE, "a pool's own device always has full access");
+        grants.set(device, protection);
     }
     Ok(())
 }

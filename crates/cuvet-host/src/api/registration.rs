@@ -43,5 +43,5 @@ fn register_managed_variable(call: &Call, binary: u64, pointer: u64, _: u64, nam
 
 /// Comes before the host's first use of a managed variable, and gives true.
 fn load(call: &Call, binary: u64) -> Result<u64> {
-    call.process.registry.lock().module(call.process, call.channel, binary).map(|_| 1)
+    call.process.registry.lock().module(call.process, call.channel, binary, call.device()).map(|_| 1)
 }

@@ -21,10 +21,10 @@ calls! {
             call.write(to, get_attribute(call, stream, attribute::PRIORITY)?[0])
         },
         cudaStreamGetId => |call: &Call, stream: Stream, to: Pointer<u64>| {
-            call.write(to, uncaptured(call, stream, |stream| stream.queue + 1)?)
+            call.write(to, uncaptured(call, stream, |stream| stream.queue - call.process.legacy_queue(0) + 1)?)
         },
         cudaStreamGetDevice => |call: &Call, stream: Stream, to: Pointer<i32>| {
-            call.write(to, uncaptured(call, stream, |_| 0)?)
+            call.write(to, uncaptured(call, stream, |stream| stream.device() as i32)?)
         },
         cudaStreamGetAttribute => |call: &Call, stream: Stream, id: u32, to: Pointer<AttributeValue>| {
             call.write(to, get_attribute(call, stream, id)?)
@@ -69,7 +69,10 @@ fn priority_value(call: &Call, priority: i32) -> AttributeValue {
 
 fn create(call: &Call, to: Pointer<u64>, flags: u32, priority: i32) -> Result {
     require!(flags <= 1, INVALID_VALUE, "the flags {flags:#x} are unknown");
-    let mut stream = StreamState { non_blocking: flags == 1, ..StreamState::new(call.process.open_queue(flags == 0)) };
+    let mut stream = StreamState {
+        non_blocking: flags == 1,
+        ..StreamState::new(call.process.open_queue(call.device(), flags == 0))
+    };
     stream.context = call.current_context().unwrap_or(0);
     stream.attributes.insert(attribute::PRIORITY, priority_value(call, priority));
     call.write(to, call.state().streams.insert(stream))

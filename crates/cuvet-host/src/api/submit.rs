@@ -1,10 +1,12 @@
 //! Giving an operation to a stream.
 
+use std::sync::Arc;
+
 use cuvet_debuginfo::CallSite;
 use cuvet_device::StreamPosition;
 
 use super::prelude::*;
-use crate::device::{Operation, Recorded, Route, Stamp, State, Work};
+use crate::device::{Operation, Recorded, Route, Stamp, State, ValueStep, Work};
 
 impl Call<'_> {
     /// Captures the operation if the stream is being captured, and otherwise gives its queue.
@@ -57,7 +59,9 @@ impl Call<'_> {
             Operation::Empty | Operation::Child(_) => Work::Nothing,
             Operation::Kernel(kernel) => {
                 let mut launch = kernel.launch;
-                launch.limits = state.settings.limits.grown_for(launch.facts());
+                let device = launch.memory.device();
+                launch.memory = Arc::new(launch.memory.seen_by(device, state.devices[device].peers));
+                launch.limits = state.devices[device].settings.limits.grown_for(launch.facts());
                 launch.textures = state.textures.clone();
                 launch.texture_sources = state.texture_sources.clone();
                 Work::Launch(launch)
@@ -75,19 +79,38 @@ impl Call<'_> {
                 self.process.ensure_agent(self.channel)?;
                 Work::HostFunction { function: host.function, data: host.data }
             }
-            Operation::Wait(event) => {
-                if let Recorded::At(point, _) = state.events.get(event)?.recorded {
-                    after.push(point);
-                }
-                Work::Nothing
+            Operation::Values(steps) => {
+                let mut all = steps.iter().map(|step| match step.0 {
+                    ValueStep::Write(word, value) => Work::WriteValue(word, value),
+                    ValueStep::Wait(wait) => Work::WaitValue(wait),
+                    ValueStep::Barrier => Work::Nothing,
+                });
+                let last = all.next_back().unwrap_or(Work::Nothing);
+                all.for_each(|work| {
+                    _ = self.process.enqueue(self.channel, queue, std::mem::take(&mut after), site.clone(), work)
+                });
+                last
             }
+            Operation::Wait(event) => match state.events.get(event)?.latest() {
+                Recorded::At(point, _) => {
+                    after.push(point);
+                    if self.process.is_own(point) { Work::Nothing } else { Work::Follow(point) }
+                }
+                _ => Work::Nothing,
+            },
             Operation::Record(event) => {
                 let (event, stamp) = (state.events.get_mut(event)?, Stamp::default());
                 let at = self.process.enqueue(self.channel, queue, after, site, Work::Stamp(stamp.clone()));
                 event.recorded = Recorded::At(at, stamp);
+                event.shared.iter().for_each(|shared| *shared.lock() = Some(at));
                 return Ok(at);
             }
-            Operation::Allocate(node) => Work::Allocate { address: node.address, size: node.size },
+            Operation::Allocate(node, grants) => Work::Allocate {
+                address: node.address,
+                size: node.size,
+                device: node.pool.location.id as usize,
+                grants,
+            },
             Operation::Free(address) => Work::Free { address },
         };
         Ok(self.process.enqueue(self.channel, queue, after, site, work))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use cuvet_device::memory::{Allocation, Kind, Memory, MemoryError};
+use cuvet_device::memory::{Allocation, Kind, MAX_DEVICES, Memory, MemoryError};
 
 use super::Process;
 use crate::link::{Channel, PAGE};
@@ -21,6 +21,15 @@ pub(crate) enum Origin {
     Graph {
         live: bool,
     },
+    /// `cuMemMap` of the physical memory with this handle.
+    Mapped(u64),
+    /// Another process's `cudaMalloc`, with how often this one has opened it.
+    Opened {
+        ticket: u64,
+        count: u64,
+    },
+    /// Another process's allocation from this pool.
+    Imported(u64),
     Managed,
     Pinned {
         flags: u32,
@@ -34,6 +43,7 @@ impl Origin {
     pub(crate) fn kind(self) -> Kind {
         match self {
             Self::Device | Self::Array | Self::Pool(_) | Self::Graph { .. } => Kind::Device,
+            Self::Mapped(_) | Self::Opened { .. } | Self::Imported(_) => Kind::Device,
             Self::Managed => Kind::Managed,
             Self::Pinned { .. } => Kind::Pinned,
             Self::Registered { .. } => Kind::Registered,
@@ -46,7 +56,8 @@ pub(crate) struct Block {
     pub(crate) address: u64,
     pub(crate) size: u64,
     pub(crate) origin: Origin,
-    /// 0 for the memory of a pool or a graph, which belongs to no context.
+    pub(crate) device: usize,
+    /// 0 for the memory of a pool, a graph or a mapping, which belongs to no context.
     pub(crate) context: u64,
 }
 
@@ -56,7 +67,10 @@ impl Block {
     }
 
     fn device_bytes(self) -> u64 {
-        if self.origin.kind() == Kind::Device && self.origin != (Origin::Graph { live: false }) { self.size } else { 0 }
+        match self.origin {
+            Origin::Device | Origin::Array | Origin::Pool(_) | Origin::Graph { live: true } => self.size,
+            _ => 0,
+        }
     }
 }
 
@@ -65,25 +79,28 @@ impl Block {
 pub(crate) struct Span {
     pub(crate) range: Range<u64>,
     pub(crate) kind: Kind,
+    pub(crate) device: usize,
 }
 
 #[derive(Default)]
 pub(crate) struct Blocks {
     by_address: BTreeMap<u64, Block>,
-    device_bytes: u64,
+    device_bytes: [u64; MAX_DEVICES],
     freed: VecDeque<u64>,
     /// The first addresses of those that have `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS` set.
     pub(crate) synchronous: BTreeSet<u64>,
+    /// The tickets of those that have been exported, by first address.
+    pub(crate) tickets: BTreeMap<u64, u64>,
 }
 
 impl Blocks {
     pub(crate) fn insert(&mut self, block: Block) {
-        self.device_bytes += block.device_bytes();
-        self.device_bytes -= self.by_address.insert(block.address, block).map_or(0, Block::device_bytes);
+        self.device_bytes[block.device] += block.device_bytes();
+        self.device_bytes[block.device] -= self.by_address.insert(block.address, block).map_or(0, Block::device_bytes);
     }
 
     pub(crate) fn remove(&mut self, block: Block) {
-        self.device_bytes -= self.by_address.remove(&block.address).map_or(0, Block::device_bytes);
+        self.device_bytes[block.device] -= self.by_address.remove(&block.address).map_or(0, Block::device_bytes);
         if let Origin::Graph { .. } = block.origin {
             self.insert(Block { origin: Origin::Graph { live: false }, ..block });
         }
@@ -92,6 +109,7 @@ impl Blocks {
 
     pub(crate) fn note_freed(&mut self, address: u64) {
         self.synchronous.remove(&address);
+        self.tickets.remove(&address);
         self.freed.truncate(REMEMBERED_FREES);
         self.freed.push_front(address);
     }
@@ -112,10 +130,10 @@ impl Blocks {
     /// What the device can reach at `address`.
     pub(crate) fn span(&self, memory: &Memory, address: u64) -> Option<Span> {
         if let Some(block) = self.find(address) {
-            return Some(Span { range: block.range(), kind: block.origin.kind() });
+            return Some(Span { range: block.range(), kind: block.origin.kind(), device: block.device });
         }
         let variable = memory.find(address).filter(|found| matches!(found.kind(), Kind::Variable | Kind::Managed))?;
-        Some(Span { range: variable.range(), kind: variable.kind() })
+        Some(Span { range: variable.range(), kind: variable.kind(), device: variable.device() })
     }
 
     /// Those of the pages of `range` that no block in the table touches.
@@ -130,8 +148,14 @@ impl Blocks {
         self.by_address.values().copied()
     }
 
-    pub(crate) fn device_bytes(&self) -> u64 {
-        self.device_bytes
+    /// Those that hold any of these addresses.
+    pub(crate) fn within(&self, range: &Range<u64>) -> Vec<Block> {
+        let first = self.find(range.start).map_or(range.start, |block| block.address);
+        self.by_address.range(first..range.end).map(|(_, &block)| block).collect()
+    }
+
+    pub(crate) fn device_bytes(&self, device: usize) -> u64 {
+        self.device_bytes[device]
     }
 }
 
@@ -144,6 +168,7 @@ impl Process {
     pub(crate) fn allocate_shared(
         &self,
         caller: &Channel,
+        device: usize,
         size: u64,
         kind: Kind,
     ) -> Result<Arc<Allocation>, MemoryError> {
@@ -151,6 +176,6 @@ impl Process {
         let pages = pages_of(&(address..address + size));
         let view = self.link.view(&pages).map_err(|_| MemoryError::Exhausted(size))?;
         caller.map(&pages).map_err(|_| MemoryError::Exhausted(size))?;
-        self.memory.adopt(address, size, kind, view, 0).inspect(|allocation| self.guard(caller, allocation))
+        self.memory.on(device).adopt(address, size, kind, view, 0).inspect(|allocation| self.guard(caller, allocation))
     }
 }

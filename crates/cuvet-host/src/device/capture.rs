@@ -6,7 +6,7 @@ use cuvet_debuginfo::CallSite;
 use cuvet_device::{refuse, require};
 
 use super::handles::handled;
-use super::{LEGACY_STREAM, Operation, State};
+use super::{Operation, State, legacy_stream};
 use crate::error::Result;
 
 /// A `cudaStreamCaptureMode`.
@@ -42,8 +42,8 @@ pub(crate) enum Route {
 
 impl State {
     pub(crate) fn route(&mut self, stream: u64) -> Result<Route> {
-        if stream == LEGACY_STREAM {
-            let disturbed = self.captures_tied_to_legacy();
+        if self.is_legacy(stream) {
+            let disturbed = self.captures_tied_to(stream);
             disturbed.iter().for_each(|&capture| self.break_capture(capture));
             require!(disturbed.is_empty(), STREAM_CAPTURE_IMPLICIT, "the legacy stream would wait for a capturing one");
         }
@@ -64,8 +64,13 @@ impl State {
         }
     }
 
-    pub(crate) fn captures_tied_to_legacy(&self) -> Vec<u64> {
-        let is_blocking = |&stream: &u64| self.streams.get(stream).is_ok_and(|stream| !stream.non_blocking);
+    /// The captures for which this stream would have to wait, if it is a legacy one.
+    pub(crate) fn captures_tied_to(&self, legacy: u64) -> Vec<u64> {
+        let is_blocking = |&stream: &u64| {
+            self.streams
+                .get(stream)
+                .is_ok_and(|stream| !stream.non_blocking && legacy_stream(stream.device()) == legacy)
+        };
         let tied = self.captures.iter().filter(|(_, capture)| capture.frontiers.keys().any(is_blocking));
         tied.map(|(handle, _)| handle).collect()
     }
@@ -83,6 +88,13 @@ impl State {
         Ok(())
     }
 
+    /// For a call that waits for a whole device.
+    pub(crate) fn forbid_on(&mut self, device: usize) -> Result {
+        let own = self.streams.iter().filter(|(_, stream)| stream.capture.is_some() && stream.device() == device);
+        let own: Vec<u64> = own.map(|(key, _)| key).collect();
+        self.forbid_during(|capture| own.iter().any(|stream| capture.frontiers.contains_key(stream)))
+    }
+
     pub(crate) fn frontier(&mut self, capture: u64, stream: u64) -> Result<&mut Vec<u64>> {
         Ok(self.captures.get_mut(capture)?.frontiers.entry(stream).or_default())
     }
@@ -96,7 +108,7 @@ impl State {
 
     /// Has the stream take part in the capture, and follow `nodes`.
     pub(crate) fn join_capture(&mut self, capture: u64, stream: u64, nodes: &[u64]) -> Result {
-        if stream == LEGACY_STREAM {
+        if self.is_legacy(stream) {
             self.break_capture(capture);
             refuse!(STREAM_CAPTURE_IMPLICIT, "the legacy stream cannot take part in a capture");
         }

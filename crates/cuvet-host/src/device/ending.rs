@@ -23,6 +23,10 @@ impl Process {
         self.session.exited.lock().push(self.number);
     }
 
+    pub(super) fn has_exited_well(&self) -> bool {
+        self.ending.lock().status == Some(0)
+    }
+
     pub(crate) fn note_mishap(&self) {
         self.ending.lock().has_mishap = true;
     }
@@ -42,7 +46,7 @@ impl Process {
         let settled = self.failures.lock().end(has_succeeded, has_mishap, launches);
         self.send(settled);
         self.report_if_unwatched();
-        if !has_succeeded {
+        if !has_succeeded || (self.has_seen_no_gpu() && !self.session.has_shown_gpu.load(Relaxed)) {
             // A program that has launched something since did not give up for that answer.
             let last = withheld.into_iter().map(|known| known.1).filter(|event| event.launches == launches);
             self.session.withheld.lock().extend(last);

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
 use cuvet_debuginfo::CallSite;
+use cuvet_device::memory::Grants;
 use cuvet_device::{Launch, StreamPosition, require};
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
-use super::{Fill, HandleTable, Transfer};
-use crate::abi::{AllocationNode, AttributeValue, CopyParameters, HostNode};
+use super::{Fill, HandleTable, Transfer, ValueStep};
+use crate::abi::{AllocationNode, AttributeValue, CopyParameters, HostNode, ValueOperation};
 use crate::error::Result;
 
 /// What a stream is given, or a node does.
@@ -21,11 +22,14 @@ pub(crate) enum Operation {
     /// With the program's own description, if it gave one.
     Copy(Transfer, Option<Arc<CopyParameters>>),
     Fill(Fill),
+    /// Each step with the program's own description.
+    Values(Arc<[(ValueStep, ValueOperation)]>),
     Host(HostNode),
     Child(u64),
     Wait(u64),
     Record(u64),
-    Allocate(Arc<AllocationNode>),
+    /// With the other devices that may reach the memory.
+    Allocate(Arc<AllocationNode>, Arc<Grants>),
     Free(u64),
 }
 
@@ -43,12 +47,13 @@ impl Operation {
             Self::Kernel(_) => 0,
             Self::Copy(..) => 1,
             Self::Fill(_) => 2,
+            Self::Values(_) => 12,
             Self::Host(_) => 3,
             Self::Child(_) => 4,
             Self::Empty => 5,
             Self::Wait(_) => 6,
             Self::Record(_) => 7,
-            Self::Allocate(_) => 10,
+            Self::Allocate(..) => 10,
             Self::Free(_) => 11,
         }
     }
@@ -171,7 +176,7 @@ impl Graphs {
         require!(distinct.len() == after.len(), INVALID_VALUE, "a dependency is given twice");
         distinct.into_iter().try_for_each(|node| self.require_member(graph, node))?;
         let owner = self.graphs.get_mut(graph)?;
-        owner.manages_memory |= matches!(operation, Operation::Allocate(_) | Operation::Free(_));
+        owner.manages_memory |= matches!(operation, Operation::Allocate(..) | Operation::Free(_));
         let to = self.nodes.insert(Node { graph, operation, site, original: None });
         owner.nodes.push(to);
         owner.edges.extend(after.iter().map(|&(from, data)| Edge { from, to, data }));

@@ -33,8 +33,13 @@ pub(crate) fn read_wrapped(process: &Process, caller: &Channel, wrapper: u64) ->
     if magic != WRAPPER_MAGIC {
         return Ok(None);
     }
-    let read_fatbin =
-        |address| Ok::<_, Failure>(Fatbin::parse(&read_image(process, caller, address)?).map_err(LoadError::from)?);
+    let read_fatbin = |address| {
+        Ok::<_, Failure>(
+            process
+                .environment(caller)
+                .usable(Fatbin::parse(&read_image(process, caller, address)?).map_err(LoadError::from)?),
+        )
+    };
     let [_, data, objects]: [u64; 3] = link.read_value(caller, wrapper)?;
     let mut linked_from = Vec::new();
     for entry in (objects..u64::MAX).step_by(8).take_while(|_| version == LINKED && objects != 0) {

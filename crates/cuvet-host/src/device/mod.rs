@@ -1,10 +1,13 @@
-//! The device that each guest process has to itself: its code, memory, streams and errors.
+//! What each guest process has on the GPUs: its code, memory, streams and errors.
+//!
+//! A `device` is a GPU as the process numbers them. All of them share one address space and one table of each kind of
+//! handle; what each has to itself is in [`state::DeviceState`] and [`health`].
 //!
 //! Calls put work on [`queues`], each operation with the positions in other queues that it must follow. The
 //! [`scheduler`] runs an operation once those are over. A kernel's fault stays hidden until a call waits or polls, so
 //! that the program learns of it at the same call in every run.
 //!
-//! Processes share no device memory, and the child of a process that has used the device can never use it.
+//! Processes share only what they [export](exports), and the child of a process that has used the device can never use it.
 //!
 //! Locks are taken in the order: registry, state, queues, guards, borrows, health. Nothing waits for the device while it holds one.
 
@@ -14,11 +17,14 @@ mod borrows;
 mod capture;
 mod ending;
 mod environment;
+mod exports;
 mod failures;
 mod graph;
 mod guards;
 mod handles;
+mod health;
 mod images;
+mod mappings;
 mod poison;
 mod queues;
 mod registry;
@@ -26,16 +32,18 @@ mod scheduler;
 mod state;
 mod transfer;
 mod unwritten;
+mod values;
+mod visible;
 mod work;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::Memory;
-use cuvet_device::{CudaError, Event, EventKind, Gpu};
-use parking_lot::{Condvar, Mutex};
+use cuvet_device::{Event, EventKind, Gpu};
+use parking_lot::{Condvar, Mutex, RwLock};
 
 pub(crate) use self::array::{Array, Description, Mipmap};
 pub(crate) use self::blocks::{Block, Origin, pages_of};
@@ -44,21 +52,25 @@ pub(crate) use self::borrows::StackFrame;
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
 use self::ending::Ending;
 use self::environment::Environment;
+use self::exports::Exports;
+pub(crate) use self::exports::{Export, Exported, SharedEvent};
 use self::failures::Failures;
 pub(crate) use self::failures::{Attempt, Intent, LaunchIntent};
 pub(crate) use self::graph::{Edge, Executable, Graph, Graphs, KernelCall, Operation, Plan, Step, UserObject};
 use self::guards::Guards;
 pub(crate) use self::handles::HandleTable;
+use self::health::Health;
 pub(crate) use self::images::{Jit, read_image, read_wrapped};
-pub(crate) use self::queues::LEGACY_QUEUE;
+pub(crate) use self::mappings::PhysicalMemory;
 use self::queues::Queues;
 pub(crate) use self::registry::{Function, Registry};
 pub(crate) use self::scheduler::STACK_BYTES;
 pub(crate) use self::state::{
-    Advice, Context, EventState, LEGACY_STREAM, PRIMARY_CONTEXT, Pool, Recorded, Settings, State, StreamState,
+    Advice, Context, EventState, LEGACY_STREAM, Pool, Recorded, Settings, State, StreamState, legacy_stream,
 };
 pub(crate) use self::transfer::{Fill, Transfer};
 pub(crate) use self::unwritten::Touch;
+pub(crate) use self::values::ValueStep;
 pub(crate) use self::work::{Stamp, Work};
 use crate::error::{Failure, Result};
 use crate::link::{Channel, Link, Stacks};
@@ -80,14 +92,27 @@ pub(crate) struct Session {
     /// By ticket, from 1.
     fork_states: Mutex<Vec<ForkState>>,
     /// The `Withheld` events that are due if the command fails.
-    pub(crate) withheld: Mutex<Vec<Event>>,
+    withheld: Mutex<Vec<Event>>,
+    /// Whether any process has seen a GPU.
+    pub(crate) has_shown_gpu: AtomicBool,
+    exports: Mutex<Exports>,
+    /// Each copy and memset holds it for reading until the backend has been told.
+    transfers: RwLock<()>,
     /// The processes that have called `exit`.
     pub(crate) exited: Mutex<Vec<u32>>,
 }
 
 impl Session {
     pub(crate) fn new(options: Options, backend: Arc<dyn Backend>) -> Self {
-        Self { options, backend, fork_states: Mutex::default(), withheld: Mutex::default(), exited: Mutex::default() }
+        let (fork_states, withheld, has_shown_gpu, exports, transfers, exited) = Default::default();
+        Self { options, backend, fork_states, withheld, has_shown_gpu, exports, transfers, exited }
+    }
+
+    /// Once the command has ended. One that has seen no GPU has had nothing checked, however well it ends.
+    pub(crate) fn report_withheld(&self, has_succeeded: bool) {
+        if !has_succeeded || !self.has_shown_gpu.load(Relaxed) {
+            self.withheld.lock().drain(..).for_each(|event| self.backend.event(event));
+        }
     }
 }
 
@@ -107,26 +132,15 @@ pub(crate) struct Process {
     borrows: Mutex<Borrows>,
     /// Signalled when a queue reaches a position that someone waits for.
     progress: Condvar,
-    health: Mutex<Health>,
-    /// The fault, once a call has told the program of it.
-    sticky: AtomicU32,
+    /// By device.
+    health: Vec<Health>,
     launches: AtomicU64,
     initialised: AtomicBool,
     has_agent: AtomicBool,
+    /// It has exported or imported something.
+    shares: AtomicBool,
     /// It was forked from a process that had used the device, and so can never use it.
     pub(crate) forked_late: bool,
-}
-
-/// What kernels have left for the program to find.
-#[derive(Default)]
-struct Health {
-    fault: Option<CudaError>,
-    /// A recoverable error that the program has not been told of.
-    setback: Option<CudaError>,
-    cancel: Arc<AtomicBool>,
-    has_printed: bool,
-    stdout: Vec<u8>,
-    stderr: Vec<u8>,
 }
 
 impl Process {
@@ -137,26 +151,28 @@ impl Process {
             Some(ForkState::Used) => (Registry::default(), true),
             None => (Registry::default(), false),
         };
+        let devices = session.options.devices.unwrap_or(1);
+        let queues = Queues::new(number - 1, devices);
         Arc::new(Self {
             number,
             link,
             memory: Arc::default(),
             forked_late,
             registry: Mutex::new(registry),
-            state: Mutex::default(),
+            state: Mutex::new(State::new((0..devices).map(|device| queues.legacy(device)))),
             stacks: Mutex::default(),
             failures: Mutex::default(),
             ending: Mutex::default(),
             environment: OnceLock::new(),
-            queues: Mutex::default(),
+            queues: Mutex::new(queues),
             guards: Mutex::default(),
             borrows: Mutex::default(),
             progress: Condvar::new(),
-            health: Mutex::default(),
-            sticky: AtomicU32::new(0),
+            health: (0..devices).map(|_| Health::default()).collect(),
             launches: AtomicU64::new(0),
             initialised: AtomicBool::new(false),
             has_agent: AtomicBool::new(false),
+            shares: AtomicBool::new(false),
             session,
         })
     }
@@ -207,42 +223,5 @@ impl Process {
             return Err(Failure::exhausted("the program cannot start a thread for callbacks"));
         }
         Ok(())
-    }
-
-    pub(crate) fn sticky_error(&self) -> Option<CudaError> {
-        Some(CudaError(self.sticky.load(Relaxed))).filter(|&error| error != CudaError::SUCCESS)
-    }
-
-    /// Lets the program know of a fault. Only calls that wait or poll do, so that the moment is the same in every run.
-    pub(crate) fn reveal_fault(&self) -> Option<CudaError> {
-        let mut health = self.health.lock();
-        let Some(error) = health.fault else { return health.setback.take() };
-        self.sticky.store(error.0, Relaxed);
-        Some(error)
-    }
-
-    /// Hands the guest what its kernels have printed.
-    pub(crate) fn flush_output(&self, guest: &Channel) {
-        let mut health = self.health.lock();
-        let texts = [(1, std::mem::take(&mut health.stdout)), (2, std::mem::take(&mut health.stderr))];
-        drop(health);
-        for (descriptor, text) in texts {
-            // A guest that is gone has no use for it.
-            let _ = guest.print(descriptor, &text);
-        }
-    }
-
-    pub(crate) fn has_printed(&self) -> bool {
-        self.health.lock().has_printed
-    }
-
-    /// For an idle device that is being reset. One that has faulted stays lost to the process.
-    pub(crate) fn reset_health(&self) {
-        let mut health = self.health.lock();
-        health.has_printed = false;
-        if let Some(error) = &mut health.fault {
-            *error = CudaError::DEVICES_UNAVAILABLE;
-            self.sticky.store(error.0, Relaxed);
-        }
     }
 }

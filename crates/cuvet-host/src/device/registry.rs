@@ -1,5 +1,6 @@
 //! The binaries, kernels and variables that the program has registered. A binary is read when it is first needed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cuvet_device::memory::Kind;
@@ -8,7 +9,7 @@ use cuvet_sass::VariableSpace;
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
-use super::{HandleTable, Process, read_wrapped};
+use super::{Context, HandleTable, Process, read_wrapped};
 use crate::error::{Failure, Result};
 use crate::link::Channel;
 
@@ -17,9 +18,10 @@ pub(crate) struct Binary {
     /// The address of the compiler's wrapper around the fatbin.
     wrapper: u64,
     /// That of a driver's module. A library, and the code that the runtime registers, are in every context.
-    context: Option<u64>,
+    context: Option<Context>,
     code: Option<Result<Code>>,
-    module: Option<Arc<Module>>,
+    /// By device. Each has variables of its own, but for the managed ones.
+    modules: BTreeMap<usize, Arc<Module>>,
     /// The pointer through which the host reaches each managed variable, and the address of its name.
     managed: Vec<(u64, u64)>,
     /// Managed variables stay where they are across a reset, since the host keeps pointers to them.
@@ -59,6 +61,7 @@ const FIRST_KERNEL_HANDLE: u64 = cuvet_ir::address_map::PRIVATE.start;
 #[derive(Clone)]
 pub(crate) struct Function {
     pub(crate) binary: u64,
+    pub(crate) device: usize,
     pub(crate) module: Arc<Module>,
     pub(crate) name: Arc<str>,
     pub(crate) settings: FunctionSettings,
@@ -76,10 +79,11 @@ pub(crate) struct Registry {
     binaries: HandleTable<Binary>,
     kernels: FxHashMap<u64, Name>,
     variables: FxHashMap<u64, Name>,
-    functions: FxHashMap<u64, Function>,
+    /// By kernel and device.
+    functions: FxHashMap<(u64, usize), Function>,
     kernel_handles: u64,
     /// By handle, the functions that stand for a library's kernel in one context: that kernel and context.
-    instances: FxHashMap<u64, (u64, u64)>,
+    instances: FxHashMap<u64, (u64, Context)>,
 }
 
 impl Registry {
@@ -89,20 +93,25 @@ impl Registry {
 
     /// Gives the allocations that hold its variables, which queued launches may still use.
     pub(crate) fn remove_binary(&mut self, binary: u64) -> Result<Vec<u64>> {
-        let Binary { module, managed_addresses, .. } = self.binaries.remove(binary)?;
+        let Binary { modules, managed_addresses, .. } = self.binaries.remove(binary)?;
         self.kernels.retain(|_, name| name.binary != binary);
         self.variables.retain(|_, name| name.binary != binary);
-        self.functions.retain(|stub, _| self.kernels.contains_key(stub));
+        self.functions.retain(|(stub, _), _| self.kernels.contains_key(stub));
         self.instances.retain(|_, (kernel, _)| self.kernels.contains_key(kernel));
-        Ok(module.iter().flat_map(|module| device_variables(module)).chain(managed_addresses).collect())
+        Ok(modules.values().flat_map(|module| device_variables(module)).chain(managed_addresses).collect())
     }
 
-    pub(crate) fn modules_in(&self, context: u64) -> Vec<u64> {
+    pub(crate) fn modules_in(&self, context: Context) -> Vec<u64> {
         self.binaries.iter().filter(|(_, binary)| binary.context == Some(context)).map(|found| found.0).collect()
     }
 
+    /// The only device on which a module is, if it has one.
+    pub(crate) fn device_of(&self, binary: u64) -> Option<usize> {
+        Some(self.binaries.get(binary).ok()?.context?.device)
+    }
+
     /// The function that stands for a kernel in a context.
-    pub(crate) fn instance(&mut self, kernel: u64, context: u64) -> u64 {
+    pub(crate) fn instance(&mut self, kernel: u64, context: Context) -> u64 {
         let wanted = (self.kernel_of(kernel), context);
         self.instances.iter().find(|known| *known.1 == wanted).map(|known| *known.0).unwrap_or_else(|| {
             self.kernel_handles += 1;
@@ -117,7 +126,7 @@ impl Registry {
     }
 
     /// The only context in which the function can be launched, if it has one.
-    pub(crate) fn context_of(&self, function: u64) -> Option<u64> {
+    pub(crate) fn context_of(&self, function: u64) -> Option<Context> {
         let of_module = || self.binaries.get(self.kernels.get(&function)?.binary).ok()?.context;
         self.instances.get(&function).map(|instance| instance.1).or_else(of_module)
     }
@@ -135,10 +144,11 @@ impl Registry {
         process: &Process,
         caller: &Channel,
         code: Code,
-        context: Option<u64>,
+        context: Option<Context>,
+        device: usize,
     ) -> Result<u64> {
         let mut binary = Binary { code: Some(Ok(code)), context, ..Binary::default() };
-        binary.module = Some(binary.load(process, caller)?);
+        binary.load(process, caller, device)?;
         Ok(self.binaries.insert(binary))
     }
 
@@ -148,8 +158,9 @@ impl Registry {
         process: &Process,
         caller: &Channel,
         binary: u64,
+        device: usize,
     ) -> Result<Vec<(String, u64)>> {
-        let module = self.module(process, caller, binary)?;
+        let module = self.module(process, caller, binary, device)?;
         let named = &mut self.binaries.get_mut(binary)?.named_kernels;
         for kernel in &module.cubin().kernels()[named.len()..] {
             self.kernel_handles += 1;
@@ -179,28 +190,43 @@ impl Registry {
         self.kernels.get(&self.kernel_of(stub))?.read(process, caller).ok()
     }
 
-    pub(crate) fn function(&mut self, process: &Process, caller: &Channel, stub: u64) -> Result<&mut Function> {
-        let stub = self.kernel_of(stub);
-        if !self.functions.contains_key(&stub) {
+    /// On `device`, unless the function belongs to a context.
+    pub(crate) fn function(
+        &mut self,
+        process: &Process,
+        caller: &Channel,
+        stub: u64,
+        device: usize,
+    ) -> Result<&mut Function> {
+        let (device, stub) = (self.context_of(stub).map_or(device, |context| context.device), self.kernel_of(stub));
+        if !self.functions.contains_key(&(stub, device)) {
             self.require_loaded(stub)?;
             let name = match self.kernels.get(&stub) {
                 Some(name) => name.clone(),
                 None if stub == 0 => refuse!(INVALID_DEVICE_FUNCTION, "the kernel is null"),
                 None => refuse!(INVALID_RESOURCE_HANDLE, "the function at {stub:#x} is not a kernel"),
             };
-            let module = self.module(process, caller, name.binary)?;
+            let module = self.module(process, caller, name.binary, device)?;
             let (binary, name) = (name.binary, name.read(process, caller)?);
             if module.cubin().kernel(&name).is_none() {
                 refuse!(SYMBOL_NOT_FOUND, "the device code has no kernel {name}, which only the host's code names");
             }
-            self.functions
-                .insert(stub, Function { binary, module, name: name.into(), settings: FunctionSettings::default() });
+            self.functions.insert(
+                (stub, device),
+                Function { binary, device, module, name: name.into(), settings: FunctionSettings::default() },
+            );
         }
-        Ok(self.functions.get_mut(&stub).expect("it was inserted above"))
+        Ok(self.functions.get_mut(&(stub, device)).expect("it was inserted above"))
     }
 
     /// The address and size of the variable that `shadow` stands for.
-    pub(crate) fn variable(&mut self, process: &Process, caller: &Channel, shadow: u64) -> Result<(u64, u64)> {
+    pub(crate) fn variable(
+        &mut self,
+        process: &Process,
+        caller: &Channel,
+        shadow: u64,
+        device: usize,
+    ) -> Result<(u64, u64)> {
         let Some(name) = self.variables.get(&shadow).cloned() else {
             // The host knows a managed variable by its real address.
             let is_managed = self.binaries.iter().any(|(_, binary)| binary.managed_addresses.contains(&shadow));
@@ -209,7 +235,7 @@ impl Registry {
             };
             return Ok((shadow, found.size()));
         };
-        let module = self.module(process, caller, name.binary)?;
+        let module = self.module(process, caller, name.binary, device)?;
         let name = name.read(process, caller)?;
         match module.variable_address(&name).zip(module.cubin().variable(&name)) {
             Some((address, variable)) => Ok((address, variable.size)),
@@ -217,15 +243,19 @@ impl Registry {
         }
     }
 
-    pub(crate) fn module(&mut self, process: &Process, caller: &Channel, binary: u64) -> Result<Arc<Module>> {
+    pub(crate) fn module(
+        &mut self,
+        process: &Process,
+        caller: &Channel,
+        binary: u64,
+        device: usize,
+    ) -> Result<Arc<Module>> {
         if self.binaries.is_stale(binary) {
             return Err(Failure::misuse(CudaError::INVALID_RESOURCE_HANDLE, "the module has been unloaded"));
         }
         let binary = self.binaries.get_mut(binary)?;
-        if binary.module.is_none() {
-            binary.module = Some(binary.load(process, caller)?);
-        }
-        let module = binary.module.clone().expect("it was loaded above");
+        let device = binary.context.map_or(device, |context| context.device);
+        let module = binary.modules.get(&device).cloned().map_or_else(|| binary.load(process, caller, device), Ok)?;
         for (pointer, name) in std::mem::take(&mut binary.managed) {
             if let Some(address) = module.variable_address(&process.link.read_text(caller, name)?) {
                 process.link.write(Some(caller), pointer, &address.to_le_bytes())?;
@@ -234,17 +264,17 @@ impl Registry {
         Ok(module)
     }
 
-    /// Returns every variable to its first value, as a reset of the device does.
-    pub(crate) fn unload(&mut self, process: &Process, caller: &Channel) -> Result {
-        self.functions.clear();
+    /// Returns a device's variables to their first values, as its reset does.
+    pub(crate) fn unload(&mut self, process: &Process, caller: &Channel, device: usize) -> Result {
+        self.functions.retain(|key, _| key.1 != device);
         for binary in self.binaries.values_mut() {
-            let Some(module) = binary.module.take() else { continue };
+            let Some(module) = binary.modules.remove(&device) else { continue };
             for address in device_variables(&module) {
                 process.memory.free(address);
             }
             binary.code = Some(Ok(module.code().clone()));
             if !binary.managed_addresses.is_empty() {
-                binary.module = Some(binary.load(process, caller)?);
+                binary.load(process, caller, device)?;
             }
         }
         Ok(())
@@ -259,20 +289,26 @@ fn device_variables(module: &Module) -> impl Iterator<Item = u64> {
 }
 
 impl Binary {
-    fn load(&mut self, process: &Process, caller: &Channel) -> Result<Arc<Module>> {
+    fn load(&mut self, process: &Process, caller: &Channel, device: usize) -> Result<Arc<Module>> {
         process.initialise(caller);
         let unknown = || Failure::Unsupported("the device code is wrapped in an unknown way".into());
-        let code = self.code.take().unwrap_or_else(|| read_wrapped(process, caller, self.wrapper)?.ok_or_else(unknown));
+        let code = self.code.take().or_else(|| Some(Ok(self.modules.values().next()?.code().clone())));
+        let code = code.unwrap_or_else(|| read_wrapped(process, caller, self.wrapper)?.ok_or_else(unknown));
+        let jit = || process.environment(caller).require_jit();
+        let code = code.and_then(|code| if code.assembled_at_load { jit().map(|()| code) } else { Ok(code) });
         let code = code.inspect_err(|failure| self.code = Some(Err(failure.clone())))?;
-        let mut earlier = self.managed_addresses.clone().into_iter();
+        let (mut earlier, keeps_managed) = (self.managed_addresses.clone().into_iter(), !self.modules.is_empty());
         let allocate_managed = |size| match earlier.next() {
+            Some(address) if keeps_managed => Ok(address),
             Some(address) => process.memory.fill(address, size, 0).map(|()| address),
             None => {
-                let address = process.allocate_shared(caller, size, Kind::Managed)?.address();
+                let address = process.allocate_shared(caller, device, size, Kind::Managed)?.address();
                 self.managed_addresses.push(address);
                 Ok(address)
             }
         };
-        Ok(Module::load_with(code, &process.memory, allocate_managed)?)
+        let module = Module::load_with(code, &process.memory.on(device), keeps_managed, allocate_managed)?;
+        self.modules.insert(device, module.clone());
+        Ok(module)
     }
 }

@@ -6,12 +6,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::{EventKind, StreamPosition};
 use parking_lot::MutexGuard;
 
+use super::exports::POLL;
 use super::queues::{Job, Queues, Ticket};
 use super::{Process, Work};
 use crate::link::Channel;
@@ -26,22 +27,43 @@ const LONGEST_QUEUE: u64 = 4096;
 type Locked<'a> = MutexGuard<'a, Queues>;
 
 impl Process {
-    pub(crate) fn open_queue(&self, blocking: bool) -> u64 {
-        self.queues.lock().open(blocking)
+    pub(crate) fn open_queue(&self, device: usize, blocking: bool) -> u64 {
+        self.queues.lock().open(device, blocking)
+    }
+
+    pub(crate) fn legacy_queue(&self, device: usize) -> u64 {
+        StreamPosition::stream_id(self.number - 1, device, 0)
     }
 
     pub(crate) fn retire_queue(&self, queue: u64) {
         self.queues.lock().retire(queue);
     }
 
-    /// What must be over for a queue to be idle, or with `None` the whole device.
+    /// What must be over for a queue to be idle, or with `None` every device.
     pub(crate) fn ends(&self, queue: Option<u64>) -> Vec<StreamPosition> {
         self.queues.lock().ends(queue)
     }
 
-    /// Makes all that is issued from now on, in any queue, wait for `point`.
-    pub(crate) fn hold_all_until(&self, point: StreamPosition) {
-        self.queues.lock().gates.push(point);
+    /// What must be over for these devices to be idle.
+    pub(crate) fn ends_on(&self, devices: &[usize]) -> Vec<StreamPosition> {
+        let mut ends = self.ends(None);
+        ends.retain(|end| devices.contains(&StreamPosition::parts_of(end.stream).1));
+        ends
+    }
+
+    /// What must be over for no copy or memset to be left.
+    pub(crate) fn transfer_ends(&self) -> Vec<StreamPosition> {
+        let queues = self.queues.lock();
+        queues
+            .by_stream
+            .iter()
+            .map(|(&stream, queue)| StreamPosition { stream, position: queue.last_transfer })
+            .collect()
+    }
+
+    /// Makes all that is issued from now on, in any queue of the device, wait for `point`.
+    pub(crate) fn hold_all_until(&self, device: usize, point: StreamPosition) {
+        self.queues.lock().add_gate(device, point);
     }
 
     /// The queues must still be locked, so that the backend's view of the order is the same as theirs.
@@ -73,12 +95,19 @@ impl Process {
     ) -> StreamPosition {
         if let Work::Launch(launch) = &mut work {
             launch.number = self.launches.fetch_add(1, Relaxed) + 1;
-            launch.cancel = self.health.lock().cancel.clone();
+            launch.cancel = self.health[launch.memory.device()].cancel.clone();
         }
         let mut queues = self.queues.lock();
         let job = Job { ticket: queues.place(queue, after), site, work };
         self.announce(&job.ticket, matches!(&job.work, Work::Launch(launch) if launch.may_start_early), &job.site);
         let at = job.ticket.at;
+        match job.work {
+            Work::Copy { .. } | Work::Fill(_) => {
+                _ = queues.by_stream.entry(queue).and_modify(|entry| entry.last_transfer = at.position)
+            }
+            Work::WaitValue(_) | Work::Follow(_) => queues.has_open_ended_waits = true,
+            _ => {}
+        }
         self.close_pages_for(caller, &job.work);
         if !job.work.may_block() && queues.blocker(&job.ticket).is_none() {
             self.complete(&mut queues, Some(caller), job);
@@ -103,6 +132,7 @@ impl Process {
         while let Some(blocker) = queues.blocker(&ticket) {
             self.advance(&mut queues, caller, blocker);
         }
+        queues.running += 1;
         drop(queues);
         let at = ticket.at;
         // Whatever happens, the queue must not be left waiting for this place.
@@ -124,6 +154,10 @@ impl Process {
     }
 
     pub(crate) fn wait_for(&self, caller: &Channel, points: &[StreamPosition]) {
+        while points.iter().any(|&point| self.is_pending_elsewhere(point)) && !self.link.is_closed() {
+            self.queues.lock().last_poll = Some(Instant::now());
+            thread::sleep(POLL);
+        }
         let mut queues = self.queues.lock();
         for &point in points {
             while !queues.is_over(point) {
@@ -132,10 +166,22 @@ impl Process {
         }
     }
 
+    /// For a call that would not wait on a GPU. It leaves alone what the program itself may be holding up.
+    pub(crate) fn let_finish(&self, caller: &Channel, points: &[StreamPosition]) {
+        if !self.queues.lock().has_open_ended_waits {
+            return self.wait_for(caller, points);
+        }
+        while !self.are_all_over(points) && !self.is_held_up(&self.queues.lock()) {
+            thread::sleep(POLL);
+        }
+    }
+
     pub(crate) fn are_over(&self, points: &[StreamPosition]) -> bool {
-        let queues = self.queues.lock();
-        let Some(pending) = points.iter().find(|&&point| !queues.is_over(point)) else { return true };
+        let is_pending_elsewhere = points.iter().any(|&point| self.is_pending_elsewhere(point));
+        let mut queues = self.queues.lock();
+        let Some(pending) = points.iter().find(|&&point| !queues.is_over(point)) else { return !is_pending_elsewhere };
         queues.by_stream[&pending.stream].nudge.notify_one();
+        queues.last_poll = Some(Instant::now());
         false
     }
 
@@ -158,13 +204,14 @@ impl Process {
             want(&mut queues, point);
             let waited = self.progress.wait_for(&mut queues, self.session.options.timeout);
             if waited.timed_out() && queues.finished == finished {
-                self.health.lock().cancel.store(true, Relaxed);
+                self.health.iter().for_each(|health| health.cancel.store(true, Relaxed));
             }
         }
     }
 
     /// Runs one operation on the way to `goal`, or else sleeps until something has changed.
     fn advance(&self, queues: &mut Locked, caller: &Channel, goal: StreamPosition) {
+        queues.blocked_on.push(goal);
         match queues.take_ready(goal.stream) {
             Some(job) => self.complete(queues, Some(caller), job),
             None => {
@@ -172,16 +219,21 @@ impl Process {
                 self.progress.wait(queues);
             }
         }
+        if let Some(index) = queues.blocked_on.iter().position(|&other| other == goal) {
+            queues.blocked_on.swap_remove(index);
+        }
     }
 
     fn complete(&self, queues: &mut Locked, caller: Option<&Channel>, job: Job) {
         let at = job.ticket.at;
+        queues.running += 1;
         MutexGuard::unlocked(queues, || self.run(caller, job));
         self.finish(queues, at);
     }
 
     fn finish(&self, queues: &mut Queues, at: StreamPosition) {
         self.report(&CallSite::default(), EventKind::Finished { at });
+        queues.running -= 1;
         if queues.finish(at) {
             self.progress.notify_all();
         }

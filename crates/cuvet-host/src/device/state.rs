@@ -4,26 +4,34 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cuvet_device::memory::Grants;
 use cuvet_device::{Code, DeviceLimits, StreamPosition};
 use cuvet_ir::texture::Texture;
 
 use super::array::Arrays;
 use super::blocks::Blocks;
 use super::handles::handled;
-use super::{Capture, Graphs, HandleTable, Jit, LEGACY_QUEUE, Stamp};
+use super::mappings::Mappings;
+use super::{Capture, Graphs, HandleTable, Jit, SharedEvent, Stamp};
 use crate::abi::AttributeValue;
 
 /// `cudaStreamLegacy`
 pub(crate) const LEGACY_STREAM: u64 = 1;
 
-pub(crate) const PRIMARY_CONTEXT: u64 = cuvet_ir::address_map::RESERVED.end - 16;
+/// The key of a device's legacy stream in the table.
+pub(crate) fn legacy_stream(device: usize) -> u64 {
+    LEGACY_STREAM + ((device as u64) << 56)
+}
 
 pub(crate) struct State {
-    pub(crate) contexts: Contexts,
+    pub(crate) devices: Vec<DeviceState>,
+    /// Those that are not primary.
+    pub(crate) contexts: HandleTable<Context>,
     pub(crate) links: HandleTable<Jit>,
     /// What links have made, so that a cubin that comes back to be loaded has its PTX.
     pub(crate) linked: Vec<Code>,
     pub(crate) blocks: Blocks,
+    pub(crate) mappings: Mappings,
     pub(crate) streams: HandleTable<StreamState>,
     pub(crate) events: HandleTable<EventState>,
     pub(crate) pools: HandleTable<Pool>,
@@ -32,18 +40,25 @@ pub(crate) struct State {
     pub(crate) arrays: Arrays,
     pub(crate) textures: Arc<BTreeMap<u64, Texture>>,
     pub(crate) texture_sources: Arc<BTreeMap<u64, cuvet_device::TextureSource>>,
-    pub(crate) settings: Settings,
+    /// Oldest first.
+    pub(crate) advice: Vec<Advice>,
 }
 
-impl Default for State {
-    fn default() -> Self {
-        let mut streams = HandleTable::default();
-        streams.fixed(LEGACY_STREAM, || StreamState::new(LEGACY_QUEUE));
+impl State {
+    /// Takes the legacy queue of each device.
+    pub(super) fn new(legacy_queues: impl Iterator<Item = u64>) -> Self {
+        let (mut streams, mut devices) = (HandleTable::default(), Vec::new());
+        for queue in legacy_queues {
+            streams.fixed(legacy_stream(devices.len()), || StreamState::new(queue));
+            devices.push(DeviceState::default());
+        }
         Self {
-            contexts: Contexts::default(),
+            devices,
+            contexts: HandleTable::default(),
             links: HandleTable::default(),
             linked: Vec::new(),
             blocks: Blocks::default(),
+            mappings: Mappings::default(),
             streams,
             events: HandleTable::default(),
             pools: HandleTable::default(),
@@ -52,27 +67,49 @@ impl Default for State {
             arrays: Arrays::default(),
             textures: Arc::default(),
             texture_sources: Arc::default(),
-            settings: Settings::default(),
+            advice: Vec::new(),
         }
     }
-}
 
-pub(crate) struct Context;
-
-#[derive(Default)]
-pub(crate) struct Contexts {
-    pub(crate) created: HandleTable<Context>,
-    pub(crate) primary_users: u64,
-    pub(crate) used_by_runtime: bool,
-}
-
-impl Contexts {
-    pub(crate) fn is_primary_active(&self) -> bool {
-        self.primary_users > 0 || self.used_by_runtime
+    pub(crate) fn has_created_context(&self, device: usize) -> bool {
+        self.contexts.iter().any(|(_, context)| context.device == device)
     }
 
-    pub(crate) fn are_all_gone(&self) -> bool {
-        !self.is_primary_active() && self.created.iter().next().is_none()
+    pub(crate) fn has_context(&self, device: usize) -> bool {
+        self.devices[device].is_primary_active() || self.has_created_context(device)
+    }
+
+    /// Whether the key is that of a legacy stream.
+    pub(crate) fn is_legacy(&self, stream: u64) -> bool {
+        self.streams.get(stream).is_ok_and(|found| stream == legacy_stream(found.device()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Context {
+    pub(crate) handle: u64,
+    pub(crate) device: usize,
+}
+
+impl Context {
+    pub(crate) fn primary(device: usize) -> Self {
+        Self { handle: cuvet_ir::address_map::RESERVED.end - 16 * (device as u64 + 1), device }
+    }
+}
+
+/// What one GPU has to itself.
+#[derive(Default)]
+pub(crate) struct DeviceState {
+    pub(crate) settings: Settings,
+    pub(crate) primary_users: u64,
+    pub(crate) used_by_runtime: bool,
+    /// A bit for each device whose memory its kernels may reach.
+    pub(crate) peers: u32,
+}
+
+impl DeviceState {
+    pub(crate) fn is_primary_active(&self) -> bool {
+        self.primary_users > 0 || self.used_by_runtime
     }
 }
 
@@ -86,8 +123,6 @@ pub(crate) struct Settings {
     pub(crate) cache_preference: u32,
     pub(crate) default_pool: Option<u64>,
     pub(crate) current_pool: Option<u64>,
-    /// Oldest first.
-    pub(crate) advice: Vec<Advice>,
     /// The figures of the memory that graphs allocate from.
     pub(crate) graph_pool: Pool,
 }
@@ -114,12 +149,30 @@ impl StreamState {
     pub(crate) fn new(queue: u64) -> Self {
         Self { queue, context: 0, non_blocking: false, attributes: BTreeMap::new(), capture: None }
     }
+
+    pub(crate) fn device(&self) -> usize {
+        StreamPosition::parts_of(self.queue).1
+    }
 }
 
 pub(crate) struct EventState {
     pub(crate) context: u64,
     pub(crate) timed: bool,
+    /// In this process.
     pub(crate) recorded: Recorded,
+    pub(crate) shared: Option<SharedEvent>,
+    /// Once it has been exported or imported.
+    pub(crate) ticket: Option<u64>,
+}
+
+impl EventState {
+    /// In whichever process.
+    pub(crate) fn latest(&self) -> Recorded {
+        match (&self.recorded, self.shared.as_ref().and_then(|shared| *shared.lock())) {
+            (Recorded::Never | Recorded::At(..), Some(point)) => Recorded::At(point, Stamp::default()),
+            (own, _) => own.clone(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -136,6 +189,14 @@ pub(crate) enum Recorded {
 /// A `cudaMemPool_t`. Its figures are kept as a GPU would keep them, but no address is ever reused.
 #[derive(Default)]
 pub(crate) struct Pool {
+    pub(crate) device: usize,
+    /// What the other devices may do with its memory.
+    pub(crate) grants: Arc<Grants>,
+    /// The `cudaMemAllocationHandleType`s as which it can be exported.
+    pub(crate) handle_kinds: u32,
+    /// Once it has been exported or imported.
+    pub(crate) ticket: Option<u64>,
+    pub(crate) is_imported: bool,
     pub(crate) max_bytes: u64,
     /// The three `cudaMemPoolReuse` attributes, negated.
     pub(crate) no_reuse: [bool; 3],

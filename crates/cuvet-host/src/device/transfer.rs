@@ -29,8 +29,6 @@ pub(crate) struct Fill {
     pub(crate) extent: Extent,
     pub(crate) value: u32,
     pub(crate) element_bytes: u32,
-    /// It sets a flag that the host or a kernel may be polling, as `cuStreamWriteValue32` does.
-    pub(crate) is_signal: bool,
 }
 
 /// The same bytes in as few rows as every one of `regions` allows.
@@ -122,6 +120,7 @@ impl Process {
     ) -> Result<(), Refusal> {
         let Transfer { to, from, .. } = *transfer;
         let extent = joined(transfer.extent, &[to, from]);
+        let _unreported = self.session.transfers.read_recursive();
         let mut rows = to.rows(extent).zip(from.rows(extent));
         if let Some(staged) = staged {
             let mut rows = to.rows(extent).zip(staged.chunks(extent.width.max(1) as usize));
@@ -143,6 +142,7 @@ impl Process {
 
     pub(crate) fn fill(&self, at: StreamPosition, site: &CallSite, fill: &Fill) -> Result<(), Refusal> {
         let extent = joined(fill.extent, &[fill.to]);
+        let _unreported = self.session.transfers.read_recursive();
         let element = &fill.value.to_le_bytes()[..fill.element_bytes as usize];
         if element.iter().all(|&byte| byte == element[0]) {
             fill.to
@@ -157,9 +157,9 @@ impl Process {
                 }
             }
         }
-        let (Fill { to, extent, is_signal, .. }, memory) = (*fill, self.memory.clone());
+        let (Fill { to, extent, .. }, memory) = (*fill, self.memory.clone());
         let pattern = std::array::from_fn(|index| element[index % element.len()]);
-        self.report(site, EventKind::Filled { at, to, extent, pattern, is_signal, memory });
+        self.report(site, EventKind::Filled { at, to, extent, pattern, memory });
         Ok(())
     }
 }

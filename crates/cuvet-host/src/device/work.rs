@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use cuvet_debuginfo::CallSite;
-use cuvet_device::memory::{Allocation, Kind, MemoryError};
-use cuvet_device::{CudaError, EventKind, Extent, FreeOrder, Launch, Refusal, Region, StreamPosition};
+use cuvet_device::memory::{Grants, Reach};
+use cuvet_device::{CudaError, EventKind, Extent, FreeOrder, Launch, Refusal, Region, StreamPosition, ValueWait, Word};
 use cuvet_ir::address_map::RESERVED;
 
 use super::queues::Job;
@@ -30,6 +30,10 @@ pub(crate) enum Work {
         staged: Option<Vec<u8>>,
     },
     Fill(Fill),
+    WriteValue(Word, u64),
+    WaitValue(ValueWait),
+    /// Waits for an operation of another process.
+    Follow(StreamPosition),
     HostFunction {
         function: u64,
         data: u64,
@@ -44,6 +48,8 @@ pub(crate) enum Work {
     Allocate {
         address: u64,
         size: u64,
+        device: usize,
+        grants: Arc<Grants>,
     },
     Free {
         address: u64,
@@ -53,7 +59,10 @@ pub(crate) enum Work {
 impl Work {
     /// Whether it may wait for the program, and so cannot be done in the call that issues it.
     pub(super) fn may_block(&self) -> bool {
-        matches!(self, Self::Launch(_) | Self::HostFunction { .. } | Self::Callback { .. })
+        matches!(
+            self,
+            Self::Launch(_) | Self::HostFunction { .. } | Self::Callback { .. } | Self::WaitValue(_) | Self::Follow(_)
+        )
     }
 }
 
@@ -73,25 +82,28 @@ impl Process {
                 [transfer.to, transfer.from].into_iter().for_each(|end| close(end, transfer.extent))
             }
             Work::Fill(fill) => close(fill.to, fill.extent),
+            &Work::WriteValue(word, _) | &Work::WaitValue(ValueWait { word, .. }) => {
+                close(Region::new(word.address, 0, 1), Extent::line(word.bytes.into()))
+            }
             _ => {}
         }
     }
 
-    pub(crate) fn fault(&self) -> Option<CudaError> {
-        self.health.lock().fault
-    }
-
     pub(super) fn run(&self, caller: Option<&Channel>, Job { ticket, site, work }: Job) {
-        let at = ticket.at;
-        let done = catch_unwind(AssertUnwindSafe(|| self.perform(caller, at, &site, work)));
+        // A graph may have kernels of other devices than its stream's.
+        let (at, device) = match &work {
+            Work::Launch(launch) => (ticket.at, launch.memory.device()),
+            _ => (ticket.at, StreamPosition::parts_of(ticket.at.stream).1),
+        };
+        let done = catch_unwind(AssertUnwindSafe(|| self.perform(caller, at, device, &site, work)));
         if let Err(panic) = done {
-            self.absorb(LaunchOutcome { error: Some(CudaError::UNKNOWN), ..LaunchOutcome::default() });
+            self.absorb(device, LaunchOutcome { error: Some(CudaError::UNKNOWN), ..LaunchOutcome::default() });
             self.report(&site, EventKind::Internal { message: panic_message(&*panic) });
         }
     }
 
-    fn perform(&self, caller: Option<&Channel>, at: StreamPosition, site: &CallSite, work: Work) {
-        let fault = self.fault();
+    fn perform(&self, caller: Option<&Channel>, at: StreamPosition, device: usize, site: &CallSite, work: Work) {
+        let fault = self.fault(device);
         // A graph's operations are checked only now, and no call is left to fail.
         let check = |call, regions: &[Region], result: Result<(), Refusal>| {
             let Some(refusal) = result.err().filter(|_| !self.link.is_closed()) else { return };
@@ -110,22 +122,28 @@ impl Process {
             Work::Callback { function, stream, data } => {
                 self.call_back(at, function, [stream, fault.unwrap_or_default().0.into(), data]);
             }
-            Work::Allocate { address, size } => match self.back(address, size) {
-                Ok(allocation) => self.report(site, EventKind::Allocated { allocation, at: Some(at) }),
-                Err(error) => {
-                    self.report(site, EventKind::Exhausted { call: "cudaGraphLaunch", reason: error.to_string() })
+            Work::Allocate { address, size, device, grants } => {
+                match self.memory.on(device).allocate_at(address, size, Reach::Pool(grants)) {
+                    Ok(allocation) => self.report(site, EventKind::Allocated { allocation, at: Some(at) }),
+                    Err(error) => {
+                        self.report(site, EventKind::Exhausted { call: "cudaGraphLaunch", reason: error.to_string() })
+                    }
                 }
-            },
+            }
             Work::Free { address } => {
                 if let Some(allocation) = self.memory.free(address) {
                     self.report(site, EventKind::Freed { allocation, order: FreeOrder::InStream(at) });
                 }
             }
+            Work::Follow(point) => self.follow(device, point),
             _ if fault.is_some() => {}
+            Work::WriteValue(word, value) => self.write_value(at, site, word, value),
+            Work::WaitValue(wait) => self.wait_for_value(at, site, wait),
             Work::Launch(mut launch) => {
                 launch.at = at;
-                launch.has_other_streams = at.stream != 0 || self.queues.lock().by_stream.len() > 1;
-                self.absorb(self.session.backend.launch(&launch));
+                launch.has_other_streams =
+                    self.shares.load(Relaxed) || !at.is_in_first_stream() || self.queues.lock().by_stream.len() > 1;
+                self.absorb(device, self.session.backend.launch(&launch));
             }
             Work::Copy { transfer, staged } => {
                 let copied = self.copy(caller, at, site, &transfer, staged.as_deref());
@@ -136,34 +154,13 @@ impl Process {
         }
     }
 
-    fn back(&self, address: u64, size: u64) -> Result<Arc<Allocation>, MemoryError> {
-        let pages = memmap2::MmapOptions::new().len(size as usize).no_reserve_swap().map_anon();
-        self.memory.adopt(address, size, Kind::Device, pages.map_err(|_| MemoryError::Exhausted(size))?.into(), 0)
-    }
-
     fn call_back(&self, at: StreamPosition, function: u64, arguments: [u64; 3]) {
         self.report(&CallSite::default(), EventKind::HostFunctionStarts { at });
         // This fails only if the guest is gone.
         let _ = self.link.with_agent(|agent| {
             self.open_pages_if_all_awaited(agent);
-            self.flush_output(agent);
+            self.flush_output(agent, StreamPosition::parts_of(at.stream).1);
             agent.invoke(function, arguments).inspect(|_| self.close_pages_unless_all_awaited(agent))
         });
-    }
-
-    fn absorb(&self, outcome: LaunchOutcome) {
-        if outcome.error.is_some() {
-            self.note_mishap();
-        }
-        let mut health = self.health.lock();
-        health.has_printed |= !outcome.stdout.is_empty();
-        health.stdout.extend(outcome.stdout);
-        health.stderr.extend(outcome.stderr);
-        if outcome.is_recoverable {
-            health.setback = health.setback.or(outcome.error);
-        } else if let Some(error) = outcome.error {
-            health.fault.get_or_insert(error);
-            health.cancel.store(true, Relaxed);
-        }
     }
 }

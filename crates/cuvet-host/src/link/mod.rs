@@ -9,6 +9,7 @@
 #![allow(unsafe_code, reason = "the guest boundary")]
 
 mod channel;
+mod descriptors;
 mod pages;
 mod stacks;
 

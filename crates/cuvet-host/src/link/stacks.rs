@@ -49,9 +49,13 @@ impl Link {
         format!("/proc/{}/cwd", self.pid).into()
     }
 
-    pub(crate) fn has_one_thread(&self) -> bool {
+    pub(crate) fn thread_count(&self) -> Option<u64> {
         // A folder has two links, and one for each folder in it.
-        std::fs::metadata(format!("/proc/{}/task", self.pid)).is_ok_and(|tasks| tasks.nlink() == 3)
+        std::fs::metadata(format!("/proc/{}/task", self.pid)).ok()?.nlink().checked_sub(2)
+    }
+
+    pub(crate) fn has_one_thread(&self) -> bool {
+        self.thread_count() == Some(1)
     }
 
     /// Whether replacing these pages would cut the guest off from someone else who sees them.

@@ -152,7 +152,7 @@ fn a_call_that_is_lacking_is_named() {
     let played = play("unsupported");
     let calls = played.seen(|kind| if let EventKind::Unsupported { call, .. } = kind { Some(*call) } else { None });
     assert!(played.status.success());
-    assert_eq!(calls.iter().map(|call| call.1).collect::<Vec<_>>(), ["cudaIpcGetMemHandle"]);
+    assert_eq!(calls.iter().map(|call| call.1).collect::<Vec<_>>(), ["cudaDestroyExternalMemory"]);
 }
 
 #[test]

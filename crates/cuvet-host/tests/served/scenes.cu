@@ -144,7 +144,7 @@ int main(int, char** argv) {
     if (width == 2) cudaGraphLaunch(exec, left);
     else cudaGraphLaunch(exec, left);  // too wide
   }
-  SCENE(unsupported) { cudaIpcMemHandle_t handle; return cudaIpcGetMemHandle(&handle, device) != cudaErrorNotSupported; }
+  SCENE(unsupported) { return cudaDestroyExternalMemory(nullptr) != cudaErrorNotSupported; }
   SCENE(endless) { endless<<<1, 1>>>(); first<<<1, 1>>>(); }
   SCENE(round_trip) {
     static int out[BYTES / 4], back[BYTES / 4];

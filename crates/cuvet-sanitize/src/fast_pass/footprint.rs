@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use crate::LaunchContext;
 use crate::log::access_of;
 use crate::provenance::Plan;
-use crate::shadow::{Access, ByteSetBuilder, FlagUse, Overlap, Phase, Role, Stores, Values};
+use crate::shadow::{Access, ByteSetBuilder, FlagUse, Overlap, Phase, Role, Scopes, Stores, Values};
 
 /// An allocation's first address, and how it is touched.
 type Key = (u64, Role, Phase);
@@ -29,6 +29,7 @@ struct Part {
     bytes: ByteSetBuilder,
     stores: Stores,
     sites: Vec<(Range<u64>, Site)>,
+    has_narrow_atomic: bool,
 }
 
 #[derive(Default)]
@@ -90,6 +91,7 @@ impl Drop for LocalFootprint {
             };
             known.bytes.merge(part.bytes);
             known.stores.merge(part.stores);
+            known.has_narrow_atomic |= part.has_narrow_atomic;
             known.sites.extend(part.sites);
         }
     }
@@ -133,22 +135,25 @@ impl<'a> Footprint<'a> {
     pub(super) fn finish(self) -> Accesses {
         let Gathered { parts, stored_bytes, triggers_before_wait } = std::mem::take(&mut *self.gathered.lock());
         let releases = parts.keys().any(|key| key.1.is_strong()) && self.releases();
-        let all = parts.into_iter().map(|((allocation, role, phase), Part { bytes, stores, mut sites })| {
-            // Joining the threads' shares keeps the report the same for any number of them.
-            sites.sort_by_cached_key(|(_, site)| {
-                site.stack.iter().map(|at| (at.function.0, at.index)).collect::<Vec<_>>()
-            });
-            sites.dedup_by(|(range, site), (kept, kept_site)| {
-                let is_same = site.stack == kept_site.stack;
-                if is_same {
-                    *kept = kept.start.min(range.start)..kept.end.max(range.end);
-                }
-                is_same
-            });
-            let values =
-                (role == Role::Write && stored_bytes <= self.max_stored_bytes).then_some(Values::Stores(stores));
-            Access { allocation, role, phase, bytes: bytes.finish(), values, sites }
-        });
+        let all = parts.into_iter().map(
+            |((allocation, role, phase), Part { bytes, stores, mut sites, has_narrow_atomic })| {
+                // Joining the threads' shares keeps the report the same for any number of them.
+                sites.sort_by_cached_key(|(_, site)| {
+                    site.stack.iter().map(|at| (at.function.0, at.index)).collect::<Vec<_>>()
+                });
+                sites.dedup_by(|(range, site), (kept, kept_site)| {
+                    let is_same = site.stack == kept_site.stack;
+                    if is_same {
+                        *kept = kept.start.min(range.start)..kept.end.max(range.end);
+                    }
+                    is_same
+                });
+                let values =
+                    (role == Role::Write && stored_bytes <= self.max_stored_bytes).then_some(Values::Stores(stores));
+                let scopes = Some(Scopes { has_narrow_atomic, ..self.scopes(role) });
+                Access { phase, scopes, values, sites, ..Access::new(allocation, role, bytes.finish()) }
+            },
+        );
         let overlap = Overlap { may_start_early: self.context.launch.may_start_early, triggers_before_wait };
         Accesses { all: all.collect(), releases, overlap }
     }
@@ -326,16 +331,27 @@ impl<'a> Footprint<'a> {
             let key = (allocation, role, phase);
             *indices.entry(key).or_insert_with(|| {
                 if role.is_strong() {
-                    let used = FlagUse { allocation, role, is_host_visible, releases: self.releases() };
+                    let used = FlagUse {
+                        allocation,
+                        role,
+                        is_host_visible,
+                        releases: self.releases(),
+                        scopes: self.scopes(role),
+                    };
                     self.context.shadow.use_flag(self.context.launch.at, used);
                 }
                 let bytes = ByteSetBuilder::new(found.range());
-                parts.push((key, Part { bytes, stores: Stores::default(), sites: Vec::new() }));
+                parts.push((
+                    key,
+                    Part { bytes, stores: Stores::default(), sites: Vec::new(), has_narrow_atomic: false },
+                ));
                 parts.len() - 1
             })
         };
         let (role, also_polls) = self.role(cx);
         let (part, polled_part) = (part_for(role), also_polls.then(|| part_for(Role::Poll)));
+        let scope = access_of(&cx.instr().op).and_then(|(access, _)| access.order.scope());
+        parts[part].1.has_narrow_atomic |= scope.is_some_and(|scope| scope < Scope::System);
         let site = cx.site(cx.lanes().first());
         Some(Use { allocation: found.range(), phase, part, polled_part, hull: extent.clone(), site })
     }
@@ -343,6 +359,11 @@ impl<'a> Footprint<'a> {
     fn release_scope(&self) -> Option<Scope> {
         let code = || self.context.kernel.program().functions.iter().flat_map(|function| &function.code);
         *self.release_scope.get_or_init(|| code().filter_map(|instr| scope_released(&instr.op)).max())
+    }
+
+    fn scopes(&self, role: Role) -> Scopes {
+        let releases_to_system = role.is_strong() && self.release_scope() == Some(Scope::System);
+        Scopes { device: self.context.launch.memory.device(), has_narrow_atomic: false, releases_to_system }
     }
 
     fn releases(&self) -> bool {

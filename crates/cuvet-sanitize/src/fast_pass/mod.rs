@@ -63,8 +63,8 @@ pub struct FastPass<'a> {
 
 /// What one instruction does to global memory.
 struct GlobalTouch {
-    /// An address in the allocation, if that is known.
-    within: Option<u64>,
+    /// The addresses that it stays within, if those are known.
+    within: Option<Range<u64>>,
     kind: AccessKind,
     bytes: u8,
     is_selective: bool,
@@ -126,7 +126,8 @@ impl<'a> FastPass<'a> {
                 });
                 if let Some((access, _)) = access_of(&instr.op).filter(|(access, _)| access.space.address_words() == 2)
                 {
-                    let (within, kind) = (bounds.as_ref().map(|bounds| bounds.range.start), AccessKind::of(&instr.op));
+                    let (within, kind) =
+                        (bounds.as_ref().map(|bounds| bounds.range.clone()), AccessKind::of(&instr.op));
                     touches.push(GlobalTouch { within, kind, bytes: access.bytes, is_selective: facts.is_selective });
                 }
                 bounds
@@ -173,7 +174,9 @@ impl<'a> FastPass<'a> {
     }
 
     fn touches_of(&self, allocation: &Range<u64>) -> impl Iterator<Item = &GlobalTouch> {
-        self.touches.iter().filter(|touch| touch.within.is_none_or(|within| allocation.contains(&within)))
+        let overlaps =
+            |within: &Range<u64>| within.start < allocation.end && allocation.start < within.end.max(within.start + 1);
+        self.touches.iter().filter(move |touch| touch.within.as_ref().is_none_or(overlaps))
     }
 
     fn may_race_in(&self, allocation: &Range<u64>) -> bool {
@@ -218,7 +221,7 @@ impl LaunchContext<'_> {
         match source {
             Source::Parameter(offset) => {
                 let pointer = u64::from_le_bytes(*self.launch.parameters[offset as usize..].first_chunk()?);
-                let range = self.launch.memory.find(pointer)?.range();
+                let range = self.launch.memory.find(pointer)?.bounds();
                 Some(Bounds { range, space: Space::Global, name: "the allocation that its pointer came from".into() })
             }
             Source::Object(index) => {

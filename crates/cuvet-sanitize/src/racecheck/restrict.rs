@@ -35,7 +35,7 @@ impl RestrictCheck {
         let pointers = launch.facts().parameters.iter().enumerate().filter_map(|(index, parameter)| {
             let word =
                 launch.parameters.get(parameter.offset as usize..)?.first_chunk().filter(|_| parameter.size == 8)?;
-            Some((index, parameter.offset, launch.memory.find(u64::from_le_bytes(*word))?.range()))
+            Some((index, parameter.offset, launch.memory.find(u64::from_le_bytes(*word))?.bounds()))
         });
         let pointers: Vec<_> = pointers.collect();
         let aliased = pointers

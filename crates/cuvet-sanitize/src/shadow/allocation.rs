@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
+use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::{Allocation, Kind};
 use cuvet_report::Location;
 use parking_lot::Mutex;
 
+use super::aliases::Home;
 use super::bitmap::{Bitmap, words_of};
 use crate::fast_pass::ShadowEpochs;
 
@@ -17,13 +19,33 @@ const PAGE: u64 = 4096;
 pub(crate) struct AllocationShadow {
     pub(crate) range: Range<u64>,
     /// `None` if every byte counts as written, whatever is copied there.
-    written: Option<Written>,
+    written: Option<Arc<Written>>,
     /// That is only so because there was no memory for the bitmaps.
     pub(crate) lacks_memory: bool,
     /// The host's stores are watched only until the bytes are written, so they cannot become unwritten again.
     is_host_visible: bool,
     /// For the launches of one stream at a time.
     epochs: Mutex<Option<(u64, Arc<ShadowEpochs>)>>,
+}
+
+/// What is known of physical memory, at whichever address and in whichever process it is used.
+pub(super) struct PhysicalShadow {
+    /// Where it was first seen.
+    pub(super) home: Home,
+    pub(super) freed: OnceLock<CallSite>,
+    written: Option<Arc<Written>>,
+}
+
+impl PhysicalShadow {
+    /// `home` is that of `allocation`, and counts if the memory is new.
+    pub(super) fn of(allocation: &Allocation, home: Home) -> Option<Arc<Self>> {
+        let new = || Arc::new(Self { home, freed: OnceLock::new(), written: Written::new(allocation.size()) }) as _;
+        allocation.physical().shadow.get_or_init(new).clone().downcast().ok()
+    }
+
+    pub(super) fn known(allocation: &Allocation) -> Option<&Self> {
+        allocation.physical().shadow.get()?.downcast_ref()
+    }
 }
 
 struct Written {
@@ -34,12 +56,27 @@ struct Written {
     recent: Bitmap,
     recent_pages: Bitmap,
     page_list: Mutex<Vec<u64>>,
-    /// By address. An entry counts only for the bytes that are not settled.
+    /// By offset. An entry counts only for the bytes that are not settled.
     masks: Mutex<BTreeMap<u64, MaskWord>>,
     /// In bytes, of the kernels that may have written here.
     widest_store: AtomicU64,
     /// Data has decided which bytes those wrote.
     is_selective: AtomicBool,
+}
+
+impl Written {
+    fn new(size: u64) -> Option<Arc<Self>> {
+        Some(Arc::new(Self {
+            settled: Bitmap::new(size)?,
+            uninitialized_bytes: size.into(),
+            recent: Bitmap::new(size)?,
+            recent_pages: Bitmap::new(size.div_ceil(PAGE))?,
+            page_list: Mutex::default(),
+            masks: Mutex::default(),
+            widest_store: AtomicU64::new(1),
+            is_selective: AtomicBool::new(false),
+        }))
+    }
 }
 
 /// Which bitwise atomics the kernels that have updated a word have. Only with both can a bit get either value.
@@ -70,20 +107,9 @@ pub(crate) struct MaskWord {
 impl AllocationShadow {
     /// `is_requested` says that the program asked for it, so that it is no variable.
     pub(super) fn new(allocation: &Allocation, is_requested: bool) -> Self {
-        let size = allocation.size();
-        let written = || {
-            let (settled, recent, recent_pages) =
-                (Bitmap::new(size)?, Bitmap::new(size)?, Bitmap::new(size.div_ceil(PAGE))?);
-            Some(Written {
-                settled,
-                uninitialized_bytes: size.into(),
-                recent,
-                recent_pages,
-                page_list: Mutex::default(),
-                masks: Mutex::default(),
-                widest_store: AtomicU64::new(1),
-                is_selective: AtomicBool::new(false),
-            })
+        let written = || match PhysicalShadow::known(allocation) {
+            Some(physical) => physical.written.clone(),
+            None => Written::new(allocation.size()),
         };
         let starts_unwritten = match allocation.kind() {
             Kind::Device | Kind::Heap => true,
@@ -102,7 +128,7 @@ impl AllocationShadow {
 
     #[inline]
     fn incomplete(&self) -> Option<&Written> {
-        self.written.as_ref().filter(|written| written.uninitialized_bytes.load(Relaxed) > 0)
+        self.written.as_deref().filter(|written| written.uninitialized_bytes.load(Relaxed) > 0)
     }
 
     #[inline]
@@ -162,7 +188,7 @@ impl AllocationShadow {
 
     /// By an operation that is over.
     pub(super) fn set(&self, addresses: Range<u64>, is_written: bool) {
-        let Some(Written { settled, uninitialized_bytes, .. }) = &self.written else { return };
+        let Some(Written { settled, uninitialized_bytes, .. }) = self.written.as_deref() else { return };
         let words = words_of(self.offsets(addresses));
         if !is_written {
             uninitialized_bytes.fetch_add(
@@ -180,9 +206,13 @@ impl AllocationShadow {
         let (holes, mut next) = (source.holes(from..from + length), to);
         if let Some(theirs) = source.incomplete().filter(|_| !holes.is_empty()) {
             self.note_store(theirs.widest_store.load(Relaxed), theirs.is_selective.load(Relaxed));
-            let masks: Vec<_> =
-                theirs.masks.lock().range(from..from + length).map(|(&at, word)| (at, word.clone())).collect();
-            masks.into_iter().for_each(|(at, word)| self.set_mask(at - from + to, word));
+            let masks: Vec<_> = theirs
+                .masks
+                .lock()
+                .range(source.offsets(from..from + length))
+                .map(|(&at, word)| (at, word.clone()))
+                .collect();
+            masks.into_iter().for_each(|(at, word)| self.set_mask(source.range.start + at - from + to, word));
         }
         for hole in holes.into_iter().map(|hole| hole.start - from + to..hole.end - from + to) {
             self.set(std::mem::replace(&mut next, hole.end)..hole.start, true);
@@ -214,19 +244,21 @@ impl AllocationShadow {
     }
 
     pub(super) fn set_mask(&self, address: u64, word: MaskWord) {
-        self.written.iter().for_each(|written| _ = written.masks.lock().insert(address, word.clone()));
+        self.written
+            .iter()
+            .for_each(|written| _ = written.masks.lock().insert(address - self.range.start, word.clone()));
     }
 
     pub(crate) fn mask(&self, address: u64) -> Option<MaskWord> {
-        self.incomplete()?.masks.lock().get(&address).cloned()
+        self.incomplete()?.masks.lock().get(&address.checked_sub(self.range.start)?).cloned()
     }
 
     /// A word among `addresses` whose bits atomics have only set, or only cleared, and whose others are unwritten.
     pub(super) fn uncleared_flags(&self, addresses: Range<u64>) -> Option<(u64, MaskWord)> {
         let masks = self.incomplete()?.masks.lock();
-        let found =
-            masks.range(addresses).find(|&(&at, word)| !word.updates.are_both() && !self.is_written(at..at + 4));
-        found.map(|(&at, word)| (at, word.clone()))
+        let mut words = masks.range(self.offsets(addresses)).map(|(&offset, word)| (self.range.start + offset, word));
+        let found = words.find(|&(at, word)| !word.updates.are_both() && !self.is_written(at..at + 4));
+        found.map(|(at, word)| (at, word.clone()))
     }
 
     /// The stretches of `addresses` that nothing has written. A running launch counts, since a flag may order a copy

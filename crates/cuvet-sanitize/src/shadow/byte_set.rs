@@ -66,6 +66,13 @@ impl ByteSet {
         self.0.partition_point(|piece| piece.range.end <= address)
     }
 
+    /// Moves all its bytes by a whole number of pages, which may wrap around to move them down.
+    pub(crate) fn shift(&mut self, by: u64) {
+        for Piece { range, .. } in &mut self.0 {
+            *range = range.start.wrapping_add(by)..range.end.wrapping_add(by);
+        }
+    }
+
     pub(crate) fn first(&self) -> Option<u64> {
         self.0.first().and_then(|piece| piece.find_common(piece, &mut |_| true))
     }

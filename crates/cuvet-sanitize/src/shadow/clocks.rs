@@ -82,7 +82,25 @@ pub(super) struct Clocks {
     issued_with: BTreeMap<u64, Arc<VectorClock>>,
 }
 
+/// Whether the stream is one of that process's, which counts from 0.
+fn is_of(stream: u64, process: u16) -> bool {
+    StreamPosition::parts_of(stream).0 as u16 == process
+}
+
 impl Clocks {
+    /// Takes in another process's clocks, as if it had issued all its operations just now. Gives by how much their numbers
+    /// have grown.
+    pub(super) fn absorb(&mut self, mut other: Self) -> u64 {
+        let offset = self.issued;
+        other.streams.values_mut().flat_map(|stream| &mut stream.pending).for_each(|pending| pending.number += offset);
+        self.streams.extend(other.streams);
+        self.issued_with.extend(other.issued_with.into_iter().map(|(number, clock)| (number + offset, clock)));
+        Arc::make_mut(&mut self.host).join(&other.host);
+        (self.host_time, self.is_host_time_private) = (self.host_time.max(other.host_time), false);
+        self.issued += other.issued;
+        offset
+    }
+
     pub(super) fn issue(&mut self, at: StreamPosition, after: Vec<StreamPosition>) {
         (self.issued, self.is_host_time_private) = (self.issued + 1, false);
         self.issued_with.insert(self.issued, self.host.clone());
@@ -218,15 +236,17 @@ impl Clocks {
         self.issued_with.first_key_value().is_none_or(|oldest| *oldest.0 > count)
     }
 
-    pub(super) fn is_all_awaited(&self) -> bool {
-        self.streams.iter().all(|(&id, stream)| self.host_knows(StreamPosition { stream: id, position: stream.issued }))
+    /// In one process, or with `None` in all.
+    pub(super) fn is_all_awaited(&self, process: Option<u16>) -> bool {
+        let mut streams = self.streams.iter().filter(|(id, _)| process.is_none_or(|process| is_of(**id, process)));
+        streams.all(|(&id, stream)| self.host_knows(StreamPosition { stream: id, position: stream.issued }))
     }
 
-    /// Whether an operation that is not over could be unordered with what the host does now.
-    pub(super) fn has_pending_beside_host(&self) -> bool {
+    /// Whether an operation of the process that is not over could be unordered with what the host does now.
+    pub(super) fn has_pending_beside_host(&self, process: u16) -> bool {
         let next = |(&id, stream): (&u64, &Stream)| {
             let is_unknown = !self.host_knows(StreamPosition { stream: id, position: stream.issued });
-            (is_unknown && !stream.pending.is_empty()).then_some(id)
+            (is_unknown && !stream.pending.is_empty() && is_of(id, process)).then_some(id)
         };
         let mut beside: Vec<u64> = self.streams.iter().filter_map(next).collect();
         // What is held up by an operation that waits for the host will come after the host.

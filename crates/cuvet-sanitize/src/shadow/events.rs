@@ -1,10 +1,11 @@
 //! Follows the program's calls to the runtime.
 
-use cuvet_device::memory::Kind;
+use cuvet_device::memory::{Denial, Kind};
 use cuvet_device::{Event, EventKind};
 use cuvet_ir::address_map;
 use cuvet_report::{Finding, Report, Rule, Severity};
 
+use super::allocation::PhysicalShadow;
 use super::{ProcessShadow, Record};
 use crate::log::bytes;
 
@@ -27,13 +28,20 @@ impl ProcessShadow {
         let verb = |write: bool| if write { "writes" } else { "reads" };
         match &event.kind {
             EventKind::Allocated { allocation, .. } => {
-                let record = Record::new(allocation, Some(event.site.clone()));
-                self.records.lock().insert(allocation.address(), record);
+                let home = (allocation.kind() == Kind::Device).then(|| self.place(allocation)).flatten();
+                let record = Record { home, ..Record::new(allocation, Some(event.site.clone())) };
+                let records = &mut *self.records.lock();
+                // A mapping may cover the addresses of several earlier ones.
+                records.extract_if(allocation.range(), |_, _| true).for_each(drop);
+                records.insert(allocation.address(), record);
             }
             EventKind::Freed { allocation, .. } => {
                 // A module's variables are not announced.
                 self.know(allocation);
                 self.free(allocation.address(), event);
+                if let Some(physical) = PhysicalShadow::known(allocation).filter(|_| !allocation.is_alias()) {
+                    physical.freed.get_or_init(|| event.site.clone());
+                }
             }
             EventKind::HostWrote { bytes } => {
                 let shadow = bytes.first().and_then(|first| self.shadow_at(first.start));
@@ -44,6 +52,10 @@ impl ProcessShadow {
                 return self.check_read_back(memory, &event.site, [to, from], extent).into_iter().collect();
             }
             &EventKind::Filled { to, extent, .. } => to.rows(extent).for_each(|to| self.copy(to, None, extent.width)),
+            EventKind::Denied { call, address, denial, refusal } => {
+                let rule = if *denial == Denial::FreedByExporter { Rule::UseAfterFree } else { Rule::MemoryProtection };
+                return about(rule, format!("{call} fails: {}", refusal.reason), *address);
+            }
             EventKind::InvalidFree { call, address, refusal } => {
                 return about(Rule::InvalidFree, format!("{call} fails: {}", refusal.reason), *address);
             }
@@ -92,16 +104,26 @@ impl ProcessShadow {
         }
         freed.push_back(address);
         if freed.len() as u64 > self.limits.freed_allocations {
-            freed.pop_front().and_then(|oldest| records.remove(&oldest));
+            // Its address may have been mapped again.
+            let oldest = freed.pop_front().filter(|oldest| records.get(oldest).is_some_and(|old| old.freed.is_some()));
+            oldest.and_then(|oldest| records.remove(&oldest));
         }
     }
 
     /// A copy carries along which bytes are unwritten.
-    fn copy(&self, to: u64, from: Option<u64>, length: u64) {
-        let Some(target) = self.shadow_at(to) else { return };
-        match from.and_then(|from| Some((self.shadow_at(from)?, from))) {
-            Some((source, from)) => target.copy(to, &source, from, length),
-            None => target.set(to..to + length, true),
+    pub(super) fn copy(&self, to: u64, from: Option<u64>, length: u64) {
+        let mut done = 0;
+        // Either end may run on into the next mapping.
+        while let Some(target) = (done < length).then(|| self.shadow_at(to + done)).flatten() {
+            let (to, mut part) = (to + done, (length - done).min(target.range.end - (to + done)));
+            match from.and_then(|from| Some((self.shadow_at(from + done)?, from + done))) {
+                Some((source, from)) => {
+                    part = part.min(source.range.end - from);
+                    target.copy(to, &source, from, part);
+                }
+                None => target.set(to..to + part, true),
+            }
+            done += part;
         }
     }
 

@@ -49,12 +49,35 @@ pub(crate) struct Phase {
     pub(crate) is_after_trigger: bool,
 }
 
+/// How far a launch's atomics and fences reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Scopes {
+    pub(crate) device: usize,
+    /// Some of the accesses are atomic only within that GPU.
+    pub(crate) has_narrow_atomic: bool,
+    /// The kernel has a fence or a release that other GPUs see.
+    pub(crate) releases_to_system: bool,
+}
+
+impl Scopes {
+    /// Both, if they are those of launches on different GPUs.
+    pub(super) fn across(pair: [Option<Self>; 2]) -> Option<[Self; 2]> {
+        Some([pair[0]?, pair[1]?]).filter(|[a, b]| a.device != b.device)
+    }
+}
+
 /// All that one operation does to one allocation in one way.
 pub(crate) struct Access {
-    /// Its first address.
+    /// Its first address, or in the stream model its [home](super::aliases::Home).
     pub(crate) allocation: u64,
+    /// In the stream model, the address and process at which the operation has the allocation.
+    pub(crate) mapping: u64,
+    /// How far `bytes` have been moved from the operation's own addresses, which `values` and `sites` keep.
+    pub(crate) shift: u64,
     pub(crate) role: Role,
     pub(crate) phase: Phase,
+    /// For a launch.
+    pub(crate) scopes: Option<Scopes>,
     pub(crate) bytes: ByteSet,
     pub(crate) values: Option<Values>,
     /// A launch's instructions, each with the lowest and highest bytes that it touched.
@@ -62,18 +85,38 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    pub(super) fn new(allocation: u64, role: Role, bytes: ByteSet) -> Self {
-        Self { allocation, role, phase: Phase::default(), bytes, values: None, sites: Vec::new() }
+    pub(crate) fn new(allocation: u64, role: Role, bytes: ByteSet) -> Self {
+        Self {
+            allocation,
+            mapping: allocation,
+            shift: 0,
+            role,
+            phase: Phase::default(),
+            scopes: None,
+            bytes,
+            values: None,
+            sites: Vec::new(),
+        }
     }
 
     /// Where instructions interleave, as for the members of a structure, that which starts nearest is the likeliest.
     pub(super) fn site_of(&self, address: u64) -> Option<&Site> {
+        let address = address.wrapping_sub(self.shift);
         let around = self.sites.iter().filter(|(range, _)| range.contains(&address));
         around.min_by_key(|(range, _)| address - range.start).map(|(_, site)| site)
     }
 
+    /// Whether both are strong, and yet not atomic with respect to each other.
+    pub(super) fn lacks_scope_for(&self, other: &Self) -> bool {
+        let roles = [self.role, other.role];
+        roles.iter().all(|role| role.is_strong())
+            && roles.iter().any(|role| role.writes())
+            && Scopes::across([self.scopes, other.scopes])
+                .is_some_and(|both| both.iter().any(|one| one.has_narrow_atomic))
+    }
+
     fn agrees_with(&self, other: &Self, address: u64) -> bool {
-        let value = |access: &Self| access.values.as_ref()?.at(address);
+        let value = |access: &Self| access.values.as_ref()?.at(address.wrapping_sub(access.shift));
         value(self).is_some_and(|ours| Some(ours) == value(other))
     }
 }
@@ -88,6 +131,10 @@ pub(super) enum Actor {
     Transfer {
         is_small: bool,
     },
+    /// A stream's write of a value.
+    Signal,
+    /// A stream's wait for a value.
+    Wait,
     Allocation,
     Free,
     Host,
@@ -105,7 +152,7 @@ pub(super) struct Operation {
 impl Operation {
     /// Whether it may use a kernel's flag, though it has no atomics.
     pub(super) fn may_use_flags(&self) -> bool {
-        matches!(self.actor, Actor::Host | Actor::Transfer { is_small: true })
+        matches!(self.actor, Actor::Host | Actor::Signal | Actor::Transfer { is_small: true })
     }
 }
 
@@ -153,7 +200,20 @@ impl History {
 
     /// The lowest byte at which the result depends on which of the two comes first.
     pub(super) fn conflict(&self, a: &Entry, b: &Entry) -> Option<u64> {
-        if !roles_conflict([a, b].map(|entry| entry.access.role), [a, b].map(|entry| entry.operation.may_use_flags())) {
+        if a.access.lacks_scope_for(&b.access) {
+            return a.access.bytes.find_common(&b.access.bytes, |_| true);
+        }
+        // However large a copy or memset is, it may be what a stream waits for.
+        let releases = |a: &Entry, b: &Entry| {
+            matches!((a.operation.actor, b.operation.actor), (Actor::Transfer { .. }, Actor::Wait))
+        };
+        if releases(a, b)
+            || releases(b, a)
+            || !roles_conflict(
+                [a, b].map(|entry| entry.access.role),
+                [a, b].map(|entry| entry.operation.may_use_flags()),
+            )
+        {
             return None;
         }
         let first = a.access.bytes.find_common(&b.access.bytes, |_| true)?;
@@ -193,6 +253,7 @@ impl History {
             let (old, access) = (&mut entries[index], &new.access);
             let is_repeat = (old.access.role, old.access.phase) == (access.role, access.phase)
                 && old.operation.call == new.operation.call
+                && old.access.mapping == access.mapping
                 && old.access.bytes == access.bytes;
             if is_repeat && old.access.values == access.values {
                 new.since = old.since;

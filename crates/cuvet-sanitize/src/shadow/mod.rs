@@ -3,6 +3,7 @@
 //! That is shadow memory for each allocation, with a bit for each written byte, and the happens-before of streams and the
 //! host. Whatever the host stores counts as written.
 
+mod aliases;
 mod allocation;
 mod bitmap;
 mod byte_set;
@@ -12,26 +13,29 @@ mod history;
 mod read_back;
 mod stream_events;
 mod stream_races;
+mod stream_values;
 mod streams;
 mod values;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::{Allocation, Kind};
 use cuvet_ir::address_map;
-use cuvet_report::{Finding, Limits, Rule};
+use cuvet_report::{Finding, Limits, Location, Rule};
 use parking_lot::Mutex;
 
 use crate::log::bytes;
 use crate::{LaunchContext, Suppressions, Suspicions};
+use aliases::Home;
+pub use aliases::SharedStreams;
 pub(crate) use allocation::{AllocationShadow, BitUpdates, MaskWord};
 pub(crate) use bitmap::words_of;
 pub(crate) use byte_set::ByteSetBuilder;
-pub(crate) use history::{Access, Phase, Role};
+pub(crate) use history::{Access, Phase, Role, Scopes};
 use streams::Streams;
 pub(crate) use streams::{FlagUse, Overlap};
 pub(crate) use values::{Stores, Values};
@@ -42,7 +46,14 @@ pub struct ProcessShadow {
     /// By address.
     records: Mutex<BTreeMap<u64, Record>>,
     freed: Mutex<std::collections::VecDeque<u64>>,
-    streams: Mutex<Streams>,
+    /// Counts from 0.
+    process: u16,
+    own_streams: Mutex<Streams>,
+    /// It takes the place of the process's own model once that `shares` anything.
+    shared: Arc<SharedStreams>,
+    shares: AtomicBool,
+    /// Some physical memory has had a second address.
+    has_aliases: AtomicBool,
     /// How many stamp numbers have been handed out.
     pub(crate) numbers: AtomicU64,
 }
@@ -60,6 +71,9 @@ struct Record {
     /// `None` for variables, and for what device code allocated.
     allocated: Option<CallSite>,
     freed: Option<CallSite>,
+    /// For device memory that the program asked for.
+    home: Option<Home>,
+    is_alias: bool,
     /// `None` once it is freed.
     shadow: Option<Arc<AllocationShadow>>,
 }
@@ -67,14 +81,22 @@ struct Record {
 impl Record {
     fn new(allocation: &Allocation, allocated: Option<CallSite>) -> Self {
         let shadow = Some(Arc::new(AllocationShadow::new(allocation, allocated.is_some())));
-        Record { range: allocation.range(), kind: allocation.kind(), allocated, freed: None, shadow }
+        Record {
+            range: allocation.range(),
+            kind: allocation.kind(),
+            allocated,
+            freed: None,
+            home: None,
+            is_alias: allocation.is_alias(),
+            shadow,
+        }
     }
 }
 
 impl ProcessShadow {
     pub fn new(limits: Limits, suppressions: Arc<Suppressions>) -> Self {
-        let (records, freed, streams, numbers) = Default::default();
-        Self { limits, suppressions, records, freed, streams, numbers }
+        let (records, freed, own_streams, shared, shares, has_aliases, numbers) = Default::default();
+        Self { limits, suppressions, records, freed, process: 0, own_streams, shared, shares, has_aliases, numbers }
     }
 
     pub(crate) fn of(&self, allocation: &Allocation) -> Arc<AllocationShadow> {
@@ -119,19 +141,33 @@ impl ProcessShadow {
             .filter(|near| distance(near) < self.limits.near_address)?;
         let (range, kind, allocated, freed) =
             (record.range.clone(), record.kind, record.allocated.clone(), record.freed.clone());
+        let [noun, made, ended] = match record.is_alias {
+            true => ["a mapping", "mapped", "unmapped"],
+            false => [if kind == Kind::Variable { "a variable" } else { "an allocation" }, "allocated", "freed"],
+        };
         drop(records);
         let place = match address {
             _ if address < range.start => format!("{} before", bytes(range.start - address)),
             _ if address >= range.end => format!("{} past the end of", bytes(address - range.end)),
             _ => format!("{} into", bytes(address - range.start)),
         };
-        let noun = if kind == Kind::Variable { "a variable" } else { "an allocation" };
         let at = |what: &str, site: Option<CallSite>| {
             site.and_then(|site| self.suppressions.call_location(&site))
                 .map(|at| format!(", {what} at {}:{}", at.file.display(), at.line))
         };
-        let history: String = [at("allocated", allocated), at("freed", freed)].into_iter().flatten().collect();
+        let history: String = [at(made, allocated), at(ended, freed)].into_iter().flatten().collect();
         Some(format!("the address is {place} {noun} of {}{history}", bytes(range.end - range.start)))
+    }
+
+    /// Where the program asked for the allocation, if it did.
+    pub fn allocated_at(&self, allocation: &Allocation) -> Option<Location> {
+        let site = self.records.lock().get(&allocation.address())?.allocated.clone()?;
+        self.suppressions.call_location(&site)
+    }
+
+    /// Where the process that exported the memory has freed it.
+    pub fn freed_by_exporter_at(&self, allocation: &Allocation) -> Option<Location> {
+        self.suppressions.call_location(allocation::PhysicalShadow::known(allocation)?.freed.get()?)
     }
 
     /// What is wrong with using an address that no live allocation holds.

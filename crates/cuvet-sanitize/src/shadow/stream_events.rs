@@ -1,6 +1,7 @@
 //! Feeds the stream model with the program's calls and launches.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::{Allocation, Memory};
@@ -8,6 +9,7 @@ use cuvet_device::{Event, EventKind, Extent, FreeOrder, Region, StreamPosition};
 use cuvet_report::{Finding, Limit, Report, Rule};
 
 use super::ProcessShadow;
+use super::aliases::Home;
 use super::clocks::Timestamp;
 use super::history::{Access, Actor, Operation, Role};
 use super::streams::{Cause, FlagUse, Race, Streams};
@@ -19,7 +21,7 @@ use crate::fast_pass::Accesses;
 const WIDEST_FLAG: u64 = 16;
 
 /// `None` for a launch that is in no program's stream.
-fn operation(
+pub(super) fn operation(
     streams: &mut Streams,
     at: StreamPosition,
     actor: Actor,
@@ -29,10 +31,14 @@ fn operation(
     Some(Operation { time: streams.clocks.timestamp(at)?, actor, call: call.clone(), name: name.into(), lines: None })
 }
 
-/// `None` for pageable memory, which a stream has done with by the time that its call returns.
-fn rows(memory: &Memory, region: Region, extent: Extent, role: Role) -> Option<Access> {
-    let bytes = region.rows(extent).map(|row| row..row + extent.width).collect();
-    Some(Access::new(memory.find(region.address)?.address(), role, bytes))
+/// One access for each allocation that the rows lie in. There is none for pageable memory, which a stream has done with by
+/// the time that its call returns.
+fn rows(memory: &Memory, region: Region, extent: Extent, role: Role) -> impl Iterator<Item = Access> + use<> {
+    let pieces = memory.pieces(region.address, region.span(extent)).unwrap_or_default();
+    pieces.into_iter().map(move |(allocation, piece)| {
+        let bytes = region.rows(extent).map(|row| row.max(piece.start)..(row + extent.width).min(piece.end));
+        Access::new(allocation.address(), role, bytes.collect())
+    })
 }
 
 /// The rows, end to end.
@@ -56,14 +62,17 @@ impl ProcessShadow {
         let mut races = Vec::new();
         match &event.kind {
             EventKind::Issued { at, after, may_start_early } => {
-                self.streams.lock().issue(*at, after.clone(), *may_start_early)
+                self.streams().issue(*at, after.clone(), *may_start_early)
             }
-            EventKind::Awaiting { points } => self.streams.lock().awaiting.clone_from(points),
-            EventKind::HostFunctionStarts { at } => self.streams.lock().start_host_function(*at),
-            EventKind::Finished { at } => self.streams.lock().finish(*at),
-            EventKind::Awaited { points } => self.streams.lock().wait(points),
+            EventKind::Awaiting { points } => self.streams().awaiting.clone_from(points),
+            EventKind::HostFunctionStarts { at } => self.streams().start_host_function(*at),
+            EventKind::Finished { at } => self.streams().finish(*at),
+            EventKind::Awaited { points } => self.streams().wait(points),
+            EventKind::Shares => self.share_streams(),
+            // The history of the memory goes on.
+            EventKind::Allocated { allocation, .. } if allocation.is_alias() => {}
             EventKind::Allocated { allocation, at } => {
-                let streams = &mut *self.streams.lock();
+                let streams = &mut *self.streams();
                 let operation = at.map(|at| Operation {
                     time: Timestamp { at, ..Timestamp::default() },
                     actor: Actor::Allocation,
@@ -71,7 +80,7 @@ impl ProcessShadow {
                     name: "cudaMallocAsync".into(),
                     lines: None,
                 });
-                streams.allocate(allocation.address(), operation);
+                streams.allocate(self.own_home(allocation.address()).0, operation);
             }
             EventKind::Freed { allocation, order } => races = self.add_free(allocation, *order, call),
             &EventKind::Copied { at, to, from, extent, ref memory } => {
@@ -81,26 +90,28 @@ impl ProcessShadow {
                     let bytes = (extent.bytes() <= self.max_kept_values()).then(read).flatten();
                     Access { values: bytes.map(|bytes| Values::Rows { to, extent, bytes }), ..write }
                 });
-                let accesses = write.into_iter().chain(rows(memory, from, extent, Role::Read)).collect();
+                let accesses = write.chain(rows(memory, from, extent, Role::Read)).collect();
                 races = self.add_transfer(at, call, "a copy", extent, accesses);
             }
-            &EventKind::Filled { at, to, extent, pattern, is_signal, ref memory } => {
-                let role = if is_signal { Role::Signal } else { Role::Write };
-                let write =
-                    rows(memory, to, extent, role).map(|write| Access { values: Some(Values::Fill(pattern)), ..write });
-                races = self.add_transfer(at, call, "a memset", extent, write.into_iter().collect());
-                if let Some(flag) = memory.find(to.address).filter(|_| is_signal) {
-                    let (allocation, is_host_visible) = (flag.address(), flag.kind().is_host_visible());
-                    self.use_flag(at, FlagUse { allocation, role, is_host_visible, releases: true });
-                }
+            &EventKind::Filled { at, to, extent, pattern, ref memory } => {
+                let write = rows(memory, to, extent, Role::Write);
+                let write = write.map(|write| Access { values: Some(Values::Fill(pattern)), ..write });
+                races = self.add_transfer(at, call, "a memset", extent, write.collect());
+            }
+            &EventKind::WritesValue { at, word, old, new, ref memory } => {
+                report.findings = self.write_value((at, call), word, [old, new], memory).unwrap_or_default();
+            }
+            &EventKind::WaitsForHost { at } => self.streams().clocks.may_wait_for_host(at),
+            &EventKind::ValueArrived { at, wait, ref memory } => {
+                report.findings = self.end_wait((at, call), wait, memory).unwrap_or_default();
             }
             EventKind::HostAccessed { allocation, bytes, write } => {
-                let mut streams = self.streams.lock();
-                races = streams.host_access(*allocation, bytes.clone(), role_of_host(*write), call);
+                let (mut streams, Home(allocation)) = (self.streams(), self.own_home(*allocation));
+                races = streams.host_access(allocation, bytes.clone(), role_of_host(*write), call);
                 if streams.accesses_beside_pending > self.limits.host_accesses_beside_poll {
                     streams.let_polls_wait_for_host();
                 }
-                if streams.accesses_beside_finished > self.limits.host_accesses && streams.stop_watching(*allocation) {
+                if streams.accesses_beside_finished > self.limits.host_accesses && streams.stop_watching(allocation) {
                     let gap = self.limits.gap(Limit::HostAccesses, "the host's races with the device");
                     report.push_gap(gap.at(self.suppressions.call_location(call)));
                     report.limits.insert(Limit::HostAccesses, 1);
@@ -111,7 +122,7 @@ impl ProcessShadow {
                 report.push_gap(gap.at(self.suppressions.call_location(call)));
                 report.limits.insert(Limit::GraphBranches, 1);
             }
-            EventKind::HostBufferDied { at, copy, death } if !self.streams.lock().clocks.host_knows(*at) => {
+            EventKind::HostBufferDied { at, copy, death } if !self.streams().clocks.host_knows(*at) => {
                 report.findings.push(self.dead_buffer(copy, death.as_ref()));
             }
             _ => {}
@@ -139,64 +150,77 @@ impl ProcessShadow {
         extent: Extent,
         accesses: Vec<Access>,
     ) -> Vec<Race> {
-        let (streams, actor) = (&mut *self.streams.lock(), Actor::Transfer { is_small: extent.bytes() <= WIDEST_FLAG });
+        let accesses = accesses.into_iter().map(|access| self.at_home(access)).collect();
+        let (streams, actor) = (&mut *self.streams(), Actor::Transfer { is_small: extent.bytes() <= WIDEST_FLAG });
         operation(streams, at, actor, call, name)
             .map_or_else(Vec::new, |operation| streams.add(operation, accesses, None))
     }
 
     fn add_free(&self, allocation: &Allocation, order: FreeOrder, call: &CallSite) -> Vec<Race> {
-        let streams = &mut *self.streams.lock();
+        let whole = Access::new(allocation.address(), Role::Write, [allocation.range()].into_iter().collect());
+        let whole = self.at_home(whole);
+        let streams = &mut *self.streams();
+        let mut by_host = |name: &str| {
+            let time = streams.clocks.host_timestamp();
+            Operation { time, actor: Actor::Free, call: call.clone(), name: name.into(), lines: None }
+        };
         let free = match order {
-            FreeOrder::AfterAll => None,
-            FreeOrder::InStream(at) => operation(streams, at, Actor::Free, call, "cudaFreeAsync"),
-            FreeOrder::AtOnce => {
-                let time = streams.clocks.host_timestamp();
-                Some(Operation { time, actor: Actor::Free, call: call.clone(), name: "cudaFree".into(), lines: None })
+            FreeOrder::Unmapped => {
+                let unmap = by_host("cuMemUnmap");
+                return streams.unmap(unmap, whole);
             }
+            // The memory is another process's, which may go on using it.
+            _ if allocation.is_alias() => return Vec::new(),
+            FreeOrder::AfterAll => None,
+            FreeOrder::AtOnce => Some(by_host("cudaFree")),
+            FreeOrder::InStream(at) => operation(streams, at, Actor::Free, call, "cudaFreeAsync"),
         };
         let Some(free) = free else {
-            streams.release(allocation.address());
+            streams.release(whole.allocation);
             return Vec::new();
         };
-        let whole = Access::new(allocation.address(), Role::Write, [allocation.range()].into_iter().collect());
         streams.add(free, vec![whole], None)
     }
 
     pub(super) fn add_launch(&self, context: &LaunchContext, accesses: Accesses) -> Vec<Finding> {
         let (launch, actor) = (context.launch, Actor::Launch { releases: accesses.releases });
-        let mut streams = self.streams.lock();
+        let all: Vec<Access> = accesses.all.into_iter().map(|access| self.at_home(access)).collect();
+        let aliased = self.check_aliases(context, &all);
+        let mut streams = self.streams();
         let Some(operation) = operation(&mut streams, launch.at, actor, &launch.site, context.name) else {
             return Vec::new();
         };
         let operation = Operation { lines: Some(context.lines.clone()), ..operation };
-        let mut races = streams.add(operation, accesses.all, Some(accesses.overlap));
+        let mut races = streams.add(operation, all, Some(accesses.overlap));
         // Finding a line may take a build, which must not hold up the program's calls.
         drop(streams);
         // CUB's kernels read early what the one before has written, where that one lets them start only as it ends.
         races.retain(|race| race.cause != Cause::EarlyStart || !context.suppress_in_kernel(Rule::StreamRace));
-        self.findings_of(races)
+        aliased.into_iter().chain(self.findings_of(races)).collect()
     }
 
     pub(crate) fn runs_alone(&self, at: StreamPosition) -> bool {
-        self.streams.lock().runs_alone(at)
+        // Only a footprint shows a launch that uses two addresses of the same memory.
+        !self.has_aliases.load(Relaxed) && self.streams().runs_alone(at)
     }
 
     pub(crate) fn use_flag(&self, at: StreamPosition, used: FlagUse) {
-        self.streams.lock().use_flag(at, used);
+        let Home(allocation) = self.home(used.allocation);
+        self.streams().use_flag(at, FlagUse { allocation, ..used });
     }
 
     /// How many of the bytes that an operation writes have their values kept.
     pub(crate) fn max_kept_values(&self) -> u64 {
-        if self.streams.lock().has_several { u64::MAX } else { self.limits.first_stream_values }
+        if self.streams().has_several { u64::MAX } else { self.limits.first_stream_values }
     }
 
     /// The addresses around `address` at which such an access of the host's needs no look, until more work is issued.
     pub fn unclaimed(&self, allocation: u64, address: u64, write: bool) -> Range<u64> {
-        self.streams.lock().unclaimed(allocation, address, role_of_host(write))
+        self.streams().unclaimed(self.own_home(allocation).0, address, role_of_host(write))
     }
 
     /// Whether the host knows that all the work that it has issued is over.
     pub fn is_all_awaited(&self) -> bool {
-        self.streams.lock().clocks.is_all_awaited()
+        self.streams().clocks.is_all_awaited(Some(self.process))
     }
 }

@@ -1,10 +1,13 @@
 //! Words a race between streams, or with the host, as a finding.
 
+use cuvet_device::StreamPosition;
+use cuvet_engine::Site;
 use cuvet_report::{Finding, Location, Rule};
 
 use super::ProcessShadow;
 use super::history::Actor;
 use super::streams::{Cause, Race, Side};
+use crate::Lines;
 
 fn verb(side: &Side) -> &'static str {
     match side.operation.actor {
@@ -25,10 +28,16 @@ fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, Stri
          graph, make the one node depend on the other"
     );
     let host_wait = format!("wait for {the_first} first, with cudaStreamSynchronize or cudaEventSynchronize");
+    let [(later_process, later_device, _), (earlier_process, earlier_device, _)] =
+        [later, earlier].map(|side| StreamPosition::parts_of(side.operation.time.at.stream));
     match (later.operation.actor, earlier.operation.actor) {
         _ if *cause == Cause::EarlyStart => (
             format!("{second} may start before {first} ends, and touches the same memory before it waits"),
             format!("call cudaGridDependencySynchronize() in {second} before this access"),
+        ),
+        _ if *cause == Cause::Unmapped => (
+            format!("cuMemUnmap unmaps memory that {first} may still be using"),
+            format!("cuMemUnmap does not wait for the device; {host_wait}"),
         ),
         (Actor::Host, _) => {
             let message = format!("host code {} memory that {first} may still be using", verb(later));
@@ -42,6 +51,29 @@ fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, Stri
             format!("cudaFree does not wait if the memory is from a pool; use cudaFreeAsync, or {host_wait}"),
         ),
         (Actor::Free, _) => (format!("{second} frees memory that {first} may still be using in another stream"), event),
+        (_, actor) if actor != Actor::Host && later_process != earlier_process => (
+            format!("{second} and {first} touch the same memory from different processes, in no fixed order"),
+            format!(
+                "wait for {the_first} before its process lets the other go on; or record an interprocess event after \
+                 it, and call cudaStreamWaitEvent before {the_second}"
+            ),
+        ),
+        (Actor::Launch { .. }, Actor::Launch { .. })
+            if *cause == Cause::Unordered && later.role.is_strong() && earlier.role.is_strong() =>
+        {
+            (
+                format!(
+                    "{second} and {first} use atomics on the same memory from different GPUs, and those are atomic only within one"
+                ),
+                "use atomicAdd_system and its kin, or cuda::thread_scope_system".into(),
+            )
+        }
+        (_, actor) if actor != Actor::Host && later_device != earlier_device => (
+            format!(
+                "{second} on GPU {later_device} and {first} on GPU {earlier_device} touch the same memory, in no fixed order"
+            ),
+            format!("default streams, cudaDeviceSynchronize and __threadfence cover one GPU only; {event}"),
+        ),
         _ => (format!("{second} and {first} touch the same memory from different streams, in no fixed order"), event),
     }
 }
@@ -72,5 +104,9 @@ impl ProcessShadow {
 /// The user's own line, if the access has one.
 fn instruction_of(side: &Side) -> Option<Location> {
     let (site, lines) = side.site.as_ref().zip(side.operation.lines.as_ref())?;
+    users_line(&**lines, site)
+}
+
+pub(super) fn users_line(lines: &dyn Lines, site: &Site) -> Option<Location> {
     lines.shown(site).into_iter().find(|location| lines.is_users(&location.file))
 }

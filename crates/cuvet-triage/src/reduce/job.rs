@@ -42,11 +42,13 @@ pub fn reduce(
     cuvet: PathBuf,
     out: &Path,
     threads: usize,
+    devices: Option<u8>,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Reduced> {
     let (out, (toolchain, trial)) = (Folder::new(out)?, program.trial(cuvet)?);
+    let trial = Trial { devices, ..trial };
     progress("checking the program");
-    let (original, launches) = check(program, threads)?;
+    let (original, launches) = check(program, threads, devices)?;
     if !blames_compiler(&original) {
         let why = format!("the verdict is `{}`, and only a compiler's fault can be reduced", original.verdict());
         return Err(Error::Unsuitable(why));
@@ -81,11 +83,12 @@ pub fn reduce(
 }
 
 /// With the first launch that ptxas gets wrong, once for each module that its kernel may be in.
-fn check(program: &Program, threads: usize) -> Result<(Report, Vec<Case>)> {
+fn check(program: &Program, threads: usize, devices: Option<u8>) -> Result<(Report, Vec<Case>)> {
     let cases = Arc::new(Mutex::new(Vec::new()));
     let found = cases.clone();
     let settings = Settings {
         threads,
+        devices: devices.map(usize::from),
         program_output_to_stderr: true,
         on_launch: Some(Arc::new(move |report, texts, capture| {
             let mut found = found.lock();

@@ -34,6 +34,7 @@ impl Program {
         let mut cuvet = Command::new(env!("CARGO_BIN_EXE_cuvet"));
         cuvet.args(command).args(["--with", toolchain.or(self.setting("with")).unwrap_or(USUAL_TOOLCHAIN)]);
         cuvet.args(self.setting("flags").map(|flags| format!("--flags={flags}")));
+        cuvet.args(self.setting("devices").map(|count| format!("--devices={count}")));
         cuvet.arg(&self.path).arg("--").args(arguments).output().unwrap()
     }
 }

@@ -2,7 +2,6 @@
 
 use cuvet_device::CudaError;
 
-use crate::api::call::require_device;
 use crate::api::prelude::*;
 use crate::api::table;
 
@@ -28,7 +27,7 @@ calls! {
     Driver {
         cuDeviceGet => |call: &Call, to: Pointer<i32>, device: i32| answer(call, device, to, device),
         cuDeviceGetUuid => |call: &Call, to: Pointer<[u8; 16]>, device: i32| {
-            answer(call, device, to, call.gpu().uuid())
+            call.write(to, call.gpu().uuid(call.gpus()[call.ordinal(device)?]))
         },
         cuDeviceTotalMem => |call: &Call, to: Pointer<u64>, device: i32| {
             answer(call, device, to, call.gpu().memory_bytes)
@@ -38,11 +37,16 @@ calls! {
         },
         cuDeviceGetName => name,
         cuDeviceGetAttribute => attribute,
-        cuModuleGetLoadingMode => |call: &Call, to: Pointer<u32>| call.write(to, LAZY_LOADING),
+        cuModuleGetLoadingMode => |call: &Call, to: Pointer<u32>| {
+            call.write(to, if call.process.environment(call.channel).loads_eagerly { EAGER_LOADING } else { LAZY_LOADING })
+        },
     }
 }
 
+const EAGER_LOADING: u32 = 1;
 const LAZY_LOADING: u32 = 2;
+/// The attributes of virtual memory management, which only the driver has, as an H200 gives them.
+const VIRTUAL_MEMORY: [(u32, i32); 6] = [(102, 1), (103, 1), (104, 0), (105, 0), (107, 1), (110, 1)];
 
 fn initialise(call: &Call, flags: u32) -> Result {
     require!(flags == 0, INVALID_VALUE, "the flags must be 0");
@@ -57,7 +61,7 @@ fn initialise(call: &Call, flags: u32) -> Result {
 }
 
 fn answer<T: bytemuck::Pod>(call: &Call, device: i32, to: Pointer<T>, value: T) -> Result {
-    require_device(device).and_then(|()| call.write(to, value))
+    call.ordinal(device).and_then(|_| call.write(to, value))
 }
 
 fn describe_error(call: &Call, error: u32, to: Pointer<u64>, text: Option<&str>) -> Result {
@@ -104,15 +108,16 @@ fn refuse_private_table(call: &Call, to: Pointer<u64>) -> Result {
 }
 
 fn name(call: &Call, to: Pointer<u8>, room: i32, device: i32) -> Result {
-    require_device(device)?;
+    call.ordinal(device)?;
     call.write_text(to, room as i64 as u64, call.gpu().name)
 }
 
 fn attribute(call: &Call, to: Pointer<i32>, attribute: u32, device: i32) -> Result {
-    // The numbers that only the driver has are about features which cuvet lacks, such as virtual memory.
+    // The other numbers that only the driver has are about features which cuvet lacks.
     const LAST: u32 = 200;
     require!((1..=LAST).contains(&attribute), INVALID_VALUE, "there is no attribute {attribute}");
-    let value = call.gpu().attribute(attribute);
+    let own = VIRTUAL_MEMORY.iter().find(|row| row.0 == attribute).map(|row| row.1);
+    let value = call.gpu().attribute_at(attribute, call.gpus()[call.ordinal(device)?]).or(own);
     if value.is_none() {
         call.withhold("cuvet lacks a feature of the GPU that the program asked about");
     }

@@ -19,14 +19,17 @@ calls! {
             start(call, LaunchRequest { attributes: cooperative(), ..request }, stream)
         },
         cuLaunchKernelEx => launch_with_attributes,
-        cuFuncGetAttribute | cuKernelGetAttribute => attribute,
-        cuKernelSetAttribute => |call: &Call, attribute: u32, value: i32, kernel: u64| {
-            functions::set_attribute(call, kernel, attribute, value)
+        cuFuncGetAttribute => attribute,
+        cuKernelGetAttribute => |call: &Call, to: Pointer<u32>, which: u32, kernel: u64, device: i32| {
+            call.select(device).and_then(|_| attribute(call, to, which, kernel))
+        },
+        cuKernelSetAttribute => |call: &Call, attribute: u32, value: i32, kernel: u64, device: i32| {
+            call.select(device).and_then(|_| functions::set_attribute(call, kernel, attribute, value))
         },
         cuKernelGetFunction => |call: &Call, to: Pointer<u64>, kernel: u64| {
             call.function(kernel)?;
             let instance = |context| call.process.registry.lock().instance(kernel, context);
-            call.write(to, call.current_context().map_or(kernel, instance))
+            call.write(to, call.context().map_or(kernel, instance))
         },
         cuFuncGetModule | cuKernelGetLibrary => |call: &Call, to: Pointer<u64>, kernel: u64| {
             call.write(to, call.function(kernel)?.binary)

@@ -3,7 +3,7 @@
 use cuvet_device::memory::Kind;
 
 use crate::api::prelude::*;
-use crate::device::{Origin, PRIMARY_CONTEXT};
+use crate::device::{Context, Origin};
 
 calls! {
     Driver {
@@ -41,25 +41,41 @@ fn range(call: &Call, start: Pointer<u64>, size: Pointer<u64>, address: u64) -> 
 
 /// A `CUpointer_attribute`'s size in bytes, and its value if the address has one.
 fn look_up(call: &Call, attribute: u32, address: u64) -> Result<(usize, Option<u64>)> {
+    let (is_denied, access) =
+        (call.is_peer_denied(address), super::virtual_memory::access_at(call, address, call.device()));
     let state = call.state();
     let span = state.blocks.span(&call.process.memory, address);
     let block = state.blocks.find(address);
-    let pool = block.and_then(|block| if let Origin::Pool(pool) = block.origin { Some(pool) } else { None });
+    let pool =
+        block.and_then(
+            |block| if let Origin::Pool(pool) | Origin::Imported(pool) = block.origin { Some(pool) } else { None },
+        );
     let (range, kind) = span.as_ref().map_or((0..0, Kind::Device), |span| (span.range.clone(), span.kind));
+    let device = span.as_ref().map_or(0, |span| span.device);
+    let whole = state.mappings.reservation_at(address).unwrap_or(range.clone());
     let (size, value) = match attribute {
-        1 => (8, Some(block.map(|block| block.context).or(call.current_context()).unwrap_or(PRIMARY_CONTEXT))),
+        1 => (
+            8,
+            Some(
+                block.map(|block| block.context).or(call.current_context()).unwrap_or(Context::primary(device).handle),
+            ),
+        ),
         2 => (4, Some(if matches!(kind, Kind::Pinned | Kind::Registered) { 1 } else { 2 })),
-        3 => (8, Some(address)),
+        3 => (8, Some(address).filter(|_| !is_denied)),
         4 => (8, kind.is_host_visible().then_some(address)),
         // No address is used twice, so it serves as an identity too.
-        7 | 11 | 19 | 20 => (8, Some(range.start)),
+        7 | 19 | 20 => (8, Some(range.start)),
+        11 => (8, Some(whole.start)),
+        12 => (8, Some(whole.end - whole.start)),
         8 => (4, Some((kind == Kind::Managed).into())),
         SYNCHRONOUS_COPIES => (4, Some(state.blocks.synchronous.contains(&range.start).into())),
-        9 | 10 | 15 | 21 => (4, Some(0)),
-        12 | 18 => (8, Some(range.end - range.start)),
+        9 => (4, Some(device as u64)),
+        10 => (4, Some(block.is_some_and(|block| block.origin == Origin::Device).into())),
+        15 | 21 => (4, Some(0)),
+        18 => (8, Some(range.end - range.start)),
         13 => (4, Some(1)),
         14 => (8, Some(0)),
-        16 => (4, Some(3)),
+        16 => (4, Some(access as u64)),
         17 => (8, Some(pool.unwrap_or(0))),
         _ => refuse!(INVALID_VALUE, "there is no pointer attribute {attribute}"),
     };

@@ -1,4 +1,4 @@
-//! The driver API, on the same device as the runtime.
+//! The driver API, on the same devices as the runtime.
 //!
 //! Many of its calls are the runtime's under another name, and share their functions. The rest are in the modules here.
 //! Errors are made as the runtime's, and translated on the way out.
@@ -11,6 +11,8 @@ pub(super) mod devices;
 pub(super) mod kernels;
 pub(super) mod memory;
 pub(super) mod transfers;
+pub(super) mod values;
+pub(super) mod virtual_memory;
 
 use cuvet_device::CudaError;
 
@@ -22,6 +24,8 @@ const SAME: &str = "
     Memcpy3DBatchAsync
     DeviceGetDefaultMemPool DeviceGetMemPool DeviceSetMemPool MemGetDefaultMemPool MemGetMemPool MemSetMemPool
     MemPoolCreate MemPoolDestroy MemPoolTrimTo MemPoolGetAttribute MemPoolSetAttribute MemPoolGetAccess MemPoolSetAccess
+    MemPoolExportToShareableHandle MemPoolImportFromShareableHandle MemPoolExportPointer MemPoolImportPointer
+    IpcGetMemHandle IpcOpenMemHandle IpcCloseMemHandle IpcGetEventHandle IpcOpenEventHandle
     StreamCreateWithPriority StreamDestroy StreamSynchronize StreamQuery StreamWaitEvent StreamAddCallback
     StreamGetFlags StreamGetPriority StreamGetId StreamGetDevice StreamGetAttribute StreamSetAttribute
     StreamCopyAttributes StreamAttachMemAsync LaunchHostFunc
@@ -99,7 +103,7 @@ pub(super) fn aliases() -> impl Iterator<Item = (String, String)> {
 
 /// Whether the call acts on the thread's current context, and so fails if there is none.
 pub(super) fn needs_current_context(name: &str) -> bool {
-    const PREFIXES: [&str; 7] = [
+    const PREFIXES: [&str; 8] = [
         "cuMemAlloc",
         "cuMemHostAlloc",
         "cuMemGetInfo",
@@ -107,6 +111,7 @@ pub(super) fn needs_current_context(name: &str) -> bool {
         "cuStreamCreate",
         "cuEventCreate",
         "cuLinkCreate",
+        "cuIpcOpen",
     ];
     let is_setting = RENAMED.iter().any(|renamed| renamed.0 == name) && name.starts_with("cuCtx");
     is_setting || (PREFIXES.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with("Async"))

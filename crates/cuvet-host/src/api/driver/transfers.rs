@@ -39,22 +39,7 @@ calls! {
         cuMemsetD2D8 | cuMemsetD2D8Async => fill_rows::<1>,
         cuMemsetD2D16 | cuMemsetD2D16Async => fill_rows::<2>,
         cuMemsetD2D32 | cuMemsetD2D32Async => fill_rows::<4>,
-        cuStreamWriteValue32 => |call: &Call, stream: Stream, address: u64, value: u32| {
-            signal(call, stream, address, value)
-        },
-        cuStreamWriteValue64 => |call: &Call, stream: Stream, address: u64, value: u64| {
-            require!(address.is_multiple_of(8), INVALID_VALUE, "the destination is not aligned to 8 bytes");
-            signal(call, stream, address, value as u32)?;
-            signal(call, stream, address + 4, (value >> 32) as u32)
-        },
     }
-}
-
-fn signal(call: &Call, stream: Stream, address: u64, value: u32) -> Result {
-    require!(address.is_multiple_of(4), INVALID_VALUE, "the destination is not aligned to 4 bytes");
-    let fill =
-        Fill { to: Region::new(address, 4, 1), extent: Extent::line(4), value, element_bytes: 4, is_signal: true };
-    call.fill(fill, Order { stream, is_async: true })
 }
 
 fn copy<const DIRECTION: u32>(call: &Call, to: u64, from: u64, size: u64, order: Order) -> Result {
@@ -124,8 +109,5 @@ fn fill_rows<const BYTES: u32>(
     );
     let extent = Extent { width: width.saturating_mul(BYTES.into()), height, depth: 1 };
     let value = value & u32::MAX >> (32 - 8 * BYTES);
-    call.fill(
-        Fill { to: Region::new(address, pitch, height), extent, value, element_bytes: BYTES, is_signal: false },
-        order,
-    )
+    call.fill(Fill { to: Region::new(address, pitch, height), extent, value, element_bytes: BYTES }, order)
 }

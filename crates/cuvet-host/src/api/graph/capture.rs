@@ -103,7 +103,7 @@ fn end(call: &Call, stream: Stream, to: Handles) -> Result {
 fn status(call: &Call, stream: Stream, to: Pointer<u32>) -> Result<Option<(u64, u64, Vec<u64>)>> {
     let state = &mut *call.state();
     let stream = call.resolve(state, stream)?;
-    let disturbs = stream == LEGACY_STREAM && !state.captures_tied_to_legacy().is_empty();
+    let disturbs = !state.captures_tied_to(stream).is_empty();
     require!(!disturbs, STREAM_CAPTURE_IMPLICIT, "the legacy stream would wait for a capturing one");
     let Some(handle) = state.streams.get(stream)?.capture else { return call.write(to, 0).map(|()| None) };
     let &Capture { graph, broken, .. } = state.captures.get(handle)?;

@@ -31,6 +31,7 @@ calls! {
         cudaGraphExecMemcpyNodeSetParamsToSymbol => set::<kind::ToSymbol>,
         cudaGraphExecMemcpyNodeSetParamsFromSymbol => set::<kind::FromSymbol>,
         cudaGraphExecMemsetNodeSetParams => set::<kind::Memset>,
+        cuGraphExecBatchMemOpNodeSetParams => set::<kind::Values>,
         cudaGraphExecHostNodeSetParams => set::<kind::Host>,
         cudaGraphExecChildGraphNodeSetParams => set::<kind::Child>,
         cudaGraphExecEventRecordNodeSetEvent => set::<kind::Record>,
@@ -110,8 +111,13 @@ fn switch(call: &Call, executable: u64, node: u64, enabled: Option<bool>) -> Res
 
 fn set<P: Parameters>(call: &Call, executable: u64, node: u64, parameters: P) -> Result {
     let old = with_step(call, executable, node, |step| Ok(step.operation.clone()))?;
+    nodes::stay_on_device(call, &old);
     let new = nodes::succeed(call, &old, parameters.operation(call)?)?;
-    require!(obstacle(&old, &new).is_none(), INVALID_VALUE, "a copy or memset of several rows cannot be changed so");
+    require!(
+        obstacle(&old, &new).is_none(),
+        INVALID_VALUE,
+        "a batch, or a copy or memset of several rows, cannot be changed so"
+    );
     let mut child = None;
     if let Operation::Child(graph) = new {
         let graphs = &mut call.state().graphs;

@@ -1,10 +1,10 @@
 //! Launching a graph. Each chain of nodes gets a queue, so that branches run side by side as they may on a GPU.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cuvet_device::{EventKind, StreamPosition};
 
-use crate::api::call::require_device;
+use crate::api::launches::wait_if_blocking;
 use crate::api::prelude::*;
 use crate::device::{Block, Operation, Origin, Plan, State};
 
@@ -45,7 +45,7 @@ impl Spread<'_> {
         let index = (self.branches % self.call.process.session.options.graph_branches.max(1)) as usize;
         self.branches += 1;
         if index == self.queues.len() {
-            self.queues.push(self.call.process.open_queue(false));
+            self.queues.push(self.call.process.open_queue(self.call.device(), false));
         }
         self.queues[index]
     }
@@ -96,7 +96,7 @@ fn settle_memory(call: &Call, state: &mut State, plan: &Plan, auto_free: bool) -
     let mut changed: BTreeMap<u64, Block> = BTreeMap::new();
     for step in plan.order.iter().map(|&index| &plan.steps[index]) {
         let (address, live) = match &step.operation {
-            Operation::Allocate(node) => (node.address, true),
+            Operation::Allocate(node, _) => (node.address, true),
             &Operation::Free(address) => (address, false),
             _ => continue,
         };
@@ -110,11 +110,14 @@ fn settle_memory(call: &Call, state: &mut State, plan: &Plan, auto_free: bool) -
         }
         changed.insert(address, Block { origin: Origin::Graph { live }, ..block });
     }
-    if !changed.is_empty() {
-        let fresh = changed.values().filter(|block| state.blocks.find(block.address).is_some_and(|old| !is_live(old)));
-        let fresh = fresh.map(|block| block.size).sum();
-        state.settings.graph_pool.used = graph_bytes(state);
-        state.settings.graph_pool.grow(fresh);
+    for device in changed.values().map(|block| block.device).collect::<BTreeSet<_>>() {
+        let is_fresh = |block: &&Block| {
+            block.device == device && state.blocks.find(block.address).is_some_and(|old| !is_live(old))
+        };
+        let (used, fresh) =
+            (graph_bytes(state, device), changed.values().filter(is_fresh).map(|block| block.size).sum());
+        state.devices[device].settings.graph_pool.used = used;
+        state.devices[device].settings.graph_pool.grow(fresh);
     }
     for block in changed.into_values() {
         if is_live(block) { state.blocks.insert(block) } else { call.forget(state, block) }
@@ -126,6 +129,7 @@ fn launch(call: &Call, handle: u64, stream: Stream) -> Result {
     let plan = call.state().graphs.executables.get(handle)?.plan.clone();
     plan.try_each_kernel(&mut |kernel| call.process.registry.lock().require_loaded(kernel.stub))?;
     let (queue, site) = (call.queue(stream)?, call.site());
+    call.act_on(StreamPosition::parts_of(queue).1);
     let mut state = call.state();
     let executable = state.graphs.executables.get(handle)?;
     let (plan, queues, previous) = (executable.plan.clone(), executable.queues.clone(), executable.last);
@@ -147,44 +151,44 @@ fn launch(call: &Call, handle: u64, stream: Stream) -> Result {
     state.graphs.executables.get_mut(handle)?.last = Some(end);
     drop(state);
     call.process.pace_after(call.channel, start);
-    Ok(())
+    wait_if_blocking(call, end)
 }
 
 fn is_live(block: Block) -> bool {
     block.origin == Origin::Graph { live: true }
 }
 
-fn graph_bytes(state: &State) -> u64 {
-    state.blocks.iter().filter(|&block| is_live(block)).map(|block| block.size).sum()
+fn graph_bytes(state: &State, device: usize) -> u64 {
+    state.blocks.iter().filter(|&block| is_live(block) && block.device == device).map(|block| block.size).sum()
 }
 
 fn get_memory_attribute(call: &Call, device: i32, attribute: u32, to: Pointer<u64>) -> Result {
-    require_device(device)?;
+    let device = call.ordinal(device)?;
     let state = call.state();
     let bytes = match attribute {
-        0 | 2 => state.settings.graph_pool.reserved,
-        1 | 3 => state.settings.graph_pool.reserved_high,
+        0 | 2 => state.devices[device].settings.graph_pool.reserved,
+        1 | 3 => state.devices[device].settings.graph_pool.reserved_high,
         _ => refuse!(INVALID_VALUE, "there is no attribute {attribute}"),
     };
     call.write(to, bytes)
 }
 
 fn set_memory_attribute(call: &Call, device: i32, attribute: u32, value: Pointer<u64>) -> Result {
-    require_device(device)?;
+    let device = call.ordinal(device)?;
     require!(
         matches!(attribute, 1 | 3) && call.read(value)? == 0,
         INVALID_VALUE,
         "only a high-water mark can be set, and to 0"
     );
-    let pool = &mut call.state().settings.graph_pool;
+    let pool = &mut call.state().devices[device].settings.graph_pool;
     pool.reserved_high = pool.reserved;
     Ok(())
 }
 
 fn trim_memory(call: &Call, device: i32) -> Result {
-    require_device(device)?;
+    let device = call.ordinal(device)?;
     let state = &mut *call.state();
-    state.settings.graph_pool.used = graph_bytes(state);
-    state.settings.graph_pool.trim(0);
+    state.devices[device].settings.graph_pool.used = graph_bytes(state, device);
+    state.devices[device].settings.graph_pool.trim(0);
     Ok(())
 }

@@ -189,11 +189,12 @@ fn print(call: &Call, graph: u64, path: u64) -> Result {
             Operation::Empty => "EMPTY",
             Operation::Copy(..) => "MEMCPY",
             Operation::Fill(_) => "MEMSET",
+            Operation::Values(_) => "BATCH_MEM_OP",
             Operation::Host(_) => "HOST",
             Operation::Child(_) => "GRAPH",
             Operation::Wait(_) => "EVENT_WAIT",
             Operation::Record(_) => "EVENT_RECORD",
-            Operation::Allocate(_) => "MEM_ALLOC",
+            Operation::Allocate(..) => "MEM_ALLOC",
             Operation::Free(_) => "MEM_FREE",
         };
         let _ = writeln!(text, "\"{node:x}\" [label=\"{label}\"];");

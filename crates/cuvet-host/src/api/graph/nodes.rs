@@ -5,8 +5,9 @@ use cuvet_device::{Extent, Region};
 use super::parameters::{self as kind, Parameters};
 use super::{EdgeData, Handles, objects, read_dependencies};
 use crate::abi::{
-    AllocationNode, AttributeValue, CopyEnd, CopyParameters, FillNode, HostNode, KernelNode, PitchedPointer,
+    AllocationNode, AttributeValue, CopyEnd, CopyParameters, FillNode, HostNode, KernelNode, PitchedPointer, ValueNode,
 };
+use crate::api::driver::values;
 use crate::api::launches;
 use crate::api::prelude::*;
 use crate::device::{KernelCall, Operation};
@@ -32,6 +33,7 @@ calls! {
         cudaGraphAddMemcpyNodeToSymbol => add::<kind::ToSymbol>,
         cudaGraphAddMemcpyNodeFromSymbol => add::<kind::FromSymbol>,
         cudaGraphAddMemsetNode => add::<kind::Memset>,
+        cuGraphAddBatchMemOpNode => add::<kind::Values>,
         cudaGraphAddHostNode => add::<kind::Host>,
         cudaGraphAddChildGraphNode => add::<kind::Child>,
         cudaGraphAddEventRecordNode => add::<kind::Record>,
@@ -46,6 +48,7 @@ calls! {
         cudaGraphMemcpyNodeSetParamsToSymbol => set::<kind::ToSymbol>,
         cudaGraphMemcpyNodeSetParamsFromSymbol => set::<kind::FromSymbol>,
         cudaGraphMemsetNodeSetParams => set::<kind::Memset>,
+        cuGraphBatchMemOpNodeSetParams => set::<kind::Values>,
         cudaGraphHostNodeSetParams => set::<kind::Host>,
         cudaGraphEventRecordNodeSetEvent => set::<kind::Record>,
         cudaGraphEventWaitNodeSetEvent => set::<kind::Wait>,
@@ -53,6 +56,9 @@ calls! {
         cudaGraphKernelNodeGetParams => get_kernel,
         cudaGraphMemcpyNodeGetParams => get_copy,
         cudaGraphMemsetNodeGetParams => get_fill,
+        cuGraphBatchMemOpNodeGetParams => |call: &Call, node: u64, to: Pointer<ValueNode>| {
+            call.write(to, values::describe(call, &part!(call, node, Operation::Values(steps) => steps))?)
+        },
         cudaGraphHostNodeGetParams => |call: &Call, node: u64, to: Pointer<HostNode>| {
             call.write(to, part!(call, node, Operation::Host(host) => host))
         },
@@ -66,7 +72,7 @@ calls! {
             call.write(to, part!(call, node, Operation::Wait(event) => event))
         },
         cudaGraphMemAllocNodeGetParams => |call: &Call, node: u64, to: Pointer<AllocationNode>| {
-            call.write(to, part!(call, node, Operation::Allocate(asked) => *asked))
+            call.write(to, part!(call, node, Operation::Allocate(asked, _) => *asked))
         },
         cudaGraphMemFreeNodeGetParams => |call: &Call, node: u64, to: Pointer<u64>| {
             call.write(to, part!(call, node, Operation::Free(address) => address))
@@ -96,11 +102,18 @@ fn add_any<P: Parameters>(
     call.write(to, call.state().graphs.add(graph, &after, operation, call.site())?)
 }
 
+/// A kernel node keeps its device, whichever is current when it is changed.
+pub(super) fn stay_on_device(call: &Call, node: &Operation) {
+    if let Operation::Kernel(kernel) = node {
+        call.act_on(kernel.launch.memory.device());
+    }
+}
+
 /// Makes `new` fit to take the place of `old`. A kernel node keeps its attributes.
 pub(super) fn succeed(call: &Call, old: &Operation, mut new: Operation) -> Result<Operation> {
     require!(old.kind() == new.kind(), INVALID_VALUE, "the node is of another type");
     require!(
-        !matches!(new, Operation::Allocate(_) | Operation::Free(_)),
+        !matches!(new, Operation::Allocate(..) | Operation::Free(_)),
         INVALID_VALUE,
         "a memory node cannot be changed"
     );
@@ -113,6 +126,7 @@ pub(super) fn succeed(call: &Call, old: &Operation, mut new: Operation) -> Resul
 
 fn set<P: Parameters>(call: &Call, node: u64, parameters: P) -> Result {
     let old = call.state().graphs.nodes.get(node)?.operation.clone();
+    stay_on_device(call, &old);
     let new = succeed(call, &old, parameters.operation(call)?)?;
     let graphs = &mut call.state().graphs;
     let node = graphs.nodes.get_mut(node)?;
@@ -163,6 +177,7 @@ fn get_attribute(call: &Call, node: u64, id: u32, to: Pointer<AttributeValue>) -
 fn change_kernel(call: &Call, node: u64, change: impl FnOnce(&mut KernelCall)) -> Result {
     let mut kernel = kernel_of(call, node)?;
     change(&mut kernel);
+    call.act_on(kernel.launch.memory.device());
     let settings = call.function(kernel.stub)?.settings;
     launches::admit(call, &mut kernel, &settings)?;
     call.state().graphs.nodes.get_mut(node)?.operation = Operation::Kernel(kernel);

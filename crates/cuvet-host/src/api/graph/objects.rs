@@ -100,7 +100,7 @@ pub(super) fn collect(call: &Call, graphs: &mut Graphs) -> Result {
     for object in unused {
         let UserObject { destructor: HostNode { function, data }, used_until, .. } = graphs.objects.remove(object)?;
         call.process.ensure_agent(call.channel)?;
-        let queue = call.process.open_queue(false);
+        let queue = call.process.open_queue(call.device(), false);
         call.process.enqueue(call.channel, queue, used_until, call.site(), Work::HostFunction { function, data });
         call.process.retire_queue(queue);
     }

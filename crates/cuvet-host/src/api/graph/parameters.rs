@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cuvet_device::{Extent, Region};
 
-use crate::abi::{AllocationNode, CopyParameters, FillNode, HostNode, KernelNode};
+use crate::abi::{AllocationNode, CopyParameters, FillNode, HostNode, KernelNode, ValueNode};
 use crate::api::arguments::{Argument, Arguments};
 use crate::api::launches::{LaunchRequest, dim3};
 use crate::api::prelude::*;
@@ -79,8 +79,13 @@ parameters! {
         require!(address.is_multiple_of(element_bytes.into()), INVALID_VALUE, "the destination is misaligned");
         let extent = Extent { width: width.saturating_mul(element_bytes.into()), height, depth: 1 };
         require!(extent.bytes() > 0, INVALID_VALUE, "the memset has no bytes");
-        let fill = Fill { to: Region::new(address, pitch, height), extent, value, element_bytes, is_signal: false };
+        let fill = Fill { to: Region::new(address, pitch, height), extent, value, element_bytes };
         fills::check(call, &fill).map(|_| Operation::Fill(fill))
+    }
+
+    Values(call, node: Pointer<ValueNode>) {
+        let ValueNode { count, operations, flags, .. } = call.read(node)?;
+        driver::values::batch(call, count, Pointer::new(operations), flags)
     }
 
     Host(call, node: Pointer<HostNode>) { streams::host_function(call.read(node)?) }
@@ -93,9 +98,9 @@ parameters! {
 
     Allocate(call, node: Pointer<AllocationNode>) {
         let asked = call.read(node)?;
-        pools::require_device_memory(asked.pool.location, asked.pool.allocation_kind)?;
+        let grants = pools::grants_of(call, &asked)?;
         let reserved = pools::reserve_for_graph(call, asked)?;
-        call.write(node, *reserved).map(|()| Operation::Allocate(reserved))
+        call.write(node, *reserved).map(|()| Operation::Allocate(reserved, grants))
     }
 
     Free(call, address: u64) { pools::free_in_graph(call, address) }
@@ -108,6 +113,7 @@ parameters! {
             0 => Kernel { node: Pointer::new(body) }.operation(call),
             1 => Copy3d { node: Pointer::new(body.wrapping_add(16)) }.operation(call),
             2 => Memset { node: Pointer::new(body) }.operation(call),
+            12 if call.export.is_driver => Values { node: Pointer::new(body) }.operation(call),
             3 => Host { node: Pointer::new(body) }.operation(call),
             4 => Child { graph: first()? }.operation(call),
             5 => Ok(Operation::Empty),

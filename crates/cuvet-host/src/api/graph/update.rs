@@ -25,6 +25,9 @@ pub(super) fn obstacle(old: &Operation, new: &Operation) -> Option<u32> {
         (Operation::Kernel(old), Operation::Kernel(new)) => {
             (old.launch.cooperative != new.launch.cooperative).then_some(ATTRIBUTES_CHANGED)
         }
+        (Operation::Values(old), Operation::Values(new)) => {
+            (!old.iter().map(|step| step.1.kind).eq(new.iter().map(|step| step.1.kind))).then_some(PARAMETERS_CHANGED)
+        }
         (Operation::Copy(old, _), Operation::Copy(new, _)) if !is_line(old.extent) || !is_line(new.extent) => {
             ((old.to, old.from, old.extent) != (new.to, new.from, new.extent)).then_some(PARAMETERS_CHANGED)
         }

@@ -6,6 +6,7 @@
 //!
 //! A flag orders whole operations: what a kernel does after it sets a flag, or before it polls one, counts as ordered too.
 
+mod signals;
 #[cfg(test)]
 mod tests;
 
@@ -18,15 +19,19 @@ use cuvet_device::StreamPosition;
 use cuvet_engine::Site;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use self::signals::Signal;
+use super::aliases::Home;
 use super::byte_set::ByteSet;
 use super::clocks::{Clocks, HOST, Timestamp};
-use super::history::{Access, Actor, Entry, History, Operation, Role, roles_conflict};
+use super::history::{Access, Actor, Entry, History, Operation, Role, Scopes, roles_conflict};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
     Unordered,
     /// The later launch may start early, and has not waited.
     EarlyStart,
+    /// The host unmaps the memory, and has not waited.
+    Unmapped,
 }
 
 pub(super) struct Side {
@@ -43,6 +48,7 @@ pub(super) struct Race {
 }
 
 impl Race {
+    /// The finding's address is the one that the second of the pair uses.
     fn new(cause: Cause, pair: [&Entry; 2], address: u64) -> Self {
         let mut sides = pair.map(|Entry { operation, access, .. }| Side {
             operation: operation.clone(),
@@ -50,7 +56,7 @@ impl Race {
             site: access.site_of(address).cloned(),
         });
         sides.sort_by_key(|side| std::cmp::Reverse((side.operation.time.number, side.operation.actor != Actor::Host)));
-        Self { cause, sides, address }
+        Self { cause, sides, address: address.wrapping_sub(pair[1].access.shift) }
     }
 }
 
@@ -62,6 +68,7 @@ pub(crate) struct FlagUse {
     pub(crate) is_host_visible: bool,
     /// As in [`Actor::Launch`].
     pub(crate) releases: bool,
+    pub(crate) scopes: Scopes,
 }
 
 /// All those of one launch.
@@ -69,6 +76,7 @@ pub(crate) struct FlagUse {
 struct FlagUses {
     by_allocation: FxHashSet<(u64, Role)>,
     releases: bool,
+    scopes: Option<Scopes>,
     signals_host: bool,
     polls_host: bool,
 }
@@ -83,8 +91,11 @@ pub(crate) struct Overlap {
 #[derive(Default)]
 pub(super) struct Streams {
     pub(super) clocks: Clocks,
-    /// By the allocation's first address.
+    /// By the allocation's [`Home`].
     histories: FxHashMap<u64, History>,
+    signals: FxHashMap<signals::Key, signals::Signals>,
+    /// It is the model of several processes, any of which may issue work while another is blocked.
+    is_shared: bool,
     /// Memory that was freed in stream order, with how many operations had been issued by then.
     freed: VecDeque<(u64, u64)>,
     flag_uses: FxHashMap<StreamPosition, FlagUses>,
@@ -105,11 +116,25 @@ pub(super) struct Streams {
 }
 
 impl Streams {
+    /// Takes in the model of a process that has shared nothing so far.
+    pub(super) fn absorb(&mut self, other: Self) {
+        let offset = self.clocks.absorb(other.clocks);
+        self.freed.extend(other.freed.into_iter().map(|(allocation, issued)| (allocation, issued + offset)));
+        self.histories.extend(other.histories);
+        self.signals.extend(other.signals);
+        self.flag_uses.extend(other.flag_uses);
+        self.overlapping.extend(other.overlapping);
+        self.last_early_start.extend(other.last_early_start);
+        self.missing_waits.extend(other.missing_waits);
+        self.reported.extend(other.reported);
+        (self.is_shared, self.has_several) = (true, true);
+    }
+
     pub(super) fn issue(&mut self, at: StreamPosition, after: Vec<StreamPosition>, may_start_early: bool) {
         if may_start_early {
             self.last_early_start.insert(at.stream, at.position);
         }
-        self.has_several |= at.stream != 0;
+        self.has_several |= !at.is_in_first_stream();
         self.unwatched.clear();
         (self.accesses_beside_pending, self.accesses_beside_finished) = (0, 0);
         self.clocks.issue(at, after);
@@ -130,8 +155,9 @@ impl Streams {
 
     pub(super) fn wait(&mut self, points: &[StreamPosition]) {
         self.clocks.wait(points);
-        if self.clocks.are_over(u64::MAX) && self.clocks.is_all_awaited() {
+        if self.clocks.are_over(u64::MAX) && self.clocks.is_all_awaited(None) {
             self.histories.clear();
+            self.signals.clear();
             self.overlapping.clear();
             self.last_early_start.clear();
         }
@@ -139,14 +165,15 @@ impl Streams {
 
     /// Whether nothing can race with a running launch, now or later, whatever it touches.
     pub(super) fn runs_alone(&mut self, at: StreamPosition) -> bool {
-        self.awaiting.iter().any(|point| point.stream == at.stream && point.position >= at.position)
+        !self.is_shared
+            && self.awaiting.iter().any(|point| point.stream == at.stream && point.position >= at.position)
             && self.last_early_start.get(&at.stream).is_none_or(|&last| last < at.position)
             && self.clocks.follows_all(at)
     }
 
     /// The function may signal any thread of the host, and may wait for one.
     pub(super) fn start_host_function(&mut self, at: StreamPosition) {
-        self.clocks.timestamp(at).iter().for_each(|time| self.clocks.tell_host(time));
+        self.signal_host(at);
         self.clocks.may_wait_for_host(at);
     }
 
@@ -154,7 +181,7 @@ impl Streams {
         let Some(time) = self.clocks.timestamp(at) else { return };
         let uses = self.flag_uses.entry(at).or_default();
         uses.by_allocation.insert((used.allocation, used.role));
-        uses.releases = used.releases;
+        (uses.releases, uses.scopes) = (used.releases, Some(used.scopes));
         uses.polls_host |= used.is_host_visible && used.role == Role::Poll;
         let signals_host = used.is_host_visible && used.role == Role::Signal;
         let is_first_signal = signals_host && !std::mem::replace(&mut uses.signals_host, true);
@@ -174,17 +201,29 @@ impl Streams {
         let polls =
             |access: &&Access| access.role == Role::Poll || (access.role == Role::Read && reader.may_use_flags());
         for poll in accesses.iter().filter(polls) {
+            let reaches =
+                |theirs| Scopes::across([theirs, poll.scopes]).is_none_or(|[theirs, _]| theirs.releases_to_system);
             let entries = self.histories.get(&poll.allocation).into_iter();
             for Entry { operation, access, .. } in entries.flat_map(|history| history.unknown(|at| time.follows(at))) {
-                let is_plain_flag = poll.role == Role::Poll && access.role == Role::Write && operation.may_use_flags();
+                let is_plain_flag = match (reader.actor, operation.actor) {
+                    // The values tell which of these the wait follows.
+                    (Actor::Wait, Actor::Signal) if access.bytes == poll.bytes => continue,
+                    (Actor::Wait, Actor::Transfer { .. }) => access.role == Role::Write,
+                    _ => poll.role == Role::Poll && access.role == Role::Write && operation.may_use_flags(),
+                };
                 if (sets_flag(access.role) || is_plain_flag) && access.bytes.overlaps(&poll.bytes) {
-                    sources.push(released(&operation.time, operation.actor != Actor::Launch { releases: false }));
+                    sources.push(released(
+                        &operation.time,
+                        operation.actor != Actor::Launch { releases: false } && reaches(access.scopes),
+                    ));
                 }
             }
             for (&at, uses) in self.flag_uses.iter().filter(|(at, _)| **at != time.at) {
                 let sets = |role: Role| sets_flag(role) && uses.by_allocation.contains(&(poll.allocation, role));
                 if sets(Role::Signal) || sets(Role::Update) {
-                    sources.extend(self.clocks.timestamp(at).map(|time| released(&time, uses.releases)));
+                    sources.extend(
+                        self.clocks.timestamp(at).map(|time| released(&time, uses.releases && reaches(uses.scopes))),
+                    );
                 }
             }
         }
@@ -306,6 +345,22 @@ impl Streams {
         self.histories.remove(&allocation);
     }
 
+    /// The race of an unmapping with the first use of that mapping that the host has not waited for.
+    pub(super) fn unmap(&mut self, operation: Operation, whole: Access) -> Vec<Race> {
+        let new = Entry::new(Arc::new(operation), whole);
+        let entries = self.histories.get(&new.access.allocation).into_iter();
+        let uses = entries.flat_map(|history| history.unknown(|at| self.clocks.host_knows(at)));
+        let races = uses
+            .filter(|old| old.access.mapping == new.access.mapping)
+            .filter_map(|old| Some(Race::new(Cause::Unmapped, [old, &new], old.access.bytes.first()?)));
+        self.fold(races.collect())
+    }
+
+    /// For a running operation whose effect the host may see at once.
+    pub(super) fn signal_host(&mut self, at: StreamPosition) {
+        self.clocks.timestamp(at).iter().for_each(|time| self.clocks.tell_host(time));
+    }
+
     pub(super) fn host_access(&mut self, allocation: u64, bytes: Range<u64>, role: Role, call: &CallSite) -> Vec<Race> {
         let time = self.clocks.host_timestamp();
         let operation =
@@ -316,7 +371,7 @@ impl Streams {
         if !races.is_empty() {
             self.unwatched.insert(allocation);
         }
-        if !self.clocks.has_pending_beside_host() {
+        if !self.clocks.has_pending_beside_host(Home(allocation).process()) {
             self.accesses_beside_finished += 1;
             return self.fold(races);
         }
@@ -354,7 +409,7 @@ impl Streams {
     pub(super) fn unclaimed(&self, allocation: u64, address: u64, role: Role) -> Range<u64> {
         if self.unwatched.contains(&allocation) {
             return 0..u64::MAX;
-        } else if self.clocks.has_pending_beside_host() {
+        } else if self.clocks.has_pending_beside_host(Home(allocation).process()) {
             return address..address;
         }
         let entries = self.histories.get(&allocation).into_iter();

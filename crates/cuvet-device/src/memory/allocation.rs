@@ -1,0 +1,96 @@
+//! An allocation, and the physical memory behind it.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::{Kind, Reach, Storage, layer};
+
+/// Bytes that may be at several addresses, and in several processes.
+#[derive(Debug)]
+pub struct Physical {
+    pub(super) storage: Storage,
+    /// Same-sized storage that earlier overlays left, whose pages are already committed.
+    pub(super) spares: Mutex<Vec<layer::Pages>>,
+    /// When the allocation that it was made for was freed.
+    pub(super) freed_at: OnceLock<u64>,
+    /// What the sanitizers know of the bytes, which must be the same at each of their addresses.
+    pub shadow: OnceLock<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Physical {
+    /// Zeroed; `None` if there is no memory for it.
+    pub fn new(size: u64) -> Option<Arc<Self>> {
+        Storage::zeroed(size as usize).map(Self::of)
+    }
+
+    pub(super) fn of(storage: Storage) -> Arc<Self> {
+        Arc::new(Self { storage, spares: Mutex::default(), freed_at: OnceLock::new(), shadow: OnceLock::new() })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.storage.size() as u64
+    }
+
+    /// Whether the allocation that it was made for has been freed.
+    pub fn is_freed(&self) -> bool {
+        self.freed_at.get().is_some()
+    }
+}
+
+#[derive(Debug)]
+pub struct Allocation {
+    pub(super) address: u64,
+    pub(super) size: u64,
+    pub(super) kind: Kind,
+    pub(super) device: usize,
+    pub(super) reach: Reach,
+    pub(super) physical: Arc<Physical>,
+    pub(super) is_alias: bool,
+}
+
+impl Allocation {
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address + self.size
+    }
+
+    /// The GPU that holds it, or that was current when host or managed memory was allocated.
+    pub fn device(&self) -> usize {
+        self.device
+    }
+
+    pub fn reach(&self) -> &Reach {
+        &self.reach
+    }
+
+    pub fn physical(&self) -> &Arc<Physical> {
+        &self.physical
+    }
+
+    /// Whether it maps physical memory that was made apart from it, and that may outlive it.
+    pub fn is_alias(&self) -> bool {
+        self.is_alias
+    }
+
+    /// The addresses to which a pointer into it may be moved.
+    pub fn bounds(&self) -> Range<u64> {
+        match &self.reach {
+            Reach::Mapping { window, .. } => window.clone(),
+            _ => self.range(),
+        }
+    }
+}
