@@ -103,6 +103,8 @@ void peers() {
   assert(!cudaDeviceEnablePeerAccess(1, 0));
   FAILS(cudaErrorPeerAccessAlreadyEnabled, cudaDeviceEnablePeerAccess(1, 0));
   cudaStreamWaitEvent(streams[0], events[1]);
+  add<<<1, 32, 0, streams[1]>>>(data[0], data[1]);
+  assert(cudaGetLastError() == cudaErrorInvalidResourceHandle);
   add<<<1, 32, 0, streams[0]>>>(data[0], data[1]);
   assert(!cudaDeviceDisablePeerAccess(1));
   FAILS(cudaErrorPeerAccessNotEnabled, cudaDeviceDisablePeerAccess(1));

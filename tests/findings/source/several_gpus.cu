@@ -1,6 +1,6 @@
 // devices: 2
 // flags: -lcuda
-// runs: races peer pool stream no_access read_only unmapped stuck processes
+// runs: races peer pool no_access read_only unmapped stuck processes
 // Memory that a GPU may not reach, and work on several GPUs, mappings or processes that nothing orders.
 #include <cassert>
 #include <initializer_list>
@@ -93,11 +93,6 @@ int main(int argc, char **argv) {
     cudaMallocAsync(&data, 128, 0), cudaDeviceSynchronize(), cudaSetDevice(1), cudaDeviceEnablePeerAccess(0, 0);
     fill<<<1, 32>>>(data, 0);  //~ peer-access
   }
-  RUN("stream") {
-    cudaStream_t stream;
-    cudaStreamCreate(&stream), cudaSetDevice(1);
-    fill<<<1, 32, 0, stream>>>(data, 0);  //~ launch-failure
-  }
   RUN("no_access") {
     map(mapped, page_on(0)), cuMemMap((CUdeviceptr)mapped + PAGE, PAGE, 0, page_on(0), 0);
     cudaMemset(mapped, 0, 2 * PAGE);  //~ memory-protection
@@ -109,6 +104,7 @@ int main(int argc, char **argv) {
   }
   RUN("unmapped") {
     map(mapped, page_on(0)), cuMemUnmap((CUdeviceptr)mapped, PAGE);
+    cuMemAddressFree((CUdeviceptr)mapped, PAGE);  //~ invalid-free
     fill<<<1, 32>>>(mapped, 0);  //~ use-after-free
   }
   RUN("stuck") {

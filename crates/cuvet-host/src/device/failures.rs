@@ -22,6 +22,8 @@ pub(crate) enum Intent {
         from: u64,
         source: Option<u64>,
     },
+    /// The call is a step towards memory that the program can use.
+    Allocate,
     Synchronize,
     /// With the kernels that were launched into the capture.
     EndCapture(BTreeSet<u64>),
@@ -160,8 +162,9 @@ impl Failed {
     /// Whether it counts as recovered from if the program succeeds.
     fn is_handled(&self) -> bool {
         if !self.loses_work() {
-            // The null pointer of an allocation that has failed is an error wherever it is used.
-            return self.is_checked || self.is_printed || self.error == CudaError::MEMORY_ALLOCATION;
+            // Memory that the program has failed to get is an error wherever it is used.
+            let lacks_memory = self.error == CudaError::MEMORY_ALLOCATION || self.attempt.intent == Intent::Allocate;
+            return self.is_checked || self.is_printed || lacks_memory;
         }
         self.is_replaced || (self.is_checked && !self.is_printed && !self.is_missed && self.lost_kernels.is_empty())
     }

@@ -142,6 +142,26 @@ fn what_only_this_machine_lacks_is_told_from_what_the_gpu_does() {
 }
 
 #[test]
+fn a_command_that_sees_no_gpu_is_noted_though_it_succeeds() {
+    let played = play("hidden_gpu");
+    assert!(played.status.success());
+    assert_eq!(played.seen(|kind| matches!(kind, EventKind::Withheld { .. }).then_some(())), [("no GPU", ())]);
+}
+
+#[test]
+fn a_wait_for_a_value_is_certain_never_to_end_only_if_the_program_cannot_write_it() {
+    let given_up = |scene| {
+        play_with(scene, |options| options.timeout = Duration::from_millis(500)).seen(|kind| match kind {
+            EventKind::ValueNeverArrives { is_certain, .. } => Some(*is_certain),
+            _ => None,
+        })
+    };
+    assert_eq!(given_up("unmet_at_exit"), [("wait", true)]);
+    assert_eq!(given_up("unmet_and_polled"), [("wait", false)]);
+    assert_eq!(given_up("unmet_and_failing"), []);
+}
+
+#[test]
 fn only_branches_that_are_parallel_count_against_the_limit() {
     let played = play_with("wide_graphs", |options| options.graph_branches = 2);
     assert_eq!(played.seen(|kind| matches!(kind, EventKind::BranchesMerged).then_some(())), [("too wide", ())]);

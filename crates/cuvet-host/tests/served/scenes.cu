@@ -1,4 +1,5 @@
 // Each scene is picked by the first argument. A comment at the end of a line is the name by which tests know it.
+#include <cuda.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <setjmp.h>
@@ -31,6 +32,11 @@ sigjmp_buf escape;
 void leave(int number) { siglongjmp(escape, number); }
 
 int main(int, char** argv) {
+  SCENE(hidden_gpu) {
+    int count;
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    return cudaGetDeviceCount(&count) != cudaErrorNoDevice;  // no GPU
+  }
   const int BYTES = 3 * 4096;
   int *device, *pinned, *small, pageable[4] = {1, 2, 3, 4};
   cudaStream_t left, right;
@@ -145,6 +151,13 @@ int main(int, char** argv) {
     else cudaGraphLaunch(exec, left);  // too wide
   }
   SCENE(unsupported) { return cudaDestroyExternalMemory(nullptr) != cudaErrorNotSupported; }
+  if (!strncmp(argv[1], "unmet_", 6)) {
+    decltype(cuStreamWaitValue32)* wait;
+    cudaGetDriverEntryPointByVersion("cuStreamWaitValue32", (void**)&wait, 12000, cudaEnableDefault);
+    wait(left, (CUdeviceptr)device, 1, CU_STREAM_WAIT_VALUE_EQ);  // wait
+    SCENE(unmet_and_polled) while (cudaStreamQuery(left) == cudaErrorNotReady) usleep(1000);
+    SCENE(unmet_and_failing) return 1;
+  }
   SCENE(endless) { endless<<<1, 1>>>(); first<<<1, 1>>>(); }
   SCENE(round_trip) {
     static int out[BYTES / 4], back[BYTES / 4];

@@ -43,6 +43,10 @@ fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, Stri
             let message = format!("host code {} memory that {first} may still be using", verb(later));
             (message, host_wait)
         }
+        (Actor::Wait, Actor::Launch { .. }) | (Actor::Launch { .. }, Actor::Wait) => (
+            "a stream waits for a word that a kernel writes with a plain store, which orders nothing".into(),
+            "make the store volatile or atomic, after __threadfence_system(); or use cuStreamWriteValue32".into(),
+        ),
         (_, Actor::Allocation) => {
             (format!("{second} uses memory that may not be allocated yet, since {first} is in another stream"), event)
         }

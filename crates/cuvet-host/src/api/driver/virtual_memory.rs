@@ -10,7 +10,7 @@ use crate::abi::{AccessDescription, Location, PhysicalProperties};
 use crate::api::interprocess::FILE_DESCRIPTOR;
 use crate::api::pools::read_access;
 use crate::api::prelude::*;
-use crate::device::{Block, Origin, PhysicalMemory, State};
+use crate::device::{Block, Intent, Origin, PhysicalMemory, State};
 
 calls! {
     Context {
@@ -19,11 +19,11 @@ calls! {
             call.read(of).and_then(|_| call.write(to, GRANULE))
         },
         cuMemAddressReserve => reserve,
-        cuMemAddressFree => free,
+        cuMemAddressFree => |call: &Call, address: u64, size: u64| freeing(call, address, free(call, address, size)),
         cuMemCreate => create,
-        cuMemRelease => release,
+        cuMemRelease => |call: &Call, handle: u64| freeing(call, handle, release(call, handle)),
         cuMemMap => map,
-        cuMemUnmap => unmap,
+        cuMemUnmap => |call: &Call, address: u64, size: u64| freeing(call, address, unmap(call, address, size)),
         cuMemSetAccess => set_access,
         cuMemGetAccess => get_access,
         cuMemRetainAllocationHandle => retain,
@@ -45,6 +45,7 @@ fn granules(address: u64, size: u64) -> Result<Range<u64>> {
 
 fn reserve(call: &Call, to: Pointer<u64>, size: u64, alignment: u64, hint: u64, flags: u64) -> Result {
     const LARGEST: u64 = 1 << 47;
+    call.intent.set(Intent::Allocate);
     require!(flags == 0, INVALID_VALUE, "the flags must be 0");
     require!(alignment == 0 || alignment.is_power_of_two(), INVALID_VALUE, "the alignment is no power of two");
     let (wished, alignment) = (granules(hint, size)?, alignment.max(GRANULE));
@@ -60,6 +61,14 @@ fn reserve(call: &Call, to: Pointer<u64>, size: u64, alignment: u64, hint: u64, 
     call.write(to, address)
 }
 
+/// Makes a refusal an invalid free.
+fn freeing(call: &Call, address: u64, result: Result) -> Result {
+    let Err(Failure::Refused(refusal)) = result else { return result };
+    let error = refusal.error;
+    call.report(EventKind::InvalidFree { call: call.name(), address, refusal });
+    Err(Failure::Quiet(error))
+}
+
 fn free(call: &Call, address: u64, size: u64) -> Result {
     let (range, mut state) = (granules(address, size)?, call.state());
     let is_whole = state.mappings.reservation_at(address) == Some(range.clone());
@@ -71,6 +80,7 @@ fn free(call: &Call, address: u64, size: u64) -> Result {
 
 fn create(call: &Call, to: Pointer<u64>, size: u64, properties: Pointer<PhysicalProperties>, flags: u64) -> Result {
     const FABRIC: u32 = 8;
+    call.intent.set(Intent::Allocate);
     require!(flags == 0, INVALID_VALUE, "the flags must be 0");
     let properties = granules(0, size).and_then(|_| call.read(properties))?;
     let device = match (properties.allocation_kind, properties.location.kind) {
@@ -92,14 +102,15 @@ fn create(call: &Call, to: Pointer<u64>, size: u64, properties: Pointer<Physical
 
 fn release(call: &Call, handle: u64) -> Result {
     let mappings = &mut call.state().mappings;
-    let memory = mappings.physical.get_mut(handle).map_err(Failure::Misuse)?;
-    let released = || Failure::misuse(CudaError::INVALID_VALUE, "the allocation handle has already been released");
-    memory.references = memory.references.checked_sub(1).ok_or_else(released)?;
+    let memory = mappings.physical.get_mut(handle)?;
+    require!(memory.references > 0, INVALID_VALUE, "the allocation handle has already been released");
+    memory.references -= 1;
     mappings.drop_if_unused(handle);
     Ok(())
 }
 
 fn map(call: &Call, address: u64, size: u64, offset: u64, handle: u64, flags: u64) -> Result {
+    call.intent.set(Intent::Allocate);
     require!(flags == 0, INVALID_VALUE, "the flags must be 0");
     let state = &mut *call.state();
     let whole = state.mappings.physical.get(handle)?.bytes.size();
@@ -149,6 +160,7 @@ fn unmap(call: &Call, address: u64, size: u64) -> Result {
 }
 
 fn set_access(call: &Call, address: u64, size: u64, list: Pointer<AccessDescription>, count: u64) -> Result {
+    call.intent.set(Intent::Allocate);
     require!(count > 0, INVALID_VALUE, "the list of devices is empty");
     let read = |given: AccessDescription| {
         let is_device = given.location.kind == Location::DEVICE && (given.location.id as usize) < call.gpus().len();
