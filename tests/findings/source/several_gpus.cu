@@ -68,7 +68,8 @@ void processes() {
   if (other.is_child) {
     int *theirs = other.open();
     twice<<<1, 32>>>(theirs);  //~ stream-race
-    other.send(cudaDeviceSynchronize()), other.receive<cudaError_t>();
+    cudaDeviceSynchronize(), cudaMemset(theirs, 0, 4), drain(0);
+    other.send(cudaSuccess), other.receive<cudaError_t>();
     fill<<<1, 32>>>(theirs, 0);  //~ use-after-free
     cudaDeviceSynchronize();
     return;
@@ -76,7 +77,7 @@ void processes() {
   int *data = unwritten<int>(32);
   fill<<<1, 32>>>(data, 1), drain(0);
   other.share(data), other.receive<cudaError_t>();
-  other.send(cudaFree(data));
+  other.send(cudaFree(data));  //~ stream-race
 }
 
 int main(int argc, char **argv) {

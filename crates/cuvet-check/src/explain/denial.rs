@@ -51,7 +51,7 @@ pub(super) fn denial(job: Job, code: &LoweredKernel, Fault { kind, site }: &Faul
     finding.notes.push(super::failure::instruction(code, site.stack[0]));
     let made = if allocation.is_alias() { "mapped here".into() } else { format!("allocated here, on GPU {theirs}") };
     let finding = finding
-        .at(job.launch_location().map(|location| location.with_label(&format!("launched here, on GPU {ours}"))))
+        .at(job.launch_location().map(|location| location.with_label(format!("launched here, on GPU {ours}"))))
         .at(job.shadow.allocated_at(&allocation).map(|location| location.with_label(&made)))
         .at(job.shadow.freed_by_exporter_at(&allocation).map(|location| location.with_label("freed here")));
     Some(finding.with_note(format!("help: {help}")))

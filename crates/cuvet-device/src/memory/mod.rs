@@ -73,6 +73,9 @@ pub enum MemoryError {
     Overlap { address: u64, size: u64 },
 }
 
+/// An allocation, and some of its addresses.
+pub type Piece = (Arc<Allocation>, Range<u64>);
+
 /// One process's memory. Freed addresses are not handed out again, so a stale pointer always faults.
 #[derive(Debug, Default)]
 pub struct Memory {
@@ -249,7 +252,7 @@ impl Memory {
     }
 
     /// Each allocation that holds some of the bytes, with those bytes. Only adjacent mappings make more than one.
-    pub fn pieces(&self, address: u64, size: u64) -> Result<Vec<(Arc<Allocation>, Range<u64>)>, MemoryError> {
+    pub fn pieces(&self, address: u64, size: u64) -> Result<Vec<Piece>, MemoryError> {
         let outside = MemoryError::OutOfBounds { address, size };
         let (mut pieces, mut start, end) = (Vec::new(), address, address.checked_add(size).ok_or(outside)?);
         let bounds = self.find(address).map(|first| first.bounds()).filter(|bounds| end <= bounds.end);

@@ -71,8 +71,10 @@ impl ProcessShadow {
 
     /// Gives the home of an allocation of device memory that the program has just made.
     pub(super) fn place(&self, allocation: &Allocation) -> Option<Home> {
-        let was_seen = PhysicalShadow::known(allocation).is_some();
-        self.has_aliases.fetch_or(was_seen, Relaxed);
+        if let Some(known) = PhysicalShadow::known(allocation) {
+            known.has_alias.store(true, Relaxed);
+            self.has_aliases.store(true, Relaxed);
+        }
         // An address of a mapping may later get other memory, so it cannot be a home.
         let home = match allocation.is_alias() {
             true => Home(MAPPED_HOMES + NEXT_HOME.fetch_add(1, Relaxed) * PAGE),

@@ -33,13 +33,22 @@ pub(super) struct PhysicalShadow {
     /// Where it was first seen.
     pub(super) home: Home,
     pub(super) freed: OnceLock<CallSite>,
+    /// It has been given a second address.
+    pub(super) has_alias: AtomicBool,
     written: Option<Arc<Written>>,
 }
 
 impl PhysicalShadow {
     /// `home` is that of `allocation`, and counts if the memory is new.
     pub(super) fn of(allocation: &Allocation, home: Home) -> Option<Arc<Self>> {
-        let new = || Arc::new(Self { home, freed: OnceLock::new(), written: Written::new(allocation.size()) }) as _;
+        let new = || {
+            Arc::new(Self {
+                home,
+                freed: OnceLock::new(),
+                has_alias: false.into(),
+                written: Written::new(allocation.size()),
+            }) as _
+        };
         allocation.physical().shadow.get_or_init(new).clone().downcast().ok()
     }
 

@@ -137,6 +137,8 @@ pub(super) enum Actor {
     Wait,
     Allocation,
     Free,
+    /// A free of memory that another process has opened.
+    FreeOfExport,
     Host,
 }
 

@@ -10,6 +10,7 @@ use cuvet_report::{Finding, Limit, Report, Rule};
 
 use super::ProcessShadow;
 use super::aliases::Home;
+use super::allocation::PhysicalShadow;
 use super::clocks::Timestamp;
 use super::history::{Access, Actor, Operation, Role};
 use super::streams::{Cause, FlagUse, Race, Streams};
@@ -171,6 +172,11 @@ impl ProcessShadow {
             }
             // The memory is another process's, which may go on using it.
             _ if allocation.is_alias() => return Vec::new(),
+            FreeOrder::AfterAll
+                if PhysicalShadow::known(allocation).is_some_and(|known| known.has_alias.load(Relaxed)) =>
+            {
+                Some(Operation { actor: Actor::FreeOfExport, ..by_host("cudaFree") })
+            }
             FreeOrder::AfterAll => None,
             FreeOrder::AtOnce => Some(by_host("cudaFree")),
             FreeOrder::InStream(at) => operation(streams, at, Actor::Free, call, "cudaFreeAsync"),

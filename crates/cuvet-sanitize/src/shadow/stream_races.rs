@@ -12,7 +12,7 @@ use crate::Lines;
 fn verb(side: &Side) -> &'static str {
     match side.operation.actor {
         Actor::Allocation => "allocates",
-        Actor::Free => "frees",
+        Actor::Free | Actor::FreeOfExport => "frees",
         _ if side.role.writes() => "writes",
         _ => "reads",
     }
@@ -38,6 +38,10 @@ fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, Stri
         _ if *cause == Cause::Unmapped => (
             format!("cuMemUnmap unmaps memory that {first} may still be using"),
             format!("cuMemUnmap does not wait for the device; {host_wait}"),
+        ),
+        (Actor::FreeOfExport, _) | (_, Actor::FreeOfExport) => (
+            "cudaFree frees memory that another process may still be using".into(),
+            "free exported memory only after every other process has closed it".into(),
         ),
         (Actor::Host, _) => {
             let message = format!("host code {} memory that {first} may still be using", verb(later));

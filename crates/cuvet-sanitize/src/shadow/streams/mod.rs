@@ -261,7 +261,7 @@ impl Streams {
         for entry in entries {
             let history = self.histories.entry(entry.access.allocation).or_default();
             history.forget(|at| self.clocks.is_past(at));
-            if operation.actor == Actor::Free {
+            if matches!(operation.actor, Actor::Free | Actor::FreeOfExport) {
                 self.freed.push_back((entry.access.allocation, self.clocks.issued()));
             }
             history.add(entry);
