@@ -101,7 +101,7 @@ fn outputs(flags: &Flags, files: &[PathBuf], started: SystemTime) -> Vec<(PathBu
 
 /// One for each image that a program could hand to CUDA.
 fn device_keys(output: &[u8]) -> Vec<u64> {
-    let mut keys: Vec<u64> = Fatbin::find_all(output).iter().map(Fatbin::fingerprint).collect();
+    let mut keys: Vec<u64> = Fatbin::find_all(output).iter().map(|fatbin| fatbin.fingerprint).collect();
     if keys.is_empty() {
         let is_cubin = object::File::parse(output).is_ok_and(|file| file.architecture() != Architecture::X86_64);
         let ptx = str::from_utf8(output).ok().filter(|text| cuvet_toolchain::target_of(text).is_some());

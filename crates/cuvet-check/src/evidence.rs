@@ -116,7 +116,7 @@ pub(crate) enum Question {
     ExchangesThroughRestrict,
     /// Whether every race went the same way in this level, the PTX or the SASS, as in the one before it.
     HasSameOrder(Variant),
-    /// Whether the whole source level passes every sanitizer, with no check dropped.
+    /// Whether the whole source level passes every sanitizer, with no warning and no check dropped.
     SourceIsFaultless,
     /// Whether this variant reads as constant what the launch writes.
     ReadsStale(Variant),

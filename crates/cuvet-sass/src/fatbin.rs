@@ -1,6 +1,7 @@
 //! The container in which compilers embed PTX and cubins. Its layout is observed, not documented.
 
 use std::borrow::Cow;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 
 use object::LittleEndian;
@@ -61,6 +62,8 @@ pub struct Image {
 #[derive(Debug, Clone)]
 pub struct Fatbin {
     pub images: Vec<Image>,
+    /// A hash of the images that it was read with.
+    pub fingerprint: u64,
 }
 
 fn damaged(what: impl Into<String>) -> ReadError {
@@ -101,7 +104,9 @@ impl Fatbin {
             images.push(image);
             rest = after;
         }
-        Ok(Self { images })
+        let mut hasher = DefaultHasher::new();
+        images.iter().for_each(|image: &Image| image.payload.hash(&mut hasher));
+        Ok(Self { images, fingerprint: hasher.finish() })
     }
 
     /// The fatbins that an executable, library or object file registers at start-up.
@@ -128,13 +133,6 @@ impl Fatbin {
             fatbins.extend(found.map(|(fatbin, _)| fatbin));
         }
         fatbins
-    }
-
-    /// A hash of its images.
-    pub fn fingerprint(&self) -> u64 {
-        let mut hasher = std::hash::DefaultHasher::new();
-        self.images.iter().for_each(|image| std::hash::Hash::hash(&image.payload, &mut hasher));
-        std::hash::Hasher::finish(&hasher)
     }
 
     /// The cubin that a GPU of this SM would load: the newest of its generation that it can run.

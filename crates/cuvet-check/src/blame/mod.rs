@@ -203,7 +203,9 @@ impl Evidence {
             None if self.may_have_unseen_errors && !self.holds(Question::SourceIsFaultless)? => {
                 Blame::Inconclusive(Doubt::UnseenErrors)
             }
-            None if !self.ptx_warnings.is_empty() => Blame::Inconclusive(Doubt::UnpromisedOrder),
+            None if !self.ptx_warnings.is_empty() && !self.holds(Question::SourceIsFaultless)? => {
+                Blame::Inconclusive(Doubt::UnpromisedOrder)
+            }
             None if self.holds(Question::SidesWithSource(CLANG))? => Blame::FrontEnd(Witnesses::UnoptimisedAnd(CLANG)),
             None if self.holds(Question::SidesWithPtx(CLANG))? => Blame::Inconclusive(Doubt::ClangSidesWithPtx),
             None if self.holds(Question::SidesWithSource(newer))? => Blame::FrontEnd(Witnesses::UnoptimisedAnd(newer)),

@@ -42,7 +42,9 @@ impl Case<'_> {
                 let (tally, is_whole) = (Tally::default(), self.evidence.source_level == SourceLevel::Whole);
                 let replayer = Replayer { job: Job { tally: &tally, ..job }, ..self.replayer };
                 let source = job.code(Variant::SOURCE).ok().filter(|_| is_whole);
-                let passes = source.is_some_and(|source| sanitizers::faultless_run(&replayer, &source).is_some());
+                let passes = source.is_some_and(|source| {
+                    sanitizers::faultless_run(&replayer, &source).is_some_and(|(_, has_warnings)| !has_warnings)
+                });
                 (passes && !tally.has_dropped_checks()).into()
             }
             Question::ReadsStale(variant) => self.reads_stale(variant).into(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cuvet_debuginfo::{Owner, SourceFile};
 use cuvet_device::memory::View;
 use cuvet_engine::{Failure, Fault, FaultKind, Observer, Schedule, Site, Unfinished};
-use cuvet_report::{Finding, Location, Rule};
+use cuvet_report::{Finding, Location, Rule, Severity};
 use cuvet_sanitize::{
     FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, Misalignment, Races, Search, StaleReads, Subscripts,
     Suspicions, Tally, Unwritten, Word, Wraps,
@@ -236,8 +236,9 @@ pub(super) fn check_assembly(job: Job, ptx: &LoweredKernel) -> Vec<Finding> {
     findings
 }
 
-/// A reference build's run, if it ends well and has no error but those that the user has accepted.
-pub(super) fn faultless_run<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKernel>) -> Option<Replay<'a>> {
+/// A reference build's run, if it ends well and has no error but those that the user has accepted. With it comes whether
+/// it has warnings.
+pub(super) fn faultless_run<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKernel>) -> Option<(Replay<'a>, bool)> {
     with_context(replayer.job, code, |context| {
         let (fast_pass, initcheck) = (FastPass::new(context), InitCheck::new(context, true));
         let replay = replayer.replay_observed(code, &replayer.schedule, &[&fast_pass, &initcheck]).ok();
@@ -245,7 +246,8 @@ pub(super) fn faultless_run<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKerne
         let (findings, suspicions) = fast_pass.finish();
         let races = find_races_past_silences(&mut Replays::new(replayer, code, None), &suspicions).ok()?.findings;
         let errors = [findings, initcheck.finish().findings, races].concat();
+        let has_warnings = errors.iter().any(|finding| finding.severity == Severity::Warning);
         let mut errors = errors.iter().filter(|finding| finding.is_error()).peekable();
-        (errors.peek().is_none() || replayer.job.silences(errors)).then_some(replay)
+        (errors.peek().is_none() || replayer.job.silences(errors)).then_some((replay, has_warnings))
     })
 }

@@ -91,7 +91,7 @@ impl<'a> Case<'a> {
             && share == Share::Whole
             && !self.evidence.ptx_errors.is_empty()
             && !job.silences(self.evidence.ptx_errors.iter())
-            && sanitizers::faultless_run(&replayer, &source).is_some_and(|replay| {
+            && sanitizers::faultless_run(&replayer, &source).is_some_and(|(replay, _)| {
                 needs_no_difference || !Difference::between(replay.result(), self.real).is_empty()
             });
         let unoptimised = self.sanitize_source(&replayer, source);

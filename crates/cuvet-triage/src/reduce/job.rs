@@ -44,11 +44,12 @@ pub fn reduce(
     cuvet: PathBuf,
     out: &Path,
     threads: usize,
+    devices: Option<u8>,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Reduced> {
     let out = Folder::new(out)?;
     progress("checking the program");
-    let (original, launches, built) = check(program, threads)?;
+    let (original, launches, built) = check(program, threads, devices)?;
     if !blames_compiler(&original) {
         let why = format!("the verdict is `{}`, and only a compiler's fault can be reduced", original.verdict());
         return Err(Error::Unsuitable(why));
@@ -61,6 +62,7 @@ pub fn reduce(
         }
     }
     let (program, (toolchain, trial)) = (&program, program.trial(cuvet)?);
+    let trial = Trial { devices, ..trial };
     let job = Job { program, units, toolchain, trial, original, out, threads, progress };
     let launch =
         if job.original.verdict() == Verdict::Fault(Stage::Ptxas) { job.reduce_launch(launches)? } else { None };
@@ -92,11 +94,12 @@ pub fn reduce(
 
 /// With the first launch that ptxas gets wrong, once for each module that its kernel may be in, and the files of the
 /// user's own build that a compiler gets wrong.
-fn check(program: &Program, threads: usize) -> Result<(Report, Vec<Case>, Option<Arc<Project>>)> {
+fn check(program: &Program, threads: usize, devices: Option<u8>) -> Result<(Report, Vec<Case>, Option<Arc<Project>>)> {
     let cases = Arc::new(Mutex::new(Vec::new()));
     let found = cases.clone();
     let settings = Settings {
         threads,
+        devices: devices.map(usize::from),
         program_output_to_stderr: true,
         on_launch: Some(Arc::new(move |report, texts, capture| {
             let mut found = found.lock();
