@@ -1,11 +1,13 @@
-//! Where two runs of one launch disagree: in memory, in each thread's text, or in how they end. There is no tolerance.
+//! Where two runs of one launch disagree: in memory, in each thread's text and requests, or in how they end.
+//! There is no tolerance.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 use std::ops::Range;
 
+use cuvet_device::ChildWork;
 use cuvet_device::memory::View;
-use cuvet_engine::{Failure, Outcome};
+use cuvet_engine::{Failure, Outcome, Request};
 use cuvet_ir::ThreadId;
 
 /// A value that is free makes all of itself free, and no scalar is wider than this.
@@ -22,6 +24,7 @@ pub(crate) struct RunResult<'a> {
 pub(crate) struct Difference {
     /// In order, and apart from each other.
     pub(crate) bytes: Vec<Range<u64>>,
+    /// The threads that print other text, or ask the device runtime for something else.
     pub(crate) printed: BTreeSet<ThreadId>,
     /// One run fails and the other does not, or fails otherwise. Nothing else is compared then.
     pub(crate) ending: bool,
@@ -35,6 +38,16 @@ impl<'a> RunResult<'a> {
             .printed
             .iter()
             .for_each(|printed| by_thread.entry(printed.thread).or_default().extend(&printed.text));
+        by_thread
+    }
+
+    /// Each thread's calls to the device runtime, in order.
+    pub(crate) fn requests(self) -> BTreeMap<ThreadId, Vec<&'a Request>> {
+        let mut by_thread: BTreeMap<ThreadId, Vec<&Request>> = BTreeMap::new();
+        self.outcome
+            .requests
+            .iter()
+            .for_each(|request| by_thread.entry(request.site.thread).or_default().push(request));
         by_thread
     }
 
@@ -62,10 +75,13 @@ impl Difference {
         }
     }
 
-    /// The threads that print other text.
+    /// As [`Difference::printed`].
     pub(crate) fn in_text(a: RunResult, b: RunResult) -> BTreeSet<ThreadId> {
         let (ours, theirs) = (a.printed(), b.printed());
-        ours.keys().chain(theirs.keys()).filter(|thread| ours.get(thread) != theirs.get(thread)).copied().collect()
+        let by_text = ours.keys().chain(theirs.keys()).filter(|thread| ours.get(thread) != theirs.get(thread));
+        let (ours, theirs) = (a.requests(), b.requests());
+        let differs = |thread: &&ThreadId| first_other_request([&ours, &theirs].map(|all| all.get(thread))).is_some();
+        by_text.chain(ours.keys().chain(theirs.keys()).filter(differs)).copied().collect()
     }
 
     pub(crate) fn overlaps(&self, range: &Range<u64>) -> bool {
@@ -119,6 +135,17 @@ impl Difference {
     pub(crate) fn of_bytes(bytes: Vec<Range<u64>>) -> Self {
         Self { bytes: joined(bytes), ..Self::default() }
     }
+}
+
+/// Where one thread's requests in two runs part. A child's arguments are compared in memory, and not here.
+pub(crate) fn first_other_request<'a>(lists: [Option<&Vec<&'a Request>>; 2]) -> Option<[Option<&'a Request>; 2]> {
+    let is_same = |a: &Request, b: &Request| match (&a.effect, &b.effect) {
+        (Ok((ours, ChildWork::Launch(a, _))), Ok((theirs, ChildWork::Launch(b, _)))) => (ours, a) == (theirs, b),
+        (Err(a), Err(b)) => a.error == b.error,
+        (a, b) => a == b,
+    };
+    let pairs = (0..).map(|index| lists.map(|list| list?.get(index).copied()));
+    pairs.take_while(|[a, b]| a.is_some() || b.is_some()).find(|&[a, b]| !a.zip(b).is_some_and(|(a, b)| is_same(a, b)))
 }
 
 fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {

@@ -44,6 +44,8 @@ pub(crate) struct Evidence {
     pub(crate) is_failure_the_sources: bool,
     pub(crate) source_vs_ptx: Option<Comparison>,
     pub(crate) ptx_vs_sass: Option<Comparison>,
+    /// They differ, and the PTX that link-time optimisation gave to ptxas could not be had.
+    pub(crate) is_sass_of_other_ptx: bool,
     pub(crate) sass_vs_gpu: Option<Comparison>,
     /// A real GPU gave the PTX's result, and not that of the SASS level.
     pub(crate) gpu_sides_with_ptx: bool,

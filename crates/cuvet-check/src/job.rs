@@ -1,18 +1,21 @@
 //! One launch, ready to be run in any of its variants.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use cuvet_debuginfo::{PassedAs, SharedType};
+use cuvet_debuginfo::{CallSite, PassedAs, SharedType, SourceLine};
 use cuvet_device::memory::View;
-use cuvet_device::{CudaError, Gpu, Launch, Residency};
-use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Schedule, Unfinished};
+use cuvet_device::{Child, CudaError, Gpu, Launch, Residency};
+use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Request, Schedule, Site, Unfinished};
 use cuvet_host::LaunchOutcome;
 use cuvet_ir::ThreadId;
 use cuvet_ir::address_map::PARAM_WINDOW;
 use cuvet_report::{Config, Finding, Limits, Location, Silencer};
 use cuvet_sanitize::{ProcessShadow, Tally};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::device_runtime::DeviceRuntime;
 use crate::variants::{LoweredKernel, ModuleVariants, Unavailable, Variant};
 
 #[derive(Clone, Copy)]
@@ -70,7 +73,11 @@ impl<'a> Job<'a> {
         let launch = self.launch;
         // A replay has nobody to wait for but its own threads.
         let spin_limit = schedule.spin_limit.or(matches!(view, View::Overlay(_)).then_some(self.limits().replay_spin));
-        let schedule = Schedule { spin_limit, deadline: self.deadline, ..*schedule };
+        // One host thread gives the requests an order that they can really have, and the same one each time.
+        let threads = if code.issues_work { 1 } else { schedule.threads };
+        let schedule = Schedule { threads, spin_limit, deadline: self.deadline, ..*schedule };
+        let runtime =
+            self.gpu().filter(|_| code.calls_runtime).map(|gpu| DeviceRuntime::new(launch, gpu, self.variants));
         let repacked = code.repack.as_ref().map(|repack| repack.apply(&launch.parameters));
         let plain =
             cuvet_engine::Launch::new(launch.grid, launch.block, repacked.as_ref().unwrap_or(&launch.parameters));
@@ -97,10 +104,36 @@ impl<'a> Job<'a> {
             heap_limit: launch.limits.heap_bytes,
             multiprocessors: self.gpu().map_or(1, |gpu| gpu.multiprocessors),
             textures: Some(&launch.textures),
+            has_device_runtime: runtime.is_some(),
             abandoned: Some(&launch.cancel),
             ..plain
         };
-        code.kernel.run_observed(&shape, view, &schedule, observers)
+        let Some(runtime) = runtime else { return code.kernel.run_observed(&shape, view, &schedule, observers) };
+        // The others see its results.
+        let observers = [&[&runtime as &dyn Observer], observers].concat();
+        let outcome = code.kernel.run_observed(&shape, view, &schedule, &observers)?;
+        Ok(Outcome { requests: runtime.finish()?, ..outcome })
+    }
+
+    /// What a run that has ended well has given to the device runtime's streams.
+    fn children(self, code: &Arc<LoweredKernel>, outcome: &Outcome) -> Vec<Child> {
+        let mut sites = FxHashMap::default();
+        let requests = outcome.requests.iter().filter(|_| outcome.failure.is_none());
+        let children = requests.filter_map(|Request { site, number, effect, .. }| {
+            let (stream, work) = effect.clone().ok()?;
+            let call_site = sites.entry(&site.stack).or_insert_with(|| self.call_site(code, site)).clone();
+            Some(Child { call: (site.thread, *number), site: call_site, stream, work })
+        });
+        children.collect()
+    }
+
+    fn call_site(self, code: &Arc<LoweredKernel>, site: &Site) -> CallSite {
+        let key = FxBuildHasher.hash_one((&code.name, &site.stack));
+        let (variants, code, site) = (self.variants.clone(), code.clone(), site.clone());
+        self.launch.site.in_kernel(key, move || {
+            let Location { file, line, column, .. } = variants.locations(&code, &site).into_iter().next()?;
+            Some(SourceLine { file, line, column, function: None })
+        })
     }
 
     /// The kernel's name as the source has it, in backticks.
@@ -139,7 +172,7 @@ impl<'a> Job<'a> {
 }
 
 /// What the program gets to see of a run.
-pub(crate) fn seen_by_program(ending: &Ending) -> LaunchOutcome {
+pub(crate) fn seen_by_program(job: Job, code: &Arc<LoweredKernel>, ending: &Ending) -> LaunchOutcome {
     let Ok(outcome) = ending else { return refused() };
     let stdout = outcome.printed.iter().flat_map(|printed| &printed.text).copied().collect();
     let (mut stderr, mut error) = (Vec::new(), None);
@@ -153,7 +186,7 @@ pub(crate) fn seen_by_program(ending: &Ending) -> LaunchOutcome {
             error = Some(error_of(&fault.kind));
         }
     }
-    LaunchOutcome { stdout, stderr, error, is_recoverable: false }
+    LaunchOutcome { stdout, stderr, error, is_recoverable: false, children: job.children(code, outcome) }
 }
 
 /// For a launch that cuvet cannot run. The program must not go on as if it had.

@@ -15,6 +15,9 @@ mod variants;
 /// Kernels and structs that two files define differently.
 mod definitions;
 
+/// The calls that kernels make to the device runtime.
+mod device_runtime;
+
 /// A launch, ready to run in any variant.
 mod job;
 

@@ -126,7 +126,7 @@ impl SavedLaunch {
         };
         let module = &launch.module;
         let is_own = |allocation: &&Arc<cuvet_device::memory::Allocation>| {
-            allocation.kind() != Kind::Private
+            !allocation.kind().is_internal()
                 && Some(allocation.address()) != module.constant_bank()
                 && !module.variable_addresses().contains(&allocation.address())
         };

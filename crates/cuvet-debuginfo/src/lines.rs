@@ -16,6 +16,37 @@ use crate::is_in_toolchain;
 pub struct CallSite {
     /// Innermost first.
     frames: Arc<[Frame]>,
+    /// For a call in device code. `frames` are then those of the host's call that led to it.
+    in_kernel: Option<KernelCall>,
+}
+
+type FindLine = dyn Fn() -> Option<SourceLine> + Send + Sync;
+
+/// Its line may take a build to find, so it is known by a key.
+#[derive(Clone)]
+struct KernelCall {
+    key: u64,
+    line: Arc<FindLine>,
+}
+
+impl PartialEq for KernelCall {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for KernelCall {}
+
+impl std::hash::Hash for KernelCall {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.key.hash(state);
+    }
+}
+
+impl fmt::Debug for KernelCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "KernelCall({:#x})", self.key)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -62,7 +93,12 @@ struct Tables {
 
 impl CallSite {
     pub fn new(frames: impl IntoIterator<Item = Frame>) -> Self {
-        Self { frames: frames.into_iter().collect() }
+        Self { frames: frames.into_iter().collect(), in_kernel: None }
+    }
+
+    /// A call in the kernel that this one launched. `key` tells it from the other calls in device code.
+    pub fn in_kernel(&self, key: u64, line: impl Fn() -> Option<SourceLine> + Send + Sync + 'static) -> Self {
+        Self { frames: self.frames.clone(), in_kernel: Some(KernelCall { key, line: Arc::new(line) }) }
     }
 
     /// Each line that led to the call and is not in a toolkit header or the compiler's launch stub, innermost first.
@@ -70,7 +106,8 @@ impl CallSite {
     pub fn source_lines(&self) -> impl Iterator<Item = SourceLine> {
         // An interpreter's own lines say nothing about the script.
         let frames = self.frames.iter().take_while(|frame| !frame.binary.is_python());
-        frames.flat_map(Frame::lines).filter(|line| !is_in_toolchain(&line.file))
+        let in_kernel = self.in_kernel.iter().filter_map(|call| (call.line)());
+        in_kernel.chain(frames.flat_map(Frame::lines)).filter(|line| !is_in_toolchain(&line.file))
     }
 
     /// Whether the lines end in a function of no namespace. One that is in a namespace may be a library's, whose

@@ -23,6 +23,7 @@ impl CudaError {
     pub const INVALID_FILTER_SETTING: Self = Self(26);
     pub const INVALID_NORM_SETTING: Self = Self(27);
     pub const DEVICES_UNAVAILABLE: Self = Self(46);
+    pub const LAUNCH_PENDING_COUNT_EXCEEDED: Self = Self(69);
     pub const INVALID_DEVICE_FUNCTION: Self = Self(98);
     pub const NO_DEVICE: Self = Self(100);
     pub const INVALID_DEVICE: Self = Self(101);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::CallSite;
 
-use crate::Refusal;
 use crate::memory::{Allocation, Memory};
+use crate::{NestedEvent, Refusal};
 
 /// An operation's place in a stream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -233,6 +233,7 @@ pub enum EventKind {
         after: Vec<StreamPosition>,
         may_start_early: bool,
     },
+    Nested(NestedEvent),
     /// The operation is a host function or callback, and is about to be called.
     HostFunctionStarts {
         at: StreamPosition,

@@ -10,7 +10,7 @@ use cuvet_ir::texture::Texture;
 use cuvet_sass::Kernel;
 
 use crate::memory::Memory;
-use crate::{Module, StreamPosition};
+use crate::{Module, Nesting, StreamPosition};
 
 #[derive(Debug, Clone)]
 pub struct Launch {
@@ -36,6 +36,7 @@ pub struct Launch {
     /// Whether the process has another stream, whose work may run beside the launch.
     pub has_other_streams: bool,
     pub site: CallSite,
+    pub nesting: Nesting,
     pub memory: Arc<Memory>,
     pub limits: DeviceLimits,
     /// The texture and surface objects that existed when the launch was issued, by handle.
@@ -99,6 +100,7 @@ impl Launch {
             at: StreamPosition::default(),
             has_other_streams: false,
             site: CallSite::default(),
+            nesting: Nesting::default(),
             memory,
             limits: DeviceLimits::default().grown_for(facts),
             textures: Arc::default(),

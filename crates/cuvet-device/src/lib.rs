@@ -2,6 +2,7 @@
 //!
 //! Nothing here runs a kernel or talks to a program, so the engine, the host and the sanitizers can all share it.
 
+mod children;
 mod error;
 mod event;
 mod launch;
@@ -9,6 +10,7 @@ pub mod memory;
 mod model;
 mod module;
 
+pub use children::{CallId, Child, ChildGrid, ChildWork, DeviceStream, NestedEvent, Nesting, RuntimeSettings};
 pub use error::{CudaError, Refusal};
 pub use event::{Event, EventKind, Extent, FreeOrder, Region, StreamPosition};
 pub use launch::{ArrayShape, DeviceLimits, Launch, TextureSource};

@@ -39,6 +39,9 @@ pub struct Code {
     pub ptx: Vec<String>,
     /// The binary has no cubin for this GPU, so this one was assembled from its PTX.
     pub assembled_at_load: bool,
+    /// The fatbins that link-time optimisation made the cubin from, each with the index in `ptx` of the PTX beside its
+    /// intermediate code. That PTX was compiled apart, and is not what ptxas was given.
+    pub link_time_inputs: Vec<(Vec<u8>, Option<usize>)>,
 }
 
 impl Code {
@@ -51,14 +54,20 @@ impl Code {
             let is_source =
                 |ptx: &&Image| ptx.kind == ImageKind::Ptx && ptx.sm == source_sm && ptx.variant == image.variant;
             let holders = if linked_from.is_empty() { std::slice::from_ref(fatbin) } else { linked_from };
-            let sources = holders.iter().filter_map(|holder| holder.images.iter().find(is_source));
-            let ptx = sources.map(Image::text).collect::<Result<_, _>>()?;
-            return Ok(Self { cubin, ptx, assembled_at_load: false });
+            let (mut ptx, mut link_time_inputs) = (Vec::new(), Vec::new());
+            for holder in holders {
+                let text = holder.images.iter().find(is_source).map(Image::text).transpose()?;
+                if let Some(input) = holder.link_time_input(sm).filter(|_| !linked_from.is_empty()) {
+                    link_time_inputs.push((input.to_vec(), text.as_ref().map(|_| ptx.len())));
+                }
+                ptx.extend(text);
+            }
+            return Ok(Self { cubin, ptx, assembled_at_load: false, link_time_inputs });
         }
         if let Some(image) = fatbin.ptx_for(sm) {
             let ptx = image.text()?;
             let cubin = assemble(&ptx).map_err(LoadError::Assembly)?;
-            return Ok(Self { cubin, ptx: vec![ptx], assembled_at_load: true });
+            return Ok(Self { cubin, ptx: vec![ptx], assembled_at_load: true, ..Self::default() });
         }
         if linked_from.iter().any(|object| object.ptx_for(sm).is_some()) {
             return Err(LoadError::Unlinked);

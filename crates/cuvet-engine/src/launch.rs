@@ -27,6 +27,8 @@ pub struct Launch<'a> {
     pub resident_blocks: u64,
     /// The texture and surface objects, by handle.
     pub textures: Option<&'a BTreeMap<u64, Texture>>,
+    /// Whether an observer serves the calls of the device runtime. Otherwise they are unsupported.
+    pub has_device_runtime: bool,
     /// Once set, the launch ends as soon as it is only waiting.
     pub abandoned: Option<&'a AtomicBool>,
 }
@@ -48,6 +50,7 @@ impl<'a> Launch<'a> {
             multiprocessors: 132,
             resident_blocks: 132 * (2048 / block.count().clamp(64, 2048)),
             textures: None,
+            has_device_runtime: false,
             abandoned: None,
         }
     }

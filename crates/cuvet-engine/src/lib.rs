@@ -32,5 +32,5 @@ pub use hooks::{AddressRun, InstrContext, Observer};
 pub use lanes::{Mask, Simd};
 pub use launch::{Launch, Sample, Schedule};
 pub use outcome::{
-    AccessKind, CodePoint, Failure, Fault, FaultKind, Outcome, Printed, Site, Unfinished, WaitKind, Waiter,
+    AccessKind, CodePoint, Failure, Fault, FaultKind, Outcome, Printed, Request, Site, Unfinished, WaitKind, Waiter,
 };

@@ -1,12 +1,15 @@
 //! How a launch ends. What the kernel did wrong ([`Failure`]) and what cuvet could not do ([`Unfinished`]) never
 //! share a type.
 
-use cuvet_ir::{FunctionId, Space, ThreadId};
+use cuvet_device::{ChildWork, DeviceStream, Refusal};
+use cuvet_ir::{FunctionId, RuntimeCall, Space, ThreadId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     /// By block, and in each block as it happened.
     pub printed: Vec<Printed>,
+    /// In the order in which they were made. Whoever serves the device runtime fills them in.
+    pub requests: Vec<Request>,
     pub failure: Option<Failure>,
     /// How many warp instructions ran. One is a PTX or SASS instruction that a warp executes with at least one lane,
     /// whatever its guard says.
@@ -20,6 +23,19 @@ pub struct Outcome {
 pub struct Printed {
     pub thread: ThreadId,
     pub text: Vec<u8>,
+}
+
+/// A call of the device runtime that gives a stream something to do, or that fails.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub site: Site,
+    pub call: RuntimeCall,
+    /// As in [`cuvet_device::CallId`].
+    pub number: u32,
+    pub effect: Result<(DeviceStream, ChildWork), Refusal>,
+    /// Whether the thread has fetched the error, and whether it has then printed something or asked for the error's text.
+    pub is_checked: bool,
+    pub is_printed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

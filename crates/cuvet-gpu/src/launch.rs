@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cuvet_device::memory::{Kind, View};
+use cuvet_device::memory::View;
 use cuvet_device::{Launch, TextureSource};
 use cuvet_ir::address_map::HEAP;
 use cuvet_ir::texture::{ChannelKind, Texture};
@@ -42,6 +42,9 @@ impl GpuLaunch {
     /// says why the GPU cannot be given the same input.
     pub fn new(launch: &Launch, ptx: &Program, before: View, touched: &[u64]) -> Result<Self, String> {
         let calls = |wanted| ptx.uses(|op| *op == Op::System(wanted));
+        if ptx.uses(|op| matches!(op, Op::System(SystemCall::Runtime(_)))) {
+            return Err("it calls the device runtime".into());
+        }
         let module = &launch.module;
         let textures = launch.textures.iter().zip(launch.texture_sources.values());
         let textures: Vec<_> = match ptx.uses(|op| matches!(op, Op::Texture(..))) {
@@ -57,7 +60,7 @@ impl GpuLaunch {
         }
         let allocations = addresses.into_iter().filter_map(|address| before.find(address));
         let mut regions: Vec<_> =
-            allocations.filter(|found| found.kind() != Kind::Private).map(|found| found.range()).collect();
+            allocations.filter(|found| !found.kind().is_internal()).map(|found| found.range()).collect();
         regions.sort_by_key(|region| region.start);
         regions.dedup();
         let contents: Vec<_> = regions.iter().map(|region| read_region(before, region)).collect();

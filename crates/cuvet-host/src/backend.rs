@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cuvet_device::{CudaError, Event, Launch};
+use cuvet_device::{Child, CudaError, Event, Launch};
 
 /// Runs kernels and watches the program. It is called from many threads at once.
 pub trait Backend: Send + Sync {
@@ -41,4 +41,6 @@ pub struct LaunchOutcome {
     pub error: Option<CudaError>,
     /// A GPU would not have failed: only the next synchronising call gets it, and the device stays usable.
     pub is_recoverable: bool,
+    /// What its threads have given to the device runtime's streams, in the order of their calls.
+    pub children: Vec<Child>,
 }

@@ -1,7 +1,7 @@
 //! The kinds of instruction.
 
 use crate::texture::TextureOp;
-use crate::{Access, FunctionId, Label, Order, Proxy, Pure, Special, Update, WarpOp};
+use crate::{Access, FunctionId, Label, Order, Proxy, Pure, RuntimeCall, Special, Update, WarpOp};
 
 /// Each variant's comment gives its operands as `sources -> destinations`.
 #[derive(Clone, Debug, PartialEq)]
@@ -113,6 +113,8 @@ pub enum SystemCall {
     Free,
     /// `message pointer, file pointer, line, function pointer ->`
     AssertFail,
+    /// A function of the device runtime. An observer serves it, by replacing its results.
+    Runtime(RuntimeCall),
 }
 
 impl SystemCall {
@@ -133,6 +135,7 @@ impl SystemCall {
             SystemCall::Malloc => (2, 2),
             SystemCall::Free => (2, 0),
             SystemCall::AssertFail => (7, 0),
+            SystemCall::Runtime(call) => call.arity(),
         }
     }
 }
@@ -154,6 +157,11 @@ impl Op {
             Op::Switch(cases) => cases.iter_mut().for_each(|(_, label)| *label = new(*label)),
             _ => {}
         }
+    }
+
+    /// Whether it is a call of the device runtime that [issues work](RuntimeCall::issues_work).
+    pub fn issues_work(&self) -> bool {
+        matches!(self, Op::System(SystemCall::Runtime(call)) if call.issues_work())
     }
 
     /// Whether a thread that executes it never reaches the next instruction.

@@ -73,6 +73,8 @@ limits! {
     HostAccessesBesidePoll host_accesses_beside_poll = 1 << 14, "accesses", Detail;
     /// Each parallel branch of a graph runs on a thread of its own. Any more run in turn with the first, and so do not race with them.
     GraphBranches graph_branches = 512, "branches", Check;
+    /// A kernel that launches children has its accesses to global memory kept, to find its races with them.
+    ParentAccesses parent_accesses = 1 << 22, "accesses", Check;
     /// Streams may write the same values to one place. Until a program uses a second stream, only this much of what an operation writes is kept to tell.
     FirstStreamValues first_stream_values = 64 << 10, "bytes", Detail;
 

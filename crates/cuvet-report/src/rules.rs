@@ -110,6 +110,9 @@ rules! {
     /// A kernel follows a pointer to the host's ordinary memory, such as that of `malloc`, a `std::vector` or the
     /// stack.
     HostPointerToKernel = "host-pointer-to-kernel", "copy the data to the device, or allocate it with cudaMallocManaged or cudaMallocHost";
+    /// A kernel passes a pointer to its local memory, shared memory or parameters to a child launch.
+    /// The child has memory of its own at that address.
+    LocalPointerToChild = "local-pointer-to-child", "put the data in global memory, such as a __device__ variable or memory from cudaMalloc";
     /// A note: memory is still allocated when the program ends. It is left out if the program or a launch has failed.
     Leak = "leak", "free it, if the program is to run for long";
     /// A value from global memory that nothing wrote decides a branch, makes an address, or goes into arithmetic whose

@@ -29,7 +29,7 @@ pub use context::{LaunchContext, Lines, Tally};
 pub use fast_pass::{FastPass, Suspicions};
 pub use initcheck::{InitCheck, InitCheckResult, Misalignment};
 pub use provenance::Plans;
-pub use racecheck::{Races, Search, Word, find_races};
+pub use racecheck::{ParentWatch, Races, Search, Word, find_races};
 pub use shadow::{ProcessShadow, Unwritten};
 pub use stale::StaleReads;
 pub use subscripts::Subscripts;

@@ -12,6 +12,7 @@ use crate::bytes::{slice_at, u16_at, u32_at, u64_at};
 
 const MAGIC: u32 = 0xBA55_ED50;
 const MIN_ENTRY_HEADER: u64 = 64;
+const LINK_TIME_CODE: u16 = 8;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
 const FLAG_ARCH_SPECIFIC: u64 = 0x10_0000;
@@ -61,6 +62,8 @@ pub struct Image {
 #[derive(Debug, Clone)]
 pub struct Fatbin {
     pub images: Vec<Image>,
+    /// All its bytes, if it holds code for link-time optimisation, which only nvlink can read.
+    whole: Option<Vec<u8>>,
 }
 
 fn damaged(what: impl Into<String>) -> ReadError {
@@ -101,7 +104,8 @@ impl Fatbin {
             images.push(image);
             rest = after;
         }
-        Ok(Self { images })
+        let is_for_link = images.iter().any(|image| image.kind == ImageKind::Other(LINK_TIME_CODE));
+        Ok(Self { images, whole: is_for_link.then(|| whole.to_vec()) })
     }
 
     /// The fatbins that an executable, library or object file registers at start-up.
@@ -127,6 +131,12 @@ impl Fatbin {
     /// The PTX that the driver would assemble for a GPU of this SM.
     pub fn ptx_for(&self, sm: u32) -> Option<&Image> {
         self.newest(ImageKind::Ptx, sm)
+    }
+
+    /// The fatbin as a file, if link-time optimisation for a GPU of this SM can use it.
+    pub fn link_time_input(&self, sm: u32) -> Option<&[u8]> {
+        let fits = |image: &Image| image.kind == ImageKind::Other(LINK_TIME_CODE) && image.sm <= sm;
+        self.whole.as_deref().filter(|_| self.images.iter().any(fits))
     }
 
     fn newest(&self, kind: ImageKind, sm: u32) -> Option<&Image> {

@@ -31,7 +31,9 @@ mod toolchain;
 mod whole_file;
 
 pub use arch::Arch;
-pub use build::{Build, BuildRequest, Program, Ptx, PtxBuild, Target, has_extension, is_source};
+pub use build::{
+    Build, BuildRequest, LinkTimeOutput, Program, Ptx, PtxBuild, Target, TwinLink, has_extension, is_source,
+};
 pub use database::{CompileCommand, read_database};
 pub use disassembler::Disassembler;
 pub use error::{Crash, CrashCause, Error, IoContext, Result, Tool};

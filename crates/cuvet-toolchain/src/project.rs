@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use crate::memo::Memo;
-use crate::{Arch, Build, BuildRequest, Error, Family, Home, Package, PtxBuild, Ptxas, Tool, Toolchain};
+use crate::{
+    Arch, Build, BuildRequest, Error, Family, Home, LinkTimeOutput, Package, PtxBuild, Ptxas, Tool, Toolchain, TwinLink,
+};
 
 /// Finds undefined behaviour, and gives a second opinion on nvcc.
 const PINNED_CLANG: &str = "clang@22";
@@ -172,7 +174,10 @@ impl Project {
             }
         }
         let mut flags: Vec<&str> = flags.iter().map(String::as_str).collect();
-        if let [LinkInput::Ptx(ptx)] = inputs {
+        // The device runtime has to be linked in.
+        if let [LinkInput::Ptx(ptx)] = inputs
+            && !ptx.contains("__cudaCDP2")
+        {
             return ptxas.assemble(ptx, gpu, &flags);
         }
         flags.push("--compile-only");
@@ -181,6 +186,37 @@ impl Project {
             LinkInput::File { extension, bytes } => Ok((*extension, bytes.clone())),
         });
         ptxas.link(&files.collect::<Result<Vec<_>, Error>>()?, gpu)
+    }
+
+    /// With the toolchain's nvcc or, for a program that the user built with a later one, with the pinned one.
+    pub fn link_at_link_time(&self, link: &TwinLink, output: LinkTimeOutput) -> Result<Vec<u8>, Error> {
+        let with = |compiler| {
+            let toolchain = self.toolchain_of(compiler)?;
+            let plain = Arch::new(link.sm);
+            // Code for one GPU's own features can only be linked for that very target.
+            let specific = || format!("{plain}a").parse().ok().and_then(|arch| link.run(&toolchain, arch, output).ok());
+            link.run(&toolchain, plain, output).or_else(|error| specific().ok_or(error))
+        };
+        match self.toolchain()?.family() {
+            Family::Nvcc if self.makes_program() => with(Compiler::Own),
+            Family::Nvcc => with(Compiler::Own).or_else(|_| with(Compiler::PinnedNvcc)),
+            Family::Clang => with(Compiler::PinnedNvcc),
+        }
+    }
+
+    /// The inputs of a [`TwinLink`] of one side build of these files.
+    pub fn link_time_objects(&self, sources: &[PathBuf], kind: PtxBuild) -> Result<Vec<LinkInput>, BuildFailure> {
+        let mut inputs = Vec::new();
+        for source in sources {
+            let build = self.build_by(self.unit_of(source), Compiler::Own)?;
+            let object =
+                build.link_time_object(source, kind).map_err(|error| failure(first_complaint(&build, &error)))?;
+            inputs.extend(object);
+        }
+        if self.makes_program() {
+            inputs.extend(self.build().and_then(|build| build.link_inputs()).map_err(failure)?);
+        }
+        Ok(inputs)
     }
 
     pub fn device_sources(&self) -> Vec<PathBuf> {

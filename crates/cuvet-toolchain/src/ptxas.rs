@@ -10,6 +10,8 @@ use crate::flags::{Flags, Kind};
 use crate::{Arch, Home, process, toolchain};
 
 const LARGEST_PTX: u64 = 1 << 30;
+/// Where toolkits keep their libraries.
+const LIBRARY_FOLDERS: [&str; 3] = ["targets/x86_64-linux/lib", "lib64", "lib"];
 
 /// One ptxas, with the flags that every use of it gets.
 #[derive(Clone, Debug)]
@@ -71,7 +73,7 @@ impl Ptxas {
         cache::value(&self.home, &key.texts(&self.flags).texts(inputs), |_| make())
     }
 
-    /// The cubin that nvlink makes of relocatable files, each given by its extension and content.
+    /// The cubin that nvlink makes of the device runtime and relocatable files, each given by its extension and content.
     pub fn link(&self, files: &[(&str, Vec<u8>)], arch: Arch) -> Result<Vec<u8>> {
         let (nvlink, arch) = (self.program.with_file_name("nvlink"), format!("-arch={arch}"));
         let key = Key::new("link cubins").tool(&nvlink).text(&arch);
@@ -84,6 +86,9 @@ impl Ptxas {
                 fs::write(scratch.join(&name), bytes).cannot("write in", scratch)?;
                 command.arg(name);
             }
+            let toolkit = self.program.ancestors().nth(2).unwrap_or(Path::new(""));
+            let libraries = LIBRARY_FOLDERS.map(|folder| toolkit.join(folder).join("libcudadevrt.a"));
+            command.args(libraries.into_iter().find(|library| library.is_file()));
             let warnings = self.home.run(Tool::Nvlink, &mut command)?;
             Ok(Made { file: scratch.join("linked.cubin"), warnings, ..Made::default() })
         })?;

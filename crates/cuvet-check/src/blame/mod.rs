@@ -88,6 +88,8 @@ pub(crate) enum Doubt {
     ClangSidesWithPtx,
     NoTieBreaker,
     Layout,
+    /// The optimiser of the link may be at fault, or ptxas.
+    LinkTime,
 }
 
 /// An error is a question that the evidence has yet to answer.
@@ -296,6 +298,7 @@ impl Evidence {
             Agreement::Differs if !self.ptx_warnings.is_empty() => Blame::Inconclusive(Doubt::UnpromisedOrder),
             Agreement::Differs => match self.stale_read()? {
                 Some(blame) => blame,
+                None if self.is_sass_of_other_ptx => Blame::Inconclusive(Doubt::LinkTime),
                 None if self.gpu_sides_with_ptx => Blame::PtxasUnconfirmed,
                 None => Blame::Ptxas,
             },

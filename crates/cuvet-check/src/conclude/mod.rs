@@ -309,6 +309,12 @@ impl Writer<'_> {
                 (builds_differ("another optimiser gets the same result, as happens when behaviour is undefined"), None)
             }
             Doubt::ClangSidesWithPtx => (builds_differ("clang sides with the optimised one"), None),
+            Doubt::LinkTime => (
+                format!(
+                    "{levels} differ, and cuvet could not repeat the link-time optimisation that lies between them; name the program's own toolchain with --with"
+                ),
+                None,
+            ),
             Doubt::NoTieBreaker => (builds_differ("no other compiler breaks the tie"), None),
         };
         Gap::new(Reason::Undecided, job.name(), why).at(location.or_else(|| job.launch_location()))

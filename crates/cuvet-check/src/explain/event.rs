@@ -30,6 +30,10 @@ pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report
             let why = format!("it launched nothing more, which may be because {why}");
             return gap(Gap::new(Reason::Unsupported, "the rest of the program", why).at(here()));
         }
+        EventKind::Nested(cuvet_device::NestedEvent::Abandoned) => {
+            let why = "the program ended, and the work that the device had started by itself went on";
+            return gap(Gap::new(Reason::NotRun, "the rest of a launch", why).at(here()));
+        }
         EventKind::HostUnwatched => {
             let why =
                 "the program has replaced cuvet's handler of SIGSEGV or SIGTRAP without the C library's sigaction";

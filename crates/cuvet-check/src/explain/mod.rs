@@ -6,6 +6,7 @@ mod executable;
 mod exit;
 mod failure;
 mod nondeterminism;
+mod requests;
 
 use cuvet_report::{Gap, Reason};
 
@@ -15,6 +16,7 @@ pub(crate) use executable::{is_truncated, static_runtime};
 pub(crate) use exit::Exit;
 pub(crate) use failure::{failure, instruction, unfinished, unreplayable, what_happens};
 pub(crate) use nondeterminism::{doubt, nondeterminism_note};
+pub(crate) use requests::{describe_request, name_parent, requests};
 
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -63,7 +63,10 @@ pub(crate) fn run_with_fast_pass(
     with_context(job, ptx, |context| {
         let fast_pass = FastPass::new(context);
         let observers = [&fast_pass as &dyn Observer].into_iter().chain(features.map(|one| one as &dyn Observer));
+        let parent = ptx.issues_work.then(|| cuvet_sanitize::ParentWatch::new(context));
+        let observers = observers.chain(parent.as_ref().map(|one| one as &dyn Observer));
         let ending = job.run_observed(ptx, view, schedule, &observers.collect::<Vec<_>>());
+        parent.into_iter().for_each(cuvet_sanitize::ParentWatch::finish);
         let (findings, suspicions) = fast_pass.finish();
         (ending, findings, suspicions)
     })

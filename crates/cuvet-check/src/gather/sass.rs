@@ -36,6 +36,8 @@ impl Case<'_> {
         {
             comparison.depends_on.insert(0, Nondeterminism::Generation);
         }
+        self.evidence.is_sass_of_other_ptx = matches!(comparison.agreement, Agreement::Differs)
+            && !self.job.variants.is_assembled_from_ptx(&self.job.launch.kernel);
         self.evidence.ptx_vs_sass = Some(comparison);
     }
 

@@ -11,6 +11,7 @@ use super::{Case, Dispute, Share, sanitizers};
 use crate::compare::Difference;
 use crate::evidence::{CLANG, Comparison, Loss, NVCC, SourceLevel};
 use crate::explain;
+use crate::job::Job;
 use crate::nondeterminism::{Grounds, Nondeterminism};
 use crate::replay::{Replayer, VariantRun};
 use crate::variants::{LoweredKernel, Unavailable, Variant};
@@ -53,10 +54,16 @@ impl Loss {
         Loss { why: why.to_string(), is_gap: is_wanted && has_failed }
     }
 
-    fn of_run(reason: &Unfinished) -> Self {
-        Loss {
-            why: reason.to_string(),
-            is_gap: matches!(reason, Unfinished::Unsupported { .. } | Unfinished::OutOfMemory),
+    /// A side build lacks the functions of a library.
+    fn of_run(job: Job, reason: &Unfinished) -> Self {
+        match reason {
+            Unfinished::Unsupported { name, .. } if job.variants.has_code_without_sources() => {
+                Loss { why: format!("the sources alone do not give {name}"), is_gap: false }
+            }
+            _ => Loss {
+                why: reason.to_string(),
+                is_gap: matches!(reason, Unfinished::Unsupported { .. } | Unfinished::OutOfMemory),
+            },
         }
     }
 }
@@ -106,7 +113,7 @@ impl<'a> Case<'a> {
                 job.tally.drop_check(explain::unfinished(job, self.ptx, "the source level", &reason));
             }
             Err(reason) if share == Share::Whole => {
-                self.evidence.source_level = SourceLevel::Lost(Loss::of_run(&reason))
+                self.evidence.source_level = SourceLevel::Lost(Loss::of_run(job, &reason))
             }
             Err(_) => {}
         }
@@ -132,7 +139,7 @@ impl<'a> Case<'a> {
             Ok(Ok(run)) => self.clang = Some(run),
             // Both builds stop there.
             Ok(Err(Unfinished::StepLimit)) if unoptimised.is_err() => {}
-            Ok(Err(reason)) => self.evidence.lacks_clang = Some(Loss::of_run(&reason)),
+            Ok(Err(reason)) => self.evidence.lacks_clang = Some(Loss::of_run(job, &reason)),
             Err(loss) => self.evidence.lacks_clang = Some(loss),
         }
         // A missing return shows in the user's own build only as an uninitialized value.

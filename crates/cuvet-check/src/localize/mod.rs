@@ -11,7 +11,7 @@ use cuvet_engine::Failure;
 use cuvet_ir::ValueKind;
 use cuvet_report::Finding;
 
-use crate::compare::Difference;
+use crate::compare::{Difference, first_other_request};
 use crate::explain::{self, instruction};
 use crate::replay::{Replayer, VariantRun};
 use crate::variants::LoweredKernel;
@@ -42,6 +42,12 @@ pub(crate) fn show(mut finding: Finding, pair: &Pair, difference: &Difference) -
             effect += &format!("; {} are wrong in all", explain::count(difference.byte_count(), "byte"));
         }
         (search.by_address(range.start), effect)
+    } else if let Some((thread, [got, wanted])) = difference.printed.first().and_then(|thread| {
+        let lists = [wrong.requests(), right.requests()];
+        Some((*thread, first_other_request(lists.each_ref().map(|all| all.get(thread)))?))
+    }) {
+        let [got, wanted] = [got, wanted].map(explain::describe_request);
+        (search.by_requests(thread), format!("it asks for {got} and should ask for {wanted}"))
     } else if let Some(&thread) = difference.printed.first() {
         let text =
             |printed: Option<&Vec<u8>>| format!("{:?}", String::from_utf8_lossy(printed.map_or(&[], |text| text)));

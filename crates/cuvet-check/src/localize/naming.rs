@@ -14,6 +14,9 @@ pub(super) fn number(word: u32) -> String {
 pub(super) fn address(job: Job, ptx: &LoweredKernel, address: u64) -> String {
     let launch = job.launch;
     let Some(allocation) = launch.memory.find(address) else { return format!("{address:#x}") };
+    if allocation.kind() == cuvet_device::memory::Kind::Arguments {
+        return format!("byte {} of the arguments of a child launch", address - allocation.address());
+    }
     let arguments = launch.facts().parameters.iter().enumerate().filter_map(|(index, parameter)| {
         let bytes =
             launch.parameters.get(parameter.offset as usize..)?.first_chunk().filter(|_| parameter.size == 8)?;

@@ -88,6 +88,15 @@ impl<'a> Search<'a> {
         Some(self.examine(steps, thread, end, roots, None))
     }
 
+    /// From all that a thread asks of the device runtime, and the branches on the way.
+    pub(super) fn by_requests(&self, thread: ThreadId) -> Option<Lead> {
+        let steps = trace::follow(&self.pair.replayer, self.ptx, thread);
+        let end = steps.iter().rposition(|step| step.calls_runtime).or(steps.len().checked_sub(1))?;
+        let effects = steps.iter().filter(|step| step.calls_runtime || step.outputs.is_empty());
+        let roots = effects.flat_map(|step| &step.inputs).filter_map(|input| input.from).collect();
+        Some(self.examine(steps, thread, end, roots, None))
+    }
+
     fn by_write(&self, write: &Write, hops: u64) -> Option<Lead> {
         let (thread, point) = (write.site.thread, write.site.stack[0]);
         let steps = trace::follow(&self.pair.replayer, self.ptx, thread);

@@ -74,6 +74,7 @@ pub(super) struct Step {
     /// The address that it loads from.
     pub(super) loads: Option<u64>,
     pub(super) prints: bool,
+    pub(super) calls_runtime: bool,
     last: CodePoint,
 }
 
@@ -137,6 +138,7 @@ impl Observer for Follower<'_> {
                 outputs,
                 loads: None,
                 prints: false,
+                calls_runtime: false,
                 last: point,
             });
         }
@@ -144,6 +146,7 @@ impl Observer for Follower<'_> {
         let step = &mut log.steps[index];
         (step.last, step.time) = (point, log.time);
         step.prints |= instr.op == Op::System(SystemCall::Printf);
+        step.calls_runtime |= matches!(instr.op, Op::System(SystemCall::Runtime(_)));
         let sources = instr.src.iter().enumerate().filter_map(|(word, src)| Some((src.reg()?, cx.source(word, lane))));
         for (reg, value) in sources.chain(instr.guard.map(|guard| (guard.reg, u32::from(!guard.negated)))) {
             let from = log.writers.get(&(cx.depth(), reg)).copied();

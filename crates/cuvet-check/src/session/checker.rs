@@ -58,6 +58,7 @@ impl Backend for Checker {
                 report.push(Finding::note(Stage::Source, Rule::Coverage, message));
                 runner::run(job, Level::Ptx, self.device.settings.threads, &mut report)
             };
+            explain::name_parent(job, &mut report);
             self.device.journal.add(When::at(launch), report);
             seen
         })
@@ -129,6 +130,7 @@ impl Checker {
                     errors,
                 );
                 report.absorb(self.decide(case, suspicions, features.as_ref(), &touched));
+                explain::requests(job, &ptx, &outcome.requests).into_iter().for_each(|finding| report.push(finding));
             }
             Err(reason) => {
                 report.findings.extend(errors);
@@ -143,7 +145,7 @@ impl Checker {
             });
         }
         if !at_sass_level {
-            return seen_by_program(&ending);
+            return seen_by_program(job, &ptx, &ending);
         }
         let mut of_sass = Report::default();
         let seen = runner::run(job, Level::Sass, threads, &mut of_sass);

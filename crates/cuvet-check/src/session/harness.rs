@@ -45,7 +45,7 @@ impl Harness {
         let memory = Arc::new(Memory::new());
         // The variables go above the addresses that a saved launch's allocations have.
         memory.reserve((DEVICE.end - DEVICE.start) / 8 * 7, Kind::Device).map_err(cuvet_device::LoadError::from)?;
-        let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources() };
+        let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources(), ..Code::default() };
         let module = Module::load(code, &memory)?;
         Ok(Harness {
             device: Arc::new(Device::new(project, Settings { limits: settings.limits.thorough(), ..settings })),

@@ -34,6 +34,7 @@ impl Backend for Runner {
             }
             let level = if stands_in { Level::Sass } else { self.level };
             let seen = run(job, level, self.device.settings.threads, &mut report);
+            explain::name_parent(job, &mut report);
             self.device.journal.add(When::at(launch), report);
             // A test suite can go on to its next test. A check cannot, since it would blame what follows.
             LaunchOutcome { is_recoverable: seen.is_recoverable || seen.error == refused().error, ..seen }
@@ -74,14 +75,18 @@ pub(super) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -
     let ending = job.run(&code, View::Real(&job.launch.memory), &Schedule { threads, ..Schedule::default() }, None);
     match &ending {
         Ok(outcome) => {
-            report.findings.extend(outcome.failure.iter().map(|failure| explain::failure(job, &code, failure)))
+            report.findings.extend(outcome.failure.iter().map(|failure| explain::failure(job, &code, failure)));
+            // The program may well expect a call to fail.
+            let unchecked = outcome.requests.iter().filter(|request| request.effect.is_err() && !request.is_checked);
+            let lost: Vec<_> = unchecked.filter(|request| request.call.issues_work()).cloned().collect();
+            report.findings.extend(explain::requests(job, &code, &lost));
         }
         Err(Unfinished::Abandoned) => return LaunchOutcome::default(),
         Err(reason) => report.push_gap(explain::unfinished(job, &code, what, reason)),
     }
     let failure = ending.as_ref().ok().and_then(|outcome| outcome.failure.as_ref());
     let is_recoverable = failure.is_some_and(|failure| is_in_padding(failure, job.launch));
-    LaunchOutcome { is_recoverable, ..seen_by_program(&ending) }
+    LaunchOutcome { is_recoverable, ..seen_by_program(job, &code, &ending) }
 }
 
 /// Whether it is an overrun that a GPU would not have noticed, and so would not have lost the device for.

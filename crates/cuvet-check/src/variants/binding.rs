@@ -156,7 +156,14 @@ impl Symbols for ForKernel<'_> {
     }
 
     fn function_pointer(&self, name: &str) -> Option<u64> {
-        self.binding.function_pointers.get(name).copied()
+        let cubin = self.binding.loaded.cubin();
+        // Any other is a kernel's, for a launch from device code.
+        let of_kernel = || {
+            let is_namesake = |kernel: &&cuvet_sass::Kernel| portable_name(&kernel.name) == portable_name(name);
+            let kernel = cubin.kernel(name).or_else(|| cubin.kernels().iter().find(is_namesake));
+            kernel.map_or(Some(SPARE_FUNCTION_POINTERS - 16), |kernel| cubin.function_pointer(&kernel.name))
+        };
+        self.binding.function_pointers.get(name).copied().or_else(of_kernel)
     }
 
     fn shared_offset(&self, name: &str) -> Option<u32> {

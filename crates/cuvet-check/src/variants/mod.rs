@@ -8,6 +8,7 @@ mod binding;
 mod declaration;
 mod layouts;
 mod lines;
+mod link_time;
 mod references;
 mod sass;
 mod unavailable;
@@ -16,13 +17,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use cuvet_debuginfo::{Ownership, Parameter, Repack, SharedType};
-use cuvet_device::memory::Memory;
+use cuvet_device::memory::{Kind, Memory};
 use cuvet_device::{Launch, Module};
 use cuvet_engine::{Kernel, Simd};
-use cuvet_ir::{Function, Instr, Program};
+use cuvet_ir::{Function, Instr, Op, Program, SystemCall};
 use cuvet_report::Limits;
 use cuvet_sanitize::{Plans, Suppressions};
-use cuvet_toolchain::{Memo, Project, ReferenceBuild};
+use cuvet_toolchain::{Compiler, Memo, Project, ReferenceBuild};
 
 pub(crate) use binding::Binding;
 pub(crate) use references::References;
@@ -58,6 +59,9 @@ pub struct LoweredKernel {
     pub(crate) repack: Option<Repack>,
     /// As the source has it, in backticks.
     pub shown_name: String,
+    /// Whether it has any call of the device runtime, and any that gives a stream work.
+    pub(crate) calls_runtime: bool,
+    pub(crate) issues_work: bool,
     pub(crate) plans: Plans,
     pub(crate) is_assembly_checked: OnceLock<()>,
     parameters: OnceLock<Vec<Parameter>>,
@@ -91,6 +95,8 @@ pub(crate) struct ModuleVariants {
     shared_types: Memo<Arc<str>, Result<Arc<[SharedType]>, Unavailable>>,
     machines: Memo<Option<&'static str>, Result<Arc<Machine>, Unavailable>>,
     kernels: Memo<KernelKey, Result<Arc<LoweredKernel>, Unavailable>>,
+    twin: OnceLock<Result<Arc<link_time::Twin>, Unavailable>>,
+    texts: Memo<&'static str, Option<u64>>,
 }
 
 /// The variants of each module that has been launched from.
@@ -121,6 +127,8 @@ impl Modules {
                 shared_types: Memo::default(),
                 machines: Memo::default(),
                 kernels: Memo::default(),
+                twin: OnceLock::new(),
+                texts: Memo::default(),
             })
         })
     }
@@ -133,6 +141,14 @@ impl Modules {
 impl ModuleVariants {
     pub(crate) fn kernel(&self, name: &Arc<str>, variant: Variant) -> Result<Arc<LoweredKernel>, Unavailable> {
         self.laid_out(name, variant, false)
+    }
+
+    /// The address of a C string in device memory, which is the same for every variant.
+    pub(crate) fn text_on_device(&self, text: &'static str) -> Option<u64> {
+        self.texts.get(text, || {
+            let address = self.memory.allocate(text.len() as u64 + 1, Kind::Private).ok()?.address();
+            self.memory.write(address, text.as_bytes()).ok().map(|()| address)
+        })
     }
 
     /// PTX with its stack and shared variables elsewhere, as another compiler might put them.
@@ -160,9 +176,14 @@ impl ModuleVariants {
                 Variant::Sass => (self.machine(None)?.lower(self, name)?, None),
                 Variant::Reassembled(flag) => (self.machine(Some(flag))?.lower(self, name)?, None),
             };
+            if let Some(binding) = binding.as_ref().filter(|_| variant != Variant::Ptx) {
+                self.require_same_variables(name, binding, &program)?;
+            }
             Ok(Arc::new(LoweredKernel {
                 name: name.clone(),
                 variant,
+                calls_runtime: program.uses(|op| matches!(op, Op::System(SystemCall::Runtime(_)))),
+                issues_work: program.uses(Op::issues_work),
                 kernel: Kernel::new(program, self.settings.simd),
                 binding,
                 repack: if let Variant::Repacked(reference) = variant {
@@ -181,9 +202,7 @@ impl ModuleVariants {
 
     pub(crate) fn shipped(&self) -> Result<Arc<Binding>, Unavailable> {
         let bind = || {
-            let parse =
-                |text: &String| cuvet_ptx::Module::parse(text.as_str()).map(Arc::new).map_err(Unavailable::refused);
-            let mut modules = self.module.code().ptx.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+            let mut modules = parse(self.link_time_ptx().as_ref().unwrap_or(&self.module.code().ptx))?;
             if modules.is_empty() {
                 modules = self.rebuilt_ptx()?;
             }
@@ -198,7 +217,7 @@ impl ModuleVariants {
             let target = self.project.gpu().compute_name();
             return Err(Unavailable::NoPtx(target));
         }
-        let reference = ReferenceBuild(cuvet_toolchain::Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
+        let reference = ReferenceBuild(Compiler::Own, cuvet_toolchain::PtxBuild::Shipped);
         let all = self.project.device_sources().into_iter().map(|source| self.references.ptx(&source, reference));
         let all = all.collect::<Result<Vec<_>, _>>()?;
         let cubin = self.module.cubin();
@@ -229,8 +248,12 @@ impl ModuleVariants {
 
     fn reference(&self, sources: Vec<PathBuf>, reference: ReferenceBuild) -> Result<Arc<Binding>, Unavailable> {
         self.bindings.get((sources.clone(), reference), || {
-            let modules =
-                sources.iter().map(|source| self.references.ptx(source, reference)).collect::<Result<_, _>>()?;
+            let modules = match reference {
+                ReferenceBuild(Compiler::Own, kind) if self.is_link_time_optimised() && !kind.is_unoptimised() => {
+                    parse(&self.link_time_build(&sources, kind)?)?
+                }
+                _ => sources.iter().map(|source| self.references.ptx(source, reference)).collect::<Result<_, _>>()?,
+            };
             Binding::new(modules, self.module.clone(), &self.memory, false).map(Arc::new)
         })
     }
@@ -264,6 +287,13 @@ impl ModuleVariants {
             found.map(|source| vec![source]).ok_or(Unavailable::NotInSources)
         })
     }
+}
+
+fn parse(texts: &[String]) -> Result<Vec<Arc<cuvet_ptx::Module>>, Unavailable> {
+    texts
+        .iter()
+        .map(|text| cuvet_ptx::Module::parse(text.as_str()).map(Arc::new).map_err(Unavailable::refused))
+        .collect()
 }
 
 /// Whether the two differ at most in line tables and in the addresses of what they name.

@@ -1,24 +1,30 @@
 //! The shipped cubin, and others that the same ptxas makes of the same PTX.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cuvet_ir::Program;
 use cuvet_sass::{Addresses, Cubin, Disassembly, PtxLines};
-use cuvet_toolchain::{Arch, Disassembler, Ptxas};
+use cuvet_toolchain::{Arch, Disassembler, Memo, Ptxas};
 
 use super::{ModuleVariants, Unavailable};
 
 pub(super) struct Machine {
     bytes: Vec<u8>,
     cubin: Cubin,
-    disassembly: OnceLock<Result<Disassembly, Unavailable>>,
+    /// By the indices of the functions that it is of, unless it is of all.
+    disassemblies: Memo<Option<Vec<usize>>, Result<Arc<Disassembly>, Unavailable>>,
 }
 
 impl Machine {
     pub(super) fn lower(&self, variants: &ModuleVariants, kernel: &str) -> Result<Program, Unavailable> {
-        let disassemble = || Disassembler::new(variants.project.home()).disassemble(&self.bytes, &["-c"]);
-        let disassembly =
-            self.disassembly.get_or_init(|| disassemble().map(Disassembly::new).map_err(Unavailable::refused));
+        let symbols = self.cubin.symbols_to_disassemble(kernel);
+        let disassembly = self.disassemblies.get(symbols.clone(), || {
+            let only =
+                symbols.map(|all| format!("-fun={}", all.iter().map(usize::to_string).collect::<Vec<_>>().join(",")));
+            let flags: Vec<&str> = ["-c"].into_iter().chain(only.as_deref()).collect();
+            let text = Disassembler::new(variants.project.home()).disassemble(&self.bytes, &flags);
+            text.map(|text| Arc::new(Disassembly::new(text))).map_err(Unavailable::refused)
+        })?;
         let module = &variants.module;
         let is_shipped = self.bytes == module.code().cubin;
         let address = |(index, variable): (usize, &cuvet_sass::Variable)| match module.cubin().variable(&variable.name)
@@ -31,8 +37,7 @@ impl Machine {
         };
         let variables = self.cubin.variables().iter().enumerate().map(address).collect::<Result<Vec<_>, _>>()?;
         let addresses = Addresses { variables: &variables, constant_bank: module.constant_bank().unwrap_or(0) };
-        cuvet_sass::lower(&self.cubin, disassembly.as_ref().map_err(Unavailable::clone)?, kernel, addresses)
-            .map_err(Unavailable::refused)
+        cuvet_sass::lower(&self.cubin, &disassembly, kernel, addresses).map_err(Unavailable::refused)
     }
 }
 
@@ -44,7 +49,7 @@ impl ModuleVariants {
                 Some(flag) => self.reassemble(flag)?,
             };
             let cubin = Cubin::parse(&bytes).map_err(Unavailable::refused)?;
-            Ok(Arc::new(Machine { bytes, cubin, disassembly: OnceLock::new() }))
+            Ok(Arc::new(Machine { bytes, cubin, disassemblies: Memo::default() }))
         })
     }
 

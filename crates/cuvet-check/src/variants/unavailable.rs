@@ -23,6 +23,8 @@ pub enum Unavailable {
     OtherParameters,
     #[error("that build puts `{0}` elsewhere")]
     OtherSpace(String),
+    #[error("link-time optimisation has changed the variable `{0}`")]
+    OptimisedVariable(String),
     #[error("the code was linked from relocatable parts")]
     Linked,
     #[error("the program was built with another ptxas; name its toolchain with --with")]

@@ -9,7 +9,7 @@ use super::layer::PAGE;
 use super::outputs::CHUNK;
 use super::playback::Playback;
 use super::recording::{Recording, RecordingScope, Strong};
-use super::{Allocation, AllocationView, Kind, Memory, Overlay, Snapshot, View};
+use super::{Allocation, AllocationView, Memory, Overlay, Snapshot, View};
 
 /// What one access read and wrote. An atomic does both.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,7 +26,7 @@ impl<'a> Snapshot<'a> {
 
     pub(super) fn covers(&self, allocation: &Allocation) -> bool {
         self.recording.as_ref().is_some_and(|(scope, _)| {
-            allocation.kind.is_host_visible() || scope.covers_device_memory && allocation.kind != Kind::Private
+            allocation.kind.is_host_visible() || scope.covers_device_memory && !allocation.kind.is_internal()
         })
     }
 

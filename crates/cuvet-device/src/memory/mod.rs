@@ -1,5 +1,6 @@
 //! Device memory: allocations, and the copy-on-write views in which launches are replayed.
 
+mod arguments;
 mod external;
 mod layer;
 mod outputs;
@@ -40,6 +41,8 @@ pub enum Kind {
     Heap,
     /// cuvet's own; never compared between levels.
     Private,
+    /// Holds the arguments of a child launch while its parent runs.
+    Arguments,
 }
 
 impl Kind {
@@ -48,12 +51,17 @@ impl Kind {
         matches!(self, Kind::Pinned | Kind::Managed | Kind::Registered)
     }
 
+    /// Whether it is cuvet's own, and so no input of any launch.
+    pub fn is_internal(self) -> bool {
+        matches!(self, Kind::Private | Kind::Arguments)
+    }
+
     fn arena(self) -> Range<u64> {
         match self {
             Kind::Device | Kind::Variable => address_map::DEVICE,
             Kind::Pinned | Kind::Managed | Kind::Registered => address_map::HOST_VISIBLE,
             Kind::Heap => address_map::HEAP,
-            Kind::Private => address_map::PRIVATE,
+            Kind::Private | Kind::Arguments => address_map::PRIVATE,
         }
     }
 }

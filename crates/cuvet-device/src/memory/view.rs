@@ -9,6 +9,7 @@ use cuvet_ir::ThreadId;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::arguments::ArgumentBuffers;
 use super::layer::{Layer, Mirror, PAGE};
 use super::playback::Playback;
 use super::recording::{Batch, Recording, RecordingScope};
@@ -25,12 +26,13 @@ pub struct Snapshot<'a> {
     /// What each thread's `malloc` calls gave, so that replays get the same addresses in any order.
     pub(super) mallocs: Mutex<FxHashMap<ThreadId, Vec<u64>>>,
     pub(super) freed: Mutex<BTreeMap<u64, Arc<Allocation>>>,
+    pub(super) arguments: ArgumentBuffers<'a>,
 }
 
 impl<'a> Snapshot<'a> {
     pub fn new(memory: &'a Memory) -> Self {
         let (originals, recording, batches, mallocs, freed) = Default::default();
-        Snapshot { memory, originals, recording, batches, mallocs, freed }
+        Snapshot { memory, originals, recording, batches, mallocs, freed, arguments: ArgumentBuffers::new(memory) }
     }
 
     fn find(&self, address: u64) -> Option<Arc<Allocation>> {
@@ -48,7 +50,7 @@ impl<'a> Snapshot<'a> {
 /// A private, writable copy of a snapshot.
 #[derive(Debug)]
 pub struct Overlay<'a> {
-    snapshot: &'a Snapshot<'a>,
+    pub(super) snapshot: &'a Snapshot<'a>,
     copies: Layer,
     malloc_counts: Mutex<FxHashMap<ThreadId, usize>>,
     /// From `malloc` calls that the recorded run did not make.

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use cuvet_ir::{Dim3, SystemCall};
 
-use super::{Done, StepContext, fault, printf};
+use super::{Done, StepContext, Trap, fault, printf};
 use crate::state::Step;
 use crate::{FaultKind, Printed};
 
@@ -12,6 +12,16 @@ impl StepContext<'_, '_> {
     pub(super) fn system(&mut self, call: SystemCall, step: &Step) -> Done {
         let run = self.env.run;
         self.threads.watchdog.writes += 1;
+        if let SystemCall::Runtime(_) = call {
+            if !run.launch.has_device_runtime {
+                return Err(Box::new(Trap::Unsupported {
+                    lane: self.regs.lanes().first(),
+                    name: "the device runtime",
+                }));
+            }
+            step.dst.iter().for_each(|&slot| self.regs.put_uniform(slot, 0));
+            return Ok(());
+        }
         for lane in self.regs.lanes().iter() {
             let (first, thread) = (self.regs.pair(&step.src, lane), self.env.thread(lane));
             let result = match call {
@@ -28,6 +38,7 @@ impl StepContext<'_, '_> {
                     0
                 }
                 SystemCall::Free => return Err(fault(lane, FaultKind::InvalidFree(first))),
+                SystemCall::Runtime(_) => unreachable!("it is an observer's to serve"),
                 SystemCall::AssertFail => return Err(fault(lane, self.failed_assertion(step)?)),
             };
             self.regs.scratch.results[0].set_lane(lane, result as u32);

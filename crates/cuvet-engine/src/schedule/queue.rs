@@ -135,7 +135,7 @@ impl WorkQueue {
         if let (Some(Failure::Fault(fault)), false) = (&failure, run.schedule.backward) {
             printed.retain(|printed| printed.thread.block <= fault.site.thread.block);
         }
-        Ok(Outcome { printed, failure, steps })
+        Ok(Outcome { printed, requests: Vec::new(), failure, steps })
     }
 }
 

@@ -76,6 +76,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("Graphs", graph::launch::CALLS),
     ("Graphs", graph::capture::CALLS),
     ("Graphs", graph::objects::CALLS),
+    ("Graphs", graph::conditional::CALLS),
 ];
 
 /// What every module of calls uses.

@@ -89,7 +89,7 @@ impl Jit {
             LinkInput::File { bytes, .. } => Some(options.libraries.ptx_behind(bytes)).filter(|all| !all.is_empty()),
         };
         let ptx = self.inputs.iter().map(texts).collect::<Option<Vec<_>>>().unwrap_or_default().concat();
-        Ok(Code { cubin: built.map_err(LoadError::Assembly)?, ptx, assembled_at_load: true })
+        Ok(Code { cubin: built.map_err(LoadError::Assembly)?, ptx, assembled_at_load: true, ..Code::default() })
     }
 }
 
@@ -122,11 +122,7 @@ fn load(call: &Call, to: Pointer<u64>, image: Vec<u8>, jit: Jit) -> Result {
             return Err(LoadError::NoImage { sm: options.gpu.sm, held: vec![format!("sm_{sm}")] }.into());
         }
         let linked = call.state().linked.iter().rfind(|code| code.cubin.starts_with(&image)).cloned();
-        linked.unwrap_or_else(|| Code {
-            ptx: options.libraries.ptx_behind(&image),
-            cubin: image,
-            assembled_at_load: false,
-        })
+        linked.unwrap_or_else(|| Code { ptx: options.libraries.ptx_behind(&image), cubin: image, ..Code::default() })
     } else {
         let ptx = text_of(&image);
         require!(ptx.contains(".version"), INVALID_IMAGE, "the image is neither a fatbin, a cubin nor PTX");

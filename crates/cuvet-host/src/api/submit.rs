@@ -6,6 +6,13 @@ use cuvet_device::StreamPosition;
 use super::prelude::*;
 use crate::device::{Operation, Recorded, Route, Stamp, State, Work};
 
+/// Gives a launch what the device has at the time that it is issued.
+pub(super) fn equip(state: &State, launch: &mut cuvet_device::Launch) {
+    launch.limits = state.settings.limits.grown_for(launch.facts());
+    launch.textures = state.textures.clone();
+    launch.texture_sources = state.texture_sources.clone();
+}
+
 impl Call<'_> {
     /// Captures the operation if the stream is being captured, and otherwise gives its queue.
     pub(super) fn capture_or_queue(
@@ -54,12 +61,10 @@ impl Call<'_> {
         operation: Operation,
     ) -> Result<StreamPosition> {
         let work = match operation {
-            Operation::Empty | Operation::Child(_) => Work::Nothing,
+            Operation::Empty | Operation::Child(_) | Operation::Conditional(_) => Work::Nothing,
             Operation::Kernel(kernel) => {
                 let mut launch = kernel.launch;
-                launch.limits = state.settings.limits.grown_for(launch.facts());
-                launch.textures = state.textures.clone();
-                launch.texture_sources = state.texture_sources.clone();
+                equip(state, &mut launch);
                 Work::Launch(launch)
             }
             Operation::Copy(transfer, _) => {

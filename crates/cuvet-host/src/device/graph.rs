@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
 use cuvet_debuginfo::CallSite;
-use cuvet_device::{Launch, StreamPosition, require};
+use cuvet_device::{Launch, StreamPosition, refuse, require};
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
-use super::{Fill, HandleTable, Transfer};
+use super::{Condition, Conditional, Fill, HandleTable, Transfer};
 use crate::abi::{AllocationNode, AttributeValue, CopyParameters, HostNode};
 use crate::error::Result;
 
@@ -27,6 +27,7 @@ pub(crate) enum Operation {
     Record(u64),
     Allocate(Arc<AllocationNode>),
     Free(u64),
+    Conditional(Conditional),
 }
 
 #[derive(Clone)]
@@ -50,6 +51,7 @@ impl Operation {
             Self::Record(_) => 7,
             Self::Allocate(_) => 10,
             Self::Free(_) => 11,
+            Self::Conditional(_) => 13,
         }
     }
 }
@@ -77,6 +79,16 @@ pub(crate) struct Graph {
     pub(crate) objects: BTreeMap<u64, u64>,
     pub(crate) is_child: bool,
     pub(crate) manages_memory: bool,
+    pub(crate) conditions: Vec<Condition>,
+    /// If it is the body of a conditional node, that node's graph.
+    pub(crate) body_in: Option<u64>,
+}
+
+impl Graph {
+    /// Whether it has, or is part of, a conditional handle or node.
+    pub(crate) fn is_conditional(&self) -> bool {
+        !self.conditions.is_empty() || self.body_in.is_some()
+    }
 }
 
 #[derive(Clone)]
@@ -105,14 +117,14 @@ pub(crate) struct Plan {
     pub(crate) steps: Vec<Step>,
     /// Indices of the steps, each after all that it depends on.
     pub(crate) order: Vec<usize>,
+    pub(crate) conditions: Vec<Condition>,
 }
 
 impl Plan {
     pub(crate) fn try_each_kernel(&self, action: &mut impl FnMut(&KernelCall) -> Result) -> Result {
-        self.steps.iter().filter(|step| step.enabled).try_for_each(|step| match (&step.operation, &step.child) {
-            (Operation::Kernel(kernel), _) => action(kernel),
-            (_, Some(child)) => child.try_each_kernel(action),
-            _ => Ok(()),
+        self.steps.iter().filter(|step| step.enabled).try_for_each(|step| match &step.operation {
+            Operation::Kernel(kernel) => action(kernel),
+            _ => step.child.iter().chain(&step.bodies).try_for_each(|inner| inner.try_each_kernel(action)),
         })
     }
 }
@@ -127,6 +139,14 @@ pub(crate) struct Step {
     /// One of its edges lets a kernel start before the one that it depends on has ended.
     pub(crate) has_programmatic_edge: bool,
     pub(crate) child: Option<Plan>,
+    /// Those of a conditional node.
+    pub(crate) bodies: Vec<Plan>,
+}
+
+impl Step {
+    pub(crate) fn inner_steps(&mut self) -> impl Iterator<Item = &mut Step> {
+        self.child.iter_mut().chain(&mut self.bodies).flat_map(|plan| &mut plan.steps)
+    }
 }
 
 pub(crate) struct UserObject {
@@ -170,6 +190,9 @@ impl Graphs {
         distinct.dedup();
         require!(distinct.len() == after.len(), INVALID_VALUE, "a dependency is given twice");
         distinct.into_iter().try_for_each(|node| self.require_member(graph, node))?;
+        if let Operation::Conditional(node) = &operation {
+            self.attach(graph, node)?;
+        }
         let owner = self.graphs.get_mut(graph)?;
         owner.manages_memory |= matches!(operation, Operation::Allocate(_) | Operation::Free(_));
         let to = self.nodes.insert(Node { graph, operation, site, original: None });
@@ -178,9 +201,27 @@ impl Graphs {
         Ok(to)
     }
 
+    /// Gives a new conditional node its handle, which must be of its graph or of one around that.
+    fn attach(&mut self, graph: u64, node: &Conditional) -> Result {
+        let mut next = Some(graph);
+        while let Some(holder) = next {
+            let holder = self.graphs.get_mut(holder)?;
+            next = holder.body_in;
+            let Some(condition) = holder.conditions.iter_mut().find(|one| one.handle == node.handle) else { continue };
+            require!(!condition.is_used, INVALID_VALUE, "another node has this conditional handle");
+            condition.is_used = true;
+            for &body in &node.bodies {
+                self.graphs.get_mut(body)?.body_in = Some(graph);
+            }
+            return Ok(());
+        }
+        refuse!(INVALID_VALUE, "the conditional handle was not created for this graph")
+    }
+
     pub(crate) fn duplicate(&mut self, original: u64, is_child: bool) -> Result<u64> {
         let source = self.graphs.get(original)?.clone();
         require!(!source.manages_memory, NOT_SUPPORTED, "a graph that allocates or frees memory cannot be copied");
+        require!(!source.is_conditional(), NOT_SUPPORTED, "a graph with conditional nodes cannot be copied");
         let graph = self.graphs.insert(Graph::default());
         let mut twins = FxHashMap::default();
         for &node in &source.nodes {
@@ -215,6 +256,7 @@ impl Graphs {
     pub(crate) fn forget_node(&mut self, node: u64) -> Result {
         match self.nodes.remove(node)?.operation {
             Operation::Child(child) => self.destroy(child),
+            Operation::Conditional(node) => node.bodies.into_iter().try_for_each(|body| self.destroy(body)),
             _ => Ok(()),
         }
     }
@@ -230,7 +272,18 @@ impl Graphs {
         let step = |&node: &u64| {
             let Node { operation, site, .. } = self.nodes.get(node)?.clone();
             let child = if let Operation::Child(child) = operation { Some(self.plan(child)?) } else { None };
-            Ok(Step { node, operation, site, enabled: true, after: Vec::new(), has_programmatic_edge: false, child })
+            let bodies = if let Operation::Conditional(node) = &operation { &node.bodies[..] } else { &[] };
+            let bodies = bodies.iter().map(|&body| self.plan(body)).collect::<Result<_>>()?;
+            Ok(Step {
+                node,
+                operation,
+                site,
+                enabled: true,
+                after: Vec::new(),
+                has_programmatic_edge: false,
+                child,
+                bodies,
+            })
         };
         let mut steps = graph.nodes.iter().map(step).collect::<Result<Vec<_>>>()?;
         let index: FxHashMap<u64, usize> = graph.nodes.iter().copied().zip(0..).collect();
@@ -251,6 +304,6 @@ impl Graphs {
             }
         }
         require!(order.len() == steps.len(), INVALID_VALUE, "the graph has a cycle");
-        Ok(Plan { steps, order })
+        Ok(Plan { steps, order, conditions: graph.conditions.clone() })
     }
 }

@@ -50,7 +50,12 @@ pub(crate) fn read_wrapped(process: &Process, caller: &Channel, wrapper: u64) ->
                 linked_from.iter().filter_map(|object| object.ptx_for(options.gpu.sm)).map(|image| image.text());
             let ptx: Vec<String> = texts.collect::<Result<_, _>>().map_err(LoadError::from)?;
             let inputs: Vec<_> = ptx.iter().cloned().map(LinkInput::Ptx).collect();
-            Ok(Some(Code { cubin: link(&inputs, &[]).map_err(LoadError::Assembly)?, ptx, assembled_at_load: true }))
+            Ok(Some(Code {
+                cubin: link(&inputs, &[]).map_err(LoadError::Assembly)?,
+                ptx,
+                assembled_at_load: true,
+                ..Code::default()
+            }))
         }
         (code, _) => Ok(Some(code?)),
     }

@@ -12,6 +12,8 @@ mod array;
 mod blocks;
 mod borrows;
 mod capture;
+mod children;
+mod conditional;
 mod ending;
 mod environment;
 mod failures;
@@ -19,6 +21,7 @@ mod graph;
 mod guards;
 mod handles;
 mod images;
+mod nested;
 mod poison;
 mod queues;
 mod registry;
@@ -42,6 +45,7 @@ pub(crate) use self::blocks::{Block, Origin, pages_of};
 use self::borrows::Borrows;
 pub(crate) use self::borrows::StackFrame;
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
+pub(crate) use self::conditional::{Condition, Conditional, ConditionalKind, ConditionalWork};
 use self::ending::Ending;
 use self::environment::Environment;
 use self::failures::Failures;
@@ -105,6 +109,7 @@ pub(crate) struct Process {
     queues: Mutex<Queues>,
     guards: Mutex<Guards>,
     borrows: Mutex<Borrows>,
+    nested: Mutex<nested::NestedStreams>,
     /// Signalled when a queue reaches a position that someone waits for.
     progress: Condvar,
     health: Mutex<Health>,
@@ -151,6 +156,7 @@ impl Process {
             queues: Mutex::default(),
             guards: Mutex::default(),
             borrows: Mutex::default(),
+            nested: Mutex::default(),
             progress: Condvar::new(),
             health: Mutex::default(),
             sticky: AtomicU32::new(0),

@@ -175,6 +175,12 @@ impl Registry {
         Ok(())
     }
 
+    /// What the program has set for the module's kernels, by name.
+    pub(super) fn settings_in(&self, module: &Module) -> std::collections::BTreeMap<Arc<str>, FunctionSettings> {
+        let own = self.functions.values().filter(|function| function.module.id() == module.id());
+        own.map(|function| (function.name.clone(), function.settings)).collect()
+    }
+
     pub(crate) fn kernel_name(&self, process: &Process, caller: &Channel, stub: u64) -> Option<String> {
         self.kernels.get(&self.kernel_of(stub))?.read(process, caller).ok()
     }

@@ -74,6 +74,8 @@ impl Process {
         if let Work::Launch(launch) = &mut work {
             launch.number = self.launches.fetch_add(1, Relaxed) + 1;
             launch.cancel = self.health.lock().cancel.clone();
+        } else if let Work::Conditional(node) = &mut work {
+            (node.number, node.cancel) = (self.launches.fetch_add(1, Relaxed) + 1, self.health.lock().cancel.clone());
         }
         let mut queues = self.queues.lock();
         let job = Job { ticket: queues.place(queue, after), site, work };

@@ -12,7 +12,7 @@ use cuvet_ir::address_map::RESERVED;
 
 use super::queues::Job;
 use super::transfer::hull;
-use super::{Fill, Process, Transfer};
+use super::{ConditionalWork, Fill, Process, Transfer};
 use crate::LaunchOutcome;
 use crate::error::panic_message;
 use crate::link::Channel;
@@ -24,6 +24,7 @@ pub(crate) enum Work {
     Nothing,
     Stamp(Stamp),
     Launch(Box<Launch>),
+    Conditional(Box<ConditionalWork>),
     /// `staged` holds the rows of a pageable source, as they were at the call.
     Copy {
         transfer: Transfer,
@@ -53,7 +54,7 @@ pub(crate) enum Work {
 impl Work {
     /// Whether it may wait for the program, and so cannot be done in the call that issues it.
     pub(super) fn may_block(&self) -> bool {
-        matches!(self, Self::Launch(_) | Self::HostFunction { .. } | Self::Callback { .. })
+        matches!(self, Self::Launch(_) | Self::Conditional(_) | Self::HostFunction { .. } | Self::Callback { .. })
     }
 }
 
@@ -65,7 +66,7 @@ impl Process {
             self.claim(caller, &hull(region, extent));
         };
         match work {
-            Work::Launch(_) => {
+            Work::Launch(_) | Work::Conditional(_) => {
                 self.close_all_pages(caller);
                 self.claim(caller, &(0..u64::MAX));
             }
@@ -125,8 +126,9 @@ impl Process {
             Work::Launch(mut launch) => {
                 launch.at = at;
                 launch.has_other_streams = at.stream != 0 || self.queues.lock().by_stream.len() > 1;
-                self.absorb(self.session.backend.launch(&launch));
+                self.run_launch(caller, *launch);
             }
+            Work::Conditional(node) => self.nest(caller, at, |nested| node.run(nested, at)),
             Work::Copy { transfer, staged } => {
                 let copied = self.copy(caller, at, site, &transfer, staged.as_deref());
                 check("cudaMemcpyAsync", &[transfer.to, transfer.from], copied);
@@ -151,7 +153,7 @@ impl Process {
         });
     }
 
-    fn absorb(&self, outcome: LaunchOutcome) {
+    pub(super) fn absorb(&self, outcome: LaunchOutcome) {
         if outcome.error.is_some() {
             self.note_mishap();
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cuvet_ir::FunctionId;
+use cuvet_ir::{FunctionId, is_device_runtime};
 use rustc_hash::FxHashMap;
 
 use super::shared::SharedLayout;
@@ -116,7 +116,8 @@ impl<'a> Link<'a> {
             let function = module.function(name).filter(Function::is_defined)?;
             Some((function.signature.linkage, (index, function)))
         };
-        let is_final = own.is_defined() && own.signature.linkage != Linkage::Weak;
+        // The device runtime is served by name, even where its own PTX is among the modules.
+        let is_final = if own.is_defined() { own.signature.linkage != Linkage::Weak } else { is_device_runtime(name) };
         Some(if is_final { None } else { self.exported(definition) }.unwrap_or((module, own)))
     }
 

@@ -7,6 +7,7 @@ mod benign;
 mod describe;
 mod history;
 mod lifetime;
+mod parent;
 mod restrict;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ use crate::{LaunchContext, Suspicions};
 use describe::Race;
 use history::{Conflict, Fault, History, Kind, Touch, bits_of};
 use lifetime::RemoteAccesses;
+pub use parent::ParentWatch;
 use restrict::RestrictCheck;
 use thread_set::Actor;
 
@@ -160,6 +162,38 @@ fn words_of(address: u64, length: u8, unused: u32) -> impl Iterator<Item = (u64,
     words.filter(|word| word.1 != 0)
 }
 
+fn arrive(launch: &Launch, block: &mut BlockOrder, cx: &mut InstrContext, who: Actors) {
+    let op = &cx.instr().op;
+    for (key, lanes) in cx.split(0) {
+        if let Op::Barrier(kind) = op {
+            let count = u64::from(cx.source(1, lanes.first()));
+            let is_for_all = *kind != BarrierKind::Arrive && [0, launch.block.count()].contains(&count);
+            block.arrive(who.only(lanes), SyncPoint::Barrier(key), is_for_all);
+            continue;
+        }
+        for (warp, lanes) in lanes.warps() {
+            let orders_memory = matches!(op, Op::SyncedWarp(op) if op.orders_memory());
+            let at = SyncPoint::Warp { warp: who.first_thread / 32 + warp as u32, members: key, orders_memory };
+            block.arrive(who.only(Mask::in_warp(warp, lanes)), at, false);
+        }
+    }
+}
+
+fn use_flag(plan: &Plan, flags: &mut Flags, block: &mut BlockOrder, cx: &InstrContext, who: Actors, address: u64) {
+    let (op, point) = (&cx.instr().op, cx.point());
+    let Some((access, _)) = access_of(op) else { return };
+    let is_heeded = plan[point.function.0 as usize][point.index as usize].is_heeded;
+    let reads = !cx.instr().dst.is_empty() && (is_heeded || access.order.acquires());
+    for word in words_of(address, access.bytes, 0) {
+        if !matches!(op, Op::Load(_)) {
+            flags.write(block, who, access, word, matches!(op, Op::Atomic(..)));
+        }
+        if reads {
+            flags.read(block, who, access, word);
+        }
+    }
+}
+
 impl<'a> RaceCheck<'a> {
     fn new(context: &'a LaunchContext, plan: &'a Plan, batch: Batch, log: &'a Log, restrict: RestrictCheck) -> Self {
         RaceCheck {
@@ -206,24 +240,6 @@ impl<'a> RaceCheck<'a> {
         Some((Actors { block, cluster: index, first_thread, lanes: cx.lanes(), time: replay.time }, place))
     }
 
-    fn arrive(&self, block: &mut BlockOrder, cx: &mut InstrContext, who: Actors) {
-        let op = &cx.instr().op;
-        for (key, lanes) in cx.split(0) {
-            if let Op::Barrier(kind) = op {
-                let count = u64::from(cx.source(1, lanes.first()));
-                let is_for_all =
-                    *kind != BarrierKind::Arrive && [0, self.context.launch.block.count()].contains(&count);
-                block.arrive(who.only(lanes), SyncPoint::Barrier(key), is_for_all);
-                continue;
-            }
-            for (warp, lanes) in lanes.warps() {
-                let orders_memory = matches!(op, Op::SyncedWarp(op) if op.orders_memory());
-                let at = SyncPoint::Warp { warp: who.first_thread / 32 + warp as u32, members: key, orders_memory };
-                block.arrive(who.only(Mask::in_warp(warp, lanes)), at, false);
-            }
-        }
-    }
-
     fn access(&self, global: &mut Memory, cluster: &mut Cluster, cx: &mut InstrContext, who: Actors, access: &Access) {
         let (watches_shared, rank) = (self.clusters.contains(&who.cluster), cx.rank() as usize);
         let is_watched = |first: u64, last: u64| match first >> 32 << 32 {
@@ -253,7 +269,7 @@ impl<'a> RaceCheck<'a> {
         let (states, is_clustered) = (cluster.blocks[rank].states(who), cluster.blocks.len() > 1);
         for &(address, lanes) in targets.iter().filter(|_| may_be_flag) {
             let flags = if is_shared(address) { &mut cluster.shared.flags } else { &mut global.flags };
-            self.use_flag(flags, &mut cluster.blocks[rank], cx, who.only(lanes), address);
+            use_flag(self.plan, flags, &mut cluster.blocks[rank], cx, who.only(lanes), address);
         }
         for (address, lanes) in targets.into_iter().filter(|target| is_watched(target.0, target.0)) {
             let (memory, settled) = match is_shared(address) {
@@ -271,21 +287,6 @@ impl<'a> RaceCheck<'a> {
                     let actor = Actor { thread: cx.thread(lane), time: who.time, state };
                     self.touch(sector, settled, cx, lane, actor, address);
                 }
-            }
-        }
-    }
-
-    fn use_flag(&self, flags: &mut Flags, block: &mut BlockOrder, cx: &InstrContext, who: Actors, address: u64) {
-        let (op, point) = (&cx.instr().op, cx.point());
-        let Some((access, _)) = access_of(op) else { return };
-        let is_heeded = self.plan[point.function.0 as usize][point.index as usize].is_heeded;
-        let reads = !cx.instr().dst.is_empty() && (is_heeded || access.order.acquires());
-        for word in words_of(address, access.bytes, 0) {
-            if !matches!(op, Op::Load(_)) {
-                flags.write(block, who, access, word, matches!(op, Op::Atomic(..)));
-            }
-            if reads {
-                flags.read(block, who, access, word);
             }
         }
     }
@@ -406,7 +407,7 @@ impl Observer for RaceCheck<'_> {
         let cluster = &mut replay.clusters[place];
         let block = &mut cluster.blocks[cx.rank() as usize];
         match &cx.instr().op {
-            Op::Barrier(_) | Op::SyncedWarp(_) => self.arrive(block, cx, who),
+            Op::Barrier(_) | Op::SyncedWarp(_) => arrive(self.context.launch, block, cx, who),
             &Op::ClusterArrive { releases } => block.arrive_at_cluster(who, &mut cluster.barrier, releases),
             &Op::Fence(order) => block.fence(who, order),
             &Op::Async(op) => block.follow_copies(who, op),

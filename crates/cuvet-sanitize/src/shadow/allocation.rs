@@ -88,7 +88,7 @@ impl AllocationShadow {
         let starts_unwritten = match allocation.kind() {
             Kind::Device | Kind::Heap => true,
             Kind::Managed | Kind::Pinned => is_requested,
-            Kind::Variable | Kind::Registered | Kind::Private => false,
+            Kind::Variable | Kind::Registered | Kind::Private | Kind::Arguments => false,
         };
         let written = starts_unwritten.then(written);
         AllocationShadow {

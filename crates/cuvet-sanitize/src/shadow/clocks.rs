@@ -93,6 +93,22 @@ impl Clocks {
         stream.issued = position;
     }
 
+    /// For an operation inside a running one. It knows of the host only what that one does.
+    pub(super) fn issue_within(&mut self, at: StreamPosition, within: StreamPosition, mut after: Vec<StreamPosition>) {
+        let Some(outer) = self.timestamp(within) else { return };
+        after.push(within);
+        self.issued += 1;
+        self.issued_with.insert(self.issued, self.issued_with[&outer.number].clone());
+        let (stream, position, number) = (self.streams.entry(at.stream).or_default(), at.position, self.issued);
+        stream.pending.push_back(Pending { position, number, after, is_behind_host: false, may_wait_for_host: false });
+        stream.issued = position;
+    }
+
+    /// Puts a running operation, and all that follows it, after some that are over.
+    pub(super) fn join(&mut self, at: StreamPosition, after: &[StreamPosition]) {
+        after.iter().for_each(|&earlier| self.acquire(at, &self.recall(earlier)));
+    }
+
     /// For an operation that has started. What is forgotten of it, the host knows.
     fn recall(&self, at: StreamPosition) -> Timestamp {
         let clock = self.streams.get(&at.stream).and_then(|stream| {

@@ -9,6 +9,8 @@ mod byte_set;
 mod clocks;
 mod events;
 mod history;
+mod nested_events;
+mod parents;
 mod read_back;
 mod stream_events;
 mod stream_races;
@@ -32,6 +34,7 @@ pub(crate) use allocation::{AllocationShadow, BitUpdates, MaskWord};
 pub(crate) use bitmap::words_of;
 pub(crate) use byte_set::ByteSetBuilder;
 pub(crate) use history::{Access, Phase, Role};
+pub(crate) use parents::{ParentLog, Span, SpanUse};
 use streams::Streams;
 pub(crate) use streams::{FlagUse, Overlap};
 pub(crate) use values::{Stores, Values};
@@ -78,6 +81,10 @@ impl ProcessShadow {
     }
 
     pub(crate) fn of(&self, allocation: &Allocation) -> Arc<AllocationShadow> {
+        if allocation.kind() == Kind::Arguments {
+            // It goes with its launch, and nothing is announced.
+            return Arc::new(AllocationShadow::new(allocation, false));
+        }
         let mut records = self.records.lock();
         let record = records.entry(allocation.address()).or_insert_with(|| Record::new(allocation, None));
         record.shadow.clone().unwrap_or_else(|| Arc::new(AllocationShadow::new(allocation, false)))

@@ -58,6 +58,7 @@ impl ProcessShadow {
             EventKind::Issued { at, after, may_start_early } => {
                 self.streams.lock().issue(*at, after.clone(), *may_start_early)
             }
+            EventKind::Nested(nested) => report.findings = self.follow_nested(nested, call),
             EventKind::Awaiting { points } => self.streams.lock().awaiting.clone_from(points),
             EventKind::HostFunctionStarts { at } => self.streams.lock().start_host_function(*at),
             EventKind::Finished { at } => self.streams.lock().finish(*at),

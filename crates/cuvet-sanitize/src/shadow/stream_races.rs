@@ -30,7 +30,12 @@ fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, Stri
             format!("{second} may start before {first} ends, and touches the same memory before it waits"),
             format!("call cudaGridDependencySynchronize() in {second} before this access"),
         ),
-        (Actor::Host, _) => {
+        _ if *cause == Cause::Parent => (
+format!("{second} touches memory that {first}, which it has started, may be using at the same time"),
+"a child sees only what comes before its launch, so put __syncthreads() before that; to use a child's results, launch \
+                 a kernel into cudaStreamTailLaunch".into(),
+),
+(Actor::Host, _) => {
             let message = format!("host code {} memory that {first} may still be using", verb(later));
             (message, host_wait)
         }

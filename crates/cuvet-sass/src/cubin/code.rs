@@ -33,6 +33,8 @@ pub(crate) struct CodeSection {
     pub(crate) tables: Patched,
     /// The functions that begin here, by offset.
     pub(crate) functions: Vec<(u64, String)>,
+    /// The index in the symbol table of one of them.
+    pub(super) symbol: Option<usize>,
 }
 
 fn patched(
@@ -58,7 +60,9 @@ pub(super) fn read_bank(elf: &Elf, symbols: &Symbols, name: &str) -> Patched {
 /// In order of address.
 pub(super) fn read_code(elf: &Elf, symbols: &Symbols) -> Vec<CodeSection> {
     let mut functions: FxHashMap<usize, Vec<(u64, String)>> = FxHashMap::default();
-    for symbol in elf.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
+    let mut indices = FxHashMap::default();
+    for (index, symbol) in elf.symbols.iter().enumerate().filter(|(_, symbol)| symbol.kind == SymbolKind::Function) {
+        indices.entry(symbol.section.unwrap_or(0)).or_insert(index);
         functions.entry(symbol.section.unwrap_or(0)).or_default().push((symbol.value, symbol.name.to_owned()));
     }
     let sections = elf.sections.iter().enumerate().filter_map(|(index, section)| {
@@ -70,6 +74,7 @@ pub(super) fn read_code(elf: &Elf, symbols: &Symbols) -> Vec<CodeSection> {
             code: patched(section, symbols, |raw| raw.addend.or_else(|| immediate(raw.offset).map(i64::from))),
             tables: read_bank(elf, symbols, &format!(".nv.constant2.{name}")),
             functions: functions.remove(&index).unwrap_or_default(),
+            symbol: indices.get(&index).copied(),
         })
     });
     sections.collect()

@@ -27,6 +27,7 @@ pub(super) enum SymbolKind {
 pub(super) struct Symbol<'a> {
     pub(super) name: &'a str,
     pub(super) kind: SymbolKind,
+    pub(super) is_global: bool,
     /// `None` if the symbol is defined elsewhere.
     pub(super) section: Option<usize>,
     pub(super) value: u64,
@@ -101,6 +102,7 @@ impl<'a> Elf<'a> {
                     _ => SymbolKind::Other,
                 },
                 section,
+                is_global: symbol.st_bind() == object::elf::STB_GLOBAL,
                 value: symbol.st_value(Le),
                 size: symbol.st_size(Le),
                 other: symbol.st_other().0,

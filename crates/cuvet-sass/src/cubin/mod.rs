@@ -49,9 +49,10 @@ impl Cubin {
         let kernels = kernel::read_kernels(&elf)?;
         let data = variable::read_data(&elf, &symbols)?;
         let code = code::read_code(&elf, &symbols);
-        let mut function_pointers: FxHashMap<String, u64> = symbols.externals.iter().cloned().collect();
+
         let pointers = code.iter().flat_map(|section| section.function_pointers(kernels.len() == 1));
-        function_pointers.extend(pointers.map(|(name, value)| (name.to_owned(), value)));
+        let function_pointers =
+            pointers.map(|(name, value)| (name.to_owned(), value)).chain(symbols.externals.iter().cloned()).collect();
         Ok(Self {
             sm: elf.sm,
             kernel_by_name: kernels.iter().enumerate().map(|(index, kernel)| (kernel.name.clone(), index)).collect(),
@@ -139,6 +140,24 @@ impl Cubin {
     /// The function, and the offset in it, that the position of an origin in `kernel`'s program stands for.
     pub fn locate<'a>(&'a self, kernel: &'a str, position: u32) -> (&'a str, u32) {
         self.code_at(position.into()).map_or((kernel, position), |code| (&code.name, position - code.address as u32))
+    }
+
+    /// The kernel that a launch from device code names by this pointer.
+    pub fn kernel_at(&self, pointer: u64) -> Option<&Kernel> {
+        self.kernel(&self.code_at(pointer).filter(|section| section.address == pointer)?.name)
+    }
+
+    /// Whether any of its code calls the device runtime.
+    pub fn calls_device_runtime(&self) -> bool {
+        self.externals.iter().any(|(name, _)| cuvet_ir::is_device_runtime(name))
+    }
+
+    /// If the device runtime's own code is linked in, the indices in the symbol table of the other functions that
+    /// `kernel` can reach. Nothing else may then be disassembled.
+    pub fn symbols_to_disassemble(&self, kernel: &str) -> Option<Vec<usize>> {
+        let is_runtimes = |section: &CodeSection| self.externals.iter().any(|(name, _)| *name == section.name);
+        let reachable = || self.reachable_code(kernel).into_iter().filter_map(|section| section.symbol).collect();
+        self.code.iter().any(is_runtimes).then(reachable)
     }
 
     pub(crate) fn externals(&self) -> &[(String, u64)] {

@@ -1,5 +1,6 @@
 //! What each symbol stands for once the cubin is loaded, and the addresses that its code is given.
 
+use cuvet_ir::is_device_runtime;
 use rustc_hash::FxHashMap;
 
 use super::elf::{Elf, SymbolKind, damaged};
@@ -28,7 +29,7 @@ pub(crate) enum Target {
 pub(super) struct Symbols {
     /// By section index.
     pub(super) code_addresses: FxHashMap<usize, u64>,
-    /// The functions that the driver supplies, such as `vprintf`, with their addresses.
+    /// The functions of the driver and the device runtime, such as `vprintf`, with their addresses.
     pub(super) externals: Vec<(String, u64)>,
     /// The symbol index of each variable.
     pub(super) variables: Vec<usize>,
@@ -53,7 +54,9 @@ impl Symbols {
         let (mut externals, mut variables, mut targets) = (Vec::new(), Vec::new(), Vec::new());
         for (index, symbol) in elf.symbols.iter().enumerate() {
             let section_name = symbol.section.map_or("", |section| elf.sections[section].name);
-            let code = symbol.section.and_then(|section| code_addresses.get(&section));
+            // The headers' stand-ins for code that is not relocatable have these names too, and are not global.
+            let is_served = symbol.kind == SymbolKind::Function && symbol.is_global && is_device_runtime(symbol.name);
+            let code = symbol.section.and_then(|section| code_addresses.get(&section)).filter(|_| !is_served);
             targets.push(match (symbol.kind, code) {
                 (_, Some(address)) => Target::Code(address.wrapping_add(symbol.value)),
                 (SymbolKind::Function, None) => {

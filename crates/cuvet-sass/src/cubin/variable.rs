@@ -36,6 +36,8 @@ pub struct Variable {
     /// As in the PTX. After an `-rdc` link, names such as `$str` can repeat.
     pub name: String,
     pub space: VariableSpace,
+    /// Whether other modules could name it.
+    pub is_global: bool,
     pub size: u64,
     /// At least the declared alignment, which a cubin does not record.
     pub align: u64,
@@ -85,6 +87,7 @@ pub(super) fn read_data(elf: &Elf, symbols: &Symbols) -> Result<Data, ReadError>
                 _ if symbol.other & SYMBOL_IS_MANAGED != 0 => VariableSpace::Managed,
                 _ => VariableSpace::Global,
             },
+            is_global: symbol.is_global,
             size: symbol.size,
             align: 1 << (symbol.value | section.align).trailing_zeros(),
             initial: initial.to_vec(),

@@ -75,7 +75,9 @@ impl<'a> Banks<'a> {
         self.tables.iter().position(|table| std::ptr::eq(table.source, source)).unwrap_or_else(|| {
             let mut bytes = source.bytes.clone();
             let mut apply = |patch: &Patch| {
-                let value = self.value_of(patch).ok().filter(|_| relocation::WHOLE_ADDRESS.contains(&patch.kind))?;
+                let is_whole =
+                    relocation::WHOLE_ADDRESS.contains(&patch.kind) || patch.kind == relocation::KERNEL_HANDLE;
+                let value = self.value_of(patch).ok().filter(|_| is_whole)?;
                 put_u64(&mut bytes, patch.offset, value)
             };
             let holes = source.patches.iter().filter(|patch| apply(patch).is_none()).collect();
@@ -203,7 +205,8 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn relocated_immediate(&mut self) -> Outcome<Src> {
-        let (kind, value) = self.take_patch(&[relocation::LOW_WORD, relocation::HIGH_WORD])?;
-        Ok(Src::pair(value)[usize::from(kind == relocation::HIGH_WORD)])
+        use relocation::{HANDLE_HIGH_WORD, HANDLE_LOW_WORD, HIGH_WORD, LOW_WORD};
+        let (kind, value) = self.take_patch(&[LOW_WORD, HIGH_WORD, HANDLE_LOW_WORD, HANDLE_HIGH_WORD])?;
+        Ok(Src::pair(value)[usize::from([HIGH_WORD, HANDLE_HIGH_WORD].contains(&kind))])
     }
 }

@@ -19,14 +19,14 @@ const RECOVERABLE_CHECKS: &str =
 /// nvcc reads flags from these, before and after its command line. They are spelled out, so that they can be edited.
 pub(super) const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
-/// The libraries for which the caller's shared one stands in.
+/// The caller's shared library stands in for the first, and nvcc links the second by itself.
 const STATIC_RUNTIME: [&str; 2] = ["cudart_static", "cudadevrt"];
 
 #[derive(Debug)]
 pub(super) struct Arguments {
     family: Family,
     /// What the toolchain needs, before any of the user's flags.
-    base: Vec<OsString>,
+    pub(super) base: Vec<OsString>,
     /// The user's, with the architecture, includes and defines.
     pub(super) flags: Flags,
     /// Whether the flags left the architecture to cuvet.
@@ -114,7 +114,19 @@ impl Arguments {
 
     /// For the PTX of one architecture, compiled as if beside the others in `arch_list`.
     pub(super) fn ptx(&self, source: &Path, kind: PtxBuild, arch: Arch, arch_list: Option<&str>) -> Vec<OsString> {
-        let mut flags = self.flags.clone().without(&[Kind::Architecture, Kind::CodeSelection]);
+        self.side_build(source, kind, arch, arch_list, false)
+    }
+
+    /// As [`Arguments::ptx`] or, if it `is_for_link_time`, for an object file with intermediate code.
+    pub(super) fn side_build(
+        &self,
+        source: &Path,
+        kind: PtxBuild,
+        arch: Arch,
+        arch_list: Option<&str>,
+        is_for_link_time: bool,
+    ) -> Vec<OsString> {
+        let mut flags = self.flags.clone().without(&[Kind::Architecture, Kind::CodeSelection, Kind::LinkTime]);
         let mut extra: Vec<String> = vec!["-w".into()];
         let mut add = |words: &[&str]| extra.extend(words.iter().map(|word| word.to_string()));
         if kind == PtxBuild::WithoutRestrict {
@@ -122,7 +134,15 @@ impl Arguments {
         }
         match self.family {
             Family::Nvcc => {
-                add(&["-ptx", &format!("-arch={}", arch.compute_name())]);
+                let target = format!("-arch={}", arch.compute_name());
+                if is_for_link_time {
+                    add(&["-c", &target, &format!("-code={}", arch.compute_name().replace("compute", "lto"))]);
+                } else {
+                    add(&["-ptx", &target]);
+                }
+                if self.flags.has(Kind::LinkTime) {
+                    add(&["-rdc=true"]);
+                }
                 // Newer nvccs have ptxas check the PTX, which is slow and would withhold PTX that ptxas refuses.
                 add(&["-Xptxas", "--version"]);
                 if let Some(list) = arch_list.filter(|list| list.contains(',')) {
@@ -180,7 +200,7 @@ impl Arguments {
     pub(super) fn link(&self, objects: &[&Path], stubs: &Path) -> Vec<OsString> {
         let runtime: &[&str] = match self.family {
             // `-cudart none` would skip the device link that relocatable code needs.
-            Family::Nvcc => &["-cudart", "shared", "-cudadevrt", "none"],
+            Family::Nvcc => &["-cudart", "shared"],
             Family::Clang => &["-lcudart", "-ldl", "-lrt", "-pthread"],
         };
         let mut arguments = self.base.clone();

@@ -4,6 +4,7 @@ mod adapt;
 mod arguments;
 mod dependencies;
 mod inline_assembly;
+mod link_time;
 mod naming;
 mod other;
 pub(crate) mod plan;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use self::arguments::{Arguments, FLAG_VARIABLES};
+pub use self::link_time::{LinkTimeOutput, TwinLink};
 use self::plan::{Plan, invocation_key};
 pub use self::target::Target;
 use crate::cache::{self, Made, Stored};

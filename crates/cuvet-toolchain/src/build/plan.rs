@@ -60,7 +60,7 @@ const FAST_MATH: &[&str] = &[
 ];
 
 /// Part of a cached plan's key. It changes with the fields of [`Plan`].
-const FORMAT: &str = "plan 4";
+const FORMAT: &str = "plan 4, with link time";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -70,6 +70,8 @@ pub(crate) struct Plan {
     pub(super) front_ends: Vec<Arch>,
     pub(super) has_fast_math: bool,
     pub(super) restricts_parameters: bool,
+    /// Whether it makes intermediate code for link-time optimisation.
+    pub(super) is_for_link_time: bool,
     pub(super) assemblies: Vec<Assembly>,
     /// The value of `__CUDA_ARCH_LIST__`.
     pub(super) arch_list: Option<String>,
@@ -222,6 +224,7 @@ impl Plan {
                     || word.strip_prefix('-').is_some_and(|rest| FAST_MATH.contains(&rest))
             };
             self.has_fast_math |= arguments.iter().any(is_fast);
+            self.is_for_link_time |= arguments.iter().any(|word| word == "-lto" || word == "-olto");
             self.restricts_parameters |= arguments.iter().any(|word| word == "-kernel-params-are-restrict");
             ptx_files.extend(after("-o").map(|file| (file.clone(), arch)));
         } else if let Some((input, ptx_arch)) = ptx_files.iter().rev().find(|(file, _)| arguments.contains(file))

@@ -57,6 +57,26 @@ unsigned umin(unsigned, unsigned), umax(unsigned, unsigned);
 long long llmin(long long, long long), llmax(long long, long long);
 unsigned long long ullmin(unsigned long long, unsigned long long), ullmax(unsigned long long, unsigned long long);
 
+// The device runtime declares these, and only nvcc gets their definitions.
+#ifdef __CLANG_RDC__
+template <class T> static inline __device__ cudaError_t cudaMalloc(T **to, size_t size) {
+  return cudaMalloc((void **)to, size);
+}
+template <class T> static inline __device__ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *to, T *kernel) {
+  return cudaFuncGetAttributes(to, (const void *)kernel);
+}
+template <class T>
+static inline __device__ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *to, T kernel, int threads,
+                                                                                   size_t shared) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessor(to, (const void *)kernel, threads, shared);
+}
+template <class T>
+static inline __device__ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *to, T kernel, int threads,
+                                                                                            size_t shared, unsigned flags) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(to, (const void *)kernel, threads, shared, flags);
+}
+#endif
+
 // A cache hint changes no value.
 #define __CUVET_LOAD(NAME) template <class T> __device__ T NAME(const T *from) { return *from; }
 #define __CUVET_STORE(NAME) \

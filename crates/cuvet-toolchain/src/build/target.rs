@@ -38,6 +38,9 @@ impl Target {
                 ptxas.flags.clone_from(&assembly.flags);
             }
         }
+        if plan.is_for_link_time && !ptxas.is_relocatable() {
+            ptxas.flags.push("--compile-only".into());
+        }
         Ok(Some(Self {
             ptx_arch,
             cubin_arch: cubin.and_then(|assembly| assembly.cubin_arch),

@@ -182,7 +182,7 @@ impl Flags {
 
     pub fn is_relocatable(&self) -> bool {
         let says = |flag: &Flag| match flag.kind {
-            Kind::CompileRelocatable => Some(true),
+            Kind::CompileRelocatable | Kind::LinkTime => Some(true),
             Kind::Relocatable => Some(flag.value() == "true"),
             _ => None,
         };

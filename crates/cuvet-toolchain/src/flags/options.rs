@@ -18,6 +18,8 @@ pub enum Kind {
     LineInfo,
     /// Its value is `true` or `false`.
     Relocatable,
+    /// nvcc's `-dlto`, which makes the code relocatable too.
+    LinkTime,
     RandomSeed,
 
     Language,
@@ -100,6 +102,7 @@ pub(super) const COMPILER: Options = &[
     (Relocatable, Value, &["-rdc", "--relocatable-device-code"]),
     (Relocatable, Implies("true"), &["-fgpu-rdc", "-fcuda-rdc"]),
     (Relocatable, Implies("false"), &["-fno-gpu-rdc", "-fno-cuda-rdc"]),
+    (LinkTime, Switch, &["-dlto", "--dlink-time-opt", "-lto", "--lto"]),
     (RandomSeed, Value, &["-frandom-seed", "--frandom-seed", "-cuid"]),
     (Language, Joined, &["-x"]),
     (Language, Value, &["--x"]),

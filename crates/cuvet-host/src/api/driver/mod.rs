@@ -46,7 +46,7 @@ const SAME: &str = "
     GraphExecMemsetNodeSetParams GraphExecHostNodeSetParams GraphExecChildGraphNodeSetParams
     GraphExecEventRecordNodeSetEvent GraphExecEventWaitNodeSetEvent GraphLaunch GraphUpload DeviceGraphMemTrim
     DeviceGetGraphMemAttribute DeviceSetGraphMemAttribute UserObjectCreate UserObjectRetain UserObjectRelease
-    GraphRetainUserObject GraphReleaseUserObject";
+    GraphRetainUserObject GraphReleaseUserObject GraphConditionalHandleCreate";
 
 /// The driver's calls that take the same arguments as a runtime call of another name.
 const RENAMED: &[(&str, &str)] = &[

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::parameters::{self as kind, Parameters};
 use super::update::{cyclic, obstacle, updated};
-use super::{Handles, nodes, objects};
+use super::{Handles, conditional, nodes, objects};
 use crate::abi::{Instantiation, UpdateResult};
 use crate::api::prelude::*;
-use crate::device::{Executable, Operation, Plan, Step};
+use crate::device::{Executable, Operation, Step};
 
 calls! {
     Context {
@@ -48,8 +48,18 @@ fn instantiate(call: &Call, to: Handles, graph: u64, flags: u64) -> Result {
         return Err(Failure::Unsupported("a graph that device code can launch".into()));
     }
     let graphs = &mut call.state().graphs;
-    let taken =
-        graphs.graphs.get(graph)?.manages_memory && graphs.executables.iter().any(|(_, other)| other.graph == graph);
+    let (source, has_executable) =
+        (graphs.graphs.get(graph)?, graphs.executables.iter().any(|(_, other)| other.graph == graph));
+    require!(source.body_in.is_none(), NOT_SUPPORTED, "the graph is the body of a conditional node");
+    require!(
+        !(source.is_conditional() && has_executable),
+        NOT_SUPPORTED,
+        "a graph with conditional nodes can have only one executable at a time"
+    );
+    if let Some((_, why)) = conditional::flaw(call, graphs, graph)? {
+        refuse!(INVALID_VALUE, "{why}")
+    }
+    let taken = source.manages_memory && has_executable;
     require!(!taken, NOT_SUPPORTED, "a graph that allocates or frees memory can have only one executable at a time");
     let plan = Arc::new(graphs.plan(graph)?);
     let objects = objects::hold(graphs, graph)?;
@@ -60,7 +70,9 @@ fn instantiate(call: &Call, to: Handles, graph: u64, flags: u64) -> Result {
 fn instantiate_with_parameters(call: &Call, to: Handles, graph: u64, parameters: Pointer<Instantiation>) -> Result {
     let given = call.read(parameters)?;
     let outcome = instantiate(call, to, graph, given.flags);
-    call.write(parameters, Instantiation { error_node: 0, result: outcome.is_err().into(), ..given })?;
+    let flaw = || conditional::flaw(call, &call.state().graphs, graph).ok().flatten();
+    let result = if outcome.is_ok() { 0 } else { flaw().map_or(1, |(result, _)| result) };
+    call.write(parameters, Instantiation { error_node: 0, result, ..given })?;
     outcome
 }
 
@@ -87,13 +99,14 @@ fn update(call: &Call, handle: u64, graph: u64, to: Pointer<UpdateResult>) -> Re
     objects::let_go(call, graphs, released, last)
 }
 
-fn find(plan: &mut Plan, node: u64) -> Option<&mut Step> {
-    plan.steps.iter_mut().find_map(|step| if step.node == node { Some(step) } else { find(step.child.as_mut()?, node) })
+fn find(step: &mut Step, node: u64) -> Option<&mut Step> {
+    if step.node == node { Some(step) } else { step.inner_steps().find_map(|inner| find(inner, node)) }
 }
 
 fn with_step<T>(call: &Call, executable: u64, node: u64, action: impl FnOnce(&mut Step) -> Result<T>) -> Result<T> {
     let mut state = call.state();
-    match find(Arc::make_mut(&mut state.graphs.executables.get_mut(executable)?.plan), node) {
+    let plan = Arc::make_mut(&mut state.graphs.executables.get_mut(executable)?.plan);
+    match plan.steps.iter_mut().find_map(|step| find(step, node)) {
         Some(step) => action(step),
         None => refuse!(INVALID_VALUE, "the executable graph was not made from this node"),
     }

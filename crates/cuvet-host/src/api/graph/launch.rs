@@ -6,7 +6,8 @@ use cuvet_device::{EventKind, StreamPosition};
 
 use crate::api::call::require_device;
 use crate::api::prelude::*;
-use crate::device::{Block, Operation, Origin, Plan, State};
+use crate::api::submit::equip;
+use crate::device::{Block, ConditionalWork, Operation, Origin, Plan, State, Step, Work};
 
 calls! {
     Context {
@@ -74,7 +75,15 @@ impl Spread<'_> {
                         kernel.launch.may_start_early =
                             is_chained && (kernel.launch.may_start_early || step.has_programmatic_edge);
                     }
-                    let at = self.call.issue(self.state, queue, after, site, operation)?;
+                    let at = match operation {
+                        Operation::Conditional(_) => {
+                            let mut step = step.clone();
+                            equip_all(self.state, &mut step);
+                            let work = Work::Conditional(ConditionalWork::new(step));
+                            self.call.process.enqueue(self.call.channel, queue, after, site, work)
+                        }
+                        operation => self.call.issue(self.state, queue, after, site, operation)?,
+                    };
                     self.ends.insert(at.stream, at.position);
                     vec![at]
                 }
@@ -88,6 +97,13 @@ impl Spread<'_> {
         }
         Ok(last.into_values().collect())
     }
+}
+
+fn equip_all(state: &State, step: &mut Step) {
+    if let Operation::Kernel(kernel) = &mut step.operation {
+        equip(state, &mut kernel.launch);
+    }
+    step.inner_steps().for_each(|inner| equip_all(state, inner));
 }
 
 /// Brings the books up to date with what the launch allocates and frees, and gives what it must free first.
@@ -132,8 +148,8 @@ fn launch(call: &Call, handle: u64, stream: Stream) -> Result {
     let auto_free = executable.flags & AUTO_FREE != 0;
     let stale = settle_memory(call, &mut state, &plan, auto_free)?;
     let mut start = call.issue(&mut state, queue, previous.into_iter().collect(), site.clone(), Operation::Empty)?;
-    for address in stale {
-        start = call.issue(&mut state, queue, Vec::new(), site.clone(), Operation::Free(address))?;
+    for operation in stale.into_iter().map(Operation::Free).chain(super::conditional::defaults(&plan)) {
+        start = call.issue(&mut state, queue, Vec::new(), site.clone(), operation)?;
     }
     let ends = BTreeMap::from([(queue, start.position)]);
     let mut spread = Spread { call, state: &mut state, queues, branches: 0, ends };

@@ -3,9 +3,10 @@
 //! A graph is built from explicit nodes or by [`capture`], and [`executables`] are made from it. [`launch`] gives each
 //! chain of nodes a queue, so that branches run side by side.
 //!
-//! There are no conditional nodes, and a graph cannot be launched or updated from the device.
+//! A graph cannot be launched or updated from the device.
 
 pub(super) mod capture;
+pub(super) mod conditional;
 pub(super) mod executables;
 pub(super) mod launch;
 pub(super) mod nodes;
@@ -195,6 +196,7 @@ fn print(call: &Call, graph: u64, path: u64) -> Result {
             Operation::Record(_) => "EVENT_RECORD",
             Operation::Allocate(_) => "MEM_ALLOC",
             Operation::Free(_) => "MEM_FREE",
+            Operation::Conditional(_) => "CONDITIONAL",
         };
         let _ = writeln!(text, "\"{node:x}\" [label=\"{label}\"];");
     }

@@ -104,6 +104,7 @@ pub(super) fn succeed(call: &Call, old: &Operation, mut new: Operation) -> Resul
         INVALID_VALUE,
         "a memory node cannot be changed"
     );
+    require!(!matches!(new, Operation::Conditional(_)), NOT_SUPPORTED, "a conditional node cannot be changed");
     if let (Operation::Kernel(old), Operation::Kernel(new)) = (old, &mut new) {
         new.attributes = old.attributes.clone();
         launches::admit(call, new, &call.function(new.stub)?.settings)?;

@@ -73,8 +73,10 @@ pub(super) fn hold(graphs: &mut Graphs, graph: u64) -> Result<Vec<u64>> {
         let graph = graphs.graphs.get(graph)?;
         held.extend(graph.objects.keys());
         for &node in &graph.nodes {
-            if let Operation::Child(child) = graphs.nodes.get(node)?.operation {
-                pending.push(child);
+            match &graphs.nodes.get(node)?.operation {
+                &Operation::Child(child) => pending.push(child),
+                Operation::Conditional(node) => pending.extend(&node.bodies),
+                _ => {}
             }
         }
     }

@@ -116,7 +116,7 @@ parameters! {
             8 | 9 => Err(Failure::Unsupported("an external semaphore's node".into())),
             10 => Allocate { node: Pointer::new(body) }.operation(call),
             11 => Free { address: first()? }.operation(call),
-            13 => Err(Failure::Unsupported("a conditional node".into())),
+            13 => super::conditional::node(call, body),
             kind => refuse!(INVALID_VALUE, "there is no node type {kind}"),
         }
     }

@@ -25,6 +25,9 @@ pub(super) fn obstacle(old: &Operation, new: &Operation) -> Option<u32> {
         (Operation::Kernel(old), Operation::Kernel(new)) => {
             (old.launch.cooperative != new.launch.cooperative).then_some(ATTRIBUTES_CHANGED)
         }
+        (Operation::Conditional(old), Operation::Conditional(new)) => {
+            ((old.kind, old.bodies.len()) != (new.kind, new.bodies.len())).then_some(PARAMETERS_CHANGED)
+        }
         (Operation::Copy(old, _), Operation::Copy(new, _)) if !is_line(old.extent) || !is_line(new.extent) => {
             ((old.to, old.from, old.extent) != (new.to, new.from, new.extent)).then_some(PARAMETERS_CHANGED)
         }
@@ -73,13 +76,15 @@ fn pair(old: &Plan, new: &Plan) -> Result<Vec<usize>, UpdateResult> {
 
 /// `old` with the parameters of `new`. It goes on knowing its nodes by their first handles.
 pub(super) fn updated(old: &Plan, new: &Plan) -> Result<Plan, UpdateResult> {
-    let mut plan = old.clone();
+    let mut plan = Plan { conditions: new.conditions.clone(), ..old.clone() };
     for (step, partner) in plan.steps.iter_mut().zip(pair(old, new)?) {
         let partner = &new.steps[partner];
         if let Some(result) = obstacle(&step.operation, &partner.operation) {
             return Err(refusal(result, partner.node));
         }
         step.child = step.child.as_ref().zip(partner.child.as_ref()).map(|(old, new)| updated(old, new)).transpose()?;
+        step.bodies =
+            step.bodies.iter().zip(&partner.bodies).map(|(old, new)| updated(old, new)).collect::<Result<_, _>>()?;
         (step.operation, step.site) = (partner.operation.clone(), partner.site.clone());
     }
     Ok(plan)

@@ -1,6 +1,6 @@
 //! Calls, to the program's own functions and to those that no module defines.
 
-use cuvet_ir::{Builder, Callee, Function, GridCall, Op, Src, SystemCall, ValueKind};
+use cuvet_ir::{Builder, Callee, Function, GridCall, Op, RuntimeCall, Src, SystemCall, ValueKind};
 
 use crate::lower::context::Lowering;
 use crate::lower::frame::{Home, words_of};
@@ -15,6 +15,10 @@ fn call_external(ir: &mut Builder, signature: &Signature, arguments: &[Src]) -> 
     let results = signature.results.iter().map(words_of).sum();
     if let Some(call) = GridCall::named(&signature.name).filter(|call| call.result_words() == results) {
         return ir.grid_call(call);
+    }
+    let fits = |call: &RuntimeCall| call.parameter_words() <= arguments.len() && call.result_words() == results;
+    if let Some(call) = RuntimeCall::named(&signature.name).filter(fits) {
+        return ir.runtime_call(call, &arguments[..call.parameter_words()]);
     }
     match SystemCall::named(&signature.name).map(|call| (call, call.arity())) {
         // `__assertfail` has a last argument, the size of a character, which is always 1.

@@ -21,12 +21,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::byte_set::ByteSet;
 use super::clocks::{Clocks, HOST, Timestamp};
 use super::history::{Access, Actor, Entry, History, Operation, Role, roles_conflict};
+use super::parents::Parents;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
     Unordered,
     /// The later launch may start early, and has not waited.
     EarlyStart,
+    /// The first side is a grid, and the second stems from one of its calls.
+    Parent,
 }
 
 pub(super) struct Side {
@@ -50,6 +53,10 @@ impl Race {
             site: access.site_of(address).cloned(),
         });
         sides.sort_by_key(|side| std::cmp::Reverse((side.operation.time.number, side.operation.actor != Actor::Host)));
+        // The host has issued a nested operation with the one that holds it.
+        if sides[1].operation.actor == Actor::Host && sides[0].operation.time.at.is_nested() {
+            sides.reverse();
+        }
         Self { cause, sides, address }
     }
 }
@@ -83,6 +90,7 @@ pub(crate) struct Overlap {
 #[derive(Default)]
 pub(super) struct Streams {
     pub(super) clocks: Clocks,
+    pub(super) parents: Parents,
     /// By the allocation's first address.
     histories: FxHashMap<u64, History>,
     /// Memory that was freed in stream order, with how many operations had been issued by then.
@@ -117,6 +125,7 @@ impl Streams {
 
     pub(super) fn finish(&mut self, at: StreamPosition) {
         self.flag_uses.remove(&at);
+        self.parents.finish(at);
         self.clocks.finish(at);
         self.forget_freed();
     }
@@ -218,7 +227,8 @@ impl Streams {
         let overlapped = overlap.map_or(0..0, |overlap| self.overlapped_by(at, overlap));
         let operation = Arc::new(operation);
         let entries: Vec<Entry> = accesses.into_iter().map(|access| Entry::new(operation.clone(), access)).collect();
-        let races = entries.iter().flat_map(|entry| self.races_of(entry, &overlapped)).collect();
+        let races = entries.iter().flat_map(|entry| self.races_of(entry, &overlapped));
+        let races = races.chain(entries.iter().flat_map(|entry| self.parents.races_of(entry))).collect();
         for entry in entries {
             let history = self.histories.entry(entry.access.allocation).or_default();
             history.forget(|at| self.clocks.is_past(at));

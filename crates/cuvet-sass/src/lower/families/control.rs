@@ -1,7 +1,7 @@
 //! Branches, calls and returns.
 
 use cuvet_ir::pure::IntOp;
-use cuvet_ir::{Label, Op, Special, Src, SystemCall, WarpOp};
+use cuvet_ir::{GridCall, Label, Op, RuntimeCall, Special, Src, SystemCall, WarpOp};
 
 use crate::cubin::relocation;
 use crate::lower::algebra::{A, B, C, Condition};
@@ -57,6 +57,11 @@ impl Lowering<'_> {
     }
 
     fn call_driver(&mut self, name: &str) -> Outcome {
+        if let Some(call) = RuntimeCall::named(name) {
+            return self.call_runtime(call);
+        } else if let Some(call) = GridCall::named(name) {
+            return self.call_grid_function(name, call);
+        }
         let Some(call) = SystemCall::named(name) else {
             self.ir.effect(Op::Unsupported(format!("the device function `{name}`").into()), ());
             return Ok(());
@@ -128,9 +133,7 @@ pub(in crate::lower) fn call(cx: &mut Lowering) -> Outcome {
         return match layout.externals.iter().find(|&&(_, address)| address == u64::from(target)) {
             Some((name, _)) => cx.only_if(condition, |cx| cx.call_driver(name)),
             None => {
-                if !cx.call_grid_function(condition, target)? {
-                    cx.jump(condition, target);
-                }
+                cx.jump(condition, target);
                 Ok(())
             }
         };

@@ -1,0 +1,93 @@
+//! Links with link-time optimisation, which can show the PTX that they hand to ptxas.
+
+use std::fs;
+use std::path::Path;
+
+use super::arguments::{Arguments, FLAG_VARIABLES};
+use super::{Build, BuildRequest, PtxBuild};
+use crate::cache::{self, Made};
+use crate::digest::Key;
+use crate::error::{IoContext, Result};
+use crate::project::target_of;
+use crate::{Arch, LinkInput, Toolchain};
+
+/// nvlink keeps every variable unless it is given some name.
+const NO_VARIABLE: &str = "__cuvet_no_variable";
+
+/// A device link that repeats a program's own.
+#[derive(Clone, Debug)]
+pub struct TwinLink {
+    pub inputs: Vec<LinkInput>,
+    pub sm: u32,
+    /// Those that the host uses. The optimiser may remove any other.
+    pub kernels: Vec<String>,
+    pub variables: Vec<String>,
+    pub has_lines: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkTimeOutput {
+    Ptx,
+    Cubin,
+}
+
+impl TwinLink {
+    /// `toolchain` must be an nvcc.
+    pub(crate) fn run(&self, toolchain: &Toolchain, arch: Arch, output: LinkTimeOutput) -> Result<Vec<u8>> {
+        let file = |input: &LinkInput| match input {
+            LinkInput::Ptx(ptx) => {
+                let arch = target_of(ptx).filter(|target| target.number() == arch.number()).unwrap_or(arch);
+                Ok(("cubin", toolchain.ptxas().assemble(ptx, arch, &["--compile-only"])?))
+            }
+            LinkInput::File { extension, bytes } => Ok((*extension, bytes.clone())),
+        };
+        let files = self.inputs.iter().map(file).collect::<Result<Vec<_>>>()?;
+        let driver = toolchain.driver();
+        let mut arguments = Arguments::new(driver, &BuildRequest { arch, ..BuildRequest::default() })?.base;
+        arguments.extend(["-dlink", "-dlto", "-cubin", &format!("-arch={arch}")].map(Into::into));
+        arguments.extend(self.has_lines.then(|| "-lineinfo".into()));
+        // The names may be too many for a command line.
+        let variables = self.variables.iter().map(String::as_str).chain([NO_VARIABLE]);
+        let mut options: Vec<String> = variables.map(|name| format!("-variables-used={name}")).collect();
+        options.extend(self.kernels.iter().map(|name| format!("-kernels-used={name}")));
+        options.extend((output == LinkTimeOutput::Ptx).then(|| "--emit-ptx".into()));
+        let key = Key::new("link at link time").tool(&driver.program).tool(&driver.program.with_file_name("nvlink"));
+        let key = key.texts(&arguments).texts(&options);
+        let key = files.iter().fold(key, |key, (extension, bytes)| key.text(extension).bytes(bytes));
+        let stored = cache::file(&driver.home, &key, |scratch| {
+            let mut command = driver.home.compiler_command(&driver.program, scratch);
+            FLAG_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
+            command.current_dir(scratch).args(&arguments).args(["-Xnvlink=-optf=options", "-o", "linked.cubin"]);
+            fs::write(scratch.join("options"), options.join(" ")).cannot("write in", scratch)?;
+            for (index, (extension, bytes)) in files.iter().enumerate() {
+                let name = format!("input{}.{extension}", index + 1);
+                fs::write(scratch.join(&name), bytes).cannot("write in", scratch)?;
+                command.arg(name);
+            }
+            let warnings = driver.home.run(crate::Tool::Nvlink, &mut command)?;
+            Ok(Made { file: scratch.join("linked.cubin"), warnings, ..Made::default() })
+        })?;
+        stored.bytes()
+    }
+}
+
+impl Build {
+    /// A side build of `source` as an object file with intermediate code, or `None` if it is not compiled to that.
+    pub(crate) fn link_time_object(&self, source: &Path, kind: PtxBuild) -> Result<Option<LinkInput>> {
+        let (unit, arch) = (self.unit(source)?, self.target(source)?.ptx_arch);
+        if !unit.plan.is_for_link_time {
+            return Ok(None);
+        }
+        let arguments = self.arguments.side_build(source, kind, arch, unit.plan.arch_list.as_deref(), true);
+        Ok(Some(LinkInput::File { extension: "o", bytes: self.compile(unit, arguments, "unit.o")?.bytes()? }))
+    }
+
+    /// The user's own objects and static libraries.
+    pub(crate) fn link_inputs(&self) -> Result<Vec<LinkInput>> {
+        let read = |file: std::path::PathBuf| {
+            let extension = ["o", "a"].into_iter().find(|extension| super::has_extension(&file, extension))?;
+            Some(fs::read(&file).cannot("read", &file).map(|bytes| LinkInput::File { extension, bytes }))
+        };
+        self.arguments.linked_files().into_iter().filter_map(read).collect()
+    }
+}
