@@ -189,6 +189,11 @@ impl Builder {
     /// Emits a call with the words of its [parameters](RuntimeCall::parameters), and gives its result.
     pub fn runtime_call(&mut self, call: RuntimeCall, arguments: &[Src]) -> SmallVec<[Src; 4]> {
         let at = |bytes: u8, offset: i32| Access::new(Space::Generic, bytes, offset);
+        if call == RuntimeCall::Free {
+            // It is the heap's own `free`, after which the engine knows that the memory is gone.
+            self.effect(Op::System(SystemCall::Free), arguments);
+            return SmallVec::from_elem(Src::ZERO, 1);
+        }
         let mut sources = arguments.to_vec();
         if let RuntimeCall::Memcpy3D(_) = call {
             let fields = COPY_3D_FIELDS.map(|offset| at(8, offset)).into_iter().chain([at(4, COPY_3D_KIND)]);

@@ -201,6 +201,8 @@ rows! {
     sass_that_cannot_run_is_inconclusive:
         Evidence { ptx_vs_sass: Some(Agreement::Unknown(Gap::new(Reason::Unsupported, "", "").into()).into()), ..agreeing() }, []
         => sass: Blame::Inconclusive(Doubt::NotRun);
+    a_link_that_cannot_be_repeated_spares_ptxas:
+        Evidence { is_sass_of_other_ptx: true, ..sass_differs() }, [] => sass: Blame::Inconclusive(Doubt::LinkTime);
     a_gpu_that_is_right_spares_ptxas:
         Evidence { gpu_sides_with_ptx: true, ..sass_differs() }, [] => sass: Blame::PtxasUnconfirmed;
     a_gpu_that_differs_is_named: Evidence { sass_vs_gpu: Some(Agreement::Differs.into()), ..agreeing() }, [] => gpu: Blame::Gpu;

@@ -179,14 +179,10 @@ impl Call<'_> {
                 require!(table.remove(&handle), INVALID_VALUE, "this grid has not created it, or has destroyed it");
             }
             Malloc => self.allocate()?,
-            Free => {
-                let address = self.long();
-                let is_freed = address == 0 || self.view.free(address);
-                require!(is_freed, INVALID_VALUE, "device code has not allocated {address:#x}, or has freed it");
-            }
+
             GetLastError | PeekAtLastError => self.fetch_error(function == GetLastError),
             GetErrorString | GetErrorName => self.describe_error(function == GetErrorName),
-            GraphSetConditional => {}
+            Free | GraphSetConditional => {}
             _ => self.query(function)?,
         }
         Ok(None)

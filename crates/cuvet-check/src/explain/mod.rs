@@ -16,7 +16,7 @@ pub(crate) use executable::{is_truncated, static_runtime};
 pub(crate) use exit::Exit;
 pub(crate) use failure::{failure, instruction, unfinished, unreplayable, what_happens};
 pub(crate) use nondeterminism::{doubt, nondeterminism_note};
-pub(crate) use requests::{describe_request, name_parent, requests};
+pub(crate) use requests::{describe_request, name_parent, note_unstarted_children, requests};
 
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

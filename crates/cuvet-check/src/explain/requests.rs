@@ -62,9 +62,7 @@ fn failed(job: Job, request: &Request, Refusal { error, reason }: &Refusal) -> F
             Finding { severity: Severity::Note, ..finding }
         }
         true => rule.advise(finding),
-        false if request.call == RuntimeCall::Free => {
-            Rule::InvalidFree.advise(Rule::InvalidFree.error(finding.message))
-        }
+
         false => Finding { severity: Severity::Warning, ..finding },
     }
 }
@@ -80,7 +78,7 @@ fn name(call: RuntimeCall) -> &'static str {
         RuntimeCall::EventRecord(_) => "cudaEventRecord",
         RuntimeCall::EventDestroy => "cudaEventDestroy",
         RuntimeCall::Malloc => "cudaMalloc",
-        RuntimeCall::Free => "cudaFree",
+
         _ => "a query of the device runtime",
     }
 }
@@ -107,6 +105,15 @@ pub(crate) fn name_parent(job: Job, report: &mut Report) {
             finding.locations.push(call.with_label("launched here"));
         }
         finding.notes.insert(0, format!("{} is a child of `{}`", job.name(), short_name(parent)));
+    }
+}
+
+/// For a launch that can never finish, why the children that it may be waiting for do not run.
+pub(crate) fn note_unstarted_children(requests: &[Request], report: &mut Report) {
+    if requests.iter().any(|request| matches!(request.effect, Ok((_, ChildWork::Launch(..))))) {
+        for finding in report.findings.iter_mut().filter(|finding| finding.rule == Rule::Deadlock) {
+            finding.notes.insert(0, "its children have not run, since CUDA need not start them before it ends".into());
+        }
     }
 }
 

@@ -131,6 +131,7 @@ impl Checker {
                 );
                 report.absorb(self.decide(case, suspicions, features.as_ref(), &touched));
                 explain::requests(job, &ptx, &outcome.requests).into_iter().for_each(|finding| report.push(finding));
+                explain::note_unstarted_children(&outcome.requests, report);
             }
             Err(reason) => {
                 report.findings.extend(errors);

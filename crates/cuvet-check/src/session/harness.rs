@@ -93,9 +93,11 @@ impl Harness {
         saved_launch.stage(&self.module, &self.memory)
     }
 
-    /// The mangled names.
+    /// The mangled names, without those that the device runtime has brought along.
     pub fn kernels(&self) -> impl Iterator<Item = &str> {
-        self.module.cubin().kernels().iter().map(|kernel| &*kernel.name)
+        let ptx = self.module.code().ptx.first().and_then(|text| cuvet_ptx::Module::parse(text.as_str()).ok());
+        let is_own = move |name: &&str| ptx.as_ref().is_none_or(|ptx| ptx.kernel(name).is_some());
+        self.module.cubin().kernels().iter().map(|kernel| &*kernel.name).filter(is_own)
     }
 
     /// The whole examination of one launch.

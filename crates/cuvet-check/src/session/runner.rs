@@ -80,6 +80,7 @@ pub(super) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -
             let unchecked = outcome.requests.iter().filter(|request| request.effect.is_err() && !request.is_checked);
             let lost: Vec<_> = unchecked.filter(|request| request.call.issues_work()).cloned().collect();
             report.findings.extend(explain::requests(job, &code, &lost));
+            explain::note_unstarted_children(&outcome.requests, report);
         }
         Err(Unfinished::Abandoned) => return LaunchOutcome::default(),
         Err(reason) => report.push_gap(explain::unfinished(job, &code, what, reason)),

@@ -13,6 +13,9 @@ use cuvet_toolchain::{LinkInput, LinkTimeOutput, PtxBuild, TwinLink};
 
 use super::{Binding, ModuleVariants, Unavailable, Variant};
 
+/// One input that has no intermediate code, as the device runtime has none, makes the optimiser keep more.
+const EMPTY_MODULE: &str = ".version 7.0\n.target sm_75\n.address_size 64\n";
+
 pub(super) struct Twin {
     link: TwinLink,
     cubin: Cubin,
@@ -38,12 +41,14 @@ impl ModuleVariants {
 
     fn twin(&self) -> Result<Arc<Twin>, Unavailable> {
         let (code, shipped) = (self.module.code(), self.module.cubin());
-        let make = |keeps: fn(&Variable) -> bool| {
+        let make = |keeps_all: bool, is_partial: bool| {
             let fatbins = code.link_time_inputs.iter().map(|input| input.0.clone());
             let fatbins = fatbins.map(|bytes| LinkInput::File { extension: "fatbin", bytes });
-            let variables = shipped.variables().iter().filter(|one| keeps(one) && !is_generated(&one.name));
+            let variables =
+                shipped.variables().iter().filter(|one| (keeps_all || one.is_global) && !is_generated(&one.name));
+            let plain = self.plain_objects().cloned().chain(is_partial.then(|| EMPTY_MODULE.into()));
             let link = TwinLink {
-                inputs: fatbins.chain(self.plain_objects().cloned().map(LinkInput::Ptx)).collect(),
+                inputs: fatbins.chain(plain.map(LinkInput::Ptx)).collect(),
                 sm: shipped.sm(),
                 kernels: shipped.kernels().iter().map(|kernel| kernel.name.clone()).collect(),
                 variables: variables.map(|variable| variable.name.clone()).collect(),
@@ -60,7 +65,12 @@ impl ModuleVariants {
         };
         // The optimiser may do as it likes with a variable that the host does not use, and it then hides the name. A
         // `static` one is hidden anyway, so failing that all are kept, which is always safe.
-        let choose = || make(|variable| variable.is_global).ok().filter(is_exact).map_or_else(|| make(|_| true), Ok);
+        let choose = || {
+            let ways = [(false, false), (false, true), (true, false), (true, true)];
+            let exact =
+                ways.into_iter().filter_map(|(keeps_all, is_partial)| make(keeps_all, is_partial).ok()).find(is_exact);
+            exact.map_or_else(|| make(true, false).or_else(|_| make(true, true)), Ok)
+        };
         self.twin.get_or_init(choose).clone()
     }
 

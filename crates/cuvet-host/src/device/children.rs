@@ -26,14 +26,13 @@ type Tail = (Arc<Launch>, Child);
 impl Process {
     /// Runs a launch of the host's, and all its descendants.
     pub(super) fn run_launch(&self, caller: Option<&Channel>, mut launch: Launch) {
-        let children = self.run_grid(&mut launch);
-        if !children.is_empty() {
+        if let Some(children) = self.run_grid(&mut launch).filter(|children| !children.is_empty()) {
             self.nest(caller, launch.at, |nested| nested.complete(launch, children));
         }
     }
 
-    /// Runs a launch's own threads, and gives what they have asked for.
-    pub(super) fn run_grid(&self, launch: &mut Launch) -> Vec<Child> {
+    /// Runs a launch's own threads, and gives what they have asked for unless they fail.
+    fn run_grid(&self, launch: &mut Launch) -> Option<Vec<Child>> {
         if launch.nesting.parent.is_none() && launch.module.cubin().calls_device_runtime() {
             let functions = self.registry.lock().settings_in(&launch.module);
             let (settings, default) = (&self.state.lock().settings, RuntimeSettings::default().pending_launches);
@@ -42,13 +41,19 @@ impl Process {
             launch.nesting.settings = Arc::new(RuntimeSettings { pending_launches, cache_preference, functions });
         }
         let mut outcome = self.session.backend.launch(launch);
-        let children = std::mem::take(&mut outcome.children);
+        let children = outcome.error.is_none().then(|| std::mem::take(&mut outcome.children));
         self.absorb(outcome);
         children
     }
 }
 
 impl Nested<'_> {
+    pub(super) fn run_grid(&mut self, launch: &mut Launch) -> Vec<Child> {
+        let children = self.process.run_grid(launch);
+        self.has_failed |= children.is_none();
+        children.unwrap_or_default()
+    }
+
     /// Completes a grid whose own threads have ended.
     pub(super) fn complete(&mut self, parent: Launch, children: Vec<Child>) {
         let (within, mut chain) = (parent.at, Chain::default());
@@ -99,12 +104,12 @@ impl Nested<'_> {
 
     /// Does a copy or memset, or runs a grid's own threads and gives it with its children.
     fn start(&mut self, parent: &Launch, child: Child, at: StreamPosition) -> Option<(Launch, Vec<Child>)> {
-        let (process, site) = (self.process, child.site);
+        let site = child.site;
         match child.work {
             ChildWork::Launch(grid, parameters) => {
                 let mut launch = Launch { at, site, ..parent.child(&grid, parameters) };
                 launch.nesting.depth += u32::from(child.stream != DeviceStream::Tail);
-                let children = process.run_grid(&mut launch);
+                let children = self.run_grid(&mut launch);
                 return Some((launch, children));
             }
             ChildWork::Copy { to, from, extent } => {

@@ -66,7 +66,7 @@ impl ConditionalWork {
                 let launch = (*kernel.launch).clone();
                 let mut launch =
                     Launch { at, number, cancel, may_start_early: false, has_other_streams: true, ..launch };
-                let children = nested.process.run_grid(&mut launch);
+                let children = nested.run_grid(&mut launch);
                 nested.complete(launch, children);
             }
             Operation::Copy(transfer, _) => nested.copy(at, &step.site, transfer),

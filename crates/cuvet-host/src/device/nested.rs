@@ -35,6 +35,8 @@ pub(super) struct Chain {
 pub(super) struct Nested<'a> {
     pub(super) process: &'a Process,
     pub(super) caller: Option<&'a Channel>,
+    /// A kernel has failed. Even if the device stays usable, a loop that it should have ended must not go on.
+    pub(super) has_failed: bool,
     /// The ends of the streams that the running operation comes after.
     spare: Vec<StreamPosition>,
     /// The fewest that there have been since it started.
@@ -44,7 +46,7 @@ pub(super) struct Nested<'a> {
 impl Process {
     pub(super) fn nest(&self, caller: Option<&Channel>, at: StreamPosition, act: impl FnOnce(&mut Nested)) {
         let spare = self.nested.lock().by_queue.remove(&at.stream).unwrap_or_default();
-        let mut nested = Nested { process: self, caller, spare, fewest: 0 };
+        let mut nested = Nested { process: self, caller, has_failed: false, spare, fewest: 0 };
         act(&mut nested);
         self.nested.lock().by_queue.insert(at.stream, nested.spare);
     }
@@ -61,7 +63,7 @@ impl Nested<'_> {
     }
 
     pub(super) fn is_stopped(&self, is_cancelled: bool, site: &CallSite) -> bool {
-        let has_faulted = self.process.fault().is_some();
+        let has_faulted = self.has_failed || self.process.fault().is_some();
         if is_cancelled && !has_faulted {
             self.tell(site, NestedEvent::Abandoned);
         }

@@ -88,6 +88,14 @@ impl ByteSet {
         }
     }
 
+    /// Whether its first and last pieces leave room for a byte of both.
+    pub(crate) fn may_overlap(&self, other: &Self) -> bool {
+        let starts_before_end = |a: &Self, b: &Self| {
+            a.0.first().zip(b.0.last()).is_some_and(|(first, last)| first.range.start < last.range.end)
+        };
+        starts_before_end(self, other) && starts_before_end(other, self)
+    }
+
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.find_common(other, |_| true).is_some()
     }

@@ -11,6 +11,7 @@ use crate::log::bytes;
 impl ProcessShadow {
     /// What is wrong with the event, if anything.
     pub fn follow(&self, event: &Event) -> Report {
+        self.know_heap(event);
         let findings = self.follow_memory(event);
         let mut report = self.follow_streams(event);
         report.findings.extend(findings);

@@ -144,6 +144,23 @@ impl History {
         })
     }
 
+    /// As [`History::unknown`], but for some that cannot conflict with `access`. Child launches make thousands of short
+    /// streams, whose bytes are quicker to rule out than their order.
+    pub(super) fn rivals<'a>(
+        &'a self,
+        access: &'a Access,
+        is_known: impl Fn(StreamPosition) -> bool,
+    ) -> impl Iterator<Item = &'a Entry> {
+        let may_conflict = |old: &Entry| {
+            roles_conflict([old.access.role, access.role], [false; 2]) && old.access.bytes.may_overlap(&access.bytes)
+        };
+        let streams =
+            self.by_stream.values().filter(move |entries| entries.len() > RECENT || entries.iter().any(may_conflict));
+        streams.flat_map(move |entries| {
+            entries.range(entries.partition_point(|entry| is_known(entry.operation.time.at))..)
+        })
+    }
+
     pub(super) fn forget(&mut self, is_past: impl Fn(StreamPosition) -> bool) {
         self.by_stream.retain(|_, entries| {
             entries.drain(..entries.partition_point(|entry| is_past(entry.operation.time.at)));

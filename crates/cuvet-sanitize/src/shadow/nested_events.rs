@@ -2,7 +2,7 @@
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::Allocation;
-use cuvet_device::{NestedEvent, StreamPosition};
+use cuvet_device::{Event, EventKind, NestedEvent, StreamPosition};
 use cuvet_report::{Finding, Rule};
 
 use super::history::{Access, Actor, Operation, Role};
@@ -24,6 +24,16 @@ impl ProcessShadow {
             NestedEvent::Abandoned => {}
         }
         Vec::new()
+    }
+
+    /// What device code allocates is not announced, and a copy or memset may be the first to touch it.
+    pub(super) fn know_heap(&self, event: &Event) {
+        let (ends, memory) = match &event.kind {
+            EventKind::Copied { at, to, from, memory, .. } if at.is_nested() => ([to, from], memory),
+            EventKind::Filled { at, to, memory, .. } if at.is_nested() => ([to, to], memory),
+            _ => return,
+        };
+        ends.into_iter().filter_map(|end| memory.find(end.address)).for_each(|allocation| self.know(&allocation));
     }
 
     fn read_condition(&self, at: StreamPosition, condition: &Allocation, site: &CallSite) -> Vec<Finding> {

@@ -206,7 +206,17 @@ impl Arguments {
         let mut arguments = self.base.clone();
         arguments.push(joined("-L", stubs));
         arguments.extend(objects.iter().map(OsString::from));
-        arguments.extend(self.flags.words().chain(runtime.iter().map(|word| word.to_string())).map(OsString::from));
+        // Intermediate code is linked for the real architecture of the same number.
+        let is_intermediate = |flag: &Flag| {
+            matches!(flag.kind, Kind::Architecture | Kind::CodeSelection) && flag.value().contains("lto_")
+        };
+        let words = self.flags.iter().flat_map(|flag| {
+            flag.words()
+                .iter()
+                .map(move |word| if is_intermediate(flag) { word.replace("lto_", "sm_") } else { word.clone() })
+        });
+        arguments.extend(self.flags.iter().any(is_intermediate).then(|| "-dlto".into()));
+        arguments.extend(words.chain(runtime.iter().map(|word| word.to_string())).map(OsString::from));
         arguments.extend_from_slice(&self.run_path);
         arguments
     }

@@ -42,6 +42,12 @@ impl TwinLink {
             LinkInput::File { extension, bytes } => Ok((*extension, bytes.clone())),
         };
         let files = self.inputs.iter().map(file).collect::<Result<Vec<_>>>()?;
+        if output == LinkTimeOutput::Cubin && self.inputs.iter().any(|input| matches!(input, LinkInput::Ptx(_))) {
+            // Where only some inputs have intermediate code, nvlink leaves out the code that it makes of bare fatbins.
+            let ptx = String::from_utf8_lossy(&self.run(toolchain, arch, LinkTimeOutput::Ptx)?).into_owned();
+            let cubins = files.into_iter().filter(|file| file.0 == "cubin").chain([file(&LinkInput::Ptx(ptx))?]);
+            return toolchain.ptxas().link(&cubins.collect::<Vec<_>>(), arch);
+        }
         let driver = toolchain.driver();
         let mut arguments = Arguments::new(driver, &BuildRequest { arch, ..BuildRequest::default() })?.base;
         arguments.extend(["-dlink", "-dlto", "-cubin", &format!("-arch={arch}")].map(Into::into));
@@ -58,12 +64,14 @@ impl TwinLink {
             let mut command = driver.home.compiler_command(&driver.program, scratch);
             FLAG_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
             command.current_dir(scratch).args(&arguments).args(["-Xnvlink=-optf=options", "-o", "linked.cubin"]);
-            fs::write(scratch.join("options"), options.join(" ")).cannot("write in", scratch)?;
+
             for (index, (extension, bytes)) in files.iter().enumerate() {
                 let name = format!("input{}.{extension}", index + 1);
                 fs::write(scratch.join(&name), bytes).cannot("write in", scratch)?;
-                command.arg(name);
+                // nvcc would wrap a cubin in an object file, whose host code uses no kernel at all.
+                if *extension == "cubin" { options.push(name) } else { _ = command.arg(name) }
             }
+            fs::write(scratch.join("options"), options.join(" ")).cannot("write in", scratch)?;
             let warnings = driver.home.run(crate::Tool::Nvlink, &mut command)?;
             Ok(Made { file: scratch.join("linked.cubin"), warnings, ..Made::default() })
         })?;

@@ -66,7 +66,10 @@ impl Build {
         words.extend(unit.plan.host_folders.iter().map(|folder| format!("-idirafter{}", folder.display())));
         words.extend(flags.last(Kind::Standard).or(reading.standard.as_deref()).map(|name| format!("-std={name}")));
         words.push(format!("--offload-arch={arch}"));
-        words.extend(self.arguments.flags.is_relocatable().then(|| "-fgpu-rdc".into()));
+        if self.arguments.flags.is_relocatable() {
+            // clang reads the runtime's headers before `__CUDACC_RDC__` is defined, and would get stubs that only fail.
+            words.extend(["-fgpu-rdc", "-D__CUDACC_INTERNAL_NO_STUBS__"].map(String::from));
+        }
         words.extend(LENIENT.map(String::from));
         Ok(words)
     }

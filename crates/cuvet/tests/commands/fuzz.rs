@@ -11,7 +11,7 @@ use crate::workspace::{Done, Workspace};
 const QUICK: [&str; 5] = ["fuzz", "--language=ptx", "--threads=1", "--no-survey", "--format=json"];
 
 /// A ptxas with one fault of our making: it takes `abs` for `neg`.
-const CONFUSED: &str = r#"for word; do
+pub(crate) const CONFUSED: &str = r#"for word; do
     case "$word" in *.ptx) sed 's/abs\.s/neg.s/' "$word" > "$word.ptx"; word=$word.ptx;; esac
     shift; set -- "$@" "$word"
 done

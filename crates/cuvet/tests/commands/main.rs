@@ -4,6 +4,7 @@ mod architectures;
 mod builds;
 mod cc;
 mod check;
+mod device_links;
 mod files;
 mod fuzz;
 mod gaps;

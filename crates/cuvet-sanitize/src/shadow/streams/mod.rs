@@ -231,7 +231,10 @@ impl Streams {
         let races = races.chain(entries.iter().flat_map(|entry| self.parents.races_of(entry))).collect();
         for entry in entries {
             let history = self.histories.entry(entry.access.allocation).or_default();
-            history.forget(|at| self.clocks.is_past(at));
+            // Nothing becomes past while the operation that holds a nested one is running.
+            if !at.is_nested() {
+                history.forget(|at| self.clocks.is_past(at));
+            }
             if operation.actor == Actor::Free {
                 self.freed.push_back((entry.access.allocation, self.clocks.issued()));
             }
@@ -247,7 +250,8 @@ impl Streams {
         let mut check = |cause: Cause, old: &Entry| {
             races.extend(history.conflict(old, new).map(|address| Race::new(cause, [old, new], address)));
         };
-        let unordered = history.unknown(|at| time.follows(at)).filter(|old| !time.is_ordered_with(&old.operation.time));
+        let unordered =
+            history.rivals(&new.access, |at| time.follows(at)).filter(|old| !time.is_ordered_with(&old.operation.time));
         unordered.for_each(|old| check(Cause::Unordered, old));
         if new.access.phase.is_before_wait && !overlapped.is_empty() {
             let is_over = |at: StreamPosition| {
