@@ -32,7 +32,7 @@ mod whole_file;
 
 pub use arch::Arch;
 pub use build::{
-    Build, BuildRequest, LinkTimeOutput, Program, Ptx, PtxBuild, Target, TwinLink, has_extension, is_source,
+    Build, BuildRequest, LinkTimeOutput, Program, Ptx, PtxBuild, Target, TwinLink, UsedByHost, has_extension, is_source,
 };
 pub use database::{CompileCommand, read_database};
 pub use disassembler::Disassembler;

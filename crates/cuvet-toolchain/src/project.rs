@@ -211,7 +211,7 @@ impl Project {
             let build = self.build_by(self.unit_of(source), Compiler::Own)?;
             let object =
                 build.link_time_object(source, kind).map_err(|error| failure(first_complaint(&build, &error)))?;
-            inputs.extend(object);
+            inputs.push(object);
         }
         if self.makes_program() {
             inputs.extend(self.build().and_then(|build| build.link_inputs()).map_err(failure)?);

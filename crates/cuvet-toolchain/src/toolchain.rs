@@ -91,7 +91,9 @@ impl Toolchain {
         let version = package.version();
         let (family, program, arguments, host) = match package.tool() {
             "nvcc" => {
-                let program = package.install(home)?.join("bin/nvcc");
+                let prefix = package.install(home)?;
+                show_nvvm_to_nvlink(&prefix);
+                let program = prefix.join("bin/nvcc");
                 (Family::Nvcc, program, Vec::new(), HostCompiler::choose(home, newest_gcc_for_cuda(version))?)
             }
             "clang" | "libclang" => {
@@ -275,6 +277,15 @@ fn pinned_clang_arguments(prefix: &Path, cuda: &Path, host: &HostCompiler) -> Ve
         joined("-idirafter", &prefix.join(CLANG_STAND_INS)),
     ];
     fixed.into_iter().map(OsString::from).chain(paths).chain(host.clang_arguments()).collect()
+}
+
+/// A toolkit from wheels has libNVVM elsewhere than where nvlink looks for it under `-dlto`. No other link needs it, so
+/// a failure is left for that one to report.
+fn show_nvvm_to_nvlink(prefix: &Path) {
+    let folder = prefix.join("nvvm/lib64");
+    if !folder.exists() && fs::create_dir(&folder).is_ok() {
+        _ = std::os::unix::fs::symlink("../../lib/libnvvm.so.4", folder.join("libnvvm.so"));
+    }
 }
 
 /// clang includes one of cuRAND's headers in every CUDA file, and needs nothing from it.

@@ -311,7 +311,7 @@ impl Writer<'_> {
             Doubt::ClangSidesWithPtx => (builds_differ("clang sides with the optimised one"), None),
             Doubt::LinkTime => (
                 format!(
-                    "{levels} differ, and cuvet could not repeat the link-time optimisation that lies between them; name the program's own toolchain with --with"
+                    "{levels} differ, and cuvet could not repeat the link-time optimisation that lies between them; name the program's toolchain with --with, and its build folder with -p"
                 ),
                 None,
             ),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cuvet_debuginfo::is_generated;
 use cuvet_ir::{Program, Space};
 use cuvet_sass::{Cubin, Variable};
-use cuvet_toolchain::{LinkInput, LinkTimeOutput, PtxBuild, TwinLink};
+use cuvet_toolchain::{LinkInput, LinkTimeOutput, PtxBuild, TwinLink, UsedByHost};
 
 use super::{Binding, ModuleVariants, Unavailable, Variant};
 
@@ -40,38 +40,60 @@ impl ModuleVariants {
     }
 
     fn twin(&self) -> Result<Arc<Twin>, Unavailable> {
-        let (code, shipped) = (self.module.code(), self.module.cubin());
-        let make = |keeps_all: bool, is_partial: bool| {
-            let fatbins = code.link_time_inputs.iter().map(|input| input.0.clone());
-            let fatbins = fatbins.map(|bytes| LinkInput::File { extension: "fatbin", bytes });
-            let variables =
-                shipped.variables().iter().filter(|one| (keeps_all || one.is_global) && !is_generated(&one.name));
-            let plain = self.plain_objects().cloned().chain(is_partial.then(|| EMPTY_MODULE.into()));
-            let link = TwinLink {
-                inputs: fatbins.chain(plain.map(LinkInput::Ptx)).collect(),
-                sm: shipped.sm(),
-                kernels: shipped.kernels().iter().map(|kernel| kernel.name.clone()).collect(),
-                variables: variables.map(|variable| variable.name.clone()).collect(),
-                has_lines: false,
-            };
-            let cubin = self.project.link_at_link_time(&link, LinkTimeOutput::Cubin).map_err(Unavailable::refused)?;
-            Ok(Arc::new(Twin { link, cubin: Cubin::parse(&cubin).map_err(Unavailable::refused)? }))
-        };
-        let is_exact = |twin: &Arc<Twin>| {
-            let has_variable =
-                |ours: &Variable| twin.cubin.variable(&ours.name).is_some_and(|its| its.size == ours.size);
+        self.twin.get_or_init(|| self.find_twin().map(Arc::new)).clone()
+    }
+
+    fn link_twin(&self, link: TwinLink) -> Result<Twin, Unavailable> {
+        let cubin = self.project.link_at_link_time(&link, LinkTimeOutput::Cubin).map_err(Unavailable::refused)?;
+        Ok(Twin { link, cubin: Cubin::parse(&cubin).map_err(Unavailable::refused)? })
+    }
+
+    /// The optimiser may do as it likes with a variable that the host does not use. Object files say which those are.
+    /// Without them the cubin's visible names are a good guess, and failing that all are kept, which is always safe.
+    fn find_twin(&self) -> Result<Twin, Unavailable> {
+        let shipped = self.module.cubin();
+        let is_kept =
+            |twin: &Twin, ours: &Variable| twin.cubin.variable(&ours.name).is_some_and(|its| its.size == ours.size);
+        let is_exact = |twin: &Twin| {
             shipped.kernels().iter().all(|kernel| twin.cubin.has_same_code(shipped, &kernel.name))
-                && shipped.variables().iter().all(has_variable)
+                && shipped.variables().iter().all(|ours| is_generated(&ours.name) || is_kept(twin, ours))
         };
-        // The optimiser may do as it likes with a variable that the host does not use, and it then hides the name. A
-        // `static` one is hidden anyway, so failing that all are kept, which is always safe.
-        let choose = || {
-            let ways = [(false, false), (false, true), (true, false), (true, true)];
-            let exact =
-                ways.into_iter().filter_map(|(keeps_all, is_partial)| make(keeps_all, is_partial).ok()).find(is_exact);
-            exact.map_or_else(|| make(true, false).or_else(|_| make(true, true)), Ok)
+        let of_objects = || {
+            let sources = Some(self.linked_sources()).filter(|sources| !sources.is_empty())?;
+            let inputs = self.project.link_time_objects(&sources, PtxBuild::Shipped).ok()?;
+            self.link_twin(TwinLink { inputs, sm: shipped.sm(), used: None, has_lines: false }).ok()
         };
-        self.twin.get_or_init(choose).clone()
+        let guess = |is_partial: bool| {
+            let first = self.of_fatbins(is_partial, |ours| ours.is_global).ok()?;
+            // A `static` variable is never visible, so one that the host uses shows only by its loss.
+            self.of_fatbins(is_partial, |ours| ours.is_global || !is_kept(&first, ours)).ok()
+        };
+        if let Some(twin) =
+            of_objects().filter(is_exact).or_else(|| [false, true].into_iter().filter_map(guess).find(is_exact))
+        {
+            return Ok(twin);
+        }
+        let safe = |is_partial: bool| {
+            let all = self.of_fatbins(is_partial, |_| true)?;
+            // The host does not use one that the program's own link has narrowed.
+            self.of_fatbins(is_partial, |ours| is_kept(&all, ours))
+        };
+        safe(false).or_else(|_| safe(true))
+    }
+
+    /// A twin from what the program holds.
+    fn of_fatbins(&self, is_partial: bool, is_used: impl Fn(&Variable) -> bool) -> Result<Twin, Unavailable> {
+        let (code, shipped) = (self.module.code(), self.module.cubin());
+        let fatbins =
+            code.link_time_inputs.iter().map(|input| LinkInput::File { extension: "fatbin", bytes: input.0.clone() });
+        let plain = self.plain_objects().cloned().chain(is_partial.then(|| EMPTY_MODULE.into()));
+        let variables = shipped.variables().iter().filter(|ours| !is_generated(&ours.name) && is_used(ours));
+        let used = UsedByHost {
+            kernels: shipped.kernels().iter().map(|kernel| kernel.name.clone()).collect(),
+            variables: variables.map(|variable| variable.name.clone()).collect(),
+        };
+        let inputs = fatbins.chain(plain.map(LinkInput::Ptx)).collect();
+        self.link_twin(TwinLink { inputs, sm: shipped.sm(), used: Some(used), has_lines: false })
     }
 
     fn optimised(&self, link: &TwinLink) -> Result<Vec<String>, Unavailable> {

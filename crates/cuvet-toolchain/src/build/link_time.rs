@@ -19,10 +19,16 @@ const NO_VARIABLE: &str = "__cuvet_no_variable";
 pub struct TwinLink {
     pub inputs: Vec<LinkInput>,
     pub sm: u32,
-    /// Those that the host uses. The optimiser may remove any other.
+    /// `None` if the inputs are object files, which say it themselves.
+    pub used: Option<UsedByHost>,
+    pub has_lines: bool,
+}
+
+/// The optimiser may change or remove what is not named here. nvlink keeps any name that holds one of these.
+#[derive(Clone, Debug)]
+pub struct UsedByHost {
     pub kernels: Vec<String>,
     pub variables: Vec<String>,
-    pub has_lines: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,9 +59,12 @@ impl TwinLink {
         arguments.extend(["-dlink", "-dlto", "-cubin", &format!("-arch={arch}")].map(Into::into));
         arguments.extend(self.has_lines.then(|| "-lineinfo".into()));
         // The names may be too many for a command line.
-        let variables = self.variables.iter().map(String::as_str).chain([NO_VARIABLE]);
-        let mut options: Vec<String> = variables.map(|name| format!("-variables-used={name}")).collect();
-        options.extend(self.kernels.iter().map(|name| format!("-kernels-used={name}")));
+        let mut options = vec!["-m64".to_owned()];
+        if let Some(UsedByHost { kernels, variables }) = &self.used {
+            let variables = variables.iter().map(String::as_str).chain([NO_VARIABLE]);
+            options.extend(variables.map(|name| format!("-variables-used={name}")));
+            options.extend(kernels.iter().map(|name| format!("-kernels-used={name}")));
+        }
         options.extend((output == LinkTimeOutput::Ptx).then(|| "--emit-ptx".into()));
         let key = Key::new("link at link time").tool(&driver.program).tool(&driver.program.with_file_name("nvlink"));
         let key = key.texts(&arguments).texts(&options);
@@ -80,14 +89,14 @@ impl TwinLink {
 }
 
 impl Build {
-    /// A side build of `source` as an object file with intermediate code, or `None` if it is not compiled to that.
-    pub(crate) fn link_time_object(&self, source: &Path, kind: PtxBuild) -> Result<Option<LinkInput>> {
+    /// The object file of `source`. If that has intermediate code, it is the side build of this kind.
+    pub(crate) fn link_time_object(&self, source: &Path, kind: PtxBuild) -> Result<LinkInput> {
         let (unit, arch) = (self.unit(source)?, self.target(source)?.ptx_arch);
-        if !unit.plan.is_for_link_time {
-            return Ok(None);
+        if !unit.plan.is_for_link_time || kind == PtxBuild::Shipped {
+            return Ok(LinkInput::File { extension: "o", bytes: self.object(unit)?.bytes()? });
         }
         let arguments = self.arguments.side_build(source, kind, arch, unit.plan.arch_list.as_deref(), true);
-        Ok(Some(LinkInput::File { extension: "o", bytes: self.compile(unit, arguments, "unit.o")?.bytes()? }))
+        Ok(LinkInput::File { extension: "o", bytes: self.compile(unit, arguments, "unit.o")?.bytes()? })
     }
 
     /// The user's own objects and static libraries.

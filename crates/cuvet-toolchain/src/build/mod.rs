@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use self::arguments::{Arguments, FLAG_VARIABLES};
-pub use self::link_time::{LinkTimeOutput, TwinLink};
+pub use self::link_time::{LinkTimeOutput, TwinLink, UsedByHost};
 use self::plan::{Plan, invocation_key};
 pub use self::target::Target;
 use crate::cache::{self, Made, Stored};
