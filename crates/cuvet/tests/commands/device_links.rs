@@ -48,8 +48,9 @@ const MIXER: &str = "__device__ unsigned factor = 3;
     __device__ unsigned mix(unsigned value) { return value * factor; }";
 
 /// Unless the device runtime is linked, the optimiser narrows `is_ready` to a byte, and folds `factor`.
+/// The host uses `ready`, whose name is part of that one.
 const HASHER: &str = "__device__ unsigned mix(unsigned);
-    static __device__ int is_ready;
+    static __device__ int is_ready; __managed__ int ready;
     __global__ void prepare() { is_ready = 1; }
     __global__ void add(unsigned *sum) { *sum += is_ready; }
     __global__ void hash(unsigned *sums) {
@@ -61,6 +62,7 @@ const HASHER: &str = "__device__ unsigned mix(unsigned);
     int main(int argc, char **) {
       unsigned *sums;
       cudaMallocManaged(&sums, 16);
+      ready = 0;
       prepare<<<1, 1>>>();
       hash<<<1, 3 + argc>>>(sums);
 #ifndef NESTED
