@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cuvet_debuginfo::CallSite;
 
 use crate::memory::{Allocation, Denial, Memory};
-use crate::{Refusal, ValueWait, Word};
+use crate::{NestedEvent, Refusal, ValueWait, Word};
 
 /// An operation's place in a stream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ impl StreamPosition {
 
     /// The process, the GPU and the number that [`StreamPosition::stream_id`] was given.
     pub fn parts_of(stream: u64) -> (u32, usize, u64) {
-        ((stream >> 40) as u32, (stream >> 36) as usize % 16, stream % (1 << 36))
+        (((stream % Self::FIRST_NESTED) >> 40) as u32, (stream >> 36) as usize % 16, stream % (1 << 36))
     }
 
     /// Whether it is in the legacy stream of its process's first GPU, which is all that many programs use.
@@ -285,6 +285,7 @@ pub enum EventKind {
         after: Vec<StreamPosition>,
         may_start_early: bool,
     },
+    Nested(NestedEvent),
     /// The operation is a host function or callback, and is about to be called.
     HostFunctionStarts {
         at: StreamPosition,

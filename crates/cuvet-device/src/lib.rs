@@ -2,6 +2,7 @@
 //!
 //! Nothing here runs a kernel or talks to a program, so the engine, the host and the sanitizers can all share it.
 
+mod children;
 mod error;
 mod event;
 mod launch;
@@ -10,6 +11,7 @@ mod model;
 mod module;
 mod values;
 
+pub use children::{CallId, Child, ChildGrid, ChildWork, DeviceStream, NestedEvent, Nesting, RuntimeSettings};
 pub use error::{CudaError, Refusal};
 pub use event::{Event, EventKind, Extent, FreeOrder, Region, StreamPosition};
 pub use launch::{ArrayShape, DeviceLimits, Launch, TextureSource};

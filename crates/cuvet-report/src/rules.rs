@@ -129,6 +129,9 @@ rules! {
     /// fill<<<grid, block>>>((int *)base);  // no cuMemSetAccess for the new part
     /// ```
     MemoryProtection = "memory-protection", "after each cuMemMap, call cuMemSetAccess for every GPU that uses the range, with CU_MEM_ACCESS_FLAGS_PROT_READWRITE if it writes";
+    /// A kernel passes a pointer to its local memory, shared memory or parameters to a child launch.
+    /// The child has memory of its own at that address.
+    LocalPointerToChild = "local-pointer-to-child", "put the data in global memory, such as a __device__ variable or memory from cudaMalloc";
     /// A note: memory is still allocated when the program ends. It is left out if the program or a launch has failed.
     Leak = "leak", "free it, if the program is to run for long";
     /// A value from global memory that nothing wrote decides a branch, makes an address, or goes into arithmetic whose

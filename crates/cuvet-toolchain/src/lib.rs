@@ -33,7 +33,9 @@ mod toolkit;
 mod whole_file;
 
 pub use arch::Arch;
-pub use build::{Build, BuildRequest, Program, Ptx, PtxBuild, Target, has_extension, is_source};
+pub use build::{
+    Build, BuildRequest, LinkTimeOutput, Program, Ptx, PtxBuild, Target, TwinLink, UsedByHost, has_extension, is_source,
+};
 pub use database::{COMPILER_CACHES, CompileCommand, read_database, without_launchers};
 pub use disassembler::Disassembler;
 pub use environment::Environment;

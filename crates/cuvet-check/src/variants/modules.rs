@@ -79,6 +79,8 @@ impl Modules {
             shared_types: Memo::default(),
             machines: Memo::default(),
             kernels: Memo::default(),
+            twin: OnceLock::new(),
+            texts: Memo::default(),
         }
     }
 }

@@ -43,7 +43,7 @@ impl ModuleVariants {
     }
 
     /// The sources that were compiled as relocatable code, and so make one module.
-    fn linked_sources(&self) -> Vec<PathBuf> {
+    pub(super) fn linked_sources(&self) -> Vec<PathBuf> {
         let is_relocatable = |source: &PathBuf| {
             let target = self.project.build_of(source).and_then(|build| build.target(source));
             target.is_ok_and(|target| target.ptxas.is_relocatable())

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
-use super::{Allocation, Kind};
+use super::Allocation;
 
 /// The most GPUs that cuvet models at once.
 pub const MAX_DEVICES: usize = 16;
@@ -92,7 +92,7 @@ impl Viewer {
     }
 
     pub(super) fn denial(self, allocation: &Allocation, write: bool) -> Option<Denial> {
-        if allocation.kind.is_host_visible() || allocation.kind == Kind::Private {
+        if allocation.kind.is_host_visible() || allocation.kind.is_internal() {
             return None;
         } else if allocation.is_alias && allocation.physical.freed_at.get().is_some_and(|&freed| freed <= self.time) {
             return Some(Denial::FreedByExporter);
@@ -116,6 +116,7 @@ impl Viewer {
 mod tests {
     use super::super::{Memory, Physical};
     use super::*;
+    use crate::memory::Kind;
 
     #[test]
     fn peer_access_goes_one_way() {

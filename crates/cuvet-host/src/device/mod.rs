@@ -15,6 +15,8 @@ mod array;
 mod blocks;
 mod borrows;
 mod capture;
+mod children;
+mod conditional;
 mod ending;
 mod environment;
 mod exports;
@@ -25,6 +27,7 @@ mod handles;
 mod health;
 mod images;
 mod mappings;
+mod nested;
 mod poison;
 mod queues;
 mod registry;
@@ -50,6 +53,7 @@ pub(crate) use self::blocks::{Block, Origin, pages_of};
 use self::borrows::Borrows;
 pub(crate) use self::borrows::StackFrame;
 pub(crate) use self::capture::{Capture, CaptureMode, Route};
+pub(crate) use self::conditional::{Condition, Conditional, ConditionalKind, ConditionalWork};
 use self::ending::Ending;
 use self::environment::Environment;
 use self::exports::Exports;
@@ -131,6 +135,7 @@ pub(crate) struct Process {
     queues: Mutex<Queues>,
     guards: Mutex<Guards>,
     borrows: Mutex<Borrows>,
+    nested: Mutex<nested::NestedStreams>,
     /// Signalled when a queue reaches a position that someone waits for.
     progress: Condvar,
     /// By device.
@@ -168,6 +173,7 @@ impl Process {
             queues: Mutex::new(queues),
             guards: Mutex::default(),
             borrows: Mutex::default(),
+            nested: Mutex::default(),
             progress: Condvar::new(),
             health: (0..devices).map(|_| Health::default()).collect(),
             launches: AtomicU64::new(0),

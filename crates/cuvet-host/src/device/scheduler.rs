@@ -96,6 +96,9 @@ impl Process {
         if let Work::Launch(launch) = &mut work {
             launch.number = self.launches.fetch_add(1, Relaxed) + 1;
             launch.cancel = self.health[launch.memory.device()].cancel.clone();
+        } else if let Work::Conditional(node) = &mut work {
+            node.number = self.launches.fetch_add(1, Relaxed) + 1;
+            node.cancel = self.health[StreamPosition::parts_of(queue).1].cancel.clone();
         }
         let mut queues = self.queues.lock();
         let job = Job { ticket: queues.place(queue, after), site, work };

@@ -12,7 +12,7 @@ use cuvet_ir::address_map::RESERVED;
 
 use super::queues::Job;
 use super::transfer::hull;
-use super::{Fill, Process, Transfer};
+use super::{ConditionalWork, Fill, Process, Transfer};
 use crate::LaunchOutcome;
 use crate::error::panic_message;
 use crate::link::Channel;
@@ -24,6 +24,7 @@ pub(crate) enum Work {
     Nothing,
     Stamp(Stamp),
     Launch(Box<Launch>),
+    Conditional(Box<ConditionalWork>),
     /// `staged` holds the rows of a pageable source, as they were at the call.
     Copy {
         transfer: Transfer,
@@ -61,7 +62,12 @@ impl Work {
     pub(super) fn may_block(&self) -> bool {
         matches!(
             self,
-            Self::Launch(_) | Self::HostFunction { .. } | Self::Callback { .. } | Self::WaitValue(_) | Self::Follow(_)
+            Self::Launch(_)
+                | Self::Conditional(_)
+                | Self::HostFunction { .. }
+                | Self::Callback { .. }
+                | Self::WaitValue(_)
+                | Self::Follow(_)
         )
     }
 }
@@ -74,7 +80,7 @@ impl Process {
             self.claim(caller, &hull(region, extent));
         };
         match work {
-            Work::Launch(_) => {
+            Work::Launch(_) | Work::Conditional(_) => {
                 self.close_all_pages(caller);
                 self.claim(caller, &(0..u64::MAX));
             }
@@ -143,8 +149,9 @@ impl Process {
                 launch.at = at;
                 launch.has_other_streams =
                     self.shares.load(Relaxed) || !at.is_in_first_stream() || self.queues.lock().by_stream.len() > 1;
-                self.absorb(device, self.session.backend.launch(&launch));
+                self.run_launch(caller, *launch);
             }
+            Work::Conditional(node) => self.nest(caller, at, |nested| node.run(nested, at)),
             Work::Copy { transfer, staged } => {
                 let copied = self.copy(caller, at, site, &transfer, staged.as_deref());
                 check("cudaMemcpyAsync", &[transfer.to, transfer.from], copied);

@@ -65,6 +65,7 @@ impl ProcessShadow {
             EventKind::Issued { at, after, may_start_early } => {
                 self.streams().issue(*at, after.clone(), *may_start_early)
             }
+            EventKind::Nested(nested) => report.findings = self.follow_nested(nested, call),
             EventKind::Awaiting { points } => self.streams().awaiting.clone_from(points),
             EventKind::HostFunctionStarts { at } => self.streams().start_host_function(*at),
             EventKind::Finished { at } => self.streams().finish(*at),

@@ -35,6 +35,12 @@ fn describe(Race { cause, sides: [later, earlier], .. }: &Race) -> (String, Stri
             format!("{second} may start before {first} ends, and touches the same memory before it waits"),
             format!("call cudaGridDependencySynchronize() in {second} before this access"),
         ),
+        _ if *cause == Cause::Parent => (
+            format!("{second} touches memory that {first}, which it has started, may be using at the same time"),
+            "a child sees only what comes before its launch, so put __syncthreads() before that; to use a child's results, \
+             launch a kernel into cudaStreamTailLaunch"
+                .into(),
+        ),
         _ if *cause == Cause::Unmapped => (
             format!("cuMemUnmap unmaps memory that {first} may still be using"),
             format!("cuMemUnmap does not wait for the device; {host_wait}"),

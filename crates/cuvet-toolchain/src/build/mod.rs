@@ -6,6 +6,7 @@ mod dependencies;
 mod device_link;
 mod host_lines;
 mod inline_assembly;
+mod link_time;
 mod naming;
 mod other;
 pub(crate) mod plan;
@@ -21,6 +22,7 @@ use rayon::prelude::*;
 
 use self::arguments::Arguments;
 pub(crate) use self::device_link::link_device_code;
+pub use self::link_time::{LinkTimeOutput, TwinLink, UsedByHost};
 use self::plan::{Plan, invocation_key};
 pub use self::target::Target;
 use crate::cache::{self, Made, Stored};

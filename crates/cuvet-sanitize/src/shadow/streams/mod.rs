@@ -24,6 +24,7 @@ use super::aliases::Home;
 use super::byte_set::ByteSet;
 use super::clocks::{Clocks, HOST, Timestamp};
 use super::history::{Access, Actor, Entry, History, Operation, Role, Scopes, roles_conflict};
+use super::parents::Parents;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
@@ -32,6 +33,8 @@ pub(super) enum Cause {
     EarlyStart,
     /// The host unmaps the memory, and has not waited.
     Unmapped,
+    /// The first side is a grid, and the second stems from one of its calls.
+    Parent,
 }
 
 pub(super) struct Side {
@@ -56,6 +59,10 @@ impl Race {
             site: access.site_of(address).cloned(),
         });
         sides.sort_by_key(|side| std::cmp::Reverse((side.operation.time.number, side.operation.actor != Actor::Host)));
+        // The host has issued a nested operation with the one that holds it.
+        if sides[1].operation.actor == Actor::Host && sides[0].operation.time.at.is_nested() {
+            sides.reverse();
+        }
         Self { cause, sides, address: address.wrapping_sub(pair[1].access.shift) }
     }
 }
@@ -91,6 +98,7 @@ pub(crate) struct Overlap {
 #[derive(Default)]
 pub(super) struct Streams {
     pub(super) clocks: Clocks,
+    pub(super) parents: Parents,
     /// By the allocation's [`Home`].
     histories: FxHashMap<u64, History>,
     signals: FxHashMap<signals::Key, signals::Signals>,
@@ -142,6 +150,7 @@ impl Streams {
 
     pub(super) fn finish(&mut self, at: StreamPosition) {
         self.flag_uses.remove(&at);
+        self.parents.finish(at);
         self.clocks.finish(at);
         self.forget_freed();
     }
@@ -257,10 +266,14 @@ impl Streams {
         let overlapped = overlap.map_or(0..0, |overlap| self.overlapped_by(at, overlap));
         let operation = Arc::new(operation);
         let entries: Vec<Entry> = accesses.into_iter().map(|access| Entry::new(operation.clone(), access)).collect();
-        let races = entries.iter().flat_map(|entry| self.races_of(entry, &overlapped)).collect();
+        let races = entries.iter().flat_map(|entry| self.races_of(entry, &overlapped));
+        let races = races.chain(entries.iter().flat_map(|entry| self.parents.races_of(entry))).collect();
         for entry in entries {
             let history = self.histories.entry(entry.access.allocation).or_default();
-            history.forget(|at| self.clocks.is_past(at));
+            // Nothing becomes past while the operation that holds a nested one is running.
+            if !at.is_nested() {
+                history.forget(|at| self.clocks.is_past(at));
+            }
             if matches!(operation.actor, Actor::Free | Actor::FreeOfExport) {
                 self.freed.push_back((entry.access.allocation, self.clocks.issued()));
             }
@@ -276,7 +289,8 @@ impl Streams {
         let mut check = |cause: Cause, old: &Entry| {
             races.extend(history.conflict(old, new).map(|address| Race::new(cause, [old, new], address)));
         };
-        let unordered = history.unknown(|at| time.follows(at)).filter(|old| !time.is_ordered_with(&old.operation.time));
+        let unordered =
+            history.rivals(&new.access, |at| time.follows(at)).filter(|old| !time.is_ordered_with(&old.operation.time));
         unordered.for_each(|old| check(Cause::Unordered, old));
         if new.access.phase.is_before_wait && !overlapped.is_empty() {
             let is_over = |at: StreamPosition| {
