@@ -33,7 +33,7 @@ pub struct Request {
     /// As in [`cuvet_device::CallId`].
     pub number: u32,
     pub effect: Result<(DeviceStream, ChildWork), Refusal>,
-    /// Whether the thread has fetched the error, and whether it has then printed something or asked for the error's text.
+    /// Whether the thread has fetched the error, and whether it has then printed something.
     pub is_checked: bool,
     pub is_printed: bool,
 }
