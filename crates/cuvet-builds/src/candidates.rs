@@ -29,11 +29,18 @@ pub struct Candidate {
     /// When they began, if it is certain that they made the module.
     built_at: Option<SystemTime>,
     is_recorded: bool,
+    /// Other compilations in the same folder that made the same code, and that may as well have made the module.
+    pub rivals: Vec<Candidate>,
 }
 
 impl Candidate {
     pub fn recorded(command: CompileCommand) -> Self {
-        Self { commands: vec![command], built_at: None, is_recorded: true }
+        Self { commands: vec![command], built_at: None, is_recorded: true, rivals: Vec::new() }
+    }
+
+    /// A source that the build has removed, or that has moved.
+    pub fn missing_file(&self) -> Option<&Path> {
+        self.commands.iter().map(|command| command.file.as_path()).find(|file| self.is_recorded && !file.exists())
     }
 }
 
@@ -60,15 +67,30 @@ impl Builds {
         if best().any(|record| is_relocatable(&record.command)) {
             let is_sure = best().all(|record| record.is_exact);
             let built_at = best().map(|record| record.started).min().filter(|_| is_sure);
-            all.push(Candidate { commands: distinct(best().flat_map(Record::commands)), built_at, is_recorded: true });
+            all.push(Candidate {
+                commands: distinct(best().flat_map(Record::commands)),
+                built_at,
+                is_recorded: true,
+                rivals: Vec::new(),
+            });
         } else {
             for record in found.iter().flatten() {
                 let built_at = record.is_exact.then_some(record.started);
-                let candidate = |command| Candidate { built_at, ..Candidate::recorded(command) };
+                let is_rival = |other: &&Record| {
+                    let directory = |record: &Record| record.command.environment.directory.clone();
+                    record.is_exact
+                        && other.is_exact
+                        && other.output != record.output
+                        && directory(other) == directory(record)
+                };
+                let others = found.iter().flatten().filter(is_rival).flat_map(Record::commands);
+                let rivals: Vec<_> = others.map(Candidate::recorded).collect();
+                let candidate =
+                    |command| Candidate { built_at, rivals: rivals.clone(), ..Candidate::recorded(command) };
                 all.extend(by_mention(record.commands().collect()).into_iter().map(candidate));
             }
         }
-        let listed = |commands| Candidate { commands, built_at: None, is_recorded: false };
+        let listed = |commands| Candidate { commands, built_at: None, is_recorded: false, rivals: Vec::new() };
         if code.fingerprints.len() > 1 || code.ptx.len() > 1 {
             let linked = distinct(self.database.iter().filter(|command| is_relocatable(command)).cloned());
             all.extend(Some(linked).filter(|linked| !linked.is_empty()).map(listed));

@@ -12,7 +12,7 @@ use cuvet_toolchain::{
 use object::{Architecture, Object};
 
 use crate::host_code::HostCode;
-use crate::store::{Record, Store, hash, key_of_ptx};
+use crate::store::{Record, Store, hash, key_of_ptx, marks_in};
 use crate::watch::{UNFINISHED_VARIABLE, Unfinished};
 
 /// File systems stamp files by a coarse clock.
@@ -49,10 +49,11 @@ pub fn record(home: &Home, words: &[String], ending: Ending) -> Result<()> {
         let is_native = flags.of(Kind::Architecture).any(|flag| flag.value() == "native");
         let is_exact = !is_linked_with_more && !is_native && (cuda_files.len() == 1 || flags.is_relocatable());
         let (bytes, is_launched) = (fs::read(&output).cannot("read", &output)?, own.len() < words.len());
-        let record = Record { command, files: cuda_files, started, is_exact, host_code: None };
+        let (output, marks) = (output.canonicalize().cannot("find", &output)?, marks_in(&bytes[..]));
+        let record = Record { command, files: cuda_files, output, marks, started, is_exact, host_code: None };
         let add = |store: &Store, key, record: &Record| {
             // Unless the launcher had the result in its cache, the compiler itself has just been recorded.
-            let is_known = || store.find(key, &output).iter().any(|known| known.started >= started);
+            let is_known = || store.read(key).iter().any(|known| known.started >= started);
             if is_launched && is_known() { Ok(()) } else { store.add(key, record) }
         };
         for key in if record.files.is_empty() { Vec::new() } else { device_keys(&bytes) } {

@@ -24,6 +24,12 @@ pub const STACK_TOP: u32 = 0x00ff_fdc0;
 /// A shared address holds the owning block's rank in its cluster from this bit up.
 pub const CLUSTER_RANK_SHIFT: u32 = 24;
 
+/// The start of the 4 GiB that hold `address`, which may be one of the windows.
+#[inline]
+pub const fn window_of(address: u64) -> u64 {
+    address >> 32 << 32
+}
+
 /// Whether a generic address is in the shared window.
 #[inline]
 pub fn is_shared(address: u64) -> bool {

@@ -5,7 +5,7 @@
 //! A struct's last array may grow if it is declared with at most one element.
 
 use cuvet_engine::{CodePoint, InstrContext, Observer, Site};
-use cuvet_ir::address_map::{LOCAL_WINDOW, SHARED_WINDOW};
+use cuvet_ir::address_map::{LOCAL_WINDOW, SHARED_WINDOW, window_of};
 use cuvet_ir::pure::{IntOp, LongOp};
 use cuvet_ir::{Function, FunctionId, Instr, Op, Reg, ThreadId};
 use cuvet_report::{Finding, Rule};
@@ -96,7 +96,7 @@ fn check_at(function: &Function, hook: usize) -> Option<Check> {
 
 /// An array type's name without its first dimension, and that dimension.
 fn split_dimension(name: &str) -> Option<(String, u64)> {
-    let name = name.split("` (aka `").last()?.trim_matches(['`', ')']);
+    let name = plain_type(name);
     let (element, rest) = name.split_once('[')?;
     let (count, inner) = rest.split_once(']')?;
     Some((format!("{element}{inner}"), count.parse().ok()?))
@@ -182,7 +182,7 @@ impl<'a> Subscripts<'a> {
     }
 
     fn report(&self, cx: &InstrContext, overrun: &Overrun) {
-        let rule = match overrun.address.map(|address| address >> 32 << 32) {
+        let rule = match overrun.address.map(window_of) {
             Some(SHARED_WINDOW) => Rule::SharedOutOfBounds,
             Some(LOCAL_WINDOW) => Rule::LocalOutOfBounds,
             _ => Rule::OutOfBounds,
@@ -190,7 +190,7 @@ impl<'a> Subscripts<'a> {
         self.log.add(rule, cx, cx.lanes().first(), overrun.check as u64, || {
             let (view, (function, check)) = (cx.view(), &self.checks[overrun.check]);
             let (array, place) = (Type::at(view, check.data + 16).name, location(view, check.data));
-            let plain = array.split("` (aka `").last().unwrap_or_default().trim_matches(['`', ')']);
+            let plain = plain_type(&array);
             let mut outer =
                 self.checks.iter().filter(|(own, other)| own == function && location(view, other.data) == place);
             let is_row = outer.any(|(_, other)| {
@@ -247,4 +247,9 @@ impl Observer for Subscripts<'_> {
             self.follow(cx, |overrun, lane| self.locate(cx, overrun, Some(sum(lane))));
         }
     }
+}
+
+/// A type as clang names it, without its quotes and with any typedef resolved.
+fn plain_type(name: &str) -> &str {
+    name.rsplit("` (aka `").next().unwrap_or(name).trim_matches(['`', ')'])
 }

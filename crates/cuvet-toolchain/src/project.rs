@@ -120,6 +120,11 @@ impl Project {
         })
     }
 
+    /// Whether it is certain which compilations made the module.
+    pub fn is_recorded(&self) -> bool {
+        self.built_at.is_some()
+    }
+
     /// What the user named as the compiler.
     pub fn with(&self) -> Option<&str> {
         self.with.as_deref()

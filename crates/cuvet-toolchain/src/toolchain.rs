@@ -112,7 +112,11 @@ impl Toolchain {
     pub fn resolve_for(home: &Home, with: Option<&str>, flags: &[String]) -> Result<Self> {
         match Choice::of(home, with)? {
             Choice::Pinned(package) => Self::pinned(home, package),
-            Choice::Own(program) => Self::at_path(home, program, flags),
+            Choice::Own(program) => match Self::at_path(home, program, flags) {
+                // A build that names `cuvet cc` runs the nvcc which that finds.
+                Err(Error::IsCuvet(_)) if with.is_some() => Self::resolve_for(home, None, flags),
+                toolchain => toolchain,
+            },
         }
     }
 

@@ -22,6 +22,7 @@ use crate::{Arch, Family, Home, Package, Part, Toolchain, has_extension, process
 pub const USUAL_TOOLKIT: &str = "/usr/local/cuda";
 /// Names the folder of a toolkit of cuvet's.
 const TOOLKIT_VARIABLE: &str = "CUVET_TOOLKIT";
+const TOOLS: [&str; 6] = ["nvcc", "ptxas", "nvlink", "fatbinary", "bin2c", "__nvcc_device_query"];
 /// The file in that folder which names its compiler.
 const NAME_FILE: &str = "toolchain";
 /// It stands in for the linker of a pinned clang, to link relocatable device code first.
@@ -92,7 +93,8 @@ pub fn add_to_list(command: &mut Command, variable: &str, folder: &Path, is_firs
 impl Toolkit {
     /// Its path is stable, since build systems record it.
     fn create(home: &Home, compiler: &'static Package, cuvet: &Path) -> Result<Self> {
-        let (cuda, key) = (compiler.cuda()?, Key::new("toolkit").text(compiler.path(home)).text(cuvet));
+        let (cuda, key) =
+            (compiler.cuda()?, Key::new(env!("CARGO_PKG_VERSION")).texts(&TOOLS).text(compiler.path(home)).text(cuvet));
         let name = format!("{}-{}-{}", compiler.tool(), compiler.version(), &key.hex()[..8]);
         let toolkit = Self { home: home.clone(), folder: home.folder("toolkits")?.join(name), compiler };
         let (folder, prefix, tree) = (&toolkit.folder, cuda.path(home), cuda.tree(home));
@@ -100,7 +102,7 @@ impl Toolkit {
             return Ok(toolkit);
         }
         let clang: &[&str] = if compiler.tool() == "clang" { &["clang", "clang++", LINKER] } else { &[] };
-        for tool in ["nvcc", "ptxas", "nvlink", "fatbinary", "bin2c"].iter().chain(clang) {
+        for tool in TOOLS.iter().chain(clang) {
             let words = [cuvet, "tool".as_ref(), folder, tool.as_ref()].map(|word| word.display().to_string());
             let (path, words) = (folder.join("bin").join(tool), crate::flags::join_flags(&words)?);
             write_whole(&path, format!("#!/bin/sh\nexec {words} -- \"$@\"\n"))?;
@@ -127,7 +129,7 @@ impl Toolkit {
         let (home, cuda) = (&self.home, self.compiler.cuda()?);
         cuda.install(home)?;
         let libraries = cuda.tree(home).join("lib");
-        let (stub, major) = (libraries.join("stubs/libcuda.so"), cuda.version().split('.').next().unwrap_or_default());
+        let (stub, major) = (libraries.join("stubs/libcuda.so"), cuda.major());
         if !stub.exists() {
             // NVIDIA's wheels lack this link.
             let runtime = libraries.join("libcudart.so");

@@ -328,8 +328,11 @@ impl Writer<'_> {
             && project.ptx_file().is_none()
             && !variants.has_line_tables(self.case.ptx)
         {
-            let message = "the device code has no line tables; build it again under `cuvet build`, or with `-lineinfo`";
-            self.coverage_note(message.into());
+            let remedy = match variants.module.code().fingerprints[..] {
+                [] => "give `-lineinfo` to whatever compiles it, such as NVRTC",
+                _ => "build it again under `cuvet build`, or with `-lineinfo`",
+            };
+            self.coverage_note(format!("the device code has no line tables; {remedy}"));
         }
     }
 }

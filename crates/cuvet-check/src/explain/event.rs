@@ -15,7 +15,12 @@ pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report
     let returns = |refusal: &Refusal| format!("the program gets {} ({})", refusal.error.name(), refusal.error.0);
     let finding = match &event.kind {
         EventKind::Unsupported { call, detail, .. } => {
-            let what = detail.as_ref().map_or_else(|| call.to_string(), |detail| format!("{detail} in {call}"));
+            let what = match detail {
+                // The program's own code never makes this call.
+                Some(detail) if *call == "cuGetExportTable" => detail.clone(),
+                Some(detail) => format!("{detail} in {call}"),
+                None => call.to_string(),
+            };
             return gap(
                 Gap::new(Reason::Unsupported, "the program", format!("cuvet does not support {what}")).at(here())
             );

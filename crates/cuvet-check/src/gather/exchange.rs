@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::SourceFile;
 use cuvet_engine::{CodePoint, InstrContext, Observer, Site};
-use cuvet_ir::address_map::{LOCAL_WINDOW, PARAM_WINDOW};
+use cuvet_ir::address_map::{LOCAL_WINDOW, PARAM_WINDOW, window_of};
 use cuvet_ir::{Function, Instr, Op, Space, ThreadId};
 use cuvet_report::{Finding, Location, Rule};
 use cuvet_sanitize::Word;
@@ -37,7 +37,7 @@ impl Observer for Exchanges<'_> {
             return;
         }
         let (writers, found) = (&mut *self.writers.lock(), &mut *self.found.lock());
-        let is_shared = |address: &u64| ![LOCAL_WINDOW, PARAM_WINDOW].contains(&(address >> 32 << 32));
+        let is_shared = |address: &u64| ![LOCAL_WINDOW, PARAM_WINDOW].contains(&window_of(*address));
         for (lane, address) in cx.lanes().iter().filter_map(|lane| Some((lane, cx.address(lane).filter(is_shared)?))) {
             let thread = cx.thread(lane);
             let word = Word { address, ..Word::new(self.replayer.job.launch, thread.block, address) };

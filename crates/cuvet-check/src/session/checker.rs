@@ -3,7 +3,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use cuvet_device::memory::{Overlay, View};
 use cuvet_device::{Event, EventKind, Launch};
@@ -12,7 +11,7 @@ use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Reason, Report, Rule, Stage, Verdict};
 use cuvet_sanitize::Suspicions;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::copies::Copies;
 use super::journal::When;
@@ -20,6 +19,7 @@ use super::{Device, Level, runner};
 use crate::blame::Blame;
 use crate::compare::RunResult;
 use crate::conclude::{add_once, conclude};
+use crate::evidence::Loss;
 use crate::explain;
 use crate::gather::{self, Budget, Case, Features};
 use crate::job::{Job, seen_by_program};
@@ -41,7 +41,8 @@ pub(super) struct Checker {
     budget: Budget,
     copies: Copies,
     task: Task,
-    has_missed_a_build: AtomicBool,
+    /// The notes on builds that have been given.
+    told: Mutex<FxHashSet<String>>,
 }
 
 impl Backend for Checker {
@@ -53,7 +54,7 @@ impl Backend for Checker {
                 if matches!(report.verdict(), Verdict::Fault(Stage::FrontEnd | Stage::Ptxas)) {
                     self.device.miscompiled.get_or_init(|| job.variants.project.clone());
                 }
-                self.ask_for_build(job);
+                self.ask_for_build(job, &mut report);
                 let coverage = KernelCoverage { seen: 1, inconclusive: (!report.gaps.is_empty()).into() };
                 report.kernels.insert(launch.kernel.to_string(), coverage);
                 seen
@@ -93,23 +94,30 @@ impl Backend for Checker {
 impl Checker {
     pub(super) fn new(device: Arc<Device>, task: Task) -> Self {
         let budget = Budget::new((task == Task::Check).then_some(device.settings.limits.source_program));
-        Checker {
-            budget,
-            device,
-            counts: Mutex::default(),
-            copies: Copies::default(),
-            task,
-            has_missed_a_build: AtomicBool::new(false),
-        }
+        Checker { budget, device, counts: Mutex::default(), copies: Copies::default(), task, told: Mutex::default() }
     }
 
-    /// Says once that code which was compiled ahead of time has no source level.
-    fn ask_for_build(&self, job: Job) {
+    /// Says what is wrong with the source level of code that was compiled ahead of time.
+    fn ask_for_build(&self, job: Job, report: &mut Report) {
+        let note = |message: String| Finding::note(Stage::Source, Rule::Coverage, message);
         let is_missed = !job.variants.project.has_sources() && !job.launch.module.code().fingerprints.is_empty();
-        if is_missed && self.task == Task::Check && !self.has_missed_a_build.swap(true, Ordering::Relaxed) {
-            let message = "some kernels have no source level, since cuvet did not see them being built";
-            let note = Finding::note(Stage::Source, Rule::Coverage, message)
-                .with_note("help: clean the build, and run it again under `cuvet build` or `cuvet check`");
+        let note = match &job.variants.build_problem {
+            _ if self.task != Task::Check => return,
+            Some(Loss { why, is_gap: true }) => {
+                return report.push_gap(Gap::new(Reason::Unavailable, format!("the source of {}", job.name()), why));
+            }
+            Some(Loss { why, .. }) => note(format!("some device code has no source level, since {why}")),
+            None if is_missed => {
+                note("some kernels have no source level, since cuvet did not see them being built".into())
+                    .with_note("help: clean the build, and run it again under `cuvet build` or `cuvet check`")
+            }
+            None if job.variants.has_newer_sources(&job.launch.kernel) => note(
+                "some sources have changed since the build, and the source level is of the files as they are now"
+                    .into(),
+            ),
+            None => return,
+        };
+        if self.told.lock().insert(note.message.clone()) {
             self.device.journal.finding(When::END, note);
         }
     }

@@ -7,7 +7,7 @@ use std::process::Command;
 use cuvet_builds::{Builds, Candidate, Watch};
 use cuvet_host::Libraries;
 use cuvet_report::Finding;
-use cuvet_toolchain::{CompileCommand, Package, Project, USUAL_TOOLKIT, add_to_list, offer_compiler};
+use cuvet_toolchain::{CompileCommand, Package, Part, Project, USUAL_TOOLKIT, add_to_list, offer_compiler};
 
 use super::StartError;
 use crate::explain::{self, BuildTrouble};
@@ -54,15 +54,18 @@ impl Prepared {
     }
 }
 
-/// Installs NVRTC if the command's own program cannot start without it.
+/// Lets the command find the compiler's NVRTC, or that of another major release with which the program was built. It is
+/// installed if the command's own program cannot start without it.
 fn add_nvrtc(project: &Project, compiler: &Package, command: &mut Command) -> Result<(), StartError> {
-    let (home, part) = (project.home(), compiler.cuda()?.part(cuvet_toolchain::Part::Nvrtc));
-    let Some(nvrtc) = part else { return Ok(()) };
-    let soname = format!("libnvrtc.so.{}", nvrtc.version().split('.').next().unwrap_or_default());
-    if explain::lacks_library(command.get_program().as_ref(), &soname) {
-        nvrtc.install(home)?;
+    let (home, own) = (project.home(), compiler.cuda()?.part(Part::Nvrtc));
+    let mut releases: Vec<_> = Package::all().iter().filter(|package| package.tool() == "nvrtc").collect();
+    releases.sort_by_key(|one| (one.major(), own.is_some_and(|own| own.name() == one.name()), one.is_installed(home)));
+    for nvrtc in releases.chunk_by(|one, other| one.major() == other.major()).filter_map(<[_]>::last) {
+        if explain::lacks_library(command.get_program().as_ref(), &format!("libnvrtc.so.{}", nvrtc.major())) {
+            nvrtc.install(home)?;
+        }
+        add_to_list(command, "LD_LIBRARY_PATH", &nvrtc.tree(home).join("lib"), false);
     }
-    add_to_list(command, "LD_LIBRARY_PATH", &nvrtc.tree(home).join("lib"), false);
     Ok(())
 }
 

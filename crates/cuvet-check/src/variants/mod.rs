@@ -27,6 +27,7 @@ use cuvet_report::Limits;
 use cuvet_sanitize::{Plans, Suppressions};
 use cuvet_toolchain::{Compiler, Memo, Project, ReferenceBuild};
 
+use crate::evidence::Loss;
 pub(crate) use binding::Binding;
 pub(crate) use modules::Modules;
 pub(crate) use references::References;
@@ -84,7 +85,11 @@ type KernelKey = (Arc<str>, Variant, bool);
 
 pub(crate) struct ModuleVariants {
     pub(crate) project: Arc<Project>,
+    /// What stands in for the driver, and so assembles the PTX that the program loads.
+    driver: Arc<Project>,
     references: Arc<References>,
+    /// Why the module has no sources, if a compilation that may have made it is known.
+    pub(crate) build_problem: Option<Loss>,
     pub(crate) module: Arc<Module>,
     process: u32,
     memory: Arc<Memory>,

@@ -8,6 +8,7 @@ use cuvet_device::Launch;
 use cuvet_toolchain::{Memo, Project};
 
 use super::{ModuleSettings, ModuleVariants, References};
+use crate::evidence::{CLANG, Loss};
 
 /// One file may be built with several sets of flags, which need not change every kernel.
 const KERNELS_COMPARED: usize = 32;
@@ -19,7 +20,7 @@ pub(crate) struct Modules {
     settings: ModuleSettings,
     by_module: Memo<u64, Arc<ModuleVariants>>,
     /// Every process that loads the same code shares its reference builds.
-    by_candidate: Memo<Candidate, Option<Arc<References>>>,
+    by_candidate: Memo<Candidate, Result<Arc<References>, Arc<str>>>,
 }
 
 impl Modules {
@@ -47,9 +48,14 @@ impl Modules {
         let candidates = self.builds.candidates(base.home(), launch.module.code(), binary, &word);
         let (is_only, mut fallback) = (candidates.len() == 1, None);
         for candidate in candidates {
-            let project = || self.builds.project(base, &candidate).ok();
-            let references = || project().map(|project| Arc::new(References::new(Arc::new(project))));
-            let Some(references) = self.by_candidate.get(candidate.clone(), references) else { continue };
+            let references = match self.unrivalled(&candidate) {
+                Ok(references) => references,
+                Err(loss) => {
+                    let bare = self.variants(launch, self.references.clone());
+                    fallback.get_or_insert((false, ModuleVariants { build_problem: Some(loss), ..bare }));
+                    continue;
+                }
+            };
             let variants = self.variants(launch, references);
             let fits = is_only || variants.sources_of(&launch.kernel).is_ok();
             let mut others = launch.module.cubin().kernels().iter().take(KERNELS_COMPARED);
@@ -63,10 +69,42 @@ impl Modules {
         fallback.map(|(_, variants)| variants)
     }
 
+    fn references_of(&self, candidate: &Candidate) -> Result<Arc<References>, Loss> {
+        if let Some(file) = candidate.missing_file() {
+            return Err(Loss {
+                why: format!("{}, from which it was built, is no longer there", file.display()),
+                is_gap: false,
+            });
+        }
+        let project =
+            || self.builds.project(&self.references.project, candidate).map_err(|error| error.to_string().into());
+        let references = || project().map(|project| Arc::new(References::new(Arc::new(project))));
+        self.by_candidate.get(candidate.clone(), references).map_err(|why| Loss { why: why.to_string(), is_gap: true })
+    }
+
+    /// Sources that differ only in what is undefined, as `int` and `unsigned` do, can give the same code.
+    fn unrivalled(&self, candidate: &Candidate) -> Result<Arc<References>, Loss> {
+        let own = self.references_of(candidate)?;
+        let checked = |references: &References| {
+            let source = references.project.device_sources().pop()?;
+            Some(references.ptx(&source, CLANG).ok()?.text().to_owned())
+        };
+        let differs =
+            |rival: &Candidate| self.references_of(rival).is_ok_and(|theirs| checked(&theirs) != checked(&own));
+        if candidate.rivals.iter().any(differs) {
+            let why = "several builds in one folder made this very code from different sources or macros, and cuvet cannot \
+                       tell which one the program holds; build each in a folder of its own";
+            return Err(Loss { why: why.into(), is_gap: true });
+        }
+        Ok(own)
+    }
+
     fn variants(&self, launch: &Launch, references: Arc<References>) -> ModuleVariants {
         ModuleVariants {
             project: references.project.clone(),
+            driver: self.references.project.clone(),
             references,
+            build_problem: None,
             module: launch.module.clone(),
             process: launch.process,
             memory: launch.memory.clone(),

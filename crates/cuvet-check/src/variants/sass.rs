@@ -73,6 +73,7 @@ impl ModuleVariants {
                 .map_err(Unavailable::refused)?;
             return Ok((target.ptxas, target.cubin_arch.unwrap_or(project.gpu())));
         }
+        let project = if self.module.code().assembled_at_load { &self.driver } else { project };
         let toolchain = project.toolchain().map_err(Unavailable::refused)?;
         if !self.module.code().assembled_at_load && self.stated_ptxas() != Some(toolchain.describe_ptxas()) {
             return Err(Unavailable::OtherPtxas);

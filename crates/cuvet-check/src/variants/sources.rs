@@ -17,6 +17,13 @@ impl ModuleVariants {
         self.is_as_built.get_or_init(|| Ok(self.project.is_as_built()?)).clone()
     }
 
+    /// Whether the source level has run on files that were saved after the build, and that give the same code.
+    pub(crate) fn has_newer_sources(&self, kernel: &Arc<str>) -> bool {
+        self.project.is_recorded()
+            && matches!(self.is_as_built.get(), Some(Ok(false)))
+            && self.sources_of(kernel).is_ok()
+    }
+
     /// For a program that embeds no PTX, that of the source files which define the cubin's kernels.
     pub(super) fn rebuilt_ptx(&self) -> Result<Vec<Arc<cuvet_ptx::Module>>, Unavailable> {
         if !self.project.has_sources() {

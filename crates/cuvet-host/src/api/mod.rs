@@ -143,10 +143,14 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
                 }
                 channel.answer(0);
             }
-            number => channel.answer(match table::export(number) {
-                Some(export) => answer(&Call::new(process, &channel, &thread, export, &request.words)),
-                None => CudaError::UNKNOWN.0.into(),
-            }),
+            number => {
+                let call =
+                    table::export(number).map(|export| Call::new(process, &channel, &thread, export, &request.words));
+                channel.answer(call.map_or(CudaError::UNKNOWN.0.into(), |call| answer(&call)));
+                if process.link.is_closed() {
+                    process.note_death_in_call();
+                }
+            }
         }
     }
     thread.end(process);

@@ -13,6 +13,8 @@ pub(super) struct Ending {
     status: Option<u8>,
     /// A launch has failed, or cuvet could not serve a call.
     has_mishap: bool,
+    /// A thread that waits in a call cannot crash, so the process was probably killed.
+    has_died_in_call: bool,
     withheld: Vec<(&'static str, Event)>,
 }
 
@@ -24,6 +26,10 @@ impl Process {
 
     pub(super) fn has_exited_well(&self) -> bool {
         self.ending.lock().status == Some(0)
+    }
+
+    pub(crate) fn note_death_in_call(&self) {
+        self.ending.lock().has_died_in_call = true;
     }
 
     pub(crate) fn note_mishap(&self) {
@@ -39,8 +45,13 @@ impl Process {
     }
 
     pub(crate) fn end(&self) {
-        let Ending { status, has_mishap, withheld } = std::mem::take(&mut *self.ending.lock());
-        let has_mishap = has_mishap || self.session.options.is_out_of_time();
+        let Ending { status, has_mishap, has_died_in_call, mut withheld } = std::mem::take(&mut *self.ending.lock());
+        let (is_killed, is_late) = (has_died_in_call && status.is_none(), self.session.options.is_out_of_time());
+        if is_killed && !is_late {
+            let why = "it was killed while it waited for the device, as by a test's own timeout; a check is slower than a GPU";
+            withheld.push((why, self.event(&CallSite::default(), EventKind::Withheld { why })));
+        }
+        let has_mishap = has_mishap || is_killed || is_late;
         let (has_succeeded, launches) = (status == Some(0), self.launches.load(Relaxed));
         let settled = self.failures.lock().end(has_succeeded, has_mishap, launches);
         self.send(settled);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_engine::{AddressRun, InstrContext};
-use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, is_shared};
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, is_shared, window_of};
 use cuvet_ir::{Access, Op, Space};
 use cuvet_report::Rule;
 
@@ -48,7 +48,7 @@ impl FastPass<'_> {
             own: self.phase_width(),
             simd: cx.simd(),
         };
-        let window = extent.as_ref().map(|extent| extent.start >> 32 << 32);
+        let window = extent.as_ref().map(|extent| window_of(extent.start));
         match (window, extent) {
             (Some(LOCAL_WINDOW | PARAM_WINDOW), _) => {}
             (Some(SHARED_WINDOW), Some(extent))

@@ -1,7 +1,7 @@
 //! What loads and stores carry along.
 
 use cuvet_engine::Mask;
-use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP, window_of};
 use cuvet_ir::{Access, Op, Space};
 use cuvet_report::Rule;
 use smallvec::{SmallVec, smallvec};
@@ -16,10 +16,6 @@ use crate::suppress::Reach;
 const DEEPEST: usize = 1 << 18;
 /// No GPU gives a block more shared memory, in words.
 const SHARED_WORDS: u64 = 1 << 17;
-
-fn window(address: u64) -> u64 {
-    address >> 32 << 32
-}
 
 fn local_index(address: u64) -> Option<usize> {
     let index = u64::from(STACK_TOP - 1).checked_sub(address - LOCAL_WINDOW)? as usize / 4;
@@ -84,7 +80,7 @@ impl Step<'_, '_, '_, '_> {
     /// Whether all that the access can touch is written and, if `store`, stays so with clean data.
     pub(super) fn is_clean(&mut self, access: &Access, extent: Option<(u64, u64)>, store: bool) -> bool {
         let Some((first, last)) = extent else { return false };
-        match window(first) {
+        match window_of(first) {
             LOCAL_WINDOW => false,
             PARAM_WINDOW => true,
             SHARED_WINDOW => {
@@ -204,7 +200,7 @@ impl Step<'_, '_, '_, '_> {
     }
 
     fn fetch(&mut self, address: u64, lanes: Mask) -> Parts {
-        let meta = match window(address) {
+        let meta = match window_of(address) {
             LOCAL_WINDOW => {
                 let Some(word) = local_index(address).and_then(|index| self.group.local.get(index)) else {
                     return [(lanes, UNINITIALIZED)].into_iter().collect();
@@ -233,7 +229,7 @@ impl Step<'_, '_, '_, '_> {
                 continue;
             }
             if meta.origin == NOT_YET_READ {
-                let rule = match window(address) {
+                let rule = match window_of(address) {
                     LOCAL_WINDOW => Rule::UninitializedLocal,
                     SHARED_WINDOW => Rule::UninitializedShared,
                     _ => Rule::UninitializedGlobal,
@@ -258,7 +254,7 @@ impl Step<'_, '_, '_, '_> {
     }
 
     pub(super) fn put(&mut self, address: u64, lanes: Mask, bytes: u8, meta: Meta) {
-        match window(address) {
+        match window_of(address) {
             LOCAL_WINDOW => {
                 let Some(index) = local_index(address) else { return };
                 self.group.local.resize_with(self.group.local.len().max(index + 1), Default::default);
@@ -320,7 +316,7 @@ impl Step<'_, '_, '_, '_> {
         let mut offset = 0u64;
         for size in crate::undefined::argument_sizes(self.cx.view(), format)
             .into_iter()
-            .filter(|_| window(buffer) == LOCAL_WINDOW)
+            .filter(|_| window_of(buffer) == LOCAL_WINDOW)
         {
             offset = offset.next_multiple_of(size);
             let parts = self.fetch(buffer + offset, lanes);

@@ -17,7 +17,7 @@ use std::cmp::Reverse;
 
 use cuvet_device::Launch;
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer};
-use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, is_shared};
+use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, is_shared, window_of};
 use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Space};
 use cuvet_report::{Finding, Limit};
 use parking_lot::Mutex;
@@ -242,7 +242,7 @@ impl<'a> RaceCheck<'a> {
 
     fn access(&self, global: &mut Memory, cluster: &mut Cluster, cx: &mut InstrContext, who: Actors, access: &Access) {
         let (watches_shared, rank) = (self.clusters.contains(&who.cluster), cx.rank() as usize);
-        let is_watched = |first: u64, last: u64| match first >> 32 << 32 {
+        let is_watched = |first: u64, last: u64| match window_of(first) {
             LOCAL_WINDOW | PARAM_WINDOW => false,
             SHARED_WINDOW => watches_shared,
             _ => self.batch.may_hold(first, last),
@@ -264,7 +264,7 @@ impl<'a> RaceCheck<'a> {
                 }
             }
         });
-        targets.retain(|target| ![LOCAL_WINDOW, PARAM_WINDOW].contains(&(target.0 >> 32 << 32)));
+        targets.retain(|target| ![LOCAL_WINDOW, PARAM_WINDOW].contains(&window_of(target.0)));
         // What an atomic acquires does not order the atomic itself, which might as well have come first.
         let (states, is_clustered) = (cluster.blocks[rank].states(who), cluster.blocks.len() > 1);
         for &(address, lanes) in targets.iter().filter(|_| may_be_flag) {

@@ -83,6 +83,10 @@ impl Package {
         self.name.rsplit('@').next().unwrap_or_default()
     }
 
+    pub fn major(&self) -> &str {
+        self.version().split('.').next().unwrap_or_default()
+    }
+
     /// The folder that holds `bin/`. Its name follows the pins, so that two releases of cuvet can share a home.
     pub fn path(&self, home: &Home) -> PathBuf {
         let key = self.pins.iter().fold(Key::new(LAYOUT_FORMAT), |key, pin| key.text(&pin.sha256));

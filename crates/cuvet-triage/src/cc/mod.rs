@@ -57,10 +57,7 @@ pub fn command(home: &Home, cuvet: &Path, arguments: &[OsString]) -> Result<Comm
     let with = programs.last().filter(|word| is_named(word, &["nvcc"])).and_then(|word| word.to_str());
     // A cache cannot tell this nvcc from the real one, and would answer with an object that has had no repair.
     let launchers = programs.iter().take(count.saturating_sub(1)).filter(|word| !is_named(word, COMPILER_CACHES));
-    let toolchain = match Toolchain::resolve(home, with) {
-        Err(cuvet_toolchain::Error::IsCuvet(_)) if with.is_some() => Toolchain::resolve(home, None)?,
-        toolchain => toolchain?,
-    };
+    let toolchain = Toolchain::resolve(home, with)?;
     if toolchain.family() != Family::Nvcc {
         return Err(Error::Unsuitable(format!("`cuvet cc` needs an nvcc, and {} is not one", toolchain.name())));
     }

@@ -57,6 +57,22 @@ main.o: main.cu\n\tsh -c '$(CUDA)/bin/nvcc -O3 -DSCALE=8 -gencode arch=compute_9
 }
 
 #[test]
+fn two_builds_that_make_the_same_code_are_told_apart() {
+    let main = "__global__ void mix(unsigned *out, unsigned seed) { *out = WORD(seed) * WORD(1103515245); }
+    int main() { unsigned *out; cudaMalloc(&out, 4); mix<<<1, 1>>>(out, 2); return cudaFree(out); }";
+    let workspace = project(&[("main.cu", main)]);
+    let build = "for word in int unsigned; do nvcc -arch=sm_90 -DWORD=$word -c main.cu && g++ main.o -L$CUDA_HOME/lib64 -lcudart -o $word; done";
+    assert_eq!(
+        finish(workspace.shell("sh").arg(format!("cuvet build -- sh -c '{build}'")).env_remove("CUDA_HOME")).status,
+        0
+    );
+    assert_says(&workspace.cuvet(&["check", "int"]), &["signed-overflow"]);
+    assert_says(&workspace.cuvet(&["check", "unsigned"]), &["source ok", "verdict: clean"]);
+    fs::remove_file(workspace.path("main.cu")).unwrap();
+    assert_says(&workspace.cuvet(&["check", "int"]), &["main.cu, from which it was built, is no longer there"]);
+}
+
+#[test]
 fn a_build_that_fails_blames_no_source_and_a_compiler_that_dies_is_named() {
     let workspace = project(&[("good.cu", "__global__ void k() {}\nint main() { k<<<1, 1>>>(); }")]);
     let done = script(&workspace, "cuvet check -- sh -c 'nvcc good.cu && ./a.out && nvcc -c main.cu'");
@@ -64,6 +80,26 @@ fn a_build_that_fails_blames_no_source_and_a_compiler_that_dies_is_named() {
     let toolkit = workspace.toolkit_with_ptxas("case \"$*\" in *.ptx*) kill -SEGV $$;; esac; exec \"$PTXAS\" \"$@\"");
     let done = workspace.cuvet(&["check", "--with", &toolkit, "--", "nvcc", "-arch=sm_90", "-c", "good.cu"]);
     assert_says(&done, &["verdict: compiler-crash", "good.cu"]);
+}
+
+#[test]
+fn a_test_that_is_killed_while_it_waits_is_no_fault_of_the_source_and_one_that_crashes_is() {
+    let workspace = Workspace::new(
+        "#include <csignal>
+        #include <unistd.h>
+        int main(int count, char **) {
+          cudaFree(nullptr);
+          if (count > 1) raise(SIGSEGV);
+          cudaLaunchHostFunc(0, [](void *) { sleep(1), raise(SIGKILL); }, nullptr);
+          cudaDeviceSynchronize();
+        }",
+    );
+    workspace.build();
+    assert_says(
+        &script(&workspace, "cuvet check -- sh -c './a.out || exit 8'"),
+        &["own timeout", "verdict: inconclusive"],
+    );
+    assert_says(&script(&workspace, "cuvet check -- sh -c './a.out crash || exit 8'"), &["verdict: source"]);
 }
 
 #[test]
