@@ -108,10 +108,15 @@ impl<'a> Job<'a> {
             abandoned: Some(&launch.cancel),
             ..plain
         };
-        let Some(runtime) = runtime else { return code.kernel.run_observed(&shape, view, &schedule, observers) };
+        let run = |observers: &[&dyn Observer]| {
+            let ending = code.kernel.run_observed(&shape, view, &schedule, observers);
+            self.clock.zip(schedule.deadline).into_iter().for_each(|(clock, deadline)| clock.catch_up_with(deadline));
+            ending
+        };
+        let Some(runtime) = runtime else { return run(observers) };
         // The others see its results.
         let observers = [&[&runtime as &dyn Observer], observers].concat();
-        let outcome = code.kernel.run_observed(&shape, view, &schedule, &observers)?;
+        let outcome = run(&observers)?;
         Ok(Outcome { requests: runtime.finish()?, ..outcome })
     }
 

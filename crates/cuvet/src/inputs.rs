@@ -87,13 +87,7 @@ impl Inputs {
         }
         let mut database = build_dir.as_deref().map(read_database).transpose()?.unwrap_or_default();
         database.retain(CompileCommand::is_cuda);
-        // A mistake in the database is the user's to mend, and would otherwise only cost the source level.
-        for command in &database {
-            command.flags()?;
-            if options.with.is_none() {
-                command.compiler_path()?;
-            }
-        }
+        database.iter().try_for_each(|command| command.flags().map(drop))?;
         let (builds, with) = (Builds { database, cuvet: Some(std::env::current_exe()?) }, options.with.clone());
         Ok(Program { home: Home::from_env()?, with, request: options.build_request(inputs)?, builds, arguments })
     }

@@ -31,4 +31,11 @@ impl Clock {
     pub(crate) fn deadline(&self) -> Instant {
         Instant::now() + *self.left.lock()
     }
+
+    /// The clock moves in steps, so such work may reach its deadline first.
+    pub(crate) fn catch_up_with(&self, deadline: Instant) {
+        if Instant::now() >= deadline {
+            self.advance(Duration::MAX);
+        }
+    }
 }

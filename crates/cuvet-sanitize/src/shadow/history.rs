@@ -201,7 +201,8 @@ impl History {
         is_known: impl Fn(StreamPosition) -> bool,
     ) -> impl Iterator<Item = &'a Entry> {
         let may_conflict = |old: &Entry| {
-            roles_conflict([old.access.role, access.role], [false; 2]) && old.access.bytes.may_overlap(&access.bytes)
+            (roles_conflict([old.access.role, access.role], [false; 2]) || old.access.lacks_scope_for(access))
+                && old.access.bytes.may_overlap(&access.bytes)
         };
         let streams =
             self.by_stream.values().filter(move |entries| entries.len() > RECENT || entries.iter().any(may_conflict));

@@ -32,7 +32,13 @@ fn without_folders(value: Value) -> Value {
     }
     match value {
         Value::Array(items) => items.into_iter().map(without_folders).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, without_folders(value))).collect(),
+        Value::Object(fields) => {
+            // A static kernel's symbol holds a hash of its file's path.
+            let name = |key: String| {
+                key.strip_prefix("__nv_static_").and_then(|rest| Some(rest[rest.find("_Z")?..].into())).unwrap_or(key)
+            };
+            fields.into_iter().map(|(key, value)| (name(key), without_folders(value))).collect()
+        }
         Value::String(text) => text.split(' ').map(shortened).collect::<Vec<_>>().join(" ").into(),
         other => other,
     }
