@@ -51,10 +51,12 @@ impl Package {
         if mark.exists() {
             return Ok(false);
         }
+        // Several homes may share their toolchains through a link, and this one may go first.
         let installed = package.install(home)?;
+        let installed = installed.canonicalize().cannot("find", &installed)?;
         let folders: &[&str] = if part == Part::Dev { &["include", "lib/stubs"] } else { &["lib"] };
         for folder in folders {
-            let (from, to) = (package.tree(home).join(folder), self.tree(home).join(folder));
+            let (from, to) = (installed.join(CONDA_TREE).join(folder), self.tree(home).join(folder));
             link_files(&from, &to).cannot("write in", &to)?;
         }
         link(&installed, &mark).cannot("write", &mark).map(|()| true)
