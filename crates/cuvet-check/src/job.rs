@@ -206,7 +206,9 @@ fn error_of(kind: &FaultKind) -> CudaError {
         FaultKind::Misaligned { .. } => CudaError::MISALIGNED_ADDRESS,
         FaultKind::WrongSpace { .. } => CudaError::INVALID_ADDRESS_SPACE,
         FaultKind::BadTarget(_) => CudaError::INVALID_PC,
-        FaultKind::BadBarrier(_) => CudaError::ILLEGAL_INSTRUCTION,
+        FaultKind::BadBarrier(_) | FaultKind::IllegalCopy(_) | FaultKind::PartialWarpgroup => {
+            CudaError::ILLEGAL_INSTRUCTION
+        }
         FaultKind::InvalidFree(_) | FaultKind::Trap => CudaError::LAUNCH_FAILURE,
         FaultKind::Assert { .. } => CudaError::ASSERT,
     }

@@ -7,10 +7,13 @@ use std::any::Any;
 use std::cell::RefMut;
 
 use cuvet_device::memory::View;
-use cuvet_ir::{Function, Instr, Op, Program, ThreadId, WARP_SIZE};
+use cuvet_ir::bulk::{Request, Transfer};
+use cuvet_ir::matrix::{Tile, WARPGROUP_WARPS};
+use cuvet_ir::{Function, Instr, Op, Program, Space, ThreadId, WARP_SIZE};
 
+use crate::bytes::RawAccess;
 use crate::lanes::{Mask, Source};
-use crate::state::{Env, Group, Listener, Path, Step, generic_address};
+use crate::state::{Env, Group, Listener, Path, Spot, Step, generic_address};
 use crate::{CodePoint, Simd, Site};
 
 /// Called from every thread that runs the launch.
@@ -304,5 +307,44 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return None };
         let high = if access.space.address_words() == 2 { self.source(1, lane) } else { 0 };
         generic_address(access, self.source(0, lane), high)
+    }
+
+    /// Reads global or shared memory or the parameters at a generic address, with no effect on the run.
+    pub fn peek<const WORDS: usize>(&self, address: u64) -> Option<[u32; WORDS]> {
+        let (Spot { space, address }, mut words) = (Spot::generic(address), [[0; 4]; WORDS]);
+        match space {
+            Space::Shared => {
+                return Some(self.env.shared.bytes(0).get_run(self.env.shared_offset(address, 4 * WORDS as u64)?));
+            }
+            Space::Param => {
+                let bytes = self.env.run.launch.parameters.get(address as usize..)?.get(..4 * WORDS)?;
+                words.as_flattened_mut().copy_from_slice(bytes);
+            }
+            _ => self.view().read(address, words.as_flattened_mut()).then_some(())?,
+        }
+        Some(words.map(u32::from_le_bytes))
+    }
+
+    /// The operands of a lane's bulk copy.
+    pub fn request(&self, lane: usize) -> Request<u32> {
+        Request::from_words(|word| self.source(word, lane))
+    }
+
+    /// What a lane's bulk copy is about to move, unless the engine is going to refuse it.
+    pub fn transfer(&self, lane: usize) -> Option<Transfer> {
+        let Op::Bulk(copy) = self.instr().op else { return None };
+        let request = self.request(lane);
+        let map = if copy.has_tensor_map() { self.peek(request.other_address())? } else { [0; _] };
+        copy.transfer(&request, &map).ok()
+    }
+
+    /// What the warp of `lane` is about to read from shared memory in a `wgmma`: its rows of `A`, and `B`.
+    pub fn tiles(&self, lane: usize) -> Option<(Option<Tile>, Tile)> {
+        let Op::WarpgroupMma(mma) = self.instr().op else { return None };
+        let descriptor =
+            |word: usize| u64::from(self.source(word, lane)) | u64::from(self.source(word + 1, lane)) << 32;
+        let warp = self.thread(lane).thread as usize / WARP_SIZE % WARPGROUP_WARPS;
+        let a = (!mma.has_a_in_registers).then(|| mma.tile_of_a(descriptor(0), warp));
+        Some((a, mma.tile_of_b(descriptor(mma.places().b))))
     }
 }

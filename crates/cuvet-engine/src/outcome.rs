@@ -2,6 +2,7 @@
 //! share a type.
 
 use cuvet_device::{ChildWork, DeviceStream, Refusal};
+use cuvet_ir::bulk::IllegalCopy;
 use cuvet_ir::{FunctionId, RuntimeCall, Space, ThreadId};
 
 #[derive(Clone, Debug, Default)]
@@ -95,6 +96,9 @@ pub enum FaultKind {
     NoSuchTexture(u32),
     /// With the boundary mode that traps. A GPU reports an illegal address.
     OutsideSurface,
+    IllegalCopy(IllegalCopy),
+    /// A `wgmma` in a warp that lacks some of its threads.
+    PartialWarpgroup,
     Trap,
     /// With one line for each thread that failed it, as the driver prints them.
     Assert {
@@ -122,11 +126,18 @@ pub struct Waiter {
 pub enum WaitKind {
     Barrier(u32),
     ClusterBarrier,
+    /// For the other warps of their warpgroup.
+    Warpgroup,
     /// For the lanes of this mask.
     Warp(u32),
     Convergence,
     /// In a loop, for memory to change.
     Spinning,
+    /// In a loop, for the phase of the mbarrier at this shared address to end.
+    Mbarrier {
+        address: u32,
+        word: u64,
+    },
     /// For room on the GPU. Their blocks have not started.
     Room,
 }

@@ -18,7 +18,7 @@ pub(crate) const MAILBOX_OFFSET: u64 = 1 << 47;
 pub(crate) const MAILBOX_COUNT: usize = 8192;
 pub(crate) const DATA_BYTES: usize = 60 * 1024;
 pub(crate) const REGISTER_ARGUMENTS: usize = 6;
-pub(crate) const STACK_ARGUMENTS: usize = 8;
+pub(crate) const STACK_ARGUMENTS: usize = 17;
 
 /// The meaning of [`Mailbox::words`] when the guest posts a call. The arguments come first.
 pub(crate) mod word {

@@ -1,6 +1,7 @@
 //! How an instruction reaches memory.
 
 use crate::Pure;
+use crate::pure::{AtomicOp, BitOp, IntOp, LongOp, Sign};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
@@ -74,6 +75,8 @@ pub enum Proxy {
     NonCoherent,
     /// That of bulk copies and warpgroup operations.
     Async,
+    /// That through which a tensor copy reads its map.
+    TensorMap,
     /// A second virtual address of the same memory.
     Alias,
 }
@@ -128,5 +131,54 @@ impl Update {
     pub fn everywhere(op: impl Into<Pure>) -> Self {
         let op = op.into();
         Update { global: op, shared: op }
+    }
+
+    pub fn is_mbarrier(&self) -> bool {
+        matches!(self.shared, Pure::Mbarrier(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicAction {
+    Add,
+    Min,
+    Max,
+    Increment,
+    Decrement,
+    And,
+    Or,
+    Xor,
+    Exchange,
+    CompareSwap,
+}
+
+impl AtomicAction {
+    /// The update of an integer of so many words, if GPUs have it.
+    pub fn on_integer(self, sign: Sign, words: usize) -> Option<Pure> {
+        Some(match (self, words, sign) {
+            (Self::Add, 1, _) => IntOp::Add.into(),
+            (Self::Add, 2, _) => LongOp::Add.into(),
+            (Self::Min, 1, Sign::Signed) => IntOp::MinSigned.into(),
+            (Self::Min, 1, Sign::Unsigned) => IntOp::MinUnsigned.into(),
+            (Self::Min, 2, _) => LongOp::Min(sign).into(),
+            (Self::Max, 1, Sign::Signed) => IntOp::MaxSigned.into(),
+            (Self::Max, 1, Sign::Unsigned) => IntOp::MaxUnsigned.into(),
+            (Self::Max, 2, _) => LongOp::Max(sign).into(),
+            (Self::Increment, 1, Sign::Unsigned) => AtomicOp::Increment.into(),
+            (Self::Decrement, 1, Sign::Unsigned) => AtomicOp::Decrement.into(),
+            (Self::And, 1, _) => BitOp::And.into(),
+            (Self::And, 2, _) => AtomicOp::AndLong.into(),
+            (Self::Or, 1, _) => BitOp::Or.into(),
+            (Self::Or, 2, _) => AtomicOp::OrLong.into(),
+            (Self::Xor, 1, _) => BitOp::Xor.into(),
+            (Self::Xor, 2, _) => AtomicOp::XorLong.into(),
+            (Self::Exchange, 1, _) => AtomicOp::Exchange.into(),
+            (Self::Exchange, 2, _) => AtomicOp::ExchangeLong.into(),
+            (Self::Exchange, 4, _) => AtomicOp::ExchangeQuad.into(),
+            (Self::CompareSwap, 1, _) => AtomicOp::CompareSwap.into(),
+            (Self::CompareSwap, 2, _) => AtomicOp::CompareSwapLong.into(),
+            (Self::CompareSwap, 4, _) => AtomicOp::CompareSwapQuad.into(),
+            _ => return None,
+        })
     }
 }

@@ -9,6 +9,7 @@ pub mod address_map;
 mod approximate;
 mod attributes;
 mod builder;
+pub mod bulk;
 mod device_runtime;
 mod dim;
 pub mod float;
@@ -25,13 +26,13 @@ mod tidy;
 mod verify;
 mod warp;
 
-pub use access::{Access, Agent, Order, Proxy, Scope, Space, Update};
+pub use access::{Access, Agent, AtomicAction, Order, Proxy, Scope, Space, Update};
 pub use attributes::{Attributes, InstrClass};
 pub use builder::Builder;
 pub use device_runtime::{NullStream, ParameterShape, RuntimeCall, is_device_runtime};
 pub use dim::{Axis, Dim3, ThreadId};
 pub use grid_sync::GridCall;
-pub use op::{AsyncOp, BarrierKind, Callee, Convergence, GridDependency, Op, SystemCall};
+pub use op::{AsyncOp, BarrierKind, Callee, Convergence, GridDependency, Op, Queue, SystemCall};
 pub use operand::{Guard, Pair, Reg, Sources, Src};
 pub use program::{
     Function, FunctionId, Instr, Label, Object, ObjectUse, Origin, Program, SourceLine, ValueKind, Variable,

@@ -1,7 +1,9 @@
 //! The kinds of instruction.
 
+use crate::bulk::BulkCopy;
+use crate::matrix::WarpgroupMma;
 use crate::texture::TextureOp;
-use crate::{Access, FunctionId, Label, Order, Proxy, Pure, RuntimeCall, Special, Update, WarpOp};
+use crate::{Access, FunctionId, Label, Order, Proxy, Pure, RuntimeCall, Space, Special, Update, WarpOp};
 
 /// Each variant's comment gives its operands as `sources -> destinations`.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,9 +19,17 @@ pub enum Op {
     /// `address, operands -> old value`; the old value may be left out.
     Atomic(Access, Update),
     Fence(Order),
-    /// Orders the generic proxy with this one.
-    ProxyFence(Proxy),
+    /// Orders the generic proxy with this one, in one space or in all.
+    ProxyFence(Proxy, Option<Space>),
     Async(AsyncOp),
+    /// `the words of a` [`Request`](crate::bulk::Request) `->`
+    Bulk(BulkCopy),
+    /// As the operation declares. It belongs to the thread's next [`Queue::Products`] group.
+    WarpgroupMma(WarpgroupMma),
+    /// Waits for the four warps of the thread's warpgroup. It orders no memory.
+    WarpgroupSync,
+    /// `setmaxnreg`. The reference device has no register file, so it only shows itself to observers.
+    RegisterLimit(u32),
     /// As the operation declares.
     Texture(TextureOp),
     /// `inputs -> outputs`, among the lanes of each warp that execute it together.
@@ -65,13 +75,35 @@ pub enum BarrierKind {
     Any,
 }
 
-/// How a thread waits for the copies that it has issued; see [`Agent`](crate::Agent).
+/// How a thread waits for the asynchronous operations that it has issued; see [`Agent`](crate::Agent).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AsyncOp {
     /// Makes a group of those since the last commit, which may be none.
-    Commit,
-    /// Waits for all but so many of the latest groups.
-    Wait { pending: u32 },
+    Commit(Queue),
+    /// Waits for all but so many of the latest groups: until they are over, or only until they have read their sources.
+    Wait { queue: Queue, pending: u32, only_reads: bool },
+}
+
+impl AsyncOp {
+    pub fn wait(queue: Queue, pending: u32) -> Self {
+        AsyncOp::Wait { queue, pending, only_reads: false }
+    }
+
+    pub fn queue(self) -> Queue {
+        let (AsyncOp::Commit(queue) | AsyncOp::Wait { queue, .. }) = self;
+        queue
+    }
+}
+
+/// Each kind of asynchronous operation has groups of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    /// `cp.async`
+    Copies,
+    /// Bulk copies to global memory.
+    BulkCopies,
+    /// `wgmma`
+    Products,
 }
 
 /// The two halves of programmatic dependent launch.
@@ -159,6 +191,11 @@ impl Op {
         }
     }
 
+    /// Whether it updates memory atomically.
+    pub fn is_atomic(&self) -> bool {
+        matches!(self, Op::Atomic(..) | Op::Bulk(BulkCopy { reduction: Some(_), .. }))
+    }
+
     /// Whether it is a call of the device runtime that [issues work](RuntimeCall::issues_work).
     pub fn issues_work(&self) -> bool {
         matches!(self, Op::System(SystemCall::Runtime(call)) if call.issues_work())
@@ -173,6 +210,6 @@ impl Op {
     pub fn ends_basic_block(&self) -> bool {
         self.never_falls_through()
             || matches!(self, Op::SyncedWarp(_) | Op::Barrier(_) | Op::ClusterWait | Op::Call(_))
-            || matches!(self, Op::Converge(Convergence::Wait))
+            || matches!(self, Op::Converge(Convergence::Wait) | Op::WarpgroupSync)
     }
 }

@@ -7,6 +7,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use crate::bulk::Request;
 use crate::matrix::MatrixOp;
 use crate::pure::IntOp;
 use crate::{
@@ -179,6 +180,8 @@ fn takes(op: &Op, sources: usize, results: usize) -> bool {
             let (reads, old) = update.global.arity();
             sources + old == access.space.address_words() + reads && [0, old].contains(&results)
         }
+        Op::Bulk(_) => counts == (Request::<u32>::WORDS, 0),
+        Op::WarpgroupMma(mma) => mma.is_valid() && counts == (mma.places().sums + mma.sum_words(), mma.sum_words()),
         Op::Texture(_) => counts == (6, 4),
         Op::Warp(op) => warp_takes(op, sources),
         Op::SyncedWarp(op) => sources > 0 && warp_takes(op, sources - 1),
@@ -190,7 +193,9 @@ fn takes(op: &Op, sources: usize, results: usize) -> bool {
         Op::Return | Op::Hook(_) => results == 0,
         Op::System(call) => counts == call.arity(),
         Op::Fence(_)
-        | Op::ProxyFence(_)
+        | Op::ProxyFence(..)
+        | Op::WarpgroupSync
+        | Op::RegisterLimit(_)
         | Op::Async(_)
         | Op::ClusterArrive { .. }
         | Op::ClusterWait

@@ -185,6 +185,46 @@ rules! {
     /// out[t] = cluster.map_shared_rank(table, 0)[t];  // no cluster.sync() after
     /// ```
     ClusterSharedLifetime = "cluster-shared-lifetime", "call cluster.sync() after the last access, so that the owner waits for it";
+    /// A `wgmma` or a bulk copy (TMA) reads shared memory that threads have written, and no `fence.proxy.async` lies
+    /// between the two. They go through another path to memory, which barriers alone do not order.
+    ///
+    /// ```cuda
+    /// tile[t] = x;
+    /// __syncthreads();                                // no fence.proxy.async before or after it
+    /// if (t == 0) store_tile(&map, tile);
+    /// ```
+    ///
+    /// A tensor map that the kernel has changed needs `fence.proxy.tensormap` in the same way.
+    ///
+    /// It is a warning if the copy overwrites the memory, or reads it from global memory: `cuda::memcpy_async` does
+    /// both with no fence.
+    ProxyFence = "proxy-fence", "call fence.proxy.async in each writing thread, after its writes and before the barrier";
+    /// A thread uses the accumulators of a `wgmma` before a `wgmma.wait_group` has covered it. PTX leaves their values
+    /// undefined. ptxas often adds the wait itself, and then runs every `wgmma` of the kernel one at a time.
+    ///
+    /// ```cuda
+    /// wgmma(d, a, b);
+    /// wgmma_commit_group();
+    /// out[t] = d[0];                                  // no wgmma.wait_group before
+    /// ```
+    WgmmaWait = "wgmma-wait", "call wgmma.commit_group, and then wgmma.wait_group with a count that leaves this group out";
+    /// The warps of a block ask with `setmaxnreg.inc` for more registers than the others give back. A block has only
+    /// those that it was launched with: the kernel's count for each of its threads. A GPU hangs.
+    ///
+    /// ```cuda
+    /// // 384 threads with 168 registers each; 40 + 240 + 240 is more than 3 * 168
+    /// if (is_producer) setmaxnreg_dec<40>(); else setmaxnreg_inc<240>();
+    /// ```
+    RegisterPool = "register-pool", "lower the counts until their sum over the warpgroups is at most the block's own";
+    /// A bulk or tensor copy (TMA) breaks one of the hardware's rules. Its size must be a multiple of 16 bytes, and so
+    /// must the distance of its first coordinate from the start of a row. A store has no negative coordinate. The
+    /// instruction must have the dimensions and the mode of its tensor map. For most of these a GPU reports
+    /// `cudaErrorIllegalInstruction`.
+    ///
+    /// ```cuda
+    /// load_tile(tile, &map_of_floats, /* x = */ 1, y, &barrier);  // 4 bytes into the row
+    /// ```
+    InvalidBulkCopy = "invalid-bulk-copy", "hold the copy's size and coordinates against its tensor map";
     /// Two operations in different streams touch the same memory, one of them writes, and no event or wait orders
     /// them. The same goes for the host and work that it has not waited for, in managed or pinned memory; for
     /// `cudaMallocAsync` memory and its allocation or free; and for a programmatic dependent launch that touches what the

@@ -4,6 +4,7 @@
 //! start slow replays: [`find_races`] works out happens-before, and an [`InitCheck`] follows uninitialized values and
 //! pointers through registers. A [`ProcessShadow`] remembers what outlives a launch.
 
+mod accumulators;
 mod assembly;
 mod context;
 mod enclosing;

@@ -203,7 +203,7 @@ impl LaunchContext<'_> {
             finding.severity = Severity::Warning;
         }
         let mut stacks: Vec<Vec<Location>> = raw.sites.iter().map(|(site, _)| self.lines.shown(site)).collect();
-        let is_race = matches!(raw.rule, Rule::SharedRace | Rule::GlobalRace);
+        let is_race = matches!(raw.rule, Rule::SharedRace | Rule::GlobalRace | Rule::ProxyFence);
         if is_race {
             lead_with_callers(&mut stacks);
         }

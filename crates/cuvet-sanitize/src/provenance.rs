@@ -132,6 +132,8 @@ pub(crate) struct Facts {
     pub(crate) is_quiet: bool,
     /// Something reads its result.
     pub(crate) is_heeded: bool,
+    /// It is a load whose value neither decides anything nor is kept.
+    pub(crate) is_ignored: bool,
     pub(crate) enclosing: Enclosing,
     /// Data decides whether or where it writes.
     pub(crate) is_selective: bool,
@@ -212,6 +214,11 @@ fn sources(function: &Function, pointers: &[u32]) -> Vec<Facts> {
         }
     }
     let source = |instr: &Instr| {
+        if let (Op::Bulk(_), Some(Pointer::To(object @ Source::Object(_)))) =
+            (&instr.op, instr.src.first().and_then(|&src| of(&state, src)))
+        {
+            return Some(object);
+        }
         access_of(&instr.op)?;
         match of(&state, instr.src[0]) {
             Some(Pointer::To(source)) => Some(source),

@@ -32,6 +32,8 @@ struct Uses {
     decides_loop: bool,
     is_stored: bool,
     is_compared_by_swap: bool,
+    /// It was not followed to its end.
+    goes_far: bool,
     /// The instructions that run only for some of its values.
     controlled: Vec<Range<usize>>,
 }
@@ -40,7 +42,7 @@ pub(crate) fn assign(program: &Program, plan: &mut Plan) {
     for (function, facts) in program.functions.iter().zip(plan) {
         let atomics: Vec<usize> =
             (0..function.code.len()).filter(|&index| matches!(function.code[index].op, Op::Atomic(..))).collect();
-        let is_candidate = |instr: &Instr| matches!(instr.op, Op::Load(access) if access.order == Order::Volatile || !atomics.is_empty());
+        let is_candidate = |instr: &Instr| matches!(instr.op, Op::Load(access) if access.order == Order::Volatile || access.order.acquires() || !atomics.is_empty());
         let candidates: Vec<usize> =
             (0..function.code.len()).filter(|&index| is_candidate(&function.code[index])).collect();
         if candidates.is_empty() {
@@ -67,6 +69,8 @@ pub(crate) fn assign(program: &Program, plan: &mut Plan) {
             let has_its_address =
                 |&atomic: &usize| address_of(&function.code[atomic]) == address_of(&function.code[index]);
             let own: Vec<usize> = same.iter().copied().filter(has_its_address).collect();
+            facts[index].is_ignored =
+                !(uses.decides_branch || uses.is_stored || uses.is_compared_by_swap || uses.goes_far);
             facts[index].role = match uses {
                 Uses { decides_branch: true, .. } if is_volatile(index) && waits => Role::Spin,
                 Uses { decides_branch: true, is_stored: false, .. } if is_volatile(index) => {
@@ -149,7 +153,7 @@ impl<'a> Flow<'a> {
                 }
             }
         }
-        uses
+        Uses { goes_far: next == FURTHEST, ..uses }
     }
 }
 

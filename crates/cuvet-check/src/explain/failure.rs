@@ -2,10 +2,10 @@
 
 use cuvet_device::Resource;
 use cuvet_engine::{AccessKind, CodePoint, Failure, Fault, FaultKind, Unfinished, WaitKind, Waiter};
-use cuvet_ir::Space;
+use cuvet_ir::{Op, Space};
 use cuvet_report::{Finding, Gap, Limit, Reason, Rule};
 
-use super::count;
+use super::{asynchronous, count};
 use crate::job::Job;
 use crate::variants::LoweredKernel;
 
@@ -28,6 +28,11 @@ pub(crate) fn failure(job: Job, code: &LoweredKernel, failure: &Failure) -> Find
             finding.locations = job.variants.locations(code, site);
             finding.notes.push(job.who(site.thread));
             finding.notes.extend(whereabouts(job, kind));
+            if matches!(code.kernel.instr(site.stack[0]).op, Op::Bulk(copy) if copy.has_tensor_map())
+                && rule == Rule::OutOfBounds
+            {
+                finding.notes.push("the tensor map's sizes and strides reach past its allocation".into());
+            }
             finding.notes.push(instruction(code, site.stack[0]));
         }
         Failure::Deadlock(waiters) => add_waiters(&mut finding, job, code, waiters),
@@ -50,6 +55,8 @@ fn rule(job: Job, failure: &Failure) -> Rule {
         FaultKind::OutOfBounds { address, .. } => job.shadow.diagnose(address),
         FaultKind::NoSuchTexture(_) | FaultKind::OutsideSurface => Rule::OutOfBounds,
         FaultKind::Misaligned { .. } => Rule::Misaligned,
+        FaultKind::IllegalCopy(_) => Rule::InvalidBulkCopy,
+        FaultKind::PartialWarpgroup => Rule::WarpMask,
         FaultKind::InvalidFree(_) => Rule::InvalidFree,
         FaultKind::Assert { .. } => Rule::DeviceAssert,
         FaultKind::StackOverflow => Rule::StackOverflow,
@@ -92,6 +99,8 @@ pub(crate) fn what_happens(failure: &Failure) -> String {
         FaultKind::BadTarget(target) => format!("jumps to {target:#x}, which is not code"),
         FaultKind::BadBarrier(barrier) => format!("uses barrier {barrier}, and a block has only 16"),
         FaultKind::InvalidFree(_) => "frees memory that device code's malloc did not give it".into(),
+        &FaultKind::IllegalCopy(why) => asynchronous::illegal_copy(why),
+        FaultKind::PartialWarpgroup => "runs a wgmma in a warp that lacks some of its 32 threads".into(),
         FaultKind::Trap => "traps".into(),
         FaultKind::NoSuchTexture(handle) => format!("uses {handle:#x}, which is no texture or surface object"),
         FaultKind::OutsideSurface => "accesses a surface out of bounds".into(),
@@ -119,6 +128,8 @@ fn add_waiters(finding: &mut Finding, job: Job, code: &LoweredKernel, waiters: &
             WaitKind::Spinning if unstarted.is_some() => "for memory that no resident block writes".into(),
             WaitKind::Barrier(barrier) => format!("at barrier {barrier}"),
             WaitKind::ClusterBarrier => "at the cluster's barrier".into(),
+            WaitKind::Warpgroup => "at a wgmma, for the other warps of the warpgroup".into(),
+            WaitKind::Mbarrier { address, .. } => format!("on {}", asynchronous::mbarrier(code, address)),
             WaitKind::Warp(mask) => format!("for the lanes of mask {mask:#010x}"),
             WaitKind::Convergence => "for the rest of the warp".into(),
             WaitKind::Spinning => "for memory that nothing writes".into(),
@@ -127,6 +138,9 @@ fn add_waiters(finding: &mut Finding, job: Job, code: &LoweredKernel, waiters: &
         let location = job.variants.locations(code, &waiter.site).into_iter().next();
         finding.locations.extend(location.map(|location| location.with_label(&waiting)));
         finding.notes.push(format!("{waiting}, the first being {}", job.who(waiter.site.thread)));
+        if let WaitKind::Mbarrier { word, .. } = waiter.kind {
+            finding.notes.push(asynchronous::missing(word));
+        }
     }
     if let Some(unstarted) = unstarted {
         let (blocks, grid) = (unstarted.threads / job.launch.block.count(), job.launch.grid.count());
@@ -166,9 +180,10 @@ fn residency(job: Job) -> Option<String> {
 pub(crate) fn unfinished(job: Job, code: &LoweredKernel, what: &str, reason: &Unfinished) -> Gap {
     let site = match reason {
         Unfinished::Unsupported { site, .. } => Some(site),
-        Unfinished::Stalled(waiters) => {
-            waiters.iter().find(|waiter| waiter.kind == WaitKind::Spinning).map(|waiter| &waiter.site)
-        }
+        Unfinished::Stalled(waiters) => waiters
+            .iter()
+            .find(|waiter| matches!(waiter.kind, WaitKind::Spinning | WaitKind::Mbarrier { .. }))
+            .map(|waiter| &waiter.site),
         _ => None,
     };
     let location = site.and_then(|site| job.variants.locations(code, site).into_iter().next());

@@ -1,5 +1,6 @@
 //! Turns what happened into findings and gaps.
 
+mod asynchronous;
 mod build;
 mod denial;
 mod event;

@@ -207,7 +207,7 @@ impl<'a> Case<'a> {
 /// Both levels may happen to take atomics in the same order, and a GPU need not.
 pub(super) fn depends_on_order_of_atomics(replayer: &Replayer, shipped: &VariantRun) -> bool {
     let backward = || replayer.replay_with(&shipped.code, &Schedule { backward: true, ..replayer.schedule }, None);
-    shipped.code.kernel.program().uses(|op| matches!(op, Op::Atomic(..)))
+    shipped.code.kernel.program().uses(Op::is_atomic)
         && backward().is_ok_and(|replay| !Difference::between(shipped.result(), replay.result()).is_empty())
 }
 

@@ -40,11 +40,11 @@ pub(super) fn shuffled_operand_of(code: &LoweredKernel, step: &Step) -> Option<(
 }
 
 fn is_write(instr: &Instr) -> bool {
-    matches!(instr.op, Op::Store(_) | Op::Atomic(..))
+    matches!(instr.op, Op::Store(_) | Op::Atomic(..) | Op::Bulk(_))
 }
 
-/// With the limit on how many are kept.
-struct Writes(Place, Mutex<(u64, Vec<Write>)>, usize);
+/// With the limit on how many are kept, and where the byte came from if a bulk copy has written it last.
+struct Writes(Place, Mutex<(u64, Vec<Write>, Option<Place>)>, usize);
 
 impl Observer for Writes {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
@@ -52,13 +52,26 @@ impl Observer for Writes {
     }
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
-        let (place, (time, writes)) = (self.0, &mut *self.1.lock());
+        let (place, (time, writes, source)) = (self.0, &mut *self.1.lock());
         *time += 1;
-        let (Op::Store(access) | Op::Atomic(access, _)) = &cx.instr().op else { return };
         let is_per_block = is_shared(place.address);
         if *time > place.time || is_per_block && cx.thread(0).block != place.block {
             return;
         }
+        let (Op::Store(access) | Op::Atomic(access, _)) = &cx.instr().op else {
+            for piece in cx.lanes().iter().filter_map(|lane| cx.transfer(lane)).flat_map(|transfer| transfer.pieces) {
+                if let Some(offset) = place.address.checked_sub(piece.to).filter(|&offset| offset < piece.bytes.into())
+                {
+                    writes.clear();
+                    *source = piece.from.map(|from| Place {
+                        address: from + offset,
+                        block: cx.thread(0).block,
+                        time: *time - 1,
+                    });
+                }
+            }
+            return;
+        };
         for lane in cx.lanes().iter() {
             let offset = cx.address(lane).map(|start| place.address.wrapping_sub(start));
             if let Some(offset) = offset.filter(|&offset| offset < access.bytes.into() && writes.len() < self.2) {
@@ -69,11 +82,14 @@ impl Observer for Writes {
     }
 }
 
-/// The writes to `place` before its time, in order.
+/// The writes to `place` before its time, in order. A bulk copy is followed back to those of its source.
 pub(super) fn writes(replayer: &Replayer, code: &LoweredKernel, place: Place) -> Vec<Write> {
     let observer = Writes(place, Mutex::default(), replayer.job.limits().localize_steps as usize);
     let _ = replayer.replay_with(code, &replayer.schedule, Some(&observer));
-    observer.1.into_inner().1
+    match observer.1.into_inner() {
+        (_, own, Some(source)) if own.is_empty() => writes(replayer, code, source),
+        (_, own, _) => own,
+    }
 }
 
 /// One execution of a PTX or SASS instruction.

@@ -139,7 +139,7 @@ impl Replayer<'_> {
         let mut left = all.clone();
         let varied = if grounds.has_errors { &runs[..1] } else { &runs[..] };
         let mut is_known = varied.iter().filter(|run| !self.mask(run, source, &mut left)).count() == 0;
-        let has_atomics = before.code.kernel.program().uses(|op| matches!(op, Op::Atomic(..)));
+        let has_atomics = before.code.kernel.program().uses(Op::is_atomic);
         let matters = left != all || !is_known || has_atomics && !grounds.has_errors && !all.bytes.is_empty();
         if let Some((racy, traces)) = matters.then(|| self.traces(runs, grounds.find_races)).flatten() {
             let (reordered, variations) =

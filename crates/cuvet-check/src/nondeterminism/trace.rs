@@ -126,21 +126,29 @@ impl History {
             _ => self.is_updated = true,
         }
         if let Op::Atomic(access, update) = &instr.op {
-            let operation = (update.global, access.bytes);
             self.is_observed |= tracer.heeded.contains(&std::ptr::from_ref(instr).addr());
-            self.is_ordered |= *self.operation.get_or_insert(operation) != operation || !commutes(update.global);
             let words = (access.space.address_words()..instr.src.len()).map(|word| cx.source(word, lane));
             let kept = u32::MAX >> (32 - 8 * u32::from(access.bytes).min(4));
             // What a swap is handed depends on the order, and which threads get through often does not.
             let operands =
                 if is_swap(&instr.op) { then(0, thread) } else { digest(words.map(|word| u64::from(word & kept))) };
-            self.operands = self.operands.wrapping_add(operands);
+            self.update((update.global, access.bytes), operands);
         } else {
             self.is_ordered = true;
         }
+        self.follow(thread, represented.iter().map(|lane| cx.thread(lane)));
+    }
+
+    fn update(&mut self, operation: (Pure, u8), operands: u64) {
+        self.is_updated = true;
+        self.is_ordered |= *self.operation.get_or_insert(operation) != operation || !commutes(operation.0);
+        self.operands = self.operands.wrapping_add(operands);
+    }
+
+    fn follow(&mut self, thread: ThreadId, represented: impl Iterator<Item = ThreadId>) {
         self.last_writer = Some(thread);
         self.writers[0] = then(self.writers[0], thread);
-        self.writers[1] = represented.iter().fold(self.writers[1], |sequence, lane| then(sequence, cx.thread(lane)));
+        self.writers[1] = represented.fold(self.writers[1], then);
     }
 }
 
@@ -160,11 +168,26 @@ impl Tracer<'_> {
             }
         }
     }
+
+    /// A bulk reduction is an atomic on each of its words.
+    fn note_reduction(&self, trace: &mut Trace, cx: &InstrContext, lane: usize) {
+        let (Some(transfer), thread) = (cx.transfer(lane), cx.thread(lane)) else { return };
+        let Some(op) = transfer.update else { return };
+        for piece in &transfer.pieces {
+            let words = piece.from.and_then(|from| cx.peek::<4>(from)).unwrap_or_default();
+            for (address, operand) in (piece.to..).step_by(4).zip(words).take(piece.bytes.div_ceil(4).into()) {
+                let history = trace.entry(Word::new(self.replayer.job.launch, thread.block, address)).or_default();
+                history.is_contended |= *history.first_user.get_or_insert(thread) != thread;
+                history.update((op, 4 * op.arity().1 as u8), digest([operand.into()]));
+                history.follow(thread, [thread].into_iter());
+            }
+        }
+    }
 }
 
 impl Observer for Tracer<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
-        access_of(instr).is_some()
+        access_of(instr).is_some() || instr.op.is_atomic()
     }
 
     fn guard(&self, cx: &mut InstrContext<'_, '_>) {
@@ -173,7 +196,9 @@ impl Observer for Tracer<'_> {
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
         let (instr, trace) = (cx.instr(), &mut *self.trace.lock());
-        let Some(access) = access_of(instr) else { return };
+        let Some(access) = access_of(instr) else {
+            return cx.lanes().iter().for_each(|lane| self.note_reduction(trace, cx, lane));
+        };
         if trace.is_empty() && self.racy.is_empty() && !is_strong(instr) {
             return;
         }

@@ -113,6 +113,7 @@ impl Group {
                 self.cluster_arrived |= at.lanes;
                 Flow::Next
             }
+            Op::WarpgroupSync => self.sync_warpgroups(env, scratch, at),
             Op::ClusterWait => self.await_cluster(env, at),
             Op::SyncedWarp(op) => self.sync_warp(env, scratch, at, step, *op),
             Op::Converge(what) => self.converge(env, scratch, at, step, *what),

@@ -97,6 +97,8 @@ impl Handler for General {
             Action::Atomic(access, update) => cx.atomic(access, update, step),
             Action::System(call) => cx.system(*call, step),
             Action::Texture(op) => cx.texture(*op, step),
+            Action::Bulk(copy) => cx.bulk_copy(*copy, step),
+            Action::WarpgroupMma(mma) => cx.warpgroup_product(*mma, step),
             Action::Control(_) => return Then::Leave,
             _ => return infallible(cx, step),
         };

@@ -20,6 +20,7 @@ mod system;
 mod texture;
 mod wait;
 mod warp_sync;
+mod warpgroup;
 
 use crate::state::{Done, Env, Group, Scratch, StepContext, Trap, fault};
 pub(crate) use handler::{Nothing, handler};

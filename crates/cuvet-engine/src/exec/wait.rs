@@ -1,9 +1,10 @@
 //! Lanes that wait for others, and their release.
 
-use cuvet_ir::{BarrierKind, WARP_SIZE};
+use cuvet_ir::{BarrierKind, Op, WARP_SIZE};
 
 use super::flow::{Flow, Moved};
 use super::{Env, Group, Scratch};
+use crate::bytes::RawAccess;
 use crate::lanes::{Mask, Slot};
 use crate::state::{Arrival, BARRIERS, Path, Reason, Step, Wait};
 use crate::{FaultKind, WaitKind, Waiter};
@@ -96,10 +97,20 @@ impl Group {
         self.converge_without(env, self.waiting) || self.spinning.is_empty() && self.complete_warp_syncs(env, true)
     }
 
+    fn spin_of(&self, env: &Env, lane: usize) -> WaitKind {
+        let is_used = || env.run.code.program().uses(|op| matches!(op, Op::Atomic(_, update) if update.is_mbarrier()));
+        let barrier = self.threads.watchdog.polled_barriers[lane / WARP_SIZE].filter(|_| is_used());
+        let word = |address: u32| Some(env.shared.get(env.shared_offset(address.into(), 8)?));
+        barrier
+            .and_then(|address| Some(WaitKind::Mbarrier { address, word: word(address)? }))
+            .unwrap_or(WaitKind::Spinning)
+    }
+
     /// Where the lanes wait, between turns.
     pub(crate) fn waiters(&self, env: &Env) -> Vec<Waiter> {
         let waits = self.waits.iter().map(|wait| {
             let kind = match wait.reason {
+                Reason::Barrier(BARRIERS..) => WaitKind::Warpgroup,
                 Reason::Barrier(barrier) => WaitKind::Barrier(barrier),
                 Reason::Cluster => WaitKind::ClusterBarrier,
                 Reason::Warp(_, members) => WaitKind::Warp(members),
@@ -107,7 +118,8 @@ impl Group {
             };
             (kind, wait.at)
         });
-        let spins = self.paths.iter().map(|path| (WaitKind::Spinning, path.with(path.lanes & self.yielded)));
+        let spinning = self.paths.iter().map(|path| path.with(path.lanes & self.yielded));
+        let spins = spinning.filter(|at| !at.lanes.is_empty()).map(|at| (self.spin_of(env, at.lanes.first()), at));
         let waiter = |(kind, at): (WaitKind, Path)| Waiter {
             kind,
             site: self.site(env, at.frame, at.pc, at.lanes.first()),

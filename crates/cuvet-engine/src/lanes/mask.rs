@@ -3,6 +3,7 @@
 use std::array::from_fn;
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub, SubAssign};
 
+use cuvet_ir::matrix::WARPGROUP_WARPS;
 use cuvet_ir::{WARP_SIZE, lanes_of};
 
 use super::WARPS;
@@ -13,6 +14,14 @@ use super::WARPS;
 pub struct Mask(pub(crate) [u32; WARPS]);
 
 impl Mask {
+    /// Its lanes in each four warps that have any.
+    pub fn warpgroups(self) -> impl Iterator<Item = Mask> {
+        let part = move |group| {
+            Mask(std::array::from_fn(|warp| if warp / WARPGROUP_WARPS == group { self.0[warp] } else { 0 }))
+        };
+        (0..WARPS / WARPGROUP_WARPS).map(part).filter(|lanes| !lanes.is_empty())
+    }
+
     pub const NONE: Mask = Mask([0; WARPS]);
 
     /// The lanes below `count`.

@@ -20,6 +20,7 @@ use std::any::Any;
 use std::cell::RefCell;
 
 use cuvet_device::memory::Storage;
+use cuvet_ir::address_map::CLUSTER_RANK_SHIFT;
 use cuvet_ir::{Dim3, ThreadId};
 
 use crate::lanes::{Layout, Mask, Registers, ScratchRows};
@@ -58,6 +59,14 @@ pub(crate) struct Env<'a, 'launch> {
 impl Env<'_, '_> {
     pub(crate) fn thread(&self, lane: usize) -> ThreadId {
         ThreadId { block: self.block.index, thread: self.layout.first_thread + lane as u32 }
+    }
+
+    /// Where `length` bytes at a shared address lie in [`Env::shared`], if all are in one block's memory.
+    #[inline(always)]
+    pub(crate) fn shared_offset(&self, address: u64, length: u64) -> Option<usize> {
+        let (rank, within) = (address >> CLUSTER_RANK_SHIFT, address & ((1 << CLUSTER_RANK_SHIFT) - 1));
+        let size = u64::from(self.run.shared_size);
+        (within + length <= size && rank < self.run.cluster_size).then(|| (rank * size + within) as usize)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use cuvet_device::memory::{AllocationView, Storage, View};
 use cuvet_ir::Space;
-use cuvet_ir::address_map::CLUSTER_RANK_SHIFT;
 
 use super::{Env, Spot};
 
@@ -86,13 +85,8 @@ impl Regions {
     ) -> Result<Target<'a>, Miss> {
         let address = match spot.space {
             Space::Shared => {
-                let (rank, within) =
-                    (spot.address >> CLUSTER_RANK_SHIFT, spot.address & ((1 << CLUSTER_RANK_SHIFT) - 1));
-                let size = u64::from(env.run.shared_size);
-                if within + length > size || rank >= env.run.cluster_size {
-                    return Err(Miss::OutOfBounds);
-                }
-                return Ok(Target { storage: env.shared, offset: (rank * size + within) as usize, paged: None });
+                let offset = env.shared_offset(spot.address, length).ok_or(Miss::OutOfBounds)?;
+                return Ok(Target { storage: env.shared, offset, paged: None });
             }
             Space::Global => spot.address,
             Space::Constant if !write => {

@@ -1,5 +1,7 @@
 //! One instruction, ready to be run.
 
+use cuvet_ir::bulk::BulkCopy;
+use cuvet_ir::matrix::WarpgroupMma;
 use cuvet_ir::texture::TextureOp;
 use cuvet_ir::{Access, Op, Pure, Special, SystemCall, Update, WarpOp};
 use smallvec::SmallVec;
@@ -55,6 +57,8 @@ pub(crate) enum Action {
     Sleep,
     System(SystemCall),
     Texture(TextureOp),
+    Bulk(BulkCopy),
+    WarpgroupMma(WarpgroupMma),
     /// An operation that moves lanes about, or concerns their waiting.
     Control(Op),
 }

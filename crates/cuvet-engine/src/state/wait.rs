@@ -5,6 +5,7 @@ use cuvet_ir::{BarrierKind, WarpOp};
 use super::Path;
 use crate::lanes::Mask;
 
+/// How many barriers a block's code can name. Each warpgroup has one more, which comes after these.
 pub(crate) const BARRIERS: u32 = 16;
 
 #[derive(Clone, Copy, Debug)]

@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use rustc_hash::FxHasher;
 
 use super::Path;
-use crate::lanes::Mask;
+use crate::lanes::{Mask, WARPS};
 
 pub(crate) const BACK_EDGES_PER_PROBE: u32 = 1 << 8;
 /// The longest cycle of polls that is recognised.
@@ -28,6 +28,8 @@ pub(crate) struct Watchdog {
     pub(crate) writes: u64,
     pub(crate) global_stores: u64,
     pub(crate) polled_host: bool,
+    /// For each warp, the shared address of its last poll, if that could be of an mbarrier.
+    pub(crate) polled_barriers: [Option<u32>; WARPS],
     /// The last counter that it added to, in a grid that does not fit. Polls of that wait for blocks, not the host.
     pub(crate) counter: Option<u64>,
     /// Digests of the state at the last time slice, and of this turn's spins.

@@ -31,6 +31,7 @@ mod registration;
 mod streams;
 mod submit;
 mod table;
+mod tensor_maps;
 mod textures;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -68,6 +69,7 @@ const GROUPS: &[(&str, &[Entry])] = &[
     ("Contexts", driver::contexts::CALLS),
     ("Memory", driver::memory::CALLS),
     ("Virtual memory", driver::virtual_memory::CALLS),
+    ("Tensor maps", tensor_maps::CALLS),
     ("Sharing between processes", interprocess::CALLS),
     ("Copies and memsets", driver::transfers::CALLS),
     ("Streams and events", streams::CALLS),

@@ -51,6 +51,12 @@ impl<const W: usize> Terms<W> {
     }
 
     #[inline(always)]
+    pub(super) fn negated(mut self) -> Self {
+        self.values.iter_mut().for_each(|value| *value = -*value);
+        self
+    }
+
+    #[inline(always)]
     pub(super) fn times(mut self, other: Term) -> Self {
         for index in 0..W {
             self.values[index] *= other.values[0];
@@ -74,6 +80,18 @@ fn larger(a: f64, b: f64) -> f64 {
 /// Each sum of `products` plus its addend, which like the result is an encoding of `format`.
 #[inline(always)]
 pub(super) fn accumulate<const W: usize>(products: &[Terms<W>], format: Format, addends: &[u32; W]) -> [u32; W] {
+    accumulate_keeping(KEPT_FRACTION_BITS, products, format, addends)
+}
+
+/// The same with terms of only `kept_bits` fraction bits. An `f32` result has no more than they.
+#[inline(always)]
+pub(super) fn accumulate_keeping<const W: usize>(
+    kept_bits: i32,
+    products: &[Terms<W>],
+    format: Format,
+    addends: &[u32; W],
+) -> [u32; W] {
+    let dropped = if format == Format::F32 { (1 << (23 - kept_bits).max(0)) - 1 } else { 0 };
     let addends = Terms::new(format, format, addends);
     let (mut plain, mut top) = (addends.values, addends.powers);
     for product in products {
@@ -86,7 +104,7 @@ pub(super) fn accumulate<const W: usize>(products: &[Terms<W>], format: Format, 
     let (mut scales, mut sums) = ([0.0; W], [0.0; W]);
     for index in 0..W {
         top[index] = larger(top[index], power_of_two(lowest_alignment(format)));
-        scales[index] = power_of_two(KEPT_FRACTION_BITS) / top[index];
+        scales[index] = power_of_two(kept_bits) / top[index];
         sums[index] = (addends.values[index] * scales[index]).trunc();
     }
     // These are whole numbers far below 2^53, so their sums are exact.
@@ -96,12 +114,13 @@ pub(super) fn accumulate<const W: usize>(products: &[Terms<W>], format: Format, 
     }
     let mut results = [0; W];
     for index in 0..W {
-        let sum = sums[index] * top[index] * power_of_two(-KEPT_FRACTION_BITS);
+        let sum = sums[index] * top[index] * power_of_two(-kept_bits);
         let sum = select_unpredictable(plain[index].is_finite(), sum, plain[index]);
         // An `f32` is truncated, yet overflows to infinity.
         let truncates = (format == Format::F32) & (sum.abs() < power_of_two(format.bias() + 1));
         let rounding = select_unpredictable(truncates, Rounding::Zero, Rounding::Nearest);
         let result = format.round(sum, Mode::rounding(rounding));
+        let result = select_unpredictable(sum.is_nan(), result, result & !dropped);
         results[index] = select_unpredictable(u64::from(result) == format.sign_bit(), 0, result);
     }
     results

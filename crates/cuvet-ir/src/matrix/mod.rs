@@ -1,12 +1,16 @@
-//! Matrices that are spread over the lanes of a warp.
+//! Matrices that are spread over the lanes of a warp, or of four.
 
 mod dense;
 mod dot;
 mod multiply;
 mod quad;
+mod tile;
+mod warpgroup;
 
-pub use self::multiply::Mma;
+pub use self::multiply::{Mma, width};
 pub use self::quad::QuadMma;
+pub use self::tile::Tile;
+pub use self::warpgroup::{OperandPlaces, Rows, WARPGROUP_WARPS, WarpOperands, WarpgroupMma};
 use crate::pure::IntOp;
 use crate::{Access, Builder, Op, Sources, Special, Src, WARP_SIZE, Warp, WarpOp};
 

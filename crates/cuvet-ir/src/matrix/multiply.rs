@@ -34,7 +34,7 @@ pub struct Mma {
 }
 
 /// The bits that one element takes in a register.
-fn width(number: Number) -> usize {
+pub fn width(number: Number) -> usize {
     match number {
         Number::Integer(integer) => integer.bits.into(),
         Number::Float(format) => format.bits().next_power_of_two() as usize,
@@ -122,7 +122,8 @@ impl Mma {
     }
 
     /// Where in its whole row the `stored`th element of a sparse `A` belongs.
-    fn position(self, metadata: &Warp, selector: u8, row: usize, stored: usize) -> usize {
+    #[inline]
+    pub(super) fn position(self, metadata: &Warp, selector: u8, row: usize, stored: usize) -> usize {
         let (bits, indexed_bits) = (width(self.a), self.indexed_bits());
         let (piece, lower) = (stored * bits / indexed_bits, row / TILE_ROWS);
         let (lane, field) =
@@ -218,7 +219,8 @@ fn dot<'a>(pairs: impl Iterator<Item = (&'a Term, &'a Term)>, format: Format, ad
     accumulate(&products, format, &[addend])[0]
 }
 
-fn integer(number: Number, bits: u64) -> i32 {
+#[inline(always)]
+pub(super) fn integer(number: Number, bits: u64) -> i32 {
     match number {
         Number::Integer(Integer { sign: Sign::Signed, bits: width }) => (bits as i32) << (32 - width) >> (32 - width),
         _ => bits as i32,

@@ -18,6 +18,30 @@ fn update(old: u64, arrivals: u32, leaving: u32, awaited: u32) -> u64 {
     phase | pending << PENDING_SHIFT | bytes << BYTES_SHIFT | expected << EXPECTED_SHIFT
 }
 
+/// The fields of a word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MbarrierState {
+    pub parity: u32,
+    pub expected: u32,
+    pub pending: u32,
+    /// Negative if more bytes have come than were expected.
+    pub awaited_bytes: i32,
+}
+
+impl From<u64> for MbarrierState {
+    fn from(word: u64) -> Self {
+        let count = |shift: u32| ((word >> shift).wrapping_neg() & COUNT_MASK) as u32;
+        let spare = BYTES_MASK.leading_zeros();
+        let awaited_bytes = (((word >> BYTES_SHIFT).wrapping_neg() << spare) as i64 >> spare) as i32;
+        Self {
+            parity: (word >> 63) as u32,
+            expected: count(EXPECTED_SHIFT),
+            pending: count(PENDING_SHIFT),
+            awaited_bytes,
+        }
+    }
+}
+
 operations! {
     /// A phase is over when the word's top bit differs from that of a state taken during it.
     MbarrierOp;
@@ -30,5 +54,5 @@ operations! {
     /// An atomic update: counts `arrivals`, expects `leaving` fewer in later phases, and awaits `awaited` more bytes,
     /// or fewer if that is negative. The phase ends once nothing is pending or awaited.
     Update(old: u64, arrivals: u32, leaving: u32, awaited: u32) -> u64 { update(old, arrivals, leaving, awaited) }
-    PendingCount(state: u64) -> u32 { ((state >> PENDING_SHIFT).wrapping_neg() & COUNT_MASK) as u32 }
+    PendingCount(state: u64) -> u32 { MbarrierState::from(state).pending }
 }

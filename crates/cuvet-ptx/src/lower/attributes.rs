@@ -57,6 +57,7 @@ fn class_of(instruction: &Instruction) -> InstrClass {
         "cvt" => InstrClass::Convert,
         "mma" => InstrClass::MatrixProduct,
         "wmma" if instruction.modifiers.contains(&"mma") => InstrClass::MatrixProduct,
+        "wgmma" if instruction.modifiers.contains(&"mma_async") => InstrClass::MatrixProduct,
         "atom" | "red" => InstrClass::Atomic,
         _ => InstrClass::Other,
     }

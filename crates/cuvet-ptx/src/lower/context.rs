@@ -95,6 +95,11 @@ impl<'a> Lowering<'a> {
         self.modifier(|modifier| (modifier == name).then_some(())).is_some()
     }
 
+    /// Whether any of them is still to be taken.
+    pub(super) fn has_modifier(&self, names: &[&str]) -> bool {
+        self.modifiers.iter().any(|modifier| names.contains(modifier))
+    }
+
     pub(super) fn require(&mut self, name: &str) -> Outcome {
         self.one_of(&[(name, ())])
     }

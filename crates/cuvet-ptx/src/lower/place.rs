@@ -211,6 +211,20 @@ impl<'a> Lowering<'a> {
     /// Takes an address in `named`.
     pub(super) fn place(&mut self, named: Named) -> Outcome<Place> {
         let operand = self.take()?;
+        self.place_of(operand, named)
+    }
+
+    /// A place's address as a generic one. Its low word is the address in a space that has a window.
+    pub(super) fn address_at(&mut self, place: &Place) -> Pair {
+        let base = pair_of(&place.base);
+        if place.space.address_words() == 2 {
+            return self.add_offset(base, place.offset.into());
+        }
+        let low = if place.offset == 0 { base[0] } else { self.ir.value(IntOp::Add, (base[0], place.offset as u32)) };
+        [low, Src::pair(window(place.space))[1]]
+    }
+
+    pub(super) fn place_of(&mut self, operand: &Operand<'a>, named: Named) -> Outcome<Place> {
         let element = || self.variable_in(operand).map(|(name, offset)| (Some(name), offset));
         let Some((name, offset)) = split_address(operand).or_else(element) else { return rejected(operand) };
         let (space, base) = match name {

@@ -8,7 +8,7 @@ use super::Outcome;
 use super::context::Lowering;
 use super::families::{
     approximate, async_copy, atomic, barrier, bits, call, carry, compare, control, convert, float, integer, matrix,
-    mbarrier, memory, moves, spaces, texture, video, video_simd, warp, wmma,
+    mbarrier, memory, moves, spaces, tensor_map, texture, video, video_simd, warp, warpgroup, wmma,
 };
 
 type Family = fn(&mut Lowering) -> Outcome;
@@ -72,6 +72,7 @@ const OPCODES: &[(&[&str], Family)] = &[
     (&["prefetch", "prefetchu", "applypriority", "discard"], memory::cache_hint),
     (&["createpolicy"], memory::createpolicy),
     (&["cp"], async_copy::cp),
+    (&["tensormap"], tensor_map::tensormap),
     (&["atom", "red"], atomic::atomic),
     (&["fence", "membar"], barrier::fence),
     (&["bar", "barrier"], barrier::barrier),
@@ -87,6 +88,8 @@ const OPCODES: &[(&[&str], Family)] = &[
     (&["stmatrix"], matrix::stmatrix),
     (&["movmatrix"], matrix::movmatrix),
     (&["wmma"], wmma::wmma),
+    (&["wgmma"], warpgroup::wgmma),
+    (&["setmaxnreg"], warpgroup::setmaxnreg),
     (&["tex"], texture::tex),
     (&["tld4"], texture::tld4),
     (&["txq", "suq"], texture::size),
@@ -98,7 +101,7 @@ const OPCODES: &[(&[&str], Family)] = &[
     (&["exit", "trap", "brkpt"], control::stop),
     (&["nanosleep"], control::nanosleep),
     (&["griddepcontrol"], control::grid_dependency),
-    (&["pmevent", "setmaxnreg"], control::advice),
+    (&["pmevent"], control::pmevent),
 ];
 
 pub(super) fn family_of(opcode: &str) -> Option<Family> {

@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use cuvet_engine::{InstrContext, Mask};
-use cuvet_ir::Op;
+use cuvet_ir::{Op, Queue};
 
 use super::epochs::{SPARE_NUMBERS, Times};
 use super::warp_epochs::WarpEpochs;
+use super::warpgroups::Warps;
 use super::{ClusterState, ERA, FastPass, ShadowEpochs};
 
 /// A block takes stamp numbers for at least this many phases at a time.
@@ -27,6 +28,7 @@ pub(super) struct BlockNotes {
     pub(super) phases_taken: u32,
     /// Whether the present phase has stamped global memory.
     pub(super) has_stamped: bool,
+    pub(super) warps: Warps,
 }
 
 impl FastPass<'_> {
@@ -55,7 +57,7 @@ impl FastPass<'_> {
         }
         notes.synccheck[rank] = Default::default();
         let block = &mut notes.blocks[rank];
-        block.index = index;
+        (block.index, block.warps) = (index, Warps::default());
         if block.warp_epochs.is_none() && (self.has_copies || self.context.plans.needs_warp_epochs.load(Relaxed)) {
             block.warp_epochs = Some(Box::new(WarpEpochs::new(self.shared_size(), self.context.launch.block.count())));
         }
@@ -77,7 +79,9 @@ impl FastPass<'_> {
                 .filter(|&(warp, lanes)| lanes == present(warp))
         };
         match cx.instr().op {
-            Op::Async(op) => whole(cx.lanes()).for_each(|(warp, _)| epochs.follow_copies(warp, op)),
+            Op::Async(op) if op.queue() == Queue::Copies => {
+                whole(cx.lanes()).for_each(|(warp, _)| epochs.follow_copies(warp, op));
+            }
             Op::SyncedWarp(op) if op.orders_memory() => {
                 for (members, lanes) in cx.split(0) {
                     whole(lanes)

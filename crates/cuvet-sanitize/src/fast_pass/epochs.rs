@@ -5,6 +5,8 @@
 //! a block between two barriers, a phase, gets a range of numbers, and each thread one of them. A stamp is that number,
 //! with the access's width in its two low bits.
 
+use std::ops::Range;
+
 use cuvet_engine::{AddressRun, Simd};
 use cuvet_ir::{Agent, Op, Proxy, Scope, Space};
 
@@ -99,6 +101,22 @@ impl Times {
                 other_wrote & was_plain | other_read
             }
         }
+    }
+
+    /// Updates the stamps of a bulk copy's words. No barrier ends its access, and it needs a proxy fence after any write.
+    pub(super) fn touch_in_bulk(self, touch: AccessKind, pages: &mut impl Pages, words: Range<u64>) -> bool {
+        words.map(|word| word as usize).fold(false, |may_race, word| {
+            let (page, at) = (pages.page(word / PAGE_WORDS), word % PAGE_WORDS);
+            let (written, read) = (&mut page.writes[at], &mut page.reads[at]);
+            let only_updated = touch == AccessKind::Atomic && *written == self.launch + ATOMIC;
+            let conflicts = *written >= self.launch && !only_updated || touch.writes() && self.is_live(*read);
+            match touch {
+                AccessKind::Atomic => *written = self.launch + ATOMIC,
+                AccessKind::Write => *written = self.launch,
+                _ => *read = self.launch + SEVERAL,
+            }
+            may_race | conflicts
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use cuvet_engine::{CodePoint, InstrContext, Site};
 use cuvet_ir::address_map::{HEAP, SHARED_WINDOW};
+use cuvet_ir::bulk::{BulkCopy, Direction};
 use cuvet_ir::pure::AtomicOp;
 use cuvet_ir::texture::{Request, TextureOp};
 use cuvet_ir::{GridDependency, Instr, Op, Order, Pure, Scope, Space, Src};
@@ -214,6 +215,14 @@ impl<'a> Footprint<'a> {
         }
     }
 
+    /// For the global memory of a bulk copy.
+    pub(super) fn bulk(&self, local: &mut LocalFootprint, cx: &InstrContext, bytes: Range<u64>) {
+        if self.is_needed && self.add(local, cx, bytes).is_some() && self.role(cx).0 == Role::Write {
+            // Its values are not kept, so those of the other stores would tell only part.
+            local.stored_bytes = local.stored_bytes.max(self.max_stored_bytes + 1);
+        }
+    }
+
     /// For a load, store or atomic. `extent` holds all its addresses.
     #[inline]
     pub(super) fn access(&self, local: &mut LocalFootprint, cx: &mut InstrContext, extent: Option<Range<u64>>) {
@@ -399,6 +408,9 @@ impl<'a> Footprint<'a> {
                         (role, is_heeded && (is_exchange || is_swap || acquires))
                     }
                 }
+            }
+            Op::Bulk(BulkCopy { direction: Direction::Store, reduction, .. }) => {
+                (if reduction.is_some() { Role::Update } else { Role::Write }, false)
             }
             _ => (Role::Read, false),
         }

@@ -22,7 +22,7 @@ const CACHED: usize = 16;
 pub(super) struct Touched {
     pub(super) shadow: Arc<AllocationShadow>,
     /// `None` if the launch only reads it, or only updates it atomically, so that nothing races.
-    epochs: Option<Arc<ShadowEpochs>>,
+    pub(super) epochs: Option<Arc<ShadowEpochs>>,
 }
 
 impl FastPass<'_> {
@@ -140,7 +140,7 @@ impl FastPass<'_> {
 
     /// The allocation that holds `address`, as an index into the notes.
     #[inline]
-    fn touched(&self, notes: &mut ClusterState, cx: &InstrContext, address: u64) -> Option<usize> {
+    pub(super) fn touched(&self, notes: &mut ClusterState, cx: &InstrContext, address: u64) -> Option<usize> {
         if let Some(found) = notes.touched.iter().position(|touched| touched.shadow.range.contains(&address)) {
             return Some(found);
         }
@@ -263,7 +263,7 @@ impl FastPass<'_> {
     }
 
     #[cold]
-    fn suspect_block(&self, notes: &mut ClusterState, cx: &InstrContext) {
+    pub(super) fn suspect_block(&self, notes: &mut ClusterState, cx: &InstrContext) {
         notes.suspects.add_block(cx.point(), cx.thread(0).block, self.context.limits());
     }
 }

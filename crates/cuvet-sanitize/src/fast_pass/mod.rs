@@ -3,6 +3,7 @@
 //! It is one observer that does memcheck and synccheck, filters races by epochs, and gathers the launch's footprint. It
 //! runs on all host threads in no fixed order, so of races and uninitialized reads it can only raise suspicions.
 
+mod asynchronous;
 mod blocks;
 mod epoch_pages;
 mod epochs;
@@ -12,12 +13,14 @@ mod suspects;
 mod synccheck;
 mod textures;
 mod warp_epochs;
+mod warpgroups;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cuvet_engine::{InstrContext, Observer};
+use cuvet_ir::bulk::Direction;
 use cuvet_ir::{BarrierKind, Function, Instr, Op, Space};
 use cuvet_report::{Finding, Limits};
 use parking_lot::Mutex;
@@ -36,6 +39,7 @@ use memcheck::Touched;
 pub(crate) use suspects::{Batch, SUSPECT_BYTES, Suspects};
 use synccheck::SyncCheck;
 use textures::{UnwrittenTextures, unwritten_textures};
+use warpgroups::Warpgroups;
 
 /// Stamps have 30 bits for a number. Each launch starts in the lower half of them, and all stamps are dropped
 /// when that is used up.
@@ -48,6 +52,7 @@ pub struct FastPass<'a> {
     bounds: Vec<Vec<Option<Arc<Bounds>>>>,
     touches: Vec<GlobalTouch>,
     textures: UnwrittenTextures,
+    warpgroups: Warpgroups,
     /// Whether it has asynchronous copies, and barriers at which some threads only arrive.
     has_copies: bool,
     has_arrivals: bool,
@@ -130,6 +135,16 @@ impl<'a> FastPass<'a> {
                         (bounds.as_ref().map(|bounds| bounds.range.clone()), AccessKind::of(&instr.op));
                     touches.push(GlobalTouch { within, kind, bytes: access.bytes, is_selective: facts.is_selective });
                 }
+                if let Op::Bulk(copy) = instr.op {
+                    let stores = copy.direction == Direction::Store;
+                    let kinds = [AccessKind::Read].into_iter().chain(stores.then(|| asynchronous::kind_of_write(copy)));
+                    touches.extend(kinds.map(|kind| GlobalTouch {
+                        within: None,
+                        kind,
+                        bytes: 16,
+                        is_selective: false,
+                    }));
+                }
                 bounds
             });
             each.collect()
@@ -146,6 +161,7 @@ impl<'a> FastPass<'a> {
             } else {
                 FxHashMap::default()
             },
+            warpgroups: Warpgroups::new(context),
             has_copies: any(&|op| AccessKind::of(op) == AccessKind::CopyWrite),
             has_arrivals: any(&|op| *op == Op::Barrier(BarrierKind::Arrive)),
             era: first / ERA,
@@ -170,6 +186,7 @@ impl<'a> FastPass<'a> {
             reads_uninitialized: self.reads_uninitialized.load(Relaxed),
         };
         self.skips.retain(|raw| synccheck::is_real_skip(self.context, raw));
+        self.log.absorb(Arc::into_inner(self.warpgroups.log).expect("no block outlives its launch"));
         ([self.log, self.skips].into_iter().flat_map(|log| log.findings(self.context)).collect(), suspicions)
     }
 
@@ -234,9 +251,35 @@ impl LaunchContext<'_> {
 
 impl Observer for FastPass<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
+        self.warpgroups.watches(instr) || self.checks(instr)
+    }
+
+    fn before(&self, cx: &mut InstrContext<'_, '_>) {
+        let notes = &mut *cx.observer_state(|| self.new_notes());
+        self.enter_block(notes, cx);
+        if self.warpgroups.watches(cx.instr()) {
+            self.warpgroups.before(&mut notes.blocks[cx.rank() as usize].warps, cx);
+            if !self.checks(cx.instr()) {
+                return;
+            }
+        }
+        self.check(notes, cx);
+    }
+
+    fn after(&self, cx: &mut InstrContext<'_, '_>) {
+        match cx.instr().op {
+            Op::Barrier(_) => self.leave_barrier(&mut cx.observer_state(|| self.new_notes()), cx),
+            Op::SyncedWarp(_) => self.leave_warp_operation(&mut cx.observer_state(|| self.new_notes()), cx),
+            _ => {}
+        }
+    }
+}
+
+impl FastPass<'_> {
+    fn checks(&self, instr: &Instr) -> bool {
         match &instr.op {
             Op::Pure(op) => op.divisor_words() > 0,
-            Op::Barrier(_) | Op::SyncedWarp(_) | Op::Async(_) => true,
+            Op::Barrier(_) | Op::SyncedWarp(_) | Op::Async(_) | Op::Bulk(_) | Op::WarpgroupMma(_) => true,
             Op::Texture(_) if !self.textures.is_empty() => Footprint::watches(instr),
             _ if Footprint::watches(instr) => self.footprint.is_needed(),
             op => access_of(op)
@@ -244,9 +287,8 @@ impl Observer for FastPass<'_> {
         }
     }
 
-    fn before(&self, cx: &mut InstrContext<'_, '_>) {
-        let notes = &mut *cx.observer_state(|| self.new_notes());
-        self.enter_block(notes, cx);
+    #[inline(always)]
+    fn check(&self, notes: &mut ClusterState, cx: &mut InstrContext) {
         match &cx.instr().op {
             Op::Pure(_) => undefined::check_divisor(&self.log, cx),
             Op::Barrier(_) => self.arrive(notes, cx),
@@ -255,6 +297,8 @@ impl Observer for FastPass<'_> {
                 self.follow_warps(&mut notes.blocks[cx.rank() as usize], cx);
             }
             Op::Async(_) => self.follow_warps(&mut notes.blocks[cx.rank() as usize], cx),
+            &Op::Bulk(copy) => self.bulk_copy(notes, cx, copy),
+            Op::WarpgroupMma(_) => self.product(notes, cx),
             &Op::Texture(op) if !self.textures.is_empty() => {
                 self.check_texels(cx, op);
                 if self.footprint.is_needed() {
@@ -263,14 +307,6 @@ impl Observer for FastPass<'_> {
             }
             _ if Footprint::watches(cx.instr()) => self.footprint.before(&mut notes.footprint, cx),
             _ => self.access(notes, cx),
-        }
-    }
-
-    fn after(&self, cx: &mut InstrContext<'_, '_>) {
-        match cx.instr().op {
-            Op::Barrier(_) => self.leave_barrier(&mut cx.observer_state(|| self.new_notes()), cx),
-            Op::SyncedWarp(_) => self.leave_warp_operation(&mut cx.observer_state(|| self.new_notes()), cx),
-            _ => {}
         }
     }
 }

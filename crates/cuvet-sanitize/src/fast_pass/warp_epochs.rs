@@ -138,8 +138,8 @@ impl WarpEpochs {
     pub(super) fn follow_copies(&mut self, warp: usize, op: AsyncOp) {
         let (now, commits) = (self.tick(), &mut self.commits[warp]);
         match op {
-            AsyncOp::Commit => commits.push_back(now),
-            AsyncOp::Wait { pending } => {
+            AsyncOp::Commit(_) => commits.push_back(now),
+            AsyncOp::Wait { pending, .. } => {
                 if let Some(time) = commits.drain(..commits.len().saturating_sub(pending as usize)).next_back() {
                     self.horizons.by_warp[1][warp].thread = time;
                 }

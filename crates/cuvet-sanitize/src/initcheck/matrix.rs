@@ -4,7 +4,7 @@
 //! it would on a GPU. The unused rows and columns of a padded tile reach only results that are dropped.
 
 use cuvet_engine::Mask;
-use cuvet_ir::matrix::{MatrixOp, Mma};
+use cuvet_ir::matrix::{MatrixOp, Mma, width};
 use cuvet_ir::pure::{Integer, Sign};
 use cuvet_ir::{Number, WARP_SIZE, Warp, WarpOp, lanes_of};
 
@@ -17,13 +17,6 @@ pub(super) struct Input {
     metas: Partition<Meta>,
     /// By lane, if the operation needs them.
     values: Vec<u32>,
-}
-
-fn width(number: Number) -> u32 {
-    match number {
-        Number::Integer(integer) => integer.bits.into(),
-        Number::Float(format) => format.bits().next_power_of_two(),
-    }
 }
 
 /// Gives all ones to each element of `bits` bits that is not zero, which makes a float a NaN.
@@ -54,9 +47,11 @@ fn of_product(mma: Mma, unwritten: &[Warp], values: &[Warp]) -> Vec<Warp> {
     let [a_words, b_words, c_words] = mma.words();
     let (a, b, c) = (0..a_words, a_words..a_words + b_words, a_words + b_words..a_words + b_words + c_words);
     let metadata = &values[c.end..];
-    let (left, right) =
-        (fill_elements(&unwritten[a.clone()], width(mma.a)), fill_elements(&unwritten[b.clone()], width(mma.b)));
-    let sums = fill_elements(&unwritten[c], width(mma.accumulator));
+    let (left, right) = (
+        fill_elements(&unwritten[a.clone()], width(mma.a) as u32),
+        fill_elements(&unwritten[b.clone()], width(mma.b) as u32),
+    );
+    let sums = fill_elements(&unwritten[c], width(mma.accumulator) as u32);
     let reached = match mma.a {
         Number::Float(_) => evaluate(MatrixOp::Multiply(mma), &[&left, &right, &sums, metadata], c_words),
         Number::Integer(factor) => {
@@ -72,7 +67,7 @@ fn of_product(mma: Mma, unwritten: &[Warp], values: &[Warp]) -> Vec<Warp> {
             either(&either(&by_left, &by_right), &sums)
         }
     };
-    fill_elements(&reached, width(mma.accumulator))
+    fill_elements(&reached, width(mma.accumulator) as u32)
 }
 
 /// The unwritten bits of the results, from those of the inputs.

@@ -5,6 +5,7 @@
 //! it runs on the budgeted source level, and on a replay once the fast pass has seen a suspect read.
 
 mod alignment;
+mod asynchronous;
 mod atomics;
 mod calls;
 mod frames;
@@ -339,6 +340,8 @@ impl Step<'_, '_, '_, '_> {
             Op::Load(access) => return self.load(access),
             Op::Store(access) => return self.store(access),
             Op::Atomic(access, update) => return self.update(access, update),
+            &Op::Bulk(copy) => return self.bulk_copy(copy),
+            &Op::WarpgroupMma(mma) => return self.product(mma),
             &Op::Texture(op) => return self.texture(op),
             &Op::SyncedWarp(op) => return self.enter_warp_operation(op, 1),
             &Op::Warp(op) => return self.enter_warp_operation(op, 0),

@@ -21,10 +21,24 @@ pub(crate) enum Agents {
     /// All its threads.
     Block(u64),
     Lanes(Lanes),
-    /// The asynchronous copies that these threads issue.
-    CopiesOf(Lanes),
+    /// The asynchronous operations of one kind that these threads issue.
+    Async(Operation, Lanes),
     /// A stream, a branch of a graph, or the host.
     Stream(u64),
+}
+
+/// Asynchronous operations, told apart by what shows that they are over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operation {
+    /// `cp.async`
+    Copy,
+    /// The two halves of a bulk copy to global memory.
+    StoreRead,
+    StoreWrite,
+    /// A bulk copy that tells the mbarrier at this shared address.
+    Transfer(u32),
+    /// A `wgmma`, in the name of its warpgroup's first thread.
+    Product,
 }
 
 /// Some threads of one warp.
@@ -45,7 +59,7 @@ impl Agents {
     /// Only entries with one key can cover each other.
     fn key(self) -> (bool, u64) {
         match self {
-            Self::Block(block) | Self::Lanes(Lanes { block, .. }) | Self::CopiesOf(Lanes { block, .. }) => {
+            Self::Block(block) | Self::Lanes(Lanes { block, .. }) | Self::Async(_, Lanes { block, .. }) => {
                 (false, block)
             }
             Self::Stream(stream) => (true, stream),
@@ -60,7 +74,9 @@ impl Agents {
         };
         match (self, other) {
             (Self::Lanes(ours), Self::Lanes(theirs)) => rest(ours, theirs).map(Self::Lanes),
-            (Self::CopiesOf(ours), Self::CopiesOf(theirs)) => rest(ours, theirs).map(Self::CopiesOf),
+            (Self::Async(kind, ours), Self::Async(their_kind, theirs)) if kind == their_kind => {
+                rest(ours, theirs).map(|rest| Self::Async(kind, rest))
+            }
             (Self::Block(block), Self::Lanes(theirs)) if block == theirs.block => None,
             _ => Some(other).filter(|&other| other != self),
         }
@@ -198,7 +214,7 @@ mod tests {
         let mut clock = VectorClock::default();
         clock.add(Agents::Block(7), 9);
         assert!(clock.knows(lanes(7, u32::MAX), 9));
-        assert!(!clock.knows(Agents::CopiesOf(Lanes { block: 7, warp: 0, mask: 1 }), 1));
+        assert!(!clock.knows(Agents::Async(Operation::Copy, Lanes { block: 7, warp: 0, mask: 1 }), 1));
         assert!(!clock.knows(Agents::Stream(7), 1));
     }
 

@@ -3,13 +3,17 @@
 //! Any strong access may be a flag's. A release reaches the threads within its scope, and an acquire takes what came
 //! from within its own. An atomic update continues a release sequence, and another thread's store ends it. A read takes
 //! whatever the word holds then, so a flag whose value is never looked at still orders.
+//!
+//! An mbarrier offers what its arrivals and copies have released only once their phase has ended.
 
-use cuvet_ir::{Access, Agent, Scope};
+use cuvet_engine::Mask;
+use cuvet_ir::pure::MbarrierOp;
+use cuvet_ir::{Access, Agent, Pure, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::state::{SCOPES, scopes_within};
-use super::{Actors, Agents, BlockOrder, Lanes, Published};
+use super::{Actors, Agents, BlockOrder, Lanes, Operation, Published};
 
 /// A block, a cluster or the device: the index of its scope, and its own.
 type Domain = (usize, u64);
@@ -31,7 +35,14 @@ struct Sequence {
 
 /// By each word's address.
 #[derive(Clone, Default)]
-pub(crate) struct Flags(FxHashMap<u64, SmallVec<[Sequence; 1]>>);
+pub(crate) struct Flags {
+    sequences: FxHashMap<u64, SmallVec<[Sequence; 1]>>,
+    /// Each mbarrier's value, as the instruction of this time leaves it.
+    mbarriers: FxHashMap<u64, (u64, [u32; 2])>,
+}
+
+/// An mbarrier's present phase gathers its releases this far from its address, where no word starts.
+const OPEN_PHASE: u64 = 1;
 
 /// The domains that a strong access by these lanes reaches. `volatile` has the system's scope.
 fn domains(who: Actors, access: &Access) -> impl Iterator<Item = Domain> + Clone {
@@ -42,24 +53,68 @@ fn domains(who: Actors, access: &Access) -> impl Iterator<Item = Domain> + Clone
 impl Flags {
     /// Whether the access can change anything, to spare the many atomics that are no flags.
     pub(crate) fn may_concern(&self, block: &BlockOrder, access: &Access) -> bool {
-        !self.0.is_empty() || access.order.releases() || block.all_states().any(|one| !one.fenced[0].sure.is_empty())
+        !self.sequences.is_empty()
+            || access.order.releases()
+            || block.all_states().any(|one| !one.fenced[0].sure.is_empty())
     }
 
     /// For a strong store or, if `is_update`, an atomic.
     pub(crate) fn write(&mut self, block: &BlockOrder, who: Actors, access: &Access, at: (u64, u8), is_update: bool) {
-        let (word, bytes) = at;
-        if let Some(sequences) = self.0.get_mut(&word).filter(|_| !is_update) {
+        let operation = (access.agent == Agent::AsyncCopy).then_some(Operation::Copy);
+        self.release(block, who, (access, operation), at, is_update);
+    }
+
+    pub(crate) fn is_mbarrier(&self, address: u64) -> bool {
+        self.mbarriers.contains_key(&address)
+    }
+
+    /// For updates of the mbarrier at `address`, which held `value` before the instruction. They come after the lanes'
+    /// asynchronous operations of one kind, if that is given. `counts` gives a lane's operands.
+    pub(crate) fn update_mbarrier(
+        &mut self,
+        block: &BlockOrder,
+        who: Actors,
+        how: (&Access, Option<Operation>),
+        (address, value): (u64, [u32; 2]),
+        counts: impl Fn(usize) -> [u32; 3],
+    ) {
+        let mut value = self.mbarriers.get(&address).filter(|known| known.0 == who.time).map_or(value, |known| known.1);
+        let mut arrived = Mask::NONE;
+        for lane in who.lanes.iter() {
+            let ([low, high], [arrivals, leaving, awaited]) = (value, counts(lane));
+            Pure::from(MbarrierOp::Update).evaluate(&[low, high, arrivals, leaving, awaited], &mut value);
+            arrived |= Mask::only(lane);
+            let ends_phase = (high ^ value[1]) >> 31 == 1;
+            if ends_phase || lane == who.lanes.last() {
+                self.release(block, who.only(std::mem::take(&mut arrived)), how, (address + OPEN_PHASE, 0xf), true);
+            }
+            if let Some(phase) = self.sequences.get(&(address + OPEN_PHASE)).filter(|_| ends_phase) {
+                self.sequences.insert(address, phase.clone());
+            }
+        }
+        self.mbarriers.insert(address, (who.time, value));
+    }
+
+    fn release(
+        &mut self,
+        block: &BlockOrder,
+        who: Actors,
+        (access, operation): (&Access, Option<Operation>),
+        (word, bytes): (u64, u8),
+        is_update: bool,
+    ) {
+        if let Some(sequences) = self.sequences.get_mut(&word).filter(|_| !is_update) {
             sequences.retain(|old| old.bytes & !bytes != 0 || old.writers.iter().copied().eq(who.warps()));
         }
         for (lanes, state) in block.states(who) {
             let mut own = access.order.releases().then(|| state.release(who.only(lanes)));
-            if let Some(own) = own.as_mut().filter(|_| access.agent == Agent::AsyncCopy) {
-                who.only(lanes).warps().for_each(|lanes| own.sure.add(Agents::CopiesOf(lanes), who.time));
+            if let Some((own, operation)) = own.as_mut().zip(operation) {
+                who.only(lanes).warps().for_each(|lanes| own.sure.add(Agents::Async(operation, lanes), who.time));
             }
             if own.is_none() && state.fenced[0].sure.is_empty() {
                 continue;
             }
-            let sequences = self.0.entry(word).or_default();
+            let sequences = self.sequences.entry(word).or_default();
             let index = sequences.iter().position(|old| old.bytes == bytes).unwrap_or_else(|| {
                 sequences.push(Sequence { bytes, writers: SmallVec::new(), offers: FxHashMap::default() });
                 sequences.len() - 1
@@ -77,7 +132,7 @@ impl Flags {
 
     /// For a strong load, or an atomic whose result is used.
     pub(crate) fn read(&self, block: &mut BlockOrder, who: Actors, access: &Access, (word, bytes): (u64, u8)) {
-        let sequences = self.0.get(&word).into_iter().flatten().filter(|sequence| sequence.bytes & bytes != 0);
+        let sequences = self.sequences.get(&word).into_iter().flatten().filter(|sequence| sequence.bytes & bytes != 0);
         let offers = sequences.flat_map(|sequence| {
             domains(who, access).filter_map(|domain| Some((domain.0, sequence.offers.get(&domain)?)))
         });

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use cuvet_ir::Scope;
 
-use super::{Actors, Agents, Published, VectorClock};
+use super::{Actors, Agents, Operation, Published, VectorClock};
 
 /// How an earlier access is ordered before a later one, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -171,7 +171,7 @@ impl State {
         for lanes in who.warps() {
             to.add(Agents::Lanes(lanes), who.time);
             if self.own_copies != 0 {
-                to.add(Agents::CopiesOf(lanes), self.own_copies);
+                to.add(Agents::Async(Operation::Copy, lanes), self.own_copies);
             }
         }
     }

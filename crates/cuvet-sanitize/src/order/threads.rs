@@ -1,4 +1,4 @@
-//! How barriers, warp operations, fences and waits for copies pass order among the threads of a cluster.
+//! How barriers, warp operations, fences and waits for groups pass order among the threads of a cluster.
 //!
 //! Threads with the same past share one [`State`]. Two things are allowed that the PTX memory model does not promise: a
 //! block's barrier also orders the threads that have exited, and a fence before a barrier serves a flag that another
@@ -7,12 +7,13 @@
 use std::sync::Arc;
 
 use cuvet_engine::Mask;
-use cuvet_ir::{AsyncOp, Order, ThreadId};
+use cuvet_ir::matrix::WARPGROUP_WARPS;
+use cuvet_ir::{AsyncOp, Order, Queue, ThreadId, WARP_SIZE};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::state::{State, scopes_within};
-use super::{Agents, Lanes};
+use super::{Agents, Lanes, Operation};
 use crate::partition::Partition;
 
 /// Some lanes of one group, as they execute one instruction.
@@ -29,6 +30,12 @@ pub(crate) struct Actors {
 impl Actors {
     pub(crate) fn only(self, lanes: Mask) -> Self {
         Self { lanes, ..self }
+    }
+
+    /// The first thread of the first lane's warpgroup.
+    pub(crate) fn warpgroup_leader(self) -> ThreadId {
+        let (thread, threads) = (self.first_thread + self.lanes.first() as u32, (WARPGROUP_WARPS * WARP_SIZE) as u32);
+        ThreadId { block: self.block, thread: thread - thread % threads }
     }
 
     pub(crate) fn warps(self) -> impl Iterator<Item = Lanes> {
@@ -84,8 +91,8 @@ struct Arrivals {
 struct Group {
     states: Partition<Shared>,
     waiting: Partition<SyncPoint>,
-    /// When each group of copies was committed that has not been waited for.
-    commits: Partition<SmallVec<[u64; 4]>>,
+    /// By queue: when each group was committed that has not been waited for.
+    commits: [Partition<SmallVec<[u64; 4]>>; 3],
     /// The round of the cluster's barrier in which each lane last arrived.
     rounds: Partition<usize>,
 }
@@ -136,7 +143,7 @@ impl BlockOrder {
     }
 
     /// All that the lanes know and have done.
-    fn past(&self, who: Actors) -> State {
+    pub(crate) fn past(&self, who: Actors) -> State {
         let mut past = State::default();
         for (lanes, state) in self.states(who) {
             past.join(&state);
@@ -220,19 +227,43 @@ impl BlockOrder {
         });
     }
 
-    pub(crate) fn follow_copies(&mut self, who: Actors, op: AsyncOp) {
-        for (lanes, commits) in self.group(who).commits.parts(who.lanes) {
+    pub(crate) fn follow_groups(&mut self, who: Actors, op: AsyncOp) {
+        /// A wait for an older group is taken for a wait for the oldest of these.
+        const MAX_GROUPS: usize = 64;
+        for (lanes, commits) in self.group(who).commits[op.queue() as usize].parts(who.lanes) {
             let mut commits = commits.unwrap_or_default();
             match op {
-                AsyncOp::Commit => commits.push(who.time),
-                AsyncOp::Wait { pending } => {
+                AsyncOp::Commit(_) => {
+                    commits.drain(..commits.len().saturating_sub(MAX_GROUPS));
+                    commits.push(who.time);
+                }
+                AsyncOp::Wait { queue, pending, only_reads } => {
                     let done = commits.len().saturating_sub(pending as usize);
-                    if let Some(time) = commits.drain(..done).next_back() {
-                        self.update(who.only(lanes), |state, _| state.own_copies = time);
+                    if let Some(&time) = commits[..done].last() {
+                        self.complete(who.only(lanes), queue, only_reads, time);
                     }
+                    commits.drain(..if only_reads { 0 } else { done });
                 }
             }
-            self.group(who).commits.set(lanes, commits);
+            self.group(who).commits[op.queue() as usize].set(lanes, commits);
+        }
+    }
+
+    /// The lanes have waited for what they had put on the queue by `time`.
+    fn complete(&mut self, who: Actors, queue: Queue, only_reads: bool, time: u64) {
+        match queue {
+            Queue::Copies => self.update(who, |state, _| state.own_copies = time),
+            Queue::BulkCopies => self.update(who, |state, who| {
+                for &half in &[Operation::StoreRead, Operation::StoreWrite][..if only_reads { 1 } else { 2 }] {
+                    who.warps().for_each(|lanes| state.acquired.add(Agents::Async(half, lanes), time));
+                }
+            }),
+            Queue::Products => who.lanes.warpgroups().for_each(|lanes| {
+                let issuer = who.only(lanes).warpgroup_leader().into();
+                self.update(who.only(lanes), |state, _| {
+                    state.acquired.add(Agents::Async(Operation::Product, issuer), time)
+                });
+            }),
         }
     }
 }

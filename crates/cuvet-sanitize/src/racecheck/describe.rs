@@ -1,13 +1,13 @@
 //! The words for a race: both accesses, and what would order them.
 
 use cuvet_engine::Site;
-use cuvet_ir::{Op, Pure, ThreadId, Update};
+use cuvet_ir::{Op, Proxy, ThreadId};
 use cuvet_report::Rule;
 
 use super::history::{Conflict, Fault, Kind, Touch};
 use crate::LaunchContext;
 use crate::log::RawFinding;
-use crate::order::{Distance, Ordered};
+use crate::order::{Distance, Operation, Ordered};
 use crate::suppress::Reach;
 
 /// A conflict that is to be reported.
@@ -46,15 +46,7 @@ impl Race<'_> {
     /// `site` is that of the new access.
     pub(super) fn describe(&self, context: &LaunchContext, site: Site) -> RawFinding {
         let (old, other) = (self.old, self.old.thread);
-        let label = |touch: &Touch, thread: ThreadId| {
-            let verb = match touch.kind {
-                Kind::Read { .. } => "reads",
-                Kind::Write(_) => "writes",
-                Kind::Atomic { .. } => "updates atomically",
-            };
-            let agent = if touch.is_copy() { "an asynchronous copy of " } else { "" };
-            format!("{agent}thread {} {verb}", context.launch.block.position(thread.thread.into()))
-        };
+        let label = |touch: &Touch, thread: ThreadId| label(context, touch, thread);
         let memory = if self.is_shared { "shared" } else { "global" };
         let what = match old.fault {
             Fault::NotConstant => "writes memory that it also reads as constant, as with __ldg".into(),
@@ -111,8 +103,23 @@ impl Race<'_> {
             Fault::CheckThenAct => {
                 "make it one atomic, such as atomicMin, or test the value that the atomic returns".into()
             }
-            _ if self.old.touch.is_copy() => {
-                let wait = "commit the copy and wait for its group (__pipeline_wait_prior, cp.async.wait_group)";
+            _ if matches!(self.old.touch.operation, Some(Operation::Transfer(_))) => {
+                "wait on the copy's mbarrier before \
+                this access, for the phase in which the copy ends; that phase must expect all the bytes that it is sent"
+                    .into()
+            }
+            _ if self.old.touch.operation == Some(Operation::Product) => {
+                "call wgmma.commit_group and wgmma.wait_group \
+                first, and only then release the stage or meet at the barrier that lets it be written again"
+                    .into()
+            }
+            _ if let Some(operation) = self.old.touch.operation => {
+                let wait = match operation {
+                    Operation::Copy => "__pipeline_wait_prior, cp.async.wait_group",
+                    Operation::StoreRead => "cp.async.bulk.wait_group.read",
+                    _ => "cp.async.bulk.wait_group, without .read",
+                };
+                let wait = format!("commit the copy and wait for its group ({wait})");
                 match barrier {
                     _ if old == new => format!("{wait} before this access"),
                     "" => format!("{wait} before its thread signals the other block"),
@@ -141,7 +148,22 @@ impl Race<'_> {
     }
 }
 
+pub(super) fn label(context: &LaunchContext, touch: &Touch, thread: ThreadId) -> String {
+    let verb = match touch.kind {
+        Kind::Read { .. } if touch.proxy == Proxy::TensorMap => "has a copy read this tensor map",
+        Kind::Read { .. } => "reads",
+        Kind::Write(_) => "writes",
+        Kind::Atomic { .. } => "updates atomically",
+    };
+    let agent = match touch.operation {
+        None => "",
+        Some(Operation::Copy) => "an asynchronous copy of ",
+        Some(Operation::Product) => "the wgmma of the warpgroup of ",
+        Some(_) => "a bulk copy of ",
+    };
+    format!("{agent}thread {} {verb}", context.launch.block.position(thread.thread.into()))
+}
+
 fn has_mbarrier(context: &LaunchContext) -> bool {
-    let mut code = context.kernel.program().functions.iter().flat_map(|function| &function.code);
-    code.any(|instr| matches!(instr.op, Op::Atomic(_, Update { shared: Pure::Mbarrier(_), .. })))
+    context.kernel.program().uses(|op| matches!(op, Op::Atomic(_, update) if update.is_mbarrier()))
 }

@@ -4,12 +4,13 @@
 //! would race with it must race with a later one too, or once it has been reported.
 
 use cuvet_engine::{CodePoint, Site};
-use cuvet_ir::{Agent, Order, Proxy, Scope, ThreadId};
+use cuvet_ir::{Order, Proxy, Scope, ThreadId};
 use smallvec::SmallVec;
 
 use super::benign::{Tolerance, tolerance};
 use super::thread_set::{Actor, Query, ThreadSet};
-use crate::order::Ordered;
+use crate::fast_pass::SUSPECT_BYTES;
+use crate::order::{Operation, Ordered};
 use crate::roles::Role;
 
 /// What one instruction does to one word.
@@ -21,7 +22,8 @@ pub(super) struct Touch {
     pub(super) bytes: u8,
     pub(super) kind: Kind,
     pub(super) order: Order,
-    pub(super) agent: Agent,
+    /// What makes it, if not the thread itself.
+    pub(super) operation: Option<Operation>,
     pub(super) proxy: Proxy,
 }
 
@@ -42,10 +44,6 @@ pub(super) enum Kind {
 impl Touch {
     pub(super) fn writes(&self) -> bool {
         !matches!(self.kind, Kind::Read { .. })
-    }
-
-    pub(super) fn is_copy(&self) -> bool {
-        self.agent == Agent::AsyncCopy
     }
 
     pub(super) fn role(&self) -> Option<Role> {
@@ -83,6 +81,7 @@ pub(super) fn bits_of(bytes: u8) -> u32 {
     (0..4).filter(|byte| bytes >> byte & 1 == 1).fold(0, |bits, byte| bits | 0xff << (8 * byte))
 }
 
+#[derive(Clone)]
 struct Record {
     touch: Touch,
     threads: ThreadSet,
@@ -110,7 +109,7 @@ pub(super) struct Conflict {
     pub(super) thread: ThreadId,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct History(Vec<Record>);
 
 impl History {
@@ -119,7 +118,7 @@ impl History {
     pub(super) fn forget_before(&mut self, time: u64) {
         if self.0.len() > 1 {
             let last_write = self.0.iter().filter(|old| old.touch.writes()).map(|old| old.latest).max();
-            self.0.retain(|old| old.latest > time || old.touch.is_copy() || Some(old.latest) == last_write);
+            self.0.retain(|old| old.latest > time || old.touch.operation.is_some() || Some(old.latest) == last_write);
         }
     }
 
@@ -131,7 +130,9 @@ impl History {
         cluster_of: &dyn Fn(u64) -> u64,
     ) -> SmallVec<[Conflict; 1]> {
         let repeated = self.0.iter().any(|old| old.is_repeated) || new.role() == Some(Role::Data);
-        if let (Kind::Read { role, .. }, true) = (new.kind, repeated && new.order.scope().is_none()) {
+        if let (Kind::Read { role, .. }, true) =
+            (new.kind, repeated && new.order.scope().is_none() && new.proxy != Proxy::Async)
+        {
             new.kind = Kind::Read { role, sure_of: self.value_before(&new, actor) };
         }
         let is_repeated = new.stored().is_some() && self.note_repeats(&new, actor);
@@ -152,13 +153,13 @@ impl History {
     }
 
     fn query(old: &Touch, new: &Touch) -> Query<'static> {
-        // One copy is several accesses here, so a thread's copies are taken to keep their order.
-        Query {
-            are_copies: old.is_copy(),
-            skips_own: !old.is_copy() || new.is_copy(),
-            seen_until: 0,
-            skips_block: None,
-        }
+        let skips_own = match old.operation {
+            // A product's thread only stands for its warpgroup.
+            None => new.operation != Some(Operation::Product),
+            // One `cp.async` is several accesses here, so a thread's are taken to keep their order.
+            Some(operation) => operation == Operation::Copy && new.operation == old.operation,
+        };
+        Query { operation: old.operation, skips_own, seen_until: 0, skips_block: None }
     }
 
     fn conflict(
@@ -210,13 +211,13 @@ impl History {
     /// The latest strong read of these bytes that comes before the actor. What that has seen precedes all that follows.
     fn last_observation(&self, new: &Touch, actor: Actor) -> Option<(u64, Option<Role>)> {
         let reads = self.0.iter().filter(|old| old.touch.observes() && old.touch.bytes & new.bytes != 0);
-        let times = reads.filter_map(|old| Some((old.threads.latest_before(actor, false)?, old.touch.role())));
+        let times = reads.filter_map(|old| Some((old.threads.latest_before(actor, None)?, old.touch.role())));
         times.max_by_key(|(time, _)| *time)
     }
 
     fn value_before(&self, read: &Touch, actor: Actor) -> Option<u32> {
         let writes = self.0.iter().filter(|old| old.touch.writes() && read.bytes & !old.touch.bytes == 0);
-        let times = writes.filter_map(|old| Some((old.threads.latest_before(actor, old.touch.is_copy())?, old)));
+        let times = writes.filter_map(|old| Some((old.threads.latest_before(actor, old.touch.operation)?, old)));
         times.max_by_key(|(time, _)| *time)?.1.touch.stored()
     }
 
@@ -266,6 +267,13 @@ impl History {
         record.threads.add(actor.thread, actor.time);
     }
 
+    /// The threads' own writes that no asynchronous one has followed, each with the latest thread and its time.
+    pub(super) fn ordinary_writes(&self) -> impl Iterator<Item = (&Touch, (ThreadId, u64))> {
+        let writes = || self.0.iter().filter(|old| old.touch.writes());
+        let since = writes().filter(|old| old.touch.operation.is_some()).map(|old| old.latest).max().unwrap_or(0);
+        writes().filter(move |old| old.latest > since).filter_map(|old| Some((&old.touch, old.threads.latest()?)))
+    }
+
     /// What this thread has done to the word.
     pub(super) fn touches_by(&self, thread: ThreadId) -> impl Iterator<Item = &Touch> {
         self.0.iter().filter(move |old| old.threads.contains(thread)).map(|old| &old.touch)
@@ -275,5 +283,26 @@ impl History {
     pub(super) fn may_be_cached(&self, block: u64, time: u64) -> bool {
         let plain = self.0.iter().filter(|old| old.touch.order == Order::Weak);
         plain.filter_map(|old| old.threads.earliest_of(block)).any(|earliest| earliest < time)
+    }
+}
+
+/// The words of [`SUSPECT_BYTES`], which are also a sector of the L1 cache. They share the first one's history for as
+/// long as every access is of them all, as those of bulk copies and `wgmma` mostly are.
+#[derive(Default)]
+pub(super) struct Sector {
+    pub(super) words: [History; SUSPECT_BYTES as usize / 4],
+    pub(super) is_split: bool,
+}
+
+impl Sector {
+    pub(super) fn split(&mut self) {
+        if !std::mem::replace(&mut self.is_split, true) {
+            let [first, others @ ..] = &mut self.words;
+            others.fill(first.clone());
+        }
+    }
+
+    pub(super) fn word(&mut self, address: u64) -> &mut History {
+        &mut self.words[(address % SUSPECT_BYTES / 4) as usize]
     }
 }

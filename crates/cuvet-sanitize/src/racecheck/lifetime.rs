@@ -1,4 +1,5 @@
-//! Finds accesses to the shared memory of another block that may have exited, or may not have started.
+//! Finds accesses to the shared memory of another block that may have exited, or may not have started, and bulk
+//! copies that may outlast their block.
 //!
 //! A block's memory lasts until its last thread exits, so an access is safe if any of its threads ends up after it.
 
@@ -8,7 +9,7 @@ use cuvet_report::Rule;
 use rustc_hash::FxHashMap;
 
 use crate::log::{Log, RawFinding, access_of};
-use crate::order::{Actors, Agents, BlockOrder, Lanes, Ordered, State};
+use crate::order::{Actors, Agents, BlockOrder, Lanes, Operation, Ordered, State};
 
 /// The owner's rank, the word if the access is strong, and who makes it where.
 type Key = (u32, Option<u64>, Lanes, CodePoint);
@@ -19,15 +20,17 @@ pub(super) struct RemoteAccesses {
     latest: FxHashMap<Key, (u64, Site)>,
     /// When its owner last read each word with a strong access, which shows the strong writes before it.
     observed: FxHashMap<u64, u64>,
+    /// The latest bulk copies to global memory, which read the shared memory of the block of this rank.
+    stores: FxHashMap<(u32, Lanes, CodePoint), (u64, Site)>,
 }
 
 impl RemoteAccesses {
     /// For lanes that reach the block of this rank.
     pub(super) fn access(&mut self, log: &Log, cx: &InstrContext, who: Actors, state: &State, rank: u32, word: u64) {
-        let Some((access, verb)) = access_of(&cx.instr().op) else { return };
+        let (order, verb) = access_of(&cx.instr().op).map_or((Order::Weak, "writes"), |(one, verb)| (one.order, verb));
         let writes = !matches!(cx.instr().op, Op::Load(_));
         if rank == cx.rank() {
-            if access.order != Order::Weak && !cx.instr().dst.is_empty() {
+            if order != Order::Weak && !cx.instr().dst.is_empty() {
                 self.observed.insert(word, who.time);
             }
             return;
@@ -43,13 +46,31 @@ impl RemoteAccesses {
             });
         }
         for lanes in who.warps() {
-            let key = (rank, (access.order != Order::Weak && writes).then_some(word), lanes, cx.point());
+            let key = (rank, (order != Order::Weak && writes).then_some(word), lanes, cx.point());
             self.latest.entry(key).or_insert_with(|| (0, cx.site(lane))).0 = who.time;
         }
     }
 
+    pub(super) fn store(&mut self, cx: &InstrContext, lane: usize, time: u64) {
+        self.stores.entry((cx.rank(), cx.thread(lane).into(), cx.point())).or_insert_with(|| (0, cx.site(lane))).0 =
+            time;
+    }
+
     /// Once every thread of the cluster has exited.
     pub(super) fn finish(self, log: &Log, blocks: &[BlockOrder]) {
+        let mut stores: Vec<_> = self.stores.into_iter().collect();
+        stores.sort_by_key(|(_, (time, site))| (*time, site.thread));
+        for ((rank, lanes, _), (time, site)) in stores {
+            let reads = Agents::Async(Operation::StoreRead, lanes);
+            if !blocks[rank as usize].all_states().any(|state| state.follows_any(reads, time)) {
+                let what = "exits while a bulk copy may still be reading its shared memory";
+                let mut raw = RawFinding::new(Rule::SharedRace, what, site, "nothing waits for this copy");
+                raw.is_warning = true;
+                raw.advice =
+                    Some("commit the copy, and call cp.async.bulk.wait_group.read before the block exits".into());
+                log.add_at(raw, 0);
+            }
+        }
         let mut accesses: Vec<_> = self.latest.into_iter().collect();
         accesses.sort_by_key(|(_, (time, site))| (*time, site.thread));
         for ((rank, word, lanes, _), (time, mut site)) in accesses {

@@ -3,6 +3,7 @@
 //! This is happens-before detection with vector clocks, in a replay on one host thread. It finds the races of the
 //! synchronization that this one order gives; a lock that another order would take otherwise may hide more.
 
+mod asynchronous;
 mod benign;
 mod describe;
 mod history;
@@ -18,7 +19,7 @@ use std::cmp::Reverse;
 use cuvet_device::Launch;
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, is_shared, window_of};
-use cuvet_ir::{Access, BarrierKind, Function, Instr, Op, Order, Space};
+use cuvet_ir::{Access, Agent, BarrierKind, Function, Instr, Op, Order, Space};
 use cuvet_report::{Finding, Limit};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -26,12 +27,14 @@ use smallvec::SmallVec;
 
 use crate::fast_pass::{Batch, SUSPECT_BYTES};
 use crate::log::{Log, RawFinding, access_of};
-use crate::order::{Actors, BlockOrder, ClusterBarrier, Distance, Flags, Ordered, Relay, SyncPoint};
+use crate::order::{
+    Actors, BlockOrder, ClusterBarrier, Distance, Flags, Operation, Ordered, ProxyFences, Relay, SyncPoint,
+};
 use crate::provenance::{Plan, Source};
 use crate::roles::settles;
 use crate::{LaunchContext, Suspicions};
 use describe::Race;
-use history::{Conflict, Fault, History, Kind, Touch, bits_of};
+use history::{Conflict, Fault, Kind, Sector, Touch, bits_of};
 use lifetime::RemoteAccesses;
 pub use parent::ParentWatch;
 use restrict::RestrictCheck;
@@ -120,9 +123,6 @@ struct PreAtomicRead {
     races: Log,
 }
 
-/// The words of [`SUSPECT_BYTES`], which are also a sector of the L1 cache.
-type Sector = [History; SUSPECT_BYTES as usize / 4];
-
 #[derive(Default)]
 struct Memory {
     sectors: FxHashMap<u64, Box<Sector>>,
@@ -136,6 +136,7 @@ struct Replay {
     global: Memory,
     restrict: RestrictCheck,
     relay: Relay,
+    fences: ProxyFences,
     /// The lanes and addresses of the strong read that is under way, if there are external writes.
     polls: Vec<(usize, u64)>,
     /// Those that are resident. A cluster's place goes to a later one.
@@ -179,13 +180,24 @@ fn arrive(launch: &Launch, block: &mut BlockOrder, cx: &mut InstrContext, who: A
     }
 }
 
+fn operation_of(access: &Access) -> Option<Operation> {
+    (access.agent == Agent::AsyncCopy).then_some(Operation::Copy)
+}
+
 fn use_flag(plan: &Plan, flags: &mut Flags, block: &mut BlockOrder, cx: &InstrContext, who: Actors, address: u64) {
     let (op, point) = (&cx.instr().op, cx.point());
     let Some((access, _)) = access_of(op) else { return };
-    let is_heeded = plan[point.function.0 as usize][point.index as usize].is_heeded;
-    let reads = !cx.instr().dst.is_empty() && (is_heeded || access.order.acquires());
+    let facts = plan[point.function.0 as usize][point.index as usize];
+    // A test of an mbarrier that nothing looks at may as well have failed.
+    let is_in_vain = facts.is_ignored && flags.is_mbarrier(address);
+    let reads = !cx.instr().dst.is_empty() && (facts.is_heeded || access.order.acquires()) && !is_in_vain;
+    let is_mbarrier = matches!(op, Op::Atomic(_, update) if update.is_mbarrier());
+    if is_mbarrier && let Some(value) = cx.peek(address) {
+        let counts = |lane| std::array::from_fn(|word| cx.source(access.space.address_words() + word, lane));
+        flags.update_mbarrier(block, who, (access, operation_of(access)), (address, value), counts);
+    }
     for word in words_of(address, access.bytes, 0) {
-        if !matches!(op, Op::Load(_)) {
+        if !matches!(op, Op::Load(_)) && !is_mbarrier {
             flags.write(block, who, access, word, matches!(op, Op::Atomic(..)));
         }
         if reads {
@@ -234,6 +246,11 @@ impl<'a> RaceCheck<'a> {
             let new = Cluster { index: Some(index), blocks, ..Cluster::default() };
             let ended = std::mem::replace(&mut replay.clusters[place], new);
             ended.remote.finish(self.log, &ended.blocks);
+            ended
+                .index
+                .filter(|_| self.batch.pieces.is_empty())
+                .into_iter()
+                .for_each(|ended| replay.fences.forget(ended));
         }
         replay.time += 1;
         let (block, first_thread) = (first.block, first.thread);
@@ -278,6 +295,7 @@ impl<'a> RaceCheck<'a> {
                 false => continue,
             };
             let sector = memory.sectors.entry(address / SUSPECT_BYTES).or_default();
+            sector.split();
             for (part, state) in states.iter().map(|(part, state)| (*part & lanes, state)) {
                 if is_clustered && is_shared(address) && !part.is_empty() {
                     let owner = address as u32 >> CLUSTER_RANK_SHIFT;
@@ -309,9 +327,9 @@ impl<'a> RaceCheck<'a> {
                 }
                 _ => Kind::Atomic { is_heeded: facts.is_heeded },
             };
-            let Access { order, agent, proxy, .. } = *access;
-            let new = Touch { point, caller: cx.caller(), bytes, kind, order, agent, proxy };
-            let history = &mut sector[(word % SUSPECT_BYTES / 4) as usize];
+            let (Access { order, proxy, .. }, operation) = (*access, operation_of(access));
+            let new = Touch { point, caller: cx.caller(), bytes, kind, order, operation, proxy };
+            let history = sector.word(word);
             if settled != 0 {
                 history.forget_before(settled);
             }
@@ -324,7 +342,7 @@ impl<'a> RaceCheck<'a> {
                 }
             }
             for old in history.touch(new, actor, &|block| self.context.launch.cluster_of(block)) {
-                if let Some(race) = self.judge(sector, access, &old, &new, actor, word) {
+                if let Some(race) = self.judge(sector, access.bypasses_l1, &old, &new, actor, word) {
                     self.report(cx, lane, &race, word, earlier_write.flatten());
                 }
             }
@@ -335,20 +353,20 @@ impl<'a> RaceCheck<'a> {
     fn judge<'r>(
         &self,
         sector: &Sector,
-        access: &Access,
+        bypasses_l1: bool,
         old: &'r Conflict,
         new: &'r Touch,
         actor: Actor,
         word: u64,
     ) -> Option<Race<'r>> {
         let (thread, is_unacquired) = (actor.thread, old.fault == Fault::Race(Ordered::WithoutAcquire));
-        if is_unacquired && (new.writes() || new.order != Order::Weak || access.bypasses_l1) {
+        if is_unacquired && (new.writes() || new.order != Order::Weak || bypasses_l1) {
             return None;
         }
         let may_be_stale = is_unacquired
             && !is_shared(word)
             && old.thread.block != thread.block
-            && sector.iter().any(|history| history.may_be_cached(thread.block, actor.state.observed_at));
+            && sector.words.iter().any(|history| history.may_be_cached(thread.block, actor.state.observed_at));
         let is_in_one_cluster =
             self.context.launch.cluster_of(old.thread.block) == self.context.launch.cluster_of(thread.block);
         Some(Race { old, new, thread, is_shared: is_shared(word), is_in_one_cluster, may_be_stale })
@@ -386,6 +404,7 @@ impl Observer for RaceCheck<'_> {
         let (global, shared) = (!self.batch.pieces.is_empty(), !self.batch.blocks.is_empty());
         match &instr.op {
             Op::Barrier(_) | Op::SyncedWarp(_) | Op::Fence(_) | Op::Async(_) => global || shared,
+            Op::Bulk(_) | Op::WarpgroupMma(_) | Op::ProxyFence(..) => global || shared,
             Op::ClusterArrive { .. } | Op::ClusterWait => global || shared,
             op => access_of(op).is_some_and(|(access, _)| match access.space {
                 Space::Generic => true,
@@ -410,7 +429,10 @@ impl Observer for RaceCheck<'_> {
             Op::Barrier(_) | Op::SyncedWarp(_) => arrive(self.context.launch, block, cx, who),
             &Op::ClusterArrive { releases } => block.arrive_at_cluster(who, &mut cluster.barrier, releases),
             &Op::Fence(order) => block.fence(who, order),
-            &Op::Async(op) => block.follow_copies(who, op),
+            &Op::Async(op) => block.follow_groups(who, op),
+            &Op::ProxyFence(proxy, space) => replay.fences.add(block, who, proxy, space),
+            &Op::Bulk(copy) => self.bulk_copy((&mut replay.global, &replay.fences), cluster, cx, who, copy),
+            Op::WarpgroupMma(_) => self.product(&replay.fences, cluster, cx, who),
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => {
                 replay.polls.clear();
                 if access.order != Order::Weak && access.space != Space::Shared && cx.view().has_playback() {

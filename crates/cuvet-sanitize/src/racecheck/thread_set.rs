@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use cuvet_ir::ThreadId;
 use smallvec::SmallVec;
 
-use crate::order::{Agents, Distance, Lanes, Ordered, State};
+use crate::order::{Agents, Distance, Lanes, Operation, Ordered, State};
 
 /// One thread, as it makes an access.
 #[derive(Clone, Copy)]
@@ -23,7 +23,8 @@ pub(super) type Worst = Option<(Ordered, ThreadId)>;
 /// Which of a set's accesses count.
 #[derive(Clone, Copy)]
 pub(super) struct Query<'a> {
-    pub(super) are_copies: bool,
+    /// What has made them, if not the threads themselves.
+    pub(super) operation: Option<Operation>,
     /// The asker's own are ordered by program order.
     pub(super) skips_own: bool,
     /// Those up to this time have been seen through the word itself.
@@ -32,6 +33,7 @@ pub(super) struct Query<'a> {
     pub(super) skips_block: Option<&'a dyn Fn(u64) -> bool>,
 }
 
+#[derive(Clone)]
 struct InBlock {
     block: u64,
     earliest: u64,
@@ -40,7 +42,7 @@ struct InBlock {
     warps: SmallVec<[(u32, u32, u64); 1]>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct ThreadSet {
     /// Sorted.
     blocks: SmallVec<[InBlock; 1]>,
@@ -96,6 +98,13 @@ impl ThreadSet {
         ThreadId { block: *block, thread: 32 * warps[0].0 + warps[0].1.trailing_zeros() }
     }
 
+    /// The thread of the latest access, with its time.
+    pub(super) fn latest(&self) -> Option<(ThreadId, u64)> {
+        let InBlock { block, warps, .. } = self.blocks.iter().max_by_key(|one| one.latest)?;
+        let &(warp, mask, time) = warps.last()?;
+        Some((ThreadId { block: *block, thread: 32 * warp + mask.trailing_zeros() }, time))
+    }
+
     pub(super) fn contains(&self, thread: ThreadId) -> bool {
         let own = Lanes::from(thread);
         self.of_block(own.block)
@@ -107,14 +116,14 @@ impl ThreadSet {
     }
 
     /// The time of the latest access that the actor made or comes after. Only its own block and the first are searched.
-    pub(super) fn latest_before(&self, actor: Actor, are_copies: bool) -> Option<u64> {
+    pub(super) fn latest_before(&self, actor: Actor, operation: Option<Operation>) -> Option<u64> {
         let own = Lanes::from(actor.thread);
         let first = self.blocks.first().filter(|first| first.block != own.block);
         let latest_in = |one: &InBlock| {
             let precedes = |&&(warp, mask, time): &&(u32, u32, u64)| {
                 let is_own = (one.block, warp) == (own.block, own.warp) && mask & own.mask != 0;
-                is_own && (!are_copies || time <= actor.state.own_copies)
-                    || actor.state.follows_any(agents(Lanes { block: one.block, warp, mask }, are_copies), time)
+                is_own && (operation.is_none() || is_own_copy(actor, operation, time))
+                    || actor.state.follows_any(agents(Lanes { block: one.block, warp, mask }, operation), time)
             };
             one.warps.iter().rfind(precedes).map(|entry| entry.2)
         };
@@ -122,7 +131,7 @@ impl ThreadSet {
     }
 
     pub(super) fn worst(&mut self, actor: Actor, query: Query) -> Worst {
-        if self.blocks.len() > 2 && !query.are_copies && query.seen_until == 0 && query.skips_block.is_none() {
+        if self.blocks.len() > 2 && query.operation.is_none() && query.seen_until == 0 && query.skips_block.is_none() {
             if self.answer.as_ref().is_none_or(|answer| answer.0.as_ptr() != Arc::as_ptr(actor.state)) {
                 let worst = self.search(actor, Query { skips_own: false, ..query });
                 self.answer = Some(Box::new((Arc::downgrade(actor.state), worst)));
@@ -144,19 +153,19 @@ impl ThreadSet {
             let so_far = worst.map_or(Ordered::Fully, |worst| worst.0.min(Ordered::ByRelaxedArrival));
             if *latest <= query.seen_until
                 || query.skips_block.is_some_and(|skips| skips(*block))
-                || !query.are_copies && actor.state.order_of(Agents::Block(*block), *latest).0 <= so_far
+                || query.operation.is_none() && actor.state.order_of(Agents::Block(*block), *latest).0 <= so_far
             {
                 continue;
             }
             for &(warp, mask, time) in warps.iter().filter(|entry| entry.2 > query.seen_until) {
-                let skips_own = query.skips_own || query.are_copies && time <= actor.state.own_copies;
+                let skips_own = query.skips_own || is_own_copy(actor, query.operation, time);
                 let is_own_warp = skips_own && (*block, warp) == (own.block, own.warp);
                 let lanes = Lanes { block: *block, warp, mask: if is_own_warp { mask & !own.mask } else { mask } };
                 if lanes.mask == 0 {
                     continue;
                 }
-                let (ordered, rest) = actor.state.order_of(agents(lanes, query.are_copies), time);
-                let (Agents::Lanes(rest) | Agents::CopiesOf(rest)) = rest else { continue };
+                let (ordered, rest) = actor.state.order_of(agents(lanes, query.operation), time);
+                let (Agents::Lanes(rest) | Agents::Async(_, rest)) = rest else { continue };
                 let found = Some((ordered, ThreadId { block: *block, thread: 32 * warp + rest.mask.trailing_zeros() }));
                 if ordered != Ordered::Fully && rank(found) > rank(worst) {
                     worst = found;
@@ -170,6 +179,11 @@ impl ThreadSet {
     }
 }
 
-fn agents(lanes: Lanes, are_copies: bool) -> Agents {
-    if are_copies { Agents::CopiesOf(lanes) } else { Agents::Lanes(lanes) }
+fn agents(lanes: Lanes, operation: Option<Operation>) -> Agents {
+    operation.map_or(Agents::Lanes(lanes), |operation| Agents::Async(operation, lanes))
+}
+
+/// Whether the actor has waited for what it issued at `time`, if that is a `cp.async`.
+fn is_own_copy(actor: Actor, operation: Option<Operation>, time: u64) -> bool {
+    operation == Some(Operation::Copy) && time <= actor.state.own_copies
 }

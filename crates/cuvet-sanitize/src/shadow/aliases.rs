@@ -102,7 +102,7 @@ impl ProcessShadow {
                 Some((pair, pair[0].bytes.find_common(&pair[1].bytes, |_| true)?))
             })?;
         let mut code = context.kernel.program().functions.iter().flat_map(|function| &function.code);
-        if code.any(|instr| instr.op == Op::ProxyFence(Proxy::Alias)) {
+        if code.any(|instr| matches!(instr.op, Op::ProxyFence(Proxy::Alias, _))) {
             let why = "it reaches the same memory at two addresses, and cuvet does not follow `fence.proxy.alias`";
             context.tally.drop_check(Gap::new(Reason::Unsupported, format!("the races of {}", context.name), why));
             return None;

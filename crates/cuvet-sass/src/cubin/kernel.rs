@@ -25,6 +25,7 @@ mod attribute {
     pub(super) const EXPLICIT_CLUSTER: u8 = 0x3e;
     pub(super) const MAX_CLUSTER_RANK: u8 = 0x3f;
     pub(super) const KPARAM_INFO_V2: u8 = 0x45;
+    pub(super) const REG_RECONFIG: u8 = 0x54;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +53,8 @@ pub struct Kernel {
     /// Where the parameters start in `c[0x0]`.
     pub parameter_base: u32,
     pub registers: u32,
+    /// Whether its `setmaxnreg` instructions take effect. ptxas drops them unless the kernel's bounds fix its registers.
+    pub moves_registers: bool,
     /// The kernel's own stack frame, in bytes.
     pub frame_size: u32,
     /// The stack that the kernel and its callees need; `None` if recursion leaves that open.
@@ -106,6 +109,7 @@ fn read_own_attributes(kernel: &mut Kernel, info: &[u8]) -> Option<()> {
             attribute::MAX_THREADS => kernel.max_threads = Some(dims(payload)?),
             attribute::REQNTID => kernel.required_threads = Some(dims(payload)?),
             attribute::CTA_PER_CLUSTER => kernel.cluster_dims = Some(dims(payload)?),
+            attribute::REG_RECONFIG => kernel.moves_registers = true,
             attribute::EXPLICIT_CLUSTER => kernel.explicit_cluster = true,
             attribute::MAX_CLUSTER_RANK => kernel.max_cluster_size = Some(u32_at(payload, 0)?),
             attribute::PARAM_CBANK => {

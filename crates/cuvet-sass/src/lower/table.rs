@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::Outcome;
 use super::context::Lowering;
 use super::families::{
-    add, async_copy, atomic, barrier, bits, compare, control, convert, double, half, hints, matrix, mbarrier, memory,
-    moves, multiply, pack, single, texture, warp,
+    add, async_copy, atomic, barrier, bits, bulk, compare, control, convert, double, half, hints, matrix, mbarrier,
+    memory, moves, multiply, pack, single, texture, warp, warpgroup,
 };
 
 type Lower = fn(&mut Lowering) -> Outcome;
@@ -110,6 +110,18 @@ const FAMILIES: &[Family] = &[
         (&["SYNCS"], mbarrier::syncs),
         (&["STAS"], mbarrier::stas),
         (&["REDAS"], mbarrier::redas),
+    ]),
+    ("Bulk and tensor copies", &[
+        (&["UBLKCP", "UBLKRED"], bulk::linear),
+        (&["UTMALDG", "UTMASTG", "UTMAREDG"], bulk::tensor),
+        (&["UBLKPF", "UTMAPF"], bulk::prefetch),
+        (&["UTMACMDFLUSH"], bulk::commit),
+        (&["UTMACCTL"], bulk::control_cache),
+    ]),
+    ("Warpgroups", &[
+        (&["HGMMA", "QGMMA", "IGMMA", "BGMMA"], warpgroup::product),
+        (&["WARPGROUP"], warpgroup::synchronize),
+        (&["USETMAXREG"], warpgroup::usetmaxreg),
     ]),
     ("Warps", &[
         (&["SHFL"], warp::shfl),

@@ -61,7 +61,7 @@ pub(crate) struct Operand<'a> {
 }
 
 impl Register {
-    fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let files = [
             ("R", File::General, "Z", 255),
             ("UR", File::Uniform, "Z", 255),

@@ -89,7 +89,7 @@ fn placed_by_driver(replayer: &Replayer, ours: RunResult, left: &Difference) -> 
 pub(super) fn threads_communicate(ptx: &LoweredKernel) -> bool {
     ptx.kernel.program().uses(|op| match op {
         Op::Load(access) | Op::Store(access) => access.order != Order::Weak,
-        _ => matches!(op, Op::Atomic(..)),
+        _ => op.is_atomic(),
     })
 }
 

@@ -1,11 +1,12 @@
 //! Atomics, lane after lane.
 
+use cuvet_device::memory::Strong;
 use cuvet_ir::pure::{AtomicOp, IntOp, MAX_WORDS};
 use cuvet_ir::{Access, Pure, Space, Update};
 
 use super::single::{check_alignment, reach};
 use super::transfer::{each_of, open};
-use super::{Done, StepContext, Words};
+use super::{Done, Spot, StepContext, Words};
 use crate::AccessKind;
 use crate::bytes::{Bytes, RawAccess};
 use crate::lanes::{Mask, Row, Source};
@@ -67,15 +68,23 @@ impl StepContext<'_, '_> {
         let spot = self.spot(access, step, lane);
         check_alignment(lane, spot, access.bytes, AccessKind::Atomic)?;
         let strong = self.strong(access, step, || Mask::only(lane));
-        let target = match reach(self.regions, self.env, lane, spot, access.bytes, AccessKind::Atomic) {
-            Ok(target) => target,
-            Err(trap) => {
-                let op = if spot.space == Space::Shared { update.shared } else { update.global };
-                return self.access_last_word(trap, (access, lane, spot), strong, Some((op, operands)));
-            }
-        };
-        let count = access.data_words();
-        let updated = |op: Pure, old: &Words| {
+        let op = if spot.space == Space::Shared { update.shared } else { update.global };
+        self.update_at((lane, spot, access.bytes), op, operands, strong)
+            .or_else(|trap| self.access_last_word(trap, (access, lane, spot), strong, Some((op, operands))))
+    }
+
+    /// Gives the old value.
+    #[inline]
+    pub(super) fn update_at(
+        &mut self,
+        (lane, spot, bytes): (usize, Spot, u8),
+        op: Pure,
+        operands: &Words,
+        strong: Option<Strong>,
+    ) -> Done<Words> {
+        let target = reach(self.regions, self.env, lane, spot, bytes, AccessKind::Atomic)?;
+        let count = usize::from(bytes).div_ceil(4);
+        let updated = |old: &Words| {
             let (mut inputs, mut new) = ([0; MAX_WORDS], Words::default());
             inputs[..count].copy_from_slice(&old[..count]);
             inputs[count..].iter_mut().zip(operands).for_each(|(input, &operand)| *input = operand);
@@ -84,19 +93,17 @@ impl StepContext<'_, '_> {
         };
         // A block's shared memory is only ever used by one host thread.
         if spot.space == Space::Shared {
-            let old = target.read(access.bytes);
-            target.write(access.bytes, &updated(update.shared, &old));
+            let old = target.read(bytes);
+            target.write(bytes, &updated(&old));
             return Ok(old);
         }
         let split = |value: u128| std::array::from_fn(|word| value.unbounded_shr(32 * word as u32) as u32);
         let join = |words: Words| words[..4].iter().rev().fold(0, |value, &word| value << 32 | u128::from(word));
-        let swap = || -> Words {
-            split(target.storage.update(target.offset, access.bytes, |old| join(updated(update.global, &split(old)))))
-        };
+        let swap = || -> Words { split(target.storage.update(target.offset, bytes, |old| join(updated(&split(old))))) };
         let Some(region) = target.tracked() else { return Ok(swap()) };
-        target.track((self.env, region), access.bytes, (strong, true), || {
+        target.track((self.env, region), bytes, (strong, true), || {
             let old = swap();
-            [Some(old), Some(updated(update.global, &old))]
+            [Some(old), Some(updated(&old))]
         })
     }
 

@@ -4,6 +4,7 @@
 //! An access is checked against its allocation or its block's shared memory, not against the variable that it is in.
 
 mod atomic;
+mod bulk;
 mod direct;
 mod footprint;
 mod last_word;
@@ -14,7 +15,7 @@ mod tracked;
 mod transfer;
 
 use cuvet_device::memory::Strong;
-use cuvet_ir::{Access, Space};
+use cuvet_ir::{Access, Space, WARP_SIZE};
 
 use super::{Done, StepContext};
 use crate::lanes::{Mask, Slot};
@@ -43,6 +44,11 @@ impl StepContext<'_, '_> {
         };
         let spot = self.spot(access, step, self.regs.lanes().first());
         let addresses = digest(self, &step.src[..1]);
+        let may_be_barrier = spot.space == Space::Shared && access.bytes == 8 && access.order.scope().is_some();
+        for (warp, lanes) in self.regs.lanes().warps() {
+            let address = || self.spot(access, step, warp * WARP_SIZE + lanes.trailing_zeros() as usize).address as u32;
+            self.threads.watchdog.polled_barriers[warp] = may_be_barrier.then(address);
+        }
         read(self)?;
         self.threads.watchdog.polled(addresses.rotate_left(31) ^ digest(self, &step.dst));
         if spot.space == Space::Global && self.threads.watchdog.counter != Some(spot.address) {

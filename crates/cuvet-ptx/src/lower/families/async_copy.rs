@@ -1,7 +1,7 @@
 //! `cp.async`. A copy is a load and a store whose agent is not the thread.
 
 use cuvet_ir::pure::{BitOp, IntOp, LongOp};
-use cuvet_ir::{Access, Agent, AsyncOp, Op, Order, Scope, Sources, Src};
+use cuvet_ir::{Access, Agent, AsyncOp, Op, Order, Queue, Scope, Sources, Src};
 
 use super::mbarrier::Change;
 use crate::lower::context::Lowering;
@@ -12,15 +12,17 @@ use crate::syntax::{Operand, Type};
 pub(in crate::lower) fn cp(cx: &mut Lowering) -> Outcome {
     cx.require("async")?;
     if cx.has("bulk") {
-        return unknown("the modifier `.bulk`");
+        return super::bulk::bulk(cx);
     }
     if cx.has("commit_group") {
-        cx.ir.effect(Op::Async(AsyncOp::Commit), ());
+        cx.ir.effect(Op::Async(AsyncOp::Commit(Queue::Copies)), ());
     } else if cx.has("wait_all") {
-        [AsyncOp::Commit, AsyncOp::Wait { pending: 0 }].into_iter().for_each(|op| cx.ir.effect(Op::Async(op), ()));
+        [AsyncOp::Commit(Queue::Copies), AsyncOp::wait(Queue::Copies, 0)]
+            .into_iter()
+            .for_each(|op| cx.ir.effect(Op::Async(op), ()));
     } else if cx.has("wait_group") {
         let pending = cx.constant()?;
-        cx.ir.effect(Op::Async(AsyncOp::Wait { pending }), ());
+        cx.ir.effect(Op::Async(AsyncOp::wait(Queue::Copies, pending)), ());
     } else {
         return if cx.has("mbarrier") { arrive(cx) } else { copy(cx) };
     }

@@ -1,55 +1,45 @@
 //! `atom` and `red`.
 
 use cuvet_ir::float::{Extremum, Format, Mode};
-use cuvet_ir::pure::{AtomicOp, BitOp, DoubleOp, HalfOp, IntOp, LongOp, SingleOp};
-use cuvet_ir::{Op, Order, Pure, Scope, Space, Src, Update};
+use cuvet_ir::pure::{AtomicOp, DoubleOp, HalfOp, Sign, SingleOp};
+use cuvet_ir::{AtomicAction as Action, Op, Order, Scope, Space, Src, Update};
 
-use super::integer::extremum_op;
 use super::mbarrier;
 use crate::lower::context::Lowering;
 use crate::lower::operands::{SINK, Words};
 use crate::lower::{Outcome, unknown};
-use crate::syntax::Type;
+use crate::syntax::{Class, Type};
 
-const ACTIONS: [&str; 10] = ["add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas"];
+pub(super) const ACTIONS: &[(&str, Action)] = &[
+    ("add", Action::Add),
+    ("min", Action::Min),
+    ("max", Action::Max),
+    ("inc", Action::Increment),
+    ("dec", Action::Decrement),
+    ("and", Action::And),
+    ("or", Action::Or),
+    ("xor", Action::Xor),
+    ("exch", Action::Exchange),
+    ("cas", Action::CompareSwap),
+];
 
-fn integer_update(action: &str, ty: Type) -> Option<Pure> {
-    Some(match (action, ty.bits) {
-        _ if ty.packed => return None,
-        ("add", 32) => IntOp::Add.into(),
-        ("add", 64) => LongOp::Add.into(),
-        ("min" | "max", 32 | 64) => extremum_op(action == "max", ty),
-        ("inc", 32) => AtomicOp::Increment.into(),
-        ("dec", 32) => AtomicOp::Decrement.into(),
-        ("and", 32) => BitOp::And.into(),
-        ("and", 64) => AtomicOp::AndLong.into(),
-        ("or", 32) => BitOp::Or.into(),
-        ("or", 64) => AtomicOp::OrLong.into(),
-        ("xor", 32) => BitOp::Xor.into(),
-        ("xor", 64) => AtomicOp::XorLong.into(),
-        ("exch", 32) => AtomicOp::Exchange.into(),
-        ("exch", 64) => AtomicOp::ExchangeLong.into(),
-        ("exch", 128) => AtomicOp::ExchangeQuad.into(),
-        ("cas", 16 | 32) => AtomicOp::CompareSwap.into(),
-        ("cas", 64) => AtomicOp::CompareSwapLong.into(),
-        ("cas", 128) => AtomicOp::CompareSwapQuad.into(),
-        _ => return None,
-    })
-}
-
-fn update(action: &str, ty: Type) -> Option<Update> {
-    let Some(format) = ty.format() else { return integer_update(action, ty).map(Update::everywhere) };
+fn update(action: Action, ty: Type) -> Option<Update> {
+    let Some(format) = ty.format() else {
+        let fits = !ty.packed && (ty.bits >= 32 || (action, ty.bits) == (Action::CompareSwap, 16));
+        let sign = Sign::signed_if(ty.class == Class::Signed);
+        return action.on_integer(sign, ty.words()).filter(|_| fits).map(Update::everywhere);
+    };
     Some(match (action, format) {
-        ("add", Format::F16 | Format::Bf16) => Update::everywhere(HalfOp::Add(format, Mode::NEAREST)),
-        ("min" | "max", Format::F16 | Format::Bf16) => {
-            Update::everywhere(HalfOp::MinMax(format, Extremum { max: action == "max", ..Extremum::default() }))
+        (Action::Add, Format::F16 | Format::Bf16) => Update::everywhere(HalfOp::Add(format, Mode::NEAREST)),
+        (Action::Min | Action::Max, Format::F16 | Format::Bf16) => {
+            Update::everywhere(HalfOp::MinMax(format, Extremum { max: action == Action::Max, ..Extremum::default() }))
         }
         _ if ty.packed => return None,
-        ("add", Format::F32) => Update {
+        (Action::Add, Format::F32) => Update {
             global: SingleOp::AddIn(Mode { flush: true, ..Mode::NEAREST }).into(),
             shared: SingleOp::Add.into(),
         },
-        ("add", Format::F64) => Update { global: AtomicOp::AddDouble.into(), shared: DoubleOp::Add.into() },
+        (Action::Add, Format::F64) => Update { global: AtomicOp::AddDouble.into(), shared: DoubleOp::Add.into() },
         _ => return None,
     })
 }
@@ -61,7 +51,7 @@ pub(in crate::lower) fn atomic(cx: &mut Lowering) -> Outcome {
         cx.opcode == "red" && cx.has("async") && cx.require("mbarrier::complete_tx::bytes").map(|()| true)?;
     let order = cx.ordering().unwrap_or(Order::Relaxed)(cx.scope().unwrap_or(Scope::Device));
     let (named, (ty, length, bytes)) = (cx.state_space(), cx.data_type()?);
-    let action = cx.modifier(|name| ACTIONS.contains(&name).then_some(name)).unwrap_or_default();
+    let action = cx.one_of(ACTIONS)?;
     let Some(update) = update(action, ty).filter(|_| length == 1 || ty.format().is_some()) else {
         return unknown("this operation on this type");
     };
@@ -72,7 +62,7 @@ pub(in crate::lower) fn atomic(cx: &mut Lowering) -> Outcome {
     if !matches!(place.space, Space::Global | Space::Shared | Space::Generic) {
         return unknown("this state space");
     }
-    let expected = if action == "cas" { cx.read(ty)? } else { Words::new() };
+    let expected = if action == Action::CompareSwap { cx.read(ty)? } else { Words::new() };
     let operand = cx.take()?;
     let (data, mut old) = (cx.read_packed(operand, ty, length)?, Words::new());
     for (index, part) in data.chunks(ty.words()).enumerate() {

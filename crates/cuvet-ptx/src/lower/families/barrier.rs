@@ -1,6 +1,6 @@
 //! Fences, and the barriers of a warp, a block and a cluster.
 
-use cuvet_ir::{BarrierKind, Op, Order, Proxy, Scope, Src, WarpOp};
+use cuvet_ir::{BarrierKind, Op, Order, Proxy, Scope, Space, Src, WarpOp};
 
 use crate::lower::context::Lowering;
 use crate::lower::{Outcome, unknown};
@@ -8,16 +8,21 @@ use crate::syntax::Type;
 
 pub(in crate::lower) fn fence(cx: &mut Lowering) -> Outcome {
     if cx.has("proxy") {
-        let proxy = cx.one_of(&[("alias", Proxy::Alias), ("async", Proxy::Async)])?;
-        // These narrow what the fence orders; ordering more is allowed.
-        cx.allow(&["global", "shared::cta", "shared::cluster"]);
-        cx.ir.effect(Op::ProxyFence(proxy), ());
-        return Ok(());
+        if cx.has("tensormap::generic") {
+            return super::tensor_map::fence(cx);
+        }
+        let proxy = cx.one_of(&[("alias", Proxy::Alias), ("async", Proxy::Async), ("async::generic", Proxy::Async)])?;
+        let space = Some(cx.state_space().space()).filter(|&space| space != Space::Generic);
+        cx.ir.effect(Op::ProxyFence(proxy, space), ());
+        // Only `async::generic` has an order, and is an ordinary fence too.
+        if !cx.has_modifier(&["acquire", "release"]) {
+            return Ok(());
+        }
     }
     let order = if cx.opcode == "membar" {
         Order::Sequential(cx.one_of(&[("cta", Scope::Block), ("gl", Scope::Device), ("sys", Scope::System)])?)
     } else {
-        // These narrow it too.
+        // These narrow what the fence orders; ordering more is allowed.
         cx.allow(&["mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
         let Some(scope) = cx.scope() else { return unknown("no scope") };
         cx.ordering().unwrap_or(Order::AcquireRelease)(scope)

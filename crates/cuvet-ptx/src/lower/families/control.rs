@@ -67,11 +67,8 @@ pub(in crate::lower) fn grid_dependency(cx: &mut Lowering) -> Outcome {
     Ok(())
 }
 
-/// `[number]`: advice on profiling or registers, neither of which the reference device has.
-pub(in crate::lower) fn advice(cx: &mut Lowering) -> Outcome {
-    cx.allow(match cx.opcode {
-        "pmevent" => &["mask"],
-        _ => &["inc", "dec", "sync", "aligned", "u32"],
-    });
-    cx.word_or(0).map(drop)
+/// `number`: counts an event for a profiler.
+pub(in crate::lower) fn pmevent(cx: &mut Lowering) -> Outcome {
+    cx.allow(&["mask"]);
+    cx.word().map(drop)
 }

@@ -140,7 +140,7 @@ pub(in crate::lower) fn change_sign(cx: &mut Lowering) -> Outcome {
     cx.write(d, ty, &value[..])
 }
 
-pub(super) fn extremum_op(max: bool, ty: Type) -> Pure {
+fn extremum_op(max: bool, ty: Type) -> Pure {
     match (max, ty.sign()) {
         (false, sign) if ty.packed => IntOp::MinHalves(sign).into(),
         (true, sign) if ty.packed => IntOp::MaxHalves(sign).into(),

@@ -68,7 +68,12 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn fragment(&mut self, element: Number, words: usize) -> Outcome<Words> {
-        let (operand, ty) = (self.take()?, register_type(element));
+        let operand = self.take()?;
+        self.fragment_of(operand, element, words)
+    }
+
+    pub(super) fn fragment_of(&mut self, operand: &Operand<'a>, element: Number, words: usize) -> Outcome<Words> {
+        let ty = register_type(element);
         self.read_packed(operand, ty, words / ty.words())
     }
 

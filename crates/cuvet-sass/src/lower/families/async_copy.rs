@@ -1,7 +1,7 @@
 //! `cp.async`. A copy is a load and a store whose agent is not the thread.
 
 use cuvet_ir::pure::{BitOp, IntOp};
-use cuvet_ir::{Access, Agent, AsyncOp, Op, Order, Sources, Space, Src};
+use cuvet_ir::{Access, Agent, AsyncOp, Op, Order, Queue, Sources, Space, Src};
 
 use super::memory::{CACHE_HINTS, Place};
 use crate::lower::context::Lowering;
@@ -12,7 +12,7 @@ fn by_copy(place: &Place, bytes: u8) -> Access {
 }
 
 pub(in crate::lower) fn ldgdepbar(cx: &mut Lowering) -> Outcome {
-    cx.ir.effect(Op::Async(AsyncOp::Commit), ());
+    cx.ir.effect(Op::Async(AsyncOp::Commit(Queue::Copies)), ());
     Ok(())
 }
 
@@ -21,8 +21,8 @@ pub(in crate::lower) fn ldgdepbar(cx: &mut Lowering) -> Outcome {
 pub(in crate::lower) fn depbar(cx: &mut Lowering) -> Outcome {
     if cx.has("LE") {
         let (is_first, pending) = (cx.name()? == "SB0", cx.integer()? as u32);
-        if is_first {
-            cx.ir.effect(Op::Async(AsyncOp::Wait { pending }), ());
+        for queue in [Queue::Copies, Queue::BulkCopies].into_iter().filter(|_| is_first) {
+            cx.ir.effect(Op::Async(AsyncOp::wait(queue, pending)), ());
         }
     }
     if cx.peek().is_some() {

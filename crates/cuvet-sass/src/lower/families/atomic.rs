@@ -1,8 +1,8 @@
 //! Atomic updates of global and shared memory.
 
 use cuvet_ir::float::{Extremum, Format, Mode, Test};
-use cuvet_ir::pure::{AtomicOp, BitOp, DoubleOp, HalfOp, IntOp, LongOp, Sign, SingleOp};
-use cuvet_ir::{Op, Order, Pure, Scope, Sources, Space, Src, Update};
+use cuvet_ir::pure::{AtomicOp, DoubleOp, HalfOp, IntOp, Sign, SingleOp};
+use cuvet_ir::{AtomicAction as Action, Op, Order, Pure, Scope, Sources, Space, Src, Update};
 
 use super::mbarrier::arrive_before_sm_90;
 use super::memory::Place;
@@ -12,20 +12,6 @@ use crate::lower::operands::{NO_PREDICATE, Words};
 use crate::lower::{Outcome, unknown};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Action {
-    Add,
-    Min,
-    Max,
-    Increment,
-    Decrement,
-    And,
-    Or,
-    Xor,
-    Exchange,
-    CompareSwap,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Element {
     /// Of this many words.
     Integer(Sign, usize),
@@ -33,7 +19,7 @@ enum Element {
     Float(Format),
 }
 
-const ACTIONS: &[(&str, Action)] = &[
+pub(super) const ACTIONS: &[(&str, Action)] = &[
     ("ADD", Action::Add),
     ("MIN", Action::Min),
     ("MAX", Action::Max),
@@ -64,40 +50,12 @@ const TYPES: &[(&str, (Element, usize))] = &[
     ("BF16x8", (Element::Float(Format::Bf16), 4)),
 ];
 
-fn integer_update(action: Action, sign: Sign, words: usize) -> Option<Pure> {
-    Some(match (action, words, sign) {
-        (Action::Add, 1, _) => IntOp::Add.into(),
-        (Action::Add, 2, _) => LongOp::Add.into(),
-        (Action::Min, 1, Sign::Signed) => IntOp::MinSigned.into(),
-        (Action::Min, 1, Sign::Unsigned) => IntOp::MinUnsigned.into(),
-        (Action::Min, 2, _) => LongOp::Min(sign).into(),
-        (Action::Max, 1, Sign::Signed) => IntOp::MaxSigned.into(),
-        (Action::Max, 1, Sign::Unsigned) => IntOp::MaxUnsigned.into(),
-        (Action::Max, 2, _) => LongOp::Max(sign).into(),
-        (Action::Increment, 1, Sign::Unsigned) => AtomicOp::Increment.into(),
-        (Action::Decrement, 1, Sign::Unsigned) => AtomicOp::Decrement.into(),
-        (Action::And, 1, _) => BitOp::And.into(),
-        (Action::And, 2, _) => AtomicOp::AndLong.into(),
-        (Action::Or, 1, _) => BitOp::Or.into(),
-        (Action::Or, 2, _) => AtomicOp::OrLong.into(),
-        (Action::Xor, 1, _) => BitOp::Xor.into(),
-        (Action::Xor, 2, _) => AtomicOp::XorLong.into(),
-        (Action::Exchange, 1, _) => AtomicOp::Exchange.into(),
-        (Action::Exchange, 2, _) => AtomicOp::ExchangeLong.into(),
-        (Action::Exchange, 4, _) => AtomicOp::ExchangeQuad.into(),
-        (Action::CompareSwap, 1, _) => AtomicOp::CompareSwap.into(),
-        (Action::CompareSwap, 2, _) => AtomicOp::CompareSwapLong.into(),
-        (Action::CompareSwap, 4, _) => AtomicOp::CompareSwapQuad.into(),
-        _ => return None,
-    })
-}
-
 /// Takes the modifiers of an update of one integer, and gives the operation and the integer's words.
 pub(super) fn integer_reduction(cx: &mut Lowering) -> Outcome<(Pure, usize)> {
     let action = cx.one_of(ACTIONS)?;
     let update = match cx.choice(TYPES).unwrap_or((Element::Integer(Sign::Unsigned, 1), 1)) {
         (Element::Integer(sign, words), _) if action != Action::CompareSwap => {
-            integer_update(action, sign, words).zip(Some(words))
+            action.on_integer(sign, words).zip(Some(words))
         }
         _ => None,
     };
@@ -142,7 +100,7 @@ impl Atomic {
     fn take(cx: &mut Lowering, action: Action) -> Outcome<Self> {
         let (element, elements) = cx.choice(TYPES).unwrap_or((Element::Integer(Sign::Unsigned, 1), 1));
         let (update, words) = match element {
-            Element::Integer(sign, words) => match integer_update(action, sign, words) {
+            Element::Integer(sign, words) => match action.on_integer(sign, words) {
                 Some(op) => (Update::everywhere(op), words),
                 None => return unknown("this operation on this type"),
             },

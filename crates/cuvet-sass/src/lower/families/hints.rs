@@ -1,7 +1,7 @@
 //! Instructions that wait for earlier ones or manage caches. Here each instruction completes before the next, and
 //! there are no caches, so they change no value.
 
-use cuvet_ir::{Op, Proxy};
+use cuvet_ir::{Op, Proxy, Space};
 
 use crate::lower::Outcome;
 use crate::lower::context::Lowering;
@@ -22,8 +22,9 @@ pub(in crate::lower) fn cctl(cx: &mut Lowering) -> Outcome {
 
 /// Orders ordinary accesses with those of the asynchronous units.
 pub(in crate::lower) fn fence(cx: &mut Lowering) -> Outcome {
-    cx.allow(&["VIEW", "ASYNC", "S", "G"]);
-    cx.ir.effect(Op::ProxyFence(Proxy::Async), ());
+    cx.allow(&["VIEW", "ASYNC"]);
+    let space = cx.choice(&[("S", Space::Shared), ("G", Space::Global)]);
+    cx.ir.effect(Op::ProxyFence(Proxy::Async, space), ());
     Ok(())
 }
 

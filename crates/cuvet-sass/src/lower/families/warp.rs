@@ -24,7 +24,7 @@ pub(in crate::lower) enum Group {
 }
 
 impl Lowering<'_> {
-    fn exchange(&mut self, op: WarpOp, results: usize, inputs: impl Sources) -> Words {
+    pub(super) fn exchange(&mut self, op: WarpOp, results: usize, inputs: impl Sources) -> Words {
         let Some(group) = self.group else { return self.ir.results(Op::Warp(op), results, inputs) };
         let mut members = self.hidden(MEMBERS).into();
         if group == Group::Exclusive {
