@@ -18,7 +18,7 @@ const MAX_INCONCLUSIVE: f64 = 0.02;
 
 #[derive(Clone, Copy)]
 enum Expect {
-    /// The program's own checks hold at this level.
+    /// The program's own checks hold at this level, and it prints the recording beside it, if there is one.
     Passes(&'static str),
     Verdict(&'static str),
     /// The executable alone, which has no line tables in its device code.
@@ -39,6 +39,8 @@ const CASES: &[(&str, &str, &[Expect])] = &[
     ("cub_block", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
     ("libcudacxx", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
     ("cutlass/products", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
+    ("cutlass/hopper", "nvcc@13.0", CLEAN_AT_BOTH_LEVELS),
+    ("cutlass/hopper_hasty", "nvcc@13.0", &[Expect::Verdict("source")]),
     ("kokkos/units_basics", "nvcc@12.4", BOTH_LEVELS),
     ("kokkos/units_patterns", "nvcc@12.4", BOTH_LEVELS),
     ("kokkos/clamp", "nvcc@12.4", &[Expect::Verdict("clean"), Expect::CleanWithoutSources]),
@@ -54,6 +56,7 @@ pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
             continue;
         }
         let request = request(name)?;
+        let recording = std::fs::read(request.sources[0].with_extension("expected")).ok();
         for &expect in expectations {
             let folder = tempfile::tempdir()?;
             let out = format!("--out={}", folder.path().display());
@@ -69,7 +72,7 @@ pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
             let output = Command::new(cuvet).args(action).args(["--with", toolchain]).args(&inputs).output()?;
             let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
             let holds = match expect {
-                Expect::Passes(_) => output.status.success(),
+                Expect::Passes(_) => output.status.success() && recording.as_ref().is_none_or(|text| *text == output.stdout),
                 Expect::Verdict(verdict) => report["verdict"] == verdict,
                 Expect::CleanWithoutSources => report["verdict"] == "clean",
                 Expect::Reduces(most) => report["instructions"].as_u64().is_some_and(|count| count <= most),
@@ -117,6 +120,9 @@ fn request(name: &str) -> Result<BuildRequest> {
         let cutlass = cutlass(&Home::from_env()?)?;
         request.include_dirs = ["include", "tools/util/include"].map(|part| cutlass.join(part)).into();
         request.flags = split_flags("-std=c++17 --expt-relaxed-constexpr -DNDEBUG")?;
+    }
+    if name.starts_with("cutlass/hopper") {
+        request.flags.extend(split_flags("-gencode=arch=compute_90a,code=[sm_90a,compute_90a] -lcuda")?);
     }
     if !name.starts_with("kokkos/") {
         return Ok(request);

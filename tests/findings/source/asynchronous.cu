@@ -113,13 +113,14 @@ template <Fault FAULT> __device__ void product(float *out) {
   __syncthreads();
   float d[4] = {};
   pin(d), begin_products();
-  multiply(d, descriptor(tile, 128, 256, 0), descriptor(tile + 512, 128, 256, 0));  //~ proxy-fence shared-race
+  multiply(d, descriptor(tile, 128, 256, 0), descriptor(tile + 512, 128, 256, 0));  //~ proxy-fence
   commit_products();
   __syncthreads();
-  if (FAULT == OVERWRITTEN) tile[threadIdx.x] = 0;
-  wait_for_products<FAULT == NOT_AWAITED>(), pin(d);
-  out[threadIdx.x] = d[0] + d[3];  //~ wgmma-wait uninitialized-shared
-  wait_for_products();
+  if (FAULT == OVERWRITTEN) tile[threadIdx.x] = 0;  //~ shared-race
+  wait_for_products<1>(), pin(d);
+  if (FAULT == NOT_AWAITED) out[threadIdx.x] = d[1];  //~ wgmma-wait
+  wait_for_products(), pin(d);
+  out[threadIdx.x] += d[0] + d[3];  //~ uninitialized-shared
 }
 
 template <Fault FAULT> __global__ void products(float *out) { product<FAULT>(out); }

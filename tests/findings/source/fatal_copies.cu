@@ -4,12 +4,13 @@
 #include "../../programs/hopper.h"
 #include "../common.h"
 
-__global__ void fetch(const __grid_constant__ CUtensorMap map, int x, int y, int bytes, int *out) {
+template <int X> __global__ void fetch(const __grid_constant__ CUtensorMap map, int y, int bytes, int *out) {
   __shared__ alignas(128) int tile[64];
   __shared__ Barrier full;
   if (threadIdx.x == 0) {
     full.init(1), full.expect(bytes);
-    load_tile(tile, &map, x, y, full);  //~ out-of-bounds invalid-bulk-copy
+    if (X == 0) load_tile(tile, &map, X, y, full);  //~ out-of-bounds
+    if (X != 0) load_tile(tile, &map, X, y, full);  //~ invalid-bulk-copy
   }
   __syncthreads();
   full.wait(0);  //~ deadlock
@@ -19,8 +20,8 @@ __global__ void fetch(const __grid_constant__ CUtensorMap map, int x, int y, int
 int main(int argc, char **argv) {
   const CUtensorMap map = map_of_words(counting<int>(32 * 6), 32, 8);
   int *out = zeros<int>(64);
-  RUN("overlong") fetch<<<1, 64>>>(map, 0, 4, 256, out);
-  RUN("unaligned") fetch<<<1, 64>>>(map, 1, 0, 256, out);
-  RUN("short") fetch<<<1, 64>>>(map, 0, 0, 512, out);
+  RUN("overlong") fetch<0><<<1, 64>>>(map, 4, 256, out);
+  RUN("unaligned") fetch<1><<<1, 64>>>(map, 0, 256, out);
+  RUN("short") fetch<0><<<1, 64>>>(map, 0, 512, out);
   cudaDeviceSynchronize();
 }

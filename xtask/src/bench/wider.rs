@@ -32,3 +32,14 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     let rows = PROGRAMS.into_iter().map(|(title, program, arguments)| (title, ratios(program, arguments)));
     table(&["ptx / C++", "sass / C++", "sanitize / ptx"], rows)
 }
+
+/// The time of a `wgmma` over that of the `mma` instructions which make the same sums.
+pub(super) fn products(bench: &Bench) -> Result<()> {
+    let best = |mode, instruction: &str| {
+        let arguments = ["--flags=-gencode=arch=compute_90a,code=[sm_90a,compute_90a]", "--", instruction];
+        let time = |_| figure(&succeed(bench.cuvet(mode, "wider/products").args(arguments))?, "kernel_seconds");
+        (0..REPEATS).map(time).try_fold(f64::MAX, |best, time| time.map(|time| best.min(time)))
+    };
+    let ratios = [PTX, SASS, SANITIZE].into_iter().map(|mode| Ok(best(mode, "wgmma")? / best(mode, "mma")?)).collect();
+    table(&["ptx", "sass", "sanitize"], [("wgmma / mma", ratios)].into_iter())
+}

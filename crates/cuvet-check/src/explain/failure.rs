@@ -135,8 +135,10 @@ fn add_waiters(finding: &mut Finding, job: Job, code: &LoweredKernel, waiters: &
             WaitKind::Spinning => "for memory that nothing writes".into(),
         };
         let waiting = format!("{} waiting {what}", count(waiter.threads, "thread"));
-        let location = job.variants.locations(code, &waiter.site).into_iter().next();
-        finding.locations.extend(location.map(|location| location.with_label(&waiting)));
+        let mut locations = job.variants.locations(code, &waiter.site).into_iter();
+        finding.locations.extend(locations.next().map(|location| location.with_label(&waiting)));
+        // A wait for an mbarrier is nearly always in a small function, and only its caller says which wait it is.
+        finding.locations.extend(locations.filter(|_| matches!(waiter.kind, WaitKind::Mbarrier { .. })));
         finding.notes.push(format!("{waiting}, the first being {}", job.who(waiter.site.thread)));
         if let WaitKind::Mbarrier { word, .. } = waiter.kind {
             finding.notes.push(asynchronous::missing(word));

@@ -16,15 +16,17 @@ use super::cluster::Cluster;
 use super::cycle::Cycle;
 use super::queue::WorkQueue;
 use super::quiet::Member;
-use crate::Unfinished;
 use crate::outcome::Stop;
 use crate::state::{Env, Group, Scratch, digest_of};
+use crate::{Unfinished, WaitKind};
 
 /// A shorter launch is over before another thread could help.
 const HELP_AFTER: Duration = Duration::from_micros(200);
 /// After waiting this long, a worker naps between turns.
 const NAP_AFTER: Duration = Duration::from_millis(50);
 const NAP: Duration = Duration::from_micros(50);
+/// Only a cluster's own threads can end a wait for an mbarrier, so that needs no more time than it takes to see it repeat.
+const MBARRIER_TIMEOUT: Duration = Duration::from_millis(200);
 
 struct Worker<'a, 'launch> {
     run: &'a RunState<'launch>,
@@ -48,6 +50,8 @@ struct Idle {
     progress: u64,
     /// A digest of all registers, taken halfway through the wait.
     state: Option<u64>,
+    /// Whether the registers were seen to change, as in a loop that gives up after so many tries.
+    is_counting: bool,
 }
 
 /// How much of its time, or of its spin limit, a wait has used up.
@@ -240,17 +244,22 @@ impl Worker<'_, '_> {
         queue.has_idler.store(true, Relaxed);
         let progress = queue.progress.load(Relaxed);
         let steps = self.scratch.steps;
-        let mut idle = self.idle.take().unwrap_or_else(|| Idle { since: Instant::now(), steps, progress, state: None });
+        let mut idle = self.idle.take().unwrap_or_else(|| Idle { since: Instant::now(), steps, progress, state: None, is_counting: false });
         let has_polled_host = self.groups().any(Group::has_polled_host);
         let awaits_host = has_polled_host && run.schedule.spin_limit.is_none() && !matches!(run.view, View::Overlay(_));
         // The host may take any time to answer.
         if idle.progress != progress || awaits_host && idle.since.elapsed() > NAP_AFTER * 2 {
             let now = Instant::now();
             let since = now.checked_sub(idle.since.elapsed().min(NAP_AFTER)).unwrap_or(now);
-            idle = Idle { since, steps, progress, state: None };
+            idle = Idle { since, steps, progress, state: None, is_counting: false };
         }
+        let is_brief = run.schedule.spin_limit.is_none()
+            && !idle.is_counting
+            && idle.since.elapsed() > MBARRIER_TIMEOUT / 2
+            && self.only_awaits_mbarriers();
         let used = match run.schedule.spin_limit {
             Some(limit) => self.wait_by_steps(&idle, limit.saturating_mul(1 + u64::from(run.schedule.external_delay))),
+            None if is_brief => wait_by_clock(&idle, run.schedule.timeout.min(MBARRIER_TIMEOUT)),
             None => wait_by_clock(&idle, run.schedule.timeout),
         };
         if used >= Used::Half && idle.state.is_none() {
@@ -258,6 +267,8 @@ impl Worker<'_, '_> {
                 return true;
             }
             idle.state = Some(self.digest(Group::whole_state));
+        } else if used == Used::All && is_brief && idle.state != Some(self.digest(Group::whole_state)) {
+            (idle.state, idle.is_counting) = (None, true);
         } else if used == Used::All && self.deliver() {
             return true;
         } else if used == Used::All || queue.is_stuck.load(Relaxed) {
@@ -270,6 +281,12 @@ impl Worker<'_, '_> {
         }
         self.idle = Some(idle);
         true
+    }
+
+    fn only_awaits_mbarriers(&mut self) -> bool {
+        let run = self.run;
+        !self.groups().any(|group| group.threads.watchdog.polled_global)
+            && self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).all(|one| one.kind != WaitKind::Spinning)
     }
 
     fn wait_by_steps(&self, idle: &Idle, limit: u64) -> Used {

@@ -28,6 +28,7 @@ pub(crate) struct Watchdog {
     pub(crate) writes: u64,
     pub(crate) global_stores: u64,
     pub(crate) polled_host: bool,
+    pub(crate) polled_global: bool,
     /// For each warp, the shared address of its last poll, if that could be of an mbarrier.
     pub(crate) polled_barriers: [Option<u32>; WARPS],
     /// The last counter that it added to, in a grid that does not fit. Polls of that wait for blocks, not the host.

@@ -7,6 +7,7 @@ use cuvet_ir::bulk::{ElementType, GRANULE, TensorMap, Traversal};
 
 use super::arguments::{Argument, Arguments};
 use super::prelude::*;
+use crate::device::Intent;
 
 calls! {
     Context {
@@ -78,6 +79,7 @@ fn require_address(address: u64, alignment: u64) -> Result {
 fn describe(call: &Call, tensor: &Tensor, layout: &Layout, lowest_rank: u32) -> Result<TensorMap> {
     let (&Tensor { rank, address, .. }, &Layout { interleave, swizzle, l2_promotion, fill, .. }) = (tensor, layout);
     let sm = call.gpu().sm;
+    call.intent.set(Intent::Describe);
     require!(sm >= 90, NOT_SUPPORTED, "tensor maps need sm_90");
     if sm >= 100 && ((13..16).contains(&tensor.element) || (4..7).contains(&swizzle)) {
         return Err(Failure::Unsupported("a tensor map with a packed type or a swizzle of sm_100".into()));

@@ -24,6 +24,8 @@ pub(crate) enum Intent {
     },
     /// The call is a step towards memory that the program can use.
     Allocate,
+    /// The call makes a tensor map, which only a kernel can use.
+    Describe,
     Synchronize,
     /// With the kernels that were launched into the capture.
     EndCapture(BTreeSet<u64>),
@@ -113,6 +115,8 @@ impl Failed {
             _ if !self.loses_work() && next.return_address == self.attempt.return_address => {
                 return if has_succeeded { Outcome::Recovered } else { Outcome::Open };
             }
+            (Intent::Describe, Intent::Launch(_)) => self.is_missed = true,
+            (Intent::Describe, _) => {}
             _ => return Outcome::Closed,
         }
         Outcome::Open
@@ -164,7 +168,8 @@ impl Failed {
         if !self.loses_work() {
             // Memory that the program has failed to get is an error wherever it is used.
             let lacks_memory = self.error == CudaError::MEMORY_ALLOCATION || self.attempt.intent == Intent::Allocate;
-            return self.is_checked || self.is_printed || lacks_memory;
+            let is_unused = self.attempt.intent == Intent::Describe && !self.is_missed;
+            return self.is_checked || self.is_printed || lacks_memory || is_unused;
         }
         self.is_replaced || (self.is_checked && !self.is_printed && !self.is_missed && self.lost_kernels.is_empty())
     }

@@ -226,13 +226,13 @@ impl TensorMap {
         words
     }
 
-    /// `None` if a field holds no value that a map can have.
+    /// `None` if all is zero, or a field holds no value that a map can have.
     pub fn decode(words: &[u32; Self::USED_WORDS]) -> Option<Self> {
         let get = |field: Field| (words[field.word as usize] & field.mask()) >> field.shift;
         let wide = |[low, high]: [Field; 2]| u64::from(get(low)) | u64::from(get(high)) << 32;
         let (rank, is_im2col) = (get(Field::RANK) as usize + 1, get(Field::IM2COL) == 1);
         let (lowest, interleave) = (if is_im2col { 3 } else { 1 }, get(Field::INTERLEAVE));
-        if !(lowest..=Self::MAX_RANK).contains(&rank) || interleave > 2 || interleave > 0 && rank < 3 {
+        if *words == [0; _] || !(lowest..=Self::MAX_RANK).contains(&rank) || interleave > 2 || interleave > 0 && rank < 3 {
             return None;
         }
         let count =

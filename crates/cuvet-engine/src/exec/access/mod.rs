@@ -51,6 +51,7 @@ impl StepContext<'_, '_> {
         }
         read(self)?;
         self.threads.watchdog.polled(addresses.rotate_left(31) ^ digest(self, &step.dst));
+        self.threads.watchdog.polled_global |= spot.space == Space::Global;
         if spot.space == Space::Global && self.threads.watchdog.counter != Some(spot.address) {
             let region = self.regions.find(self.env.run.view, spot.address);
             self.threads.watchdog.polled_host |=

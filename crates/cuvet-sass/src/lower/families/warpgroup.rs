@@ -1,7 +1,7 @@
 //! The instructions of a warpgroup: its matrix products, their waits, and its share of the registers.
 
 use cuvet_ir::float::Format;
-use cuvet_ir::matrix::{Mma, WarpgroupMma};
+use cuvet_ir::matrix::{Mma, WarpgroupMma, width};
 use cuvet_ir::pure::{Integer, Sign};
 use cuvet_ir::{AsyncOp, Number, Op, Queue, Src};
 
@@ -75,7 +75,8 @@ pub(in crate::lower) fn product(cx: &mut Lowering) -> Outcome {
     }
     let (c, adds) = (cx.take()?, cx.optional_condition()?);
     inputs.extend([cx.truth(adds), if part.sparse.is_some() { cx.word()? } else { Src::ZERO }]);
-    if part.sparse.is_some() {
+    // The metadata of 8-bit elements takes all four lanes, which leaves nothing to select.
+    if part.sparse.is_some() && width(a) > 8 {
         mma.part.sparse = Some(cx.small_integer(3)?);
     }
     if !mma.is_valid() {
