@@ -72,7 +72,9 @@ pub(crate) fn run(cuvet: &Path, filters: &[String]) -> Result<()> {
             let output = Command::new(cuvet).args(action).args(["--with", toolchain]).args(&inputs).output()?;
             let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
             let holds = match expect {
-                Expect::Passes(_) => output.status.success() && recording.as_ref().is_none_or(|text| *text == output.stdout),
+                Expect::Passes(_) => {
+                    output.status.success() && recording.as_ref().is_none_or(|text| *text == output.stdout)
+                }
                 Expect::Verdict(verdict) => report["verdict"] == verdict,
                 Expect::CleanWithoutSources => report["verdict"] == "clean",
                 Expect::Reduces(most) => report["instructions"].as_u64().is_some_and(|count| count <= most),

@@ -4,12 +4,14 @@
 mod lines;
 mod names;
 mod ownership;
+mod script;
 mod source;
 mod types;
 
 pub use lines::{Binary, CallSite, Frame, LineLender, SourceLine};
 pub use names::{has_identifier, is_generated, may_take_closures, portable_name, short_name, unqualified_name};
 pub use ownership::{Namespaces, Owner, Ownership, is_in_toolchain};
+pub use script::{is_installed, script_line};
 pub use source::{AsmStatement, Parameter, SourceFile};
 pub use types::{Clash, Definitions, PassedAs, Repack, SharedType, Types};
 

@@ -10,6 +10,7 @@ use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol, ReadCache, Symbo
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::script::is_in_python_package;
 use crate::{is_in_toolchain, portable_name};
 
 /// The stack of a call. It outlives the process, but the program's files must still be there when it is resolved.
@@ -19,6 +20,8 @@ pub struct CallSite {
     frames: Arc<[Frame]>,
     /// For a call in device code. `frames` are then those of the host's call that led to it.
     in_kernel: Option<KernelCall>,
+    /// The Python line that led to it.
+    script: Option<Arc<SourceLine>>,
 }
 
 type FindLine = dyn Fn() -> Option<SourceLine> + Send + Sync;
@@ -111,12 +114,25 @@ struct Tables {
 
 impl CallSite {
     pub fn new(frames: impl IntoIterator<Item = Frame>) -> Self {
-        Self { frames: frames.into_iter().collect(), in_kernel: None }
+        Self { frames: frames.into_iter().collect(), in_kernel: None, script: None }
+    }
+
+    pub fn in_script(self, line: Option<SourceLine>) -> Self {
+        Self { script: line.map(Arc::new), ..self }
+    }
+
+    pub fn script_line(&self) -> Option<&SourceLine> {
+        self.script.as_deref()
+    }
+
+    /// Whether a Python interpreter has made the call, or one of its packages.
+    pub fn is_in_python(&self) -> bool {
+        self.script.is_some() || self.frames.iter().any(|frame| frame.binary.is_python())
     }
 
     /// A call in the kernel that this one launched. `key` tells it from the other calls in device code.
     pub fn in_kernel(&self, key: u64, line: impl Fn() -> Option<SourceLine> + Send + Sync + 'static) -> Self {
-        Self { frames: self.frames.clone(), in_kernel: Some(KernelCall { key, line: Arc::new(line) }) }
+        Self { in_kernel: Some(KernelCall { key, line: Arc::new(line) }), ..self.clone() }
     }
 
     /// Each line that led to the call and is not in a toolkit header or the compiler's launch stub, innermost first.
@@ -125,7 +141,8 @@ impl CallSite {
         // An interpreter's own lines say nothing about the script.
         let frames = self.frames.iter().take_while(|frame| !frame.binary.is_python());
         let in_kernel = self.in_kernel.iter().filter_map(|call| (call.line)());
-        in_kernel.chain(frames.flat_map(Frame::lines)).filter(|line| !is_in_toolchain(&line.file))
+        let is_users = |line: &SourceLine| !is_in_toolchain(&line.file) && !is_in_python_package(&line.file);
+        in_kernel.chain(frames.flat_map(Frame::lines)).filter(is_users).chain(self.script_line().cloned())
     }
 
     /// Whether the lines end in a function of no namespace. One that is in a namespace may be a library's, whose
@@ -226,7 +243,7 @@ impl Binary {
         name.trim_start_matches("lib")
             .strip_prefix("python")
             .is_some_and(|rest| rest.is_empty() || rest.starts_with('3'))
-            || self.path.iter().any(|part| part == "site-packages" || part == "dist-packages")
+            || is_in_python_package(&self.path)
     }
 }
 

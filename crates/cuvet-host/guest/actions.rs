@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::connection::Thread;
 use crate::protocol::{Mailbox, action, notice, syscall};
-use crate::{c, faults, interpose, io};
+use crate::{c, faults, interpose, io, script};
 
 const BACKTRACE_FRAMES: i32 = 96;
 
@@ -34,6 +34,7 @@ pub(crate) unsafe fn perform(action: u32, mailbox: &Mailbox) -> u64 {
                 copy as u64
             }
             action::BACKTRACE => c::backtrace(data, BACKTRACE_FRAMES) as u64,
+            action::SCRIPT_STACK => script::stack(data),
             action::START_AGENT => c::pthread_create(&mut 0, 0, agent, 0) as u64,
             action::PROTECT => {
                 let changes = (0..word(0) as usize).map(|index| data.cast::<[u64; 3]>().add(index).read_unaligned());

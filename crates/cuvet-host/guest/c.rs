@@ -27,6 +27,7 @@ pub(crate) const MAP_SHARED: c_int = 1;
 pub(crate) const RTLD_LAZY: c_int = 1;
 pub(crate) const RTLD_NEXT: usize = usize::MAX;
 pub(crate) const SYS_MPROTECT: u64 = 10;
+pub(crate) const SYS_PREAD: u64 = 17;
 pub(crate) const SYS_SENDTO: u64 = 44;
 pub(crate) const EINTR: c_int = 4;
 pub(crate) const EFAULT: c_int = 14;

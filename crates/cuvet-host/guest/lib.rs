@@ -13,6 +13,7 @@ mod io;
 mod moves;
 #[allow(dead_code, reason = "parts are for the host")]
 mod protocol;
+mod script;
 mod signals;
 mod static_runtime;
 

@@ -95,7 +95,12 @@ pub(crate) mod action {
     pub(crate) const WATCH_FREE: u32 = 11;
     /// Give the address of the value of the environment variable whose name is in the data, or 0.
     pub(crate) const FIND_VARIABLE: u32 = 12;
+    /// Put the thread's Python traceback in the data, and give its length or [`super::NO_SCRIPT`].
+    pub(crate) const SCRIPT_STACK: u32 = 20;
 }
+
+/// The process is no Python interpreter that shows its stack.
+pub(crate) const NO_SCRIPT: u64 = 1 << 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {

@@ -34,13 +34,16 @@ impl Report {
     }
 
     fn last_line(&self, colour: bool) -> String {
-        let Coverage { seen, checked, at_source_level, partly_at_source_level, on_gpu, uncompared_bytes } =
+        let Coverage { seen, checked, sass_only, at_source_level, partly_at_source_level, on_gpu, uncompared_bytes } =
             self.coverage;
         let mut counts = match checked < seen {
             true => format!("{checked} of {} checked", launches(seen)),
             false => format!("{} checked", launches(checked)),
         };
-        if at_source_level < checked {
+        if sass_only > 0 {
+            counts += &format!(", {sass_only} of packages as SASS alone");
+        }
+        if at_source_level + sass_only < checked {
             counts += &format!(", {at_source_level} at the source level");
         }
         if partly_at_source_level > 0 {

@@ -47,8 +47,11 @@ impl Serialize for Verdict {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
     pub seen: u64,
-    /// At both the PTX and the SASS level.
+    /// At both the PTX and the SASS level, or as `sass_only`.
     pub checked: u64,
+    /// Of kernels that an installed package ships with no PTX. The sanitizers have run on their SASS.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sass_only: u64,
     pub at_source_level: u64,
     /// Too large for the source level, which ran some of their blocks.
     pub partly_at_source_level: u64,
@@ -155,6 +158,7 @@ impl Report {
         let (ours, theirs) = (&mut self.coverage, part.coverage);
         ours.seen += theirs.seen;
         ours.checked += theirs.checked;
+        ours.sass_only += theirs.sass_only;
         ours.at_source_level += theirs.at_source_level;
         ours.partly_at_source_level += theirs.partly_at_source_level;
         ours.on_gpu += theirs.on_gpu;

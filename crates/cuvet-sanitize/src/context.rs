@@ -31,12 +31,14 @@ pub trait Lines: Send + Sync {
     }
 }
 
-/// One launch, in one variant of PTX.
+/// One launch, in one variant of PTX or as SASS.
 pub struct LaunchContext<'a> {
     pub launch: &'a Launch,
     pub kernel: &'a Kernel,
-    /// What the kernel was lowered from.
+    /// What the kernel was lowered from. There is nothing for SASS.
     pub modules: &'a [Arc<cuvet_ptx::Module>],
+    /// ptxas drops what it knows a warp not to need, such as `__syncwarp()`, so some errors cannot be seen in its code.
+    pub is_sass: bool,
     /// As a report gives it.
     pub name: &'a str,
     pub lines: Arc<dyn Lines>,

@@ -140,7 +140,12 @@ impl LaunchContext<'_> {
         all.filter(|one| !one.in_toolchain).find(|one| namespaces_of(one).hold(&self.launch.kernel, true))
     }
 
-    /// Whether the kernel itself is that of a library which suppresses `rule`. The finding is then counted.
+    /// Whether the kernel itself is that of a library which suppresses `rule`.
+    pub(crate) fn kernel_suppresses(&self, rule: Rule) -> bool {
+        self.kernels_library().is_some_and(|library| library.suppresses(rule))
+    }
+
+    /// The same, for a finding, which is then counted.
     pub(crate) fn suppress_in_kernel(&self, rule: Rule) -> bool {
         let library = self.kernels_library().filter(|library| library.suppresses(rule));
         library.inspect(|library| self.tally.suppress(&library.name, rule, &Location::new("", 0))).is_some()

@@ -16,8 +16,13 @@ use timing::Bench;
 type Part = fn(&Bench) -> Result<()>;
 
 /// What there is beside the columns of the kernels' table.
-const PARTS: [(&str, Part); 5] =
-    [("wider", wider::run), ("products", wider::products), ("waits", waits::run), ("scaling", scaling::growth), ("memory", scaling::sanitizers)];
+const PARTS: [(&str, Part); 5] = [
+    ("wider", wider::run),
+    ("products", wider::products),
+    ("waits", waits::run),
+    ("scaling", scaling::growth),
+    ("memory", scaling::sanitizers),
+];
 
 pub(crate) fn run(cuvet: &Path, modes: &[String]) -> Result<()> {
     ensure!(cuvet.is_file(), "there is no {}; build it, or name another with --cuvet", cuvet.display());

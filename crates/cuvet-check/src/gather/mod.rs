@@ -151,6 +151,12 @@ impl<'a> Case<'a> {
         uninitialized
     }
 
+    /// For a kernel that has no PTX. Only the slow sanitizers are run, and it gives what [`Case::gather`] does.
+    pub(crate) fn gather_errors(&mut self, suspicions: &Suspicions) -> Unwritten {
+        self.try_recording();
+        self.follow_suspicions(suspicions)
+    }
+
     fn note_silences(&mut self) {
         let evidence = &mut self.evidence;
         evidence.are_errors_silenced = self.job.silences(evidence.ptx_errors.iter().chain(&evidence.source_errors));

@@ -45,6 +45,7 @@ pub(crate) fn with_context<R>(job: Job, code: &Arc<LoweredKernel>, act: impl FnO
         launch: job.launch,
         kernel: &code.kernel,
         modules: code.binding.as_ref().map_or(&[], |binding| &binding.modules),
+        is_sass: code.variant.is_sass(),
         name: &code.shown_name,
         lines: Arc::new(LinesOf(job.variants.clone(), code.clone())),
         shadow: job.shadow,

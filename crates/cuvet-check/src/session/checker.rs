@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::copies::Copies;
 use super::journal::When;
-use super::{Device, Level, runner};
+use super::{Device, Level, runner, sass_only};
 use crate::blame::Blame;
 use crate::compare::RunResult;
 use crate::conclude::{add_once, conclude};
@@ -25,7 +25,7 @@ use crate::gather::{self, Budget, Case, Features};
 use crate::job::{Job, seen_by_program};
 use crate::replay::Replayer;
 use crate::saved_launch::SavedLaunch;
-use crate::variants::Variant;
+use crate::variants::{Unavailable, Variant};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Task {
@@ -65,6 +65,7 @@ impl Backend for Checker {
                 runner::run(job, Level::Ptx, self.device.settings.threads, &mut report)
             };
             explain::name_parent(job, &mut report);
+            self.device.python.follow(launch, &mut report);
             self.device.journal.add(When::at(launch), report);
             seen
         })
@@ -135,6 +136,9 @@ impl Checker {
         report.coverage.seen = 1;
         let ptx = match job.code(Variant::Ptx) {
             Ok(ptx) => ptx,
+            Err(why @ Unavailable::NoPtx(_)) if let Ok(sass) = job.code(Variant::Sass) => {
+                return sass_only::examine(job, &sass, threads, &why, report);
+            }
             Err(why) => {
                 let gap = Gap::new(Reason::Unavailable, format!("the PTX of {}", job.name()), why.to_string());
                 give_up(job, gap.at(job.launch_location()), report);
@@ -227,7 +231,7 @@ impl Checker {
 }
 
 /// Later launches can still be checked, though it is no longer known which bytes are written.
-fn give_up(job: Job, gap: Gap, report: &mut Report) {
+pub(super) fn give_up(job: Job, gap: Gap, report: &mut Report) {
     report.levels.ptx = LevelStatus::Incomplete;
     report.push_gap(gap);
     job.shadow.lose_track();

@@ -9,7 +9,9 @@ mod copies;
 mod harness;
 mod journal;
 mod progress;
+mod python;
 mod runner;
+mod sass_only;
 mod settings;
 
 use std::ffi::OsString;
@@ -33,6 +35,7 @@ use self::command::{Prepared, faults_in_build};
 pub use self::harness::{Harness, UncheckedRun};
 use self::journal::{Journal, When};
 pub use self::progress::Progress;
+use self::python::{Hook, Python};
 use self::runner::Runner;
 pub use self::settings::{LaunchHook, Settings};
 use crate::definitions::compare_definitions;
@@ -101,6 +104,7 @@ struct Device {
     journal: Journal,
     settings: Settings,
     progress: Progress,
+    python: Python,
     /// The first part of the user's own build for which a compiler was blamed.
     miscompiled: OnceLock<Arc<Project>>,
 }
@@ -122,6 +126,7 @@ impl Device {
             journal: Journal::default(),
             settings,
             progress,
+            python: Python::default(),
             miscompiled: OnceLock::new(),
         }
     }
@@ -286,7 +291,13 @@ impl Session {
         }
         options.runtime_version =
             project.makes_program().then(|| project.toolchain().ok()?.runtime_version()).flatten();
+        let hook = (!project.makes_program())
+            .then(|| Hook::install(project.home(), &mut command, task.is_some()))
+            .transpose()?;
         let ending = cuvet_host::serve(command, options, backend)?;
+        for note in hook.iter().filter(|_| task.is_some()).flat_map(|hook| self.device.python.notes(hook)) {
+            journal.finding(When::END, note);
+        }
         if self.device.settings.is_out_of_time() {
             journal.gap(When::END, explain::out_of_time());
         } else if ending.killed > 0 {

@@ -35,6 +35,7 @@ impl Backend for Runner {
             let level = if stands_in { Level::Sass } else { self.level };
             let seen = run(job, level, self.device.settings.threads, &mut report);
             explain::name_parent(job, &mut report);
+            self.device.python.follow(launch, &mut report);
             self.device.journal.add(When::at(launch), report);
             // A test suite can go on to its next test. A check cannot, since it would blame what follows.
             LaunchOutcome { is_recoverable: seen.is_recoverable || seen.error == refused().error, ..seen }

@@ -244,7 +244,13 @@ impl Worker<'_, '_> {
         queue.has_idler.store(true, Relaxed);
         let progress = queue.progress.load(Relaxed);
         let steps = self.scratch.steps;
-        let mut idle = self.idle.take().unwrap_or_else(|| Idle { since: Instant::now(), steps, progress, state: None, is_counting: false });
+        let mut idle = self.idle.take().unwrap_or_else(|| Idle {
+            since: Instant::now(),
+            steps,
+            progress,
+            state: None,
+            is_counting: false,
+        });
         let has_polled_host = self.groups().any(Group::has_polled_host);
         let awaits_host = has_polled_host && run.schedule.spin_limit.is_none() && !matches!(run.view, View::Overlay(_));
         // The host may take any time to answer.
@@ -286,7 +292,11 @@ impl Worker<'_, '_> {
     fn only_awaits_mbarriers(&mut self) -> bool {
         let run = self.run;
         !self.groups().any(|group| group.threads.watchdog.polled_global)
-            && self.resident.iter_mut().flat_map(|cluster| cluster.waiters(run)).all(|one| one.kind != WaitKind::Spinning)
+            && self
+                .resident
+                .iter_mut()
+                .flat_map(|cluster| cluster.waiters(run))
+                .all(|one| one.kind != WaitKind::Spinning)
     }
 
     fn wait_by_steps(&self, idle: &Idle, limit: u64) -> Used {

@@ -37,6 +37,15 @@ calls! {
         cudaSetDeviceFlags => set_flags,
         cudaDeviceReset | cudaThreadExit => reset,
     }
+    Driver {
+        // The report says why a call has failed, so the driver's log stays empty.
+        cudaLogsRegisterCallback | cuLogsRegisterCallback => |call: &Call, _: u64, _: u64, handle: Pointer<u64>| {
+            call.write_unless_null(handle, 1)
+        },
+        cudaLogsUnregisterCallback | cuLogsUnregisterCallback => |_: &Call| Ok(()),
+        cudaLogsCurrent | cuLogsCurrent => |call: &Call, place: Pointer<u32>| call.write(place, 0),
+        cudaLogsDumpToMemory | cuLogsDumpToMemory => |call: &Call, _: u64, _: u64, size: Pointer<u64>| call.write(size, 0),
+    }
     Context {
         cudaDeviceSynchronize | cudaThreadSynchronize => synchronize,
         // There is no profiler or cache for these to act on.

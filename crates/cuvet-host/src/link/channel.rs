@@ -150,6 +150,14 @@ impl Channel {
         if self.act(action::START_AGENT, &[])? == 0 { Ok(()) } else { Err(Gone) }
     }
 
+    /// `None` unless the guest is a Python interpreter.
+    pub(super) fn script_stack(&self) -> Option<String> {
+        let length = self.act(action::SCRIPT_STACK, &[]).ok().filter(|&length| length != crate::protocol::NO_SCRIPT)?;
+        let mut bytes = vec![0; length.min(DATA_BYTES as u64) as usize];
+        self.take_data(&mut bytes);
+        Some(String::from_utf8_lossy(&bytes).into())
+    }
+
     pub(super) fn backtrace(&self) -> Result<Vec<u64>, Gone> {
         let count = self.act(action::BACKTRACE, &[])?.min(DATA_BYTES as u64 / 8);
         let mut bytes = vec![0; count as usize * 8];

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cuvet_debuginfo::{Binary, CallSite, Frame, LineLender};
+use cuvet_debuginfo::{Binary, CallSite, Frame, LineLender, script_line};
 use rustc_hash::FxHashMap;
 
 use super::{Channel, Link};
@@ -95,6 +95,8 @@ pub(crate) struct Stacks {
     binaries: FxHashMap<PathBuf, Arc<Binary>>,
     places: FxHashMap<u64, Place>,
     lender: Option<Arc<dyn LineLender>>,
+    /// Whether the process has been found not to be a Python interpreter.
+    is_native: bool,
 }
 
 impl Stacks {
@@ -115,7 +117,7 @@ impl Stacks {
             Place::UsersOwn(site) => return site.clone(),
             Place::NeedsStack(calls) => std::mem::replace(calls, calls.saturating_add(1)),
         };
-        if calls == STACKS_BEFORE_LOOKING {
+        if calls == STACKS_BEFORE_LOOKING && self.is_native {
             let site = self.locate(&channel.link, &[innermost]);
             if site.is_surely_users() {
                 self.places.insert(innermost, Place::UsersOwn(site.clone()));
@@ -125,7 +127,9 @@ impl Stacks {
         let stack = channel.backtrace().unwrap_or_default();
         let callers = stack.into_iter().skip_while(|&address| address != return_address).skip(1);
         let addresses: Vec<_> = configured_at.into_iter().chain([return_address]).chain(callers).collect();
-        self.locate(&channel.link, &addresses)
+        let traceback = (!self.is_native).then(|| channel.script_stack()).flatten();
+        self.is_native = traceback.is_none();
+        self.locate(&channel.link, &addresses).in_script(traceback.as_deref().and_then(script_line))
     }
 
     /// The site of an instruction that has faulted.

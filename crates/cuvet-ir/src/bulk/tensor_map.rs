@@ -232,7 +232,11 @@ impl TensorMap {
         let wide = |[low, high]: [Field; 2]| u64::from(get(low)) | u64::from(get(high)) << 32;
         let (rank, is_im2col) = (get(Field::RANK) as usize + 1, get(Field::IM2COL) == 1);
         let (lowest, interleave) = (if is_im2col { 3 } else { 1 }, get(Field::INTERLEAVE));
-        if *words == [0; _] || !(lowest..=Self::MAX_RANK).contains(&rank) || interleave > 2 || interleave > 0 && rank < 3 {
+        if *words == [0; _]
+            || !(lowest..=Self::MAX_RANK).contains(&rank)
+            || interleave > 2
+            || interleave > 0 && rank < 3
+        {
             return None;
         }
         let count =

@@ -242,8 +242,10 @@ impl Step<'_, '_, '_, '_> {
     }
 
     fn never_written(&mut self, reg: Reg, lanes: Mask) -> Meta {
-        // A temporary is only used where it was written.
-        let Some(variable) = self.function.variable_of(reg) else { return CLEAN };
+        // A temporary is only used where it was written, and ptxas reads registers whose values do not matter.
+        let Some(variable) = self.function.variable_of(reg).filter(|_| !self.initcheck.context.is_sass) else {
+            return CLEAN;
+        };
         let uninitialized = match (variable.kind, variable.role) {
             (ValueKind::Predicate, _) => 1,
             (_, VariableRole::Register { bits: 16, .. }) => 0xffff,

@@ -20,7 +20,7 @@ use cuvet_device::Launch;
 use cuvet_engine::{CodePoint, InstrContext, Mask, Observer};
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, is_shared, window_of};
 use cuvet_ir::{Access, Agent, BarrierKind, Function, Instr, Op, Order, Space};
-use cuvet_report::{Finding, Limit};
+use cuvet_report::{Finding, Limit, Rule};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -80,6 +80,9 @@ pub fn find_races<E>(
     is_restrict: impl Fn(usize) -> bool,
     mut replay: impl FnMut(&dyn Observer) -> Result<bool, E>,
 ) -> Result<Races, E> {
+    if context.is_sass && (!has_only_barriers(context) || context.kernel_suppresses(Rule::GlobalRace)) {
+        return Ok(Races::default());
+    }
     let words = (search == Search::Exhaustive).then(Mutex::default);
     let (log, mut restrict) = (Log::default(), RestrictCheck::new(context, is_restrict));
     let mut batches = suspicions.races.batches(context.limits()).peekable();
@@ -99,6 +102,16 @@ pub fn find_races<E>(
         ending?;
     }
     Ok(Races { findings: log.findings(context), words: words.unwrap_or_default().into_inner() })
+}
+
+/// In SASS, order through a flag cannot be followed: ptxas leaves no trace of an acquire, or of a warp's meeting before it.
+fn has_only_barriers(context: &LaunchContext) -> bool {
+    let is_flag = |op: &Op| match op {
+        Op::Load(access) => access.order != Order::Weak,
+        Op::Atomic(_, update) => update.is_mbarrier(),
+        _ => matches!(op, Op::Fence(_)),
+    };
+    !context.kernel.program().uses(is_flag)
 }
 
 struct RaceCheck<'a> {
@@ -349,7 +362,8 @@ impl<'a> RaceCheck<'a> {
         }
     }
 
-    /// `None` for a missing acquire that cannot matter: only a plain load can be served from the L1 cache.
+    /// `None` within a warp of SASS, and for a missing acquire that cannot matter: only a plain load can be served from the
+    /// L1 cache.
     fn judge<'r>(
         &self,
         sector: &Sector,
@@ -360,7 +374,9 @@ impl<'a> RaceCheck<'a> {
         word: u64,
     ) -> Option<Race<'r>> {
         let (thread, is_unacquired) = (actor.thread, old.fault == Fault::Race(Ordered::WithoutAcquire));
-        if is_unacquired && (new.writes() || new.order != Order::Weak || bypasses_l1) {
+        if self.context.is_sass && Distance::between(old.thread, thread) == Distance::Lanes {
+            return None;
+        } else if is_unacquired && (new.writes() || new.order != Order::Weak || bypasses_l1) {
             return None;
         }
         let may_be_stale = is_unacquired

@@ -130,8 +130,10 @@ impl ProcessShadow {
 
     fn leaks(&self) -> Vec<Finding> {
         let records = std::mem::take(&mut *self.records.lock());
+        // Python frees nothing that is still in use at its end.
+        let is_freed_by_hand = |record: &Record| record.allocated.as_ref().is_some_and(|site| !site.is_in_python());
         let leaked: Vec<&Record> =
-            records.values().filter(|record| record.allocated.is_some() && record.freed.is_none()).collect();
+            records.values().filter(|record| is_freed_by_hand(record) && record.freed.is_none()).collect();
         let Some(first) = leaked.first() else { return Vec::new() };
         let total = bytes(leaked.iter().map(|record| record.range.end - record.range.start).sum());
         let message = match leaked.len() {

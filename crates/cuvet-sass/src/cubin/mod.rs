@@ -22,6 +22,9 @@ pub use self::variable::{Relocation, Variable, VariableSpace};
 use crate::ReadError;
 use crate::bytes::put_u64;
 
+/// nvdisasm takes as long to start as to read a few dozen kernels, and a library's cubin has hundreds that never run.
+const MAX_WHOLE_SECTIONS: usize = 40;
+
 #[derive(Debug, Clone)]
 pub struct Cubin {
     sm: u32,
@@ -157,7 +160,7 @@ impl Cubin {
     pub fn symbols_to_disassemble(&self, kernel: &str) -> Option<Vec<usize>> {
         let is_runtimes = |section: &CodeSection| self.externals.iter().any(|(name, _)| *name == section.name);
         let reachable = || self.reachable_code(kernel).into_iter().filter_map(|section| section.symbol).collect();
-        self.code.iter().any(is_runtimes).then(reachable)
+        (self.code.iter().any(is_runtimes) || self.code.len() > MAX_WHOLE_SECTIONS).then(reachable)
     }
 
     pub(crate) fn externals(&self) -> &[(String, u64)] {

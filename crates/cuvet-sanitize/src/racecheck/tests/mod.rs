@@ -110,7 +110,17 @@ impl Run {
         plans.needs_warp_epochs.store(self.filter == Filter::ByWarp, std::sync::atomic::Ordering::Relaxed);
         let lines = Arc::new(PtxLines(kernel.clone()));
         let (launch, shadow, plans, tally) = (&launch, &shadow, &plans, &tally);
-        let context = LaunchContext { launch, kernel: &kernel, modules: &[], name: "`k`", lines, shadow, plans, tally };
+        let context = LaunchContext {
+            launch,
+            kernel: &kernel,
+            modules: &[],
+            is_sass: false,
+            name: "`k`",
+            lines,
+            shadow,
+            plans,
+            tally,
+        };
         let run = |observer: &dyn Observer, schedule: &Schedule| {
             memory.fill(address, GLOBAL_BYTES, 0).unwrap();
             let shape = cuvet_engine::Launch::new(launch.grid, launch.block, &launch.parameters);
