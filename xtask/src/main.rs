@@ -16,6 +16,7 @@ mod mutate;
 mod pins;
 mod real_world;
 mod record;
+mod scoreboard;
 mod third_party;
 
 use std::path::{Path, PathBuf};
@@ -127,6 +128,11 @@ enum Chore {
         #[arg(default_value = "")]
         filter: String,
     },
+    /// Run the scoreboard check on what ptxas writes, and on mutants that lack a wait
+    Scoreboard {
+        /// Programs, folders of them, cubins and executables [default: tests/programs, CUB, Thrust, libcu++ and CUTLASS]
+        paths: Vec<PathBuf>,
+    },
     /// Hold the approximate functions against a GPU's recorded results for every input
     Sweep,
     /// Regenerate the pinned lists of toolchain files (needs micromamba and pip)
@@ -210,6 +216,7 @@ fn main() -> anyhow::Result<()> {
         Chore::GpuBatch { out, fresh, campaigns } => gpu_batch::write(&out, &campaigns, fresh),
         Chore::LintSpeed { cuvet, files } => lint_speed::run(&cuvet, files),
         Chore::Record { filters } => record::record(&filters),
+        Chore::Scoreboard { paths } => scoreboard::run(&paths),
         Chore::Sweep => sweep(),
         Chore::Pins { names } => pins::regenerate(&names),
         Chore::RealWorld { cuvet, filters } => real_world::run(&cuvet, &filters),

@@ -110,7 +110,7 @@ fn arguments(request: &BuildRequest) -> Vec<OsString> {
 }
 
 /// The sources and options that build a case.
-fn request(name: &str) -> Result<BuildRequest> {
+pub(crate) fn request(name: &str) -> Result<BuildRequest> {
     let folder = crate::workspace_root().canonicalize()?.join("tests/real-world");
     let mut request = BuildRequest { sources: vec![folder.join(name).with_extension("cu")], ..BuildRequest::default() };
     if name.starts_with("cutlass/") {

@@ -46,6 +46,8 @@ pub(crate) struct Evidence {
     pub(crate) ptx_vs_sass: Option<Comparison>,
     /// They differ, and the PTX that link-time optimisation gave to ptxas could not be had.
     pub(crate) is_sass_of_other_ptx: bool,
+    /// The kernel's SASS uses a register without waiting on its scoreboard, which no run would show.
+    pub(crate) lacks_wait: bool,
     pub(crate) sass_vs_gpu: Option<Comparison>,
     /// A real GPU gave the PTX's result, and not that of the SASS level.
     pub(crate) gpu_sides_with_ptx: bool,

@@ -223,6 +223,9 @@ fn compare(harness: &Harness, launch: &SavedLaunch, has_source: bool) -> Result<
         };
         return Ok(Outcome::Faulty(Fault { symptom, expected, actual }));
     }
+    if harness.missing_wait(&launch.kernel).is_some() {
+        return Ok(Outcome::Faulty(Fault { symptom: Symptom::Ptxas, expected, actual: Vec::new() }));
+    }
     Ok(Outcome::Right(expected))
 }
 

@@ -79,6 +79,18 @@ struct Explorer<'a> {
 
 /// `kernel` is a mangled name.
 pub fn explore(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Explored, SavedLaunchError> {
+    let mut explored = try_inputs(harness, kernel, how)?;
+    // A missing wait changes no run, and is a fault even if no input can be examined.
+    if explored.report.findings.iter().all(|finding| finding.rule != Rule::MissingWait)
+        && let Some(finding) = harness.missing_wait(kernel)
+    {
+        explored.report.levels.sass = cuvet_report::LevelStatus::Fails;
+        explored.report.push(finding);
+    }
+    Ok(explored)
+}
+
+fn try_inputs(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Explored, SavedLaunchError> {
     let ptx = match harness.ptx(kernel)? {
         Ok(ptx) => ptx,
         Err(why) => {

@@ -266,6 +266,10 @@ rules! {
     /// A compiler changes what the program does. The stage is `front-end` if the PTX departs from the source, and
     /// `ptxas` if the SASS departs from the PTX. The finding shows the first wrong value.
     WrongCode = "wrong-code", "build with `cuvet cc`, or find a compiler version without the fault with `cuvet bisect`";
+    /// The SASS uses the result of a variable-latency instruction, such as a load, or overwrites one of its registers,
+    /// without waiting on its scoreboard. The stage is `ptxas`. A GPU then gives a result that depends on timing, and may
+    /// often be right. The finding names both instructions and the register; see [scoreboards](../verdicts.md#scoreboards).
+    MissingWait = "missing-wait", "build with `cuvet cc`, or find a compiler version without the fault with `cuvet bisect`";
     /// The front end writes PTX that ptxas rejects, for source that it has accepted.
     InvalidPtx = "invalid-ptx", "find a compiler version without the fault with `cuvet bisect`";
     /// A compiler dies, or reports an internal error.

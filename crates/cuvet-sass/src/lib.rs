@@ -6,6 +6,7 @@ mod cubin;
 mod error;
 mod fatbin;
 mod lower;
+mod scoreboard;
 mod syntax;
 
 pub use arch::RESERVED_SHARED;
@@ -13,4 +14,5 @@ pub use cubin::{Cubin, Kernel, Parameter, PtxLines, Relocation, SharedVariable, 
 pub use error::ReadError;
 pub use fatbin::{Fatbin, Image, ImageKind, Variant};
 pub use lower::{Addresses, LowerError, lower, supported_opcodes};
+pub use scoreboard::{Conflict, Control, Hazard, Place, SCOREBOARDS, find_hazards};
 pub use syntax::Disassembly;

@@ -54,7 +54,7 @@ fn commands(rule: Rule) -> &'static str {
     use Rule::*;
     match rule {
         Repaired => "`cuvet cc`",
-        ConversionRange | StrictAliasing | ProgramFailure | WrongCode | GpuDiffers => "`cuvet check`",
+        ConversionRange | StrictAliasing | ProgramFailure | WrongCode | MissingWait | GpuDiffers => "`cuvet check`",
         Schedule | Contraction | Approximation | Unspecified => "`cuvet check`",
         _ => "`cuvet check` and `cuvet run --sanitize`",
     }

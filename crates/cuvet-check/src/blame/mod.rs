@@ -19,6 +19,8 @@ use crate::variants::Variant;
 pub(crate) struct Blames {
     pub(crate) ptx: Blame,
     pub(crate) sass: Blame,
+    /// For the SASS's waits on scoreboards.
+    pub(crate) waits: Blame,
     pub(crate) gpu: Blame,
 }
 
@@ -99,12 +101,14 @@ pub(crate) fn blame(evidence: &Evidence) -> Decision<Blames> {
     if let Some(mismatch) = evidence.layout {
         return Ok(Blames { ptx: evidence.layout_blame(mismatch)?, ..Blames::default() });
     }
+    // PTX cannot speak of scoreboards, so no error of the user's excuses a missing wait.
+    let waits = if evidence.lacks_wait { Blame::Ptxas } else { Blame::Nobody };
     let gpu = match agreement(&evidence.sass_vs_gpu) {
         Agreement::Same | Agreement::Unknown(_) => Blame::Nobody,
         &Agreement::MayDiffer(cause) => Blame::Inconclusive(Doubt::MayVary(cause)),
         Agreement::Differs => Blame::Gpu,
     };
-    Ok(Blames { ptx: evidence.ptx_blame()?, sass: evidence.sass_blame()?, gpu })
+    Ok(Blames { ptx: evidence.ptx_blame()?, sass: evidence.sass_blame()?, waits, gpu })
 }
 
 fn agreement(comparison: &Option<Comparison>) -> &Agreement {

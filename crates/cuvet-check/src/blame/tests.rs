@@ -190,6 +190,7 @@ rows! {
         agreeing(), [(Dissents(CLANG), Yes), (DissenterReadsArguments, Yes), (DissenterIsExact, Yes)]
         => ptx: Blame::FrontEnd(Witnesses::DefinitionAnd(CLANG));
     a_difference_in_the_sass_is_ptxass: sass_differs(), [] => sass: Blame::Ptxas;
+    a_missing_wait_is_ptxass: Evidence { lacks_wait: true, ..agreeing() }, [] => waits: Blame::Ptxas;
     a_variation_that_did_not_end_spares_ptxas:
         Evidence { ptx_vs_sass: Some(Agreement::MayDiffer(SCHEDULE).into()), ..agreeing() }, []
         => sass: Blame::Inconclusive(Doubt::MayVary(SCHEDULE));
@@ -219,6 +220,12 @@ rows! {
 fn ptxas_is_not_blamed_for_ptx_that_has_an_error() {
     let blames = decide(Evidence { ptx_errors: race(), ..sass_differs() }, &[]);
     assert_eq!([blames.ptx, blames.sass], [Blame::Source(Cause::Sanitizers); 2]);
+}
+
+#[test]
+fn an_error_in_the_source_does_not_excuse_a_missing_wait() {
+    let blames = decide(Evidence { ptx_errors: race(), lacks_wait: true, ..agreeing() }, &[]);
+    assert_eq!([blames.ptx, blames.waits], [Blame::Source(Cause::Sanitizers), Blame::Ptxas]);
 }
 
 #[test]

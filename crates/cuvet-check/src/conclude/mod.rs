@@ -1,10 +1,12 @@
 //! Writes a launch's report, once its evidence is in and the blame is settled. It decides nothing.
 
 mod gpu;
+mod waits;
 
 use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule, Severity, Stage};
 use cuvet_toolchain::Compiler;
 
+pub(crate) use self::waits::add_missing_wait;
 use crate::blame::{Blame, Blames, Cause, Doubt, Witnesses};
 use crate::evidence::{Agreement, Comparison, Loss, SourceLevel};
 use crate::explain;
@@ -24,10 +26,14 @@ pub(crate) fn conclude(case: &Case, blames: &Blames) -> Report {
         None => {
             writer.ptx_level(blames.ptx);
             writer.sass_level(blames.sass);
+            if blames.waits == Blame::Ptxas {
+                add_missing_wait(case.job, &mut writer.report);
+            }
             writer.ask_for_lines(blames);
             // The first error gives the verdict, and mending the race would not mend this.
             if case.evidence.has_only_races() {
-                writer.report.findings.sort_by_key(|finding| !(finding.is_error() && finding.rule == Rule::WrongCode));
+                let is_compilers = |finding: &Finding| finding.rule.is_among(&[Rule::WrongCode, Rule::MissingWait]);
+                writer.report.findings.sort_by_key(|finding| !(finding.is_error() && is_compilers(finding)));
             }
         }
     }
@@ -323,7 +329,7 @@ impl Writer<'_> {
     fn ask_for_lines(&mut self, blames: &Blames) {
         let (variants, project) = (self.case.job.variants, &self.case.job.variants.project);
         let is_fault = |blame| matches!(blame, Blame::Source(_) | Blame::FrontEnd(_) | Blame::Ptxas);
-        if (is_fault(blames.ptx) || is_fault(blames.sass))
+        if [blames.ptx, blames.sass, blames.waits].into_iter().any(is_fault)
             && !project.has_sources()
             && project.ptx_file().is_none()
             && !variants.has_line_tables(self.case.ptx)

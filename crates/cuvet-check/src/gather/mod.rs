@@ -145,6 +145,8 @@ impl<'a> Case<'a> {
         }
         self.find_wraps();
         self.note_silences();
+        self.evidence.lacks_wait =
+            compares_on.is_some() && !self.job.variants.missing_waits(&self.job.launch.kernel).is_empty();
         if let Some(threads) = compares_on.filter(|_| self.evidence.ptx_failure.is_none()) {
             self.compare_sass(threads, share == Some(Share::Whole));
         }

@@ -18,7 +18,7 @@ use super::journal::When;
 use super::{Device, Level, runner};
 use crate::blame::Blame;
 use crate::compare::RunResult;
-use crate::conclude::{add_once, conclude};
+use crate::conclude::{add_missing_wait, add_once, conclude};
 use crate::evidence::Loss;
 use crate::explain;
 use crate::gather::{self, Budget, Case, Features};
@@ -137,7 +137,7 @@ impl Checker {
             Ok(ptx) => ptx,
             Err(why) => {
                 let gap = Gap::new(Reason::Unavailable, format!("the PTX of {}", job.name()), why.to_string());
-                give_up(job, gap.at(job.launch_location()), report);
+                self.give_up(job, gap.at(job.launch_location()), report);
                 return runner::run(job, Level::Sass, threads, report);
             }
         };
@@ -166,7 +166,7 @@ impl Checker {
             }
             Err(reason) => {
                 report.findings.extend(errors);
-                give_up(job, explain::unfinished(job, &ptx, "the PTX", reason), report);
+                self.give_up(job, explain::unfinished(job, &ptx, "the PTX", reason), report);
             }
         }
         report.absorb(job.tally.take());
@@ -224,11 +224,15 @@ impl Checker {
         case.consider(None);
         None
     }
-}
 
-/// Later launches can still be checked, though it is no longer known which bytes are written.
-fn give_up(job: Job, gap: Gap, report: &mut Report) {
-    report.levels.ptx = LevelStatus::Incomplete;
-    report.push_gap(gap);
-    job.shadow.lose_track();
+    /// Later launches can still be checked, though it is no longer known which bytes are written. The SASS's waits
+    /// need no run.
+    fn give_up(&self, job: Job, gap: Gap, report: &mut Report) {
+        report.levels.ptx = LevelStatus::Incomplete;
+        report.push_gap(gap);
+        job.shadow.lose_track();
+        if self.task == Task::Check {
+            add_missing_wait(job, report);
+        }
+    }
 }

@@ -14,6 +14,7 @@ use cuvet_toolchain::Project;
 
 use super::checker::{Checker, Task};
 use super::{Device, Level, Settings, StartError};
+use crate::conclude::add_missing_wait;
 use crate::explain::{self, BuildTrouble};
 use crate::job::Job;
 use crate::replay::Replayer;
@@ -90,6 +91,13 @@ impl Harness {
         let launch = Launch::new(self.module.clone(), kernel, self.memory.clone());
         let launch = launch.ok_or_else(|| SavedLaunchError::no_such_kernel(kernel))?;
         Ok(self.with_job(&launch, |job| job.code(Variant::Ptx)))
+    }
+
+    /// The finding, if the kernel's SASS lacks a wait on a scoreboard. That holds for every launch.
+    pub fn missing_wait(&self, kernel: &str) -> Option<Finding> {
+        let (launch, mut report) = (Launch::new(self.module.clone(), kernel, self.memory.clone())?, Report::default());
+        self.with_job(&launch, |job| add_missing_wait(job, &mut report));
+        report.findings.pop()
     }
 
     /// Puts the launch's input in the device's memory.

@@ -101,7 +101,17 @@ impl ModuleVariants {
 
     /// The user's own lines among those that led to `site`, or else the innermost.
     pub(crate) fn locations(&self, code: &LoweredKernel, site: &Site) -> Vec<Location> {
-        let all = self.call_stack(code, &site.stack);
+        self.own_lines(code, &site.stack)
+    }
+
+    /// The same for an instruction of the shipped SASS, which need not have been lowered.
+    pub(crate) fn sass_locations(&self, kernel: &Arc<str>, position: u32) -> Option<Vec<Location>> {
+        let ptx = self.kernel(kernel, Variant::Ptx).ok()?;
+        Some(self.own_lines(&ptx, &[point_at_line(&ptx, self.ptx_lines(kernel)?(position)?)?]))
+    }
+
+    fn own_lines(&self, code: &LoweredKernel, stack: &[CodePoint]) -> Vec<Location> {
+        let all = self.call_stack(code, stack);
         let mut own: Vec<Location> =
             all.iter().filter(|location| self.owner(code, &location.file) == Owner::User).cloned().collect();
         own.dedup_by(|a, b| (&a.file, a.line) == (&b.file, b.line));

@@ -55,7 +55,7 @@ impl ModuleVariants {
         let is_kept =
             |twin: &Twin, ours: &Variable| twin.cubin.variable(&ours.name).is_some_and(|its| its.size == ours.size);
         let is_exact = |twin: &Twin| {
-            shipped.kernels().iter().all(|kernel| twin.cubin.has_same_code(shipped, &kernel.name))
+            shipped.kernels().iter().all(|kernel| twin.cubin.has_same_instructions(shipped, &kernel.name))
                 && shipped.variables().iter().all(|ours| is_generated(&ours.name) || is_kept(twin, ours))
         };
         let of_objects = || {
@@ -116,7 +116,7 @@ impl ModuleVariants {
     /// Whether the PTX level runs what the kernel's SASS was assembled from.
     pub(crate) fn is_assembled_from_ptx(&self, kernel: &str) -> bool {
         !self.is_link_time_optimised()
-            || self.twin().is_ok_and(|twin| twin.cubin.has_same_code(self.module.cubin(), kernel))
+            || self.twin().is_ok_and(|twin| twin.cubin.has_same_instructions(self.module.cubin(), kernel))
     }
 
     /// The optimiser may drop a variable, split it or narrow it. A build of separate files cannot then see the value

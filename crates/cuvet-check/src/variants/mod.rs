@@ -103,6 +103,7 @@ pub(crate) struct ModuleVariants {
     is_lined: Memo<Arc<str>, bool>,
     shared_types: Memo<Arc<str>, Result<Arc<[SharedType]>, Unavailable>>,
     machines: Memo<Option<&'static str>, Result<Arc<Machine>, Unavailable>>,
+    hazards: Memo<Arc<str>, Arc<[cuvet_sass::Hazard]>>,
     kernels: Memo<KernelKey, Result<Arc<LoweredKernel>, Unavailable>>,
     twin: OnceLock<Result<Arc<link_time::Twin>, Unavailable>>,
     texts: Memo<&'static str, Option<u64>>,

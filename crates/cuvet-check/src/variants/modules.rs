@@ -115,6 +115,7 @@ impl Modules {
             bindings: Memo::default(),
             is_lined: Memo::default(),
             shared_types: Memo::default(),
+            hazards: Memo::default(),
             machines: Memo::default(),
             kernels: Memo::default(),
             twin: OnceLock::new(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuvet_ir::Program;
-use cuvet_sass::{Addresses, Cubin, Disassembly, PtxLines};
+use cuvet_sass::{Addresses, Cubin, Disassembly, Hazard, PtxLines};
 use cuvet_toolchain::{Arch, Disassembler, Memo, Ptxas};
 
 use super::{ModuleVariants, Unavailable};
@@ -16,15 +16,19 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn lower(&self, variants: &ModuleVariants, kernel: &str) -> Result<Program, Unavailable> {
+    fn disassembly(&self, variants: &ModuleVariants, kernel: &str) -> Result<Arc<Disassembly>, Unavailable> {
         let symbols = self.cubin.symbols_to_disassemble(kernel);
-        let disassembly = self.disassemblies.get(symbols.clone(), || {
+        self.disassemblies.get(symbols.clone(), || {
             let only =
                 symbols.map(|all| format!("-fun={}", all.iter().map(usize::to_string).collect::<Vec<_>>().join(",")));
             let flags: Vec<&str> = ["-c"].into_iter().chain(only.as_deref()).collect();
             let text = Disassembler::new(variants.project.home()).disassemble(&self.bytes, &flags);
             text.map(|text| Arc::new(Disassembly::new(text))).map_err(Unavailable::refused)
-        })?;
+        })
+    }
+
+    pub(super) fn lower(&self, variants: &ModuleVariants, kernel: &str) -> Result<Program, Unavailable> {
+        let disassembly = self.disassembly(variants, kernel)?;
         let module = &variants.module;
         let is_shipped = self.bytes == module.code().cubin;
         let address = |(index, variable): (usize, &cuvet_sass::Variable)| match module.cubin().variable(&variable.name)
@@ -51,6 +55,15 @@ impl ModuleVariants {
             let cubin = Cubin::parse(&bytes).map_err(Unavailable::refused)?;
             Ok(Arc::new(Machine { bytes, cubin, disassemblies: Memo::default() }))
         })
+    }
+
+    /// The waits that the kernel's shipped SASS lacks. SASS that cannot be read has none, and is a gap at its level.
+    pub(crate) fn missing_waits(&self, kernel: &Arc<str>) -> Arc<[Hazard]> {
+        let find = || {
+            let machine = self.machine(None).ok()?;
+            cuvet_sass::find_hazards(&machine.cubin, &*machine.disassembly(self, kernel).ok()?, kernel).ok()
+        };
+        self.hazards.get(kernel.clone(), || find().unwrap_or_default().into())
     }
 
     fn reassemble(&self, flag: &str) -> Result<Vec<u8>, Unavailable> {
@@ -106,7 +119,7 @@ impl ModuleVariants {
         let lined = self
             .machine(Some("-lineinfo"))
             .ok()
-            .filter(|lined| lined.cubin.has_same_code(self.module.cubin(), kernel))?;
+            .filter(|lined| lined.cubin.has_same_instructions(self.module.cubin(), kernel))?;
         let (lines, kernel): (PtxLines, String) = (lined.cubin.ptx_lines().ok()?, kernel.into());
         Some(move |position| {
             let (function, offset) = lined.cubin.locate(&kernel, position);

@@ -43,7 +43,9 @@ impl ModuleVariants {
         // ptxas would be blamed for whatever has changed in the source.
         let assembles_to_cubin = |source: &PathBuf| {
             let rebuilt = self.project.device_code(Some(source)).ok().and_then(|(_, bytes)| Cubin::parse(&bytes).ok());
-            rebuilt.is_some_and(|rebuilt| cubin.kernels().iter().all(|one| rebuilt.has_same_code(cubin, &one.name)))
+            rebuilt.is_some_and(|rebuilt| {
+                cubin.kernels().iter().all(|one| rebuilt.has_same_instructions(cubin, &one.name))
+            })
         };
         let is_same = self.is_as_built()? || matches!(&sources[..], [only] if assembles_to_cubin(only));
         if is_same { Ok(found) } else { Err(Unavailable::SourceChanged) }

@@ -24,7 +24,7 @@ pub(crate) struct Patched {
 }
 
 /// A kernel with its callees or, after an `-rdc` link, one function.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct CodeSection {
     pub(crate) name: String,
     pub(crate) address: u64,

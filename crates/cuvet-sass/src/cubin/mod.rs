@@ -19,8 +19,8 @@ pub use self::lines::PtxLines;
 use self::symbols::Symbols;
 pub(crate) use self::symbols::Target;
 pub use self::variable::{Relocation, Variable, VariableSpace};
-use crate::ReadError;
 use crate::bytes::put_u64;
+use crate::{Control, ReadError};
 
 #[derive(Debug, Clone)]
 pub struct Cubin {
@@ -128,13 +128,24 @@ impl Cubin {
         PtxLines::read(&self.line_table, self.code.iter().map(|section| (section.name.clone(), section.address)))
     }
 
-    /// Whether `kernel` and all that it may call have the same machine code here and in `other`, so that one's line
-    /// table serves for both.
+    /// Whether `kernel` and all that it may call have the same machine code here and in `other`.
     pub fn has_same_code(&self, other: &Self, kernel: &str) -> bool {
+        self.has_code_like(other, kernel, |ours, theirs| ours == theirs)
+    }
+
+    /// The same but for the scoreboards, which is enough for one's line table to serve for both.
+    pub fn has_same_instructions(&self, other: &Self, kernel: &str) -> bool {
+        fn bare(code: &[u8]) -> impl Iterator<Item = [u8; 16]> {
+            code.as_chunks().0.iter().map(|&encoding| Control::default().encode(encoding))
+        }
+        self.has_code_like(other, kernel, |ours, theirs| bare(ours).eq(bare(theirs)))
+    }
+
+    fn has_code_like(&self, other: &Self, kernel: &str, is_like: impl Fn(&[u8], &[u8]) -> bool) -> bool {
         let (ours, theirs) = (self.reachable_code(kernel), other.reachable_code(kernel));
         !ours.is_empty()
             && ours.len() == theirs.len()
-            && ours.iter().all(|a| theirs.iter().any(|b| a.name == b.name && a.code.bytes == b.code.bytes))
+            && ours.iter().all(|a| theirs.iter().any(|b| a.name == b.name && is_like(&a.code.bytes, &b.code.bytes)))
     }
 
     /// The function, and the offset in it, that the position of an origin in `kernel`'s program stands for.

@@ -18,7 +18,7 @@ const STEPS_FOR_A_KERNEL: u64 = 800_000;
 pub(super) struct Fault {
     pub(super) kernel: String,
     pub(super) finding: Finding,
-    /// `None` for a crash.
+    /// `None` for a crash, and for a missing wait that was found with no launch.
     pub(super) launch: Option<SavedLaunch>,
 }
 
@@ -128,6 +128,12 @@ pub(super) fn is_right_on<'a>(
         let report = assembler.load(ptx, cubin.clone()).ok().and_then(|harness| harness.check(launch).ok());
         report.is_some_and(|report| report.levels.sass == LevelStatus::Ok)
     })
+}
+
+/// Whether the PTX assembles with these flags to SASS in which the kernel lacks no wait.
+pub(super) fn has_its_waits(assembler: &Assembler, ptx: &str, flags: &[&str], kernel: &str) -> bool {
+    let harness = assembler.assemble(ptx, flags).ok().and_then(|cubin| assembler.load(ptx, cubin).ok());
+    harness.is_some_and(|harness| harness.missing_wait(kernel).is_none())
 }
 
 /// The kernel and what it needs.

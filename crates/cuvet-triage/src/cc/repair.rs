@@ -7,7 +7,7 @@ use cuvet_toolchain::Disassembler;
 use serde::{Deserialize, Serialize};
 
 use super::barrier::{self, Site};
-use super::examine::{Fault, alone, examine, is_right_on};
+use super::examine::{Fault, alone, examine, has_its_waits, is_right_on};
 use super::lowering::{self, LEVELS, Lowered};
 use crate::ptx::{Line, Listing};
 use crate::{Assembler, Error, Result};
@@ -93,8 +93,12 @@ impl Mender<'_> {
     /// of the module, which is quicker; the whole is examined afterwards.
     fn works(&self, plan: &Plan, kernel: &str) -> bool {
         let level = plan.lowered.iter().find(|one| one.kernel == kernel).map(|one| one.level);
-        let launches = self.faults.iter().filter(|fault| fault.kernel == kernel).flat_map(|fault| &fault.launch);
-        alone(&self.text(plan), kernel).is_ok_and(|ptx| is_right_on(self.assembler, &ptx, level.as_slice(), launches))
+        let faults = || self.faults.iter().filter(|fault| fault.kernel == kernel);
+        let has_lacked_wait = faults().any(|fault| fault.finding.rule == Rule::MissingWait);
+        alone(&self.text(plan), kernel).is_ok_and(|ptx| {
+            is_right_on(self.assembler, &ptx, level.as_slice(), faults().flat_map(|fault| &fault.launch))
+                && (!has_lacked_wait || has_its_waits(self.assembler, &ptx, level.as_slice(), kernel))
+        })
     }
 
     /// The whole module may have no room for the barriers' constant.

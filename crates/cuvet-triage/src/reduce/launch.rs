@@ -49,7 +49,8 @@ impl Case {
 
     fn levels_differ(&self, assembler: &Assembler) -> Option<bool> {
         let harness = assembler.load(&self.ptx, assembler.assemble(&self.ptx, &[]).ok()?).ok()?;
-        Some(harness.run(&self.launch, Level::Ptx).ok()?? != harness.run(&self.launch, Level::Sass).ok()??)
+        let differ = harness.run(&self.launch, Level::Ptx).ok()?? != harness.run(&self.launch, Level::Sass).ok()??;
+        Some(differ || harness.missing_wait(&self.launch.kernel).is_some())
     }
 
     /// The memory as the PTX leaves it.

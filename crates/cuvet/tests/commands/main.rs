@@ -14,6 +14,7 @@ mod libraries;
 mod own_builds;
 mod projects;
 mod run;
+mod scoreboard;
 mod survival;
 mod toolchain;
 mod triage;

@@ -42,6 +42,7 @@ impl<'a> Case<'a> {
                 Err("a launch with an error of its own is never sent".into())
             }
             _ if has_error => Err("a launch whose PTX has an error is never sent".into()),
+            _ if blames.waits == Blame::Ptxas => Err("SASS that lacks a wait might never end, and is not sent".into()),
             _ if self.replayer.snapshot.has_external_writes() => {
                 Err("it needs what the host or another stream wrote as it ran".into())
             }
