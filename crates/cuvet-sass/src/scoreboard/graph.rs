@@ -52,6 +52,7 @@ pub(super) struct Node<'a> {
 }
 
 pub(super) struct Graph<'a> {
+    pub(super) sm: u32,
     /// The kernel starts at the first.
     pub(super) nodes: Vec<Node<'a>>,
     /// By the node at which a function starts, the node after each call of it.
@@ -60,7 +61,7 @@ pub(super) struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     /// The kernel's own section comes first.
-    pub(super) fn new(sections: &[(&CodeSection, Listing<'a>)]) -> Self {
+    pub(super) fn new(sm: u32, sections: &[(&CodeSection, Listing<'a>)]) -> Self {
         let index_of = |offset: u64| (offset / u64::from(INSTRUCTION_SIZE)) as usize;
         let (mut labels, mut start) = (FxHashMap::default(), 0);
         for (_, listing) in sections {
@@ -92,7 +93,7 @@ impl<'a> Graph<'a> {
             }
         }
         targets.into_iter().for_each(|target| nodes[target].is_target = true);
-        Self { nodes, return_sites }
+        Self { sm, nodes, return_sites }
     }
 }
 
@@ -116,7 +117,8 @@ impl<'a> Node<'a> {
     fn new(line: &Line<'a>, base: u32, control: Control, function: usize, labels: &FxHashMap<&str, usize>) -> Self {
         let (instruction, mut node) = (line.parse(), Self::unknown(line.text, base.wrapping_add(line.offset)));
         let Some((form, unit)) = opcodes::look_up(instruction.opcode) else { return node };
-        (node.control, node.unit) = (control, unit);
+        let is_counted = control.write.or(control.read).is_some();
+        (node.control, node.unit) = (control, if unit == Unit::Fixed && is_counted { Unit::Irregular } else { unit });
         node.drains_reads = instruction.opcode == "BAR" && !instruction.has_any(&["DEFER_BLOCKING", "ARV"]);
         if instruction.opcode == "DEPBAR" {
             let Some((partial, whole)) = dependency_barrier(&instruction) else { return node };

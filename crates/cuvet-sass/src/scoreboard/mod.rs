@@ -21,6 +21,7 @@ mod tests;
 pub use self::control::{Control, SCOREBOARDS};
 use self::graph::{Graph, Node};
 use self::search::{Access, search};
+use crate::arch::Architecture;
 use crate::{Cubin, Disassembly, LowerError};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,12 +52,14 @@ pub struct Hazard {
 
 /// The hazards in `kernel` and all that it may call, in the order of their producers.
 pub fn find_hazards(cubin: &Cubin, disassembly: &Disassembly, kernel: &str) -> Result<Vec<Hazard>, LowerError> {
+    // The rules have been held against ptxas's code only for these architectures.
+    Architecture::of(cubin.sm()).ok_or(LowerError::UnsupportedArchitecture(cubin.sm()))?;
     let mut sections = Vec::new();
     for section in cubin.reachable_code(kernel) {
         let listing = disassembly.listing(&section.name, section.code.bytes.len());
         sections.push((section, listing.ok_or_else(|| LowerError::WrongDisassembly(section.name.clone()))?));
     }
-    Ok(hazards(&Graph::new(&sections)))
+    Ok(hazards(&Graph::new(cubin.sm(), &sections)))
 }
 
 fn hazards(graph: &Graph) -> Vec<Hazard> {

@@ -33,11 +33,11 @@ pub(super) enum Form {
 /// Where an instruction goes once it has issued.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Unit {
-    /// Its latency is fixed, or differs between GPUs, so it is variable only if it names a scoreboard.
     Fixed,
-    /// Double precision, and matrix products, which are slow and shared on some GPUs.
+    /// Its latency is variable if it names a scoreboard, which depends on the GPU and on the code around it.
+    Irregular,
+    /// Double precision, which is slow and shared on some GPUs.
     Double,
-    Tensor,
     /// Special functions, conversions and bit counts.
     Transcendental,
     Shared,
@@ -45,7 +45,8 @@ pub(super) enum Unit {
     Global,
     Sampler,
     Constant,
-    /// It has a variable latency, and no known order.
+    SpecialRegisters,
+    /// Instructions that are too rare to show their order, and so are taken to keep that of shared memory.
     Other,
 }
 
@@ -57,21 +58,23 @@ const OPCODES: &[(Form, Unit, &str)] = &[
     (Word, Fixed, "UFADD UFFMA UFMNMX UFMUL UFSEL UFSET UFSETP UF2FP UI2FP UF2F UF2I UI2F UFRND"),
     (Typed, Fixed, "IADD ISETP MOV SEL UIADD3 UISETP UMOV USEL"),
     (Pairs, Fixed, "LEPC"),
-    (Flagged, Fixed, "LOP3 ULOP3 ELECT R2UR"),
+    (Flagged, Fixed, "LOP3 ULOP3 ELECT"),
+    (Flagged, Irregular, "R2UR"),
+    (Single, Irregular, "BMOV"),
     (Load, Fixed, "IMNMX UIMNMX ULDC"),
-    (Single, Fixed, "BMOV USETMAXREG CS2R CS2UR FADD2 FFMA2 FMUL2 PLOP3 UPLOP3 RPCMOV ULEPC"),
+    (Single, Fixed, "USETMAXREG CS2R CS2UR FADD2 FFMA2 FMUL2 PLOP3 UPLOP3 RPCMOV ULEPC"),
     (Multiply, Fixed, "IMAD UIMAD"),
     (Vote, Fixed, "VOTE VOTEU"),
     (Sources, Fixed, "BRA BRX BRXU JMP CALL RET EXIT BREAK BSSY BSYNC WARPSYNC ENDCOLLECTIVE YIELD NOP NANOSLEEP"),
     (Sources, Fixed, "DEPBAR ERRBAR CGAERRBAR ACQBULK PREEXIT UCGABAR_ARV UCGABAR_WAIT WARPGROUP PMTRIG BPT"),
     (Pairs, Double, "DADD DFMA DMUL DSETP DMNMX"),
-    (Matrix, Tensor, "HMMA IMMA BMMA DMMA QMMA"),
+    (Matrix, Irregular, "HMMA IMMA BMMA DMMA QMMA"),
     (Matrix, Fixed, "HGMMA IGMMA QGMMA BGMMA"),
     (Word, Transcendental, "MUFU POPC FLO BREV FCHK"),
     (Convert, Transcendental, "F2F F2I I2F FRND"),
     (Load, Shared, "LDS LDSM ATOMS"),
     (Store, Shared, "STS STSM"),
-    (Flagged, Shared, "SHFL MOVM"),
+    (Flagged, Shared, "SHFL"),
     (Load, Global, "LD LDG LDL ATOM ATOMG"),
     (Store, Global, "ST STG STL RED REDG LDGSTS STAS REDAS CCTL"),
     (Flagged, Global, "QSPC"),
@@ -80,8 +83,9 @@ const OPCODES: &[(Form, Unit, &str)] = &[
     (Load, Sampler, "SULD SUATOM"),
     (Store, Sampler, "SUST SURED"),
     (Load, Constant, "LDC LDCU"),
-    (Single, Other, "S2R S2UR B2R REDUX SYNCS"),
-    (Flagged, Other, "MATCH"),
+    (Single, SpecialRegisters, "S2R S2UR"),
+    (Single, Other, "B2R REDUX SYNCS"),
+    (Flagged, Other, "MATCH MOVM"),
     (Sources, Other, "BAR"),
     (Bulk, Other, "UBLKCP UBLKRED UBLKPF UTMALDG UTMASTG UTMAREDG UTMAPF UTMACCTL UTMACMDFLUSH"),
 ];
@@ -96,18 +100,27 @@ pub(super) fn look_up(opcode: &str) -> Option<(Form, Unit)> {
 }
 
 impl Unit {
-    /// Whether its instructions have a variable latency on every GPU, and so need a scoreboard.
-    pub(super) fn is_always_variable(self) -> bool {
-        !matches!(self, Fixed | Double | Tensor)
+    /// Whether all its instructions need a scoreboard on this architecture.
+    pub(super) fn is_always_variable(self, sm: u32) -> bool {
+        match self {
+            Fixed | Irregular => false,
+            Double => [75, 86, 89, 120].contains(&sm),
+            _ => true,
+        }
     }
 
     /// Whether an instruction here has written its results by the time that a later one in `later` has.
     pub(super) fn writes_before(self, later: Self) -> bool {
-        self == later && !matches!(self, Fixed | Global)
+        match (self, later) {
+            (Fixed | Global, _) => false,
+            (Shared | Other, Shared | Other) | (Double | Irregular, Double | Irregular) => true,
+            _ => self == later,
+        }
     }
 
     /// Whether an instruction here has read its operands by the time that a later one in `later` has.
     pub(super) fn reads_before(self, later: Self) -> bool {
-        self == later && self != Fixed || matches!((self, later), (Shared | Global, Shared | Global))
+        let is_for_memory = |unit| matches!(unit, Shared | Global | Sampler | Other);
+        self.writes_before(later) || is_for_memory(self) && is_for_memory(later)
     }
 }

@@ -61,13 +61,14 @@ impl Path {
 
 impl Node<'_> {
     /// The registers that it may still access after later instructions have issued.
-    pub(super) fn outstanding(&self, access: Access) -> Registers {
-        let is_variable = self.unit.is_always_variable();
+    fn outstanding(&self, access: Access, sm: u32) -> Registers {
+        let is_variable = self.unit.is_always_variable(sm);
         match access {
             Access::Write if self.unit == Unit::Global => self.accesses.writes.in_file(File::General),
             Access::Classify if self.unit == Unit::Global => self.accesses.writes.in_file(File::Predicate),
             Access::Write if is_variable || self.control.write.is_some() => self.accesses.writes,
             Access::Read if is_variable || self.control.read.is_some() => {
+                // Uniform registers are mostly read at issue. A bulk copy has no others, and reads them late.
                 let general = self.accesses.reads.in_file(File::General);
                 if general.is_empty() && self.control.read.is_some() {
                     self.accesses.reads.in_file(File::Uniform)
@@ -83,7 +84,7 @@ impl Node<'_> {
 /// The first conflict on some path from the node `producer`.
 pub(super) fn search(graph: &Graph, producer: usize, access: Access) -> Option<Found> {
     let (own, mut seen) = (&graph.nodes[producer], FxHashMap::<usize, Vec<Path>>::default());
-    let registers = own.outstanding(access);
+    let registers = own.outstanding(access, graph.sm);
     if registers.is_empty() || own.flow != Flow::Next {
         return None;
     }

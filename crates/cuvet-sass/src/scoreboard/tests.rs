@@ -24,7 +24,7 @@ fn check(listing: &str) -> Vec<String> {
     let listing = disassembly.listing("k", section.code.bytes.len()).unwrap();
     let describe =
         |one: Hazard| format!("{} {}-{}", one.register, one.producer.position / 16, one.consumer.position / 16);
-    hazards(&Graph::new(&[(&section, listing)])).into_iter().map(describe).collect()
+    hazards(&Graph::new(86, &[(&section, listing)])).into_iter().map(describe).collect()
 }
 
 macro_rules! cases {
@@ -41,6 +41,7 @@ cases! {
     a_wait_covers_a_load: "w0| LDG.E R0, [R2.64]; wait0| MOV R1, R0" => [];
     another_scoreboard_does_not: "w0| LDG.E R0, [R2.64]; wait1| MOV R1, R0" => ["R0 0-1"];
     a_load_needs_a_scoreboard: "| LDG.E R0, [R2.64]; wait0| MOV R1, R0" => ["R0 0-1"];
+    so_does_slow_double_precision: "| DADD R0, R2, R4; | MOV R6, R1" => ["R1 0-1"];
     a_result_may_not_be_overwritten: "w0| LDS.128 R4, [R0]; | MOV R8, RZ; | MOV R7, RZ" => ["R7 0-2"];
     nor_may_an_operand: "r0| STG.E desc[UR4][R2.64], R5; | MOV R0, R5; | MOV R3, RZ" => ["R3 0-2"];
     a_result_implies_that_the_operands_are_read: "w0 r1| LDS R0, [R2]; wait0| MOV R2, RZ" => [];
