@@ -66,8 +66,8 @@ pub(super) fn conflict(code: &[Instruction], index: usize, scoreboard: u8) -> Op
                 return None;
             }
             let uses_result = consumer.reads.union(&consumer.writes).any(|name| producer.writes.contains(name));
-            // Predicates are read as the instruction issues.
-            let overwrites = consumer.writes.intersection(&producer.reads).any(|name| !name.contains('P'));
+            // Predicates and uniform registers are read as the instruction issues.
+            let overwrites = consumer.writes.intersection(&producer.reads).any(|name| name.starts_with('R'));
             if later >= index && (write == scoreboard && uses_result || read == scoreboard && overwrites) {
                 return Some([producer, consumer]);
             }

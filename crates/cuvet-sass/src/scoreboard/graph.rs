@@ -4,11 +4,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::control::{Control, SCOREBOARDS};
-use super::opcodes::{self, Unit};
+use super::opcodes::{self, Form, Unit};
 use super::operands::Accesses;
 use super::registers::Registers;
 use crate::cubin::CodeSection;
-use crate::syntax::{INSTRUCTION_SIZE, Instruction, Kind, Line, Listing};
+use crate::syntax::{File, INSTRUCTION_SIZE, Instruction, Kind, Line, Listing};
 
 /// A predicate, and the value that lets an instruction run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +46,8 @@ pub(super) struct Node<'a> {
     pub(super) unit: Unit,
     pub(super) guard: Option<Guard>,
     pub(super) accesses: Accesses,
+    /// Operands in any other file are read as the instruction issues.
+    pub(super) late_file: File,
     pub(super) flow: Flow,
     /// Whether it can be reached from elsewhere than the node before it.
     pub(super) is_target: bool,
@@ -109,6 +111,7 @@ impl<'a> Node<'a> {
             unit: Unit::Fixed,
             guard,
             accesses,
+            late_file: File::General,
             flow: Flow::Unknown,
             is_target,
         }
@@ -119,6 +122,9 @@ impl<'a> Node<'a> {
         let Some((form, unit)) = opcodes::look_up(instruction.opcode) else { return node };
         let is_counted = control.write.or(control.read).is_some();
         (node.control, node.unit) = (control, if unit == Unit::Fixed && is_counted { Unit::Irregular } else { unit });
+        if form == Form::Bulk {
+            node.late_file = File::Uniform;
+        }
         node.drains_reads = instruction.opcode == "BAR" && !instruction.has_any(&["DEFER_BLOCKING", "ARV"]);
         if instruction.opcode == "DEPBAR" {
             let Some((partial, whole)) = dependency_barrier(&instruction) else { return node };

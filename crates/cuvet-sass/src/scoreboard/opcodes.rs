@@ -26,7 +26,7 @@ pub(super) enum Form {
     Vote,
     Matrix,
     Texture,
-    /// Its operands in uniform registers are the first of several.
+    /// No result, and sources in uniform registers, which it reads late.
     Bulk,
 }
 
@@ -46,6 +46,7 @@ pub(super) enum Unit {
     Sampler,
     Constant,
     SpecialRegisters,
+    UniformSpecialRegisters,
     /// Instructions that are too rare to show their order, and so are taken to keep that of shared memory.
     Other,
 }
@@ -83,8 +84,10 @@ const OPCODES: &[(Form, Unit, &str)] = &[
     (Load, Sampler, "SULD SUATOM"),
     (Store, Sampler, "SUST SURED"),
     (Load, Constant, "LDC LDCU"),
-    (Single, SpecialRegisters, "S2R S2UR"),
-    (Single, Other, "B2R REDUX SYNCS"),
+    (Single, SpecialRegisters, "S2R"),
+    (Single, UniformSpecialRegisters, "S2UR"),
+    (Word, Other, "B2R"),
+    (Single, Other, "REDUX SYNCS"),
     (Flagged, Other, "MATCH MOVM"),
     (Sources, Other, "BAR"),
     (Bulk, Other, "UBLKCP UBLKRED UBLKPF UTMALDG UTMASTG UTMAREDG UTMAPF UTMACCTL UTMACMDFLUSH"),
@@ -112,7 +115,9 @@ impl Unit {
     /// Whether an instruction here has written its results by the time that a later one in `later` has.
     pub(super) fn writes_before(self, later: Self) -> bool {
         match (self, later) {
-            (Fixed | Global, _) => false,
+            (UniformSpecialRegisters, SpecialRegisters) => true,
+            // ptxas gives each of these a scoreboard of its own.
+            (Fixed | Global | Constant | SpecialRegisters, _) => false,
             (Shared | Other, Shared | Other) | (Double | Irregular, Double | Irregular) => true,
             _ => self == later,
         }
@@ -121,6 +126,6 @@ impl Unit {
     /// Whether an instruction here has read its operands by the time that a later one in `later` has.
     pub(super) fn reads_before(self, later: Self) -> bool {
         let is_for_memory = |unit| matches!(unit, Shared | Global | Sampler | Other);
-        self.writes_before(later) || is_for_memory(self) && is_for_memory(later)
+        self.writes_before(later) || self == later && self != Fixed || is_for_memory(self) && is_for_memory(later)
     }
 }

@@ -29,6 +29,9 @@ impl Accesses {
                 Kind::Register(register) if operand.text.contains(".F32x2") => set.add(register, 2),
                 Kind::Register(register) => set.add(register, width(instruction, form, place, register.file)),
                 Kind::Constant { address, .. } => add_address(&mut accesses.reads, address, false),
+                Kind::Memory(Address { general: Some((first, _)), .. }) if instruction.opcode.starts_with("SU") => {
+                    accesses.reads.add(first, coordinate_count(instruction));
+                }
                 Kind::Memory(address) => {
                     // The first address of a copy is in shared memory.
                     let is_wide = instruction.has("E") && (instruction.opcode != "LDGSTS" || place > 0);
@@ -70,6 +73,7 @@ fn result_count(instruction: &Instruction, form: Form) -> usize {
         Form::Single if instruction.opcode.ends_with("PLOP3") => 2,
         Form::Single | Form::Matrix | Form::Convert => 1,
         Form::Word | Form::Typed | Form::Pairs | Form::Multiply => 1 + predicates_from(1),
+        Form::Load if instruction.has("256") => predicates_from(0) + 2,
         Form::Flagged | Form::Load => predicates_from(0) + 1,
         Form::Texture => predicates_from(0) + 2,
         Form::Vote => instruction.operands.len().saturating_sub(1),
@@ -80,6 +84,10 @@ fn add_address(reads: &mut Registers, address: Address, is_wide: bool) {
     for (register, suffix) in address.general.into_iter().chain(address.uniform) {
         reads.add(register, if suffix == "64" || is_wide && suffix.is_empty() { 2 } else { 1 });
     }
+}
+
+fn coordinate_count(instruction: &Instruction) -> usize {
+    if instruction.has_any(&["3D", "2D_ARRAY"]) { 3 } else { 1 + usize::from(instruction.has_any(&["2D", "1D_ARRAY"])) }
 }
 
 /// The uniform register in `desc[UR4][R2.64]` or `gdesc[UR4]`.

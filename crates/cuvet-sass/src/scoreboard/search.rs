@@ -67,15 +67,7 @@ impl Node<'_> {
             Access::Write if self.unit == Unit::Global => self.accesses.writes.in_file(File::General),
             Access::Classify if self.unit == Unit::Global => self.accesses.writes.in_file(File::Predicate),
             Access::Write if is_variable || self.control.write.is_some() => self.accesses.writes,
-            Access::Read if is_variable || self.control.read.is_some() => {
-                // Uniform registers are mostly read at issue. A bulk copy has no others, and reads them late.
-                let general = self.accesses.reads.in_file(File::General);
-                if general.is_empty() && self.control.read.is_some() {
-                    self.accesses.reads.in_file(File::Uniform)
-                } else {
-                    general
-                }
-            }
+            Access::Read if is_variable || self.control.read.is_some() => self.accesses.reads.in_file(self.late_file),
             _ => Registers::default(),
         }
     }

@@ -46,6 +46,8 @@ cases! {
     nor_may_an_operand: "r0| STG.E desc[UR4][R2.64], R5; | MOV R0, R5; | MOV R3, RZ" => ["R3 0-2"];
     a_result_implies_that_the_operands_are_read: "w0 r1| LDS R0, [R2]; wait0| MOV R2, RZ" => [];
     the_reverse_does_not_hold: "w0 r1| LDS R0, [R2]; wait1| MOV R2, R0" => ["R0 0-1"];
+    a_uniform_operand_is_read_at_issue: "w0 r1| POPC R0, UR4; | UMOV UR4, URZ" => [];
+    but_not_by_a_bulk_copy: "r0| UBLKCP.S.G [UR6], [UR4], UR8; | UMOV UR8, URZ" => ["UR8 0-1"];
     a_guard_is_read: "w0| FCHK P0, R0, R1; | @P0 EXIT" => ["P0 0-1"];
     a_descriptor_is_read: "w0| LDCU.64 UR4, c[0x0][0x358]; w1| LDG.E R0, desc[UR4][R2.64]" => ["UR4 0-1"];
     a_wide_addend_is_a_pair: "w0| LDC R5, c[0x0][0x0]; | IMAD.WIDE R2, R0, R1, R4" => ["R5 0-1"];
