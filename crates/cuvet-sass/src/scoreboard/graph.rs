@@ -44,6 +44,7 @@ pub(super) struct Node<'a> {
     /// Whether the warp goes on only when all earlier instructions have read their operands, as after sm_75's barrier.
     pub(super) drains_reads: bool,
     pub(super) unit: Unit,
+    pub(super) is_store: bool,
     pub(super) guard: Option<Guard>,
     pub(super) accesses: Accesses,
     /// Operands in any other file are read as the instruction issues.
@@ -101,7 +102,7 @@ impl<'a> Graph<'a> {
 
 impl<'a> Node<'a> {
     fn unknown(text: &'a str, position: u32) -> Self {
-        let (control, partial_wait, drains_reads, guard, accesses, is_target) = Default::default();
+        let (control, partial_wait, drains_reads, is_store, guard, accesses, is_target) = Default::default();
         Self {
             text,
             position,
@@ -109,6 +110,7 @@ impl<'a> Node<'a> {
             partial_wait,
             drains_reads,
             unit: Unit::Fixed,
+            is_store,
             guard,
             accesses,
             late_file: File::General,
@@ -122,6 +124,7 @@ impl<'a> Node<'a> {
         let Some((form, unit)) = opcodes::look_up(instruction.opcode) else { return node };
         let is_counted = control.write.or(control.read).is_some();
         (node.control, node.unit) = (control, if unit == Unit::Fixed && is_counted { Unit::Irregular } else { unit });
+        node.is_store = form == Form::Store;
         if form == Form::Bulk {
             node.late_file = File::Uniform;
         }

@@ -40,8 +40,7 @@ struct Path {
 impl Path {
     /// Whether any wait that covers the access on this path covers it on `other` too.
     fn subsumes(&self, other: &Self) -> bool {
-        self.returns == other.returns
-            && (!self.knows_guard || other.knows_guard)
+        (!self.knows_guard || other.knows_guard)
             && self.counted.iter().zip(other.counted).all(|(&own, others)| own <= others)
     }
 
@@ -75,7 +74,7 @@ impl Node<'_> {
 
 /// The first conflict on some path from the node `producer`.
 pub(super) fn search(graph: &Graph, producer: usize, access: Access) -> Option<Found> {
-    let (own, mut seen) = (&graph.nodes[producer], FxHashMap::<usize, Vec<Path>>::default());
+    let (own, mut seen) = (&graph.nodes[producer], FxHashMap::<_, Vec<Path>>::default());
     let registers = own.outstanding(access, graph.sm);
     if registers.is_empty() || own.flow != Flow::Next {
         return None;
@@ -92,7 +91,8 @@ pub(super) fn search(graph: &Graph, producer: usize, access: Access) -> Option<F
                 break;
             }
             if node.is_target {
-                let earlier = seen.entry(path.at).or_default();
+                // Only the innermost call tells paths apart, or nested calls would take exponential time.
+                let earlier = seen.entry((path.at, path.returns.last().copied())).or_default();
                 if earlier.iter().any(|earlier| earlier.subsumes(&path)) {
                     break;
                 }
@@ -110,8 +110,10 @@ pub(super) fn search(graph: &Graph, producer: usize, access: Access) -> Option<F
                 Access::Write => own.unit.writes_before(node.unit),
                 Access::Read | Access::Classify => own.unit.reads_before(node.unit),
             };
+            // ptxas always waits before a load from global or local memory overwrites a store's operand.
+            let writes_later = is_in_order && !(own.is_store && node.unit == Unit::Global);
             if let Some((conflict, used)) =
-                conflict(node, registers, access, is_in_order).filter(|_| runs != Some(false))
+                conflict(node, registers, access, writes_later).filter(|_| runs != Some(false))
             {
                 return Some(Found { consumer: path.at, conflict, registers: used.and(registers) });
             }
@@ -133,10 +135,10 @@ pub(super) fn search(graph: &Graph, producer: usize, access: Access) -> Option<F
     None
 }
 
-fn conflict(node: &Node, registers: Registers, access: Access, is_in_order: bool) -> Option<(Conflict, Registers)> {
+/// `writes_later` if the node surely writes its results only after the access.
+fn conflict(node: &Node, registers: Registers, access: Access, writes_later: bool) -> Option<(Conflict, Registers)> {
     let guard = node.guard.map(|guard| guard.predicate);
-    // An instruction that is in order with the producer writes its results only after the access.
-    let overwrites = !is_in_order && node.accesses.writes.meets(registers);
+    let overwrites = !writes_later && node.accesses.writes.meets(registers);
     match access {
         Access::Read if overwrites => Some((Conflict::OverwritesOperand, node.accesses.writes)),
         Access::Read => None,
@@ -151,8 +153,7 @@ fn branch(graph: &Graph, node: &Node, path: &Path, paths: &mut Vec<Path>) {
     let to = |&at: &usize| Path { at, ..path.clone() };
     match &node.flow {
         Flow::Jump { targets, .. } => paths.extend(targets.iter().map(to)),
-        // A recursive call leads to code that the path has been through.
-        Flow::Call(callee) if !path.returns.contains(&(path.at + 1)) => {
+        Flow::Call(callee) => {
             let mut inner = to(callee);
             inner.returns.push(path.at + 1);
             paths.push(inner);

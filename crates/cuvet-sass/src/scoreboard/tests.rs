@@ -57,6 +57,7 @@ cases! {
     shared_loads_end_in_order: "| LDS R0, [R2]; w0| LDS R1, [R2]; wait0| MOV R3, R0" => [];
     global_loads_do_not: "| LDG.E R0, [R2.64]; w0| LDG.E R1, [R2.64]; wait0| MOV R4, R0" => ["R0 0-2"];
     but_read_in_order: "| STG.E [R2.64], R0; w0| LDS R0, [R4]; wait0| MOV R2, RZ" => [];
+    a_global_load_waits_for_a_store: "r0| STG.E [R2.64], R0; w1| LDG.E R0, [R4.64]" => ["R0 0-1"];
     two_units_have_no_order: "| MUFU.RCP R0, R1; w0| LDS R2, [R3]; wait0| MOV R4, R0" => ["R0 0-2"];
     a_blocking_barrier_ends_reads: "| STS [R0], R1; | BAR.SYNC 0x0; | MOV R1, RZ" => [];
     a_generic_atomic_tells_its_space_early: "r0| ATOM.E.ADD P0, RZ, [R2.64], R4; wait0| @P0 EXIT" => [];
@@ -88,4 +89,11 @@ fn control_bits_are_read_from_an_encoding() {
     let control = Control { write: Some(0), read: Some(1), waits: 0b100 };
     assert_eq!(Control::decode(encoding), control);
     assert_eq!(control.encode(Control::default().encode(encoding)), encoding);
+}
+
+#[test]
+fn calls_that_double_at_each_level_are_not_followed_one_by_one() {
+    let function = |n: u32| format!("$f{n}; | @P0 CALL.REL `($f{0}); | @P1 CALL.REL `($f{0}); | RET.REL R4;", n + 1);
+    let calls: String = (0..64).map(function).collect();
+    assert_eq!(check(&format!("| LDC R1, c[0x0][0x28]; {calls} $f64; | RET.REL R4")), [""; 0]);
 }
