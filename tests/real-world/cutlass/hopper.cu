@@ -1,5 +1,5 @@
 // CUTLASS's sm_90 products in three schedules, with ragged sizes. hopper.expected is what an H200 prints.
-#include "warp_specialised.h"
+#include "warp_specialized.h"
 
 int main() {
   using namespace cutlass;

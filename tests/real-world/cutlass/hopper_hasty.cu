@@ -3,7 +3,7 @@
 
 template <> CUTE_HOST_DEVICE void cute::warpgroup_wait<1>() {}
 
-#include "warp_specialised.h"
+#include "warp_specialized.h"
 
 int main() {
   using namespace cutlass;

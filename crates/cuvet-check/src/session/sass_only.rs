@@ -7,7 +7,6 @@ use cuvet_engine::Schedule;
 use cuvet_host::LaunchOutcome;
 use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule};
 
-use super::checker::give_up;
 use crate::compare::RunResult;
 use crate::explain;
 use crate::gather::{self, Case};
@@ -55,7 +54,9 @@ pub(super) fn examine(
         }
         Err(reason) => {
             report.findings.extend(errors);
-            give_up(job, explain::unfinished(job, sass, "the SASS", reason), report);
+            report.levels.sass = LevelStatus::Incomplete;
+            report.push_gap(explain::unfinished(job, sass, "the SASS", reason));
+            job.shadow.lose_track();
         }
     }
     // The user can add PTX to a build of their own, and only with it can ptxas be checked.
