@@ -1,7 +1,8 @@
 //! Builds the guest libraries, which the crate embeds: one core, and a `libcuda` and each major
-//! version's `libcudart` that jump to it, stubs to link against, the watcher of compilers, and the library that
+//! version's `libcudart` and math libraries that jump to it, stubs to link against, the watcher of compilers, and the library that
 //! moves the toolkit.
 
+#[allow(dead_code, reason = "parts are for the host")]
 #[path = "guest/exports.rs"]
 mod exports;
 
@@ -15,6 +16,7 @@ use exports::Library;
 type Result = std::result::Result<(), Box<dyn Error>>;
 
 const CORE: &str = "libcuvet_guest.so";
+const ON_CORE: [&str; 2] = [CORE, "-Wl,-rpath,$ORIGIN"];
 const WATCHER: &str = "libcuvet_watcher.so";
 
 fn main() -> Result {
@@ -44,14 +46,24 @@ fn main() -> Result {
             Library::Driver => ("libcuda.so.1".into(), String::new()),
         };
         fs::write(out.join("library.map"), format!("{version} {{ global: cu*; __cuda*; local: *; }};"))?;
-        link(&linker, &out, &soname, &soname, &assembly(library, jump), &[CORE, "-Wl,-rpath,$ORIGIN"])?;
+        let own = exports::exports().zip(0..).filter(|(export, _)| export.1 == library);
+        let symbols: Vec<_> = own.map(|((name, ..), number)| (name, number)).collect();
+        link(&linker, &out, &soname, &soname, &assembly(&symbols, jump), &ON_CORE)?;
         // A linker would follow the real library to the core, whose C library may be newer than the compiler's.
-        link(&linker, &out, &format!("stub-{soname}"), &soname, &assembly(library, |_, _| "ud2".into()), &[])?;
+        link(&linker, &out, &format!("stub-{soname}"), &soname, &assembly(&symbols, |_, _| "ud2".into()), &[])?;
     }
+    let (mut numbers, mut files) = (exports::FIRST_MATH_CALL.., String::new());
+    for library in exports::math_libraries() {
+        let (soname, symbols) = (library.soname, library.symbols().zip(&mut numbers).collect::<Vec<_>>());
+        fs::write(out.join("library.map"), format!("{soname} {{ global: cu*; local: *; }};"))?;
+        link(&linker, &out, soname, soname, &assembly(&symbols, jump), &ON_CORE)?;
+        files += &format!("({soname:?}, built!({soname:?})),");
+    }
+    fs::write(out.join("math_libraries.rs"), format!("&[{files}]"))?;
     Ok(())
 }
 
-fn jump(name: &str, number: usize) -> String {
+fn jump(name: &str, number: u32) -> String {
     let entry = match name {
         "__cudaPushCallConfiguration" => "cuvet_guest_push_configuration",
         "__cudaPopCallConfiguration" => "cuvet_guest_pop_configuration",
@@ -60,14 +72,10 @@ fn jump(name: &str, number: usize) -> String {
     format!("mov ${number}, %r11d\njmp *{entry}@GOTPCREL(%rip)")
 }
 
-fn assembly(library: Library, body: fn(&str, usize) -> String) -> String {
-    let functions =
-        exports::exports().enumerate().filter(|(_, export)| export.1 == library).map(|(number, (name, ..))| {
-            format!(
-                ".globl {name}\n.type {name}, @function\n{name}:\n{}\n.size {name}, . - {name}\n",
-                body(name, number)
-            )
-        });
+fn assembly(symbols: &[(&str, u32)], body: fn(&str, u32) -> String) -> String {
+    let functions = symbols.iter().map(|&(name, number)| {
+        format!(".globl {name}\n.type {name}, @function\n{name}:\n{}\n.size {name}, . - {name}\n", body(name, number))
+    });
     format!(".section .note.GNU-stack, \"\", @progbits\n.text\n{}", functions.collect::<String>())
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::LibraryStatus;
+
 const RUNTIME_ERRORS: &str = include_str!("errors.tsv");
 const DRIVER_ERRORS: &str = include_str!("driver_errors.tsv");
 const UNRECOGNIZED: &str = "unrecognized error code";
@@ -99,7 +101,7 @@ impl CudaError {
     }
 
     pub fn because(self, reason: impl Into<String>) -> Refusal {
-        Refusal { error: self, reason: reason.into() }
+        Refusal { error: self, reason: reason.into(), status: None }
     }
 }
 
@@ -116,6 +118,8 @@ pub struct Refusal {
     pub error: CudaError,
     /// A clause in lower case with no full stop.
     pub reason: String,
+    /// What the program gets in place of the error, if it has called a math library.
+    pub status: Option<LibraryStatus>,
 }
 
 /// Returns with one of [`CudaError`]'s constants and a formatted reason.

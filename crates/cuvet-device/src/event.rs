@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cuvet_debuginfo::CallSite;
 
 use crate::memory::{Allocation, Denial, Memory};
-use crate::{NestedEvent, Refusal, ValueWait, Word};
+use crate::{NestedEvent, OperandAccess, OperandFault, Refusal, ValueWait, Word};
 
 /// An operation's place in a stream.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -253,6 +253,21 @@ pub enum EventKind {
         pattern: [u8; 4],
         memory: Arc<Memory>,
     },
+    /// A stand-in for a math library has done a call's work. Sent as `Copied` is.
+    LibraryRan {
+        at: StreamPosition,
+        call: &'static str,
+        accesses: Vec<OperandAccess>,
+        memory: Arc<Memory>,
+    },
+    /// It could not use an operand, and has left the rest of the work undone.
+    LibraryFaulted {
+        call: &'static str,
+        operand: &'static str,
+        fault: OperandFault,
+    },
+    /// Sent once, when such a stand-in is first given work.
+    LibraryStandsIn,
     /// A stream is about to replace `old` with `new`. Whoever sees the new value so finds the event sent.
     WritesValue {
         at: StreamPosition,

@@ -6,6 +6,7 @@ mod children;
 mod error;
 mod event;
 mod launch;
+mod library;
 pub mod memory;
 mod model;
 mod module;
@@ -15,6 +16,7 @@ pub use children::{CallId, Child, ChildGrid, ChildWork, DeviceStream, NestedEven
 pub use error::{CudaError, Refusal};
 pub use event::{Event, EventKind, Extent, FreeOrder, Region, StreamPosition};
 pub use launch::{ArrayShape, DeviceLimits, Launch, TextureSource};
+pub use library::{LibraryStatus, OperandAccess, OperandFault, Usage};
 pub use model::{FunctionSettings, Gpu, Residency, Resource};
 pub use module::{Assembler, Code, LoadError, Module};
 pub use values::{Comparison, ValueWait, Word};

@@ -1,6 +1,6 @@
 //! The library that CUDA programs run against. It forwards each call to cuvet and does what cuvet asks in return.
 //!
-//! Each `libcudart`, and `libcuda`, is a list of jumps to [`cuvet_guest_call`], so that they all share one connection.
+//! Each `libcudart`, `libcuda` and math library is a list of jumps to [`cuvet_guest_call`], so that they all share one connection.
 
 #![no_std]
 
@@ -20,12 +20,13 @@ use core::arch::naked_asm;
 use core::sync::atomic::Ordering::Relaxed;
 
 use connection::Thread;
-use protocol::{REGISTER_ARGUMENTS, STACK_ARGUMENTS, word};
+use protocol::{FLOAT_ARGUMENTS, REGISTER_ARGUMENTS, STACK_ARGUMENTS, word};
 
 /// The stack as the entry points leave it.
 #[repr(C)]
 struct Frame {
     registers: [u64; REGISTER_ARGUMENTS],
+    floats: [u64; FLOAT_ARGUMENTS],
     padding: u64,
     return_address: u64,
     stack: [u64; STACK_ARGUMENTS],
@@ -39,19 +40,21 @@ macro_rules! entry_point {
         extern "C" fn $name() {
             naked_asm!(
                 ".cfi_startproc",
-                "sub rsp, 56",
-                ".cfi_adjust_cfa_offset 56",
+                "sub rsp, 72",
+                ".cfi_adjust_cfa_offset 72",
                 "mov [rsp], rdi",
                 "mov [rsp + 8], rsi",
                 "mov [rsp + 16], rdx",
                 "mov [rsp + 24], rcx",
                 "mov [rsp + 32], r8",
                 "mov [rsp + 40], r9",
+                "movq [rsp + 48], xmm0",
+                "movq [rsp + 56], xmm1",
                 "mov rdi, rsp",
                 "mov esi, r11d",
                 "call {}",
-                "add rsp, 56",
-                ".cfi_adjust_cfa_offset -56",
+                "add rsp, 72",
+                ".cfi_adjust_cfa_offset -72",
                 "ret",
                 ".cfi_endproc",
                 sym $target,
@@ -68,7 +71,7 @@ extern "C" fn forward(frame: &Frame, number: u32) -> u64 {
     let errno = c::errno();
     let thread = Thread::current();
     let words = &thread.mailbox.words;
-    for (word, &argument) in words.iter().zip(frame.registers.iter().chain(&frame.stack)) {
+    for (word, &argument) in words.iter().zip(frame.registers.iter().chain(&frame.stack).chain(&frame.floats)) {
         word.store(argument, Relaxed);
     }
     words[word::RETURN_ADDRESS].store(frame.return_address, Relaxed);

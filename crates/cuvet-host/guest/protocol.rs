@@ -18,11 +18,15 @@ pub(crate) const MAILBOX_OFFSET: u64 = 1 << 47;
 pub(crate) const MAILBOX_COUNT: usize = 8192;
 pub(crate) const DATA_BYTES: usize = 60 * 1024;
 pub(crate) const REGISTER_ARGUMENTS: usize = 6;
-pub(crate) const STACK_ARGUMENTS: usize = 8;
+/// Enough for `cublasGemmStridedBatchedEx`.
+pub(crate) const STACK_ARGUMENTS: usize = 17;
+pub(crate) const FLOAT_ARGUMENTS: usize = 2;
 
 /// The meaning of [`Mailbox::words`] when the guest posts a call. The arguments come first.
 pub(crate) mod word {
-    pub(crate) const RETURN_ADDRESS: usize = super::REGISTER_ARGUMENTS + super::STACK_ARGUMENTS;
+    /// The low halves of the first vector registers, which follow the integers.
+    pub(crate) const FLOATS: usize = super::REGISTER_ARGUMENTS + super::STACK_ARGUMENTS;
+    pub(crate) const RETURN_ADDRESS: usize = FLOATS + super::FLOAT_ARGUMENTS;
     /// Where the `<<<>>>` that this call may belong to is, or zero.
     pub(crate) const CONFIGURED_AT: usize = RETURN_ADDRESS + 1;
     pub(crate) const IN_CALLBACK: usize = CONFIGURED_AT + 1;

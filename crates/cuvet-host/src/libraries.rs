@@ -33,6 +33,8 @@ const FILES: [(&str, &[u8]); 14] = [
     ("stubs-13/libcudart.so.13", built!("stub-libcudart.so.13")),
 ];
 
+const MATH_FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/math_libraries.rs"));
+
 /// The guest libraries on disk.
 #[derive(Debug, Clone)]
 pub struct Libraries {
@@ -46,9 +48,9 @@ impl Libraries {
     /// at once.
     pub fn install(parent: &Path) -> io::Result<Self> {
         let mut contents = DefaultHasher::new();
-        FILES.hash(&mut contents);
+        (FILES, MATH_FILES).hash(&mut contents);
         let directory = std::path::absolute(parent)?.join(format!("guest-{:016x}", contents.finish()));
-        for (name, bytes) in FILES {
+        for &(name, bytes) in FILES.iter().chain(MATH_FILES) {
             let path = directory.join(name);
             if !std::fs::read(&path).is_ok_and(|present| present == bytes) {
                 cuvet_toolchain::write_whole(&path, bytes).map_err(io::Error::other)?;

@@ -20,7 +20,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, AddressFamily, RecvFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::device::{Process, STACK_BYTES, Session};
-use crate::exports::MAJORS;
+use crate::exports::{MAJORS, math_libraries};
 use crate::link::Link;
 use crate::protocol::SOCKET_VARIABLE;
 use crate::{Backend, Libraries, api};
@@ -33,6 +33,8 @@ pub struct Options {
     pub gpu: &'static Gpu,
     /// How many such GPUs the machine has. If that is not given there is one, which answers to any index.
     pub devices: Option<usize>,
+    /// How many threads a call to a math library may use.
+    pub threads: usize,
     pub libraries: Libraries,
     /// For binaries that have only PTX for this GPU.
     pub assemble: Arc<Assembler>,
@@ -63,6 +65,7 @@ impl Options {
         Self {
             gpu,
             devices: None,
+            threads: 1,
             libraries,
             assemble,
             link: None,
@@ -181,6 +184,9 @@ fn prepare(command: &mut Command, socket: &str, libraries: PathBuf, moves_toolki
     // It stands in for some of the C library's functions, which a mere dependency could not.
     prepend(command, "LD_PRELOAD", libraries.join("libcuvet_guest.so").into());
     // A run path to a real toolkit beats the library path, and only a preload beats that.
+    for library in math_libraries() {
+        prepend(command, "LD_PRELOAD", libraries.join(library.soname).into());
+    }
     for major in MAJORS {
         prepend(command, "LD_PRELOAD", libraries.join(format!("libcudart.so.{major}")).into());
     }

@@ -290,6 +290,9 @@ rules! {
     /// A note: a result depends on how a compiler computes an approximate or inexact function, or on what fast-math
     /// flags allow. Such a value is wrong only if it is far outside what those choices can give.
     Approximation = "approximation", "compare such results with a tolerance";
+    /// A note: the program calls cuBLAS or another of NVIDIA's [math libraries](../libraries.md), and cuvet's stand-in has
+    /// done the work. The libraries promise no order of summation, so the last digits may differ from a GPU's.
+    LibraryRounding = "library-rounding", "compare such results with a tolerance";
     /// A note: a result depends on something else that CUDA leaves open, such as a clock, the bits of a NaN, padding or
     /// the address of a local variable. Those bytes are left out of the comparison.
     Unspecified = "unspecified", "do not rely on those bytes";

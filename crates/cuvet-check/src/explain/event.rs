@@ -12,7 +12,10 @@ fn recovered(finding: Finding) -> Finding {
 pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report> {
     let gap = |gap| Some(Report { gaps: vec![gap], ..Report::default() });
     let here = || suppressions.call_location(&event.site);
-    let returns = |refusal: &Refusal| format!("the program gets {} ({})", refusal.error.name(), refusal.error.0);
+    let returns = |refusal: &Refusal| match refusal.status {
+        Some(status) => format!("the program gets {} ({})", status.name, status.code),
+        None => format!("the program gets {}", refusal.error),
+    };
     let finding = match &event.kind {
         EventKind::Unsupported { call, detail, .. } => {
             let what = match detail {
@@ -54,6 +57,11 @@ pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report
             .at(here())
             .with_note(format!("the word holds {found}"))
             .with_note("help: issue the write before the host waits, and in a stream that does not follow this one"),
+        EventKind::LibraryStandsIn => Finding::note(
+            Stage::Source,
+            Rule::LibraryRounding,
+            "cuvet stands in for NVIDIA's math libraries, and may round their results differently",
+        ),
         EventKind::LaunchRefused { kernel, refusal, is_recovered } => {
             let name = kernel.as_ref().map_or_else(|| "a kernel".into(), |kernel| format!("`{}`", short_name(kernel)));
             let fate = if *is_recovered { "is refused" } else { "never runs" };

@@ -49,7 +49,7 @@ fn about(job: Job, request: &Request) -> Option<Finding> {
 }
 
 /// As on the host, a program recovers from an error that it fetches and does not print.
-fn failed(job: Job, request: &Request, Refusal { error, reason }: &Refusal) -> Finding {
+fn failed(job: Job, request: &Request, Refusal { error, reason, .. }: &Refusal) -> Finding {
     let is_launch = matches!(request.call, RuntimeCall::LaunchDevice(_) | RuntimeCall::LaunchDeviceV2(_));
     let orders = matches!(request.call, RuntimeCall::EventRecord(_) | RuntimeCall::StreamWaitEvent(_));
     let (stage, rule, message) = match is_launch {

@@ -272,6 +272,7 @@ impl Session {
         };
         let mut options = cuvet_host::Options::new(gpu, libraries, Arc::new(assemble));
         options.devices = self.device.settings.devices;
+        options.threads = self.device.settings.threads;
         options.watch_host = task.is_some();
         options.grace = (task == Some(Task::Check)).then_some(BACKGROUND_GRACE);
         options.graph_branches = self.device.settings.limits.graph_branches;

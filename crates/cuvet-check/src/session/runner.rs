@@ -42,17 +42,25 @@ impl Backend for Runner {
     }
 
     fn event(&self, event: Event) {
-        use EventKind::{Allocated, CallFailed, Exhausted, Freed, HostFault, LaunchRefused, Withheld};
+        use EventKind::{
+            Allocated, CallFailed, Exhausted, Freed, HostFault, LaunchRefused, LibraryFaulted, LibraryStandsIn,
+            Withheld,
+        };
         // The program may well expect a call to fail.
         if !matches!(
             event.kind,
-            CallFailed { .. } | Exhausted { .. } | LaunchRefused { is_recovered: true, .. } | Withheld { .. }
+            CallFailed { .. }
+                | Exhausted { .. }
+                | LaunchRefused { is_recovered: true, .. }
+                | Withheld { .. }
+                | LibraryStandsIn
         ) {
             let is_followed = matches!(
                 event.kind,
                 Allocated { .. }
                     | Freed { order: FreeOrder::AfterAll | FreeOrder::AtOnce | FreeOrder::Unmapped, .. }
                     | HostFault { .. }
+                    | LibraryFaulted { .. }
             );
             self.device.note(&event, is_followed);
         }

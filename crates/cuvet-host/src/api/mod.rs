@@ -4,7 +4,7 @@
 //! One host thread serves each guest thread: it looks the call up, applies what all calls share, such as lazy
 //! initialization and sticky errors, and runs the function. A panic there becomes an internal error of that one call.
 //!
-//! A call's arguments come as a fixed number of integer words, so one that takes a float by value cannot be served.
+//! The calls of the math libraries go to `cuvet-libs` instead, through [`math`].
 
 mod arguments;
 mod array_copies;
@@ -22,6 +22,7 @@ mod interprocess;
 mod launches;
 mod limits;
 mod managed;
+mod math;
 mod memory;
 mod modules;
 mod outcome;
@@ -168,6 +169,9 @@ fn answer(call: &Call) -> u64 {
             Failure::Quiet(CudaError::UNKNOWN)
         }
     };
+    if let Some(function) = &call.export.math {
+        return math::conclude(call, function, failure);
+    }
     let error = failure.error();
     if error != CudaError::NOT_READY && !call.export.is_driver {
         call.thread.last_error.set(error);
@@ -178,7 +182,11 @@ fn answer(call: &Call) -> u64 {
 
 fn dispatch(call: &Call) -> Result<u64> {
     call.process.note_frame(call.frame());
-    let entry = call.export.entry.ok_or(Failure::Unsupported(String::new()))?;
+    let entry = match &call.export.math {
+        Some(function) => Some(math::entry(function)),
+        None => call.export.entry,
+    };
+    let entry = entry.ok_or(Failure::Unsupported(String::new()))?;
     if entry.needs != Needs::Nothing {
         let is_permitted = call.words[word::IN_CALLBACK] == 0 || call.name() == "cudaGetDeviceCount";
         require!(is_permitted, NOT_PERMITTED, "a stream's callback may not call CUDA");

@@ -39,7 +39,8 @@ impl Call<'_> {
             }
             _ => {
                 let call = if self.configured_at().is_some() { "the launch" } else { self.name() };
-                let loses_work = is_misuse || self.loses_work(refusal.error);
+                let is_work = matches!(intent, Intent::LibraryWork { .. });
+                let loses_work = is_misuse || is_work || self.loses_work(refusal.error);
                 EventKind::CallFailed { call, refusal, loses_work, is_recovered: false }
             }
         }

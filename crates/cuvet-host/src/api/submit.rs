@@ -80,6 +80,7 @@ impl Call<'_> {
                 return Ok(at);
             }
             Operation::Fill(fill) => Work::Fill(fill),
+            Operation::Library(work) => Work::Library(work),
             Operation::Host(host) => {
                 self.process.ensure_agent(self.channel)?;
                 Work::HostFunction { function: host.function, data: host.data }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use super::call::Call;
 use super::{GROUPS, driver};
 use crate::error::Result;
-use crate::exports::{Library, exports};
+use crate::exports::{FIRST_MATH_CALL, Library, exports, math_libraries};
 
 /// What must be in order for a call to be tried.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +53,8 @@ pub(super) struct Export {
     pub(super) is_async: bool,
     pub(super) entry: Option<&'static Entry>,
     group: Option<&'static str>,
+    /// Present if it belongs to a math library.
+    pub(super) math: Option<cuvet_libs::Function>,
 }
 
 const DRIVER_MAJOR: u32 = 13;
@@ -81,9 +83,32 @@ static EXPORTS: LazyLock<Vec<Export>> = LazyLock::new(|| {
             is_async: name.ends_with("Async"),
             entry,
             group,
+            math: None,
         }
     };
     exports().map(export).collect()
+});
+
+/// Few programs need these, so they have a table of their own.
+static MATH_EXPORTS: LazyLock<Vec<Export>> = LazyLock::new(|| {
+    let export = |symbol: &'static str, major: u32| {
+        let function = cuvet_libs::Function::named(symbol, major);
+        Export {
+            symbol,
+            since: 0,
+            is_driver: false,
+            needs_current_context: false,
+            name: function.name(),
+            major,
+            revision: 1,
+            per_thread: false,
+            is_async: false,
+            entry: None,
+            group: None,
+            math: Some(function),
+        }
+    };
+    math_libraries().flat_map(|library| library.symbols().map(move |symbol| export(symbol, library.major))).collect()
 });
 
 impl Export {
@@ -101,7 +126,10 @@ pub(super) fn driver_symbol(name: &str, version: u32, per_thread: bool) -> Optio
 }
 
 pub(super) fn export(number: u32) -> Option<&'static Export> {
-    EXPORTS.get(number as usize)
+    match number.checked_sub(FIRST_MATH_CALL) {
+        Some(index) => MATH_EXPORTS.get(index as usize),
+        None => EXPORTS.get(number as usize),
+    }
 }
 
 /// A call that the driver, or the runtime of CUDA 12 or 13, exports.
@@ -130,5 +158,12 @@ mod tests {
         let supported: Vec<_> =
             runtime_calls().iter().filter(|call| call.supported.is_some()).map(|call| call.name).collect();
         assert_eq!(handled, supported);
+    }
+
+    #[test]
+    fn each_served_function_of_a_math_library_is_exported() {
+        let is_exported = |symbol: &&str| MATH_EXPORTS.iter().any(|export| export.symbol == *symbol);
+        let missing: Vec<_> = cuvet_libs::served().map(|(_, symbol)| symbol).filter(|it| !is_exported(it)).collect();
+        assert_eq!(missing, [""; 0]);
     }
 }

@@ -71,6 +71,7 @@ impl ConditionalWork {
             }
             Operation::Copy(transfer, _) => nested.copy(at, &step.site, transfer),
             Operation::Fill(fill) => nested.fill(at, &step.site, fill),
+            Operation::Library(work) => nested.process.run_library(at, &step.site, work),
             Operation::Conditional(node) => {
                 while !self.must_stop(nested, &step.site) {
                     let value = read_condition(nested, node.handle, &step.site, at);

@@ -3,11 +3,14 @@
 //! Whether a program tests a returned status cannot be seen, but its next calls can. It *checks* a failure if it fetches
 //! the error with `cudaGetLastError` or `cudaPeekAtLastError`, and *prints* it if it asks for the error's name or
 //! description. A program that prints an error and does not do the work in another way has only gone on without it.
+//!
+//! A math library has no call that fetches its error. Its failure counts as handled if the program asks for the name or
+//! description of that status and then succeeds, or if another call computes what was not supported.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use cuvet_device::memory::Memory;
-use cuvet_device::{CudaError, Event, EventKind};
+use cuvet_device::{CudaError, Event, EventKind, LibraryStatus};
 use cuvet_ir::address_map::HOST_VISIBLE;
 
 /// What a call is to do, as far as that bears on recovery.
@@ -30,6 +33,12 @@ pub(crate) enum Intent {
     Check(CudaError),
     /// The call gives an error's name or description.
     Print(CudaError),
+    /// A math library is to compute something. `output` is the address of the result, where that is known.
+    LibraryWork {
+        output: Option<u64>,
+    },
+    /// The call gives the name or description of a math library's status.
+    PrintStatus(LibraryStatus),
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -97,8 +106,32 @@ impl Failed {
         !matches!(self.event.kind, EventKind::CallFailed { loses_work: false, .. })
     }
 
+    fn library_status(&self) -> Option<LibraryStatus> {
+        if let EventKind::CallFailed { refusal, .. } = &self.event.kind { refusal.status } else { None }
+    }
+
+    fn follow_library(&mut self, status: LibraryStatus, next: &Intent, has_succeeded: bool) -> Outcome {
+        match next {
+            &Intent::PrintStatus(printed) => self.is_printed |= printed == status && !self.is_superseded,
+            Intent::LibraryWork { output: Some(_) }
+                if has_succeeded && *next == self.attempt.intent && self.error == CudaError::NOT_SUPPORTED =>
+            {
+                return Outcome::Recovered;
+            }
+            _ => {}
+        }
+        Outcome::Open
+    }
+
     fn follow(&mut self, next: &Attempt, has_succeeded: bool) -> Outcome {
         let is_same_thread = next.thread == self.attempt.thread;
+        if let Some(status) = self.library_status() {
+            return if is_same_thread {
+                self.follow_library(status, &next.intent, has_succeeded)
+            } else {
+                Outcome::Open
+            };
+        }
         match (&self.attempt.intent, &next.intent) {
             (_, &Intent::Check(error)) => self.is_checked |= is_same_thread && error != CudaError::SUCCESS,
             (_, &Intent::Print(error)) => {
@@ -161,7 +194,9 @@ impl Failed {
 
     /// Whether it counts as recovered from if the program succeeds.
     fn is_handled(&self) -> bool {
-        if !self.loses_work() {
+        if self.library_status().is_some() {
+            return self.is_printed;
+        } else if !self.loses_work() {
             // Memory that the program has failed to get is an error wherever it is used.
             let lacks_memory = self.error == CudaError::MEMORY_ALLOCATION || self.attempt.intent == Intent::Allocate;
             return self.is_checked || self.is_printed || lacks_memory;
@@ -222,7 +257,7 @@ impl Failures {
     pub(crate) fn add(&mut self, attempt: Attempt, error: CudaError, event: Event) -> Vec<Event> {
         let lost_kernels =
             if let Intent::EndCapture(kernels) = &attempt.intent { kernels.clone() } else { BTreeSet::new() };
-        self.open.iter_mut().for_each(|old| old.is_superseded = old.is_checked);
+        self.open.iter_mut().for_each(|old| old.is_superseded = old.is_checked || old.library_status().is_some());
         let (is_checked, is_printed, is_superseded, is_replaced, is_missed) = Default::default();
         let mut new = Failed {
             attempt,

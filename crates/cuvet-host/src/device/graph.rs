@@ -10,7 +10,7 @@ use cuvet_device::{Launch, StreamPosition, refuse, require};
 use rustc_hash::FxHashMap;
 
 use super::handles::handled;
-use super::{Condition, Conditional, Fill, HandleTable, Transfer, ValueStep};
+use super::{Condition, Conditional, Fill, HandleTable, LibraryWork, Transfer, ValueStep};
 use crate::abi::{AllocationNode, AttributeValue, CopyParameters, HostNode, ValueOperation};
 use crate::error::Result;
 
@@ -22,6 +22,8 @@ pub(crate) enum Operation {
     /// With the program's own description, if it gave one.
     Copy(Transfer, Option<Arc<CopyParameters>>),
     Fill(Fill),
+    /// On a GPU it is one or more kernels.
+    Library(LibraryWork),
     /// Each step with the program's own description.
     Values(Arc<[(ValueStep, ValueOperation)]>),
     Host(HostNode),
@@ -45,7 +47,7 @@ impl Operation {
     /// Its `cudaGraphNodeType`.
     pub(crate) fn kind(&self) -> u32 {
         match self {
-            Self::Kernel(_) => 0,
+            Self::Kernel(_) | Self::Library(_) => 0,
             Self::Copy(..) => 1,
             Self::Fill(_) => 2,
             Self::Values(_) => 12,

@@ -27,6 +27,7 @@ mod handles;
 mod health;
 mod images;
 mod mappings;
+mod math;
 mod nested;
 mod poison;
 mod queues;
@@ -66,6 +67,7 @@ pub(crate) use self::handles::HandleTable;
 use self::health::Health;
 pub(crate) use self::images::{Jit, read_image, read_wrapped, with_origin};
 pub(crate) use self::mappings::PhysicalMemory;
+pub(crate) use self::math::LibraryWork;
 use self::queues::Queues;
 pub(crate) use self::registry::{Function, Registry};
 pub(crate) use self::scheduler::STACK_BYTES;
@@ -99,6 +101,8 @@ pub(crate) struct Session {
     withheld: Mutex<Vec<Event>>,
     /// Whether any process has seen a GPU.
     pub(crate) has_shown_gpu: AtomicBool,
+    /// Whether any process has given a math library work.
+    pub(crate) has_used_math: AtomicBool,
     exports: Mutex<Exports>,
     /// Each copy and memset holds it for reading until the backend has been told.
     transfers: RwLock<()>,
@@ -109,8 +113,8 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn new(options: Options, backend: Arc<dyn Backend>) -> Self {
-        let (fork_states, withheld, has_shown_gpu, exports, transfers, exited) = Default::default();
-        Self { options, backend, fork_states, withheld, has_shown_gpu, exports, transfers, exited }
+        let (fork_states, withheld, has_shown_gpu, has_used_math, exports, transfers, exited) = Default::default();
+        Self { options, backend, fork_states, withheld, has_shown_gpu, has_used_math, exports, transfers, exited }
     }
 
     /// Once the command has ended. One that has seen no GPU has had nothing checked, however well it ends.
@@ -130,6 +134,8 @@ pub(crate) struct Process {
     pub(crate) state: Mutex<State>,
     pub(crate) stacks: Mutex<Stacks>,
     pub(crate) failures: Mutex<Failures>,
+    /// The handles and descriptors of the math libraries.
+    pub(crate) math: cuvet_libs::Objects,
     ending: Mutex<Ending>,
     environment: OnceLock<Environment>,
     queues: Mutex<Queues>,
@@ -168,6 +174,7 @@ impl Process {
             state: Mutex::new(State::new((0..devices).map(|device| queues.legacy(device)))),
             stacks: Mutex::new(Stacks::new(session.options.line_lender.clone())),
             failures: Mutex::default(),
+            math: cuvet_libs::Objects::default(),
             ending: Mutex::default(),
             environment: OnceLock::new(),
             queues: Mutex::new(queues),

@@ -12,7 +12,7 @@ use cuvet_ir::address_map::RESERVED;
 
 use super::queues::Job;
 use super::transfer::hull;
-use super::{ConditionalWork, Fill, Process, Transfer};
+use super::{ConditionalWork, Fill, LibraryWork, Process, Transfer};
 use crate::LaunchOutcome;
 use crate::error::panic_message;
 use crate::link::Channel;
@@ -31,6 +31,7 @@ pub(crate) enum Work {
         staged: Option<Vec<u8>>,
     },
     Fill(Fill),
+    Library(LibraryWork),
     WriteValue(Word, u64),
     WaitValue(ValueWait),
     /// Waits for an operation of another process.
@@ -64,6 +65,7 @@ impl Work {
             self,
             Self::Launch(_)
                 | Self::Conditional(_)
+                | Self::Library(_)
                 | Self::HostFunction { .. }
                 | Self::Callback { .. }
                 | Self::WaitValue(_)
@@ -80,7 +82,7 @@ impl Process {
             self.claim(caller, &hull(region, extent));
         };
         match work {
-            Work::Launch(_) | Work::Conditional(_) => {
+            Work::Launch(_) | Work::Conditional(_) | Work::Library(_) => {
                 self.close_all_pages(caller);
                 self.claim(caller, &(0..u64::MAX));
             }
@@ -99,6 +101,7 @@ impl Process {
         // A graph may have kernels of other devices than its stream's.
         let (at, device) = match &work {
             Work::Launch(launch) => (ticket.at, launch.memory.device()),
+            Work::Library(work) => (ticket.at, work.memory.device()),
             _ => (ticket.at, StreamPosition::parts_of(ticket.at.stream).1),
         };
         let done = catch_unwind(AssertUnwindSafe(|| self.perform(caller, at, device, &site, work)));
@@ -157,6 +160,7 @@ impl Process {
                 check("cudaMemcpyAsync", &[transfer.to, transfer.from], copied);
             }
             Work::Fill(fill) => check("cudaMemsetAsync", &[fill.to], self.fill(at, site, &fill)),
+            Work::Library(work) => self.run_library(at, site, &work),
             Work::HostFunction { function, data } => self.call_back(at, function, [data, 0, 0]),
         }
     }

@@ -53,6 +53,10 @@ impl ProcessShadow {
                 return self.check_read_back(memory, &event.site, [to, from], extent).into_iter().collect();
             }
             &EventKind::Filled { to, extent, .. } => to.rows(extent).for_each(|to| self.copy(to, None, extent.width)),
+            EventKind::LibraryRan { call, accesses, .. } => return self.follow_library(&event.site, call, accesses),
+            EventKind::LibraryFaulted { call, operand, fault } => {
+                return vec![self.operand_fault(&event.site, call, operand, fault)];
+            }
             EventKind::Denied { call, address, denial, refusal } => {
                 let rule = if *denial == Denial::FreedByExporter { Rule::UseAfterFree } else { Rule::MemoryProtection };
                 return about(rule, format!("{call} fails: {}", refusal.reason), *address);

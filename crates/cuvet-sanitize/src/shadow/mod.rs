@@ -10,6 +10,7 @@ mod byte_set;
 mod clocks;
 mod events;
 mod history;
+mod libraries;
 mod nested_events;
 mod parents;
 mod read_back;

@@ -8,13 +8,13 @@ use cuvet_device::memory::{Allocation, Memory};
 use cuvet_device::{Event, EventKind, Extent, FreeOrder, Region, StreamPosition};
 use cuvet_report::{Finding, Limit, Report, Rule};
 
-use super::ProcessShadow;
 use super::aliases::Home;
 use super::allocation::PhysicalShadow;
 use super::clocks::Timestamp;
 use super::history::{Access, Actor, Operation, Role};
 use super::streams::{Cause, FlagUse, Race, Streams};
 use super::values::Values;
+use super::{ProcessShadow, libraries};
 use crate::LaunchContext;
 use crate::fast_pass::Accesses;
 
@@ -99,6 +99,11 @@ impl ProcessShadow {
                 let write = rows(memory, to, extent, Role::Write);
                 let write = write.map(|write| Access { values: Some(Values::Fill(pattern)), ..write });
                 races = self.add_transfer(at, call, "a memset", extent, write.collect());
+            }
+            EventKind::LibraryRan { at, call: name, accesses, memory } => {
+                let accesses = libraries::stream_accesses(memory, accesses, self.max_kept_values());
+                // Unlike a small copy, it is never taken to set or read a flag.
+                races = self.add_transfer(*at, call, name, Extent::line(u64::MAX), accesses);
             }
             &EventKind::WritesValue { at, word, old, new, ref memory } => {
                 report.findings = self.write_value((at, call), word, [old, new], memory).unwrap_or_default();

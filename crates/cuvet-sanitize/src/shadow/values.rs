@@ -13,6 +13,11 @@ pub(crate) enum Values {
         extent: Extent,
         bytes: Vec<u8>,
     },
+    /// The first address of each span in ascending order, with the place of its bytes.
+    Spans {
+        starts: Vec<(u64, usize)>,
+        bytes: Vec<u8>,
+    },
     Stores(Stores),
 }
 
@@ -29,6 +34,10 @@ impl Values {
                 let (z, rest) = split(address - to.address, extent.depth, to.slice_pitch);
                 let (y, x) = split(rest, extent.height, to.row_pitch);
                 bytes.get(((z * extent.height + y) * extent.width + x) as usize).copied()
+            }
+            Self::Spans { starts, bytes } => {
+                let &(start, place) = starts[..starts.partition_point(|span| span.0 <= address)].last()?;
+                bytes.get(place + (address - start) as usize).copied()
             }
             Self::Stores(stores) => {
                 let (line, offset) = (stores.lines.get(&(address / LINE))?, address % LINE);

@@ -85,7 +85,11 @@ pub(super) fn flaw(call: &Call, graphs: &Graphs, graph: u64) -> Result<Option<(u
                 Operation::Copy(transfer, _) if is_pageable(transfer.to) || is_pageable(transfer.from) => {
                     return Ok(Some((MULTIPLE_DEVICES, "a conditional node's body copies pageable memory")));
                 }
-                Operation::Empty | Operation::Kernel(_) | Operation::Copy(..) | Operation::Fill(_) => {}
+                Operation::Empty
+                | Operation::Kernel(_)
+                | Operation::Copy(..)
+                | Operation::Fill(_)
+                | Operation::Library(_) => {}
                 _ => {
                     let why = "a conditional node's body has a host, event or memory node";
                     return Ok(Some((OPERATION_NOT_SUPPORTED, why)));

@@ -115,7 +115,10 @@ fn with_step<T>(call: &Call, executable: u64, node: u64, action: impl FnOnce(&mu
 
 fn switch(call: &Call, executable: u64, node: u64, enabled: Option<bool>) -> Result<bool> {
     with_step(call, executable, node, |step| {
-        let switchable = matches!(step.operation, Operation::Kernel(_) | Operation::Copy(..) | Operation::Fill(_));
+        let switchable = matches!(
+            step.operation,
+            Operation::Kernel(_) | Operation::Copy(..) | Operation::Fill(_) | Operation::Library(_)
+        );
         require!(switchable, INVALID_VALUE, "only kernel, memcpy and memset nodes can be disabled");
         step.enabled = enabled.unwrap_or(step.enabled);
         Ok(step.enabled)

@@ -187,6 +187,7 @@ fn print(call: &Call, graph: u64, path: u64) -> Result {
     for &node in &graph.nodes {
         let label = match &graphs.nodes.get(node)?.operation {
             Operation::Kernel(kernel) => &kernel.launch.kernel,
+            Operation::Library(work) => work.call,
             Operation::Empty => "EMPTY",
             Operation::Copy(..) => "MEMCPY",
             Operation::Fill(_) => "MEMSET",

@@ -18,6 +18,9 @@ macro_rules! part {
         let operation = $call.state().graphs.nodes.get($node)?.operation.clone();
         match operation {
             $pattern => $value,
+            Operation::Library(work) => {
+                return Err(Failure::Unsupported(format!("a node that {} has made", work.call)));
+            }
             _ => refuse!(INVALID_VALUE, "the node is of another type"),
         }
     }};
