@@ -55,9 +55,10 @@ fn main() -> Result {
     let (mut numbers, mut files) = (exports::FIRST_MATH_CALL.., String::new());
     for library in exports::math_libraries() {
         let (soname, symbols) = (library.soname, library.symbols().zip(&mut numbers).collect::<Vec<_>>());
-        fs::write(out.join("library.map"), format!("{soname} {{ global: cu*; local: *; }};"))?;
+        let (version, folder) = if soname == exports::NVML { ("", "nvml/") } else { (soname, "") };
+        fs::write(out.join("library.map"), format!("{version} {{ global: cu*; nvml*; local: *; }};"))?;
         link(&linker, &out, soname, soname, &assembly(&symbols, jump), &ON_CORE)?;
-        files += &format!("({soname:?}, built!({soname:?})),");
+        files += &format!("(\"{folder}{soname}\", built!({soname:?})),");
     }
     fs::write(out.join("math_libraries.rs"), format!("&[{files}]"))?;
     Ok(())

@@ -29,11 +29,17 @@ fn page() -> String {
     }
     let lacking = calls.remove(&None).unwrap_or_default();
     let supported = calls.into_iter().map(|(group, names)| (group.unwrap_or_default(), names));
+    let mut libraries: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (library, symbol) in cuvet_libs::served() {
+        libraries.entry(library).or_default().push(symbol.trim_end_matches("_v2"));
+    }
+    libraries.values_mut().for_each(Vec::dedup);
     TEMPLATE
         .replace("{ptx instructions}", &paragraph(cuvet_ptx::supported_instructions()))
         .replace("{ptx registers}", &paragraph(cuvet_ptx::supported_special_registers()))
         .replace("{sass opcodes}", &table("opcodes", cuvet_sass::supported_opcodes()))
         .replace("{runtime calls}", &table("calls", supported))
+        .replace("{library calls}", &table("functions", libraries.into_iter()))
         .replace("{lacking calls}", &paragraph(lacking))
 }
 

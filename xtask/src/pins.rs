@@ -32,6 +32,9 @@ const LIBRARY_PARTS: &[&str] =
 
 const CONDA_RELEASES: [&str; 8] = ["12.2", "12.4", "12.6", "12.8", "12.9", "13.0", "13.1", "13.2"];
 
+/// Its header changes little, and any release of it suits a later nvcc.
+const NVML_RELEASES: [&str; 2] = ["12.2", "12.9"];
+
 /// Prefixes of dependencies that no build of ours opens.
 const UNUSED: &[&str] = &["compiler-rt", "libsanitizer", "tzdata", "_openmp_mutex", "libgcc-ng", "libstdcxx-ng"];
 
@@ -82,6 +85,10 @@ fn recipes() -> Vec<(String, Recipe)> {
             let specs = LIBRARY_PARTS.iter().map(|name| name.to_string()).chain([format!("cuda-version={version}")]);
             recipes.push((format!("{part}@{version}"), Recipe::Conda { solves: vec![specs.collect()], keep }));
         }
+    }
+    for version in NVML_RELEASES {
+        let solves = vec![vec![format!("cuda-nvml-dev={version}")]];
+        recipes.push((format!("nvml@{version}"), Recipe::Conda { solves, keep: |name| name == "cuda-nvml-dev" }));
     }
     recipes
 }

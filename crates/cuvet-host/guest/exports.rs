@@ -31,10 +31,13 @@ pub(crate) fn exports() -> impl Iterator<Item = (&'static str, Library, u32)> {
 /// The call number of the first export of the math libraries.
 pub(crate) const FIRST_MATH_CALL: u32 = 1 << 16;
 
-/// One file that stands in for a math library.
+/// It comes with the driver, and its symbols have no version.
+pub(crate) const NVML: &str = "libnvidia-ml.so.1";
+
+/// One file that stands in for a math library, or for NVML.
 #[derive(Clone, Copy)]
 pub(crate) struct MathLibrary {
-    /// It is the version of its symbols too.
+    /// For a math library, it is the version of its symbols too.
     pub(crate) soname: &'static str,
     /// The newest major version of CUDA that has this soname.
     pub(crate) major: u32,
@@ -49,13 +52,14 @@ impl MathLibrary {
 
 /// Their symbols are numbered in this order.
 pub(crate) fn math_libraries() -> impl Iterator<Item = MathLibrary> {
-    const LIBRARIES: [(&str, &[&str]); 6] = [
+    const LIBRARIES: [(&str, &[&str]); 7] = [
         (include_str!("math_exports/cublas.txt"), &["libcublas.so.13", "libcublas.so.12"]),
         (include_str!("math_exports/cublasLt.txt"), &["libcublasLt.so.13", "libcublasLt.so.12"]),
         (include_str!("math_exports/cufft.txt"), &["libcufft.so.12", "libcufft.so.11"]),
         (include_str!("math_exports/curand.txt"), &["libcurand.so.10"]),
         (include_str!("math_exports/cusolver.txt"), &["libcusolver.so.12", "libcusolver.so.11"]),
         (include_str!("math_exports/cusparse.txt"), &["libcusparse.so.12"]),
+        (include_str!("math_exports/nvml.txt"), &[NVML]),
     ];
     LIBRARIES.into_iter().flat_map(|(list, sonames)| {
         sonames.iter().zip(MAJORS.into_iter().rev()).map(move |(soname, major)| MathLibrary { soname, major, list })

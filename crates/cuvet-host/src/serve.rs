@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,7 +20,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, AddressFamily, RecvFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::device::{Process, STACK_BYTES, Session};
-use crate::exports::{MAJORS, math_libraries};
+use crate::exports::{MAJORS, NVML, math_libraries};
 use crate::link::Link;
 use crate::protocol::SOCKET_VARIABLE;
 use crate::{Backend, Libraries, api};
@@ -184,11 +184,15 @@ fn prepare(command: &mut Command, socket: &str, libraries: PathBuf, moves_toolki
     // It stands in for some of the C library's functions, which a mere dependency could not.
     prepend(command, "LD_PRELOAD", libraries.join("libcuvet_guest.so").into());
     // A run path to a real toolkit beats the library path, and only a preload beats that.
-    for library in math_libraries() {
+    for library in math_libraries().filter(|library| library.soname != NVML) {
         prepend(command, "LD_PRELOAD", libraries.join(library.soname).into());
     }
     for major in MAJORS {
         prepend(command, "LD_PRELOAD", libraries.join(format!("libcudart.so.{major}")).into());
+    }
+    // A machine with a driver keeps its own NVML, which `nvidia-smi` needs.
+    if !Path::new("/proc/driver/nvidia").exists() {
+        prepend(command, "LD_LIBRARY_PATH", libraries.join("nvml").into());
     }
     prepend(command, "LD_LIBRARY_PATH", libraries.into());
     // AddressSanitizer would refuse to start behind the preloads, and would claim the device's addresses.

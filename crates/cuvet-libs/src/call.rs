@@ -54,6 +54,8 @@ pub(crate) struct Call<'a> {
     integers: &'a [u64],
     floats: std::slice::Iter<'a, u64>,
     taken: usize,
+    /// How many of those were types or strides, which BLAS does not have.
+    pub(crate) extras: usize,
     /// The results that the host waits for.
     results: Vec<Value>,
 }
@@ -76,6 +78,7 @@ impl<'a> Call<'a> {
             integers,
             floats: floats.iter(),
             taken: 0,
+            extras: 0,
             results: Vec::new(),
         }
     }
@@ -88,6 +91,11 @@ impl<'a> Call<'a> {
 
     pub(crate) fn words<const N: usize>(&mut self) -> [u64; N] {
         std::array::from_fn(|_| self.word())
+    }
+
+    /// The index of the argument that was taken last.
+    pub(crate) fn position(&self) -> usize {
+        self.taken.saturating_sub(1)
     }
 
     /// Goes on with the argument that has this index.
@@ -125,7 +133,7 @@ impl<'a> Call<'a> {
     /// Refuses the argument that was taken last.
     pub(crate) fn illegal(&self, reason: String) -> Error {
         if self.function.library == Library::Blas {
-            crate::blas::complain(self, self.taken - 1);
+            crate::blas::complain(self);
         }
         Error::Refused(Status::InvalidValue, reason)
     }
@@ -177,6 +185,7 @@ impl<'a> Call<'a> {
 
     /// The type that the function's name gives, or else that which the next argument does.
     pub(crate) fn data_type(&mut self) -> Result<Type> {
+        self.extras += usize::from(self.named_type().is_none());
         self.named_type().map_or_else(|| type_numbered(self.code()), Ok)
     }
 

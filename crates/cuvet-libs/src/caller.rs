@@ -1,5 +1,7 @@
 //! What a library needs from the runtime that it stands on.
 
+use cuvet_device::Gpu;
+
 use crate::{Status, Task};
 
 /// Why a function has not succeeded.
@@ -56,8 +58,15 @@ pub trait Caller {
     /// Writes to the program's `stdout` (1) or `stderr` (2).
     fn print(&self, descriptor: u64, text: &str);
 
-    /// The GPU's compute capability, such as 90.
-    fn sm(&self) -> u32;
+    fn gpu(&self) -> &'static Gpu;
+
+    /// How many the machine has, whether the process may see them or not.
+    fn gpu_count(&self) -> usize;
+
+    fn free_bytes(&self, gpu: usize) -> u64;
+
+    /// Notes that the answer offers the program less than a real machine might, which matters if it then fails.
+    fn withhold(&self, why: &'static str);
 
     /// Queues or captures the task.
     fn submit(&self, stream: u64, task: Task) -> Result;

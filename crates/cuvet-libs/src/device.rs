@@ -66,7 +66,12 @@ fn extend(spans: &mut Spans, span: Range<u64>) {
 
 /// Fails where the work on so many elements would end the whole process for want of memory.
 pub(crate) fn require_room(elements: usize) -> Done {
-    Vec::<[f64; 2]>::new().try_reserve_exact(elements).map_err(|_| Stop::Exhausted)
+    const ALWAYS_THERE: usize = 1 << 20;
+    let mut probe = Vec::<[f64; 2]>::new();
+    let reserved = if elements <= ALWAYS_THERE { Ok(()) } else { probe.try_reserve_exact(elements) };
+    // The compiler may otherwise leave the allocation out.
+    std::hint::black_box(probe);
+    reserved.map_err(|_| Stop::Exhausted)
 }
 
 /// The address of each element.
@@ -102,7 +107,8 @@ impl Device<'_> {
                 fault: OperandFault::Misaligned { address: pointer, alignment },
             });
         }
-        let (mut count, mut allowed) = (0_usize, 1 << 24);
+        operand.repeated_elements().map_or(Ok(()), require_room)?;
+        let mut count = 0_usize;
         for (offset, length) in runs {
             let start = offset.saturating_mul(size).saturating_add(pointer.into());
             let end = start.saturating_add(length as i128 * size);
@@ -114,12 +120,8 @@ impl Device<'_> {
             }
             extend(&mut spans, start as u64..end as u64);
             count = count.saturating_add(length);
-            if count > allowed {
-                require_room(count)?;
-                allowed = 2 * count;
-            }
         }
-        Ok(spans)
+        require_room(count).map(|()| spans)
     }
 
     /// For an output, ahead of the work on it, and for a workspace, which the stand-ins never touch.

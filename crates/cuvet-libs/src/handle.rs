@@ -108,7 +108,11 @@ pub(crate) fn runtime_version(call: &mut Call) -> Result<u64> {
 pub(crate) fn status_text(call: &mut Call, is_name: bool) -> Result<u64> {
     let library = call.function.library;
     let Some((status, description)) = library.numbered(call.code()) else {
-        return call.caller.text(if library == Library::Blas { "<unknown>" } else { "unrecognized error code" });
+        return call.caller.text(match library {
+            Library::Blas => "unrecognized status",
+            Library::Nvml => "Unknown Error",
+            _ => "unrecognized error code",
+        });
     };
     call.purpose = Purpose::Print(status);
     call.caller.text(if is_name { status.name } else { description })

@@ -1,4 +1,4 @@
-//! Stand-ins for NVIDIA's math libraries: cuBLAS, cuBLASLt, cuFFT, cuRAND, cuSOLVER and cuSPARSE.
+//! Stand-ins for NVIDIA's math libraries: cuBLAS, cuBLASLt, cuFFT, cuRAND, cuSOLVER and cuSPARSE, and for NVML.
 //!
 //! A [`Function`] checks its arguments as the library does, and gives the [`Caller`] a [`Task`] for the stream. The task
 //! reaches device memory only through `device`, which checks the bounds of each operand and records the access for the
@@ -16,6 +16,7 @@ mod fft;
 mod handle;
 mod lt;
 mod math;
+mod nvml;
 mod objects;
 mod operand;
 mod rand;
@@ -23,6 +24,8 @@ mod solver;
 mod sparse;
 mod status;
 mod table;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use call::Purpose;

@@ -54,6 +54,10 @@ impl Objects {
         handle
     }
 
+    pub(crate) fn insert_if_absent(&self, handle: u64, object: impl Object) {
+        self.0.lock().objects.entry(handle).or_insert_with(|| Box::new(object));
+    }
+
     pub(crate) fn update<T: Object, R>(&self, handle: u64, change: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
         let (table, noun) = (&mut *self.0.lock(), T::NOUN);
         let reason = match table.objects.get_mut(&handle).map(|object| object.downcast_mut()) {
@@ -63,6 +67,11 @@ impl Objects {
             _ => format!("{handle:#x} is no {noun}"),
         };
         Err(Error::Refused(T::UNKNOWN, reason))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn handles(&self) -> Vec<u64> {
+        self.0.lock().objects.keys().copied().collect()
     }
 
     pub(crate) fn get<T: Object>(&self, handle: u64) -> Result<T> {

@@ -145,6 +145,11 @@ impl Operand {
         (self.pointer | (self.step as u64).wrapping_mul(self.ty.bytes() as u64)).is_multiple_of(bytes)
     }
 
+    /// The number of elements, if all columns lie at one address, and so no allocation limits it.
+    pub(crate) fn repeated_elements(&self) -> Option<usize> {
+        (self.step == 0 && self.is_full()).then(|| self.rows.saturating_mul(self.columns))
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.below == i64::MAX && self.above == i64::MAX
     }

@@ -148,9 +148,14 @@ fn submit(
 }
 
 /// Gives the number of the first pivot that is zero, or else 0. Without `pivots` no rows are swapped.
-pub(crate) fn factor_lu<T: Field>(device: &mut Device, a: &Operand, pivots: Option<Operand>) -> Done<usize> {
+pub(crate) fn factor_lu<T: Field>(
+    device: &mut Device,
+    a: &Operand,
+    pivots: Option<Operand>,
+    size: fn(T) -> f64,
+) -> Done<usize> {
     let mut matrix = device.load_matrix::<T>(a)?;
-    let (swaps, singular) = lu(&mut matrix, pivots.is_some());
+    let (swaps, singular) = lu(&mut matrix, pivots.map(|_| size));
     pivots.map_or(Ok(()), |pivots| device.store_integers(&pivots, swaps.into_iter().map(|row| row + 1)))?;
     device.store_matrix(a, &matrix).map(|()| singular)
 }
@@ -179,7 +184,7 @@ fn getrf(call: &mut Call) -> Result {
             Operand::array("the workspace", a.ty, call.word(), if a.is_empty() { 0 } else { workspace_length(&a) });
         (pivots(call, &a), workspace)
     };
-    submit(call, Some(workspace), move |device| in_field!(a.ty, T => factor_lu::<T>(device, &a, pivots)))
+    submit(call, Some(workspace), move |device| in_field!(a.ty, T => factor_lu(device, &a, pivots, T::sum_of_parts)))
 }
 
 fn getrs(call: &mut Call) -> Result {

@@ -9,6 +9,7 @@ pub(crate) enum Library {
     Rand,
     Solver,
     Sparse,
+    Nvml,
 }
 
 /// What has gone wrong, apart from any library's number for it.
@@ -81,21 +82,37 @@ const SOLVER: Names = &[
     (9, "CUSOLVER_STATUS_NOT_SUPPORTED", ""),
 ];
 
+const NVML: Names = &[
+    (0, "NVML_SUCCESS", "Success"),
+    (1, "NVML_ERROR_UNINITIALIZED", "Uninitialized"),
+    (2, "NVML_ERROR_INVALID_ARGUMENT", "Invalid Argument"),
+    (3, "NVML_ERROR_NOT_SUPPORTED", "Not Supported"),
+    (7, "NVML_ERROR_INSUFFICIENT_SIZE", "Insufficient Size"),
+    (20, "NVML_ERROR_MEMORY", "Insufficient Memory"),
+    (999, "NVML_ERROR_UNKNOWN", "Unknown Error"),
+];
+
 impl Library {
     pub(crate) fn of(symbol: &str) -> Self {
-        let prefixes =
-            [("cufft", Self::Fft), ("curand", Self::Rand), ("cusolver", Self::Solver), ("cusparse", Self::Sparse)];
+        let prefixes = [
+            ("cufft", Self::Fft),
+            ("curand", Self::Rand),
+            ("cusolver", Self::Solver),
+            ("cusparse", Self::Sparse),
+            ("nvml", Self::Nvml),
+        ];
         prefixes.into_iter().find(|(prefix, _)| symbol.starts_with(prefix)).map_or(Self::Blas, |found| found.1)
     }
 
     /// Its statuses, and the number of each [`Status`] in the order of their declaration.
     fn statuses(self) -> (Names, [u32; 7]) {
         match self {
-            Self::Blas => (BLAS, [1, 3, 7, 15, 13, 7, 7]),
+            Self::Blas => (BLAS, [1, 3, 7, 15, 13, 7, 11]),
             Self::Fft => (FFT, [1, 2, 4, 16, 6, 3, 8]),
             Self::Rand => (RAND, [101, 102, 104, 103, 201, 103, 105]),
+            Self::Nvml => (NVML, [1, 20, 2, 3, 999, 2, 7]),
             Self::Solver => (SOLVER, [1, 2, 3, 9, 6, 3, 3]),
-            Self::Sparse => (SPARSE, [1, 2, 3, 10, 6, 3, 3]),
+            Self::Sparse => (SPARSE, [3, 2, 3, 10, 6, 3, 3]),
         }
     }
 
@@ -115,6 +132,7 @@ impl Library {
             Self::Blas => [[12, 9, 2], [13, 1, 0]],
             Self::Fft => [[11, 4, 1], [12, 0, 0]],
             Self::Rand => [[10, 3, 10], [10, 4, 0]],
+            Self::Nvml => [[13, 0, 0]; 2],
             Self::Solver => [[11, 7, 5], [12, 0, 4]],
             Self::Sparse => [[12, 5, 10], [12, 6, 3]],
         };

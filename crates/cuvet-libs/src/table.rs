@@ -8,7 +8,7 @@ use cuvet_device::LibraryStatus;
 use crate::call::{Call, Purpose};
 use crate::caller::Result;
 use crate::status::Library;
-use crate::{Caller, Error, Objects, Status, blas, fft, lt, rand, solver, sparse};
+use crate::{Caller, Error, Objects, Status, blas, fft, lt, nvml, rand, solver, sparse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -65,13 +65,14 @@ macro_rules! functions {
 pub(crate) use functions;
 
 /// Each library's name in the manual, the prefix of its symbols, and its modules.
-const LIBRARIES: [(&str, &str, &[&[Entry]]); 6] = [
+const LIBRARIES: [(&str, &str, &[&[Entry]]); 7] = [
     ("cuBLAS", "cublas", blas::MODULES),
     ("cuBLASLt", "cublasLt", lt::MODULES),
     ("cuFFT", "cufft", &[fft::FUNCTIONS]),
     ("cuRAND", "curand", &[rand::FUNCTIONS]),
     ("cuSOLVER", "cusolver", &[solver::FUNCTIONS]),
     ("cuSPARSE", "cusparse", sparse::MODULES),
+    ("NVML", "nvml", &[nvml::FUNCTIONS]),
 ];
 
 #[derive(Clone, Copy)]
@@ -130,6 +131,11 @@ impl Function {
         self.served.map_or("", |served| served.letters)
     }
 
+    #[cfg(test)]
+    pub(crate) fn handler(&self) -> Option<fn(&mut Call) -> Result<u64>> {
+        self.served.map(|served| served.entry.handler)
+    }
+
     pub fn uses_device(&self) -> bool {
         self.served.is_some_and(|served| matches!(served.entry.kind, Kind::Setup | Kind::Work))
     }
@@ -147,6 +153,11 @@ impl Function {
         floats: &[u64],
     ) -> (Purpose, Result<u64>) {
         let Some(Served { entry, .. }) = self.served else {
+            // Real GPUs differ in what NVML can tell of them, so programs are ready for this answer.
+            if self.library == Library::Nvml {
+                caller.withhold("cuvet's NVML only names the GPUs and gives their memory");
+                return (Purpose::Probe, Ok(self.status(Status::NotSupported).code.into()));
+            }
             return (Purpose::Other, Err(Error::Unserved(String::new())));
         };
         let mut call = Call::new(self, caller, objects, integers, floats);

@@ -247,13 +247,16 @@ impl Toolchain {
 
     /// Runs this compiler to success, and returns its warnings. A pinned one gets the headers that it turns out to lack.
     pub(crate) fn run_fetching_parts(&self, command: &mut Command) -> Result<String> {
-        let (home, tool) = (self.home(), self.family().tool());
-        match (home.run(tool, command), Package::named(self.name())) {
-            (Err(error), Ok(package)) if Part::is_dev_missed(&error.to_string()) => {
-                package.cuda()?.add(home, Part::Dev)?;
-                home.run(tool, command)
-            }
-            (outcome, _) => outcome,
+        let (home, tool, mut added) = (self.home(), self.family().tool(), Vec::new());
+        loop {
+            let outcome = home.run(tool, command);
+            let missed = outcome.as_ref().err().and_then(|error| Part::missed(&error.to_string()));
+            let (Some(part), Ok(package)) = (missed.filter(|part| !added.contains(part)), Package::named(self.name()))
+            else {
+                return outcome;
+            };
+            package.cuda()?.add(home, part)?;
+            added.push(part);
         }
     }
 

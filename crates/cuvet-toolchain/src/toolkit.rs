@@ -137,7 +137,7 @@ impl Toolkit {
             write_whole(&stub, driver_stub)?;
         }
         // CMake looks for these before it is known whether anything needs them. They are small.
-        match cuda.add(home, Part::Dev) {
+        match cuda.add(home, Part::Dev).and_then(|_| cuda.add(home, Part::Nvml)) {
             Ok(_) | Err(Error::Offline(_)) => {}
             Err(error) => return Err(error),
         }

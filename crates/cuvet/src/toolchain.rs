@@ -38,6 +38,7 @@ impl ToolchainAction {
                 if package.is_compiler() {
                     let toolchain = Toolchain::pinned(&home, package)?;
                     package.cuda()?.add(&home, Part::Dev)?;
+                    package.cuda()?.add(&home, Part::Nvml)?;
                     for companion in cuvet_toolchain::companions(toolchain.family()) {
                         Package::named(companion)?.install(&home)?;
                     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cuvet_device::{CudaError, EventKind, Extent, OperandFault, Refusal, Region};
+use cuvet_device::{CudaError, EventKind, Extent, Gpu, OperandFault, Refusal, Region};
 use cuvet_ir::address_map::RESERVED;
 use cuvet_libs::{Caller, Error, Function, Purpose, Rows, Status, Task};
 
@@ -125,8 +125,20 @@ impl Caller for Runtime<'_> {
         _ = self.call.channel.print(descriptor, text.as_bytes());
     }
 
-    fn sm(&self) -> u32 {
-        self.call.gpu().sm
+    fn gpu(&self) -> &'static Gpu {
+        self.call.gpu()
+    }
+
+    fn gpu_count(&self) -> usize {
+        self.call.state().devices.len()
+    }
+
+    fn free_bytes(&self, gpu: usize) -> u64 {
+        self.call.on_device(gpu, || self.call.free_bytes(&self.call.state())[1])
+    }
+
+    fn withhold(&self, why: &'static str) {
+        self.call.withhold(why);
     }
 
     fn submit(&self, stream: u64, task: Task) -> Result<(), Error> {

@@ -48,7 +48,7 @@ fn require_machine_room(size: u64, free: u64) -> Result {
 
 impl Call<'_> {
     /// What the call's device has free, and how much of that this machine can hold.
-    fn free_bytes(&self, state: &State) -> [u64; 2] {
+    pub(super) fn free_bytes(&self, state: &State) -> [u64; 2] {
         let used = |device| state.blocks.device_bytes(device) + state.mappings.device_bytes(device);
         let on_gpu = self.gpu().memory_bytes.saturating_sub(CONTEXT_BYTES + used(self.device()));
         let in_all: u64 = (0..state.devices.len()).map(used).sum();

@@ -9,12 +9,21 @@ use crate::solver::{factor_lu, load_swaps};
 functions! {
     Work {
         "?getrfBatched" for "S D C Z" => getrf,
-        "?getrsBatched" for "S D C Z" => getrs,
+        "?getrsBatched" for "S D C Z" => |call| with_info(call, 9, getrs),
         "?getriBatched" for "S D C Z" => |call| invert(call, true),
         "?matinvBatched" for "S D C Z" => |call| invert(call, false),
-        "?geqrfBatched" for "S D C Z" => geqrf,
-        "?gelsBatched" for "S D C Z" => gels,
+        "?geqrfBatched" for "S D C Z" => |call| with_info(call, 6, geqrf),
+        "?gelsBatched" for "S D C Z" => |call| with_info(call, 9, gels),
     }
+}
+
+/// For a function whose argument with this index points to the host's `info`, which gets the negated position of an
+/// illegal argument, or else 0.
+fn with_info(call: &mut Call, index: usize, function: fn(&mut Call) -> Result) -> Result {
+    let result = function(call);
+    let info = if result.is_ok() { 0 } else { -(call.position() as i32) };
+    call.skip_to(index);
+    result.and(call.answer(info.to_le_bytes()))
 }
 
 /// The integers of one member of a batch, unless the pointer is null.
@@ -24,6 +33,11 @@ fn integers(name: &'static str, pointer: u64, length: usize, index: usize) -> Op
 
 fn store_info(device: &mut Device, pointer: u64, index: usize, info: usize) -> Done {
     integers("info", pointer, 1, index).map_or(Ok(()), |to| device.store_integers(&to, [info]))
+}
+
+/// cuBLAS chooses its pivots by this, unlike LAPACK and cuSOLVER.
+fn modulus<T: Field>(value: T) -> f64 {
+    T::norm_of(&[value])
 }
 
 /// The number of the first zero on the diagonal, or else 0.
@@ -37,7 +51,8 @@ fn getrf(call: &mut Call) -> Result {
     call.submit(move |device| {
         (0..if n == 0 { 0 } else { count }).try_for_each(|index| {
             let a = device.entry(&a, index)?;
-            let singular = in_field!(a.ty, T => factor_lu::<T>(device, &a, integers("the pivots", pivots, n, index)))?;
+            let singular =
+                in_field!(a.ty, T => factor_lu::<T>(device, &a, integers("the pivots", pivots, n, index), modulus))?;
             store_info(device, info, index, singular)
         })
     })
@@ -46,7 +61,7 @@ fn getrf(call: &mut Call) -> Result {
 fn getrs(call: &mut Call) -> Result {
     let (_, transpose, n, columns) = (call.handle()?, call.transpose()?, call.size("n")?, call.size("nrhs")?);
     let (a, pivots, b) = (Pointers.matrix(call, "A", (n, n))?, call.word(), Pointers.matrix(call, "B", (n, columns))?);
-    let ((), count) = (call.answer([0; 4])?, Pointers.count(call)?);
+    let (_, count) = (call.word(), Pointers.count(call)?);
     call.submit(move |device| in_field!(a.first.ty, T => {
         (0..if b.first.is_empty() { 0 } else { count }).try_for_each(|index| {
             let (a, b) = (device.entry(&a, index)?, device.entry(&b, index)?);
@@ -71,7 +86,7 @@ fn invert(call: &mut Call, is_factored: bool) -> Result {
                 let mut a = device.load_matrix::<T>(&if is_factored { a.apart() } else { a })?;
                 let swaps = match is_factored {
                     true => load_swaps(device, integers("the pivots", pivots, n, index), n)?,
-                    false => lu(&mut a, true).0,
+                    false => lu(&mut a, Some(modulus)).0,
                 };
                 store_info(device, info, index, first_zero(&a))?;
                 let mut inverse = Matrix::identity(n, n);
@@ -85,7 +100,7 @@ fn invert(call: &mut Call, is_factored: bool) -> Result {
 fn geqrf(call: &mut Call) -> Result {
     let (_, m, n) = (call.handle()?, call.size("m")?, call.size("n")?);
     let (a, taus) = (Pointers.matrix(call, "A", (m, n))?, call.word());
-    let ((), count) = (call.answer([0; 4])?, Pointers.count(call)?);
+    let (_, count) = (call.word(), Pointers.count(call)?);
     let taus = Pointers.of(call, Operand::array("tau", a.first.ty, taus, m.min(n)));
     call.submit(move |device| {
         in_field!(a.first.ty, T => {
@@ -103,7 +118,7 @@ fn gels(call: &mut Call) -> Result {
     let (_, transpose, m, n, columns) =
         (call.handle()?, call.transpose()?, call.size("m")?, call.size("n")?, call.size("nrhs")?);
     let (a, c) = (Pointers.matrix(call, "A", (m, n))?, Pointers.matrix(call, "C", (m, columns))?);
-    let ((), info, count) = (call.answer([0; 4])?, call.word(), Pointers.count(call)?);
+    let (_, info, count) = (call.word(), call.word(), Pointers.count(call)?);
     require!(transpose == Transpose::No && m >= n, NotSupported, "the systems are transposed or underdetermined");
     call.submit(move |device| {
         in_field!(a.first.ty, T => {

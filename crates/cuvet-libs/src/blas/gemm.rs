@@ -28,29 +28,26 @@ functions! {
 pub(crate) struct Compute {
     /// The real type of the sums.
     pub(crate) ty: Type,
-    /// Inputs in single precision are rounded to it.
-    narrow: Option<Format>,
+    /// Inputs in single precision are rounded to it. cuBLAS does no more where it is allowed a narrower type.
+    uses_tf32: bool,
 }
 
 impl Compute {
     pub(crate) fn numbered(code: u32) -> Result<Self> {
-        let (ty, narrow) = match code {
-            64 | 65 => (Type::F16, None),
-            68 | 69 | 78 => (Type::F32, None),
-            70 | 71 | 79 => (Type::F64, None),
-            72 | 73 => (Type::I32, None),
-            74 => (Type::F32, Some(Format::F16)),
-            75 => (Type::F32, Some(Format::Bf16)),
-            77 => (Type::F32, Some(Format::Tf32)),
+        let ty = match code {
+            64 | 65 => Type::F16,
+            68 | 69 | 74 | 75 | 77 | 78 => Type::F32,
+            70 | 71 | 79 => Type::F64,
+            72 | 73 => Type::I32,
             _ => return Err(Error::Refused(Status::NotSupported, format!("there is no compute type {code}"))),
         };
-        Ok(Self { ty, narrow })
+        Ok(Self { ty, uses_tf32: matches!(code, 74 | 75 | 77) })
     }
 
     fn in_math_mode(self, handle: &Handle) -> Self {
         const TF32_TENSOR_OP_MATH: u32 = 3;
         let allows_tf32 = handle.mode(handle::Mode::Math) & 15 == TF32_TENSOR_OP_MATH;
-        Self { narrow: self.narrow.or(allows_tf32.then_some(Format::Tf32)), ..self }
+        Self { uses_tf32: self.uses_tf32 || allows_tf32, ..self }
     }
 
     /// Whether cuBLAS multiplies matrices of type `input` into one of type `output` in this way.
@@ -75,8 +72,8 @@ impl Compute {
         transpose: Transpose,
     ) -> Done<Matrix<T>> {
         let mut matrix = device.load_matrix::<T>(&input.apart())?;
-        if let Some(format) = self.narrow.filter(|_| input.ty.real() == Type::F32) {
-            let round = |part| format.value(format.round(part, Mode::NEAREST).into());
+        if self.uses_tf32 && input.ty.real() == Type::F32 {
+            let round = |part| Format::Tf32.value(Format::Tf32.round(part, Mode::NEAREST).into());
             matrix.values.iter_mut().for_each(|value| *value = value.map_parts(round));
         }
         Ok(matrix.transposed(transpose))
@@ -84,7 +81,7 @@ impl Compute {
 
     /// Only tensor cores round the inputs, and they are not used for a product with a vector.
     pub(crate) fn on_gpu(self, sm: u32, (rows, columns): (usize, usize)) -> Self {
-        Self { narrow: self.narrow.filter(|_| sm >= 80 && rows > 1 && columns > 1), ..self }
+        Self { uses_tf32: self.uses_tf32 && sm >= 80 && rows > 1 && columns > 1, ..self }
     }
 }
 
@@ -101,7 +98,9 @@ impl Product {
         let [a, b, c] = operands.map(|batch| batch.first.ty);
         let is_supported = a == b && compute.supports(a, c);
         require!(is_supported, NotSupported, "there is no product of {a} and {b} into {c} with sums in {}", compute.ty);
-        Ok(Self { transposes, operands, compute: compute.on_gpu(call.caller.sm(), operands[2].first.shape()) })
+        let is_aligned = compute.ty != Type::I32 || operands[..2].iter().all(|input| input.first.is_aligned(4));
+        require!(is_aligned, NotSupported, "with sums in integers, each column of A and B must be aligned to 4 bytes");
+        Ok(Self { transposes, operands, compute: compute.on_gpu(call.caller.gpu().sm, operands[2].first.shape()) })
     }
 
     fn scalar_type(&self) -> Type {
@@ -134,7 +133,7 @@ fn gemm(call: &mut Call, batching: Batching, names_compute: bool) -> Result {
     call.purpose = Purpose::Work { output: Some(c.first.pointer) };
     let compute = match names_compute {
         true => Compute::numbered(call.code())?,
-        false => Compute { ty: call.named_type().map_or(Type::F32, Type::real), narrow: None },
+        false => Compute { ty: call.named_type().map_or(Type::F32, Type::real), uses_tf32: false },
     };
     let product = Product::new(call, transposes, [a, b, c], compute.in_math_mode(&handle))?;
     if c.first.is_empty() || count == 0 {
@@ -157,7 +156,7 @@ fn grouped(call: &mut Call) -> Result {
     let (a, b, beta, c) = (operand(call)?, operand(call)?, call.word(), operand(call)?);
     let (groups, sizes) = (call.size("the group count")?, call.word());
     let compute =
-        call.named_type().map_or_else(|| Compute::numbered(call.code()), |ty| Ok(Compute { ty, narrow: None }))?;
+        call.named_type().map_or_else(|| Compute::numbered(call.code()), |ty| Ok(Compute { ty, uses_tf32: false }))?;
     let list = |ty, pointer| call.list("a list for the groups", ty, pointer, groups);
     let lists = [of_a, of_b].map(|pointer| list(Type::I32, pointer)).into_iter();
     let lists = lists.chain([m, n, k, a.2, b.2, c.2, sizes].map(|pointer| list(call.index_type(), pointer)));

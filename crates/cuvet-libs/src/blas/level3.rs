@@ -60,9 +60,8 @@ enum Update {
 fn update(call: &mut Call, kind: Update, is_hermitian: bool) -> Result {
     let (_, fill, transpose) = (call.handle()?, call.fill()?, call.transpose()?);
     let mirror = if is_hermitian { Transpose::Conjugate } else { Transpose::Plain };
-    if call.named_type().is_none_or(|ty| ty.is_complex) && transpose != Transpose::No && transpose != mirror {
-        return Err(call.illegal("the operation does not fit the matrix's symmetry".into()));
-    }
+    // cuBLAS takes either kind of transpose for the one that fits.
+    let transpose = if transpose == Transpose::No { transpose } else { mirror };
     let (n, k, alpha) = (call.size("n")?, call.size("k")?, call.word());
     let a = call.matrix("A", transpose.turn((n, k)))?;
     let b = if kind == Update::Square { a } else { call.matrix("B", transpose.turn((n, k)))? };

@@ -38,7 +38,7 @@ functions! {
         "GetStream_v2" => handle::get_stream,
         "SetPointerMode_v2" => |call| handle::set_mode(call, Mode::Pointer, |mode| mode < 2),
         "GetPointerMode_v2" => |call| handle::get_mode(call, Mode::Pointer, 0),
-        "SetMathMode" => |call| handle::set_mode(call, Mode::Math, |mode| matches!(mode & !16, 0..=4 | 8 | 12)),
+        "SetMathMode" => |call| handle::set_mode(call, Mode::Math, |mode| mode < 32),
         "GetMathMode" => |call| handle::get_mode(call, Mode::Math, 0),
         "SetAtomicsMode" => |call| handle::set_mode(call, Mode::Atomics, |mode| mode < 2),
         "GetAtomicsMode" => |call| handle::get_mode(call, Mode::Atomics, 0),
@@ -46,21 +46,27 @@ functions! {
         "GetSmCountTarget" => |call| handle::get_mode(call, Mode::SmCount, 0),
         "SetEmulationStrategy" => |call| handle::set_mode(call, Mode::Emulation, |strategy| strategy < 3),
         "GetEmulationStrategy" => |call| handle::get_mode(call, Mode::Emulation, 0),
-        "SetWorkspace_v2" => set_workspace,
+        "SetWorkspace_v2" => |call| call.handle().map(drop),
         "LoggerConfigure SetLoggerCallback" => handle::ignore,
     }
 }
 
-fn set_workspace(call: &mut Call) -> Result {
-    call.handle()?;
-    require!(call.word().is_multiple_of(256), InvalidValue, "the workspace is not aligned to 256 bytes");
-    Ok(())
-}
-
-/// Prints what cuBLAS does about the argument at this position after the handle.
-pub(crate) fn complain(call: &Call, position: usize) {
-    let name = call.function.name().trim_start_matches("cublas").to_uppercase();
-    call.caller.print(1, &format!(" ** On entry to {name:6} parameter number {position} had an illegal value\n"));
+/// Prints what cuBLAS does about the argument that was taken last. Each family has its own habits.
+pub(crate) fn complain(call: &Call) {
+    let (name, letters) = (call.function.name().trim_start_matches("cublas"), call.function.letters());
+    let in_blas = (call.position() - call.extras) as isize;
+    let (routine, number) = match &name[letters.len()..] {
+        "GemmEx" | "GemmBatchedEx" | "GemmStridedBatchedEx" => ("GEMM_EX ".into(), call.position() as isize),
+        "SgemmEx" | "CgemmEx" => (format!("{}GEMM_EX ", &name[..1]), in_blas),
+        "gemmBatched" | "gemmStridedBatched" => (name.into(), in_blas),
+        "trsmBatched" => (format!("{letters}BATCHED TRSM "), in_blas),
+        "getrfBatched" => (format!("{letters}BATCHED_GETRF "), -in_blas),
+        "trmm" => (name.to_uppercase(), in_blas),
+        "gemv" | "symv" | "hemv" => return,
+        family if family.contains("Batched") => return,
+        _ => (format!("{:6}", name.to_uppercase()), in_blas),
+    };
+    call.caller.print(1, &format!(" ** On entry to {routine} parameter number {number} had an illegal value\n"));
 }
 
 /// How a function takes its operands.
@@ -76,7 +82,10 @@ impl Batching {
     fn of(self, call: &mut Call, first: Operand) -> Batch {
         match self {
             Self::Single => first.into(),
-            Self::Strided => Batch { first, stride: Some(call.long()) },
+            Self::Strided => {
+                call.extras += 1;
+                Batch { first, stride: Some(call.long()) }
+            }
             Self::Pointers => Batch { first, stride: None },
         }
     }

@@ -24,11 +24,11 @@ fn matrix(call: &mut Call, is_async: bool) -> Result {
 
 fn copy(call: &mut Call, rows: i64, columns: i64, is_async: bool) -> Result {
     let (size, from, from_step, to, to_step) = (call.index(), call.word(), call.index(), call.word(), call.index());
-    require!(rows >= 0 && columns >= 0, InvalidValue, "a size is negative");
+    require!(rows >= 0 && columns >= 0, InvalidSize, "a size is negative");
     require!(size > 0, InvalidValue, "an element is said to have {size} bytes");
     let least = from_step.min(to_step);
     require!(least > 0, InvalidValue, "a leading dimension or increment is {least}");
-    require!(columns <= 1 || least >= rows, InvalidValue, "a leading dimension is {least}, for {rows} rows");
+    require!(columns <= 1 || least >= rows, InvalidSize, "a leading dimension is {least}, for {rows} rows");
     let [width, from_pitch, to_pitch] = [rows, from_step, to_step].map(|count| count.saturating_mul(size) as u64);
     let stream = is_async.then(|| call.word());
     call.caller.copy(Rows { to, to_pitch, from, from_pitch, width, height: columns as u64 }, stream)

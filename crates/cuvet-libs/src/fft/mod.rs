@@ -149,7 +149,7 @@ type Description = (Vec<i64>, Option<[Embedding; 2]>, [Type; 2], i64);
 
 fn advanced(call: &mut Call, form: Form) -> Result<Description> {
     let (rank, sizes) = (call.int(), call.word());
-    require!((1..=3).contains(&rank), InvalidSize, "the rank is {rank}");
+    require!((1..=3).contains(&rank), InvalidValue, "the rank is {rank}");
     let number = |call: &mut Call| if form == Form::Many { call.int() } else { call.long() };
     let side = |call: &mut Call| {
         (call.word(), number(call), number(call), if form == Form::Extended { call.code() } else { 0 })
@@ -167,7 +167,7 @@ fn advanced(call: &mut Call, form: Form) -> Result<Description> {
     let list =
         |name, pointer| call.list(name, if form == Form::Many { Type::I32 } else { Type::I64 }, pointer, rank as usize);
     let embedding = |(extents, stride, distance, _)| {
-        require!(stride > 0 && distance >= 0, InvalidValue, "a stride is {stride}, with a distance of {distance}");
+        require!(stride > 0 && distance > 0, InvalidValue, "a stride is {stride}, with a distance of {distance}");
         Ok(Embedding { extents: list("an embedding", extents)?, stride, distance })
     };
     let embeddings =

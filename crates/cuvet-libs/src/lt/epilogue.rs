@@ -23,6 +23,8 @@ pub(super) struct Epilogue {
     bias: Batch,
     /// For ReLU, a bit for each element.
     aux: Batch,
+    /// Its leading dimension is one that the library takes.
+    aux_fits: bool,
     /// For D and for the auxiliary matrix.
     scales: [Value; 2],
     maxima: [Option<u64>; 2],
@@ -55,7 +57,14 @@ impl Epilogue {
         let (bits, (rows, columns)) = (operation.get(attribute::EPILOGUE), d.shape());
         require!(EPILOGUES.contains(&bits), InvalidValue, "there is no epilogue {bits}");
         require!(bits == 1 || !d.ty.is_complex, NotSupported, "a complex product has no epilogue");
-        require!(bits == 1 || !d.is_row_major, NotSupported, "a row-major result has no epilogue");
+        require!(bits == 1 || d.ty != Type::I32, NotSupported, "a result in 32-bit integers has no epilogue");
+        let has_plain_bias = bits & (BIAS | BIAS_GRADIENT_OF_A | BIAS_GRADIENT_OF_B) != 0;
+        require!(!has_plain_bias || !d.is_row_major, NotSupported, "a row-major result has no bias");
+        let is_turned = operation.get(attribute::TRANSPOSE_A) != 0 && !a.is_row_major;
+        require!(bits != BIAS_GRADIENT_OF_A || !is_turned, NotSupported, "a transposed A has no bias gradient");
+        if bits & AUX != 0 && d.is_row_major {
+            return Err(Error::Unserved("an auxiliary matrix for a row-major result".into()));
+        }
         let chosen = |ty: Attribute, default| if operation.get(ty) < 0 { Ok(default) } else { operation.data_type(ty) };
         let usual = match d.ty {
             Type::F32 if a.ty.is_fp8() => Type::BF16,
@@ -71,18 +80,14 @@ impl Epilogue {
             0 => (chosen(attribute::AUX_TYPE, if d.ty.is_fp8() { c.ty } else { d.ty })?, 1, 8),
             _ => (Type::U8, 8, 128),
         };
-        let fits = bits & AUX == 0 || (aux_ld >= rows as i64 && aux_ld % multiple == 0);
-        require!(
-            fits,
-            InvalidValue,
-            "the auxiliary leading dimension is {aux_ld}, and must be a multiple of {multiple} from {rows} up"
-        );
+        let aux_fits = aux_ld >= rows as i64 && aux_ld % multiple == 0;
         let (name, stored_rows) = ("the auxiliary matrix", rows.div_ceil(per_element as usize));
         let first = Operand::matrix(name, ty, aux as u64, stored_rows, columns, aux_ld / per_element);
         Ok(Self {
             bits,
             bias,
             aux: Batch { first, stride: Some(aux_stride / per_element) },
+            aux_fits,
             scales: [
                 scale(operation, "the scale of D", attribute::D_SCALE, 1),
                 scale(operation, "the auxiliary scale", attribute::AUX_SCALE, 1),
@@ -100,13 +105,23 @@ impl Epilogue {
     }
 
     /// The search for an algorithm does without these.
-    pub(super) fn require_pointers(&self) -> Result {
+    pub(super) fn require_operands(&self, cuda_major: u32) -> Result {
         let uses_bias = self.has(BIAS | BIAS_GRADIENT) || self.reduces_input();
         require!(!uses_bias || self.bias.first.pointer != 0, InvalidValue, "the epilogue's bias is null");
         require!(
             !self.has(AUX) || self.aux.first.pointer != 0,
             InvalidValue,
             "the epilogue's auxiliary matrix is null"
+        );
+        require!(
+            uses_bias || self.bias.first.pointer == 0 || cuda_major < 13,
+            InvalidValue,
+            "there is a bias, and the epilogue uses none"
+        );
+        require!(
+            !self.has(AUX) || self.aux_fits,
+            InvalidValue,
+            "the auxiliary matrix's leading dimension is too small, or is no multiple of 8 (for ReLU, 128)"
         );
         Ok(())
     }

@@ -54,6 +54,15 @@ impl Problem {
         let compute = Compute::numbered(operation.get(attribute::COMPUTE_TYPE) as u32)?;
         let scale_type = operation.data_type(attribute::SCALE_TYPE)?;
         require_types(call, compute, scale_type, transposes, [a, b, c, d])?;
+        let is_scaled =
+            [attribute::A_SCALE, attribute::B_SCALE, attribute::D_SCALE].iter().any(|&it| operation.get(it) != 0);
+        require!(!is_scaled || a.ty.is_fp8(), InvalidValue, "only a product of 8-bit floats has scales");
+        let mode = operation.get(attribute::POINTER_MODE);
+        require!((0..=ALPHA_VECTOR_BETA_HOST).contains(&mode), InvalidValue, "there is no pointer mode {mode}");
+        // Only this GPU's refusals are known.
+        let has_mode =
+            mode < DEVICE_VECTOR || call.caller.gpu().sm != 90 || (mode == ALPHA_VECTOR_BETA_HOST && d.ty == Type::I8);
+        require!(has_mode, NotSupported, "there is no algorithm with pointer mode {mode} for these types");
         if operation.get(attribute::FILL_MODE) != 2 {
             return Err(Error::Unserved("a triangular result".into()));
         }
@@ -70,7 +79,7 @@ impl Problem {
             scale(&operation, "the scale of B", attribute::B_SCALE, length(attribute::B_SCALE_MODE, Some(n))?),
             scale(&operation, "the scale of C", attribute::C_SCALE, length(attribute::C_SCALE_MODE, None)?),
         ];
-        let (epilogue, compute) = (Epilogue::new(&operation, [a, c, d])?, compute.on_gpu(call.caller.sm(), (m, n)));
+        let (epilogue, compute) = (Epilogue::new(&operation, [a, c, d])?, compute.on_gpu(call.caller.gpu().sm, (m, n)));
         Ok(Self { operation, transposes, operands, count, compute, scale_type, scales, epilogue })
     }
 
@@ -130,20 +139,20 @@ fn require_types(
     transposes: [Transpose; 2],
     [a, b, c, d]: [Operand; 4],
 ) -> Result {
+    require!(c.ty == d.ty || d.ty.is_fp8(), InvalidValue, "C is {} and D is {}", c.ty, d.ty);
     let is_supported = match (a.ty, b.ty) {
         (Type::E5M2, Type::E5M2) => false,
         _ if a.ty.is_fp8() && b.ty.is_fp8() => {
-            require!(call.caller.sm() >= 89, NotSupported, "the GPU has no 8-bit floats");
+            require!(call.caller.gpu().sm >= 89, NotSupported, "the GPU has no 8-bit floats");
             let is_turned = transposes[0] != Transpose::No && transposes[1] == Transpose::No;
-            let needs_turn = call.caller.sm() < 100 && !a.is_row_major && !b.is_row_major;
+            let needs_turn = call.caller.gpu().sm < 100 && !a.is_row_major && !b.is_row_major;
             require!(is_turned || !needs_turn, NotSupported, "with 8-bit floats, A must be transposed and B must not");
             let is_aligned = [a, b, d].iter().all(|matrix| matrix.is_aligned(16));
             require!(is_aligned, NotSupported, "with 8-bit floats, each column must be aligned to 16 bytes");
             let is_half = matches!(c.ty, Type::F16 | Type::BF16);
-            compute.ty == Type::F32
-                && if d.ty.is_fp8() { is_half } else { d.ty == c.ty && (is_half || c.ty == Type::F32) }
+            compute.ty == Type::F32 && if d.ty.is_fp8() { is_half } else { is_half || c.ty == Type::F32 }
         }
-        (Type::I8, Type::I8) if d.ty == Type::I8 => compute.ty == Type::I32 && c.ty == d.ty,
+        (Type::I8, Type::I8) if d.ty == Type::I8 => compute.ty == Type::I32,
         _ => a.ty == b.ty && c.ty == d.ty && compute.supports(a.ty, d.ty),
     };
     let (sums, [a, b, c, d]) = (compute.ty, [a, b, c, d].map(|matrix| matrix.ty));
@@ -155,7 +164,7 @@ fn require_types(
     let expected = if d == Type::I8 { Type::F32 } else { sums };
     require!(
         scale.real() == expected && (d.is_complex || !scale.is_complex),
-        NotSupported,
+        InvalidValue,
         "the scale type is {scale}, with sums in {sums}"
     );
     Ok(())
@@ -166,10 +175,9 @@ pub(super) fn matmul(call: &mut Call) -> Result {
     let [c, c_layout, d, d_layout, _, workspace, workspace_bytes, stream] = call.words();
     (call.stream, call.purpose) = (stream, Purpose::Work { output: Some(d) });
     let problem = Problem::new(call, operation, [(a, a_layout), (b, b_layout), (c, c_layout), (d, d_layout)])?;
-    problem.epilogue.require_pointers()?;
+    problem.epilogue.require_operands(call.function.cuda_major)?;
     let (mode, ty, result) =
         (problem.operation.get(attribute::POINTER_MODE), problem.scale_type, problem.operands[3].first);
-    require!((0..=ALPHA_VECTOR_BETA_HOST).contains(&mode), InvalidValue, "there is no pointer mode {mode}");
     if result.is_empty() {
         return Ok(());
     }

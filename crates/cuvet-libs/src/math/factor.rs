@@ -9,13 +9,15 @@ fn split<T: Field>(a: &mut Matrix<T>, j: usize) -> (&mut [T], impl Iterator<Item
     (column, later.chunks_mut(a.rows))
 }
 
+/// Takes the largest element by `size` for each pivot, and without that swaps no rows.
+///
 /// Gives the row that each step has swapped in, and the number of the first step whose pivot is zero, or else 0.
-pub(crate) fn lu<T: Field>(a: &mut Matrix<T>, pivots: bool) -> (Vec<usize>, usize) {
+pub(crate) fn lu<T: Field>(a: &mut Matrix<T>, size: Option<fn(T) -> f64>) -> (Vec<usize>, usize) {
     let (mut swaps, mut singular) = (Vec::new(), None);
     for j in 0..a.rows.min(a.columns) {
-        let larger =
-            |best: usize, i: usize| if a[(i, j)].sum_of_parts() > a[(best, j)].sum_of_parts() { i } else { best };
-        let row = if pivots { (j..a.rows).fold(j, larger) } else { j };
+        let row = size.map_or(j, |size| {
+            (j..a.rows).fold(j, |best, i| if size(a[(i, j)]) > size(a[(best, j)]) { i } else { best })
+        });
         swaps.push(row);
         a.columns_mut().for_each(|column| column.swap(j, row));
         let (column, later) = split(a, j);

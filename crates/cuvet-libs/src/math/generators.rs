@@ -104,9 +104,6 @@ impl Step for MrgStep {
 }
 
 impl Mrg {
-    /// The largest draw. The smallest is 1.
-    pub(crate) const LARGEST: u64 = MODULI[0];
-
     pub(crate) fn subsequences(seed: u64, count: usize, skipped: u64) -> Vec<Self> {
         let [a, b] = if seed == 0 { [1, 1] } else { [(seed as u32 ^ 0x5555_5555).into(), (seed >> 32) ^ 0xaaaa_aaaa] };
         let first = Self([0, 1].map(|half| [[a, b, a], [b, a, b]][half].map(|factor| factor * 12_345 % MODULI[half])));

@@ -44,11 +44,22 @@ struct Generator {
     seeding: Seeding,
     is_on_host: bool,
     stream: u64,
+    /// How far the calls since the sequence started have moved it: in turns, or for Philox in numbers.
+    used: u64,
     /// It is started on first use, and goes on in stream order, so each launch of a graph gets new numbers.
     sequence: Arc<Mutex<Option<Sequence>>>,
 }
 
 object!(Generator, "generator", NotInitialized);
+
+impl Generator {
+    /// Even a new seed does not take the offset back. Each turn that is over has added one to it.
+    fn restart(&mut self) {
+        let (used, offset) = (std::mem::take(&mut self.used), self.seeding.offset);
+        let turns = if self.seeding.algorithm == Algorithm::Philox { used.wrapping_add(offset % 4) / 4 } else { used };
+        (self.seeding.offset, self.sequence) = (offset.wrapping_add(turns), Arc::default());
+    }
+}
 
 fn create(call: &mut Call, is_on_host: bool) -> Result {
     let (to, code) = (call.word(), call.code());
@@ -61,7 +72,7 @@ fn create(call: &mut Call, is_on_host: bool) -> Result {
         _ => return Err(Error::Refused(Status::InvalidType, format!("there is no generator of type {code}"))),
     };
     let seeding = Seeding { algorithm, seed: 0, offset: 0, is_legacy: false };
-    call.create(to, Generator { seeding, is_on_host, stream: 0, sequence: Arc::default() })
+    call.create(to, Generator { seeding, is_on_host, stream: 0, used: 0, sequence: Arc::default() })
 }
 
 fn destroy(call: &mut Call) -> Result {
@@ -74,10 +85,10 @@ fn destroy(call: &mut Call) -> Result {
 fn change(call: &mut Call, restarts: bool, change: impl FnOnce(&mut Generator, u64)) -> Result {
     let [handle, value] = call.words();
     call.objects.update(handle, |generator: &mut Generator| {
-        change(generator, value);
         if restarts {
-            generator.sequence = Arc::default();
+            generator.restart();
         }
+        change(generator, value);
         Ok(())
     })
 }
@@ -102,10 +113,14 @@ fn refuse_for_pseudorandom(call: &mut Call, what: &str) -> Result {
 }
 
 fn generate(call: &mut Call, shape: Shape, ty: Type, is_logarithmic: bool) -> Result {
-    let (generator, [pointer, count]) = (call.object::<Generator>()?, call.words());
+    let [handle, pointer, count] = call.words();
     let (mean, deviation, count) = (call.float(ty), call.float(ty), count.min(i64::MAX as u64) as usize);
-    let is_whole = shape != Shape::Normal || count % 2 == 0 || generator.seeding.algorithm == Algorithm::Philox;
-    require!(is_whole, InvalidSize, "normal numbers come in pairs, and {count} are asked for");
+    let generator = call.objects.update(handle, |generator: &mut Generator| {
+        let per_turn = if shape == Shape::Normal && generator.seeding.algorithm != Algorithm::Philox { 2 } else { 1 };
+        require!(count % per_turn == 0, InvalidSize, "normal numbers come in pairs, and {count} are asked for");
+        generator.used = generator.used.wrapping_add((count / per_turn) as u64);
+        Ok(generator.clone())
+    })?;
     let (is_on_host, output) = (generator.is_on_host, Operand::array("its output", ty, pointer, count));
     call.stream = generator.stream;
     let bytes = move || {

@@ -77,8 +77,10 @@ fn add_from_words(to: &mut Vec<f64>, shape: Shape, is_double: bool, mut draw: im
 fn add_from_mrg(to: &mut Vec<f64>, shape: Shape, is_double: bool, state: &mut Mrg) {
     /// Stretches the draws over all words.
     const TO_WORDS: f64 = 1.000_000_048_662;
+    /// Takes the largest draw to just below 1.
+    const TO_UNIT: f64 = 2.328_306_549_837_828_8e-10;
     let rounded = |value: f64| if is_double { value } else { (value as f32).into() };
-    let uniform = |state: &mut Mrg| rounded(f64::from(state.draw()) * (1.0 / (Mrg::LARGEST + 1) as f64));
+    let uniform = |state: &mut Mrg| rounded(f64::from(state.draw()) * TO_UNIT);
     match shape {
         Shape::Bits => to.push((f64::from(state.draw()) * TO_WORDS).trunc()),
         Shape::Uniform => to.push(uniform(state)),

@@ -17,15 +17,18 @@ pub enum Part {
     /// The headers of NVRTC and the math libraries, and stubs to link against.
     Dev,
     Nvrtc,
+    /// The header of NVML, and a stub.
+    Nvml,
 }
 
 impl Part {
-    /// Whether a compiler or linker has failed for want of [`Self::Dev`].
-    pub(crate) fn is_dev_missed(complaint: &str) -> bool {
+    /// The part for want of which a compiler or linker has failed.
+    pub(crate) fn missed(complaint: &str) -> Option<Self> {
         const LIBRARIES: [&str; 6] = ["cublas", "curand", "cufft", "cusparse", "cusolver", "nvrtc"];
         const MISSING: [&str; 4] = ["No such file", "file not found", "cannot find -l", "unable to find library"];
         let has_any = |line: &str, words: &[&str]| words.iter().any(|word| line.contains(word));
-        complaint.lines().any(|line| has_any(line, &MISSING) && has_any(line, &LIBRARIES))
+        let lacks = |names: &[&str]| complaint.lines().any(|line| has_any(line, &MISSING) && has_any(line, names));
+        lacks(&LIBRARIES).then_some(Self::Dev).or_else(|| lacks(&["nvml.h", "nvidia-ml"]).then_some(Self::Nvml))
     }
 }
 
@@ -40,7 +43,11 @@ impl Package {
 
     /// The release of `part` that goes with this nvcc: its own, or else the latest before it.
     pub fn part(&self, part: Part) -> Option<&'static Self> {
-        let tool = if part == Part::Dev { "cuda-dev" } else { "nvrtc" };
+        let tool = match part {
+            Part::Dev => "cuda-dev",
+            Part::Nvrtc => "nvrtc",
+            Part::Nvml => "nvml",
+        };
         Self::all().iter().rfind(|other| other.tool() == tool && other.version() <= self.version())
     }
 
@@ -54,7 +61,7 @@ impl Package {
         // Several homes may share their toolchains through a link, and this one may go first.
         let installed = package.install(home)?;
         let installed = installed.canonicalize().cannot("find", &installed)?;
-        let folders: &[&str] = if part == Part::Dev { &["include", "lib/stubs"] } else { &["lib"] };
+        let folders: &[&str] = if part == Part::Nvrtc { &["lib"] } else { &["include", "lib/stubs"] };
         for folder in folders {
             let (from, to) = (installed.join(CONDA_TREE).join(folder), self.tree(home).join(folder));
             link_files(&from, &to).cannot("write in", &to)?;

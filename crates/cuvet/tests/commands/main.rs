@@ -11,6 +11,7 @@ mod gaps;
 mod gpu;
 mod kernels;
 mod libraries;
+mod math;
 mod own_builds;
 mod projects;
 mod run;
