@@ -19,13 +19,21 @@ pub(crate) enum Client {
     Pycuda,
     Cudarc,
     Triton,
+    /// PyTorch with Triton, torch.compile, an extension and CuPy
+    Torch,
+    /// The same, with the newest PyTorch
+    NewestTorch,
     /// numba-cuda's own tests
     NumbaSuite,
+    /// 200 of PyTorch's operators, against their results on the processor
+    TorchOperators,
 }
 
 const NUMBA: &str = "numba-cuda[cu13]==0.30.4 numba==0.68.1 numpy==2.4.6 cuda-core==1.3.1 cuda-toolkit==13.0.* \
                      pytest==9.2.0 cffi filecheck ml_dtypes psutil";
+const TORCH: &str = "==2.11.0";
 const TRITON: &str = "triton==3.6.0";
+const WITH_TORCH: &str = "numpy ninja setuptools cupy-cuda13x pytest expecttest hypothesis";
 const PYCUDA: &str = "pycuda=2025.1.2 pytest";
 /// Of the tests that are not skipped.
 const LEAST_PASSING_SHARE: f64 = 0.9;
@@ -143,6 +151,34 @@ impl Bench {
         Ok(())
     }
 
+    /// `version` is such as "==2.11.0", or empty.
+    fn torch_environment(&self, version: &str) -> Result<PathBuf> {
+        self.pip_environment(&format!("torch{}", version.replace("==", "-")), &format!("torch{version} {WITH_TORCH}"))
+    }
+
+    fn torch(&self, version: &str) -> Result<()> {
+        let (python, faults) =
+            (self.torch_environment(version)?, ["mask", "unwritten", "streams", "in_extension", "in_cupy"]);
+        self.check_python(&python, "test_torch.py", "source", &faults)?;
+        let example = self.sources.join("../../examples/triton/test_softmax.py");
+        self.check("clean", &["--".into(), python.into(), "-m".into(), "pytest".into(), example.into()]).map(drop)
+    }
+
+    /// An operator that needs a library function which cuvet lacks fails, and leaves a gap.
+    fn torch_operators(&self) -> Result<()> {
+        let mut command = self.cuvet("check --format json --")?;
+        command.arg(self.torch_environment(TORCH)?).arg(self.sources.join("torch_operators.py")).args(["0", "200"]);
+        let done = command.output()?;
+        let (report, output): (Value, _) =
+            (serde_json::from_slice(&done.stdout)?, String::from_utf8_lossy(&done.stderr));
+        output.lines().filter(|line| !line.starts_with("agrees")).for_each(|line| println!("  {line}"));
+        let mut findings = report["findings"].as_array().into_iter().flatten();
+        ensure!(!findings.any(|finding| finding["severity"] == "error"), "there is a false alarm:\n{report:#}");
+        let share = output.lines().filter(|line| line.starts_with("agrees")).count() as f64 / 200.0;
+        ensure!(share >= LEAST_PASSING_SHARE, "only {:.1}% agree", 100.0 * share);
+        Ok(())
+    }
+
     fn numba_suite(&self) -> Result<()> {
         let tests = "-m pytest -o consider_namespace_packages=true -p numba_fixtures --tb=line \
                      --continue-on-collection-errors --deselect=benchmarks/ --pyargs numba.cuda.tests";
@@ -179,6 +215,9 @@ pub(crate) fn run(cuvet: &Path, clients: &[Client]) -> Result<()> {
             Client::Pycuda => bench.pycuda(),
             Client::Cudarc => bench.cudarc(),
             Client::Triton => bench.triton(),
+            Client::Torch => bench.torch(TORCH),
+            Client::NewestTorch => bench.torch(""),
+            Client::TorchOperators => bench.torch_operators(),
             Client::NumbaSuite => bench.numba_suite(),
         }?;
     }

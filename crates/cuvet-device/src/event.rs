@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::CallSite;
 
-use crate::memory::{Allocation, Denial, Memory};
+use crate::memory::{Allocation, Denial, Memory, Stray};
 use crate::{NestedEvent, OperandAccess, OperandFault, Refusal, ValueWait, Word};
 
 /// An operation's place in a stream.
@@ -268,6 +268,12 @@ pub enum EventKind {
     },
     /// Sent once, when such a stand-in is first given work.
     LibraryStandsIn,
+    /// A copy or a memset that has just been issued leaves its piece of one of the program's pools.
+    LeftPiece {
+        is_copy: bool,
+        write: bool,
+        stray: Stray,
+    },
     /// A stream is about to replace `old` with `new`. Whoever sees the new value so finds the event sent.
     WritesValue {
         at: StreamPosition,

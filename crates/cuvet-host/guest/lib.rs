@@ -11,6 +11,7 @@ mod faults;
 mod interpose;
 mod io;
 mod moves;
+mod nvtx;
 #[allow(dead_code, reason = "parts are for the host")]
 mod protocol;
 mod script;

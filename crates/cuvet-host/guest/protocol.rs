@@ -21,6 +21,8 @@ pub(crate) const REGISTER_ARGUMENTS: usize = 6;
 /// Enough for `cublasGemmStridedBatchedEx`.
 pub(crate) const STACK_ARGUMENTS: usize = 17;
 pub(crate) const FLOAT_ARGUMENTS: usize = 2;
+/// The call number of the first slot of NVTX's memory extension.
+pub(crate) const FIRST_NVTX_CALL: u32 = 1 << 17;
 
 /// The meaning of [`Mailbox::words`] when the guest posts a call. The arguments come first.
 pub(crate) mod word {

@@ -25,6 +25,8 @@ use crate::link::Link;
 use crate::protocol::SOCKET_VARIABLE;
 use crate::{Backend, Libraries, api};
 
+const NVTX_TOOL: &str = "NVTX_INJECTION64_PATH";
+
 /// Links inputs into a cubin for the modelled GPU, giving ptxas these flags, or says why it cannot.
 pub type Linker = dyn Fn(&[LinkInput], &[String]) -> Result<Vec<u8>, String> + Send + Sync;
 
@@ -183,6 +185,10 @@ fn prepare(command: &mut Command, socket: &str, libraries: PathBuf, moves_toolki
     }
     // It stands in for some of the C library's functions, which a mere dependency could not.
     prepend(command, "LD_PRELOAD", libraries.join("libcuvet_guest.so").into());
+    // A profiler that the user has asked for keeps its place.
+    if std::env::var_os(NVTX_TOOL).is_none() {
+        command.env(NVTX_TOOL, libraries.join("libcuvet_guest.so"));
+    }
     // A run path to a real toolkit beats the library path, and only a preload beats that.
     for library in math_libraries().filter(|library| library.soname != NVML) {
         prepend(command, "LD_PRELOAD", libraries.join(library.soname).into());

@@ -14,6 +14,7 @@ mod log;
 mod order;
 mod partition;
 mod phases;
+mod pools;
 mod provenance;
 mod racecheck;
 mod roles;

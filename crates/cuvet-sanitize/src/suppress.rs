@@ -135,7 +135,7 @@ impl LaunchContext<'_> {
     }
 
     /// A namespace that counts only in the toolchain's files cannot be told from the user's by a symbol alone.
-    fn kernels_library(&self) -> Option<&Library> {
+    pub(crate) fn kernels_library(&self) -> Option<&Library> {
         let all = self.shadow.suppressions.0.iter();
         all.filter(|one| !one.in_toolchain).find(|one| namespaces_of(one).hold(&self.launch.kernel, true))
     }
@@ -159,7 +159,7 @@ impl LaunchContext<'_> {
         let mut starts = scratch.filter(|scratch| has_identifier(&launch.kernel, &scratch.symbol)).filter_map(|one| {
             let from = if one.parameter < 0 { parameters.len() } else { 0 };
             let parameter = parameters.get(from.checked_add_signed(one.parameter)?)?;
-            Some(u64::from_le_bytes(*launch.parameters.get(parameter.offset as usize..)?.first_chunk()?))
+            self.argument(parameter.offset)
         });
         starts.any(|start| launch.memory.find(start).is_some_and(|all| (start..all.range().end).contains(&address)))
     }

@@ -118,6 +118,10 @@ impl Checker {
             ),
             None => return,
         };
+        self.tell_once(note);
+    }
+
+    fn tell_once(&self, note: Finding) {
         if self.told.lock().insert(note.message.clone()) {
             self.device.journal.finding(When::END, note);
         }
@@ -149,6 +153,9 @@ impl Checker {
                 return runner::run(job, Level::Sass, threads, report);
             }
         };
+        if let Some(note) = gather::with_context(job, &ptx, |context| context.undescribed_pool()) {
+            self.tell_once(note);
+        }
         let snapshot = gather::snapshot_for(job, &ptx);
         let aside = Overlay::new(&snapshot);
         let view = if at_sass_level { View::Overlay(&aside) } else { View::Recorded(&snapshot) };

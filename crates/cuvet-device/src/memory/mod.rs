@@ -3,6 +3,7 @@
 mod allocation;
 mod arguments;
 mod external;
+mod heaps;
 mod layer;
 mod outputs;
 mod permissions;
@@ -21,6 +22,7 @@ use parking_lot::RwLock;
 
 pub use allocation::{Allocation, Physical};
 pub use external::Transfer;
+pub use heaps::{HeapPiece, Heaps, Stray};
 use permissions::Viewer;
 pub use permissions::{Denial, Grants, MAX_DEVICES, Protection, Reach};
 pub use recording::{RecordingScope, Strong};
@@ -92,6 +94,8 @@ pub struct Memory {
     device: usize,
     /// If present, only what this GPU may reach is found.
     viewer: Option<Viewer>,
+    /// The pools when the viewer's work was issued, since a pool frees a piece while its stream still uses it.
+    heaps_at_issue: Option<Arc<Heaps>>,
 }
 
 #[derive(Debug, Default)]
@@ -101,6 +105,7 @@ struct Table {
     next: BTreeMap<u64, u64>,
     /// By GPU; `None` until device code has allocated.
     heap_bytes: [Option<u64>; MAX_DEVICES],
+    heaps: Arc<Heaps>,
 }
 
 impl Table {
@@ -137,13 +142,24 @@ impl Memory {
 
     /// The same memory, with new allocations going to this GPU.
     pub fn on(&self, device: usize) -> Self {
-        Self { table: self.table.clone(), device, viewer: None }
+        Self { table: self.table.clone(), device, viewer: None, heaps_at_issue: None }
     }
 
     /// The same memory, as work that is issued now sees it on this GPU. `peers` has a bit for each GPU to which that has
     /// enabled peer access.
     pub fn seen_by(&self, device: usize, peers: u32) -> Self {
-        Self { viewer: Some(Viewer::now(device, peers)), ..self.on(device) }
+        let heaps_at_issue = Some(self.table.read().heaps.clone());
+        Self { viewer: Some(Viewer::now(device, peers)), heaps_at_issue, ..self.on(device) }
+    }
+
+    /// The program's own pools, if it has described any.
+    pub fn heaps(&self) -> Option<Arc<Heaps>> {
+        Some(self.heaps_at_issue.clone().unwrap_or_else(|| self.table.read().heaps.clone()))
+            .filter(|all| !all.is_empty())
+    }
+
+    pub fn change_heaps<T>(&self, change: impl FnOnce(&mut Heaps) -> T) -> T {
+        change(Arc::make_mut(&mut self.table.write().heaps))
     }
 
     pub fn device(&self) -> usize {

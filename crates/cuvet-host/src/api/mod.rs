@@ -25,6 +25,7 @@ mod managed;
 mod math;
 mod memory;
 mod modules;
+mod nvtx;
 mod outcome;
 mod peers;
 mod pools;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::call::Call;
-use super::{GROUPS, driver};
+use super::{GROUPS, driver, nvtx};
 use crate::error::Result;
 use crate::exports::{FIRST_MATH_CALL, Library, exports, math_libraries};
+use crate::protocol::FIRST_NVTX_CALL;
 
 /// What must be in order for a call to be tried.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,25 +94,33 @@ static EXPORTS: LazyLock<Vec<Export>> = LazyLock::new(|| {
 static MATH_EXPORTS: LazyLock<Vec<Export>> = LazyLock::new(|| {
     let export = |symbol: &'static str, major: u32| {
         let function = cuvet_libs::Function::named(symbol, major);
+        Export { name: function.name(), major, math: Some(function), ..Export::plain(symbol) }
+    };
+    math_libraries().flat_map(|library| library.symbols().map(move |symbol| export(symbol, library.major))).collect()
+});
+
+static NVTX_EXPORTS: LazyLock<Vec<Export>> = LazyLock::new(|| {
+    nvtx::CALLS.iter().map(|entry| Export { entry: Some(entry), ..Export::plain(entry.names[0]) }).collect()
+});
+
+impl Export {
+    fn plain(symbol: &'static str) -> Self {
         Export {
             symbol,
             since: 0,
             is_driver: false,
             needs_current_context: false,
-            name: function.name(),
-            major,
+            name: symbol,
+            major: DRIVER_MAJOR,
             revision: 1,
             per_thread: false,
             is_async: false,
             entry: None,
             group: None,
-            math: Some(function),
+            math: None,
         }
-    };
-    math_libraries().flat_map(|library| library.symbols().map(move |symbol| export(symbol, library.major))).collect()
-});
+    }
 
-impl Export {
     /// Whether it has the signature of `_v{revision}`. The runtime of CUDA 13 gave plain names the newest.
     pub(super) fn is_at_least(&self, revision: u32) -> bool {
         self.revision >= revision || (self.major >= 13 && !self.is_driver)
@@ -126,9 +135,10 @@ pub(super) fn driver_symbol(name: &str, version: u32, per_thread: bool) -> Optio
 }
 
 pub(super) fn export(number: u32) -> Option<&'static Export> {
-    match number.checked_sub(FIRST_MATH_CALL) {
-        Some(index) => MATH_EXPORTS.get(index as usize),
-        None => EXPORTS.get(number as usize),
+    match number {
+        FIRST_NVTX_CALL.. => NVTX_EXPORTS.get((number - FIRST_NVTX_CALL) as usize),
+        FIRST_MATH_CALL.. => MATH_EXPORTS.get((number - FIRST_MATH_CALL) as usize),
+        _ => EXPORTS.get(number as usize),
     }
 }
 

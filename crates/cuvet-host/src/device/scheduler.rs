@@ -100,6 +100,7 @@ impl Process {
             node.number = self.launches.fetch_add(1, Relaxed) + 1;
             node.cancel = self.health[StreamPosition::parts_of(queue).1].cancel.clone();
         }
+        self.check_pieces(&work, &site);
         let mut queues = self.queues.lock();
         let job = Job { ticket: queues.place(queue, after), site, work };
         self.announce(&job.ticket, matches!(&job.work, Work::Launch(launch) if launch.may_start_early), &job.site);

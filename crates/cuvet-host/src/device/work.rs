@@ -75,6 +75,22 @@ impl Work {
 }
 
 impl Process {
+    /// Holds a copy or a memset against the program's own pools, as they are when it is issued.
+    pub(super) fn check_pieces(&self, work: &Work, site: &CallSite) {
+        let (extent, to, from) = match work {
+            Work::Copy { transfer, .. } => (transfer.extent, transfer.to, Some(transfer.from)),
+            Work::Fill(fill) => (fill.extent, fill.to, None),
+            _ => return,
+        };
+        let Some(heaps) = self.memory.heaps().filter(|_| extent.bytes() > 0) else { return };
+        for (region, write) in from.map(|from| (from, false)).into_iter().chain([(to, true)]) {
+            let end = region.at(extent.width, extent.height - 1, extent.depth - 1);
+            if let Some(stray) = heaps.stray_transfer(region.address..end) {
+                self.report(site, EventKind::LeftPiece { is_copy: from.is_some(), write, stray });
+            }
+        }
+    }
+
     /// Closes the host's pages that work which has just been issued may touch.
     pub(super) fn close_pages_for(&self, caller: &Channel, work: &Work) {
         let close = |region: Region, extent: Extent| {

@@ -13,7 +13,7 @@ use super::epochs::{AccessKind, EpochUpdate, Times};
 use super::{ClusterState, FastPass, ShadowEpochs};
 use crate::enclosing::Enclosing;
 use crate::log::{RawFinding, access_of, bytes};
-use crate::provenance::{Bounds, without_rank};
+use crate::provenance::{Bounds, Source, without_rank};
 use crate::shadow::{AllocationShadow, words_of};
 
 const CACHED: usize = 16;
@@ -33,6 +33,13 @@ impl FastPass<'_> {
         let extent = cx.extent().map(|(first, last)| first..last.saturating_add(length));
         if let Some(bounds) = &self.bounds[point.function.0 as usize][point.index as usize] {
             self.check_bounds(cx, bounds, extent.clone());
+        }
+        if let Some(heaps) = self.heaps.as_ref().filter(|_| !self.encloses(cx)) {
+            let pointer = match self.plan[point.function.0 as usize][point.index as usize].source {
+                Some(Source::Parameter(offset)) => self.context.argument(offset),
+                _ => None,
+            };
+            self.context.check_pieces(&self.log, cx, heaps, pointer, extent.clone());
         }
         self.footprint.access(&mut notes.footprint, cx, extent.clone());
         let touch = AccessKind::of(op);

@@ -19,6 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use cuvet_device::memory::Heaps;
 use cuvet_engine::{InstrContext, Observer};
 use cuvet_ir::bulk::Direction;
 use cuvet_ir::{BarrierKind, Function, Instr, Op, Space};
@@ -50,6 +51,7 @@ pub struct FastPass<'a> {
     plan: Arc<Plan>,
     /// By function and instruction.
     bounds: Vec<Vec<Option<Arc<Bounds>>>>,
+    heaps: Option<Arc<Heaps>>,
     touches: Vec<GlobalTouch>,
     textures: UnwrittenTextures,
     warpgroups: Warpgroups,
@@ -155,6 +157,7 @@ impl<'a> FastPass<'a> {
         FastPass {
             context,
             bounds,
+            heaps: context.launch.memory.heaps(),
             touches,
             textures: if any(&|op| matches!(op, Op::Texture(_))) {
                 unwritten_textures(context)
@@ -237,8 +240,7 @@ impl LaunchContext<'_> {
     fn bounds_of(&self, function: &Function, source: Source) -> Option<Bounds> {
         match source {
             Source::Parameter(offset) => {
-                let pointer = u64::from_le_bytes(*self.launch.parameters[offset as usize..].first_chunk()?);
-                let range = self.launch.memory.find(pointer)?.bounds();
+                let range = self.launch.memory.find(self.argument(offset)?)?.bounds();
                 Some(Bounds { range, space: Space::Global, name: "the allocation that its pointer came from".into() })
             }
             Source::Object(index) => {

@@ -57,6 +57,9 @@ impl ProcessShadow {
             EventKind::LibraryFaulted { call, operand, fault } => {
                 return vec![self.operand_fault(&event.site, call, operand, fault)];
             }
+            EventKind::LeftPiece { is_copy, write, stray } => {
+                return vec![self.stray_transfer(&event.site, *is_copy, *write, stray)];
+            }
             EventKind::Denied { call, address, denial, refusal } => {
                 let rule = if *denial == Denial::FreedByExporter { Rule::UseAfterFree } else { Rule::MemoryProtection };
                 return about(rule, format!("{call} fails: {}", refusal.reason), *address);

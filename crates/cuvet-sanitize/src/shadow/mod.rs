@@ -32,6 +32,7 @@ use cuvet_report::{Finding, Limits, Location, Rule};
 use parking_lot::Mutex;
 
 use crate::log::bytes;
+use crate::pools::place_in;
 use crate::{LaunchContext, Suppressions, Suspicions};
 use aliases::Home;
 pub use aliases::SharedStreams;
@@ -154,16 +155,8 @@ impl ProcessShadow {
             false => [if kind == Kind::Variable { "a variable" } else { "an allocation" }, "allocated", "freed"],
         };
         drop(records);
-        let place = match address {
-            _ if address < range.start => format!("{} before", bytes(range.start - address)),
-            _ if address >= range.end => format!("{} past the end of", bytes(address - range.end)),
-            _ => format!("{} into", bytes(address - range.start)),
-        };
-        let at = |what: &str, site: Option<CallSite>| {
-            site.and_then(|site| self.suppressions.call_location(&site))
-                .map(|at| format!(", {what} at {}:{}", at.file.display(), at.line))
-        };
-        let history: String = [at(made, allocated), at(ended, freed)].into_iter().flatten().collect();
+        let place = place_in(&range, address);
+        let history = self.done_at(made, allocated.as_ref()) + &self.done_at(ended, freed.as_ref());
         Some(format!("the address is {place} {noun} of {}{history}", bytes(range.end - range.start)))
     }
 
