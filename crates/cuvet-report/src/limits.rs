@@ -59,6 +59,8 @@ limits! {
     RecordedBytes recorded_bytes = 8 << 20, "bytes", Check;
     /// That is slow, so it gives up an allocation after this much use, unless the launch shows signs of waiting.
     RecordedAccesses recorded_accesses = 1 << 16, "accesses", Check;
+    /// A launch that equals an earlier one is not run again. This much of what such launches write is kept.
+    RepeatedBytes repeated_bytes = 512 << 20, "bytes", Detail;
     /// The race replay keeps a history for each suspect word, so it takes this much at a time.
     RaceBatch race_batch = 2 << 20, "bytes", Detail;
     /// Each batch of suspect memory costs a replay of the whole launch.

@@ -32,7 +32,7 @@ pub use fast_pass::{FastPass, Suspicions};
 pub use initcheck::{InitCheck, InitCheckResult, Misalignment};
 pub use provenance::Plans;
 pub use racecheck::{ParentWatch, Races, Search, Word, find_races};
-pub use shadow::{ProcessShadow, SharedStreams, Unwritten};
+pub use shadow::{Moment, ProcessShadow, Repeatable, SharedStreams, Unwritten};
 pub use stale::StaleReads;
 pub use subscripts::Subscripts;
 pub use suppress::Suppressions;

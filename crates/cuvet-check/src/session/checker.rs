@@ -9,12 +9,13 @@ use cuvet_device::{Event, EventKind, Launch};
 use cuvet_engine::Schedule;
 use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, KernelCoverage, LevelStatus, Reason, Report, Rule, Stage, Verdict};
-use cuvet_sanitize::Suspicions;
+use cuvet_sanitize::{Moment, Suspicions};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::copies::Copies;
 use super::journal::When;
+use super::repeats::Turn;
 use super::{Device, Level, runner, sass_only};
 use crate::blame::Blame;
 use crate::compare::RunResult;
@@ -62,7 +63,7 @@ impl Backend for Checker {
                 job.shadow.lose_track();
                 let message = "some launches were run unchecked, as --kernel or --launches asks";
                 report.push(Finding::note(Stage::Source, Rule::Coverage, message));
-                runner::run(job, Level::Ptx, self.device.settings.threads, &mut report)
+                runner::run(&self.device, job, Level::Ptx, &mut report)
             };
             explain::name_parent(job, &mut report);
             self.device.python.follow(launch, &mut report);
@@ -150,7 +151,19 @@ impl Checker {
             Err(why) => {
                 let gap = Gap::new(Reason::Unavailable, format!("the PTX of {}", job.name()), why.to_string());
                 self.give_up(job, gap.at(job.launch_location()), report);
-                return runner::run(job, Level::Sass, threads, report);
+                return runner::run(&self.device, job, Level::Sass, report);
+            }
+        };
+        let settings = &self.device.settings;
+        let wants_each_run = at_sass_level || settings.gpu.is_some() || settings.on_launch.is_some();
+        let to_record = match if wants_each_run { Turn::Run } else { self.device.repeats.turn(job, &ptx, true) } {
+            Turn::Run => None,
+            Turn::Record(key) => Some((key, Moment::now())),
+            Turn::Repeated(record) => {
+                let (part, earlier) = record.checked.as_ref().expect("a checked launch has a key of its own");
+                *report = part.clone();
+                report.findings.extend(gather::with_context(job, &ptx, |context| job.shadow.repeat(context, earlier)));
+                return LaunchOutcome::default();
             }
         };
         if let Some(note) = gather::with_context(job, &ptx, |context| context.undescribed_pool()) {
@@ -165,6 +178,7 @@ impl Checker {
         let (ending, errors, suspicions) = gather::run_with_fast_pass(job, &ptx, view, &schedule, features.as_ref());
         snapshot.finish_recording();
         let touched: Vec<u64> = suspicions.touched().collect();
+        let to_record = to_record.map(|(key, start)| (key, suspicions.repeatable(start)));
         match &ending {
             Ok(outcome) => {
                 let step_limit = job.limits().for_replay(outcome.steps);
@@ -185,6 +199,9 @@ impl Checker {
             }
         }
         report.absorb(job.tally.take());
+        if let (Some((key, repeatable)), Ok(outcome)) = (to_record, &ending) {
+            self.device.repeats.keep(key, (job, &ptx), (&snapshot, outcome), Some((report.clone(), repeatable)));
+        }
         if let Some((on_launch, binding)) = self.device.settings.on_launch.as_ref().zip(ptx.binding.as_ref()) {
             let texts: Vec<&str> = binding.modules.iter().map(|module| module.text()).collect();
             on_launch(report, &texts, &|| {
@@ -195,7 +212,7 @@ impl Checker {
             return seen_by_program(job, &ptx, &ending);
         }
         let mut of_sass = Report::default();
-        let seen = runner::run(job, Level::Sass, threads, &mut of_sass);
+        let seen = runner::run(&self.device, job, Level::Sass, &mut of_sass);
         of_sass.findings.into_iter().for_each(|finding| add_once(report, finding));
         report.gaps.extend(of_sass.gaps);
         seen

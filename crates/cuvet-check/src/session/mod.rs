@@ -10,6 +10,7 @@ mod harness;
 mod journal;
 mod progress;
 mod python;
+mod repeats;
 mod runner;
 mod sass_only;
 mod settings;
@@ -36,6 +37,7 @@ pub use self::harness::{Harness, UncheckedRun};
 use self::journal::{Journal, When};
 pub use self::progress::Progress;
 use self::python::{Hook, Python};
+use self::repeats::Repeats;
 use self::runner::Runner;
 pub use self::settings::{LaunchHook, Settings};
 use crate::definitions::compare_definitions;
@@ -105,6 +107,7 @@ struct Device {
     settings: Settings,
     progress: Progress,
     python: Python,
+    repeats: Repeats,
     /// The first part of the user's own build for which a compiler was blamed.
     miscompiled: OnceLock<Arc<Project>>,
 }
@@ -127,6 +130,7 @@ impl Device {
             settings,
             progress,
             python: Python::default(),
+            repeats: Repeats::default(),
             miscompiled: OnceLock::new(),
         }
     }

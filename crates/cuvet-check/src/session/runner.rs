@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use cuvet_device::memory::View;
+use cuvet_device::memory::{Snapshot, View};
 use cuvet_device::{Event, EventKind, FreeOrder, Launch};
 use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
 use cuvet_host::{Backend, LaunchOutcome};
 use cuvet_report::{Finding, Gap, Reason, Report, Rule, Stage};
 
 use super::journal::When;
+use super::repeats::Turn;
 use super::{Device, Level};
 use crate::explain;
 use crate::job::{Job, refused, seen_by_program};
@@ -33,7 +34,7 @@ impl Backend for Runner {
                 ));
             }
             let level = if stands_in { Level::Sass } else { self.level };
-            let seen = run(job, level, self.device.settings.threads, &mut report);
+            let seen = run(&self.device, job, level, &mut report);
             explain::name_parent(job, &mut report);
             self.device.python.follow(launch, &mut report);
             self.device.journal.add(When::at(launch), report);
@@ -68,7 +69,7 @@ impl Backend for Runner {
     }
 }
 
-pub(super) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -> LaunchOutcome {
+pub(super) fn run(device: &Device, job: Job, level: Level, report: &mut Report) -> LaunchOutcome {
     let (variant, what) = match level {
         Level::Ptx => (Variant::Ptx, "the PTX"),
         Level::Sass => (Variant::Sass, "the SASS"),
@@ -83,7 +84,16 @@ pub(super) fn run(job: Job, level: Level, threads: usize, report: &mut Report) -
             return refused();
         }
     };
-    let ending = job.run(&code, View::Real(&job.launch.memory), &Schedule { threads, ..Schedule::default() }, None);
+    let schedule = Schedule { threads: device.settings.threads, ..Schedule::default() };
+    let ending = match device.repeats.turn(job, &code, false) {
+        Turn::Run => job.run(&code, View::Real(&job.launch.memory), &schedule, None),
+        Turn::Record(key) => {
+            let snapshot = Snapshot::new(&job.launch.memory);
+            let ending = job.run(&code, View::Recorded(&snapshot), &schedule, None);
+            ending.inspect(|outcome| device.repeats.keep(key, (job, &code), (&snapshot, outcome), None))
+        }
+        Turn::Repeated(_) => return LaunchOutcome::default(),
+    };
     match &ending {
         Ok(outcome) => {
             report.findings.extend(outcome.failure.iter().map(|failure| explain::failure(job, &code, failure)));

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -12,6 +13,10 @@ use super::{Kind, Reach, Storage, layer};
 #[derive(Debug)]
 pub struct Physical {
     pub(super) storage: Storage,
+    /// Counts the operations that may have written it, other than the host's own stores.
+    version: AtomicU64,
+    /// The last version in which one byte filled it all, with that byte.
+    filled: Mutex<Option<(u64, u8)>>,
     /// Same-sized storage that earlier overlays left, whose pages are already committed.
     pub(super) spares: Mutex<Vec<layer::Pages>>,
     /// When the allocation that it was made for was freed.
@@ -27,7 +32,27 @@ impl Physical {
     }
 
     pub(super) fn of(storage: Storage) -> Arc<Self> {
-        Arc::new(Self { storage, spares: Mutex::default(), freed_at: OnceLock::new(), shadow: OnceLock::new() })
+        let (version, filled, spares, freed_at, shadow) = Default::default();
+        Arc::new(Self { storage, version, filled, spares, freed_at, shadow })
+    }
+
+    pub(super) fn version(&self) -> u64 {
+        self.version.load(Relaxed)
+    }
+
+    /// The storage, for an operation that is about to write it.
+    pub(super) fn for_writing(&self) -> &Storage {
+        self.version.fetch_add(1, Relaxed);
+        &self.storage
+    }
+
+    /// Benchmarks clear the same large buffer before every launch, to empty the GPU's cache.
+    pub(super) fn fill_whole(&self, byte: u8) {
+        let mut filled = self.filled.lock();
+        if *filled != Some((self.version(), byte)) {
+            self.for_writing().fill(0, self.storage.size(), byte);
+            *filled = Some((self.version(), byte));
+        }
     }
 
     pub fn size(&self) -> u64 {

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod arguments;
+mod effects;
 mod external;
 mod heaps;
 mod layer;
@@ -21,6 +22,7 @@ use memmap2::MmapRaw;
 use parking_lot::RwLock;
 
 pub use allocation::{Allocation, Physical};
+pub use effects::Effects;
 pub use external::Transfer;
 pub use heaps::{HeapPiece, Heaps, Stray};
 use permissions::Viewer;
@@ -289,38 +291,48 @@ impl Memory {
         Ok(pieces)
     }
 
-    /// Gives `act` each piece's storage, its offset in that, and its place among the `size` bytes.
+    /// Gives `act` each piece's memory, its offset in that, and its place among the `size` bytes.
     fn each_piece(
         &self,
         address: u64,
         size: u64,
-        mut act: impl FnMut(&Storage, usize, Range<usize>),
+        mut act: impl FnMut(&Physical, usize, Range<usize>),
     ) -> Result<(), MemoryError> {
         for (allocation, bytes) in self.pieces(address, size)? {
             let part = (bytes.start - address) as usize..(bytes.end - address) as usize;
-            act(&allocation.physical.storage, (bytes.start - allocation.address) as usize, part);
+            act(&allocation.physical, (bytes.start - allocation.address) as usize, part);
         }
         Ok(())
     }
 
     pub fn read(&self, address: u64, into: &mut [u8]) -> Result<(), MemoryError> {
-        self.each_piece(address, into.len() as u64, |storage, offset, part| storage.read(offset, &mut into[part]))
+        self.each_piece(address, into.len() as u64, |physical, offset, part| {
+            physical.storage.read(offset, &mut into[part])
+        })
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
-        self.each_piece(address, bytes.len() as u64, |storage, offset, part| storage.write(offset, &bytes[part]))
+        self.each_piece(address, bytes.len() as u64, |physical, offset, part| {
+            physical.for_writing().write(offset, &bytes[part])
+        })
     }
 
     pub fn fill(&self, address: u64, size: u64, byte: u8) -> Result<(), MemoryError> {
-        self.each_piece(address, size, |storage, offset, part| storage.fill(offset, part.len(), byte))
+        let is_whole =
+            |found: &Arc<Allocation>| (found.address, found.size, found.kind) == (address, size, Kind::Device);
+        if let Some(allocation) = self.find(address).filter(is_whole) {
+            allocation.physical.fill_whole(byte);
+            return Ok(());
+        }
+        self.each_piece(address, size, |physical, offset, part| physical.for_writing().fill(offset, part.len(), byte))
     }
 
     /// The two ranges may overlap.
     pub fn copy(&self, to: u64, from: u64, size: u64) -> Result<(), MemoryError> {
         self.pieces(from, size)?.into_iter().try_for_each(|(source, bytes)| {
             let start = (bytes.start - source.address) as usize;
-            self.each_piece(to.saturating_add(bytes.start - from), bytes.end - bytes.start, |storage, offset, part| {
-                storage.copy_from(offset, &source.physical.storage, start + part.start, part.len())
+            self.each_piece(to.saturating_add(bytes.start - from), bytes.end - bytes.start, |physical, offset, part| {
+                physical.for_writing().copy_from(offset, &source.physical.storage, start + part.start, part.len())
             })
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cuvet_ir::ThreadId;
 use parking_lot::Mutex;
@@ -113,7 +113,15 @@ impl<'a> View<'a> {
             View::Overlay(overlay) => overlay.playback.is_some() && overlay.snapshot.covers(&allocation),
         };
         let is_writable = self.memory().allows(&allocation, true);
-        AllocationView { range: allocation.range(), allocation, is_writable, original, copy, is_covered }
+        AllocationView {
+            range: allocation.range(),
+            allocation,
+            is_writable,
+            original,
+            copy,
+            is_covered,
+            has_written: false.into(),
+        }
     }
 
     /// Fills `into` from `address` on, if one allocation holds all of that.
@@ -231,6 +239,16 @@ pub struct AllocationView {
     copy: Option<Arc<Mirror>>,
     /// Whether something outside the launch may write it, so that a page is saved before its first read too.
     is_covered: bool,
+    has_written: AtomicBool,
+}
+
+/// A kernel's writes may have gone on long after its first.
+impl Drop for AllocationView {
+    fn drop(&mut self) {
+        if *self.has_written.get_mut() {
+            self.allocation.physical.for_writing();
+        }
+    }
 }
 
 impl AllocationView {
@@ -244,6 +262,10 @@ impl AllocationView {
     #[inline]
     pub fn open(&self, write: bool) -> Option<(&Storage, bool)> {
         let real = &self.allocation.physical.storage;
+        if write && self.copy.is_none() && !self.has_written.load(Relaxed) {
+            self.has_written.store(true, Relaxed);
+            self.allocation.physical.for_writing();
+        }
         match (&self.original, &self.copy) {
             (Some(original), Some(copy)) if write || self.is_covered || !copy.is_unused() || !original.is_unused() => {
                 Some((copy.storage()?, true))

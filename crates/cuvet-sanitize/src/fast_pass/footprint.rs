@@ -99,7 +99,10 @@ impl Drop for LocalFootprint {
 }
 
 /// What a launch leaves for the stream model.
+#[derive(Clone)]
 pub(crate) struct Accesses {
+    /// False if nothing could race with the launch, so that none were gathered.
+    pub(crate) are_gathered: bool,
     pub(crate) all: Vec<Access>,
     pub(crate) releases: bool,
     pub(crate) overlap: Overlap,
@@ -156,7 +159,7 @@ impl<'a> Footprint<'a> {
             },
         );
         let overlap = Overlap { may_start_early: self.context.launch.may_start_early, triggers_before_wait };
-        Accesses { all: all.collect(), releases, overlap }
+        Accesses { are_gathered: self.is_needed, all: all.collect(), releases, overlap }
     }
 
     pub(super) fn is_needed(&self) -> bool {

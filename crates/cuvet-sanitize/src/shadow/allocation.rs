@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::aliases::Home;
 use super::bitmap::{Bitmap, words_of};
+use super::repeats::Moment;
 use crate::fast_pass::ShadowEpochs;
 
 const PAGE: u64 = 4096;
@@ -61,6 +62,8 @@ struct Written {
     /// By operations that are over.
     settled: Bitmap,
     uninitialized_bytes: AtomicU64,
+    /// The [`Moment`] at which `settled` last changed.
+    changed_at: AtomicU64,
     /// By launches that are under way, whose replays must not see it.
     recent: Bitmap,
     recent_pages: Bitmap,
@@ -78,6 +81,7 @@ impl Written {
         Some(Arc::new(Self {
             settled: Bitmap::new(size)?,
             uninitialized_bytes: size.into(),
+            changed_at: AtomicU64::new(0),
             recent: Bitmap::new(size)?,
             recent_pages: Bitmap::new(size.div_ceil(PAGE))?,
             page_list: Mutex::default(),
@@ -85,6 +89,14 @@ impl Written {
             widest_store: AtomicU64::new(1),
             is_selective: AtomicBool::new(false),
         }))
+    }
+
+    /// Takes note of so many bytes of `settled` that have changed.
+    fn count(&self, bytes: u64, are_written: bool) {
+        if bytes > 0 {
+            self.uninitialized_bytes.fetch_add(if are_written { bytes.wrapping_neg() } else { bytes }, Relaxed);
+            self.changed_at.store(Moment::now().0, Relaxed);
+        }
     }
 }
 
@@ -191,23 +203,25 @@ impl AllocationShadow {
             written.recent_pages.clear_word((page / 64) as usize, 1 << (page % 64));
             let words = words_of(page * PAGE..size.min((page + 1) * PAGE)).map(|(word, _)| word);
             let new = words.map(|word| written.settled.set_word(word, written.recent.clear_word(word, u64::MAX)));
-            written.uninitialized_bytes.fetch_sub(new.map(u64::from).sum(), Relaxed);
+            written.count(new.map(u64::from).sum(), true);
         }
     }
 
     /// By an operation that is over.
     pub(super) fn set(&self, addresses: Range<u64>, is_written: bool) {
-        let Some(Written { settled, uninitialized_bytes, .. }) = self.written.as_deref() else { return };
+        let Some(written @ Written { settled, .. }) = self.written.as_deref() else { return };
         let words = words_of(self.offsets(addresses));
         if !is_written {
-            uninitialized_bytes.fetch_add(
-                words.map(|(word, bits)| u64::from(settled.clear_word(word, bits).count_ones())).sum(),
-                Relaxed,
-            );
+            written
+                .count(words.map(|(word, bits)| u64::from(settled.clear_word(word, bits).count_ones())).sum(), false);
         } else if !self.is_all_written() {
-            uninitialized_bytes
-                .fetch_sub(words.map(|(word, bits)| u64::from(settled.set_word(word, bits))).sum(), Relaxed);
+            written.count(words.map(|(word, bits)| u64::from(settled.set_word(word, bits))).sum(), true);
         }
+    }
+
+    /// Whether the same bytes are written as then.
+    pub(super) fn is_as_at(&self, moment: Moment) -> bool {
+        self.written.as_ref().is_none_or(|written| written.changed_at.load(Relaxed) < moment.0)
     }
 
     /// As a copy does: gives `length` bytes from `to` on the state of those of `source` from `from` on.

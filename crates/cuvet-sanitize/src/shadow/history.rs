@@ -67,6 +67,7 @@ impl Scopes {
 }
 
 /// All that one operation does to one allocation in one way.
+#[derive(Clone)]
 pub(crate) struct Access {
     /// Its first address, or in the stream model its [home](super::aliases::Home).
     pub(crate) allocation: u64,

@@ -3,7 +3,7 @@
 use cuvet_device::{Extent, Region};
 use rustc_hash::FxHashMap;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Values {
     /// Repeated from each multiple of four.
     Fill([u8; 4]),
@@ -49,7 +49,7 @@ impl Values {
 
 const LINE: u64 = 64;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Line {
     bytes: [u8; LINE as usize],
     written: u64,
@@ -58,7 +58,7 @@ struct Line {
 }
 
 /// The values of a launch's stores. Memory cannot tell, since another stream may be writing there too.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stores {
     lines: FxHashMap<u64, Line>,
 }

@@ -1,0 +1,133 @@
+//! Launches that equal an earlier one in their code, their arguments and the bytes of the allocations that they touch.
+//!
+//! Benchmark loops are made of these. Such a launch has the same writes and the same findings, so it is not run. A launch is
+//! recorded when its code and arguments come a second time, and ever more rarely while its bytes keep changing.
+
+use std::sync::Arc;
+
+use cuvet_device::memory::{Effects, Snapshot};
+use cuvet_engine::Outcome;
+use cuvet_ir::{Dim3, Op, Special};
+use cuvet_report::Report;
+use cuvet_sanitize::Repeatable;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::job::Job;
+use crate::variants::{LoweredKernel, Variant};
+
+/// Hashing this many bytes costs about what a warp instruction does.
+const BYTES_FOR_A_STEP: u64 = 64;
+/// Below this, a record costs more than a run.
+const FEWEST_STEPS: u64 = 256;
+/// The table starts again when it has so many launches.
+const MOST_KEYS: usize = 4096;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    process: u32,
+    device: usize,
+    module: u64,
+    kernel: Arc<str>,
+    variant: Variant,
+    shape: (Dim3, Dim3, Option<Dim3>),
+    /// Dynamic shared memory, and the stack.
+    bytes: [u32; 2],
+    flags: [bool; 4],
+    parameters: Vec<u8>,
+}
+
+pub(super) struct Record {
+    effects: Effects,
+    is_alone: bool,
+    /// If the launch was checked.
+    pub(super) checked: Option<(Report, Repeatable)>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// How often it has had to run.
+    runs: u64,
+    record: Option<Arc<Record>>,
+}
+
+#[derive(Default)]
+pub(super) struct Repeats(Mutex<FxHashMap<Key, Entry>>);
+
+pub(super) enum Turn {
+    Run,
+    /// Run it, and give its snapshot to [`Repeats::keep`].
+    Record(Key),
+    /// Its writes have been made.
+    Repeated(Arc<Record>),
+}
+
+/// Whether what it does follows from its key and its memory alone.
+fn is_self_contained(job: Job, code: &LoweredKernel) -> bool {
+    let needs_more = |op: &Op| matches!(op, Op::Texture(_) | Op::Special(Special::GridId));
+    !code.calls_runtime && !code.kernel.program().uses(needs_more) && job.launch.memory.heaps().is_none()
+}
+
+impl Repeats {
+    pub(super) fn turn(&self, job: Job, code: &LoweredKernel, is_checked: bool) -> Turn {
+        let launch = job.launch;
+        let key = Key {
+            process: launch.process,
+            device: launch.memory.device(),
+            module: launch.module.id(),
+            kernel: launch.kernel.clone(),
+            variant: code.variant,
+            shape: (launch.grid, launch.block, launch.cluster),
+            bytes: [launch.dynamic_shared_bytes, launch.limits.stack_bytes],
+            flags: [launch.cooperative, launch.may_start_early, launch.has_other_streams, is_checked],
+            parameters: launch.parameters.clone(),
+        };
+        let record = self.0.lock().get(&key).and_then(|entry| entry.record.clone());
+        let holds = |record: &Arc<Record>| {
+            record.checked.as_ref().is_none_or(|(_, earlier)| job.shadow.can_repeat(earlier, launch))
+                && launch.memory.heaps().is_none()
+                && record.effects.repeat(&launch.memory, record.is_alone)
+        };
+        if let Some(record) = record.filter(holds) {
+            return Turn::Repeated(record);
+        }
+        let mut entries = self.0.lock();
+        if entries.len() >= MOST_KEYS {
+            entries.clear();
+        }
+        let entry = entries.entry(key.clone()).or_default();
+        (entry.runs, entry.record) = (entry.runs + 1, None);
+        let is_due = entry.runs == 3 || entry.runs > 1 && entry.runs.is_power_of_two();
+        if is_due && is_self_contained(job, code) { Turn::Record(key) } else { Turn::Run }
+    }
+
+    /// Records a launch that has run through `snapshot`, if it has done nothing but read and write memory.
+    pub(super) fn keep(
+        &self,
+        key: Key,
+        (job, code): (Job, &LoweredKernel),
+        (snapshot, outcome): (&Snapshot, &Outcome),
+        checked: Option<(Report, Repeatable)>,
+    ) {
+        let is_plain = outcome.failure.is_none() && outcome.printed.is_empty() && outcome.steps >= FEWEST_STEPS;
+        let is_settled = |(report, earlier): &(Report, Repeatable)| {
+            report.findings.is_empty() && report.gaps.is_empty() && job.shadow.can_repeat(earlier, job.launch)
+        };
+        if !is_plain || !checked.as_ref().is_none_or(is_settled) {
+            return;
+        }
+        let room = job.limits().repeated_bytes;
+        let Some(effects) = snapshot.effects(outcome.steps.saturating_mul(BYTES_FOR_A_STEP), room) else { return };
+        // Beside other streams or the host, a changed page may hold their writes too, and a kernel may wait for them.
+        let is_alone = !job.launch.has_other_streams && !effects.has_host_memory();
+        if !is_alone && (effects.changed_bytes() > 0 || code.kernel.communicates()) {
+            return;
+        }
+        let mut entries = self.0.lock();
+        let kept = entries.values().filter_map(|entry| Some(entry.record.as_ref()?.effects.changed_bytes()));
+        if kept.sum::<u64>() + effects.changed_bytes() > room {
+            entries.values_mut().for_each(|entry| entry.record = None);
+        }
+        entries.entry(key).or_default().record = Some(Arc::new(Record { effects, is_alone, checked }));
+    }
+}

@@ -1,0 +1,142 @@
+//! What a launch found in memory and what it left there, so that an equal launch need not run.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use twox_hash::XxHash3_128;
+
+use super::layer::{Mirror, PAGE};
+use super::{Allocation, Memory, Snapshot, Storage};
+
+/// No storage gets to this version.
+const UNKNOWN: u64 = u64::MAX;
+
+pub struct Effects {
+    inputs: Vec<Input>,
+    /// Each page that the launch changed, with its address.
+    pages: Vec<(u64, Vec<u8>)>,
+    has_host_memory: bool,
+}
+
+/// An allocation that the launch touched.
+struct Input {
+    address: u64,
+    allocation: Weak<Allocation>,
+    /// Of all its bytes before the launch.
+    digest: u128,
+    /// A version of its memory that is known to have those bytes.
+    version: AtomicU64,
+}
+
+/// `storage` says where each page is.
+fn digest<'a>(size: usize, storage: impl Fn(usize) -> &'a Storage) -> u128 {
+    let (mut hasher, mut bytes) = (XxHash3_128::new(), [0; PAGE]);
+    for start in (0..size).step_by(PAGE) {
+        let bytes = &mut bytes[..PAGE.min(size - start)];
+        storage(start / PAGE).read(start, bytes);
+        hasher.write(bytes);
+    }
+    hasher.finish_128()
+}
+
+fn changed_pages(mirror: &Mirror) -> impl Iterator<Item = (u64, Vec<u8>)> {
+    let allocation = &mirror.allocation;
+    mirror.written_pages().into_iter().filter_map(|page| {
+        let start = page * PAGE;
+        let (mut before, mut after) = ([0; PAGE], [0; PAGE]);
+        let length = PAGE.min(allocation.size as usize - start);
+        mirror.holding(page)?.read(start, &mut before[..length]);
+        allocation.physical.storage.read(start, &mut after[..length]);
+        (before != after).then(|| (allocation.address + start as u64, after[..length].to_vec()))
+    })
+}
+
+impl Snapshot<'_> {
+    /// For a launch that has just run through this snapshot, unless it touched allocations of over `most_touched` bytes,
+    /// changed over `most_changed`, or did more than read and write.
+    pub fn effects(&self, most_touched: u64, most_changed: u64) -> Option<Effects> {
+        let mirrors = self.originals.mirrors();
+        let allocations = || mirrors.iter().map(|mirror| &mirror.allocation);
+        let uses_heap = !self.mallocs.lock().is_empty() || !self.freed.lock().is_empty();
+        let is_too_large = allocations().map(|allocation| allocation.size).sum::<u64>() > most_touched;
+        if uses_heap || is_too_large || self.has_external_writes() || allocations().any(|one| one.is_alias) {
+            return None;
+        }
+        let mut changed = mirrors.iter().flat_map(|mirror| changed_pages(mirror));
+        let pages = changed.by_ref().take(most_changed as usize / PAGE).collect();
+        let input = |mirror: &Arc<Mirror>| {
+            let Allocation { address, size, physical, .. } = &*mirror.allocation;
+            Input {
+                address: *address,
+                allocation: Arc::downgrade(&mirror.allocation),
+                digest: digest(*size as usize, |page| mirror.holding(page).unwrap_or(&physical.storage)),
+                version: UNKNOWN.into(),
+            }
+        };
+        let has_host_memory = allocations().any(|allocation| allocation.kind.is_host_visible());
+        changed.next().is_none().then(|| Effects {
+            inputs: mirrors.iter().map(input).collect(),
+            pages,
+            has_host_memory,
+        })
+    }
+}
+
+impl Effects {
+    pub fn changed_bytes(&self) -> u64 {
+        self.pages.iter().map(|(_, bytes)| bytes.len() as u64).sum()
+    }
+
+    pub fn has_host_memory(&self) -> bool {
+        self.has_host_memory
+    }
+
+    /// Makes the launch's writes, if its allocations hold what they did before it. `is_alone` says that nothing else
+    /// can be writing them, so that an unchanged version means unchanged bytes.
+    pub fn repeat(&self, memory: &Memory, is_alone: bool) -> bool {
+        let is_as_before = |input: &Input| {
+            let found = memory.find(input.address).filter(|found| Arc::as_ptr(found) == input.allocation.as_ptr());
+            found.is_some_and(|allocation| {
+                let (physical, version) = (&allocation.physical, allocation.physical.version());
+                let known = input.version.swap(UNKNOWN, Relaxed);
+                let is_same = is_alone && known == version
+                    || digest(allocation.size as usize, |_| &physical.storage) == input.digest;
+                input.version.store(if is_same && is_alone { version } else { UNKNOWN }, Relaxed);
+                is_same
+            })
+        };
+        self.inputs.iter().all(is_as_before)
+            && self.pages.iter().all(|(address, bytes)| memory.write(*address, bytes).is_ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Kind, View};
+    use super::*;
+
+    #[test]
+    fn writes_are_repeated_only_on_the_same_bytes() {
+        let memory = Memory::new();
+        let allocation = memory.allocate(10_000, Kind::Device).unwrap();
+        let (address, snapshot) = (allocation.address(), Snapshot::new(&memory));
+        let region = View::Recorded(&snapshot).region(allocation);
+        let (storage, _) = region.open(true).unwrap();
+        region.touch(9000, 9000, true);
+        storage.write(9000, &[7]);
+        assert!(snapshot.effects(9999, u64::MAX).is_none() && snapshot.effects(u64::MAX, 0).is_none());
+        let effects = snapshot.effects(10_000, 4096).unwrap();
+        assert!(!effects.repeat(&memory, true));
+
+        for _ in 0..2 {
+            memory.fill(address, 10_000, 0).unwrap();
+            assert!(effects.repeat(&memory, true));
+            let mut byte = [0];
+            memory.read(address + 9000, &mut byte).unwrap();
+            assert_eq!(byte, [7]);
+        }
+        memory.fill(address, 10_000, 0).unwrap();
+        memory.write(address, &[1]).unwrap();
+        assert!(!effects.repeat(&memory, true));
+    }
+}
