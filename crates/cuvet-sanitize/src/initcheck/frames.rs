@@ -1,7 +1,7 @@
 //! The objects that pointers lead to, the variables in a frame, and the registers that inline assembly writes.
 
-use cuvet_engine::Site;
 use cuvet_ir::{Function, FunctionId, Op, Reg, Space, VariableRole};
+use rustc_hash::FxHashMap;
 
 use super::Step;
 use crate::LaunchContext;
@@ -25,19 +25,26 @@ impl Pointee {
     }
 }
 
-/// The first instruction of an `asm` statement that writes one of the compiler's registers.
-pub(super) fn writer_in_assembly(function: &Function, reg: Reg) -> Option<usize> {
-    matches!(function.variable_of(reg)?.role, VariableRole::Register { is_local_to_asm: false, .. }).then_some(())?;
-    function
-        .code
-        .iter()
-        .position(|instr| instr.dst.contains(&reg) && function.attributes_of(instr).inline_asm.is_some())
+/// The compiler's registers that `asm` statements write, each with the first instruction that does.
+pub(super) fn writers_in_assembly(function: &Function) -> FxHashMap<Reg, usize> {
+    let is_compilers = |reg: &Reg| {
+        function
+            .variable_of(*reg)
+            .is_some_and(|one| matches!(one.role, VariableRole::Register { is_local_to_asm: false, .. }))
+    };
+    let in_assembly =
+        function.code.iter().enumerate().filter(|(_, instr)| function.attributes_of(instr).inline_asm.is_some());
+    in_assembly
+        .rev()
+        .flat_map(|(index, instr)| instr.dst.iter().copied().filter(is_compilers).map(move |reg| (reg, index)))
+        .collect()
 }
 
 /// The assembly that should have written what the instruction at `site` reads.
 pub(super) fn assembly_site(context: &LaunchContext, site: &Site) -> Option<Site> {
     let function = &context.kernel.program().functions[site.stack[0].function.0 as usize];
-    let index = context.kernel.instr(site.stack[0]).reads().find_map(|reg| writer_in_assembly(function, reg))?;
+    let writers = writers_in_assembly(function);
+    let index = *context.kernel.instr(site.stack[0]).reads().find_map(|reg| writers.get(&reg))?;
     let mut site = site.clone();
     site.stack[0].index = index as u32;
     Some(site)

@@ -87,8 +87,7 @@ pub struct InitCheck<'a> {
 struct LaunchNotes {
     origins: Vec<Origin>,
     origin_numbers: FxHashMap<(CodePoint, Option<CodePoint>, Rule), u32>,
-    /// Whether an `asm` statement writes the register, which takes a pass over the function to tell.
-    assembly_outputs: FxHashMap<(cuvet_ir::FunctionId, Reg), bool>,
+    assembly_outputs: FxHashMap<cuvet_ir::FunctionId, FxHashMap<Reg, usize>>,
     objects: Vec<frames::Pointee>,
     object_numbers: FxHashMap<(Bounds, Option<(cuvet_ir::FunctionId, u32)>), u32>,
     /// The words of global memory that this run has stored to, where that changes what is known.
@@ -253,8 +252,8 @@ impl Step<'_, '_, '_, '_> {
             (_, VariableRole::Register { bits: 16, .. }) => 0xffff,
             _ => u32::MAX,
         };
-        let known = self.launch.assembly_outputs.entry((self.cx.point().function, reg));
-        let is_output = *known.or_insert_with(|| frames::writer_in_assembly(self.function, reg).is_some());
+        let outputs = self.launch.assembly_outputs.entry(self.cx.point().function);
+        let is_output = outputs.or_insert_with(|| frames::writers_in_assembly(self.function)).contains_key(&reg);
         let rule = if is_output { Rule::AsmConstraint } else { Rule::UninitializedLocal };
         // Nothing copies an assembly statement's output as it would padding.
         Meta { uninitialized, origin: self.origin(rule, lanes.first(), None), is_computed: is_output, ..CLEAN }
