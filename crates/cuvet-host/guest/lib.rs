@@ -7,9 +7,12 @@
 mod actions;
 mod c;
 mod connection;
+#[allow(dead_code, reason = "parts are for the host")]
+mod exports;
 mod faults;
 mod interpose;
 mod io;
+mod loading;
 mod moves;
 #[allow(dead_code, reason = "parts are for the host")]
 mod protocol;

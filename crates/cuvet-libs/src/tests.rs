@@ -6,14 +6,15 @@
 use std::cell::{Cell, RefCell};
 
 use cuvet_device::Gpu;
-use cuvet_device::memory::{Kind, Memory};
+use cuvet_device::memory::{Memory, Reach};
+use cuvet_ir::address_map::DEVICE;
 
 use crate::call::Call;
 use crate::caller::Result;
 use crate::{Caller, Function, Objects, Rows, Task, served};
 
 const ARGUMENTS: usize = 23;
-const WILD: [u64; 12] = [10, 14, 41, 42, 44, 68, 101, 161, 700, u64::MAX, i64::MAX as u64, 1 << 62];
+const WILD: [u64; 12] = [10, 14, 41, 42, 44, 68, 101, 161, 200, u64::MAX, i64::MAX as u64, 1 << 62];
 
 struct Program {
     memory: Memory,
@@ -114,7 +115,9 @@ fn no_arguments_make_a_function_panic() {
     let mut working = 0;
     for prefix in ["cublas", "cufft", "curand", "cusolver", "cusparse", "nvml"] {
         let (memory, objects) = (Memory::new(), Objects::default());
-        let buffers: Vec<u64> = (0..3).map(|_| memory.allocate(512, Kind::Device).unwrap().address()).collect();
+        // Taken for an `int`, these addresses are 0, and so ask for no long run.
+        let buffers: Vec<u64> = (1..4).map(|index| DEVICE.start + (index << 32)).collect();
+        buffers.iter().for_each(|&address| _ = memory.allocate_at(address, 512, Reach::Peers).unwrap());
         memory
             .write(buffers[0], &buffers.repeat(20).iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
             .unwrap();

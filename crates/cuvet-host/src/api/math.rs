@@ -32,7 +32,12 @@ fn answer(call: &Call) -> Result<u64> {
         Purpose::Print(status) => Intent::PrintStatus(status),
     });
     let refusal = |status: Status, reason: String| {
-        let error = if status == Status::NotSupported { CudaError::NOT_SUPPORTED } else { CudaError::INVALID_VALUE };
+        // Another call may do what the library cannot do in this type or size.
+        let error = if matches!(status, Status::NotSupported | Status::InvalidSize) {
+            CudaError::NOT_SUPPORTED
+        } else {
+            CudaError::INVALID_VALUE
+        };
         Failure::Refused(Refusal { error, reason, status: Some(function.status(status)) })
     };
     match result {
@@ -85,7 +90,7 @@ impl Runtime<'_> {
             call.report(EventKind::LibraryStandsIn);
         }
         let memory = Arc::new(call.process.memory.seen_by(device, call.state().devices[device].peers));
-        Ok(LibraryWork { call: call.name(), task, memory })
+        Ok(LibraryWork { call: call.name(), task, memory, launches: 0 })
     }
 
     /// The real library would crash on an address that only the device can reach.

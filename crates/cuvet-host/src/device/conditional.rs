@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use cuvet_debuginfo::CallSite;
 use cuvet_device::{Launch, NestedEvent, StreamPosition};
 
+use super::LibraryWork;
 use super::nested::{Chain, Nested};
 use super::{Operation, Plan, Step};
 
@@ -71,7 +72,9 @@ impl ConditionalWork {
             }
             Operation::Copy(transfer, _) => nested.copy(at, &step.site, transfer),
             Operation::Fill(fill) => nested.fill(at, &step.site, fill),
-            Operation::Library(work) => nested.process.run_library(at, &step.site, work),
+            Operation::Library(work) => {
+                nested.process.run_library(at, &step.site, &LibraryWork { launches: self.number, ..work.clone() })
+            }
             Operation::Conditional(node) => {
                 while !self.must_stop(nested, &step.site) {
                     let value = read_condition(nested, node.handle, &step.site, at);

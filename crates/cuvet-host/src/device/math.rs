@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cuvet_debuginfo::CallSite;
 use cuvet_device::memory::Memory;
-use cuvet_device::{CudaError, EventKind, OperandFault, StreamPosition};
+use cuvet_device::{CudaError, Event, EventKind, OperandFault, StreamPosition};
 use cuvet_libs::{Stop, Task};
 
 use super::Process;
@@ -16,6 +16,8 @@ pub(crate) struct LibraryWork {
     pub(crate) task: Task,
     /// As its GPU saw it at the call.
     pub(crate) memory: Arc<Memory>,
+    /// How many launches the process had issued ahead of it, which places its findings among theirs.
+    pub(crate) launches: u64,
 }
 
 impl Process {
@@ -24,9 +26,10 @@ impl Process {
         if options.is_out_of_time() {
             return;
         }
+        let report = |kind| self.send(vec![Event { launches: work.launches, ..self.event(site, kind) }]);
         let _unreported = self.session.transfers.read_recursive();
         let (accesses, ending) = work.task.run(&work.memory, options.threads);
-        self.report(site, EventKind::LibraryRan { at, call, accesses, memory: self.memory.clone() });
+        report(EventKind::LibraryRan { at, call, accesses, memory: self.memory.clone() });
         let (event, error) = match ending {
             Ok(()) => return,
             Err(Stop::Fault { operand, fault }) => {
@@ -41,7 +44,7 @@ impl Process {
                 (EventKind::Exhausted { call, reason }, CudaError::MEMORY_ALLOCATION)
             }
         };
-        self.report(site, event);
+        report(event);
         self.absorb(work.memory.device(), LaunchOutcome { error: Some(error), ..LaunchOutcome::default() });
     }
 }

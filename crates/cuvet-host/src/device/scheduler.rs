@@ -99,6 +99,8 @@ impl Process {
         } else if let Work::Conditional(node) = &mut work {
             node.number = self.launches.fetch_add(1, Relaxed) + 1;
             node.cancel = self.health[StreamPosition::parts_of(queue).1].cancel.clone();
+        } else if let Work::Library(work) = &mut work {
+            work.launches = self.launches.load(Relaxed);
         }
         let mut queues = self.queues.lock();
         let job = Job { ticket: queues.place(queue, after), site, work };

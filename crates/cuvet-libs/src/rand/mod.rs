@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use self::sequence::{Algorithm, Seeding, Sequence, Shape};
+use crate::call::Purpose;
 use crate::device::require_room;
 use crate::handle;
 use crate::prelude::*;
@@ -114,6 +115,7 @@ fn refuse_for_pseudorandom(call: &mut Call, what: &str) -> Result {
 
 fn generate(call: &mut Call, shape: Shape, ty: Type, is_logarithmic: bool) -> Result {
     let [handle, pointer, count] = call.words();
+    call.purpose = Purpose::Work { output: Some(pointer) };
     let (mean, deviation, count) = (call.float(ty), call.float(ty), count.min(i64::MAX as u64) as usize);
     let generator = call.objects.update(handle, |generator: &mut Generator| {
         let per_turn = if shape == Shape::Normal && generator.seeding.algorithm != Algorithm::Philox { 2 } else { 1 };

@@ -31,18 +31,25 @@ fn cmake_finds_cublas_in_the_toolkit_and_clang_links_it() {
 }
 
 #[test]
-fn a_program_of_cuda_12_gets_the_stand_in_whatever_its_run_path_holds() {
+fn a_program_of_cuda_12_gets_the_stand_in_whatever_its_run_path_holds_or_it_opens() {
     let workspace = Workspace::new(
-        "#include <stdio.h>
+        r#"#include <dlfcn.h>
+        #include <stdio.h>
         int cublasGetProperty(int, int *);
-        int main() { int major = 0; cublasGetProperty(0, &major); printf(\"%d\\n\", major); }",
+        int main() {
+          int linked = 0, opened = 0;
+          int (*get)(int, int *) = dlsym(dlopen("./libcublas.so.12", RTLD_NOW), "cublasGetProperty");
+          cublasGetProperty(0, &linked), get(0, &opened);
+          printf("%d %d %d\n", linked, opened, !!dlopen("libplugin.so", RTLD_NOW));
+        }"#,
     );
     fs::write(workspace.path("real.c"), "int cublasGetProperty() { return 1; }").unwrap();
     let build = "echo 'libcublas.so.12 { global: *; };' > map
         cc -shared -fPIC real.c -Wl,-soname,libcublas.so.12,--version-script,map -o libcublas.so.12
-        cc -x c main.cu -x none libcublas.so.12 -Wl,--disable-new-dtags,-rpath,$PWD
+        cc -x c main.cu -x none libcublas.so.12 -ldl -Wl,--disable-new-dtags,-rpath,$PWD
+        cc -shared -fPIC real.c -o libplugin.so
         ./a.out; cuvet run ./a.out; rm libcublas.so.12; cuvet run ./a.out";
-    assert_eq!(finish(workspace.shell("sh").arg(build)).stdout, "0\n12\n12\n");
+    assert_eq!(finish(workspace.shell("sh").arg(build)).stdout, "0 0 1\n12 12 1\n12 12 1\n");
 }
 
 #[test]
