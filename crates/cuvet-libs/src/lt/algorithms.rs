@@ -6,8 +6,8 @@ use crate::prelude::*;
 
 functions! {
     Probe {
-        "MatmulAlgoGetHeuristic" => heuristic,
-        "MatmulAlgoCheck" => check,
+        "MatmulAlgoGetHeuristic MatmulAlgoGetHeuristicForStream" => heuristic,
+        "MatmulAlgoCheck MatmulAlgoCheckForStream" => check,
         "MatmulAlgoGetIds" => identifiers,
         "MatmulAlgoInit" => |call| { call.words::<8>(); call.answer(algorithm()) },
         "MatmulAlgoCapGetAttribute" => capability,

@@ -285,7 +285,11 @@ impl Build {
         let driver = self.toolchain.driver();
         let stub = stubs.join("libcudart.so");
         let files: Vec<&Path> = objects.iter().map(|object| object.file.as_path()).collect();
-        let arguments = self.arguments.link(&files, stubs);
+        let mut arguments = self.arguments.link(&files, stubs);
+        // nvcc looks for the stubs of the math libraries by itself.
+        let cuda = self.toolchain.cuda_of_pinned_clang();
+        arguments
+            .extend(cuda.map(|cuda| crate::host_compiler::joined("-L", &cuda.tree(&driver.home).join("lib/stubs"))));
         let name = self.units[0].source.file_stem().unwrap_or_default();
         let key = invocation_key("link", driver, &self.request.environment, &arguments)
             .text(name)
