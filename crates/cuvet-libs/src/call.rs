@@ -257,7 +257,7 @@ impl<'a> Call<'a> {
     /// A result on the host makes [`Self::submit`] wait. It is written only if the task sets it.
     pub(crate) fn result(&mut self, name: &'static str, ty: Type, pointer: u64, length: usize) -> Result<Value> {
         require!(pointer != 0, InvalidValue, "{name} is null");
-        let is_on_host = !self.has_scalars_on_device && !self.caller.is_on_device(pointer);
+        let is_on_host = !self.has_scalars_on_device;
         let value = Value { operand: Operand::array(name, ty, pointer, length), staged: is_on_host.then(Arc::default) };
         self.results.extend(is_on_host.then(|| value.clone()));
         Ok(value)

@@ -49,9 +49,6 @@ pub trait Caller {
 
     fn write(&self, operand: &'static str, address: u64, bytes: &[u8]) -> Result;
 
-    /// Whether only the device can reach the address.
-    fn is_on_device(&self, address: u64) -> bool;
-
     /// The address of a C string that the program may keep.
     fn text(&self, text: &str) -> Result<u64>;
 

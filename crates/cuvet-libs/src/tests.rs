@@ -52,10 +52,6 @@ impl Caller for Program {
         Ok(())
     }
 
-    fn is_on_device(&self, _: u64) -> bool {
-        false
-    }
-
     fn text(&self, _: &str) -> Result<u64> {
         Ok(1)
     }

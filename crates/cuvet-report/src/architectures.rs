@@ -54,8 +54,9 @@ impl Report {
             all.gaps.push(gap);
         }
         for run in runs {
-            let Self { coverage, levels, suppressed, limits, architectures, silenced, targets, .. } = run;
-            all.absorb(Self { coverage, levels, suppressed, limits, targets, ..Self::default() });
+            let Self { coverage, levels, uses_libraries, suppressed, limits, architectures, silenced, targets, .. } =
+                run;
+            all.absorb(Self { coverage, levels, uses_libraries, suppressed, limits, targets, ..Self::default() });
             all.architectures.extend(architectures);
             all.silenced += silenced;
         }

@@ -61,6 +61,10 @@ impl Report {
             return Err(Error::custom(format!("the report has format {}, and not {FORMAT}", document.format)));
         }
         Ok(Self {
+            uses_libraries: document
+                .findings
+                .iter()
+                .any(|finding| finding.rule.is_among(&[crate::Rule::LibraryRounding])),
             findings: document.findings.into_owned(),
             gaps: document.unchecked,
             coverage: document.launches,

@@ -110,6 +110,8 @@ pub struct Report {
     /// By symbol, those that a program launched.
     pub kernels: BTreeMap<String, KernelCoverage>,
     pub levels: Levels,
+    /// The program has given a math library work, which is checked even if no kernel is launched.
+    pub uses_libraries: bool,
     /// Present if the report is about files that were read, and not about a run.
     pub files: Option<FileCoverage>,
     /// How many findings [`Self::silence`] took out.
@@ -151,6 +153,7 @@ impl Report {
         }
         part.suppressed.into_iter().for_each(|(library, count)| *self.suppressed.entry(library).or_default() += count);
         self.targets.absorb(part.targets);
+        self.uses_libraries |= part.uses_libraries;
         part.limits.into_iter().for_each(|(limit, count)| *self.limits.entry(limit).or_default() += count);
         let (ours, theirs) = (&mut self.coverage, part.coverage);
         ours.seen += theirs.seen;
@@ -185,7 +188,7 @@ impl Report {
         let Coverage { seen, checked, .. } = self.coverage;
         if !self.gaps.is_empty() || self.first_error().is_some() || self.files.is_some() {
             self.gaps.clone()
-        } else if seen == 0 {
+        } else if seen == 0 && !self.uses_libraries {
             vec![Gap::new(Reason::NotRun, "the device code", "the program launched no kernel")]
         } else if checked < seen {
             vec![Gap::new(

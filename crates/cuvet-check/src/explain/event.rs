@@ -81,5 +81,6 @@ pub(crate) fn event(event: &Event, suppressions: &Suppressions) -> Option<Report
         }
         _ => return None,
     };
-    Some(Report { findings: vec![finding], ..Report::default() })
+    let uses_libraries = matches!(event.kind, EventKind::LibraryStandsIn);
+    Some(Report { findings: vec![finding], uses_libraries, ..Report::default() })
 }

@@ -43,6 +43,9 @@ impl Exit {
                 .notes
                 .push("every launch did what its source says, so the cause is in the program's own logic".into());
         }
+        if !is_explained && report.uses_libraries {
+            finding.notes.push("if it compares a math library's results, its tolerance must allow for rounding".into());
+        }
         report.push(finding);
     }
 

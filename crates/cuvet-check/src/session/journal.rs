@@ -80,6 +80,7 @@ impl Journal {
             suppressed: part.suppressed,
             limits: part.limits,
             targets: part.targets,
+            uses_libraries: part.uses_libraries,
             ..Report::default()
         });
         if !part.findings.is_empty() || !part.gaps.is_empty() {

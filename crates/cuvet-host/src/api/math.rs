@@ -117,10 +117,6 @@ impl Caller for Runtime<'_> {
         self.keep(self.call.write_list(Pointer::new(address), bytes))
     }
 
-    fn is_on_device(&self, address: u64) -> bool {
-        self.call.process.memory.find(address).is_some_and(|found| !found.kind().is_host_visible())
-    }
-
     fn text(&self, text: &str) -> Result<u64, Error> {
         self.keep(self.call.keep_text(text))
     }

@@ -48,9 +48,11 @@ impl Problem {
         let [a, b, c, d] = operands.map(|batch| batch.first);
         let ((m, k), (depth, n)) = (transposes[0].turn(a.shape()), transposes[1].turn(b.shape()));
         require!(k == depth, InvalidValue, "op(A) is {m} x {k}, and op(B) is {depth} x {n}");
-        for Operand { name, .. } in [c, d].into_iter().filter(|result| result.shape() != (m, n)) {
-            require!(false, InvalidValue, "the product is {m} x {n}, and {name} is not");
-        }
+        require!(
+            c.shape() == (m, n) && d.shape() == (m, n),
+            InvalidValue,
+            "the product is {m} x {n}, and C or D is not"
+        );
         let compute = Compute::numbered(operation.get(attribute::COMPUTE_TYPE) as u32)?;
         let scale_type = operation.data_type(attribute::SCALE_TYPE)?;
         require_types(call, compute, scale_type, transposes, [a, b, c, d])?;

@@ -78,7 +78,7 @@ fn add_from_mrg(to: &mut Vec<f64>, shape: Shape, is_double: bool, state: &mut Mr
     /// Stretches the draws over all words.
     const TO_WORDS: f64 = 1.000_000_048_662;
     /// Takes the largest draw to just below 1.
-    const TO_UNIT: f64 = 2.328_306_549_837_828_8e-10;
+    const TO_UNIT: f64 = 2.328306549837829e-10;
     let rounded = |value: f64| if is_double { value } else { (value as f32).into() };
     let uniform = |state: &mut Mrg| rounded(f64::from(state.draw()) * TO_UNIT);
     match shape {

@@ -1,7 +1,7 @@
 //! Operations on a sparse vector and a dense one.
 
+use super::answer_size_at;
 use super::formats::{DenseMatrix, SparseMatrix};
-use super::{Stage, answer_size_at};
 use crate::prelude::*;
 
 functions! {
@@ -66,7 +66,7 @@ fn dot(call: &mut Call) -> Result {
     let (result, ty) = (call.word(), call.data_type()?);
     require_fit(&x, &y)?;
     let result = call.result("the result", ty, result, 1)?;
-    Stage::Run.finish(call, 0, move |device| in_field!(ty, T => {
+    call.submit(move |device| in_field!(ty, T => {
         let pairs = device.load::<T>(&x.array(2, 0))?.into_iter().zip(gathered::<T>(device, &x, &y)?);
         device.set(&result, &[pairs.fold(T::ZERO, |sum, (x, y)| sum + x.conjugate_if(transpose == Transpose::Conjugate) * y)])
     }))

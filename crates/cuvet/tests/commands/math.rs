@@ -68,3 +68,9 @@ fn a_function_or_a_feature_that_is_not_served_is_named() {
     let names = ["does not support cublasXtCreate", "Sobol sequences in curandCreateGenerator"];
     assert!(done.status == 3 && names.iter().all(|name| done.stdout.contains(name)), "{done:?}");
 }
+
+#[test]
+fn a_program_that_only_calls_a_library_is_clean() {
+    let done = Workspace::new(&OVERRUN.replace("x, 2)", "x, 1)")).cuvet(&["check", "--flags=-lcublas", "main.cu"]);
+    assert!(done.status == 0 && done.stdout.matches("library-rounding").count() == 1, "{done:?}");
+}
