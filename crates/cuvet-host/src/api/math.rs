@@ -32,7 +32,12 @@ fn answer(call: &Call) -> Result<u64> {
         Purpose::Print(status) => Intent::PrintStatus(status),
     });
     let refusal = |status: Status, reason: String| {
-        let error = if status == Status::NotSupported { CudaError::NOT_SUPPORTED } else { CudaError::INVALID_VALUE };
+        // Another call may do what the library cannot do in this type or size.
+        let error = if matches!(status, Status::NotSupported | Status::InvalidSize) {
+            CudaError::NOT_SUPPORTED
+        } else {
+            CudaError::INVALID_VALUE
+        };
         Failure::Refused(Refusal { error, reason, status: Some(function.status(status)) })
     };
     match result {
@@ -85,7 +90,7 @@ impl Runtime<'_> {
             call.report(EventKind::LibraryStandsIn);
         }
         let memory = Arc::new(call.process.memory.seen_by(device, call.state().devices[device].peers));
-        Ok(LibraryWork { call: call.name(), task, memory })
+        Ok(LibraryWork { call: call.name(), task, memory, launches: 0 })
     }
 
     /// The real library would crash on an address that only the device can reach.
@@ -110,10 +115,6 @@ impl Caller for Runtime<'_> {
     fn write(&self, operand: &'static str, address: u64, bytes: &[u8]) -> Result<(), Error> {
         self.require_host(operand, address)?;
         self.keep(self.call.write_list(Pointer::new(address), bytes))
-    }
-
-    fn is_on_device(&self, address: u64) -> bool {
-        self.call.process.memory.find(address).is_some_and(|found| !found.kind().is_host_visible())
     }
 
     fn text(&self, text: &str) -> Result<u64, Error> {
