@@ -18,7 +18,7 @@ TYPES = [torch.float32, torch.int64, torch.complex64, torch.bool]
 def is_comparable(op):
     """Results that are random or left unwritten are not."""
     is_random = "wrapper_set_seed" in getattr(op.op, "__code__", is_comparable.__code__).co_names
-    return not (is_random or op.has_nondeterministic_output or "empty" in op.name or op.name.startswith("resize"))
+    return not (is_random or "empty" in op.name or op.name.startswith("resize"))
 
 
 def type_of(op):
@@ -26,18 +26,19 @@ def type_of(op):
     return next((dtype for dtype in TYPES if dtype in both), None)
 
 
-def on_processor(value):
+def on_gpu(value):
     if isinstance(value, torch.Tensor):
-        return value.cpu()
-    return "cpu" if isinstance(value, (str, torch.device)) and str(value).startswith("cuda") else value
+        return value.cuda()
+    return "cuda" if isinstance(value, (str, torch.device)) and str(value) == "cpu" else value
 
 
 def compare(op):
-    samples = list(op.sample_inputs("cuda", type_of(op)))
+    # Many samples are made with an SVD, which cuvet's cuSOLVER lacks.
+    samples = list(op.sample_inputs("cpu", type_of(op)))
     for sample in random.Random(op.name).sample(samples, min(SAMPLES, len(samples))):
         arguments = ((sample.input, *sample.args), sample.kwargs)
-        args, kwargs = tree_map(on_processor, arguments)
-        expected, actual = op(*args, **kwargs), op(*arguments[0], **arguments[1])
+        args, kwargs = tree_map(on_gpu, arguments)
+        actual, expected = op(*args, **kwargs), op(*arguments[0], **arguments[1])
         actual, expected = (sample.output_process_fn_grad(result) for result in (actual, expected))
         torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3, equal_nan=True, check_device=False)
 

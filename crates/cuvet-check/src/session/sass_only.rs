@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cuvet_device::memory::View;
 use cuvet_engine::Schedule;
 use cuvet_host::LaunchOutcome;
-use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule};
+use cuvet_report::{Finding, Gap, LevelStatus, Reason, Report, Rule, Severity};
 
 use crate::compare::RunResult;
 use crate::explain;
@@ -45,7 +45,13 @@ pub(super) fn examine(
             let mut case = Case::new(replayer, sass, RunResult { view, outcome }, errors);
             let uninitialized = case.gather_errors(&suspicions);
             let errors = case.evidence.ptx_errors.into_iter().filter(is_sure);
-            errors.chain(case.evidence.ptx_failure).for_each(|error| report.push(error));
+            for mut error in errors.chain(case.evidence.ptx_failure) {
+                // Tiled kernels compute on the empty part of a tile, and no argument of the user's could fill it.
+                if error.rule == Rule::UninitializedShared && is_from_package(job) {
+                    error.severity = Severity::Warning;
+                }
+                report.push(error);
+            }
             let fails = report.findings.iter().any(Finding::is_error);
             report.levels.sass = if fails { LevelStatus::Fails } else { LevelStatus::Ok };
             let races =

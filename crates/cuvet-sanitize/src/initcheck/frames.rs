@@ -1,5 +1,6 @@
 //! The objects that pointers lead to, the variables in a frame, and the registers that inline assembly writes.
 
+use cuvet_engine::Site;
 use cuvet_ir::{Function, FunctionId, Op, Reg, Space, VariableRole};
 use rustc_hash::FxHashMap;
 
