@@ -12,7 +12,7 @@ __global__ void gather(const int *in, const int *indices, int *out) {
 
 __global__ void twice(const int *in, int *out) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
-  out[i] = 2 * in[i];  //~ stream-race
+  out[i] = 2 * in[i];
 }
 
 int main(int argc, char **argv) {
@@ -31,7 +31,7 @@ int main(int argc, char **argv) {
     cudaDeviceSynchronize();
     twice<<<N / 256, 256, 0, other>>>(indices, copy);
     drain(other);
-    cudaMemsetAsync(copy, 1, 64);
+    cudaMemsetAsync(copy, 1, 64);  //~ stream-race
   }
   cudaDeviceSynchronize();
 }

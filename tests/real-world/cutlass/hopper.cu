@@ -1,4 +1,5 @@
 // CUTLASS's sm_90 products in three schedules, with ragged sizes. hopper.expected is what an H200 prints.
+// flags: -arch=sm_90a
 #include "warp_specialized.h"
 
 int main() {

@@ -104,7 +104,7 @@ impl Checker {
         let note = |message: String| Finding::note(Stage::Source, Rule::Coverage, message);
         let is_missed = !job.variants.project.has_sources() && !job.launch.module.code().fingerprints.is_empty();
         let note = match &job.variants.build_problem {
-            _ if self.task != Task::Check || report.coverage.sass_only > 0 => return,
+            _ if self.task != Task::Check || sass_only::is_from_package(job) => return,
             Some(Loss { why, is_gap: true }) => {
                 return report.push_gap(Gap::new(Reason::Unavailable, format!("the source of {}", job.name()), why));
             }

@@ -79,7 +79,7 @@ pub(super) fn examine(
 }
 
 /// Whether the kernel was built into an installed library. Code that a package compiles or loads is the user's.
-fn is_from_package(job: Job) -> bool {
+pub(super) fn is_from_package(job: Job) -> bool {
     !job.launch.module.code().fingerprints.is_empty()
         && job.launch.site.binary().is_some_and(cuvet_debuginfo::is_installed)
 }

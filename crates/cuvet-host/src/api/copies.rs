@@ -119,6 +119,7 @@ impl Call<'_> {
         let crossing = self.start_crossing(queue, &[transfer.to.address, transfer.from.address], order);
         if blocks {
             let (process, site) = (self.process, self.site());
+            process.check_pieces(&Work::Copy { transfer, staged: None }, &site);
             process.announce_wait(&process.ends(Some(queue)));
             // An upload from pageable memory returns once it is staged. It has waited only for what precedes it.
             let start = (from.is_none() && on_device(to)).then(|| self.enqueue(queue, Work::Nothing));

@@ -76,7 +76,7 @@ impl Work {
 
 impl Process {
     /// Holds a copy or a memset against the program's own pools, as they are when it is issued.
-    pub(super) fn check_pieces(&self, work: &Work, site: &CallSite) {
+    pub(crate) fn check_pieces(&self, work: &Work, site: &CallSite) {
         let (extent, to, from) = match work {
             Work::Copy { transfer, .. } => (transfer.extent, transfer.to, Some(transfer.from)),
             Work::Fill(fill) => (fill.extent, fill.to, None),
