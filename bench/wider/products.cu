@@ -7,7 +7,9 @@ constexpr int BLOCKS = 16, STEPS = 256, SUMS = 32;
 constexpr unsigned ONES = 0x3c003c00;
 
 __global__ void with_mma(float *out) {
-  float d[SUMS] = {};
+  // ptxas would merge chains that start alike.
+  float d[SUMS];
+  for (int i = 0; i < SUMS; i++) d[i] = out[(blockIdx.x * SUMS + i) * 128 + threadIdx.x] * 0;
   for (int step = 0; step < STEPS; step++)
     for (int i = 0; i < SUMS; i += 4)
       asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %4, %4, %4}, {%4, %4}, {%0, %1, %2, %3};"

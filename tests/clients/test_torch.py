@@ -51,6 +51,16 @@ def test_a_training_step_agrees_with_the_processor():
     torch.testing.assert_close(gradient("cuda"), gradient("cpu"), rtol=1e-2, atol=1e-4)
 
 
+def test_a_graphs_output_may_be_dropped_while_it_runs():
+    x, graph = torch.ones(32, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = x + x
+    graph.replay()
+    x.copy_(y)
+    del y
+    assert x.prod() == 2**32
+
+
 def test_compile():
     def step(x):
         return (x.sin() + 1).softmax(-1)

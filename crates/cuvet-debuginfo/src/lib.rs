@@ -11,7 +11,7 @@ mod types;
 pub use lines::{Binary, CallSite, Frame, LineLender, SourceLine};
 pub use names::{has_identifier, is_generated, may_take_closures, portable_name, short_name, unqualified_name};
 pub use ownership::{Namespaces, Owner, Ownership, is_in_toolchain};
-pub use script::{is_installed, script_line};
+pub use script::{is_installed, is_pytorchs, script_line};
 pub use source::{AsmStatement, Parameter, SourceFile};
 pub use types::{Clash, Definitions, PassedAs, Repack, SharedType, Types};
 

@@ -40,6 +40,13 @@ const NOTES: [(&str, &str); 5] = [
     ),
 ];
 
+/// The rules' own advice speaks of CUDA's calls.
+const ADVICE: [(Rule, &str); 3] = [
+    (Rule::UninitializedGlobal, "in PyTorch and CuPy, `empty` leaves memory unwritten, and `zeros` clears it"),
+    (Rule::StreamRace, "in PyTorch, call `wait_stream`, and `record_stream` on a tensor that another stream made"),
+    (Rule::OutOfBounds, "in Triton, give the load or store a `mask`"),
+];
+
 #[derive(Default)]
 pub(super) struct Python {
     has_launched: AtomicBool,
@@ -75,6 +82,8 @@ impl Python {
             if !finding.locations.iter().any(|place| (&place.file, place.line) == (&line.file, line.line)) {
                 finding.locations.push(Location::new(&line.file, line.line).with_label("launched here"));
             }
+            let advice = ADVICE.into_iter().filter(|(rule, _)| finding.rule == *rule);
+            finding.notes.extend(advice.map(|(_, help)| format!("help: {help}")).collect::<Vec<_>>());
         }
     }
 

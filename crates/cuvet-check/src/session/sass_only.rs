@@ -78,8 +78,13 @@ pub(super) fn examine(
     seen_by_program(job, sass, &ending)
 }
 
-/// Whether the kernel was built into an installed library. Code that a package compiles or loads is the user's.
+/// Whether the kernel was built into an installed library, or is one that PyTorch compiles for an operator of its own.
+/// Other code that a package compiles or loads is the user's.
 pub(super) fn is_from_package(job: Job) -> bool {
-    !job.launch.module.code().fingerprints.is_empty()
-        && job.launch.site.binary().is_some_and(cuvet_debuginfo::is_installed)
+    let (code, launcher) = (job.launch.module.code(), job.launch.site.binary());
+    launcher.is_some_and(if code.fingerprints.is_empty() {
+        cuvet_debuginfo::is_pytorchs
+    } else {
+        cuvet_debuginfo::is_installed
+    })
 }

@@ -56,10 +56,17 @@ def after_torch(torch: Any) -> None:
 
 
 def after_cupy(cupy: Any) -> None:
+    cuda, pool = cupy.cuda, cupy.get_default_memory_pool()
+
+    def allocate(size: int) -> Any:
+        # A graph goes on using the temporaries of its capture, which only a pool keeps alive.
+        is_capturing = cuda.get_current_stream().is_capturing()
+        return pool.malloc(size) if is_capturing else cuda.MemoryPointer(cuda.Memory(size), 0)
+
     if IS_CHECKED:
-        cupy.cuda.set_allocator(None)
-        unpooled = cupy.cuda.get_allocator()
-        atexit.register(lambda: tell("cupy" if cupy.cuda.get_allocator() == unpooled else "cupy-pool"))
+        cuda.set_allocator(allocate)
+        tell("cupy")
+        atexit.register(lambda: cuda.get_allocator() is allocate or tell("cupy-pool"))
 
 
 def after_cupy_nvrtc(nvrtc: Any) -> None:

@@ -152,6 +152,7 @@ fn free(call: &Call, address: u64, stream: Stream) -> Result {
     } else if is_capturing {
         return call.submit(stream, free_in_graph(call, address)?).map(drop);
     }
+    let is_pytorchs = call.site().binary().is_some_and(cuvet_debuginfo::is_pytorchs);
     let mut state = call.state();
     if state.blocks.find(address).is_some_and(|block| block.origin == Origin::Managed) {
         refuse!(NOT_SUPPORTED, "managed memory can be freed only with cudaFree");
@@ -159,6 +160,11 @@ fn free(call: &Call, address: u64, stream: Stream) -> Result {
     let block = call.freeable(&state, address, |origin| {
         matches!(origin, Origin::Device | Origin::Pool(_) | Origin::Imported(_) | Origin::Graph { .. })
     })?;
+    // PyTorch's usual allocator leaves a graph's tensors to the graph. The one that a check puts in its place frees them in
+    // the capture's stream, which nothing orders after the graph's launches.
+    if is_pytorchs && matches!(block.origin, Origin::Graph { .. }) {
+        return Ok(());
+    }
     call.forget(&mut state, block);
     drop(state);
     call.submit(stream, Operation::Free(address)).map(drop)

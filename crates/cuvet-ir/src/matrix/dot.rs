@@ -110,7 +110,10 @@ pub(super) fn accumulate_keeping<const W: usize>(
     // These are whole numbers far below 2^53, so their sums are exact.
     for product in products {
         keep_rolled();
-        (0..W).for_each(|index| sums[index] += (product.values[index] * scales[index]).trunc());
+        // A closure might not be inlined, and would then lack the caller's vector instructions.
+        for index in 0..W {
+            sums[index] += (product.values[index] * scales[index]).trunc();
+        }
     }
     let mut results = [0; W];
     for index in 0..W {

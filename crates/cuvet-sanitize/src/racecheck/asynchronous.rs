@@ -37,7 +37,16 @@ struct Issue<'a, 'm, 'launch> {
 impl Issue<'_, '_, '_> {
     fn touch(&self, kind: Kind, operation: Option<Operation>, proxy: Proxy) -> Touch {
         let order = if kind == UPDATE { Order::Relaxed(Scope::Device) } else { Order::Weak };
-        Touch { point: self.cx.point(), caller: self.cx.caller(), bytes: 0xf, kind, order, operation, proxy }
+        Touch {
+            point: self.cx.point(),
+            caller: self.cx.caller(),
+            bytes: 0xf,
+            kind,
+            order,
+            operation,
+            proxy,
+            is_completion: false,
+        }
     }
 }
 
@@ -65,7 +74,8 @@ impl RaceCheck<'_> {
             }
             for &barrier in &transfer.barriers {
                 // Libraries put no proxy fence after `mbarrier.init`, so this counts as the thread's own update.
-                self.span((global, cluster), issue, issue.touch(UPDATE, None, Proxy::Generic), barrier..barrier + 8);
+                let completion = Touch { is_completion: true, ..issue.touch(UPDATE, None, Proxy::Generic) };
+                self.span((global, cluster), issue, completion, barrier..barrier + 8);
                 let Some(value) = cx.peek(barrier) else { continue };
                 let access = Access { order: Order::Release(Scope::Cluster), ..Access::new(Space::Shared, 8, 0) };
                 let how = (&access, Some(Operation::Transfer(barrier as u32)));

@@ -25,6 +25,8 @@ pub(super) struct Touch {
     /// What makes it, if not the thread itself.
     pub(super) operation: Option<Operation>,
     pub(super) proxy: Proxy,
+    /// A bulk copy counts its bytes on an mbarrier, which is atomic with that mbarrier's operations of any scope.
+    pub(super) is_completion: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -171,7 +173,10 @@ impl History {
         cluster_of: &dyn Fn(u64) -> u64,
     ) -> Option<Conflict> {
         let (old, own) = (self.0[index].touch, actor.thread.block);
-        let tolerance = tolerance((&old, self.0[index].is_repeated), (new, is_repeated));
+        let tolerance = match tolerance((&old, self.0[index].is_repeated), (new, is_repeated)) {
+            Tolerance::Within(_) if old.is_completion || new.is_completion => Tolerance::Within(Scope::Device),
+            other => other,
+        };
         let in_scope = |block: u64| match tolerance {
             Tolerance::Within(Scope::Cluster) => cluster_of(block) == cluster_of(own),
             _ => block == own,

@@ -341,7 +341,7 @@ impl<'a> RaceCheck<'a> {
                 _ => Kind::Atomic { is_heeded: facts.is_heeded },
             };
             let (Access { order, proxy, .. }, operation) = (*access, operation_of(access));
-            let new = Touch { point, caller: cx.caller(), bytes, kind, order, operation, proxy };
+            let new = Touch { point, caller: cx.caller(), bytes, kind, order, operation, proxy, is_completion: false };
             let history = sector.word(word);
             if settled != 0 {
                 history.forget_before(settled);

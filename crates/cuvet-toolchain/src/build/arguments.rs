@@ -50,8 +50,15 @@ impl Arguments {
         }
         words.extend(split_for_nvcc(&after.unwrap_or_default()));
         let flags = Flags::read(&words, &environment.directory)?;
-        let modelled =
-            [format!("{}={}", if family == Family::Nvcc { "-arch" } else { "--offload-arch" }, request.arch)];
+        let (arch, ptx) = (request.arch, request.arch.compute_name());
+        let modelled = [match family {
+            // With `-arch`, nvcc makes portable PTX too, in which the instructions of `sm_90a` and its kin are errors.
+            Family::Nvcc if arch != crate::Arch::new(arch.number()) => {
+                format!("-gencode=arch={ptx},code=[{arch},{ptx}]")
+            }
+            Family::Nvcc => format!("-arch={arch}"),
+            _ => format!("--offload-arch={arch}"),
+        }];
         let is_native = |flag: &Flag| flag.kind == Kind::Architecture && flag.value() == "native";
         let mut words: Vec<_> =
             flags.iter().flat_map(|flag| if is_native(flag) { &modelled } else { flag.words() }).collect();
