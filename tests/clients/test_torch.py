@@ -61,6 +61,12 @@ def test_a_graphs_output_may_be_dropped_while_it_runs():
     assert x.prod() == 2**32
 
 
+def test_attention_and_its_gradient():
+    layer = torch.nn.TransformerEncoderLayer(64, 4, 128, batch_first=True).cuda()
+    layer(torch.randn(4, 32, 64, device="cuda")).square().mean().backward()
+    assert layer.linear1.weight.grad.isfinite().all()
+
+
 def test_compile():
     def step(x):
         return (x.sin() + 1).softmax(-1)
