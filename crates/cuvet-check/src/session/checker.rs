@@ -154,8 +154,7 @@ impl Checker {
                 return runner::run(&self.device, job, Level::Sass, report);
             }
         };
-        let settings = &self.device.settings;
-        let wants_each_run = at_sass_level || settings.gpu.is_some() || settings.on_launch.is_some();
+        let wants_each_run = at_sass_level || self.device.settings.gpu.is_some();
         let to_record = match if wants_each_run { Turn::Run } else { self.device.repeats.turn(job, &ptx, true) } {
             Turn::Run => None,
             Turn::Record(key) => Some((key, Moment::now())),

@@ -36,6 +36,7 @@ pub struct Settings {
     pub launches: Option<u64>,
     /// The program is killed when it runs out.
     pub clock: Option<Arc<Clock>>,
+    /// It is not called for a launch that equals an earlier one with no findings.
     pub on_launch: Option<Arc<LaunchHook>>,
     /// Runs each launch again, as a fourth level. It must be of the modelled architecture.
     pub gpu: Option<Arc<Hardware>>,
