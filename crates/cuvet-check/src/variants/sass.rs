@@ -17,7 +17,8 @@ pub(super) struct Machine {
 
 impl Machine {
     fn disassembly(&self, variants: &ModuleVariants, kernel: &str) -> Result<Arc<Disassembly>, Unavailable> {
-        let symbols = self.cubin.symbols_to_disassemble(kernel);
+        // A program launches most of its own kernels, and few of a package's, which come with no PTX.
+        let symbols = self.cubin.symbols_to_disassemble(kernel).filter(|_| variants.module.code().ptx.is_empty());
         self.disassemblies.get(symbols.clone(), || {
             let only =
                 symbols.map(|all| format!("-fun={}", all.iter().map(usize::to_string).collect::<Vec<_>>().join(",")));
