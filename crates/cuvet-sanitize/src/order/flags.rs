@@ -8,7 +8,7 @@
 
 use cuvet_engine::Mask;
 use cuvet_ir::pure::MbarrierOp;
-use cuvet_ir::{Access, Agent, Pure, Scope};
+use cuvet_ir::{Access, Agent, Order, Pure, Scope};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -132,6 +132,10 @@ impl Flags {
 
     /// For a strong load, or an atomic whose result is used.
     pub(crate) fn read(&self, block: &mut BlockOrder, who: Actors, access: &Access, (word, bytes): (u64, u8)) {
+        // A wait at block scope is how libraries take what another block's multicast copy has brought.
+        let is_widened = access.order == Order::Acquire(Scope::Block) && self.is_mbarrier(word);
+        let access =
+            &Access { order: if is_widened { Order::Acquire(Scope::Cluster) } else { access.order }, ..*access };
         let sequences = self.sequences.get(&word).into_iter().flatten().filter(|sequence| sequence.bytes & bytes != 0);
         let offers = sequences.flat_map(|sequence| {
             domains(who, access).filter_map(|domain| Some((domain.0, sequence.offers.get(&domain)?)))
