@@ -12,7 +12,9 @@ static AT_EXIT: extern "C" fn() = at_exit;
 
 extern "C" fn at_exit() {
     let mut words = env::args_os();
-    if words.next().is_some_and(|program| Path::new(&program).file_name().is_some_and(|name| name == "ptxas")) {
+    // Triton's newer copy is named `ptxas-blackwell`.
+    let is_ptxas = |name: &std::ffi::OsStr| name == "ptxas" || name.as_encoded_bytes().starts_with(b"ptxas-");
+    if words.next().is_some_and(|program| Path::new(&program).file_name().is_some_and(is_ptxas)) {
         keep_input(&words.collect::<Vec<_>>());
     }
 }

@@ -55,7 +55,7 @@ fn a_body_is_parsed_only_for_a_kernel_that_reaches_it() {
 #[test]
 fn what_is_unknown_is_named_once_a_thread_reaches_it() {
     let cases = [
-        ("wgmma.fence.sync.aligned;", "the PTX instruction `wgmma.fence.sync.aligned`"),
+        ("tcgen05.fence::before_thread_sync;", "the PTX instruction `tcgen05.fence::before_thread_sync`"),
         ("add.odd.s32 %r0, 1, 2;", "the PTX instruction `add.odd.s32` with the modifier `.odd`"),
         ("add.s32 %r0, 1, 2, 3;", "the PTX instruction `add.s32` with the extra operand `3`"),
         ("add.s64 %d0, %r1, 2;", "the PTX instruction `add.s64` with the operand `%r1`"),

@@ -374,9 +374,8 @@ impl<'a> RaceCheck<'a> {
         word: u64,
     ) -> Option<Race<'r>> {
         let (thread, is_unacquired) = (actor.thread, old.fault == Fault::Race(Ordered::WithoutAcquire));
-        if self.context.is_sass && Distance::between(old.thread, thread) == Distance::Lanes {
-            return None;
-        } else if is_unacquired && (new.writes() || new.order != Order::Weak || bypasses_l1) {
+        let may_be_in_step = self.context.is_sass && Distance::between(old.thread, thread) == Distance::Lanes;
+        if may_be_in_step || is_unacquired && (new.writes() || new.order != Order::Weak || bypasses_l1) {
             return None;
         }
         let may_be_stale = is_unacquired

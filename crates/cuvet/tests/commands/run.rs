@@ -54,7 +54,7 @@ fn what_cannot_be_run_has_its_own_status() {
 fn a_launch_that_cuvet_cannot_run_fails_once_and_the_program_can_go_on() {
     let workspace = Workspace::new(
         r#"#include <cstdio>
-        __global__ void lacking() { asm volatile("wgmma.fence.sync.aligned;"); }
+        __global__ void lacking() { int count; asm volatile("mov.u32 %0, %%pm3;" : "=r"(count)); printf("%d", count); }
         __global__ void plain() { printf("ran\n"); }
         int main() {
           lacking<<<1, 128>>>();
@@ -63,7 +63,7 @@ fn a_launch_that_cuvet_cannot_run_fails_once_and_the_program_can_go_on() {
           puts(cudaGetErrorName(cudaDeviceSynchronize()));
         }"#,
     );
-    let done = workspace.cuvet(&["run", "--flags=-gencode arch=compute_90a,code=sm_90a", "main.cu"]);
+    let done = workspace.cuvet(&["run", "main.cu"]);
     assert_eq!((done.status, &*done.stdout), (125, "cudaErrorNotSupported\nran\ncudaSuccess\n"), "{done:?}");
 }
 

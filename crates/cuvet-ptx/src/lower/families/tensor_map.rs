@@ -19,8 +19,11 @@ fn replace(cx: &mut Lowering) -> Outcome {
     cx.allow(&["b32", "b64"]);
     let named = cx.state_space();
     let map = cx.place(named)?;
-    let counts: [(&str, fn(u32) -> Field); 3] =
-        [("global_dim", Field::size), ("box_dim", Field::box_size), ("element_stride", Field::step)];
+    let counts = [
+        ("global_dim", Field::size as fn(u32) -> Field),
+        ("box_dim", Field::box_size),
+        ("element_stride", Field::step),
+    ];
     let plain = [
         ("rank", Field::RANK),
         ("interleave_layout", Field::INTERLEAVE),
