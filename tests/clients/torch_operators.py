@@ -52,7 +52,7 @@ def main(seed, count, *names):
         try:
             compare(op)
             print("agrees", op.full_name, flush=True)
-        except Exception as error:
+        except (AssertionError, RuntimeError) as error:
             failed += 1
             print("FAILS", op.full_name, " ".join(str(error).split())[:200], flush=True)
     print(len(chosen) - failed, "of", len(chosen), "agree")

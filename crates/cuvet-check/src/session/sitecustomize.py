@@ -66,7 +66,7 @@ def after_cupy(cupy: Any) -> None:
     if IS_CHECKED:
         cuda.set_allocator(allocate)
         tell("cupy")
-        atexit.register(lambda: cuda.get_allocator() is allocate or tell("cupy-pool"))
+        atexit.register(lambda: tell("cupy" if cuda.get_allocator() is allocate else "cupy-pool"))
 
 
 def after_cupy_nvrtc(nvrtc: Any) -> None:
