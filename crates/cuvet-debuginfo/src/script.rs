@@ -9,8 +9,11 @@ pub(crate) fn is_in_python_package(file: &Path) -> bool {
     file.iter().any(|part| part == "site-packages" || part == "dist-packages")
 }
 
+/// Whether it is a library with PyTorch's operators. The one that binds Python launches what `torch.compile` has made.
 pub fn is_pytorchs(library: &Path) -> bool {
-    is_in_python_package(library) && library.parent().is_some_and(|folder| folder.ends_with("torch/lib"))
+    is_in_python_package(library)
+        && library.parent().is_some_and(|folder| folder.ends_with("torch/lib"))
+        && !library.ends_with("libtorch_python.so")
 }
 
 /// Whether a library came with a package of Python's, conda's or the system's, and so is not the user's to rebuild.

@@ -115,6 +115,14 @@ impl Bytes<'_> {
         unsafe { self.at::<Unaligned<T>>(offset).read_volatile().0 }
     }
 
+    /// An offset beyond the end means the last item, which spares a loop of these its branches.
+    #[inline(always)]
+    pub(crate) fn get_clamped<T: Plain>(self, offset: usize) -> T {
+        let item = self.at::<Unaligned<T>>(0).wrapping_byte_add(offset.min(self.size - size_of::<T>()));
+        // SAFETY: `at` checks that there is room for one, and `item` is no further on than the last.
+        unsafe { item.read_volatile().0 }
+    }
+
     #[inline(always)]
     pub(crate) fn set<T: Plain>(self, offset: usize, item: T) {
         // SAFETY: `at` checks the bounds.

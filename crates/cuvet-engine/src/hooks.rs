@@ -5,21 +5,27 @@
 
 use std::any::Any;
 use std::cell::RefMut;
+use std::ops::Range;
 
 use cuvet_device::memory::View;
 use cuvet_ir::bulk::{Request, Transfer};
 use cuvet_ir::matrix::{Tile, WARPGROUP_WARPS};
-use cuvet_ir::{Function, Instr, Op, Program, Space, ThreadId, WARP_SIZE};
+use cuvet_ir::{Function, FunctionId, Instr, Op, Program, Space, ThreadId, WARP_SIZE};
 
 use crate::bytes::RawAccess;
 use crate::lanes::{Mask, Source};
-use crate::state::{Env, Group, Listener, Path, Spot, Step, generic_address};
+use crate::state::{Env, Group, Listener, Path, Skip, Spot, Step, Waiver, Watch, extent_of, generic_address};
 use crate::{CodePoint, Simd, Site};
 
 /// Called from every thread that runs the launch.
 pub trait Observer: Sync {
     /// Asked once for each instruction, before the launch. The others run at full speed.
     fn watches(&self, function: &Function, instr: &Instr) -> bool;
+
+    /// Whether it needs [`Observer::after`] for an instruction that it watches. Doing without is quicker.
+    fn watches_results(&self, _instr: &Instr) -> bool {
+        true
+    }
 
     /// For an instruction with a guard, with all the lanes that test it, whether or not it holds for any.
     fn guard(&self, _cx: &mut InstrContext<'_, '_>) {}
@@ -33,62 +39,59 @@ pub trait Observer: Sync {
 }
 
 /// Shows a launch to its observers, in their order.
-pub(crate) struct Hooks<'a> {
-    /// Each with whether it watches each instruction of each function.
-    observers: Vec<(&'a dyn Observer, Vec<Vec<bool>>)>,
-}
+pub(crate) struct Hooks<'a>(&'a [&'a dyn Observer]);
 
 impl<'a> Hooks<'a> {
-    pub(crate) fn new(program: &Program, observers: &[&'a dyn Observer]) -> Self {
-        let watched = |observer: &dyn Observer| {
-            let functions = program.functions.iter();
-            functions
-                .map(|function| function.code.iter().map(|instr| observer.watches(function, instr)).collect())
-                .collect()
-        };
-        Hooks { observers: observers.iter().map(|&observer| (observer, watched(observer))).collect() }
+    pub(crate) fn new(observers: &'a [&'a dyn Observer]) -> Self {
+        assert!(observers.len() <= u8::BITS as usize, "each observer has a bit of a byte");
+        Hooks(observers)
     }
 
     pub(crate) fn count(&self) -> usize {
-        self.observers.len()
+        self.0.len()
     }
 
-    /// What any of them watches. It is empty if there are none.
-    pub(crate) fn watched(&self) -> Vec<Vec<bool>> {
-        let mut all = self.observers.first().map(|first| first.1.clone()).unwrap_or_default();
-        for (_, watched) in self.observers.iter().skip(1) {
-            all.iter_mut().flatten().zip(watched.iter().flatten()).for_each(|(any, is_watched)| *any |= is_watched);
-        }
-        all
+    /// By function and instruction. It is empty if there are no observers.
+    pub(crate) fn watched(&self, program: &Program) -> Vec<Vec<Watch>> {
+        let watch = |function, instr| {
+            let watchers = self.0.iter().enumerate().filter(|(_, observer)| observer.watches(function, instr));
+            watchers.fold(Watch::default(), |all, (index, observer)| Watch {
+                before: all.before | 1 << index,
+                after: all.after | u8::from(observer.watches_results(instr)) << index,
+            })
+        };
+        let functions = program.functions.iter().filter(|_| self.count() > 0);
+        functions.map(|function| function.code.iter().map(|instr| watch(function, instr)).collect()).collect()
     }
 
     #[inline(always)]
-    fn call(&self, group: &mut Group, env: &Env, at: Path, hook: impl Fn(&dyn Observer, &mut InstrContext<'_, '_>)) {
-        let cx = &mut InstrContext { group, env, observer: 0, frame: at.frame, pc: at.pc, lanes: at.lanes };
-        if let [(only, _)] = self.observers[..] {
-            return hook(only, cx);
-        }
-        let point = cx.point();
-        for (index, (observer, watched)) in self.observers.iter().enumerate() {
-            if watched[point.function.0 as usize][point.index as usize] {
-                cx.observer = index;
-                hook(*observer, cx);
-            }
+    fn call(
+        &self,
+        (group, env, at): (&mut Group, &Env, Path),
+        observers: u8,
+        hook: impl Fn(&dyn Observer, &mut InstrContext<'_, '_>),
+    ) {
+        let point = CodePoint { function: group.frames[at.frame].function, index: at.pc };
+        let (instr, step) = (env.run.code.instr(point), &env.run.function(point.function).steps[at.pc as usize]);
+        let cx = &mut InstrContext { group, env, observer: 0, frame: at.frame, point, instr, step, lanes: at.lanes };
+        for index in cuvet_ir::lanes_of(observers.into()) {
+            cx.observer = index;
+            hook(self.0[index], cx);
         }
     }
 }
 
 impl Listener for Hooks<'_> {
-    fn guard(&self, group: &mut Group, env: &Env, at: Path) {
-        self.call(group, env, at, |observer, cx| observer.guard(cx));
+    fn guard(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
+        self.call((group, env, at), observers, |observer, cx| observer.guard(cx));
     }
 
-    fn before(&self, group: &mut Group, env: &Env, at: Path) {
-        self.call(group, env, at, |observer, cx| observer.before(cx));
+    fn before(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
+        self.call((group, env, at), observers, |observer, cx| observer.before(cx));
     }
 
-    fn after(&self, group: &mut Group, env: &Env, at: Path) {
-        self.call(group, env, at, |observer, cx| observer.after(cx));
+    fn after(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
+        self.call((group, env, at), observers, |observer, cx| observer.after(cx));
     }
 }
 
@@ -99,7 +102,9 @@ pub struct InstrContext<'a, 'launch> {
     /// The place among the run's observers of the one that is called.
     observer: usize,
     frame: usize,
-    pc: u32,
+    point: CodePoint,
+    instr: &'launch Instr,
+    step: &'launch Step,
     lanes: Mask,
 }
 
@@ -129,11 +134,13 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     }
 
     /// The block's rank in its cluster.
+    #[inline]
     pub fn rank(&self) -> u32 {
         self.env.block.rank
     }
 
     /// The group's lanes that have not exited.
+    #[inline]
     pub fn live(&self) -> Mask {
         self.group.live()
     }
@@ -144,59 +151,76 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     }
 
     /// The call that the lanes are in.
+    #[inline]
     pub fn caller(&self) -> Option<CodePoint> {
         let (frame, index) = self.group.frames[self.frame].caller?;
         Some(CodePoint { function: self.group.frames[frame].function, index })
     }
 
+    #[inline]
     pub fn view(&self) -> View<'launch> {
         self.env.run.view
     }
 
+    #[inline]
     pub fn simd(&self) -> Simd {
         self.env.layout.simd
     }
 
     /// Each value of a source word, with the lanes that hold it.
     pub fn split(&mut self, word: usize) -> impl Iterator<Item = (u32, Mask)> + use<> {
-        let slot = self.step().src[word] as usize;
+        let slot = self.step.src[word] as usize;
         self.group.frames[self.frame].slots[slot].split(self.lanes, self.env.layout).into_iter()
     }
 
     /// Those of the lanes for which the instruction's guard holds.
     pub fn guard_holds(&mut self) -> Mask {
-        self.step().executing(&mut self.group.frames[self.frame].slots, &self.lanes, self.env.layout)
+        self.step.executing(&mut self.group.frames[self.frame].slots, &self.lanes, self.env.layout)
     }
 
     /// The lanes in which a source word is not zero.
     pub fn non_zero(&mut self, word: usize) -> Mask {
-        let slot = self.step().src[word] as usize;
+        let slot = self.step.src[word] as usize;
         self.group.frames[self.frame].slots[slot].non_zero(&self.lanes, self.env.layout)
     }
 
     /// The least and greatest of [`InstrContext::address`], if they share their high word.
     pub fn extent(&mut self) -> Option<(u64, u64)> {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return None };
-        let (step, lanes, layout) = (self.step(), self.lanes, self.env.layout);
-        let slots = &mut self.group.frames[self.frame].slots;
-        let is_wide = access.space.address_words() == 2;
-        let high = if is_wide { slots[step.src[1] as usize].common(&lanes, layout)? } else { 0 };
-        let (low, bias) = (&mut slots[step.src[0] as usize], if is_wide { 0 } else { access.offset as u32 });
-        let whole = low.affine().filter(|_| lanes == layout.present);
-        let (least, greatest) =
-            match whole.and_then(|low| low.plus(crate::lanes::Affine::uniform(bias)).bounds(false, layout)) {
-                Some((least, greatest)) => (least as u32, greatest as u32),
-                None => Some(low.spread(bias, &lanes, layout)).map(|(least, greatest, _)| (least, greatest))?,
-            };
-        let first = generic_address(access, least.wrapping_sub(bias), high)?;
-        Some((first, first.checked_add((greatest - least).into())?))
+        extent_of(access, (&mut self.group.frames[self.frame].slots, &self.step.src), &self.lanes, self.env.layout)
+    }
+
+    /// The observer gets no more calls for these lanes before the instruction at `end`, or the end of the basic block.
+    #[inline]
+    pub fn skip_to(&mut self, end: u32) {
+        self.group.threads.skip = Skip { observer: 1 << self.observer, end };
+    }
+
+    /// A source word of a later instruction of the basic block, if it is known to be the same in every lane. Nothing
+    /// between may write its register.
+    #[inline]
+    pub fn uniform_source_at(&self, index: u32, word: usize) -> Option<u32> {
+        let step = &self.env.run.function(self.point.function).steps[index as usize];
+        self.group.frames[self.frame].slots[step.src[word] as usize].uniform()
+    }
+
+    /// Lets the engine keep this load from the observer when it reads only among `addresses`, for the rest of the launch
+    /// or only of the block.
+    pub fn waive(&mut self, addresses: Range<u64>, is_for_launch: bool) {
+        if self.point.function != FunctionId::KERNEL {
+            return;
+        }
+        let (waivers, index) = (&mut self.group.threads.waivers, self.point.index as usize);
+        waivers.resize(waivers.len().max(index + 1), Waiver::default());
+        let block = (!is_for_launch).then_some(self.env.block.index);
+        waivers[index] = Waiver { observer: 1 << self.observer, block, addresses };
     }
 
     /// Every lane's [`InstrContext::address`], in as few runs as are easily found.
     #[inline(always)]
     pub fn each_run(&mut self, mut visit: impl FnMut(AddressRun)) {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return };
-        let (step, layout, bytes) = (self.step(), self.env.layout, u32::from(access.bytes));
+        let (step, layout, bytes) = (self.step, self.env.layout, u32::from(access.bytes));
         let slots = &mut self.group.frames[self.frame].slots;
         let (low, high) = (step.src[0] as usize, step.src[access.space.address_words() - 1] as usize);
         let common_high =
@@ -215,6 +239,17 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
             }
             return;
         };
+        if self.lanes == layout.present && even.stride == layout.dense.map(|step| step * bytes) {
+            let (count, first) = (layout.threads, even.base.wrapping_add(layout.first_step * bytes));
+            // A run ends where its address would wrap, or leave its window.
+            let is_near_end = |low: u32| low.checked_add(count as u32 * bytes).is_none();
+            if let Some(address) = generic_address(access, first, high)
+                && !is_near_end(first)
+                && !is_near_end(address as u32)
+            {
+                return visit(AddressRun { address, lane: 0, count, stride: bytes.into() });
+            }
+        }
         let (stride, mut open) = (u64::from(even.stride[0]), None::<AddressRun>);
         for (warp, mut lanes) in self.lanes.warps() {
             while lanes != 0 {
@@ -237,57 +272,62 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
         open.into_iter().for_each(visit);
     }
 
+    #[inline]
     pub fn point(&self) -> CodePoint {
-        CodePoint { function: self.group.frames[self.frame].function, index: self.pc }
+        self.point
     }
 
+    #[inline]
     pub fn instr(&self) -> &'launch Instr {
-        self.env.run.code.instr(self.point())
+        self.instr
     }
 
-    fn step(&self) -> &'launch Step {
-        &self.env.run.function(self.point().function).steps[self.pc as usize]
-    }
 
     /// The lanes that execute it, after its guard.
+    #[inline]
     pub fn lanes(&self) -> Mask {
         self.lanes
     }
 
+    #[inline]
     pub fn thread(&self, lane: usize) -> ThreadId {
         self.env.thread(lane)
     }
 
     /// How many calls deep the lanes are.
+    #[inline]
     pub fn depth(&self) -> u32 {
         self.group.frames[self.frame].depth
     }
 
     pub fn site(&self, lane: usize) -> Site {
-        self.group.site(self.env, self.frame, self.pc, lane)
+        self.group.site(self.env, self.frame, self.point.index, lane)
     }
 
+    #[inline]
     pub fn source(&self, word: usize, lane: usize) -> u32 {
-        self.group.frames[self.frame].slots[self.step().src[word] as usize].lane(lane, self.env.layout)
+        self.group.frames[self.frame].slots[self.step.src[word] as usize].lane(lane, self.env.layout)
     }
 
     /// A source word, if it is known to be the same in every lane.
+    #[inline]
     pub fn uniform_source(&self, word: usize) -> Option<u32> {
-        self.group.frames[self.frame].slots[self.step().src[word] as usize].uniform()
+        self.group.frames[self.frame].slots[self.step.src[word] as usize].uniform()
     }
 
+    #[inline]
     pub fn result(&self, word: usize, lane: usize) -> u32 {
-        self.group.frames[self.frame].slots[self.step().dst[word] as usize].lane(lane, self.env.layout)
+        self.group.frames[self.frame].slots[self.step.dst[word] as usize].lane(lane, self.env.layout)
     }
 
     /// The least and the greatest of a source word, as signed numbers.
     pub fn source_bounds(&mut self, word: usize) -> (i32, i32) {
-        self.bounds(self.step().src[word])
+        self.bounds(self.step.src[word])
     }
 
     /// The same for a result.
     pub fn result_bounds(&mut self, word: usize) -> (i32, i32) {
-        self.bounds(self.step().dst[word])
+        self.bounds(self.step.dst[word])
     }
 
     fn bounds(&mut self, slot: u32) -> (i32, i32) {
@@ -298,11 +338,12 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     }
 
     pub fn set_result(&mut self, word: usize, lane: usize, value: u32) {
-        let slot = self.step().dst[word] as usize;
+        let slot = self.step.dst[word] as usize;
         self.group.frames[self.frame].slots[slot].set_lane(lane, value, self.env.layout);
     }
 
     /// The generic address that a load, store or atomic is about to touch, unless it reads a constant bank.
+    #[inline]
     pub fn address(&self, lane: usize) -> Option<u64> {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return None };
         let high = if access.space.address_words() == 2 { self.source(1, lane) } else { 0 };

@@ -29,6 +29,9 @@ impl<T: Clone + PartialEq> Partition<T> {
 
     /// `lanes` by value, with `None` for those that have none.
     pub(crate) fn parts(&self, lanes: Mask) -> SmallVec<[(Mask, Option<T>); 2]> {
+        if let Some(value) = self.common(lanes).filter(|_| !lanes.is_empty()) {
+            return smallvec::smallvec![(lanes, Some(value.clone()))];
+        }
         let held = self.0.iter().map(|(held, value)| (*held & lanes, Some(value.clone())));
         let absent = self.0.iter().fold(lanes, |absent, (held, _)| absent - *held);
         held.chain([(absent, None)]).filter(|(lanes, _)| !lanes.is_empty()).collect()
@@ -36,6 +39,9 @@ impl<T: Clone + PartialEq> Partition<T> {
 
     #[inline]
     pub(crate) fn set(&mut self, lanes: Mask, value: T) {
+        if self.0.is_empty() {
+            return self.0.push((lanes, value));
+        }
         if let [(held, old)] = &mut self.0[..] {
             if *old == value {
                 return *held |= lanes;
@@ -52,7 +58,15 @@ impl<T: Clone + PartialEq> Partition<T> {
     }
 
     #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    #[inline]
     pub(crate) fn remove(&mut self, lanes: Mask) {
+        if self.0.iter().all(|(held, _)| (*held - lanes).is_empty()) {
+            return self.clear();
+        }
         self.0.retain(|(held, _)| {
             *held -= lanes;
             !held.is_empty()

@@ -4,8 +4,8 @@
 //! to a call has no known object.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use cuvet_debuginfo::unqualified_name;
 use cuvet_ir::address_map::{CLUSTER_RANK_SHIFT, LOCAL_WINDOW, SHARED_WINDOW, is_shared};
@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::LaunchContext;
 use crate::enclosing::{self, Enclosing};
+use crate::initcheck::Segments;
 use crate::log::{access_of, bytes};
 use crate::roles::{self, Role};
 
@@ -149,6 +150,8 @@ pub struct Plans {
     by_pointers: Mutex<FxHashMap<Vec<u32>, Arc<Plan>>>,
     /// The coarse filter has suspected its shared memory, so the finer one is worth its cost.
     pub(crate) needs_warp_epochs: AtomicBool,
+    /// By function.
+    pub(crate) segments: OnceLock<Vec<Segments>>,
 }
 
 impl Plans {

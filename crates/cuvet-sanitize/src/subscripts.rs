@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::LaunchContext;
+use crate::initcheck::accesses_at_fixed_places;
 use crate::log::{Log, RawFinding, access_of};
 use crate::suppress::Reach;
 use crate::undefined::{Type, location};
@@ -50,6 +51,8 @@ pub struct Subscripts<'a> {
     by_point: FxHashMap<CodePoint, usize>,
     /// The addresses of those instructions.
     comparisons: FxHashSet<usize>,
+    /// Likewise, of the accesses at fixed places of a frame, which no varying index has led to.
+    fixed_accesses: FxHashSet<usize>,
     /// Whether any struct has an array of this many elements.
     may_be_member: &'a (dyn Fn(u64) -> bool + Sync),
     overruns: Mutex<FxHashMap<ThreadId, Overrun>>,
@@ -116,8 +119,15 @@ impl<'a> Subscripts<'a> {
         }
         let comparisons =
             by_point.keys().map(|&point| std::ptr::from_ref(context.kernel.instr(point)).addr()).collect();
+        let elements: FxHashSet<_> = checks.iter().map(|(function, check)| (*function, check.element)).collect();
+        let mut fixed_accesses = FxHashSet::default();
+        for (function, id) in context.kernel.program().functions.iter().zip(0..).filter(|_| !checks.is_empty()) {
+            let fixed = accesses_at_fixed_places(function, id == 0);
+            let others = fixed.filter(|&index| !elements.contains(&(FunctionId(id), Some(index as u32))));
+            fixed_accesses.extend(others.map(|index| std::ptr::from_ref(&function.code[index]).addr()));
+        }
         let (overruns, log) = Default::default();
-        (!checks.is_empty()).then_some(Self { context, checks, by_point, comparisons, may_be_member, overruns, log })
+        (!checks.is_empty()).then_some(Self { context, checks, by_point, comparisons, fixed_accesses, may_be_member, overruns, log })
     }
 
     pub fn finish(self) -> Vec<Finding> {
@@ -212,8 +222,12 @@ impl Observer for Subscripts<'_> {
         match &instr.op {
             Op::Hook(_) | Op::Call(_) | Op::Return => true,
             Op::Pure(op) => *op == LongOp::Add.into() || self.comparisons.contains(&std::ptr::from_ref(instr).addr()),
-            op => access_of(op).is_some(),
+            op => access_of(op).is_some() && !self.fixed_accesses.contains(&std::ptr::from_ref(instr).addr()),
         }
+    }
+
+    fn watches_results(&self, instr: &Instr) -> bool {
+        instr.op == Op::Pure(LongOp::Add.into())
     }
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {

@@ -111,6 +111,11 @@ impl Suppressions {
 impl LaunchContext<'_> {
     /// Whether the finding is a library's idiom, which is then counted.
     pub(crate) fn suppress(&self, raw: &RawFinding) -> bool {
+        // No argument of the user's can cause or cure these. Its attention kernels have them, and are in no namespace.
+        if matches!(raw.rule, Rule::UninitializedShared | Rule::SharedRace) && self.is_pytorchs_sass() {
+            self.tally.suppress("PyTorch", raw.rule, &Location::new("", 0));
+            return true;
+        }
         let Some(suppression) = raw.suppression else { return false };
         let owned = |line: Location| (line.clone(), self.lines.owner(&line.file));
         let stacks: Vec<Vec<_>> =
@@ -132,6 +137,10 @@ impl LaunchContext<'_> {
             _ => all.library_for(suppression, &stacks),
         };
         library.inspect(|library| self.tally.suppress(&library.name, raw.rule, &stacks[0][0].0)).is_some()
+    }
+
+    fn is_pytorchs_sass(&self) -> bool {
+        self.is_sass && self.launch.site.binary().is_some_and(cuvet_debuginfo::is_pytorchs)
     }
 
     /// A namespace that counts only in the toolchain's files cannot be told from the user's by a symbol alone.

@@ -26,6 +26,8 @@ struct Accounts {
 struct Account {
     launches: u64,
     spent: u64,
+    /// What its large launches have had of the program's budget.
+    borrowed: u64,
     suspects: u64,
     spent_on_features: u64,
     /// Those that the source level has run.
@@ -104,8 +106,11 @@ impl Account {
         let has_budget = self.spent < limits.source_kernel;
         if let Some(left) = shared.as_mut().filter(|_| !has_budget || charge > limits.source_kernel) {
             *left = left.saturating_add((charge / 1000).saturating_mul(limits.source_share));
-            if let Some(rest) = left.checked_sub(charge.max(limits.source_least_charge)) {
-                *left = rest;
+            let large = if charge > limits.source_kernel { charge } else { 0 };
+            // After its first large launch, a kernel leaves half of the budget to the others.
+            let is_fair = self.borrowed == 0 || large == 0 || self.borrowed + large <= limits.source_program / 2;
+            if let Some(rest) = left.checked_sub(charge.max(limits.source_least_charge)).filter(|_| is_fair) {
+                (*left, self.borrowed) = (rest, self.borrowed + large);
                 return Some(Share::Whole);
             }
         }
@@ -202,11 +207,17 @@ mod tests {
 
     #[test]
     fn the_programs_budget_serves_until_it_is_spent_and_grows_with_the_run() {
-        let (mut account, mut shared) = (Account::default(), Some(LIMITS.source_program));
-        let half = request(LIMITS.source_program / 2, 1 << 20);
-        let mut is_whole = || account.grant(&LIMITS, half, &mut shared) == Some(Share::Whole);
+        let (mut shared, half) = (Some(LIMITS.source_program), request(LIMITS.source_program / 2, 1 << 20));
+        let mut is_whole = || Account::default().grant(&LIMITS, half, &mut shared) == Some(Share::Whole);
         assert_eq!([is_whole(), is_whole(), is_whole()], [true, true, false]);
         assert_eq!((0..1000).filter(|_| is_whole()).count() as u64, LIMITS.source_share);
+    }
+
+    #[test]
+    fn the_large_launches_of_one_kernel_get_half_of_the_programs_budget() {
+        let (mut account, mut shared) = (Account::default(), Some(LIMITS.source_program));
+        let large = request(LIMITS.source_program / 8, 1 << 20);
+        assert_eq!((0..8).filter(|_| account.grant(&LIMITS, large, &mut shared) == Some(Share::Whole)).count(), 4);
     }
 
     #[test]

@@ -75,6 +75,10 @@ impl Observer for Features {
         }
     }
 
+    fn watches_results(&self, instr: &Instr) -> bool {
+        matches!(instr.op, Op::Load(_))
+    }
+
     fn guard(&self, cx: &mut InstrContext<'_, '_>) {
         let taken = cx.guard_holds();
         for (lanes, is_taken) in [(taken, true), (cx.lanes() - taken, false)] {

@@ -161,6 +161,7 @@ impl Checker {
             Turn::Repeated(record) => {
                 let (part, earlier) = record.checked.as_ref().expect("a checked launch has a key of its own");
                 *report = part.clone();
+                report.coverage.repeated = 1;
                 report.findings.extend(gather::with_context(job, &ptx, |context| job.shadow.repeat(context, earlier)));
                 return LaunchOutcome::default();
             }

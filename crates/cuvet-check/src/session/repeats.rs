@@ -1,11 +1,12 @@
 //! Launches that equal an earlier one in their code, their arguments and the bytes of the allocations that they touch.
 //!
 //! Benchmark loops are made of these. Such a launch has the same writes and the same findings, so it is not run. A launch is
-//! recorded when its code and arguments come a second time, and ever more rarely while its bytes keep changing.
+//! recorded when its code and arguments come again, and ever more rarely while its bytes keep changing. A record of a large
+//! allocation is costly, so a few of its bytes are looked at first, to see whether it is worth making.
 
 use std::sync::Arc;
 
-use cuvet_device::memory::{Effects, Snapshot};
+use cuvet_device::memory::{Effects, Memory, Snapshot};
 use cuvet_engine::Outcome;
 use cuvet_ir::{Dim3, Op, Special};
 use cuvet_report::Report;
@@ -48,6 +49,8 @@ pub(super) struct Record {
 struct Entry {
     /// How often it has had to run.
     runs: u64,
+    /// [`Memory::probe`] before its last run.
+    probe: u64,
     record: Option<Arc<Record>>,
 }
 
@@ -97,7 +100,13 @@ impl Repeats {
         }
         let entry = entries.entry(key.clone()).or_default();
         (entry.runs, entry.record) = (entry.runs + 1, None);
-        let is_due = entry.runs == 3 || entry.runs > 1 && entry.runs.is_power_of_two();
+        let is_turn = |runs: u64| runs == 3 || runs > 1 && runs.is_power_of_two();
+        if !is_turn(entry.runs) && !is_turn(entry.runs + 1) {
+            return Turn::Run;
+        }
+        let pointers = launch.parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        let probe = Memory::probe(&launch.memory, pointers);
+        let is_due = std::mem::replace(&mut entry.probe, probe) == probe && is_turn(entry.runs);
         if is_due && is_self_contained(job, code) { Turn::Record(key) } else { Turn::Run }
     }
 

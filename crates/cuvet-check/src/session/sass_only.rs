@@ -24,8 +24,6 @@ const ONLY_IN_PTX: [Rule; 6] = [
     Rule::ClusterSharedLifetime,
 ];
 
-/// Its attention kernels have these, and are in no namespace by which they could be suppressed.
-const IDIOMS_OF_PYTORCH: [Rule; 2] = [Rule::UninitializedShared, Rule::SharedRace];
 
 /// Adds the launch's part to `report`, and gives what the program gets to see. `why` says that there is no PTX.
 pub(super) fn examine(
@@ -39,7 +37,7 @@ pub(super) fn examine(
     let (view, schedule) = (View::Recorded(&snapshot), Schedule { threads, ..Schedule::default() });
     let (ending, mut errors, suspicions) = gather::run_with_fast_pass(job, sass, view, &schedule, None);
     snapshot.finish_recording();
-    let is_sure = |finding: &Finding| ONLY_IN_PTX.iter().all(|&rule| finding.rule != rule);
+    let is_sure = |finding: &Finding| !finding.rule.is_among(&ONLY_IN_PTX);
     errors.retain(is_sure);
     match &ending {
         Ok(outcome) => {
@@ -48,12 +46,7 @@ pub(super) fn examine(
             let mut case = Case::new(replayer, sass, RunResult { view, outcome }, errors);
             let uninitialized = case.gather_errors(&suspicions);
             let errors = case.evidence.ptx_errors.into_iter().filter(is_sure);
-            let is_pytorchs = job.launch.site.binary().is_some_and(cuvet_debuginfo::is_pytorchs);
             for mut error in errors.chain(case.evidence.ptx_failure) {
-                if is_pytorchs && error.rule.is_among(&IDIOMS_OF_PYTORCH) {
-                    *report.suppressed.entry("PyTorch".into()).or_default() += 1;
-                    continue;
-                }
                 // Tiled kernels compute on the empty part of a tile, and no argument of the user's could fill it.
                 if error.rule == Rule::UninitializedShared && is_from_package(job) {
                     error.severity = Severity::Warning;

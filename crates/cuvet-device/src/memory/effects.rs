@@ -51,6 +51,22 @@ fn changed_pages(mirror: &Mirror) -> impl Iterator<Item = (u64, Vec<u8>)> {
     })
 }
 
+impl Memory {
+    /// A digest of a few bytes of each large allocation that holds one of `addresses`. It is likely to change with them.
+    pub fn probe(&self, addresses: impl Iterator<Item = u64>) -> u64 {
+        const LARGE: u64 = 256 << 10;
+        const PLACES: usize = 31;
+        let (mut digest, mut bytes) = (0, [[0; 32]; PLACES]);
+        for allocation in addresses.filter_map(|address| self.find(address)).filter(|found| found.size > LARGE) {
+            for (place, bytes) in bytes.iter_mut().enumerate() {
+                allocation.physical.storage.read(allocation.size as usize / (2 * PLACES) * (2 * place + 1), bytes);
+            }
+            digest = XxHash3_128::oneshot_with_seed(digest, bytes.as_flattened()) as u64;
+        }
+        digest
+    }
+}
+
 impl Snapshot<'_> {
     /// For a launch that has just run through this snapshot, unless it touched allocations of over `most_touched` bytes,
     /// changed over `most_changed`, or did more than read and write.

@@ -12,8 +12,12 @@ pub(super) const PAGE: usize = 4096;
 /// How many mirrors' storage an allocation keeps for the next launch.
 const MAX_SPARES: usize = 2;
 
-const COPIED: u8 = 1;
-const WRITTEN: u8 = 2;
+/// Once so many pages are copied, and if they lie close together, the rest are likely to follow.
+const DENSE_FROM: usize = 512;
+
+const COPYING: u8 = 1;
+const COPIED: u8 = 2;
+const WRITTEN: u8 = 3;
 
 /// By physical memory, so that a write at one of its addresses shows at the others.
 #[derive(Debug, Default)]
@@ -41,14 +45,14 @@ pub(super) struct Mirror {
     /// Whether the launch's recording has given the allocation up.
     pub(super) is_dropped: AtomicBool,
     copy: OnceLock<Option<Pages>>,
-    /// The pages that have a state. Its lock also orders the copying.
+    /// The pages that have a state.
     copied: Mutex<Vec<usize>>,
 }
 
 #[derive(Debug)]
 pub(super) struct Pages {
     bytes: Storage,
-    /// A byte for each page: 0, `COPIED` or `WRITTEN`.
+    /// A byte for each page: 0, `COPYING`, `COPIED` or `WRITTEN`.
     states: Storage,
 }
 
@@ -79,7 +83,7 @@ impl Mirror {
     /// The storage, if it holds a copy of `page`.
     pub(super) fn holding(&self, page: usize) -> Option<&Storage> {
         let pages = self.pages()?;
-        (pages.states.atomic_byte(page).load(Ordering::Acquire) != 0).then_some(&pages.bytes)
+        (pages.states.atomic_byte(page).load(Ordering::Acquire) >= COPIED).then_some(&pages.bytes)
     }
 
     /// Makes sure that `page` has been copied from `source`. [`Mirror::storage`] must have succeeded.
@@ -90,15 +94,23 @@ impl Mirror {
         if state.load(Ordering::Acquire) >= wanted {
             return;
         }
-        let mut copied = self.copied.lock();
-        let before = state.load(Ordering::Relaxed);
-        if before == 0 {
-            let start = page * PAGE;
-            copied.push(page);
-            pages.bytes.copy_from(start, source(), start, PAGE.min(self.allocation.size as usize - start));
+        if state.compare_exchange(0, COPYING, Ordering::Acquire, Ordering::Acquire).is_ok() {
+            self.copy(pages, page, source());
+            return state.store(wanted, Ordering::Release);
         }
-        if before < wanted {
-            state.store(wanted, Ordering::Release);
+        while state.load(Ordering::Acquire) == COPYING {
+            std::thread::yield_now();
+        }
+        state.fetch_max(wanted, Ordering::Release);
+    }
+
+    fn copy(&self, pages: &Pages, page: usize, source: &Storage) {
+        let start = page * PAGE;
+        pages.bytes.copy_from(start, source, start, PAGE.min(self.allocation.size as usize - start));
+        let copied = &mut *self.copied.lock();
+        copied.push(page);
+        if copied.len() == DENSE_FROM && copied.iter().all(|other| other.abs_diff(page) < 4 * DENSE_FROM) {
+            pages.bytes.expect_dense_use();
         }
     }
 

@@ -29,12 +29,15 @@ unsafe impl Sync for Storage {}
 
 impl Storage {
     pub fn zeroed(size: usize) -> Option<Storage> {
-        let storage = Self::sparse(size)?;
-        if let Some(mapping) = storage.mapping.as_ref().filter(|_| size >= HUGE_PAGES_FROM) {
+        Self::sparse(size).inspect(Storage::expect_dense_use)
+    }
+
+    /// Asks for huge pages, which are far quicker to get.
+    pub(crate) fn expect_dense_use(&self) {
+        if let Some(mapping) = self.mapping.as_ref().filter(|_| self.size >= HUGE_PAGES_FROM) {
             // Only a hint.
             let _ = mapping.advise(Advice::HugePage);
         }
-        Some(storage)
     }
 
     /// As [`Storage::zeroed`], for bytes of which only a few here and there may be touched.

@@ -26,6 +26,7 @@ impl Group {
         loop {
             while let Some((path, join)) = self.select(env) {
                 self.follow(env, scratch, path, join)?;
+                self.threads.skip.end = 0;
             }
             if self.waits.is_empty() || !self.converge_without(env, self.spinning) {
                 return Ok(());
@@ -37,8 +38,9 @@ impl Group {
     fn follow(&mut self, env: &Env, scratch: &mut Scratch, mut path: Path, join: u32) -> Moved<()> {
         let steps = &self.code(env, path.frame).steps;
         let watched = env.run.watched(self.frames[path.frame].function);
+        let mut is_shown = false;
         loop {
-            path.pc = self.run_straight(env, scratch, (steps, path), join, watched)?;
+            path.pc = self.run_straight(env, scratch, (steps, path), join, (watched, std::mem::take(&mut is_shown)))?;
             if path.pc >= join {
                 self.park(path);
                 return Ok(());
@@ -57,10 +59,14 @@ impl Group {
             }
             self.notify_before(env, at);
             let Action::Control(op) = &step.action else {
-                path.pc = self.run_one(env, scratch, steps, path)?;
-                self.notify_after(env, at);
+                is_shown = watched.get(path.pc as usize).is_none_or(|watch| watch.after == 0);
+                if !is_shown {
+                    path.pc = self.run_one(env, scratch, steps, path)?;
+                    self.notify_after(env, at);
+                }
                 continue;
             };
+            self.threads.skip.end = 0;
             scratch.steps += count;
             let rest = path.with(path.lanes - at.lanes).next();
             if let &Op::Jump(Label(target)) = op {
@@ -93,7 +99,7 @@ impl Group {
 
     #[inline(never)]
     fn run_one(&mut self, env: &Env, scratch: &mut Scratch, steps: &[Step], path: Path) -> Moved<u32> {
-        self.run_straight(env, scratch, (steps, path), path.pc + 1, &[])
+        self.run_straight(env, scratch, (steps, path), path.pc + 1, (&[], false))
     }
 
     fn control(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step, op: &Op) -> Moved {

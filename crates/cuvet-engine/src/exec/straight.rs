@@ -5,7 +5,7 @@ use cuvet_ir::FunctionId;
 use super::flow::Moved;
 use super::{Env, Group, Scratch, StepContext};
 use crate::lanes::{Mask, Registers};
-use crate::state::{Frame, Path, Step, Then};
+use crate::state::{Action, Frame, Path, Step, Then, Watch, extent_of};
 
 impl Group {
     /// Puts every lane at the start of the kernel.
@@ -29,11 +29,12 @@ impl Group {
     fn run_prologue(&mut self, env: &Env, scratch: &mut Scratch) {
         let prologue = &self.code(env, 0).prologue[..];
         let path = Path { frame: 0, pc: 0, lanes: env.layout.present };
-        let done = self.run_straight(env, scratch, (prologue, path), u32::MAX, &[]);
+        let done = self.run_straight(env, scratch, (prologue, path), u32::MAX, (&[], false));
         debug_assert!(done.is_ok_and(|end| end as usize == prologue.len()));
     }
 
     /// Stops at `end`, or before an instruction that is `watched` or needs more than these lanes. Gives that place.
+    /// `is_shown` says that the watchers of the first have seen it.
     #[inline(always)]
     pub(super) fn run_straight(
         &mut self,
@@ -41,7 +42,7 @@ impl Group {
         scratch: &mut Scratch,
         (steps, path): (&[Step], Path),
         end: u32,
-        watched: &[bool],
+        (watched, mut is_shown): (&[Watch], bool),
     ) -> Moved<u32> {
         // Only a prologue is run to its end, and none of its steps counts.
         let before = |pc: u32| steps.get(pc as usize).map_or(0, |step| i64::from(step.count.before));
@@ -57,11 +58,18 @@ impl Group {
             trap: None,
         };
         let (mut pc, mut count) = (path.pc, -before(path.pc));
-        while let Some(step) = steps.get(pc as usize).filter(|_| watched.get(pc as usize) != Some(&true)) {
+        while let Some(step) = steps.get(pc as usize) {
+            if let Some(watch) = watched.get(pc as usize).filter(|_| !std::mem::take(&mut is_shown))
+                && let observers @ 1.. = cx.threads.skip.filter(watch.before, pc)
+                && !(path.frame == 0 && cx.is_waived(observers, step, pc))
+            {
+                break;
+            }
             pc = match step.handler.run(&mut cx, step) {
                 Then::Next => step.next,
                 Then::Jump(target) => {
                     count += i64::from(step.count.if_taken);
+                    cx.threads.skip.end = 0;
                     target
                 }
                 Then::Leave | Then::Fail => break,
@@ -72,5 +80,18 @@ impl Group {
             None => Ok(pc),
             Some(trap) => Err(self.stop(env, Path { pc, ..path }, *trap)),
         }
+    }
+}
+
+impl StepContext<'_, '_> {
+    #[inline(always)]
+    fn is_waived(&mut self, observers: u8, step: &Step, pc: u32) -> bool {
+        let waiver = self.threads.waivers.get(pc as usize).filter(|waiver| {
+            waiver.observer == observers && waiver.block.is_none_or(|block| block == self.env.block.index)
+        });
+        let (Some(waiver), Action::Load(access), regs) = (waiver, &step.action, &mut self.regs) else { return false };
+        extent_of(access, (regs.slots, &step.src), &regs.executing.lanes, regs.layout).is_some_and(|(first, last)| {
+            waiver.addresses.start <= first && last.saturating_add(access.bytes.into()) <= waiver.addresses.end
+        })
     }
 }

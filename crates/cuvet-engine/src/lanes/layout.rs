@@ -14,6 +14,7 @@ pub(crate) struct Layout {
     pub(crate) first_thread: u32,
     /// The lanes that are threads.
     pub(crate) present: Mask,
+    pub(crate) threads: usize,
     pub(crate) warps: usize,
     /// Each lane's `threadIdx`, less `corner`. Lanes that are not threads hold zero.
     pub(crate) offsets: [Row; 3],
@@ -68,6 +69,7 @@ impl Layout {
             simd,
             first_thread: threads.start,
             present,
+            threads: count,
             warps,
             offsets,
             corner,

@@ -29,10 +29,17 @@ impl Mask {
         Mask(from_fn(|warp| !u32::MAX.unbounded_shl(count.saturating_sub(warp * WARP_SIZE) as u32)))
     }
 
+    #[inline]
     pub fn in_warp(warp: usize, lanes: u32) -> Mask {
         Mask(from_fn(|other| if other == warp { lanes } else { 0 }))
     }
 
+    #[inline]
+    pub fn in_every_warp(lanes: u32) -> Mask {
+        Mask([lanes; WARPS])
+    }
+
+    #[inline]
     pub fn only(lane: usize) -> Mask {
         Mask::in_warp(lane / WARP_SIZE, 1 << (lane % WARP_SIZE))
     }
@@ -47,11 +54,13 @@ impl Mask {
         self.0[lane / WARP_SIZE] >> (lane % WARP_SIZE) & 1 == 1
     }
 
+    #[inline]
     pub fn count(&self) -> u32 {
         self.0.iter().map(|word| word.count_ones()).sum()
     }
 
     /// The lanes of the warp that `lane` is in.
+    #[inline]
     pub fn warp_of(&self, lane: usize) -> u32 {
         self.0[lane / WARP_SIZE]
     }

@@ -50,7 +50,7 @@ impl Executing {
     /// From the first warp to the last.
     #[inline(always)]
     pub(crate) fn span(&self) -> std::ops::Range<usize> {
-        self.warps.trailing_zeros() as usize..WARPS - (self.warps as u8).leading_zeros() as usize
+        (self.warps.trailing_zeros() as usize % WARPS)..WARPS - (self.warps as u8).leading_zeros() as usize
     }
 
     /// The first lane and the last.

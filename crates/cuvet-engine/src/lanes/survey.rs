@@ -5,7 +5,7 @@ use std::array::from_fn;
 use cuvet_ir::{WARP_SIZE, Warp};
 use smallvec::{SmallVec, smallvec};
 
-use super::{LANE_BITS, Layout, Mask, Row, Slot, Source};
+use super::{Executing, LANE_BITS, Layout, Mask, Row, Slot, Source};
 
 impl Slot {
     /// Those of `lanes` in which it is not zero.
@@ -42,6 +42,9 @@ impl Slot {
     /// The value, if all of `lanes` hold it.
     #[inline]
     pub(crate) fn common(&mut self, lanes: &Mask, layout: &Layout) -> Option<u32> {
+        if let Some(value) = self.uniform() {
+            return Some(value);
+        }
         self.expand(layout);
         let first = self.source().lane(lanes.first());
         let Source::Row(row) = self.source() else { return Some(first) };
@@ -58,15 +61,19 @@ impl Slot {
             &mut (),
             #[inline(always)]
             move |(), simd| {
-                // Copied first, since one plain loop is what compilers vectorise best.
-                let mut words = Row::default();
-                for (warp, words) in words.0.iter_mut().enumerate() {
-                    *words = simd.blend(lanes.0[warp], &row.0[warp], &[first; WARP_SIZE]);
+                // Idle lanes are replaced first, since one plain loop is what compilers vectorise best.
+                let (mut blended, span) = (None::<Row>, Executing::new(*lanes).span());
+                if lanes.0[span.clone()].iter().any(|&lanes| lanes != u32::MAX) {
+                    let blended = blended.insert(row.clone());
+                    for warp in span.clone() {
+                        blended.0[warp] = simd.blend(lanes.0[warp], &row.0[warp], &[first; WARP_SIZE]);
+                    }
                 }
-                let words = std::hint::black_box(&words).0.as_flattened().iter().map(|word| word.wrapping_add(bias));
-                words.fold((u32::MAX, 0, 0), |(least, greatest, varying), word| {
-                    (least.min(word), greatest.max(word), varying | word ^ biased)
-                })
+                let words = std::hint::black_box(blended.as_ref().unwrap_or(row)).0[span].as_flattened();
+                words.iter().map(|word| word.wrapping_add(bias)).fold(
+                    (biased, biased, 0),
+                    |(least, greatest, varying), word| (least.min(word), greatest.max(word), varying | word ^ biased),
+                )
             },
         )
     }

@@ -39,7 +39,7 @@ impl Kernel {
         self.run_observed(launch, view, schedule, observer.as_slice())
     }
 
-    /// As [`Kernel::run`], with any number of observers. Each is called only for the instructions that it watches.
+    /// As [`Kernel::run`], with up to eight observers. Each is called only for the instructions that it watches.
     pub fn run_observed(
         &self,
         launch: &Launch<'_>,
@@ -47,7 +47,7 @@ impl Kernel {
         schedule: &Schedule,
         observers: &[&dyn Observer],
     ) -> Result<Outcome, Unfinished> {
-        let (hooks, mut schedule) = (Hooks::new(self.program(), observers), *schedule);
+        let (hooks, mut schedule) = (Hooks::new(observers), *schedule);
         if view.has_playback() {
             // Only a worker that has all the clusters can tell that the launch does nothing but wait.
             schedule.threads = 1;
@@ -85,10 +85,10 @@ impl<'launch> RunState<'launch> {
     ) -> Self {
         let (threads, width) = (launch.block.count() as u32, if schedule.warp_by_warp { WARP_SIZE } else { LANES });
         let group = |first: u32| Layout::new(launch.block, first..threads.min(first + width as u32), kernel.simd);
-        let watched = hooks.watched();
+        let watched = hooks.watched(kernel.program());
         let mut watched_code = kernel.program().functions[0].code.iter().zip(watched.first().into_iter().flatten());
         let is_literal =
-            schedule.is_literal || watched_code.any(|(instr, &is_watched)| is_watched && may_change(instr));
+            schedule.is_literal || watched_code.any(|(instr, watch)| watch.before != 0 && may_change(instr));
         let cluster = launch.cluster.unwrap_or(Dim3::ONE);
         let clusters = Dim3::from_fn(|axis| launch.grid.along(axis) / cluster.along(axis).max(1));
         let sampled = schedule.sample.map(|sample| {

@@ -3,6 +3,8 @@
 use cuvet_ir::address_map::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, Space};
 
+use crate::lanes::{Affine, Layout, Mask, Slot};
+
 /// An address in a space other than the generic one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spot {
@@ -43,4 +45,24 @@ pub(crate) fn generic_address(access: &Access, low: u32, high: u32) -> Option<u6
         Space::Param => Some(PARAM_WINDOW + address),
         Space::Constant | Space::Table(_) => None,
     }
+}
+
+/// The least and the greatest generic address of `lanes`, if they share their high word. `words` are the address's slots.
+#[inline(always)]
+pub(crate) fn extent_of(
+    access: &Access,
+    (slots, words): (&mut [Slot], &[u32]),
+    lanes: &Mask,
+    layout: &Layout,
+) -> Option<(u64, u64)> {
+    let is_wide = access.space.address_words() == 2;
+    let high = if is_wide { slots[words[1] as usize].common(lanes, layout)? } else { 0 };
+    let (low, bias) = (&mut slots[words[0] as usize], if is_wide { 0 } else { access.offset as u32 });
+    let whole = low.affine().filter(|low| low.constant().is_some() || *lanes == layout.present);
+    let (least, greatest) = match whole.and_then(|low| low.plus(Affine::uniform(bias)).bounds(false, layout)) {
+        Some((least, greatest)) => (least as u32, greatest as u32),
+        None => Some(low.spread(bias, lanes, layout)).map(|(least, greatest, _)| (least, greatest))?,
+    };
+    let first = generic_address(access, least.wrapping_sub(bias), high)?;
+    Some((first, first.checked_add((greatest - least).into())?))
 }

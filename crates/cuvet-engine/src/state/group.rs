@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::convergence::Convergences;
-use super::{CompiledFunction, Env, Threads, Trap, Wait};
+use super::{CompiledFunction, Env, Listener, Threads, Trap, Wait, Watch};
 use crate::lanes::{Mask, Row, Slot};
 use crate::outcome::Stop;
 use crate::{CodePoint, Failure, Fault, FaultKind, Site, Unfinished};
@@ -87,6 +87,12 @@ impl Group {
     /// Takes the lanes that run next, and gives the instruction at which they would catch up with others.
     pub(crate) fn select(&mut self, env: &Env) -> Option<(Path, u32)> {
         let held = self.waiting | self.yielded;
+        // Mostly the lanes are all together, or all gone.
+        if self.paths.len() <= 1 && held.is_empty() {
+            let path = self.paths.pop()?;
+            self.find_needed(env, path.frame);
+            return Some((path, u32::MAX));
+        }
         let ready = self.paths.iter().enumerate().filter(|(_, path)| !(path.lanes - held).is_empty());
         let late_first = env.run.schedule.late_branch_first;
         let (index, &path) =
@@ -146,24 +152,37 @@ impl Group {
         self.stop(env, at, Trap::Fault { lane: at.lanes.first(), kind })
     }
 
-    #[inline]
+    /// Those of the instruction's watchers that `of` picks, unless there are none or they skip it.
+    #[inline(always)]
+    fn audience<'launch>(
+        &self,
+        env: &Env<'_, 'launch>,
+        at: Path,
+        of: impl Fn(Watch) -> u8,
+    ) -> Option<(&'launch dyn Listener, u8)> {
+        let listener = env.run.listener?;
+        let watch = env.run.watched(self.frames[at.frame].function)[at.pc as usize];
+        Some((listener, self.threads.skip.filter(of(watch), at.pc))).filter(|&(_, observers)| observers != 0)
+    }
+
+    #[inline(always)]
     pub(crate) fn notify_guard(&mut self, env: &Env, at: Path) {
-        if let Some(listener) = env.run.listener_of(self.frames[at.frame].function, at.pc) {
-            listener.guard(self, env, at);
+        if let Some((listener, observers)) = self.audience(env, at, |watch| watch.before) {
+            listener.guard(self, env, at, observers);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn notify_before(&mut self, env: &Env, at: Path) {
-        if let Some(listener) = env.run.listener_of(self.frames[at.frame].function, at.pc) {
-            listener.before(self, env, at);
+        if let Some((listener, observers)) = self.audience(env, at, |watch| watch.before) {
+            listener.before(self, env, at, observers);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn notify_after(&mut self, env: &Env, at: Path) {
-        if let Some(listener) = env.run.listener_of(self.frames[at.frame].function, at.pc) {
-            listener.after(self, env, at);
+        if let Some((listener, observers)) = self.audience(env, at, |watch| watch.after) {
+            listener.after(self, env, at, observers);
         }
     }
 }

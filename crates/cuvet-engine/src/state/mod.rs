@@ -14,6 +14,7 @@ mod regions;
 mod run;
 mod step;
 mod wait;
+mod watch;
 mod watchdog;
 
 use std::any::Any;
@@ -25,7 +26,7 @@ use cuvet_ir::{Dim3, ThreadId};
 
 use crate::lanes::{Layout, Mask, Registers, ScratchRows};
 use crate::{FaultKind, Printed};
-pub(crate) use address::{Spot, generic_address};
+pub(crate) use address::{Spot, extent_of, generic_address};
 pub(crate) use code::{Code, CompiledFunction};
 pub(crate) use group::{Frame, Group, Path};
 pub(crate) use liveness::Liveness;
@@ -35,6 +36,7 @@ pub(crate) use regions::{Miss, Regions, Target};
 pub(crate) use run::{Listener, RunState};
 pub(crate) use step::{Action, Count, Handler, Step, Then};
 pub(crate) use wait::{Arrival, BARRIERS, Reason, Wait};
+pub(crate) use watch::{Skip, Waiver, Watch};
 pub(crate) use watchdog::{BACK_EDGES_PER_PROBE, Probe, Watchdog, digest_of};
 
 /// Where a block lies in its launch.
@@ -97,6 +99,9 @@ pub(crate) struct Threads {
     pub(crate) patterns: Patterns,
     pub(crate) clock: u64,
     pub(crate) watchdog: Watchdog,
+    pub(crate) skip: Skip,
+    /// By instruction of the kernel's own function.
+    pub(crate) waivers: Vec<Waiver>,
 }
 
 /// All that an instruction can reach, unless it moves lanes about.

@@ -5,15 +5,16 @@ use std::sync::atomic::AtomicU64;
 use cuvet_device::memory::View;
 use cuvet_ir::{Dim3, FunctionId};
 
-use super::{Code, CompiledFunction, Env, Group, Path};
+use super::{Code, CompiledFunction, Env, Group, Path, Watch};
 use crate::lanes::Layout;
 use crate::{Launch, Schedule};
 
-/// Is told of each watched instruction that the lanes `at` execute. `hooks` passes that on to the observers.
+/// Is told of each watched instruction that the lanes `at` execute. `hooks` passes that on to the `observers`, which have
+/// a bit each.
 pub(crate) trait Listener: Sync {
-    fn guard(&self, group: &mut Group, env: &Env, at: Path);
-    fn before(&self, group: &mut Group, env: &Env, at: Path);
-    fn after(&self, group: &mut Group, env: &Env, at: Path);
+    fn guard(&self, group: &mut Group, env: &Env, at: Path, observers: u8);
+    fn before(&self, group: &mut Group, env: &Env, at: Path, observers: u8);
+    fn after(&self, group: &mut Group, env: &Env, at: Path, observers: u8);
 }
 
 /// One launch, as all its host threads see it.
@@ -30,8 +31,8 @@ pub(crate) struct RunState<'launch> {
     pub(crate) may_wait_for_room: bool,
     /// Whether the view may record external writes, or play them back.
     pub(crate) is_tracked: bool,
-    /// Whether each instruction of each function is watched. It is empty without an observer.
-    pub(crate) watched: Vec<Vec<bool>>,
+    /// Who watches each instruction of each function. It is empty without an observer.
+    pub(crate) watched: Vec<Vec<Watch>>,
     /// There is one layout for each of a block's groups.
     pub(crate) layouts: Vec<Layout>,
     /// Blocks in a cluster, and clusters in the grid.
@@ -58,12 +59,8 @@ impl<'launch> RunState<'launch> {
     }
 
     #[inline]
-    pub(crate) fn watched(&self, function: FunctionId) -> &[bool] {
+    pub(crate) fn watched(&self, function: FunctionId) -> &[Watch] {
         self.watched.get(function.0 as usize).map_or(&[], |watched| watched)
     }
 
-    #[inline]
-    pub(crate) fn listener_of(&self, function: FunctionId, pc: u32) -> Option<&'launch dyn Listener> {
-        self.listener.filter(|_| self.watched(function)[pc as usize])
-    }
 }

@@ -9,47 +9,65 @@ use cuvet_device::memory::Storage;
 
 pub(super) const PAGE_WORDS: usize = 1024;
 
-/// The epoch of each word's last write, and of its last reads.
+/// Words that share an epoch for as long as they are accessed together.
+pub(super) const SECTOR_WORDS: usize = 8;
+
+/// The epoch of the last write of each word or sector, and of its last reads.
 #[repr(C)]
-pub(super) struct Page {
-    pub(super) writes: [u32; PAGE_WORDS],
-    pub(super) reads: [u32; PAGE_WORDS],
+pub(super) struct Epochs<const N: usize> {
+    pub(super) writes: [u32; N],
+    pub(super) reads: [u32; N],
+}
+
+type Sectors = Epochs<{ PAGE_WORDS / SECTOR_WORDS }>;
+type Words = Epochs<PAGE_WORDS>;
+
+pub(super) struct Page<'a> {
+    pub(super) sectors: &'a mut Sectors,
+    /// These count only in a sector that has been split, and take no memory until one is.
+    pub(super) words: &'a mut Words,
 }
 
 pub(crate) struct ShadowEpochs {
-    pages: Storage,
+    sectors: Storage,
+    words: Storage,
     locks: Box<[AtomicBool]>,
 }
 
 /// A way to one page at a time.
 pub(super) trait Pages {
-    fn page(&mut self, index: usize) -> &mut Page;
+    fn page(&mut self, index: usize) -> Page<'_>;
 }
 
 impl ShadowEpochs {
     /// For this many bytes. `None` if there is no memory for them.
     pub(crate) fn new(bytes: u64) -> Option<Self> {
         let count = bytes as usize / (4 * PAGE_WORDS) + 1;
-        let pages = Storage::zeroed(count.checked_mul(size_of::<Page>())?)?;
-        Some(Self { pages, locks: bytemuck::try_zeroed_slice_box(count).ok()? })
+        let sectors = Storage::zeroed(count.checked_mul(size_of::<Sectors>())?)?;
+        let words = Storage::sparse(count.checked_mul(size_of::<Words>())?)?;
+        Some(Self { sectors, words, locks: bytemuck::try_zeroed_slice_box(count).ok()? })
     }
 
     pub(super) fn locker(&self) -> Locker<'_> {
         Locker { epochs: self, held: None }
     }
 
+    /// # Safety
+    /// Nothing else may use the page while the result lives.
     #[inline(always)]
-    fn address_of(&self, index: usize) -> *mut Page {
+    unsafe fn page_unchecked(&self, index: usize) -> Page<'_> {
         assert!(index < self.locks.len(), "access outside the epochs");
-        self.pages.start().cast::<Page>().wrapping_add(index)
+        let (sectors, words) = (self.sectors.start().cast::<Sectors>(), self.words.start().cast::<Words>());
+        // SAFETY: both are in bounds and aligned, and any bytes make them.
+        unsafe { Page { sectors: &mut *sectors.add(index), words: &mut *words.add(index) } }
     }
 }
 
 impl Pages for ShadowEpochs {
     #[inline(always)]
-    fn page(&mut self, index: usize) -> &mut Page {
-        // SAFETY: the page is in bounds and aligned, any bytes make one, and `self` is borrowed exclusively.
-        unsafe { &mut *self.address_of(index) }
+    fn page(&mut self, index: usize) -> Page<'_> {
+        // SAFETY: `self` is borrowed exclusively.
+        unsafe { self.page_unchecked(index) }
     }
 }
 
@@ -70,7 +88,7 @@ impl Locker<'_> {
 
 impl Pages for Locker<'_> {
     #[inline(always)]
-    fn page(&mut self, index: usize) -> &mut Page {
+    fn page(&mut self, index: usize) -> Page<'_> {
         if self.held != Some(index) {
             self.release();
             let lock = &self.epochs.locks[index];
@@ -81,8 +99,8 @@ impl Pages for Locker<'_> {
             }
             self.held = Some(index);
         }
-        // SAFETY: as above, but the page's lock excludes all others, and it is held for as long as `self` is borrowed.
-        unsafe { &mut *self.epochs.address_of(index) }
+        // SAFETY: the page's lock excludes all others, and it is held for as long as `self` is borrowed.
+        unsafe { self.epochs.page_unchecked(index) }
     }
 }
 

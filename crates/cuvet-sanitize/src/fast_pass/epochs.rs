@@ -4,20 +4,25 @@
 //! These are FastTrack's epochs (Flanagan and Freund, 2009), with barriers as the only synchronization. Each stretch of
 //! a block between two barriers, a phase, gets a range of numbers, and each thread one of them. A stamp is that number,
 //! with the access's width in its two low bits.
+//!
+//! Neighbouring lanes mostly access whole sectors. A sector then has one stamp, that of its first word, with the logarithm
+//! of the words of each lane in its low bits. Any other access splits the sector for the rest of the launch.
 
 use std::ops::Range;
 
 use cuvet_engine::{AddressRun, Simd};
 use cuvet_ir::{Agent, Op, Proxy, Scope, Space};
 
-use super::epoch_pages::{PAGE_WORDS, Pages};
+use super::epoch_pages::{PAGE_WORDS, Page, Pages, SECTOR_WORDS};
 
 /// Numbers that a phase has beyond one for each thread.
 pub(super) const SPARE_NUMBERS: u32 = 5;
 /// In place of a width: several readers or, one number higher, atomics.
 const SEVERAL: u32 = 3;
 const ATOMIC: u32 = 4 + SEVERAL;
-const CHUNK: usize = 16;
+/// After the launch's first stamp: the write stamp of a sector that is split.
+const SPLIT: u32 = 1;
+const CHUNK: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum AccessKind {
@@ -75,6 +80,30 @@ impl Times {
         if stamp.wrapping_sub(self.phase) < own { self.phase + marker } else { self.launch + marker }
     }
 
+    /// Makes the stamps of a sector's words count.
+    #[inline(always)]
+    fn split(self, page: &mut Page, sector: usize) {
+        let written = std::mem::replace(&mut page.sectors.writes[sector], self.launch + SPLIT);
+        if written == self.launch + SPLIT {
+            return;
+        }
+        let spread = |stamp: u32| -> [u32; SECTOR_WORDS] {
+            let is_one_for_all = stamp < self.launch || stamp & 3 == SEVERAL;
+            let (first, shift) = if is_one_for_all { (stamp, 3) } else { (stamp & !3, stamp & 3) };
+            std::array::from_fn(|word| first.wrapping_add((word as u32 >> shift) << 2))
+        };
+        page.words.writes.as_chunks_mut().0[sector] = spread(written);
+        page.words.reads.as_chunks_mut().0[sector] = spread(page.sectors.reads[sector]);
+    }
+
+    /// The write stamp and the read stamp of one word.
+    #[inline(always)]
+    fn word(self, pages: &mut impl Pages, word: usize) -> (&mut u32, &mut u32) {
+        let (mut page, at) = (pages.page(word / PAGE_WORDS), word % PAGE_WORDS);
+        self.split(&mut page, at / SECTOR_WORDS);
+        (&mut page.words.writes[at], &mut page.words.reads[at])
+    }
+
     /// Updates one word's stamps. Whether the access may race.
     #[inline(always)]
     fn touch(self, touch: AccessKind, mine: u32, own: u32, written: &mut u32, read: &mut u32) -> bool {
@@ -106,8 +135,7 @@ impl Times {
     /// Updates the stamps of a bulk copy's words. No barrier ends its access, and it needs a proxy fence after any write.
     pub(super) fn touch_in_bulk(self, touch: AccessKind, pages: &mut impl Pages, words: Range<u64>) -> bool {
         words.map(|word| word as usize).fold(false, |may_race, word| {
-            let (page, at) = (pages.page(word / PAGE_WORDS), word % PAGE_WORDS);
-            let (written, read) = (&mut page.writes[at], &mut page.reads[at]);
+            let (written, read) = self.word(pages, word);
             let only_updated = touch == AccessKind::Atomic && *written == self.launch + ATOMIC;
             let conflicts = *written >= self.launch && !only_updated || touch.writes() && self.is_live(*read);
             match touch {
@@ -135,8 +163,8 @@ pub(super) struct EpochUpdate {
 impl EpochUpdate {
     #[inline(always)]
     fn word(&self, pages: &mut impl Pages, word: usize, mine: u32) -> bool {
-        let (page, at) = (pages.page(word / PAGE_WORDS), word % PAGE_WORDS);
-        self.times.touch(self.touch, mine, self.own, &mut page.writes[at], &mut page.reads[at])
+        let (written, read) = self.times.word(pages, word);
+        self.times.touch(self.touch, mine, self.own, written, read)
     }
 
     /// Whether any of the run's accesses may race. `offset` is that of its address.
@@ -144,42 +172,77 @@ impl EpochUpdate {
     pub(super) fn run(&self, pages: &mut impl Pages, offset: usize, run: AddressRun) -> bool {
         let thread = self.first_thread + run.lane as u32;
         let stamp = |thread: u32, width: u32| self.times.phase + ((thread + SPARE_NUMBERS) << 2 | width);
-        if self.bytes < 4 {
-            // Neighbours in one word get one stamp: if that is equal, then so are the threads or else the bytes differ.
-            return (0..run.count).fold(false, |may_race, lane| {
-                let at = offset + lane * run.stride as usize;
-                let mine = stamp(thread + lane as u32, self.bytes) - ((at as u32 % 4 / self.bytes) << 2);
-                may_race | self.word(pages, at / 4, mine)
-            });
-        }
-        let (start, words) = (offset / 4, self.bytes as usize / 4);
+        // Neighbours in one word get one stamp: if that is equal, then so are the threads or else the bytes differ.
+        let first = match self.bytes {
+            1 | 2 => stamp(thread, self.bytes) - ((offset as u32 % 4 / self.bytes) << 2),
+            _ => stamp(thread, 0),
+        };
+        let (start, words) = (offset / 4, (self.bytes as usize).div_ceil(4));
         if run.stride == 0 || run.count == 1 {
             // A second lane shows all that more of them would.
             return (0..run.count.min(2) as u32).fold(false, |any, lane| {
-                (0..words).fold(any, |any, word| any | self.word(pages, start + word, stamp(thread + lane, 0)))
+                (0..words).fold(any, |any, word| any | self.word(pages, start + word, first + (lane << 2)))
             });
         }
-        let (count, shift, first) = (run.count * words, words.trailing_zeros(), stamp(thread, 0));
-        let (mut done, mut may_race) = (0, false);
-        while done < count {
-            let (page, at) = (pages.page((start + done) / PAGE_WORDS), (start + done) % PAGE_WORDS);
-            let within = at..PAGE_WORDS.min(at + count - done);
-            let (writes, reads) = (&mut page.writes[within.clone()], &mut page.reads[within.clone()]);
-            let mine = move |word: usize| first.wrapping_add((done.wrapping_add(word) as u32 >> shift) << 2);
+        let end = (offset + run.count * self.bytes as usize).div_ceil(4);
+        let (width, mut may_race) = (self.bytes.trailing_zeros(), false);
+        for index in start / PAGE_WORDS..end.div_ceil(PAGE_WORDS) {
+            let base = index * PAGE_WORDS;
+            let (words, skipped) = (start.max(base) - base..PAGE_WORDS.min(end - base), base.wrapping_sub(start));
+            // The stamp of the page's word.
+            let mine = move |word: usize| first.wrapping_add(((skipped.wrapping_add(word) as u32) << 2 >> width) << 2);
+            let has_whole_items = (2..=4).contains(&width) && start.is_multiple_of(1 << (width - 2));
             may_race |= self.simd.run(
-                &mut (writes, reads),
+                &mut pages.page(index),
                 #[inline(always)]
-                |(writes, reads), _| match self.touch {
-                    AccessKind::Read => self.neighbours(AccessKind::Read, writes, reads, mine),
-                    AccessKind::ConstantRead => self.neighbours(AccessKind::ConstantRead, writes, reads, mine),
-                    AccessKind::CopyRead => self.neighbours(AccessKind::CopyRead, writes, reads, mine),
-                    AccessKind::Write | AccessKind::CopyWrite => {
-                        self.neighbours(AccessKind::Write, writes, reads, mine)
+                |page, _| {
+                    let (words, code) = (words.start..words.end, has_whole_items.then(|| width - 2));
+                    match self.touch {
+                        AccessKind::Read => self.in_page(AccessKind::Read, page, words, code, mine),
+                        AccessKind::ConstantRead => self.in_page(AccessKind::ConstantRead, page, words, code, mine),
+                        AccessKind::CopyRead => self.in_page(AccessKind::CopyRead, page, words, code, mine),
+                        AccessKind::Write | AccessKind::CopyWrite => {
+                            self.in_page(AccessKind::Write, page, words, code, mine)
+                        }
+                        AccessKind::Atomic => self.in_page(AccessKind::Atomic, page, words, code, mine),
                     }
-                    AccessKind::Atomic => self.neighbours(AccessKind::Atomic, writes, reads, mine),
                 },
             );
-            done += within.len();
+        }
+        may_race
+    }
+
+    /// `code` is for the low bits of a sector's stamp, if one can stand for these accesses.
+    #[inline(always)]
+    fn in_page(
+        &self,
+        touch: AccessKind,
+        page: &mut Page,
+        words: Range<usize>,
+        code: Option<u32>,
+        mine: impl Fn(usize) -> u32 + Copy,
+    ) -> bool {
+        let (whole, split) = (words.start.div_ceil(SECTOR_WORDS)..words.end / SECTOR_WORDS, self.times.launch + SPLIT);
+        let (mut may_race, mut sector) = (false, words.start / SECTOR_WORDS);
+        while sector * SECTOR_WORDS < words.end {
+            // The next stretch is of sectors that all stay whole, or that all do not.
+            let stamps = &page.sectors.writes;
+            let stays_whole = |sector: usize| code.is_some() && whole.contains(&sector) && stamps[sector] != split;
+            let (is_whole, last) = (stays_whole(sector), words.end.div_ceil(SECTOR_WORDS));
+            let end = match is_whole && !stamps[sector..whole.end].iter().fold(false, |any, &one| any | (one == split)) {
+                true => whole.end,
+                false => (sector..last).find(|&next| stays_whole(next) != is_whole).unwrap_or(last),
+            };
+            let (first, step, code, writes, reads) = if is_whole {
+                let (writes, reads) = (&mut page.sectors.writes[sector..end], &mut page.sectors.reads[sector..end]);
+                (sector * SECTOR_WORDS, SECTOR_WORDS.ilog2(), code.unwrap_or(0), writes, reads)
+            } else {
+                (sector..end).for_each(|sector| self.times.split(page, sector));
+                let part = words.start.max(sector * SECTOR_WORDS)..words.end.min(end * SECTOR_WORDS);
+                (part.start, 0, 0, &mut page.words.writes[part.clone()], &mut page.words.reads[part])
+            };
+            may_race |= self.neighbours(touch, writes, reads, move |index| mine(first + (index << step)) | code);
+            sector = end;
         }
         may_race
     }
@@ -273,6 +336,25 @@ mod tests {
             assert!(read.run(&mut epochs, start + 4 * word, lanes(&read, 255, 1)), "{word} is another's");
         }
         assert!(!read.run(&mut epochs, start + 16 * 255, lanes(&read, 0, 1)));
+    }
+
+    proptest::proptest! {
+        /// Lane by lane, every sector is split.
+        #[test]
+        fn sectors_miss_no_race_that_words_show(
+            accesses in proptest::collection::vec((0..3usize, 0..5u32, 0..40usize, 0..3usize, 2..40usize), 1..5),
+        ) {
+            let (mut by_runs, mut by_lanes) = (ShadowEpochs::new(8192).unwrap(), ShadowEpochs::new(8192).unwrap());
+            let is_one_width = accesses.iter().all(|one| one.1 == accesses[0].1);
+            for (kind, width, item, lane, count) in accesses {
+                let how = access([AccessKind::Read, AccessKind::Write, AccessKind::Atomic][kind], 0, 0, 1 << width);
+                let (offset, lane) = (3968 + (item << width), item + lane / 2);
+                let suspected = how.run(&mut by_runs, offset, lanes(&how, lane, count));
+                let each = |next: usize| how.run(&mut by_lanes, offset + (next << width), lanes(&how, lane + next, 1));
+                let shown = (0..count).map(each).filter(|&may_race| may_race).count() > 0;
+                proptest::prop_assert!(suspected == shown || suspected && !is_one_width);
+            }
+        }
     }
 
     #[test]

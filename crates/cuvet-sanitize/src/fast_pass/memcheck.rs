@@ -31,7 +31,7 @@ impl FastPass<'_> {
         let Some((access, _)) = access_of(op) else { return };
         let length = u64::from(access.bytes);
         let extent = cx.extent().map(|(first, last)| first..last.saturating_add(length));
-        if let Some(bounds) = &self.bounds[point.function.0 as usize][point.index as usize] {
+        if let Some(bounds) = self.own_bounds(cx) {
             self.check_bounds(cx, bounds, extent.clone());
         }
         if let Some(heaps) = self.heaps.as_ref().filter(|_| !self.encloses(cx)) {
@@ -68,10 +68,16 @@ impl FastPass<'_> {
                     .touched(notes, cx, extent.start)
                     .is_some_and(|found| extent.end <= notes.touched[found].shadow.range.end) =>
             {
-                self.in_allocation(notes, cx, how, extent, |cx, visit| cx.each_run(visit));
+                self.in_allocation(notes, cx, how, extent, None);
             }
             _ => self.lane_by_lane(notes, cx, access, how),
         }
+    }
+
+    /// Those of the object that the instruction's pointer came from.
+    #[inline]
+    fn own_bounds(&self, cx: &InstrContext) -> Option<&Bounds> {
+        self.bounds[cx.point().function.0 as usize][cx.point().index as usize].as_deref()
     }
 
     fn check_bounds(&self, cx: &InstrContext, bounds: &Bounds, extent: Option<Range<u64>>) {
@@ -117,6 +123,11 @@ impl FastPass<'_> {
             !self.has_copies && self.plan[cx.point().function.0 as usize][cx.point().index as usize].is_quiet;
         let mut warp_epochs = block.warp_epochs.as_deref_mut();
         if is_quiet && is_settled {
+            let variable = self.own_bounds(cx).map_or(extent, |bounds| bounds.range.clone());
+            let within = variable.start.wrapping_sub(SHARED_WINDOW)..variable.end.wrapping_sub(SHARED_WINDOW);
+            if how.touch == AccessKind::Read && within.end <= self.shared_size() && is_written(written, within) {
+                cx.waive(variable, false);
+            }
             return;
         }
         let (reads, mut may_race, mut is_uninitialized) =
@@ -175,12 +186,16 @@ impl FastPass<'_> {
         cx: &mut InstrContext,
         mut how: EpochUpdate,
         extent: Range<u64>,
-        each_run: impl FnOnce(&mut InstrContext, &mut dyn FnMut(AddressRun)),
+        only: Option<AddressRun>,
     ) {
         let Some(found) = self.touched(notes, cx, extent.start) else { return };
         let (Touched { shadow, epochs }, length) = (&*notes.touched[found], u64::from(how.bytes));
         let is_settled = shadow.is_all_written();
         if epochs.is_none() && is_settled {
+            if !how.touch.writes() && self.heaps.is_none() && !self.footprint.is_needed() {
+                let bounds = self.own_bounds(cx).map_or(&shadow.range, |bounds| &bounds.range);
+                cx.waive(bounds.start.max(shadow.range.start)..bounds.end.min(shadow.range.end), true);
+            }
             return;
         }
         let block = &mut notes.blocks[cx.rank() as usize];
@@ -188,7 +203,7 @@ impl FastPass<'_> {
         let (reads, mut suspects, mut is_uninitialized) =
             (!matches!(cx.instr().op, Op::Store(_)) && !is_exchange(cx), Vec::new(), false);
         let mut locker = epochs.as_ref().map(|epochs| epochs.locker());
-        each_run(cx, &mut |run| {
+        let mut visit = |run: AddressRun| {
             let bytes = run.address..run.address + reach(run, length);
             let offset = (run.address & !(length - 1)).saturating_sub(shadow.range.start & !3);
             if locker.as_mut().is_some_and(|pages| how.run(pages, offset as usize, run)) {
@@ -200,7 +215,11 @@ impl FastPass<'_> {
                     shadow.write(bytes.clone());
                 }
             }
-        });
+        };
+        match only {
+            Some(run) => visit(run),
+            None => cx.each_run(visit),
+        }
         drop(locker);
         self.suspect_read(is_uninitialized);
         suspects.into_iter().for_each(|bytes| notes.suspects.add_bytes(cx.point(), bytes, self.context.limits()));
@@ -219,7 +238,7 @@ impl FastPass<'_> {
                 if address + length <= notes.touched[found].shadow.range.end
                     || self.encloses(cx) && address.is_multiple_of(4)
                 {
-                    self.in_allocation(notes, cx, how, address..address + length, |_, visit| visit(run));
+                    self.in_allocation(notes, cx, how, address..address + length, Some(run));
                 } else {
                     self.check_last_word(cx, lane, address);
                 }
@@ -249,7 +268,7 @@ impl FastPass<'_> {
         let Some(owner) = owner.filter(|_| offset + needed <= self.shared_size()) else {
             let size = self.shared_size().saturating_sub(self.context.launch.facts().reserved_shared.into());
             let rule = Rule::SharedOutOfBounds;
-            if self.bounds[cx.point().function.0 as usize][cx.point().index as usize].is_none() {
+            if self.own_bounds(cx).is_none() {
                 let label = format!("the block has {}", bytes(size));
                 self.log.add(rule, cx, run.lane, 0, || {
                     RawFinding::new(rule, "leaves the block's shared memory", cx.site(run.lane), label)

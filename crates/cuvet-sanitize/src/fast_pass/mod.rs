@@ -256,6 +256,10 @@ impl Observer for FastPass<'_> {
         self.warpgroups.watches(instr) || self.checks(instr)
     }
 
+    fn watches_results(&self, instr: &Instr) -> bool {
+        matches!(instr.op, Op::Barrier(_) | Op::SyncedWarp(_))
+    }
+
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
         let notes = &mut *cx.observer_state(|| self.new_notes());
         self.enter_block(notes, cx);

@@ -32,6 +32,11 @@ impl SyncCheck {
     #[inline]
     pub(super) fn note_store(&mut self, cx: &InstrContext) {
         let (first, lanes) = (cx.thread(0).thread, cx.lanes());
+        if let [(group, point, stored)] = &mut self.last_stores[..]
+            && (*group, *stored) == (first, lanes)
+        {
+            return *point = cx.point();
+        }
         self.last_stores.retain(|(group, _, stored)| {
             *group != first || {
                 *stored -= lanes;
@@ -179,8 +184,9 @@ impl FastPass<'_> {
     pub(super) fn check_mask(&self, notes: &mut ClusterState, cx: &mut InstrContext) {
         let live = cx.live();
         for (members, lanes) in cx.split(0) {
-            let named = lanes.warps().fold(Mask::NONE, |all, (warp, _)| all | Mask::in_warp(warp, members));
-            if let Some(lane) = (lanes - named).iter().next() {
+            let named = lanes.whole_warps() & Mask::in_every_warp(members);
+            if !(lanes - named).is_empty() {
+                let lane = (lanes - named).first();
                 self.log.add(Rule::WarpMask, cx, lane, 0, || {
                     let label = format!("the mask is {members:#010x}, and this is lane {}", lane % 32);
                     RawFinding::new(

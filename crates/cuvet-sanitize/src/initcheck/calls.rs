@@ -3,14 +3,15 @@
 use cuvet_engine::Mask;
 use cuvet_ir::Callee;
 use cuvet_ir::address_map::STACK_TOP;
+use smallvec::{SmallVec, smallvec};
 
 use super::Step;
 
 impl Step<'_, '_, '_, '_> {
     pub(super) fn call(&mut self, callee: Callee) {
         let (instr, cx, program) = (self.cx.instr(), &*self.cx, self.initcheck.context.kernel.program());
-        let (skipped, targets): (usize, Vec<_>) = match callee {
-            Callee::Direct(function) => (0, vec![(Some(function), cx.lanes())]),
+        let (skipped, targets): (usize, SmallVec<[_; 1]>) = match callee {
+            Callee::Direct(function) => (0, smallvec![(Some(function), cx.lanes())]),
             Callee::Indirect => {
                 let pointer = |lane| u64::from(cx.source(0, lane)) | u64::from(cx.source(1, lane)) << 32;
                 let target =
@@ -25,11 +26,18 @@ impl Step<'_, '_, '_, '_> {
             targets.into_iter().filter_map(|(function, lanes)| Some((&program.functions[function?.0 as usize], lanes)))
         {
             let frame = self.group.registers.get_mut(depth as usize).into_iter().flatten();
-            frame.take(function.register_count as usize).for_each(|register| register.remove(lanes));
+            let is_everyone = lanes == self.cx.live();
+            for register in frame.take(function.register_count as usize) {
+                if is_everyone { register.clear() } else { register.remove(lanes) }
+            }
             for (&parameter, &argument) in function.parameters.iter().zip(&instr.src[skipped..]) {
+                if let Some(meta) = self.common(argument) {
+                    self.group.register(depth, parameter).set(lanes, meta);
+                    continue;
+                }
                 self.read(argument, lanes)
                     .into_iter()
-                    .for_each(|(lanes, meta)| self.registers(depth, parameter).set(lanes, meta));
+                    .for_each(|(lanes, meta)| self.group.register(depth, parameter).set(lanes, meta));
             }
         }
     }
@@ -40,7 +48,7 @@ impl Step<'_, '_, '_, '_> {
         for (&result, &src) in results.iter().zip(&self.cx.instr().src) {
             for (lanes, mut meta) in self.read(src, self.cx.lanes()) {
                 meta.pointer = self.after_return(meta.pointer);
-                self.registers(depth, result).set(lanes, meta);
+                self.group.register(depth, result).set(lanes, meta);
             }
         }
     }

@@ -6,16 +6,16 @@ use cuvet_ir::{Access, Op, Space};
 use cuvet_report::Rule;
 use smallvec::{SmallVec, smallvec};
 
+use super::shared::{SharedWords, words_between};
 use super::{CLEAN, History, Meta, NOT_YET_READ, Parts, Step, UNINITIALIZED};
+use crate::LaunchContext;
 use crate::log::{RawFinding, access_of, bytes};
-use crate::provenance::{Pointer, without_rank};
+use crate::provenance::Pointer;
 use crate::shadow::AllocationShadow;
 use crate::suppress::Reach;
 
 /// No thread's stack is deeper, in words.
 const DEEPEST: usize = 1 << 18;
-/// No GPU gives a block more shared memory, in words.
-const SHARED_WORDS: u64 = 1 << 17;
 
 fn local_index(address: u64) -> Option<usize> {
     let index = u64::from(STACK_TOP - 1).checked_sub(address - LOCAL_WINDOW)? as usize / 4;
@@ -42,12 +42,29 @@ fn stored(old: Meta, new: Meta, address: u64, bytes: u8) -> Meta {
     }
 }
 
+/// The shared memory that has both generic addresses.
+fn block_of<'a>(
+    blocks: &'a mut Vec<SharedWords>,
+    context: &LaunchContext,
+    first: u64,
+    last: u64,
+) -> Option<&'a mut SharedWords> {
+    let rank = (first as u32 >> CLUSTER_RANK_SHIFT) as usize;
+    let ranks = context.launch.cluster.map_or(1, |cluster| cluster.count()) as usize;
+    blocks.resize_with(ranks, || SharedWords::new(context));
+    blocks.get_mut(rank).filter(|_| first >> CLUSTER_RANK_SHIFT == last >> CLUSTER_RANK_SHIFT)
+}
+
 impl Step<'_, '_, '_, '_> {
     /// Checks the address, and gives the least and the greatest if they are near each other.
     pub(super) fn check_address(&mut self, access: &Access) -> Option<(u64, u64)> {
         let (address, extent) = (&self.cx.instr().src[..access.space.address_words()], self.cx.extent());
         self.require(address, "makes this address");
         self.check_alignment(access, extent);
+        let is_in_frame = extent.is_some_and(|(first, last)| first == last && window_of(first) == LOCAL_WINDOW);
+        if !is_in_frame && access.space != Space::Param {
+            self.launch.summaries.discard();
+        }
         let holds_all = |object: u32| {
             extent.is_some_and(|(first, last)| {
                 self.launch.objects[object as usize].bounds.holds(first, last - first + u64::from(access.bytes))
@@ -84,26 +101,16 @@ impl Step<'_, '_, '_, '_> {
             LOCAL_WINDOW => false,
             PARAM_WINDOW => true,
             SHARED_WINDOW => {
-                let words = |address: u64, bytes: u64| {
-                    (without_rank(address) - SHARED_WINDOW) as usize / 4
-                        ..(without_rank(address) - SHARED_WINDOW + bytes).div_ceil(4) as usize
-                };
-                let Some(block) = self
-                    .shared
-                    .get_mut((first as u32 >> CLUSTER_RANK_SHIFT) as usize)
-                    .filter(|_| last - first < 4 * SHARED_WORDS)
-                else {
-                    return false;
-                };
+                let Some(block) = block_of(self.shared, self.initcheck.context, first, last) else { return false };
+                if block.are_clean(words_between(first, last + u64::from(access.bytes))) {
+                    return true;
+                }
                 let mut is_clean = true;
                 self.cx.each_run(|run| {
-                    match block
-                        .get_mut(words(run.address, (run.count as u64 - 1) * run.stride + u64::from(access.bytes)))
-                    {
-                        Some(words) if store && access.bytes >= 4 => words.fill(CLEAN),
-                        words => {
-                            is_clean &= words.is_some_and(|words| words.iter().all(|word| word.uninitialized == 0))
-                        }
+                    let end = run.address + (run.count as u64 - 1) * run.stride + u64::from(access.bytes);
+                    match store && access.bytes >= 4 && run.address.is_multiple_of(4) {
+                        true => block.set_clean(words_between(run.address, end)),
+                        false => is_clean &= block.are_clean(words_between(run.address, end)),
                     }
                 });
                 is_clean
@@ -152,20 +159,6 @@ impl Step<'_, '_, '_, '_> {
         });
     }
 
-    fn shared_word(&mut self, address: u64) -> Option<&mut Meta> {
-        let (rank, word) =
-            ((address as u32 >> CLUSTER_RANK_SHIFT) as usize, (without_rank(address) - SHARED_WINDOW) / 4);
-        self.shared.resize_with(self.shared.len().max(rank + 1), Vec::new);
-        let (context, words) = (self.initcheck.context, &mut self.shared[rank]);
-        let size = context.kernel.program().static_shared_end + context.launch.dynamic_shared_bytes;
-        // Cooperative groups set and clear single bits of their scratch space, in the bytes that CUDA reserves.
-        const RESERVED_WORDS: usize = 0x100;
-        if words.is_empty() && context.modules.iter().any(|module| module.uses_reserved_shared()) {
-            words.resize(RESERVED_WORDS, CLEAN);
-        }
-        words.resize(u64::from(size).div_ceil(4).min(SHARED_WORDS) as usize, UNINITIALIZED);
-        words.get_mut(word as usize)
-    }
 
     fn shadow_of(&mut self, address: u64) -> Option<&AllocationShadow> {
         let shadows = &mut self.launch.shadows;
@@ -202,6 +195,7 @@ impl Step<'_, '_, '_, '_> {
     fn fetch(&mut self, address: u64, lanes: Mask) -> Parts {
         let meta = match window_of(address) {
             LOCAL_WINDOW => {
+                local_index(address).into_iter().for_each(|index| self.record_stack(index, true, false));
                 let Some(word) = local_index(address).and_then(|index| self.group.local.get(index)) else {
                     return [(lanes, UNINITIALIZED)].into_iter().collect();
                 };
@@ -212,7 +206,8 @@ impl Step<'_, '_, '_, '_> {
                     .collect();
             }
             PARAM_WINDOW => CLEAN,
-            SHARED_WINDOW => self.shared_word(address).map_or(CLEAN, |meta| *meta),
+            SHARED_WINDOW => block_of(self.shared, self.initcheck.context, address, address)
+                .map_or(CLEAN, |block| block.get(words_between(address, address).start)),
             _ => self.launch.global.get(&(address & !3)).copied().unwrap_or_else(|| self.settled_word(address & !3)),
         };
         [(lanes, meta)].into_iter().collect()
@@ -257,8 +252,8 @@ impl Step<'_, '_, '_, '_> {
         match window_of(address) {
             LOCAL_WINDOW => {
                 let Some(index) = local_index(address) else { return };
-                self.group.local.resize_with(self.group.local.len().max(index + 1), Default::default);
-                let word = &mut self.group.local[index];
+                self.record_stack(index, bytes < 4, true);
+                let word = self.group.stack_word_mut(index);
                 if bytes >= 4 {
                     return word.set(lanes, meta);
                 }
@@ -267,10 +262,11 @@ impl Step<'_, '_, '_, '_> {
                 });
             }
             // Another thread's stack is not this one's, so pointers stay behind.
-            SHARED_WINDOW => self
-                .shared_word(address)
-                .into_iter()
-                .for_each(|word| *word = stored(*word, Meta { pointer: Pointer::No, ..meta }, address, bytes)),
+            SHARED_WINDOW => {
+                let Some(block) = block_of(self.shared, self.initcheck.context, address, address) else { return };
+                let word = words_between(address, address).start;
+                block.set(word, stored(block.get(word), Meta { pointer: Pointer::No, ..meta }, address, bytes));
+            }
             _ => {
                 let is_kept = meta.is_computed && meta.uninitialized & covered(0, bytes) != 0;
                 if is_kept {

@@ -11,6 +11,9 @@ mod calls;
 mod frames;
 mod matrix;
 mod memory;
+mod segments;
+mod shared;
+mod summaries;
 mod texture;
 mod values;
 mod warp;
@@ -32,6 +35,8 @@ use crate::shadow::{AllocationShadow, BitUpdates, MaskWord, Unwritten};
 use crate::suppress::Reach;
 use crate::{LaunchContext, undefined};
 pub use alignment::Misalignment;
+pub(crate) use segments::{Segments, accesses_at_fixed_places};
+use shared::SharedWords;
 
 /// What is known of a word besides its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +80,8 @@ struct Origin {
 pub struct InitCheck<'a> {
     context: &'a LaunchContext<'a>,
     plan: Arc<Plan>,
+    /// By function.
+    segments: &'a [Segments],
     follows_global: bool,
     bit_updates: BitUpdates,
     misalignment: Option<Misalignment>,
@@ -95,6 +102,7 @@ struct LaunchNotes {
     /// Whether any of them has held something unwritten.
     has_spread: bool,
     shadows: Vec<Arc<AllocationShadow>>,
+    summaries: summaries::Summaries,
 }
 
 #[derive(Default)]
@@ -103,8 +111,8 @@ struct ClusterNotes {
     blocks: Vec<Option<u64>>,
     /// By rank and first thread.
     groups: Vec<((u32, u32), GroupNotes)>,
-    /// By rank and word.
-    shared: Vec<Vec<Meta>>,
+    /// By rank.
+    shared: Vec<SharedWords>,
 }
 
 #[derive(Default)]
@@ -116,6 +124,40 @@ struct GroupNotes {
     waiting: warp::Waiting,
 }
 
+impl GroupNotes {
+    #[inline]
+    fn register(&mut self, depth: u32, reg: Reg) -> &mut Partition<Meta> {
+        grown_to(grown_to(&mut self.registers, depth as usize), reg.0 as usize)
+    }
+
+    /// What all of `lanes` have in a word of the stack, if that is the same.
+    #[inline]
+    fn stack_word(&self, index: usize, lanes: Mask) -> Option<Option<Meta>> {
+        let Some(word) = self.local.get(index) else { return Some(None) };
+        let is_absent = || word.iter().all(|(held, _)| (held & lanes).is_empty());
+        word.common(lanes).map(|&meta| Some(meta)).or_else(|| is_absent().then_some(None))
+    }
+
+    #[inline]
+    fn stack_word_mut(&mut self, index: usize) -> &mut Partition<Meta> {
+        grown_to(&mut self.local, index)
+    }
+
+    /// For the next block, which can use the storage.
+    fn clear(&mut self) {
+        self.registers.iter_mut().take(1).flatten().chain(&mut self.local).for_each(Partition::clear);
+        self.waiting = Default::default();
+    }
+}
+
+#[inline]
+fn grown_to<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
+    if list.len() <= index {
+        list.resize_with(index + 1, T::default);
+    }
+    &mut list[index]
+}
+
 /// One instruction, with all that the initcheck knows.
 struct Step<'s, 'm, 'a, 'launch> {
     initcheck: &'s InitCheck<'s>,
@@ -123,7 +165,7 @@ struct Step<'s, 'm, 'a, 'launch> {
     function: &'a Function,
     launch: &'s mut LaunchNotes,
     group: &'s mut GroupNotes,
-    shared: &'s mut Vec<Vec<Meta>>,
+    shared: &'s mut Vec<SharedWords>,
 }
 
 pub struct InitCheckResult {
@@ -141,8 +183,12 @@ impl<'a> InitCheck<'a> {
     /// Unless it `follows_global`, what global memory held before the launch counts as written.
     pub fn new(context: &'a LaunchContext<'a>, follows_global: bool) -> Self {
         let (plan, bit_updates) = (context.plans.of(context), atomics::bit_updates(context.kernel.program()));
+        let segments = context.plans.segments.get_or_init(|| {
+            let functions = context.kernel.program().functions.iter().zip(plan.iter()).enumerate();
+            functions.map(|(index, (function, facts))| segments::find(function, facts, index == 0)).collect()
+        });
         let (misalignment, log, latent, launch) = Default::default();
-        InitCheck { context, plan, follows_global, bit_updates, misalignment, log, latent, launch }
+        InitCheck { context, plan, segments, follows_global, bit_updates, misalignment, log, latent, launch }
     }
 
     /// Also reports the accesses that would fail so in some layout which the variables' declarations allow.
@@ -177,7 +223,7 @@ impl<'a> InitCheck<'a> {
         blocks.resize(blocks.len().max(rank as usize + 1), None);
         if blocks[rank as usize].replace(first.block).is_some_and(|earlier| earlier != first.block) {
             blocks.iter_mut().enumerate().for_each(|(other, block)| *block = block.filter(|_| other == rank as usize));
-            groups.clear();
+            groups.iter_mut().for_each(|(_, group)| group.clear());
             shared.clear();
         }
         let index = groups.iter().position(|group| group.0 == (rank, first.thread)).unwrap_or_else(|| {
@@ -201,12 +247,21 @@ impl Observer for InitCheck<'_> {
         instr.guard.is_some() || !instr.dst.is_empty() || !instr.src.is_empty()
     }
 
+    fn watches_results(&self, instr: &Instr) -> bool {
+        matches!(instr.op, Op::SyncedWarp(_) | Op::Warp(_))
+    }
+
     fn guard(&self, cx: &mut InstrContext<'_, '_>) {
         self.step(cx, |step| step.decide());
     }
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
-        self.step(cx, |step| step.execute());
+        self.step(cx, |step| {
+            if !step.enter_segment() {
+                step.execute();
+                step.leave_segment();
+            }
+        });
     }
 
     fn after(&self, cx: &mut InstrContext<'_, '_>) {
@@ -217,17 +272,6 @@ impl Observer for InitCheck<'_> {
 }
 
 impl Step<'_, '_, '_, '_> {
-    fn registers(&mut self, depth: u32, reg: Reg) -> &mut Partition<Meta> {
-        let frames = &mut self.group.registers;
-        if frames.len() <= depth as usize {
-            frames.resize_with(depth as usize + 1, Vec::new);
-        }
-        let frame = &mut frames[depth as usize];
-        if frame.len() <= reg.0 as usize {
-            frame.resize_with(reg.0 as usize + 1, Partition::default);
-        }
-        &mut frame[reg.0 as usize]
-    }
 
     /// What all executing lanes share of a source, if they do and have written it.
     #[inline]
@@ -238,7 +282,7 @@ impl Step<'_, '_, '_, '_> {
 
     fn read(&mut self, src: Src, lanes: Mask) -> Parts {
         let Some(reg) = src.reg() else { return [(lanes, CLEAN)].into_iter().collect() };
-        let parts = self.registers(self.cx.depth(), reg).parts(lanes);
+        let parts = self.group.register(self.cx.depth(), reg).parts(lanes);
         parts.into_iter().map(|(lanes, meta)| (lanes, meta.unwrap_or_else(|| self.never_written(reg, lanes)))).collect()
     }
 
@@ -260,7 +304,10 @@ impl Step<'_, '_, '_, '_> {
     }
 
     fn write(&mut self, reg: Reg, lanes: Mask, meta: Meta) {
-        self.registers(self.cx.depth(), reg).set(lanes, meta);
+        if meta.uninitialized != 0 {
+            self.launch.summaries.discard();
+        }
+        self.group.register(self.cx.depth(), reg).set(lanes, meta);
     }
 
     fn origin(&mut self, rule: Rule, lane: usize, address: Option<u64>) -> u32 {

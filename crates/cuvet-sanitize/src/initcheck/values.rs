@@ -95,8 +95,14 @@ impl Step<'_, '_, '_, '_> {
             }
             return;
         }
+        let common: Option<Metas> = instr.src.iter().map(|&src| self.common(src)).collect();
+        let is_choice = op == IntOp::Select.into();
+        if let Some(metas) = common.filter(|metas| !is_choice && metas.iter().all(|meta| meta.uninitialized == 0)) {
+            return self.spread_pointer(op, lanes, &metas);
+        }
+        self.launch.summaries.discard();
         let mut teams: Vec<(Mask, Metas)> = vec![(lanes, Metas::new())];
-        if op == IntOp::Select.into() {
+        if is_choice {
             let chosen = self.cx.non_zero(0);
             teams = [chosen, lanes - chosen]
                 .into_iter()

@@ -34,6 +34,10 @@ impl Step<'_, '_, '_, '_> {
             WarpOp::Sync | WarpOp::Elect => return,
             WarpOp::Shuffle(mode) => {
                 self.require(&instr.src[first + 1..], "chooses the lane here");
+                let is_whole = lanes == lanes.whole_warps() && self.group.waiting.members.common(lanes) == Some(&u32::MAX);
+                if is_whole && self.common(instr.src[first]).is_some_and(|meta| meta.uninitialized == 0) {
+                    return;
+                }
                 self.group.waiting.sources.resize(8 * WARP_SIZE, 0);
                 for lane in lanes.iter() {
                     let own = (lane % WARP_SIZE) as u32;

@@ -6,14 +6,17 @@
 //! replay, and a stream by its operations.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cuvet_ir::ThreadId;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 /// Beyond these, a clock folds its own entries or its shared sets into one set. That changes only its speed.
 const MAX_ENTRIES: usize = 80;
 const MAX_SETS: usize = 8;
+/// Likewise, a small set forgets the versions that it includes.
+const MAX_VERSIONS: usize = 64;
 
 /// One agent, or several that share an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -103,35 +106,66 @@ impl Entries {
 
 /// A clock as a flag holds it, for any number of others to share.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Published(Arc<FxHashMap<(bool, u64), Entries>>);
+pub(crate) struct Published(Arc<Set>);
+
+#[derive(Clone, Debug, Default)]
+struct Set {
+    entries: FxHashMap<(bool, u64), Entries>,
+    /// A number that no set with other entries has, or 0 while it has none.
+    version: u64,
+    /// Those of some sets that it is known to include. The sets of a grid's barrier are all versions of one.
+    includes: FxHashSet<u64>,
+}
+
+impl Set {
+    fn note_included(&mut self, version: u64) {
+        if self.includes.len() > MAX_VERSIONS.max(4 * self.entries.len()) {
+            self.includes.clear();
+        }
+        self.includes.insert(version);
+    }
+}
 
 impl Published {
-    fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+    /// It may say no where that is only so entry by entry.
+    fn includes(&self, other: &Self) -> bool {
+        [0, self.0.version].contains(&other.0.version) || self.0.includes.contains(&other.0.version)
+    }
+
+    /// The set is copied only if it has to change while others share it.
+    fn edit(&mut self) -> &mut Set {
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        let is_shared = Arc::strong_count(&self.0) > 1;
+        let set = Arc::make_mut(&mut self.0);
+        let earlier = std::mem::replace(&mut set.version, VERSIONS.fetch_add(1, Relaxed));
+        if is_shared {
+            set.note_included(earlier);
+        }
+        set
     }
 
     fn unknown(&self, agents: Agents, time: u64) -> Option<Agents> {
-        self.0.get(&agents.key()).map_or(Some(agents), |entries| entries.unknown(agents, time))
+        self.0.entries.get(&agents.key()).map_or(Some(agents), |entries| entries.unknown(agents, time))
     }
 
     fn entries(&self) -> impl Iterator<Item = &(Agents, u64)> {
-        self.0.values().flat_map(|entries| &entries.0)
+        self.0.entries.values().flat_map(|entries| &entries.0)
     }
 
     fn absorb<'a>(&mut self, entries: impl Iterator<Item = &'a (Agents, u64)>) {
         for &(agents, time) in entries {
-            // The set is copied only if it has to change while others share it.
             if self.unknown(agents, time).is_some() {
-                Arc::make_mut(&mut self.0).entry(agents.key()).or_default().add(agents, time);
+                self.edit().entries.entry(agents.key()).or_default().add(agents, time);
             }
         }
     }
 
     fn absorb_set(&mut self, other: &Self) {
-        if self.0.is_empty() {
+        if other.includes(self) {
             self.clone_from(other);
-        } else if !self.is(other) {
+        } else if !self.includes(other) {
             self.absorb(other.entries());
+            Arc::get_mut(&mut self.0).into_iter().for_each(|set| set.note_included(other.0.version));
         }
     }
 }
@@ -169,13 +203,14 @@ impl VectorClock {
 
     /// Whether [`Self::acquire`] would change nothing. It may say no where that is only so entry by entry.
     pub(crate) fn has_acquired(&self, set: &Published) -> bool {
-        set.0.is_empty() || self.shared.iter().any(|known| known.is(set))
+        set.0.version == 0 || self.shared.iter().any(|known| known.includes(set))
     }
 
     pub(crate) fn acquire(&mut self, set: &Published) {
         if self.has_acquired(set) {
             return;
         }
+        self.shared.retain(|known| !set.includes(known));
         self.shared.push(set.clone());
         if self.shared.len() > MAX_SETS {
             let mut all = Published::default();

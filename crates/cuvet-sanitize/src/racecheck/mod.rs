@@ -430,6 +430,10 @@ impl Observer for RaceCheck<'_> {
         }
     }
 
+    fn watches_results(&self, instr: &Instr) -> bool {
+        access_of(&instr.op).is_none_or(|(access, _)| access.order != Order::Weak)
+    }
+
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
         let (replay, point) = (&mut *self.replay.lock(), cx.point());
         if let Some(Source::Parameter(offset)) = self.plan[point.function.0 as usize][point.index as usize].source

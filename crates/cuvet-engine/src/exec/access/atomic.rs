@@ -39,9 +39,10 @@ impl StepContext<'_, '_> {
     fn update_lanes(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
         let operands = &step.src[access.space.address_words()..];
         let is_plain_add = access.bytes == 4 && *update == Update::everywhere(IntOp::Add);
-        let is_done = !self.env.run.schedule.backward
-            && (is_plain_add && self.add_all(access, step, operands[0])
-                || self.update_common(access, update, step, operands));
+        // The order of additions shows only in their results.
+        let is_forward = !self.env.run.schedule.backward;
+        let is_done = is_plain_add && (is_forward || !step.polls) && self.add_all(access, step, operands[0])
+            || is_forward && self.update_common(access, update, step, operands);
         if !is_done {
             self.each_lane(|cx, lane| {
                 let old = cx.update_one(access, update, step, lane, &cx.words(operands, lane))?;

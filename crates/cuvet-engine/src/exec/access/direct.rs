@@ -4,7 +4,7 @@
 use std::array::from_fn;
 use std::marker::PhantomData;
 
-use cuvet_ir::address_map::SHARED_WINDOW;
+use cuvet_ir::address_map::{LOCAL_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, Space, WARP_SIZE, Warp};
 
 use super::runs::{words_of, write_warp};
@@ -66,6 +66,14 @@ enum Shape<'a> {
 type Starts<'a> = &'a [u32; MAX_RUNS];
 
 impl AddressOperand {
+    /// The place, if it is on the stack and the same for all lanes, as are most accesses of unoptimised code.
+    #[inline(always)]
+    fn on_stack(&self, regs: &Registers<'_>) -> Option<Spot> {
+        let high = self.high.filter(|_| self.access.space == Space::Generic).and_then(|high| regs.slot(high).uniform());
+        let high = high.filter(|&high| u64::from(high) == LOCAL_WINDOW >> 32)?;
+        Some(Spot::new(&self.access, regs.slot(self.low).uniform()?, high)).filter(|spot| spot.space == Space::Local)
+    }
+
     /// `None` unless every executing lane's access is aligned and in bounds.
     #[inline(always)]
     fn open<'a>(
@@ -137,6 +145,10 @@ struct Load<T, const W: usize> {
 
 impl<T: Item<W> + Send + Sync, const W: usize> Handler for Load<T, W> {
     fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
+        if let Some(spot) = self.operand.on_stack(&cx.regs) {
+            let done = cx.load_local(&self.operand.access, step, spot);
+            return cx.then(done);
+        }
         let is_done = cx.regs.layout.simd.run_or(
             cx,
             #[inline(always)]
@@ -240,6 +252,10 @@ struct Store<T, const W: usize> {
 
 impl<T: Item<W> + Send + Sync, const W: usize> Handler for Store<T, W> {
     fn run(&self, cx: &mut StepContext<'_, '_>, step: &Step) -> Then {
+        if let Some(spot) = self.operand.on_stack(&cx.regs) {
+            let done = cx.store_local(&self.operand.access, &self.data, spot);
+            return cx.then(done);
+        }
         let is_done = !cx.env.run.schedule.backward
             && cx.regs.layout.simd.run_or(
                 cx,

@@ -149,8 +149,10 @@ fn read_items<T: Item<W>, const W: usize>(
 
 #[inline(never)]
 fn read_apart<T: Item<W>, const W: usize>(bytes: Bytes, offsets: Offsets, warp: usize, lanes: u32, to: [&mut Warp; W]) {
+    // Checked here, so that the loop need not.
+    assert!(bytes.holds::<T>(0), "access outside storage");
     each_of(lanes, |lane| {
-        let words = bytes.get::<T>(offsets.at(warp % WARPS, lane)).words();
+        let words = bytes.get_clamped::<T>(offsets.at(warp % WARPS, lane)).words();
         (0..W).for_each(|word| to[word][lane] = words[word]);
     });
 }

@@ -1,0 +1,69 @@
+//! What is known of each word of a block's shared memory.
+
+use std::ops::Range;
+
+use cuvet_ir::address_map::SHARED_WINDOW;
+
+use super::{CLEAN, Meta, UNINITIALIZED};
+use crate::LaunchContext;
+use crate::provenance::without_rank;
+use crate::shadow::words_of;
+
+/// No GPU gives a block more shared memory, in words.
+const MOST_WORDS: u64 = 1 << 17;
+/// Cooperative groups set and clear single bits of their scratch space, in the bytes that CUDA reserves.
+const RESERVED_WORDS: u64 = 0x100;
+
+pub(super) struct SharedWords {
+    count: u64,
+    /// A bit for each word that is wholly written.
+    clean: Vec<u64>,
+    /// For the others. It grows only when one is written in part, or with an unwritten value.
+    others: Vec<Meta>,
+}
+
+/// The words that hold the bytes from one generic address to another.
+pub(super) fn words_between(first: u64, end: u64) -> Range<u64> {
+    let start = without_rank(first) - SHARED_WINDOW;
+    start / 4..(start + (end - first)).div_ceil(4)
+}
+
+impl SharedWords {
+    pub(super) fn new(context: &LaunchContext) -> Self {
+        let size = context.kernel.program().static_shared_end + context.launch.dynamic_shared_bytes;
+        let count = u64::from(size).div_ceil(4).min(MOST_WORDS);
+        let mut words = SharedWords { count, clean: vec![0; count.div_ceil(64) as usize], others: Vec::new() };
+        if context.modules.iter().any(|module| module.uses_reserved_shared()) {
+            words.set_clean(0..RESERVED_WORDS);
+        }
+        words
+    }
+
+    #[inline]
+    pub(super) fn are_clean(&self, words: Range<u64>) -> bool {
+        words.end <= self.count && words_of(words).all(|(index, bits)| self.clean[index] & bits == bits)
+    }
+
+    #[inline]
+    pub(super) fn set_clean(&mut self, words: Range<u64>) {
+        let within = words.start.min(self.count)..words.end.min(self.count);
+        words_of(within).for_each(|(index, bits)| self.clean[index] |= bits);
+    }
+
+    /// A word outside the block's memory is the engine's to report.
+    pub(super) fn get(&self, word: u64) -> Meta {
+        match word >= self.count || self.are_clean(word..word + 1) {
+            true => CLEAN,
+            false => self.others.get(word as usize).copied().unwrap_or(UNINITIALIZED),
+        }
+    }
+
+    pub(super) fn set(&mut self, word: u64, meta: Meta) {
+        if meta.uninitialized == 0 || word >= self.count {
+            return self.set_clean(word..word + 1);
+        }
+        self.clean[word as usize / 64] &= !(1 << (word % 64));
+        self.others.resize(self.others.len().max(word as usize + 1), UNINITIALIZED);
+        self.others[word as usize] = meta;
+    }
+}
