@@ -13,7 +13,7 @@ use cuvet_ir::matrix::{Tile, WARPGROUP_WARPS};
 use cuvet_ir::{Function, FunctionId, Instr, Op, Program, Space, ThreadId, WARP_SIZE};
 
 use crate::bytes::RawAccess;
-use crate::lanes::{Mask, Source};
+use crate::lanes::{LANES, Mask, Source};
 use crate::state::{Env, Group, Listener, Path, Skip, Spot, Step, Waiver, Watch, extent_of, generic_address};
 use crate::{CodePoint, Simd, Site};
 
@@ -225,27 +225,32 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
         let (low, high) = (step.src[0] as usize, step.src[access.space.address_words() - 1] as usize);
         let common_high =
             if low == high && access.space.address_words() == 1 { Some(0) } else { slots[high].uniform() };
+        // A run ends where its address would wrap, or leave its window.
+        let is_near_end = |low: u32, address: u64| low.max(address as u32) > u32::MAX - LANES as u32 * bytes;
         let even = slots[low].affine().filter(|low| [0, bytes].contains(&low.stride[0]) && layout.run > 1);
         let Some((even, high)) = even.zip(common_high) else {
-            slots[low].expand(layout);
-            slots[high].expand(layout);
+            let [adjacent, equal] = slots[low].following([bytes, 0], layout);
+            let [alike] = if common_high.is_some() { [layout.present] } else { slots[high].following([0], layout) };
             let (lows, highs): (Source, Source) = (slots[low].source(), slots[high].source());
-            for (warp, lanes) in self.lanes.warps() {
-                let (lows, highs) = (lows.warp(warp), highs.warp(warp));
-                for lane in cuvet_ir::lanes_of(lanes) {
-                    let Some(address) = generic_address(access, lows[lane], highs[lane]) else { return };
-                    visit(AddressRun { address, lane: warp * WARP_SIZE + lane, count: 1, stride: bytes.into() });
+            for (warp, mut lanes) in self.lanes.warps() {
+                let goes_on = [adjacent, equal].map(|kind| kind.0[warp] & alike.0[warp] & lanes);
+                while lanes != 0 {
+                    let first = lanes.trailing_zeros();
+                    let [further, same] = goes_on.map(|kind| (kind >> first >> 1).trailing_ones());
+                    let lane = warp * WARP_SIZE + first as usize;
+                    let Some(address) = generic_address(access, lows.lane(lane), highs.lane(lane)) else { return };
+                    let more = if is_near_end(lows.lane(lane), address) { same } else { further.max(same) };
+                    let stride = if same > 0 { 0 } else { bytes.into() };
+                    visit(AddressRun { address, lane, count: 1 + more as usize, stride });
+                    lanes &= u32::MAX.unbounded_shl(first + 1 + more);
                 }
             }
             return;
         };
         if self.lanes == layout.present && even.stride == layout.dense.map(|step| step * bytes) {
             let (count, first) = (layout.threads, even.base.wrapping_add(layout.first_step * bytes));
-            // A run ends where its address would wrap, or leave its window.
-            let is_near_end = |low: u32| low.checked_add(count as u32 * bytes).is_none();
             if let Some(address) = generic_address(access, first, high)
-                && !is_near_end(first)
-                && !is_near_end(address as u32)
+                && !is_near_end(first, address)
             {
                 return visit(AddressRun { address, lane: 0, count, stride: bytes.into() });
             }

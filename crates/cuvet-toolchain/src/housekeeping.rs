@@ -16,8 +16,8 @@ const FOLDERS: [&str; 6] =
 /// Another cuvet may still be about to read what it used this recently.
 const IN_USE_FOR: Duration = Duration::from_secs(60 * 60);
 /// A cache with this much room goes unmeasured for so long.
-const HEADROOM: u64 = 1 << 30;
-const TRUSTED_FOR: Duration = Duration::from_secs(60);
+const HEADROOM: u64 = 1 << 27;
+const TRUSTED_FOR: Duration = Duration::from_secs(10 * 60);
 
 /// Held while a run may use the cache.
 pub struct CacheUse {

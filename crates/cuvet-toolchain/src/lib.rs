@@ -45,7 +45,7 @@ pub use home::{Home, Mirrors, OFFLINE_VARIABLE, RUN_VARIABLE};
 pub use housekeeping::{CacheUse, touch};
 pub use install::{Package, Part, is_installing};
 pub use memo::Memo;
-pub use process::{RECORDER_VARIABLE, TIMEOUT_VARIABLE};
+pub use process::{RECORDER_VARIABLE, TIMEOUT_VARIABLE, lower_priority};
 pub use project::{BuildFailure, Compiler, LinkInput, Project, ReferenceBuild, companions, target_of};
 pub use ptxas::{Ptxas, read_ptx};
 pub use shortage::shortage;

@@ -99,3 +99,9 @@ pub(crate) fn find_all_from<P: AsRef<OsStr>>(
 pub(crate) fn find_on_path(program: impl AsRef<OsStr>) -> Option<PathBuf> {
     find_from("".as_ref(), &env::var_os("PATH").unwrap_or_default(), program)
 }
+
+/// The tools that this thread runs from now on give way to those of other threads.
+pub fn lower_priority() {
+    // Two of them then weigh less than one other. It is only a hint.
+    _ = rustix::process::nice(5);
+}

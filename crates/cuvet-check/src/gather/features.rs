@@ -49,7 +49,9 @@ impl Features {
 
     /// A host thread takes its blocks in order, so it has to report only the first that shows a feature.
     fn note(&self, cx: &InstrContext, feature: Feature) {
-        if cx.observer_state(FxHashSet::<Feature>::default).insert(feature) {
+        let mut seen = cx.observer_state(FxHashSet::<Feature>::default);
+        // Looking is much quicker than inserting.
+        if !seen.contains(&feature) && seen.insert(feature) {
             let block = cx.thread(0).block;
             self.0.lock().entry(feature).and_modify(|first| *first = block.min(*first)).or_insert(block);
         }

@@ -254,6 +254,8 @@ impl Session {
         std::thread::scope(|scope| {
             for build in usual_references(project, task == Task::Check) {
                 scope.spawn(move || {
+                    // The program's own build is the longest, and is needed first.
+                    cuvet_toolchain::lower_priority();
                     project.device_sources().iter().for_each(|source| _ = references.ptx(source, build))
                 });
             }

@@ -3,7 +3,7 @@
 use cuvet_ir::{Label, Op};
 
 use super::{Env, Group, Scratch};
-use crate::lanes::Mask;
+use crate::lanes::{Executing, Mask, count_warps};
 use crate::outcome::Stop;
 use crate::state::{Action, Path, Step};
 use crate::{CodePoint, FaultKind, Unfinished};
@@ -38,9 +38,10 @@ impl Group {
     fn follow(&mut self, env: &Env, scratch: &mut Scratch, mut path: Path, join: u32) -> Moved<()> {
         let steps = &self.code(env, path.frame).steps;
         let watched = env.run.watched(self.frames[path.frame].function);
-        let mut is_shown = false;
+        // The lanes stay the same for as long as they are followed.
+        let (executing, mut is_shown) = (Executing::new(path.lanes), false);
         loop {
-            path.pc = self.run_straight(env, scratch, (steps, path), join, (watched, std::mem::take(&mut is_shown)))?;
+            path.pc = self.run_straight(env, scratch, (steps, path), (executing, join), (watched, std::mem::take(&mut is_shown)))?;
             if path.pc >= join {
                 self.park(path);
                 return Ok(());
@@ -51,8 +52,8 @@ impl Group {
             }
             let at = path.with(step.executing(&mut self.frames[path.frame].slots, &path.lanes, env.layout));
             // A warp executes an instruction even if the guard fails in all its lanes.
-            let count = u64::from(step.count.is_counted) * path.lanes.warp_count();
-            if at.lanes.is_empty() {
+            let count = u64::from(step.count.is_counted) * count_warps(executing.warps);
+            if step.guard.is_some() && at.lanes.is_empty() {
                 scratch.steps += count;
                 path.pc += 1;
                 continue;
@@ -99,7 +100,7 @@ impl Group {
 
     #[inline(never)]
     fn run_one(&mut self, env: &Env, scratch: &mut Scratch, steps: &[Step], path: Path) -> Moved<u32> {
-        self.run_straight(env, scratch, (steps, path), path.pc + 1, (&[], false))
+        self.run_straight(env, scratch, (steps, path), (Executing::new(path.lanes), path.pc + 1), (&[], false))
     }
 
     fn control(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step, op: &Op) -> Moved {

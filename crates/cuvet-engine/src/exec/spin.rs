@@ -80,7 +80,7 @@ impl Group {
         let mut hasher = FxHasher::default();
         let slots =
             self.code(env, at.frame).liveness.slots_at(at.pc).map(|slot| &self.frames[at.frame].slots[slot as usize]);
-        slots.chain(self.threads.local.words()).for_each(|slot| hasher.write_u64(slot.digest(&at.lanes)));
+        slots.chain(self.threads.local.words()).for_each(|slot| hasher.write_u64(slot.digest(&at.lanes, env.layout)));
         hasher.finish()
     }
 

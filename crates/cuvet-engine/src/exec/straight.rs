@@ -4,7 +4,7 @@ use cuvet_ir::FunctionId;
 
 use super::flow::Moved;
 use super::{Env, Group, Scratch, StepContext};
-use crate::lanes::{Mask, Registers};
+use crate::lanes::{Executing, Mask, Registers, count_warps};
 use crate::state::{Action, Frame, Path, Step, Then, Watch, extent_of};
 
 impl Group {
@@ -29,7 +29,7 @@ impl Group {
     fn run_prologue(&mut self, env: &Env, scratch: &mut Scratch) {
         let prologue = &self.code(env, 0).prologue[..];
         let path = Path { frame: 0, pc: 0, lanes: env.layout.present };
-        let done = self.run_straight(env, scratch, (prologue, path), u32::MAX, (&[], false));
+        let done = self.run_straight(env, scratch, (prologue, path), (Executing::new(path.lanes), u32::MAX), (&[], false));
         debug_assert!(done.is_ok_and(|end| end as usize == prologue.len()));
     }
 
@@ -41,7 +41,7 @@ impl Group {
         env: &Env,
         scratch: &mut Scratch,
         (steps, path): (&[Step], Path),
-        end: u32,
+        (executing, end): (Executing, u32),
         (watched, mut is_shown): (&[Watch], bool),
     ) -> Moved<u32> {
         // Only a prologue is run to its end, and none of its steps counts.
@@ -49,7 +49,7 @@ impl Group {
         let steps = &steps[..steps.len().min(end as usize)];
         let slots = &mut self.frames[path.frame].slots;
         let mut cx = StepContext {
-            regs: Registers::new(slots, &mut scratch.rows, env.layout, path.lanes, &self.needed),
+            regs: Registers { slots, scratch: &mut scratch.rows, layout: env.layout, executing, needed: &self.needed },
             env,
             threads: &mut self.threads,
             regions: &mut scratch.regions,
@@ -57,25 +57,19 @@ impl Group {
             is_whole_block: env.run.layouts.len() == 1 && scratch.arrivals.is_empty(),
             trap: None,
         };
-        let (mut pc, mut count) = (path.pc, -before(path.pc));
-        while let Some(step) = steps.get(pc as usize) {
-            if let Some(watch) = watched.get(pc as usize).filter(|_| !std::mem::take(&mut is_shown))
-                && let observers @ 1.. = cx.threads.skip.filter(watch.before, pc)
-                && !(path.frame == 0 && cx.is_waived(observers, step, pc))
-            {
-                break;
-            }
-            pc = match step.handler.run(&mut cx, step) {
-                Then::Next => step.next,
-                Then::Jump(target) => {
-                    count += i64::from(step.count.if_taken);
-                    cx.threads.skip.end = 0;
-                    target
-                }
-                Then::Leave | Then::Fail => break,
-            };
-        }
-        scratch.steps += (count + before(pc)) as u64 * path.lanes.warp_count();
+        let (pc, jumps) = match watched.is_empty() {
+            true => cx.run_while(steps, path.pc, |_, _, _| true),
+            false => cx.run_while(steps, path.pc, move |cx, step, pc| {
+                let observers = watched[pc as usize].before;
+                observers == 0
+                    || std::mem::take(&mut is_shown)
+                    || match cx.threads.skip.filter(observers, pc) {
+                        0 => true,
+                        observers => path.frame == 0 && cx.is_waived(observers, step, pc),
+                    }
+            }),
+        };
+        scratch.steps += (before(pc) - before(path.pc) + jumps) as u64 * count_warps(executing.warps);
         match cx.trap {
             None => Ok(pc),
             Some(trap) => Err(self.stop(env, Path { pc, ..path }, *trap)),
@@ -84,6 +78,24 @@ impl Group {
 }
 
 impl StepContext<'_, '_> {
+    /// Gives where it stopped, and what its jumps add to the count.
+    #[inline(never)]
+    fn run_while(&mut self, steps: &[Step], mut pc: u32, mut may_run: impl FnMut(&mut Self, &Step, u32) -> bool) -> (u32, i64) {
+        let mut count = 0;
+        while let Some(step) = steps.get(pc as usize).filter(|step| may_run(self, step, pc)) {
+            pc = match step.handler.run(self, step) {
+                Then::Next => step.next,
+                Then::Jump(target) => {
+                    count += i64::from(step.count.if_taken);
+                    self.threads.skip.end = 0;
+                    target
+                }
+                Then::Leave | Then::Fail => break,
+            };
+        }
+        (pc, count)
+    }
+
     #[inline(always)]
     fn is_waived(&mut self, observers: u8, step: &Step, pc: u32) -> bool {
         let waiver = self.threads.waivers.get(pc as usize).filter(|waiver| {

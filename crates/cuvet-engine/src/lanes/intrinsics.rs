@@ -31,8 +31,7 @@ impl Simd {
                 let (parts, value, mut equal) =
                     (transmute::<Warp, [__m256i; 4]>(*warp), _mm256_set1_epi32(value as i32), 0);
                 for (index, part) in parts.into_iter().enumerate() {
-                    equal |= (_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(part, value))) as u32)
-                        << (8 * index);
+                    equal |= signs_of(_mm256_cmpeq_epi32(part, value)) << (8 * index);
                 }
                 !equal
             },
@@ -93,6 +92,15 @@ impl Simd {
             Level::Portable => from_fn(|lane| from[pattern[lane] as usize % WARP_SIZE]),
         }
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+#[inline]
+fn signs_of(mut words: __m256i) -> u32 {
+    // SAFETY: it is empty. It keeps the compiler from narrowing several comparisons to bytes, and widening them again.
+    unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) words, options(pure, nomem, nostack, preserves_flags)) };
+    _mm256_movemask_ps(_mm256_castsi256_ps(words)) as u32
 }
 
 /// A bit for each word that is not zero.

@@ -25,7 +25,7 @@ impl Mask {
     pub const NONE: Mask = Mask([0; WARPS]);
 
     /// The lanes below `count`.
-    pub(crate) fn below(count: usize) -> Mask {
+    pub fn below(count: usize) -> Mask {
         Mask(from_fn(|warp| !u32::MAX.unbounded_shl(count.saturating_sub(warp * WARP_SIZE) as u32)))
     }
 
@@ -93,7 +93,7 @@ impl Mask {
     /// How many warps have lanes here.
     #[inline(always)]
     pub(crate) fn warp_count(&self) -> u64 {
-        self.occupied().count_ones().into()
+        count_warps(self.occupied())
     }
 
     #[inline(always)]
@@ -128,6 +128,13 @@ impl Mask {
             Some((value, same))
         })
     }
+}
+
+/// Of a bit for each warp. Not every x86-64 has an instruction for this.
+#[inline(always)]
+pub(crate) fn count_warps(warps: u32) -> u64 {
+    const OF_NIBBLE: u64 = 0x4332_3221_3221_2110;
+    (OF_NIBBLE >> (4 * (warps & 15)) & 15) + (OF_NIBBLE >> (4 * (warps >> 4 & 15)) & 15)
 }
 
 impl BitAnd for Mask {

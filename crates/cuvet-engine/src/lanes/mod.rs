@@ -18,6 +18,7 @@ use cuvet_ir::{WARP_SIZE, Warp};
 pub(crate) use affine::{Affine, propagate};
 pub(crate) use layout::{Layout, MAX_RUNS};
 pub use mask::Mask;
+pub(crate) use mask::count_warps;
 pub(crate) use registers::{Executing, Registers, ScratchRows};
 pub use simd::Simd;
 pub(crate) use slot::{Form, Slot, Source};

@@ -1,11 +1,9 @@
 //! Questions about a slot's values in some lanes.
 
-use std::array::from_fn;
-
-use cuvet_ir::{WARP_SIZE, Warp};
+use cuvet_ir::WARP_SIZE;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Executing, LANE_BITS, Layout, Mask, Row, Slot, Source};
+use super::{Executing, Layout, Mask, Row, Slot, Source};
 
 impl Slot {
     /// Those of `lanes` in which it is not zero.
@@ -78,8 +76,31 @@ impl Slot {
         )
     }
 
+    /// For each of `steps`, the lanes whose value is that of the lane before them plus the step. Lane 0 may be any.
+    pub(crate) fn following<const N: usize>(&mut self, steps: [u32; N], layout: &Layout) -> [Mask; N] {
+        self.expand(layout);
+        let Source::Row(row) = self.source() else {
+            return steps.map(|step| if step == 0 { layout.present } else { Mask::NONE });
+        };
+        layout.simd.run(
+            &mut (),
+            #[inline(always)]
+            move |(), simd| {
+                let (words, mut gaps, mut found) = (row.0.as_flattened(), Row::default(), [Mask::NONE; N]);
+                let pairs = words.iter().zip(&words[1..]);
+                gaps.0.as_flattened_mut()[1..].iter_mut().zip(pairs).for_each(|(to, (a, b))| *to = b.wrapping_sub(*a));
+                for (warp, gaps) in gaps.0.iter().enumerate().take(layout.warps) {
+                    for index in 0..N {
+                        found[index].0[warp] = !simd.other_than(steps[index], gaps);
+                    }
+                }
+                found
+            },
+        )
+    }
+
     /// Almost surely changes when a value does.
-    pub(crate) fn digest(&self, lanes: &Mask) -> u64 {
+    pub(crate) fn digest(&self, lanes: &Mask, layout: &Layout) -> u64 {
         const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
         let mix = |digest: u64, word: u32| (digest.rotate_left(23) ^ u64::from(word)).wrapping_mul(MIXER);
         if let Some(value) = self.affine() {
@@ -89,11 +110,22 @@ impl Slot {
             return (holding & *lanes).0.into_iter().fold(0, mix);
         }
         let Source::Row(row) = self.source() else { return 0 };
-        let columns = lanes.warps().fold([0; WARP_SIZE], |columns: Warp, (warp, lanes)| {
-            let word = |lane: usize| if lanes & LANE_BITS[lane] == 0 { 0 } else { row.0[warp][lane] };
-            from_fn(|lane| columns[lane].wrapping_mul(MIXER as u32).wrapping_add(word(lane)))
-        });
-        columns.into_iter().fold(0, mix)
+        let columns = layout.simd.run(
+            &mut (),
+            #[inline(always)]
+            move |(), simd| {
+                let mut columns = [0u32; WARP_SIZE];
+                for warp in lanes.warp_numbers() {
+                    let words = simd.blend(lanes.0[warp], &row.0[warp], &[0; WARP_SIZE]);
+                    for (column, word) in columns.iter_mut().zip(words) {
+                        *column = column.wrapping_mul(MIXER as u32).wrapping_add(word);
+                    }
+                }
+                columns
+            },
+        );
+        let pairs = columns.as_chunks().0.iter().map(|&[low, high]| u64::from(low) | u64::from(high) << 32);
+        pairs.fold(0, |digest: u64, pair| (digest.rotate_left(23) ^ pair).wrapping_mul(MIXER))
     }
 }
 

@@ -114,6 +114,11 @@ impl Test {
         NAMES.iter().position(|known| known.eq_ignore_ascii_case(name)).map(|outcomes| Test(outcomes as u8))
     }
 
+    /// The opposite, which holds for unordered values if this does not.
+    pub const fn inverse(self) -> Test {
+        Test(self.0 ^ 15)
+    }
+
     pub fn without_unordered(self) -> Test {
         Test(self.0 & 7)
     }

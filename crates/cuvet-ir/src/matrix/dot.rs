@@ -7,11 +7,11 @@ use std::hint::select_unpredictable;
 
 use crate::float::{Format, Mode, Rounding, power_of_two};
 
-const KEPT_FRACTION_BITS: i32 = 25;
+pub(super) const KEPT_FRACTION_BITS: i32 = 25;
 
 /// Alignment stops seven binades below the result's normal numbers.
 #[inline(always)]
-fn lowest_alignment(format: Format) -> i32 {
+pub(super) fn lowest_alignment(format: Format) -> i32 {
     -format.bias() - 6
 }
 

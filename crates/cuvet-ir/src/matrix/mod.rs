@@ -2,6 +2,7 @@
 
 mod dense;
 mod dot;
+mod moderate;
 mod multiply;
 mod quad;
 mod tile;

@@ -6,6 +6,7 @@
 use std::array::from_fn;
 
 use super::dot::{Terms, accumulate_keeping, keep_rolled};
+use super::moderate::{self, Factors};
 use super::multiply::{COLUMNS, TF32_SPARE_BITS, integer, width};
 use super::tile::Tile;
 use super::{LANES_PER_ROW, Mma, TILE_ROWS};
@@ -158,19 +159,23 @@ impl WarpgroupMma {
         else {
             return self.sum_integers::<W>(first, b, warps);
         };
+        // Products of 8-bit floats are summed with far fewer bits than `mma` keeps.
+        let kept_bits = if width(self.part.a) == 8 { 13 } else { 25 };
+        let done = self.sum_moderate::<W>(first, (b, warps), [left, right, output], kept_bits);
+        if done == warps.len() * ROWS {
+            return;
+        }
         let (mut columns, mut rows, mut products) = (Vec::new(), Vec::new(), vec![Terms::<W>::ZERO; stored]);
         for depth in depths {
             let terms = Terms::new(right, right, &self.elements::<W>(b, pitch, depth));
             columns.push(if self.negated { terms.negated() } else { terms });
         }
-        // Products of 8-bit floats are summed with far fewer bits than `mma` keeps.
-        let kept_bits = if width(self.part.a) == 8 { 13 } else { 25 };
-        for warp in warps {
+        for (index, warp) in warps.iter_mut().enumerate().skip(done / ROWS) {
             rows.clear();
             for depth in 0..stored {
                 rows.push(Terms::new(left, left, &self.elements::<ROWS>(&warp.a, ROW_BYTES, depth)));
             }
-            for row in 0..ROWS {
+            for row in done.saturating_sub(index * ROWS)..ROWS {
                 for (depth, product) in products.iter_mut().enumerate() {
                     keep_rolled();
                     *product = columns[self.depth_of(warp, row, depth)].times(rows[depth].part(row));
@@ -183,6 +188,45 @@ impl WarpgroupMma {
                 self.set_sums(warp, row, first, sums);
             }
         }
+    }
+
+    /// Stops at the first row with a number that is not moderate. Gives how many rows it has done, over all warps.
+    #[inline(always)]
+    fn sum_moderate<const W: usize>(
+        self,
+        first: usize,
+        (b, warps): (&[u8], &mut [WarpOperands]),
+        [left, right, output]: [Format; 3],
+        kept_bits: i32,
+    ) -> usize {
+        let (pitch, stored) = (self.column_bytes(), ROW_BYTES / self.element_bytes());
+        let (mut columns, mut rows) = (Vec::with_capacity(2 * stored), [Factors::ZERO; ROW_BYTES]);
+        for depth in 0..pitch / self.element_bytes() {
+            let Some(factors) = Factors::new(right, &self.elements::<W>(b, pitch, depth)) else { return 0 };
+            columns.push(if self.negated { factors.negated() } else { factors });
+        }
+        let mut depths: [usize; ROW_BYTES] = from_fn(|depth| depth);
+        for (index, warp) in warps.iter_mut().enumerate() {
+            for (depth, rows) in rows.iter_mut().enumerate().take(stored) {
+                let factors = Factors::new(left, &self.elements::<ROWS>(&warp.a, ROW_BYTES, depth));
+                let Some(factors) = factors else { return index * ROWS };
+                *rows = factors;
+            }
+            for row in 0..ROWS {
+                if self.part.sparse.is_some() {
+                    (0..stored).for_each(|depth| depths[depth] = self.depth_of(warp, row, depth));
+                }
+                let pairs = (stored, |at: usize| (rows[at % ROW_BYTES].part(row), columns[depths[at % ROW_BYTES]]));
+                let addends = self.sums(warp, row, first);
+                let sums = match output {
+                    Format::F32 => moderate::accumulate(kept_bits, pairs, Format::F32, &addends),
+                    _ => moderate::accumulate(kept_bits, pairs, Format::F16, &addends),
+                };
+                let Some(sums) = sums else { return index * ROWS + row };
+                self.set_sums(warp, row, first, sums);
+            }
+        }
+        warps.len() * ROWS
     }
 
     #[inline(always)]

@@ -223,13 +223,22 @@ impl EpochUpdate {
         mine: impl Fn(usize) -> u32 + Copy,
     ) -> bool {
         let (whole, split) = (words.start.div_ceil(SECTOR_WORDS)..words.end / SECTOR_WORDS, self.times.launch + SPLIT);
+        let is_any_split = |stamps: &[u32]| stamps.iter().fold(false, |any, &one| any | (one == split));
+        if let Some(code) = code
+            && whole.len() * SECTOR_WORDS == words.len()
+            && !is_any_split(&page.sectors.writes[whole.clone()])
+        {
+            let (writes, reads) = (&mut page.sectors.writes[whole.clone()], &mut page.sectors.reads[whole]);
+            let (first, step) = (mine(words.start) | code, (SECTOR_WORDS as u32 >> code) << 2);
+            return self.neighbours(touch, writes, reads, move |index| first + index as u32 * step);
+        }
         let (mut may_race, mut sector) = (false, words.start / SECTOR_WORDS);
         while sector * SECTOR_WORDS < words.end {
             // The next stretch is of sectors that all stay whole, or that all do not.
             let stamps = &page.sectors.writes;
             let stays_whole = |sector: usize| code.is_some() && whole.contains(&sector) && stamps[sector] != split;
             let (is_whole, last) = (stays_whole(sector), words.end.div_ceil(SECTOR_WORDS));
-            let end = match is_whole && !stamps[sector..whole.end].iter().fold(false, |any, &one| any | (one == split)) {
+            let end = match is_whole && !is_any_split(&stamps[sector..whole.end]) {
                 true => whole.end,
                 false => (sector..last).find(|&next| stays_whole(next) != is_whole).unwrap_or(last),
             };

@@ -11,24 +11,19 @@ use cuvet_ir::AsyncOp;
 use super::epochs::AccessKind;
 
 const WARPS: usize = 32;
-/// In place of a thread: several of warp 0, of warp 1 and so on, and last several of any warps.
-const SEVERAL: u16 = 1024;
-const ANY: u16 = SEVERAL + WARPS as u16;
+/// In place of a lane: several of one warp.
+const SEVERAL: u8 = 32;
+/// In place of a warp.
+const ANY: u8 = WARPS as u8;
 
 #[derive(Clone, Copy, Default)]
 struct Epoch {
     time: u32,
-    who: u16,
+    warp: u8,
+    lane: u8,
     /// A bit for each byte of the word.
     bytes: u8,
     is_copy: bool,
-}
-
-impl Epoch {
-    #[inline(always)]
-    fn warp(self) -> usize {
-        usize::from(if self.who < SEVERAL { self.who / 32 } else { self.who - SEVERAL })
-    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,6 +43,8 @@ struct Horizon {
 
 struct Horizons {
     now: u32,
+    /// The earliest horizon for the block.
+    settled: u32,
     /// For threads and for their copies, by warp. The last is for accesses by several warps.
     by_warp: [[Horizon; WARPS + 1]; 2],
 }
@@ -55,35 +52,31 @@ struct Horizons {
 impl Horizons {
     #[inline(always)]
     fn of(&self, epoch: Epoch) -> Horizon {
-        self.by_warp[usize::from(epoch.is_copy)][epoch.warp()]
+        self.by_warp[usize::from(epoch.is_copy)][usize::from(epoch.warp.min(ANY))]
     }
 
     #[inline(always)]
     fn precedes(&self, old: Epoch, new: Epoch) -> bool {
         let horizon = self.of(old);
-        old.time < horizon.block
-            || old.time < horizon.warp && old.warp() == new.warp()
-            || old.who == new.who && (!old.is_copy || new.is_copy || old.time < horizon.thread)
+        let is_own = || old.lane == new.lane && (!old.is_copy || new.is_copy || old.time < horizon.thread);
+        old.time < horizon.block || old.warp == new.warp && (old.time < horizon.warp || is_own())
     }
 
     #[inline(always)]
     fn conflicts(&self, old: Epoch, new: Epoch) -> bool {
-        old.bytes & new.bytes != 0 && !self.precedes(old, new)
+        old.time >= self.settled && old.bytes & new.bytes != 0 && !self.precedes(old, new)
     }
 
     /// Makes `old` stand for both.
     #[inline(always)]
     fn merge(&self, old: &mut Epoch, new: Epoch) {
-        if old.time < self.of(*old).block || old.bytes & !new.bytes == 0 && self.precedes(*old, new) {
+        if old.time < self.settled || old.bytes & !new.bytes == 0 && self.precedes(*old, new) || old.time < self.of(*old).block {
             *old = new;
             return;
         }
-        let who = match () {
-            _ if old.who == new.who => new.who,
-            _ if old.warp() == new.warp() => SEVERAL + new.warp() as u16,
-            _ => ANY,
-        };
-        *old = Epoch { time: new.time, who, bytes: old.bytes | new.bytes, is_copy: old.is_copy | new.is_copy };
+        let warp = if old.warp == new.warp { new.warp } else { ANY };
+        let lane = if (old.warp, old.lane) == (new.warp, new.lane) { new.lane } else { SEVERAL };
+        *old = Epoch { time: new.time, warp, lane, bytes: old.bytes | new.bytes, is_copy: old.is_copy | new.is_copy };
     }
 }
 
@@ -91,6 +84,8 @@ pub(super) struct WarpEpochs {
     cells: Vec<Cell>,
     horizons: Horizons,
     warps: usize,
+    /// Whether the block has issued a copy.
+    has_copied: bool,
     /// For each warp, when it committed the groups of copies that it has not waited for.
     commits: [VecDeque<u32>; WARPS],
 }
@@ -99,8 +94,9 @@ impl WarpEpochs {
     pub(super) fn new(bytes: u64, threads: u64) -> Self {
         Self {
             cells: vec![Cell::default(); bytes.div_ceil(4) as usize + 8],
-            horizons: Horizons { now: 0, by_warp: [[Horizon::default(); WARPS + 1]; 2] },
+            horizons: Horizons { now: 0, settled: 0, by_warp: [[Horizon::default(); WARPS + 1]; 2] },
             warps: threads.div_ceil(32) as usize,
+            has_copied: false,
             commits: Default::default(),
         }
     }
@@ -118,6 +114,7 @@ impl WarpEpochs {
         }
         let now = self.tick();
         self.horizons.by_warp = [[Horizon { thread: now, warp: now, block: now }; WARPS + 1]; 2];
+        (self.horizons.settled, self.has_copied) = (now, false);
         self.commits.iter_mut().for_each(VecDeque::clear);
     }
 
@@ -127,6 +124,7 @@ impl WarpEpochs {
         threads.iter_mut().for_each(|horizon| horizon.block = now);
         copies[..self.warps].iter_mut().for_each(|horizon| horizon.block = horizon.thread);
         copies[WARPS].block = copies[..self.warps].iter().map(|horizon| horizon.block).min().unwrap_or(0);
+        self.horizons.settled = if self.has_copied { copies[WARPS].block } else { now };
     }
 
     pub(super) fn sync_warp(&mut self, warp: usize) {
@@ -148,7 +146,7 @@ impl WarpEpochs {
     }
 
     /// Whether any of the run's accesses may race. `offset` is that of its address.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run(
         &mut self,
         kind: AccessKind,
@@ -157,12 +155,16 @@ impl WarpEpochs {
         offset: usize,
         run: AddressRun,
     ) -> bool {
+        self.has_copied |= kind == AccessKind::CopyWrite;
         let (horizons, mut may_race) = (&self.horizons, false);
-        for lane in 0..run.count {
+        // Of lanes with one address, the first and the last show all that the others would.
+        let step = if run.stride == 0 { run.count.max(2) - 1 } else { 1 };
+        for lane in (0..run.count).step_by(step) {
             let at = offset + lane * run.stride as usize;
             let bytes = if length < 4 { ((1u8 << length) - 1) << (at % 4) } else { 0xf };
-            let who = (first_thread as usize + run.lane + lane) as u16;
-            let new = Epoch { time: horizons.now, who, bytes, is_copy: kind == AccessKind::CopyWrite };
+            let thread = first_thread as usize + run.lane + lane;
+            let (warp, lane) = ((thread / 32) as u8, (thread % 32) as u8);
+            let new = Epoch { time: horizons.now, warp, lane, bytes, is_copy: kind == AccessKind::CopyWrite };
             for cell in &mut self.cells[at / 4..][..length.div_ceil(4) as usize] {
                 let (own, other) = match kind {
                     AccessKind::Write | AccessKind::CopyWrite => {

@@ -184,8 +184,8 @@ impl<'a> InitCheck<'a> {
     pub fn new(context: &'a LaunchContext<'a>, follows_global: bool) -> Self {
         let (plan, bit_updates) = (context.plans.of(context), atomics::bit_updates(context.kernel.program()));
         let segments = context.plans.segments.get_or_init(|| {
-            let functions = context.kernel.program().functions.iter().zip(plan.iter()).enumerate();
-            functions.map(|(index, (function, facts))| segments::find(function, facts, index == 0)).collect()
+            let (functions, mut count) = (context.kernel.program().functions.iter().zip(plan.iter()).enumerate(), 0);
+            functions.map(|(index, (function, facts))| segments::find(function, facts, index == 0, &mut count)).collect()
         });
         let (misalignment, log, latent, launch) = Default::default();
         InitCheck { context, plan, segments, follows_global, bit_updates, misalignment, log, latent, launch }

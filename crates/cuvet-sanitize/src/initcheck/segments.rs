@@ -8,6 +8,8 @@ use crate::provenance::{Facts, Source};
 
 /// Part of a basic block.
 pub(crate) struct Segment {
+    /// Its place among those of the whole program.
+    pub(super) number: usize,
     /// Its last instruction other than a jump, and the index after all of it.
     pub(super) last: u32,
     pub(super) end: u32,
@@ -76,7 +78,8 @@ fn is_independent_of_data(function: &Function, instr: &Instr, facts: &Facts, bas
         }
 }
 
-pub(crate) fn find(function: &Function, facts: &[Facts], is_kernel: bool) -> Segments {
+/// `count` is that of the segments found so far.
+pub(crate) fn find(function: &Function, facts: &[Facts], is_kernel: bool, count: &mut usize) -> Segments {
     let (code, bases) = (&function.code, bases(function, is_kernel));
     let (mut reads, mut is_target) = (vec![0u32; bases.len()], vec![false; code.len() + 1]);
     code.iter().flat_map(Instr::reads).for_each(|reg| reads[reg.0 as usize] += 1);
@@ -94,7 +97,8 @@ pub(crate) fn find(function: &Function, facts: &[Facts], is_kernel: bool) -> Seg
         let has_jump = code.get(after).is_some_and(|next| matches!(next.op, Op::Jump(_)) && !is_target[after]);
         let end = after + usize::from(has_jump);
         if length > 0 && end - start > 1 {
-            segments[start] = Some(Box::new(describe(code, (start, after - 1, end), &reads, &bases)));
+            segments[start] = Some(Box::new(describe(code, *count, (start, after - 1, end), &reads, &bases)));
+            *count += 1;
         }
         start = end.max(start + 1);
     }
@@ -105,7 +109,7 @@ pub(crate) fn find(function: &Function, facts: &[Facts], is_kernel: bool) -> Seg
 const LONGEST: usize = 96;
 
 /// `reads` counts those of each register in the whole function.
-fn describe(code: &[Instr], (start, last, end): (usize, usize, usize), reads: &[u32], bases: &[Basis]) -> Segment {
+fn describe(code: &[Instr], number: usize, (start, last, end): (usize, usize, usize), reads: &[u32], bases: &[Basis]) -> Segment {
     let (mut inputs, mut frame) = (Vec::new(), Vec::new());
     // Each with the reads that follow its first write.
     let mut written: Vec<(Reg, u32)> = Vec::new();
@@ -126,5 +130,5 @@ fn describe(code: &[Instr], (start, last, end): (usize, usize, usize), reads: &[
         }
     }
     let outputs = written.into_iter().filter(|&(reg, count)| count < reads[reg.0 as usize]).map(|(reg, _)| reg);
-    Segment { last: last as u32, end: end as u32, inputs, outputs: outputs.collect(), frame }
+    Segment { number, last: last as u32, end: end as u32, inputs, outputs: outputs.collect(), frame }
 }

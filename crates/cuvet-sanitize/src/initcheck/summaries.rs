@@ -5,11 +5,10 @@
 //! lanes that differ, is not kept.
 
 use cuvet_engine::CodePoint;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::segments::Segment;
-use super::{Meta, Step};
+use super::{Meta, Step, grown_to};
 
 /// A function may be called with pointers to many objects, and at many depths.
 const MOST_KEPT: usize = 8;
@@ -18,7 +17,9 @@ const PATIENCE: i32 = 64;
 
 #[derive(Default)]
 struct Summary {
-    /// The depth of the call, and the values of [`Segment::frame`].
+    /// Of the call.
+    depth: u32,
+    /// The values of [`Segment::frame`].
     place: SmallVec<[u32; 4]>,
     inputs: SmallVec<[Meta; 4]>,
     outputs: SmallVec<[Meta; 4]>,
@@ -35,10 +36,10 @@ struct Kept {
 
 #[derive(Default)]
 pub(super) struct Summaries {
-    /// By the segment's start.
-    kept: FxHashMap<CodePoint, Kept>,
+    /// By the segment's number.
+    kept: Vec<Kept>,
     /// The segment under way. Lanes do not stop within a basic block, so there is only one.
-    recording: Option<(CodePoint, Summary)>,
+    recording: Option<(CodePoint, Box<Summary>)>,
 }
 
 impl Summaries {
@@ -61,32 +62,25 @@ impl<'s> Step<'s, '_, '_, '_> {
         let (point, lanes, depth) = (self.cx.point(), self.cx.lanes(), self.cx.depth());
         let Some(segment) = self.segment_at(point) else { return false };
         let Summaries { kept, recording } = &mut self.launch.summaries;
-        let (kept, group) = (kept.entry(point).or_default(), &mut *self.group);
+        let (kept, group) = (grown_to(kept, segment.number), &mut *self.group);
         *recording = None;
         if kept.misses > PATIENCE {
             return false;
         }
-        let (mut place, mut inputs) = (SmallVec::<[u32; 4]>::new(), SmallVec::<[Meta; 4]>::new());
-        place.push(depth);
-        for &(index, word) in &segment.frame {
-            let Some(value) = self.cx.uniform_source_at(index, word) else { return false };
-            place.push(value);
-        }
         let registers = group.registers.get(depth as usize).map_or(&[][..], |registers| registers);
-        for reg in &segment.inputs {
-            match registers.get(reg.0 as usize).and_then(|register| register.common(lanes)) {
-                Some(&meta) if meta.uninitialized == 0 => inputs.push(meta),
-                _ => return false,
-            }
-        }
+        let place = || segment.frame.iter().map(|&(index, word)| self.cx.uniform_source_at(index, word));
+        let inputs = || segment.inputs.iter().map(|reg| registers.get(reg.0 as usize)?.common(lanes));
         let is_same = |summary: &&Summary| {
-            summary.place.iter().eq(&place)
-                && summary.inputs.iter().eq(&inputs)
+            summary.depth == depth
+                && place().zip(&summary.place).all(|(now, &then)| now == Some(then))
+                && inputs().zip(&summary.inputs).all(|(now, then)| now == Some(then))
                 && summary.loaded.iter().all(|&(index, meta)| group.stack_word(index, lanes) == Some(meta))
         };
         let Some(summary) = kept.summaries.iter().find(is_same) else {
-            kept.misses += 1;
-            *recording = Some((point, Summary { place, inputs, ..Summary::default() }));
+            let written = inputs().map(|meta| meta.copied().filter(|meta| meta.uninitialized == 0));
+            let start = place().collect::<Option<_>>().zip(written.collect::<Option<_>>());
+            *recording = start.map(|(place, inputs)| (point, Box::new(Summary { depth, place, inputs, ..Summary::default() })));
+            kept.misses += i32::from(recording.is_some());
             return false;
         };
         for (&reg, &meta) in segment.outputs.iter().zip(&summary.outputs) {
@@ -121,9 +115,9 @@ impl<'s> Step<'s, '_, '_, '_> {
     pub(super) fn leave_segment(&mut self) {
         let Some((start, _)) = self.launch.summaries.recording else { return };
         let Some(segment) = self.segment_at(start).filter(|segment| segment.last == self.cx.point().index) else { return };
-        let finished = self.launch.summaries.recording.take().and_then(|(_, summary)| self.with_results(segment, summary));
+        let finished = self.launch.summaries.recording.take().and_then(|(_, summary)| self.with_results(segment, *summary));
         if let Some(summary) = finished {
-            let summaries = &mut self.launch.summaries.kept.entry(start).or_default().summaries;
+            let summaries = &mut self.launch.summaries.kept[segment.number].summaries;
             summaries.truncate(MOST_KEPT - 1);
             summaries.insert(0, summary);
         }

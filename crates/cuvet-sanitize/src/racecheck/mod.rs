@@ -286,11 +286,13 @@ impl<'a> RaceCheck<'a> {
         // Neighbours with one address act as one.
         let mut targets: SmallVec<[(u64, Mask); 8]> = SmallVec::new();
         cx.each_run(|run| {
-            for step in 0..run.count {
-                let (address, lane) = (run.address + step as u64 * run.stride, Mask::only(run.lane + step));
+            let together = if run.stride == 0 { run.count } else { 1 };
+            for step in (0..run.count).step_by(together) {
+                let (address, first) = (run.address + step as u64 * run.stride, run.lane + step);
+                let lanes = if together == 1 { Mask::only(first) } else { Mask::below(first + together) - Mask::below(first) };
                 match targets.last_mut() {
-                    Some(last) if last.0 == address => last.1 |= lane,
-                    _ => targets.push((address, lane)),
+                    Some(last) if last.0 == address => last.1 |= lanes,
+                    _ => targets.push((address, lanes)),
                 }
             }
         });

@@ -39,7 +39,7 @@ impl StepContext<'_, '_> {
     /// Runs `read`, and tells the watchdog what it saw where.
     fn poll(&mut self, access: &Access, step: &Step, read: impl FnOnce(&mut Self) -> Done) -> Done {
         let digest = |cx: &Self, slots: &[u32]| {
-            let digests = slots.iter().map(|&slot| cx.regs.slot(slot).digest(&cx.regs.executing.lanes));
+            let digests = slots.iter().map(|&slot| cx.regs.slot(slot).digest(&cx.regs.executing.lanes, cx.regs.layout));
             digests.fold(0, |all: u64, digest| all.rotate_left(17) ^ digest)
         };
         let spot = self.spot(access, step, self.regs.lanes().first());
