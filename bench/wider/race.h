@@ -24,11 +24,14 @@ template <class Work> void report_time(const char *key, Work work) {
 }
 
 // Gives the exit status. The first launch of a kernel lowers it, so `device` runs once before it is timed.
-template <class T, class Device, class Host> int race(const T *got, Device device, const std::vector<T> &wanted, Host host) {
+template <class T, class Device, class Host> int race(T *got, Device device, const std::vector<T> &wanted, Host host) {
   device();
+  // A launch that finds its memory untouched is not run again.
+  std::vector<T> copy(wanted.size());
+  cudaMemcpy(copy.data(), got, copy.size() * sizeof(T), cudaMemcpyDeviceToHost);
+  cudaMemcpy(got, copy.data(), copy.size() * sizeof(T), cudaMemcpyHostToDevice);
   report_time("kernel_seconds", device);
   report_time("plain_seconds", host);
-  std::vector<T> copy(wanted.size());
   if (cudaMemcpy(copy.data(), got, copy.size() * sizeof(T), cudaMemcpyDeviceToHost) != cudaSuccess) return 1;
   return memcmp(copy.data(), wanted.data(), copy.size() * sizeof(T)) != 0;
 }

@@ -126,28 +126,28 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Runs the slow sanitizers and the source level and, if the levels are to be compared, the SASS on so many host
+    /// Runs the slow sanitizers and the source level and, if the levels are to be compared, the SASS, on so many host
     /// threads. Gives the bytes to which the launch only copied uninitialized values.
     pub(crate) fn gather(
         &mut self,
         suspicions: &Suspicions,
         features: Option<&Features>,
         budget: &Budget,
-        compares_on: Option<usize>,
+        (compares_levels, threads): (bool, usize),
     ) -> Unwritten {
         let steps = self.try_recording();
         let uninitialized = self.follow_suspicions(suspicions);
         let has_error = !self.evidence.ptx_errors.is_empty() || self.evidence.ptx_failure.is_some();
         let share =
-            budget.grant(self.job, (steps, self.ptx.kernel.polls()), features, compares_on.is_some() && has_error);
+            budget.grant(self.job, (steps, self.ptx.kernel.polls()), features, compares_levels && has_error);
         if let Some(share) = share {
-            self.run_source_level(share, compares_on.is_some());
+            self.run_source_level(share, compares_levels, threads);
         }
         self.find_wraps();
         self.note_silences();
         self.evidence.lacks_wait =
-            compares_on.is_some() && !self.job.variants.missing_waits(&self.job.launch.kernel).is_empty();
-        if let Some(threads) = compares_on.filter(|_| self.evidence.ptx_failure.is_none()) {
+            compares_levels && !self.job.variants.missing_waits(&self.job.launch.kernel).is_empty();
+        if compares_levels && self.evidence.ptx_failure.is_none() {
             self.compare_sass(threads, share == Some(Share::Whole));
         }
         uninitialized

@@ -1,9 +1,11 @@
 //! The source level: unoptimised builds, where every access and every piece of arithmetic still exists.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread::{self, ScopedJoinHandle};
 
 use cuvet_engine::{Failure, FaultKind, Sample, Schedule, Unfinished};
-use cuvet_ir::Op;
+use cuvet_ir::{Op, SystemCall};
 use cuvet_report::{Finding, Rule};
 use cuvet_toolchain::{Family, Project, ReferenceBuild};
 
@@ -15,6 +17,9 @@ use crate::job::Job;
 use crate::nondeterminism::{Grounds, Nondeterminism};
 use crate::replay::{Replayer, VariantRun};
 use crate::variants::{LoweredKernel, Unavailable, Variant};
+
+/// In warp instructions of the PTX level. A shorter launch is not worth a second thread.
+const PARALLEL_FROM: u64 = 5000;
 
 /// Memory errors and the like show in the user's own build too, unless they come from a layout of clang's.
 const CLANGS_OWN: [Rule; 6] = [
@@ -69,7 +74,7 @@ impl Loss {
 }
 
 impl<'a> Case<'a> {
-    pub(super) fn run_source_level(&mut self, share: Share, compares_levels: bool) {
+    pub(super) fn run_source_level(&mut self, share: Share, compares_levels: bool, threads: usize) {
         let (job, mut replayer) = (self.job, self.replayer);
         match share {
             Share::Whole => {}
@@ -101,7 +106,7 @@ impl<'a> Case<'a> {
             && sanitizers::faultless_run(&replayer, &source).is_some_and(|(replay, _)| {
                 needs_no_difference || !Difference::between(replay.result(), self.real).is_empty()
             });
-        let unoptimised = self.sanitize_source(&replayer, source);
+        let unoptimised = self.sanitize_source(&replayer, source, threads);
         self.evidence.lacks_clang.iter_mut().for_each(|loss| loss.is_gap &= compares_levels);
         self.note_silences();
         if !compares_levels || self.evidence.has_users_error() && !self.evidence.may_hide_a_fault() {
@@ -124,16 +129,26 @@ impl<'a> Case<'a> {
         &mut self,
         replayer: &Replayer<'a>,
         source: Arc<LoweredKernel>,
+        threads: usize,
     ) -> Result<VariantRun<'a>, Unfinished> {
         let job = self.job;
         self.evidence.source_errors = sanitizers::check_assembly(job, self.ptx);
-        let (replay, result) = sanitizers::initcheck(replayer, &source);
-        let unoptimised = replay.map(|replay| VariantRun { code: source, replay });
         let clang = job.code(Variant::Reference(CLANG));
         let may_be_repacked = clang.is_err() || job.may_take_closures();
-        let mut checked = self.run_clang(replayer, clang, unoptimised.as_ref().ok());
+        // A run that allocates would get other addresses beside another.
+        let allocates = self.ptx.kernel.program().uses(|op| matches!(op, Op::System(SystemCall::Malloc)));
+        let is_parallel = threads > 1 && self.real.outcome.steps > PARALLEL_FROM && !allocates && !self.ptx.calls_runtime;
+        let run_clang = |code: Result<_, _>| code.map(|code| (sanitizers::check_undefined(replayer, &code), code));
+        let ((replay, result), clang) = thread::scope(|scope| {
+            let other = is_parallel.then(|| thread::Builder::new().spawn_scoped(scope, || run_clang(clang.clone())).ok());
+            let own = sanitizers::initcheck(replayer, &source);
+            let join = |other: ScopedJoinHandle<_>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
+            (own, other.flatten().map_or_else(|| run_clang(clang.clone()), join))
+        });
+        let unoptimised = replay.map(|replay| VariantRun { code: source, replay });
+        let mut checked = self.accept_clang(clang, unoptimised.as_ref().ok());
         if checked.is_err() && may_be_repacked {
-            checked = self.run_clang(replayer, job.code(Variant::Repacked(CLANG)), None);
+            checked = self.accept_clang(run_clang(job.code(Variant::Repacked(CLANG))), None);
         }
         match checked {
             Ok(Ok(run)) => self.clang = Some(run),
@@ -161,16 +176,14 @@ impl<'a> Case<'a> {
     }
 
     /// What clang's checks find counts only if clang reads the arguments as they were meant.
-    fn run_clang(
+    fn accept_clang(
         &mut self,
-        replayer: &Replayer<'a>,
-        code: Result<Arc<LoweredKernel>, Unavailable>,
+        run: Result<(sanitizers::Undefined<'a>, Arc<LoweredKernel>), Unavailable>,
         own: Option<&VariantRun>,
     ) -> Result<Result<VariantRun<'a>, Unfinished>, Loss> {
-        let code = code.map_err(|why| Loss::of_build(&why, true))?;
+        let ((replay, result, overruns), code) = run.map_err(|why| Loss::of_build(&why, true))?;
         let is_own_family = self.evidence.family == Some(Family::Clang);
         let may_misread = !is_own_family && code.repack.is_none() && self.job.may_take_closures();
-        let (replay, result, overruns) = sanitizers::check_undefined(replayer, &code);
         let run = replay.map(|replay| VariantRun { code, replay });
         let agrees = |(a, b): (&VariantRun, &VariantRun)| Difference::between(a.result(), b.result()).is_empty();
         if may_misread && !run.as_ref().ok().zip(own).is_some_and(agrees) {

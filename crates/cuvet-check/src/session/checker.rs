@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::copies::Copies;
 use super::journal::When;
-use super::repeats::Turn;
+use super::repeats::{Candidate, Turn};
 use super::{Device, Level, runner, sass_only};
 use crate::blame::Blame;
 use crate::compare::RunResult;
@@ -157,7 +157,7 @@ impl Checker {
         let wants_each_run = at_sass_level || self.device.settings.gpu.is_some();
         let to_record = match if wants_each_run { Turn::Run } else { self.device.repeats.turn(job, &ptx, true) } {
             Turn::Run => None,
-            Turn::Record(key) => Some((key, Moment::now())),
+            Turn::Record(candidate) => Some((candidate, Moment::now())),
             Turn::Repeated(record) => {
                 let (part, earlier) = record.checked.as_ref().expect("a checked launch has a key of its own");
                 *report = part.clone();
@@ -178,7 +178,10 @@ impl Checker {
         let (ending, errors, suspicions) = gather::run_with_fast_pass(job, &ptx, view, &schedule, features.as_ref());
         snapshot.finish_recording();
         let touched: Vec<u64> = suspicions.touched().collect();
-        let to_record = to_record.map(|(key, start)| (key, suspicions.repeatable(start)));
+        let to_record = to_record.and_then(|(candidate, start)| {
+            let candidate = Some(candidate.after_run(&snapshot)).filter(Candidate::is_worth_keeping)?;
+            Some((candidate, suspicions.repeatable(start)))
+        });
         match &ending {
             Ok(outcome) => {
                 let step_limit = job.limits().for_replay(outcome.steps);
@@ -199,8 +202,8 @@ impl Checker {
             }
         }
         report.absorb(job.tally.take());
-        if let (Some((key, repeatable)), Ok(outcome)) = (to_record, &ending) {
-            self.device.repeats.keep(key, (job, &ptx), (&snapshot, outcome), Some((report.clone(), repeatable)));
+        if let (Some((candidate, repeatable)), Ok(outcome)) = (to_record, &ending) {
+            self.device.repeats.keep(candidate, (job, &ptx), (&snapshot, outcome), Some((report.clone(), repeatable)));
         }
         if let Some((on_launch, binding)) = self.device.settings.on_launch.as_ref().zip(ptx.binding.as_ref()) {
             let texts: Vec<&str> = binding.modules.iter().map(|module| module.text()).collect();
@@ -225,7 +228,7 @@ impl Checker {
             return report;
         }
         let uninitialized =
-            case.gather(&suspicions, features, &self.budget, (self.task == Task::Check).then_some(settings.threads));
+            case.gather(&suspicions, features, &self.budget, (self.task == Task::Check, settings.threads));
         let mut blames = case.settle();
         if let Some(hardware) = &settings.gpu {
             case.run_on_gpu(hardware, &blames, touched);

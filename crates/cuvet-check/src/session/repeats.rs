@@ -1,14 +1,16 @@
 //! Launches that equal an earlier one in their code, their arguments and the bytes of the allocations that they touch.
 //!
-//! Benchmark loops are made of these. Such a launch has the same writes and the same findings, so it is not run. A launch is
-//! recorded when its code and arguments come again, and ever more rarely while its bytes keep changing. A record of a large
-//! allocation is costly, so a few of its bytes are looked at first, to see whether it is worth making.
+//! Benchmark loops are made of these. Such a launch has the same writes and the same findings, so it is not run.
+//!
+//! One that reads nothing which it writes needs no record but the versions of its allocations. Any other is recorded when its
+//! code and arguments come again, and ever more rarely while its bytes keep changing. A record of a large allocation is
+//! costly, so a few of its bytes are looked at first, to see whether it is worth making.
 
 use std::sync::Arc;
 
-use cuvet_device::memory::{Effects, Memory, Snapshot};
+use cuvet_device::memory::{Effects, Snapshot};
 use cuvet_engine::Outcome;
-use cuvet_ir::{Dim3, Op, Special};
+use cuvet_ir::Dim3;
 use cuvet_report::Report;
 use cuvet_sanitize::Repeatable;
 use parking_lot::Mutex;
@@ -49,7 +51,7 @@ pub(super) struct Record {
 struct Entry {
     /// How often it has had to run.
     runs: u64,
-    /// [`Memory::probe`] before its last run.
+    /// [`cuvet_device::memory::Memory::probe`] before its last run.
     probe: u64,
     record: Option<Arc<Record>>,
 }
@@ -59,21 +61,38 @@ pub(super) struct Repeats(Mutex<FxHashMap<Key, Entry>>);
 
 pub(super) enum Turn {
     Run,
-    /// Run it, and give its snapshot to [`Repeats::keep`].
-    Record(Key),
+    /// Run it through a snapshot, for [`Repeats::keep`].
+    Record(Candidate),
     /// Its writes have been made.
     Repeated(Arc<Record>),
 }
 
-/// Whether what it does follows from its key and its memory alone.
-fn is_self_contained(job: Job, code: &LoweredKernel) -> bool {
-    let needs_more = |op: &Op| matches!(op, Op::Texture(_) | Op::Special(Special::GridId));
-    !code.calls_runtime && !code.kernel.program().uses(needs_more) && job.launch.memory.heaps().is_none()
+/// A launch that may come again.
+pub(super) struct Candidate {
+    key: Key,
+    /// Whether it is worth the snapshot's pages, and a digest of its bytes.
+    pub(super) is_due: bool,
+    may_be_fixed_point: bool,
+    fixed_point: Option<Effects>,
+}
+
+impl Candidate {
+    /// To be called before anything else reads through the snapshot.
+    pub(super) fn after_run(self, snapshot: &Snapshot) -> Self {
+        Self { fixed_point: self.may_be_fixed_point.then(|| snapshot.fixed_point()).flatten(), ..self }
+    }
+
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        self.is_due || self.fixed_point.is_some()
+    }
 }
 
 impl Repeats {
     pub(super) fn turn(&self, job: Job, code: &LoweredKernel, is_checked: bool) -> Turn {
         let launch = job.launch;
+        if !code.is_self_contained || launch.memory.heaps().is_some() {
+            return Turn::Run;
+        }
         let key = Key {
             process: launch.process,
             device: launch.memory.device(),
@@ -88,7 +107,6 @@ impl Repeats {
         let record = self.0.lock().get(&key).and_then(|entry| entry.record.clone());
         let holds = |record: &Arc<Record>| {
             record.checked.as_ref().is_none_or(|(_, earlier)| job.shadow.can_repeat(earlier, launch))
-                && launch.memory.heaps().is_none()
                 && record.effects.repeat(&launch.memory, record.is_alone)
         };
         if let Some(record) = record.filter(holds) {
@@ -101,19 +119,22 @@ impl Repeats {
         let entry = entries.entry(key.clone()).or_default();
         (entry.runs, entry.record) = (entry.runs + 1, None);
         let is_turn = |runs: u64| runs == 3 || runs > 1 && runs.is_power_of_two();
-        if !is_turn(entry.runs) && !is_turn(entry.runs + 1) {
-            return Turn::Run;
+        let mut is_due = is_turn(entry.runs);
+        if is_due || is_turn(entry.runs + 1) {
+            let probe = launch.memory.probe(launch.parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
+            is_due &= std::mem::replace(&mut entry.probe, probe) == probe;
         }
-        let pointers = launch.parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
-        let probe = Memory::probe(&launch.memory, pointers);
-        let is_due = std::mem::replace(&mut entry.probe, probe) == probe && is_turn(entry.runs);
-        if is_due && is_self_contained(job, code) { Turn::Record(key) } else { Turn::Run }
+        let may_be_fixed_point = !code.updates_memory && !launch.has_other_streams;
+        match is_due || may_be_fixed_point {
+            true => Turn::Record(Candidate { key, is_due, may_be_fixed_point, fixed_point: None }),
+            false => Turn::Run,
+        }
     }
 
     /// Records a launch that has run through `snapshot`, if it has done nothing but read and write memory.
     pub(super) fn keep(
         &self,
-        key: Key,
+        Candidate { key, is_due, fixed_point, .. }: Candidate,
         (job, code): (Job, &LoweredKernel),
         (snapshot, outcome): (&Snapshot, &Outcome),
         checked: Option<(Report, Repeatable)>,
@@ -126,7 +147,8 @@ impl Repeats {
             return;
         }
         let room = job.limits().repeated_bytes;
-        let Some(effects) = snapshot.effects(outcome.steps.saturating_mul(BYTES_FOR_A_STEP), room) else { return };
+        let recorded = is_due.then(|| snapshot.effects(outcome.steps.saturating_mul(BYTES_FOR_A_STEP), room)).flatten();
+        let Some(effects) = recorded.or(fixed_point) else { return };
         // Beside other streams or the host, a changed page may hold their writes too, and a kernel may wait for them.
         let is_alone = !job.launch.has_other_streams && !effects.has_host_memory();
         if !is_alone && (effects.changed_bytes() > 0 || code.kernel.communicates()) {
@@ -134,7 +156,7 @@ impl Repeats {
         }
         let mut entries = self.0.lock();
         let kept = entries.values().filter_map(|entry| Some(entry.record.as_ref()?.effects.changed_bytes()));
-        if kept.sum::<u64>() + effects.changed_bytes() > room {
+        if effects.changed_bytes() > 0 && kept.sum::<u64>() + effects.changed_bytes() > room {
             entries.values_mut().for_each(|entry| entry.record = None);
         }
         entries.entry(key).or_default().record = Some(Arc::new(Record { effects, is_alone, checked }));

@@ -87,10 +87,11 @@ pub(super) fn run(device: &Device, job: Job, level: Level, report: &mut Report) 
     let schedule = Schedule { threads: device.settings.threads, ..Schedule::default() };
     let ending = match device.repeats.turn(job, &code, false) {
         Turn::Run => job.run(&code, View::Real(&job.launch.memory), &schedule, None),
-        Turn::Record(key) => {
-            let snapshot = Snapshot::new(&job.launch.memory);
+        Turn::Record(candidate) => {
+            let memory = &job.launch.memory;
+            let snapshot = if candidate.is_due { Snapshot::new(memory) } else { Snapshot::without_pages(memory) };
             let ending = job.run(&code, View::Recorded(&snapshot), &schedule, None);
-            ending.inspect(|outcome| device.repeats.keep(key, (job, &code), (&snapshot, outcome), None))
+            ending.inspect(|outcome| device.repeats.keep(candidate.after_run(&snapshot), (job, &code), (&snapshot, outcome), None))
         }
         Turn::Repeated(_) => return LaunchOutcome::default(),
     };

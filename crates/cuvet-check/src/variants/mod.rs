@@ -22,7 +22,7 @@ use cuvet_debuginfo::{Ownership, Parameter, Repack, SharedType};
 use cuvet_device::Module;
 use cuvet_device::memory::{Kind, Memory};
 use cuvet_engine::{Kernel, Simd};
-use cuvet_ir::{Op, SystemCall};
+use cuvet_ir::{Space, Special, Op, SystemCall};
 use cuvet_report::Limits;
 use cuvet_sanitize::{Plans, Suppressions};
 use cuvet_toolchain::{Compiler, Memo, Project, ReferenceBuild};
@@ -65,6 +65,10 @@ pub struct LoweredKernel {
     pub shown_name: String,
     /// Whether it has any call of the device runtime, and any that gives a stream work.
     pub(crate) calls_runtime: bool,
+    /// What it does follows from its arguments, its shape and its memory alone.
+    pub(crate) is_self_contained: bool,
+    /// It has an instruction that both reads and writes global memory.
+    pub(crate) updates_memory: bool,
     pub(crate) issues_work: bool,
     pub(crate) plans: Plans,
     pub(crate) is_assembly_checked: OnceLock<()>,
@@ -153,6 +157,14 @@ impl ModuleVariants {
             Ok(Arc::new(LoweredKernel {
                 name: name.clone(),
                 variant,
+                is_self_contained: !program.uses(|op| {
+                    matches!(op, Op::System(SystemCall::Runtime(_)) | Op::Texture(_) | Op::Special(Special::GridId))
+                }),
+                updates_memory: program.uses(|op| match op {
+                    Op::Atomic(access, _) => access.space != Space::Shared,
+                    Op::Bulk(copy) => copy.reduction.is_some(),
+                    _ => false,
+                }),
                 calls_runtime: program.uses(|op| matches!(op, Op::System(SystemCall::Runtime(_)))),
                 issues_work: program.uses(Op::issues_work),
                 kernel: Kernel::new(program, self.settings.simd),

@@ -22,8 +22,8 @@ pub struct Effects {
 struct Input {
     address: u64,
     allocation: Weak<Allocation>,
-    /// Of all its bytes before the launch.
-    digest: u128,
+    /// Of all its bytes before the launch. With none, only the version can show that they are the same.
+    digest: Option<u128>,
     /// A version of its memory that is known to have those bytes.
     version: AtomicU64,
 }
@@ -68,14 +68,36 @@ impl Memory {
 }
 
 impl Snapshot<'_> {
+    /// Whether the launch did more than read and write, or had two addresses for one byte.
+    fn is_unusual(&self, mirrors: &[Arc<Mirror>]) -> bool {
+        let uses_heap = !self.mallocs.lock().is_empty() || !self.freed.lock().is_empty();
+        uses_heap || self.has_external_writes() || mirrors.iter().any(|mirror| mirror.allocation.is_alias)
+    }
+
+    /// For a launch that has just run through this snapshot with no atomics, and that read none of the allocations which it
+    /// wrote. Run again on what it has left, it changes nothing. That takes no copy and no digest.
+    pub fn fixed_point(&self) -> Option<Effects> {
+        let mirrors = self.originals.mirrors();
+        let input = |mirror: &Arc<Mirror>| {
+            let (allocation, is_both) = (&mirror.allocation, mirror.is_read.load(Relaxed) && mirror.is_written.load(Relaxed));
+            (!is_both && !allocation.kind.is_host_visible()).then(|| Input {
+                address: allocation.address,
+                allocation: Arc::downgrade(allocation),
+                digest: None,
+                version: allocation.physical.version().into(),
+            })
+        };
+        let inputs = mirrors.iter().map(input).collect::<Option<_>>().filter(|_| !self.is_unusual(&mirrors))?;
+        Some(Effects { inputs, pages: Vec::new(), has_host_memory: false })
+    }
+
     /// For a launch that has just run through this snapshot, unless it touched allocations of over `most_touched` bytes,
     /// changed over `most_changed`, or did more than read and write.
     pub fn effects(&self, most_touched: u64, most_changed: u64) -> Option<Effects> {
         let mirrors = self.originals.mirrors();
         let allocations = || mirrors.iter().map(|mirror| &mirror.allocation);
-        let uses_heap = !self.mallocs.lock().is_empty() || !self.freed.lock().is_empty();
         let is_too_large = allocations().map(|allocation| allocation.size).sum::<u64>() > most_touched;
-        if uses_heap || is_too_large || self.has_external_writes() || allocations().any(|one| one.is_alias) {
+        if is_too_large || !self.saves_pages || self.is_unusual(&mirrors) {
             return None;
         }
         let mut changed = mirrors.iter().flat_map(|mirror| changed_pages(mirror));
@@ -85,7 +107,7 @@ impl Snapshot<'_> {
             Input {
                 address: *address,
                 allocation: Arc::downgrade(&mirror.allocation),
-                digest: digest(*size as usize, |page| mirror.holding(page).unwrap_or(&physical.storage)),
+                digest: Some(digest(*size as usize, |page| mirror.holding(page).unwrap_or(&physical.storage))),
                 version: UNKNOWN.into(),
             }
         };
@@ -116,7 +138,7 @@ impl Effects {
                 let (physical, version) = (&allocation.physical, allocation.physical.version());
                 let known = input.version.swap(UNKNOWN, Relaxed);
                 let is_same = is_alone && known == version
-                    || digest(allocation.size as usize, |_| &physical.storage) == input.digest;
+                    || input.digest.is_some_and(|then| digest(allocation.size as usize, |_| &physical.storage) == then);
                 input.version.store(if is_same && is_alone { version } else { UNKNOWN }, Relaxed);
                 is_same
             })
@@ -130,6 +152,26 @@ impl Effects {
 mod tests {
     use super::super::{Kind, View};
     use super::*;
+
+    #[test]
+    fn a_launch_is_a_fixed_point_if_it_reads_nothing_that_it_writes_and_until_anything_is_written() {
+        let memory = Memory::new();
+        let [first, second] = [(); 2].map(|()| memory.allocate(100, Kind::Device).unwrap());
+        let run = |read: &Arc<Allocation>| {
+            let snapshot = Snapshot::without_pages(&memory);
+            for (allocation, write) in [(read, false), (&second, true)] {
+                View::Recorded(&snapshot).region(allocation.clone()).open(write).unwrap();
+            }
+            snapshot.fixed_point()
+        };
+        assert!(run(&second).is_none());
+        for changed in [&first, &second] {
+            let effects = run(&first).unwrap();
+            assert!(effects.repeat(&memory, true) && effects.repeat(&memory, true));
+            memory.write(changed.address(), &[1]).unwrap();
+            assert!(!effects.repeat(&memory, true));
+        }
+    }
 
     #[test]
     fn writes_are_repeated_only_on_the_same_bytes() {

@@ -28,6 +28,8 @@ impl Layer {
         let new = || Mirror {
             allocation: allocation.clone(),
             is_dropped: AtomicBool::new(false),
+            is_read: AtomicBool::new(false),
+            is_written: AtomicBool::new(false),
             copy: OnceLock::new(),
             copied: Mutex::default(),
         };
@@ -44,6 +46,9 @@ pub(super) struct Mirror {
     pub(super) allocation: Arc<Allocation>,
     /// Whether the launch's recording has given the allocation up.
     pub(super) is_dropped: AtomicBool,
+    /// By the run on the real memory, once that has let go of the allocation.
+    pub(super) is_read: AtomicBool,
+    pub(super) is_written: AtomicBool,
     copy: OnceLock<Option<Pages>>,
     /// The pages that have a state.
     copied: Mutex<Vec<usize>>,

@@ -20,6 +20,7 @@ use super::{Allocation, Kind, Memory, Storage};
 pub struct Snapshot<'a> {
     pub(super) memory: &'a Memory,
     pub(super) originals: Layer,
+    pub(super) saves_pages: bool,
     pub(super) recording: Option<(RecordingScope, Mutex<Recording>)>,
     /// The external writes, once the launch is over and if there were any.
     pub(super) batches: Mutex<Option<Arc<[Batch]>>>,
@@ -32,7 +33,13 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     pub fn new(memory: &'a Memory) -> Self {
         let (originals, recording, batches, mallocs, freed) = Default::default();
-        Snapshot { memory, originals, recording, batches, mallocs, freed, arguments: ArgumentBuffers::new(memory) }
+        let arguments = ArgumentBuffers::new(memory);
+        Snapshot { memory, originals, saves_pages: true, recording, batches, mallocs, freed, arguments }
+    }
+
+    /// It only notes which allocations are read and written, for [`Snapshot::fixed_point`]. Nothing can be replayed from it.
+    pub fn without_pages(memory: &'a Memory) -> Self {
+        Snapshot { saves_pages: false, ..Self::new(memory) }
     }
 
     fn find(&self, address: u64) -> Option<Arc<Allocation>> {
@@ -100,9 +107,13 @@ impl<'a> View<'a> {
     }
 
     pub fn region(self, allocation: Arc<Allocation>) -> AllocationView {
+        let mut usage = None;
         let (original, copy) = match self {
             View::Real(_) => (None, None),
-            View::Recorded(snapshot) => (Some(snapshot.originals.mirror(&allocation)), None),
+            View::Recorded(snapshot) => {
+                let mirror = usage.insert(snapshot.originals.mirror(&allocation));
+                (snapshot.saves_pages.then(|| mirror.clone()), None)
+            }
             View::Overlay(Overlay { snapshot, copies, .. }) => {
                 (Some(snapshot.originals.mirror(&allocation)), Some(copies.mirror(&allocation)))
             }
@@ -120,6 +131,8 @@ impl<'a> View<'a> {
             original,
             copy,
             is_covered,
+            usage,
+            has_read: false.into(),
             has_written: false.into(),
         }
     }
@@ -239,6 +252,9 @@ pub struct AllocationView {
     copy: Option<Arc<Mirror>>,
     /// Whether something outside the launch may write it, so that a page is saved before its first read too.
     is_covered: bool,
+    /// It is told in the end whether there were reads and writes.
+    usage: Option<Arc<Mirror>>,
+    has_read: AtomicBool,
     has_written: AtomicBool,
 }
 
@@ -247,6 +263,10 @@ impl Drop for AllocationView {
     fn drop(&mut self) {
         if *self.has_written.get_mut() {
             self.allocation.physical.for_writing();
+        }
+        if let Some(mirror) = &self.usage {
+            mirror.is_read.fetch_or(*self.has_read.get_mut(), Relaxed);
+            mirror.is_written.fetch_or(*self.has_written.get_mut(), Relaxed);
         }
     }
 }
@@ -262,7 +282,9 @@ impl AllocationView {
     #[inline]
     pub fn open(&self, write: bool) -> Option<(&Storage, bool)> {
         let real = &self.allocation.physical.storage;
-        if write && self.copy.is_none() && !self.has_written.load(Relaxed) {
+        if !write {
+            self.has_read.store(true, Relaxed);
+        } else if self.copy.is_none() && !self.has_written.load(Relaxed) {
             self.has_written.store(true, Relaxed);
             self.allocation.physical.for_writing();
         }
@@ -289,6 +311,7 @@ impl AllocationView {
     }
 
     pub(super) fn read(&self, mut offset: usize, mut into: &mut [u8]) {
+        self.has_read.store(true, Relaxed);
         while !into.is_empty() {
             let (part, rest) = into.split_at_mut(into.len().min(PAGE - offset % PAGE));
             let layers = self.copy.iter().flat_map(|copy| [Some(copy), self.original.as_ref()]).flatten();

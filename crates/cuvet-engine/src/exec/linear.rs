@@ -44,6 +44,11 @@ impl<K: Known, const N: usize, const M: usize> Handler for Linear<K, N, M> {
         if form == Form::UNIFORM || regs.executing.only.is_some() {
             return self.otherwise.run(cx, step);
         }
+        if let Pure::Long(op @ (LongOp::Add | LongOp::MulAddWideSigned | LongOp::MulAddWideUnsigned)) = K::OP
+            && super::wide::add_to_base(regs, op, &self.src, &self.dst)
+        {
+            return Then::Next;
+        }
         self.otherwise.run_on_rows(regs)
     }
 }

@@ -21,6 +21,7 @@ mod texture;
 mod wait;
 mod warp_sync;
 mod warpgroup;
+mod wide;
 
 use crate::state::{Done, Env, Group, Scratch, StepContext, Trap, fault};
 pub(crate) use handler::{Nothing, handler};

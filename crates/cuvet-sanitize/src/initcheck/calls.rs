@@ -5,7 +5,7 @@ use cuvet_ir::Callee;
 use cuvet_ir::address_map::STACK_TOP;
 use smallvec::{SmallVec, smallvec};
 
-use super::Step;
+use super::{Step, grown_to};
 
 impl Step<'_, '_, '_, '_> {
     pub(super) fn call(&mut self, callee: Callee) {
@@ -25,9 +25,10 @@ impl Step<'_, '_, '_, '_> {
         for (function, lanes) in
             targets.into_iter().filter_map(|(function, lanes)| Some((&program.functions[function?.0 as usize], lanes)))
         {
-            let frame = self.group.registers.get_mut(depth as usize).into_iter().flatten();
+            let frame = grown_to(&mut self.group.registers, depth as usize);
+            frame.reserve_exact((function.register_count as usize).saturating_sub(frame.len()));
             let is_everyone = lanes == self.cx.live();
-            for register in frame.take(function.register_count as usize) {
+            for register in frame.iter_mut().take(function.register_count as usize) {
                 if is_everyone { register.clear() } else { register.remove(lanes) }
             }
             for (&parameter, &argument) in function.parameters.iter().zip(&instr.src[skipped..]) {
