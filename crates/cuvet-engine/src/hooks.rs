@@ -287,7 +287,6 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
         self.instr
     }
 
-
     /// The lanes that execute it, after its guard.
     #[inline]
     pub fn lanes(&self) -> Mask {

@@ -34,7 +34,7 @@ impl Report {
     }
 
     fn last_line(&self, colour: bool) -> String {
-        let Coverage { seen, checked, sass_only, at_source_level, partly_at_source_level, on_gpu, uncompared_bytes, .. } =
+        let Coverage { seen, checked, sass_only, at_source_level, partly_at_source_level, on_gpu, uncompared_bytes } =
             self.coverage;
         let mut counts = match checked < seen {
             true => format!("{checked} of {} checked", launches(seen)),

@@ -52,9 +52,6 @@ pub struct Coverage {
     /// Of kernels that an installed package ships with no PTX. The sanitizers have run on their SASS.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub sass_only: u64,
-    /// Of the checked, those that were not run because they equal an earlier one. They count as that one does.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub repeated: u64,
     pub at_source_level: u64,
     /// Too large for the source level, which ran some of their blocks.
     pub partly_at_source_level: u64,
@@ -165,7 +162,6 @@ impl Report {
         ours.seen += theirs.seen;
         ours.checked += theirs.checked;
         ours.sass_only += theirs.sass_only;
-        ours.repeated += theirs.repeated;
         ours.at_source_level += theirs.at_source_level;
         ours.partly_at_source_level += theirs.partly_at_source_level;
         ours.on_gpu += theirs.on_gpu;

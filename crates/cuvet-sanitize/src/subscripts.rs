@@ -127,7 +127,16 @@ impl<'a> Subscripts<'a> {
             fixed_accesses.extend(others.map(|index| std::ptr::from_ref(&function.code[index]).addr()));
         }
         let (overruns, log) = Default::default();
-        (!checks.is_empty()).then_some(Self { context, checks, by_point, comparisons, fixed_accesses, may_be_member, overruns, log })
+        (!checks.is_empty()).then_some(Self {
+            context,
+            checks,
+            by_point,
+            comparisons,
+            fixed_accesses,
+            may_be_member,
+            overruns,
+            log,
+        })
     }
 
     pub fn finish(self) -> Vec<Finding> {

@@ -138,8 +138,7 @@ impl<'a> Case<'a> {
         let steps = self.try_recording();
         let uninitialized = self.follow_suspicions(suspicions);
         let has_error = !self.evidence.ptx_errors.is_empty() || self.evidence.ptx_failure.is_some();
-        let share =
-            budget.grant(self.job, (steps, self.ptx.kernel.polls()), features, compares_levels && has_error);
+        let share = budget.grant(self.job, (steps, self.ptx.kernel.polls()), features, compares_levels && has_error);
         if let Some(share) = share {
             self.run_source_level(share, compares_levels, threads);
         }

@@ -181,10 +181,7 @@ pub(super) fn racy_words(replayer: &Replayer, code: &Arc<LoweredKernel>) -> Opti
 pub(super) type Undefined<'a> = (Result<Replay<'a>, Unfinished>, InitCheckResult, Vec<Finding>);
 
 /// As [`initcheck`], for a build with clang's checks. It also gives the indices that leave a row or a member.
-pub(super) fn check_undefined<'a>(
-    replayer: &Replayer<'a>,
-    code: &Arc<LoweredKernel>,
-) -> Undefined<'a> {
+pub(super) fn check_undefined<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKernel>) -> Undefined<'a> {
     let job = replayer.job;
     let may_be_member = |elements| job.variants.has_member_array(&code.name, elements);
     with_context(job, code, |context| {

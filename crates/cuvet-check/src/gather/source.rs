@@ -137,10 +137,12 @@ impl<'a> Case<'a> {
         let may_be_repacked = clang.is_err() || job.may_take_closures();
         // A run that allocates would get other addresses beside another.
         let allocates = self.ptx.kernel.program().uses(|op| matches!(op, Op::System(SystemCall::Malloc)));
-        let is_parallel = threads > 1 && self.real.outcome.steps > PARALLEL_FROM && !allocates && !self.ptx.calls_runtime;
+        let is_parallel =
+            threads > 1 && self.real.outcome.steps > PARALLEL_FROM && !allocates && !self.ptx.calls_runtime;
         let run_clang = |code: Result<_, _>| code.map(|code| (sanitizers::check_undefined(replayer, &code), code));
         let ((replay, result), clang) = thread::scope(|scope| {
-            let other = is_parallel.then(|| thread::Builder::new().spawn_scoped(scope, || run_clang(clang.clone())).ok());
+            let other =
+                is_parallel.then(|| thread::Builder::new().spawn_scoped(scope, || run_clang(clang.clone())).ok());
             let own = sanitizers::initcheck(replayer, &source);
             let join = |other: ScopedJoinHandle<_>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
             (own, other.flatten().map_or_else(|| run_clang(clang.clone()), join))

@@ -159,17 +159,15 @@ impl Checker {
             Turn::Run => None,
             Turn::Record(candidate) => Some((candidate, Moment::now())),
             Turn::Repeated(record) => {
-                let (part, earlier) = record.checked.as_ref().expect("a checked launch has a key of its own");
-                *report = part.clone();
-                report.coverage.repeated = 1;
-                report.findings.extend(gather::with_context(job, &ptx, |context| job.shadow.repeat(context, earlier)));
+                *report = record.check_order(job, &ptx, threads);
+                record.effects.apply(&job.launch.memory);
                 return LaunchOutcome::default();
             }
         };
         if let Some(note) = gather::with_context(job, &ptx, |context| context.undescribed_pool()) {
             self.tell_once(note);
         }
-        let snapshot = gather::snapshot_for(job, &ptx);
+        let snapshot = gather::snapshot_for(job, &ptx).with_threads(threads);
         let aside = Overlay::new(&snapshot);
         let view = if at_sass_level { View::Overlay(&aside) } else { View::Recorded(&snapshot) };
         let chooses_blocks = self.task == Task::Check && job.variants.project.has_sources();

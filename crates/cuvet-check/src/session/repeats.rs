@@ -8,16 +8,17 @@
 
 use std::sync::Arc;
 
-use cuvet_device::memory::{Effects, Snapshot};
-use cuvet_engine::Outcome;
+use cuvet_device::memory::{Effects, Overlay, Snapshot, View};
+use cuvet_engine::{Outcome, Schedule};
 use cuvet_ir::Dim3;
 use cuvet_report::Report;
-use cuvet_sanitize::Repeatable;
+use cuvet_sanitize::{LaunchContext, Moment, Repeatable, Unwritten};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::job::Job;
 use crate::variants::{LoweredKernel, Variant};
+use crate::{explain, gather};
 
 /// Hashing this many bytes costs about what a warp instruction does.
 const BYTES_FOR_A_STEP: u64 = 64;
@@ -41,10 +42,10 @@ pub(super) struct Key {
 }
 
 pub(super) struct Record {
-    effects: Effects,
+    pub(super) effects: Effects,
     is_alone: bool,
     /// If the launch was checked.
-    pub(super) checked: Option<(Report, Repeatable)>,
+    checked: Option<(Report, Mutex<Repeatable>)>,
 }
 
 #[derive(Default)]
@@ -63,8 +64,32 @@ pub(super) enum Turn {
     Run,
     /// Run it through a snapshot, for [`Repeats::keep`].
     Record(Candidate),
-    /// Its writes have been made.
+    /// Only the record's effects are to be applied.
     Repeated(Arc<Record>),
+}
+
+impl Record {
+    /// The report of a checked launch that equals this one, with its own races against other streams and the host.
+    pub(super) fn check_order(&self, job: Job, ptx: &Arc<LoweredKernel>, threads: usize) -> Report {
+        let (report, earlier) = self.checked.as_ref().expect("a checked launch has a key of its own");
+        let (mut report, earlier) = (report.clone(), &mut *earlier.lock());
+        if job.shadow.has_footprint_for(earlier, job.launch) {
+            report.findings.extend(gather::with_context(job, ptx, |context| job.shadow.repeat(context, earlier)));
+            return report;
+        }
+        // Which launches need a footprint is a matter of timing, so getting one must change nothing else in the report.
+        let (snapshot, start) = (Snapshot::new(&job.launch.memory), Moment::now());
+        let (aside, schedule) = (Overlay::new(&snapshot), Schedule { threads, ..Schedule::default() });
+        let (ending, _, suspicions) = gather::run_with_fast_pass(job, ptx, View::Overlay(&aside), &schedule, None);
+        match ending {
+            Ok(_) => *earlier = suspicions.repeatable(start),
+            Err(reason) => report.push_gap(explain::unfinished(job, ptx, "the PTX", &reason)),
+        }
+        let settle = |context: &LaunchContext| job.shadow.settle(context, suspicions, &Unwritten::default());
+        report.findings.extend(gather::with_context(job, ptx, settle));
+        job.tally.take().gaps.into_iter().for_each(|gap| report.push_gap(gap));
+        report
+    }
 }
 
 /// A launch that may come again.
@@ -106,8 +131,8 @@ impl Repeats {
         };
         let record = self.0.lock().get(&key).and_then(|entry| entry.record.clone());
         let holds = |record: &Arc<Record>| {
-            record.checked.as_ref().is_none_or(|(_, earlier)| job.shadow.can_repeat(earlier, launch))
-                && record.effects.repeat(&launch.memory, record.is_alone)
+            record.checked.as_ref().is_none_or(|(_, earlier)| earlier.lock().is_current())
+                && record.effects.applies(&launch.memory, record.is_alone)
         };
         if let Some(record) = record.filter(holds) {
             return Turn::Repeated(record);
@@ -121,7 +146,8 @@ impl Repeats {
         let is_turn = |runs: u64| runs == 3 || runs > 1 && runs.is_power_of_two();
         let mut is_due = is_turn(entry.runs);
         if is_due || is_turn(entry.runs + 1) {
-            let probe = launch.memory.probe(launch.parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
+            let probe =
+                launch.memory.probe(launch.parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
             is_due &= std::mem::replace(&mut entry.probe, probe) == probe;
         }
         let may_be_fixed_point = !code.updates_memory && !launch.has_other_streams;
@@ -141,7 +167,7 @@ impl Repeats {
     ) {
         let is_plain = outcome.failure.is_none() && outcome.printed.is_empty() && outcome.steps >= FEWEST_STEPS;
         let is_settled = |(report, earlier): &(Report, Repeatable)| {
-            report.findings.is_empty() && report.gaps.is_empty() && job.shadow.can_repeat(earlier, job.launch)
+            report.findings.is_empty() && report.gaps.is_empty() && earlier.is_current()
         };
         if !is_plain || !checked.as_ref().is_none_or(is_settled) {
             return;
@@ -159,6 +185,7 @@ impl Repeats {
         if effects.changed_bytes() > 0 && kept.sum::<u64>() + effects.changed_bytes() > room {
             entries.values_mut().for_each(|entry| entry.record = None);
         }
+        let checked = checked.map(|(report, repeatable)| (report, Mutex::new(repeatable)));
         entries.entry(key).or_default().record = Some(Arc::new(Record { effects, is_alone, checked }));
     }
 }

@@ -91,9 +91,14 @@ pub(super) fn run(device: &Device, job: Job, level: Level, report: &mut Report) 
             let memory = &job.launch.memory;
             let snapshot = if candidate.is_due { Snapshot::new(memory) } else { Snapshot::without_pages(memory) };
             let ending = job.run(&code, View::Recorded(&snapshot), &schedule, None);
-            ending.inspect(|outcome| device.repeats.keep(candidate.after_run(&snapshot), (job, &code), (&snapshot, outcome), None))
+            ending.inspect(|outcome| {
+                device.repeats.keep(candidate.after_run(&snapshot), (job, &code), (&snapshot, outcome), None)
+            })
         }
-        Turn::Repeated(_) => return LaunchOutcome::default(),
+        Turn::Repeated(record) => {
+            record.effects.apply(&job.launch.memory);
+            return LaunchOutcome::default();
+        }
     };
     match &ending {
         Ok(outcome) => {

@@ -24,7 +24,6 @@ const ONLY_IN_PTX: [Rule; 6] = [
     Rule::ClusterSharedLifetime,
 ];
 
-
 /// Adds the launch's part to `report`, and gives what the program gets to see. `why` says that there is no PTX.
 pub(super) fn examine(
     job: Job,

@@ -22,7 +22,7 @@ use cuvet_debuginfo::{Ownership, Parameter, Repack, SharedType};
 use cuvet_device::Module;
 use cuvet_device::memory::{Kind, Memory};
 use cuvet_engine::{Kernel, Simd};
-use cuvet_ir::{Space, Special, Op, SystemCall};
+use cuvet_ir::{Op, Space, Special, SystemCall};
 use cuvet_report::Limits;
 use cuvet_sanitize::{Plans, Suppressions};
 use cuvet_toolchain::{Compiler, Memo, Project, ReferenceBuild};

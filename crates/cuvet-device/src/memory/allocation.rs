@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Kind, Reach, Storage, layer};
+use super::{Kind, Reach, Storage};
 
 /// Bytes that may be at several addresses, and in several processes.
 #[derive(Debug)]
@@ -17,8 +17,6 @@ pub struct Physical {
     version: AtomicU64,
     /// The last version in which one byte filled it all, with that byte.
     filled: Mutex<Option<(u64, u8)>>,
-    /// Same-sized storage that earlier overlays left, whose pages are already committed.
-    pub(super) spares: Mutex<Vec<layer::Pages>>,
     /// When the allocation that it was made for was freed.
     pub(super) freed_at: OnceLock<u64>,
     /// What the sanitizers know of the bytes, which must be the same at each of their addresses.
@@ -32,8 +30,8 @@ impl Physical {
     }
 
     pub(super) fn of(storage: Storage) -> Arc<Self> {
-        let (version, filled, spares, freed_at, shadow) = Default::default();
-        Arc::new(Self { storage, version, filled, spares, freed_at, shadow })
+        let (version, filled, freed_at, shadow) = Default::default();
+        Arc::new(Self { storage, version, filled, freed_at, shadow })
     }
 
     pub(super) fn version(&self) -> u64 {

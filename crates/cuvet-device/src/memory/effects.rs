@@ -79,7 +79,8 @@ impl Snapshot<'_> {
     pub fn fixed_point(&self) -> Option<Effects> {
         let mirrors = self.originals.mirrors();
         let input = |mirror: &Arc<Mirror>| {
-            let (allocation, is_both) = (&mirror.allocation, mirror.is_read.load(Relaxed) && mirror.is_written.load(Relaxed));
+            let (allocation, is_both) =
+                (&mirror.allocation, mirror.is_read.load(Relaxed) && mirror.is_written.load(Relaxed));
             (!is_both && !allocation.kind.is_host_visible()).then(|| Input {
                 address: allocation.address,
                 allocation: Arc::downgrade(allocation),
@@ -129,9 +130,9 @@ impl Effects {
         self.has_host_memory
     }
 
-    /// Makes the launch's writes, if its allocations hold what they did before it. `is_alone` says that nothing else
-    /// can be writing them, so that an unchanged version means unchanged bytes.
-    pub fn repeat(&self, memory: &Memory, is_alone: bool) -> bool {
+    /// Whether the launch's allocations hold what they did before it. `is_alone` says that nothing else can be writing
+    /// them, so that an unchanged version means unchanged bytes.
+    pub fn applies(&self, memory: &Memory, is_alone: bool) -> bool {
         let is_as_before = |input: &Input| {
             let found = memory.find(input.address).filter(|found| Arc::as_ptr(found) == input.allocation.as_ptr());
             found.is_some_and(|allocation| {
@@ -144,7 +145,11 @@ impl Effects {
             })
         };
         self.inputs.iter().all(is_as_before)
-            && self.pages.iter().all(|(address, bytes)| memory.write(*address, bytes).is_ok())
+    }
+
+    /// Makes the launch's writes. Those to an allocation that has just been freed are lost, as the launch's would be.
+    pub fn apply(&self, memory: &Memory) {
+        self.pages.iter().for_each(|(address, bytes)| _ = memory.write(*address, bytes));
     }
 }
 
@@ -167,9 +172,9 @@ mod tests {
         assert!(run(&second).is_none());
         for changed in [&first, &second] {
             let effects = run(&first).unwrap();
-            assert!(effects.repeat(&memory, true) && effects.repeat(&memory, true));
+            assert!(effects.applies(&memory, true) && effects.applies(&memory, true));
             memory.write(changed.address(), &[1]).unwrap();
-            assert!(!effects.repeat(&memory, true));
+            assert!(!effects.applies(&memory, true));
         }
     }
 
@@ -184,17 +189,18 @@ mod tests {
         storage.write(9000, &[7]);
         assert!(snapshot.effects(9999, u64::MAX).is_none() && snapshot.effects(u64::MAX, 0).is_none());
         let effects = snapshot.effects(10_000, 4096).unwrap();
-        assert!(!effects.repeat(&memory, true));
+        assert!(!effects.applies(&memory, true));
 
         for _ in 0..2 {
             memory.fill(address, 10_000, 0).unwrap();
-            assert!(effects.repeat(&memory, true));
+            assert!(effects.applies(&memory, true));
+            effects.apply(&memory);
             let mut byte = [0];
             memory.read(address + 9000, &mut byte).unwrap();
             assert_eq!(byte, [7]);
         }
         memory.fill(address, 10_000, 0).unwrap();
         memory.write(address, &[1]).unwrap();
-        assert!(!effects.repeat(&memory, true));
+        assert!(!effects.applies(&memory, true));
     }
 }

@@ -6,15 +6,15 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::spares::Pages;
 use super::{Allocation, Storage};
 
 pub(super) const PAGE: usize = 4096;
-/// How many mirrors' storage an allocation keeps for the next launch.
-const MAX_SPARES: usize = 2;
 
 /// Once so many pages are copied, and if they lie close together, the rest are likely to follow.
 const DENSE_FROM: usize = 512;
 
+/// The states of a page.
 const COPYING: u8 = 1;
 const COPIED: u8 = 2;
 const WRITTEN: u8 = 3;
@@ -54,13 +54,6 @@ pub(super) struct Mirror {
     copied: Mutex<Vec<usize>>,
 }
 
-#[derive(Debug)]
-pub(super) struct Pages {
-    bytes: Storage,
-    /// A byte for each page: 0, `COPYING`, `COPIED` or `WRITTEN`.
-    states: Storage,
-}
-
 impl Mirror {
     #[inline]
     fn pages(&self) -> Option<&Pages> {
@@ -75,13 +68,7 @@ impl Mirror {
     /// The storage of the copies, made on first use; `None` if there is no memory for it.
     #[inline]
     pub(super) fn storage(&self) -> Option<&Storage> {
-        let pages = self.copy.get_or_init(|| {
-            let size = self.allocation.size as usize;
-            let spare = self.allocation.physical.spares.lock().pop();
-            spare.or_else(|| {
-                Some(Pages { bytes: Storage::sparse(size)?, states: Storage::sparse(size.div_ceil(PAGE))? })
-            })
-        });
+        let pages = self.copy.get_or_init(|| Pages::take(self.allocation.size as usize));
         pages.as_ref().map(|pages| &pages.bytes)
     }
 
@@ -136,10 +123,8 @@ impl Mirror {
 
 impl Drop for Mirror {
     fn drop(&mut self) {
-        let mut spares = self.allocation.physical.spares.lock();
-        if let Some(Some(pages)) = self.copy.take().filter(|_| spares.len() < MAX_SPARES) {
-            self.copied.get_mut().iter().for_each(|&page| pages.states.fill(page, 1, 0));
-            spares.push(pages);
+        if let Some(Some(pages)) = self.copy.take() {
+            pages.give_back(self.copied.get_mut());
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod arguments;
+mod differences;
 mod effects;
 mod external;
 mod heaps;
@@ -10,6 +11,7 @@ mod outputs;
 mod permissions;
 mod playback;
 mod recording;
+mod spares;
 mod storage;
 mod view;
 

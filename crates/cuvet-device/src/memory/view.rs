@@ -21,6 +21,8 @@ pub struct Snapshot<'a> {
     pub(super) memory: &'a Memory,
     pub(super) originals: Layer,
     pub(super) saves_pages: bool,
+    /// How many host threads may compare its views.
+    pub(super) threads: usize,
     pub(super) recording: Option<(RecordingScope, Mutex<Recording>)>,
     /// The external writes, once the launch is over and if there were any.
     pub(super) batches: Mutex<Option<Arc<[Batch]>>>,
@@ -34,12 +36,16 @@ impl<'a> Snapshot<'a> {
     pub fn new(memory: &'a Memory) -> Self {
         let (originals, recording, batches, mallocs, freed) = Default::default();
         let arguments = ArgumentBuffers::new(memory);
-        Snapshot { memory, originals, saves_pages: true, recording, batches, mallocs, freed, arguments }
+        Snapshot { memory, originals, saves_pages: true, threads: 1, recording, batches, mallocs, freed, arguments }
     }
 
     /// It only notes which allocations are read and written, for [`Snapshot::fixed_point`]. Nothing can be replayed from it.
     pub fn without_pages(memory: &'a Memory) -> Self {
         Snapshot { saves_pages: false, ..Self::new(memory) }
+    }
+
+    pub fn with_threads(self, threads: usize) -> Self {
+        Snapshot { threads, ..self }
     }
 
     fn find(&self, address: u64) -> Option<Arc<Allocation>> {
@@ -58,7 +64,7 @@ impl<'a> Snapshot<'a> {
 #[derive(Debug)]
 pub struct Overlay<'a> {
     pub(super) snapshot: &'a Snapshot<'a>,
-    copies: Layer,
+    pub(super) copies: Layer,
     malloc_counts: Mutex<FxHashMap<ThreadId, usize>>,
     /// From `malloc` calls that the recorded run did not make.
     own: Mutex<Vec<u64>>,
@@ -144,61 +150,6 @@ impl<'a> View<'a> {
         let offset = (address - allocation.address) as usize;
         self.region(allocation).read(offset, into);
         true
-    }
-
-    /// The addresses at which this view and `other`, both of one snapshot, hold different bytes. Where there were
-    /// external writes, what counts is each answer that the runs gave, and not what was left in the end.
-    pub fn differences(self, other: View<'_>) -> Vec<Range<u64>> {
-        let mut pages = BTreeMap::new();
-        for mirror in self.mirrors().into_iter().chain(other.mirrors()) {
-            if mirror.allocation.kind != Kind::Private {
-                let entry = pages.entry(mirror.allocation.address).or_insert((mirror.allocation.clone(), Vec::new()));
-                entry.1.extend(mirror.written_pages());
-            }
-        }
-        let mut found: Vec<Range<u64>> = Vec::new();
-        let (mut ours, mut theirs) = ([0; PAGE], [0; PAGE]);
-        for (allocation, mut pages) in pages.into_values() {
-            // What the launch freed, nothing can read.
-            if self.memory().find(allocation.address).is_none() {
-                continue;
-            }
-            pages.sort_unstable();
-            pages.dedup();
-            let regions = (self.region(allocation.clone()), other.region(allocation.clone()));
-            let has_outputs = regions.0.is_tracked() && regions.1.is_tracked();
-            for start in pages.into_iter().map(|page| page * PAGE) {
-                let length = PAGE.min(allocation.size as usize - start);
-                self.read_own(&regions.0, start / PAGE, &mut ours[..length]);
-                other.read_own(&regions.1, start / PAGE, &mut theirs[..length]);
-                if !has_outputs && ours[..length] == theirs[..length] {
-                    continue;
-                }
-                let outputs = has_outputs
-                    .then(|| [self, other].map(|view| view.outputs(allocation.address + start as u64, length)));
-                let differs = |&at: &usize| match outputs.as_ref().map(|[a, b]| (a[at], b[at])) {
-                    Some((a, b)) if a.is_some() == b.is_some() => a != b,
-                    // One build may leave out a store of the value that is there already.
-                    _ => ours[at] != theirs[at],
-                };
-                for at in (0..length).filter(differs) {
-                    let address = allocation.address + (start + at) as u64;
-                    match found.last_mut() {
-                        Some(last) if last.end == address => last.end += 1,
-                        _ => found.push(address..address + 1),
-                    }
-                }
-            }
-        }
-        found
-    }
-
-    fn mirrors(self) -> Vec<Arc<Mirror>> {
-        match self {
-            View::Real(_) => Vec::new(),
-            View::Recorded(snapshot) => snapshot.originals.mirrors(),
-            View::Overlay(overlay) => overlay.copies.mirrors(),
-        }
     }
 
     /// `malloc` in device code: the address, or 0.
@@ -310,13 +261,17 @@ impl AllocationView {
         }
     }
 
+    /// The storage that has the view's bytes of a page.
+    pub(super) fn holder(&self, page: usize) -> &Storage {
+        let layers = self.copy.iter().flat_map(|copy| [Some(copy), self.original.as_ref()]).flatten();
+        layers.filter_map(|mirror| mirror.holding(page)).next().unwrap_or(&self.allocation.physical.storage)
+    }
+
     pub(super) fn read(&self, mut offset: usize, mut into: &mut [u8]) {
         self.has_read.store(true, Relaxed);
         while !into.is_empty() {
             let (part, rest) = into.split_at_mut(into.len().min(PAGE - offset % PAGE));
-            let layers = self.copy.iter().flat_map(|copy| [Some(copy), self.original.as_ref()]).flatten();
-            let storage = layers.filter_map(|mirror| mirror.holding(offset / PAGE)).next();
-            storage.unwrap_or(&self.allocation.physical.storage).read(offset, part);
+            self.holder(offset / PAGE).read(offset, part);
             offset += part.len();
             into = rest;
         }

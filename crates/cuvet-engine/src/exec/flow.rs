@@ -41,7 +41,13 @@ impl Group {
         // The lanes stay the same for as long as they are followed.
         let (executing, mut is_shown) = (Executing::new(path.lanes), false);
         loop {
-            path.pc = self.run_straight(env, scratch, (steps, path), (executing, join), (watched, std::mem::take(&mut is_shown)))?;
+            path.pc = self.run_straight(
+                env,
+                scratch,
+                (steps, path),
+                (executing, join),
+                (watched, std::mem::take(&mut is_shown)),
+            )?;
             if path.pc >= join {
                 self.park(path);
                 return Ok(());

@@ -29,7 +29,8 @@ impl Group {
     fn run_prologue(&mut self, env: &Env, scratch: &mut Scratch) {
         let prologue = &self.code(env, 0).prologue[..];
         let path = Path { frame: 0, pc: 0, lanes: env.layout.present };
-        let done = self.run_straight(env, scratch, (prologue, path), (Executing::new(path.lanes), u32::MAX), (&[], false));
+        let done =
+            self.run_straight(env, scratch, (prologue, path), (Executing::new(path.lanes), u32::MAX), (&[], false));
         debug_assert!(done.is_ok_and(|end| end as usize == prologue.len()));
     }
 
@@ -80,7 +81,12 @@ impl Group {
 impl StepContext<'_, '_> {
     /// Gives where it stopped, and what its jumps add to the count.
     #[inline(never)]
-    fn run_while(&mut self, steps: &[Step], mut pc: u32, mut may_run: impl FnMut(&mut Self, &Step, u32) -> bool) -> (u32, i64) {
+    fn run_while(
+        &mut self,
+        steps: &[Step],
+        mut pc: u32,
+        mut may_run: impl FnMut(&mut Self, &Step, u32) -> bool,
+    ) -> (u32, i64) {
         let mut count = 0;
         while let Some(step) = steps.get(pc as usize).filter(|step| may_run(self, step, pc)) {
             pc = match step.handler.run(self, step) {

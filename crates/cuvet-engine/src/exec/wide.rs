@@ -19,7 +19,10 @@ pub(super) fn add_to_base(regs: &mut Registers<'_>, op: LongOp, src: &[u32], dst
         LongOp::Add => [(a, b, c, d), (c, d, a, b)].into_iter().find_map(|(offset, above, low, high)| {
             Some((offset, 1, pair(Some(0), above)?.wrapping_add(pair(uniform(low), high)?)))
         }),
-        _ => uniform(b).filter(|&scale| scale <= LARGEST_SCALE).zip(pair(uniform(c), d)).map(|(scale, base)| (a, scale, base)),
+        _ => uniform(b)
+            .filter(|&scale| scale <= LARGEST_SCALE)
+            .zip(pair(uniform(c), d))
+            .map(|(scale, base)| (a, scale, base)),
     };
     let Some((offset, scale, base)) = parts else { return false };
     let bias = if op == LongOp::MulAddWideSigned { 1 << 31 } else { 0 };
@@ -39,7 +42,8 @@ pub(super) fn add_to_base(regs: &mut Registers<'_>, op: LongOp, src: &[u32], dst
                 #[inline(always)]
                 |_, [offsets]| {
                     let mut words: Warp = [0; WARP_SIZE];
-                    (0..WARP_SIZE).for_each(|lane| words[lane] = offsets[lane].wrapping_mul(scale).wrapping_add(base as u32));
+                    (0..WARP_SIZE)
+                        .for_each(|lane| words[lane] = offsets[lane].wrapping_mul(scale).wrapping_add(base as u32));
                     [words]
                 },
             );

@@ -68,10 +68,12 @@ impl Slot {
                     }
                 }
                 let words = std::hint::black_box(blended.as_ref().unwrap_or(row)).0[span].as_flattened();
-                words.iter().map(|word| word.wrapping_add(bias)).fold(
-                    (biased, biased, 0),
-                    |(least, greatest, varying), word| (least.min(word), greatest.max(word), varying | word ^ biased),
-                )
+                words
+                    .iter()
+                    .map(|word| word.wrapping_add(bias))
+                    .fold((biased, biased, 0), |(least, greatest, varying), word| {
+                        (least.min(word), greatest.max(word), varying | word ^ biased)
+                    })
             },
         )
     }

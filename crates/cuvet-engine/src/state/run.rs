@@ -62,5 +62,4 @@ impl<'launch> RunState<'launch> {
     pub(crate) fn watched(&self, function: FunctionId) -> &[Watch] {
         self.watched.get(function.0 as usize).map_or(&[], |watched| watched)
     }
-
 }

@@ -2,7 +2,7 @@
 
 use cuvet_device::memory::View;
 use cuvet_engine::{FaultKind, InstrContext, Kernel, Observer, Schedule};
-use cuvet_ir::pure::{IntOp, LongOp};
+use cuvet_ir::pure::{BitOp, IntOp, LongOp};
 use cuvet_ir::{Access, Function, Instr, Op, Space};
 use parking_lot::Mutex;
 
@@ -119,6 +119,71 @@ fn runs_give_each_executing_lane_its_address() {
             (0..300).filter(|&thread| thread != 35).map(|thread| (thread, device.buffer + 4 * u64::from(thread)));
         assert_eq!(log, expected.collect::<Vec<_>>());
     }
+}
+
+#[test]
+fn runs_are_found_among_addresses_that_are_not_affine() {
+    let index = |thread: u32| if thread < 70 { thread % 24 } else { thread / 8 };
+    let kernel = kernel(|asm| {
+        let thread = asm.special(THREAD);
+        let (is_early, eighth) =
+            (asm.value(IntOp::LessUnsigned, (thread, 70)), asm.value(BitOp::ShiftRightUnsigned, (thread, 3)));
+        let scaled = asm.value(IntOp::Mul, (thread, 2731));
+        let row = asm.value(BitOp::ShiftRightUnsigned, (scaled, 16));
+        let rest = asm.value(IntOp::MulAdd, (row, 24u32.wrapping_neg(), thread));
+        let (index, stores) =
+            (asm.value(IntOp::Select, (is_early, rest, eighth)), asm.value(IntOp::NotEqual, (thread, 35)));
+        asm.when(stores, true, |asm| asm.store(index, 1));
+    });
+    for schedule in schedules() {
+        let device = Device::new(1, 300);
+        let (mut log, _) = record((&device, &kernel, schedule), is_store, addresses);
+        log.sort_unstable();
+        let expected = (0..300)
+            .filter(|&thread| thread != 35)
+            .map(|thread| (thread, device.buffer + 4 * u64::from(index(thread))));
+        assert_eq!(log, expected.collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_skip_ends_where_it_says_or_at_a_jump() {
+    let kernel = kernel(|asm| asm.repeat(2, |asm| (0..3).for_each(|value| asm.store(0, value))));
+    let seen = |ahead: u32| {
+        let note = |hook, cx: &mut InstrContext<'_, '_>| {
+            let value = (hook == Hook::Before).then(|| cx.source(2, 0));
+            if value == Some(1) {
+                cx.skip_to(cx.point().index + ahead);
+            }
+            Vec::from_iter(value)
+        };
+        record((&Device::new(1, 1), &kernel, Schedule::default()), is_store, note).0
+    };
+    assert_eq!(seen(1), [0, 1, 2, 0, 1, 2]);
+    assert_eq!(seen(1000), [0, 1, 0, 1]);
+}
+
+#[test]
+fn a_waived_load_is_shown_again_outside_its_addresses_or_its_block() {
+    let kernel = kernel(|asm| {
+        let index = asm.value(IntOp::Move, 0);
+        asm.repeat(4, |asm| {
+            let address = asm.word(index);
+            asm.results::<1>(Op::Load(Access::new(Space::Global, 4, 0)), address);
+            asm.set(index, IntOp::Add, (index, 1));
+        });
+    });
+    let device = Device::new(2, 8);
+    let seen = |is_for_launch| {
+        let note = |hook, cx: &mut InstrContext<'_, '_>| {
+            cx.waive(device.buffer..device.buffer + 11, is_for_launch);
+            Vec::from_iter((hook == Hook::Before).then(|| (cx.address(0).unwrap() - device.buffer) / 4))
+        };
+        let is_load = |op: &Op| matches!(op, Op::Load(access) if access.space == Space::Global);
+        record((&device, &kernel, Schedule::default()), is_load, note).0
+    };
+    assert_eq!(seen(false), [0, 2, 3, 0, 2, 3]);
+    assert_eq!(seen(true), [0, 2, 3, 2, 3]);
 }
 
 #[test]

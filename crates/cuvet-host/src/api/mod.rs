@@ -150,10 +150,12 @@ fn answer_all(process: &Arc<Process>, channel: Channel, number: u32) {
             number => {
                 let call =
                     table::export(number).map(|export| Call::new(process, &channel, &thread, export, &request.words));
-                channel.answer(call.map_or(CudaError::UNKNOWN.0.into(), |call| answer(&call)));
+                let result = call.map_or(CudaError::UNKNOWN.0.into(), |call| answer(&call));
+                // Once it has the answer, the thread may well crash by itself.
                 if process.link.is_closed() {
                     process.note_death_in_call();
                 }
+                channel.answer(result);
             }
         }
     }

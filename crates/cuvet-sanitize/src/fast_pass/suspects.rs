@@ -100,7 +100,12 @@ impl Suspects {
     /// A small batch with something of each instruction's, and then all the rest. Shared memory ends with its block, so
     /// one batch can take any number of blocks.
     pub(crate) fn batches(&self, limits: &Limits) -> impl Iterator<Item = Batch> + use<> {
-        let ((first_pieces, mut pieces), (first_blocks, mut blocks)) = (self.pieces.split(), self.blocks.split());
+        let ((first_pieces, pieces), (mut first_blocks, mut blocks)) = (self.pieces.split(), self.blocks.split());
+        let mut pieces = pieces.peekable();
+        // For global memory the first replay follows every block's synchronization, which is most of a second one's work.
+        if !first_pieces.is_empty() && pieces.peek().is_none() {
+            first_blocks.extend(&mut blocks);
+        }
         let size = (limits.race_batch / SUSPECT_BYTES) as usize;
         let next = move || Batch::new(pieces.by_ref().take(size).collect(), blocks.by_ref().collect());
         Batch::new(first_pieces, first_blocks).into_iter().chain(std::iter::from_fn(next))

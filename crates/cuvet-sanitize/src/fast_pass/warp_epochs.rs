@@ -70,7 +70,10 @@ impl Horizons {
     /// Makes `old` stand for both.
     #[inline(always)]
     fn merge(&self, old: &mut Epoch, new: Epoch) {
-        if old.time < self.settled || old.bytes & !new.bytes == 0 && self.precedes(*old, new) || old.time < self.of(*old).block {
+        if old.time < self.settled
+            || old.bytes & !new.bytes == 0 && self.precedes(*old, new)
+            || old.time < self.of(*old).block
+        {
             *old = new;
             return;
         }

@@ -159,7 +159,6 @@ impl Step<'_, '_, '_, '_> {
         });
     }
 
-
     fn shadow_of(&mut self, address: u64) -> Option<&AllocationShadow> {
         let shadows = &mut self.launch.shadows;
         let found = shadows.iter().position(|shadow| shadow.range.contains(&address)).or_else(|| {

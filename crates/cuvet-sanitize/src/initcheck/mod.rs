@@ -185,7 +185,9 @@ impl<'a> InitCheck<'a> {
         let (plan, bit_updates) = (context.plans.of(context), atomics::bit_updates(context.kernel.program()));
         let segments = context.plans.segments.get_or_init(|| {
             let (functions, mut count) = (context.kernel.program().functions.iter().zip(plan.iter()).enumerate(), 0);
-            functions.map(|(index, (function, facts))| segments::find(function, facts, index == 0, &mut count)).collect()
+            functions
+                .map(|(index, (function, facts))| segments::find(function, facts, index == 0, &mut count))
+                .collect()
         });
         let (misalignment, log, latent, launch) = Default::default();
         InitCheck { context, plan, segments, follows_global, bit_updates, misalignment, log, latent, launch }
@@ -272,7 +274,6 @@ impl Observer for InitCheck<'_> {
 }
 
 impl Step<'_, '_, '_, '_> {
-
     /// What all executing lanes share of a source, if they do and have written it.
     #[inline]
     fn common(&self, src: Src) -> Option<Meta> {

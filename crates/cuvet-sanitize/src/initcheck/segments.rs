@@ -65,7 +65,8 @@ fn is_independent_of_data(function: &Function, instr: &Instr, facts: &Facts, bas
         && match &instr.op {
             Op::Pure(op) => {
                 let used = function.object_uses.binary_search_by_key(&instr.origin, |used| used.origin);
-                op.divisor_words() == 0 && used.ok().and_then(|at| function.object_uses[at].object.frame).is_none_or(is_fixed)
+                op.divisor_words() == 0
+                    && used.ok().and_then(|at| function.object_uses[at].object.frame).is_none_or(is_fixed)
             }
             Op::Special(_) => true,
             Op::Load(access) if access.space == Space::Param => instr.src[0].reg().is_none(),
@@ -109,7 +110,13 @@ pub(crate) fn find(function: &Function, facts: &[Facts], is_kernel: bool, count:
 const LONGEST: usize = 96;
 
 /// `reads` counts those of each register in the whole function.
-fn describe(code: &[Instr], number: usize, (start, last, end): (usize, usize, usize), reads: &[u32], bases: &[Basis]) -> Segment {
+fn describe(
+    code: &[Instr],
+    number: usize,
+    (start, last, end): (usize, usize, usize),
+    reads: &[u32],
+    bases: &[Basis],
+) -> Segment {
     let (mut inputs, mut frame) = (Vec::new(), Vec::new());
     // Each with the reads that follow its first write.
     let mut written: Vec<(Reg, u32)> = Vec::new();

@@ -79,7 +79,8 @@ impl<'s> Step<'s, '_, '_, '_> {
         let Some(summary) = kept.summaries.iter().find(is_same) else {
             let written = inputs().map(|meta| meta.copied().filter(|meta| meta.uninitialized == 0));
             let start = place().collect::<Option<_>>().zip(written.collect::<Option<_>>());
-            *recording = start.map(|(place, inputs)| (point, Box::new(Summary { depth, place, inputs, ..Summary::default() })));
+            *recording =
+                start.map(|(place, inputs)| (point, Box::new(Summary { depth, place, inputs, ..Summary::default() })));
             kept.misses += i32::from(recording.is_some());
             return false;
         };
@@ -114,8 +115,11 @@ impl<'s> Step<'s, '_, '_, '_> {
     #[inline]
     pub(super) fn leave_segment(&mut self) {
         let Some((start, _)) = self.launch.summaries.recording else { return };
-        let Some(segment) = self.segment_at(start).filter(|segment| segment.last == self.cx.point().index) else { return };
-        let finished = self.launch.summaries.recording.take().and_then(|(_, summary)| self.with_results(segment, *summary));
+        let Some(segment) = self.segment_at(start).filter(|segment| segment.last == self.cx.point().index) else {
+            return;
+        };
+        let finished =
+            self.launch.summaries.recording.take().and_then(|(_, summary)| self.with_results(segment, *summary));
         if let Some(summary) = finished {
             let summaries = &mut self.launch.summaries.kept[segment.number].summaries;
             summaries.truncate(MOST_KEPT - 1);

@@ -34,7 +34,8 @@ impl Step<'_, '_, '_, '_> {
             WarpOp::Sync | WarpOp::Elect => return,
             WarpOp::Shuffle(mode) => {
                 self.require(&instr.src[first + 1..], "chooses the lane here");
-                let is_whole = lanes == lanes.whole_warps() && self.group.waiting.members.common(lanes) == Some(&u32::MAX);
+                let is_whole =
+                    lanes == lanes.whole_warps() && self.group.waiting.members.common(lanes) == Some(&u32::MAX);
                 if is_whole && self.common(instr.src[first]).is_some_and(|meta| meta.uninitialized == 0) {
                     return;
                 }

@@ -289,7 +289,8 @@ impl<'a> RaceCheck<'a> {
             let together = if run.stride == 0 { run.count } else { 1 };
             for step in (0..run.count).step_by(together) {
                 let (address, first) = (run.address + step as u64 * run.stride, run.lane + step);
-                let lanes = if together == 1 { Mask::only(first) } else { Mask::below(first + together) - Mask::below(first) };
+                let lanes =
+                    if together == 1 { Mask::only(first) } else { Mask::below(first + together) - Mask::below(first) };
                 match targets.last_mut() {
                     Some(last) if last.0 == address => last.1 |= lanes,
                     _ => targets.push((address, lanes)),

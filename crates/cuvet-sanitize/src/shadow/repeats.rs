@@ -28,6 +28,13 @@ pub struct Repeatable {
     accesses: Accesses,
 }
 
+impl Repeatable {
+    /// Whether the sanitizers would find the same in an equal launch, if its memory holds the same bytes.
+    pub fn is_current(&self) -> bool {
+        self.touched.iter().all(|shadow| shadow.upgrade().is_some_and(|shadow| shadow.is_as_at(self.start)))
+    }
+}
+
 impl Suspicions {
     /// `start` is from before the launch.
     pub fn repeatable(&self, start: Moment) -> Repeatable {
@@ -40,10 +47,9 @@ impl Suspicions {
 }
 
 impl ProcessShadow {
-    /// Whether the sanitizers would find the same in `launch`, if its memory holds the same bytes.
-    pub fn can_repeat(&self, earlier: &Repeatable, launch: &Launch) -> bool {
-        earlier.touched.iter().all(|shadow| shadow.upgrade().is_some_and(|shadow| shadow.is_as_at(earlier.start)))
-            && (earlier.accesses.are_gathered || self.runs_alone(launch.at))
+    /// Whether the launch's races with others can be told from what was kept of the earlier one.
+    pub fn has_footprint_for(&self, earlier: &Repeatable, launch: &Launch) -> bool {
+        earlier.accesses.are_gathered || self.runs_alone(launch.at)
     }
 
     /// Gives the launch's races with other streams and the host.

@@ -15,6 +15,7 @@ mod math;
 mod own_builds;
 mod projects;
 mod python;
+mod repeats;
 mod run;
 mod scoreboard;
 mod survival;
