@@ -89,8 +89,8 @@ pub(super) fn accumulate<const W: usize>(
     for at in 0..depth {
         keep_rolled();
         let (a, b) = pair(at);
-        for index in 0..W {
-            top[index] = larger(top[index], a.powers[0] * b.powers[index]);
+        for (top, power) in top.iter_mut().zip(&b.powers) {
+            *top = larger(*top, a.powers[0] * power);
         }
     }
     let (lowest, mut scales) = (power_of_two(super::dot::lowest_alignment(format).max(-2 * WIDEST)), [0.0; W]);

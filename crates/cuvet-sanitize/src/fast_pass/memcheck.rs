@@ -80,6 +80,13 @@ impl FastPass<'_> {
         self.bounds[cx.point().function.0 as usize][cx.point().index as usize].as_deref()
     }
 
+    /// For a load that has nothing more to show within `addresses`. Its registers may yet be a `wgmma`'s.
+    fn waive(&self, cx: &mut InstrContext, addresses: Range<u64>, is_for_launch: bool) {
+        if !self.warpgroups.watches(cx.instr()) {
+            cx.waive(addresses, is_for_launch);
+        }
+    }
+
     fn check_bounds(&self, cx: &InstrContext, bounds: &Bounds, extent: Option<Range<u64>>) {
         let Some((access, verb)) = access_of(&cx.instr().op) else { return };
         if extent.is_some_and(|extent| bounds.holds(extent.start, extent.end - extent.start)) {
@@ -126,7 +133,7 @@ impl FastPass<'_> {
             let variable = self.own_bounds(cx).map_or(extent, |bounds| bounds.range.clone());
             let within = variable.start.wrapping_sub(SHARED_WINDOW)..variable.end.wrapping_sub(SHARED_WINDOW);
             if how.touch == AccessKind::Read && within.end <= self.shared_size() && is_written(written, within) {
-                cx.waive(variable, false);
+                self.waive(cx, variable, false);
             }
             return;
         }
@@ -194,7 +201,7 @@ impl FastPass<'_> {
         if epochs.is_none() && is_settled {
             if !how.touch.writes() && self.heaps.is_none() && !self.footprint.is_needed() {
                 let bounds = self.own_bounds(cx).map_or(&shadow.range, |bounds| &bounds.range);
-                cx.waive(bounds.start.max(shadow.range.start)..bounds.end.min(shadow.range.end), true);
+                self.waive(cx, bounds.start.max(shadow.range.start)..bounds.end.min(shadow.range.end), true);
             }
             return;
         }

@@ -1,7 +1,4 @@
-//! Hooks through which others watch, or steer, chosen instructions.
-//!
-//! Several observers can share a run. An instruction that is not watched costs nothing. Watching one that the
-//! simplifier may change makes the launch run the kernel as it was lowered.
+//! What an observer can see and do at one instruction.
 
 use std::any::Any;
 use std::cell::RefMut;
@@ -10,97 +7,19 @@ use std::ops::Range;
 use cuvet_device::memory::View;
 use cuvet_ir::bulk::{Request, Transfer};
 use cuvet_ir::matrix::{Tile, WARPGROUP_WARPS};
-use cuvet_ir::{Function, FunctionId, Instr, Op, Program, Space, ThreadId, WARP_SIZE};
+use cuvet_ir::{FunctionId, Instr, Op, Space, ThreadId, WARP_SIZE};
 
 use crate::bytes::RawAccess;
 use crate::lanes::{LANES, Mask, Source};
-use crate::state::{Env, Group, Listener, Path, Skip, Spot, Step, Waiver, Watch, extent_of, generic_address};
+use crate::state::{Env, Group, Path, Skip, Spot, Step, Waiver, extent_of, generic_address};
 use crate::{CodePoint, Simd, Site};
-
-/// Called from every thread that runs the launch.
-pub trait Observer: Sync {
-    /// Asked once for each instruction, before the launch. The others run at full speed.
-    fn watches(&self, function: &Function, instr: &Instr) -> bool;
-
-    /// Whether it needs [`Observer::after`] for an instruction that it watches. Doing without is quicker.
-    fn watches_results(&self, _instr: &Instr) -> bool {
-        true
-    }
-
-    /// For an instruction with a guard, with all the lanes that test it, whether or not it holds for any.
-    fn guard(&self, _cx: &mut InstrContext<'_, '_>) {}
-
-    /// The sources can be read. Each thread that ends comes here once, at an `Exit` or at a `Return` of depth 0.
-    fn before(&self, _cx: &mut InstrContext<'_, '_>) {}
-
-    /// The results can be read and replaced. A lane that has to wait gets here when it is released.
-    /// Jumps, calls and returns have no `after`.
-    fn after(&self, _cx: &mut InstrContext<'_, '_>) {}
-}
-
-/// Shows a launch to its observers, in their order.
-pub(crate) struct Hooks<'a>(&'a [&'a dyn Observer]);
-
-impl<'a> Hooks<'a> {
-    pub(crate) fn new(observers: &'a [&'a dyn Observer]) -> Self {
-        assert!(observers.len() <= u8::BITS as usize, "each observer has a bit of a byte");
-        Hooks(observers)
-    }
-
-    pub(crate) fn count(&self) -> usize {
-        self.0.len()
-    }
-
-    /// By function and instruction. It is empty if there are no observers.
-    pub(crate) fn watched(&self, program: &Program) -> Vec<Vec<Watch>> {
-        let watch = |function, instr| {
-            let watchers = self.0.iter().enumerate().filter(|(_, observer)| observer.watches(function, instr));
-            watchers.fold(Watch::default(), |all, (index, observer)| Watch {
-                before: all.before | 1 << index,
-                after: all.after | u8::from(observer.watches_results(instr)) << index,
-            })
-        };
-        let functions = program.functions.iter().filter(|_| self.count() > 0);
-        functions.map(|function| function.code.iter().map(|instr| watch(function, instr)).collect()).collect()
-    }
-
-    #[inline(always)]
-    fn call(
-        &self,
-        (group, env, at): (&mut Group, &Env, Path),
-        observers: u8,
-        hook: impl Fn(&dyn Observer, &mut InstrContext<'_, '_>),
-    ) {
-        let point = CodePoint { function: group.frames[at.frame].function, index: at.pc };
-        let (instr, step) = (env.run.code.instr(point), &env.run.function(point.function).steps[at.pc as usize]);
-        let cx = &mut InstrContext { group, env, observer: 0, frame: at.frame, point, instr, step, lanes: at.lanes };
-        for index in cuvet_ir::lanes_of(observers.into()) {
-            cx.observer = index;
-            hook(self.0[index], cx);
-        }
-    }
-}
-
-impl Listener for Hooks<'_> {
-    fn guard(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
-        self.call((group, env, at), observers, |observer, cx| observer.guard(cx));
-    }
-
-    fn before(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
-        self.call((group, env, at), observers, |observer, cx| observer.before(cx));
-    }
-
-    fn after(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
-        self.call((group, env, at), observers, |observer, cx| observer.after(cx));
-    }
-}
 
 /// One instruction, as some lanes of a group execute it.
 pub struct InstrContext<'a, 'launch> {
     group: &'a mut Group,
     env: &'a Env<'a, 'launch>,
     /// The place among the run's observers of the one that is called.
-    observer: usize,
+    pub(super) observer: usize,
     frame: usize,
     point: CodePoint,
     instr: &'launch Instr,
@@ -120,6 +39,13 @@ pub struct AddressRun {
 }
 
 impl<'a, 'launch> InstrContext<'a, 'launch> {
+    #[inline(always)]
+    pub(super) fn new(group: &'a mut Group, env: &'a Env<'a, 'launch>, at: Path) -> Self {
+        let point = CodePoint { function: group.frames[at.frame].function, index: at.pc };
+        let (instr, step) = (env.run.code.instr(point), &env.run.function(point.function).steps[at.pc as usize]);
+        InstrContext { group, env, observer: 0, frame: at.frame, point, instr, step, lanes: at.lanes }
+    }
+
     /// The observer's own state for this cluster, which only one thread uses. A later cluster may inherit it.
     ///
     /// # Panics
