@@ -34,6 +34,7 @@ pub struct Mma {
 }
 
 /// The bits that one element takes in a register.
+#[inline(always)]
 pub fn width(number: Number) -> usize {
     match number {
         Number::Integer(integer) => integer.bits.into(),

@@ -18,6 +18,7 @@ pub struct Tile {
     pub(super) descriptor: u64,
     pub(super) first_row: usize,
     pub(super) rows: usize,
+    /// A power of two.
     pub(super) row_bytes: usize,
     /// Only 16-bit elements can be.
     pub(super) is_transposed: bool,
@@ -26,27 +27,34 @@ pub struct Tile {
 impl Tile {
     /// Each 16 bytes that it reads in the block of this rank: their generic address, and the row and the byte of it that
     /// they start at.
+    #[inline(always)]
     fn chunks(self, rank: u32) -> impl Iterator<Item = (u64, usize, usize)> {
         let [start, leading, stride] = [0, 16, 32].map(|bit| (self.descriptor >> bit & 0x3fff) as usize * CHUNK);
-        let span = [16, 128, 64, 32][(self.descriptor >> 62) as usize];
+        let span_bits = [4, 7, 6, 5][(self.descriptor >> 62) as usize];
+        let span = 1_usize << span_bits;
+        // This runs for every chunk, where a division would be slow.
+        let in_spans = move |bytes: usize, step: usize| (bytes & (span - 1)) + (bytes >> span_bits) * step;
         let offset = move |row: usize, byte: usize| match (self.is_transposed, span) {
             // A row that is longer than the swizzle's goes on at the leading offset.
-            (false, ..=32) => row % TILE_ROWS * span + row / TILE_ROWS * stride + byte % span + byte / span * leading,
+            (false, ..=32) => row % TILE_ROWS * span + row / TILE_ROWS * stride + in_spans(byte, leading),
             (false, _) => row % TILE_ROWS * span + row / TILE_ROWS * stride + byte,
             (true, _) => {
                 let (across, down) = if span == CHUNK { (stride, leading) } else { (leading, stride) };
                 let (along, depth) = (2 * row, byte / 2);
-                along % span + along / span * across + depth % TILE_ROWS * span + depth / TILE_ROWS * down
+                in_spans(along, across) + depth % TILE_ROWS * span + depth / TILE_ROWS * down
             }
         };
         let (row_step, byte_step) = if self.is_transposed { (CHUNK / 2, 2) } else { (1, CHUNK) };
         let window = SHARED_WINDOW + (u64::from(rank) << CLUSTER_RANK_SHIFT);
-        (0..self.rows).step_by(row_step).flat_map(move |row| {
-            (0..self.row_bytes).step_by(byte_step).map(move |byte| {
+        let row_bits = (self.row_bytes / byte_step).ilog2();
+        (0..(self.rows / row_step) << row_bits).map(
+            #[inline(always)]
+            move |index| {
+                let (row, byte) = ((index >> row_bits) * row_step, index % (1 << row_bits) * byte_step);
                 let plain = (start + offset(self.first_row + row, byte)) as u32 & ADDRESS_BITS;
                 (window + u64::from(swizzle(plain, span as u32, (self.descriptor >> 49) as u32 & 7)), row, byte)
-            })
-        })
+            },
+        )
     }
 
     /// The generic addresses that it reads, in order.

@@ -135,6 +135,7 @@ impl WarpgroupMma {
     }
 
     /// The bytes of one element. Single bits are taken a word at a time.
+    #[inline(always)]
     fn element_bytes(self) -> usize {
         if width(self.part.a) == 1 { 4 } else { width(self.part.a) / 8 }
     }
@@ -272,8 +273,8 @@ impl WarpgroupMma {
     fn sums<const W: usize>(self, warp: &WarpOperands, row: usize, first: usize) -> [u32; W] {
         let mut sums = [0; W];
         for (block, sums) in sums.as_chunks_mut::<COLUMNS>().0.iter_mut().enumerate() {
-            let [(even, lane, _), (odd, _, shift)] =
-                [0, 1].map(|at| self.place_of_sum(row, first + COLUMNS * block + at));
+            let (even, lane, _) = self.place_of_sum(row, first + COLUMNS * block);
+            let (odd, _, shift) = self.place_of_sum(row, first + COLUMNS * block + 1);
             let (even, odd) = (&warp.sums[even][lane..][..LANES_PER_ROW], &warp.sums[odd][lane..][..LANES_PER_ROW]);
             for lane in 0..LANES_PER_ROW {
                 (sums[2 * lane], sums[2 * lane + 1]) = (even[lane], odd[lane] >> shift);
