@@ -1,6 +1,7 @@
 //! What a call to one of NVIDIA's math libraries has done to device memory.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::memory::Denial;
 
@@ -13,7 +14,7 @@ pub struct OperandAccess {
     /// In the order of the operand's elements.
     pub spans: Vec<Range<u64>>,
     /// What is written to the spans, end to end.
-    pub bytes: Vec<u8>,
+    pub bytes: Arc<Vec<u8>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

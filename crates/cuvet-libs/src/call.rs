@@ -1,5 +1,6 @@
 //! A call in progress: its arguments, taken in order, and the work that it submits.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use cuvet_device::LibraryStatus;
@@ -7,6 +8,7 @@ use parking_lot::Mutex;
 
 use crate::objects::Object;
 use crate::prelude::*;
+use crate::repeats::FEWEST_MULTIPLICATIONS;
 use crate::status::Library;
 use crate::{Caller, Function, Objects, Task};
 
@@ -30,6 +32,14 @@ pub(crate) struct Value {
     pub(crate) operand: Operand,
     /// For the host: what it held at the call, or what it is to get.
     pub(crate) staged: Option<Arc<Mutex<Vec<u8>>>>,
+}
+
+/// Where the host kept a value makes no difference.
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        let held = |value: &Self| value.staged.as_ref().map(|bytes| (value.operand.ty, bytes.lock().clone()));
+        held(self) == held(other) && (self.staged.is_some() || self.operand == other.operand)
+    }
 }
 
 impl Value {
@@ -265,6 +275,20 @@ impl<'a> Call<'a> {
 
     pub(crate) fn submit(&mut self, body: impl Fn(&mut Device) -> Done + Send + Sync + 'static) -> Result {
         self.submit_task(Task::new(body))
+    }
+
+    /// For a product with no result on the host. A large one is not computed again from the same bytes.
+    pub(crate) fn submit_product<D: Any + Send + Sync + PartialEq>(
+        &mut self,
+        (rows, columns, depth, count): (usize, usize, usize, usize),
+        description: D,
+        body: fn(&mut Device, &D) -> Done,
+    ) -> Result {
+        if [columns, depth, count].into_iter().fold(rows, usize::saturating_mul) < FEWEST_MULTIPLICATIONS {
+            return self.submit(move |device| body(device, &description));
+        }
+        let (repeats, description) = (self.objects.repeats.clone(), Arc::new(description));
+        self.submit(move |device| repeats.run(device, &description, |device| body(device, &description)))
     }
 
     fn submit_task(&mut self, task: Task) -> Result {

@@ -1,10 +1,12 @@
 //! A task's only way to device memory. Each operand's bounds are checked, and each access is recorded.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use cuvet_device::memory::Memory;
 use cuvet_device::{OperandAccess, OperandFault, Usage};
+use twox_hash::XxHash3_128;
 
 use crate::call::Value;
 use crate::math::{Field, Matrix};
@@ -37,7 +39,7 @@ impl Task {
 
     /// Gives the accesses that it has made, in order, however it has ended.
     pub fn run(&self, memory: &Memory, threads: usize) -> (Vec<OperandAccess>, Result<(), Stop>) {
-        let mut device = Device { memory, threads, accesses: Vec::new() };
+        let mut device = Device { memory, threads, accesses: Vec::new(), record: RefCell::default() };
         let ending = self.0(&mut device);
         (device.accesses, ending)
     }
@@ -47,6 +49,25 @@ pub(crate) struct Device<'a> {
     memory: &'a Memory,
     pub(crate) threads: usize,
     accesses: Vec<OperandAccess>,
+    record: RefCell<Option<Record>>,
+}
+
+/// All that a task has depended on and done.
+#[derive(Default)]
+pub(crate) struct Record {
+    /// The operands whose bounds were checked, and whether for a write.
+    checked: Vec<(Operand, bool)>,
+    /// With the digest of the bytes.
+    read: Vec<(Operand, Spans, u128)>,
+    /// With the index of the access.
+    written: Vec<(Operand, usize)>,
+    accesses: Vec<OperandAccess>,
+}
+
+impl Record {
+    pub(crate) fn size(&self) -> usize {
+        self.accesses.iter().map(|access| access.bytes.len() + 2 * size_of_val(&access.spans[..])).sum()
+    }
 }
 
 /// Bytes that are only moved.
@@ -84,6 +105,36 @@ pub(crate) fn bad_index(operand: &Operand, problem: String) -> Stop {
 }
 
 impl Device<'_> {
+    /// `body` must be all of the task.
+    pub(crate) fn record(&mut self, body: impl FnOnce(&mut Self) -> Done) -> Done<Record> {
+        self.record.replace(Some(Record::default()));
+        let (ending, record) = (body(self), self.record.take().unwrap_or_default());
+        ending.map(|()| Record { accesses: self.accesses.clone(), ..record })
+    }
+
+    fn add_to_record(&self, add: impl FnOnce(&mut Record)) {
+        self.record.borrow_mut().as_mut().map(add);
+    }
+
+    /// Whether the recorded task would do just the same now.
+    pub(crate) fn is_as_recorded(&self, record: &Record) -> bool {
+        let is_unchanged = |(operand, spans, digest): &(Operand, Spans, u128)| {
+            self.read(operand, spans).is_ok_and(|bytes| XxHash3_128::oneshot(&bytes) == *digest)
+        };
+        record.checked.iter().all(|(operand, write)| self.spans(operand, *write).is_ok())
+            && record.read.iter().all(is_unchanged)
+    }
+
+    pub(crate) fn repeat(&mut self, record: &Record) -> Done {
+        for (operand, index) in &record.written {
+            let access = &record.accesses[*index];
+            self.write_spans(operand, &access.spans, &access.bytes)
+                .inspect_err(|_| self.accesses = record.accesses[..*index].to_vec())?;
+        }
+        self.accesses.clone_from(&record.accesses);
+        Ok(())
+    }
+
     fn fault(&self, operand: &Operand, address: u64, write: bool) -> Stop {
         let fault = match self.memory.denial(address, write) {
             Some((denial, _)) => OperandFault::Denied { address, denial },
@@ -93,6 +144,7 @@ impl Device<'_> {
     }
 
     fn spans(&self, operand: &Operand, write: bool) -> Done<Spans> {
+        self.add_to_record(|record| record.checked.push((*operand, write)));
         let (mut runs, mut spans) = (operand.runs().peekable(), Spans::new());
         if runs.peek().is_none() {
             return Ok(spans);
@@ -141,24 +193,30 @@ impl Device<'_> {
             self.memory.read(span.start, part).map_err(|_| self.fault(operand, span.start, false))?;
             rest = later;
         }
+        self.add_to_record(|record| record.read.push((*operand, spans.to_vec(), XxHash3_128::oneshot(&bytes))));
         Ok(bytes)
     }
 
     fn note_read(&mut self, operand: &Operand, spans: Spans) {
         let usage = if operand.is_apart { Usage::ReadApart } else { Usage::Read };
-        self.accesses.push(OperandAccess { operand: operand.name, usage, spans, bytes: Vec::new() });
+        self.accesses.push(OperandAccess { operand: operand.name, usage, spans, bytes: Arc::default() });
     }
 
-    fn write(&mut self, operand: &Operand, usage: Usage, spans: Spans, bytes: Vec<u8>) -> Done {
-        let mut rest = &bytes[..];
-        for span in &spans {
+    fn write_spans(&self, operand: &Operand, spans: &[Range<u64>], mut rest: &[u8]) -> Done {
+        for span in spans {
             let (part, later) = rest.split_at((span.end - span.start) as usize);
             if self.memory.denial(span.start, true).is_some() || self.memory.write(span.start, part).is_err() {
                 return Err(self.fault(operand, span.start, true));
             }
             rest = later;
         }
-        self.accesses.push(OperandAccess { operand: operand.name, usage, spans, bytes });
+        Ok(())
+    }
+
+    fn write(&mut self, operand: &Operand, usage: Usage, spans: Spans, bytes: Vec<u8>) -> Done {
+        self.write_spans(operand, &spans, &bytes)?;
+        self.add_to_record(|record| record.written.push((*operand, self.accesses.len())));
+        self.accesses.push(OperandAccess { operand: operand.name, usage, spans, bytes: bytes.into() });
         Ok(())
     }
 
@@ -223,7 +281,7 @@ impl Device<'_> {
     pub(crate) fn take(&mut self, operand: &Operand) -> Done<Taken> {
         let spans = self.spans(operand, false)?;
         let taken = Taken { bytes: self.read(operand, &spans)?, access: self.accesses.len() };
-        self.accesses.push(OperandAccess { operand: operand.name, usage: Usage::Source, spans, bytes: Vec::new() });
+        self.accesses.push(OperandAccess { operand: operand.name, usage: Usage::Source, spans, bytes: Arc::default() });
         Ok(taken)
     }
 

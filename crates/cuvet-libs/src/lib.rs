@@ -20,6 +20,7 @@ mod nvml;
 mod objects;
 mod operand;
 mod rand;
+mod repeats;
 mod solver;
 mod sparse;
 mod status;

@@ -1,12 +1,14 @@
 //! The handles, descriptors and plans of one process.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use cuvet_ir::address_map::RESERVED;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::caller::Result;
+use crate::repeats::Repeats;
 use crate::{Error, Status};
 
 /// Handles look like pointers but lead nowhere, and lie above all those of the runtime.
@@ -32,7 +34,10 @@ pub(crate) use object;
 
 /// No handle is given out twice, so a stale one is always noticed.
 #[derive(Default)]
-pub struct Objects(Mutex<Table>);
+pub struct Objects {
+    table: Mutex<Table>,
+    pub(crate) repeats: Arc<Repeats>,
+}
 
 #[derive(Default)]
 struct Table {
@@ -47,7 +52,7 @@ impl Objects {
 
     /// `handle` gets a number that no other object has had.
     pub(crate) fn insert_as(&self, handle: impl FnOnce(u64) -> u64, object: impl Object) -> u64 {
-        let table = &mut *self.0.lock();
+        let table = &mut *self.table.lock();
         table.issued += 1;
         let handle = handle(table.issued);
         table.objects.insert(handle, Box::new(object));
@@ -55,11 +60,11 @@ impl Objects {
     }
 
     pub(crate) fn insert_if_absent(&self, handle: u64, object: impl Object) {
-        self.0.lock().objects.entry(handle).or_insert_with(|| Box::new(object));
+        self.table.lock().objects.entry(handle).or_insert_with(|| Box::new(object));
     }
 
     pub(crate) fn update<T: Object, R>(&self, handle: u64, change: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
-        let (table, noun) = (&mut *self.0.lock(), T::NOUN);
+        let (table, noun) = (&mut *self.table.lock(), T::NOUN);
         let reason = match table.objects.get_mut(&handle).map(|object| object.downcast_mut()) {
             Some(Some(object)) => return change(object),
             None if handle == 0 => format!("the {noun} is null"),
@@ -71,7 +76,7 @@ impl Objects {
 
     #[cfg(test)]
     pub(crate) fn handles(&self) -> Vec<u64> {
-        self.0.lock().objects.keys().copied().collect()
+        self.table.lock().objects.keys().copied().collect()
     }
 
     pub(crate) fn get<T: Object>(&self, handle: u64) -> Result<T> {
@@ -79,6 +84,6 @@ impl Objects {
     }
 
     pub(crate) fn remove<T: Object>(&self, handle: u64) -> Result<T> {
-        self.get(handle).inspect(|_| _ = self.0.lock().objects.remove(&handle))
+        self.get(handle).inspect(|_| _ = self.table.lock().objects.remove(&handle))
     }
 }

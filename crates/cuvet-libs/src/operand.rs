@@ -7,7 +7,7 @@ use crate::math::Fill;
 use crate::types::Type;
 
 /// Columns of adjacent elements. A vector with gaps is one row.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Operand {
     pub(crate) name: &'static str,
     pub(crate) ty: Type,
@@ -207,7 +207,7 @@ impl fmt::Display for Operand {
 }
 
 /// Operands of one shape.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Batch {
     pub(crate) first: Operand,
     /// In elements. Without it, the pointer of `first` leads to an array of pointers.

@@ -24,7 +24,7 @@ functions! {
 }
 
 /// What a `cublasComputeType_t` means.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Compute {
     /// The real type of the sums.
     pub(crate) ty: Type,
@@ -86,7 +86,7 @@ impl Compute {
 }
 
 /// `C = alpha op(A) op(B) + beta C`
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Product {
     transposes: [Transpose; 2],
     operands: [Batch; 3],
@@ -141,10 +141,10 @@ fn gemm(call: &mut Call, batching: Batching, names_compute: bool) -> Result {
     }
     let ty = product.scalar_type();
     let (alpha, beta) = (call.scalar("alpha", ty, alpha)?, call.scalar("beta", ty, beta)?);
-    call.submit(move |device| {
-        in_field!(ty, T => {
-            let (alpha, beta) = (device.get::<T>(&alpha)?, device.get::<T>(&beta)?);
-            (0..count).try_for_each(|index| product.run(device, index, alpha, beta))
+    call.submit_product((m, n, k, count), (product, count, alpha, beta), |device, (product, count, alpha, beta)| {
+        in_field!(product.scalar_type(), T => {
+            let (alpha, beta) = (device.get::<T>(alpha)?, device.get::<T>(beta)?);
+            (0..*count).try_for_each(|index| product.run(device, index, alpha, beta))
         })
     })
 }

@@ -116,7 +116,7 @@ attributes!(preference {
     IMPLEMENTATIONS = 12, 8, -1;
 });
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Descriptor {
     kind: Kind,
     values: BTreeMap<u32, i64>,

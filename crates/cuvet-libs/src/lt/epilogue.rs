@@ -18,6 +18,7 @@ const BIAS_GRADIENT_OF_A: i64 = 256;
 const BIAS_GRADIENT_OF_B: i64 = 512;
 const EPILOGUES: [i64; 16] = [1, 2, 130, 4, 6, 134, 136, 152, 32, 160, 36, 164, 192, 208, 256, 512];
 
+#[derive(PartialEq)]
 pub(super) struct Epilogue {
     bits: i64,
     bias: Batch,

@@ -11,6 +11,7 @@ const DEVICE_VECTOR: i64 = 2;
 const ALPHA_VECTOR_BETA_ZERO: i64 = 3;
 const ALPHA_VECTOR_BETA_HOST: i64 = 4;
 
+#[derive(PartialEq)]
 pub(super) struct Problem {
     operation: Descriptor,
     transposes: [Transpose; 2],
@@ -193,5 +194,9 @@ pub(super) fn matmul(call: &mut Call) -> Result {
     };
     let size = if workspace == 0 { 0 } else { workspace_bytes.min(i64::MAX as u64) as usize };
     let workspace = Operand::array("the workspace", Type::U8, workspace, size);
-    call.submit(move |device| device.check(&workspace).and_then(|()| problem.run(device, &alpha, &beta)))
+    let (rows, depth) = problem.transposes[0].turn(problem.operands[0].first.shape());
+    let sizes = (rows, result.shape().1, depth, problem.count);
+    call.submit_product(sizes, (problem, workspace, alpha, beta), |device, (problem, workspace, alpha, beta)| {
+        device.check(workspace).and_then(|()| problem.run(device, alpha, beta))
+    })
 }
