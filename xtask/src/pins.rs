@@ -77,6 +77,7 @@ fn recipes() -> Vec<(String, Recipe)> {
         recipes.push((name.into(), Recipe::Conda { solves, keep: is_used }));
     }
     recipes.push(("nvdisasm@13.5".into(), Recipe::Wheels { requirement: "nvidia-cuda-nvdisasm==13.5.*".into() }));
+    recipes.push(("z3@5.5".into(), Recipe::Wheels { requirement: "z3-solver==5.5.*".into() }));
     let specs = vec!["gxx_impl_linux-64=12.4".into(), "sysroot_linux-64=2.28".into()];
     recipes.push(("g++@12".into(), Recipe::Conda { solves: vec![specs], keep: is_used }));
     let is_dev: fn(&str) -> bool = |name| LIBRARY_PARTS.contains(&name);

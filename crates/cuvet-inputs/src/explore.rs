@@ -3,13 +3,15 @@
 //! Each input is first run at the PTX and SASS levels alone. One that reaches a new branch, or shows a difference,
 //! gets the whole examination, and is discarded if the source misbehaves on it.
 
-use cuvet_check::{Harness, LoweredKernel, SavedLaunch, SavedLaunchError, count};
+use cuvet_check::{Harness, LoweredKernel, SavedLaunch, SavedLaunchError, Variant, count};
 use cuvet_engine::{CodePoint, Failure, Outcome, Schedule};
-use cuvet_report::{Finding, Gap, Reason, Report, Rule, Severity, Stage};
+use cuvet_prove::{Budget, Hint, Proof};
+use cuvet_report::{Finding, Gap, Reason, Report, Rule, Severity, Stage, Verdict};
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
 use crate::lazy_inputs::{GeneratedInput, InputSeed, LazyInputs, MAX_REGIONS, REGION_BYTES, region_address};
+use crate::proofs::attempt_proof;
 use crate::usage::InputUsage;
 use crate::values;
 
@@ -37,11 +39,22 @@ pub struct Exploration {
     pub steps: u64,
     /// Looks for faults of ptxas alone, which is much quicker: only a difference gets the whole examination.
     pub only_ptxas: bool,
+    /// For the prover, whose hints are tried first.
+    pub budget: Budget,
 }
 
 impl Default for Exploration {
     fn default() -> Self {
-        Self { grid: None, block: None, seed: 0, inputs: 300, examinations: 40, steps: 20_000_000, only_ptxas: false }
+        Self {
+            grid: None,
+            block: None,
+            seed: 0,
+            inputs: 300,
+            examinations: 40,
+            steps: 20_000_000,
+            only_ptxas: false,
+            budget: Budget::QUICK,
+        }
     }
 }
 
@@ -49,12 +62,17 @@ pub struct Explored {
     pub report: Report,
     /// The launch that shows the report's error.
     pub failing: Option<SavedLaunch>,
+    pub proof: Proof,
 }
+
+/// The report, and the launch that shows its error.
+type Findings = (Report, Option<SavedLaunch>);
 
 struct Explorer<'a> {
     harness: &'a Harness,
     how: &'a Exploration,
     ptx: &'a LoweredKernel,
+    hints: &'a [Hint],
     usage: InputUsage,
     rng: Rng,
     /// The inputs that reached something new, with the loads that made their values.
@@ -79,7 +97,12 @@ struct Explorer<'a> {
 
 /// `kernel` is a mangled name.
 pub fn explore(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Explored, SavedLaunchError> {
-    let mut explored = try_inputs(harness, kernel, how)?;
+    /// They hold the prover to the engine.
+    const INPUTS_AFTER_PROOF: u32 = 16;
+    let proof = attempt_proof(harness, kernel, how.budget)?;
+    let inputs = if how.only_ptxas && proof.is_complete() { how.inputs.min(INPUTS_AFTER_PROOF) } else { how.inputs };
+    let (report, failing) = try_inputs(harness, kernel, &Exploration { inputs, ..how.clone() }, &proof.hints)?;
+    let mut explored = Explored { report, failing, proof };
     // A missing wait changes no run, and is a fault even if no input can be examined.
     if explored.report.findings.iter().all(|finding| finding.rule != Rule::MissingWait)
         && let Some(finding) = harness.missing_wait(kernel)
@@ -90,8 +113,13 @@ pub fn explore(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Exp
     Ok(explored)
 }
 
-fn try_inputs(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Explored, SavedLaunchError> {
-    let ptx = match harness.ptx(kernel)? {
+fn try_inputs(
+    harness: &Harness,
+    kernel: &str,
+    how: &Exploration,
+    hints: &[Hint],
+) -> Result<Findings, SavedLaunchError> {
+    let ptx = match harness.code(kernel, Variant::Ptx)? {
         Ok(ptx) => ptx,
         Err(why) => {
             let gap = Gap::new(
@@ -99,7 +127,7 @@ fn try_inputs(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Expl
                 format!("the PTX of `{}`", cuvet_debuginfo::short_name(kernel)),
                 why.to_string(),
             );
-            return Ok(Explored { report: Report { gaps: vec![gap], ..Report::default() }, failing: None });
+            return Ok((Report { gaps: vec![gap], ..Report::default() }, None));
         }
     };
     let usage = InputUsage::of(ptx.kernel.program());
@@ -109,6 +137,7 @@ fn try_inputs(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Expl
         harness,
         how,
         ptx: &ptx,
+        hints,
         usage,
         rng,
         parents,
@@ -127,7 +156,35 @@ fn try_inputs(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Expl
 }
 
 impl Explorer<'_> {
-    fn run(mut self) -> Result<Explored, SavedLaunchError> {
+    /// The report and the launch, if ptxas gets an input wrong that a hint leads to.
+    fn try_hints(&mut self) -> Result<Option<(Report, SavedLaunch)>, SavedLaunchError> {
+        for (hint, is_tame) in self.hints.iter().flat_map(|hint| [(hint, true), (hint, false)]) {
+            let (grid, block) = (self.how.grid.unwrap_or(hint.grid), self.how.block.unwrap_or(hint.block));
+            let seed = InputSeed {
+                grid,
+                block,
+                seed: self.how.seed,
+                is_tame,
+                hinted: hint.loads.clone(),
+                ..InputSeed::default()
+            };
+            let Some((launch, _)) = self.grow(&seed)?.filter(|grown| !grown.1.fails) else { continue };
+            if self.harness.differing_bytes(&launch, self.schedule(), false)?.is_some() {
+                let report = self.harness.check(&launch)?;
+                if report.verdict() == Verdict::Fault(Stage::Ptxas) {
+                    return Ok(Some((report, launch)));
+                }
+            }
+        }
+        // What is wrong with a hint's shape says nothing of the kernel.
+        (self.obstacle, self.steps) = (None, 0);
+        Ok(None)
+    }
+
+    fn run(mut self) -> Result<Findings, SavedLaunchError> {
+        if let Some((report, launch)) = self.try_hints()? {
+            return Ok(self.finish(report, Some(launch)));
+        }
         while self.tried < self.how.inputs && self.steps < self.allowance() && !self.harness.settings().is_out_of_time()
         {
             let input_seed = self.next_seed();
@@ -321,7 +378,7 @@ impl Explorer<'_> {
     }
 
     /// When no input has shown a compiler's fault.
-    fn conclude(mut self) -> Explored {
+    fn conclude(mut self) -> Findings {
         let name = &self.ptx.shown_name;
         if self.report.coverage.checked > 0 {
             let lacks = self.obstacle.take().filter(|gap| gap.reason == Reason::Unsupported);
@@ -352,7 +409,7 @@ impl Explorer<'_> {
         self.finish(Report { gaps: vec![gap], ..Report::default() }, None)
     }
 
-    fn finish(mut self, last: Report, failing: Option<SavedLaunch>) -> Explored {
+    fn finish(mut self, last: Report, failing: Option<SavedLaunch>) -> Findings {
         // Notes on generated values would only be noise.
         self.report.findings.retain(|finding| finding.rule == Rule::Coverage);
         self.report.absorb(last);
@@ -369,6 +426,6 @@ impl Explorer<'_> {
             );
             self.report.push(Finding::note(Stage::Source, Rule::Coverage, message));
         }
-        Explored { report: self.report, failing }
+        (self.report, failing)
     }
 }

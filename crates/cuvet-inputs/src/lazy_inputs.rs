@@ -36,6 +36,8 @@ pub(crate) struct InputSeed {
     pub(crate) has_round_sizes: bool,
     /// The loads whose values have a seed of their own.
     pub(crate) reseeded: FxHashMap<CodePoint, u64>,
+    /// The values that the prover asks for, as in a [`Hint`](cuvet_prove::Hint). Every thread gets them.
+    pub(crate) hinted: Vec<(cuvet_prove::Point, usize, Option<u32>)>,
 }
 
 pub(crate) struct LazyInputs<'a> {
@@ -54,6 +56,8 @@ pub(crate) struct GeneratedInput {
     targets: FxHashMap<(CodePoint, usize), (u64, u64)>,
     /// The address of each lane's load, from just before it.
     addresses: Vec<(usize, u64)>,
+    /// How many values each load has made in each lane, if there are hints.
+    turns: FxHashMap<(CodePoint, usize), usize>,
     /// The loads that have made a value.
     pub(crate) sources: Vec<CodePoint>,
     /// Each guard, with the ways that it has gone.
@@ -128,6 +132,24 @@ impl<'a> LazyInputs<'a> {
         }
         words
     }
+
+    /// Pointers stay as they are, since only those that are made here lead anywhere.
+    fn follow_hints(
+        &self,
+        generated: &mut GeneratedInput,
+        point: CodePoint,
+        instr: &Instr,
+        lane: usize,
+        words: &mut [u32],
+    ) {
+        let turn = *generated.turns.entry((point, lane)).and_modify(|turn| *turn += 1).or_default();
+        for (index, word) in words.iter_mut().enumerate() {
+            let is_own = |hint: &&(_, usize, _)| (hint.0, hint.1) == ((point.function.0, point.index), index);
+            let hinted = self.input_seed.hinted.iter().filter(is_own).cycle().nth(turn).and_then(|hint| hint.2);
+            let is_pointer = self.usage.use_of(point.function.0 as usize, instr.dst[index & !1]) == Use::Pointer;
+            *word = hinted.filter(|_| !is_pointer || instr.dst.len() == 1).unwrap_or(*word);
+        }
+    }
 }
 
 impl Observer for LazyInputs<'_> {
@@ -177,7 +199,10 @@ impl Observer for LazyInputs<'_> {
         for (lane, address) in std::mem::take(&mut generated.addresses) {
             let places = address..address + u64::from(access.bytes);
             if places.clone().any(|at| !generated.bytes.contains_key(&at)) {
-                let made = self.make(generated, point, instr, address);
+                let mut made = self.make(generated, point, instr, address);
+                if !self.input_seed.hinted.is_empty() {
+                    self.follow_hints(generated, point, instr, lane, &mut made);
+                }
                 places
                     .clone()
                     .zip(made.iter().flat_map(|word| word.to_le_bytes()))

@@ -1,10 +1,11 @@
 //! Generates launches for kernels that have no program around them.
 //!
 //! This is coverage-guided fuzzing with lazy initialization: memory comes into being when the kernel reads it, and
-//! inputs that reach a new branch are mutated further. It is random, so a fault that few inputs show may be missed.
+//! inputs that reach a new branch are mutated further. The prover adds inputs for what chance would not reach.
 
 mod explore;
 mod lazy_inputs;
+mod proofs;
 mod usage;
 mod values;
 
@@ -12,24 +13,41 @@ use std::path::Path;
 
 use cuvet_check::saved_launch::dim;
 use cuvet_check::{Harness, SavedLaunch, SavedLaunchError, Session, StartError};
+pub use cuvet_prove::{Budget, Conclusion, Proof};
 use cuvet_report::{Gap, Reason, Report, Severity};
 use cuvet_toolchain::Home;
 pub use explore::{Exploration, Explored, explore};
+pub use proofs::attempt_proof;
 
 /// Checks the session's program or, if it has no `main`, its kernels on generated launches.
 pub fn check(session: &Session, how: &Exploration) -> Result<Report, StartError> {
     match session.check() {
-        Err(StartError::NoMain) => check_kernels(session, how, None),
+        Err(StartError::NoMain) => check_kernels(session, Task::Explore(how)),
         finished => Ok(finished?.report),
     }
 }
 
 /// Checks the launch that is saved at `path`, in place of the program.
 pub fn replay(session: &Session, path: &Path) -> Result<Report, StartError> {
-    check_kernels(session, &Exploration::default(), Some(&SavedLaunch::read(path)?))
+    check_kernels(session, Task::Replay(&SavedLaunch::read(path)?))
 }
 
-fn check_kernels(session: &Session, how: &Exploration, saved: Option<&SavedLaunch>) -> Result<Report, StartError> {
+/// Proves each kernel of the session's sources, and runs no `main`.
+pub fn prove(session: &Session, how: &Exploration) -> Result<Report, StartError> {
+    let mut report = check_kernels(session, Task::Prove(how))?;
+    report.proofs.get_or_insert_default();
+    Ok(report)
+}
+
+#[derive(Clone, Copy)]
+enum Task<'a> {
+    Explore(&'a Exploration),
+    Prove(&'a Exploration),
+    Replay(&'a SavedLaunch),
+}
+
+fn check_kernels(session: &Session, task: Task) -> Result<Report, StartError> {
+    let saved = if let Task::Replay(saved) = task { Some(saved) } else { None };
     let (project, settings, mut report) = (session.project(), session.settings(), Report::default());
     let sources = project.device_sources().into_iter().map(Some);
     let mut has_matched = false;
@@ -44,9 +62,10 @@ fn check_kernels(session: &Session, how: &Exploration, saved: Option<&SavedLaunc
         let is_wanted = |kernel: &&str| saved.map_or_else(|| settings.selects(kernel), |saved| saved.kernel == *kernel);
         for kernel in harness.kernels().filter(is_wanted) {
             has_matched = true;
-            let part = session.progress().checking(&kernel.into(), || match saved {
-                Some(saved) => harness.check(saved),
-                None => Ok(with_saved_input(project.home(), explore(&harness, kernel, how)?)),
+            let part = session.progress().checking(&kernel.into(), || match task {
+                Task::Replay(saved) => harness.check(saved),
+                Task::Prove(how) => Ok(with_saved_input(project.home(), proofs::prove_kernel(&harness, kernel, how)?)),
+                Task::Explore(how) => Ok(with_saved_input(project.home(), explore(&harness, kernel, how)?)),
             })?;
             session.remember(&part);
             report.absorb(part);
@@ -58,6 +77,8 @@ fn check_kernels(session: &Session, how: &Exploration, saved: Option<&SavedLaunc
     if !has_matched {
         let why = if settings.kernel.is_some() {
             "no kernel has that name"
+        } else if matches!(task, Task::Prove(_)) {
+            "there is no kernel; a template has to be instantiated"
         } else {
             "there is no `main`, and no kernel; a template has to be instantiated"
         };
@@ -68,7 +89,7 @@ fn check_kernels(session: &Session, how: &Exploration, saved: Option<&SavedLaunc
 }
 
 /// Stores the failing input, and says where.
-fn with_saved_input(home: &Home, Explored { mut report, failing }: Explored) -> Report {
+fn with_saved_input(home: &Home, Explored { mut report, failing, .. }: Explored) -> Report {
     let Some(saved) = failing else { return report };
     let (grid, block) = (dim(saved.grid), dim(saved.block));
     let note = match saved.keep(home) {

@@ -22,6 +22,9 @@ pub enum InstrClass {
     Atomic,
     /// In SASS, the read of a constant or a special register. ptxas gives it the line that first uses the value.
     OperandFetch,
+    /// In SASS, a jump that leaves a return address in a register, and the jump to that address.
+    Call,
+    Return,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -54,6 +54,7 @@ impl Report {
             all.gaps.push(gap);
         }
         for run in runs {
+            all.absorb(Self { proofs: run.proofs.clone(), ..Self::default() });
             let Self { coverage, levels, uses_libraries, suppressed, limits, architectures, silenced, targets, .. } =
                 run;
             all.absorb(Self { coverage, levels, uses_libraries, suppressed, limits, targets, ..Self::default() });

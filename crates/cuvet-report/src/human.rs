@@ -69,6 +69,9 @@ impl Report {
         if self.files.is_some() {
             return format!("verdict: {verdict} ({counts})\n");
         }
+        if let Some(proofs) = &self.proofs {
+            return format!("{}verdict: {verdict} ({})\n", crate::proof::table(proofs), crate::proof::summary(proofs));
+        }
         let [source, ptx, sass] = [self.levels.source, self.levels.ptx, self.levels.sass].map(status_word);
         let mut levels = format!("source {source} · PTX {ptx} · SASS {sass}");
         if self.levels.gpu != LevelStatus::NotRun {

@@ -31,6 +31,8 @@ struct Document<'a> {
     architectures: Cow<'a, [Architecture]>,
     #[serde(default, skip_serializing_if = "Targets::is_empty")]
     targets: Cow<'a, Targets>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    proofs: Option<Cow<'a, [crate::Proof]>>,
 }
 
 impl Report {
@@ -50,6 +52,7 @@ impl Report {
             kernels: Cow::Borrowed(&self.kernels),
             architectures: Cow::Borrowed(&self.architectures),
             targets: Cow::Borrowed(&self.targets),
+            proofs: self.proofs.as_deref().map(Cow::Borrowed),
         };
         serde_json::to_string_pretty(&document).expect("a report holds only text and integers") + "\n"
     }
@@ -76,6 +79,7 @@ impl Report {
             kernels: document.kernels.into_owned(),
             architectures: document.architectures.into_owned(),
             targets: document.targets.into_owned(),
+            proofs: document.proofs.map(Cow::into_owned),
         })
     }
 }

@@ -126,6 +126,8 @@ pub struct Report {
     /// The GPUs that were modelled, if it is about a check.
     pub architectures: Vec<Architecture>,
     pub targets: crate::Targets,
+    /// Present if the report is about proofs, and not about a run.
+    pub proofs: Option<Vec<crate::Proof>>,
 }
 
 impl Report {
@@ -156,6 +158,7 @@ impl Report {
         }
         part.suppressed.into_iter().for_each(|(library, count)| *self.suppressed.entry(library).or_default() += count);
         self.targets.absorb(part.targets);
+        part.proofs.into_iter().for_each(|proofs| self.proofs.get_or_insert_default().extend(proofs));
         self.uses_libraries |= part.uses_libraries;
         part.limits.into_iter().for_each(|(limit, count)| *self.limits.entry(limit).or_default() += count);
         let (ours, theirs) = (&mut self.coverage, part.coverage);
@@ -190,7 +193,7 @@ impl Report {
     /// The recorded gaps; failing those and an error, any shortfall that the counts show.
     pub(crate) fn all_gaps(&self) -> Vec<Gap> {
         let Coverage { seen, checked, .. } = self.coverage;
-        if !self.gaps.is_empty() || self.first_error().is_some() || self.files.is_some() {
+        if !self.gaps.is_empty() || self.first_error().is_some() || self.files.is_some() || self.proofs.is_some() {
             self.gaps.clone()
         } else if seen == 0 && !self.uses_libraries {
             vec![Gap::new(Reason::NotRun, "the device code", "the program launched no kernel")]

@@ -55,9 +55,18 @@ impl Inputs {
         }
     }
 
+    pub(crate) fn describe_for_proofs(argument: Arg) -> Arg {
+        if argument.get_id() == "arguments" { argument.hide(true) } else { Self::describe_for_trials(argument) }
+    }
+
+    /// Whether they are source files or PTX, and not a program that has been built.
+    pub(crate) fn are_sources(&self) -> bool {
+        !self.inputs.is_empty() && self.inputs.iter().all(|path| is_source(path) || is_ptx(path))
+    }
+
     /// For the commands that build the program in many ways.
     pub(crate) fn trial(&self, options: &Options) -> Result<(Toolchain, Trial)> {
-        if self.inputs.is_empty() || !self.inputs.iter().all(|path| is_source(path) || is_ptx(path)) {
+        if !self.are_sources() {
             bail!("name source files or a PTX file, since the code has to be compiled again");
         }
         let (toolchain, trial) = self.program(options)?.trial(std::env::current_exe()?)?;

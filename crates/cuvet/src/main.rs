@@ -12,6 +12,7 @@ mod inputs;
 mod interruption;
 mod lint;
 mod options;
+mod prove;
 mod reduce;
 mod run;
 mod supervisor;
@@ -48,6 +49,8 @@ enum Command {
     Run(run::Run),
     /// Run your own build, and remember how each kernel was compiled
     Build(build::Build),
+    /// Prove that the SASS of each kernel does what its PTX says, for every input
+    Prove(prove::Prove),
     /// Find defects in CUDA source without running it
     Lint(lint::Lint),
     /// Build as nvcc does, checking each kernel and repairing what ptxas gets wrong
@@ -142,6 +145,7 @@ impl Command {
             Self::Run(run) => return run.execute(),
             Self::Build(build) => return build.execute(),
             Self::BuildStep(step) => step.run()?,
+            Self::Prove(prove) => return prove.execute(),
             Self::Lint(lint) => return lint.execute(),
             Self::Cc(cc) => return cc.execute(),
             Self::Bisect(bisect) => return bisect.execute(),

@@ -10,7 +10,7 @@ use cuvet_device::{Code, FunctionSettings, Gpu, Launch, Module, Refusal};
 use cuvet_engine::{Observer, Outcome, Schedule, Unfinished};
 use cuvet_ir::address_map::DEVICE;
 use cuvet_report::{Finding, Gap, Report, Rule, Stage};
-use cuvet_toolchain::Project;
+use cuvet_toolchain::{Home, Project};
 
 use super::checker::{Checker, Task};
 use super::{Device, Level, Settings, StartError};
@@ -24,6 +24,7 @@ use crate::variants::{LoweredKernel, Unavailable, Variant};
 /// One module, loaded on a device of its own. It runs one launch at a time.
 pub struct Harness {
     device: Arc<Device>,
+    home: Home,
     gpu: &'static Gpu,
     memory: Arc<Memory>,
     module: Arc<Module>,
@@ -49,6 +50,7 @@ impl Harness {
         let code = Code { cubin, ptx: vec![ptx], assembled_at_load: !project.has_sources(), ..Code::default() };
         let module = Module::load(code, &memory)?;
         Ok(Harness {
+            home: project.home().clone(),
             device: Arc::new(Device::new(
                 project,
                 Default::default(),
@@ -86,11 +88,18 @@ impl Harness {
         &self.device.settings
     }
 
-    /// A kernel's shipped PTX.
-    pub fn ptx(&self, kernel: &str) -> Result<Result<Arc<LoweredKernel>, Unavailable>, SavedLaunchError> {
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub fn code(
+        &self,
+        kernel: &str,
+        variant: Variant,
+    ) -> Result<Result<Arc<LoweredKernel>, Unavailable>, SavedLaunchError> {
         let launch = Launch::new(self.module.clone(), kernel, self.memory.clone());
         let launch = launch.ok_or_else(|| SavedLaunchError::no_such_kernel(kernel))?;
-        Ok(self.with_job(&launch, |job| job.code(Variant::Ptx)))
+        Ok(self.with_job(&launch, |job| job.code(variant)))
     }
 
     /// The finding, if the kernel's SASS lacks a wait on a scoreboard. That holds for every launch.

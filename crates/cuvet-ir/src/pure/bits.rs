@@ -1,28 +1,34 @@
 //! Logic, shifts and bit fields.
 
-use super::Sign;
+use super::Sign::{self, Signed, Unsigned};
+use super::domain::Machine;
+use super::{Bits, Domain};
+
+/// Of a value that has so many bits.
+#[inline(always)]
+fn extract_field<D: Domain, T: Bits<D>>(sign: Sign, bits: u64, value: T, position: D::Word, length: D::Word) -> T {
+    let word = D::Word::of;
+    let (position, length) = (position & word(0xff), length & word(0xff));
+    let present = T::ones(length.least(Unsigned, word(bits).minus(position.at_most(bits))));
+    let field = value.right(Unsigned, position) & present;
+    if sign == Unsigned {
+        return field;
+    }
+    let top = value.right(Unsigned, position.plus(length).minus(word(1)).at_most(bits - 1)) & T::of(1);
+    T::select(length.is_zero(), field, field | T::of(0).minus(top) & !present)
+}
 
 #[inline(always)]
-fn low_bits(count: u32) -> u64 {
-    !u64::MAX.unbounded_shl(count)
+fn insert_field<D: Domain, T: Bits<D>>(field: T, base: T, position: D::Word, length: D::Word) -> T {
+    let (position, length) = (position & D::Word::of(0xff), length & D::Word::of(0xff));
+    let mask = T::ones(length).left(position);
+    base & !mask | field.left(position) & mask
 }
 
+/// How many bits of a word are left beside `count` of them.
 #[inline(always)]
-fn joined(low: u32, high: u32) -> u64 {
-    u64::from(low) | u64::from(high) << 32
-}
-
-fn extract_field(sign: Sign, bits: u32, value: u64, position: u32, length: u32) -> u64 {
-    let (position, length) = (position & 0xff, length & 0xff);
-    let present = length.min(bits.saturating_sub(position));
-    let field = value.unbounded_shr(position) & low_bits(present);
-    let negative = sign == Sign::Signed && length > 0 && value >> (position + length - 1).min(bits - 1) & 1 == 1;
-    if negative { field | !low_bits(present) } else { field }
-}
-
-fn insert_field(field: u64, base: u64, position: u32, length: u32) -> u64 {
-    let mask = low_bits(length & 0xff).unbounded_shl(position & 0xff);
-    base & !mask | field.unbounded_shl(position & 0xff) & mask
+fn rest<D: Domain>(count: D::Word) -> D::Word {
+    D::Word::of(32).minus(count.at_most(32))
 }
 
 fn nth_set_bit(mask: u32, base: u32, offset: i32) -> Option<u32> {
@@ -40,56 +46,6 @@ operations! {
     /// Shift counts are clamped: a count of 32 or more shifts everything out.
     BitOp;
 
-    And(a: u32, b: u32) -> u32 { a & b }
-    Or(a: u32, b: u32) -> u32 { a | b }
-    Xor(a: u32, b: u32) -> u32 { a ^ b }
-    /// Bit `4a + 2b + c` of the table, for each bit position.
-    Lookup[table: u8](a: u32, b: u32, c: u32) -> u32 {
-        let entry = |index: u32| 0u32.wrapping_sub(u32::from(table) >> index & 1);
-        let choose = |selector: u32, if_set: u32, if_clear: u32| if_clear ^ (selector & (if_set ^ if_clear));
-        let by_c = |index: u32| choose(c, entry(index + 1), entry(index));
-        choose(a, choose(b, by_c(6), by_c(4)), choose(b, by_c(2), by_c(0)))
-    }
-
-    ShiftLeft(a: u32, count: u32) -> u32 { a.unbounded_shl(count) }
-    ShiftRightUnsigned(a: u32, count: u32) -> u32 { a.unbounded_shr(count) }
-    ShiftRightSigned(a: i32, count: u32) -> i32 { a >> count.min(31) }
-    /// The high word of the pair shifted left by at most 32.
-    FunnelLeft(low: u32, high: u32, count: u32) -> u32 {
-        high.unbounded_shl(count) | low.unbounded_shr(32 - count.min(32))
-    }
-    /// The low word of the pair shifted right by at most 32.
-    FunnelRight(low: u32, high: u32, count: u32) -> u32 {
-        low.unbounded_shr(count) | high.unbounded_shl(32 - count.min(32))
-    }
-    /// The low `bits` of `a`, extended through the word; 0 if `bits` is.
-    SignExtend(a: i32, bits: u32) -> i32 {
-        let unused = 32 - bits.min(32);
-        a.unbounded_shl(unused) >> unused.min(31)
-    }
-    ZeroExtend(a: u32, bits: u32) -> u32 { a & !u32::MAX.unbounded_shl(bits) }
-    /// `length` ones from bit `position` up.
-    Mask(position: u32, length: u32) -> u32 { (!u32::MAX.unbounded_shl(length)).unbounded_shl(position) }
-
-    /// Each nibble of the selector's low half picks a byte of the pair; its top bit spreads that byte's sign.
-    Permute(low: u32, high: u32, selector: u32) -> u32 {
-        let byte = |at: u32| {
-            let nibble = selector >> (4 * at);
-            let picked = (if nibble & 4 == 0 { low } else { high }) >> (8 * (nibble & 3)) & 0xff;
-            (if nibble & 8 == 0 { picked } else { (picked >> 7) * 0xff }) << (8 * at)
-        };
-        byte(0) | byte(1) | byte(2) | byte(3)
-    }
-    /// Only the low bytes of the position and length count.
-    Extract[sign: Sign](a: u32, position: u32, length: u32) -> u32 {
-        extract_field(sign, 32, a.into(), position, length) as u32
-    }
-    ExtractLong[sign: Sign](a: u64, position: u32, length: u32) -> u64 { extract_field(sign, 64, a, position, length) }
-    Insert(field: u32, base: u32, position: u32, length: u32) -> u32 {
-        insert_field(field.into(), base.into(), position, length) as u32
-    }
-    InsertLong(field: u64, base: u64, position: u32, length: u32) -> u64 { insert_field(field, base, position, length) }
-
     CountOnes(a: u32) -> u32 { a.count_ones() }
     LeadingZeros(a: u32) -> u32 { a.leading_zeros() }
     LeadingZerosLong(a: u64) -> u32 { a.leading_zeros() }
@@ -100,9 +56,61 @@ operations! {
         31u32.wrapping_sub(bits.leading_zeros())
     }
     FindHighestLong[sign: Sign](low: u32, high: u32) -> u32 {
-        let bits = if sign == Sign::Signed && (high as i32) < 0 { !joined(low, high) } else { joined(low, high) };
+        let joined = Machine::join(low, high);
+        let bits = if sign == Sign::Signed && (high as i32) < 0 { !joined } else { joined };
         63u32.wrapping_sub(bits.leading_zeros())
     }
     /// The `offset`th set bit counting from `base`, downward if negative; all ones if there is none.
-    FindNth(mask: u32, base: u32, offset: i32) -> u32 { nth_set_bit(mask, base, offset).unwrap_or(u32::MAX) }
+    FindNth(mask: u32, base: u32, offset: i32) -> u32 { nth_set_bit(mask, base, offset).unwrap_or(u32::MAX) };
+
+    over D
+
+    And(a: Word, b: Word) -> (bits: Word) { a & b }
+    Or(a: Word, b: Word) -> (bits: Word) { a | b }
+    Xor(a: Word, b: Word) -> (bits: Word) { a ^ b }
+    /// Bit `4a + 2b + c` of the table, for each bit position.
+    Lookup[table: u8](a: Word, b: Word, c: Word) -> (bits: Word) { D::lookup(table, a, b, c) }
+
+    ShiftLeft(a: Word, count: Word) -> (shifted: Word) { a.left(count) }
+    ShiftRightUnsigned(a: Word, count: Word) -> (shifted: Word) { a.right(Unsigned, count) }
+    ShiftRightSigned(a: Word, count: Word) -> (shifted: Word) { a.right(Signed, count) }
+    /// The high word of the pair shifted left by at most 32.
+    FunnelLeft(low: Word, high: Word, count: Word) -> (shifted: Word) {
+        high.left(count) | low.right(Unsigned, rest::<D>(count))
+    }
+    /// The low word of the pair shifted right by at most 32.
+    FunnelRight(low: Word, high: Word, count: Word) -> (shifted: Word) {
+        low.right(Unsigned, count) | high.left(rest::<D>(count))
+    }
+    /// The low `bits` of `a`, extended through the word; 0 if `bits` is.
+    SignExtend(a: Word, bits: Word) -> (extended: Word) { a.left(rest::<D>(bits)).right(Signed, rest::<D>(bits)) }
+    ZeroExtend(a: Word, bits: Word) -> (extended: Word) { a & D::Word::ones(bits) }
+    /// `length` ones from bit `position` up.
+    Mask(position: Word, length: Word) -> (mask: Word) { D::Word::ones(length).left(position) }
+
+    /// Each nibble of the selector's low half picks a byte of the pair; its top bit spreads that byte's sign.
+    Permute(low: Word, high: Word, selector: Word) -> (bytes: Word) {
+        let word = D::Word::of;
+        let byte = |at: u64| {
+            let nibble = selector.right(Unsigned, word(4 * at));
+            let source = D::Word::select((nibble & word(4)).is_zero(), low, high);
+            let picked = source.right(Unsigned, (nibble & word(3)).left(word(3))) & word(0xff);
+            let spread = picked.right(Unsigned, word(7)).times(word(0xff));
+            D::Word::select((nibble & word(8)).is_zero(), picked, spread).left(word(8 * at))
+        };
+        byte(0) | byte(1) | byte(2) | byte(3)
+    }
+    /// Only the low bytes of the position and length count.
+    Extract[sign: Sign](a: Word, position: Word, length: Word) -> (field: Word) {
+        extract_field::<D, _>(sign, 32, a, position, length)
+    }
+    ExtractLong[sign: Sign](a: Long, position: Word, length: Word) -> (field: Long) {
+        extract_field::<D, _>(sign, 64, a, position, length)
+    }
+    Insert(field: Word, base: Word, position: Word, length: Word) -> (merged: Word) {
+        insert_field::<D, _>(field, base, position, length)
+    }
+    InsertLong(field: Long, base: Long, position: Word, length: Word) -> (merged: Long) {
+        insert_field::<D, _>(field, base, position, length)
+    }
 }

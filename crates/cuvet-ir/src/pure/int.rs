@@ -1,5 +1,9 @@
 //! 32-bit integer arithmetic and comparison.
 
+use Sign::{Signed, Unsigned};
+
+use super::{Bits, Domain};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sign {
     Signed,
@@ -39,78 +43,101 @@ impl Sign {
     }
 }
 
+/// Part `index` of a word's parts of so many bits, extended through the word.
 #[inline(always)]
-fn per_half(a: u32, b: u32, op: impl Fn(u32, u32) -> u32) -> u32 {
-    op(a & 0xffff, b & 0xffff) & 0xffff | op(a >> 16, b >> 16) << 16
+fn part<D: Domain>(sign: Sign, word: D::Word, bits: u64, index: u64) -> D::Word {
+    word.left(D::Word::of(32 - bits * (index + 1))).right(sign, D::Word::of(32 - bits))
+}
+
+#[inline(always)]
+fn per_half<D: Domain>(sign: Sign, a: D::Word, b: D::Word, op: impl Fn(D::Word, D::Word) -> D::Word) -> D::Word {
+    let half = |index| op(part::<D>(sign, a, 16, index), part::<D>(sign, b, 16, index));
+    half(0) & D::Word::of(0xffff) | half(1).left(D::Word::of(16))
+}
+
+#[inline(always)]
+fn distance<D: Domain>(sign: Sign, a: D::Word, b: D::Word) -> D::Word {
+    D::Word::select(a.is_below(sign, b), b.minus(a), a.minus(b))
+}
+
+/// The result of a signed operation on `a`, which has overflowed where `overflow` has its sign bit set.
+#[inline(always)]
+fn saturated<D: Domain>(a: D::Word, result: D::Word, overflow: D::Word) -> D::Word {
+    let limit = D::Word::select(a.is_negative(), D::Word::of(0x8000_0000), D::Word::of(0x7fff_ffff));
+    D::Word::select(overflow.is_negative(), limit, result)
 }
 
 operations! {
     /// Arithmetic wraps unless its name says otherwise.
     IntOp;
 
-    Move(a: u32) -> u32 { a }
-    Select(condition: bool, if_true: u32, if_false: u32) -> u32 { if condition { if_true } else { if_false } }
-
-    Add(a: u32, b: u32) -> u32 { a.wrapping_add(b) }
-    Add3(a: u32, b: u32, c: u32) -> u32 { a.wrapping_add(b).wrapping_add(c) }
-    Sub(a: u32, b: u32) -> u32 { a.wrapping_sub(b) }
-    /// The sum and its carry.
-    AddCarryOut(a: u32, b: u32) -> (u32, bool) { (a.wrapping_add(b), a.wrapping_add(b) < a) }
-    /// The sum and its carry, for a `carry` of 0 or 1.
-    AddCarry(a: u32, b: u32, carry: u32) -> (u32, bool) {
-        let partial = a.wrapping_add(b);
-        let sum = partial.wrapping_add(carry);
-        (sum, (partial < a) | (sum < partial))
-    }
-    /// The sum, whether it reached 2^32, and whether it reached 2^33.
-    Add3Carries(a: u32, b: u32, c: u32, carries: u32) -> (u32, bool, bool) {
-        let sum = u64::from(a) + u64::from(b) + u64::from(c) + u64::from(carries);
-        (sum as u32, sum >> 32 != 0, sum >> 33 != 0)
-    }
-    AddSaturate(a: i32, b: i32) -> i32 { a.saturating_add(b) }
-    SubSaturate(a: i32, b: i32) -> i32 { a.saturating_sub(b) }
-    /// `(a << shift) + b`, for a shift below 32.
-    ShiftAdd(a: u32, shift: u32, b: u32) -> u32 { a.wrapping_shl(shift).wrapping_add(b) }
-    Mul(a: u32, b: u32) -> u32 { a.wrapping_mul(b) }
-    MulAdd(a: u32, b: u32, c: u32) -> u32 { a.wrapping_mul(b).wrapping_add(c) }
-    MulHigh[sign: Sign](a: u32, b: u32) -> u32 { (sign.widen(a).wrapping_mul(sign.widen(b)) >> 32) as u32 }
     /// Division by zero gives all ones, as ptxas's routine does.
     Div[sign: Sign](a: u32, b: u32) -> u32 { sign.widen(a).checked_div(sign.widen(b)).unwrap_or(-1) as u32 }
-    Rem[sign: Sign](a: u32, b: u32) -> u32 { sign.widen(a).checked_rem(sign.widen(b)).unwrap_or(-1) as u32 }
-    Abs(a: i32) -> i32 { a.wrapping_abs() }
+    Rem[sign: Sign](a: u32, b: u32) -> u32 { sign.widen(a).checked_rem(sign.widen(b)).unwrap_or(-1) as u32 };
+
+    over D
+
+    Move(a: Word) -> (same: Word) { a }
+    Select(condition: Truth, if_true: Word, if_false: Word) -> (chosen: Word) {
+        D::Word::select(condition, if_true, if_false)
+    }
+
+    Add(a: Word, b: Word) -> (sum: Word) { a.plus(b) }
+    Add3(a: Word, b: Word, c: Word) -> (sum: Word) { a.plus(b).plus(c) }
+    Sub(a: Word, b: Word) -> (difference: Word) { a.minus(b) }
+    AddCarryOut(a: Word, b: Word) -> (sum: Word, carry_out: Word) { D::add_with_carry(a, b) }
+    /// For a `carry` of 0 or 1.
+    AddCarry(a: Word, b: Word, carry: Word) -> (sum: Word, carry_out: Word) {
+        let (partial, first) = D::add_with_carry(a, b);
+        let (sum, second) = D::add_with_carry(partial, carry);
+        (sum, first.plus(second))
+    }
+    /// The carries say whether the sum reached 2^32, and whether it reached 2^33.
+    Add3Carries(a: Word, b: Word, c: Word, carries: Word) -> (sum: Word, first: Word, second: Word) {
+        let wide = |word| D::widen(Unsigned, word);
+        let (sum, high) = D::split(wide(a).plus(wide(b)).plus(wide(c)).plus(wide(carries)));
+        // `high` is at most 3. In this form a prover sees that the two carries add up to it wherever it is less.
+        let (one, second) = (D::Word::of(1), high.right(Unsigned, D::Word::of(1)));
+        (sum, high.minus(second).minus(high.plus(one).right(Unsigned, D::Word::of(2))), second)
+    }
+    AddSaturate(a: Word, b: Word) -> (sum: Word) { saturated::<D>(a, a.plus(b), !(a ^ b) & (a ^ a.plus(b))) }
+    SubSaturate(a: Word, b: Word) -> (difference: Word) { saturated::<D>(a, a.minus(b), (a ^ b) & (a ^ a.minus(b))) }
+    /// `(a << shift) + b`, for a shift below 32.
+    ShiftAdd(a: Word, shift: Word, b: Word) -> (sum: Word) { a.left(shift & D::Word::of(31)).plus(b) }
+    Mul(a: Word, b: Word) -> (product: Word) { a.times(b) }
+    MulAdd(a: Word, b: Word, c: Word) -> (sum: Word) { a.times(b).plus(c) }
+    MulHigh[sign: Sign](a: Word, b: Word) -> (high: Word) { D::split(D::widen(sign, a).times(D::widen(sign, b))).1 }
+    Abs(a: Word) -> (magnitude: Word) { a.magnitude() }
     /// `|a - b| + c`
-    AbsDiffAdd[sign: Sign](a: u32, b: u32, c: u32) -> u32 { (sign.widen(a).abs_diff(sign.widen(b)) as u32).wrapping_add(c) }
-    AbsDiffBytes(a: u32, b: u32) -> u32 {
-        let (a, b) = (a.to_le_bytes(), b.to_le_bytes());
-        u32::from_le_bytes(std::array::from_fn(|byte| a[byte].abs_diff(b[byte])))
+    AbsDiffAdd[sign: Sign](a: Word, b: Word, c: Word) -> (sum: Word) { distance::<D>(sign, a, b).plus(c) }
+    AbsDiffBytes(a: Word, b: Word) -> (distances: Word) {
+        let byte = |at| {
+            let (a, b) = (part::<D>(Unsigned, a, 8, at), part::<D>(Unsigned, b, 8, at));
+            (distance::<D>(Unsigned, a, b) & D::Word::of(0xff)).left(D::Word::of(8 * at))
+        };
+        byte(0) | byte(1) | byte(2) | byte(3)
     }
-    MinSigned(a: i32, b: i32) -> i32 { a.min(b) }
-    MinUnsigned(a: u32, b: u32) -> u32 { a.min(b) }
-    MaxSigned(a: i32, b: i32) -> i32 { a.max(b) }
-    MaxUnsigned(a: u32, b: u32) -> u32 { a.max(b) }
+    MinSigned(a: Word, b: Word) -> (least: Word) { a.least(Signed, b) }
+    MinUnsigned(a: Word, b: Word) -> (least: Word) { a.least(Unsigned, b) }
+    MaxSigned(a: Word, b: Word) -> (greatest: Word) { a.greatest(Signed, b) }
+    MaxUnsigned(a: Word, b: Word) -> (greatest: Word) { a.greatest(Unsigned, b) }
 
-    Equal(a: u32, b: u32) -> bool { a == b }
-    NotEqual(a: u32, b: u32) -> bool { a != b }
-    LessSigned(a: i32, b: i32) -> bool { a < b }
-    LessUnsigned(a: u32, b: u32) -> bool { a < b }
-    AtMostSigned(a: i32, b: i32) -> bool { a <= b }
-    AtMostUnsigned(a: u32, b: u32) -> bool { a <= b }
+    Equal(a: Word, b: Word) -> (holds: Truth) { a.equals(b) }
+    NotEqual(a: Word, b: Word) -> (holds: Truth) { !a.equals(b) }
+    LessSigned(a: Word, b: Word) -> (holds: Truth) { a.is_below(Signed, b) }
+    LessUnsigned(a: Word, b: Word) -> (holds: Truth) { a.is_below(Unsigned, b) }
+    AtMostSigned(a: Word, b: Word) -> (holds: Truth) { !b.is_below(Signed, a) }
+    AtMostUnsigned(a: Word, b: Word) -> (holds: Truth) { !b.is_below(Unsigned, a) }
 
-    AddHalves(a: u32, b: u32) -> u32 { per_half(a, b, u32::wrapping_add) }
-    MinHalves[sign: Sign](a: u32, b: u32) -> u32 {
-        per_half(a, b, |a, b| sign.extend(a.into(), 16).min(sign.extend(b.into(), 16)) as u32)
-    }
-    MaxHalves[sign: Sign](a: u32, b: u32) -> u32 {
-        per_half(a, b, |a, b| sign.extend(a.into(), 16).max(sign.extend(b.into(), 16)) as u32)
-    }
+    AddHalves(a: Word, b: Word) -> (sums: Word) { per_half::<D>(Unsigned, a, b, |a, b| a.plus(b)) }
+    MinHalves[sign: Sign](a: Word, b: Word) -> (least: Word) { per_half::<D>(sign, a, b, |a, b| a.least(sign, b)) }
+    MaxHalves[sign: Sign](a: Word, b: Word) -> (greatest: Word) { per_half::<D>(sign, a, b, |a, b| a.greatest(sign, b)) }
     /// `c` plus the dot product of the four bytes of `a` and of `b`.
-    Dot4[a_sign: Sign, b_sign: Sign](a: u32, b: u32, c: u32) -> u32 {
-        let term = |byte: u32| a_sign.extend((a >> (8 * byte)).into(), 8) * b_sign.extend((b >> (8 * byte)).into(), 8);
-        (0..4).fold(c, |sum, byte| sum.wrapping_add(term(byte) as u32))
+    Dot4[a_sign: Sign, b_sign: Sign](a: Word, b: Word, c: Word) -> (sum: Word) {
+        (0..4).fold(c, |sum, at| sum.plus(part::<D>(a_sign, a, 8, at).times(part::<D>(b_sign, b, 8, at))))
     }
     /// `c` plus the dot product of the halves of `a` and the two low bytes of `b`.
-    Dot2[a_sign: Sign, b_sign: Sign](a: u32, b: u32, c: u32) -> u32 {
-        let term = |at: u32| a_sign.extend((a >> (16 * at)).into(), 16) * b_sign.extend((b >> (8 * at)).into(), 8);
-        (0..2).fold(c, |sum, at| sum.wrapping_add(term(at) as u32))
+    Dot2[a_sign: Sign, b_sign: Sign](a: Word, b: Word, c: Word) -> (sum: Word) {
+        (0..2).fold(c, |sum, at| sum.plus(part::<D>(a_sign, a, 16, at).times(part::<D>(b_sign, b, 8, at))))
     }
 }

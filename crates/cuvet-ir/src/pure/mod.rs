@@ -3,7 +3,11 @@
 //! Each family's file declares its operations with `operations!`: a name, modifiers in square brackets, typed
 //! operands, and the meaning. Nothing else is needed for the engine to run one. A meaning is total: it is also
 //! evaluated on whatever idle lanes hold. Write the common ones without branches or calls, so that they vectorise.
+//!
+//! Those in a family's `over D` part are written over a [`Domain`], so the prover reads the meaning that the engine
+//! runs. To the prover, the others are uninterpreted functions.
 
+pub use domain::{Bits, Domain};
 use words::Words;
 
 /// The most words that an operation reads or writes.
@@ -24,14 +28,43 @@ macro_rules! operations {
         $(#[$meta:meta])*
         $name:ident $([$($modifier:ident: $modifier_type:ty),+])? ($($operand:ident: $type:ty),+) -> $result:ty
         $meaning:block
-    )+) => {
+    )+ $(; over $domain:ident $(
+        $(#[$open_meta:meta])*
+        $open:ident $([$($open_modifier:ident: $open_modifier_type:ty),+])? ($($input:ident: $input_type:ident),+)
+        -> ($($output:ident: $output_type:ident),+) $open_meaning:block
+    )+)?) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum $family {
             $($(#[$meta])* $name $(($($modifier_type),+))?,)+
+            $($($(#[$open_meta])* $open $(($($open_modifier_type),+))?,)+)?
         }
 
+        $($(
+            #[allow(non_snake_case)]
+            #[inline(always)]
+            fn $open<$domain: super::Domain>(
+                $($($open_modifier: $open_modifier_type,)+)?
+                mut next: impl FnMut() -> $domain::Word,
+                mut put: impl FnMut($domain::Word),
+            ) {
+                $(let $input: $domain::$input_type = layout!($domain read $input_type, next);)+
+                #[allow(unused_parens)]
+                let ($($output),+): ($($domain::$output_type),+) = $open_meaning;
+                $(layout!($domain write $output_type, $output, put);)+
+            }
+        )+)?
+
         impl $family {
+            #[allow(unused_variables, unreachable_code)]
+            pub(super) fn apply<In: super::Domain>(self, next: impl FnMut() -> In::Word, put: impl FnMut(In::Word)) -> bool {
+                match self {
+                    $($(Self::$open $(($($open_modifier),+))? => $open::<In>($($($open_modifier,)+)? next, put),)+)?
+                    _ => return false,
+                }
+                true
+            }
+
             #[inline]
             pub(super) fn accept<V: super::Visitor>(self, visitor: V) -> V::Output {
                 use super::Words;
@@ -48,7 +81,21 @@ macro_rules! operations {
                             outputs
                         })
                     }
-                )+}
+                )+ $($(
+                    Self::$open $(($($open_modifier),+))? => {
+                        const N: usize = 0 $(+ layout!(words $input_type))+;
+                        const M: usize = 0 $(+ layout!(words $output_type))+;
+                        visitor.visit::<N, M, { layout!(is_test $($output_type)+) }>(#[inline(always)] move |inputs| {
+                            let (mut outputs, mut read, mut written) = ([0; M], 0, 0);
+                            $open::<super::domain::Machine>(
+                                $($($open_modifier,)+)?
+                                #[inline(always)] || { read += 1; inputs[read - 1] },
+                                #[inline(always)] |word| { outputs[written] = word; written += 1 },
+                            );
+                            outputs
+                        })
+                    }
+                )+)?}
             }
         }
     };
@@ -75,9 +122,19 @@ macro_rules! families {
                     $(Pure::$variant(op) => op.accept(visitor),)+
                 }
             }
+
+            /// Takes its operands from `next` and gives its results to `put`, if it is written over a [`Domain`].
+            pub fn apply<D: Domain>(self, next: impl FnMut() -> D::Word, put: impl FnMut(D::Word)) -> bool {
+                match self {
+                    $(Pure::$variant(op) => op.apply::<D>(next, put),)+
+                }
+            }
         }
     };
 }
+
+#[macro_use]
+mod domain;
 
 mod atomic;
 mod bits;

@@ -42,13 +42,14 @@ fn unpack_tar(reader: impl Read, prefix: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// NVIDIA's wheels hold a toolkit under `nvidia/cu13/`; the rest is for Python.
+/// NVIDIA's wheels hold a toolkit under `nvidia/cu13/`, and others their programs under `NAME.data/data/`.
 fn unpack_wheel_member(name: &Path, content: &mut impl Read, prefix: &Path) -> io::Result<()> {
     if !name.components().all(|part| matches!(part, Component::Normal(_))) {
         return Err(points_outside(name));
     }
     let relative: PathBuf = name.components().skip(2).collect();
-    let Some(folder) = relative.parent().filter(|_| name.starts_with("nvidia")) else { return Ok(()) };
+    let is_wanted = name.starts_with("nvidia") || name.iter().nth(1).is_some_and(|part| part == "data");
+    let Some(folder) = relative.parent().filter(|_| is_wanted) else { return Ok(()) };
     fs::create_dir_all(prefix.join(folder))?;
     let mut file = File::create(prefix.join(&relative))?;
     io::copy(content, &mut file)?;

@@ -1,7 +1,7 @@
 //! Branches, calls and returns.
 
 use cuvet_ir::pure::IntOp;
-use cuvet_ir::{GridCall, Label, Op, RuntimeCall, Special, Src, SystemCall, WarpOp};
+use cuvet_ir::{GridCall, InstrClass, Label, Op, RuntimeCall, Special, Src, SystemCall, WarpOp};
 
 use crate::cubin::relocation;
 use crate::lower::algebra::{A, B, C, Condition};
@@ -126,6 +126,7 @@ pub(in crate::lower) fn brx(cx: &mut Lowering) -> Outcome {
 /// `[condition,] label` or `[condition,] register [base]`. The caller has put the return address in a register.
 pub(in crate::lower) fn call(cx: &mut Lowering) -> Outcome {
     cx.require("NOINC")?;
+    cx.ir.attributes().class = InstrClass::Call;
     let (relative, condition, layout) =
         (cx.one_of(&[("REL", true), ("ABS", false)])?, cx.optional_condition()?, cx.layout);
     if !cx.next_is_register() {
@@ -158,6 +159,7 @@ pub(in crate::lower) fn call(cx: &mut Lowering) -> Outcome {
 /// `[condition,] register base`
 pub(in crate::lower) fn ret(cx: &mut Lowering) -> Outcome {
     cx.require("NODEC")?;
+    cx.ir.attributes().class = InstrClass::Return;
     let (relative, condition) = (cx.one_of(&[("REL", true), ("ABS", false)])?, cx.optional_condition()?);
     let (address, base) = (cx.word()?, cx.base_address(relative)?);
     let cases = cx.cases(base, &cx.layout.return_sites);

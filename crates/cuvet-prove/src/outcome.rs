@@ -1,0 +1,142 @@
+//! What a proof gives, and why one fails, in words.
+
+use std::fmt;
+
+use cuvet_ir::Program;
+
+use crate::effect::Point;
+use crate::graph::MAX_RECURSION;
+use crate::terms::Condition;
+use crate::witness::Hint;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Conclusion {
+    Proved,
+    /// Proved for the threads that keep within these bounds.
+    Bounded {
+        turns: Option<u32>,
+        recurses: bool,
+    },
+    /// The reason is a clause in lower case.
+    Unknown(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Proof {
+    pub conclusion: Conclusion,
+    /// Each is a clause in lower case. The bounds come first.
+    pub assumptions: Vec<String>,
+    /// Inputs that are worth a run, if the kernel is not proved.
+    pub hints: Vec<Hint>,
+}
+
+impl Proof {
+    pub fn unknown(reason: String) -> Self {
+        Self { conclusion: Conclusion::Unknown(reason), assumptions: Vec::new(), hints: Vec::new() }
+    }
+
+    /// Whether it leaves nothing open that a run could show. One thread cannot see how its warp converges.
+    pub fn is_complete(&self) -> bool {
+        let is_open = [Assumption::Convergence, Assumption::EarlySharedLoads]
+            .map(|it| self.assumptions.contains(&it.to_string()));
+        self.conclusion == Conclusion::Proved && is_open == [false; 2]
+    }
+}
+
+/// What a proof takes for granted beyond PTX that is well defined and free of races.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Assumption {
+    Convergence,
+    Contraction,
+    NanPayloads,
+    EarlySharedLoads,
+    Caches,
+}
+
+impl fmt::Display for Assumption {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Convergence => "the SASS has a warp's lanes together wherever they exchange values or synchronize",
+            Self::Contraction => "a product and a sum with no rounding of their own may be fused",
+            Self::NanPayloads => "the sign and payload of a NaN do not matter",
+            Self::EarlySharedLoads => "the shared memory that the SASS reads ahead of need is within the block's",
+            Self::Caches => "the SASS invalidates the caches that an acquire needs it to",
+        })
+    }
+}
+
+impl Conclusion {
+    /// Each is a clause in lower case.
+    pub fn bounds(&self) -> Vec<String> {
+        let &Self::Bounded { turns, recurses } = self else { return Vec::new() };
+        let loops = turns
+            .map(|turns| format!("no loop of the PTX whose end depends on the input takes more than {turns} turns"));
+        loops
+            .into_iter()
+            .chain(recurses.then(|| format!("no function is on the stack more than {MAX_RECURSION} times")))
+            .collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Ptx,
+    Sass,
+}
+
+/// An effect of one level for which the other has none.
+#[derive(Clone, Debug)]
+pub(crate) struct Mismatch {
+    pub(crate) level: Level,
+    pub(crate) point: Point,
+    pub(crate) noun: &'static str,
+    pub(crate) condition: Condition,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Obstacle {
+    Mismatch(Mismatch),
+    /// The SASS may leave its stack frame or jump astray on this condition.
+    Astray(Condition),
+    /// Every thread of the PTX goes beyond the bounds.
+    LongLoop,
+    LongerLoop,
+    Recursion,
+    EscapingLocal,
+    Unsupported(String),
+    TooLarge,
+}
+
+impl Obstacle {
+    pub(crate) fn condition(&self) -> Option<Condition> {
+        match self {
+            Obstacle::Mismatch(Mismatch { condition, .. }) | Obstacle::Astray(condition) => Some(*condition),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn describe(&self, ptx: &Program, sass: &Program) -> String {
+        match self {
+            &Obstacle::Mismatch(Mismatch { level, point, noun, .. }) => {
+                let function = &if level == Level::Ptx { ptx } else { sass }.functions[point.0 as usize];
+                let origin = function.origin_of(&function.code[point.1 as usize]);
+                let (text, position) = (origin.text.trim(), origin.position);
+                match level {
+                    Level::Ptx => {
+                        format!("the {noun} on line {position} of the PTX (`{text}`) was not found in the SASS")
+                    }
+                    Level::Sass => format!(
+                        "the {noun} at {position:#x} in the SASS (`{text}`) was not shown to be one of the PTX's"
+                    ),
+                }
+            }
+            Obstacle::Astray(_) => "the SASS was not shown to stay within its stack frame and its jump tables".into(),
+            Obstacle::LongLoop => "a loop is too long to unroll".into(),
+            Obstacle::LongerLoop => "a loop of the SASS was not shown to end when the PTX's does".into(),
+            Obstacle::Recursion => "it is recursive".into(),
+            Obstacle::EscapingLocal => "it passes on the address of a local variable".into(),
+            Obstacle::Unsupported(what) => format!("the prover cannot follow {what}"),
+            Obstacle::TooLarge => "it is too large for the prover".into(),
+        }
+    }
+}
