@@ -120,6 +120,9 @@ enum Chore {
     },
     /// Change single instructions of correct kernels, and count how many get the right blame
     Mutate {
+        /// Give mutants of the SASS to the prover, until so many differ from the original
+        #[arg(long)]
+        prover: bool,
         #[arg(long, default_value_t = 600)]
         count: u64,
         #[arg(long, default_value_t)]
@@ -203,7 +206,8 @@ fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Architectures { cuvet, arch, paths } => architectures::sweep(&cuvet, arch, paths),
         Chore::Bench { cuvet, modes } => bench::run(&cuvet, &modes),
-        Chore::Mutate { count, seed, filter } => mutate::run(count, seed, &filter),
+        Chore::Mutate { prover: true, count, seed, filter } => mutate::run_prover(count, seed, &filter),
+        Chore::Mutate { prover: false, count, seed, filter } => mutate::run(count, seed, &filter),
         Chore::Clients { cuvet, clients } => clients::run(&cuvet, &clients),
         Chore::Coverage { check } => coverage::regenerate(check),
         Chore::Dist { ways } => dist::run(&ways),

@@ -1,11 +1,13 @@
-//! Measures how well faults are blamed: changes one instruction in the PTX or SASS of a correct launch, and checks it.
+//! Measures how well faults are blamed, and that the prover is sound: changes one instruction in the PTX or SASS of a
+//! correct launch, and checks it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
-use cuvet_check::{Harness, Level, SavedLaunch, Session, Settings};
+use cuvet_check::{Harness, Level, SavedLaunch, Session, Settings, UncheckedRun, Variant};
+use cuvet_inputs::{Budget, Conclusion, attempt_proof};
 use cuvet_report::{Report, Stage, Verdict};
 use cuvet_toolchain::{Arch, BuildRequest, Home, Project};
 use fastrand::Rng;
@@ -155,6 +157,22 @@ impl Original {
         Some(Mutant { ptx, cubin, what: format!("{}: {what}", self.launch.kernel) })
     }
 
+    fn load(&self, cubin: Vec<u8>) -> Option<Harness> {
+        Harness::new(self.project.clone(), Settings::default(), self.ptx.clone(), cubin).ok()
+    }
+
+    fn is_proved(&self, cubin: Vec<u8>) -> bool {
+        let proof =
+            self.load(cubin).and_then(|harness| attempt_proof(&harness, &self.launch.kernel, Budget::QUICK).ok());
+        proof.is_some_and(|proof| proof.conclusion == Conclusion::Proved)
+    }
+
+    /// Whether SASS that the engine can run fails on the launch, or leaves other memory.
+    fn is_changed_by(&self, cubin: &[u8]) -> bool {
+        let run = |cubin: &[u8]| self.load(cubin.into())?.run_unchecked(&self.launch, Variant::Sass, false).ok();
+        run(cubin).is_some_and(|ending| !matches!(ending, UncheckedRun::Unknown(_)) && Some(ending) != run(&self.cubin))
+    }
+
     /// The verdict on a mutant, if it runs to its end and leaves other memory.
     fn judge(&self, Mutant { ptx, cubin, what }: Mutant) -> Option<(Verdict, String)> {
         let level = if cubin.is_some() { Level::Sass } else { Level::Ptx };
@@ -171,7 +189,7 @@ impl Original {
 }
 
 /// Takes the programs whose path holds `filter`.
-pub(crate) fn run(count: u64, seed: u64, filter: &str) -> Result<()> {
+fn all_originals(filter: &str) -> Result<Vec<Original>> {
     let folders =
         FOLDERS.iter().filter_map(|topic| std::fs::read_dir(crate::workspace_root().join("tests").join(topic)).ok());
     let mut sources: Vec<PathBuf> = folders.flatten().flatten().map(|entry| entry.path()).collect();
@@ -184,6 +202,41 @@ pub(crate) fn run(count: u64, seed: u64, filter: &str) -> Result<()> {
     let originals: Vec<Original> =
         sources.par_iter().map(|source| originals(source)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     ensure!(!originals.is_empty(), "no launch to mutate");
+    Ok(originals)
+}
+
+/// Fails if the prover passes a mutant of the SASS that the engine can tell from the original.
+pub(crate) fn run_prover(count: u64, seed: u64, filter: &str) -> Result<()> {
+    let originals: Vec<_> =
+        all_originals(filter)?.into_par_iter().filter(|it| it.is_proved(it.cubin.clone())).collect();
+    ensure!(!originals.is_empty(), "no kernel is proved");
+    let (mut seen, mut told, mut passed) = (BTreeSet::new(), 0, 0);
+    for round in 0..count {
+        let draw = |(index, original): (usize, _)| {
+            Some((original, Original::mutant(original, Stage::Ptxas, seed << 48 | round << 16 | index as u64)?))
+        };
+        let mutants: Vec<_> =
+            originals.iter().enumerate().filter_map(draw).filter(|it| seen.insert(it.1.what.clone())).collect();
+        let judge = |(original, mutant): (&Original, Mutant)| {
+            let cubin = mutant.cubin.filter(|cubin| original.is_changed_by(cubin))?;
+            Some(original.is_proved(cubin).then_some(mutant.what))
+        };
+        for wrongly_proved in mutants.into_par_iter().filter_map(judge).collect::<Vec<_>>() {
+            wrongly_proved.iter().for_each(|what| println!("proved: {what}"));
+            (told, passed) = (told + 1, passed + u64::from(wrongly_proved.is_some()));
+        }
+        eprintln!("{told} of {count}");
+        if told >= count {
+            break;
+        }
+    }
+    println!("{told} mutants of {} proved kernels change memory or fail; {passed} of them are proved", originals.len());
+    ensure!(passed == 0, "the prover is unsound");
+    Ok(())
+}
+
+pub(crate) fn run(count: u64, seed: u64, filter: &str) -> Result<()> {
+    let originals = all_originals(filter)?;
     let (mut counted, mut blamed, mut misblamed) = (0, 0, 0);
     for stage in [Stage::Ptxas, Stage::FrontEnd] {
         let draw =

@@ -11,7 +11,7 @@ use crate::terms::Condition;
 use crate::thread::{LoopKey, Run, Strategy, Thread};
 use crate::trace::Trace;
 use crate::witness::{Hint, hints};
-use crate::{Level, Obstacle};
+use crate::{Conclusion, Level, Obstacle};
 
 /// How often the guesses about loops are corrected.
 const MAX_ROUNDS: usize = 12;
@@ -50,8 +50,7 @@ impl Attempt<'_, '_> {
         self.cx.assumptions.clear();
     }
 
-    /// Gives the PTX's run, which says whether any thread goes beyond the bounds.
-    pub(crate) fn unrolled(&mut self, turns: u32, wants_hints: bool) -> Result<Run, Obstacle> {
+    pub(crate) fn unrolled(&mut self, turns: u32, wants_hints: bool) -> Result<Conclusion, Obstacle> {
         self.start();
         let (classes, guesses, strategy) =
             (Classes::default(), Guesses::default(), Strategy { turns, ..Strategy::default() });
@@ -72,14 +71,18 @@ impl Attempt<'_, '_> {
             self.cx.terms.contractions.clear();
             self.find_hints(&trace, obstacle.condition());
         }
-        ending.map(|()| ptx)
+        ending.map(|()| match ptx.beyond_bounds {
+            Condition::FALSE => Conclusion::Proved,
+            _ => Conclusion::Bounded { turns: (!ptx.unfinished.is_empty()).then_some(turns), recurses: ptx.recurses },
+        })
     }
 
     /// For where the proof has failed, and for the effects that no sample reaches.
     fn find_hints(&mut self, trace: &Trace, failure: Option<Condition>) {
         const MAX_RARE: usize = 4;
-        const WORK: u64 = 12_000_000;
-        self.cx.allow(WORK);
+        const WORK: u64 = 3_000_000;
+        let work = self.cx.work_left().max(WORK);
+        self.cx.allow(work);
         let mut rare: Vec<_> = trace.entries.iter().map(|entry| entry.effect.condition).collect();
         rare.retain(|&condition| self.cx.terms.logic.samples(condition) == 0);
         rare.dedup();
@@ -89,16 +92,16 @@ impl Attempt<'_, '_> {
     }
 
     /// Unrolls the loops that end by themselves, and finds the induction variables of the others.
-    pub(crate) fn plan(&mut self, level: Level) -> Result<Strategy, Obstacle> {
+    fn plan(&mut self, level: Level, mut strategy: Strategy) -> Result<Strategy, Obstacle> {
         self.start();
         let graph = if level == Level::Ptx { self.ptx } else { self.sass };
-        let mut strategy = Strategy { turns: 1, ..Strategy::default() };
+        (strategy.turns, strategy.steps) = (1, FxHashMap::default());
         loop {
             let run = match Thread::run(self.cx, &mut Alone, graph, level, &strategy) {
                 Err(Obstacle::TooLarge)
-                    if !self.cx.terms.is_exhausted() && strategy.inductive.len() < graph.headers().len() =>
+                    if !self.cx.terms.is_exhausted() && strategy.inductive.len() < graph.loops().len() =>
                 {
-                    strategy.inductive = graph.headers();
+                    strategy.inductive.extend(graph.loops().iter().map(|cycle| cycle.header));
                     continue;
                 }
                 run => run?,
@@ -111,33 +114,59 @@ impl Attempt<'_, '_> {
         }
     }
 
-    pub(crate) fn by_induction(&mut self, mut of_ptx: Strategy) -> Result<(), Obstacle> {
-        let (mut of_sass, mut classes, mut guesses) = (self.plan(Level::Sass)?, Classes::default(), Guesses::default());
+    /// Where the levels part ways at a loop, that loop of the PTX is rotated, as ptxas may have done.
+    pub(crate) fn by_induction(&mut self) -> Result<(), Obstacle> {
+        let mut of_ptx = self.plan(Level::Ptx, Strategy::default())?;
+        let of_sass = self.plan(Level::Sass, Strategy::default())?;
+        loop {
+            let Err((obstacle, header)) = self.in_step(of_ptx.clone(), of_sass.clone()) else { return Ok(()) };
+            let Some(cycle) = self.ptx.loops().into_iter().find(|cycle| Some(cycle.header) == header) else {
+                return Err(obstacle);
+            };
+            let tried = of_ptx.rotations.get(&cycle.header).copied();
+            let Some(place) = self.ptx.rotations(cycle).into_iter().find(|&place| Some(place) > tried) else {
+                return Err(obstacle);
+            };
+            of_ptx.rotations.insert(cycle.header, place);
+            of_ptx = self.plan(Level::Ptx, of_ptx)?;
+        }
+    }
+
+    /// A failure comes with the header of the PTX's loop that may be to blame.
+    fn in_step(&mut self, mut of_ptx: Strategy, mut of_sass: Strategy) -> Result<(), (Obstacle, Option<usize>)> {
+        let (mut classes, mut guesses) = (Classes::default(), Guesses::default());
         for _ in 0..MAX_ROUNDS {
             self.start();
             let earlier_classes = classes.clone();
             let mut trace = Trace::new(self.ptx, &earlier_classes);
-            let ptx = Thread::run(self.cx, &mut trace, self.ptx, Level::Ptx, &of_ptx)?;
+            let ptx =
+                Thread::run(self.cx, &mut trace, self.ptx, Level::Ptx, &of_ptx).map_err(|obstacle| (obstacle, None))?;
             if drop_wrong_steps(self.cx, &ptx, &mut of_ptx) {
                 continue;
             } else if ptx.beyond_bounds != Condition::FALSE {
-                return Err(Obstacle::LongLoop);
+                return Err((Obstacle::LongLoop, None));
             }
             let has_split = split_classes(&ptx, &mut classes);
             trace.allow_contractions(self.cx);
             let mut matcher = Matcher::new(self.cx, &trace, &ptx, &guesses);
-            let sass = Thread::run(self.cx, &mut matcher, self.sass, Level::Sass, &of_sass)?;
-            let (failed, has_dropped) =
-                (matcher.failed_guesses(self.cx, &sass), drop_wrong_steps(self.cx, &sass, &mut of_sass));
-            if !failed.was_used && !has_split && !has_dropped {
-                return if ptx.loses_local || sass.loses_local {
-                    Err(Obstacle::EscapingLocal)
-                } else {
-                    matcher.finish(self.cx, &sass)
-                };
+            let ending = Thread::run(self.cx, &mut matcher, self.sass, Level::Sass, &of_sass).and_then(|sass| {
+                let (failed, has_dropped) =
+                    (matcher.failed_guesses(self.cx, &sass), drop_wrong_steps(self.cx, &sass, &mut of_sass));
+                match failed.was_used || has_split || has_dropped {
+                    true => Ok(Some(failed)),
+                    false if ptx.loses_local || sass.loses_local => Err(Obstacle::EscapingLocal),
+                    false => matcher.finish(self.cx, &sass).map(|()| None),
+                }
+            });
+            match ending {
+                Ok(Some(failed)) => guesses.strike_off(failed),
+                Ok(None) => return Ok(()),
+                Err(obstacle) => {
+                    let header = obstacle.condition().and_then(|astray| matcher.awaited_loop(self.cx, astray));
+                    return Err((obstacle, header));
+                }
             }
-            guesses.strike_off(failed);
         }
-        Err(Obstacle::LongerLoop)
+        Err((Obstacle::LongerLoop, None))
     }
 }

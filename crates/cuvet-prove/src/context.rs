@@ -1,18 +1,20 @@
 //! What both levels of one kernel share.
 
 use std::collections::BTreeSet;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use cuvet_ir::{Axis, Special, WarpOp};
 use rustc_hash::FxHashMap;
 
 use crate::solver::{Decider, Solver};
-use crate::terms::{Dependence, Operator, Term};
+use crate::terms::{Condition, Dependence, Operator, Term};
 use crate::{Assumption, Shape};
 
 pub(crate) struct Context<'a> {
     decider: Decider<'a>,
     pub(crate) shape: Shape,
+    /// Where the SASS's constant bank lies in global memory, which is where the PTX reads it.
+    pub(crate) constant_bank: Range<u64>,
     pub(crate) specials: FxHashMap<Special, Term>,
     /// What the PTX finds in a register that it has not written.
     pub(crate) undefined: Term,
@@ -34,14 +36,24 @@ impl DerefMut for Context<'_> {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(solver: &'a mut Solver, shape: Shape) -> Self {
+    pub(crate) fn new(solver: &'a mut Solver, shape: Shape, constant_bank: Range<u64>) -> Self {
         let mut decider = Decider::new(solver);
         let undefined = decider.terms.unknown_word();
-        Self { decider, shape, specials: FxHashMap::default(), undefined, assumptions: BTreeSet::new() }
+        Self { decider, shape, constant_bank, specials: FxHashMap::default(), undefined, assumptions: BTreeSet::new() }
     }
 
     pub(crate) fn assume(&mut self, assumption: Assumption) {
         self.assumptions.insert(assumption);
+    }
+
+    /// Where a value of the PTX is not just a copy of an unwritten register, and what it is there.
+    pub(crate) fn defined_part(&mut self, value: Term) -> (Condition, Term) {
+        let undefined = self.undefined;
+        let Some(&(_, lacking)) = self.terms.cases(value).iter().find(|case| case.0 == undefined) else {
+            return (Condition::TRUE, value);
+        };
+        let defined = self.terms.logic.not(lacking);
+        (defined, self.terms.narrow(value, defined))
     }
 
     /// The least and the greatest value that CUDA and the kernel's attributes allow.

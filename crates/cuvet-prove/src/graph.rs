@@ -44,6 +44,15 @@ pub(crate) enum Element {
     Loop(Loop),
 }
 
+impl Element {
+    fn blocks(&self) -> &[usize] {
+        match self {
+            Element::Block(block) => std::slice::from_ref(block),
+            Element::Loop(cycle) => &cycle.blocks,
+        }
+    }
+}
+
 pub(crate) struct Loop {
     pub(crate) header: usize,
     /// Without the header.
@@ -184,18 +193,40 @@ impl<'a> Graph<'a> {
         search.found.into_iter().rev().map(element).collect()
     }
 
-    /// Of all its loops.
-    pub(crate) fn headers(&self) -> FxHashSet<usize> {
-        let (mut open, mut headers) = (vec![&self.order], FxHashSet::default());
+    /// An outer one comes before those in it.
+    pub(crate) fn loops(&self) -> Vec<&Loop> {
+        let (mut open, mut loops) = (vec![&self.order], Vec::new());
         while let Some(elements) = open.pop() {
             for element in elements {
                 if let Element::Loop(cycle) = element {
-                    headers.insert(cycle.header);
+                    loops.push(cycle);
                     open.push(&cycle.body);
                 }
             }
         }
-        headers
+        loops
+    }
+
+    /// The places in a loop's body at which ptxas may let it start: the blocks that follow an exit and are in every turn.
+    pub(crate) fn rotations(&self, cycle: &Loop) -> Vec<usize> {
+        let (mut ahead, mut places) = (FxHashSet::default(), Vec::new());
+        let mut passed = std::slice::from_ref(&cycle.header);
+        let mut has_exit = false;
+        for (place, element) in cycle.body.iter().enumerate() {
+            for &block in passed {
+                ahead.extend(self.successors(block).filter(|next| cycle.blocks.contains(next)));
+                has_exit |= self.successors(block).any(|next| !cycle.blocks.contains(&next))
+                    || self.code_of(block).iter().any(|instr| instr.op == Op::Exit);
+            }
+            // An edge back to the header stays, since the rest of the body is then not in every turn.
+            ahead.retain(|block| *block == cycle.header || !passed.contains(block));
+            passed = element.blocks();
+            if has_exit && matches!(element, Element::Block(block) if ahead.len() == 1 && ahead.contains(block)) {
+                places.push(place);
+                has_exit = false;
+            }
+        }
+        places
     }
 
     pub(crate) fn changes_of(&self, cycle: &Loop) -> Changes {

@@ -26,13 +26,14 @@ use graph::Graph;
 use outcome::{Assumption, Level, Mismatch, Obstacle};
 pub use outcome::{Conclusion, Proof};
 pub use solver::Solver;
-use terms::Condition;
 pub use witness::Hint;
 
 /// Terms are walked by recursion, and a long kernel makes deep ones.
 const STACK_BYTES: usize = 1 << 30;
-/// How many turns are unrolled: enough to enter a loop that has been unrolled four times, or else just to go round.
-const TURNS: [u32; 2] = [4, 2];
+/// How many turns are unrolled: enough to go round, to enter a loop that has been unrolled four times, or just one.
+const USUAL_TURNS: u32 = 2;
+const MANY_TURNS: u32 = 4;
+const FEW_TURNS: u32 = 1;
 
 /// What a kernel's attributes say of its launches.
 #[derive(Clone, Copy, Debug)]
@@ -48,8 +49,8 @@ pub struct Budget(pub u64);
 
 impl Budget {
     /// For a build or a check, which must stay quick.
-    pub const QUICK: Budget = Budget(4_000_000);
-    pub const FULL: Budget = Budget(100_000_000);
+    pub const QUICK: Budget = Budget(1_500_000);
+    pub const FULL: Budget = Budget(20_000_000);
 }
 
 pub fn prove(ptx: &Program, sass: &Program, shape: Shape, budget: Budget, solver: &mut Solver) -> Proof {
@@ -65,6 +66,47 @@ pub fn prove(ptx: &Program, sass: &Program, shape: Shape, budget: Budget, solver
     })
 }
 
+struct Prover<'a> {
+    graphs: [Graph<'a>; 2],
+    shape: Shape,
+    solver: &'a mut Solver,
+    hints: Vec<Hint>,
+}
+
+impl Prover<'_> {
+    /// By induction if no number of turns is given.
+    fn attempt(&mut self, turns: Option<u32>, work: u64) -> Result<Proof, Obstacle> {
+        let [ptx, sass] = &self.graphs;
+        let cx = &mut Context::new(self.solver, self.shape, sass.program.constant_bank.clone());
+        cx.allow(work);
+        let mut attempt = Attempt { cx, ptx, sass, hints: Vec::new() };
+        let ending = match turns {
+            None => attempt.by_induction().map(|()| Conclusion::Proved),
+            Some(turns) => attempt.unrolled(turns, self.hints.is_empty()),
+        };
+        self.hints.append(&mut attempt.hints);
+        let conclusion = if cx.terms.is_exhausted() { Err(Obstacle::TooLarge) } else { ending }?;
+        let assumptions = conclusion.bounds().into_iter().chain(cx.assumptions.iter().map(Assumption::to_string));
+        Ok(Proof { assumptions: assumptions.collect(), conclusion, hints: Vec::new() })
+    }
+
+    fn strongest(&mut self, Budget(work): Budget) -> Result<Proof, Obstacle> {
+        if self.graphs[0].loops().is_empty() {
+            return self.attempt(Some(USUAL_TURNS), work);
+        }
+        let failure = match self.attempt(None, work) {
+            Err(obstacle) => obstacle,
+            proof => return proof,
+        };
+        match self.attempt(Some(USUAL_TURNS), work) {
+            Ok(proof) if proof.conclusion == Conclusion::Proved => Ok(proof),
+            Ok(proof) => Ok(self.attempt(Some(MANY_TURNS), work / 4).unwrap_or(proof)),
+            Err(Obstacle::LongLoop) => Err(failure),
+            Err(obstacle) => self.attempt(Some(FEW_TURNS), work).map_err(|_| obstacle),
+        }
+    }
+}
+
 fn conclude(
     ptx: &Program,
     sass: &Program,
@@ -72,48 +114,12 @@ fn conclude(
     budget: Budget,
     solver: &mut Solver,
 ) -> Result<Proof, Obstacle> {
-    let (graphs, mut hints) = ([Graph::new(ptx)?, Graph::new(sass)?], Vec::new());
-    let mut reason = String::new();
-    let has_loops = !graphs[0].headers().is_empty();
-    for turns in has_loops.then_some(None).into_iter().chain(TURNS.map(Some)) {
-        let cx = &mut Context::new(solver, shape);
-        cx.allow(budget.0);
-        let mut attempt = Attempt { cx, ptx: &graphs[0], sass: &graphs[1], hints: Vec::new() };
-        let ending = match turns {
-            None => match attempt.plan(Level::Ptx) {
-                Ok(strategy) if strategy.inductive.is_empty() => continue,
-                strategy => strategy.and_then(|strategy| attempt.by_induction(strategy)).map(|()| Conclusion::Proved),
-            },
-            Some(turns) => attempt.unrolled(turns, hints.is_empty()).map(|run| match run.beyond_bounds {
-                Condition::FALSE => Conclusion::Proved,
-                _ => {
-                    Conclusion::Bounded { turns: (!run.unfinished.is_empty()).then_some(turns), recurses: run.recurses }
-                }
-            }),
-        };
-        hints.append(&mut attempt.hints);
-        if std::env::var_os("CUVET_DEBUG").is_some() {
-            eprintln!(
-                "  {turns:?}: {:?} work {}",
-                ending.as_ref().map_err(|it| it.describe(ptx, sass)),
-                cx.solver_work()
-            );
-        }
-        match if cx.terms.is_exhausted() { Err(Obstacle::TooLarge) } else { ending } {
-            Ok(conclusion) => {
-                let assumptions =
-                    conclusion.bounds().into_iter().chain(cx.assumptions.iter().map(Assumption::to_string)).collect();
-                return Ok(Proof { conclusion, assumptions, hints });
-            }
-            Err(Obstacle::LongLoop) if !reason.is_empty() => {}
-            Err(obstacle) => reason = obstacle.describe(ptx, sass),
-        }
-        if let Some(failure) = cx.solver_failure() {
-            reason = format!("the solver, z3, does not answer: {failure}");
-            break;
-        } else if !has_loops {
-            break;
-        }
-    }
-    Ok(Proof { conclusion: Conclusion::Unknown(reason), assumptions: Vec::new(), hints })
+    let mut prover = Prover { graphs: [Graph::new(ptx)?, Graph::new(sass)?], shape, solver, hints: Vec::new() };
+    let proof = prover.strongest(budget).unwrap_or_else(|obstacle| {
+        Proof::unknown(match &prover.solver.failure {
+            Some(failure) => format!("the solver, z3, does not answer: {failure}"),
+            None => obstacle.describe(ptx, sass),
+        })
+    });
+    Ok(Proof { hints: prover.hints, ..proof })
 }

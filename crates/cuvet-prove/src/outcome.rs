@@ -6,7 +6,7 @@ use cuvet_ir::Program;
 
 use crate::effect::Point;
 use crate::graph::MAX_RECURSION;
-use crate::terms::Condition;
+use crate::terms::{Condition, TRIALS};
 use crate::witness::Hint;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,9 +37,9 @@ impl Proof {
 
     /// Whether it leaves nothing open that a run could show. One thread cannot see how its warp converges.
     pub fn is_complete(&self) -> bool {
-        let is_open = [Assumption::Convergence, Assumption::EarlySharedLoads]
+        let is_open = [Assumption::Convergence, Assumption::EarlySharedLoads, Assumption::Routines]
             .map(|it| self.assumptions.contains(&it.to_string()));
-        self.conclusion == Conclusion::Proved && is_open == [false; 2]
+        self.conclusion == Conclusion::Proved && is_open == [false; 3]
     }
 }
 
@@ -51,15 +51,24 @@ pub(crate) enum Assumption {
     NanPayloads,
     EarlySharedLoads,
     Caches,
+    Routines,
+    GridDependencies,
 }
 
 impl fmt::Display for Assumption {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
+            Self::Routines => {
+                return write!(
+                    f,
+                    "ptxas's routines for division and roots are right, as they are for {TRIALS} operands"
+                );
+            }
             Self::Convergence => "the SASS has a warp's lanes together wherever they exchange values or synchronize",
             Self::Contraction => "a product and a sum with no rounding of their own may be fused",
             Self::NanPayloads => "the sign and payload of a NaN do not matter",
             Self::EarlySharedLoads => "the shared memory that the SASS reads ahead of need is within the block's",
+            Self::GridDependencies => "the SASS waits for and triggers other grids where the PTX does",
             Self::Caches => "the SASS invalidates the caches that an acquire needs it to",
         })
     }

@@ -20,6 +20,8 @@ pub(crate) struct Entry {
     pub(crate) is_unconditional: bool,
     /// How many `__syncwarp` have gone before.
     warp_syncs: u32,
+    /// How many fences that only acquire, for which the SASS has no effect either.
+    acquires: u32,
     /// The same for the words of one access.
     instruction: u32,
 }
@@ -46,6 +48,7 @@ pub(crate) struct Trace<'a> {
     /// The results of float operations that have one.
     rounded: FxHashSet<Term>,
     warp_syncs: u32,
+    acquires: u32,
     instructions: u32,
 }
 
@@ -106,7 +109,9 @@ impl Entry {
             }
             (one, another) => match (one.place(), another.place()) {
                 _ if self.instruction == other.instruction => false,
-                (Some(here), Some(there)) if !orders_all(here) && !orders_all(there) => {
+                (Some(here), Some(there))
+                    if !orders_all(here) && !orders_all(there) && self.acquires == other.acquires =>
+                {
                     let are_volatile = here.access.order == Order::Volatile && there.access.order == Order::Volatile;
                     let are_loads =
                         matches!((one, another), (Kind::Load(_), Kind::Load(_))) && (here.is_weak() || there.is_weak());
@@ -121,14 +126,28 @@ impl Entry {
     /// Whether they conflict only if their bytes overlap.
     pub(crate) fn conflicts_by_address(&self, other: &Entry) -> bool {
         let is_plain = |entry: &Entry| entry.effect.kind.place().is_some_and(Place::is_weak);
-        self.warp_syncs == other.warp_syncs && is_plain(self) && is_plain(other)
+        (self.warp_syncs, self.acquires) == (other.warp_syncs, other.acquires) && is_plain(self) && is_plain(other)
     }
 }
 
 impl<'a> Trace<'a> {
     pub(crate) fn new(graph: &'a Graph<'a>, classes: &'a FxHashMap<(LoopKey, u32), usize>) -> Self {
-        let (entries, values, inputs, headers, sums, products, rounded, warp_syncs, instructions) = Default::default();
-        Self { graph, classes, entries, values, inputs, headers, sums, products, rounded, warp_syncs, instructions }
+        let (entries, values, inputs, headers, sums, products, rounded, warp_syncs, acquires, instructions) =
+            Default::default();
+        Self {
+            graph,
+            classes,
+            entries,
+            values,
+            inputs,
+            headers,
+            sums,
+            products,
+            rounded,
+            warp_syncs,
+            acquires,
+            instructions,
+        }
     }
 
     /// What a weak load finds: what the thread has stored or loaded there, as long as nothing can have changed it.
@@ -182,17 +201,32 @@ impl Listener for Trace<'_> {
         let mut results = Vec::new();
         for effect in effects {
             self.warp_syncs += u32::from(matches!(effect.kind, Kind::WarpSync));
+            self.acquires += u32::from(matches!(effect.kind, Kind::Fence(Order::Acquire(_))));
             let address = effect.kind.place().and(effect.operands.first()).copied().flatten().map(|address| {
                 let offset = cx.terms.offset_of(address);
                 (cx.terms.with_constant(Operator::Sub, address, offset), offset)
             });
-            let (warp_syncs, instruction) = (self.warp_syncs, self.instructions);
-            let mut entry =
-                Entry { effect, results: Vec::new(), address, is_unconditional: false, warp_syncs, instruction };
+            let (warp_syncs, acquires, instruction) = (self.warp_syncs, self.acquires, self.instructions);
+            let mut entry = Entry {
+                effect,
+                results: Vec::new(),
+                address,
+                is_unconditional: false,
+                warp_syncs,
+                acquires,
+                instruction,
+            };
             if entry.effect.kind.is_weak_load() && address.is_some() {
                 self.load(cx, &mut entry);
             } else {
                 entry.results = unknown_results(cx, &entry.effect);
+            }
+            if let (Kind::Exchange { op: WarpOp::Shuffle(_), .. }, Some(&Some(value))) =
+                (&entry.effect.kind, entry.effect.operands.first())
+                && !cx.terms.depends_on(value, Dependence::LANE.with(Dependence::STATE))
+            {
+                // Every lane has the same.
+                entry.results[0] = value;
             }
             results.extend(&entry.results);
             self.entries.push(entry);
@@ -220,6 +254,11 @@ impl Listener for Trace<'_> {
         }
         self.values.extend(&results);
         results
+    }
+
+    fn merged(&mut self, _: &mut Context, value: Term) -> Term {
+        self.values.push(value);
+        value
     }
 
     fn header_value(&mut self, cx: &mut Context, run: &LoopRun, variable: &Variable) -> Term {

@@ -104,6 +104,10 @@ impl Matcher<'_> {
             }
             _ => return None,
         }
+        // The leader's fence is the whole warp's too.
+        if let Some(fence) = self.last_fence.take().filter(|fence| fence.condition == atomic.condition) {
+            self.follow(cx, Effect { condition, ..fence }).ok()?;
+        }
         let counterparts = self.counterparts(cx, &each);
         if counterparts.rest != Condition::FALSE {
             self.aggregate_mismatch = Some(self.mismatch(cx, &each, &counterparts));

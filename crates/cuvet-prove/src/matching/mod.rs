@@ -9,7 +9,7 @@ mod loads;
 mod sweeping;
 mod variables;
 
-use cuvet_ir::{Instr, Op, Order};
+use cuvet_ir::{AsyncOp, Instr, Op, Order};
 use rustc_hash::FxHashMap;
 use sweeping::Sweeper;
 pub(crate) use variables::Guesses;
@@ -17,7 +17,7 @@ pub(crate) use variables::Guesses;
 use crate::context::Context;
 use crate::effect::{Effect, Kind, Point};
 use crate::solver::Effort;
-use crate::terms::{Condition, Term, Words};
+use crate::terms::{Condition, Node, Operator, Term, Words};
 use crate::thread::{Listener, LoopRun, Run, Variable};
 use crate::trace::{Entry, Trace, unknown_results};
 use crate::{Assumption, Level, Mismatch, Obstacle};
@@ -38,6 +38,7 @@ pub(crate) struct Matcher<'a> {
     sweeper: Sweeper,
     /// The warp operations that the SASS has on its own account, by their first result.
     own_exchanges: FxHashMap<Term, Effect>,
+    last_fence: Option<Effect>,
     aggregates: Vec<aggregation::Aggregate>,
     /// Why an aggregated atomic is not the PTX's, which says more than that its leader's is not.
     aggregate_mismatch: Option<Obstacle>,
@@ -67,6 +68,7 @@ impl<'a> Matcher<'a> {
             loops,
             sweeper: Sweeper::new(cx, &trace.values),
             own_exchanges,
+            last_fence: None,
             aggregates,
             aggregate_mismatch: None,
             choices,
@@ -78,8 +80,10 @@ impl<'a> Matcher<'a> {
         cx.is_impossible(condition, effort)
     }
 
+    /// Of a value of the PTX, and one of the SASS.
     fn are_equal(&self, cx: &mut Context, care: Condition, a: Term, b: Term) -> bool {
-        let covered = cx.terms.logic.and(care, self.covered);
+        let (covered, (defined, a)) = (cx.terms.logic.and(care, self.covered), cx.defined_part(a));
+        let covered = cx.terms.logic.and(covered, defined);
         a == b || covered == Condition::FALSE || cx.are_equal(covered, a, b, Effort::Full)
     }
 
@@ -118,7 +122,10 @@ impl<'a> Matcher<'a> {
                 continue;
             }
             let Some(pairs) = self.operand_pairs(&entry.effect, effect) else { continue };
-            let agreement = pairs.iter().fold(u64::MAX, |all, &[a, b]| all & cx.terms.agreement(a, b));
+            let agreement = pairs.iter().fold(u64::MAX, |all, &[a, b]| {
+                let defined = cx.defined_part(a).0;
+                all & (cx.terms.agreement(a, b) | !cx.terms.logic.samples(defined))
+            });
             let logic = &mut cx.terms.logic;
             let together = logic.samples(theirs) & logic.samples(effect.condition);
             if agreement == 0 && effect.kind.is_repeatable() || !logic.overlap(theirs, effect.condition) {
@@ -127,7 +134,8 @@ impl<'a> Matcher<'a> {
             let is_same = pairs.iter().all(|[a, b]| a == b);
             let is_nested = logic.implies(effect.condition, theirs) || logic.implies(theirs, effect.condition);
             let rank = (
-                !is_same,
+                effect.kind.place().is_some() && pairs[0][0] != pairs[0][1],
+                !is_same && effect.kind.is_repeatable(),
                 together & !agreement != 0,
                 done == theirs,
                 !is_nested && together == 0,
@@ -200,13 +208,23 @@ impl<'a> Matcher<'a> {
         Obstacle::Mismatch(Mismatch { level: Level::Sass, point: effect.point, noun: effect.kind.noun(), condition })
     }
 
-    fn follow(&mut self, cx: &mut Context, effect: Effect) -> Result<Vec<Term>, Obstacle> {
+    fn follow(&mut self, cx: &mut Context, mut effect: Effect) -> Result<Vec<Term>, Obstacle> {
         if effect.condition == Condition::FALSE || effect.kind == Kind::WarpSync {
             return Ok(Vec::new());
         } else if let Some(results) = self.shared_out(cx, &effect) {
             return Ok(results);
         }
+        // A mask that is limited to the active lanes is the whole mask, if the warp has converged.
+        if let (Kind::Exchange { has_mask: true, .. }, Some(Some(mask))) = (&effect.kind, effect.operands.last_mut())
+            && let Node::Binary(Operator::And, members, active) = *cx.terms.node(*mask)
+            && self.own_exchanges.contains_key(&active)
+        {
+            *mask = members;
+        }
         let counterparts = self.counterparts(cx, &effect);
+        if matches!(effect.kind, Kind::Fence(_)) {
+            self.last_fence = Some(effect.clone());
+        }
         match (&effect.kind, &counterparts.found[..], counterparts.rest == Condition::FALSE) {
             (Kind::Exchange { .. }, _, true) => cx.assume(Assumption::Convergence),
             (Kind::Exchange { .. }, ..) => {
@@ -220,7 +238,8 @@ impl<'a> Matcher<'a> {
                 }
             }
             (Kind::LoopEntry(..), [_, _, ..], _) => return Err(self.mismatch(cx, &effect, &counterparts)),
-            (Kind::Fence(_) | Kind::Other(Op::ProxyFence(..)), ..) | (_, _, true) => {}
+            (Kind::Fence(_) | Kind::Other(Op::ProxyFence(..) | Op::Async(AsyncOp::Wait { .. })), ..) | (_, _, true) => {
+            }
             _ if self.never(cx, counterparts.rest, Effort::Full) => {}
             _ => return self.unmatched(cx, &effect, &counterparts),
         }
@@ -244,6 +263,15 @@ impl<'a> Matcher<'a> {
         results.ok_or_else(|| {
             self.done = done;
             self.aggregate_mismatch.take().unwrap_or_else(|| self.mismatch(cx, effect, counterparts))
+        })
+    }
+
+    /// The header of the PTX's loop that the SASS was due to enter or to go round when it went astray.
+    pub(crate) fn awaited_loop(&self, cx: &mut Context, astray: Condition) -> Option<usize> {
+        self.trace.iter().zip(&self.done).find_map(|(entry, &done)| {
+            let (Kind::LoopEntry(number, _) | Kind::LoopTurn(number)) = entry.effect.kind else { return None };
+            let run = &self.ptx.loops[number];
+            (done != entry.effect.condition && cx.terms.logic.overlap(run.entered, astray)).then_some(run.key.0)
         })
     }
 
@@ -292,6 +320,10 @@ impl Listener for Matcher<'_> {
 
     fn computed(&mut self, cx: &mut Context, _: Point, _: &Instr, _: &[Term], results: Words) -> Words {
         results.into_iter().map(|result| self.sweeper.counterpart(cx, result)).collect()
+    }
+
+    fn merged(&mut self, cx: &mut Context, value: Term) -> Term {
+        self.sweeper.counterpart(cx, value)
     }
 
     fn header_value(&mut self, cx: &mut Context, run: &LoopRun, variable: &Variable) -> Term {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::Matcher;
 use crate::context::Context;
 use crate::solver::Effort;
-use crate::terms::{Operator, Term};
+use crate::terms::{Condition, Operator, Term};
 use crate::thread::{LoopKey, LoopRun, Run, Variable};
 use crate::trace::unknown_variable;
 
@@ -71,7 +71,9 @@ impl Matcher<'_> {
                 if self.guesses.failed.contains(&(run.key.clone(), variable.register, other.register, relation)) {
                     continue;
                 }
-                let (expected, is_open) = (relation.apply(cx, other.initial), other.initial == cx.undefined);
+                let (defined, initial) = cx.defined_part(other.initial);
+                let (expected, is_open) = (relation.apply(cx, initial), defined == Condition::FALSE);
+                let entered = cx.terms.logic.and(entered, defined);
                 let is_likely =
                     expected == variable.initial || cx.terms.agreement(expected, variable.initial).count_ones() > 4;
                 if is_open || is_likely && cx.are_equal(entered, expected, variable.initial, Effort::Light) {
@@ -96,10 +98,11 @@ impl Matcher<'_> {
             let own =
                 run.variables.iter().find(|variable| variable.register == *register).map_or(cx.undefined, |it| it.next);
             for (rank, &(other, relation)) in candidates.iter().enumerate() {
-                let expected = relation.apply(cx, other.next);
-                let differs = cx.terms.logic.samples(run.repeats) & !cx.terms.agreement(expected, own) != 0;
+                let (defined, next) = cx.defined_part(other.next);
+                let (expected, repeats) = (relation.apply(cx, next), cx.terms.logic.and(run.repeats, defined));
+                let differs = cx.terms.logic.samples(repeats) & !cx.terms.agreement(expected, own) != 0;
                 if if rank == 0 {
-                    !self.are_equal(cx, run.repeats, expected, own)
+                    !self.are_equal(cx, repeats, expected, own)
                 } else {
                     differs || cx.terms.agreement(expected, own) == 0
                 } {

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use cuvet_ir::Pure;
+use cuvet_ir::pure::BitOp;
 use rustc_hash::FxHashMap;
 
 use super::cone::Cone;
@@ -22,6 +24,20 @@ pub(crate) struct Formula<'a> {
 
 fn literal(value: u128, width: u32) -> String {
     format!("(_ bv{value} {width})")
+}
+
+/// An operation on the word with this name, a bit at a time.
+fn by_bits(operation: BitOp, word: &str, width: u32) -> String {
+    let bits = (0..32).map(|bit| format!("((_ extract {bit} {bit}) {word})"));
+    match operation {
+        BitOp::Reverse => format!("(concat {})", String::from_iter(bits)),
+        BitOp::CountOnes => {
+            format!("(bvadd {})", String::from_iter(bits.map(|bit| format!("((_ zero_extend {}) {bit})", width - 1))))
+        }
+        _ => bits.zip((0..32).rev()).fold(literal(32, width), |lower, (bit, zeros)| {
+            format!("(ite (= {bit} #b1) {} {lower})", literal(zeros, width))
+        }),
+    }
 }
 
 impl<'a> Formula<'a> {
@@ -79,7 +95,12 @@ impl<'a> Formula<'a> {
             _ if !self.cone.inner.contains(&term) => return None,
             Node::Constant(_) | Node::Unknown(_) => return None,
             Node::Apply(Function::Memory(_), ref address) if terms.as_constant(address[0]).is_some() => return None,
-            Node::Apply(function, ref operands) => self.application(Some(function), width, operands),
+            Node::Apply(function, ref operands) => match terms.as_operation(term, 0) {
+                Some((Pure::Bit(counting @ (BitOp::LeadingZeros | BitOp::CountOnes | BitOp::Reverse)), _)) => {
+                    by_bits(counting, &self.term(operands[0]), width)
+                }
+                _ => self.application(Some(function), width, operands),
+            },
             Node::Binary(Operator::Mul, a, b) if !self.multiplies && terms.as_constant(b).is_none() => {
                 self.is_exact = false;
                 let (one, other) = (self.application(None, width, &[a, b]), self.application(None, width, &[b, a]));

@@ -24,8 +24,8 @@ pub(crate) enum Effort {
 const ATTEMPTS: [(Reach, u64); 4] = [
     (Reach { depth: 1, own_terms: 60 }, 400_000),
     (Reach { depth: 4, own_terms: 200 }, 1_000_000),
-    (Reach { depth: 12, own_terms: 1000 }, 4_000_000),
-    (Reach { depth: 60, own_terms: 4000 }, 8_000_000),
+    (Reach { depth: 12, own_terms: 1000 }, 2_000_000),
+    (Reach { depth: 60, own_terms: 4000 }, 4_000_000),
 ];
 
 pub(crate) struct Decider<'a> {
@@ -44,15 +44,17 @@ impl<'a> Decider<'a> {
         self.deadline = self.solver.work + work;
     }
 
-    pub(crate) fn is_spent(&self) -> bool {
-        self.solver.work >= self.deadline
+    pub(crate) fn work_left(&self) -> u64 {
+        self.deadline.saturating_sub(self.solver.work)
     }
 
-    pub(crate) fn solver_work(&self) -> u64 {
-        self.solver.work
+    fn is_spent(&self) -> bool {
+        self.work_left() == 0
     }
-    pub(crate) fn solver_failure(&self) -> Option<&str> {
-        self.solver.failure.as_deref()
+
+    /// In how many terms they differ, up to a limit.
+    pub(crate) fn distance(&self, a: Term, b: Term) -> usize {
+        Cone::of(&self.terms, &[a, b], &[], Reach { depth: 0, own_terms: 100 }).inner.len()
     }
 
     /// Whether the solver shows that `condition` never holds while the `unequal` terms differ.
@@ -180,7 +182,7 @@ impl<'a> Decider<'a> {
 
     /// Values for which `condition` holds, of those `wanted` terms that have a say in it.
     pub(crate) fn example(&mut self, condition: Condition, wanted: &[Term]) -> Option<FxHashMap<Term, u128>> {
-        const LIMIT: u64 = 10_000_000;
+        const LIMIT: u64 = 3_000_000;
         (condition != Condition::FALSE && !self.is_spent()).then_some(())?;
         let cone = Cone::of(&self.terms, &[], &self.terms.compared_in(condition), Reach::WHOLE);
         let mut formula = Formula::new(&self.terms, &cone, true);

@@ -126,7 +126,8 @@ impl Terms {
         let (value, (low, high)) = self.number(a, signed);
         // It is -1 for a negative dividend, which is rounded up.
         let sign = self.atoms.floor(&value, power(width), Some((low, high)));
-        let result = self.atoms.floor(&value.plus(1 - divisor, &sign), divisor, Some((low, high)));
+        let greatest = if low < 0 { high.max(divisor) } else { high };
+        let result = self.atoms.floor(&value.plus(1 - divisor, &sign), divisor, Some((low, greatest)));
         self.normalised(node, width, &result, Some((low / divisor, high / divisor)))
     }
 

@@ -15,6 +15,7 @@ mod floats;
 mod operations;
 mod polynomial;
 mod rewrite;
+mod routines;
 mod samples;
 mod select;
 #[cfg(test)]
@@ -33,6 +34,7 @@ use cuvet_ir::{Pure, Space};
 use ethnum::I256;
 use polynomial::{AtomId, Polynomial, power};
 pub(crate) use rewrite::Rewriter;
+pub(crate) use routines::TRIALS;
 use rustc_hash::FxHashMap;
 use samples::Samples;
 use smallvec::SmallVec;

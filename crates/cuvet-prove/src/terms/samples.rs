@@ -6,7 +6,7 @@ use cuvet_ir::pure::MAX_WORDS;
 use fastrand::Rng;
 use rustc_hash::FxBuildHasher;
 
-use super::{Function, Node, Operator, Predicate, Term, Terms, ones};
+use super::{Condition, Function, Node, Operator, Predicate, Term, Terms, ones};
 
 const COUNT: usize = 64;
 
@@ -25,7 +25,7 @@ fn as_signed(value: u128, width: u32) -> i128 {
 fn draw(identity: impl Hash, sample: usize) -> u128 {
     let rng = &mut Rng::with_seed(FxBuildHasher.hash_one((identity, sample)));
     match if sample < 32 { sample / 8 } else { rng.usize(..7).max(sample / 56 * 6) } {
-        0 => rng.u128(..2),
+        0 => u128::from(rng.usize(..8) < sample),
         1 => rng.u128(..4),
         2 => rng.u128(..40),
         3 => rng.u128(..20_000) >> rng.u32(..14),
@@ -87,14 +87,18 @@ impl Terms {
         }
     }
 
-    pub(super) fn sample_predicate(&self, predicate: Predicate) -> u64 {
-        Self::samples_where(|sample| match predicate {
-            Predicate::Below(term, limit) => self.value_in(term, sample) < limit,
+    pub(super) fn decide(&self, predicate: Predicate, of: impl Fn(Term) -> u128) -> bool {
+        match predicate {
+            Predicate::Below(term, limit) => of(term) < limit,
             Predicate::Less { signed, a, b } => {
                 let flip = u128::from(signed) << (self.width(a) - 1);
-                self.value_in(a, sample) ^ flip < self.value_in(b, sample) ^ flip
+                of(a) ^ flip < of(b) ^ flip
             }
-        })
+        }
+    }
+
+    pub(super) fn sample_predicate(&self, predicate: Predicate) -> u64 {
+        Self::samples_where(|sample| self.decide(predicate, |term| self.value_in(term, sample)))
     }
 
     pub(super) fn sample(&self, node: &Node, width: u32, (least, greatest): (u128, u128)) -> Samples {
@@ -112,9 +116,23 @@ impl Terms {
     /// From the values of its operands.
     pub(super) fn evaluate(&self, node: &Node, width: u32, sample: usize) -> u128 {
         let of = |term: Term| self.value_in(term, sample);
+        match *node {
+            Node::Apply(Function::Memory(space), ref address) => draw((space, of(address[0])), sample) & ones(width),
+            _ => self.compute(node, width, of, |condition| self.logic.samples(condition) >> sample & 1 == 1),
+        }
+    }
+
+    /// Zero for an unknown or a word of memory.
+    pub(super) fn compute(
+        &self,
+        node: &Node,
+        width: u32,
+        of: impl Fn(Term) -> u128,
+        holds: impl Fn(Condition) -> bool,
+    ) -> u128 {
         let value = match *node {
             Node::Constant(value) => value,
-            Node::Unknown(number) => draw(number, sample),
+            Node::Unknown(_) | Node::Apply(Function::Memory(_), _) => 0,
             Node::Binary(operator, a, b) => {
                 let (a, b, count) = (of(a), of(b), of(b).min(128) as u32);
                 match operator {
@@ -135,8 +153,7 @@ impl Terms {
             Node::Extend { signed: false, term } => of(term),
             Node::Extend { signed: true, term } => as_signed(of(term), self.width(term)) as u128,
             Node::Join(low, high) => of(low) | of(high) << self.width(low),
-            Node::Select(condition, a, b) => of(if self.logic.samples(condition) >> sample & 1 == 1 { a } else { b }),
-            Node::Apply(Function::Memory(space), ref address) => draw((space, of(address[0])), sample),
+            Node::Select(condition, a, b) => of(if holds(condition) { a } else { b }),
             Node::Apply(Function::Operation { index, result }, ref words) => {
                 let (mut inputs, mut outputs) = ([0; MAX_WORDS], [0; MAX_WORDS]);
                 inputs.iter_mut().zip(words).for_each(|(input, &word)| *input = of(word) as u32);

@@ -6,7 +6,7 @@ use ethnum::I256;
 
 use super::atoms::Atom;
 use super::polynomial::{Polynomial, power};
-use super::{Condition, Node, Term, Terms};
+use super::{Condition, Node, Predicate, Term, Terms};
 
 const MAX_CASES: usize = 8;
 /// A jump table has many.
@@ -76,6 +76,7 @@ impl Terms {
         } else if condition == Condition::TRUE || yes == no {
             return yes;
         }
+        let condition = self.with_ties_settled(condition, yes, no);
         let (opposite, width) = (self.logic.not(condition), self.width(yes));
         let (yes, no) = (self.narrow(yes, condition), self.narrow(no, opposite));
         let node = Node::Select(condition, yes, no);
@@ -91,6 +92,19 @@ impl Terms {
         self.by_cases.insert(cases, term);
         self.by_node.insert((node, width), term);
         term
+    }
+
+    /// A choice between two values that it compares may give a tie to either, so the older one always gets it.
+    fn with_ties_settled(&mut self, condition: Condition, yes: Term, no: Term) -> Condition {
+        let order = |signed| Predicate::Less { signed, a: yes.min(no), b: yes.max(no) };
+        let orders = [false, true].map(order);
+        if !orders.iter().any(|order| self.orders.contains_key(order))
+            || !self.logic.support(condition).iter().any(|it| orders.contains(it))
+        {
+            return condition;
+        }
+        let is_tied = self.equal(yes, no);
+        if yes < no { self.logic.or(condition, is_tied) } else { self.logic.without(condition, is_tied) }
     }
 
     fn flatten(&mut self, mut arms: [(Term, Condition); 2]) -> Cases {

@@ -77,9 +77,18 @@ fn expected(terms: &Terms, operation: Pure, operands: &[Term], sample: usize) ->
     outputs
 }
 
+fn check_facts(terms: &Terms, term: Term, seed: u64) {
+    let Facts { node, value: polynomial, least, greatest, possible, .. } = terms.facts(term);
+    for sample in SAMPLES {
+        let value = terms.value_in(term, sample);
+        assert_eq!(value_of(terms, polynomial, sample), I256::from(value), "{seed}: {node:?}");
+        assert!((*least..=*greatest).contains(&value) && value & !possible == 0, "{seed}: {node:?}");
+    }
+}
+
 #[test]
 fn random_integer_terms_have_the_values_that_the_engine_gives() {
-    for seed in 0..std::env::var("SEEDS").map_or(1500, |it| it.parse().unwrap()) {
+    for seed in 0..5000 {
         let (rng, terms) = (&mut Rng::with_seed(seed), &mut Terms::default());
         let mut words = unknown_words::<2>(terms).to_vec();
         words.push(terms.unknown(32, (0, 1023), Dependence::LANE));
@@ -90,23 +99,14 @@ fn random_integer_terms_have_the_values_that_the_engine_gives() {
                 _ => words[rng.usize(..words.len()).max(rng.usize(..words.len()))],
             };
             let operands: Vec<Term> = (0..operation.arity().0).map(operand).collect();
-            for (index, result) in terms.operation(operation, &operands).into_iter().enumerate() {
+            let (first_new, results) = (terms.facts.len(), terms.operation(operation, &operands));
+            (first_new..terms.facts.len()).for_each(|index| check_facts(terms, Term(index as u32), seed));
+            for (index, result) in results.into_iter().enumerate() {
                 for sample in SAMPLES {
                     let expected = expected(terms, operation, &operands, sample)[index];
                     assert_eq!(terms.value_in(result, sample), u128::from(expected), "{seed}: {operation:?}");
                 }
                 words.push(result);
-            }
-        }
-        for (index, facts) in terms.facts.iter().enumerate() {
-            for sample in SAMPLES.step_by(3) {
-                let value = terms.value_in(Term(index as u32), sample);
-                assert_eq!(value_of(terms, &facts.value, sample), I256::from(value), "{seed}: {:?}", facts.node);
-                assert!(
-                    (facts.least..=facts.greatest).contains(&value) && value & !facts.possible == 0,
-                    "{seed}: {:?}",
-                    facts.node
-                );
             }
         }
     }

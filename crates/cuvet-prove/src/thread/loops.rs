@@ -7,7 +7,7 @@ use super::Thread;
 use super::registers::{Content, History, STACK_WORDS};
 use crate::Obstacle;
 use crate::effect::Kind;
-use crate::graph::{Loop, Target};
+use crate::graph::{Element, Loop, Target};
 use crate::terms::{Condition, Dependence, Term};
 
 /// How many turns are unrolled that no thread can avoid.
@@ -20,6 +20,8 @@ pub(crate) type LoopKey = (usize, Vec<u32>);
 pub(crate) struct Strategy {
     /// The headers of the loops that run for one arbitrary turn.
     pub(crate) inductive: FxHashSet<usize>,
+    /// For some of those, the place in the body at which a turn is taken to start. What is before it runs once more.
+    pub(crate) rotations: FxHashMap<usize, usize>,
     /// How many turns of the others are unrolled, among those at which a thread may leave.
     pub(crate) turns: u32,
     /// The induction variables, by their loop and each of their registers.
@@ -103,8 +105,18 @@ impl Thread<'_, '_> {
         if cycle.blocks[1..].iter().any(|&block| self.arrivals[block] != Condition::FALSE) {
             return Err(Obstacle::Unsupported("a loop with several entries".into()));
         }
-        let (graph, number, entered) = (self.graph, self.run.loops.len(), self.arrivals[cycle.header]);
-        let header = &graph.blocks[cycle.header];
+        let (early, late) = cycle.body.split_at(self.strategy.rotations.get(&cycle.header).copied().unwrap_or(0));
+        let start = match late.first().filter(|_| self.strategy.rotations.contains_key(&cycle.header)) {
+            Some(&Element::Block(start)) => {
+                self.block(cycle.header).and_then(|()| self.elements(early)).map(|()| start)?
+            }
+            _ => cycle.header,
+        };
+        if self.arrivals[start] == Condition::FALSE {
+            return Ok(());
+        }
+        let (graph, number, entered) = (self.graph, self.run.loops.len(), self.arrivals[start]);
+        let header = &graph.blocks[start];
         let (point, changes) = ((graph.frames[header.frame].function, header.code.start), graph.changes_of(cycle));
         self.point = point;
         let counter = self.effect(Kind::LoopEntry(number, changes), entered, &[], 1)?[0];
@@ -134,7 +146,15 @@ impl Thread<'_, '_> {
             before,
             predicates,
         });
-        self.run.loops[number].repeats = self.turn(cycle)?;
+        self.run.loops[number].repeats = if start == cycle.header {
+            self.turn(cycle)?
+        } else {
+            // The inner loops of the early part run a second time, and need keys of their own.
+            self.turns.push(0);
+            self.elements(late).and_then(|()| self.block(cycle.header)).and_then(|()| self.elements(early))?;
+            self.turns.pop();
+            std::mem::replace(&mut self.arrivals[start], Condition::FALSE)
+        };
         self.point = point;
         self.effect(Kind::LoopTurn(number), self.run.loops[number].repeats, &[], 0).map(drop)
     }

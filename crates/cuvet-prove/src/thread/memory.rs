@@ -18,18 +18,28 @@ const MAX_CHOICES: usize = 256;
 impl Thread<'_, '_> {
     pub(super) fn access(&mut self, instr: &Instr, operands: &[Term], condition: Condition) -> Result<Words, Obstacle> {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = instr.op else { return Ok(Words::new()) };
+        let bank = self.cx.constant_bank.clone();
         let ((base, data), terms) = (operands.split_at(access.space.address_words()), &mut self.cx.terms);
         let base = if let [low, high] = *base { terms.join(low, high) } else { base[0] };
-        let address = terms.with_constant(Operator::Add, base, access.offset as u128);
+        let mut address = terms.with_constant(Operator::Add, base, access.offset as u128);
+        let has_base = !terms.addends(address, 1 << 32).is_empty();
         let (space, generic) = match access.space {
+            Space::Generic | Space::Global if !has_base && bank.contains(&(terms.offset_of(address) as u64)) => {
+                address = terms.with_constant(Operator::Sub, address, bank.start.into());
+                (Space::Constant, Some(address))
+            }
             Space::Generic => (self.space_of(address), Some(address)),
             space => (space, None),
         };
         let address = self.cx.terms.slice(address, 0, 32 * space.address_words() as u32);
         let access = Access { space, ..access };
-        if space == Space::Local || !matches!(space, Space::Global | Space::Generic | Space::Shared) {
+        if !matches!(space, Space::Global | Space::Generic | Space::Shared) {
             self.require_aligned(address, access.bytes, condition);
-            let window = if space == Space::Local { LOCAL_WINDOW } else { PARAM_WINDOW };
+            let window = match space {
+                Space::Local => LOCAL_WINDOW,
+                Space::Param => PARAM_WINDOW,
+                _ => 0,
+            };
             generic.into_iter().for_each(|generic| self.require_in_window(generic, window, condition));
         }
         let words = match (&instr.op, space) {
@@ -110,11 +120,10 @@ impl Thread<'_, '_> {
                 terms.with_constant(Operator::Add, address, start.into()),
             );
             effects.push(match data.get(word) {
-                Some(&value) if value == self.cx.undefined => {
-                    self.describe(Kind::Store(place), condition, &[address, value], 0)?
-                }
                 Some(&value) => {
+                    let ((defined, value), undefined) = (self.cx.defined_part(value), self.cx.undefined);
                     let value = self.cx.terms.field(value, 0, 8 * u32::from(place.bytes), false);
+                    let value = self.cx.terms.select(defined, value, undefined);
                     self.describe(Kind::Store(place), condition, &[address, value], 0)?
                 }
                 None => self.describe(Kind::Load(place), condition, &[address], 1)?,

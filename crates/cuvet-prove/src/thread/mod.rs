@@ -8,7 +8,7 @@ mod memory;
 mod registers;
 
 use cuvet_ir::pure::IntOp;
-use cuvet_ir::{Callee, Instr, Op, Pure, Special, Src, SystemCall, WarpOp};
+use cuvet_ir::{Callee, Instr, Op, Order, Pure, Scope, Special, Src, SystemCall, WarpOp};
 pub(crate) use loops::{LoopKey, LoopRun, Step, Strategy, Variable};
 use registers::Registers;
 use rustc_hash::FxHashSet;
@@ -29,6 +29,11 @@ pub(crate) trait Listener {
     /// The term that is to stand for an instruction's result.
     fn computed(&mut self, _: &mut Context, _: Point, _: &Instr, _operands: &[Term], results: Words) -> Words {
         results
+    }
+
+    /// The same for a value that has been read, in which paths may have met.
+    fn merged(&mut self, _: &mut Context, value: Term) -> Term {
+        value
     }
 
     /// A variable's value at the start of a turn.
@@ -122,6 +127,7 @@ impl<'a, 'b> Thread<'a, 'b> {
             let mut executes = here;
             if let Some(guard) = instr.guard {
                 let value = self.read(frame.first_register + guard.reg.0, here);
+                let value = self.cx.defined_part(value).1;
                 let (holds, logic) = (self.cx.terms.is_nonzero(value), &mut self.cx.terms.logic);
                 executes = if guard.negated { logic.without(here, holds) } else { logic.and(here, holds) };
             }
@@ -142,20 +148,29 @@ impl<'a, 'b> Thread<'a, 'b> {
             Src::Imm(value) => self.cx.terms.word(value),
             Src::Reg(reg) => self.read(first_register + reg.0, condition),
         };
-        let operands: Words = instr.src.iter().map(&mut source).collect();
+        let mut operands: Words = instr.src.iter().map(&mut source).collect();
+        // Any value will do where the PTX computes with an unwritten register.
+        let computed_with = match instr.op {
+            Op::Pure(Pure::Int(IntOp::Move)) | Op::Call(_) | Op::Return | Op::SyncedWarp(WarpOp::Shuffle(_)) => 0,
+            Op::Pure(Pure::Int(IntOp::Select)) => 1,
+            Op::Store(access) => access.space.address_words(),
+            _ => operands.len(),
+        };
+        operands[..computed_with].iter_mut().for_each(|operand| *operand = self.cx.defined_part(*operand).1);
         let results = match &instr.op {
             Op::Jump(_) | Op::Switch(_) | Op::Call(_) | Op::Return => {
                 self.transfer(block, instr, &operands, condition);
                 return Ok(());
             }
             Op::Pure(Pure::Int(IntOp::Move)) => operands.clone(),
-            Op::Pure(Pure::Int(IntOp::Select)) if operands.contains(&self.cx.undefined) && self.level == Level::Ptx => {
-                Words::from_slice(&[operands[1 + usize::from(operands[1] == self.cx.undefined)]])
-            }
             Op::Pure(operation) => self.cx.terms.operation(*operation, &operands),
             Op::Special(special) => Words::from_slice(&[self.special(*special, condition)?]),
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(instr, &operands, condition)?,
             Op::Exit | Op::Sleep | Op::Hook(_) => Words::new(),
+            Op::GridDependency(_) => {
+                self.cx.assume(Assumption::GridDependencies);
+                Words::new()
+            }
             Op::Converge(_) => instr.dst.iter().map(|_| self.cx.terms.unknown_word()).collect(),
             Op::Unsupported(name) => return Err(Obstacle::Unsupported(name.to_string())),
             Op::Warp(WarpOp::First) => {
@@ -168,6 +183,12 @@ impl<'a, 'b> Thread<'a, 'b> {
                 operands.rotate_left(has_mask.into());
                 self.cx.normalise_exchange(op, &mut operands);
                 self.effect(Kind::Exchange { op, has_mask }, condition, &operands, instr.dst.len())?
+            }
+            Op::ClusterArrive { releases } => {
+                if *releases && self.level == Level::Ptx {
+                    self.effect(Kind::Fence(Order::Release(Scope::Cluster)), condition, &[], 0)?;
+                }
+                self.effect(Kind::Other(Op::ClusterArrive { releases: false }), condition, &[], 0)?
             }
             Op::Fence(order) => self.effect(Kind::Fence(*order), condition, &[], 0)?,
             Op::System(SystemCall::Printf) => {

@@ -82,14 +82,17 @@ impl Thread<'_, '_> {
                 cases.push((self.cx.terms.narrow(value, reached), reached));
             }
         }
-        if self.level == Level::Ptx {
-            // Any value will do where the PTX has none.
-            cases.retain(|case| case.0 != self.cx.undefined);
+        if open != Condition::FALSE && self.level == Level::Ptx {
+            cases.push((self.cx.undefined, open));
         } else if open != Condition::FALSE {
             let leftover =
                 self.registers.leftovers[register as usize].get_or_insert_with(|| self.cx.terms.unknown_word());
             cases.push((*leftover, open));
         }
-        if cases.is_empty() { self.cx.undefined } else { self.cx.terms.first_of(&cases, care) }
+        if cases.is_empty() {
+            return self.cx.undefined;
+        }
+        let value = self.cx.terms.first_of(&cases, care);
+        self.listener.merged(self.cx, value)
     }
 }

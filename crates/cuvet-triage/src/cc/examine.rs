@@ -2,10 +2,11 @@
 
 use cuvet_check::{Harness, SavedLaunch};
 use cuvet_debuginfo::short_name;
-use cuvet_inputs::Exploration;
+use cuvet_inputs::{Conclusion, Exploration};
 use cuvet_ptx::Module;
 use cuvet_report::{Finding, LevelStatus, Report, Rule, Stage};
 use cuvet_sass::Cubin;
+use serde::{Deserialize, Serialize};
 
 use super::saved;
 use crate::ptx::{keep_reachable, print};
@@ -22,13 +23,25 @@ pub(super) struct Fault {
     pub(super) launch: Option<SavedLaunch>,
 }
 
-/// The first fault, or else the kernels that could not be checked. `right` holds the code that has passed before.
+/// What is known of a module in which no fault was found.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Passed {
+    /// Each names a kernel, and says why.
+    pub(super) unchecked: Vec<String>,
+    /// Symbols.
+    pub(super) proved: Vec<String>,
+}
+
+/// Kernels that have passed before, each with whether it was proved, and the module that they were in.
+pub(super) type Earlier = Vec<(Vec<(String, bool)>, Cubin)>;
+
+/// The first fault, if there is one.
 pub(super) fn examine(
     assembler: &Assembler,
     ptx: &str,
     cubin: Result<Vec<u8>>,
-    right: &mut Vec<(Vec<String>, Cubin)>,
-) -> Result<Result<Vec<String>, Box<Fault>>> {
+    right: &mut Earlier,
+) -> Result<Result<Passed, Box<Fault>>> {
     let kernels: Vec<String> = Module::parse(ptx)?.kernels().iter().map(|kernel| kernel.name.clone()).collect();
     let cubin = match cubin {
         Err(crate::Error::Toolchain(cuvet_toolchain::Error::Crashed(crash))) => {
@@ -46,38 +59,44 @@ pub(super) fn examine(
     let code = Cubin::parse(&cubin).ok();
     let harness = match assembler.load(ptx, cubin.clone()) {
         Ok(harness) => harness,
-        Err(why) => return Ok(Ok(kernels.iter().map(|kernel| not_checked(kernel, &why)).collect())),
+        Err(why) => {
+            let unchecked = kernels.iter().map(|kernel| not_checked(kernel, &why)).collect();
+            return Ok(Ok(Passed { unchecked, proved: Vec::new() }));
+        }
     };
     let (mut unchecked, mut passed) = (Vec::new(), Vec::new());
     for kernel in kernels {
         let is_same = |earlier: &Cubin| code.as_ref().is_some_and(|code| code.has_same_code(earlier, &kernel));
-        if right.iter().any(|(names, earlier)| names.contains(&kernel) && is_same(earlier)) {
+        let mut unchanged = right.iter().filter(|(_, earlier)| is_same(earlier)).flat_map(|(names, _)| names);
+        if let Some(known) = unchanged.find(|known| known.0 == kernel) {
+            passed.push(known.clone());
             continue;
         }
         match try_kernel(assembler, (ptx, &cubin), &harness, &kernel) {
             Err(why) => unchecked.push(not_checked(&kernel, &why)),
-            Ok((report, launch)) => {
+            Ok((report, launch, is_proved)) => {
                 if let Some(finding) = miscompilation(&report).cloned() {
                     right.extend(code.map(|code| (passed, code)));
                     return Ok(Err(Box::new(Fault { kernel, finding, launch })));
                 }
                 let own_error = errors(&report).next().map(|error| &error.message);
                 match own_error.or(report.gaps.first().map(|gap| &gap.why)) {
-                    Some(why) => unchecked.push(not_checked(&kernel, why)),
-                    None => passed.push(kernel),
+                    Some(why) if !is_proved => unchecked.push(not_checked(&kernel, why)),
+                    _ => passed.push((kernel, is_proved)),
                 }
             }
         }
     }
-    Ok(Ok(unchecked))
+    Ok(Ok(Passed { unchecked, proved: passed.into_iter().filter(|known| known.1).map(|known| known.0).collect() }))
 }
 
+/// The report, the launch that shows its error, and whether the kernel is proved.
 fn try_kernel(
     assembler: &Assembler,
     (ptx, cubin): (&str, &[u8]),
     harness: &Harness,
     kernel: &str,
-) -> Result<(Report, Option<SavedLaunch>)> {
+) -> Result<(Report, Option<SavedLaunch>, bool)> {
     let mut is_in_doubt = false;
     // One that no longer fits the kernel is from another version of the code.
     for launch in saved::paths(assembler.home(), kernel).iter().filter_map(|path| SavedLaunch::read(path).ok()) {
@@ -86,13 +105,13 @@ fn try_kernel(
         let harness = &assembler.load(ptx, cubin.into())?;
         let Ok(report) = harness.check(&launch) else { continue };
         if miscompilation(&report).is_some() {
-            return Ok((report, Some(launch)));
+            return Ok((report, Some(launch), false));
         }
         // A library's race, which `cuvet check` excused by its line, is an error here and stops the blame.
         if report.levels.sass == LevelStatus::Differs
             && is_right_on(assembler, &alone(ptx, kernel)?, &["-O0"], [&launch])
         {
-            return Ok((still_wrong(assembler, kernel)?, Some(launch)));
+            return Ok((still_wrong(assembler, kernel)?, Some(launch), false));
         }
         is_in_doubt |= report.levels.sass != LevelStatus::Ok;
     }
@@ -103,7 +122,7 @@ fn try_kernel(
                    textures; `cuvet check --workaround` looks for flags that are right";
         return Err(crate::Error::Unsuitable(why.into()));
     }
-    Ok((outcome.report, outcome.failing))
+    Ok((outcome.report, outcome.failing, outcome.proof.conclusion == Conclusion::Proved))
 }
 
 fn still_wrong(assembler: &Assembler, kernel: &str) -> Result<Report> {

@@ -7,6 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use cuvet_check::count;
 use cuvet_ptx::Module;
 use cuvet_report::{Finding, Report};
 use cuvet_toolchain::flags::{Flag, Flags, Kind};
@@ -69,7 +70,11 @@ pub(super) fn stand_in_for_ptxas(invocation: &Invocation, arguments: &[OsString]
             return Ok(if done.status.success() { 0 } else { pass_on(&done) });
         }
     };
-    checked.unchecked.iter().for_each(|kernel| eprintln!("cuvet: not checked for {}: {kernel}", assembly.arch));
+    let (proved, all) = (checked.passed.proved.len(), module.kernels().len());
+    if all > 0 {
+        eprintln!("cuvet: proved {proved} of {} for {}", count(all as u64, "kernel"), assembly.arch);
+    }
+    checked.passed.unchecked.iter().for_each(|kernel| eprintln!("cuvet: not checked for {}: {kernel}", assembly.arch));
     let Some((barriers, cubin)) = checked.repaired else { return Ok(0) };
     fs::write(&assembly.output, cubin).cannot("write", &assembly.output)?;
     embedding::pass_on(&invocation.scratch, &ptx, &barriers)?;

@@ -7,7 +7,7 @@ use cuvet_toolchain::Disassembler;
 use serde::{Deserialize, Serialize};
 
 use super::barrier::{self, Site};
-use super::examine::{Fault, alone, examine, has_its_waits, is_right_on};
+use super::examine::{Fault, Passed, alone, examine, has_its_waits, is_right_on};
 use super::lowering::{self, LEVELS, Lowered};
 use crate::ptx::{Line, Listing};
 use crate::{Assembler, Error, Result};
@@ -20,8 +20,7 @@ const SINGLE_TRIES: usize = 48;
 /// What is cached for a module.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Checked {
-    /// Each names a kernel, and says why.
-    pub(super) unchecked: Vec<String>,
+    pub(super) passed: Passed,
     pub(super) repairs: Vec<Repair>,
     /// The barriers and the cubin, if that changed.
     pub(super) repaired: Option<(Vec<Site>, Vec<u8>)>,
@@ -56,7 +55,7 @@ pub(super) fn check_and_repair(
 ) -> Result<Result<Checked, Finding>> {
     let (original, mut right) = (cubin.as_ref().ok().cloned(), Vec::new());
     let mut fault = match examine(assembler, ptx, cubin, &mut right)? {
-        Ok(unchecked) => return Ok(Ok(Checked { unchecked, ..Checked::default() })),
+        Ok(passed) => return Ok(Ok(Checked { passed, ..Checked::default() })),
         Err(fault) => fault,
     };
     let Ok(listing) = Listing::new(ptx) else { return Ok(Err(fault.finding)) };
@@ -74,10 +73,10 @@ pub(super) fn check_and_repair(
         let built = || lowering::assemble(assembler, &text, &plan.lowered);
         match examine(assembler, &text, built(), &mut right) {
             Ok(Err(next)) => fault = next,
-            Ok(Ok(unchecked)) => {
+            Ok(Ok(passed)) => {
                 let cubin = built()?;
-                let repairs = mender.describe(&plan, original.as_deref(), &cubin);
-                return Ok(Ok(Checked { unchecked, repairs, repaired: Some((plan.barriers.clone(), cubin)) }));
+                let repairs = mender.describe(&plan, &passed, original.as_deref(), &cubin);
+                return Ok(Ok(Checked { passed, repairs, repaired: Some((plan.barriers.clone(), cubin)) }));
             }
             Err(error) => return Ok(Err(finding.with_note(format!("its repair could not be checked: {error}")))),
         }
@@ -147,7 +146,7 @@ impl Mender<'_> {
         plans.into_iter().find(|plan| self.works(plan, kernel))
     }
 
-    fn describe(&self, plan: &Plan, before: Option<&[u8]>, after: &[u8]) -> Vec<Repair> {
+    fn describe(&self, plan: &Plan, passed: &Passed, before: Option<&[u8]>, after: &[u8]) -> Vec<Repair> {
         let module = self.listing.module();
         let is_apart = plan.lowered.iter().all(|one| lowering::is_separable(self.assembler, module, &one.kernel));
         let mut repairs = Vec::new();
@@ -170,6 +169,10 @@ impl Mender<'_> {
                 }
                 (None, Some(new)) => Some(format!("it has {} instructions and {} registers", new.0, new.1)),
                 _ => None,
+            });
+            notes.push(match passed.proved.contains(kernel) {
+                true => "the repaired kernel is proved right for every input".into(),
+                false => "the repaired kernel is not proved, but is right for the inputs that were tried".into(),
             });
             let places = lines.iter().map(|line| (line.function.into(), line.ordinal)).collect();
             repairs.push(Repair { message: finding.message.clone(), notes, places });

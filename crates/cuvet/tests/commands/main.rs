@@ -14,6 +14,7 @@ mod libraries;
 mod math;
 mod own_builds;
 mod projects;
+mod prove;
 mod python;
 mod repeats;
 mod run;
