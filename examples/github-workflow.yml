@@ -23,7 +23,10 @@ jobs:
       - run: cuvet build -- cmake -B build
       - run: cuvet build -- cmake --build build
       - run: cuvet check --format sarif -- ctest --test-dir build > cuvet.sarif
+      # A check that cannot start writes no report.
+      - if: ${{ !cancelled() }}
+        run: test -s cuvet.sarif || rm -f cuvet.sarif
       - if: ${{ !cancelled() && hashFiles('cuvet.sarif') != '' }}
-        uses: github/codeql-action/upload-sarif@v3
+        uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: cuvet.sarif

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cuvet_device::memory::{Kind, Memory, View};
 use cuvet_device::{Launch, Module};
 use cuvet_ir::Dim3;
-use cuvet_toolchain::{Home, IoContext, write_whole};
+use cuvet_toolchain::{Home, IoContext, write_private, write_whole};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -102,14 +102,22 @@ impl SavedLaunch {
     }
 
     pub fn write(&self, path: &Path) -> cuvet_toolchain::Result<()> {
-        let json = serde_json::to_vec_pretty(&Stored { format: FORMAT, saved_launch: self }).map_err(io::Error::from);
-        write_whole(path, json.cannot("write", path)?)
+        write_whole(path, self.to_json().cannot("write", path)?)
+    }
+
+    /// For the launches that cuvet saves unasked, which hold the program's data.
+    pub fn write_private(&self, path: &Path) -> cuvet_toolchain::Result<()> {
+        write_private(path, self.to_json().cannot("write", path)?)
+    }
+
+    fn to_json(&self) -> io::Result<Vec<u8>> {
+        Ok(serde_json::to_vec_pretty(&Stored { format: FORMAT, saved_launch: self })?)
     }
 
     /// Stores it among cuvet's own files, under a name that follows from its content.
     pub fn keep(&self, home: &Home) -> cuvet_toolchain::Result<PathBuf> {
         let path = home.folder("launches")?.join(format!("{:016x}.json", rustc_hash::FxBuildHasher.hash_one(self)));
-        self.write(&path)?;
+        self.write_private(&path)?;
         Ok(path)
     }
 

@@ -37,9 +37,11 @@ impl Campaign {
         let minutes = self.duration.as_secs().div_ceil(60) + SPARE_MINUTES;
         let array =
             [format!("--array=1-{shards}"), format!("--cpus-per-task={}", self.threads), "--output=%a.log".into()];
-        let shards = sbatch(&logs, "cuvet-fuzz", minutes, &array, &shard)?;
-        let after = [format!("--dependency=afterany:{shards}"), "--output=merge.log".into()];
-        let merge = sbatch(&logs, "cuvet-merge", SPARE_MINUTES, &after, &merge)
+        let (shards, cluster) = sbatch(&logs, "cuvet-fuzz", minutes, &array, &shard)?;
+        let mut after = vec![format!("--dependency=afterany:{shards}"), "--output=merge.log".into()];
+        // A job's number means something only on its own cluster.
+        after.extend(cluster.map(|cluster| format!("--clusters={cluster}")));
+        let (merge, _) = sbatch(&logs, "cuvet-merge", SPARE_MINUTES, &after, &merge)
             .map_err(|error| Error::Unsuitable(format!("the shards are job {shards}, but for their merge {error}")))?;
         Ok(Submitted { shards, merge })
     }
@@ -69,16 +71,30 @@ fn quoted(word: &str) -> Result<String> {
     shlex::try_quote(word).map(Into::into).map_err(|_| unquotable(word))
 }
 
-/// Gives the job's number. The job runs in `folder`.
-fn sbatch(folder: &Path, name: &str, minutes: u64, options: &[String], script: &str) -> Result<String> {
+/// Gives the job's number, and its cluster if Slurm names one. The job runs in `folder`.
+fn sbatch(
+    folder: &Path,
+    name: &str,
+    minutes: u64,
+    options: &[String],
+    script: &str,
+) -> Result<(String, Option<String>)> {
     let mut command = Command::new("sbatch");
     command.current_dir(folder).stdin(Stdio::null()).args(["--parsable", "--job-name", name]).args(options);
+    // A campaign that is resumed keeps its earlier logs.
+    command.arg("--open-mode=append");
     // An option would override the user's own setting.
     command.args(std::env::var_os("SBATCH_TIMELIMIT").is_none().then(|| format!("--time={minutes}")));
     let done = command.arg("--wrap").arg(script).output().cannot("run", Path::new("sbatch"))?;
     let (answer, complaint) = (String::from_utf8_lossy(&done.stdout), String::from_utf8_lossy(&done.stderr));
-    match answer.trim().split(';').next().filter(|number| done.status.success() && !number.is_empty()) {
-        Some(number) => Ok(number.into()),
-        None => Err(Error::Unsuitable(format!("sbatch refused the job: {}", complaint.trim()))),
+    if !done.status.success() {
+        return Err(Error::Unsuitable(format!("sbatch refused the job: {}", (answer + complaint).trim())));
     }
+    // A site's filter may print lines of its own, before or after the answer.
+    let job = answer.lines().rev().find_map(|line| {
+        let mut parts = line.trim().splitn(2, ';');
+        let number = parts.next().filter(|number| number.parse::<u32>().is_ok())?;
+        Some((number.into(), parts.next().map(String::from)))
+    });
+    job.ok_or_else(|| Error::Unsuitable(format!("sbatch printed no job number; see `squeue`. It printed: {answer}")))
 }

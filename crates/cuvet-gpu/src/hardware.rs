@@ -12,7 +12,7 @@ use crate::launch::GpuLaunch;
 use crate::protocol::{Greeting, Identity, Reply, receive, receive_bytes, send, send_bytes};
 
 #[derive(Debug, thiserror::Error)]
-#[error("no GPU can be used: {0}")]
+#[error("no GPU can be used: {0}; only --gpu needs one")]
 pub struct NoGpu(String);
 
 /// It runs one launch at a time.

@@ -6,13 +6,10 @@ use std::{env, fs};
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
-use crate::{Library, Rule};
+use crate::{Library, Rule, RuleId};
 
 const FILE_NAME: &str = "cuvet.toml";
 const VERSION: i64 = 1;
-/// What the names of clang-tidy's checks start with. `lint --tidy` reports under those names.
-const TIDY_MODULES: &str = "abseil altera android boost bugprone cert clang concurrency cppcoreguidelines custom darwin \
-    fuchsia google hicpp linuxkernel llvm llvmlibc misc modernize mpi objc openmp performance portability readability zircon";
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {}: {reason}", path.display())]
@@ -123,10 +120,10 @@ impl Silence {
         if entry.rules.is_empty() && entry.paths.is_empty() {
             return Err("a [[silence]] needs `rules`, `paths` or both".into());
         }
-        let is_tidys =
-            |name: &str| name.split_once('-').is_some_and(|(start, _)| TIDY_MODULES.split(' ').any(|one| one == start));
         let is_known = |name: &String| {
-            is_tidys(name) || lint_rules.contains(name) || Rule::ALL.iter().any(|rule| rule.name() == name)
+            RuleId::named(name).is_clang_tidy()
+                || lint_rules.contains(name)
+                || Rule::ALL.iter().any(|rule| rule.name() == name)
         };
         if let Some(name) = entry.rules.iter().find(|name| !is_known(name)) {
             return Err(format!("no rule is called `{name}`; `cuvet explain` lists them"));

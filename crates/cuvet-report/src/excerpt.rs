@@ -51,6 +51,12 @@ impl Excerpt {
         };
         (!text.is_empty()).then_some(Self { text, underline })
     }
+
+    /// The underlined columns, in characters and from 1.
+    pub(crate) fn columns(self) -> Range<usize> {
+        let column = |offset: usize| self.text[..offset].chars().count() + 1;
+        column(self.underline.start)..column(self.underline.end)
+    }
 }
 
 /// How far the expression at the start of `text` goes: to a separator or closing bracket that is not its own.

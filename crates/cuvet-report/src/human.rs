@@ -16,7 +16,9 @@ impl Report {
     pub fn to_human(&self, colour: bool) -> String {
         let findings = self.findings.iter().map(|finding| finding.to_human(colour));
         let gaps = self.all_gaps().into_iter().map(|gap| gap.to_human(colour));
-        findings.chain(gaps).chain([self.last_line(colour)]).collect::<Vec<_>>().join("\n")
+        let help = (self.verdict() == Verdict::Inconclusive)
+            .then(|| "help: `cuvet explain unchecked` says what to do about each cause\n".into());
+        findings.chain(gaps).chain(help).chain([self.last_line(colour)]).collect::<Vec<_>>().join("\n")
     }
 
     /// Writes [`Self::to_human`] to standard output or error, in colour if that is a terminal that wants it.

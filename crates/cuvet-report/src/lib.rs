@@ -26,6 +26,7 @@ pub use gap::{Gap, Reason};
 pub use limits::{Limit, Limits};
 pub use report::{Coverage, FileCoverage, KernelCoverage, LevelStatus, Levels, Report, Verdict};
 pub use rules::{Rule, RuleId};
+pub use sarif::RuleHelp;
 pub use silence::Silencer;
 pub use suppressions::{Library, ScratchParameter};
 pub use targets::Targets;

@@ -1,22 +1,59 @@
-//! The SARIF 2.1.0 form, for code-scanning services.
+//! The SARIF 2.1.0 form, within what GitHub's code scanning accepts.
+//!
+//! GitHub refuses a whole log if it breaks the schema or if one result has no location, and it reads relative paths
+//! from the repository's root.
 
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
-use crate::excerpt::shown_path;
-use crate::{Finding, Location, Report};
+use crate::excerpt::Excerpt;
+use crate::{Finding, Gap, Location, Report, RuleId, Severity};
+
+const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const ROOT_ID: &str = "%SRCROOT%";
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// What a log says about a rule.
+pub struct RuleHelp {
+    /// One paragraph on what it finds.
+    pub summary: String,
+    /// Its manual page, in Markdown.
+    pub page: String,
+}
 
 impl Report {
     /// One SARIF log, ending in a line break.
-    pub fn to_sarif(&self) -> String {
-        let gaps = self.all_gaps();
-        let notifications: Vec<_> =
-            gaps.iter().map(|gap| json!({"level": "warning", "message": {"text": gap.message()}})).collect();
+    pub fn to_sarif(&self, help: impl Fn(&RuleId) -> RuleHelp) -> String {
+        let (paths, gaps) = (Paths::around(&env::current_dir().unwrap_or_else(|_| "/".into())), self.all_gaps());
+        // A note with no location is about the run, and there is nothing in the code to show it at.
+        let (remarks, results): (Vec<_>, Vec<_>) = self
+            .findings
+            .iter()
+            .partition(|finding| finding.severity == Severity::Note && finding.locations.is_empty());
+        let rules: BTreeMap<_, _> = results.iter().map(|finding| (finding.rule.name(), &finding.rule)).collect();
+        let notifications = gaps.iter().map(|gap| paths.gap(gap)).chain(remarks.into_iter().map(remark));
+        // A service discards the results of a failed run, and closes the old alerts that a successful one lacks.
+        let has_checked = gaps.is_empty() || !results.is_empty() || self.coverage.checked > 0 || self.files.is_some();
         let log = json!({
+            "$schema": SCHEMA,
             "version": "2.1.0",
             "runs": [{
-                "tool": {"driver": {"name": "cuvet", "version": env!("CARGO_PKG_VERSION")}},
-                "invocations": [{"executionSuccessful": gaps.is_empty(), "toolExecutionNotifications": notifications}],
-                "results": self.findings.iter().map(result).collect::<Vec<_>>(),
+                "tool": {"driver": {
+                    "name": "cuvet",
+                    "version": env!("CARGO_PKG_VERSION"),
+                    "rules": rules.values().map(|id| rule(id, help(id))).collect::<Vec<_>>(),
+                }},
+                "columnKind": "unicodeCodePoints",
+                "originalUriBaseIds": {ROOT_ID: {"uri": format!("file://{}", encoded(&paths.root.join("")))}},
+                "invocations": [{
+                    "executionSuccessful": has_checked,
+                    "toolExecutionNotifications": notifications.collect::<Vec<_>>(),
+                }],
+                "results": results.into_iter().map(|finding| paths.result(finding)).collect::<Vec<_>>(),
                 "properties": {"verdict": self.verdict(), "architectures": self.architectures},
             }],
         });
@@ -24,42 +61,98 @@ impl Report {
     }
 }
 
-fn result(finding: &Finding) -> Value {
-    let text: Vec<&str> = [&finding.message].into_iter().chain(&finding.notes).map(String::as_str).collect();
-    let mut locations = finding.locations.iter().map(location);
-    let main = Vec::from_iter(locations.next());
+fn rule(id: &RuleId, RuleHelp { summary, page }: RuleHelp) -> Value {
+    let summary = summary.replace('\n', " ");
     json!({
-        "ruleId": finding.rule,
-        "level": finding.severity,
-        "message": {"text": text.join("\n")},
-        "locations": main,
-        "relatedLocations": locations.collect::<Vec<_>>(),
-        "occurrenceCount": finding.count,
-        "properties": {"stage": finding.stage},
+        "id": id,
+        "shortDescription": message(summary.split_inclusive(". ").next().unwrap_or_default().trim_end()),
+        "fullDescription": message(&summary),
+        "help": {"text": with_doubled_braces(&page), "markdown": with_doubled_braces(&page)},
     })
 }
 
-fn location(location: &Location) -> Value {
-    let mut value = json!({"physicalLocation": {"artifactLocation": {"uri": uri(location)}}});
-    if location.line > 0 {
-        value["physicalLocation"]["region"] =
-            json!({"startLine": location.line, "startColumn": location.column.unwrap_or(1)});
-    }
-    if let Some(label) = &location.label {
-        value["message"] = json!({"text": label});
-    }
-    value
+fn remark(finding: &Finding) -> Value {
+    json!({"level": "note", "descriptor": {"id": finding.rule}, "message": message(&text_of(finding))})
 }
 
-fn uri(location: &Location) -> String {
-    let path = shown_path(&location.file);
-    let mut uri = String::from(if path.is_absolute() { "file://" } else { "" });
-    for &byte in path.as_os_str().as_encoded_bytes() {
-        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-            uri.push(byte.into());
-        } else {
-            uri += &format!("%{byte:02X}");
-        }
+fn text_of(finding: &Finding) -> String {
+    [&finding.message].into_iter().chain(&finding.notes).map(String::as_str).collect::<Vec<_>>().join("\n")
+}
+
+fn message(text: &str) -> Value {
+    json!({"text": with_doubled_braces(text)})
+}
+
+/// A single brace would start a placeholder.
+fn with_doubled_braces(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
+}
+
+fn encoded(path: &Path) -> String {
+    percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED_IN_PATHS).to_string()
+}
+
+/// Writes locations from the repository's root.
+struct Paths {
+    working_folder: PathBuf,
+    root: PathBuf,
+}
+
+impl Paths {
+    fn around(folder: &Path) -> Self {
+        let root = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(folder);
+        Self { working_folder: folder.into(), root: root.into() }
     }
-    uri
+
+    fn gap(&self, gap: &Gap) -> Value {
+        let locations: Vec<_> = gap.location.iter().map(|location| self.location(location)).collect();
+        json!({"level": "warning", "message": message(&gap.message()), "locations": locations})
+    }
+
+    fn result(&self, finding: &Finding) -> Value {
+        let mut locations = Vec::new();
+        for location in finding.locations.iter().map(|location| self.location(location)) {
+            if !locations.contains(&location) {
+                locations.push(location);
+            }
+        }
+        let main = match locations.is_empty() {
+            // An error of the whole program, such as its exit status, must still raise an alert.
+            true => self.location(&Location::new(&self.working_folder, 0)),
+            false => locations.remove(0),
+        };
+        let mut text = text_of(finding);
+        // GitHub shows a related location only if the message links to it.
+        for (id, related) in (1..).zip(&mut locations) {
+            related["id"] = id.into();
+            text += &format!("\n[related location {id}]({id})");
+        }
+        json!({
+            "ruleId": finding.rule,
+            "level": finding.severity,
+            "message": message(&text),
+            "locations": [main],
+            "relatedLocations": locations,
+            "occurrenceCount": finding.count,
+            "properties": {"stage": finding.stage},
+        })
+    }
+
+    fn location(&self, location: &Location) -> Value {
+        let path = self.working_folder.join(&location.file);
+        let path = path.canonicalize().unwrap_or(path);
+        let artifact = match path.strip_prefix(&self.root).map(encoded) {
+            Ok(uri) => json!({"uri": if uri.is_empty() { "." } else { &uri }, "uriBaseId": ROOT_ID}),
+            Err(_) => json!({"uri": format!("file://{}", encoded(&path))}),
+        };
+        let (line, column) = (location.line.max(1), location.column.unwrap_or(1) as usize);
+        let columns = Excerpt::read(&path, location.line, location.column).map_or(column..column + 1, Excerpt::columns);
+        let region =
+            json!({"startLine": line, "startColumn": columns.start, "endLine": line, "endColumn": columns.end});
+        let mut value = json!({"physicalLocation": {"artifactLocation": artifact, "region": region}});
+        if let Some(label) = &location.label {
+            value["message"] = message(label);
+        }
+        value
+    }
 }

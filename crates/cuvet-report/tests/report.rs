@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use cuvet_report::{Coverage, Finding, Gap, LevelStatus, Levels, Location, Reason, Report, Rule, Stage, Verdict};
+use cuvet_report::{
+    Coverage, Finding, Gap, LevelStatus, Levels, Location, Reason, Report, Rule, RuleHelp, Stage, Verdict,
+};
 use serde_json::{Value, json};
 
 fn checked(launches: u64) -> Report {
@@ -65,8 +67,28 @@ fn json_and_sarif_hold_the_finding() {
         "notes": ["thread (0,0,0)"], "count": 1,
     });
     assert_eq!(json["findings"], json!([finding]));
-    let place = json!({"artifactLocation": {"uri": "my%20dir/a.cu"}, "region": {"startLine": 6, "startColumn": 20}});
-    assert_eq!(parsed(&report.to_sarif())["runs"][0]["results"][0]["locations"][0]["physicalLocation"], place);
+    let place = &sarif_run(&report)["results"][0]["locations"][0]["physicalLocation"];
+    assert!(place["artifactLocation"]["uri"].as_str().unwrap().ends_with("my%20dir/a.cu"), "{place}");
+    assert_eq!(place["region"], json!({"startLine": 6, "startColumn": 20, "endLine": 6, "endColumn": 21}));
+}
+
+fn sarif_run(report: &Report) -> Value {
+    let help = |_: &_| RuleHelp { summary: "It is wrong.".into(), page: "# Wrong".into() };
+    parsed(&report.to_sarif(help))["runs"][0].take()
+}
+
+#[test]
+fn a_sarif_run_fails_only_if_nothing_was_checked() {
+    let is_successful = |report: &Report| sarif_run(report)["invocations"][0]["executionSuccessful"] == true;
+    let [mut nothing, mut some] = [checked(0), checked(1)].map(|mut report| {
+        report.push_gap(Gap::new(Reason::Unsupported, "`k`", "cuvet lacks TEX"));
+        report
+    });
+    assert!(!is_successful(&nothing) && is_successful(&some));
+    for report in [&mut nothing, &mut some] {
+        report.push(Finding::error(Stage::Source, Rule::Trap, "it traps"));
+        assert!(is_successful(report));
+    }
 }
 
 #[test]

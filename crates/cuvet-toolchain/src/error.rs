@@ -8,7 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The compiler refused the source or the flags in an orderly way.
-    #[error("{tool} rejected the program:\n{output}")]
+    #[error("{} rejected the program:\n{output}", tool.known_as())]
     Rejected { tool: Tool, output: String },
     #[error("{0}")]
     Crashed(Box<Crash>),
@@ -37,12 +37,23 @@ pub enum Error {
     IsCuvet(PathBuf),
     #[error("the flags build no device code of {} that runs on {gpu}", file.display())]
     NoDeviceCode { file: PathBuf, gpu: crate::Arch },
-    #[error("no toolchain is called `{name}`; cuvet can install {known}")]
+    #[error(
+        "no toolchain is called `{name}`; the compilers are {known}, and `cuvet toolchain list` has the other tools"
+    )]
     UnknownToolchain { name: String, known: String },
-    #[error("cannot download {url}: {reason}")]
+    #[error(
+        "cannot download {url}: {reason}\nRun the command again to resume. Behind a firewall, set HTTPS_PROXY, or \
+         CUVET_CONDA_MIRROR and CUVET_PYPI_MIRROR."
+    )]
     Download { url: String, reason: String },
     #[error("cannot unpack {archive}: {reason}")]
     Unpack { archive: String, reason: String },
+    #[error(
+        "cuvet's home, {}, cannot be written: {error}\nSet CUVET_HOME to a folder that can be. To go on using the \
+         toolchains of this one, link them into that folder's `toolchains`.",
+        home.display()
+    )]
+    ReadOnlyHome { home: PathBuf, error: io::Error },
     #[error("{0}")]
     Usage(String),
     #[error("cannot {action} {}: {error}", path.display())]
@@ -79,6 +90,13 @@ pub enum Tool {
     Clang,
     HostCompiler,
     Nvdisasm,
+}
+
+impl Tool {
+    /// Few users know the programs that make up nvcc's front end.
+    fn known_as(self) -> Self {
+        if matches!(self, Self::Cudafe | Self::Cicc) { Self::Nvcc } else { self }
+    }
 }
 
 impl fmt::Display for Tool {

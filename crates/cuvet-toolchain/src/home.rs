@@ -1,11 +1,13 @@
 //! The folder that holds downloads and caches.
 
+use std::env;
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Once};
-use std::time::Duration;
-use std::{env, fs};
 
 use tempfile::TempDir;
 
@@ -16,9 +18,6 @@ use crate::process;
 pub const OFFLINE_VARIABLE: &str = "CUVET_OFFLINE";
 /// What the names of this run's scratch folders start with.
 pub const RUN_VARIABLE: &str = "CUVET_RUN";
-
-/// A scratch folder of this age was left by a cuvet that was killed.
-const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Where cuvet keeps what it downloads and builds. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -62,8 +61,14 @@ impl Home {
     pub fn from_env() -> Result<Self> {
         let setting = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let xdg_cache = || setting("XDG_CACHE_HOME").filter(|path| path.is_absolute());
+        let default = || {
+            let root = xdg_cache().or_else(|| Some(env::home_dir()?.join(".cache")))?.join("cuvet");
+            // XDG asks for this mode. A failure is reported when something has to be written.
+            _ = DirBuilder::new().recursive(true).mode(0o700).create(&root);
+            Some(root)
+        };
         let root = setting("CUVET_HOME")
-            .or_else(|| Some(xdg_cache().or_else(|| Some(env::home_dir()?.join(".cache")))?.join("cuvet")))
+            .or_else(default)
             .ok_or_else(|| Error::Usage("there is no home folder for downloads and caches: set CUVET_HOME".into()))?;
         Self::new(&root, Mirrors::from_env())
     }
@@ -120,16 +125,24 @@ impl Home {
     /// A folder under the root, made if it is missing.
     pub fn folder(&self, relative: impl AsRef<Path>) -> Result<PathBuf> {
         let path = self.root.join(relative);
-        fs::create_dir_all(&path).cannot("create", &path)?;
+        self.writing(fs::create_dir_all(&path), &path)?;
         Ok(path)
+    }
+
+    /// Names the home as the cause if `path` in it may not be written.
+    pub(crate) fn writing<T>(&self, result: io::Result<T>, path: &Path) -> Result<T> {
+        match result.as_ref().map_err(io::Error::kind) {
+            Err(kind @ (ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)) => {
+                Err(Error::ReadOnlyHome { home: self.root.to_path_buf(), error: kind.into() })
+            }
+            _ => result.cannot("write", path),
+        }
     }
 
     /// A private temporary folder on the same file system, so that a finished file can be renamed into place.
     pub fn scratch(&self) -> Result<TempDir> {
-        static SWEEP: Once = Once::new();
         let parent = self.folder("scratch")?;
-        SWEEP.call_once(|| sweep(&parent));
-        TempDir::with_prefix_in(env::var_os(RUN_VARIABLE).unwrap_or_default(), &parent).cannot("write in", &parent)
+        self.writing(TempDir::with_prefix_in(env::var_os(RUN_VARIABLE).unwrap_or_default(), &parent), &parent)
     }
 }
 
@@ -138,14 +151,4 @@ pub(crate) fn number_from_env(name: &str) -> Result<Option<u64>> {
     let number = text.to_str().and_then(|text| text.trim().parse::<u32>().ok());
     let wrong = || Error::Usage(format!("{name} is `{}`, and must be a whole number", text.display()));
     number.map(|number| Some(number.into())).ok_or_else(wrong)
-}
-
-fn sweep(parent: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-        if age.is_some_and(|age| age > ABANDONED_AFTER) {
-            // Another cuvet may be sweeping too.
-            let _ = fs::remove_dir_all(entry.path());
-        }
-    }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::digest::Key;
-use crate::error::{Result, Tool};
+use crate::error::{Error, Result, Tool};
 use crate::{Home, Package, cache, process};
 
 const OLDEST_MAJOR: u32 = 7;
@@ -22,11 +22,15 @@ pub(crate) struct HostCompiler {
 impl HostCompiler {
     /// The system's g++, or the pinned one if that is missing, broken or newer than `newest_major`.
     pub(crate) fn choose(home: &Home, newest_major: u32) -> Result<Self> {
-        if let Some(program) = process::find_on_path("g++")
-            && let Ok((major, install_folder)) = probe(home, &program)
-            && (OLDEST_MAJOR..=newest_major).contains(&major)
-        {
-            return Ok(Self { program, install_folder, pinned_prefix: None });
+        if let Some(program) = process::find_on_path("g++") {
+            match probe(home, &program) {
+                Ok((major, install_folder)) if (OLDEST_MAJOR..=newest_major).contains(&major) => {
+                    return Ok(Self { program, install_folder, pinned_prefix: None });
+                }
+                // These are faults of the home, which another g++ would not mend.
+                Err(error @ (Error::ReadOnlyHome { .. } | Error::Io { .. })) => return Err(error),
+                _ => {}
+            }
         }
         let prefix = Package::named("g++")?.install(home)?;
         let program = prefix.join(format!("bin/{PINNED_TRIPLE}-g++"));

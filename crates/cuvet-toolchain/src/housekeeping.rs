@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use crate::Home;
@@ -15,6 +16,9 @@ const FOLDERS: [&str; 6] =
     ["cache/entries", "cache/files", "cache/lint", "cache/device-code", "cache/host-code", "guest/origins"];
 /// Another cuvet may still be about to read what it used this recently.
 const IN_USE_FOR: Duration = Duration::from_secs(60 * 60);
+/// A scratch folder of this age was left by a cuvet that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+const HEARTBEAT: Duration = Duration::from_secs(60 * 60);
 /// A cache with this much room goes unmeasured for so long.
 const HEADROOM: u64 = 1 << 27;
 const TRUSTED_FOR: Duration = Duration::from_secs(10 * 60);
@@ -42,8 +46,15 @@ impl Home {
         self.cached_items().iter().map(|item| item.bytes).sum()
     }
 
+    /// If no other run uses the home, this also removes the scratch folders that were abandoned.
     pub fn use_cache(&self) -> Result<CacheUse> {
         let (limit, (lock, path)) = (Self::cache_limit()?, self.cache_lock()?);
+        let age = |path: &Path| modified(path)?.elapsed().ok();
+        let old: Vec<_> = self.scratch_of("").filter(|path| age(path) > Some(ABANDONED_AFTER)).collect();
+        if !old.is_empty() && lock.try_lock().is_ok() {
+            old.iter().for_each(|path| _ = remove(path));
+            lock.unlock().cannot("unlock", &path)?;
+        }
         lock.lock_shared().cannot("lock", &path)?;
         Ok(CacheUse { home: self.clone(), lock, limit })
     }
@@ -53,18 +64,34 @@ impl Home {
         let (lock, _) = self.cache_lock()?;
         lock.try_lock().map_err(|_| Error::Usage("another cuvet is using the cache; try again once it ends".into()))?;
         let items = self.cached_items().into_iter().map(|item| item.path);
-        items.chain(children(&self.root().join("scratch"))).try_for_each(|path| remove(&path).cannot("remove", &path))
+        items.chain(self.scratch_of("")).try_for_each(|path| remove(&path).cannot("remove", &path))
     }
 
     /// Removes what the run with this [name](crate::RUN_VARIABLE) had no chance to.
     pub fn remove_scratch_of(&self, run: &str) {
-        let is_its = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(run));
-        children(&self.root().join("scratch")).filter(is_its).for_each(|path| _ = remove(&path));
+        self.scratch_of(run).for_each(|path| _ = remove(&path));
+    }
+
+    /// Keeps a run's scratch folders from looking abandoned for as long as this process lives. On a cluster's file
+    /// system, another node may not see the lock of [`Self::use_cache`].
+    pub fn keep_scratch_of(&self, run: &str) {
+        let (home, run) = (self.clone(), run.to_owned());
+        _ = thread::Builder::new().spawn(move || {
+            loop {
+                thread::sleep(HEARTBEAT);
+                home.scratch_of(&run).for_each(|path| touch(&path));
+            }
+        });
+    }
+
+    fn scratch_of(&self, run: &str) -> impl Iterator<Item = PathBuf> {
+        let is_its = move |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(run));
+        children(&self.root().join("scratch")).filter(is_its)
     }
 
     fn cache_lock(&self) -> Result<(File, PathBuf)> {
         let path = self.folder("locks")?.join("cache");
-        Ok((File::create(&path).cannot("create", &path)?, path))
+        Ok((self.writing(File::create(&path), &path)?, path))
     }
 
     fn cached_items(&self) -> Vec<Item> {
@@ -124,4 +151,22 @@ fn bytes_in(path: &Path) -> u64 {
 
 fn remove(path: &Path) -> std::io::Result<()> {
     if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_scratch_folder_goes_only_once_no_run_is_left() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::new(folder.path(), crate::Mirrors::from_env()).unwrap();
+        let (long_run, old, new) = (home.use_cache().unwrap(), home.scratch().unwrap(), home.scratch().unwrap());
+        File::open(old.path()).unwrap().set_modified(SystemTime::now() - 2 * ABANDONED_AFTER).unwrap();
+        home.use_cache().unwrap().lock.unlock().unwrap();
+        assert!(old.path().exists());
+        long_run.lock.unlock().unwrap();
+        home.use_cache().unwrap();
+        assert!(!old.path().exists() && new.path().exists());
+    }
 }

@@ -51,4 +51,4 @@ pub use ptxas::{Ptxas, read_ptx};
 pub use shortage::shortage;
 pub use toolchain::{DEFAULT_TOOLCHAIN, Family, PROBE_VARIABLE, Toolchain};
 pub use toolkit::{Toolkit, USUAL_TOOLKIT, add_to_list, offer_compiler, with_real_toolkit};
-pub use whole_file::write_whole;
+pub use whole_file::{write_private, write_whole};

@@ -163,6 +163,12 @@ impl Project {
         }
     }
 
+    /// Whether the flags hold `-lNAME`, in any of its spellings.
+    pub fn links_with(&self, name: &str) -> bool {
+        let mut words = self.request.flags.iter().flat_map(|flag| flag.split([',', '=']));
+        words.any(|word| word.strip_prefix("-l").unwrap_or(word) == name)
+    }
+
     pub fn home(&self) -> &Home {
         &self.home
     }

@@ -9,13 +9,22 @@ use crate::{IoContext, Result};
 
 /// Makes the folder if there is none. A file that is there already keeps its permissions.
 pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with_mode(path, bytes.as_ref(), 0o666)
+}
+
+/// As [`write_whole`], for a user's data in a home that others may share. Only its owner can read a new file.
+pub fn write_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    write_with_mode(path, bytes.as_ref(), 0o600)
+}
+
+fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
-        let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+        let draft = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder);
         // The draft's own name would mean nothing to the user.
         let draft = draft.map_err(|error| io::Error::from(error.kind()))?;
-        draft.as_file().write_all(bytes.as_ref())?;
+        draft.as_file().write_all(bytes)?;
         if let Ok(old) = path.metadata() {
             draft.as_file().set_permissions(old.permissions())?;
         }

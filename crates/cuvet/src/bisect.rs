@@ -29,7 +29,7 @@ pub(crate) struct Bisect {
 impl Bisect {
     pub(crate) fn execute(self) -> Result<u8> {
         if self.options.format == Format::Sarif {
-            bail!("`cuvet bisect` has no SARIF form");
+            bail!("`cuvet bisect` has no SARIF form; use --format json");
         }
         let (toolchain, trial) = self.inputs.trial(&self.options)?;
         let versions = trial.versions();

@@ -121,7 +121,7 @@ impl Check {
         let (name, sm) = (hardware.name(), hardware.sm());
         ensure!(
             named.is_empty() || named.iter().any(|arch| arch.number() == sm),
-            "the {name} is an sm_{sm} GPU, which --arch does not name"
+            "the {name} is an sm_{sm} GPU, which --arch does not name; leave --arch out"
         );
         Ok(Some(Arc::new(hardware)))
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
-use cuvet_report::{Rule, Severity};
+use cuvet_report::{Rule, RuleHelp, RuleId, Severity};
 
 #[derive(Args, Debug)]
 pub(crate) struct Explain {
@@ -22,20 +22,38 @@ struct Page {
 
 impl Explain {
     pub(crate) fn execute(self) -> Result<()> {
-        let mut pages = BTreeMap::<String, Page>::new();
-        cuvet_lint::Rule::ALL.iter().for_each(|rule| pages.entry(rule.name()).or_default().lint = Some(rule));
-        for rule in Rule::ALL {
-            pages.entry(rule.name().into()).or_default().run_time = Some(*rule);
-        }
-        let text = match &self.rule {
-            Some(name) => pages
-                .get(name)
-                .with_context(|| format!("no rule is named `{name}`: `cuvet explain` lists them"))?
-                .text(name),
+        let pages = pages();
+        let text = match self.rule.map(|name| RuleId::named(&name)) {
+            Some(rule) if ["unchecked", "inconclusive"].contains(&rule.name()) => include_str!("unchecked.md").into(),
+            Some(rule) if pages.contains_key(rule.name()) || rule.is_clang_tidy() => help(&rule).page,
+            Some(rule) => {
+                let similar: Vec<_> = pages.keys().filter(|name| name.contains(rule.name())).cloned().collect();
+                ensure!(similar.is_empty(), "no rule is named `{rule}`; try {}", similar.join(", "));
+                bail!("no rule is named `{rule}`; `cuvet explain` lists them")
+            }
             None => index(&pages),
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
     }
+}
+
+fn pages() -> BTreeMap<String, Page> {
+    let mut pages = BTreeMap::<String, Page>::new();
+    cuvet_lint::Rule::ALL.iter().for_each(|rule| pages.entry(rule.name()).or_default().lint = Some(rule));
+    Rule::ALL.iter().for_each(|rule| pages.entry(rule.name().into()).or_default().run_time = Some(*rule));
+    pages
+}
+
+/// A rule with no page of ours is one of clang-tidy's checks.
+pub(crate) fn help(rule: &RuleId) -> RuleHelp {
+    let Some(page) = pages().remove(rule.name()) else {
+        let summary = format!("`cuvet lint --tidy` reports clang-tidy's check `{rule}`.");
+        let page = format!("# {rule}\n\n{summary} See <https://clang.llvm.org/extra/clang-tidy/checks/list.html>.\n");
+        return RuleHelp { summary, page };
+    };
+    let documentation = page.run_time.map(Rule::documentation).or(page.lint.map(cuvet_lint::Rule::documentation));
+    let summary = documentation.unwrap_or_default().split("\n\n").next().unwrap_or_default().into();
+    RuleHelp { summary, page: page.text(rule.name()) }
 }
 
 impl Page {

@@ -81,7 +81,7 @@ impl Fuzz {
     pub(crate) fn execute(self) -> Result<u8> {
         let format = self.action.as_ref().map_or(self.options.format, |FuzzAction::Merge { format, .. }| *format);
         if format == Format::Sarif {
-            bail!("`cuvet fuzz` has no SARIF form");
+            bail!("`cuvet fuzz` has no SARIF form; use --format json");
         }
         let (text, json) = match (&self.action, self.slurm) {
             (Some(FuzzAction::Merge { out, folders, .. }), _) => summarise(&Folder::merge(out, folders)?),

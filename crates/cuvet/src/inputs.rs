@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::{Arg, Args};
 use cuvet_builds::Builds;
 use cuvet_check::{Session, Settings};
@@ -12,6 +12,7 @@ use cuvet_report::Config;
 use cuvet_toolchain::{Arch, CompileCommand, Home, Toolchain, is_source, read_database};
 use cuvet_triage::{Program, Trial};
 
+use crate::hints;
 use crate::options::Options;
 
 #[derive(Args, Clone, Debug)]
@@ -83,7 +84,7 @@ impl Inputs {
         }
         // Nothing is downloaded for an input that is not there.
         for input in &inputs {
-            input.metadata().with_context(|| format!("cannot read {}", input.display()))?;
+            metadata(input)?;
         }
         let mut database = build_dir.as_deref().map(read_database).transpose()?.unwrap_or_default();
         database.retain(CompileCommand::is_cuda);
@@ -102,11 +103,19 @@ fn is_ptx(path: &Path) -> bool {
     cuvet_toolchain::has_extension(path, "ptx")
 }
 
+fn metadata(input: &Path) -> Result<std::fs::Metadata> {
+    input.metadata().map_err(|error| match is_source(input) || is_ptx(input) {
+        true => anyhow!("cannot read {}: {error}", input.display()),
+        false => anyhow!("cannot read {}: {error}\nhelp: {}", input.display(), hints::for_input(input)),
+    })
+}
+
 /// A path that is not looked up on `PATH`.
 fn executable(path: &Path) -> Result<PathBuf> {
-    let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+    let file = metadata(path)?;
     if !file.is_file() || file.permissions().mode() & 0o111 == 0 {
-        bail!("{} is neither a source file (.cu, .cpp, .cc, .cxx, .c) nor an executable", path.display());
+        let hint = hints::for_input(path);
+        bail!("{} is neither a source file (.cu, .cpp, .cc, .cxx, .c) nor an executable\nhelp: {hint}", path.display());
     }
     Ok(if path.components().count() == 1 { Path::new(".").join(path) } else { path.into() })
 }

@@ -8,6 +8,7 @@ mod cc;
 mod check;
 mod explain;
 mod fuzz;
+mod hints;
 mod inputs;
 mod interruption;
 mod lint;
@@ -95,7 +96,9 @@ fn main() -> ExitCode {
         Ok(Err(error)) => {
             // A reader such as `head` has seen all that it wants.
             if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-                _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
+                let message = format!("{error:#}");
+                let help = hints::for_error(&message).map(|hint| format!("\nhelp: {hint}")).unwrap_or_default();
+                _ = writeln!(io::stderr(), "error: {}", printable(&(message + &help)));
             }
             statuses.could_not_start
         }
@@ -112,7 +115,7 @@ fn start(statuses: Statuses) -> anyhow::Result<u8> {
     if let Some(status) = cuvet_triage::cc::stand_in() {
         return Ok(status?);
     }
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse().map_err(hints::for_usage) {
         Ok(cli) => cli,
         Err(usage) => {
             return Ok(usage.print().map(|()| if usage.use_stderr() { statuses.could_not_start } else { 0 })?);

@@ -97,7 +97,7 @@ impl Options {
         match self.format {
             Format::Human => writeln!(io::stdout()).and_then(|()| report.write_human(io::stdout())),
             Format::Json => io::stdout().write_all(report.to_json().as_bytes()),
-            Format::Sarif => io::stdout().write_all(report.to_sarif().as_bytes()),
+            Format::Sarif => io::stdout().write_all(report.to_sarif(crate::explain::help).as_bytes()),
         }
     }
 

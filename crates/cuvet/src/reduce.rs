@@ -27,7 +27,7 @@ pub(crate) struct Reduce {
 impl Reduce {
     pub(crate) fn execute(self) -> Result<u8> {
         if self.options.format == Format::Sarif {
-            bail!("`cuvet reduce` has no SARIF form");
+            bail!("`cuvet reduce` has no SARIF form; use --format json");
         }
         let (program, threads) = (self.inputs.program(&self.options)?, self.options.settings()?.threads);
         let progress = |step: &str| _ = writeln!(io::stderr(), "{step}");

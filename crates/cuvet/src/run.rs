@@ -85,6 +85,6 @@ pub(crate) fn print(report: &Report, format: Format) {
     _ = match format {
         Format::Human => report.write_findings(io::stderr()),
         Format::Json => writeln!(io::stderr(), "{}", report.to_json()),
-        Format::Sarif => writeln!(io::stderr(), "{}", report.to_sarif()),
+        Format::Sarif => writeln!(io::stderr(), "{}", report.to_sarif(crate::explain::help)),
     };
 }

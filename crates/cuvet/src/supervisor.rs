@@ -55,6 +55,7 @@ pub(crate) fn supervise(is_offline: bool) -> Result<Ending> {
     worker.env(SUPERVISOR_VARIABLE, spelled(process::getpid())).env(RUN_VARIABLE, &run);
     worker.envs(is_offline.then_some((OFFLINE_VARIABLE, "1")));
     let worker = Pid::from_child(&worker.spawn().context("cuvet cannot start itself")?);
+    home.keep_scratch_of(&run);
 
     let ending = signals.forever().find_map(|signal| match signal {
         SIGCHLD => reap().find(|(pid, _)| *pid == worker).map(|(_, ending)| ending),

@@ -2,7 +2,7 @@
 
 use cuvet_device::memory::{Overlay, View};
 use cuvet_report::{Finding, LevelStatus, Rule, Stage};
-use cuvet_toolchain::write_whole;
+use cuvet_toolchain::write_private;
 
 use super::Writer;
 use crate::blame::Blame;
@@ -74,9 +74,9 @@ impl Writer<'_> {
         let (job, before) = (self.case.job, Overlay::new(self.case.replayer.snapshot));
         let saved = SavedLaunch::capture(job.launch, View::Overlay(&before), run.touched.iter().copied());
         let (path, code) = (saved.keep(job.variants.project.home())?, job.launch.module.code());
-        write_whole(&path.with_extension("cubin"), &code.cubin)?;
+        write_private(&path.with_extension("cubin"), &code.cubin)?;
         if let [ptx] = &code.ptx[..] {
-            write_whole(&path.with_extension("ptx"), ptx)?;
+            write_private(&path.with_extension("ptx"), ptx)?;
         }
         Ok(format!("the case is in {}, with its code beside it; run it again with --replay", path.display()))
     }

@@ -29,11 +29,17 @@ pub(crate) fn build_trouble(project: &Project, error: Error) -> BuildTrouble {
             BuildTrouble::Fault(finding)
         }
         Error::Link { undefined, .. } if !undefined.is_empty() && undefined.iter().all(|name| is_cuda_symbol(name)) => {
-            BuildTrouble::Gap(Gap::new(
-                Reason::Unsupported,
-                "the program",
-                format!("cuvet does not support {}", undefined.join(", ")),
-            ))
+            let unlinked = |name| Some((name, library_of(name).filter(|library| !project.links_with(library))?));
+            match undefined.iter().map(String::as_str).find_map(unlinked) {
+                Some((name, library)) => BuildTrouble::Other(Error::Usage(format!(
+                    "the program calls {name}, and is not linked with its library; add --flags=-l{library}"
+                ))),
+                None => BuildTrouble::Gap(Gap::new(
+                    Reason::Unsupported,
+                    "the program",
+                    format!("cuvet does not support {}", undefined.join(", ")),
+                )),
+            }
         }
         error => BuildTrouble::Other(error),
     }
@@ -48,9 +54,18 @@ fn is_cuda_symbol(name: &str) -> bool {
     const PREFIXES: [&str; 11] =
         ["cuda", "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl", "npp", "nvrtc", "cu"];
     let name = name.trim_start_matches('_');
-    PREFIXES.iter().any(|prefix| {
-        name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_uppercase()))
-    })
+    PREFIXES.iter().any(|prefix| has_prefix(name, prefix))
+}
+
+/// Of those that cuvet can link a program with, and nvcc does not by itself.
+fn library_of(symbol: &str) -> Option<&'static str> {
+    let prefixes = ["cublasLt", "cublas", "cufft", "curand", "cusolver", "cusparse", "nvrtc", "cu"];
+    let prefix = prefixes.into_iter().find(|prefix| has_prefix(symbol, prefix))?;
+    Some(if prefix == "cu" { "cuda" } else { prefix })
+}
+
+fn has_prefix(symbol: &str, prefix: &str) -> bool {
+    symbol.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_uppercase()))
 }
 
 fn crashed(project: &Project, compiler: &str, crash: &Crash) -> Finding {

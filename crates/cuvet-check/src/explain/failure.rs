@@ -189,8 +189,25 @@ pub(crate) fn unfinished(job: Job, code: &LoweredKernel, what: &str, reason: &Un
         _ => None,
     };
     let location = site.and_then(|site| job.variants.locations(code, site).into_iter().next());
-    Gap::new(reason_of(reason), format!("{what} of {}", job.name()), reason.to_string())
+    Gap::new(reason_of(reason), format!("{what} of {}", job.name()), in_users_terms(&reason.to_string()))
         .at(location.or_else(|| job.launch_location()))
+}
+
+/// Spells the symbols that a message quotes as the source does, and names the feature that they belong to.
+fn in_users_terms(message: &str) -> String {
+    let spelled = |quoted: &str| match quoted.strip_prefix("__cudaCDP2") {
+        Some(call) => format!("cuda{call}"),
+        None if quoted.starts_with("_Z") => cuvet_debuginfo::short_name(quoted),
+        None => quoted.into(),
+    };
+    let feature = message.split('`').find_map(|quoted| match quoted {
+        "%current_graph_exec" | "cudaGraphLaunch" => Some(" (launching a graph from device code)"),
+        _ if quoted.starts_with("cudaGraphKernelNode") => Some(" (updating a graph from device code)"),
+        _ if quoted.starts_with("cudaCG") => Some(" (cooperative groups)"),
+        _ if cuvet_ir::is_device_runtime(quoted) => Some(" (dynamic parallelism)"),
+        _ => None,
+    });
+    message.split('`').map(spelled).collect::<Vec<_>>().join("`") + feature.unwrap_or_default()
 }
 
 fn reason_of(unfinished: &Unfinished) -> Reason {
@@ -211,4 +228,16 @@ pub(crate) fn unreplayable(job: Job, code: &LoweredKernel, what: &str, reason: &
         gap.why = "it waits for the host or another kernel, and what they wrote could not be played back".into();
     }
     gap
+}
+
+#[cfg(test)]
+mod tests {
+    use super::in_users_terms;
+
+    #[test]
+    fn symbols_are_spelled_as_in_the_source() {
+        assert_eq!(in_users_terms("the function `_ZN2ns6helperEi`"), "the function `ns::helper`");
+        assert_eq!(in_users_terms("`__cudaCDP2Malloc`"), "`cudaMalloc` (dynamic parallelism)");
+        assert_eq!(in_users_terms("the instruction `tcgen05.mma`"), "the instruction `tcgen05.mma`");
+    }
 }

@@ -72,7 +72,7 @@ pub enum StartError {
     UnknownGpu(cuvet_toolchain::Arch),
     #[error("cuvet has no runtime for CUDA {0}")]
     UnknownRuntime(u32),
-    #[error("cannot run {}: the file is cut short", .0.display())]
+    #[error("cannot run {}: the file is cut short; build or copy it again", .0.display())]
     Truncated(OsString),
     #[error("there is no program to run")]
     NoProgram,

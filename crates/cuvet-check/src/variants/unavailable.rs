@@ -7,7 +7,7 @@ use cuvet_toolchain::BuildFailure;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unavailable {
-    #[error("cuvet was not given the program's sources")]
+    #[error("cuvet was not given the program's sources; build it under `cuvet build`, or add -p")]
     NoSources,
     #[error("the kernel is in none of the sources that cuvet was given")]
     NotInSources,
@@ -15,7 +15,9 @@ pub enum Unavailable {
     SourceChanged,
     #[error("the program holds no PTX for this GPU; add `-gencode arch={0},code={0}` to its build")]
     NoPtx(String),
-    #[error("the program holds no PTX, and cuvet cannot tell which source file the kernel is from")]
+    #[error(
+        "the program holds no PTX, and cuvet cannot tell which source file the kernel is from; add PTX to its build with -gencode"
+    )]
     SourceUnclear,
     #[error(transparent)]
     Build(#[from] BuildFailure),

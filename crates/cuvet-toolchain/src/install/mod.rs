@@ -3,6 +3,7 @@
 mod download;
 mod parts;
 mod pins;
+mod proxy;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -12,6 +13,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use self::download::Retries;
 pub use self::parts::Part;
 pub(crate) use self::parts::link;
 use self::pins::Pin;
@@ -46,7 +48,7 @@ impl Home {
         let pin = Pin { registry: pins::Registry::Pypi, path: path.into(), sha256: sha256.into() };
         let file = self.folder("archives")?.join(sha256);
         let progress = download::Progress::start(path.rsplit('/').next().unwrap_or(path), 1);
-        download::fetch(&pin.url(self.mirrors()), sha256, &file, &progress).map(|()| file)
+        download::fetch(&pin.url(self.mirrors()), sha256, &file, Retries::DEFAULT, &progress).map(|()| file)
     }
 }
 
@@ -61,7 +63,12 @@ impl Package {
         let mut matches = Self::all().iter().filter(|package| package.name == name || package.tool() == name);
         matches.next().filter(|_| matches.next().is_none()).ok_or_else(|| Error::UnknownToolchain {
             name: name.to_owned(),
-            known: Self::all().iter().map(Self::name).collect::<Vec<_>>().join(", "),
+            known: Self::all()
+                .iter()
+                .filter(|package| package.is_compiler())
+                .map(Self::name)
+                .collect::<Vec<_>>()
+                .join(", "),
         })
     }
 
@@ -143,7 +150,7 @@ impl Package {
         for (index, pin) in self.pins.iter().enumerate() {
             progress.begin_file(index);
             let archive = work.join(&pin.sha256);
-            download::fetch(&pin.url(home.mirrors()), &pin.sha256, &archive, &progress)?;
+            download::fetch(&pin.url(home.mirrors()), &pin.sha256, &archive, Retries::DEFAULT, &progress)?;
             unpack::unpack(pin.registry, &archive, &aside)
                 .map_err(|error| Error::Unpack { archive: pin.path.clone(), reason: error.to_string() })?;
         }
@@ -192,7 +199,7 @@ impl Package {
     /// The system drops the lock with the process, however that ends.
     fn lock(&self, home: &Home) -> Result<File> {
         let path = home.folder("locks")?.join(&self.name);
-        let file = File::create(&path).cannot("create", &path)?;
+        let file = home.writing(File::create(&path), &path)?;
         match file.try_lock() {
             Ok(()) => Ok(()),
             Err(TryLockError::WouldBlock) => {

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Cursor};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tar::EntryType;
@@ -20,6 +21,8 @@ enum Answer {
     CutShort,
     Corrupt,
     Status(u16),
+    RetryAfter(&'static str),
+    Silence,
 }
 
 struct Fixture {
@@ -33,11 +36,12 @@ struct Fixture {
 /// Serves `archive` with each of `answers` in turn, and then with the last one for good.
 fn serve(registry: Registry, archive: Vec<u8>, answers: &'static [Answer]) -> Fixture {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let base = format!("http://user:secret@{}", listener.local_addr().unwrap());
+    let base = format!("http://me%40corp:secret%2F@{}", listener.local_addr().unwrap());
     let pin = Pin { registry, path: "tool.zip".into(), sha256: format!("{:x}", Sha256::digest(&archive)) };
     let requests = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&requests);
     thread::spawn(move || {
+        let mut silent = Vec::new();
         for (index, mut stream) in listener.incoming().flatten().enumerate() {
             let head: Vec<_> =
                 BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
@@ -46,13 +50,25 @@ fn serve(registry: Registry, archive: Vec<u8>, answers: &'static [Answer]) -> Fi
             let offset = head.iter().find_map(range).unwrap_or(0);
             log.lock().unwrap().push(offset);
             let (rest, success) = (&archive[offset..], if offset == 0 { 200 } else { 206 });
-            let (status, body) = match answers[index.min(answers.len() - 1)] {
+            let answer = answers[index.min(answers.len() - 1)];
+            // That is `me@corp:secret/`.
+            let (status, body) = match answer {
+                _ if !head.iter().any(|line| line.ends_with("Basic bWVAY29ycDpzZWNyZXQv")) => (401, rest.to_vec()),
                 Answer::Whole => (success, rest.to_vec()),
                 Answer::CutShort => (success, rest[..10].to_vec()),
                 Answer::Corrupt => (success, vec![0; rest.len()]),
                 Answer::Status(status) => (status, rest.to_vec()),
+                Answer::RetryAfter(_) => (429, rest.to_vec()),
+                Answer::Silence => {
+                    silent.push(stream);
+                    continue;
+                }
             };
-            let head = format!("HTTP/1.1 {status} X\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", rest.len());
+            let wait = if let Answer::RetryAfter(wait) = answer { wait } else { "0" };
+            let head = format!(
+                "HTTP/1.1 {status} X\r\nContent-Length: {}\r\nRetry-After: {wait}\r\nConnection: close\r\n\r\n",
+                rest.len()
+            );
             let _ = stream.write_all(&[head.as_bytes(), &body].concat());
         }
     });
@@ -111,6 +127,42 @@ fn passing_faults_are_retried_and_a_cut_download_resumes() {
     let fixture = serve_tool(&[Answer::Status(503), Answer::Corrupt, Answer::CutShort, Answer::Whole]);
     fixture.package.install(&fixture.home).unwrap();
     assert_eq!(*fixture.requests.lock().unwrap(), [0, 0, 0, 10]);
+}
+
+/// With pauses of a millisecond. Gives the error, or nothing.
+fn fetch_hastily(fixture: &Fixture, give_up_after: Duration) -> String {
+    let retries = Retries { first_pause: Duration::from_millis(1), give_up_after, timeout: Duration::from_secs(2) };
+    let (pin, progress) = (&fixture.package.pins[0], download::Progress::start("tool", 1));
+    let (url, file) = (pin.url(fixture.home.mirrors()), fixture.folder.path().join("archive"));
+    download::fetch(&url, &pin.sha256, &file, retries, &progress)
+        .err()
+        .map(|error| error.to_string())
+        .unwrap_or_default()
+}
+
+#[test]
+fn a_download_goes_on_for_as_long_as_it_progresses() {
+    use Answer::*;
+    let outage = &[Status(503), Status(502), Status(429), Status(503), Status(503), Status(503), Status(503), Whole];
+    assert_eq!(fetch_hastily(&serve_tool(outage), Retries::DEFAULT.give_up_after), "");
+    let cuts = serve_tool(&[CutShort, CutShort, CutShort, CutShort, CutShort, CutShort, Whole]);
+    assert_eq!(fetch_hastily(&cuts, Duration::ZERO), "");
+    assert_eq!(*cuts.requests.lock().unwrap(), [0, 10, 20, 30, 40, 50, 60]);
+}
+
+#[test]
+fn a_silent_server_gets_two_tries() {
+    let fixture = serve_tool(&[Answer::Silence]);
+    assert!(fetch_hastily(&fixture, Duration::ZERO).contains("did not answer"));
+    assert_eq!(*fixture.requests.lock().unwrap(), [0, 0]);
+}
+
+#[test]
+fn retry_after_is_read_as_seconds_or_a_date() {
+    let error = |answers| fetch_hastily(&serve_tool(answers), Retries::DEFAULT.give_up_after);
+    assert!(error(&[Answer::RetryAfter("3600"), Answer::Whole]).contains("a wait of 3600 s"));
+    assert!(error(&[Answer::RetryAfter("Fri, 01 Jan 2100 00:00:00 GMT"), Answer::Whole]).contains("asks for a wait"));
+    assert_eq!(error(&[Answer::RetryAfter("1"), Answer::Whole]), "");
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub fn keep_failing_launches(home: Home) -> Arc<LaunchHook> {
 fn save(home: &Home, launch: &SavedLaunch) {
     let bytes: usize = launch.allocations.iter().flat_map(|memory| &memory.data).map(|piece| piece.bytes.len()).sum();
     let Some(folder) = home.folder(folder(&launch.kernel)).ok().filter(|_| bytes <= MAX_BYTES) else { return };
-    _ = launch.write(&folder.join(format!("{:016x}.json", FxBuildHasher.hash_one(launch))));
+    _ = launch.write_private(&folder.join(format!("{:016x}.json", FxBuildHasher.hash_one(launch))));
     let mut files = paths(home, &launch.kernel);
     files.sort_by_cached_key(|path| std::cmp::Reverse(path.metadata().and_then(|file| file.modified()).ok()));
     files.iter().skip(MAX_FOR_A_KERNEL).for_each(|oldest| _ = fs::remove_file(oldest));

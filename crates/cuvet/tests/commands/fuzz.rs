@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::workspace::{Done, Workspace};
+use crate::workspace::{Done, Workspace, finish};
 
 const QUICK: [&str; 5] = ["fuzz", "--language=ptx", "--threads=1", "--no-survey", "--format=json"];
 
@@ -136,4 +136,24 @@ fn bad_usage_and_bad_folders_are_refused_and_left_as_they_are() {
         refusal(workspace.cuvet(&["fuzz", "--out=."]), cause);
         assert_eq!(fs::read_to_string(workspace.path(name)).unwrap(), text);
     }
+}
+
+#[test]
+fn the_merge_follows_the_shards_on_their_cluster_whatever_else_sbatch_prints() {
+    let workspace = Workspace::new("");
+    let sbatch =
+        "#!/bin/sh\necho \"$@\" >> ../../calls\necho '--> Checking the allocation'\necho \"$ANSWER\"\necho Bye";
+    fs::write(workspace.path("draft"), sbatch).unwrap();
+    let submit = |answer: &str| {
+        let script =
+            "install draft sbatch; PATH=$PWD:$PATH cuvet fuzz --slurm 2 --language ptx --format json --out all";
+        finish(workspace.shell("sh").arg(script).env("ANSWER", answer))
+    };
+    assert_eq!(submit("4711;north").json()["shards_job"], "4711");
+    let calls = fs::read_to_string(workspace.path("calls")).unwrap();
+    let merge = calls.lines().nth(1).unwrap();
+    for option in ["--dependency=afterany:4711", "--clusters=north", "--open-mode=append"] {
+        assert!(merge.split(' ').any(|word| word == option), "{merge}");
+    }
+    refusal(submit("Submitted"), "no job number");
 }

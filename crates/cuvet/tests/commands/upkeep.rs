@@ -61,6 +61,12 @@ fn the_workflow_tests_a_project_and_writes_what_it_uploads() {
     let sarif: Value = serde_json::from_slice(&uploaded.unwrap_or_default()).unwrap_or_else(|_| panic!("{done:?}"));
     let file = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"];
     assert_eq!((done.status, file), (1, &"statistics/peaks.cu".into()), "{sarif:#}");
+
+    // The last step runs after a failure too, and leaves only a report to upload.
+    let [.., check, last] = &steps[..] else { panic!("{steps:?}") };
+    assert!(finish(workspace.shell("bash").arg(last)).status == 0 && workspace.path("cuvet.sarif").exists());
+    let unstarted = format!("CUVET_WITH=nvcc@1 {check} || true\n{last}");
+    assert!(finish(workspace.shell("bash").arg(unstarted)).status == 0 && !workspace.path("cuvet.sarif").exists());
 }
 
 #[test]
