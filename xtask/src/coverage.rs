@@ -1,4 +1,4 @@
-//! Writes docs/coverage.md from the tables that the lowerings and the runtime dispatch on.
+//! Writes docs/reference/coverage.md from the tables that the lowerings and the runtime dispatch on.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::workspace_root;
 
-const PAGE: &str = "docs/coverage.md";
+const PAGE: &str = "docs/reference/coverage.md";
 const TEMPLATE: &str = include_str!("coverage.md");
 const WIDTH: usize = 120;
 

@@ -1,10 +1,10 @@
 //! Builds each way to install cuvet from the last commit, and tries it as a new user would.
 
-use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -31,6 +31,7 @@ struct Dist {
     clone: PathBuf,
     /// Where the packages are kept.
     out: PathBuf,
+    profile: String,
 }
 
 fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
@@ -38,11 +39,12 @@ fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     Ok(paths.into_iter().filter(|path| path.extension().is_some_and(|end| end == extension)).collect())
 }
 
-pub(crate) fn run(ways: &[Way]) -> Result<()> {
+pub(crate) fn run(ways: &[Way], profile: &str, python: Option<&Path>) -> Result<()> {
     let root = crate::workspace_root().canonicalize()?;
     for &way in if ways.is_empty() { Way::value_variants() } else { ways } {
         let scratch = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o755)).tempdir()?;
-        let dist = Dist { clone: scratch.path().join("clone"), out: root.join("target/dist"), scratch };
+        let out = env::var_os("CARGO_TARGET_DIR").map_or(root.join("target/dist"), PathBuf::from);
+        let dist = Dist { clone: scratch.path().join("clone"), out, profile: profile.into(), scratch };
         succeed_aloud(Command::new("git").args(["clone", "--quiet"]).args([&root, &dist.clone]))?;
         let prefix = dist.scratch.path().join("installed");
         match way {
@@ -51,7 +53,8 @@ pub(crate) fn run(ways: &[Way]) -> Result<()> {
             Way::Wheel => dist.install_from_wheel(&prefix)?,
         }
         fs::remove_dir_all(&dist.clone)?;
-        dist.try_out(&prefix.join("bin"), &root).with_context(|| format!("what {way:?} installs does not work"))?;
+        dist.try_out(&prefix.join("bin"), &root, python)
+            .with_context(|| format!("what {way:?} installs does not work"))?;
         println!("{way:?}: installed, and it works");
     }
     Ok(())
@@ -68,7 +71,9 @@ impl Dist {
     fn install_from_git(&self, prefix: &Path) -> Result<()> {
         let url = format!("file://{}", self.clone.display());
         succeed_aloud(
-            self.builder(env!("CARGO")).args(["install", "--locked", "--git", &url, "cuvet", "--root"]).arg(prefix),
+            self.builder(env!("CARGO"))
+                .args(["install", "--locked", "--profile", &self.profile, "--git", &url, "cuvet", "--root"])
+                .arg(prefix),
         )
     }
 
@@ -80,7 +85,7 @@ impl Dist {
         fs::remove_dir_all(&self.clone)?;
         fs::create_dir_all(&unpacked)?;
         let mut install = self.builder(env!("CARGO"));
-        install.args(["install", "--root"]).arg(prefix);
+        install.args(["install", "--profile", &self.profile, "--root"]).arg(prefix);
         for package in files_in(&packages, "crate")? {
             succeed_aloud(Command::new("tar").arg("-xzf").arg(&package).arg("-C").arg(&unpacked))?;
             let folder = package.file_stem().unwrap_or_default().to_string_lossy();
@@ -99,15 +104,19 @@ impl Dist {
         succeed_aloud(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
         let pip = || Command::new(prefix.join("bin/pip"));
         succeed_aloud(pip().args(["install", "--quiet", "maturin"]))?;
-        succeed_aloud(self.builder(prefix.join("bin/maturin")).args(["build", "--release", "--out"]).arg(&wheels))?;
+        succeed_aloud(
+            self.builder(prefix.join("bin/maturin")).args(["build", "--profile", &self.profile, "--out"]).arg(&wheels),
+        )?;
         succeed_aloud(pip().args(["install", "--quiet", "--no-index"]).args(files_in(&wheels, "whl")?))
     }
 
-    fn try_out(&self, bin: &Path, root: &Path) -> Result<()> {
+    fn try_out(&self, bin: &Path, root: &Path, python: Option<&Path>) -> Result<()> {
         let work = self.scratch.path().join("work");
         fs::create_dir(&work)?;
         fs::set_permissions(&work, PermissionsExt::from_mode(0o777))?;
         fs::copy(root.join("examples/clamp_compare.cu"), work.join("main.cu"))?;
+        succeed_aloud(Command::new("cp").arg("-r").args([&root.join("examples/."), &work]))?;
+        succeed_aloud(Command::new("chmod").args(["-R", "a+w"]).arg(&work))?;
         let is_root = work.metadata()?.uid() == 0;
         let expect = |program: &str, arguments: &[&str], status: i32, words: &str| {
             let mut command = Command::new(bin.join(program));
@@ -124,6 +133,13 @@ impl Dist {
         expect("cuvet", &["check", "main.cu"], 1, "verdict: ptxas")?;
         expect("cuvet", &["run", "--offline", "--level", "sass", "main.cu"], 0, "in last bin: 10")?;
         expect("cuvet-nvcc", &["-arch=sm_90", "-cudart", "shared", "main.cu", "-o", "repaired"], 0, "")?;
-        expect("cuvet", &["run", "--offline", "--level", "sass", "repaired"], 0, "in last bin: 0")
+        expect("cuvet", &["run", "--offline", "--level", "sass", "repaired"], 0, "in last bin: 0")?;
+        expect("cuvet", &["check", "--", "make", "-C", "project", "test"], 0, "verdict: clean (2 launches checked)")?;
+        let Some(python) = python.map(|path| path.display().to_string()) else { return Ok(()) };
+        let triton = ["check", "--", &python, "-m", "pytest", "triton"];
+        expect("cuvet", &triton, 0, "verdict: clean")?;
+        let script = work.join("triton/test_softmax.py");
+        fs::write(&script, fs::read_to_string(&script)?.replace("tl.sum(e), mask=i < columns", "tl.sum(e)"))?;
+        expect("cuvet", &triton, 1, "error[out-of-bounds]")
     }
 }

@@ -19,7 +19,7 @@ pub(crate) enum Action {
     Survey,
     /// Store what a GPU printed for the catalogue's part of `cargo xtask gpu-batch`
     Record { results: PathBuf },
-    /// Only regenerate docs/faults.md
+    /// Only regenerate docs/reference/faults.md
     Page,
 }
 
@@ -43,7 +43,7 @@ impl Action {
         }
         entries.iter().try_for_each(|entry| entry.write(&folder()))?;
         let page = catalogue::page(&fs::read_to_string(folder().join("introduction.md"))?, &entries);
-        Ok(fs::write(workspace_root().join("docs/faults.md"), page)?)
+        Ok(fs::write(workspace_root().join("docs/reference/faults.md"), page)?)
     }
 }
 

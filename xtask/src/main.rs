@@ -47,7 +47,7 @@ enum Chore {
         /// [default: all]
         clients: Vec<clients::Client>,
     },
-    /// Regenerate docs/coverage.md from the code
+    /// Regenerate docs/reference/coverage.md from the code
     Coverage {
         /// Only fail if it is out of date
         #[arg(long)]
@@ -57,13 +57,19 @@ enum Chore {
     Dist {
         /// [default: all]
         ways: Vec<dist::Way>,
+        /// Cargo's profile
+        #[arg(long, default_value = "release")]
+        profile: String,
+        /// Also check a Triton kernel with this Python, which has torch and pytest
+        #[arg(long)]
+        python: Option<PathBuf>,
     },
     /// Fuzz the readers of PTX, fatbins, cubins, disassembly and command lines (needs cargo-fuzz)
     FuzzReaders {
         #[arg(long, default_value_t = 600)]
         seconds: u32,
     },
-    /// Regenerate docs/rules from the rules' doc comments
+    /// Regenerate the manual's pages on rules, options and limits
     Docs,
     /// Time `cuvet cc` against nvcc with cold caches, and compare their device code
     CcSpeed {
@@ -196,7 +202,7 @@ fn sweep() -> anyhow::Result<()> {
 fn docs() -> anyhow::Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(workspace_root()).env("CUVET_WRITE_MANUAL", "1");
-    succeed_aloud(cargo.args(["test", "--package", "cuvet", "--test", "manual"]))
+    succeed_aloud(cargo.args(["test", "--package", "cuvet", "--bin", "cuvet", "the_generated_pages_are_current"]))
 }
 
 fn main() -> anyhow::Result<()> {
@@ -206,7 +212,7 @@ fn main() -> anyhow::Result<()> {
         Chore::Mutate { count, seed, filter } => mutate::run(count, seed, &filter),
         Chore::Clients { cuvet, clients } => clients::run(&cuvet, &clients),
         Chore::Coverage { check } => coverage::regenerate(check),
-        Chore::Dist { ways } => dist::run(&ways),
+        Chore::Dist { ways, profile, python } => dist::run(&ways, &profile, python.as_deref()),
         Chore::FuzzReaders { seconds } => fuzz_readers::run(seconds),
         Chore::Docs => docs(),
         Chore::CcSpeed { cuvet, folder } => cc_speed::run(&cuvet, folder),

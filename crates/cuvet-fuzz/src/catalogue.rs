@@ -124,7 +124,7 @@ impl Entry {
         let way = workaround(target, &self.cells()).unwrap_or("none is known but to avoid the construct".into());
         format!(
             "\n## {name}\n\n**{title}.** {description}\n\n\
-             - Case: [{file}](../faults/{name}/{file}), with the verdict `{}`\n- Versions: {}\n- Architectures: {}{right}\n\
+             - Case: `faults/{name}/{file}`, with the verdict `{}`\n- Versions: {}\n- Architectures: {}{right}\n\
              - Confirmed: with {target}, by {witness}\n- Workaround: {way}\n",
             symptom.verdict(),
             self.versions(),

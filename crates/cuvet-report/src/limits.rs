@@ -1,4 +1,4 @@
-//! Every cap on the work and memory of a check, with its reason. `docs/limits.md` is made from this table.
+//! Every cap on the work and memory of a check, with its reason. `docs/reference/limits.md` is made from this table.
 //!
 //! Work is counted in warp instructions: one PTX or SASS instruction, as written, executed by one warp. No limit is a
 //! time, so a faster engine or machine gives the same report.

@@ -157,6 +157,12 @@ impl Check {
         };
         session.progress().finish();
         report.silence(&config);
+        if let Some(name) = &self.kernel
+            && (report.verdict(), report.coverage.seen, report.gaps.len()) == (Verdict::Inconclusive, 0, 0)
+        {
+            let why = format!("the program launched no kernel with `{name}` in its name, which --kernel asks for");
+            report.push_gap(Gap::new(Reason::NotRun, "the device code", why));
+        }
         let search = match report.verdict() {
             Verdict::Fault(Stage::FrontEnd | Stage::Ptxas | Stage::CompilerCrash) if self.workaround => {
                 trial.map(|trial| (trial, Versions::All))

@@ -7,6 +7,9 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use cuvet_report::{Rule, RuleHelp, RuleId, Severity};
 
+/// The page for the lines that a report starts with `unchecked:`.
+pub(crate) const UNCHECKED: &str = include_str!("unchecked.md");
+
 #[derive(Args, Debug)]
 pub(crate) struct Explain {
     /// Such as divergent-barrier [default: list them all]
@@ -15,7 +18,7 @@ pub(crate) struct Explain {
 
 /// A name may belong to a rule of each kind.
 #[derive(Default)]
-struct Page {
+pub(crate) struct Page {
     lint: Option<&'static cuvet_lint::Rule>,
     run_time: Option<Rule>,
 }
@@ -24,7 +27,7 @@ impl Explain {
     pub(crate) fn execute(self) -> Result<()> {
         let pages = pages();
         let text = match self.rule.map(|name| RuleId::named(&name)) {
-            Some(rule) if ["unchecked", "inconclusive"].contains(&rule.name()) => include_str!("unchecked.md").into(),
+            Some(rule) if ["unchecked", "inconclusive"].contains(&rule.name()) => UNCHECKED.into(),
             Some(rule) if pages.contains_key(rule.name()) || rule.is_clang_tidy() => help(&rule).page,
             Some(rule) => {
                 let similar: Vec<_> = pages.keys().filter(|name| name.contains(rule.name())).cloned().collect();
@@ -37,7 +40,7 @@ impl Explain {
     }
 }
 
-fn pages() -> BTreeMap<String, Page> {
+pub(crate) fn pages() -> BTreeMap<String, Page> {
     let mut pages = BTreeMap::<String, Page>::new();
     cuvet_lint::Rule::ALL.iter().for_each(|rule| pages.entry(rule.name()).or_default().lint = Some(rule));
     Rule::ALL.iter().for_each(|rule| pages.entry(rule.name().into()).or_default().run_time = Some(*rule));
@@ -57,7 +60,7 @@ pub(crate) fn help(rule: &RuleId) -> RuleHelp {
 }
 
 impl Page {
-    fn text(&self, name: &str) -> String {
+    pub(crate) fn text(&self, name: &str) -> String {
         let lint =
             self.lint.map(|rule| format!("\n## In `cuvet lint` ({})\n\n{}\n", level(rule), rule.documentation()));
         let run_time = self.run_time.map(|rule| {
@@ -86,7 +89,7 @@ fn level(rule: &cuvet_lint::Rule) -> &'static str {
     }
 }
 
-fn index(pages: &BTreeMap<String, Page>) -> String {
+pub(crate) fn index(pages: &BTreeMap<String, Page>) -> String {
     let mut text =
         "# Rules\n\n`cuvet explain RULE` prints a rule's page.\n\n| rule | at run time | lint |\n| --- | --- | --- |\n"
             .to_owned();

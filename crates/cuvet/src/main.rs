@@ -12,6 +12,8 @@ mod hints;
 mod inputs;
 mod interruption;
 mod lint;
+#[cfg(test)]
+mod manual;
 mod options;
 mod reduce;
 mod run;
@@ -45,7 +47,7 @@ struct Cli {
 enum Command {
     /// Run every launch at the source, PTX and SASS levels, and name the stage at fault
     Check(check::Check),
-    /// Run a CUDA program on the reference device
+    /// Run a CUDA program on the CPU, from its PTX unless --level says otherwise
     Run(run::Run),
     /// Run your own build, and remember how each kernel was compiled
     Build(build::Build),
@@ -162,32 +164,5 @@ impl Command {
             }
         }
         Ok(0)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::path::Path;
-
-    use super::*;
-
-    #[test]
-    fn every_command_in_the_manual_is_understood() {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-        let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-        let text: String = pages.chain([root.join("README.md")]).flat_map(fs::read_to_string).collect();
-        let in_blocks = text.split("```").skip(1).step_by(2).flat_map(str::lines);
-        let in_tables = text.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-        let mut count = 0;
-        // One with brackets is a synopsis.
-        for line in in_blocks.chain(in_tables).filter(|line| line.starts_with("cuvet ") && !line.contains('[')) {
-            let command = ["  ", " > ", " # "].iter().fold(line, |line, end| line.split(end).next().unwrap());
-            let error = Cli::try_parse_from(cuvet_toolchain::split_flags(command).unwrap()).err();
-            let is_understood = |kind| kind == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
-            assert!(error.as_ref().is_none_or(|error| is_understood(error.kind())), "{command}: {error:?}");
-            count += 1;
-        }
-        assert!(count > 30, "{count}");
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "sm_NN[,…]")]
     arch: Vec<Architectures>,
 
-    /// How many GPUs the program finds [default: 1]
+    /// How many GPUs the program finds, up to 16 [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=cuvet_device::memory::MAX_DEVICES as i64))]
     pub(crate) devices: Option<u8>,
 

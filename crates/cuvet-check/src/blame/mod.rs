@@ -1,5 +1,5 @@
 //! Names the stage at fault. This is a pure function of the evidence, with one arm for each row of the tables in
-//! `docs/verdicts.md`.
+//! `docs/explanation/verdicts.md`.
 //!
 //! No build is an oracle, so a front end is blamed only on the word of two others, and undefined behaviour is ruled
 //! out first. Where the evidence ties, nobody is blamed and the launch is inconclusive.

@@ -1,4 +1,4 @@
-//! One test for each row of the tables in `docs/verdicts.md`.
+//! One test for each row of the tables in `docs/explanation/verdicts.md`.
 
 use Compiler::{OlderRelease, Own, PinnedClang, PinnedNvcc};
 use PtxBuild::{Optimised, Shipped, Unoptimised, WithoutRestrict, WithoutStrictAliasing};

@@ -73,7 +73,7 @@ fn the_page_is_current() {
     let (entries, read) = (entries(), |path| fs::read_to_string(root().join(path)).unwrap());
     assert!(entries.iter().all(|entry| !entry.facts.title.is_empty() && !entry.facts.description.is_empty()));
     assert!(
-        catalogue::page(&read("faults/introduction.md"), &entries) == read("docs/faults.md"),
+        catalogue::page(&read("faults/introduction.md"), &entries) == read("docs/reference/faults.md"),
         "run `cargo xtask faults page`"
     );
 }

@@ -1,7 +1,7 @@
 //! Which conflicting accesses do no harm though nothing orders them.
 //!
 //! The memory model allows only atomics whose scopes include each other. The rest are idioms that CUDA programs rely on,
-//! and that compilers and GPUs honour. `docs/sanitizers.md` lists them.
+//! and that compilers and GPUs honour. `docs/explanation/races.md` lists them.
 
 use cuvet_ir::{Order, Scope};
 

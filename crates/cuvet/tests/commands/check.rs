@@ -2,15 +2,6 @@
 
 use crate::workspace::{Workspace, repository_file};
 
-#[test]
-fn the_first_example_prints_what_the_readme_shows() {
-    let done = Workspace::new(&repository_file("examples/clamp_compare.cu")).cuvet(&["check", "main.cu"]);
-    let shown =
-        repository_file("README.md").split("```").nth(3).unwrap().replace("examples/clamp_compare.cu", "main.cu");
-    assert!(shown.contains("miscompiles `count_last`") && done.stdout.starts_with("in last bin: 0\n"), "{done:?}");
-    assert!(done.status == 1 && done.stdout.ends_with(&shown), "{}", done.stdout);
-}
-
 /// ptxas 8.0 to 9.1 kept only the low half of this folded product.
 #[test]
 fn a_ptxas_that_truncates_a_folded_product_is_blamed() {

@@ -38,3 +38,15 @@ fn a_build_that_lacks_a_flag_names_it() {
         assert!(done.status == 125 && done.stderr.contains(hint), "{done:?}");
     }
 }
+
+#[test]
+fn a_kernel_filter_that_matches_nothing_is_named() {
+    let workspace = Workspace::new("__global__ void scan() {}\nint main() { scan<<<1, 1>>>(); }");
+    let done = workspace.cuvet(&["check", "--kernel", "sacn", "main.cu"]);
+    assert!(
+        done.status == 3 && done.stdout.contains("`sacn`") && done.stdout.contains("explain unchecked"),
+        "{done:?}"
+    );
+    assert!(workspace.cuvet(&["explain", "unchecked"]).stdout.contains("launched no kernel"));
+    assert!(workspace.cuvet(&["explain", "bugprone-sizeof-expression"]).stdout.contains("clang-tidy"));
+}

@@ -13,6 +13,7 @@ mod hints;
 mod homes;
 mod kernels;
 mod libraries;
+mod manual;
 mod math;
 mod own_builds;
 mod projects;

@@ -3,15 +3,6 @@
 use crate::workspace::{Workspace, finish, repository_file};
 
 #[test]
-fn the_manuals_commands_check_the_example_project() {
-    let workspace = Workspace::example_project();
-    let manual = repository_file("docs/projects.md");
-    let script = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
-    let done = finish(workspace.shell("sh").arg(script));
-    assert!(done.stdout.contains("source ok · PTX ok · SASS ok     verdict: clean (2 launches checked)"), "{done:?}");
-}
-
-#[test]
 fn a_static_runtime_is_redirected_in_a_program_and_in_a_library_that_it_opens_unless_they_are_stripped() {
     let workspace = Workspace::new(&repository_file("examples/clamp_compare.cu"));
     let opener = "#include <dlfcn.h>\nint main() { ((int (*)(int))dlsym(dlopen(\"./k.so\", RTLD_NOW), \"main\"))(1); }";

@@ -1,4 +1,4 @@
-//! Runs the programs under `tests/` in the repository's root. `docs/testing.md` gives their format.
+//! Runs the programs under `tests/` in the repository's root. `docs/contributing/testing.md` gives their format.
 
 mod findings;
 

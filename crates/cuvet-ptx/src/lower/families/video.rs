@@ -1,6 +1,6 @@
 //! Scalar video instructions, as the manual defines them, computed in 64 bits.
 //!
-//! ptxas's code for many forms does something else; `docs/ptx.md` lists them. It is followed only where the manual
+//! ptxas's code for many forms does something else; `docs/reference/ptx.md` lists them. It is followed only where the manual
 //! is silent, which is when a left shift overflows the 34 bits of the intermediate result.
 
 use cuvet_ir::float::Mode;
