@@ -72,6 +72,7 @@ enum FuzzAction {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
 
+        /// The campaigns to join
         #[arg(value_name = "FOLDER", required = true)]
         folders: Vec<PathBuf>,
     },

@@ -16,9 +16,15 @@ pub(crate) enum ToolchainAction {
         name: String,
     },
     /// Delete an installed toolchain
-    Remove { name: String },
+    Remove {
+        /// As `cuvet toolchain list` shows it
+        name: String,
+    },
     /// Print the folder of an installed toolchain
-    Path { name: String },
+    Path {
+        /// As `cuvet toolchain list` shows it
+        name: String,
+    },
 }
 
 impl ToolchainAction {

@@ -54,7 +54,7 @@ fn validator() -> impl Fn() -> Command {
     let schema = schema(&folder);
     move || {
         let mut command = Command::new(&program);
-        command.args(["--default-filetype=json", "--schemafile"]).arg(&schema);
+        command.args(["--default-filetype=json", "--regex-variant=python", "--schemafile"]).arg(&schema);
         command
     }
 }
