@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
-use cuvet_report::{Rule, Severity};
+use cuvet_report::{Rule, RuleHelp, RuleId, Severity};
+
+/// The page for the lines that a report starts with `unchecked:`.
+pub(crate) const UNCHECKED: &str = include_str!("unchecked.md");
 
 #[derive(Args, Debug)]
 pub(crate) struct Explain {
@@ -15,31 +18,49 @@ pub(crate) struct Explain {
 
 /// A name may belong to a rule of each kind.
 #[derive(Default)]
-struct Page {
+pub(crate) struct Page {
     lint: Option<&'static cuvet_lint::Rule>,
     run_time: Option<Rule>,
 }
 
 impl Explain {
     pub(crate) fn execute(self) -> Result<()> {
-        let mut pages = BTreeMap::<String, Page>::new();
-        cuvet_lint::Rule::ALL.iter().for_each(|rule| pages.entry(rule.name()).or_default().lint = Some(rule));
-        for rule in Rule::ALL {
-            pages.entry(rule.name().into()).or_default().run_time = Some(*rule);
-        }
-        let text = match &self.rule {
-            Some(name) => pages
-                .get(name)
-                .with_context(|| format!("no rule is named `{name}`: `cuvet explain` lists them"))?
-                .text(name),
+        let pages = pages();
+        let text = match self.rule.map(|name| RuleId::named(&name)) {
+            Some(rule) if ["unchecked", "inconclusive"].contains(&rule.name()) => UNCHECKED.into(),
+            Some(rule) if pages.contains_key(rule.name()) || rule.is_clang_tidy() => help(&rule).page,
+            Some(rule) => {
+                let similar: Vec<_> = pages.keys().filter(|name| name.contains(rule.name())).cloned().collect();
+                ensure!(similar.is_empty(), "no rule is named `{rule}`; try {}", similar.join(", "));
+                bail!("no rule is named `{rule}`; `cuvet explain` lists them")
+            }
             None => index(&pages),
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
     }
 }
 
+pub(crate) fn pages() -> BTreeMap<String, Page> {
+    let mut pages = BTreeMap::<String, Page>::new();
+    cuvet_lint::Rule::ALL.iter().for_each(|rule| pages.entry(rule.name()).or_default().lint = Some(rule));
+    Rule::ALL.iter().for_each(|rule| pages.entry(rule.name().into()).or_default().run_time = Some(*rule));
+    pages
+}
+
+/// A rule with no page of ours is one of clang-tidy's checks.
+pub(crate) fn help(rule: &RuleId) -> RuleHelp {
+    let Some(page) = pages().remove(rule.name()) else {
+        let summary = format!("`cuvet lint --tidy` reports clang-tidy's check `{rule}`.");
+        let page = format!("# {rule}\n\n{summary} See <https://clang.llvm.org/extra/clang-tidy/checks/list.html>.\n");
+        return RuleHelp { summary, page };
+    };
+    let documentation = page.run_time.map(Rule::documentation).or(page.lint.map(cuvet_lint::Rule::documentation));
+    let summary = documentation.unwrap_or_default().split("\n\n").next().unwrap_or_default().into();
+    RuleHelp { summary, page: page.text(rule.name()) }
+}
+
 impl Page {
-    fn text(&self, name: &str) -> String {
+    pub(crate) fn text(&self, name: &str) -> String {
         let lint =
             self.lint.map(|rule| format!("\n## In `cuvet lint` ({})\n\n{}\n", level(rule), rule.documentation()));
         let run_time = self.run_time.map(|rule| {
@@ -68,7 +89,7 @@ fn level(rule: &cuvet_lint::Rule) -> &'static str {
     }
 }
 
-fn index(pages: &BTreeMap<String, Page>) -> String {
+pub(crate) fn index(pages: &BTreeMap<String, Page>) -> String {
     let mut text =
         "# Rules\n\n`cuvet explain RULE` prints a rule's page.\n\n| rule | at run time | lint |\n| --- | --- | --- |\n"
             .to_owned();

@@ -8,9 +8,12 @@ mod cc;
 mod check;
 mod explain;
 mod fuzz;
+mod hints;
 mod inputs;
 mod interruption;
 mod lint;
+#[cfg(test)]
+mod manual;
 mod options;
 mod prove;
 mod reduce;
@@ -45,7 +48,7 @@ struct Cli {
 enum Command {
     /// Run every launch at the source, PTX and SASS levels, and name the stage at fault
     Check(check::Check),
-    /// Run a CUDA program on the reference device
+    /// Run a CUDA program on the CPU, from its PTX unless --level says otherwise
     Run(run::Run),
     /// Run your own build, and remember how each kernel was compiled
     Build(build::Build),
@@ -98,7 +101,9 @@ fn main() -> ExitCode {
         Ok(Err(error)) => {
             // A reader such as `head` has seen all that it wants.
             if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-                _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
+                let message = format!("{error:#}");
+                let help = hints::for_error(&message).map(|hint| format!("\nhelp: {hint}")).unwrap_or_default();
+                _ = writeln!(io::stderr(), "error: {}", printable(&(message + &help)));
             }
             statuses.could_not_start
         }
@@ -115,7 +120,7 @@ fn start(statuses: Statuses) -> anyhow::Result<u8> {
     if let Some(status) = cuvet_triage::cc::stand_in() {
         return Ok(status?);
     }
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::try_parse().map_err(hints::for_usage) {
         Ok(cli) => cli,
         Err(usage) => {
             return Ok(usage.print().map(|()| if usage.use_stderr() { statuses.could_not_start } else { 0 })?);
@@ -163,32 +168,5 @@ impl Command {
             }
         }
         Ok(0)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::path::Path;
-
-    use super::*;
-
-    #[test]
-    fn every_command_in_the_manual_is_understood() {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-        let pages = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-        let text: String = pages.chain([root.join("README.md")]).flat_map(fs::read_to_string).collect();
-        let in_blocks = text.split("```").skip(1).step_by(2).flat_map(str::lines);
-        let in_tables = text.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-        let mut count = 0;
-        // One with brackets is a synopsis.
-        for line in in_blocks.chain(in_tables).filter(|line| line.starts_with("cuvet ") && !line.contains('[')) {
-            let command = ["  ", " > ", " # "].iter().fold(line, |line, end| line.split(end).next().unwrap());
-            let error = Cli::try_parse_from(cuvet_toolchain::split_flags(command).unwrap()).err();
-            let is_understood = |kind| kind == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
-            assert!(error.as_ref().is_none_or(|error| is_understood(error.kind())), "{command}: {error:?}");
-            count += 1;
-        }
-        assert!(count > 30, "{count}");
     }
 }
