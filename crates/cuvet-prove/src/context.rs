@@ -7,7 +7,7 @@ use cuvet_ir::{Axis, Special, WarpOp};
 use rustc_hash::FxHashMap;
 
 use crate::solver::{Decider, Solver};
-use crate::terms::{Condition, Dependence, Operator, Term};
+use crate::terms::{Condition, Dependence, Node, Operator, Term};
 use crate::{Assumption, Shape};
 
 pub(crate) struct Context<'a> {
@@ -18,6 +18,7 @@ pub(crate) struct Context<'a> {
     pub(crate) specials: FxHashMap<Special, Term>,
     /// What the PTX finds in a register that it has not written.
     pub(crate) undefined: Term,
+    defined_parts: FxHashMap<Term, (Condition, Term)>,
     pub(crate) assumptions: BTreeSet<Assumption>,
 }
 
@@ -38,8 +39,18 @@ impl DerefMut for Context<'_> {
 impl<'a> Context<'a> {
     pub(crate) fn new(solver: &'a mut Solver, shape: Shape, constant_bank: Range<u64>) -> Self {
         let mut decider = Decider::new(solver);
-        let undefined = decider.terms.unknown_word();
-        Self { decider, shape, constant_bank, specials: FxHashMap::default(), undefined, assumptions: BTreeSet::new() }
+        let everything = Dependence::UNDEFINED.with(Dependence::STATE).with(Dependence::LANE);
+        let (undefined, defined_parts) =
+            (decider.terms.unknown(32, (0, u32::MAX.into()), everything), FxHashMap::default());
+        Self {
+            decider,
+            shape,
+            constant_bank,
+            specials: FxHashMap::default(),
+            undefined,
+            defined_parts,
+            assumptions: BTreeSet::new(),
+        }
     }
 
     pub(crate) fn assume(&mut self, assumption: Assumption) {
@@ -48,12 +59,25 @@ impl<'a> Context<'a> {
 
     /// Where a value of the PTX is not just a copy of an unwritten register, and what it is there.
     pub(crate) fn defined_part(&mut self, value: Term) -> (Condition, Term) {
-        let undefined = self.undefined;
-        let Some(&(_, lacking)) = self.terms.cases(value).iter().find(|case| case.0 == undefined) else {
+        if value == self.undefined {
+            return (Condition::FALSE, value);
+        } else if let Some(&known) = self.defined_parts.get(&value) {
+            return known;
+        }
+        let (&Node::Select(test, yes, no), true) =
+            (self.terms.node(value), self.terms.depends_on(value, Dependence::UNDEFINED))
+        else {
             return (Condition::TRUE, value);
         };
-        let defined = self.terms.logic.not(lacking);
-        (defined, self.terms.narrow(value, defined))
+        let (yes, no) = (self.defined_part(yes), self.defined_part(no));
+        let part = match (yes.0, no.0) {
+            (Condition::FALSE, _) => no.1,
+            (_, Condition::FALSE) => yes.1,
+            _ => self.terms.select(test, yes.1, no.1),
+        };
+        let defined = self.terms.logic.choose(test, yes.0, no.0);
+        self.defined_parts.insert(value, (defined, part));
+        (defined, part)
     }
 
     /// The least and the greatest value that CUDA and the kernel's attributes allow.

@@ -207,6 +207,13 @@ impl<'a> Graph<'a> {
         loops
     }
 
+    /// The block that follows a loop, if there is just one.
+    pub(crate) fn only_exit(&self, cycle: &Loop) -> Option<usize> {
+        let mut exits =
+            cycle.blocks.iter().flat_map(|&block| self.successors(block)).filter(|next| !cycle.blocks.contains(next));
+        exits.next().filter(|&first| exits.all(|other| other == first))
+    }
+
     /// The places in a loop's body at which ptxas may let it start: the blocks that follow an exit and are in every turn.
     pub(crate) fn rotations(&self, cycle: &Loop) -> Vec<usize> {
         let (mut ahead, mut places) = (FxHashSet::default(), Vec::new());

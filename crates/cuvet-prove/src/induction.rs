@@ -50,7 +50,8 @@ pub(crate) fn find_steps(cx: &mut Context, run: &Run, strategy: &mut Strategy) {
         let single: Vec<_> = variables
             .iter()
             .map(|variable| {
-                let is_kept = variable.next == variable.initial && variable.initial != cx.undefined;
+                let is_old = |case: &(Term, Condition)| case.0 == variable.initial || case.0 == variable.value;
+                let is_kept = cx.terms.cases(variable.next).iter().all(is_old) && variable.initial != cx.undefined;
                 if is_kept {
                     Some(cx.terms.word(0))
                 } else {

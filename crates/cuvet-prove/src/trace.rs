@@ -256,7 +256,7 @@ impl Listener for Trace<'_> {
         results
     }
 
-    fn merged(&mut self, _: &mut Context, value: Term) -> Term {
+    fn merged(&mut self, _: &mut Context, value: Term, _: Condition) -> Term {
         self.values.push(value);
         value
     }

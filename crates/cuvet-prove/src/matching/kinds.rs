@@ -3,8 +3,10 @@
 use cuvet_ir::{Op, Order, Scope, Space, SystemCall};
 
 use super::Matcher;
+use crate::context::Context;
 use crate::effect::{Effect, Kind, Place};
-use crate::terms::Term;
+use crate::solver::Effort;
+use crate::terms::{Condition, Term};
 
 /// Whether the SASS must have it. A fence that only acquires needs no more than a cache to be invalidated.
 pub(super) fn is_required(kind: &Kind) -> bool {
@@ -35,6 +37,30 @@ pub(super) fn may_stand_for(sass: &Place, ptx: &Place) -> bool {
 }
 
 impl Matcher<'_> {
+    /// Whether the SASS synchronizes the whole warp, the active lanes, or the members of an operation of the PTX.
+    pub(super) fn has_known_mask(&self, cx: &mut Context, sync: &Effect) -> bool {
+        let Some(&Some(mask)) = sync.operands.last() else { return true };
+        let has_mask = |effect: &&Effect| matches!(effect.kind, Kind::WarpSync | Kind::Exchange { has_mask: true, .. });
+        let mut others = self.trace.iter().map(|entry| &entry.effect).filter(has_mask);
+        let is_whole = mask == cx.terms.word(u32::MAX) || self.own_exchanges.contains_key(&mask);
+        let mut rest = if is_whole { Condition::FALSE } else { sync.condition };
+        while let Some(other) = others.next().filter(|_| rest != Condition::FALSE) {
+            let both = cx.terms.logic.and(rest, other.condition);
+            if other.operands.last() == Some(&Some(mask)) {
+                return true;
+            } else if other
+                .operands
+                .last()
+                .copied()
+                .flatten()
+                .is_some_and(|theirs| self.are_equal(cx, both, theirs, mask))
+            {
+                rest = cx.terms.logic.without(rest, both);
+            }
+        }
+        self.never(cx, rest, Effort::Full)
+    }
+
     /// The operands that must be equal, if the effects are of one kind.
     pub(super) fn operand_pairs(&self, ptx: &Effect, sass: &Effect) -> Option<Vec<[Term; 2]>> {
         let (mut theirs, mut ours) = (ptx.operands.clone(), sass.operands.clone());

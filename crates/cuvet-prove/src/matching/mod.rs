@@ -31,6 +31,8 @@ pub(crate) struct Matcher<'a> {
     guesses: &'a Guesses,
     /// Where the PTX is within its bounds and well defined. Nothing else is of interest.
     covered: Condition,
+    /// How many predicates there were before the SASS ran.
+    ptx_variables: u32,
     /// For each effect of the PTX, where the SASS has carried it out.
     done: Vec<Condition>,
     /// For each loop of the SASS, the number of the PTX's.
@@ -58,15 +60,17 @@ struct Counterparts {
 impl<'a> Matcher<'a> {
     pub(crate) fn new(cx: &mut Context, trace: &'a Trace, ptx: &'a Run, guesses: &'a Guesses) -> Self {
         let excluded = cx.terms.logic.or(ptx.beyond_bounds, ptx.faults);
+        let covered = cx.terms.logic.not(excluded);
         let (loops, own_exchanges, aggregates, choices) = Default::default();
         Self {
             trace: &trace.entries,
             ptx,
             guesses,
-            covered: cx.terms.logic.not(excluded),
+            covered,
+            ptx_variables: cx.terms.logic.variable_count(),
             done: vec![Condition::FALSE; trace.entries.len()],
             loops,
-            sweeper: Sweeper::new(cx, &trace.values),
+            sweeper: Sweeper::new(cx, &trace.values, covered),
             own_exchanges,
             last_fence: None,
             aggregates,
@@ -179,6 +183,8 @@ impl<'a> Matcher<'a> {
     /// Notes that they have been carried out, and gives their results.
     fn carry_out(&mut self, cx: &mut Context, effect: &Effect, counterparts: &Counterparts) -> Vec<Term> {
         for &(index, region) in &counterparts.found {
+            let pairs = self.operand_pairs(&self.trace[index].effect, effect).unwrap_or_default();
+            pairs.into_iter().filter(|[a, b]| a != b).for_each(|pair| self.sweeper.note_equal(cx, pair, region));
             let (condition, done) = (self.trace[index].effect.condition, cx.terms.logic.or(self.done[index], region));
             let left = cx.terms.logic.without(condition, done);
             let is_done = !effect.kind.is_weak_load() && self.never(cx, left, Effort::Light);
@@ -209,7 +215,7 @@ impl<'a> Matcher<'a> {
     }
 
     fn follow(&mut self, cx: &mut Context, mut effect: Effect) -> Result<Vec<Term>, Obstacle> {
-        if effect.condition == Condition::FALSE || effect.kind == Kind::WarpSync {
+        if effect.condition == Condition::FALSE || effect.kind == Kind::WarpSync && self.has_known_mask(cx, &effect) {
             return Ok(Vec::new());
         } else if let Some(results) = self.shared_out(cx, &effect) {
             return Ok(results);
@@ -322,8 +328,8 @@ impl Listener for Matcher<'_> {
         results.into_iter().map(|result| self.sweeper.counterpart(cx, result)).collect()
     }
 
-    fn merged(&mut self, cx: &mut Context, value: Term) -> Term {
-        self.sweeper.counterpart(cx, value)
+    fn merged(&mut self, cx: &mut Context, value: Term, care: Condition) -> Term {
+        self.sweeper.merged(cx, value, care)
     }
 
     fn header_value(&mut self, cx: &mut Context, run: &LoopRun, variable: &Variable) -> Term {
@@ -331,10 +337,11 @@ impl Listener for Matcher<'_> {
     }
 
     fn is_excluded(&mut self, cx: &mut Context, condition: Condition, is_turn: bool) -> bool {
-        if is_turn {
-            self.never(cx, condition, Effort::Light)
-        } else {
-            !cx.terms.logic.overlap(condition, self.covered)
+        // Only a test of the SASS's own can lead where the PTX does not go, as into a loop that ptxas has unrolled.
+        let is_own = self.covered != Condition::TRUE && cx.terms.logic.is_newer_than(condition, self.ptx_variables);
+        match is_turn || is_own {
+            true => self.never(cx, condition, if is_own { Effort::Full } else { Effort::Light }),
+            false => !cx.terms.logic.overlap(condition, self.covered),
         }
     }
 }

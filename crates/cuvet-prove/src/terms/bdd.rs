@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const MAX_STEPS: usize = 4_000_000;
+const MAX_STEPS: usize = 3_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Bdd(u32);
@@ -47,7 +47,7 @@ impl<V: Copy> Default for Diagrams<V> {
 impl<V: Copy> Diagrams<V> {
     /// From then on its answers mean nothing.
     pub(crate) fn is_exhausted(&self) -> bool {
-        self.choices.len() > MAX_STEPS
+        self.choices.len() + self.restrictions.len() > MAX_STEPS
     }
 
     pub(crate) fn variable(&mut self, meaning: V, samples: u64) -> Bdd {
@@ -69,6 +69,15 @@ impl<V: Copy> Diagrams<V> {
 
     pub(crate) fn samples(&self, bdd: Bdd) -> u64 {
         self.nodes[bdd.0 as usize].samples
+    }
+
+    pub(crate) fn variable_count(&self) -> u32 {
+        self.variables.len() as u32
+    }
+
+    /// Whether it depends on a variable that is not among the first so many.
+    pub(crate) fn is_newer_than(&self, bdd: Bdd, count: u32) -> bool {
+        self.level(bdd) > count
     }
 
     fn level(&self, bdd: Bdd) -> u32 {
@@ -141,7 +150,7 @@ impl<V: Copy> Diagrams<V> {
 
     /// A function that is usually simpler, and is the same wherever `care` holds (Coudert and Madre, 1990).
     pub(crate) fn restrict(&mut self, bdd: Bdd, care: Bdd) -> Bdd {
-        if self.level(bdd) == 0 || self.level(care) == 0 {
+        if self.level(bdd) == 0 || self.level(care) == 0 || self.is_exhausted() {
             return bdd;
         } else if let Some(&known) = self.restrictions.get(&[bdd, care]) {
             return known;

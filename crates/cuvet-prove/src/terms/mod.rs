@@ -106,6 +106,8 @@ impl Dependence {
     pub(crate) const STATE: Self = Self(2);
     /// The generic address of local memory.
     pub(crate) const STACK: Self = Self(4);
+    /// A register that the PTX has not written.
+    pub(crate) const UNDEFINED: Self = Self(8);
 
     pub(crate) fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)

@@ -57,9 +57,10 @@ impl Terms {
         }
     }
 
-    /// The same for terms that agree in every sample. `None` if it has one value in all of them.
-    pub(crate) fn signature(&self, term: Term) -> Option<u64> {
-        let values: [u128; COUNT] = std::array::from_fn(|sample| self.value_in(term, sample));
+    /// The same for terms that agree in each of these samples. `None` if it has one value in all of them.
+    pub(crate) fn signature(&self, term: Term, samples: u64) -> Option<u64> {
+        let values: Vec<u128> =
+            (0..COUNT).filter(|sample| samples >> sample & 1 == 1).map(|it| self.value_in(term, it)).collect();
         values.iter().any(|&value| value != values[0]).then(|| FxBuildHasher.hash_one(values))
     }
 

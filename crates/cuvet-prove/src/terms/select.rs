@@ -1,5 +1,6 @@
 //! Selections. Nested ones are flattened to a list of cases, so branches, predicates and `selp` all compare.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ethnum::I256;
@@ -9,6 +10,8 @@ use super::polynomial::{Polynomial, power};
 use super::{Condition, Node, Predicate, Term, Terms};
 
 const MAX_CASES: usize = 8;
+/// Conditions on data would otherwise pile up, as in a chain of maxima.
+const MAX_PREDICATES: usize = 7;
 /// A jump table has many.
 const MAX_CONSTANT_CASES: usize = 300;
 
@@ -63,8 +66,16 @@ impl Terms {
 
     /// The first value whose condition holds, or else the last one, wherever `care` holds. There must be one.
     pub(crate) fn first_of(&mut self, cases: &[(Term, Condition)], care: Condition) -> Term {
-        let last = cases.len() - 1;
-        cases[..last].iter().rev().fold(cases[last].0, |otherwise, &(value, condition)| {
+        // Each value comes once, and in an order that does not depend on the code's.
+        let (mut open, mut merged) = (care, BTreeMap::new());
+        for (index, &(value, condition)) in cases.iter().enumerate() {
+            let reached = if index + 1 == cases.len() { open } else { self.logic.and(open, condition) };
+            open = self.logic.without(open, condition);
+            let any = merged.entry(value).or_insert(Condition::FALSE);
+            *any = self.logic.or(*any, reached);
+        }
+        let oldest = merged.pop_first().map_or(cases[0].0, |case| case.0);
+        merged.into_iter().fold(oldest, |otherwise, (value, condition)| {
             let condition = self.logic.restrict(condition, care);
             self.select(condition, value, otherwise)
         })
@@ -98,9 +109,9 @@ impl Terms {
     fn with_ties_settled(&mut self, condition: Condition, yes: Term, no: Term) -> Condition {
         let order = |signed| Predicate::Less { signed, a: yes.min(no), b: yes.max(no) };
         let orders = [false, true].map(order);
-        if !orders.iter().any(|order| self.orders.contains_key(order))
-            || !self.logic.support(condition).iter().any(|it| orders.contains(it))
-        {
+        let is_ordered = orders.iter().any(|order| self.orders.contains_key(order));
+        let tests = if is_ordered { self.logic.support(condition) } else { Vec::new() };
+        if tests.len() > MAX_PREDICATES || !tests.iter().any(|test| orders.contains(test)) {
             return condition;
         }
         let is_tied = self.equal(yes, no);
@@ -113,7 +124,11 @@ impl Terms {
         values.sort_unstable();
         values.dedup();
         let is_constant = values.iter().all(|&value| self.as_constant(value).is_some());
-        if values.len() > if is_constant { MAX_CONSTANT_CASES } else { MAX_CASES } {
+        let tests =
+            || inner.iter().flat_map(|cases| cases.iter().skip(1)).map(|case| self.logic.support(case.1).len()).max();
+        if values.len() > MAX_CONSTANT_CASES
+            || !is_constant && (values.len() > MAX_CASES || tests() > Some(MAX_PREDICATES))
+        {
             arms.sort_unstable();
             return arms.into();
         }

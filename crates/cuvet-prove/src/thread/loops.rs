@@ -94,6 +94,8 @@ impl Thread<'_, '_> {
             } else if open_turns >= self.strategy.turns || turn >= MAX_FIXED_TURNS {
                 self.run.unfinished.insert(cycle.header);
                 self.run.beyond_bounds = self.cx.terms.logic.or(self.run.beyond_bounds, again);
+                // What such a thread does next is of no account, and conditions stay simple if it leaves with the rest.
+                self.graph.only_exit(cycle).into_iter().for_each(|exit| self.go(Target::Block(exit), again));
                 break;
             }
             self.go(Target::Block(cycle.header), again);

@@ -32,7 +32,7 @@ pub(crate) trait Listener {
     }
 
     /// The same for a value that has been read, in which paths may have met.
-    fn merged(&mut self, _: &mut Context, value: Term) -> Term {
+    fn merged(&mut self, _: &mut Context, value: Term, _care: Condition) -> Term {
         value
     }
 
@@ -70,6 +70,8 @@ pub(crate) struct Thread<'a, 'b> {
     arrivals: Vec<Condition>,
     /// The turn of each unrolled loop that the thread is in.
     turns: Vec<u32>,
+    /// What the SASS has last been told of its warp's live lanes.
+    live_mask: Option<Term>,
     point: Point,
     instructions: u32,
     run: Run,
@@ -87,9 +89,21 @@ impl<'a, 'b> Thread<'a, 'b> {
         let run = Run { loops, beyond_bounds: never, faults: never, unfinished, recurses: false, loses_local: false };
         let (registers, mut arrivals) = (Registers::new(graph.register_count), vec![never; graph.blocks.len()]);
         arrivals.iter_mut().take(1).for_each(|entry| *entry = Condition::TRUE);
-        let (turns, point, instructions) = Default::default();
-        let mut thread =
-            Thread { cx, listener, graph, level, strategy, registers, arrivals, turns, point, instructions, run };
+        let (turns, live_mask, point, instructions) = Default::default();
+        let mut thread = Thread {
+            cx,
+            listener,
+            graph,
+            level,
+            strategy,
+            registers,
+            arrivals,
+            turns,
+            live_mask,
+            point,
+            instructions,
+            run,
+        };
         thread.elements(&graph.order)?;
         thread.close_loops();
         Ok(thread.run)
@@ -116,7 +130,7 @@ impl<'a, 'b> Thread<'a, 'b> {
         let (graph, mut here) = (self.graph, std::mem::replace(&mut self.arrivals[id], Condition::FALSE));
         let block = &graph.blocks[id];
         let frame = graph.frames[block.frame];
-        if here == Condition::FALSE || self.listener.is_excluded(self.cx, here, false) {
+        if here == Condition::FALSE {
             return Ok(());
         }
         for (index, instr) in block.code.clone().zip(graph.code_of(id)) {
@@ -130,6 +144,9 @@ impl<'a, 'b> Thread<'a, 'b> {
                 let value = self.cx.defined_part(value).1;
                 let (holds, logic) = (self.cx.terms.is_nonzero(value), &mut self.cx.terms.logic);
                 executes = if guard.negated { logic.without(here, holds) } else { logic.and(here, holds) };
+                if instr.op.never_falls_through() {
+                    executes = self.settled(here, executes);
+                }
             }
             if executes != Condition::FALSE {
                 self.instruction(id, instr, executes)?;
@@ -140,6 +157,20 @@ impl<'a, 'b> Thread<'a, 'b> {
         }
         self.go(block.next, here);
         Ok(())
+    }
+
+    /// Where a branch is taken, leaving out a way that need not be followed.
+    fn settled(&mut self, here: Condition, taken: Condition) -> Condition {
+        let passed = self.cx.terms.logic.without(here, taken);
+        if taken == Condition::FALSE || passed == Condition::FALSE {
+            taken
+        } else if self.listener.is_excluded(self.cx, taken, false) {
+            Condition::FALSE
+        } else if self.listener.is_excluded(self.cx, passed, false) {
+            here
+        } else {
+            taken
+        }
     }
 
     fn instruction(&mut self, block: usize, instr: &Instr, condition: Condition) -> Result<(), Obstacle> {
@@ -163,6 +194,11 @@ impl<'a, 'b> Thread<'a, 'b> {
                 return Ok(());
             }
             Op::Pure(Pure::Int(IntOp::Move)) => operands.clone(),
+            // `BRA.DIV` asks whether these members are together, and the way on which they are has no mask of its own.
+            Op::Pure(operation @ Pure::Bit(_)) if self.live_mask.is_some_and(|live| operands[1..].contains(&live)) => {
+                self.effect(Kind::WarpSync, condition, &operands[..1], 0)?;
+                self.cx.terms.operation(*operation, &operands)
+            }
             Op::Pure(operation) => self.cx.terms.operation(*operation, &operands),
             Op::Special(special) => Words::from_slice(&[self.special(*special, condition)?]),
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(instr, &operands, condition)?,
@@ -177,7 +213,9 @@ impl<'a, 'b> Thread<'a, 'b> {
                 self.cx.assume(Assumption::Convergence);
                 operands.clone()
             }
-            Op::SyncedWarp(WarpOp::Sync) | Op::Warp(WarpOp::Sync) => self.effect(Kind::WarpSync, condition, &[], 0)?,
+            Op::SyncedWarp(WarpOp::Sync) | Op::Warp(WarpOp::Sync) => {
+                self.effect(Kind::WarpSync, condition, &operands, 0)?
+            }
             &Op::Warp(op) | &Op::SyncedWarp(op) => {
                 let (has_mask, mut operands) = (matches!(instr.op, Op::SyncedWarp(_)), operands.clone());
                 operands.rotate_left(has_mask.into());
@@ -249,6 +287,7 @@ impl<'a, 'b> Thread<'a, 'b> {
                 let always = self.cx.terms.word(1);
                 self.effect(Kind::Exchange { op: WarpOp::Ballot, has_mask: false }, condition, &[always], 1)?[0]
             }
+            Special::LiveMask if self.level == Level::Sass => *self.live_mask.insert(self.cx.terms.unknown_word()),
             Special::LiveMask | Special::ClockLow | Special::ClockHigh => self.cx.terms.unknown_word(),
             _ => self.cx.special(special),
         })

@@ -64,7 +64,15 @@ impl Thread<'_, '_> {
 
     /// Its value wherever `care` holds.
     pub(super) fn read(&mut self, register: u32, care: Condition) -> Term {
-        self.read_from(self.registers.latest[register as usize], register, care)
+        let latest = self.registers.latest[register as usize];
+        let value = self.read_from(latest, register, care);
+        // A later selection then builds on this one, as the PTX's does, and not on all that went into it.
+        if latest
+            .is_some_and(|write| !self.cx.terms.logic.implies(care, self.registers.writes[write as usize].condition))
+        {
+            self.write(register, care, value);
+        }
+        value
     }
 
     pub(super) fn read_from(&mut self, mut history: History, register: u32, care: Condition) -> Term {
@@ -93,6 +101,6 @@ impl Thread<'_, '_> {
             return self.cx.undefined;
         }
         let value = self.cx.terms.first_of(&cases, care);
-        self.listener.merged(self.cx, value)
+        self.listener.merged(self.cx, value, care)
     }
 }
