@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use cuvet_report::{Gap, Location, Reason, Severity};
 
 use crate::clang::Diagnostic;
+use crate::device_code::{Region, regions};
 use crate::flow::{What, follow};
 use crate::jobs::Job;
 use crate::lower::lower;
@@ -22,6 +23,7 @@ pub(crate) struct Analysis {
     pub(crate) gap: Option<Gap>,
     /// The user's files that it read.
     pub(crate) files: BTreeSet<PathBuf>,
+    pub(crate) device_code: Vec<Region>,
     /// For each function of another file that it calls, the callers that do not then fetch the last error.
     /// `None` stands for one that no other file can call.
     pub(crate) unchecked_callers: BTreeMap<String, Vec<Option<String>>>,
@@ -55,7 +57,7 @@ impl Analysis {
             return Err("the database lists it, but there is no such file".into());
         }
         let parsed = reader.parse(job, side, drafts)?;
-        let errors: Vec<Diagnostic> = parsed.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
+        let errors: Vec<Diagnostic> = parsed.unit.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
         let unit = lower(&parsed, &reader.toolchain_folders, drafts);
         drop(parsed);
         let part = |why: String, location: Option<Location>| {
@@ -74,7 +76,7 @@ impl Analysis {
         for rule in rules {
             let mut issues = Vec::new();
             (rule.check)(&program, &mut issues);
-            self.found.extend(issues.into_iter().filter_map(|issue| issue.into_found(rule, &unit.sources)));
+            self.found.extend(issues.into_iter().filter_map(|issue| issue.into_found(rule, &unit)));
         }
         doubt_damaged_functions(&unit, &errors, &mut self.found);
         for run in &program.runs {
@@ -85,6 +87,7 @@ impl Analysis {
                 self.unchecked_callers.entry(name.clone()).or_default().extend(caller);
             }
         }
+        self.device_code.extend(regions(&unit));
         let own = || unit.sources.0.iter().filter(|file| file.is_users);
         self.files.extend(own().map(|file| file.path.clone()));
         Ok(self.gap.is_none()

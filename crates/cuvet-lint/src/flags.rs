@@ -19,6 +19,8 @@ pub(crate) struct ClangFlags {
     /// What CUDA's own headers depend on.
     pub(crate) language: Vec<String>,
     pub(crate) includes: Vec<String>,
+    /// They are not from a command for clang.
+    pub(crate) are_nvccs: bool,
 }
 
 #[derive(Default)]
@@ -42,11 +44,11 @@ impl ClangFlags {
             });
         let standard = translation.standard.unwrap_or("c++17".into()).replace("c++", "gnu++");
         let mut language = vec![format!("-std={standard}"), format!("--offload-arch={architecture}")];
-        if flags.is_relocatable() {
-            language.push("-fgpu-rdc".into());
+        if flags.is_relocatable() && splits_lists {
+            language.push("-D__CUDACC_RDC__".into());
         }
         language.extend(translation.macros);
-        Self { language, includes: translation.includes }
+        Self { language, includes: translation.includes, are_nvccs: splits_lists }
     }
 }
 
@@ -110,7 +112,7 @@ mod tests {
         let command = "-forward-unknown-to-host-compiler -DA=1,B -I../src -isystem=/opt/x -O3 -std=c++20 \
             \"--generate-code=arch=compute_80,code=[compute_80,sm_80]\" -gencode arch=compute_90a,code=sm_90a \
             -Xcompiler=-fPIC,-DHOST -Xptxas -DNO -rdc=true -MD -MT a.o -MF a.d -x cu -c a.cu -o a.o";
-        let expected = "-std=gnu++20 --offload-arch=sm_90a -fgpu-rdc -DA=1 -DB -DHOST -I /build/../src -isystem /opt/x";
+        let expected = "-std=gnu++20 --offload-arch=sm_90a -D__CUDACC_RDC__ -DA=1 -DB -DHOST -I /build/../src -isystem /opt/x";
         assert_eq!(translated(command), expected);
     }
 

@@ -5,14 +5,17 @@
 
 mod analysis;
 mod clang;
+mod device_code;
 mod fix;
 mod flags;
 mod flow;
+mod fold;
 mod jobs;
 mod linter;
 mod lower;
 mod ptx_text;
 mod reader;
+mod respell;
 mod rules;
 mod sides;
 mod source;

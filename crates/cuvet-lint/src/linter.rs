@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use cuvet_report::{Config, FileCoverage, Finding, Report, Severity};
+use cuvet_report::{Config, FileCoverage, Finding, Report, Severity, Silencer};
 use cuvet_toolchain::Home;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::analysis::{Analysis, analyse};
+use crate::fold::fold;
 use crate::jobs::{Job, Plan, Request};
 use crate::reader::{Drafts, Reader};
 use crate::rules::{Found, Rule};
@@ -75,20 +76,24 @@ impl Linter {
         jobs.extend(headers);
 
         let mut findings = if self.fix { self.apply_fixes(&jobs, &mut analyses)? } else { Vec::new() };
-        findings.extend(merge(&analyses).into_iter().map(|Found { finding, fix, .. }| match fix {
-            Some(edit) if !self.fix => finding.with_note(format!("`--fix` changes `{}` to `{}`", edit.old, edit.new)),
-            Some(edit) if edit.is_read_only() => finding.with_note("not fixed: the file or its folder is read-only"),
-            _ => finding,
-        }));
+        let mut found = merge(&analyses);
+        for Found { finding, fix, .. } in &mut found {
+            finding.notes.extend(match fix {
+                Some(edit) if !self.fix => Some(format!("`--fix` changes `{}` to `{}`", edit.old, edit.new)),
+                Some(edit) if edit.is_read_only() => Some("not fixed: the file or its folder is read-only".into()),
+                _ => None,
+            });
+        }
+        findings.extend(fold(found, &mut Silencer::new(&self.config)));
         let count = |is_counted: fn(&Analysis) -> bool| {
             let files = jobs.iter().zip(&analyses).filter(|(_, analysis)| is_counted(analysis));
             BTreeSet::from_iter(files.map(|(job, _)| &job.file)).len() as u64
         };
         let seen = count(|_| true);
         let files = FileCoverage { seen, parsed_whole: seen - count(|analysis| analysis.gap.is_some()) };
-        let mut gaps: Vec<_> = analyses.into_iter().filter_map(|analysis| analysis.gap).collect();
+        let mut gaps: Vec<_> = analyses.iter().filter_map(|analysis| analysis.gap.clone()).collect();
         if self.tidy {
-            self.run_tidy(&jobs, &mut findings, &mut gaps)?;
+            self.run_tidy(&jobs, &analyses, &mut findings, &mut gaps)?;
         }
         findings.sort_by_cached_key(place);
         let mut report = Report { findings, gaps, files: Some(files), ..Report::default() };

@@ -1,18 +1,19 @@
 //! libclang, set up to read CUDA as nvcc does.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use cuvet_toolchain::{Home, Package, Toolchain, write_whole};
+use cuvet_toolchain::{Family, Home, Package, Toolchain, write_whole};
 
 use crate::Result;
 use crate::clang::{Clang, ParsedUnit};
 use crate::flags::ClangFlags;
 use crate::jobs::Job;
+use crate::respell::Respelled;
 
 const SHIM: &str = include_str!("shim.h");
 const BUILTINS: &str = include_str!("builtins.h");
@@ -27,6 +28,8 @@ const LENIENCY: &[&str] = &[
     "-ftemplate-depth=2048",
     "-fbracket-depth=1024",
     "-fgpu-defer-diag",
+    // Only in relocatable code does clang take a child launch, or an `extern __shared__` that is no array.
+    "-fgpu-rdc",
     "-D_NV_RSQRT_SPECIFIER=",
     "-Wno-c++11-narrowing",
     "-Wno-missing-template-arg-list-after-template-kw",
@@ -41,12 +44,20 @@ pub(crate) enum Side {
 /// Files as they would be after a fix.
 pub(crate) type Drafts = [(PathBuf, Vec<u8>)];
 
+pub(crate) struct Parsed {
+    pub(crate) unit: ParsedUnit,
+    /// The files of which clang read another spelling.
+    pub(crate) respelled: Vec<(PathBuf, Respelled)>,
+}
+
 pub(crate) struct Reader {
     clang: Clang,
     home: Home,
     /// The compiler, and what it needs to find CUDA.
     base: Vec<OsString>,
     shim: PathBuf,
+    /// The user's compiler is not clang.
+    is_for_nvcc: bool,
     pub(crate) toolchain_folders: Vec<PathBuf>,
     preludes: Mutex<HashMap<u64, Arc<OnceLock<Option<PathBuf>>>>>,
 }
@@ -60,7 +71,8 @@ fn digest(value: impl Hash) -> u64 {
 impl Reader {
     pub(crate) fn new(home: &Home, with: Option<&str>) -> Result<Self> {
         let package = Package::named("libclang")?;
-        let toolchain = Toolchain::resolve(home, with)?.clang_beside(package)?;
+        let compiler = Toolchain::resolve(home, with)?;
+        let (toolchain, is_for_nvcc) = (compiler.clang_beside(package)?, compiler.family() == Family::Nvcc);
         let prefix = package.install(home)?;
         let mut base = vec![
             toolchain.compiler_path().into(),
@@ -86,12 +98,13 @@ impl Reader {
             cuda.chain([home.root().join("toolchains"), headers, "/usr/include".into(), "/usr/lib/gcc".into()]);
         let toolchain_folders = folders.filter_map(|folder| fs::canonicalize(folder).ok()).collect();
         let clang = Clang::load(&prefix.join("lib/libclang.so.13"))?;
-        Ok(Self { clang, home: home.clone(), base, shim, toolchain_folders, preludes: Mutex::default() })
+        Ok(Self { clang, home: home.clone(), base, shim, is_for_nvcc, toolchain_folders, preludes: Mutex::default() })
     }
 
     fn language(&self, flags: &ClangFlags, side: Side) -> Vec<OsString> {
         let side = if side == Side::Device { "--cuda-device-only" } else { "--cuda-host-only" };
-        let words = flags.language.iter().map(String::as_str).chain([side, "-x", "cuda"]);
+        let as_nvcc = (self.is_for_nvcc && flags.are_nvccs).then_some("-D__CUVET_NVCC__");
+        let words = flags.language.iter().map(String::as_str).chain(as_nvcc).chain([side, "-x", "cuda"]);
         self.base.iter().cloned().chain(words.map(OsString::from)).collect()
     }
 
@@ -103,7 +116,27 @@ impl Reader {
         command
     }
 
-    pub(crate) fn parse(&self, job: &Job, side: Side, drafts: &Drafts) -> Result<ParsedUnit, String> {
+    pub(crate) fn parse(&self, job: &Job, side: Side, drafts: &Drafts) -> Result<Parsed, String> {
+        let unit = self.parse_as_written(job, side, drafts)?;
+        let files = if unit.errors().is_empty() { Default::default() } else { unit.files() };
+        let respell = |path: PathBuf| {
+            let path = fs::canonicalize(path).ok()?;
+            self.toolchain_folders.iter().all(|folder| !path.starts_with(folder)).then_some(())?;
+            let draft = drafts.iter().find(|(name, _)| *name == path).map(|(_, text)| text.clone());
+            let respelled = Respelled::new(&draft.or_else(|| fs::read(&path).ok())?)?;
+            Some((path, respelled))
+        };
+        let respelled: Vec<_> = files.into_iter().filter_map(respell).collect();
+        if respelled.is_empty() {
+            return Ok(Parsed { unit, respelled });
+        }
+        drop(unit);
+        let texts = respelled.iter().map(|(path, new)| (path.clone(), new.text.clone()));
+        let drafts = Vec::from_iter(BTreeMap::from_iter(drafts.iter().cloned().chain(texts)));
+        Ok(Parsed { unit: self.parse_as_written(job, side, &drafts)?, respelled })
+    }
+
+    fn parse_as_written(&self, job: &Job, side: Side, drafts: &Drafts) -> Result<ParsedUnit, String> {
         let mut language = self.language(&job.flags, side);
         language.extend(["-D__CUVET_LINT__", "-Wno-everything", "-isystem"].map(OsString::from));
         language.push(self.shim.with_file_name("").into());

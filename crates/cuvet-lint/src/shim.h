@@ -2,8 +2,30 @@
 #pragma once
 #pragma clang system_header
 
+// nvcc includes these in every file.
+#include <assert.h>
+#include <new>
+#include <stdio.h>
+#include <time.h>
+
 // Cooperative groups offer clusters to a compiler other than nvcc only on this word.
 #define _CG_CLUSTER_INTRINSICS_AVAILABLE
+
+#ifdef __CUVET_NVCC__
+// These settle which compiler is at work, and must see clang.
+#if __has_include(<nv/target>)
+#include <nv/target>
+#endif
+#if __has_include(<cuda/std/__cccl/compiler.h>)
+#include <cuda/std/__cccl/compiler.h>
+#elif __has_include(<cuda/std/version>)
+#include <cuda/std/version>
+#endif
+#define __NVCC__ 1
+#define __nv_is_extended_device_lambda_closure_type(...) false
+#define __nv_is_extended_device_lambda_with_preserved_return_type(...) false
+#define __nv_is_extended_host_device_lambda_closure_type(...) false
+#endif
 
 #ifndef __CUDACC_VER_MAJOR__
 #define __CUDACC_VER_MAJOR__ (CUDA_VERSION / 1000)

@@ -9,6 +9,8 @@ use cuvet_toolchain::{IoContext, Package, write_whole};
 use rayon::prelude::*;
 use serde_json::json;
 
+use crate::analysis::Analysis;
+use crate::device_code::breaks_cuda;
 use crate::jobs::Job;
 use crate::linter::{Linter, place};
 use crate::{Error, Result};
@@ -16,7 +18,7 @@ use crate::{Error, Result};
 const DATABASE: &str = "compile_commands.json";
 
 impl Linter {
-    pub(crate) fn run_tidy(&self, jobs: &[&Job], findings: &mut Vec<Finding>, gaps: &mut Vec<Gap>) -> Result<()> {
+    pub(crate) fn run_tidy(&self, jobs: &[&Job], analyses: &[Analysis], findings: &mut Vec<Finding>, gaps: &mut Vec<Gap>) -> Result<()> {
         let program = Package::named("clang-tidy")?.install(&self.home)?.join("bin/clang-tidy");
         let run = |job: &&Job| {
             let mut command = Command::new(&program);
@@ -29,7 +31,7 @@ impl Linter {
         };
         let outputs: Vec<_> = self.pool.install(|| jobs.par_iter().with_max_len(1).map(run).collect());
         let mut all = Vec::new();
-        for (job, output) in jobs.iter().zip(outputs) {
+        for ((job, analysis), output) in jobs.iter().zip(analyses).zip(outputs) {
             let gap = |reason, why: String| Gap::new(reason, format!("{} with clang-tidy", job.file.display()), why);
             let output = match output {
                 Err(hung @ cuvet_toolchain::Error::Hung { .. }) => {
@@ -47,7 +49,9 @@ impl Linter {
                 .map(|error| error.message.clone())
                 .or_else(|| failed.then(|| format!("{}: {}", output.status, complaint.trim())));
             gaps.extend(why.map(|why| gap(Reason::Unavailable, why)));
-            all.extend(found);
+            let is_sound =
+                |advice: &Finding| !breaks_cuda(advice.rule.name(), &advice.locations[0], &analysis.device_code);
+            all.extend(found.into_iter().filter(is_sound));
         }
         all.sort_by_cached_key(place);
         all.dedup();

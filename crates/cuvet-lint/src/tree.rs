@@ -22,6 +22,14 @@ pub(crate) struct Unit {
     pub(crate) unreadable: Option<String>,
 }
 
+impl Unit {
+    /// The function whose definition holds this code. A lambda counts as a part of the function around it.
+    pub(crate) fn function_at(&self, span: Span) -> Option<&Function> {
+        let holds = |extent: Span| extent.file == span.file && (extent.start..=extent.end).contains(&span.start);
+        self.functions.iter().filter(|function| holds(function.extent)).min_by_key(|function| function.extent.start)
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Function {
     pub(crate) name: String,
@@ -30,7 +38,10 @@ pub(crate) struct Function {
     /// The namespaces around it, as `a::b`.
     pub(crate) namespace: String,
     pub(crate) linkage_name: Option<String>,
+    /// Its name.
     pub(crate) span: Span,
+    /// Its whole definition.
+    pub(crate) extent: Span,
     pub(crate) is_kernel: bool,
     /// It is marked `__device__`, with or without `__host__`.
     pub(crate) is_for_device: bool,
@@ -76,7 +87,10 @@ pub(crate) struct Variable {
     pub(crate) name: String,
     pub(crate) ty: Rc<Type>,
     pub(crate) storage: Storage,
+    /// Its name.
     pub(crate) span: Span,
+    /// Its whole declaration.
+    pub(crate) extent: Span,
     /// Of a constant with static storage.
     pub(crate) value: Option<Expr>,
     /// Of a kernel's parameter: why a copy of its bytes is no copy of the object.
@@ -201,6 +215,8 @@ pub(crate) enum ExprKind {
     /// A field at a byte offset. The base is an object, never a pointer.
     Member(Box<Expr>, i64),
     Dereference(Box<Expr>),
+    /// Any element of the range of a `for` loop.
+    Element(Box<Expr>),
     AddressOf(Box<Expr>),
     Not(Box<Expr>),
     Binary(Operator, Box<Expr>, Box<Expr>),

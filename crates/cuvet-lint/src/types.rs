@@ -27,6 +27,8 @@ pub(crate) struct Type {
     pub(crate) is_volatile: bool,
     /// What a container or a `unique_ptr` holds.
     pub(crate) held: Option<Rc<Type>>,
+    /// Of a map.
+    pub(crate) key: Option<Rc<Type>>,
     /// Of a class or an enumeration, without scope or template arguments. Otherwise as spelled, if it is a number.
     pub(crate) name: String,
 }
@@ -76,6 +78,29 @@ impl Type {
     /// Numbers have no allocator of their own.
     pub(crate) fn holds_numbers(&self) -> bool {
         self.held.as_ref().is_some_and(|held| held.innermost().is_float() || held.innermost().integer().is_some())
+    }
+
+    /// Whether a conversion to `other` changes nothing.
+    pub(crate) fn is_same(&self, other: &Type) -> bool {
+        match (&self.shape, &other.shape) {
+            (Shape::Pointer(one), Shape::Pointer(other)) => one.is_volatile == other.is_volatile && one.is_same(other),
+            (Shape::Pointer(_), Shape::Array(_)) => true,
+            (this, that) => {
+                std::mem::discriminant(this) == std::mem::discriminant(that)
+                    && (self.size, &self.name) == (other.size, &other.name)
+            }
+        }
+    }
+
+    /// Of a container on the host that may hold pointers: the size of an entry, and the offset of the value in one.
+    pub(crate) fn pointer_layout(&self) -> Option<(i64, i64)> {
+        let held = self.held.as_ref().filter(|held| held.is_pointer() || held.is_record())?;
+        let key = self.key.as_ref().map_or(Some(0), |key| Some((key.size? + 7) / 8 * 8))?;
+        (!matches!(self.name.as_str(), "unique_ptr" | "device_vector")).then_some((key + held.size?, key))
+    }
+
+    pub(crate) fn is_wide_integer(&self) -> bool {
+        self.integer().is_some_and(|(bits, _)| bits == 64)
     }
 
     pub(crate) fn is_closure(&self) -> bool {

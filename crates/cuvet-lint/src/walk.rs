@@ -1,6 +1,6 @@
 //! Visits every node of a tree.
 
-use crate::tree::{Builtin, Expr, ExprKind, Operator, Stmt};
+use crate::tree::{Builtin, Expr, ExprKind, Operator, Stmt, Unit};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Node<'t> {
@@ -17,6 +17,28 @@ impl Node<'_> {
             Self::Expr(expression) => expression.walk(visit),
         }
         found
+    }
+}
+
+impl Unit {
+    /// The product that a call returns, directly, from a variable or from a further call.
+    pub(crate) fn returned_product<'t>(&'t self, call: &'t Expr) -> Option<&'t Expr> {
+        self.product_within(call, 3)
+    }
+
+    fn product_within<'t>(&'t self, call: &'t Expr, depth: u32) -> Option<&'t Expr> {
+        let ExprKind::Call(call) = &call.without_implicit_casts().kind else { return None };
+        let (mut results, mut variables) = (Vec::new(), Vec::new());
+        self.functions[call.callee?].body.as_ref()?.walk(&mut |node| match node {
+            Node::Stmt(Stmt::Return(Some(value))) => results.push(value),
+            Node::Stmt(Stmt::Declare(id, Some(value))) => variables.push((*id, value)),
+            _ => {}
+        });
+        let is_returned = |id| results.iter().any(|result| result.has(|part| matches!(part.kind, ExprKind::Variable(other) if other == id)));
+        let held = variables.iter().filter(|(id, _)| is_returned(*id)).map(|(_, value)| value);
+        results.iter().chain(held).find_map(|value| {
+            value.product().map(|_| *value).or_else(|| self.product_within(value, depth.checked_sub(1)?))
+        })
     }
 }
 
@@ -64,7 +86,7 @@ impl Expr {
             Member(operand, _) | Dereference(operand) | AddressOf(operand) | Not(operand) | Delete(operand) => {
                 operand.walk(visit);
             }
-            Cast { operand, .. } | New { count: Some(operand) } => operand.walk(visit),
+            Cast { operand, .. } | Element(operand) | New { count: Some(operand) } => operand.walk(visit),
             Binary(_, left, right) | Assign { target: left, value: right, .. } => {
                 left.walk(visit);
                 right.walk(visit);

@@ -44,6 +44,7 @@ api! {
     clang_disposeTranslationUnit(CXTranslationUnit);
     clang_saveTranslationUnit(CXTranslationUnit, *const c_char, c_uint) -> c_int;
     clang_getTranslationUnitCursor(CXTranslationUnit) -> CXCursor;
+    clang_getInclusions(CXTranslationUnit, CXInclusionVisitor, CXClientData);
     clang_getNumDiagnostics(CXTranslationUnit) -> c_uint;
     clang_getDiagnostic(CXTranslationUnit, c_uint) -> CXDiagnostic;
     clang_disposeDiagnostic(CXDiagnostic);
@@ -166,6 +167,11 @@ extern "C" fn collect_member(member: CXCursor, list: *mut c_void) -> CXVisitorRe
     // SAFETY: every caller passes its own `Vec<CXCursor>`.
     unsafe { (*list.cast::<Vec<CXCursor>>()).push(member) };
     CXVisit_Continue
+}
+
+extern "C" fn collect_file(file: CXFile, _stack: *mut CXSourceLocation, _depth: c_uint, list: *mut c_void) {
+    // SAFETY: the caller passes its own `Vec<CXFile>`.
+    unsafe { (*list.cast::<Vec<CXFile>>()).push(file) };
 }
 
 extern "C" fn collect_child(child: CXCursor, _parent: CXCursor, list: *mut c_void) -> CXChildVisitResult {

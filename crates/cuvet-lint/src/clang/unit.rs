@@ -1,5 +1,6 @@
 //! One parsed file.
 
+use std::collections::BTreeSet;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::ptr;
 use clang_sys::*;
 use cuvet_report::Location;
 
-use super::{Clang, Cursor, call, text};
+use super::{Clang, Cursor, call, collect_file, text};
 
 pub(crate) struct ParsedUnit {
     index: CXIndex,
@@ -87,6 +88,13 @@ impl ParsedUnit {
             error
         };
         (0..call!(clang_getNumDiagnostics(self.unit))).filter_map(read).collect()
+    }
+
+    /// The main file, and all that it includes.
+    pub(crate) fn files(&self) -> BTreeSet<PathBuf> {
+        let mut list: Vec<CXFile> = Vec::new();
+        call!(clang_getInclusions(self.unit, collect_file, (&raw mut list).cast()));
+        list.into_iter().map(|file| self.path(File(file))).collect()
     }
 
     /// Writes a precompiled header, and says whether that worked.

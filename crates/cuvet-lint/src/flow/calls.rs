@@ -1,11 +1,13 @@
 //! Calls and launches.
 
-use super::state::{BUSY, CHECKS, FREED, Unchecked};
-use super::{Argument, Frame, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, Term, Traits, What};
+use super::state::{BUSY, CHECKS, FREED, State, Unchecked};
+use super::{Argument, Frame, Guard, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, Term, Traits, What};
 use crate::source::Span;
 use crate::tree::{Call, Expr, ExprKind, Function, FunctionId};
 
 const DEEPEST_CALL: usize = 24;
+/// What else the rules need to see of a warp's lanes.
+const LANE_FUNCTIONS: [&str; 5] = ["__syncwarp", "__activemask", "__ffs", "__fns", "__clz"];
 
 impl<'t> Interpreter<'t> {
     pub(super) fn returns_reference(&self, call: &Call) -> bool {
@@ -95,6 +97,7 @@ impl<'t> Interpreter<'t> {
         self.callers.pop();
 
         let frame = std::mem::replace(&mut self.frame, caller);
+        let asserted = assertions(&frame, &self.state, guards.len());
         let mut result = None;
         for (state, value) in frame.returns.into_iter().rev().filter(|(state, _)| state.ended.is_none()) {
             let own = state.guards.iter().skip(guards.len()).map(|guard| guard.condition.clone());
@@ -110,7 +113,7 @@ impl<'t> Interpreter<'t> {
         if self.state.ended.is_some() {
             self.leave(GuardKind::Assertion);
         } else {
-            self.state.guards = guards;
+            self.state.guards = [guards, asserted].concat();
         }
         result.unwrap_or_else(|| self.unknown(Traits::UNFOLLOWED))
     }
@@ -133,7 +136,8 @@ impl<'t> Interpreter<'t> {
             let result = self
                 .intrinsic(callee, &values, whole)
                 .unwrap_or_else(|| self.foreign_call(Some(callee), this, &arguments, whole));
-            if callee.name.ends_with("_sync") || callee.name == "__syncwarp" || callee.name.starts_with("atomic") {
+            let name = callee.name.as_str();
+            if name.ends_with("_sync") || name.starts_with("atomic") || LANE_FUNCTIONS.contains(&name) {
                 self.record(What::Call(Invocation { callee, arguments }), whole.span);
             }
             return result;
@@ -275,4 +279,13 @@ impl<'t> Interpreter<'t> {
         }
         event
     }
+}
+
+/// If a call has one way out, all that was tested on it holds for the caller, as after `require(n < 1024)`.
+fn assertions(call: &Frame, at_the_end: &State, callers_guards: usize) -> Vec<Guard> {
+    let ways_out = call.returns.iter().map(|(state, _)| state).chain([at_the_end]);
+    let [only] = Vec::from_iter(ways_out.filter(|state| state.ended.is_none()))[..] else { return Vec::new() };
+    let lasts = |guard: &&Guard| !guard.condition.has(Traits::STATUS | Traits::ITERATION | Traits::UNFOLLOWED);
+    let tested = only.guards.iter().skip(callers_guards).filter(lasts);
+    tested.map(|guard| Guard { kind: GuardKind::Assertion, ..guard.clone() }).collect()
 }

@@ -3,9 +3,12 @@
 use super::state::FREED;
 use super::{GuardKind, Interpreter, Kind, Origin, Term, Traits, What};
 use crate::source::Span;
-use crate::tree::{Builtin, Expr, ExprKind, Operator, Stmt, Unit};
+use crate::tree::{Builtin, Expr, ExprKind, Operator, Unit};
 use crate::types::{Shape, Type};
 use crate::walk::Node;
+
+/// A smaller constant factor counts the parts of an element, and is not worth an event.
+const SMALLEST_STRIDE: i128 = 32;
 
 /// Why a value is converted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +28,10 @@ impl<'t> Interpreter<'t> {
                 self.address(base).plus(*offset)
             }
             ExprKind::Dereference(pointer) => self.value(pointer),
+            ExprKind::Element(range) => self.any_element(range, &expression.ty).unwrap_or_else(|| {
+                let range = self.escape(range);
+                self.unknown(range.traits() | Traits::UNFOLLOWED)
+            }),
             ExprKind::StringLiteral => self.allocate(Origin::HostVariable, "", expression.span, None),
             ExprKind::Cast { operand, .. } if is_view(expression, operand) => self.address(operand),
             ExprKind::Call(call) if self.returns_reference(call) => self.call(call, expression, None),
@@ -99,6 +106,7 @@ impl<'t> Interpreter<'t> {
             ExprKind::Variable(_)
             | ExprKind::Member(..)
             | ExprKind::Dereference(_)
+            | ExprKind::Element(_)
             | ExprKind::StringLiteral
             | ExprKind::Call(_)
             | ExprKind::Aggregate(_) => {
@@ -118,7 +126,15 @@ impl<'t> Interpreter<'t> {
                     }
                     _ => self.value(side),
                 });
-                self.operate(*operator, [left, right], values, ty, *span)
+                let is_product = *operator == Operator::Multiply
+                    && ty.integer().is_some_and(|(bits, _)| bits == 32)
+                    && values.iter().all(|factor| factor.as_constant().is_none_or(|size| size >= SMALLEST_STRIDE));
+                let value = self.operate(*operator, [left, right], values, ty, *span);
+                if !is_product || !self.on_device() || value.as_constant().is_some() {
+                    return value;
+                }
+                self.record(What::Product { value: value.clone(), written: expression }, *span);
+                value.with_traits(Traits::NARROW_PRODUCT)
             }
             ExprKind::Assign { target, operator, value, yields_old_value } => {
                 let (mut new, address) = (self.value_of_kind(value), self.address(target));
@@ -237,7 +253,16 @@ impl<'t> Interpreter<'t> {
         ty: &Type,
         span: Span,
     ) -> Term {
-        let [left, right] = values;
+        let [mut left, mut right] = values;
+        if matches!(operator, Operator::Less | Operator::LessOrEqual | Operator::Greater | Operator::GreaterOrEqual) {
+            [left, right] = [(left, written[0]), (right, written[1])].map(|(value, side)| as_wide(value, side));
+        }
+        // In a template, the pointer's type may not be known.
+        let is_pointer = written[0].ty.target().is_some() || left.pointee().is_some();
+        let is_local = left.pointee().is_some_and(|object| matches!(object.origin(), Origin::Shared | Origin::Private));
+        if operator == Operator::Add && is_pointer && !is_local && right.has(Traits::NARROW_PRODUCT) {
+            self.record(What::Index(right.clone()), span);
+        }
         let stride = |side: &Expr| side.ty.target().map(|element| element.size.unwrap_or(1));
         match (operator, written.map(stride)) {
             (Operator::Subtract, [Some(size), Some(_)]) => {
@@ -258,11 +283,16 @@ impl<'t> Interpreter<'t> {
         if operator == Operator::Remainder || (divides && written.iter().all(is_integer)) {
             self.record(What::Division { divisor: right.clone(), written: written[1] }, span);
         }
+        // A negative number that was converted to an unsigned type is subtracted by adding it.
+        let is_negative = |side: &Term| side.as_constant().zip(ty.integer()).is_some_and(|(value, (bits, _))| value >> (bits - 1) == 1);
+        let may_wrap = matches!(operator, Operator::Add | Operator::Subtract | Operator::Multiply);
+        let subtracts = may_wrap && (is_negative(&left) || is_negative(&right));
         let result = Term::binary(operator, left, right);
         match ty.integer() {
-            Some((bits, is_signed))
-                if result.as_constant().is_some() || (!is_signed && operator == Operator::Subtract) =>
-            {
+            Some((bits, false)) if subtracts && result.as_constant().is_none() => {
+                result.with_traits(Traits::SUBTRACTION).wrapped(bits, false)
+            }
+            Some((bits, is_signed)) if result.as_constant().is_some() || (!is_signed && may_wrap) => {
                 result.wrapped(bits, is_signed)
             }
             _ if ty.is_float() && result.as_constant().is_some() => self.unknown(Traits::NONE),
@@ -274,7 +304,7 @@ impl<'t> Interpreter<'t> {
         let value = self.value(operand);
         // `size_t(row()) * width` is the right way to use a 32-bit index.
         let is_product =
-            || operand.product().is_some() || purpose == Purpose::Other && calls_product(self.unit, operand, 3);
+            || operand.product().is_some() || purpose == Purpose::Other && self.unit.returned_product(operand).is_some();
         match (operand.ty.integer(), ty.integer()) {
             (Some((32, _)), Some((64, _))) if is_product() => {
                 let exact = self.unwrapped_constant(operand).map_or_else(|| value.clone(), Term::constant);
@@ -289,7 +319,14 @@ impl<'t> Interpreter<'t> {
         match (&ty.shape, ty.integer()) {
             (Shape::Bool, _) => value.truth(),
             (Shape::Float, _) if value.as_constant().is_some() => self.unknown(Traits::NONE),
-            (_, Some((bits, is_signed))) if operand.ty.integer() != ty.integer() => value.wrapped(bits, is_signed),
+            (_, Some((bits, is_signed))) if operand.ty.integer() != ty.integer() => match operand.ty.integer() {
+                // What was loaded has no range until it is given that of its type.
+                Some((own @ ..32, is_signed)) if own < bits && matches!(value.kind(), Kind::Lookup { .. } | Kind::Unknown) => {
+                    value.wrapped(own, is_signed)
+                }
+                _ if bits < 64 => as_wide(value, operand).wrapped(bits, is_signed),
+                _ => value.wrapped(bits, is_signed),
+            },
             _ => value,
         }
     }
@@ -310,17 +347,10 @@ impl<'t> Interpreter<'t> {
     }
 }
 
-/// Whether it calls a helper that does nothing but return a product.
-fn calls_product(unit: &Unit, expression: &Expr, depth: u32) -> bool {
-    let ExprKind::Call(call) = &expression.without_implicit_casts().kind else { return false };
-    let mut body = call.callee.and_then(|id| unit.functions[id].body.as_ref());
-    while let Some(Stmt::Block(statements)) = body
-        && let [only] = &statements[..]
-    {
-        body = Some(only);
-    }
-    matches!(body, Some(Stmt::Return(Some(value)))
-        if value.product().is_some() || depth > 0 && calls_product(unit, value, depth - 1))
+/// Marks a value that has 64 bits in its own right, and not only by a conversion or for a `sizeof` in it.
+fn as_wide(value: Term, written: &Expr) -> Term {
+    let is_wide = written.without_casts().ty.is_wide_integer() && value.as_constant().is_none();
+    if is_wide && !value.has(Traits::SIZE_OF) { value.with_traits(Traits::WIDE) } else { value }
 }
 
 /// Whether a cast gives its operand's object under another type, such as a base class or a reference.

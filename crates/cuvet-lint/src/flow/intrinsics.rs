@@ -43,10 +43,11 @@ impl<'t> Interpreter<'t> {
             callee.namespace.starts_with("cub") && callee.owner.starts_with("Block") && callee.name != callee.owner;
         let reach = match name {
             "__syncthreads" | "__syncthreads_and" | "__syncthreads_or" | "__syncthreads_count" => Some(Reach::Block),
-            "sync" if is_of_groups && (is_block || group == Some("grid_group")) => Some(Reach::Block),
+            "sync" if is_of_groups && is_block => Some(Reach::Block),
+            "sync" if is_of_groups && group == Some("grid_group") => Some(Reach::Collective),
             "__syncwarp" => Some(Reach::Warp),
             _ if is_collective && (callee.owner.contains("Reduce") || callee.owner.contains("Scan")) => {
-                Some(Reach::Block)
+                Some(Reach::Collective)
             }
             _ if is_collective
                 || ["sync", "wait", "barrier", "arrive"]
@@ -74,6 +75,9 @@ impl<'t> Interpreter<'t> {
             ("size" | "num_threads", _) if is_block => self.block_size(),
             ("this_thread_block" | "sync", _) if is_of_groups => self.unknown(Traits::NONE),
             ("__activemask", _) => self.unknown(Traits::ACTIVE_MASK | Traits::EXCHANGED | Traits::THREAD),
+            ("__ballot_sync" | "__match_any_sync", [mask, ..]) if mask.has(Traits::ACTIVE_MASK) => {
+                self.unknown(mask.traits())
+            }
             // Warps that read the same memory, as in the last step of a reduction, agree.
             ("__ballot_sync" | "__any_sync" | "__all_sync" | "__shfl_sync", [_, value, ..])
                 if value.varies() && value.has(Traits::MEMORY | Traits::EXCHANGED) =>

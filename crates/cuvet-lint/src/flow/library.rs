@@ -1,6 +1,8 @@
 //! What the C++ library's containers, smart pointers and helpers do with values.
 
-use super::{Interpreter, Kind, Origin, Term, Traits};
+use std::rc::Rc;
+
+use super::{Interpreter, Kind, Object, Origin, Term, Traits};
 use crate::tree::{Expr, ExprKind, Function, Operator};
 
 impl<'t> Interpreter<'t> {
@@ -18,6 +20,12 @@ impl<'t> Interpreter<'t> {
             by_reference(index).map_or(values[index].clone(), |ty| this.read(&values[index], ty))
         };
         let is_standard = callee.namespace.starts_with("std");
+        if let (ExprKind::Call(call), Some(this), false) = (&whole.kind, this, self.on_device())
+            && let Some(result) = self.container_call(callee, this, values, whole, call)
+        {
+            return Some(result);
+        }
+        let is_word = |index: usize| by_reference(index).is_some_and(|ty| ty.size == Some(8));
         Some(match (callee.owner.as_str(), callee.name.as_str(), this, values) {
             ("dim3", "dim3", Some(this), [_, _, _]) => {
                 let axes = [0, 4, 8].into_iter().zip(values.iter().cloned()).collect();
@@ -64,8 +72,13 @@ impl<'t> Interpreter<'t> {
                 self.write(this, &Default::default(), pointer.clone());
                 this.clone()
             }
-            ("unique_ptr" | "__shared_ptr", "get", Some(this), []) if is_standard => {
-                self.read(this, &Default::default())
+            ("unique_ptr" | "__shared_ptr", "get", Some(this), []) if is_standard => self.read(this, &whole.ty),
+            ("pair", "pair", _, [_, _]) | ("", "make_pair", _, [_, _])
+                if is_standard && whole.ty.size == Some(16) && is_word(0) && is_word(1) =>
+            {
+                let pair = Term::record(vec![(0, plain(self, 0)), (8, plain(self, 1))], Term::constant(0));
+                this.into_iter().for_each(|this| self.write(this, &whole.ty, pair.clone()));
+                pair
             }
             ("unique_ptr", "operator[]", Some(this), [index]) if is_standard => {
                 Term::binary(Operator::Add, self.read(this, &Default::default()), index.clone().times(whole.ty.size?))
@@ -90,7 +103,7 @@ impl<'t> Interpreter<'t> {
                 Term::constant(array.size?.checked_div(array.target()?.size?)?.into())
             }
             ("array", "data", Some(this), []) if is_standard => this.clone(),
-            ("array", "operator[]", Some(this), [index]) if is_standard => {
+            ("array", "operator[]" | "at", Some(this), [index]) if is_standard => {
                 Term::binary(Operator::Add, this.clone(), index.clone().times(whole.ty.size?))
             }
             (_, "data" | "c_str" | "operator[]" | "front" | "size", Some(this), _) => {
@@ -98,6 +111,17 @@ impl<'t> Interpreter<'t> {
             }
             _ => return None,
         })
+    }
+
+    /// The memory in which a container keeps its elements.
+    pub(super) fn elements_object(&mut self, this: &Term, container: &Expr, origin: Origin) -> Rc<Object> {
+        if !self.elements.contains_key(&this.digest()) {
+            let variable = this.pointee().filter(|object| !object.name.is_empty());
+            let (name, span) = variable.map_or(("", container.span), |object| (&object.name, object.span));
+            let elements = self.object(origin, name, span, None);
+            self.elements.insert(this.digest(), elements);
+        }
+        self.elements[&this.digest()].clone()
     }
 
     fn container_part(&mut self, callee: &Function, this: &Term, values: &[Term], whole: &'t Expr) -> Option<Term> {
@@ -114,19 +138,13 @@ impl<'t> Interpreter<'t> {
             let meaning = if counts_bytes { Traits::SIZE_OF } else { Traits::ELEMENT_COUNT };
             return Some(Term::lookup(version, this.clone()).with_traits(meaning));
         }
-        if !self.elements.contains_key(&this.digest()) {
-            let variable = this.pointee().filter(|object| !object.name.is_empty());
-            let (name, span) = variable.map_or(("", container.span), |object| (&object.name, object.span));
-            let elements = self.object(origin, name, span, None);
-            self.elements.insert(this.digest(), elements);
-        }
         // The container's own methods write the elements too, so no offset is ever known.
         let offset = Term::binary(
             Operator::Add,
             self.unknown(Traits::UNFOLLOWED),
             values.first().cloned().unwrap_or(Term::constant(0)),
         );
-        let pointer = Term::address(self.elements[&this.digest()].clone(), offset);
+        let pointer = Term::address(self.elements_object(this, container, origin), offset);
         Some(if whole.ty.is_record() && !callee.result.is_reference() {
             Term::record(vec![(0, pointer)], Term::constant(0))
         } else {

@@ -30,6 +30,9 @@ impl<'t> Interpreter<'t> {
         };
         let is_short = repeat.step.as_ref().is_some_and(|step| scales(&step.kind));
         let mut changes = BTreeMap::new();
+        // A macro's `do { } while (0)` is no loop.
+        let is_once = repeat.condition.as_ref().is_some_and(|test| matches!(test.without_casts().kind, ExprKind::Integer(0)));
+        self.loops += u32::from(!is_once);
         for rounds in 1.. {
             let before = self.state.clone();
             self.round(repeat);
@@ -46,6 +49,7 @@ impl<'t> Interpreter<'t> {
             }
             break;
         }
+        self.loops -= u32::from(!is_once);
         let exits = std::mem::take(&mut self.frame.breaks);
         let guards = exits.iter().flat_map(|exit| exit.guards.iter().skip(entry.guards.len()));
         let trip_count = Traits::of(guards.map(|guard| &guard.condition));
@@ -198,6 +202,7 @@ fn step_between(old: &Term, new: &Term) -> Option<Term> {
         (_, Kind::Binary(Operator::Subtract, base, step)) if base == old => {
             Term::binary(Operator::Subtract, Term::constant(0), step.clone())
         }
+        (_, Kind::Wrapped { bits: 32.., value, .. }) => step_between(old, value)?,
         (Kind::Constant(0), _) => new.clone(),
         _ => return None,
     };

@@ -97,6 +97,24 @@ impl Interpreter<'_> {
     }
 
     pub(super) fn read(&mut self, address: &Term, ty: &Type) -> Term {
+        let value = self.read_exactly(address, ty);
+        match value.kind() {
+            _ if self.on_device() => value,
+            Kind::Unknown | Kind::Lookup { .. } if ty.is_pointer() => self.stored_pointer(address).unwrap_or(value),
+            Kind::Unknown if ty.is_record() => match self.stored_fields(address, ty) {
+                fields if fields.is_empty() => value,
+                fields => Term::record(fields, value),
+            },
+            Kind::Record(known, rest) => {
+                let mut fields = self.stored_fields(address, ty);
+                fields.retain(|(offset, _)| known.iter().all(|(other, _)| other != offset));
+                if fields.is_empty() { value } else { Term::record([known.clone(), fields].concat(), rest.clone()) }
+            }
+            _ => value,
+        }
+    }
+
+    fn read_exactly(&mut self, address: &Term, ty: &Type) -> Term {
         match self.slot(address) {
             Some((object, start)) if ty.is_record() || ty.is_array() => {
                 let fields =
@@ -119,12 +137,15 @@ impl Interpreter<'_> {
     }
 
     pub(super) fn write(&mut self, address: &Term, ty: &Type, value: Term) {
+        self.note_pointers(address, ty, &value);
         let Some(slot @ (object, start)) = self.slot(address) else {
             // The pointers in the value are now out of sight.
             if !self.on_device() {
                 self.forget_variables_in(&value);
             }
-            return self.forget(address, value.traits() | address.traits(), 0);
+            let stored = address.as_address().and_then(|(object, _)| self.stored.remove_entry(&object.id));
+            self.forget(address, value.traits() | address.traits(), 0);
+            return self.stored.extend(stored);
         };
         if !ty.is_record() && !ty.is_array() && !matches!(value.kind(), Kind::Record(..)) {
             self.state.slots.insert(slot, value);
@@ -161,6 +182,7 @@ impl Interpreter<'_> {
     pub(super) fn forget(&mut self, pointer: &Term, traits: Traits, depth: u32) {
         match pointer.kind() {
             Kind::Address(object, _) if self.tracks(object) => {
+                self.forget_pointers(object.id);
                 let mut traits = traits | self.state.rest(object.id).traits();
                 for (offset, value) in self.state.contents(object.id) {
                     self.state.slots.remove(&(object.id, offset));

@@ -3,7 +3,9 @@
 //! Host code comes first. Each launch that it makes is then followed with that launch's sizes and arguments.
 
 mod arithmetic;
+mod bounds;
 mod calls;
+mod containers;
 mod expressions;
 mod homes;
 mod intrinsics;
@@ -23,6 +25,8 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::bounds::Bounds;
+use self::containers::Stored;
 use self::homes::{Home, Place, homes};
 pub(crate) use self::object::{Object, Origin};
 use self::state::State;
@@ -71,6 +75,10 @@ struct Interpreter<'t> {
     globals: FxHashMap<VariableId, Rc<Object>>,
     /// The memory that each library container holds its elements in.
     elements: FxHashMap<u64, Rc<Object>>,
+    /// The pointers that the host has stored in each object.
+    stored: FxHashMap<u32, Vec<Stored>>,
+    /// How many loops are around the code, in its function and in the callers.
+    loops: u32,
     /// How each array of pointers was initialised, since it may list the arguments of a launch.
     pointer_lists: FxHashMap<u32, &'t [(i64, Expr)]>,
     followed: Vec<bool>,
@@ -94,6 +102,8 @@ pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
         bindings: FxHashMap::default(),
         globals: FxHashMap::default(),
         elements: FxHashMap::default(),
+        stored: FxHashMap::default(),
+        loops: 0,
         pointer_lists: FxHashMap::default(),
         followed: vec![false; unit.functions.len()],
         followed_code: FxHashSet::default(),
@@ -132,6 +142,7 @@ impl<'t> Interpreter<'t> {
         self.earlier_steps += u64::from(self.steps);
         (self.state, self.geometry, self.steps) = (State::default(), geometry, 0);
         self.bindings.clear();
+        self.stored.clear();
         let mut arguments = Vec::new();
         for (index, &parameter) in function.parameters.iter().enumerate() {
             let variable = &self.unit.variables[parameter];
@@ -200,6 +211,8 @@ impl<'t> Interpreter<'t> {
             grid_covers_data: launch.grid[0].uses(&[Operator::Divide, Operator::ShiftRight])
                 && !launch.grid[0].uses(&[Operator::Min]),
             launch: Some(span),
+            sizes: Some([grid.clone(), block.clone()]),
+            host_guards: guards.to_vec(),
             ..Geometry::default()
         };
         Some(self.run(kernel, Some(geometry), &arguments))
@@ -229,7 +242,8 @@ impl<'t> Interpreter<'t> {
     /// Returns the event's index.
     fn record(&mut self, what: What<'t>, span: Span) -> usize {
         if self.state.ended.is_none() {
-            self.events.push(Event { what, span, guards: self.state.guards.clone(), calls: self.calls.clone() });
+            let (guards, calls) = (self.state.guards.clone(), self.calls.clone());
+            self.events.push(Event { what, span, guards, calls, loops: self.loops });
         }
         self.events.len().saturating_sub(1)
     }
@@ -266,7 +280,7 @@ fn as_parameter(value: Term, block: &[Term; 3]) -> Term {
         (Some(axis), _) => Term::new(Kind::Builtin(Builtin::BlockDim, axis), (Builtin::BlockDim, axis), Traits::NONE),
         // The host read it from memory, but it cannot change while the kernel runs.
         (None, Kind::Lookup { .. }) if !value.has(Traits::UNFOLLOWED) => {
-            Term::new(Kind::Unknown, value.digest(), Traits::NONE)
+            Term::new(Kind::Unknown, value.digest(), value.traits().only(Traits::WIDE))
         }
         _ => value,
     }

@@ -36,6 +36,9 @@ const READERS: &[&str] = &[
     "vector",
 ];
 
+/// `cudaDevAttrMultiProcessorCount`.
+const MULTIPROCESSORS: i128 = 16;
+
 impl<'t> Interpreter<'t> {
     pub(super) fn runtime_call(
         &mut self,
@@ -61,6 +64,7 @@ impl<'t> Interpreter<'t> {
                 span,
                 Some(Term::binary(Operator::Multiply, count.clone(), size.clone())),
             ),
+            (_, [_, _, ..]) if name != "cudaMallocPitch" && allocator(name).is_some() => self.unknown(Traits::STATUS),
             _ if is_free => self.unknown(Traits::STATUS),
             _ => self.foreign_call(Some(callee), this, &arguments, whole),
         };
@@ -96,7 +100,14 @@ impl<'t> Interpreter<'t> {
                 }
             }
             ("cudaHostRegister", [pointer, ..]) => {
-                pointer.pointee().into_iter().for_each(|object| object.origin.set(Origin::Registered))
+                // A pointer from a container stands for all that were allocated at the same place.
+                let stored = self.stored.values().flatten().filter_map(|stored| stored.pointee.as_ref());
+                let alike = stored.filter(|other| pointer.pointee().is_some_and(|object| object.span == other.span));
+                alike.chain(pointer.pointee()).for_each(|object| object.origin.set(Origin::Registered));
+            }
+            ("cudaDeviceGetAttribute", [number, attribute, _]) if attribute.as_constant() == Some(MULTIPROCESSORS) => {
+                let count = self.unknown(Traits::DEVICE_PROPERTY);
+                self.write(number, &Default::default(), count);
             }
             (_, [result, size, ..]) if let Some((origin, is_sized)) = allocator(name) => {
                 let pointer = self.allocate(origin, "", span, is_sized.then(|| size.clone()));

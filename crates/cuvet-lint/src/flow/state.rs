@@ -33,6 +33,8 @@ pub(crate) enum GuardKind {
     Assertion,
     /// They return from the kernel.
     Exit,
+    /// They return from a function that was called.
+    Return,
     /// They have left the loop.
     Loop,
     /// They go another way.

@@ -31,7 +31,7 @@ impl<'t> Interpreter<'t> {
                 let value =
                     value.as_ref().map(|value| if by_reference { self.address(value) } else { self.value(value) });
                 let leaves_kernel = self.callers.len() == 1;
-                let state = self.leave(if leaves_kernel { GuardKind::Exit } else { GuardKind::Branch });
+                let state = self.leave(if leaves_kernel { GuardKind::Exit } else { GuardKind::Return });
                 self.frame.returns.push((state, value.unwrap_or(Term::constant(0))));
             }
             Stmt::Break => {
@@ -83,8 +83,8 @@ impl<'t> Interpreter<'t> {
         match value {
             _ if variable.storage != Storage::Local => {}
             Some(value) if variable.ty.is_reference() => {
-                let is_element = matches!(value.kind, ExprKind::Opaque(_));
-                let address = if is_element { self.value(value) } else { self.address(value) };
+                let is_opaque = matches!(value.kind, ExprKind::Opaque(_));
+                let address = if is_opaque { self.value(value) } else { self.address(value) };
                 self.bind(id, Some(address));
             }
             _ => {

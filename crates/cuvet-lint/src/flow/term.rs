@@ -13,7 +13,7 @@ const LARGEST: u32 = 200;
 
 /// What went into a value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Traits(u16);
+pub(crate) struct Traits(u32);
 
 impl Traits {
     pub(crate) const NONE: Self = Self(0);
@@ -32,9 +32,19 @@ impl Traits {
     pub(crate) const ITERATION: Self = Self(4096);
     /// The `size()` of a container.
     pub(crate) const ELEMENT_COUNT: Self = Self(8192);
+    /// It was a 64-bit integer, as a tensor's sizes are, so large values are expected.
+    pub(crate) const WIDE: Self = Self(1 << 14);
+    /// A product that was computed in 32 bits.
+    pub(crate) const NARROW_PRODUCT: Self = Self(1 << 15);
+    /// A small number that describes the GPU, such as its multiprocessors.
+    pub(crate) const DEVICE_PROPERTY: Self = Self(1 << 16);
 
     pub(crate) fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
+    }
+
+    pub(crate) fn only(self, others: Self) -> Self {
+        Self(self.0 & others.0)
     }
 
     pub(crate) fn of<'a>(terms: impl IntoIterator<Item = &'a Term>) -> Self {

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::state::Guard;
+use super::object::Origin;
+use super::state::{Guard, GuardKind};
 use super::term::Term;
 use crate::source::Span;
 use crate::tree::{Assembly, Expr, Function, FunctionId, VariableId};
@@ -25,6 +26,10 @@ pub(crate) struct Geometry {
     pub(crate) grid: [Option<i128>; 3],
     pub(crate) block: [Option<i128>; 3],
     pub(crate) launch: Option<Span>,
+    /// The grid's sizes and the block's, as the host computed them.
+    pub(crate) sizes: Option<[[Term; 3]; 2]>,
+    /// The conditions under which the host launches.
+    pub(crate) host_guards: Vec<Guard>,
     /// The grid's width is a quotient, such as elements over threads, with no upper bound.
     pub(crate) grid_covers_data: bool,
     pub(crate) uses_thread: bool,
@@ -38,6 +43,8 @@ pub(crate) struct Event<'t> {
     pub(crate) guards: Vec<Guard>,
     /// The calls that led here, the outermost first.
     pub(crate) calls: Vec<Span>,
+    /// How many loops are around it.
+    pub(crate) loops: u32,
 }
 
 pub(crate) enum What<'t> {
@@ -59,6 +66,13 @@ pub(crate) enum What<'t> {
         is_factor: bool,
         within: &'t Function,
     },
+    /// Device code multiplies two 32-bit values that may both be large.
+    Product {
+        value: Term,
+        written: &'t Expr,
+    },
+    /// A value that holds such a product is added to a pointer.
+    Index(Term),
     Barrier(Reach),
     /// With the values of its inputs.
     Assembly(&'t Assembly, Vec<Term>),
@@ -70,6 +84,8 @@ pub(crate) enum What<'t> {
 pub(crate) enum Reach {
     Warp,
     Block,
+    /// An operation to which every thread of the block has to contribute.
+    Collective,
     /// Code that cannot be followed, and that may hold a barrier.
     Unknown,
 }
@@ -114,6 +130,25 @@ pub(crate) struct Access {
 }
 
 impl<'t> Run<'t> {
+    /// The guards of an event. A return from a function counts as an exit if its threads have no more to do with the
+    /// others.
+    pub(crate) fn guards_with_exits(&self, index: usize) -> Vec<Guard> {
+        let involves_others = |event: &&Event<'_>| match &event.what {
+            What::Barrier(_) => true,
+            What::Call(call) => call.callee.name.ends_with("_sync"),
+            What::Access(access) => access.address.pointee().is_some_and(|object| object.origin() == Origin::Shared),
+            _ => false,
+        };
+        let mut guards = self.events[index].guards.clone();
+        for guard in guards.iter_mut().filter(|guard| guard.kind == GuardKind::Return && guard.condition.varies()) {
+            let mut later = self.events[index..].iter().filter(involves_others);
+            if later.all(|event| event.guards.iter().any(|other| other.condition == guard.condition)) {
+                guard.kind = GuardKind::Exit;
+            }
+        }
+        guards
+    }
+
     /// The calls of the toolchain's functions, with each function's name.
     pub(crate) fn library_calls(&self) -> impl Iterator<Item = (&Event<'t>, &'t str, &[Argument<'t>])> {
         self.events.iter().filter_map(|event| match &event.what {

@@ -72,8 +72,8 @@ impl<'u> Lowering<'u> {
     fn has_attribute(&self, children: &[Cursor<'u>], word: &str) -> bool {
         children.iter().filter(|child| child.kind() == CXCursor_UnexposedAttr).any(|attribute| {
             let [.., Some((file, offset))] = attribute.extent() else { return false };
-            let source = self.files.get(&file).map(|&index| &self.unit.sources.0[index as usize]);
-            let text = source.and_then(|source| source.bytes.get(offset as usize..));
+            let Some(&file) = self.files.get(&file) else { return false };
+            let text = self.unit.sources.0[file as usize].bytes.get(self.offset(file, offset) as usize..);
             text.is_some_and(|text| text.starts_with(word.as_bytes()))
         })
     }
@@ -97,6 +97,7 @@ impl<'u> Lowering<'u> {
         let span = self.span(body);
         self.lowered_bodies.insert(span);
         self.current = id;
+        self.unit.functions[id].extent = self.span(definition);
         let children = definition.children();
         let mut parameters = definition.arguments();
         if parameters.is_empty() {
@@ -143,30 +144,20 @@ impl<'u> Lowering<'u> {
         if let Some(&id) = self.variables.get(&declaration.identity()) {
             return id;
         }
-        let children = declaration.children();
-        let is_managed =
-            children.iter().any(|child| child.kind() == CXCursor_AnnotateAttr && child.name() == "managed");
-        // clang marks every constexpr global as `__constant__`, which libclang leaves out as implicit.
-        let storage = match () {
-            () if is_managed => Storage::Managed,
-            () if has(&children, CXCursor_CUDASharedAttr) => Storage::Shared,
-            () if has(&children, CXCursor_CUDAConstantAttr) => Storage::Constant,
-            () if has(&children, CXCursor_CUDADeviceAttr) => Storage::Device,
-            () if declaration.has_global_storage() => Storage::Static,
-            () => Storage::Local,
-        };
+        let (children, storage) = (declaration.children(), storage(declaration));
         let (mut ty, span, id) = (self.ty(declaration.ty()), self.name_span(declaration), self.unit.variables.len());
         if let Some(element) = ty.target().filter(|_| ty.is_array() && declaration.kind() == CXCursor_ParmDecl) {
             ty = Self::pointer_to(element.clone());
         }
         let is_constant = storage == Storage::Static && ty.is_const && !ty.is_array() && !ty.is_volatile;
         let may_be_unused = ["maybe_unused", "unused"].iter().any(|word| self.has_attribute(&children, word));
-        let name = declaration.name();
+        let (name, extent) = (declaration.name(), self.span(declaration));
         self.unit.variables.push(Variable {
             name,
             ty,
             storage,
             span,
+            extent,
             value: None,
             copy_hazard: None,
             checks_on_exit: false,
@@ -178,6 +169,20 @@ impl<'u> Lowering<'u> {
             self.unit.variables[id].value = declaration.initializer().map(|value| self.expression(value));
         }
         id
+    }
+}
+
+pub(super) fn storage(variable: Cursor<'_>) -> Storage {
+    let children = variable.children();
+    let is_managed = children.iter().any(|child| child.kind() == CXCursor_AnnotateAttr && child.name() == "managed");
+    // clang marks every constexpr global as `__constant__`, which libclang leaves out as implicit.
+    match () {
+        () if is_managed => Storage::Managed,
+        () if has(&children, CXCursor_CUDASharedAttr) => Storage::Shared,
+        () if has(&children, CXCursor_CUDAConstantAttr) => Storage::Constant,
+        () if has(&children, CXCursor_CUDADeviceAttr) => Storage::Device,
+        () if variable.has_global_storage() => Storage::Static,
+        () => Storage::Local,
     }
 }
 

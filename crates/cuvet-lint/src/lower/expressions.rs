@@ -39,7 +39,7 @@ impl<'u> Lowering<'u> {
         let kind = self.nested(cursor, |lowering| lowering.expression_kind(cursor, &ty, span));
         match kind.unwrap_or(ExprKind::Opaque(Vec::new())) {
             // Parentheses, and conversions that change nothing.
-            ExprKind::Cast { operand, is_implicit: true } if is_same(&operand.ty, &ty) => *operand,
+            ExprKind::Cast { operand, is_implicit: true } if operand.ty.is_same(&ty) => *operand,
             kind => {
                 // libclang gives an array parameter's type as written.
                 if let ExprKind::Variable(id) = kind
@@ -191,7 +191,7 @@ impl<'u> Lowering<'u> {
         let fits = |(part, (_, slot)): (&Expr, &(i64, Rc<Type>))| {
             !matches!(part.ty.shape, Shape::Void)
                 && !slot.is_reference()
-                && (is_same(&part.ty, slot) || !(slot.is_record() || slot.is_array()))
+                && (part.ty.is_same(slot) || !(slot.is_record() || slot.is_array()))
         };
         if parts.len() > slots.len() || !parts.iter().zip(&slots).all(fits) {
             return ExprKind::Opaque(parts);
@@ -264,17 +264,6 @@ impl<'u> Lowering<'u> {
 fn declares_new(class: crate::clang::ClangType<'_>) -> bool {
     class.methods().iter().any(|method| method.name().starts_with("operator new"))
         || class.bases().iter().any(|base| declares_new(base.ty()))
-}
-
-fn is_same(one: &Type, other: &Type) -> bool {
-    match (&one.shape, &other.shape) {
-        (Shape::Pointer(one), Shape::Pointer(other)) => one.is_volatile == other.is_volatile && is_same(one, other),
-        (Shape::Pointer(_), Shape::Array(_)) => true,
-        (this, that) => {
-            std::mem::discriminant(this) == std::mem::discriminant(that)
-                && (one.size, &one.name) == (other.size, &other.name)
-        }
-    }
 }
 
 fn dereference(pointer: Expr) -> Expr {

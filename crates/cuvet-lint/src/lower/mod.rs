@@ -15,9 +15,10 @@ use clang_sys::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::clang::{Cursor, File, ParsedUnit};
-use crate::reader::Drafts;
+use crate::reader::{Drafts, Parsed};
+use crate::respell::Respelled;
 use crate::source::{SourceFile, Sources, Span};
-use crate::tree::{FunctionId, Unit, VariableId};
+use crate::tree::{FunctionId, Storage, Unit, VariableId};
 use crate::types::Type;
 
 /// Keeps the recursion of every later pass within its thread's stack.
@@ -25,6 +26,7 @@ const DEEPEST: u32 = 2000;
 
 struct Lowering<'u> {
     parsed: &'u ParsedUnit,
+    respelled: &'u [(PathBuf, Respelled)],
     toolchain_folders: &'u [PathBuf],
     drafts: &'u Drafts,
     unit: Unit,
@@ -41,10 +43,12 @@ struct Lowering<'u> {
     depth: u32,
 }
 
-pub(crate) fn lower(parsed: &ParsedUnit, toolchain_folders: &[PathBuf], drafts: &Drafts) -> Unit {
+pub(crate) fn lower(parsed: &Parsed, toolchain_folders: &[PathBuf], drafts: &Drafts) -> Unit {
+    let Parsed { unit: parsed, respelled } = parsed;
     let sources = Sources(vec![SourceFile { is_toolchains: true, ..SourceFile::default() }]);
     let mut lowering = Lowering {
         parsed,
+        respelled,
         toolchain_folders,
         drafts,
         unit: Unit { sources, functions: Vec::new(), variables: Vec::new(), cut_short: None, unreadable: None },
@@ -85,6 +89,7 @@ impl<'u> Lowering<'u> {
                 CXCursor_ClassTemplate | CXCursor_ClassTemplatePartialSpecialization => {
                     self.find_functions(child, true)
                 }
+                CXCursor_VarDecl if declarations::storage(child) != Storage::Static => drop(self.variable(child)),
                 CXCursor_FunctionTemplate => self.patterns.push((child, false)),
                 kind if is_function(kind) => {
                     let of_template = child.parent().is_some_and(|parent| parent.kind() == CXCursor_ClassTemplate);
@@ -121,13 +126,25 @@ impl<'u> Lowering<'u> {
     fn span(&mut self, cursor: Cursor<'u>) -> Span {
         let [Some((file, start)), end, spelled] = cursor.extent() else { return Span::default() };
         let end = end.filter(|(other, _)| *other == file).map_or(start, |(_, end)| end);
-        let in_macro = spelled.filter(|at| *at != (file, start)).map(|(file, offset)| (self.file(file, None), offset));
-        Span { file: self.file(file, None), start, end, in_macro }
+        let in_macro = spelled.filter(|at| *at != (file, start)).map(|(file, offset)| {
+            let file = self.file(file, None);
+            (file, self.offset(file, offset))
+        });
+        let file = self.file(file, None);
+        Span { file, start: self.offset(file, start), end: self.offset(file, end), in_macro }
+    }
+
+    /// The offset in the user's own text.
+    fn offset(&self, file: u32, offset: u32) -> u32 {
+        let respelled = self.respelled.iter().find(|(path, _)| *path == self.unit.sources.0[file as usize].path);
+        respelled.map_or(offset, |(_, respelled)| respelled.original_offset(offset))
     }
 
     fn name_span(&mut self, declaration: Cursor<'u>) -> Span {
         let Some((file, start)) = declaration.position() else { return Span::default() };
-        Span { file: self.file(file, Some(declaration)), start, end: start, in_macro: None }
+        let file = self.file(file, Some(declaration));
+        let start = self.offset(file, start);
+        Span { file, start, end: start, in_macro: None }
     }
 
     /// Runs `lower` one level down, unless that is too deep.

@@ -62,8 +62,9 @@ impl<'u> Lowering<'u> {
             (CXCursor_CXXForRangeStmt, [.., variable, range, body]) if variable.kind() == CXCursor_VarDecl => {
                 let range = self.expression(*range);
                 let (span, variable) = (range.span, self.variable(*variable));
-                let element =
-                    Expr { kind: ExprKind::Opaque(vec![range]), ty: self.unit.variables[variable].ty.clone(), span };
+                let ty = &self.unit.variables[variable].ty;
+                let ty = ty.target().filter(|_| ty.is_reference()).unwrap_or(ty).clone();
+                let element = Expr { kind: ExprKind::Element(Box::new(range)), ty, span };
                 let body = Stmt::Block(vec![Stmt::Declare(variable, Some(element)), self.statement(*body)]);
                 repeat(Some(Self::unknown(span)), true, body, None)
             }

@@ -46,9 +46,15 @@ impl<'u> Lowering<'u> {
             Shape::Array(element) => element.size.zip(ty.length()).and_then(|(size, length)| size.checked_mul(length)),
             _ => ty.size(),
         };
-        let holds = name == "unique_ptr" || name == "device_vector" || HOST_CONTAINERS.contains(&name.as_str());
-        let held = holds.then(|| self.ty(ty.template_argument(0)));
-        let lowered = Rc::new(Type { shape, size, held, is_const: ty.is_const(), is_volatile: ty.is_volatile(), name });
+        let is_standard = |names: &[&str]| names.contains(&name.as_str()) && ty.spelling().contains("std::");
+        let is_map = is_standard(&["map", "unordered_map"]);
+        let holds = matches!(name.as_str(), "unique_ptr" | "device_vector")
+            || HOST_CONTAINERS.contains(&name.as_str())
+            || is_standard(&["deque", "list", "queue", "stack"]);
+        let held = (holds || is_map).then(|| self.ty(ty.template_argument(is_map.into())));
+        let key = is_map.then(|| self.ty(ty.template_argument(0)));
+        let (is_const, is_volatile) = (ty.is_const(), ty.is_volatile());
+        let lowered = Rc::new(Type { shape, size, held, key, is_const, is_volatile, name });
         self.types.insert(ty.identity(), lowered.clone());
         lowered
     }

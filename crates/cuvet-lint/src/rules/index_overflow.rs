@@ -1,167 +1,230 @@
-//! A product is computed in 32 bits and only then widened to 64.
+//! A product is computed in 32 bits where the code expects values that need 64.
 //!
-//! The wide type shows that large values are expected, but the product has wrapped by then. In device code the rule
-//! reports products that grow with the grid, unless every launch in the file is too small for one to wrap. Anywhere,
-//! it reports products that are known to wrap. An index that is stored in 32 bits is never reported, nor is a hash.
+//! The product wraps once the data is large enough, so small tests pass. The rule reports a product that is widened
+//! too late, also through a template or a function's result, and a row times a stride that indexes memory in 32 bits
+//! although the sizes came from 64-bit values, as a tensor's do. It is an error if the product is known to wrap, or is
+//! widened too late in a kernel whose sizes have 64 bits. Otherwise a function gets one warning.
 //!
-//! Where the grid's size is not known, these are taken to be small: a number of blocks; the first row of a block's
-//! tile, if it is then multiplied by a wide stride or all the kernel's sizes have 32 bits; and the thread's index in a
-//! kernel that strides over the grid, unless its launch sizes the grid by the data.
+//! A product is left alone if the launch or a test such as `row < kRows` keeps it small, and so is a hash. Where the
+//! grid's size is not known, these are taken to be small: a number of blocks; the first row of a block's tile, if it
+//! is then multiplied by a wide stride or all the kernel's sizes have 32 bits; a thread's index that is compared with
+//! a 32-bit count; and a thread's index in a kernel that strides over the grid, unless its launch sizes the grid by
+//! the data.
 //!
 //! ```cuda
 //! size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+//! float x = in[token * hidden + column];  // launched with `int hidden = input.size(1)`
 //! ```
 //!
-//! Widen a factor first, as `--fix` does: `static_cast<size_t>(blockIdx.x) * blockDim.x + threadIdx.x`.
+//! Widen a factor first, as `--fix` does: `static_cast<size_t>(blockIdx.x) * blockDim.x + threadIdx.x`. An index that
+//! is kept in a variable needs a 64-bit variable too.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::magnitude::{
+    counts_blocks, counts_threads, degree, grows_with_grid, is_grid_width, is_hash, is_scaled_by_a_unit, starts_tile,
+    summands, undoes_division,
+};
 use super::{Issue, Program};
-use crate::flow::{Event, Geometry, Kind, Term, Traits, What};
-use crate::tree::{Builtin, Expr, Function, Operator};
+use crate::flow::{Bounds, Event, Geometry, Kind, Run, Term, Traits, What};
+use crate::source::Span;
+use crate::tree::{Builtin, Expr, ExprKind, Function, Operator, Stmt};
+use crate::walk::Node;
 
-/// Along x, the most blocks that a launch of unknown size is taken to have.
-const LARGEST_GRID: [i128; 3] = [1 << 28, 65535, 65535];
-const LARGEST_BLOCK: [i128; 3] = [1024, 1024, 64];
+/// What the types in the source say, whatever the values are.
+#[derive(Default)]
+struct Written {
+    /// The parts of values that are stored in, returned as or cast to a 64-bit integer.
+    meant_wide: FxHashSet<*const Expr>,
+    /// The products that have 64 bits, in some instance of their template.
+    wide_products: FxHashSet<Span>,
+}
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
+    let written = Written::read(program);
     for run in &program.runs {
         let geometry = run.geometry.clone().unwrap_or_default();
-        let is_stride = |event: &Event<'_>| matches!(&event.what, What::Widening { value, .. } if is_grid_width(value));
-        let has_small_grid = !geometry.grid_covers_data && run.events.iter().any(is_stride);
+        let context = Context { program, written: &written, run, geometry: &geometry };
+        let (mut products, mut widened) = (FxHashMap::default(), FxHashSet::default());
         for event in &run.events {
-            let What::Widening { value, narrow, wide, is_factor, within } = &event.what else { continue };
-            let is_signed = narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed);
-            let limit = if is_signed { i32::MAX.into() } else { u32::MAX.into() };
-            let is_small = counts_blocks(value)
-                || starts_tile(value) && (*is_factor || has_narrow_sizes(run.function))
-                || has_small_grid && counts_threads(value)
-                // A template's constants are not known, so only the plainest form is sure to be large.
-                || run.function.is_pattern && !(run.function.is_kernel && counts_threads(value));
-            if is_small && geometry.grid[0].is_none() && value.as_constant().is_none()
-                || undoes_division(value)
-                || !is_signed && is_hash(value)
-            {
-                continue;
+            match &event.what {
+                What::Widening { value, .. } => {
+                    let issue = context.widened_too_late(event);
+                    widened.extend(issue.iter().flat_map(|_| summands(value)).map(Term::digest));
+                    issues.extend(issue);
+                }
+                What::Product { value, .. } => drop(products.insert(value.digest(), event)),
+                What::Index(index) => {
+                    let is_new = |part: &&Term| part.has(Traits::NARROW_PRODUCT) && !widened.contains(&part.digest());
+                    let mut parts = summands(index).into_iter().filter(is_new);
+                    issues.extend(parts.find_map(|part| context.narrow_index(event, products.get(&part.digest())?)));
+                }
+                _ => {}
             }
-            let most = largest(value, &geometry);
-            if !most.map_or(grows_with_grid(value), |most| most > limit) {
-                continue;
-            }
-            let sources = &program.unit.sources;
-            let wide_name = if wide.integer().is_some_and(|(_, is_signed)| is_signed) { "long long" } else { "size_t" };
-            // In another instance the factor may be a float, which a cast would cut.
-            let is_integer = |factor: &&Expr| !within.is_generic && !within.is_lambda() || factor.builtin().is_some();
-            let factor = narrow.product().filter(is_integer).map(|factor| factor.span);
-            let fix =
-                factor.and_then(|span| Some((span, format!("static_cast<{wide_name}>({})", sources.text(span)?))));
-            let mut issue = Issue::at(
-                event,
-                format!(
-                    "{} is computed in 32 bits before it is widened to 64",
-                    sources.quote(narrow.span, "this product")
-                ),
-            );
-            if let Some(most) = most.filter(|_| run.geometry.as_ref().is_none_or(|geometry| geometry.grid[0].is_some()))
-            {
-                issue = issue.note(format!("it reaches {most}, and its type ends at {limit}"));
-            }
-            issue = run.geometry.iter().fold(issue, Issue::launched);
-            issues.push(issue.note("cast the first factor to the wide type").fix(fix));
         }
     }
 }
 
-/// Made of the grid's sizes and the block's place in it, and of nothing else.
-fn counts_blocks(term: &Term) -> bool {
-    match term.kind() {
-        Kind::Builtin(builtin, _) => matches!(builtin, Builtin::BlockIdx | Builtin::GridDim),
-        Kind::Binary(Operator::Add | Operator::Multiply, one, other) => counts_blocks(one) && counts_blocks(other),
-        _ => false,
+impl Written {
+    fn read(program: &Program<'_>) -> Self {
+        let mut written = Self::default();
+        program.walk(|function, node| match node {
+            Node::Stmt(Stmt::Declare(id, Some(value))) if program.unit.variables[*id].ty.is_wide_integer() => {
+                written.mean_wide(value)
+            }
+            Node::Stmt(Stmt::Return(Some(value))) if function.result.is_wide_integer() => written.mean_wide(value),
+            Node::Expr(Expr { kind: ExprKind::Call(call), .. }) => {
+                // The instance of a template has the wide type because its caller asked for it.
+                let callee = call.callee.map(|id| &program.unit.functions[id]);
+                if callee.is_some_and(|callee| callee.is_generic && callee.result.is_wide_integer()) {
+                    call.arguments.iter().for_each(|argument| written.mean_wide(argument));
+                }
+            }
+            Node::Expr(Expr { kind, ty, span }) if ty.is_wide_integer() => match kind {
+                ExprKind::Assign { value, .. } | ExprKind::Cast { operand: value, is_implicit: false } => {
+                    written.mean_wide(value)
+                }
+                ExprKind::Binary(Operator::Multiply, ..) => drop(written.wide_products.insert(*span)),
+                _ => {}
+            },
+            _ => {}
+        });
+        written
     }
-}
 
-/// Made of the launch's sizes, the thread's place in it, and constants.
-fn counts_threads(term: &Term) -> bool {
-    match term.kind() {
-        Kind::Binary(Operator::Add | Operator::Multiply, one, other) => counts_threads(one) && counts_threads(other),
-        other => matches!(other, Kind::Builtin(..) | Kind::Constant(_)),
-    }
-}
-
-fn is_grid_width(term: &Term) -> bool {
-    let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return false };
-    [(one, other), (other, one)].into_iter().any(|(grid, block)| {
-        matches!(grid.kind(), Kind::Builtin(Builtin::GridDim, _))
-            && matches!(block.kind(), Kind::Builtin(Builtin::BlockDim, _) | Kind::Constant(_))
-    })
-}
-
-fn starts_tile(term: &Term) -> bool {
-    let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return false };
-    let is_index = |term: &Term| !matches!(term.kind(), Kind::Binary(Operator::Multiply, ..)) && !term.varies();
-    [(one, other), (other, one)].into_iter().any(|(size, index)| size.as_constant().is_some() && is_index(index))
-}
-
-/// `a / b * b` is no larger than `a`, which fitted.
-fn undoes_division(term: &Term) -> bool {
-    let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return false };
-    [(one, other), (other, one)].into_iter().any(
-        |(quotient, factor)| matches!(quotient.kind(), Kind::Binary(Operator::Divide, _, divisor) if divisor == factor),
-    )
-}
-
-/// A large odd factor is there to mix bits, and is meant to wrap.
-fn is_hash(term: &Term) -> bool {
-    let mixes = |factor: &Term| factor.as_constant().is_some_and(|factor| factor > 1 << 20 && factor % 2 == 1);
-    term.contains(
-        &mut |part| matches!(part.kind(), Kind::Binary(Operator::Multiply, one, other) if mixes(one) || mixes(other)),
-    )
-}
-
-fn has_narrow_sizes(kernel: &Function) -> bool {
-    kernel.parameter_types.iter().filter_map(|ty| ty.integer()).map(|(bits, _)| bits).max() == Some(32)
-}
-
-/// Data that is loaded from an index does not grow with that index.
-fn grows_with_grid(term: &Term) -> bool {
-    match term.kind() {
-        Kind::Builtin(builtin, _) => matches!(builtin, Builtin::BlockIdx | Builtin::GridDim),
-        Kind::Binary(_, one, other) | Kind::Select(_, one, other) => grows_with_grid(one) || grows_with_grid(other),
-        Kind::Wrapped { value, .. } => grows_with_grid(value),
-        _ => term.has(Traits::BLOCK) && !term.has(Traits::MEMORY),
-    }
-}
-
-/// An upper bound, for terms whose parts are not negative.
-fn largest(term: &Term, geometry: &Geometry) -> Option<i128> {
-    let bound = |part| largest(part, geometry);
-    match term.kind() {
-        Kind::Constant(value) => Some(*value),
-        Kind::Builtin(builtin, axis) => {
-            let (grid, block) = (
-                geometry.grid[*axis].unwrap_or(LARGEST_GRID[*axis]),
-                geometry.block[*axis].unwrap_or(LARGEST_BLOCK[*axis]),
-            );
-            Some(match builtin {
-                Builtin::ThreadIdx => block - 1,
-                Builtin::BlockIdx => grid - 1,
-                Builtin::BlockDim => block,
-                Builtin::GridDim => grid,
-            })
+    fn mean_wide(&mut self, value: &Expr) {
+        self.meant_wide.insert(value);
+        match &value.kind {
+            _ if !value.ty.is_wide_integer() => {}
+            ExprKind::Cast { operand, .. } => self.mean_wide(operand),
+            ExprKind::Binary(_, one, other) => [one, other].into_iter().for_each(|part| self.mean_wide(part)),
+            ExprKind::Conditional(parts) => parts[1..].iter().for_each(|part| self.mean_wide(part)),
+            _ => {}
         }
-        Kind::Iteration(last) => last.get(),
-        Kind::Wrapped { value, .. } => bound(value),
-        Kind::Select(_, one, other) => Some(bound(one)?.max(bound(other)?)),
-        Kind::Binary(operator, left, right) => match operator {
-            Operator::Add | Operator::BitOr | Operator::BitXor => bound(left)?.checked_add(bound(right)?),
-            Operator::Multiply => bound(left)?.checked_mul(bound(right)?),
-            Operator::Subtract => bound(left),
-            Operator::Divide => bound(left)?.checked_div(right.as_constant().unwrap_or(1)),
-            Operator::ShiftRight => Some(bound(left)? >> right.as_constant().unwrap_or(0).clamp(0, 63)),
-            Operator::ShiftLeft => bound(left)?.checked_mul(1 << bound(right)?.clamp(0, 63)),
-            Operator::Remainder | Operator::BitAnd | Operator::Min => [left, right].into_iter().filter_map(bound).min(),
-            Operator::Max => Some(bound(left)?.max(bound(right)?)),
-            _ => Some(1),
-        },
-        _ => None,
     }
+}
+
+struct Context<'a, 't> {
+    program: &'a Program<'t>,
+    written: &'a Written,
+    run: &'a Run<'t>,
+    geometry: &'a Geometry,
+}
+
+fn end_of_type(narrow: &Expr) -> i128 {
+    if narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed) { i32::MAX.into() } else { u32::MAX.into() }
+}
+
+impl Context<'_, '_> {
+    fn widened_too_late(&self, event: &Event<'_>) -> Option<Issue> {
+        let What::Widening { value, narrow, wide, is_factor, within } = &event.what else { return None };
+        let (bounds, end) = (Bounds::new(self.geometry, &event.guards), end_of_type(narrow));
+        let most = bounds.largest(value);
+        let fits = Bounds::new(self.geometry, &event.guards).with_usual_limits().largest(value);
+        if fits.is_some_and(|most| most <= end) || undoes_division(value) || end > i32::MAX.into() && is_hash(value) {
+            return None;
+        }
+        let is_sure = value.as_constant().is_some() || most.is_some() && grows_with_grid(value);
+        let multiplies_sizes = degree(value, &bounds) > 1;
+        let is_error = match () {
+            () if is_sure => true,
+            () if grows_with_grid(value) && self.is_small_by_form(value, *is_factor, multiplies_sizes) => return None,
+            () if grows_with_grid(value) => self.has_wide_sizes(),
+            () if !self.written.meant_wide.contains(&std::ptr::from_ref(*narrow)) => return None,
+            () if multiplies_sizes || most.is_some() || is_scaled_by_a_unit(value) => false,
+            () => return None,
+        };
+        let name = self.program.unit.sources.quote(narrow.span, "this product");
+        let mut issue = Issue::at(event, format!("{name} is computed in 32 bits before it is widened to 64"));
+        if let Some(product) = self.program.unit.returned_product(narrow) {
+            issue = issue.related(product.span, "the product");
+        }
+        if let Some(most) = most {
+            issue = issue.note(format!("it reaches {most}, and its type ends at {end}"));
+        }
+        let wide_name = if wide.integer().is_some_and(|(_, is_signed)| is_signed) { "long long" } else { "size_t" };
+        // In another instance the factor may be a float, which a cast would cut.
+        let is_integer = |factor: &&Expr| !within.is_generic && !within.is_lambda() || factor.builtin().is_some();
+        let fix = narrow.product().filter(is_integer).and_then(|factor| {
+            let text = self.program.unit.sources.text(factor.span)?;
+            Some((factor.span, format!("static_cast<{wide_name}>({text})")))
+        });
+        let issue = issue.launched(self.geometry).note("cast the first factor to the wide type");
+        Some(issue.fix(fix).doubtful(!is_error).folded())
+    }
+
+    fn is_small_by_form(&self, value: &Term, is_factor: bool, multiplies_sizes: bool) -> bool {
+        let (kernel, events) = (self.run.function, &self.run.events);
+        let is_stride = |event: &Event<'_>| matches!(&event.what, What::Widening { value, .. } if is_grid_width(value));
+        let has_small_grid = || !self.geometry.grid_covers_data && events.iter().any(is_stride);
+        let has_narrow_count = || {
+            let is_tested = |event: &Event<'_>| {
+                let is_count = |limit: &Term| limit.as_constant().is_none() && !limit.varies();
+                Bounds::new(self.geometry, &event.guards).limits(value).any(is_count)
+            };
+            !self.has_wide_sizes() && (self.geometry.grid_covers_data || events.iter().any(is_tested))
+        };
+        counts_blocks(value)
+            || starts_tile(value) && !multiplies_sizes && (is_factor || widest_parameter(kernel) == Some(32))
+            || counts_threads(value) && (has_small_grid() || has_narrow_count())
+            // A template's constants are not known, so they prove nothing.
+            || kernel.is_pattern && !multiplies_sizes && !(kernel.is_kernel && counts_threads(value))
+    }
+
+    fn has_wide_sizes(&self) -> bool {
+        let grid = self.geometry.sizes.iter().flat_map(|[grid, _]| grid);
+        widest_parameter(self.run.function) == Some(64)
+            || Traits::of(grid).has(Traits::WIDE)
+            || self.run.events.iter().flat_map(|event| &event.guards).any(|guard| guard.condition.has(Traits::WIDE))
+    }
+
+    /// A product that stays in 32 bits until it is added to a pointer.
+    fn narrow_index(&self, access: &Event<'_>, product: &Event<'_>) -> Option<Issue> {
+        let (What::Index(index), What::Product { value, written }) = (&access.what, &product.what) else { return None };
+        let (bounds, end) = (Bounds::new(self.geometry, &access.guards), end_of_type(written));
+        let limited = Bounds::new(self.geometry, &access.guards).with_usual_limits();
+        let fits = |term| limited.largest(term).is_some_and(|most| most <= end);
+        if fits(value) || fits(index) || undoes_division(value) || is_hash(value) {
+            return None;
+        }
+        let name = self.program.unit.sources.quote(written.span, "this product");
+        let issue = Issue::at(product, format!("{name} indexes memory, but is computed in 32 bits"));
+        let issue = issue.related(access.span, "the index is used here").launched(self.geometry);
+        let mut blocks = self.geometry.certain(value.traits()).filter(|_| self.geometry.knows_block());
+        let reached = blocks.find_map(|block| {
+            block.value(value, 0).filter(|reached| *reached > end && block.surely_arrives(&access.guards, 0))
+        });
+        let issue = match reached {
+            Some(reached) => issue.note(format!("it reaches {reached}, and its type ends at {end}")),
+            None if degree(value, &bounds) > 1 && self.comes_from_wide_sizes(value, &bounds) => {
+                // The host chooses the instance with 64-bit indices for large data.
+                if self.written.wide_products.contains(&written.span) || self.host_tests_size() {
+                    return None;
+                }
+                issue.note(format!("the sizes come from 64-bit values, and this wraps beyond {end} elements")).doubtful(true)
+            }
+            None => return None,
+        };
+        Some(issue.note("compute the index in 64 bits, from its first factor on").folded())
+    }
+
+    fn comes_from_wide_sizes(&self, product: &Term, bounds: &Bounds<'_>) -> bool {
+        let is_wide = |part: &Term| match (part.kind(), &self.geometry.sizes) {
+            (Kind::Builtin(Builtin::BlockIdx, axis), Some([grid, _])) if grid[*axis].has(Traits::WIDE) => true,
+            _ => part.has(Traits::WIDE) || bounds.limits(part).any(|limit| limit.has(Traits::WIDE)),
+        };
+        let is_row = grows_with_grid(product) || product.has(Traits::BLOCK | Traits::ITERATION);
+        is_row && summands(product).into_iter().any(is_wide)
+    }
+
+    /// Whether the host launches only after it has compared a size with about the end of a 32-bit type.
+    fn host_tests_size(&self) -> bool {
+        let mut is_end = |part: &Term| part.as_constant().is_some_and(|limit| (1 << 30..=1 << 32).contains(&limit));
+        self.geometry.host_guards.iter().any(|guard| guard.condition.contains(&mut is_end))
+    }
+}
+
+/// In bits, among those that are integers.
+fn widest_parameter(kernel: &Function) -> Option<u32> {
+    kernel.parameter_types.iter().filter_map(|ty| ty.integer()).map(|(bits, _)| bits).max()
 }

@@ -7,9 +7,10 @@ use cuvet_report::{Finding, RuleId, Severity, Stage};
 
 use super::Rule;
 use crate::flow::{Event, Geometry, Object};
-use crate::source::{Sources, Span};
+use crate::source::Span;
+use crate::tree::Unit;
 
-const MAX_LOCATIONS: usize = 8;
+pub(crate) const MAX_LOCATIONS: usize = 8;
 
 pub(crate) struct Issue {
     message: String,
@@ -18,6 +19,7 @@ pub(crate) struct Issue {
     calls: Vec<Span>,
     notes: Vec<String>,
     is_doubtful: bool,
+    is_folded: bool,
     fix: Option<(Span, String)>,
     /// The function whose callers in other files may make it right.
     unless_checked: Option<String>,
@@ -31,10 +33,19 @@ pub(crate) struct Edit {
     pub(crate) new: String,
 }
 
+/// The function whose findings of one rule are shown as one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Group {
+    file: PathBuf,
+    offset: u32,
+    pub(crate) function: String,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Found {
     pub(crate) finding: Finding,
     pub(crate) fix: Option<Edit>,
+    pub(crate) group: Option<Group>,
     pub(crate) unless_checked: Option<String>,
 }
 
@@ -48,6 +59,7 @@ impl Issue {
             calls: vec![],
             notes: vec![],
             is_doubtful: false,
+            is_folded: false,
             fix: None,
             unless_checked: None,
         }
@@ -80,6 +92,11 @@ impl Issue {
         Self { is_doubtful, ..self }
     }
 
+    /// Makes one finding of it and the others of its rule in its function, if it is a warning.
+    pub(super) fn folded(self) -> Self {
+        Self { is_folded: true, ..self }
+    }
+
     /// A fix that replaces the code in a span.
     pub(super) fn fix(self, fix: Option<(Span, String)>) -> Self {
         Self { fix, ..self }
@@ -90,7 +107,8 @@ impl Issue {
     }
 
     /// `None` if no part of it lies in the user's code.
-    pub(crate) fn into_found(self, rule: &Rule, sources: &Sources) -> Option<Found> {
+    pub(crate) fn into_found(self, rule: &Rule, unit: &Unit) -> Option<Found> {
+        let sources = &unit.sources;
         let mut calls = self.calls.iter().rev().filter_map(|call| sources.location(*call));
         let main = sources.location(self.span).or_else(|| calls.next())?;
         let severity = if self.is_doubtful { Severity::Warning } else { rule.severity() };
@@ -110,6 +128,12 @@ impl Issue {
             Some(Edit { file, range: span.start as usize..span.end as usize, old, new })
         });
         finding.notes = self.notes;
-        Some(Found { finding, fix, unless_checked: self.unless_checked })
+        let function = (self.is_folded && severity == Severity::Warning).then(|| unit.function_at(self.span)).flatten();
+        let group = function.map(|function| Group {
+            file: sources.file(self.span).path.clone(),
+            offset: function.extent.start,
+            function: function.name.clone(),
+        });
+        Some(Found { finding, fix, group, unless_checked: self.unless_checked })
     }
 }

@@ -15,12 +15,14 @@ mod index_overflow;
 mod issue;
 mod kernel_argument_type;
 mod launch_limits;
+mod magnitude;
 mod memcpy_direction;
 mod missing_barrier;
 mod read_before_sync;
 mod shared_out_of_bounds;
 mod sharing;
 mod size_in_elements;
+mod statuses;
 mod strided_access;
 mod symbol_misuse;
 mod truncated_grid;
@@ -31,7 +33,7 @@ mod warp_mask;
 
 use cuvet_report::Severity;
 
-pub(crate) use self::issue::{Edit, Found, Issue};
+pub(crate) use self::issue::{Edit, Found, Issue, MAX_LOCATIONS};
 use crate::flow::{Geometry, Run};
 use crate::tree::{Function, Unit};
 use crate::walk::Node;
@@ -71,8 +73,6 @@ macro_rules! rules {
 }
 
 rules! {
-    unchecked_launch: Error,
-    unchecked_call: Error,
     division_by_zero: Error,
     divergent_barrier: Error,
     host_pointer_to_kernel: Error,
@@ -83,6 +83,8 @@ rules! {
     launch_limits: Error,
     warp_mask: Error,
     asm_constraint: Error,
+    unchecked_launch: Warning,
+    unchecked_call: Warning,
     missing_barrier: Warning,
     default_stream: Warning,
     dynamic_shared_size: Warning,

@@ -8,21 +8,24 @@
 //! cudaMemcpy(device, host, bytes, cudaMemcpyHostToDevice);
 //! ```
 //!
-//! Test the status. To drop one on purpose, write `(void)cudaFree(device);`. A bare `cudaGetLastError();` that clears
-//! an error which the code has just tested is fine.
+//! Test the status, or cast it to `void` to drop it on purpose. A function gets one warning for all its calls.
+//!
+//! These are left alone: clean-up such as `cudaFree` and `cudaStreamDestroy`; hints such as `cudaMemPrefetchAsync`; a
+//! call after which the code tests `cudaGetLastError()` before its next launch; and a bare `cudaGetLastError();` that
+//! clears an error which the code has just tested.
 
 use rustc_hash::FxHashMap;
 
+use super::statuses::{checked_as_last_error, clearing_calls, is_variable, status_of};
 use super::{Issue, Program};
-use crate::source::Span;
-use crate::tree::{Expr, ExprKind, Function, Stmt, Storage, Unit, VariableId};
+use crate::tree::{Expr, ExprKind, Stmt, Storage, Unit, VariableId};
 use crate::walk::Node;
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     let unit = program.unit;
     // Each mention of a variable counts as a read, less those that are the target of an assignment.
     let (mut reads, mut stores) = (FxHashMap::<VariableId, i32>::default(), Vec::new());
-    let (mut clearing, mut stores_at_the_end) = (Vec::new(), Vec::new());
+    let (mut excused, mut stores_at_the_end) = (Vec::new(), Vec::new());
     program.walk(|function, node| match node {
         Node::Expr(Expr { kind: ExprKind::Variable(id), .. }) => *reads.entry(*id).or_default() += 1,
         Node::Expr(_) => {}
@@ -33,11 +36,12 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             }
             match statement {
                 Stmt::If { condition, then, otherwise } if condition.has(|part| part.ty.is_status()) => {
-                    clearing
+                    excused
                         .extend([then].into_iter().chain(otherwise).flat_map(|branch| clearing_calls(unit, branch)));
                 }
-                Stmt::Expr(expression) if !clearing.contains(&expression.span) => discarded(unit, expression, issues),
+                Stmt::Expr(expression) if !excused.contains(&expression.span) => discarded(unit, expression, issues),
                 Stmt::Block(statements) => {
+                    excused.extend(checked_as_last_error(unit, statements));
                     overwritten(unit, statements, issues);
                     if let Some(Stmt::Block(parts)) = &function.body
                         && parts.last().is_some_and(|body| std::ptr::eq(body, statement))
@@ -54,54 +58,10 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         let variable = &unit.variables[id].name;
         issues.extend(
             status_of(unit, value).map(|status| {
-                Issue::new(value.span, format!("{status} is stored in `{variable}`, which is never read"))
+                Issue::new(value.span, format!("{status} is stored in `{variable}`, which is never read")).folded()
             }),
         );
     }
-}
-
-/// Names the status, if the expression is a call that returns one which nothing has looked at.
-fn status_of(unit: &Unit, expression: &Expr) -> Option<String> {
-    let ExprKind::Call(call) = &expression.kind else { return None };
-    let callee = call.callee.map(|id| &unit.functions[id]);
-    let status = expression.ty.is_status() || callee.is_some_and(|callee| callee.result.is_status());
-    // A function that is given a status is the checker, even if it hands the status back.
-    let checks = call.arguments.iter().any(|argument| argument.ty.is_status())
-        || status && callee.is_some_and(|callee| stops_on_failure(unit, callee));
-    (status && !checks).then(|| callee.map_or("the status".into(), |callee| format!("the status of `{}`", callee.name)))
-}
-
-/// Whether a helper returns only a variable that it has tested, and ends the program or throws if that is a failure.
-fn stops_on_failure(unit: &Unit, helper: &Function) -> bool {
-    let stops = |part: &Expr| match &part.kind {
-        ExprKind::Call(call) => call.callee.is_some_and(|id| unit.functions[id].never_returns),
-        other => matches!(other, ExprKind::Throw),
-    };
-    let (mut tests, mut results) = (Vec::new(), Vec::new());
-    helper.body.iter().for_each(|body| {
-        body.walk(&mut |node| match node {
-            Node::Stmt(Stmt::If { condition, then, .. }) if then.has(stops) => tests.push(condition),
-            Node::Stmt(Stmt::Return(Some(result))) => results.push(result),
-            _ => {}
-        });
-    });
-    let is_tested = |result: &&Expr| matches!(result.kind, ExprKind::Variable(id) if tests.iter().any(|test| test.has(|part| is_variable(part, id))));
-    !results.is_empty() && results.iter().all(is_tested)
-}
-
-fn is_variable(expression: &Expr, id: VariableId) -> bool {
-    matches!(expression.kind, ExprKind::Variable(other) if other == id)
-}
-
-/// The calls that fetch the last error in a branch that launches nothing.
-fn clearing_calls(unit: &Unit, branch: &Stmt) -> Vec<Span> {
-    let (mut calls, mut launches) = (Vec::new(), false);
-    branch.walk(&mut |node| {
-        let Node::Expr(Expr { kind: ExprKind::Call(call), span, .. }) = node else { return };
-        launches |= call.configuration.is_some();
-        calls.extend(call.callee.filter(|&id| unit.functions[id].fetches_last_error()).map(|_| *span));
-    });
-    if launches { Vec::new() } else { calls }
 }
 
 /// The stores among the statements of a function's body after which nothing mentions their variable.
@@ -130,7 +90,7 @@ fn discarded(unit: &Unit, expression: &Expr, issues: &mut Vec<Issue>) {
         ExprKind::Sequence(before, value) if before.len() == 1 => discarded(unit, value, issues),
         _ => issues.extend(status_of(unit, expression).map(|status| {
             Issue::new(expression.span, format!("{status} is discarded"))
-                .note("test it, or cast it to `void` if a failure does not matter")
+                .note("test it, or cast it to `void` if a failure does not matter").folded()
         })),
     }
 }
@@ -167,7 +127,7 @@ fn overwritten(unit: &Unit, statements: &[Stmt], issues: &mut Vec<Issue>) {
                 stored_status(unit, later).filter(|(other, _)| *other == id && mentions == 1 && !may_read)
             {
                 let issue = Issue::new(value.span, format!("{status} is overwritten before it is read"));
-                issues.push(issue.related(next.span, "overwritten here"));
+                issues.push(issue.related(next.span, "overwritten here").folded());
             }
             if mentions > 0 || may_read {
                 break;

@@ -9,20 +9,17 @@
 //! ```
 //!
 //! Add `CHECK(cudaGetLastError());` after the launch. A check in a helper, a macro, a local object's destructor or
-//! every caller counts. In a function that other files may call, the finding is a warning, and goes if a linted file
-//! calls it and checks.
+//! every caller counts, also in another linted file. A function gets one warning for all its launches.
 
 use super::{Issue, Program};
 use crate::flow::What;
-use crate::tree::Function;
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     let has_main = program.host_runs().any(|run| run.function.name == "main");
     for run in program.host_runs() {
         let root = run.function;
         // Its callers are in this file, and were not followed into it.
-        let is_unused = || root.is_pattern && !is_instantiated_for_other_files(program, root);
-        if root.is_called || (root.linkage_name.is_none() && !has_main) || run.unchecked.is_empty() || is_unused() {
+        if root.is_called || (root.linkage_name.is_none() && !has_main) || root.is_pattern {
             continue;
         }
         for event in run.unchecked.iter().filter_map(|&index| run.events.get(index)) {
@@ -30,20 +27,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             let kernel = launch.kernel.map_or("a kernel".into(), |id| format!("`{}`", program.unit.functions[id].name));
             let issue = Issue::at(event, format!("the launch of {kernel} is not checked"))
                 .note(format!("`{}` can return before anything reads the result of `cudaGetLastError()`", root.name));
-            issues.push(issue.doubtful(!has_main || root.is_pattern).unless_checked(root.linkage_name.clone()));
+            issues.push(issue.folded().unless_checked(root.linkage_name.clone()));
         }
     }
-}
-
-/// libclang does not show an explicit instantiation, so the text has to.
-fn is_instantiated_for_other_files(program: &Program<'_>, template: &Function) -> bool {
-    let text = String::from_utf8_lossy(&program.unit.sources.file(template.span).bytes);
-    let pieces = text.split(['\n', ';', '}', ')']);
-    let mut instances = pieces.filter_map(|piece| piece.trim_start().strip_prefix("template ")).map(str::trim_start);
-    !template.is_lambda()
-        && instances.any(|instance| {
-            let mut words = instance.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-            let is_class = instance.starts_with("class ") || instance.starts_with("struct ");
-            !instance.starts_with('<') && (is_class || words.any(|word| word == template.name))
-        })
 }

@@ -13,12 +13,17 @@
 use rustc_hash::FxHashSet;
 
 use super::{Issue, Program};
-use crate::flow::{Arrival, Event, Guard, GuardKind, Run, Scenario, Term, Traits, WARP, traits_of};
+use crate::flow::{Arrival, Guard, GuardKind, Invocation, Run, Scenario, Term, Traits, WARP, What, traits_of};
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (run, geometry) in program.device_runs() {
         let mut seen = FxHashSet::default();
-        for (event, name, arguments) in run.library_calls().filter(|(_, name, _)| name.starts_with("__")) {
+        for (index, event) in run.events.iter().enumerate() {
+            let What::Call(Invocation { callee, arguments }) = &event.what else { continue };
+            let name = callee.name.as_str();
+            if !callee.is_toolchains || !name.starts_with("__") || !name.contains("sync") {
+                continue;
+            }
             let Some(mask) =
                 arguments.first().map(|mask| &mask.value).filter(|mask| !mask.has(Traits::MEMORY | Traits::EXCHANGED))
             else {
@@ -28,10 +33,10 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             if !seen.insert((event.span, mask.digest(), conditions.collect::<Vec<_>>())) {
                 continue;
             }
-            let traits = traits_of(&event.guards);
+            let (traits, guards) = (traits_of(&event.guards), run.guards_with_exits(index));
             let guesses = geometry.guessed().filter(|_| mask.as_constant().is_some() && traits.has(Traits::THREAD));
             let mismatch =
-                geometry.certain(traits).chain(guesses).find_map(|scenario| mismatch(&scenario, event, mask));
+                geometry.certain(traits).chain(guesses).find_map(|scenario| mismatch(&scenario, &guards, mask));
             match mismatch {
                 Some((_, Some(guard))) if other_side_calls(run, name, guard) => {}
                 Some((message, guard)) => {
@@ -50,8 +55,8 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
 }
 
 /// With the guard that keeps a named lane away, if that is the fault.
-fn mismatch<'e>(scenario: &Scenario<'_>, event: &'e Event<'_>, mask: &Term) -> Option<(String, Option<&'e Guard>)> {
-    let arrivals = scenario.arrivals(&event.guards);
+fn mismatch<'e>(scenario: &Scenario<'_>, guards: &'e [Guard], mask: &Term) -> Option<(String, Option<&'e Guard>)> {
+    let arrivals = scenario.arrivals(guards);
     for (warp, lanes) in arrivals.chunks(WARP).enumerate() {
         for lane in (0..lanes.len()).filter(|&lane| lanes[lane].arrives()) {
             let mask = scenario.value(mask, warp * WARP + lane)? as u32;

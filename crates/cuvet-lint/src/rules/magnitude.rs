@@ -1,0 +1,102 @@
+//! What the form of a value says about its size, where no bound is known.
+
+use crate::flow::{Bounds, Kind, Term, Traits};
+use crate::tree::{Builtin, Operator};
+
+/// Up to this bound a value is taken to be harmless as a factor.
+const SMALL: i128 = (1 << 20) - 1;
+
+/// How many large factors are multiplied in it. Two can overflow although each is far from doing so.
+pub(super) fn degree(term: &Term, bounds: &Bounds<'_>) -> u32 {
+    let of = |part| degree(part, bounds);
+    match term.kind() {
+        _ if bounds.largest(term).is_some_and(|most| most <= SMALL) => 0,
+        Kind::Binary(Operator::Multiply, one, other) => of(one) + of(other),
+        Kind::Binary(Operator::Divide, one, other) => of(one).saturating_sub(of(other)).max(of(one).min(1)),
+        Kind::Binary(Operator::Remainder | Operator::BitAnd | Operator::Min, one, other) => of(one).min(of(other)),
+        Kind::Binary(_, one, other) | Kind::Select(_, one, other) => of(one).max(of(other)),
+        Kind::Wrapped { value, .. } => of(value),
+        // Such as a template's constant, or a lane's number from a library.
+        _ if term.has(Traits::UNFOLLOWED) && !term.has(Traits::BLOCK) => 0,
+        _ => 1,
+    }
+}
+
+fn factors(term: &Term) -> Vec<[&Term; 2]> {
+    let Kind::Binary(Operator::Multiply, one, other) = term.kind() else { return Vec::new() };
+    vec![[one, other], [other, one]]
+}
+
+/// Made of the grid's sizes and the block's place in it, and of nothing else.
+pub(super) fn counts_blocks(term: &Term) -> bool {
+    match term.kind() {
+        Kind::Builtin(builtin, _) => matches!(builtin, Builtin::BlockIdx | Builtin::GridDim),
+        Kind::Binary(Operator::Add | Operator::Multiply, one, other) => counts_blocks(one) && counts_blocks(other),
+        _ => false,
+    }
+}
+
+/// Made of the launch's sizes, the thread's place in it, and constants.
+pub(super) fn counts_threads(term: &Term) -> bool {
+    match term.kind() {
+        Kind::Binary(Operator::Add | Operator::Multiply, one, other) => counts_threads(one) && counts_threads(other),
+        other => matches!(other, Kind::Builtin(..) | Kind::Constant(_)),
+    }
+}
+
+pub(super) fn is_grid_width(term: &Term) -> bool {
+    factors(term).into_iter().any(|[grid, block]| {
+        matches!(grid.kind(), Kind::Builtin(Builtin::GridDim, _))
+            && matches!(block.kind(), Kind::Builtin(Builtin::BlockDim, _) | Kind::Constant(_))
+    })
+}
+
+pub(super) fn starts_tile(term: &Term) -> bool {
+    let is_index = |term: &Term| !matches!(term.kind(), Kind::Binary(Operator::Multiply, ..)) && !term.varies();
+    factors(term).into_iter().any(|[size, index]| size.as_constant().is_some() && is_index(index))
+}
+
+/// `a / b * b` is no larger than `a`, which fitted.
+pub(super) fn undoes_division(term: &Term) -> bool {
+    factors(term).into_iter().any(
+        |[quotient, factor]| matches!(quotient.kind(), Kind::Binary(Operator::Divide, _, divisor) if divisor == factor),
+    )
+}
+
+/// A large odd factor is there to mix bits, and is meant to wrap.
+pub(super) fn is_hash(term: &Term) -> bool {
+    let mixes = |factor: &Term| factor.as_constant().is_some_and(|factor| factor > 1 << 20 && factor % 2 == 1);
+    term.contains(&mut |part| factors(part).into_iter().any(|[factor, _]| mixes(factor)))
+}
+
+/// Data that is loaded from an index does not grow with that index.
+pub(super) fn grows_with_grid(term: &Term) -> bool {
+    match term.kind() {
+        Kind::Builtin(builtin, _) => matches!(builtin, Builtin::BlockIdx | Builtin::GridDim),
+        Kind::Binary(_, one, other) | Kind::Select(_, one, other) => grows_with_grid(one) || grows_with_grid(other),
+        Kind::Wrapped { value, .. } => grows_with_grid(value),
+        _ => term.has(Traits::BLOCK) && !term.has(Traits::MEMORY),
+    }
+}
+
+/// Whether its constant factors come to a unit such as a MiB.
+pub(super) fn is_scaled_by_a_unit(term: &Term) -> bool {
+    fn scale(term: &Term) -> i128 {
+        match term.kind() {
+            Kind::Binary(Operator::Multiply, one, other) => scale(one).saturating_mul(scale(other)),
+            _ => term.as_constant().unwrap_or(1),
+        }
+    }
+    scale(term) > SMALL
+}
+
+/// The terms that are added up or scaled to give this one, the largest first.
+pub(super) fn summands(term: &Term) -> Vec<&Term> {
+    let parts = match term.kind() {
+        Kind::Binary(Operator::Add | Operator::Subtract | Operator::Multiply, one, other)
+        | Kind::Select(_, one, other) => vec![one, other],
+        Kind::Wrapped { value, .. } => vec![value],
+        _ => Vec::new(),
+    };
+    [term].into_iter().chain(parts.into_iter().flat_map(summands)).collect()
+}
