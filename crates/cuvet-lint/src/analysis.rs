@@ -57,7 +57,8 @@ impl Analysis {
             return Err("the database lists it, but there is no such file".into());
         }
         let parsed = reader.parse(job, side, drafts)?;
-        let errors: Vec<Diagnostic> = parsed.unit.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
+        let errors: Vec<Diagnostic> =
+            parsed.unit.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
         let unit = lower(&parsed, &reader.toolchain_folders, drafts);
         drop(parsed);
         let part = |why: String, location: Option<Location>| {

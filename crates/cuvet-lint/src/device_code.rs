@@ -62,7 +62,8 @@ pub(crate) struct Region {
 pub(crate) fn regions(unit: &Unit) -> Vec<Region> {
     let on_device = || unit.functions.iter().filter(|function| function.is_device_only || function.is_for_device);
     let parameters = on_device().filter(|function| function.is_kernel).flat_map(|kernel| &kernel.parameters);
-    let variables = unit.variables.iter().filter(|variable| !matches!(variable.storage, Storage::Local | Storage::Static));
+    let variables =
+        unit.variables.iter().filter(|variable| !matches!(variable.storage, Storage::Local | Storage::Static));
     let spans = (on_device().map(|function| (Construct::Function, function.extent)))
         .chain(parameters.map(|&id| (Construct::KernelParameter, unit.variables[id].extent)))
         .chain(variables.map(|variable| (Construct::Variable, variable.extent)));

@@ -112,7 +112,8 @@ mod tests {
         let command = "-forward-unknown-to-host-compiler -DA=1,B -I../src -isystem=/opt/x -O3 -std=c++20 \
             \"--generate-code=arch=compute_80,code=[compute_80,sm_80]\" -gencode arch=compute_90a,code=sm_90a \
             -Xcompiler=-fPIC,-DHOST -Xptxas -DNO -rdc=true -MD -MT a.o -MF a.d -x cu -c a.cu -o a.o";
-        let expected = "-std=gnu++20 --offload-arch=sm_90a -D__CUDACC_RDC__ -DA=1 -DB -DHOST -I /build/../src -isystem /opt/x";
+        let expected =
+            "-std=gnu++20 --offload-arch=sm_90a -D__CUDACC_RDC__ -DA=1 -DB -DHOST -I /build/../src -isystem /opt/x";
         assert_eq!(translated(command), expected);
     }
 

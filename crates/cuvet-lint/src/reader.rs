@@ -80,6 +80,9 @@ impl Reader {
             prefix.join("lib/clang").join(package.version()).into(),
         ];
         base.extend_from_slice(toolchain.base_arguments());
+        // `omp.h` comes with the host compiler.
+        let gcc = base.iter().find_map(|word| word.to_str()?.strip_prefix("--gcc-install-dir="));
+        base.extend(gcc.map(|gcc| OsString::from(format!("-idirafter{gcc}/include"))));
         base.extend(LENIENCY.iter().map(OsString::from));
 
         // An exported database names the shim, so it is kept apart from the cache.

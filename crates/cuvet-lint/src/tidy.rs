@@ -18,7 +18,13 @@ use crate::{Error, Result};
 const DATABASE: &str = "compile_commands.json";
 
 impl Linter {
-    pub(crate) fn run_tidy(&self, jobs: &[&Job], analyses: &[Analysis], findings: &mut Vec<Finding>, gaps: &mut Vec<Gap>) -> Result<()> {
+    pub(crate) fn run_tidy(
+        &self,
+        jobs: &[&Job],
+        analyses: &[Analysis],
+        findings: &mut Vec<Finding>,
+        gaps: &mut Vec<Gap>,
+    ) -> Result<()> {
         let program = Package::named("clang-tidy")?.install(&self.home)?.join("bin/clang-tidy");
         let run = |job: &&Job| {
             let mut command = Command::new(&program);

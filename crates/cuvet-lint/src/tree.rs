@@ -49,6 +49,8 @@ pub(crate) struct Function {
     pub(crate) is_device_only: bool,
     pub(crate) is_toolchains: bool,
     pub(crate) is_const_method: bool,
+    /// A part of it runs on the device through OpenACC or OpenMP.
+    pub(crate) offloads: bool,
     pub(crate) never_returns: bool,
     /// A template or a lambda that nothing in the file instantiates or calls.
     pub(crate) is_pattern: bool,

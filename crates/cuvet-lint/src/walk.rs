@@ -34,7 +34,11 @@ impl Unit {
             Node::Stmt(Stmt::Declare(id, Some(value))) => variables.push((*id, value)),
             _ => {}
         });
-        let is_returned = |id| results.iter().any(|result| result.has(|part| matches!(part.kind, ExprKind::Variable(other) if other == id)));
+        let is_returned = |id| {
+            results
+                .iter()
+                .any(|result| result.has(|part| matches!(part.kind, ExprKind::Variable(other) if other == id)))
+        };
         let held = variables.iter().filter(|(id, _)| is_returned(*id)).map(|(_, value)| value);
         results.iter().chain(held).find_map(|value| {
             value.product().map(|_| *value).or_else(|| self.product_within(value, depth.checked_sub(1)?))

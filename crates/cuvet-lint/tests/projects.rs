@@ -79,9 +79,9 @@ fn what_only_nvcc_accepts_is_read() {
 
 #[test]
 fn a_function_that_was_read_in_part_gets_only_warnings() {
-    let text = "__global__ void k() {}\nint other() { return 1 / 0; }\nint main() { k<<<1, 1>>>(); CHECK_LAUNCH(); }\n";
+    let text = "__global__ void k() {}\nint other() { return 1 / 0; }\nint main() { k<<<1, 2048>>>(); absent(); return cudaGetLastError(); }\n";
     let report = linter_of(&project(&[("a.cu", text)])).run().unwrap();
-    assert_eq!(summary(&report), ["a.cu:2 division-by-zero", "a.cu:3 unchecked-launch"]);
+    assert_eq!(summary(&report), ["a.cu:2 division-by-zero", "a.cu:3 launch-limits"]);
     assert_eq!([0, 1].map(|index| report.findings[index].severity), [Severity::Error, Severity::Warning]);
 }
 
@@ -126,7 +126,7 @@ fn a_check_by_a_caller_in_another_file_counts() {
 fn fixes_are_written_unless_they_are_silenced() {
     let text = |widened: &str, constraint: &str, size: &str| {
         format!(
-            "__global__ void k(int *p, int n) {{\n\
+            "__global__ void k(int *p, size_t n) {{\n\
              size_t i = {widened} * blockDim.x + threadIdx.x;\n\
              size_t j = blockIdx.x * blockDim.x + threadIdx.x;  // cuvet: allow(index-overflow)\n\
              if (i < n) asm(\"add.s32 %0, %0, 1;\" : \"{constraint}r\"(p[i]));\n}}\n\
@@ -197,6 +197,56 @@ fn clang_tidy_runs_with_the_projects_checks_and_on_the_exported_database() {
     let tidy = Package::named("clang-tidy").unwrap().path(&Home::from_env().unwrap()).join("bin/clang-tidy");
     let output = Command::new(tidy).arg(folder.path().join("a.cu")).output().unwrap();
     assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains("braces"), "{output:?}");
+}
+
+#[test]
+fn clang_tidy_gives_no_advice_that_breaks_cuda() {
+    let source = "struct Big { Big(const Big &); int parts[64]; };\n\
+        __global__ void k(Big big, int *p) {\n__shared__ int total;\nint own;\n*p = big.parts[threadIdx.x]; }\n\
+        int on_host(Big big) { return big.parts[0]; }\n";
+    let checks = "Checks: -*,performance-unnecessary-value-param,cppcoreguidelines-init-variables,\
+        readability-static-accessed-through-instance\n";
+    let folder = project(&[("a.cu", source), (".clang-tidy", checks)]);
+    let mut linter = linter_of(&folder);
+    linter.tidy = true;
+    let expected = ["a.cu:4 cppcoreguidelines-init-variables", "a.cu:6 performance-unnecessary-value-param"];
+    assert_eq!(summary(&linter.run().unwrap()), expected);
+}
+
+#[test]
+fn a_functions_unchecked_calls_are_one_warning_and_a_comment_silences_only_its_own() {
+    let text = "void first() {\ncudaSetDevice(0);  // cuvet: allow(unchecked-call)\n\
+        cudaSetDevice(1);\ncudaSetDevice(2);\n[] { cudaSetDevice(3); }();\n}\nint main() { cudaSetDevice(0); }\n";
+    let report = linter_of(&project(&[("a.cu", text)])).run().unwrap();
+    assert_eq!(summary(&report), ["a.cu:3 unchecked-call", "a.cu:7 unchecked-call"]);
+    assert_eq!(Vec::from_iter(report.findings[0].locations.iter().map(|at| at.line)), [3, 4, 5]);
+    assert!(report.findings[0].message.ends_with("(and 2 more in `first`)"), "{report:?}");
+    assert_eq!((report.exit_status(), report.silenced), (0, 1));
+}
+
+#[test]
+fn a_fix_lands_in_its_place_after_a_launch_that_was_respelled() {
+    let text = |factor: &str| {
+        format!(
+            "__global__ void k(size_t *p);\nint run(size_t *p) {{ k<<<{{2, 2}}, {{8, 8}}>>>(p); return cudaGetLastError(); }}\n\
+             __global__ void j(size_t *p) {{ *p = {factor} * blockDim.x; }}\n"
+        )
+    };
+    let folder = project(&[("a.cu", &text("blockIdx.x"))]);
+    let mut linter = linter_of(&folder);
+    linter.fix = true;
+    assert_eq!(linter.run().unwrap().gaps, []);
+    assert_eq!(fs::read_to_string(folder.path().join("a.cu")).unwrap(), text("static_cast<size_t>(blockIdx.x)"));
+}
+
+#[test]
+fn only_a_build_with_nvcc_defines_its_macro() {
+    for (compiler, expected) in [("nvcc", &["a.cu:2 division-by-zero"][..]), ("clang++ -x cuda", &[])] {
+        let database = format!(r#"[{{"directory": ".", "file": "a.cu", "command": "{compiler} a.cu"}}]"#);
+        let source = "#ifdef __NVCC__\nint divide() { return 1 / 0; }\n#endif\n";
+        let report = linter_of(&project(&[("a.cu", source), ("compile_commands.json", &database)])).run().unwrap();
+        assert_eq!(summary(&report), expected);
+    }
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Each file in `cases` marks every finding that it should get with `//~ SEVERITY RULE` on its line.
+//! Each file in `cases` marks every finding that it should get with `//~ SEVERITY RULE` on its line. A warning that
+//! stands for several in one function counts on each of their lines.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -26,9 +27,13 @@ fn the_findings_are_those_that_are_marked() {
     linter.rules = select_rules(&["all".into()], &[]).unwrap();
     let report = linter.run().unwrap();
     assert_eq!(report.gaps, []);
-    let found = BTreeSet::from_iter(report.findings.iter().map(|finding| {
-        let (main, severity) = (&finding.locations[0], format!("{:?}", finding.severity).to_lowercase());
-        format!("{}:{} {severity} {}", main.file.file_name().unwrap().display(), main.line, finding.rule)
+    let found = BTreeSet::from_iter(report.findings.iter().flat_map(|finding| {
+        let severity = format!("{:?}", finding.severity).to_lowercase();
+        let is_folded = finding.message.contains(" more in `");
+        let places = finding.locations.iter().take(if is_folded { usize::MAX } else { 1 });
+        places.map(move |at| {
+            format!("{}:{} {severity} {}", at.file.file_name().unwrap().display(), at.line, finding.rule)
+        })
     }));
     let (missed, unmarked) = (Vec::from_iter(marked.difference(&found)), Vec::from_iter(found.difference(&marked)));
     assert!(missed.is_empty() && unmarked.is_empty(), "missed: {missed:#?}\nnot marked: {unmarked:#?}");

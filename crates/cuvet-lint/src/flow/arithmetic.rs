@@ -50,6 +50,12 @@ impl Term {
             (_, Kind::Constant(one), Kind::Constant(other)) if let Some(value) = apply(operator, *one, *other) => {
                 Term::new(Kind::Constant(value), value, size_of)
             }
+            // A later round of a loop is not its first.
+            (_, _, Kind::Constant(bound))
+                if opposite(operator).is_some() && left.has(Traits::ITERATION) && left.least() > Some(*bound) =>
+            {
+                Term::constant(matches!(operator, Greater | GreaterOrEqual | NotEqual).into())
+            }
             (Add | Subtract, Kind::Address(object, offset), other) if !matches!(other, Kind::Address(..)) => {
                 Term::address(object.clone(), Term::binary(operator, offset.clone(), right))
             }
@@ -76,6 +82,17 @@ impl Term {
                 };
                 Term::new(Kind::Binary(operator, left, right), operator, traits)
             }
+        }
+    }
+
+    /// Of a counter that rises by constant steps.
+    fn least(&self) -> Option<i128> {
+        match self.kind() {
+            Kind::Constant(value) => Some(*value),
+            Kind::Iteration(_) => Some(1),
+            Kind::Binary(Add, one, other) => one.least()?.checked_add(other.least()?),
+            Kind::Binary(Multiply, one, step) => one.least()?.checked_mul(step.as_constant().filter(|step| *step > 0)?),
+            _ => None,
         }
     }
 

@@ -55,9 +55,14 @@ impl<'g> Bounds<'g> {
         self.facts.push(Fact { smaller: smaller.clone(), larger: larger.clone(), margin });
     }
 
+    /// The pairs of values of which the first was tested to be the smaller.
+    pub(crate) fn comparisons(&self) -> impl Iterator<Item = (&Term, &Term)> {
+        self.facts.iter().map(|fact| (&fact.smaller, &fact.larger))
+    }
+
     /// The values that this one was tested to be below.
     pub(crate) fn limits(&self, term: &Term) -> impl Iterator<Item = &Term> {
-        self.facts.iter().filter(move |fact| fact.smaller == *term).map(|fact| &fact.larger)
+        self.comparisons().filter(move |(smaller, _)| *smaller == term).map(|(_, larger)| larger)
     }
 
     /// An upper bound, for terms whose parts are not negative.
@@ -108,14 +113,18 @@ impl<'g> Bounds<'g> {
                 Operator::Divide => bound(left)?.checked_div(right.as_constant().unwrap_or(1)),
                 Operator::ShiftRight => Some(bound(left)? >> right.as_constant().unwrap_or(0).clamp(0, 63)),
                 Operator::ShiftLeft => bound(left)?.checked_mul(1 << bound(right)?.clamp(0, 63)),
-                Operator::Remainder => [bound(left), bound(right).map(|most| most.saturating_sub(1))].into_iter().flatten().min(),
+                Operator::Remainder => {
+                    [bound(left), bound(right).map(|most| most.saturating_sub(1))].into_iter().flatten().min()
+                }
                 Operator::BitAnd | Operator::Min => {
                     [left, right].into_iter().filter_map(bound).filter(|most| *most >= 0).min()
                 }
                 Operator::Max => Some(bound(left)?.max(bound(right)?)),
                 _ => Some(1),
             },
-            Kind::Unknown if term.has(Traits::DEVICE_PROPERTY) && !term.has(Traits::UNFOLLOWED) => Some(MOST_MULTIPROCESSORS),
+            Kind::Unknown if term.has(Traits::DEVICE_PROPERTY) && !term.has(Traits::UNFOLLOWED) => {
+                Some(MOST_MULTIPROCESSORS)
+            }
             _ => None,
         }
     }

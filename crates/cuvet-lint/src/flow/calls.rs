@@ -1,7 +1,9 @@
 //! Calls and launches.
 
 use super::state::{BUSY, CHECKS, FREED, State, Unchecked};
-use super::{Argument, Frame, Guard, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, Term, Traits, What};
+use super::{
+    Argument, Frame, Guard, GuardKind, Interpreter, Invocation, Kind, Launch, Origin, Reach, Term, Traits, What,
+};
 use crate::source::Span;
 use crate::tree::{Call, Expr, ExprKind, Function, FunctionId};
 
@@ -60,7 +62,7 @@ impl<'t> Interpreter<'t> {
             self.state.unchecked.clear();
             return self.foreign_call(None, this, &arguments, whole);
         };
-        let result = if callee.body.is_some() && self.can_enter(id) {
+        let result = if callee.body.is_some() && !callee.is_kernel && self.can_enter(id) {
             self.calls.push(whole.span);
             // A lambda's `this` is that of the code around it.
             let this = if callee.is_lambda() { self.frame.this.clone() } else { this };

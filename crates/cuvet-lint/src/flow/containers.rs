@@ -49,7 +49,9 @@ impl<'t> Interpreter<'t> {
         let (object, offset) = address.as_address()?;
         let list = self.stored.get(&object.id)?;
         // A container that the caller made may hold what was never seen.
-        let is_callers = object.origin() == Origin::Unknown || self.elements.values().any(|other| other.id == object.id);
+        let in_main = self.callers.first().is_some_and(|&root| self.unit.functions[root].name == "main");
+        let mut outside = self.elements.values().chain(self.globals.values()).filter(|_| !in_main);
+        let is_callers = object.origin() == Origin::Unknown || outside.any(|other| other.id == object.id);
         let is_seen = !is_callers || list.iter().any(|stored| stored.offset.as_ref() == Some(offset));
         let mut candidates = list.iter().filter(|stored| stored.offset.as_ref().is_none_or(|at| may_meet(at, offset)));
         let first = candidates.next().filter(|_| is_seen)?.pointee.clone()?;
@@ -116,9 +118,10 @@ impl<'t> Interpreter<'t> {
             self.write(this, &container.ty, Term::record(vec![(0, elements)], rest));
         }
         let (elements, is_map) = (self.elements_of(this, container), value_offset > 0);
-        let mut given = values.iter().zip(&call.arguments).zip(&callee.parameter_types).map(|((value, written), ty)| {
-            (if ty.is_reference() { self.read(value, &written.ty) } else { value.clone() }, &*written.ty)
-        });
+        let mut given =
+            values.iter().zip(&call.arguments).zip(&callee.parameter_types).map(|((value, written), ty)| {
+                (if ty.is_reference() { self.read(value, &written.ty) } else { value.clone() }, &*written.ty)
+            });
         let (first, last) = (given.next(), given.next_back());
         let slot = match &first {
             _ if name == "data" => elements.clone(),
@@ -158,7 +161,10 @@ impl<'t> Interpreter<'t> {
             None if HARMLESS.contains(&name) => {}
             None if (call.constructs || name == "resize") && is_number(&first) => {}
             None if name == "emplace_back" && values.is_empty() => {}
-            None => self.store_unknown(&elements),
+            None => {
+                self.store_unknown(&elements);
+                return None;
+            }
         }
         // The size has changed.
         let (object, rest) = (this.as_address().map(|(object, _)| object.id), self.unknown(Traits::NONE));

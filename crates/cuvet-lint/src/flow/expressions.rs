@@ -255,7 +255,8 @@ impl<'t> Interpreter<'t> {
     ) -> Term {
         let [mut left, mut right] = values;
         if matches!(operator, Operator::Less | Operator::LessOrEqual | Operator::Greater | Operator::GreaterOrEqual) {
-            [left, right] = [(left, written[0]), (right, written[1])].map(|(value, side)| as_wide(value, side));
+            [left, right] = [(left, written[0]), (right, written[1])]
+                .map(|(value, side)| marked_if_wide(value, side, Traits::WIDE));
         }
         // In a template, the pointer's type may not be known.
         let is_pointer = written[0].ty.target().is_some() || left.pointee().is_some();
@@ -284,7 +285,9 @@ impl<'t> Interpreter<'t> {
             self.record(What::Division { divisor: right.clone(), written: written[1] }, span);
         }
         // A negative number that was converted to an unsigned type is subtracted by adding it.
-        let is_negative = |side: &Term| side.as_constant().zip(ty.integer()).is_some_and(|(value, (bits, _))| value >> (bits - 1) == 1);
+        let is_negative = |side: &Term| {
+            side.as_constant().zip(ty.integer()).is_some_and(|(value, (bits, _))| value >> (bits - 1) == 1)
+        };
         let may_wrap = matches!(operator, Operator::Add | Operator::Subtract | Operator::Multiply);
         let subtracts = may_wrap && (is_negative(&left) || is_negative(&right));
         let result = Term::binary(operator, left, right);
@@ -303,8 +306,9 @@ impl<'t> Interpreter<'t> {
     fn convert(&mut self, operand: &'t Expr, ty: &'t Type, purpose: Purpose) -> Term {
         let value = self.value(operand);
         // `size_t(row()) * width` is the right way to use a 32-bit index.
-        let is_product =
-            || operand.product().is_some() || purpose == Purpose::Other && self.unit.returned_product(operand).is_some();
+        let is_product = || {
+            operand.product().is_some() || purpose == Purpose::Other && self.unit.returned_product(operand).is_some()
+        };
         match (operand.ty.integer(), ty.integer()) {
             (Some((32, _)), Some((64, _))) if is_product() => {
                 let exact = self.unwrapped_constant(operand).map_or_else(|| value.clone(), Term::constant);
@@ -321,10 +325,12 @@ impl<'t> Interpreter<'t> {
             (Shape::Float, _) if value.as_constant().is_some() => self.unknown(Traits::NONE),
             (_, Some((bits, is_signed))) if operand.ty.integer() != ty.integer() => match operand.ty.integer() {
                 // What was loaded has no range until it is given that of its type.
-                Some((own @ ..32, is_signed)) if own < bits && matches!(value.kind(), Kind::Lookup { .. } | Kind::Unknown) => {
+                Some((own @ ..32, is_signed))
+                    if own < bits && matches!(value.kind(), Kind::Lookup { .. } | Kind::Unknown) =>
+                {
                     value.wrapped(own, is_signed)
                 }
-                _ if bits < 64 => as_wide(value, operand).wrapped(bits, is_signed),
+                _ if bits < 64 => marked_if_wide(value, operand, Traits::NARROWED).wrapped(bits, is_signed),
                 _ => value.wrapped(bits, is_signed),
             },
             _ => value,
@@ -348,9 +354,9 @@ impl<'t> Interpreter<'t> {
 }
 
 /// Marks a value that has 64 bits in its own right, and not only by a conversion or for a `sizeof` in it.
-fn as_wide(value: Term, written: &Expr) -> Term {
+fn marked_if_wide(value: Term, written: &Expr, mark: Traits) -> Term {
     let is_wide = written.without_casts().ty.is_wide_integer() && value.as_constant().is_none();
-    if is_wide && !value.has(Traits::SIZE_OF) { value.with_traits(Traits::WIDE) } else { value }
+    if is_wide && !value.has(Traits::SIZE_OF) { value.with_traits(mark) } else { value }
 }
 
 /// Whether a cast gives its operand's object under another type, such as a base class or a reference.

@@ -31,7 +31,8 @@ impl<'t> Interpreter<'t> {
         let is_short = repeat.step.as_ref().is_some_and(|step| scales(&step.kind));
         let mut changes = BTreeMap::new();
         // A macro's `do { } while (0)` is no loop.
-        let is_once = repeat.condition.as_ref().is_some_and(|test| matches!(test.without_casts().kind, ExprKind::Integer(0)));
+        let is_once =
+            repeat.condition.as_ref().is_some_and(|test| matches!(test.without_casts().kind, ExprKind::Integer(0)));
         self.loops += u32::from(!is_once);
         for rounds in 1.. {
             let before = self.state.clone();

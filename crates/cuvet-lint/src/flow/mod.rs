@@ -208,8 +208,7 @@ impl<'t> Interpreter<'t> {
         let geometry = Geometry {
             grid: sizes(&grid),
             block: sizes(&block),
-            grid_covers_data: launch.grid[0].uses(&[Operator::Divide, Operator::ShiftRight])
-                && !launch.grid[0].uses(&[Operator::Min]),
+            grid_covers_data: covers_data(launch),
             launch: Some(span),
             sizes: Some([grid.clone(), block.clone()]),
             host_guards: guards.to_vec(),
@@ -261,6 +260,18 @@ impl<'t> Interpreter<'t> {
     }
 }
 
+/// Whether the grid's width is a quotient, with no upper bound, of a 64-bit size or of one of the kernel's arguments.
+fn covers_data(launch: &Launch<'_>) -> bool {
+    let mut is_size = |part: &Term| {
+        let is_argument = launch.arguments.iter().any(|argument| argument.value == *part);
+        part.has(Traits::NARROWED) || is_argument && part.as_constant().is_none()
+    };
+    let width = &launch.grid[0];
+    width.uses(&[Operator::Divide, Operator::ShiftRight])
+        && !width.uses(&[Operator::Min])
+        && width.contains(&mut is_size)
+}
+
 /// The constant that the guards make of a value, as a `switch` on it does.
 fn settled(value: &Term, guards: &[Guard]) -> Term {
     let fixed = |term: &Term| {
@@ -280,7 +291,7 @@ fn as_parameter(value: Term, block: &[Term; 3]) -> Term {
         (Some(axis), _) => Term::new(Kind::Builtin(Builtin::BlockDim, axis), (Builtin::BlockDim, axis), Traits::NONE),
         // The host read it from memory, but it cannot change while the kernel runs.
         (None, Kind::Lookup { .. }) if !value.has(Traits::UNFOLLOWED) => {
-            Term::new(Kind::Unknown, value.digest(), value.traits().only(Traits::WIDE))
+            Term::new(Kind::Unknown, value.digest(), value.traits().only(Traits::NARROWED))
         }
         _ => value,
     }

@@ -32,12 +32,14 @@ impl Traits {
     pub(crate) const ITERATION: Self = Self(4096);
     /// The `size()` of a container.
     pub(crate) const ELEMENT_COUNT: Self = Self(8192);
-    /// It was a 64-bit integer, as a tensor's sizes are, so large values are expected.
+    /// It has 64 bits where it is compared, so large values are expected.
     pub(crate) const WIDE: Self = Self(1 << 14);
+    /// It was cut down from 64 bits, as the sizes of a tensor are on their way to a kernel.
+    pub(crate) const NARROWED: Self = Self(1 << 15);
     /// A product that was computed in 32 bits.
-    pub(crate) const NARROW_PRODUCT: Self = Self(1 << 15);
+    pub(crate) const NARROW_PRODUCT: Self = Self(1 << 16);
     /// A small number that describes the GPU, such as its multiprocessors.
-    pub(crate) const DEVICE_PROPERTY: Self = Self(1 << 16);
+    pub(crate) const DEVICE_PROPERTY: Self = Self(1 << 17);
 
     pub(crate) fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
@@ -106,7 +108,7 @@ impl PartialEq for Term {
 }
 
 impl Kind {
-    fn parts(&self) -> impl Iterator<Item = &Term> {
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Term> {
         let (direct, fields): ([Option<&Term>; 3], &[(i64, Term)]) = match self {
             Self::Lookup { table: one, key: other } | Self::Binary(_, one, other) => {
                 ([Some(one), Some(other), None], &[])

@@ -120,6 +120,14 @@ impl Scenario<'_> {
         }
     }
 
+    /// Whether all threads get one value, whatever the parts are on which they agree.
+    pub(crate) fn agrees_on(&self, term: &Term) -> bool {
+        GUESSES.into_iter().all(|guess| {
+            let value = |thread| term.evaluate(&|leaf| self.leaf(leaf, thread).or((!leaf.varies()).then_some(guess)));
+            value(0).is_some_and(|first| (1..self.threads()).all(|thread| value(thread) == Some(first)))
+        })
+    }
+
     /// For each thread, whether it passes the guards. A guard on which all agree is taken to hold if it can.
     pub(crate) fn arrivals<'a>(&self, guards: &'a [Guard]) -> Vec<Arrival<'a>> {
         // A test for a multiple is often what makes the threads agree later.

@@ -30,7 +30,7 @@ pub(crate) struct Geometry {
     pub(crate) sizes: Option<[[Term; 3]; 2]>,
     /// The conditions under which the host launches.
     pub(crate) host_guards: Vec<Guard>,
-    /// The grid's width is a quotient, such as elements over threads, with no upper bound.
+    /// The grid's width grows with the data, as elements over threads does.
     pub(crate) grid_covers_data: bool,
     pub(crate) uses_thread: bool,
     pub(crate) uses_thread_y: bool,

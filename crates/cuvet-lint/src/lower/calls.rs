@@ -68,10 +68,19 @@ impl<'u> Lowering<'u> {
     }
 
     fn configuration(&mut self, call: Cursor<'u>) -> Option<[Expr; 4]> {
-        if !matches!(call.name().as_str(), "__cudaPushCallConfiguration" | "cudaConfigureCall") {
-            return None;
+        // A launch that may run on the device, as one in a lambda may, first names the kernel and its parameters.
+        let leading = match call.name().as_str() {
+            "__cudaPushCallConfiguration" | "cudaConfigureCall" => 0,
+            "cudaLaunchDevice" => 2,
+            _ => return None,
+        };
+        let written = call.arguments().into_iter().skip(leading);
+        let mut parts: Vec<Expr> = written.map(|part| self.expression(part)).collect();
+        // What was left out is then filled in, at the place of the chevrons.
+        let chevrons = call.arguments().first().filter(|_| leading > 0).map(|kernel| self.span(*kernel));
+        for added in parts.iter_mut().skip(2).filter(|part| Some(part.span) == chevrons) {
+            added.kind = ExprKind::Defaulted(Some(0));
         }
-        let mut parts: Vec<Expr> = call.arguments().into_iter().map(|part| self.expression(part)).collect();
         parts.resize_with(4, || Expr { kind: ExprKind::Defaulted(Some(0)), ty: Rc::default(), span: Span::default() });
         parts.try_into().ok()
     }

@@ -98,6 +98,10 @@ impl<'u> Lowering<'u> {
         self.lowered_bodies.insert(span);
         self.current = id;
         self.unit.functions[id].extent = self.span(definition);
+        // clang drops the pragmas that it was not asked to read.
+        let mut pragmas = self.unit.sources.text(span).unwrap_or_default().split("pragma ").skip(1);
+        self.unit.functions[id].offloads =
+            pragmas.any(|pragma| pragma.starts_with("acc ") || pragma.starts_with("omp target"));
         let children = definition.children();
         let mut parameters = definition.arguments();
         if parameters.is_empty() {

@@ -197,7 +197,16 @@ impl<'u> Lowering<'u> {
             return ExprKind::Opaque(parts);
         }
         let omitted = if ty.is_record() { self.default_fields(cursor, parts.len(), true) } else { Vec::new() };
-        ExprKind::Aggregate(slots.into_iter().map(|(offset, _)| offset).zip(parts).chain(omitted).collect())
+        // libclang shows the list as it is written, where an array has not yet become a pointer.
+        let placed =
+            slots.into_iter().zip(parts).map(|((offset, ty), part)| match ty.is_pointer() && part.ty.is_array() {
+                true => (
+                    offset,
+                    Expr { span: part.span, ty, kind: ExprKind::Cast { operand: Box::new(part), is_implicit: true } },
+                ),
+                false => (offset, part),
+            });
+        ExprKind::Aggregate(placed.chain(omitted).collect())
     }
 
     /// The values that the fields of an object get by default, from the field `first` on.

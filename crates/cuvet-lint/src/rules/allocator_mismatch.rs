@@ -11,7 +11,7 @@
 //! Free each allocation once, with its own function, after its last use.
 
 use super::{Issue, Program};
-use crate::flow::{Argument, Event, Origin, Run, What};
+use crate::flow::{Argument, Event, Origin, Run, Traits, What};
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for run in program.host_runs() {
@@ -37,6 +37,10 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
 
 fn after_free(run: &Run<'_>, event: &Event<'_>, freed_by: Option<usize>, fault: &str) -> Option<Issue> {
     let free = run.events.get(freed_by?)?;
+    // A macro that makes its call again, to print the status, does so only when the first has failed.
+    if free.span == event.span && event.guards.last().is_some_and(|guard| guard.condition.has(Traits::STATUS)) {
+        return None;
+    }
     // Work in another stream may come before a free in stream order.
     let is_ordered = matches!(&free.what, What::Call(call) if call.callee.name == "cudaFreeAsync");
     (!is_ordered || fault == "freed twice")

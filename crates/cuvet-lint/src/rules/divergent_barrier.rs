@@ -34,7 +34,9 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             }
             let Some((guard, how)) = divergence(run, index, geometry) else { continue };
             let (message, label) = match guard.kind {
-                GuardKind::Exit => ("some threads return before this barrier, and the others need their values", "they return here"),
+                GuardKind::Exit => {
+                    ("some threads return before this barrier, and the others need their values", "they return here")
+                }
                 GuardKind::Loop => {
                     ("threads reach this barrier a different number of times", "they leave the loop here")
                 }
@@ -73,8 +75,13 @@ fn divergence(run: &Run<'_>, index: usize, geometry: &Geometry) -> Option<(Guard
             && condition.varies()
             && condition.has(Traits::UNFOLLOWED)
             && !condition.has(Traits::EXCHANGED)
+            && !geometry.first().agrees_on(condition)
     };
-    guards.into_iter().find(is_unclear).map(|guard| (guard, "the condition depends on the thread's index".into())).or(exit)
+    guards
+        .into_iter()
+        .find(is_unclear)
+        .map(|guard| (guard, "the condition depends on the thread's index".into()))
+        .or(exit)
 }
 
 /// Whether the threads at a barrier go on to use what those that `exit` keeps out would have given.
@@ -95,7 +102,8 @@ fn misses_exited_threads(run: &Run<'_>, barrier: usize, exit: &Guard, scenario: 
     let has_exited = |thread| scenario.value(&exit.condition, thread) == Some(0);
     let (mut missing, mut written) = (FxHashSet::default(), FxHashSet::default());
     for event in before {
-        let others: Vec<Guard> = event.guards.iter().filter(|guard| guard.condition != exit.condition).cloned().collect();
+        let others: Vec<Guard> =
+            event.guards.iter().filter(|guard| guard.condition != exit.condition).cloned().collect();
         for (thread, object, address) in addresses(event, true, &others) {
             let is_skipped = others.len() < event.guards.len() && has_exited(thread);
             if is_skipped { &mut missing } else { &mut written }.insert((object, address));
@@ -104,7 +112,9 @@ fn misses_exited_threads(run: &Run<'_>, barrier: usize, exit: &Guard, scenario: 
     missing.retain(|place| place.1.is_none() || !written.contains(place));
     let objects: FxHashSet<u32> = missing.iter().map(|(object, _)| *object).collect();
     let is_missing = |(_, object, address): (usize, u32, Option<i128>)| {
-        address.is_none() && objects.contains(&object) || missing.contains(&(object, address)) || missing.contains(&(object, None))
+        address.is_none() && objects.contains(&object)
+            || missing.contains(&(object, address))
+            || missing.contains(&(object, None))
     };
     !missing.is_empty() && after.iter().flat_map(|event| addresses(event, false, &event.guards)).any(is_missing)
 }

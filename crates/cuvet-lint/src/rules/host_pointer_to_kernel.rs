@@ -1,7 +1,7 @@
 //! A kernel is given a pointer to pageable host memory: a variable, `malloc`, `new` or a `std::vector`.
 //!
 //! On most systems the kernel faults with an illegal address. Pinned, registered and managed memory are fine. The
-//! pointer is followed through helpers and fields, and into a structure or a lambda that is passed by value.
+//! pointer is followed through helpers, fields and containers, and into a structure or a lambda that is passed by value.
 //!
 //! ```cuda
 //! std::vector<float> weights(4);

@@ -26,9 +26,8 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             );
             issues.push(issue.related(conflict.earlier.span, "the other access"));
         }
-        let from_active_mask = |arguments: &[Argument<'_>]| {
-            arguments.first().is_some_and(|mask| mask.value.has(Traits::ACTIVE_MASK))
-        };
+        let from_active_mask =
+            |arguments: &[Argument<'_>]| arguments.first().is_some_and(|mask| mask.value.has(Traits::ACTIVE_MASK));
         let elects_leader = (run.library_calls())
             .any(|(_, name, arguments)| matches!(name, "__ffs" | "__fns" | "__clz") && from_active_mask(arguments));
         let mut taken_in_loops = 0;

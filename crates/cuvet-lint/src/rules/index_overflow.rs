@@ -29,6 +29,7 @@ use super::{Issue, Program};
 use crate::flow::{Bounds, Event, Geometry, Kind, Run, Term, Traits, What};
 use crate::source::Span;
 use crate::tree::{Builtin, Expr, ExprKind, Function, Operator, Stmt};
+use crate::types::Type;
 use crate::walk::Node;
 
 /// What the types in the source say, whatever the values are.
@@ -75,8 +76,10 @@ impl Written {
             Node::Stmt(Stmt::Return(Some(value))) if function.result.is_wide_integer() => written.mean_wide(value),
             Node::Expr(Expr { kind: ExprKind::Call(call), .. }) => {
                 // The instance of a template has the wide type because its caller asked for it.
+                let is_wide =
+                    |ty: &Type| ty.target().filter(|_| ty.is_reference()).map_or(ty, |ty| ty).is_wide_integer();
                 let callee = call.callee.map(|id| &program.unit.functions[id]);
-                if callee.is_some_and(|callee| callee.is_generic && callee.result.is_wide_integer()) {
+                if callee.is_some_and(|callee| callee.is_generic && is_wide(&callee.result)) {
                     call.arguments.iter().for_each(|argument| written.mean_wide(argument));
                 }
             }
@@ -97,7 +100,10 @@ impl Written {
         match &value.kind {
             _ if !value.ty.is_wide_integer() => {}
             ExprKind::Cast { operand, .. } => self.mean_wide(operand),
-            ExprKind::Binary(_, one, other) => [one, other].into_iter().for_each(|part| self.mean_wide(part)),
+            ExprKind::Binary(Operator::Divide, dividend, _) => self.mean_wide(dividend),
+            ExprKind::Binary(Operator::Add | Operator::Subtract | Operator::Multiply, one, other) => {
+                [one, other].into_iter().for_each(|part| self.mean_wide(part))
+            }
             ExprKind::Conditional(parts) => parts[1..].iter().for_each(|part| self.mean_wide(part)),
             _ => {}
         }
@@ -113,6 +119,13 @@ struct Context<'a, 't> {
 
 fn end_of_type(narrow: &Expr) -> i128 {
     if narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed) { i32::MAX.into() } else { u32::MAX.into() }
+}
+
+/// As in a dot product, whose elements are no sizes.
+fn multiplies_data(written: &Expr, value: &Term) -> bool {
+    let is_element = |factor: &Expr| matches!(factor.without_implicit_casts().kind, ExprKind::Dereference(_));
+    matches!(&written.kind, ExprKind::Binary(Operator::Multiply, one, other) if is_element(one) && is_element(other))
+        && value.has(Traits::THREAD | Traits::BLOCK | Traits::ITERATION)
 }
 
 impl Context<'_, '_> {
@@ -131,6 +144,7 @@ impl Context<'_, '_> {
             () if grows_with_grid(value) && self.is_small_by_form(value, *is_factor, multiplies_sizes) => return None,
             () if grows_with_grid(value) => self.has_wide_sizes(),
             () if !self.written.meant_wide.contains(&std::ptr::from_ref(*narrow)) => return None,
+            () if multiplies_data(narrow, value) => return None,
             () if multiplies_sizes || most.is_some() || is_scaled_by_a_unit(value) => false,
             () => return None,
         };
@@ -157,25 +171,37 @@ impl Context<'_, '_> {
         let (kernel, events) = (self.run.function, &self.run.events);
         let is_stride = |event: &Event<'_>| matches!(&event.what, What::Widening { value, .. } if is_grid_width(value));
         let has_small_grid = || !self.geometry.grid_covers_data && events.iter().any(is_stride);
-        let has_narrow_count = || {
-            let is_tested = |event: &Event<'_>| {
-                let is_count = |limit: &Term| limit.as_constant().is_none() && !limit.varies();
-                Bounds::new(self.geometry, &event.guards).limits(value).any(is_count)
-            };
-            !self.has_wide_sizes() && (self.geometry.grid_covers_data || events.iter().any(is_tested))
+        // A row that is tested against a 32-bit count may still have many elements.
+        let is_tested =
+            |value| events.iter().any(|event| Bounds::new(self.geometry, &event.guards).limits(value).next().is_some());
+        let has_narrow_count = |value| match self.tests_against_wide_count() {
+            Some(is_wide) => !is_wide && (is_grid_width(value) || is_tested(value)),
+            None => self.geometry.grid_covers_data && !self.has_wide_sizes(),
         };
         counts_blocks(value)
             || starts_tile(value) && !multiplies_sizes && (is_factor || widest_parameter(kernel) == Some(32))
-            || counts_threads(value) && (has_small_grid() || has_narrow_count())
+            || (counts_threads(value) || !multiplies_sizes) && has_small_grid()
+ || (counts_threads(value) || !multiplies_sizes) && has_narrow_count(value)
             // A template's constants are not known, so they prove nothing.
             || kernel.is_pattern && !multiplies_sizes && !(kernel.is_kernel && counts_threads(value))
     }
 
+    /// Whether the kernel compares an index over the grid with a 64-bit count. `None` if it compares one with no count.
+    fn tests_against_wide_count(&self) -> Option<bool> {
+        let tests = self.run.events.iter().filter_map(|event| {
+            let bounds = Bounds::new(self.geometry, &event.guards);
+            let counts = bounds.comparisons().filter(|(index, count)| {
+                grows_with_grid(index) && !count.has(Traits::THREAD | Traits::BLOCK) && count.as_constant().is_none()
+            });
+            counts.map(|(_, count)| count.has(Traits::WIDE)).max()
+        });
+        tests.max()
+    }
+
     fn has_wide_sizes(&self) -> bool {
         let grid = self.geometry.sizes.iter().flat_map(|[grid, _]| grid);
-        widest_parameter(self.run.function) == Some(64)
-            || Traits::of(grid).has(Traits::WIDE)
-            || self.run.events.iter().flat_map(|event| &event.guards).any(|guard| guard.condition.has(Traits::WIDE))
+        self.tests_against_wide_count().unwrap_or(widest_parameter(self.run.function) == Some(64))
+            || Traits::of(grid).has(Traits::NARROWED)
     }
 
     /// A product that stays in 32 bits until it is added to a pointer.
@@ -201,7 +227,9 @@ impl Context<'_, '_> {
                 if self.written.wide_products.contains(&written.span) || self.host_tests_size() {
                     return None;
                 }
-                issue.note(format!("the sizes come from 64-bit values, and this wraps beyond {end} elements")).doubtful(true)
+                issue
+                    .note(format!("the sizes come from 64-bit values, and this wraps beyond {end} elements"))
+                    .doubtful(true)
             }
             None => return None,
         };
@@ -209,12 +237,16 @@ impl Context<'_, '_> {
     }
 
     fn comes_from_wide_sizes(&self, product: &Term, bounds: &Bounds<'_>) -> bool {
+        let has_wide_limit = |part: &Term| bounds.limits(part).any(|limit| limit.has(Traits::WIDE | Traits::NARROWED));
         let is_wide = |part: &Term| match (part.kind(), &self.geometry.sizes) {
-            (Kind::Builtin(Builtin::BlockIdx, axis), Some([grid, _])) if grid[*axis].has(Traits::WIDE) => true,
-            _ => part.has(Traits::WIDE) || bounds.limits(part).any(|limit| limit.has(Traits::WIDE)),
+            (Kind::Builtin(Builtin::BlockIdx, axis), Some([grid, _])) if grid[*axis].has(Traits::NARROWED) => true,
+            _ => part.has(Traits::NARROWED) || has_wide_limit(part),
         };
-        let is_row = grows_with_grid(product) || product.has(Traits::BLOCK | Traits::ITERATION);
-        is_row && summands(product).into_iter().any(is_wide)
+        // The row is the block's, or the counter of a loop over the rows.
+        match product.has(Traits::BLOCK) {
+            true => !counts_threads(product) && summands(product).into_iter().any(is_wide),
+            false => summands(product).into_iter().any(has_wide_limit),
+        }
     }
 
     /// Whether the host launches only after it has compared a size with about the end of a 32-bit type.

@@ -44,11 +44,9 @@ pub(super) fn counts_threads(term: &Term) -> bool {
     }
 }
 
+/// The step of a loop that strides over the grid.
 pub(super) fn is_grid_width(term: &Term) -> bool {
-    factors(term).into_iter().any(|[grid, block]| {
-        matches!(grid.kind(), Kind::Builtin(Builtin::GridDim, _))
-            && matches!(block.kind(), Kind::Builtin(Builtin::BlockDim, _) | Kind::Constant(_))
-    })
+    counts_threads(term) && grows_with_grid(term) && !term.has(Traits::BLOCK) && !counts_blocks(term)
 }
 
 pub(super) fn starts_tile(term: &Term) -> bool {
@@ -56,11 +54,22 @@ pub(super) fn starts_tile(term: &Term) -> bool {
     factors(term).into_iter().any(|[size, index]| size.as_constant().is_some() && is_index(index))
 }
 
-/// `a / b * b` is no larger than `a`, which fitted.
+/// `a / b * b` is no larger than `a`, which fitted. So it is with several divisors, as when an index is split into axes.
 pub(super) fn undoes_division(term: &Term) -> bool {
-    factors(term).into_iter().any(
-        |[quotient, factor]| matches!(quotient.kind(), Kind::Binary(Operator::Divide, _, divisor) if divisor == factor),
-    )
+    fn flattened(term: &Term) -> Vec<&Term> {
+        factors(term).first().map_or(vec![term], |both| both.iter().flat_map(|factor| flattened(factor)).collect())
+    }
+    fn divides(divisor: &Term, quotient: &Term) -> bool {
+        let Kind::Binary(Operator::Divide, dividend, by) = quotient.kind() else { return false };
+        flattened(by).contains(&divisor) || divides(divisor, dividend)
+    }
+    let all = flattened(term);
+    let others = |quotient: &Term| Vec::from_iter(all.iter().copied().filter(|factor| *factor != quotient));
+    all.iter().any(|quotient| {
+        let (undone, rest): (Vec<&Term>, Vec<&Term>) =
+            others(quotient).into_iter().partition(|factor| divides(factor, quotient));
+        !undone.is_empty() && rest.iter().all(|factor| factor.as_constant().is_some_and(|parts| parts <= 4))
+    })
 }
 
 /// A large odd factor is there to mix bits, and is meant to wrap.

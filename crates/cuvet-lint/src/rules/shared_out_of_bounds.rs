@@ -39,8 +39,9 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             }
             let outside = geometry.certain(traits).find_map(|scenario| {
                 // An address in shared memory has 32 bits, so an unsigned index that has wrapped is a negative one.
-                let is_outside =
-                    |thread| scenario.value(offset, thread).map(|at| at as i32).filter(|at| !(0..size).contains(&(*at).into()));
+                let is_outside = |thread| {
+                    scenario.value(offset, thread).map(|at| at as i32).filter(|at| !(0..size).contains(&(*at).into()))
+                };
                 let mut threads = (0..scenario.threads()).filter_map(|thread| Some((thread, is_outside(thread)?)));
                 let (thread, at) = threads.find(|(thread, _)| scenario.surely_arrives(&event.guards, *thread))?;
                 Some((scenario.name(thread), at))

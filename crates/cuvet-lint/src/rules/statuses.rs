@@ -5,8 +5,19 @@ use crate::tree::{Call, Expr, ExprKind, Function, Stmt, Unit, VariableId};
 use crate::walk::Node;
 
 /// In the name of a function that gives a resource back. A program can do nothing about its failure.
-const CLEAN_UP: &[&str] =
-    &["Free", "Destroy", "Unregister", "Unbind", "Unload", "Close", "Release", "DeviceReset", "ThreadExit", "Shutdown", "Finalize"];
+const CLEAN_UP: &[&str] = &[
+    "Free",
+    "Destroy",
+    "Unregister",
+    "Unbind",
+    "Unload",
+    "Close",
+    "Release",
+    "DeviceReset",
+    "ThreadExit",
+    "Shutdown",
+    "Finalize",
+];
 /// In the name of a function whose failure changes no result.
 const HINTS: &[&str] = &["Profiler", "CacheConfig", "SharedMemConfig", "MemAdvise", "MemPrefetch"];
 /// How many calls deep a helper is searched for a launch or a check.
@@ -24,7 +35,8 @@ pub(super) fn status_of(unit: &Unit, expression: &Expr) -> Option<String> {
         let is_library = callee.is_toolchains || callee.body.is_none();
         is_library && CLEAN_UP.iter().chain(HINTS).any(|word| callee.name.contains(word))
     });
-    (status && !checks && !is_harmless).then(|| callee.map_or("the status".into(), |callee| format!("the status of `{}`", callee.name)))
+    (status && !checks && !is_harmless)
+        .then(|| callee.map_or("the status".into(), |callee| format!("the status of `{}`", callee.name)))
 }
 
 /// Whether a helper returns only a variable that it has tested, and ends the program or throws if that is a failure.
@@ -64,7 +76,9 @@ pub(super) fn clearing_calls(unit: &Unit, branch: &Stmt) -> Vec<Span> {
 pub(super) fn checked_as_last_error(unit: &Unit, statements: &[Stmt]) -> Vec<Span> {
     let is_runtimes = |call: &Call| {
         let callee = call.callee.map(|id| &unit.functions[id]);
-        callee.is_some_and(|callee| callee.is_toolchains && callee.name.starts_with("cuda") && !callee.fetches_last_error())
+        callee.is_some_and(|callee| {
+            callee.is_toolchains && callee.name.starts_with("cuda") && !callee.fetches_last_error()
+        })
     };
     let (mut checked, mut waiting) = (Vec::new(), Vec::new());
     for statement in statements {

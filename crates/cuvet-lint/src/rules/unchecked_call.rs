@@ -36,8 +36,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             }
             match statement {
                 Stmt::If { condition, then, otherwise } if condition.has(|part| part.ty.is_status()) => {
-                    excused
-                        .extend([then].into_iter().chain(otherwise).flat_map(|branch| clearing_calls(unit, branch)));
+                    excused.extend([then].into_iter().chain(otherwise).flat_map(|branch| clearing_calls(unit, branch)));
                 }
                 Stmt::Expr(expression) if !excused.contains(&expression.span) => discarded(unit, expression, issues),
                 Stmt::Block(statements) => {
@@ -56,11 +55,9 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     let unread = stores.into_iter().filter(|(id, _)| reads[id] == 0).chain(stores_at_the_end);
     for (id, value) in unread.filter(|(id, _)| !unit.variables[*id].may_be_unused) {
         let variable = &unit.variables[id].name;
-        issues.extend(
-            status_of(unit, value).map(|status| {
-                Issue::new(value.span, format!("{status} is stored in `{variable}`, which is never read")).folded()
-            }),
-        );
+        issues.extend(status_of(unit, value).map(|status| {
+            Issue::new(value.span, format!("{status} is stored in `{variable}`, which is never read")).folded()
+        }));
     }
 }
 
@@ -90,7 +87,8 @@ fn discarded(unit: &Unit, expression: &Expr, issues: &mut Vec<Issue>) {
         ExprKind::Sequence(before, value) if before.len() == 1 => discarded(unit, value, issues),
         _ => issues.extend(status_of(unit, expression).map(|status| {
             Issue::new(expression.span, format!("{status} is discarded"))
-                .note("test it, or cast it to `void` if a failure does not matter").folded()
+                .note("test it, or cast it to `void` if a failure does not matter")
+                .folded()
         })),
     }
 }

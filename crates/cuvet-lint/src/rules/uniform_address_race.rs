@@ -9,21 +9,20 @@
 //! Use `atomicAdd`, or reduce within the block and let one thread add the result.
 
 use super::{Issue, Program};
-use crate::flow::{Event, Kind, Origin, Traits, What, traits_of};
+use crate::flow::{Event, Kind, Origin, Term, Traits, What, traits_of};
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (run, geometry) in program.device_runs().filter(|(run, _)| run.function.is_kernel) {
         for (index, event) in run.events.iter().enumerate() {
             let What::Access(access) = &event.what else { continue };
             let (address, Some(stored)) = (&access.address, &access.stored) else { continue };
-            let is_update =
-                stored.contains(&mut |part| matches!(part.kind(), Kind::Lookup { key, .. } if key == address));
             // An atomic operation before it may have taken a lock.
             let locks = |name: &str| name.starts_with("atomicCAS") || name.starts_with("atomicExch");
             let takes_lock =
                 |earlier: &Event<'_>| matches!(&earlier.what, What::Call(call) if locks(&call.callee.name));
             let may_hold_lock = || run.events[..index].iter().any(takes_lock);
-            if address.has(Traits::THREAD | Traits::UNFOLLOWED) || !is_update || may_hold_lock() {
+            if address.has(Traits::THREAD | Traits::UNFOLLOWED) || !is_computed_from(stored, address) || may_hold_lock()
+            {
                 continue;
             }
             let guards = traits_of(&event.guards);
@@ -52,5 +51,13 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 issues.push(issue.launched(geometry));
             }
         }
+    }
+}
+
+/// Whether the value is computed from what is at the address, and not only loaded from where that points.
+fn is_computed_from(value: &Term, address: &Term) -> bool {
+    match value.kind() {
+        Kind::Lookup { key, .. } if key.pointee().is_some() => key == address,
+        other => other.parts().any(|part| is_computed_from(part, address)),
     }
 }

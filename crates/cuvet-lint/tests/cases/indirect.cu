@@ -48,7 +48,7 @@ static void make(float *&out) { check(cudaMalloc(reinterpret_cast<void **>(&out)
 static float *table;
 static float peek() { return table[0]; }  //~ error device-pointer-on-host
 static void must(cudaError_t e) { if (e != cudaSuccess) throw std::runtime_error("x"); }
-template <class F> void retry(F f) { f(); }  //~ error unchecked-call
+template <class F> void retry(F f) { f(); }  //~ warning unchecked-call
 
 int main(int n, char **) {
   DeviceArray<float> array(1000);
@@ -66,7 +66,7 @@ int main(int n, char **) {
   sum += *(b + 1) + peek();  //~ error device-pointer-on-host
   sum += both[1][0];  //~ error device-pointer-on-host
   retry([&] { return cudaDeviceSynchronize(); });
-  for (float *p : {a, b}) cudaFree(p);  //~ error unchecked-call
+  for (float *p : {a, b}) cudaMemset(p, 0, sizeof(float));  //~ warning unchecked-call
   const auto kind = n ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToHost;
   check(cudaMemcpy(table, host.data(), sizeof(float), kind));  //~ error memcpy-direction
   int threads = 256;
@@ -75,7 +75,7 @@ int main(int n, char **) {
   fill<<<dim3(1, Tile<300>::threads), 1>>>(table, 1);  //~ error launch-limits
   LAUNCHED();
   for (int i = 0; i < 3; ++i) {
-    fill<<<1, 1>>>(table, 1);  //~ error unchecked-launch
+    fill<<<1, 1>>>(table, 1);  //~ warning unchecked-launch
     if (i == n) return 0;
     LAUNCHED();
   }

@@ -73,11 +73,11 @@ static cudaError_t waited() {
 void statuses(float *p, float *q) {
   waited();
   if (cudaFree(p) != cudaSuccess) cudaGetLastError();
-  [[maybe_unused]] cudaError_t dropped = cudaFree(q);
-  int number = cudaDeviceSynchronize();  //~ error unchecked-call
+  [[maybe_unused]] cudaError_t dropped = cudaMemset(q, 0, sizeof(float));
+  int number = cudaDeviceSynchronize();  //~ warning unchecked-call
   cudaError_t status = cudaDeviceSynchronize();
   check(status);
-  status = cudaDeviceReset();  //~ error unchecked-call
+  status = cudaSetDevice(0);  //~ warning unchecked-call
 }
 
 __global__ void in_bytes(int4 *p, size_t size) {
@@ -135,6 +135,6 @@ int set_by_a_callback() {
 #define WAIT cudaDeviceSynchronize
 __host__ __device__ void hidden_by_a_macro() {
 #ifndef __CUDA_ARCH__
-  WAIT();  //~ error unchecked-call
+  WAIT();  //~ warning unchecked-call
 #endif
 }

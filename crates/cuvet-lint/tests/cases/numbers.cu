@@ -22,15 +22,15 @@ __global__ void divide(int *out, int zero, int n, Tiling tiling) {
   if (n == 0) out[t] = t / n;  //~ error division-by-zero
 }
 
-__device__ size_t wide_id() { return blockIdx.x * blockDim.x + threadIdx.x; }  //~ error index-overflow
+__device__ size_t wide_id() { return blockIdx.x * blockDim.x + threadIdx.x; }  //~ warning index-overflow
 template <class Index> __global__ void fill(char *out, Index n) {
   Index i = GLOBAL_ID;  //~ error index-overflow
   if (i < n) out[i] = 0;
 }
 __global__ void image(char *out, int width, int height) {
   int row = blockIdx.x, column = blockIdx.y * blockDim.y + threadIdx.y;
-  size_t at = row * width + column;  //~ error index-overflow
-  size_t cast_late = size_t(row * width);  //~ error index-overflow
+  size_t at = row * width + column;  //~ warning index-overflow
+  size_t cast_late = size_t(row * width);  //~ warning index-overflow
   size_t right = size_t(row) * width + column, small = blockIdx.y * blockDim.y;
   out[at + cast_late + right + small + wide_id()] = out[row * width + column];
 }

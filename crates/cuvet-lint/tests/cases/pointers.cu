@@ -112,7 +112,7 @@ void lifetimes(int n) {
     check(cudaFree(again));
     again = on_device<float>(n);
   }
-  delete[] again;
+  delete[] again;  //~ warning allocator-mismatch
 }
 
 __constant__ float taps[4];

@@ -7,7 +7,7 @@ template <class T> __global__ void put(T *p) { *p = 1; }
 #define COPY(to, from) cudaMemcpy(to, from, sizeof(int), cudaMemcpyDefault)
 
 static void start(int *p) { touch<<<1, 1>>>(p); }
-template <class T> void start_any(T *p) { put<<<1, 1>>>(p); }  //~ error unchecked-launch
+template <class T> void start_any(T *p) { put<<<1, 1>>>(p); }  //~ warning unchecked-launch
 static cudaError_t started(int *p) {
   touch<<<1, 1>>>(p);
   return cudaGetLastError();
@@ -20,9 +20,9 @@ static cudaError_t report(cudaError_t status) {
 void caller_checks(int *p) { start(p); LAUNCHED(); }
 void one_check_for_two(int *p) { touch<<<1, 1>>>(p); LAUNCH(touch, p); check(cudaPeekAtLastError()); }
 void in_a_template(float *p) { start_any(p); check(cudaDeviceSynchronize()); }
-void in_a_macro(int *p) { LAUNCH(touch, p); }  //~ error unchecked-launch
+void in_a_macro(int *p) { LAUNCH(touch, p); }  //~ warning unchecked-launch
 void on_one_path(int *p, bool verbose) {
-  touch<<<1, 1>>>(p);  //~ error unchecked-launch
+  touch<<<1, 1>>>(p);  //~ warning unchecked-launch
   if (verbose) LAUNCHED();
 }
 void under_the_same_condition(int *p, int n) {
@@ -37,11 +37,11 @@ cudaError_t after_a_failure(int *p) {
 void checked_before(int *p) {
   for (int i = 0; i < 4; ++i) {
     LAUNCHED();
-    touch<<<1, 1>>>(p);  //~ error unchecked-launch
+    touch<<<1, 1>>>(p);  //~ warning unchecked-launch
   }
 }
 void thrown_away(int *p) {
-  touch<<<1, 1>>>(p);  //~ error unchecked-launch
+  touch<<<1, 1>>>(p);  //~ warning unchecked-launch
   (void)cudaGetLastError();
 }
 void in_a_lambda(int *p) {
@@ -52,24 +52,39 @@ void in_a_lambda(int *p) {
 void in_a_switch(int *p, int mode) {
   switch (mode) {
     case 0: touch<<<1, 1>>>(p); LAUNCHED(); break;
-    case 1: touch<<<1, 1>>>(p); break;  //~ error unchecked-launch
+    case 1: touch<<<1, 1>>>(p); break;  //~ warning unchecked-launch
   }
 }
 
 void statuses(int *p, int *q, bool flag) {
-  COPY(p, q);  //~ error unchecked-call
-  started(p);  //~ error unchecked-call
-  if (flag) cudaDeviceSynchronize();  //~ error unchecked-call
-  cudaError_t unread = cudaMemset(p, 0, sizeof(int));  //~ error unchecked-call
-  cudaError_t status = cudaMemset(p, 0, sizeof(int));  //~ error unchecked-call
+  COPY(p, q);  //~ warning unchecked-call
+  started(p);  //~ warning unchecked-call
+  if (flag) cudaDeviceSynchronize();  //~ warning unchecked-call
+  cudaError_t unread = cudaMemset(p, 0, sizeof(int));  //~ warning unchecked-call
+  cudaError_t status = cudaMemset(p, 0, sizeof(int));  //~ warning unchecked-call
   status = cudaMemset(q, 0, sizeof(int));
   report(status);
   (void)cudaFree(q);
 }
 
+void cleans_up(int *p, cudaStream_t stream) {
+  cudaMemPrefetchAsync(p, sizeof(int), {}, 0, stream);
+  cudaFree(p);
+  cudaStreamDestroy(stream);
+  cudaDeviceReset();
+}
+void fetched_afterwards(int *p) {
+  cudaMemset(p, 0, sizeof(int));
+  cudaDeviceSynchronize();
+  LAUNCHED();
+  cudaMemset(p, 0, sizeof(int));  //~ warning unchecked-call
+  start(p);
+  LAUNCHED();
+}
+
 __host__ __device__ void both_sides() {
 #ifndef __CUDA_ARCH__
-  cudaDeviceSynchronize();  //~ error unchecked-call
+  cudaDeviceSynchronize();  //~ warning unchecked-call
 #endif
 }
 

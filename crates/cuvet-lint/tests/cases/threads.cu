@@ -27,7 +27,7 @@ __global__ void barriers(int *data, int n) {
   while (left) { left /= 2; __syncthreads(); }  //~ error divergent-barrier
   switch (threadIdx.x % 2) { case 0: __syncthreads(); }  //~ error divergent-barrier
   if (global_id() >= n) return;
-  __syncthreads();  //~ warning divergent-barrier
+  __syncthreads();
 }
 
 __global__ void agreed(int *data, int n) {

@@ -66,7 +66,7 @@ fn the_workflow_tests_a_project_and_writes_what_it_uploads() {
 #[test]
 fn the_hook_lints_the_files_that_it_is_given() {
     let hooks = repository_file(".pre-commit-hooks.yaml");
-    let workspace = Workspace::new("__global__ void k() {}\nint main() { k<<<1, 1>>>(); }");
+    let workspace = Workspace::new("__global__ void k() {}\nint main() { k<<<1, 2048>>>(); }");
     fs::write(workspace.path("right.cuh"), "__device__ int twice(int x) { return 2 * x; }").unwrap();
     let entry = values(&hooks, "entry").next().unwrap();
     let status = |files: &str| finish(workspace.shell("sh").arg(format!("{entry} {files}"))).status;
