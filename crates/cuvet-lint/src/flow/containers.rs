@@ -16,6 +16,8 @@ const LARGEST_ELEMENT: i64 = 256;
 const ACCESSORS: &[&str] = &["at", "front", "back", "top", "data", "begin", "cbegin", "end", "cend", "find"];
 /// Those that put no pointer in.
 const HARMLESS: &[&str] = &["reserve", "shrink_to_fit", "clear", "erase", "pop", "pop_back", "pop_front"];
+/// Those after which each element is where it was.
+const KEEP_ORDER: &[&str] = &["reserve", "shrink_to_fit"];
 
 pub(super) struct Stored {
     /// `None` for anywhere.
@@ -48,15 +50,19 @@ impl<'t> Interpreter<'t> {
     pub(super) fn stored_pointer(&mut self, address: &Term) -> Option<Term> {
         let (object, offset) = address.as_address()?;
         let list = self.stored.get(&object.id)?;
-        // A container that the caller made may hold what was never seen.
-        let in_main = self.callers.first().is_some_and(|&root| self.unit.functions[root].name == "main");
-        let mut outside = self.elements.values().chain(self.globals.values()).filter(|_| !in_main);
-        let is_callers = object.origin() == Origin::Unknown || outside.any(|other| other.id == object.id);
-        let is_seen = !is_callers || list.iter().any(|stored| stored.offset.as_ref() == Some(offset));
+        let is_seen = !self.is_callers(object) || list.iter().any(|stored| stored.offset.as_ref() == Some(offset));
         let mut candidates = list.iter().filter(|stored| stored.offset.as_ref().is_none_or(|at| may_meet(at, offset)));
         let first = candidates.next().filter(|_| is_seen)?.pointee.clone()?;
         let agrees = |stored: &Stored| stored.pointee.as_ref().is_some_and(|other| other.origin() == first.origin());
         candidates.all(agrees).then(|| self.allocate(first.origin(), &first.name, first.span, None))
+    }
+
+    /// Whether it is older than the function that is followed, and so may hold what was never seen.
+    fn is_callers(&self, object: &Object) -> bool {
+        let in_main = self.callers.first().is_some_and(|&root| self.unit.functions[root].name == "main");
+        object.origin() == Origin::Unknown
+            || self.callers_elements.contains(&object.id)
+            || !in_main && self.globals.values().any(|global| global.id == object.id)
     }
 
     /// The pointers in a structure at this address, by their offsets.
@@ -90,7 +96,11 @@ impl<'t> Interpreter<'t> {
         if first.as_address().is_some() {
             return first;
         }
-        Term::address(self.elements_object(this, container, Origin::HostContainer), Term::constant(0))
+        let elements = self.elements_object(this, container, Origin::HostContainer);
+        if this.pointee().is_none_or(|owner| self.is_callers(owner)) {
+            self.callers_elements.insert(elements.id);
+        }
+        Term::address(elements, Term::constant(0))
     }
 
     /// `None` unless it is a method of a container that may hold pointers, or of an iterator over one.
@@ -113,7 +123,8 @@ impl<'t> Interpreter<'t> {
         }
         let (stride, value_offset) = container.ty.pointer_layout()?;
         if call.constructs {
-            let elements = self.allocate(Origin::HostContainer, "", whole.span, None);
+            let elements =
+                Term::address(self.elements_object(this, container, Origin::HostContainer), Term::constant(0));
             let rest = self.unknown(Traits::NONE);
             self.write(this, &container.ty, Term::record(vec![(0, elements)], rest));
         }
@@ -143,7 +154,11 @@ impl<'t> Interpreter<'t> {
         let held = container.ty.held.as_ref()?;
         let is_element = |ty: &Type| ty.is_pointer() && (held.is_pointer() || held.held.is_some()) || ty.is_same(held);
         let is_number = |given: &Option<(Term, &Type)>| given.as_ref().is_none_or(|(_, ty)| ty.integer().is_some());
-        match last.iter().chain(&first).find(|(_, ty)| is_element(ty) || ty.name == "initializer_list" && !is_map) {
+        match last
+            .iter()
+            .chain(&first)
+            .find(|(_, ty)| is_element(ty) || ty.name == "initializer_list" || is_map && ty.name == "pair")
+        {
             // Two pointers are a range to copy from.
             Some(_) if first.iter().chain(&last).filter(|(_, ty)| ty.is_pointer()).count() > 1 && !is_map => {
                 self.store_unknown(&elements)
@@ -151,12 +166,13 @@ impl<'t> Interpreter<'t> {
             Some((list, ty)) if ty.name == "initializer_list" => match list.as_address() {
                 Some((array, _)) => {
                     for (at, value) in self.state.contents(array.id) {
-                        let place = if call.constructs { elements.clone() } else { slot.clone() };
+                        let place = if call.constructs && !is_map { elements.clone() } else { slot.clone() };
                         self.note_pointers(&place.plus(at), held, &value);
                     }
                 }
                 None => self.store_unknown(&elements),
             },
+            Some((entry, ty)) if !is_element(ty) => self.note_pointers(&slot, ty, entry),
             Some((value, _)) => self.note_pointers(&slot.clone().plus(value_offset), held, value),
             None if HARMLESS.contains(&name) => {}
             None if (call.constructs || name == "resize") && is_number(&first) => {}
@@ -166,10 +182,24 @@ impl<'t> Interpreter<'t> {
                 return None;
             }
         }
+        if !call.constructs && !KEEP_ORDER.contains(&name) {
+            self.move_elements(&elements, stride);
+        }
         // The size has changed.
         let (object, rest) = (this.as_address().map(|(object, _)| object.id), self.unknown(Traits::NONE));
         object.into_iter().for_each(|object| self.state.set_rest(object, rest.clone()));
         Some(if name == "emplace_back" { slot } else { self.unknown(Traits::NONE) })
+    }
+
+    /// Any element may now be at any index.
+    fn move_elements(&mut self, elements: &Term, stride: i64) {
+        let shift = self.somewhere(Term::constant(0), stride);
+        // A store at an unknown index drops what is known of each.
+        self.write(&Term::binary(Operator::Add, elements.clone(), shift.clone()), &Type::default(), Term::constant(0));
+        let list = elements.pointee().and_then(|object| self.stored.get_mut(&object.id));
+        for offset in list.into_iter().flatten().filter_map(|stored| stored.offset.as_mut()) {
+            *offset = Term::binary(Operator::Add, offset.clone(), shift.clone());
+        }
     }
 
     fn store_unknown(&mut self, elements: &Term) {

@@ -25,7 +25,7 @@ impl<'t> Interpreter<'t> {
         {
             return Some(result);
         }
-        let is_word = |index: usize| by_reference(index).is_some_and(|ty| ty.size == Some(8));
+        let is_pointer = |index: usize| by_reference(index).is_some_and(|ty| ty.is_pointer());
         Some(match (callee.owner.as_str(), callee.name.as_str(), this, values) {
             ("dim3", "dim3", Some(this), [_, _, _]) => {
                 let axes = [0, 4, 8].into_iter().zip(values.iter().cloned()).collect();
@@ -74,9 +74,11 @@ impl<'t> Interpreter<'t> {
             }
             ("unique_ptr" | "__shared_ptr", "get", Some(this), []) if is_standard => self.read(this, &whole.ty),
             ("pair", "pair", _, [_, _]) | ("", "make_pair", _, [_, _])
-                if is_standard && whole.ty.size == Some(16) && is_word(0) && is_word(1) =>
+                if is_standard && !self.on_device() && (is_pointer(0) || is_pointer(1)) =>
             {
-                let pair = Term::record(vec![(0, plain(self, 0)), (8, plain(self, 1))], Term::constant(0));
+                let places = [(0, 0), (1, whole.ty.size? - 8)].into_iter().filter(|(index, _)| is_pointer(*index));
+                let pointers = places.map(|(index, offset)| (offset, plain(self, index))).collect();
+                let pair = Term::record(pointers, self.unknown(Traits::NONE));
                 this.into_iter().for_each(|this| self.write(this, &whole.ty, pair.clone()));
                 pair
             }

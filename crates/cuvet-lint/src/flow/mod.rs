@@ -77,6 +77,8 @@ struct Interpreter<'t> {
     elements: FxHashMap<u64, Rc<Object>>,
     /// The pointers that the host has stored in each object.
     stored: FxHashMap<u32, Vec<Stored>>,
+    /// The elements of the containers that are older than the function that is followed.
+    callers_elements: FxHashSet<u32>,
     /// How many loops are around the code, in its function and in the callers.
     loops: u32,
     /// How each array of pointers was initialised, since it may list the arguments of a launch.
@@ -103,6 +105,7 @@ pub(crate) fn follow(unit: &Unit) -> Vec<Run<'_>> {
         globals: FxHashMap::default(),
         elements: FxHashMap::default(),
         stored: FxHashMap::default(),
+        callers_elements: FxHashSet::default(),
         loops: 0,
         pointer_lists: FxHashMap::default(),
         followed: vec![false; unit.functions.len()],

@@ -109,6 +109,10 @@ impl<'u> Lowering<'u> {
 
     fn reference(&mut self, cursor: Cursor<'u>, ty: &Rc<Type>, span: Span) -> ExprKind {
         let declaration = cursor.referenced();
+        if let Some(&(id, offset)) = declaration.and_then(|name| self.bindings.get(&name.identity())) {
+            let object = Expr { kind: ExprKind::Variable(id), ty: self.unit.variables[id].ty.clone(), span };
+            return ExprKind::Member(Box::new(object), offset);
+        }
         let Some(declaration) =
             declaration.filter(|found| matches!(found.kind(), CXCursor_VarDecl | CXCursor_ParmDecl))
         else {

@@ -33,6 +33,8 @@ struct Lowering<'u> {
     files: FxHashMap<File, u32>,
     types: FxHashMap<usize, Rc<Type>>,
     variables: FxHashMap<usize, VariableId>,
+    /// The object and the offset that each name of a structured binding stands for.
+    bindings: FxHashMap<usize, (VariableId, i64)>,
     functions: FxHashMap<usize, FunctionId>,
     /// Definitions whose bodies are still to be lowered.
     waiting: Vec<(FunctionId, Cursor<'u>)>,
@@ -55,6 +57,7 @@ pub(crate) fn lower(parsed: &Parsed, toolchain_folders: &[PathBuf], drafts: &Dra
         files: FxHashMap::default(),
         types: FxHashMap::default(),
         variables: FxHashMap::default(),
+        bindings: FxHashMap::default(),
         functions: FxHashMap::default(),
         waiting: Vec::new(),
         patterns: Vec::new(),

@@ -3,6 +3,7 @@
 use clang_sys::*;
 
 use super::Lowering;
+use super::declarations::field_offset;
 use super::types::checks_on_exit;
 use crate::clang::Cursor;
 use crate::tree::{Assembly, Expr, ExprKind, Loop, Stmt};
@@ -37,7 +38,7 @@ impl<'u> Lowering<'u> {
         if cursor.is_expression() {
             return Stmt::Expr(self.expression(cursor));
         }
-        if cursor.kind() == CXCursor_VarDecl {
+        if self.declares_variable(cursor) {
             return self.declaration(cursor);
         }
         if !cursor.is_statement() {
@@ -59,7 +60,7 @@ impl<'u> Lowering<'u> {
             (CXCursor_DoStmt, [body, condition]) => {
                 repeat(Some(self.expression(*condition)), false, self.statement(*body), None)
             }
-            (CXCursor_CXXForRangeStmt, [.., variable, range, body]) if variable.kind() == CXCursor_VarDecl => {
+            (CXCursor_CXXForRangeStmt, [.., variable, range, body]) if self.declares_variable(*variable) => {
                 let range = self.expression(*range);
                 let (span, variable) = (range.span, self.variable(*variable));
                 let ty = &self.unit.variables[variable].ty;
@@ -89,6 +90,28 @@ impl<'u> Lowering<'u> {
             }
             _ => Stmt::Block(self.statements(&children)),
         }
+    }
+
+    /// A structured binding of a pair or of a plain structure is a variable too, and its names are the fields.
+    fn declares_variable(&mut self, cursor: Cursor<'u>) -> bool {
+        if cursor.kind() != CXCursor_UnexposedDecl {
+            return cursor.kind() == CXCursor_VarDecl;
+        }
+        let is_reference = matches!(cursor.ty().kind(), CXType_LValueReference | CXType_RValueReference);
+        let class = if is_reference { cursor.ty().pointee() } else { cursor.ty() };
+        let is_plain = |declaration: Cursor<'_>| declaration.name() == "pair" || class.methods().is_empty();
+        if class.kind() != CXType_Record || !class.declaration().is_some_and(is_plain) {
+            return false;
+        }
+        let names = Vec::from_iter(cursor.children().into_iter().filter(|name| name.kind() == CXCursor_UnexposedDecl));
+        let fields = class.fields();
+        if names.len() != fields.len() || fields.iter().any(|field| self.ty(field.ty()).is_reference()) {
+            return false;
+        }
+        let object = self.variable(cursor);
+        self.bindings
+            .extend(names.iter().zip(fields).map(|(name, field)| (name.identity(), (object, field_offset(field)))));
+        true
     }
 
     fn declaration(&mut self, cursor: Cursor<'u>) -> Stmt {

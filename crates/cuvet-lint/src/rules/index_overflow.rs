@@ -8,8 +8,8 @@
 //! A product is left alone if the launch or a test such as `row < kRows` keeps it small, and so is a hash. Where the
 //! grid's size is not known, these are taken to be small: a number of blocks; the first row of a block's tile, if it
 //! is then multiplied by a wide stride or all the kernel's sizes have 32 bits; a thread's index that is compared with
-//! a 32-bit count; and a thread's index in a kernel that strides over the grid, unless its launch sizes the grid by
-//! the data.
+//! a 32-bit count; and a thread's index in a kernel that strides over the grid, if its launch does not size the
+//! grid by the data.
 //!
 //! ```cuda
 //! size_t i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -18,6 +18,8 @@
 //!
 //! Widen a factor first, as `--fix` does: `static_cast<size_t>(blockIdx.x) * blockDim.x + threadIdx.x`. An index that
 //! is kept in a variable needs a 64-bit variable too.
+
+use std::ptr;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -121,13 +123,6 @@ fn end_of_type(narrow: &Expr) -> i128 {
     if narrow.ty.integer().is_some_and(|(_, is_signed)| is_signed) { i32::MAX.into() } else { u32::MAX.into() }
 }
 
-/// As in a dot product, whose elements are no sizes.
-fn multiplies_data(written: &Expr, value: &Term) -> bool {
-    let is_element = |factor: &Expr| matches!(factor.without_implicit_casts().kind, ExprKind::Dereference(_));
-    matches!(&written.kind, ExprKind::Binary(Operator::Multiply, one, other) if is_element(one) && is_element(other))
-        && value.has(Traits::THREAD | Traits::BLOCK | Traits::ITERATION)
-}
-
 impl Context<'_, '_> {
     fn widened_too_late(&self, event: &Event<'_>) -> Option<Issue> {
         let What::Widening { value, narrow, wide, is_factor, within } = &event.what else { return None };
@@ -137,16 +132,17 @@ impl Context<'_, '_> {
         if fits.is_some_and(|most| most <= end) || undoes_division(value) || end > i32::MAX.into() && is_hash(value) {
             return None;
         }
-        let is_sure = value.as_constant().is_some() || most.is_some() && grows_with_grid(value);
-        let multiplies_sizes = degree(value, &bounds) > 1;
-        let is_error = match () {
-            () if is_sure => true,
-            () if grows_with_grid(value) && self.is_small_by_form(value, *is_factor, multiplies_sizes) => return None,
-            () if grows_with_grid(value) => self.has_wide_sizes(),
-            () if !self.written.meant_wide.contains(&std::ptr::from_ref(*narrow)) => return None,
-            () if multiplies_data(narrow, value) => return None,
-            () if multiplies_sizes || most.is_some() || is_scaled_by_a_unit(value) => false,
-            () => return None,
+        let is_reached = most.is_some() && (self.geometry.knows_block() || !value.uses_block_size());
+        let (sizes, is_meant_wide) =
+            (degree(value, &bounds), self.written.meant_wide.contains(&ptr::from_ref(*narrow)));
+        let is_error = match grows_with_grid(value) {
+            _ if value.as_constant().is_some() => true,
+            true if is_reached => true,
+            true if self.is_small_by_form(value, *is_factor, sizes > 1) => return None,
+            true => self.has_wide_sizes() && (sizes > 1 || !self.strides_over_grid() || self.geometry.grid_covers_data),
+            false if self.multiplies_data(narrow, value, event) => return None,
+            false if sizes > 2 || is_meant_wide && (sizes > 1 || most.is_some() || is_scaled_by_a_unit(value)) => false,
+            false => return None,
         };
         let name = self.program.unit.sources.quote(narrow.span, "this product");
         let mut issue = Issue::at(event, format!("{name} is computed in 32 bits before it is widened to 64"));
@@ -167,10 +163,30 @@ impl Context<'_, '_> {
         Some(issue.fix(fix).doubtful(!is_error).folded())
     }
 
+    /// As in a dot product, whose elements are no sizes.
+    fn multiplies_data(&self, written: &Expr, value: &Term, event: &Event<'_>) -> bool {
+        let is_element = |factor: &Expr| match &factor.without_implicit_casts().kind {
+            ExprKind::Call(call) => call.callee.is_some_and(|id| self.program.unit.functions[id].name == "operator[]"),
+            other => matches!(other, ExprKind::Dereference(_)),
+        };
+        matches!(&written.kind, ExprKind::Binary(Operator::Multiply, one, other) if is_element(one) && is_element(other))
+            && (event.loops > 0 || value.has(Traits::THREAD | Traits::BLOCK))
+    }
+
+    fn strides_over_grid(&self) -> bool {
+        self.run.events.iter().any(|event| matches!(&event.what, What::Widening { value, .. } if is_grid_width(value)))
+    }
+
     fn is_small_by_form(&self, value: &Term, is_factor: bool, multiplies_sizes: bool) -> bool {
         let (kernel, events) = (self.run.function, &self.run.events);
-        let is_stride = |event: &Event<'_>| matches!(&event.what, What::Widening { value, .. } if is_grid_width(value));
-        let has_small_grid = || !self.geometry.grid_covers_data && events.iter().any(is_stride);
+        // With no launch in sight, a 64-bit count may get a thread for each element.
+        let may_cover_data = || {
+            kernel.is_kernel
+                && !kernel.is_called
+                && self.geometry.launch.is_none()
+                && self.tests_against_wide_count() == Some(true)
+        };
+        let has_small_grid = || self.strides_over_grid() && !self.geometry.grid_covers_data && !may_cover_data();
         // A row that is tested against a 32-bit count may still have many elements.
         let is_tested =
             |value| events.iter().any(|event| Bounds::new(self.geometry, &event.guards).limits(value).next().is_some());
@@ -180,8 +196,7 @@ impl Context<'_, '_> {
         };
         counts_blocks(value)
             || starts_tile(value) && !multiplies_sizes && (is_factor || widest_parameter(kernel) == Some(32))
-            || (counts_threads(value) || !multiplies_sizes) && has_small_grid()
- || (counts_threads(value) || !multiplies_sizes) && has_narrow_count(value)
+            || (counts_threads(value) || !multiplies_sizes) && (has_small_grid() || has_narrow_count(value))
             // A template's constants are not known, so they prove nothing.
             || kernel.is_pattern && !multiplies_sizes && !(kernel.is_kernel && counts_threads(value))
     }
@@ -245,7 +260,11 @@ impl Context<'_, '_> {
         // The row is the block's, or the counter of a loop over the rows.
         match product.has(Traits::BLOCK) {
             true => !counts_threads(product) && summands(product).into_iter().any(is_wide),
-            false => summands(product).into_iter().any(has_wide_limit),
+            false => {
+                let counts_rows =
+                    |limit: &Term| limit.has(Traits::WIDE | Traits::NARROWED) && !limit.uses(&[Operator::Divide]);
+                summands(product).into_iter().any(|part| bounds.limits(part).any(counts_rows))
+            }
         }
     }
 

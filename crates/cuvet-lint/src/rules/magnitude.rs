@@ -17,7 +17,7 @@ pub(super) fn degree(term: &Term, bounds: &Bounds<'_>) -> u32 {
         Kind::Binary(_, one, other) | Kind::Select(_, one, other) => of(one).max(of(other)),
         Kind::Wrapped { value, .. } => of(value),
         // Such as a template's constant, or a lane's number from a library.
-        _ if term.has(Traits::UNFOLLOWED) && !term.has(Traits::BLOCK) => 0,
+        _ if term.has(Traits::UNFOLLOWED) && !term.has(Traits::BLOCK | Traits::MEMORY | Traits::NARROWED) => 0,
         _ => 1,
     }
 }

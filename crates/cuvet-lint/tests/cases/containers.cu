@@ -52,6 +52,10 @@ float in_maps() {
   caches.emplace(3, on_device<float>(64));
   float sum = weights.at("bias")[0];  //~ error device-pointer-on-host
   for (auto &entry : weights) sum += *entry.second;  //~ error device-pointer-on-host
+  for (auto &[name, pointer] : weights) sum += *pointer;  //~ error device-pointer-on-host
+  std::map<std::string, float *> listed{{"gain", on_device<float>(1)}};
+  listed.insert({"offset", on_device<float>(1)});
+  sum += *listed["gain"];  //~ error device-pointer-on-host
   return sum + *caches.find(3)->second;  //~ error device-pointer-on-host
 }
 float listed(int n) {
@@ -78,6 +82,24 @@ float owned() {
   clear<<<1, 64>>>(parts[0].get());  //~ error host-pointer-to-kernel
   LAUNCHED();
   return parts[0][0];
+}
+class Pool {
+  std::vector<float *> blocks;
+
+ public:
+  explicit Pool(int n) { while (n--) blocks.push_back(on_device<float>(1)); }
+  float *get(int i) { return blocks[i]; }
+};
+float in_a_member(int n) {
+  Pool pool(n);
+  return *pool.get(1);  //~ error device-pointer-on-host
+}
+float after_an_erasure() {
+  std::vector<float *> parts(2);
+  parts[0] = on_device<float>(1);
+  parts[1] = new float;
+  parts.erase(parts.begin());
+  return *parts[0];
 }
 float not_known(std::vector<float *> &given, float *unknown) {
   std::vector<float *> mixed, escaped, swapped, other;

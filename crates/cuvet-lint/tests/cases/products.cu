@@ -1,14 +1,24 @@
 // Products in 32 bits, where little is known but the types.
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 #include "check.h"
 
-struct Tensor { float *data; int64_t size(int axis) const; int64_t stride(int axis) const; };
+struct Tensor { float *data; std::vector<int64_t> sizes; int64_t size(int axis) const { return sizes[axis]; } int64_t stride(int axis) const; };
 
 __device__ size_t offset_of(int row, int pitch) { return row * pitch; }  //~ warning index-overflow
 __device__ size_t widened_first(int row, int pitch) { return size_t(row) * pitch; }
 size_t bytes_of(int rows, int columns) { return rows * columns * sizeof(float); }  //~ warning index-overflow
 size_t mebibytes(int count) { return count * 1024 * 1024; }  //~ warning index-overflow
+void allocate(float **p, int batch, int rows, int columns) {
+  check(cudaMalloc(p, rows * columns * sizeof(float)));
+  check(cudaMalloc(p, batch * rows * columns * sizeof(float)));  //~ warning index-overflow
+}
+long long dot(const int *a, const int *b, int n) {
+  long long sum = 0;
+  for (int i = 0; i < n; ++i) sum += a[i] * b[i];
+  return sum;
+}
 size_t pairs(int count) { return 2 * count; }
 size_t of_bytes(uint8_t width, uint8_t height) { return width * height; }
 static void require(bool holds) {
@@ -42,6 +52,9 @@ __global__ void narrow_count(float *out, int n) {
 __global__ void wide_count(float *out, size_t n) {
   size_t i = blockIdx.x * blockDim.x + threadIdx.x;  //~ error index-overflow
   if (i < n) out[i] = 0;
+}
+__global__ void strides(float *out, int64_t n) {
+  for (int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += blockDim.x * gridDim.x) out[i] = 0;  //~ warning index-overflow
 }
 template <unsigned Rows> __global__ void few_rows(float *out) {
   if (blockIdx.x >= Rows) return;
