@@ -73,7 +73,7 @@ impl Analysis {
             self.gap = Some(part(why.clone(), None));
         }
 
-        let program = Program { unit: &unit, runs: follow(&unit) };
+        let program = Program { file: &job.file, unit: &unit, runs: follow(&unit) };
         for rule in rules {
             let mut issues = Vec::new();
             (rule.check)(&program, &mut issues);

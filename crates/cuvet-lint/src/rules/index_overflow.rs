@@ -24,8 +24,8 @@ use std::ptr;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::magnitude::{
-    counts_blocks, counts_threads, degree, grows_with_grid, is_grid_width, is_hash, is_scaled_by_a_unit, starts_tile,
-    summands, undoes_division,
+    counts_blocks, counts_threads, degree, grows_with_grid, is_grid_width, is_hash, is_scaled_by_a_unit,
+    splits_thread_index, starts_tile, summands, undoes_division,
 };
 use super::{Issue, Program};
 use crate::flow::{Bounds, Event, Geometry, Kind, Run, Term, Traits, What};
@@ -140,7 +140,7 @@ impl Context<'_, '_> {
             true if is_reached => true,
             true if self.is_small_by_form(value, *is_factor, sizes > 1) => return None,
             true => self.has_wide_sizes() && (sizes > 1 || !self.strides_over_grid() || self.geometry.grid_covers_data),
-            false if self.multiplies_data(narrow, value, event) => return None,
+            false if self.multiplies_data(narrow, value, event) || self.lacks_its_callers() => return None,
             false if sizes > 2 || is_meant_wide && (sizes > 1 || most.is_some() || is_scaled_by_a_unit(value)) => false,
             false => return None,
         };
@@ -173,6 +173,14 @@ impl Context<'_, '_> {
             && (event.loops > 0 || value.has(Traits::THREAD | Traits::BLOCK))
     }
 
+    /// Whether the arguments are unknown only because the callers were not followed, or the file uses no such function
+    /// of a header.
+    fn lacks_its_callers(&self) -> bool {
+        let root = self.run.function;
+        let is_included = self.program.unit.sources.file(root.span).path != self.program.file;
+        self.geometry.launch.is_none() && (root.is_called || is_included)
+    }
+
     fn strides_over_grid(&self) -> bool {
         self.run.events.iter().any(|event| matches!(&event.what, What::Widening { value, .. } if is_grid_width(value)))
     }
@@ -182,7 +190,7 @@ impl Context<'_, '_> {
         // With no launch in sight, a 64-bit count may get a thread for each element.
         let may_cover_data = || {
             kernel.is_kernel
-                && !kernel.is_called
+                && !self.lacks_its_callers()
                 && self.geometry.launch.is_none()
                 && self.tests_against_wide_count() == Some(true)
         };
@@ -259,7 +267,9 @@ impl Context<'_, '_> {
         };
         // The row is the block's, or the counter of a loop over the rows.
         match product.has(Traits::BLOCK) {
-            true => !counts_threads(product) && summands(product).into_iter().any(is_wide),
+            true => {
+                !counts_threads(product) && !splits_thread_index(product) && summands(product).into_iter().any(is_wide)
+            }
             false => {
                 let counts_rows =
                     |limit: &Term| limit.has(Traits::WIDE | Traits::NARROWED) && !limit.uses(&[Operator::Divide]);

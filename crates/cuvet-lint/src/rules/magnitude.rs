@@ -14,6 +14,7 @@ pub(super) fn degree(term: &Term, bounds: &Bounds<'_>) -> u32 {
         Kind::Binary(Operator::Multiply, one, other) => of(one) + of(other),
         Kind::Binary(Operator::Divide, one, other) => of(one).saturating_sub(of(other)).max(of(one).min(1)),
         Kind::Binary(Operator::Remainder | Operator::BitAnd | Operator::Min, one, other) => of(one).min(of(other)),
+        Kind::Binary(Operator::Subtract, one, _) => of(one),
         Kind::Binary(_, one, other) | Kind::Select(_, one, other) => of(one).max(of(other)),
         Kind::Wrapped { value, .. } => of(value),
         // Such as a template's constant, or a lane's number from a library.
@@ -72,6 +73,16 @@ pub(super) fn undoes_division(term: &Term) -> bool {
     })
 }
 
+/// Whether a factor is a coordinate that was worked out from the thread's index, which then bounds the product.
+pub(super) fn splits_thread_index(term: &Term) -> bool {
+    summands(term).into_iter().any(|part| match part.kind() {
+        Kind::Binary(Operator::Divide | Operator::Remainder | Operator::ShiftRight, index, size) => {
+            index.varies() && size.as_constant().is_none()
+        }
+        _ => false,
+    })
+}
+
 /// A large odd factor is there to mix bits, and is meant to wrap.
 pub(super) fn is_hash(term: &Term) -> bool {
     let mixes = |factor: &Term| factor.as_constant().is_some_and(|factor| factor > 1 << 20 && factor % 2 == 1);
@@ -102,9 +113,8 @@ pub(super) fn is_scaled_by_a_unit(term: &Term) -> bool {
 /// The terms that are added up or scaled to give this one, the largest first.
 pub(super) fn summands(term: &Term) -> Vec<&Term> {
     let parts = match term.kind() {
-        Kind::Binary(Operator::Add | Operator::Subtract | Operator::Multiply, one, other)
-        | Kind::Select(_, one, other) => vec![one, other],
-        Kind::Wrapped { value, .. } => vec![value],
+        Kind::Binary(Operator::Add | Operator::Multiply, one, other) | Kind::Select(_, one, other) => vec![one, other],
+        Kind::Wrapped { value, .. } | Kind::Binary(Operator::Subtract, value, _) => vec![value],
         _ => Vec::new(),
     };
     [term].into_iter().chain(parts.into_iter().flat_map(summands)).collect()

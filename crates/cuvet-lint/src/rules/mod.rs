@@ -31,6 +31,8 @@ mod unchecked_launch;
 mod uniform_address_race;
 mod warp_mask;
 
+use std::path::Path;
+
 use cuvet_report::Severity;
 
 pub(crate) use self::issue::{Edit, Found, Issue, MAX_LOCATIONS};
@@ -40,6 +42,8 @@ use crate::walk::Node;
 
 /// What a rule reads.
 pub(crate) struct Program<'t> {
+    /// The file that is linted.
+    pub(crate) file: &'t Path,
     pub(crate) unit: &'t Unit,
     pub(crate) runs: Vec<Run<'t>>,
 }

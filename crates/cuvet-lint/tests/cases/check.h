@@ -14,6 +14,8 @@ inline void check(cudaError_t status) {
 
 #define LAUNCHED() check(cudaGetLastError())
 
+inline size_t never_used(int rows, int columns) { return rows * columns; }
+
 template <class T> T *on_device(size_t count) {
   T *pointer = nullptr;
   check(cudaMalloc(&pointer, count * sizeof(T)));

@@ -84,6 +84,10 @@ __global__ void counted_rows(float *out, int64_t count, int stride) {
   const int row = blockIdx.x;
   if (row < count) out[row * stride] = 0;  //~ warning index-overflow
 }
+__global__ void elementwise(float *out, int width, int pitch) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  out[i / width * pitch + i % width] = 0;
+}
 __global__ void capped(float *out, size_t n) {
   size_t i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) out[i] = 0;
@@ -94,6 +98,7 @@ void launch(const Tensor &tensor, const int *table, int count, int stride) {
   rows<<<tokens, 256>>>(tensor.data, pitch);
   pages<<<count, 256>>>(tensor.data, table, pitch);
   wide_rows<<<tokens, 256>>>(tensor.data, pitch);
+  elementwise<<<count, 256>>>(tensor.data, pitch, tokens);
   plain_rows<<<count, 256>>>(tensor.data, stride);
   if (tokens * pitch < INT32_MAX) checked_rows<<<tokens, 256>>>(tensor.data, pitch);
   known_rows<<<50000, 256>>>(tensor.data, 50000);
