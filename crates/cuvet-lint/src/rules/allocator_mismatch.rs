@@ -68,5 +68,5 @@ fn wrong_free(event: &Event<'_>, name: &str, pointer: &Argument<'_>) -> Option<I
         }
         _ => return None,
     };
-    Some(Issue::at(event, message).about(object))
+    Some(Issue::at(event, message).about(object).folded())
 }

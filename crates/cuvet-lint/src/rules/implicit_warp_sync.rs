@@ -24,7 +24,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 conflict.later,
                 format!("{first} and {second} share a value through `volatile` memory with no `__syncwarp()`"),
             );
-            issues.push(issue.related(conflict.earlier.span, "the other access"));
+            issues.push(issue.related(conflict.earlier.span, "the other access").folded());
         }
         let from_active_mask =
             |arguments: &[Argument<'_>]| arguments.first().is_some_and(|mask| mask.value.has(Traits::ACTIVE_MASK));

@@ -24,8 +24,8 @@ use std::ptr;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::magnitude::{
-    counts_blocks, counts_threads, degree, grows_with_grid, is_grid_width, is_hash, is_scaled_by_a_unit,
-    splits_thread_index, starts_tile, summands, undoes_division,
+    counts_blocks, counts_threads, degree, grows_with_grid, is_grid_width, is_hash, is_row, is_scaled_by_a_unit,
+    starts_tile, summands, undoes_division, written_factors,
 };
 use super::{Issue, Program};
 use crate::flow::{Bounds, Event, Geometry, Kind, Run, Term, Traits, What};
@@ -135,18 +135,22 @@ impl Context<'_, '_> {
         let is_reached = most.is_some() && (self.geometry.knows_block() || !value.uses_block_size());
         let (sizes, is_meant_wide) =
             (degree(value, &bounds), self.written.meant_wide.contains(&ptr::from_ref(*narrow)));
+        let product = self.program.unit.returned_product(narrow);
+        let factors = sizes.min(written_factors(product.unwrap_or(narrow)));
         let is_error = match grows_with_grid(value) {
             _ if value.as_constant().is_some() => true,
             true if is_reached => true,
             true if self.is_small_by_form(value, *is_factor, sizes > 1) => return None,
             true => self.has_wide_sizes() && (sizes > 1 || !self.strides_over_grid() || self.geometry.grid_covers_data),
             false if self.multiplies_data(narrow, value, event) || self.lacks_its_callers() => return None,
-            false if sizes > 2 || is_meant_wide && (sizes > 1 || most.is_some() || is_scaled_by_a_unit(value)) => false,
+            false if is_meant_wide && (factors > 1 || most.is_some() || is_scaled_by_a_unit(value)) => false,
+            // The bytes of an array with three axes.
+            false if *is_factor && factors > 2 => false,
             false => return None,
         };
         let name = self.program.unit.sources.quote(narrow.span, "this product");
         let mut issue = Issue::at(event, format!("{name} is computed in 32 bits before it is widened to 64"));
-        if let Some(product) = self.program.unit.returned_product(narrow) {
+        if let Some(product) = product {
             issue = issue.related(product.span, "the product");
         }
         if let Some(most) = most {
@@ -259,23 +263,14 @@ impl Context<'_, '_> {
         Some(issue.note("compute the index in 64 bits, from its first factor on").folded())
     }
 
+    /// Whether it is a row of the grid times a stride, and the stride or the number of rows was a 64-bit value.
     fn comes_from_wide_sizes(&self, product: &Term, bounds: &Bounds<'_>) -> bool {
-        let has_wide_limit = |part: &Term| bounds.limits(part).any(|limit| limit.has(Traits::WIDE | Traits::NARROWED));
         let is_wide = |part: &Term| match (part.kind(), &self.geometry.sizes) {
             (Kind::Builtin(Builtin::BlockIdx, axis), Some([grid, _])) if grid[*axis].has(Traits::NARROWED) => true,
-            _ => part.has(Traits::NARROWED) || has_wide_limit(part),
+            _ if is_row(part) && bounds.limits(part).any(|rows| rows.has(Traits::WIDE | Traits::NARROWED)) => true,
+            _ => part.has(Traits::NARROWED) && !part.has(Traits::THREAD | Traits::ITERATION),
         };
-        // The row is the block's, or the counter of a loop over the rows.
-        match product.has(Traits::BLOCK) {
-            true => {
-                !counts_threads(product) && !splits_thread_index(product) && summands(product).into_iter().any(is_wide)
-            }
-            false => {
-                let counts_rows =
-                    |limit: &Term| limit.has(Traits::WIDE | Traits::NARROWED) && !limit.uses(&[Operator::Divide]);
-                summands(product).into_iter().any(|part| bounds.limits(part).any(counts_rows))
-            }
-        }
+        is_row(product) && !counts_threads(product) && summands(product).into_iter().any(is_wide)
     }
 
     /// Whether the host launches only after it has compared a size with about the end of a 32-bit type.

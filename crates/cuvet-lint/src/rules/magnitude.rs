@@ -1,7 +1,7 @@
 //! What the form of a value says about its size, where no bound is known.
 
 use crate::flow::{Bounds, Kind, Term, Traits};
-use crate::tree::{Builtin, Operator};
+use crate::tree::{Builtin, Expr, ExprKind, Operator};
 
 /// Up to this bound a value is taken to be harmless as a factor.
 const SMALL: i128 = (1 << 20) - 1;
@@ -73,14 +73,31 @@ pub(super) fn undoes_division(term: &Term) -> bool {
     })
 }
 
-/// Whether a factor is a coordinate that was worked out from the thread's index, which then bounds the product.
-pub(super) fn splits_thread_index(term: &Term) -> bool {
-    summands(term).into_iter().any(|part| match part.kind() {
-        Kind::Binary(Operator::Divide | Operator::Remainder | Operator::ShiftRight, index, size) => {
-            index.varies() && size.as_constant().is_none()
+/// Whether it numbers the block's or the thread's row, or a page that a table gives for the block.
+pub(super) fn is_row(term: &Term) -> bool {
+    match term.kind() {
+        Kind::Builtin(builtin, _) => *builtin == Builtin::BlockIdx,
+        Kind::Binary(Operator::Add | Operator::Multiply, one, other) | Kind::Select(_, one, other) => {
+            is_row(one) || is_row(other)
         }
+        // A coordinate that is worked out from the thread's index leads back to no more than that index.
+        Kind::Binary(Operator::Divide | Operator::Remainder | Operator::ShiftRight, index, size) => {
+            is_row(index) && (!index.varies() || size.as_constant().is_some())
+        }
+        Kind::Wrapped { value, .. } | Kind::Binary(Operator::Subtract, value, _) => is_row(value),
+        Kind::Lookup { key, .. } => key.as_address().is_some_and(|(_, offset)| !offset.varies() && is_row(offset)),
         _ => false,
-    })
+    }
+}
+
+/// How many of the factors that are written in it are no constants.
+pub(super) fn written_factors(product: &Expr) -> u32 {
+    match &product.without_implicit_casts().kind {
+        ExprKind::Binary(Operator::Multiply, one, other) => written_factors(one) + written_factors(other),
+        ExprKind::Binary(_, one, other) => written_factors(one).max(written_factors(other)),
+        ExprKind::Integer(_) | ExprKind::Named(..) => 0,
+        _ => 1,
+    }
 }
 
 /// A large odd factor is there to mix bits, and is meant to wrap.

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::flow::{Access, Event, Geometry, Kind, Origin, Reach, Run, Term, Traits, WARP, What};
+use crate::flow::{Access, Event, Geometry, Invocation, Kind, Origin, Reach, Run, Term, Traits, WARP, What};
 
 /// How many accesses back a partner is looked for.
 const WINDOW: usize = 24;
@@ -31,6 +31,17 @@ pub(super) fn conflicts<'r, 't>(run: &'r Run<'t>, geometry: &Geometry) -> Vec<Co
         let access = match &event.what {
             What::Barrier(Reach::Warp) => {
                 window.iter_mut().for_each(|seen| seen.warp_has_synchronised = true);
+                continue;
+            }
+            // The lanes have their operands before any gets a result, so no later store overtakes those loads.
+            What::Call(Invocation { callee, arguments }) if callee.name.starts_with("__shfl") => {
+                let loads = window.iter_mut().filter(|seen| seen.access.stored.is_none());
+                for seen in loads {
+                    let mut is_loaded =
+                        |part: &Term| matches!(part.kind(), Kind::Lookup { key, .. } if *key == seen.access.address);
+                    seen.warp_has_synchronised |=
+                        arguments.iter().any(|operand| operand.value.contains(&mut is_loaded));
+                }
                 continue;
             }
             What::Barrier(_) => {

@@ -57,8 +57,8 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
             };
             let Some((element, width)) = typed.min_by_key(|(_, width)| *width).or_else(in_launches) else { continue };
             let text = program.unit.sources.text(size.written.span);
-            let says_bytes =
-                text.is_some_and(|text| ["byte", "pitch"].iter().any(|word| text.to_lowercase().contains(word)));
+            let says = |word| text.is_some_and(|text| text.to_lowercase().contains(word));
+            let says_bytes = says("byte") || says("pitch");
             if width == 1 || size.value.has(Traits::SIZE_OF) || size.value.as_constant() == Some(0) {
                 continue;
             }
@@ -73,6 +73,8 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
                 {
                     Some((object.span, "this has that many elements"))
                 }
+                // A pitch is in bytes, and a kernel is given it as one.
+                _ if says("pitch") => None,
                 _ if let Some(found) = use_as_count(program, run, &size.value, width, &is_buffer) => Some(found),
                 _ if says_bytes => None,
                 Some(bytes) if bytes % i128::from(width) != 0 && !element.is_record() => {
@@ -162,9 +164,10 @@ fn use_as_count(
     let uses_buffer = |arguments: &[Argument<'_>]| {
         arguments.iter().any(|argument| argument.value.pointee().is_some_and(|object| is_buffer(object)))
     };
-    let scaled = run.library_calls().find(|(_, _, arguments)| {
-        uses_buffer(arguments) && arguments.iter().any(|other| is_scaled(&other.value, size, width))
-    });
+    // Sizes that double from call to call are multiples of each other by chance.
+    let is_its_bytes = |other: &Argument<'_>| other.value.has(Traits::SIZE_OF) && is_scaled(&other.value, size, width);
+    let scaled =
+        run.library_calls().find(|(_, _, arguments)| uses_buffer(arguments) && arguments.iter().any(is_its_bytes));
     let launch = || {
         run.launches().filter(|(_, launch)| uses_buffer(&launch.arguments)).find(|(_, launch)| {
             let product = |one: &Term, other: &Term| Term::binary(Operator::Multiply, one.clone(), other.clone());

@@ -10,7 +10,7 @@
 
 use super::{Issue, Program};
 use crate::flow::{Event, Geometry, GuardKind, Kind, Launch, Origin, Run, Term, Traits};
-use crate::tree::Operator;
+use crate::tree::{Expr, ExprKind, Operator};
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     for (event, launch) in program.host_runs().flat_map(|run| run.launches()) {
@@ -28,6 +28,11 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
 }
 
 fn rounded_down(program: &Program<'_>, event: &Event<'_>, launch: &Launch<'_>, kernel: &Run<'_>) -> Option<Issue> {
+    // A number that is written out only happens to be the quotient.
+    if matches!(launch.written[0].without_casts().kind, ExprKind::Call(ref size) if size.constructs && size.arguments.iter().all(is_literal))
+    {
+        return None;
+    }
     let mut pairs = launch
         .grid
         .iter()
@@ -37,13 +42,24 @@ fn rounded_down(program: &Program<'_>, event: &Event<'_>, launch: &Launch<'_>, k
         let [quotient, rest] = [Operator::Divide, Operator::Remainder]
             .map(|operator| Term::binary(operator, count.value.clone(), (*threads).clone()));
         let is_tested = event.guards.iter().any(|guard| guard.condition.contains(&mut |part| *part == rest));
-        quotient == **blocks && rest.as_constant() != Some(0) && !is_tested && bounds_index(kernel, &count.value)
+        // Whoever chooses the block for a power of two chooses another.
+        let is_power_of_two = count.value.as_constant().is_some_and(|count| count.count_ones() == 1);
+        let may_divide = is_power_of_two && threads.as_constant().is_none();
+        quotient == **blocks
+            && !may_divide
+            && rest.as_constant() != Some(0)
+            && !is_tested
+            && bounds_index(kernel, &count.value)
     })?;
     let name = program.unit.sources.quote(count.written.span, "the count");
     Some(
         Issue::at(event, format!("the grid is rounded down, so the last elements of {name} get no thread"))
             .note("round the number of blocks up"),
     )
+}
+
+fn is_literal(size: &Expr) -> bool {
+    matches!(size.without_casts().kind, ExprKind::Integer(_) | ExprKind::Defaulted(_))
 }
 
 /// Whether the kernel compares an index over the grid with this number.

@@ -88,6 +88,9 @@ __global__ void elementwise(float *out, int width, int pitch) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   out[i / width * pitch + i % width] = 0;
 }
+__global__ void by_kind(float *out, const int *kinds, int size) {
+  out[kinds[blockIdx.x * blockDim.x + threadIdx.x] * size] = 0;
+}
 __global__ void capped(float *out, size_t n) {
   size_t i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < n) out[i] = 0;
@@ -99,6 +102,7 @@ void launch(const Tensor &tensor, const int *table, int count, int stride) {
   pages<<<count, 256>>>(tensor.data, table, pitch);
   wide_rows<<<tokens, 256>>>(tensor.data, pitch);
   elementwise<<<count, 256>>>(tensor.data, pitch, tokens);
+  by_kind<<<count, 256>>>(tensor.data, table, pitch);
   plain_rows<<<count, 256>>>(tensor.data, stride);
   if (tokens * pitch < INT32_MAX) checked_rows<<<tokens, 256>>>(tensor.data, pitch);
   known_rows<<<50000, 256>>>(tensor.data, 50000);

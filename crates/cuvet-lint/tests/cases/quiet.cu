@@ -56,7 +56,23 @@ __global__ void descends(const int *next, int *node, int key) {
   if (next[threadIdx.x] == key) *node = next[*node + threadIdx.x];
 }
 
+__global__ void scans(int *out) {
+  __shared__ int sums[33];
+  sums[threadIdx.x] += __shfl_sync(~0u, sums[threadIdx.x + 1], 1);
+}
+__global__ void head(int *out, int n) { if (threadIdx.x < n) out[threadIdx.x] = 0; }
+__global__ void pitched(int *out, size_t pitch, size_t rows) { out[threadIdx.x] = pitch * rows; }
+void sizes_in_bytes(int *device, int *host, size_t pitch, size_t rows) {
+  for (int size = 1024; size <= 8192; size *= 2) check(cudaMemcpy(device, host, size, cudaMemcpyDefault));
+  check(cudaMemset(device, 0, pitch * rows));
+  pitched<<<1, 32>>>(device, pitch, rows);
+  LAUNCHED();
+}
+
 void launch(int *data, int n) {
+  scans<<<1, 32>>>(data);
+  head<<<1, 32>>>(data, 40);
+  head<<<4096 / n, n>>>(data, 4096);
   halo<<<1, kThreads>>>(data);
   ends_with_own<<<1, kThreads>>>(data, n);
   ends_with_next<<<1, kThreads>>>(data, n);
