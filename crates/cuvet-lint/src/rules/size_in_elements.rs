@@ -139,7 +139,10 @@ fn names_count(text: &str) -> bool {
 }
 
 fn counts_container(size: &Term) -> bool {
-    size.has(Traits::ELEMENT_COUNT) && matches!(size.kind(), Kind::Lookup { .. })
+    // What is loaded from an index that a count went into is no count itself.
+    let is_own =
+        matches!(size.kind(), Kind::Lookup { table, key } if !Traits::of([table, key]).has(Traits::ELEMENT_COUNT));
+    size.has(Traits::ELEMENT_COUNT) && is_own
 }
 
 fn is_scaled(bytes: &Term, count: &Term, width: i64) -> bool {
