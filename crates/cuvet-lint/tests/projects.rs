@@ -250,6 +250,15 @@ fn only_a_build_with_nvcc_defines_its_macro() {
 }
 
 #[test]
+fn a_long_chain_of_operators_that_waits_for_a_template_argument_is_read() {
+    let chain = " << x".repeat(64);
+    let text = format!(
+        "struct Log {{}};\nLog operator<<(Log, int);\ntemplate <class T> void f(T x) {{ Log(){chain} << 1 / 0; }}\n"
+    );
+    assert_eq!(summary(&linter_of(&project(&[("a.cu", &text)])).run().unwrap()), ["a.cu:3 division-by-zero"]);
+}
+
+#[test]
 fn a_builds_own_database_is_not_overwritten() {
     let folder = project(NVCC_BUILD);
     let error = linter_of(&folder).export_database(&folder.path().join("build")).unwrap_err();

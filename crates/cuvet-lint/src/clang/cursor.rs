@@ -94,6 +94,10 @@ impl<'u> Cursor<'u> {
         call!(clang_getCanonicalCursor(self.0)).data[0] as usize
     }
 
+    pub(crate) fn is_same_expression(self, other: Self) -> bool {
+        self.0.data[1] == other.0.data[1]
+    }
+
     pub(crate) fn name(self) -> String {
         text(call!(clang_getCursorSpelling(self.0)))
     }

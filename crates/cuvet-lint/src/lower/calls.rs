@@ -25,7 +25,7 @@ impl<'u> Lowering<'u> {
         let configuration =
             operands.get(1).filter(|_| operands.len() == given.len() + 2).and_then(|part| self.configuration(*part));
         let Some(declaration) = declaration else {
-            return self.unresolved_call(&operands, arguments, configuration, ty);
+            return self.unresolved_call(&operands, &given, arguments, configuration, ty);
         };
 
         let constructs = declaration.kind() == CXCursor_Constructor;
@@ -89,6 +89,7 @@ impl<'u> Lowering<'u> {
     fn unresolved_call(
         &mut self,
         operands: &[Cursor<'u>],
+        given: &[Cursor<'u>],
         arguments: Vec<Expr>,
         configuration: Option<[Expr; 4]>,
         ty: &Type,
@@ -96,7 +97,10 @@ impl<'u> Lowering<'u> {
         if operands.len() == arguments.len() && !ty.is_status() {
             return ExprKind::Opaque(arguments);
         }
-        let named = operands.first().map(|first| unwrapped(*first));
+        // An operator stands after its first argument, which must not be lowered again at each link of a chain.
+        let named =
+            operands.iter().find(|operand| !given.iter().any(|argument| argument.is_same_expression(**operand)));
+        let named = named.map(|named| unwrapped(*named));
         // The toolchain's functions are known by name, so any overload of one will do.
         let overload = named.and_then(Cursor::referenced).and_then(Cursor::first_overload);
         let callee = overload.filter(|overload| {

@@ -6,10 +6,10 @@
 //! widened too late in a kernel whose sizes have 64 bits. Otherwise a function gets one warning.
 //!
 //! A product is left alone if the launch or a test such as `row < kRows` keeps it small, and so is a hash. Where the
-//! grid's size is not known, these are taken to be small: a number of blocks; the first row of a block's tile, if it
-//! is then multiplied by a wide stride or all the kernel's sizes have 32 bits; a thread's index that is compared with
-//! a 32-bit count; and a thread's index in a kernel that strides over the grid, if its launch does not size the
-//! grid by the data.
+//! grid's size is not known, these are taken to be small: a number of blocks; a row that is cast and then multiplied by
+//! a pitch; the first row of a block's tile, if it is then multiplied by a wide stride or all the kernel's sizes have
+//! 32 bits; a thread's index that is compared with a 32-bit count; and a thread's index in a kernel that strides over
+//! the grid, if its launch does not size the grid by the data.
 //!
 //! ```cuda
 //! size_t i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -39,6 +39,8 @@ use crate::walk::Node;
 struct Written {
     /// The parts of values that are stored in, returned as or cast to a 64-bit integer.
     meant_wide: FxHashSet<*const Expr>,
+    /// What is cast to 64 bits and then multiplied by a stride, as in `size_t(z * height + y) * pitch`.
+    rows: FxHashSet<*const Expr>,
     /// The products that have 64 bits, in some instance of their template.
     wide_products: FxHashSet<Span>,
 }
@@ -89,7 +91,15 @@ impl Written {
                 ExprKind::Assign { value, .. } | ExprKind::Cast { operand: value, is_implicit: false } => {
                     written.mean_wide(value)
                 }
-                ExprKind::Binary(Operator::Multiply, ..) => drop(written.wide_products.insert(*span)),
+                ExprKind::Binary(Operator::Multiply, one, other) => {
+                    written.wide_products.insert(*span);
+                    for (row, stride) in [(one, other), (other, one)] {
+                        if matches!(row.kind, ExprKind::Cast { is_implicit: false, .. }) && written_factors(stride) > 0
+                        {
+                            written.rows.insert(row.without_casts());
+                        }
+                    }
+                }
                 _ => {}
             },
             _ => {}
@@ -140,6 +150,7 @@ impl Context<'_, '_> {
         let is_error = match grows_with_grid(value) {
             _ if value.as_constant().is_some() => true,
             true if is_reached => true,
+            _ if self.written.rows.contains(&ptr::from_ref(*narrow)) => return None,
             true if self.is_small_by_form(value, *is_factor, sizes > 1) => return None,
             true => self.has_wide_sizes() && (sizes > 1 || !self.strides_over_grid() || self.geometry.grid_covers_data),
             false if self.multiplies_data(narrow, value, event) || self.lacks_its_callers() => return None,

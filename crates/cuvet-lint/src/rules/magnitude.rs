@@ -95,7 +95,7 @@ pub(super) fn written_factors(product: &Expr) -> u32 {
     match &product.without_implicit_casts().kind {
         ExprKind::Binary(Operator::Multiply, one, other) => written_factors(one) + written_factors(other),
         ExprKind::Binary(_, one, other) => written_factors(one).max(written_factors(other)),
-        ExprKind::Integer(_) | ExprKind::Named(..) => 0,
+        ExprKind::Integer(_) | ExprKind::Named(..) | ExprKind::SizeOf(_) => 0,
         _ => 1,
     }
 }

@@ -19,6 +19,8 @@ long long dot(const int *a, const int *b, int n) {
   for (int i = 0; i < n; ++i) sum += a[i] * b[i];
   return sum;
 }
+size_t in_a_volume(int z, int y, int height, int pitch) { return size_t(z * height + y) * pitch; }
+size_t cast_too_late(int rows, int columns) { return size_t(rows * columns) * sizeof(int); }  //~ warning index-overflow
 size_t pairs(int count) { return 2 * count; }
 size_t of_bytes(uint8_t width, uint8_t height) { return width * height; }
 static void require(bool holds) {
