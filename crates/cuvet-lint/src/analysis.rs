@@ -23,6 +23,8 @@ pub(crate) struct Analysis {
     pub(crate) gap: Option<Gap>,
     /// The user's files that it read.
     pub(crate) files: BTreeSet<PathBuf>,
+    /// The text that clang read in place of a file's own.
+    pub(crate) respelled: BTreeMap<PathBuf, Vec<u8>>,
     pub(crate) device_code: Vec<Region>,
     /// For each function of another file that it calls, the callers that do not then fetch the last error.
     /// `None` stands for one that no other file can call.
@@ -60,7 +62,8 @@ impl Analysis {
         let errors: Vec<Diagnostic> =
             parsed.unit.errors().into_iter().filter(|error| !error.leaves_tree_whole()).collect();
         let unit = lower(&parsed, &reader.toolchain_folders, drafts);
-        drop(parsed);
+        drop(parsed.unit);
+        self.respelled.extend(parsed.respelled.into_iter().map(|(path, respelled)| (path, respelled.text)));
         let part = |why: String, location: Option<Location>| {
             Gap::new(Reason::Unavailable, format!("part of {}", job.file.display()), why).at(location)
         };

@@ -26,16 +26,20 @@ impl Linter {
         gaps: &mut Vec<Gap>,
     ) -> Result<()> {
         let program = Package::named("clang-tidy")?.install(&self.home)?.join("bin/clang-tidy");
-        let run = |job: &&Job| {
+        let run = |(job, analysis): (&&Job, &Analysis)| {
+            let scratch = self.home.scratch()?;
             let mut command = Command::new(&program);
             command.arg("--quiet").arg("--use-color=false").arg(&job.file);
             if !job.file.ancestors().any(|folder| folder.join(".clang-tidy").is_file()) {
                 command.arg("--checks=clang-analyzer-*");
             }
+            if !analysis.respelled.is_empty() {
+                command.arg("--vfsoverlay").arg(write_overlay(scratch.path(), analysis)?);
+            }
             command.arg("--").args(&self.reader.command_for_tools(&job.flags)[1..]);
             self.home.output(&mut command)
         };
-        let outputs: Vec<_> = self.pool.install(|| jobs.par_iter().with_max_len(1).map(run).collect());
+        let outputs: Vec<_> = self.pool.install(|| jobs.par_iter().zip(analyses).with_max_len(1).map(run).collect());
         let mut all = Vec::new();
         for ((job, analysis), output) in jobs.iter().zip(analyses).zip(outputs) {
             let gap = |reason, why: String| Gap::new(reason, format!("{} with clang-tidy", job.file.display()), why);
@@ -99,6 +103,20 @@ impl Linter {
         write_whole(&path, format!("{:#}\n", cuda.chain(host).collect::<serde_json::Value>()).as_bytes())?;
         Ok(path)
     }
+}
+
+/// The file with which clang-tidy reads the respelled texts under the names of the user's files.
+fn write_overlay(folder: &Path, analysis: &Analysis) -> cuvet_toolchain::Result<PathBuf> {
+    let mut roots = Vec::new();
+    for (index, (path, text)) in analysis.respelled.iter().enumerate() {
+        let copy = folder.join(index.to_string());
+        write_whole(&copy, text)?;
+        roots
+            .push(json!({"type": "file", "name": path.to_string_lossy(), "external-contents": copy.to_string_lossy()}));
+    }
+    let overlay = folder.join("overlay.json");
+    write_whole(&overlay, json!({"version": 0, "use-external-names": false, "roots": roots}).to_string().as_bytes())?;
+    Ok(overlay)
 }
 
 /// Reads `file:line:column: warning: message [check]`.

@@ -203,14 +203,16 @@ fn clang_tidy_runs_with_the_projects_checks_and_on_the_exported_database() {
 fn clang_tidy_gives_no_advice_that_breaks_cuda() {
     let source = "struct Big { Big(const Big &); int parts[64]; };\n\
         __global__ void k(Big big, int *p) {\n__shared__ int total;\nint own;\n*p = big.parts[threadIdx.x]; }\n\
-        int on_host(Big big) { return big.parts[0]; }\n";
+        int on_host(Big big) { return big.parts[0]; }\n\
+        int start(const Big &big) { k<<<1, {8, 8}>>>(big, nullptr); return cudaGetLastError(); }\n";
     let checks = "Checks: -*,performance-unnecessary-value-param,cppcoreguidelines-init-variables,\
         readability-static-accessed-through-instance\n";
     let folder = project(&[("a.cu", source), (".clang-tidy", checks)]);
     let mut linter = linter_of(&folder);
     linter.tidy = true;
     let expected = ["a.cu:4 cppcoreguidelines-init-variables", "a.cu:6 performance-unnecessary-value-param"];
-    assert_eq!(summary(&linter.run().unwrap()), expected);
+    let report = linter.run().unwrap();
+    assert_eq!((summary(&report), report.gaps), (expected.map(String::from).into(), vec![]));
 }
 
 #[test]
