@@ -14,6 +14,7 @@ mod library;
 mod loops;
 mod memory;
 mod object;
+mod operators;
 mod runtime;
 mod state;
 mod statements;

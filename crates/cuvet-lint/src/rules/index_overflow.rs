@@ -19,6 +19,7 @@
 //! Widen a factor first, as `--fix` does: `static_cast<size_t>(blockIdx.x) * blockDim.x + threadIdx.x`. An index that
 //! is kept in a variable needs a 64-bit variable too.
 
+use std::cell::OnceCell;
 use std::ptr;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -49,7 +50,7 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
     let written = Written::read(program);
     for run in &program.runs {
         let geometry = run.geometry.clone().unwrap_or_default();
-        let context = Context { program, written: &written, run, geometry: &geometry };
+        let context = Context { program, written: &written, run, geometry: &geometry, has_wide_count: OnceCell::new() };
         let (mut products, mut widened) = (FxHashMap::default(), FxHashSet::default());
         for event in &run.events {
             match &event.what {
@@ -127,6 +128,7 @@ struct Context<'a, 't> {
     written: &'a Written,
     run: &'a Run<'t>,
     geometry: &'a Geometry,
+    has_wide_count: OnceCell<Option<bool>>,
 }
 
 fn end_of_type(narrow: &Expr) -> i128 {
@@ -233,7 +235,7 @@ impl Context<'_, '_> {
             });
             counts.map(|(_, count)| count.has(Traits::WIDE)).max()
         });
-        tests.max()
+        *self.has_wide_count.get_or_init(|| tests.max())
     }
 
     fn has_wide_sizes(&self) -> bool {

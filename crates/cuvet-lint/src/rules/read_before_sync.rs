@@ -41,7 +41,8 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
 /// Whether the address is in another half of a double buffer than the one that a copy fills.
 fn is_other_part(run: &Run<'_>, copy: &Event<'_>, address: &Term) -> bool {
     let What::Call(copy) = &copy.what else { return false };
-    let (Some((object, offset)), Some((_, filled))) = (address.as_address(), copy.arguments[0].value.as_address())
+    let (Some((object, offset)), Some((_, filled))) =
+        (address.as_address(), copy.arguments.first().and_then(|target| target.value.as_address()))
     else {
         return false;
     };
