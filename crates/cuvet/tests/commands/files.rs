@@ -61,7 +61,9 @@ fn sources_settings_and_databases_are_read_however_they_were_saved() {
     assert!(!shown.contains(['\x1b', '\r']), "{shown:?}");
     for arguments in [&["-p", FOLDER][..], &["-DHALF=4", FOLDER]] {
         let report = workspace.cuvet(&[&["lint", "--format", "json"], arguments].concat()).json();
-        assert_eq!(places(&report), [("unchecked-launch", "Noyau é.CU", 9)], "{report:#}");
+        let [warning] = &report["findings"].as_array().unwrap()[..] else { panic!("{report:#}") };
+        let place = json!({"file": workspace.path(&source), "line": 9, "column": 2});
+        assert_eq!((&warning["rule"], &warning["locations"][0]), (&"unchecked-launch".into(), &place));
         assert_eq!((&report["files"]["parsed_whole"], &report["silenced"]), (&1.into(), &1.into()), "{report:#}");
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 5);
