@@ -1,20 +1,11 @@
 //! The value and the address of an expression.
 
+use super::operators::Purpose;
 use super::state::FREED;
 use super::{GuardKind, Interpreter, Kind, Origin, Term, Traits, What};
-use crate::source::Span;
-use crate::tree::{Builtin, Expr, ExprKind, Operator, Stmt, Unit};
+use crate::tree::{Builtin, Expr, ExprKind, Operator, Unit};
 use crate::types::{Shape, Type};
 use crate::walk::Node;
-
-/// Why a value is converted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    /// It is multiplied by a wider value.
-    Factor,
-    Written,
-    Other,
-}
 
 impl<'t> Interpreter<'t> {
     /// A value that is not in memory is put in a temporary.
@@ -25,6 +16,10 @@ impl<'t> Interpreter<'t> {
                 self.address(base).plus(*offset)
             }
             ExprKind::Dereference(pointer) => self.value(pointer),
+            ExprKind::Element(range) => self.any_element(range, &expression.ty).unwrap_or_else(|| {
+                let range = self.escape(range);
+                self.unknown(range.traits() | Traits::UNFOLLOWED)
+            }),
             ExprKind::StringLiteral => self.allocate(Origin::HostVariable, "", expression.span, None),
             ExprKind::Cast { operand, .. } if is_view(expression, operand) => self.address(operand),
             ExprKind::Call(call) if self.returns_reference(call) => self.call(call, expression, None),
@@ -99,6 +94,7 @@ impl<'t> Interpreter<'t> {
             ExprKind::Variable(_)
             | ExprKind::Member(..)
             | ExprKind::Dereference(_)
+            | ExprKind::Element(_)
             | ExprKind::StringLiteral
             | ExprKind::Call(_)
             | ExprKind::Aggregate(_) => {
@@ -109,17 +105,7 @@ impl<'t> Interpreter<'t> {
             ExprKind::Not(operand) => self.value(operand).negated(),
             ExprKind::Binary(Operator::And, left, right) => self.short_circuit(Operator::And, left, right),
             ExprKind::Binary(Operator::Or, left, right) => self.short_circuit(Operator::Or, left, right),
-            ExprKind::Binary(operator, left, right) => {
-                let values = [left, right].map(|side| match &side.kind {
-                    ExprKind::Cast { operand, is_implicit: true }
-                        if *operator == Operator::Multiply && side.ty.integer().is_some() =>
-                    {
-                        self.convert(operand, &side.ty, Purpose::Factor)
-                    }
-                    _ => self.value(side),
-                });
-                self.operate(*operator, [left, right], values, ty, *span)
-            }
+            ExprKind::Binary(operator, left, right) => self.binary(*operator, [left, right], expression),
             ExprKind::Assign { target, operator, value, yields_old_value } => {
                 let (mut new, address) = (self.value_of_kind(value), self.address(target));
                 let old = operator.map(|_| self.load(&address, &target.ty, target.span));
@@ -228,99 +214,6 @@ impl<'t> Interpreter<'t> {
             (then, otherwise) => then.or(otherwise).unwrap_or_else(|| self.unknown(Traits::UNFOLLOWED)),
         }
     }
-
-    fn operate(
-        &mut self,
-        operator: Operator,
-        written: [&'t Expr; 2],
-        values: [Term; 2],
-        ty: &Type,
-        span: Span,
-    ) -> Term {
-        let [left, right] = values;
-        let stride = |side: &Expr| side.ty.target().map(|element| element.size.unwrap_or(1));
-        match (operator, written.map(stride)) {
-            (Operator::Subtract, [Some(size), Some(_)]) => {
-                return Term::binary(
-                    Operator::Divide,
-                    Term::binary(operator, left, right),
-                    Term::constant(size.into()),
-                );
-            }
-            (Operator::Add | Operator::Subtract, [Some(size), None]) => {
-                return Term::binary(operator, left, right.times(size));
-            }
-            (Operator::Add, [None, Some(size)]) => return Term::binary(operator, right, left.times(size)),
-            _ => {}
-        }
-        let is_integer = |side: &&Expr| side.ty.integer().is_some() || matches!(side.kind, ExprKind::Integer(_));
-        let divides = matches!(operator, Operator::Divide | Operator::Remainder);
-        if operator == Operator::Remainder || (divides && written.iter().all(is_integer)) {
-            self.record(What::Division { divisor: right.clone(), written: written[1] }, span);
-        }
-        let result = Term::binary(operator, left, right);
-        match ty.integer() {
-            Some((bits, is_signed))
-                if result.as_constant().is_some() || (!is_signed && operator == Operator::Subtract) =>
-            {
-                result.wrapped(bits, is_signed)
-            }
-            _ if ty.is_float() && result.as_constant().is_some() => self.unknown(Traits::NONE),
-            _ => result,
-        }
-    }
-
-    fn convert(&mut self, operand: &'t Expr, ty: &'t Type, purpose: Purpose) -> Term {
-        let value = self.value(operand);
-        // `size_t(row()) * width` is the right way to use a 32-bit index.
-        let is_product =
-            || operand.product().is_some() || purpose == Purpose::Other && calls_product(self.unit, operand, 3);
-        match (operand.ty.integer(), ty.integer()) {
-            (Some((32, _)), Some((64, _))) if is_product() => {
-                let exact = self.unwrapped_constant(operand).map_or_else(|| value.clone(), Term::constant);
-                let (is_factor, within) = (purpose == Purpose::Factor, &self.unit.functions[self.frame.function]);
-                self.record(
-                    What::Widening { value: exact, narrow: operand, wide: ty, is_factor, within },
-                    operand.span,
-                );
-            }
-            _ => {}
-        }
-        match (&ty.shape, ty.integer()) {
-            (Shape::Bool, _) => value.truth(),
-            (Shape::Float, _) if value.as_constant().is_some() => self.unknown(Traits::NONE),
-            (_, Some((bits, is_signed))) if operand.ty.integer() != ty.integer() => value.wrapped(bits, is_signed),
-            _ => value,
-        }
-    }
-
-    /// What a product of constants would be if nothing overflowed.
-    fn unwrapped_constant(&mut self, expression: &'t Expr) -> Option<i128> {
-        match &expression.kind {
-            ExprKind::Binary(operator @ (Operator::Add | Operator::Multiply), left, right) => {
-                let [left, right] =
-                    [self.unwrapped_constant(left)?, self.unwrapped_constant(right)?].map(Term::constant);
-                Term::binary(*operator, left, right).as_constant()
-            }
-            ExprKind::Cast { operand, is_implicit: true } => self.unwrapped_constant(operand),
-            ExprKind::Integer(_) | ExprKind::Named(..) => self.value(expression).as_constant(),
-            ExprKind::Variable(id) if self.bindings.contains_key(id) => self.value(expression).as_constant(),
-            _ => None,
-        }
-    }
-}
-
-/// Whether it calls a helper that does nothing but return a product.
-fn calls_product(unit: &Unit, expression: &Expr, depth: u32) -> bool {
-    let ExprKind::Call(call) = &expression.without_implicit_casts().kind else { return false };
-    let mut body = call.callee.and_then(|id| unit.functions[id].body.as_ref());
-    while let Some(Stmt::Block(statements)) = body
-        && let [only] = &statements[..]
-    {
-        body = Some(only);
-    }
-    matches!(body, Some(Stmt::Return(Some(value)))
-        if value.product().is_some() || depth > 0 && calls_product(unit, value, depth - 1))
 }
 
 /// Whether a cast gives its operand's object under another type, such as a base class or a reference.

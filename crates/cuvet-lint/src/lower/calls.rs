@@ -25,7 +25,7 @@ impl<'u> Lowering<'u> {
         let configuration =
             operands.get(1).filter(|_| operands.len() == given.len() + 2).and_then(|part| self.configuration(*part));
         let Some(declaration) = declaration else {
-            return self.unresolved_call(&operands, arguments, configuration, ty);
+            return self.unresolved_call(&operands, &given, arguments, configuration, ty);
         };
 
         let constructs = declaration.kind() == CXCursor_Constructor;
@@ -68,10 +68,19 @@ impl<'u> Lowering<'u> {
     }
 
     fn configuration(&mut self, call: Cursor<'u>) -> Option<[Expr; 4]> {
-        if !matches!(call.name().as_str(), "__cudaPushCallConfiguration" | "cudaConfigureCall") {
-            return None;
+        // A launch that may run on the device, as one in a lambda may, first names the kernel and its parameters.
+        let leading = match call.name().as_str() {
+            "__cudaPushCallConfiguration" | "cudaConfigureCall" => 0,
+            "cudaLaunchDevice" => 2,
+            _ => return None,
+        };
+        let written = call.arguments().into_iter().skip(leading);
+        let mut parts: Vec<Expr> = written.map(|part| self.expression(part)).collect();
+        // What was left out is then filled in, at the place of the chevrons.
+        let chevrons = call.arguments().first().filter(|_| leading > 0).map(|kernel| self.span(*kernel));
+        for added in parts.iter_mut().skip(2).filter(|part| Some(part.span) == chevrons) {
+            added.kind = ExprKind::Defaulted(Some(0));
         }
-        let mut parts: Vec<Expr> = call.arguments().into_iter().map(|part| self.expression(part)).collect();
         parts.resize_with(4, || Expr { kind: ExprKind::Defaulted(Some(0)), ty: Rc::default(), span: Span::default() });
         parts.try_into().ok()
     }
@@ -80,6 +89,7 @@ impl<'u> Lowering<'u> {
     fn unresolved_call(
         &mut self,
         operands: &[Cursor<'u>],
+        given: &[Cursor<'u>],
         arguments: Vec<Expr>,
         configuration: Option<[Expr; 4]>,
         ty: &Type,
@@ -87,7 +97,10 @@ impl<'u> Lowering<'u> {
         if operands.len() == arguments.len() && !ty.is_status() {
             return ExprKind::Opaque(arguments);
         }
-        let named = operands.first().map(|first| unwrapped(*first));
+        // An operator stands after its first argument, which must not be lowered again at each link of a chain.
+        let named =
+            operands.iter().find(|operand| !given.iter().any(|argument| argument.is_same_expression(**operand)));
+        let named = named.map(|named| unwrapped(*named));
         // The toolchain's functions are known by name, so any overload of one will do.
         let overload = named.and_then(Cursor::referenced).and_then(Cursor::first_overload);
         let callee = overload.filter(|overload| {

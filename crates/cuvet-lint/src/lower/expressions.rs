@@ -39,7 +39,7 @@ impl<'u> Lowering<'u> {
         let kind = self.nested(cursor, |lowering| lowering.expression_kind(cursor, &ty, span));
         match kind.unwrap_or(ExprKind::Opaque(Vec::new())) {
             // Parentheses, and conversions that change nothing.
-            ExprKind::Cast { operand, is_implicit: true } if is_same(&operand.ty, &ty) => *operand,
+            ExprKind::Cast { operand, is_implicit: true } if operand.ty.is_same(&ty) => *operand,
             kind => {
                 // libclang gives an array parameter's type as written.
                 if let ExprKind::Variable(id) = kind
@@ -109,6 +109,10 @@ impl<'u> Lowering<'u> {
 
     fn reference(&mut self, cursor: Cursor<'u>, ty: &Rc<Type>, span: Span) -> ExprKind {
         let declaration = cursor.referenced();
+        if let Some(&(id, offset)) = declaration.and_then(|name| self.bindings.get(&name.identity())) {
+            let object = Expr { kind: ExprKind::Variable(id), ty: self.unit.variables[id].ty.clone(), span };
+            return ExprKind::Member(Box::new(object), offset);
+        }
         let Some(declaration) =
             declaration.filter(|found| matches!(found.kind(), CXCursor_VarDecl | CXCursor_ParmDecl))
         else {
@@ -191,13 +195,22 @@ impl<'u> Lowering<'u> {
         let fits = |(part, (_, slot)): (&Expr, &(i64, Rc<Type>))| {
             !matches!(part.ty.shape, Shape::Void)
                 && !slot.is_reference()
-                && (is_same(&part.ty, slot) || !(slot.is_record() || slot.is_array()))
+                && (part.ty.is_same(slot) || !(slot.is_record() || slot.is_array()))
         };
         if parts.len() > slots.len() || !parts.iter().zip(&slots).all(fits) {
             return ExprKind::Opaque(parts);
         }
         let omitted = if ty.is_record() { self.default_fields(cursor, parts.len(), true) } else { Vec::new() };
-        ExprKind::Aggregate(slots.into_iter().map(|(offset, _)| offset).zip(parts).chain(omitted).collect())
+        // libclang shows the list as it is written, where an array has not yet become a pointer.
+        let placed =
+            slots.into_iter().zip(parts).map(|((offset, ty), part)| match ty.is_pointer() && part.ty.is_array() {
+                true => (
+                    offset,
+                    Expr { span: part.span, ty, kind: ExprKind::Cast { operand: Box::new(part), is_implicit: true } },
+                ),
+                false => (offset, part),
+            });
+        ExprKind::Aggregate(placed.chain(omitted).collect())
     }
 
     /// The values that the fields of an object get by default, from the field `first` on.
@@ -264,17 +277,6 @@ impl<'u> Lowering<'u> {
 fn declares_new(class: crate::clang::ClangType<'_>) -> bool {
     class.methods().iter().any(|method| method.name().starts_with("operator new"))
         || class.bases().iter().any(|base| declares_new(base.ty()))
-}
-
-fn is_same(one: &Type, other: &Type) -> bool {
-    match (&one.shape, &other.shape) {
-        (Shape::Pointer(one), Shape::Pointer(other)) => one.is_volatile == other.is_volatile && is_same(one, other),
-        (Shape::Pointer(_), Shape::Array(_)) => true,
-        (this, that) => {
-            std::mem::discriminant(this) == std::mem::discriminant(that)
-                && (one.size, &one.name) == (other.size, &other.name)
-        }
-    }
 }
 
 fn dereference(pointer: Expr) -> Expr {
