@@ -67,6 +67,7 @@ impl Attempt<'_, '_> {
             .and_then(|sass| matcher.finish(self.cx, &sass));
         if let Err(obstacle) = &ending
             && wants_hints
+            && !self.cx.terms.is_exhausted()
         {
             self.cx.terms.contractions.clear();
             self.find_hints(&trace, obstacle.condition());
@@ -80,7 +81,7 @@ impl Attempt<'_, '_> {
     /// For where the proof has failed, and for the effects that no sample reaches.
     fn find_hints(&mut self, trace: &Trace, failure: Option<Condition>) {
         const MAX_RARE: usize = 4;
-        const WORK: u64 = 3_000_000;
+        const WORK: u64 = 1_000_000;
         let work = self.cx.work_left().max(WORK);
         self.cx.allow(work);
         let mut rare: Vec<_> = trace.entries.iter().map(|entry| entry.effect.condition).collect();

@@ -43,14 +43,21 @@ pub struct Shape {
     pub cluster: Option<[u32; 3]>,
 }
 
-/// How much the solver may do for each way of proving a kernel, in its own units. A million take about 0.2 s.
+/// What each way of proving a kernel may take. Nothing in it depends on the machine.
 #[derive(Clone, Copy, Debug)]
-pub struct Budget(pub u64);
+pub struct Budget {
+    /// In z3's own units, of which a million take about half a second.
+    work: u64,
+    /// Steps on decision diagrams.
+    steps: usize,
+    /// Whether a bounded proof is worth more tries.
+    wants_bounds: bool,
+}
 
 impl Budget {
     /// For a build or a check, which must stay quick.
-    pub const QUICK: Budget = Budget(1_500_000);
-    pub const FULL: Budget = Budget(20_000_000);
+    pub const QUICK: Budget = Budget { work: 600_000, steps: 150_000, wants_bounds: false };
+    pub const FULL: Budget = Budget { work: 15_000_000, steps: 3_000_000, wants_bounds: true };
 }
 
 pub fn prove(ptx: &Program, sass: &Program, shape: Shape, budget: Budget, solver: &mut Solver) -> Proof {
@@ -69,6 +76,7 @@ pub fn prove(ptx: &Program, sass: &Program, shape: Shape, budget: Budget, solver
 struct Prover<'a> {
     graphs: [Graph<'a>; 2],
     shape: Shape,
+    budget: Budget,
     solver: &'a mut Solver,
     hints: Vec<Hint>,
 }
@@ -79,6 +87,7 @@ impl Prover<'_> {
         let [ptx, sass] = &self.graphs;
         let cx = &mut Context::new(self.solver, self.shape, sass.program.constant_bank.clone());
         cx.allow(work);
+        cx.terms.logic.max_steps = self.budget.steps;
         let mut attempt = Attempt { cx, ptx, sass, hints: Vec::new() };
         let ending = match turns {
             None => attempt.by_induction().map(|()| Conclusion::Proved),
@@ -90,7 +99,8 @@ impl Prover<'_> {
         Ok(Proof { assumptions: assumptions.collect(), conclusion, hints: Vec::new() })
     }
 
-    fn strongest(&mut self, Budget(work): Budget) -> Result<Proof, Obstacle> {
+    fn strongest(&mut self) -> Result<Proof, Obstacle> {
+        let Budget { work, wants_bounds, .. } = self.budget;
         if self.graphs[0].loops().is_empty() {
             return self.attempt(Some(USUAL_TURNS), work);
         }
@@ -99,6 +109,7 @@ impl Prover<'_> {
             proof => return proof,
         };
         match self.attempt(Some(USUAL_TURNS), work) {
+            ending if !wants_bounds => ending,
             Ok(proof) if proof.conclusion == Conclusion::Proved => Ok(proof),
             Ok(proof) => Ok(self.attempt(Some(MANY_TURNS), work / 4).unwrap_or(proof)),
             Err(Obstacle::LongLoop) => Err(failure),
@@ -114,8 +125,8 @@ fn conclude(
     budget: Budget,
     solver: &mut Solver,
 ) -> Result<Proof, Obstacle> {
-    let mut prover = Prover { graphs: [Graph::new(ptx)?, Graph::new(sass)?], shape, solver, hints: Vec::new() };
-    let proof = prover.strongest(budget).unwrap_or_else(|obstacle| {
+    let mut prover = Prover { graphs: [Graph::new(ptx)?, Graph::new(sass)?], shape, budget, solver, hints: Vec::new() };
+    let proof = prover.strongest().unwrap_or_else(|obstacle| {
         Proof::unknown(match &prover.solver.failure {
             Some(failure) => format!("the solver, z3, does not answer: {failure}"),
             None => obstacle.describe(ptx, sass),

@@ -19,9 +19,9 @@ const PINNED_NVCC: &str = "nvcc@13.5";
 const OLDER_CLANG: &str = "clang@19";
 const OLDER_NVCC: &str = "nvcc@12.4";
 
-/// What nearly every check needs beside the user's own compiler.
+/// What nearly every check or proof needs beside the user's own compiler.
 pub fn companions(family: Family) -> impl Iterator<Item = &'static str> {
-    ["nvdisasm", PINNED_CLANG].into_iter().chain((family == Family::Clang).then_some(PINNED_NVCC))
+    ["nvdisasm", "z3", PINNED_CLANG].into_iter().chain((family == Family::Clang).then_some(PINNED_NVCC))
 }
 
 /// Why one of the builds cannot be made, as a clause for a report.

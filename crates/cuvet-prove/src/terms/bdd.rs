@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const MAX_STEPS: usize = 3_000_000;
+const USUAL_MAX_STEPS: usize = 3_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Bdd(u32);
@@ -24,6 +24,7 @@ struct Node {
 
 /// Each variable stands for a `V`.
 pub(crate) struct Diagrams<V> {
+    pub(crate) max_steps: usize,
     variables: Vec<(V, u64)>,
     nodes: Vec<Node>,
     unique: FxHashMap<(u32, Bdd, Bdd), Bdd>,
@@ -35,6 +36,7 @@ impl<V: Copy> Default for Diagrams<V> {
     fn default() -> Self {
         let constant = |value, samples| Node { level: 0, low: value, high: value, samples };
         Self {
+            max_steps: USUAL_MAX_STEPS,
             variables: Vec::new(),
             nodes: vec![constant(Bdd::FALSE, 0), constant(Bdd::TRUE, u64::MAX)],
             unique: FxHashMap::default(),
@@ -47,7 +49,7 @@ impl<V: Copy> Default for Diagrams<V> {
 impl<V: Copy> Diagrams<V> {
     /// From then on its answers mean nothing.
     pub(crate) fn is_exhausted(&self) -> bool {
-        self.choices.len() + self.restrictions.len() > MAX_STEPS
+        self.choices.len() + self.restrictions.len() > self.max_steps
     }
 
     pub(crate) fn variable(&mut self, meaning: V, samples: u64) -> Bdd {

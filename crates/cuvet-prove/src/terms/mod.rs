@@ -147,6 +147,8 @@ pub(crate) struct Terms {
     bitwise: Diagrams<Term>,
     bitwise_leaves: FxHashMap<Term, Bdd>,
     operations: Vec<Pure>,
+    /// Whether each form of a routine has passed its trials.
+    routines: FxHashMap<String, bool>,
     /// Each fused product and sum that may stand for a separate one.
     pub(crate) contractions: FxHashMap<Term, Term>,
 }

@@ -12,14 +12,14 @@ use fastrand::Rng;
 use rustc_hash::FxHashMap;
 
 use super::polynomial::power;
-use super::{Condition, Function, Node, Operator, Term, Terms, Words, ones};
+use super::{Condition, Function, Node, Operator, Predicate, Term, Terms, Words, ones};
 
 pub(crate) const TRIALS: usize = 20_000;
 const MAX_TERMS: usize = 1500;
 const SIGN: u128 = 1 << 31;
 
 /// How a term follows from the operand with this index.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Leaf {
     /// Times 1 or -1, plus a constant.
     Linear { operand: usize, is_negated: bool, offset: u128 },
@@ -106,7 +106,7 @@ impl Terms {
     /// Whether `value` is the `result` of a routine in every trial.
     pub(crate) fn passes_trials(&mut self, value: Term, result: Term) -> bool {
         let node = self.node(result).clone();
-        let Node::Apply(Function::Operation { index, .. }, words) = &node else { return false };
+        let Node::Apply(function @ Function::Operation { index, .. }, words) = &node else { return false };
         let operation = self.operations[usize::from(*index)];
         let flipped: Words = words.iter().map(|&word| self.with_constant(Operator::Xor, word, SIGN)).collect();
         let (Some((bits, fraction)), Some(steps)) = (operand_type(operation), self.steps_to(value, words, &flipped))
@@ -117,7 +117,12 @@ impl Terms {
         // One operand may follow from another.
         let twins: Vec<_> = (0..words.len()).map(|at| self.as_leaf(words[at], &words[..at], &flipped[..at])).collect();
         let (rng, mut values) = (&mut Rng::with_seed(0), vec![0; steps.len()]);
-        (0..TRIALS).all(|_| {
+        let facts: Vec<_> = words.iter().map(|&word| (self.bounds(word), self.possible_bits(word))).collect();
+        let form = format!("{function:?} {facts:?} {twins:?} {}", self.form_of(&steps, &places));
+        if let Some(&passes) = self.routines.get(&form) {
+            return passes;
+        }
+        let passes = (0..TRIALS).all(|_| {
             let drawn = operands(rng, bits, fraction)
                 .into_iter()
                 .flat_map(|it| [it, it >> 32].into_iter().take(bits as usize / 32));
@@ -136,7 +141,57 @@ impl Terms {
                 operation.divisor_words() > 0 && inputs[inputs.len() / 2..].iter().all(|&word| word == 0);
             let operand = |term| words.iter().zip(&inputs).find(|pair| *pair.0 == term).map_or(0, |pair| *pair.1);
             is_undefined || values.last() == Some(&self.compute(&node, 32, operand, |_| false))
-        })
+        });
+        self.routines.insert(form, passes);
+        passes
+    }
+
+    /// The same for each copy of a routine, whatever its operands are.
+    fn form_of(&self, steps: &[(Term, Option<Leaf>)], places: &FxHashMap<Term, usize>) -> String {
+        let (mut text, mut conditions) = (String::new(), FxHashMap::default());
+        let at = |term: &Term| Term(places[term] as u32);
+        for (term, leaf) in steps {
+            let node = match self.node(*term) {
+                _ if leaf.is_some() => Node::Unknown(0),
+                Node::Binary(operator, a, b) => Node::Binary(*operator, at(a), at(b)),
+                Node::Slice(whole, low) => Node::Slice(at(whole), *low),
+                Node::Extend { signed, term } => Node::Extend { signed: *signed, term: at(term) },
+                Node::Join(low, high) => Node::Join(at(low), at(high)),
+                Node::Apply(function, words) => Node::Apply(*function, words.iter().map(at).collect()),
+                Node::Select(test, yes, no) => {
+                    let number = self.describe(*test, &at, &mut conditions, &mut text);
+                    text += &number.to_string();
+                    Node::Select(Condition::TRUE, at(yes), at(no))
+                }
+                plain => plain.clone(),
+            };
+            text += &format!("{node:?}{leaf:?}{};", self.width(*term));
+        }
+        text
+    }
+
+    /// Adds each part of a condition to the text once, and gives its number there.
+    fn describe(
+        &self,
+        condition: Condition,
+        at: &impl Fn(&Term) -> Term,
+        numbers: &mut FxHashMap<Condition, usize>,
+        text: &mut String,
+    ) -> usize {
+        let Some((predicate, yes, no)) = self.logic.root(condition) else {
+            return (condition == Condition::TRUE).into();
+        };
+        if let Some(&number) = numbers.get(&condition) {
+            return number;
+        }
+        let (yes, no) = (self.describe(yes, at, numbers, text), self.describe(no, at, numbers, text));
+        let predicate = match predicate {
+            Predicate::Below(term, limit) => Predicate::Below(at(&term), limit),
+            Predicate::Less { signed, a, b } => Predicate::Less { signed, a: at(&a), b: at(&b) },
+        };
+        *text += &format!("{predicate:?} {yes} {no};");
+        numbers.insert(condition, numbers.len() + 2);
+        numbers.len() + 1
     }
 
     /// A value that the word may have, made from these bits.

@@ -37,7 +37,11 @@ fn cc_leaves_right_code_as_nvcc_builds_it_and_names_what_it_cannot_check() {
     let flags =
         ["-gencode=arch=compute_90,code=sm_90", "-gencode=arch=compute_75,code=sm_75", "-fatbin", "main.cu", "-o"];
     let ours = finish(workspace.command(env!("CARGO_BIN_EXE_cuvet-nvcc")).args(flags).arg("ours"));
-    assert_eq!((ours.status, ours.stderr.lines().count()), (0, 1), "{ours:?}");
+    assert_eq!(
+        (ours.status, ours.stderr.lines().filter(|line| !line.starts_with("cuvet: proved")).count()),
+        (0, 1),
+        "{ours:?}"
+    );
     assert!(ours.stderr.contains("not checked for sm_75: `counter`"), "{ours:?}");
     assert_eq!(finish(workspace.command(workspace.toolkit().join("bin/nvcc")).args(flags).arg("theirs")).status, 0);
     assert_eq!(fs::read(workspace.path("ours")).unwrap(), fs::read(workspace.path("theirs")).unwrap());
