@@ -1,7 +1,7 @@
 // Kernels of everyday kinds, each of which the prover proves.
 
 __global__ void scale(const float *x, float *y, float a, int n) {
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) y[i] = a * x[i] + y[i];
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) y[i] = a * expf(x[i]) + y[i];
 }
 
 __global__ void transpose(const int *in, int *out, int width) {

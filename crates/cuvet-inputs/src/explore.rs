@@ -159,6 +159,9 @@ impl Explorer<'_> {
     /// The report and the launch, if ptxas gets an input wrong that a hint leads to.
     fn try_hints(&mut self) -> Result<Option<(Report, SavedLaunch)>, SavedLaunchError> {
         for (hint, is_tame) in self.hints.iter().flat_map(|hint| [(hint, true), (hint, false)]) {
+            if self.steps >= self.how.steps {
+                break;
+            }
             let (grid, block) = (self.how.grid.unwrap_or(hint.grid), self.how.block.unwrap_or(hint.block));
             let seed = InputSeed {
                 grid,

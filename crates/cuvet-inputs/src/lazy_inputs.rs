@@ -145,7 +145,8 @@ impl<'a> LazyInputs<'a> {
         let turn = *generated.turns.entry((point, lane)).and_modify(|turn| *turn += 1).or_default();
         for (index, word) in words.iter_mut().enumerate().take(instr.dst.len()) {
             let is_own = |hint: &&(_, usize, _)| (hint.0, hint.1) == ((point.function.0, point.index), index);
-            let hinted = self.input_seed.hinted.iter().filter(is_own).cycle().nth(turn).and_then(|hint| hint.2);
+            let mut own = self.input_seed.hinted.iter().filter(is_own);
+            let hinted = turn.checked_rem(own.clone().count()).and_then(|place| own.nth(place)?.2);
             let is_pointer = self.usage.use_of(point.function.0 as usize, instr.dst[index & !1]) == Use::Pointer;
             *word = hinted.filter(|_| !is_pointer || instr.dst.len() == 1).unwrap_or(*word);
         }

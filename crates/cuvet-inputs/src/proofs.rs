@@ -45,8 +45,8 @@ pub(crate) fn prove_kernel(harness: &Harness, kernel: &str, how: &Exploration) -
             (ProofResult::Refuted, None, None)
         }
         Conclusion::Proved => (ProofResult::Proved, None, None),
-        bounded @ Conclusion::Bounded { .. } => {
-            (ProofResult::Bounded, None, gap(&format!("it is proved only if {}", bounded.bounds().join(", and "))))
+        Conclusion::Bounded { .. } => {
+            (ProofResult::Bounded, None, gap("its proof holds only within the bounds that are listed with it"))
         }
         Conclusion::Unknown(why) => (ProofResult::Unknown, Some(why.clone()), gap(why)),
     };

@@ -57,7 +57,7 @@ pub struct Budget {
 impl Budget {
     /// For a build or a check, which must stay quick.
     pub const QUICK: Budget = Budget { work: 600_000, steps: 150_000, wants_bounds: false };
-    pub const FULL: Budget = Budget { work: 15_000_000, steps: 3_000_000, wants_bounds: true };
+    pub const FULL: Budget = Budget { work: 8_000_000, steps: 3_000_000, wants_bounds: true };
 }
 
 pub fn prove(ptx: &Program, sass: &Program, shape: Shape, budget: Budget, solver: &mut Solver) -> Proof {
@@ -113,6 +113,8 @@ impl Prover<'_> {
             Ok(proof) if proof.conclusion == Conclusion::Proved => Ok(proof),
             Ok(proof) => Ok(self.attempt(Some(MANY_TURNS), work / 4).unwrap_or(proof)),
             Err(Obstacle::LongLoop) => Err(failure),
+            // The loops are then not what is in the way.
+            Err(obstacle) if obstacle.point().is_some_and(|point| Some(point) == failure.point()) => Err(obstacle),
             Err(obstacle) => self.attempt(Some(FEW_TURNS), work).map_err(|_| obstacle),
         }
     }

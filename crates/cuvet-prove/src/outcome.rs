@@ -61,7 +61,7 @@ impl fmt::Display for Assumption {
             Self::Routines => {
                 return write!(
                     f,
-                    "ptxas's routines for division and roots are right, as they are for {TRIALS} operands"
+                    "ptxas's routines for integer and float division and for roots are right, as they are for {TRIALS} operands"
                 );
             }
             Self::Convergence => "the SASS has a warp's lanes together wherever they exchange values or synchronize",
@@ -76,10 +76,14 @@ impl fmt::Display for Assumption {
 
 impl Conclusion {
     /// Each is a clause in lower case.
-    pub fn bounds(&self) -> Vec<String> {
+    pub(crate) fn bounds(&self) -> Vec<String> {
         let &Self::Bounded { turns, recurses } = self else { return Vec::new() };
-        let loops = turns
-            .map(|turns| format!("no loop of the PTX whose end depends on the input takes more than {turns} turns"));
+        let loops = turns.map(|turns| {
+            format!(
+                "no loop of the PTX whose end depends on the input takes more than {turns} turn{}",
+                if turns == 1 { "" } else { "s" }
+            )
+        });
         loops
             .into_iter()
             .chain(recurses.then(|| format!("no function is on the stack more than {MAX_RECURSION} times")))
@@ -117,6 +121,10 @@ pub(crate) enum Obstacle {
 }
 
 impl Obstacle {
+    pub(crate) fn point(&self) -> Option<(Level, Point)> {
+        if let Obstacle::Mismatch(mismatch) = self { Some((mismatch.level, mismatch.point)) } else { None }
+    }
+
     pub(crate) fn condition(&self) -> Option<Condition> {
         match self {
             Obstacle::Mismatch(Mismatch { condition, .. }) | Obstacle::Astray(condition) => Some(*condition),

@@ -24,8 +24,8 @@ pub(super) fn may_stand_for(sass: &Place, ptx: &Place) -> bool {
     let is_strong = ours.space == Space::Shared || scope_of(ours.order) >= scope_of(theirs.order);
     let is_whole = ptx.is_weak() || theirs.order == Order::Volatile || ours.bytes >= theirs.bytes;
     let is_there = match (ours.space, theirs.space) {
-        (Space::Global | Space::Generic, Space::Global | Space::Generic) => true,
-        (Space::Shared, Space::Shared) => true,
+        (Space::Global, Space::Global) | (Space::Generic, Space::Global | Space::Generic) => true,
+        (Space::Shared, Space::Shared) => sass.generic.is_none() || ptx.generic.is_some(),
         (Space::Generic, _) => ptx.generic.is_some(),
         _ => false,
     };

@@ -5,7 +5,7 @@
 
 use cuvet_ir::Pure;
 use cuvet_ir::float::{Clamp, Format, Mode, Rounding, Test};
-use cuvet_ir::pure::{DoubleOp, HalfOp, SingleOp};
+use cuvet_ir::pure::{ConvertOp, DoubleOp, HalfOp, SingleOp};
 use smallvec::smallvec;
 
 use super::{Condition, Operator, Term, Terms, Words};
@@ -154,6 +154,16 @@ impl Terms {
     }
 
     fn arithmetic(&mut self, kind: Kind, precision: Precision, operands: &[Float]) -> Float {
+        // ptxas merges a clamp with the operation before it.
+        if (precision.format, precision.mode.clamp) == (Format::F32, Clamp::Unit) {
+            let plain = Precision { mode: Mode { clamp: Clamp::None, ..precision.mode }, ..precision };
+            let (value, clamp) = (self.arithmetic(kind, plain, operands), Mode { clamp: Clamp::Unit, ..Mode::NEAREST });
+            return self.apply_float(
+                Format::F32,
+                ConvertOp::Reformat(Format::F32, Format::F32, clamp).into(),
+                &[value],
+            );
+        }
         let (format, rounds_down) = (precision.format, precision.mode.rounding == Rounding::Down);
         let [minus_zero, one, two] = [-0.0, 1.0, 2.0].map(|value| self.float_constant(format, value));
         let keeps_values = !rounds_down && !precision.mode.flush && precision.mode.clamp == Clamp::None;

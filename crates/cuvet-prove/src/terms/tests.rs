@@ -1,6 +1,6 @@
 //! Terms are held to the engine's meanings, and the lemmas to what ptxas makes of them.
 
-use cuvet_ir::float::{Format, Mode, Rounding, Test};
+use cuvet_ir::float::{Clamp, Format, Mode, Rounding, Test};
 use cuvet_ir::pure::Sign::{Signed, Unsigned};
 use cuvet_ir::pure::{BitOp, ConvertOp, DoubleOp, HalfOp, IntOp, Integer, LongOp, MAX_WORDS, SingleOp};
 use fastrand::Rng;
@@ -130,6 +130,10 @@ fn float_identities_change_nothing_but_nans() {
             let mode = Mode {
                 flush: rng.bool(),
                 ..if format == Format::F16 { Mode::NEAREST } else { Mode::rounding(rounding) }
+            };
+            let mode = Mode {
+                clamp: if format == Format::F32 && rng.u8(..4) == 0 { Clamp::Unit } else { Clamp::None },
+                ..mode
             };
             let test = Test::named(["lt", "geu", "eq", "neu", "nan", "le"][rng.usize(..6)]).unwrap();
             let operations: [Pure; 5] = match format {

@@ -1,7 +1,7 @@
 //! Accesses. Those of constant memory are functions of the address, and the stack is made of registers. The others
 //! are effects, one for each word.
 
-use cuvet_ir::address_map::{LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP};
+use cuvet_ir::address_map::{DEVICE, LOCAL_WINDOW, PARAM_WINDOW, SHARED_WINDOW, STACK_TOP, is_shared};
 use cuvet_ir::pure::BitOp;
 use cuvet_ir::{Access, Instr, Op, Order, Space};
 
@@ -66,6 +66,7 @@ impl Thread<'_, '_> {
             SHARED_WINDOW if !has_other_base => Space::Shared,
             PARAM_WINDOW if !has_other_base => Space::Param,
             LOCAL_WINDOW => Space::Local,
+            _ if !has_other_base && DEVICE.contains(&window) => Space::Global,
             _ => Space::Generic,
         }
     }
@@ -102,6 +103,10 @@ impl Thread<'_, '_> {
         {
             self.effect(Kind::Fence(Order::Release(scope)), condition, &[], 0)?;
         }
+        // Nothing is left to compare of a generic address of the SASS whose high word is the window's.
+        let is_in_window =
+            |it: &Term| <[u128; 2]>::from(self.cx.terms.bounds(*it)).into_iter().all(|bound| is_shared(bound as u64));
+        let generic = generic.filter(|generic| self.level == Level::Ptx || !is_in_window(generic));
         let whole = Place { access, start: 0, bytes: access.bytes, generic };
         if let Op::Atomic(_, update) = instr.op {
             return self.effect(

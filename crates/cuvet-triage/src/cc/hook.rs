@@ -72,7 +72,8 @@ pub(super) fn stand_in_for_ptxas(invocation: &Invocation, arguments: &[OsString]
     };
     let (proved, all) = (checked.passed.proved.len(), module.kernels().len());
     if all > 0 {
-        eprintln!("cuvet: proved {proved} of {} for {}", count(all as u64, "kernel"), assembly.arch);
+        let when = if checked.repaired.is_some() { ", after repair" } else { "" };
+        eprintln!("cuvet: proved {proved} of {} for {}{when}", count(all as u64, "kernel"), assembly.arch);
     }
     checked.passed.unchecked.iter().for_each(|kernel| eprintln!("cuvet: not checked for {}: {kernel}", assembly.arch));
     let Some((barriers, cubin)) = checked.repaired else { return Ok(0) };

@@ -32,7 +32,10 @@ fn everyday_kernels_are_proved() {
             .to_string()
     };
     assert_eq!(assumed("transpose"), "[]");
-    assert!(assumed("normalize").contains("routines for division") && assumed("warp_sum").contains("lanes together"));
+    assert!(
+        assumed("normalize").contains("routines for integer and float division")
+            && assumed("warp_sum").contains("lanes together")
+    );
 }
 
 #[test]
@@ -61,7 +64,7 @@ fn a_fault_behind_a_hash_is_refuted_found_and_repaired() {
     assert_eq!(workspace.cuvet(&["prove", "--with", "nvcc@12.4", "main.cu"]).status, 0);
     assert_eq!(workspace.cuvet(&["check", "--format", "json", "main.cu"]).json()["verdict"], "ptxas");
     let built = workspace.cuvet(&["cc", "-arch=sm_90", "-c", "main.cu"]);
-    for fact in ["warning[repaired]", "the repaired kernel is proved", "proved 1 of 1 kernel for sm_90"] {
+    for fact in ["warning[repaired]", "the repaired kernel is proved", "proved 1 of 1 kernel for sm_90, after repair"] {
         assert!(built.stderr.contains(fact), "{built:?}");
     }
 }
@@ -92,6 +95,20 @@ fn a_wrong_translation_is_never_proved() {
         assert!(["unknown", "refuted"].contains(&results(&report)[kernel]), "{edit}: {report:#}");
     }
     assert_eq!(results(&report)["untouched"], "proved");
+}
+
+/// The solver is free to ask for billions of turns.
+#[test]
+fn a_hint_that_makes_a_long_loop_does_not_hold_up_a_build() {
+    let workspace = Workspace::new(
+        "__global__ void late(const int *v, int *out, int n) {
+          unsigned hash = 0;
+          for (int j = 0; j < n; j++) hash = hash * 31 + v[j];
+          out[blockIdx.x * blockDim.x + threadIdx.x] = n >= 8 && hash == 0xdeadbeefu ? v[threadIdx.x] : 0;
+        }",
+    );
+    let built = workspace.cuvet(&["cc", "-arch=sm_90", "-c", "main.cu"]);
+    assert!(built.status == 0 && built.stderr.contains("of 1 kernel for sm_90"), "{built:?}");
 }
 
 #[test]
