@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvet_engine::{Schedule, Unfinished};
+use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
 use cuvet_ir::Op;
 use cuvet_report::{Gap, Reason};
 
@@ -76,6 +76,12 @@ impl Case<'_> {
             return Err(explain::doubt(job, "two runs of the PTX", Nondeterminism::Schedule).into());
         }
         self.evidence.ptx_errors.extend(sanitizers::find_under_aligned(&replayer, self.ptx, later.failure()));
+        // Nobody promises how much stack recursion takes, so the program has to ask for enough.
+        let is_unsized = job.launch.module.cubin().kernel(&job.launch.kernel).is_some_and(|it| it.stack_size.is_none());
+        let overflows =
+            |failure: &&Failure| matches!(failure, Failure::Fault(it) if it.kind == FaultKind::StackOverflow);
+        let overflow = later.failure().filter(|failure| is_unsized && overflows(failure));
+        self.evidence.ptx_errors.extend(overflow.map(|failure| explain::failure(job, sass, failure)));
         let judgement = replayer.judge([&earlier, &later], &across_ptxas(is_in_budget));
         let mut comparison = Comparison::from(&judgement);
         // The difference may have gone with the fixed order, or have been another stream's writes to the real memory.

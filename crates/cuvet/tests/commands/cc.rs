@@ -107,7 +107,7 @@ fn cc_finds_a_fault_that_needs_the_programs_input_once_check_has_seen_it() {
     let workspace = Workspace::new(&format!(
         "#include <cstdio>\n\
          namespace {{ __global__ void {name}(int *count, int last, unsigned key) {{\n\
-           if (key * key * 2654435761u + key != 123457u * 123457u * 2654435761u + 123457u) return;\n\
+           if (__float_as_uint(sqrtf(key)) != 0x43afaea7) return;\n\
            atomicAdd(count, max(min((int)threadIdx.x, last), 0) == last); }} }}\n\
          int main() {{ int *p; cudaMallocManaged(&p, 4); *p = 0; {name}<<<1, 10>>>(p, 50, 123457);\n\
            cudaDeviceSynchronize(); printf(\"%d\\n\", *p); }}\n"
@@ -126,7 +126,7 @@ fn cc_repairs_a_saved_launch_in_which_a_library_races() {
          #include \"Kokkos_Race.hpp\"\n\
          __global__ void {name}(int *count, int last, unsigned key) {{\n\
            Kokkos::race();\n\
-           if (key * key * 2654435761u + key != 123457u * 123457u * 2654435761u + 123457u) return;\n\
+           if (__float_as_uint(sqrtf(key)) != 0x43afaea7) return;\n\
            atomicAdd(count, max(min((int)threadIdx.x, last), 0) == last); }}\n\
          int main() {{ int *p; cudaMallocManaged(&p, 4); *p = 0; {name}<<<1, 10>>>(p, 50, 123457);\n\
            cudaDeviceSynchronize(); printf(\"%d\\n\", *p); }}\n"
@@ -161,7 +161,7 @@ fn cc_gives_each_target_the_original_ptx_and_embeds_a_copy_with_barriers() {
 
 #[test]
 fn cc_names_code_that_ptxas_never_sees_or_that_no_launch_reaches() {
-    let workspace = Workspace::new("__global__ void late(int *p) { if (blockIdx.x > 5000) *p = 1; }");
+    let workspace = Workspace::new("__global__ void late(long long *p) { if (blockIdx.x > 5000) *p = clock64(); }");
     for (flags, reason) in [
         (["-arch=lto_90", "-dc"], "at link time"),
         (["-arch=compute_90", "-c"], "only to PTX"),

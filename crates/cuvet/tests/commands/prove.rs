@@ -112,6 +112,20 @@ fn a_hint_that_makes_a_long_loop_does_not_hold_up_a_build() {
 }
 
 #[test]
+fn recursion_that_outgrows_the_stack_is_not_the_fault_of_ptxas() {
+    let kernel = "struct Frame { const Frame *up; int value; };
+        __device__ __noinline__ int descend(const Frame *up, int depth) {
+          Frame here{up, depth * depth};
+          return depth ? descend(&here, depth - 1) ^ here.value : up->value;
+        }
+        __global__ void deep(int *out) { out[threadIdx.x] = descend(nullptr, 1 + 2 * threadIdx.x); }";
+    assert_eq!(Workspace::new(kernel).cuvet(&["prove", "main.cu"]).status, 3);
+    let main = "int main() { int *p; cudaMalloc(&p, 128); deep<<<1, 32>>>(p); cudaDeviceSynchronize(); }";
+    let report = Workspace::new(&format!("{kernel}\n{main}")).cuvet(&["check", "--format", "json", "main.cu"]).json();
+    assert_eq!((&report["verdict"], &report["findings"][0]["rule"]), (&"source".into(), &"stack-overflow".into()));
+}
+
+#[test]
 fn no_known_fault_is_proved() {
     let (workspace, mut tried) = (Workspace::new(""), 0);
     for entry in cuvet_fuzz::catalogue::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../faults")).unwrap() {
