@@ -147,7 +147,9 @@ impl Obstacle {
                     ),
                 }
             }
-            Obstacle::Astray(_) => "the SASS was not shown to stay within its stack frame and its jump tables".into(),
+            Obstacle::Astray(_) => {
+                "the SASS was not shown to stay within its stack frame and jump tables, and to wait for its warp".into()
+            }
             Obstacle::LongLoop => "a loop is too long to unroll".into(),
             Obstacle::LongerLoop => "a loop of the SASS was not shown to end when the PTX's does".into(),
             Obstacle::Recursion => "it is recursive".into(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
-use cuvet_ir::Op;
+use cuvet_ir::{Callee, Op, Program};
 use cuvet_report::{Gap, Reason};
 
 use super::source::depends_on_order_of_atomics;
@@ -23,6 +23,22 @@ fn across_ptxas(is_in_budget: bool) -> Grounds {
         is_in_budget,
         find_races: sanitizers::racy_words,
     }
+}
+
+/// Whether some function may be on the stack twice.
+fn may_recurse(program: &Program) -> bool {
+    // Those that call only functions of bounded depth are added until no more can be.
+    let mut is_bounded = vec![false; program.functions.len()];
+    while let Some(index) = program.functions.iter().zip(&is_bounded).position(|(function, &is_known)| {
+        let is_shallow = |op: &Op| match op {
+            Op::Call(Callee::Direct(callee)) => is_bounded[callee.0 as usize],
+            other => !matches!(other, Op::Call(Callee::Indirect)),
+        };
+        !is_known && function.code.iter().all(|instr| is_shallow(&instr.op))
+    }) {
+        is_bounded[index] = true;
+    }
+    !is_bounded[0]
 }
 
 impl Case<'_> {
@@ -77,10 +93,9 @@ impl Case<'_> {
         }
         self.evidence.ptx_errors.extend(sanitizers::find_under_aligned(&replayer, self.ptx, later.failure()));
         // Nobody promises how much stack recursion takes, so the program has to ask for enough.
-        let is_unsized = job.launch.module.cubin().kernel(&job.launch.kernel).is_some_and(|it| it.stack_size.is_none());
         let overflows =
             |failure: &&Failure| matches!(failure, Failure::Fault(it) if it.kind == FaultKind::StackOverflow);
-        let overflow = later.failure().filter(|failure| is_unsized && overflows(failure));
+        let overflow = later.failure().filter(|failure| overflows(failure) && may_recurse(self.ptx.kernel.program()));
         self.evidence.ptx_errors.extend(overflow.map(|failure| explain::failure(job, sass, failure)));
         let judgement = replayer.judge([&earlier, &later], &across_ptxas(is_in_budget));
         let mut comparison = Comparison::from(&judgement);

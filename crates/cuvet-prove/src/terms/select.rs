@@ -10,7 +10,7 @@ use super::polynomial::{Polynomial, power};
 use super::{Condition, Node, Predicate, Term, Terms};
 
 const MAX_CASES: usize = 8;
-/// Conditions on data would otherwise pile up, as in a chain of maxima.
+/// As many as a comparison of 64 bits has.
 const MAX_PREDICATES: usize = 7;
 /// A jump table has many.
 const MAX_CONSTANT_CASES: usize = 300;
@@ -124,11 +124,7 @@ impl Terms {
         values.sort_unstable();
         values.dedup();
         let is_constant = values.iter().all(|&value| self.as_constant(value).is_some());
-        let tests =
-            || inner.iter().flat_map(|cases| cases.iter().skip(1)).map(|case| self.logic.support(case.1).len()).max();
-        if values.len() > MAX_CONSTANT_CASES
-            || !is_constant && (values.len() > MAX_CASES || tests() > Some(MAX_PREDICATES))
-        {
+        if values.len() > if is_constant { MAX_CONSTANT_CASES } else { MAX_CASES } {
             arms.sort_unstable();
             return arms.into();
         }

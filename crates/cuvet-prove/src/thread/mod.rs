@@ -8,7 +8,7 @@ mod memory;
 mod registers;
 
 use cuvet_ir::pure::IntOp;
-use cuvet_ir::{Callee, Instr, Op, Order, Pure, Scope, Special, Src, SystemCall, WarpOp};
+use cuvet_ir::{Callee, Convergence, Instr, Op, Order, Pure, Scope, Special, Src, SystemCall, WarpOp};
 pub(crate) use loops::{LoopKey, LoopRun, Step, Strategy, Variable};
 use registers::Registers;
 use rustc_hash::FxHashSet;
@@ -50,7 +50,7 @@ pub(crate) struct Run {
     pub(crate) loops: Vec<LoopRun>,
     /// Where it goes round a loop more often than that was unrolled, or recurses more deeply than was inlined.
     pub(crate) beyond_bounds: Condition,
-    /// Where it leaves its stack frame or jumps astray.
+    /// Where it leaves its stack frame, jumps astray, or exchanges values in a warp that has diverged.
     pub(crate) faults: Condition,
     /// The headers of the loops that were unrolled only in part.
     pub(crate) unfinished: FxHashSet<usize>,
@@ -72,6 +72,8 @@ pub(crate) struct Thread<'a, 'b> {
     turns: Vec<u32>,
     /// What the SASS has last been told of its warp's live lanes.
     live_mask: Option<Term>,
+    /// Where it has found its warp diverged, and has not yet waited for the rest.
+    diverged: Condition,
     point: Point,
     instructions: u32,
     run: Run,
@@ -100,6 +102,7 @@ impl<'a, 'b> Thread<'a, 'b> {
             arrivals,
             turns,
             live_mask,
+            diverged: never,
             point,
             instructions,
             run,
@@ -188,6 +191,17 @@ impl<'a, 'b> Thread<'a, 'b> {
             _ => operands.len(),
         };
         operands[..computed_with].iter_mut().for_each(|operand| *operand = self.cx.defined_part(*operand).1);
+        match instr.op {
+            Op::SyncedWarp(_) | Op::Converge(Convergence::Wait) => {
+                self.diverged = self.cx.terms.logic.without(self.diverged, condition)
+            }
+            // It would exchange values with lanes that are known to be elsewhere.
+            Op::Warp(op) if op != WarpOp::First => {
+                let apart = self.cx.terms.logic.and(self.diverged, condition);
+                self.go(Target::Nowhere, apart);
+            }
+            _ => {}
+        }
         let results = match &instr.op {
             Op::Jump(_) | Op::Switch(_) | Op::Call(_) | Op::Return => {
                 self.transfer(block, instr, &operands, condition);
@@ -195,9 +209,14 @@ impl<'a, 'b> Thread<'a, 'b> {
             }
             Op::Pure(Pure::Int(IntOp::Move)) => operands.clone(),
             // `BRA.DIV` asks whether these members are together, and the way on which they are has no mask of its own.
-            Op::Pure(operation @ Pure::Bit(_)) if self.live_mask.is_some_and(|live| operands[1..].contains(&live)) => {
-                self.effect(Kind::WarpSync, condition, &operands[..1], 0)?;
-                self.cx.terms.operation(*operation, &operands)
+            Op::Pure(operation @ Pure::Bit(_)) if self.live_mask.is_some_and(|live| operands.contains(&live)) => {
+                if Some(operands[0]) != self.live_mask {
+                    self.effect(Kind::WarpSync, condition, &operands[..1], 0)?;
+                }
+                let (missing, terms) = (self.cx.terms.operation(*operation, &operands), &mut self.cx.terms);
+                let is_any_missing = terms.is_nonzero(missing[0]);
+                self.diverged = terms.logic.choose(condition, is_any_missing, self.diverged);
+                missing
             }
             Op::Pure(operation) => self.cx.terms.operation(*operation, &operands),
             Op::Special(special) => Words::from_slice(&[self.special(*special, condition)?]),
