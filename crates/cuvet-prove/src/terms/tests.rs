@@ -22,15 +22,21 @@ fn bitwise_value(terms: &Terms, function: Bdd, sample: usize) -> u32 {
     leaf & bitwise_value(terms, set, sample) | !leaf & bitwise_value(terms, clear, sample)
 }
 
-fn value_of(terms: &Terms, polynomial: &Polynomial, sample: usize) -> I256 {
+/// `None` if it has more than 256 bits on the way, as a product of high degree may.
+fn value_of(terms: &Terms, polynomial: &Polynomial, sample: usize) -> Option<I256> {
     let atom = |id| match terms.atoms.get(id) {
-        Atom::Opaque(term) => I256::from(terms.value_in(*term, sample)),
-        Atom::Truth(condition) => I256::from(terms.logic.samples(*condition) >> sample & 1),
-        Atom::Bitwise(function) => I256::from(bitwise_value(terms, *function, sample)),
-        Atom::Floor(dividend, divisor) => quotient(value_of(terms, dividend, sample), *divisor),
-        Atom::Product(factors) => factors.iter().map(|&it| value_of(terms, &Polynomial::atom(it), sample)).product(),
+        Atom::Opaque(term) => Some(I256::from(terms.value_in(*term, sample))),
+        Atom::Truth(condition) => Some(I256::from(terms.logic.samples(*condition) >> sample & 1)),
+        Atom::Bitwise(function) => Some(I256::from(bitwise_value(terms, *function, sample))),
+        Atom::Floor(dividend, divisor) => Some(quotient(value_of(terms, dividend, sample)?, *divisor)),
+        Atom::Product(factors) => factors
+            .iter()
+            .try_fold(I256::ONE, |all, &it| all.checked_mul(value_of(terms, &Polynomial::atom(it), sample)?)),
     };
-    polynomial.parts.iter().fold(polynomial.constant, |sum, &(id, coefficient)| sum + coefficient * atom(id))
+    polynomial
+        .parts
+        .iter()
+        .try_fold(polynomial.constant, |sum, &(id, factor)| sum.checked_add(factor.checked_mul(atom(id)?)?))
 }
 
 fn integer_operation(rng: &mut Rng) -> Pure {
@@ -81,7 +87,7 @@ fn check_facts(terms: &Terms, term: Term, seed: u64) {
     let Facts { node, value: polynomial, least, greatest, possible, .. } = terms.facts(term);
     for sample in SAMPLES {
         let value = terms.value_in(term, sample);
-        assert_eq!(value_of(terms, polynomial, sample), I256::from(value), "{seed}: {node:?}");
+        assert!(value_of(terms, polynomial, sample).is_none_or(|found| found == I256::from(value)), "{seed}: {node:?}");
         assert!((*least..=*greatest).contains(&value) && value & !possible == 0, "{seed}: {node:?}");
     }
 }

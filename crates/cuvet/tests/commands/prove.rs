@@ -22,7 +22,7 @@ fn results(report: &Value) -> BTreeMap<&str, &str> {
 
 #[test]
 fn everyday_kernels_are_proved() {
-    let workspace = Workspace::new(&repository_file("tests/proofs/everyday.cu"));
+    let workspace = Workspace::new(&repository_file("examples/everyday.cu"));
     let done = workspace.cuvet(&["prove", "--format", "json", "main.cu"]);
     let report = done.json();
     assert_eq!((done.status, results(&report).len()), (0, 9), "{done:?}");
@@ -72,7 +72,7 @@ fn a_fault_behind_a_hash_is_refuted_found_and_repaired() {
 /// A ptxas that edits the PTX first stands in for one that miscompiles it.
 #[test]
 fn a_wrong_translation_is_never_proved() {
-    let source = repository_file("tests/proofs/everyday.cu");
+    let source = repository_file("examples/everyday.cu");
     let edits = [
         // An order, a wait, a bound, a step, a rounding, an operation, a lane and a condition.
         (r"/bar.sync/d", "transpose"),
