@@ -100,7 +100,7 @@ pub fn explore(harness: &Harness, kernel: &str, how: &Exploration) -> Result<Exp
     /// They hold the prover to the engine.
     const INPUTS_AFTER_PROOF: u32 = 16;
     let proof = attempt_proof(harness, kernel, how.budget)?;
-    let inputs = if how.only_ptxas && proof.is_complete() { how.inputs.min(INPUTS_AFTER_PROOF) } else { how.inputs };
+    let inputs = if how.only_ptxas && proof.is_complete { how.inputs.min(INPUTS_AFTER_PROOF) } else { how.inputs };
     let (report, failing) = try_inputs(harness, kernel, &Exploration { inputs, ..how.clone() }, &proof.hints)?;
     let mut explored = Explored { report, failing, proof };
     // A missing wait changes no run, and is a fault even if no input can be examined.

@@ -39,7 +39,7 @@ impl DerefMut for Context<'_> {
 impl<'a> Context<'a> {
     pub(crate) fn new(solver: &'a mut Solver, shape: Shape, constant_bank: Range<u64>) -> Self {
         let mut decider = Decider::new(solver);
-        let everything = Dependence::UNDEFINED.with(Dependence::STATE).with(Dependence::LANE);
+        let everything = Dependence::UNDEFINED.with(Dependence::THREAD);
         let (undefined, defined_parts) =
             (decider.terms.unknown(32, (0, u32::MAX.into()), everything), FxHashMap::default());
         Self {

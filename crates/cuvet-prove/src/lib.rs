@@ -96,7 +96,8 @@ impl Prover<'_> {
         self.hints.append(&mut attempt.hints);
         let conclusion = if cx.terms.is_exhausted() { Err(Obstacle::TooLarge) } else { ending }?;
         let assumptions = conclusion.bounds().into_iter().chain(cx.assumptions.iter().map(Assumption::to_string));
-        Ok(Proof { assumptions: assumptions.collect(), conclusion, hints: Vec::new() })
+        let is_complete = conclusion == Conclusion::Proved && !cx.assumptions.iter().any(Assumption::is_testable);
+        Ok(Proof { assumptions: assumptions.collect(), conclusion, is_complete, hints: Vec::new() })
     }
 
     fn strongest(&mut self) -> Result<Proof, Obstacle> {

@@ -26,20 +26,15 @@ pub struct Proof {
     pub conclusion: Conclusion,
     /// Each is a clause in lower case. The bounds come first.
     pub assumptions: Vec<String>,
+    /// It is proved, and assumes nothing that a run could show to be false.
+    pub is_complete: bool,
     /// Inputs that are worth a run, if the kernel is not proved.
     pub hints: Vec<Hint>,
 }
 
 impl Proof {
     pub fn unknown(reason: String) -> Self {
-        Self { conclusion: Conclusion::Unknown(reason), assumptions: Vec::new(), hints: Vec::new() }
-    }
-
-    /// Whether it leaves nothing open that a run could show. One thread cannot see how its warp converges.
-    pub fn is_complete(&self) -> bool {
-        let is_open = [Assumption::Convergence, Assumption::EarlySharedLoads, Assumption::Routines]
-            .map(|it| self.assumptions.contains(&it.to_string()));
-        self.conclusion == Conclusion::Proved && is_open == [false; 3]
+        Self { conclusion: Conclusion::Unknown(reason), assumptions: Vec::new(), is_complete: false, hints: Vec::new() }
     }
 }
 
@@ -53,6 +48,13 @@ pub(crate) enum Assumption {
     Caches,
     Routines,
     GridDependencies,
+}
+
+impl Assumption {
+    /// Whether a run on the engine could show it to be false.
+    pub(crate) fn is_testable(&self) -> bool {
+        matches!(self, Self::Convergence | Self::EarlySharedLoads | Self::Routines)
+    }
 }
 
 impl fmt::Display for Assumption {

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::context::Context;
 use crate::effect::{Effect, Kind, Place, Point};
 use crate::graph::Graph;
-use crate::terms::{Condition, Dependence, Operator, Term, Words};
+use crate::terms::{Condition, Dependence, Operator, Term, Words, ones};
 use crate::thread::{Listener, LoopKey, LoopRun, Variable};
 use crate::{Assumption, Obstacle};
 
@@ -54,11 +54,10 @@ pub(crate) struct Trace<'a> {
 
 /// Unknown results for an effect.
 pub(crate) fn unknown_results(cx: &mut Context, effect: &Effect) -> Vec<Term> {
-    let everything = Dependence::STATE.with(Dependence::LANE);
     let is_uniform = |operand: &Option<Term>| operand.is_some_and(|it| !cx.terms.depends_on(it, Dependence::LANE));
     let dependence = match &effect.kind {
         Kind::Load(_) if effect.operands.iter().all(is_uniform) => Dependence::STATE,
-        _ => everything,
+        _ => Dependence::THREAD,
     };
     let bits = |index: usize| match &effect.kind {
         Kind::Load(place) => 8 * u32::from(place.bytes),
@@ -76,7 +75,7 @@ pub(crate) fn unknown_results(cx: &mut Context, effect: &Effect) -> Vec<Term> {
 }
 
 pub(crate) fn unknown_predicate(cx: &mut Context) -> Term {
-    let bit = cx.terms.unknown(32, (0, 1), Dependence::STATE.with(Dependence::LANE));
+    let bit = cx.terms.unknown(32, (0, 1), Dependence::THREAD);
     let holds = cx.terms.is_nonzero(bit);
     cx.terms.truth(holds)
 }
@@ -91,7 +90,7 @@ impl Entry {
         let (Some((base, offset)), Some((other_base, other_offset))) = (self.address, other.address) else {
             return true;
         };
-        let all = u128::MAX >> (128 - cx.terms.width(base));
+        let all = ones(cx.terms.width(base));
         let reaches = |from: u128, to: u128, place: &Place| to.wrapping_sub(from) & all < u128::from(place.bytes);
         base != other_base || reaches(offset, other_offset, here) || reaches(other_offset, offset, there)
     }
@@ -223,7 +222,7 @@ impl Listener for Trace<'_> {
             }
             if let (Kind::Exchange { op: WarpOp::Shuffle(_), .. }, Some(&Some(value))) =
                 (&entry.effect.kind, entry.effect.operands.first())
-                && !cx.terms.depends_on(value, Dependence::LANE.with(Dependence::STATE))
+                && !cx.terms.depends_on(value, Dependence::THREAD)
             {
                 // Every lane has the same.
                 entry.results[0] = value;

@@ -41,20 +41,17 @@ impl Matcher<'_> {
     pub(super) fn has_known_mask(&self, cx: &mut Context, sync: &Effect) -> bool {
         let Some(&Some(mask)) = sync.operands.last() else { return true };
         let has_mask = |effect: &&Effect| matches!(effect.kind, Kind::WarpSync | Kind::Exchange { has_mask: true, .. });
-        let mut others = self.trace.iter().map(|entry| &entry.effect).filter(has_mask);
-        let is_whole = mask == cx.terms.word(u32::MAX) || self.own_exchanges.contains_key(&mask);
-        let mut rest = if is_whole { Condition::FALSE } else { sync.condition };
-        while let Some(other) = others.next().filter(|_| rest != Condition::FALSE) {
-            let both = cx.terms.logic.and(rest, other.condition);
-            if other.operands.last() == Some(&Some(mask)) {
+        if mask == cx.terms.word(u32::MAX) || self.own_exchanges.contains_key(&mask) {
+            return true;
+        }
+        let mut rest = sync.condition;
+        for other in self.trace.iter().map(|entry| &entry.effect).filter(has_mask) {
+            let Some(&Some(theirs)) = other.operands.last() else { continue };
+            if theirs == mask || rest == Condition::FALSE {
                 return true;
-            } else if other
-                .operands
-                .last()
-                .copied()
-                .flatten()
-                .is_some_and(|theirs| self.are_equal(cx, both, theirs, mask))
-            {
+            }
+            let both = cx.terms.logic.and(rest, other.condition);
+            if self.are_equal(cx, both, theirs, mask) {
                 rest = cx.terms.logic.without(rest, both);
             }
         }

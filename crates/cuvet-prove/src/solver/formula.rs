@@ -7,7 +7,7 @@ use cuvet_ir::pure::BitOp;
 use rustc_hash::FxHashMap;
 
 use super::cone::Cone;
-use crate::terms::{Condition, Function, Node, Operator, Predicate, Term, Terms};
+use crate::terms::{Condition, Function, Node, Operator, Predicate, Term, Terms, ones};
 
 pub(crate) struct Formula<'a> {
     terms: &'a Terms,
@@ -158,7 +158,7 @@ impl<'a> Formula<'a> {
     /// States what is known of an unknown.
     fn bound(&mut self, term: Term, name: &str) {
         let (width, (least, greatest)) = (self.terms.width(term), self.terms.bounds(term));
-        let (all, possible) = (u128::MAX >> (128 - width), self.terms.possible_bits(term));
+        let (all, possible) = (ones(width), self.terms.possible_bits(term));
         if possible != all {
             self.assert(&format!("(= (bvand {name} {}) {})", literal(all & !possible, width), literal(0, width)));
         }

@@ -104,12 +104,14 @@ impl Dependence {
     pub(crate) const LANE: Self = Self(1);
     /// Something that is only known as the thread runs.
     pub(crate) const STATE: Self = Self(2);
+    /// Either of those.
+    pub(crate) const THREAD: Self = Self::LANE.with(Self::STATE);
     /// The generic address of local memory.
     pub(crate) const STACK: Self = Self(4);
     /// A register that the PTX has not written.
     pub(crate) const UNDEFINED: Self = Self(8);
 
-    pub(crate) fn with(self, other: Self) -> Self {
+    pub(crate) const fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 }
@@ -153,7 +155,7 @@ pub(crate) struct Terms {
     pub(crate) contractions: FxHashMap<Term, Term>,
 }
 
-fn ones(width: u32) -> u128 {
+pub(crate) fn ones(width: u32) -> u128 {
     u128::MAX >> (128 - width)
 }
 
@@ -255,7 +257,7 @@ impl Terms {
 
     /// A word that a thread comes by as it runs.
     pub(crate) fn unknown_word(&mut self) -> Term {
-        self.unknown(32, (0, ones(32)), Dependence::STATE.with(Dependence::LANE))
+        self.unknown(32, (0, ones(32)), Dependence::THREAD)
     }
 
     /// A term that is an atom of its own.
