@@ -7,6 +7,7 @@ pub(crate) const SOCK_SEQPACKET_CLOEXEC: c_int = 5 | 0o2000000;
 pub(crate) const MSG_NOSIGNAL: u64 = 0x4000;
 pub(crate) const MSG_CMSG_CLOEXEC: u64 = 0x4000_0000;
 pub(crate) const F_SETFL: c_int = 4;
+pub(crate) const F_LOCK: c_int = 1;
 pub(crate) const F_SETOWN: c_int = 8;
 pub(crate) const F_SETSIG: c_int = 10;
 pub(crate) const O_ASYNC: c_int = 0o20000;
@@ -97,6 +98,7 @@ unsafe extern "C" {
     pub(crate) fn dlopen(name: *const c_char, flags: c_int) -> usize;
     pub(crate) fn dlsym(library: usize, name: *const u8) -> u64;
     pub(crate) fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
+    pub(crate) safe fn lockf(descriptor: c_int, command: c_int, length: i64) -> c_int;
     pub(crate) fn getenv(name: *const c_char) -> *const c_char;
     pub(crate) safe fn getpid() -> c_int;
     pub(crate) fn malloc_usable_size(memory: *mut c_void) -> usize;

@@ -163,6 +163,8 @@ fn connect() -> *mut Mailbox {
         }
         MEMORY_FILE.store(file.descriptor, Relaxed);
 
+        // A message can be received before the kernel has signalled it, so wait until cuvet is out of the send.
+        c::retry(|| c::lockf(file.descriptor, c::F_LOCK, 0) as isize);
         // cuvet sends nothing more, so the only event left is its end, and that kills this process.
         c::fcntl(socket, c::F_SETOWN, c::getpid());
         c::fcntl(socket, c::F_SETSIG, c::SIGKILL);

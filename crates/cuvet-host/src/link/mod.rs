@@ -23,7 +23,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::{Condvar, Mutex};
-use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::fs::{FlockOperation, MemfdFlags, SealFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 pub(crate) use self::channel::{Channel, Gone};
@@ -62,7 +62,10 @@ impl Link {
         let descriptors = [file.as_fd()];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        // Once the guest has this lock, any event on the socket kills it.
+        rustix::fs::fcntl_lock(&file, FlockOperation::LockExclusive)?;
         rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+        rustix::fs::fcntl_lock(&file, FlockOperation::Unlock)?;
         Ok(Arc::new(Self {
             pid,
             file,

@@ -36,6 +36,21 @@ static bool is_answered(uid_t user) {
   return status;
 }
 
+// How many of the short CUDA processes that several parents start at once end with a signal.
+static int killed_among_many() {
+  int status, killed = 0;
+  for (int parent = 0; parent < 8; parent++) {
+    if (fork()) continue;
+    for (int child = 0; child < 500; child++) {
+      if (fork() == 0) cudaGetDeviceCount(&status), _exit(0);
+      wait(&status), killed += WIFSIGNALED(status);
+    }
+    _exit(killed);
+  }
+  while (wait(&status) > 0) killed += WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+  return killed;
+}
+
 int main(int, char **argv) {
   std::string way = argv[1];
   int *out, *wild = (int *)0x1234560;
@@ -51,6 +66,7 @@ int main(int, char **argv) {
     signal(SIGTERM, SIG_IGN);
     for (;;) pause();
   }
+  if (way == "many") printf("%d\n", killed_among_many());
   if (way == "wild") {
     show(cudaMalloc((void **)wild, 4));
     show(cudaMemcpy(out, wild, 4, cudaMemcpyHostToDevice));

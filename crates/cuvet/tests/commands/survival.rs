@@ -39,6 +39,7 @@ fn a_program_that_misbehaves_harms_only_itself() {
     expect("crash", 128 + 11, "");
     expect("killed", 128 + 9, "");
     expect("fork", 0, "cudaSuccess\n");
+    expect("many", 0, "0\ncudaSuccess\n");
     expect("large", 0, &("cudaErrorMemoryAllocation\n".repeat(4) + "cudaSuccess\n"));
     expect("cuvet-memory", 0, "cudaErrorIllegalAddress\n");
     // Only root can become another user, which is the second answer.
