@@ -14,7 +14,8 @@ use cuvet_toolchain::{
 use tempfile::TempDir;
 
 use crate::outcome::{Fault, Outcome, Symptom};
-use crate::{Error, Language, Result, Sample, Target};
+use crate::proofs::{Proofs, attempt};
+use crate::{Error, Language, Program, Result, Sample, Target};
 
 const TOGETHER: &str = "the compiler fails on a module, but on none of its kernels";
 pub(crate) const TOO_SLOW: &str = "ran out of time or memory";
@@ -76,9 +77,14 @@ impl BatchRunner {
 
     /// An outcome for each sample. They must be in one language.
     pub fn test(&self, samples: &[&Sample]) -> Result<Vec<Outcome>> {
-        let tested = self.test_and_keep(samples);
+        Ok(self.test_and_prove(samples, &[])?.0)
+    }
+
+    /// `chosen` has the programs of some samples, with their indices. Those that seem right go to the prover.
+    pub fn test_and_prove(&self, samples: &[&Sample], chosen: &[(usize, &Program)]) -> Result<(Vec<Outcome>, Proofs)> {
+        let tested = self.test_together(samples, chosen);
         self.toolchain.home().forget_trials();
-        let (mut outcomes, built) = tested?;
+        let (mut outcomes, proofs, built) = tested?;
         if built.is_none() {
             let rest: Vec<usize> =
                 (0..samples.len()).filter(|&index| outcomes[index].is_unchecked_as(TOGETHER)).collect();
@@ -87,12 +93,20 @@ impl BatchRunner {
                 half.iter().zip(again).for_each(|(&index, outcome)| outcomes[index] = outcome);
             }
         }
-        Ok(outcomes)
+        Ok((outcomes, proofs))
     }
 
     /// Also gives the module of those that could be built, in which [`Sample::launch_as`] launches them.
     pub fn test_and_keep(&self, samples: &[&Sample]) -> Result<(Vec<Outcome>, Option<Built>)> {
-        let mut outcomes = vec![None; samples.len()];
+        self.test_together(samples, &[]).map(|(outcomes, _, built)| (outcomes, built))
+    }
+
+    fn test_together(
+        &self,
+        samples: &[&Sample],
+        chosen: &[(usize, &Program)],
+    ) -> Result<(Vec<Outcome>, Proofs, Option<Built>)> {
+        let (mut outcomes, mut proofs) = (vec![None; samples.len()], Proofs::new());
         let all: Vec<usize> = (0..samples.len()).collect();
         let mut built = self.build_some(samples, &all, &mut outcomes)?;
         let rest: Vec<usize> = all.into_iter().filter(|&index| outcomes[index].is_none()).collect();
@@ -104,9 +118,12 @@ impl BatchRunner {
             for index in rest {
                 outcomes[index] = Some(compare(&harness, &samples[index].launch_as(index), has_source)?);
             }
+            for &(index, program) in chosen.iter().filter(|one| matches!(outcomes[one.0], Some(Outcome::Right(_)))) {
+                proofs.insert(index, attempt(&harness, program, index, has_source)?);
+            }
         }
         let together = || Outcome::Unchecked(TOGETHER.into());
-        Ok((outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(together)).collect(), built))
+        Ok((outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(together)).collect(), proofs, built))
     }
 
     /// Only builds. If that succeeds the outcome is `Right`, with no memory.
@@ -169,7 +186,7 @@ impl BatchRunner {
 
     /// Fails if not even an empty kernel can be checked, which would go for every other.
     pub(crate) fn try_out(&self, language: Language) -> Result<()> {
-        match self.test(&[&crate::Program::empty(language).sample()])?.pop() {
+        match self.test(&[&Program::empty(language).sample()])?.pop() {
             Some(Outcome::Unchecked(why)) => {
                 Err(Error::Unsuitable(format!("an empty kernel cannot be checked: {why}")))
             }
@@ -198,7 +215,7 @@ impl Built {
     }
 }
 
-fn compare(harness: &Harness, launch: &SavedLaunch, has_source: bool) -> Result<Outcome> {
+pub(crate) fn compare(harness: &Harness, launch: &SavedLaunch, has_source: bool) -> Result<Outcome> {
     let later = [
         (Variant::Ptx, false, Symptom::FrontEnd),
         (Variant::Sass, false, Symptom::Ptxas),

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Language, Target};
+use crate::{Language, ProofOutcome, Target};
 
 /// One of `count` parts of the programs, from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,11 +60,22 @@ pub struct Tally {
     pub programs: u64,
     /// How many a compiler got wrong.
     pub faulty: u64,
+    #[serde(default)]
+    pub proofs: ProofCounts,
     next: u64,
     /// Handed out, and not yet tested.
     open: Vec<Range<u64>>,
     /// Faulty, and not yet reduced.
     suspects: BTreeSet<u64>,
+}
+
+/// Of the programs that were right for their random input.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ProofCounts {
+    pub attempted: u64,
+    pub proved: u64,
+    /// These are among the faulty.
+    pub refuted: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -94,6 +105,10 @@ impl Run {
 
     pub fn faulty(&self) -> u64 {
         self.tallies.values().map(|tally| tally.faulty).fold(0, u64::saturating_add)
+    }
+
+    pub fn proofs(&self, count: fn(ProofCounts) -> u64) -> u64 {
+        self.tallies.values().map(|tally| count(tally.proofs)).fold(0, u64::saturating_add)
     }
 
     /// How many faulty programs are left for a campaign that resumes.
@@ -135,6 +150,13 @@ impl Tally {
         self.programs += places.clone().count() as u64;
         self.faulty += suspects.len() as u64;
         self.suspects.extend(suspects);
+    }
+
+    pub(crate) fn count_proof(&mut self, outcome: &ProofOutcome) {
+        let ProofCounts { attempted, proved, refuted } = &mut self.proofs;
+        *attempted = attempted.saturating_add(1);
+        *proved = proved.saturating_add(matches!(outcome, ProofOutcome::Proved).into());
+        *refuted = refuted.saturating_add(matches!(outcome, ProofOutcome::Refuted(..)).into());
     }
 
     pub(crate) fn settled(&mut self, suspect: u64) {

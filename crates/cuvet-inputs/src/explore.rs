@@ -168,7 +168,7 @@ impl Explorer<'_> {
                 block,
                 seed: self.how.seed,
                 is_tame,
-                hinted: hint.loads.clone(),
+                hint: Some(hint.clone()),
                 ..InputSeed::default()
             };
             let Some((launch, _)) = self.grow(&seed)?.filter(|grown| !grown.1.fails) else { continue };

@@ -7,6 +7,7 @@ use cuvet_device::Module;
 use cuvet_engine::{CodePoint, InstrContext, Observer};
 use cuvet_ir::address_map::DEVICE;
 use cuvet_ir::{Function, Instr, Op, Space};
+use cuvet_prove::Hint;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -36,8 +37,8 @@ pub(crate) struct InputSeed {
     pub(crate) has_round_sizes: bool,
     /// The loads whose values have a seed of their own.
     pub(crate) reseeded: FxHashMap<CodePoint, u64>,
-    /// The values that the prover asks for, as in a [`Hint`](cuvet_prove::Hint). Every thread gets them.
-    pub(crate) hinted: Vec<(cuvet_prove::Point, usize, Option<u32>)>,
+    /// The values that the prover asks for. Every thread gets them.
+    pub(crate) hint: Option<Hint>,
 }
 
 pub(crate) struct LazyInputs<'a> {
@@ -142,11 +143,10 @@ impl<'a> LazyInputs<'a> {
         lane: usize,
         words: &mut [u32],
     ) {
+        let Some(hint) = &self.input_seed.hint else { return };
         let turn = *generated.turns.entry((point, lane)).and_modify(|turn| *turn += 1).or_default();
         for (index, word) in words.iter_mut().enumerate().take(instr.dst.len()) {
-            let is_own = |hint: &&(_, usize, _)| (hint.0, hint.1) == ((point.function.0, point.index), index);
-            let mut own = self.input_seed.hinted.iter().filter(is_own);
-            let hinted = turn.checked_rem(own.clone().count()).and_then(|place| own.nth(place)?.2);
+            let hinted = hint.word((point.function.0, point.index), index, turn);
             let is_pointer = self.usage.use_of(point.function.0 as usize, instr.dst[index & !1]) == Use::Pointer;
             *word = hinted.filter(|_| !is_pointer || instr.dst.len() == 1).unwrap_or(*word);
         }
@@ -201,9 +201,7 @@ impl Observer for LazyInputs<'_> {
             let places = address..address + u64::from(access.bytes);
             if places.clone().any(|at| !generated.bytes.contains_key(&at)) {
                 let mut made = self.make(generated, point, instr, address);
-                if !self.input_seed.hinted.is_empty() {
-                    self.follow_hints(generated, point, instr, lane, &mut made);
-                }
+                self.follow_hints(generated, point, instr, lane, &mut made);
                 places
                     .clone()
                     .zip(made.iter().flat_map(|word| word.to_le_bytes()))
@@ -212,15 +210,21 @@ impl Observer for LazyInputs<'_> {
                     generated.sources.push(point);
                 }
             }
-            for word in 0..instr.dst.len() {
-                let mut bytes = cx.result(word, lane).to_le_bytes();
-                let own = places.clone().skip(4 * word).map(|at| generated.bytes[&at]);
-                bytes.iter_mut().zip(own).for_each(|(byte, own)| *byte = own.unwrap_or(*byte));
-                let spare = 32 - 8 * u32::from(access.bytes.min(4));
-                let value = u32::from_le_bytes(bytes) << spare;
-                cx.set_result(word, lane, if access.signed { (value as i32 >> spare) as u32 } else { value >> spare });
-            }
+            replace_loaded(cx, lane, address, |at| generated.bytes[&at]);
         }
+    }
+}
+
+/// Has the load that `lane` has just made at `address` find these bytes, where there are any.
+pub(crate) fn replace_loaded(cx: &mut InstrContext, lane: usize, address: u64, byte_at: impl Fn(u64) -> Option<u8>) {
+    let Op::Load(access) = cx.instr().op else { return };
+    for word in 0..cx.instr().dst.len() {
+        let mut bytes = cx.result(word, lane).to_le_bytes();
+        let own = (address..address + u64::from(access.bytes)).skip(4 * word).map(&byte_at);
+        bytes.iter_mut().zip(own).for_each(|(byte, own)| *byte = own.unwrap_or(*byte));
+        let spare = 32 - 8 * u32::from(access.bytes.min(4));
+        let value = u32::from_le_bytes(bytes) << spare;
+        cx.set_result(word, lane, if access.signed { (value as i32 >> spare) as u32 } else { value >> spare });
     }
 }
 

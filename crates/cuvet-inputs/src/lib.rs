@@ -4,6 +4,7 @@
 //! inputs that reach a new branch are mutated further. The prover adds inputs for what chance would not reach.
 
 mod explore;
+mod hinted_bytes;
 mod lazy_inputs;
 mod proofs;
 mod usage;
@@ -17,7 +18,11 @@ pub use cuvet_prove::{Budget, Conclusion, Proof};
 use cuvet_report::{Gap, Reason, Report, Severity};
 use cuvet_toolchain::Home;
 pub use explore::{Exploration, Explored, explore};
+pub use hinted_bytes::hinted_bytes;
 pub use proofs::attempt_proof;
+
+/// How many kernels a message lists.
+const MOST_NAMES: usize = 12;
 
 /// Checks the session's program or, if it has no `main`, its kernels on generated launches.
 pub fn check(session: &Session, how: &Exploration) -> Result<Report, StartError> {
@@ -50,7 +55,7 @@ fn check_kernels(session: &Session, task: Task) -> Result<Report, StartError> {
     let saved = if let Task::Replay(saved) = task { Some(saved) } else { None };
     let (project, settings, mut report) = (session.project(), session.settings(), Report::default());
     let sources = project.device_sources().into_iter().map(Some);
-    let mut has_matched = false;
+    let (mut has_matched, mut names) = (false, Vec::new());
     for source in sources.chain(project.ptx_file().map(|_| None)) {
         let harness = match Harness::build(project, settings, source.as_deref())? {
             Ok(harness) => harness,
@@ -60,6 +65,7 @@ fn check_kernels(session: &Session, task: Task) -> Result<Report, StartError> {
             }
         };
         let is_wanted = |kernel: &&str| saved.map_or_else(|| settings.selects(kernel), |saved| saved.kernel == *kernel);
+        names.extend(harness.kernels().map(|kernel| format!("`{}`", cuvet_debuginfo::short_name(kernel))));
         for kernel in harness.kernels().filter(is_wanted) {
             has_matched = true;
             let part = session.progress().checking(&kernel.into(), || match task {
@@ -75,8 +81,10 @@ fn check_kernels(session: &Session, task: Task) -> Result<Report, StartError> {
         return Err(SavedLaunchError::no_such_kernel(&saved.kernel).into());
     }
     if !has_matched {
-        let why = if settings.kernel.is_some() {
-            "no kernel has that name"
+        let why = if !names.is_empty() {
+            let rest = if names.len() > MOST_NAMES { " and others" } else { "" };
+            names.truncate(MOST_NAMES);
+            &format!("no kernel has that name; the kernels are {}{rest}", names.join(", "))
         } else if matches!(task, Task::Prove(_)) {
             "there is no kernel; a template has to be instantiated"
         } else {

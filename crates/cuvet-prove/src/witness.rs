@@ -17,7 +17,15 @@ pub struct Hint {
     pub block: [u32; 3],
     /// What loads of the PTX find: for an instruction and one of its words, the value each time that it runs, if
     /// that matters.
-    pub loads: Vec<(Point, usize, Option<u32>)>,
+    loads: Vec<(Point, usize, Option<u32>)>,
+}
+
+impl Hint {
+    /// The word that a load is to find after it has run `turn` times.
+    pub fn word(&self, point: Point, word: usize, turn: usize) -> Option<u32> {
+        let mut own = self.loads.iter().filter(|load| (load.0, load.1) == (point, word));
+        own.nth(turn.checked_rem(own.clone().count())?)?.2
+    }
 }
 
 /// That the thread exists, in a launch of at most so many threads and blocks along each axis.

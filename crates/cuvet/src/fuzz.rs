@@ -134,9 +134,13 @@ fn summarise(folder: &Folder) -> (String, Value) {
     let (programs, faulty, unchecked) = (total(&Run::programs), total(&Run::faulty), total(&Run::unchecked_programs));
     let unreduced = total(&Run::unreduced);
     let rest = if unreduced > 0 { format!(" ({unreduced} not yet reduced)") } else { String::new() };
+    let attempted = total(&|run| run.proofs(|counts| counts.attempted));
+    let proved = total(&|run| run.proofs(|counts| counts.proved));
+    let refuted = total(&|run| run.proofs(|counts| counts.refuted));
     let line = |finding: &Finding| format!("{:>7}  {}: {}\n", finding.total_hits(), finding.name, finding.symptom);
     let text = format!(
-        "{}programs: {programs}, faulty: {faulty}{rest}, unchecked: {unchecked}, faults: {}\nwrote {}\n",
+        "{}programs: {programs}, faulty: {faulty}{rest}, unchecked: {unchecked}, faults: {}\n\
+         given to the prover: {attempted}, proved: {proved}, refuted: {refuted}\nwrote {}\n",
         folder.findings.iter().map(line).collect::<String>(),
         folder.findings.len(),
         folder.path().join("index.html").display(),
@@ -147,6 +151,7 @@ fn summarise(folder: &Folder) -> (String, Value) {
     };
     let faults: Vec<Value> = folder.findings.iter().map(entry).collect();
     let json = json!({"format": 1, "programs": programs, "faulty": faulty, "unreduced": unreduced,
-                      "unchecked": unchecked, "faults": faults});
+                      "unchecked": unchecked, "faults": faults,
+                      "proofs": {"attempted": attempted, "proved": proved, "refuted": refuted}});
     (text, json)
 }

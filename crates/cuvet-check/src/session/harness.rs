@@ -114,11 +114,17 @@ impl Harness {
         saved_launch.stage(&self.module, &self.memory)
     }
 
-    /// The mangled names, without those that the device runtime has brought along.
+    /// The mangled names in the PTX's order, without those that the device runtime has brought along.
     pub fn kernels(&self) -> impl Iterator<Item = &str> {
         let ptx = self.module.code().ptx.first().and_then(|text| cuvet_ptx::Module::parse(text.as_str()).ok());
-        let is_own = move |name: &&str| ptx.as_ref().is_none_or(|ptx| ptx.kernel(name).is_some());
-        self.module.cubin().kernels().iter().map(|kernel| &*kernel.name).filter(is_own)
+        let place = move |name: &str| match &ptx {
+            Some(ptx) => ptx.kernels().iter().position(|kernel| kernel.name == name),
+            None => Some(0),
+        };
+        let mut names = Vec::from_iter(self.module.cubin().kernels().iter().map(|kernel| &*kernel.name));
+        names.retain(|name| place(name).is_some());
+        names.sort_by_cached_key(|name| place(name));
+        names.into_iter()
     }
 
     /// The whole examination of one launch.

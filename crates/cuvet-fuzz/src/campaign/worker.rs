@@ -10,7 +10,8 @@ use super::progress::Progress;
 use crate::batch_runner::TOO_SLOW;
 use crate::cause::{Cause, Shape};
 use crate::finding::Exhibit;
-use crate::{BatchRunner, Language, Outcome, Program, Reduction, Result, Sample};
+use crate::proofs::{Proofs, is_chosen};
+use crate::{BatchRunner, Language, Outcome, Program, ProofOutcome, Reduction, Result, Sample};
 
 /// With more reductions than this at their later rounds, new programs wait.
 const MAX_REDUCTIONS: usize = 24;
@@ -94,9 +95,10 @@ impl<'a> Worker<'a> {
             }
             waiting.push((suspect, start..samples.len()));
         }
-        let outcomes = self.batch_runner.test(&samples.iter().collect::<Vec<_>>())?;
+        let chosen = Vec::from_iter(programs.iter().enumerate().filter(|one| is_chosen(language, places[one.0])));
+        let (outcomes, proofs) = self.batch_runner.test_and_prove(&Vec::from_iter(&samples), &chosen)?;
         if let Some(batch) = batch {
-            self.take_in(&batch, places.into_iter().zip(programs), &samples, &outcomes)?;
+            self.take_in(&batch, places.into_iter().zip(programs), &samples, &outcomes, proofs)?;
         }
         for (mut suspect, round) in waiting {
             if !suspect.reduction.fault().symptom.is_wrong_code() {
@@ -124,23 +126,27 @@ impl<'a> Worker<'a> {
         programs: impl Iterator<Item = (u64, Program)>,
         samples: &[Sample],
         outcomes: &[Outcome],
+        mut proofs: Proofs,
     ) -> Result<()> {
         let (mut ledger, mut faulty) = (self.ledger.lock(), Vec::new());
-        for (((place, program), sample), outcome) in programs.zip(samples).zip(outcomes) {
-            match outcome {
-                Outcome::Faulty(fault) => {
-                    faulty.push(place);
-                    self.suspects.push(Suspect {
-                        place,
-                        reduction: Reduction::new(program, fault.clone()),
-                        lookalike: None,
-                    });
+        for (index, (place, program)) in programs.enumerate() {
+            let (sample, proof) = (&samples[index], proofs.remove(&index));
+            if let Some(proof) = proof.as_ref().filter(|_| matches!(batch, Batch::Fresh(..))) {
+                ledger.run().tally(sample.language).count_proof(proof);
+            }
+            let reduction = match (&outcomes[index], proof) {
+                (Outcome::Faulty(fault), _) => Reduction::new(program, fault.clone()),
+                (_, Some(ProofOutcome::Refuted(hinted, fault))) => Reduction::new(*hinted, fault),
+                (outcome, _) => {
+                    if let Outcome::Unchecked(reason) = outcome {
+                        ledger.count_unchecked(reason, sample)?;
+                    }
+                    ledger.run().tally(sample.language).settled(place);
                     continue;
                 }
-                Outcome::Unchecked(reason) => ledger.count_unchecked(reason, sample)?,
-                Outcome::Right(_) => {}
-            }
-            ledger.run().tally(sample.language).settled(place);
+            };
+            faulty.push(place);
+            self.suspects.push(Suspect { place, reduction, lookalike: None });
         }
         if let Batch::Fresh(language, places) = batch {
             ledger.run().tally(*language).tested(places, &faulty);

@@ -14,8 +14,8 @@ use std::sync::Arc;
 pub use dialect::Language;
 use dialect::{Flow, Plumbing};
 pub(crate) use kind::Kind;
-pub(crate) use render::KERNEL;
 pub use render::Sample;
+pub(crate) use render::{KERNEL, number};
 use template::{Form, Role};
 
 pub(crate) const THREADS: usize = 128;

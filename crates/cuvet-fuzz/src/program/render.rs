@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use cuvet_check::SavedLaunch;
 use cuvet_check::saved_launch::{self, Allocation};
-use cuvet_ir::address_map::DEVICE;
+use cuvet_ir::address_map::{DEVICE, PARAM_WINDOW};
 use cuvet_toolchain::Arch;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,19 @@ impl Sample {
     /// Its launch in a module of several, which has it at `index`.
     pub fn launch_as(&self, index: usize) -> SavedLaunch {
         SavedLaunch { kernel: Self::name_as(index), ..self.launch.clone() }
+    }
+
+    /// Every thread's row, as the launch starts.
+    pub(crate) fn rows(&self) -> &[u8] {
+        let piece = self.launch.allocations.first().and_then(|allocation| allocation.data.first());
+        piece.map_or(&[], |piece| &piece.bytes)
+    }
+
+    /// Where in the rows the byte at a generic address lies, or the one that it is a copy of.
+    pub(crate) fn place_in_rows(&self, address: u64) -> Option<usize> {
+        let copy = address.checked_sub(PARAM_WINDOW + ROW_ALIGNMENT as u64);
+        let mut places = [copy, address.checked_sub(DEVICE.start)].into_iter().flatten();
+        places.find(|&place| place < self.rows().len() as u64).map(|place| place as usize)
     }
 
     /// Where the pointer to the rows lies among the parameters, and the copy of the first row if there is one.
@@ -109,6 +122,24 @@ impl Program {
         Sample { language: self.language, kernel: dialect.kernel(&body), launch }
     }
 
+    /// The same statements, with the inputs that these rows hold. Slots that start as zeros stay so.
+    pub(crate) fn with_rows(&self, rows: &[u8]) -> Self {
+        let (layout, mut program) = (self.layout(), self.clone());
+        program.each_body(&mut |body| {
+            for statement in body.iter_mut().filter(|statement| !statement.column.is_empty()) {
+                let Some((slot, offset)) = statement.form.slot.zip(layout.offset(statement.number)) else { continue };
+                let (size, mut column) = (slot.kind.bytes(), statement.column.to_vec());
+                let own = rows.chunks(layout.row_bytes).zip(self.threads.clone());
+                for (row, thread) in own.take(if slot.is_uniform { 1 } else { usize::MAX }) {
+                    let values = &mut column[if slot.is_uniform { 0 } else { thread * slot.count }..][..slot.count];
+                    values.iter_mut().zip(row[offset..].chunks(size)).for_each(|(value, bytes)| *value = number(bytes));
+                }
+                statement.column = column.into();
+            }
+        });
+        program
+    }
+
     fn memory(&self, layout: &Layout, statements: &[&Statement]) -> Vec<u8> {
         let mut bytes = vec![0; layout.row_bytes * self.threads.len()];
         for statement in statements.iter().filter(|statement| !statement.column.is_empty()) {
@@ -123,6 +154,11 @@ impl Program {
         }
         bytes
     }
+}
+
+/// From its bytes, the lowest first.
+pub(crate) fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
 struct Writer<'a> {

@@ -199,7 +199,7 @@ impl Statement {
 
 impl Program {
     /// The innermost first.
-    pub(super) fn each_body(&mut self, visit: &mut impl FnMut(&mut Vec<Statement>)) {
+    pub(crate) fn each_body(&mut self, visit: &mut impl FnMut(&mut Vec<Statement>)) {
         fn walk(body: &mut Vec<Statement>, visit: &mut impl FnMut(&mut Vec<Statement>)) {
             body.iter_mut().flat_map(|statement| &mut statement.bodies).for_each(|inner| walk(inner, visit));
             visit(body);

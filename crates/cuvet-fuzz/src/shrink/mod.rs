@@ -10,7 +10,7 @@ use crate::Program;
 use crate::outcome::{Fault, Outcome};
 use crate::program::dialect::{Flow, Plumbing};
 use crate::program::template::Role;
-use crate::program::{THREADS, WARP};
+use crate::program::{THREADS, WARP, number};
 
 /// How many edits a round tries. A crash is looked for in each candidate apart, so there a round gains nothing.
 const WIDTH: usize = 40;
@@ -156,10 +156,7 @@ impl Reduction {
         let layout = probe.layout();
         for store in probe.statements().into_iter().filter(|statement| statement.is(Plumbing::Store)) {
             let Some((variable, offset)) = store.reads().next().zip(layout.offset(store.number)) else { continue };
-            let value = |thread: usize| {
-                let bytes = &memory[thread * layout.row_bytes + offset..][..variable.kind.bytes()];
-                bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
-            };
+            let value = |thread: usize| number(&memory[thread * layout.row_bytes + offset..][..variable.kind.bytes()]);
             self.observed.columns.insert(variable.number, (0..THREADS).map(value).collect());
         }
     }

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod generators;
+mod proofs;
 
 use cuvet_fuzz::{BatchRunner, Target};
 use cuvet_toolchain::{Arch, Home};

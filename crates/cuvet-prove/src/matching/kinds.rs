@@ -14,7 +14,7 @@ pub(super) fn is_required(kind: &Kind) -> bool {
 }
 
 fn scope_of(order: Order) -> Option<Scope> {
-    if order == Order::Volatile { Some(Scope::Block) } else { order.scope() }
+    if order == Order::Volatile { Some(Scope::System) } else { order.scope() }
 }
 
 /// Whether the SASS's access is to the same memory, and at least as strong.

@@ -30,6 +30,8 @@ pub(super) struct Passed {
     pub(super) unchecked: Vec<String>,
     /// Symbols.
     pub(super) proved: Vec<String>,
+    /// The symbols of those that are only known to be right for some inputs.
+    pub(super) tested: Vec<String>,
 }
 
 /// Kernels that have passed before, each with whether it was proved, and the module that they were in.
@@ -61,7 +63,7 @@ pub(super) fn examine(
         Ok(harness) => harness,
         Err(why) => {
             let unchecked = kernels.iter().map(|kernel| not_checked(kernel, &why)).collect();
-            return Ok(Ok(Passed { unchecked, proved: Vec::new() }));
+            return Ok(Ok(Passed { unchecked, ..Passed::default() }));
         }
     };
     let (mut unchecked, mut passed) = (Vec::new(), Vec::new());
@@ -87,7 +89,8 @@ pub(super) fn examine(
             }
         }
     }
-    Ok(Ok(Passed { unchecked, proved: passed.into_iter().filter(|known| known.1).map(|known| known.0).collect() }))
+    let those = |is_proved| passed.iter().filter(|known| known.1 == is_proved).map(|known| known.0.clone()).collect();
+    Ok(Ok(Passed { unchecked, proved: those(true), tested: those(false) }))
 }
 
 /// The report, the launch that shows its error, and whether the kernel is proved.

@@ -170,10 +170,12 @@ impl Mender<'_> {
                 (None, Some(new)) => Some(format!("it has {} instructions and {} registers", new.0, new.1)),
                 _ => None,
             });
-            notes.push(match passed.proved.contains(kernel) {
-                true => "the repaired kernel is proved right for every input".into(),
-                false => "the repaired kernel is not proved, but is right for the inputs that were tried".into(),
-            });
+            let assurance = match (passed.proved.contains(kernel), passed.tested.contains(kernel)) {
+                (true, _) => "is proved right for every input",
+                (_, true) => "is not proved, but is right for the inputs that were tried",
+                _ => "no longer shows the fault, but could not be checked on generated inputs",
+            };
+            notes.push(format!("the repaired kernel {assurance}"));
             let places = lines.iter().map(|line| (line.function.into(), line.ordinal)).collect();
             repairs.push(Repair { message: finding.message.clone(), notes, places });
         }

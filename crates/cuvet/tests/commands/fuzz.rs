@@ -43,6 +43,7 @@ fn shards_find_a_fault_reduce_it_and_merge_into_one_finding() {
     let merge = || workspace.cuvet(&["fuzz", "merge", "--format=json", "--out=all", "a", "b"]).json();
     let merged = merge();
     assert_eq!(merged["programs"], 120);
+    assert!(merged["proofs"]["attempted"].as_u64() > Some(0), "{merged:#}");
     assert_eq!(fault(&merged, "ptxas-abs")["programs"].as_u64(), counts.into_iter().sum());
     assert_eq!(merge(), merged);
 
