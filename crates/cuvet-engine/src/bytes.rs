@@ -177,7 +177,8 @@ impl Bytes<'_> {
         unsafe { AtomicU32::from_ptr(word) }.fetch_add(term, SeqCst)
     }
 
-    fn update(self, offset: usize, bytes: u8, mut new: impl FnMut(u128) -> u128) -> u128 {
+    #[inline(always)]
+    pub(crate) fn update(self, offset: usize, bytes: u8, mut new: impl FnMut(u128) -> u128) -> u128 {
         macro_rules! update {
             ($type:ty, $atomic:ty) => {{
                 let place = self.at::<$type>(offset);

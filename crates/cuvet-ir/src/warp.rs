@@ -103,12 +103,14 @@ impl WarpOp {
         matches!(self, WarpOp::Sync | WarpOp::Matrix(MatrixOp::RowsToTiles(_)))
     }
 
-    /// Computes every lane's outputs from the inputs of `members`, which is not empty.
+    /// Computes the outputs of `members`, which is not empty, from their inputs.
     pub fn evaluate(self, members: u32, inputs: &[&Warp], outputs: &mut [Warp]) {
         let ballot = || (0..WARP_SIZE).fold(0, |mask, lane| mask | u32::from(inputs[0][lane] != 0) << lane) & members;
         let matching = |lane: usize| {
-            let same = |&other: &usize| inputs.iter().all(|input| input[other] == input[lane]);
-            lanes_of(members).filter(same).fold(0, |mask, other| mask | 1 << other)
+            let unlike = |input: &Warp| {
+                (0..WARP_SIZE).fold(0, |mask, other| mask | u32::from(input[other] != input[lane]) << other)
+            };
+            inputs.iter().fold(members, |same, input| same & !unlike(input))
         };
         let first = members.trailing_zeros() as usize % WARP_SIZE;
         match self {
@@ -126,7 +128,14 @@ impl WarpOp {
             WarpOp::All => outputs[0].fill((ballot() == members).into()),
             WarpOp::Any => outputs[0].fill((ballot() != 0).into()),
             WarpOp::Same => outputs[0].fill([0, members].contains(&ballot()).into()),
-            WarpOp::MatchAny => outputs[0] = std::array::from_fn(matching),
+            WarpOp::MatchAny => {
+                let mut rest = members;
+                while rest != 0 {
+                    let same = matching(rest.trailing_zeros() as usize);
+                    lanes_of(same).for_each(|lane| outputs[0][lane] = same);
+                    rest &= !same;
+                }
+            }
             WarpOp::MatchAll => {
                 let all = matching(first) == members;
                 outputs[0].fill(if all { members } else { 0 });

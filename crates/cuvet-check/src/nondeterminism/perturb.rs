@@ -51,6 +51,7 @@ fn step_of(format: Format, is_fine: bool) -> u64 {
 }
 
 /// `None` too near to zero or to infinity.
+#[inline(always)]
 fn shifted(format: Format, value: u64, is_up: bool, is_fine: bool) -> Option<u64> {
     let (magnitude, step) = (value & (format.sign_bit() - 1), step_of(format, is_fine));
     (magnitude > step && magnitude < format.infinity() - step).then(|| if is_up { value + step } else { value - step })
@@ -186,6 +187,7 @@ impl<'a> Perturbation<'a> {
         }
     }
 
+    #[inline(always)]
     fn perturbed_single(&self, value: u32, has_absolute_error: bool, instr: &Instr) -> u32 {
         if !has_absolute_error || f32::from_bits(value).abs() >= 1.0 {
             return self.perturbed(Format::F32, value.into(), instr.origin) as u32;
@@ -204,6 +206,7 @@ impl<'a> Perturbation<'a> {
     }
 
     /// For one float. `place` tells its instruction from others.
+    #[inline(always)]
     fn perturbed(&self, format: Format, value: u64, place: u32) -> u64 {
         let (is_up, sign, infinity) = (self.direction.is_up(place, value), format.sign_bit(), format.infinity());
         match (self.source, shifted(format, value, is_up, self.is_fine)) {
@@ -297,21 +300,24 @@ impl Observer for Perturbation<'_> {
         for (word, &reg) in instr.dst.iter().enumerate() {
             let Some(variable) = function.variable_of(reg) else { continue };
             let one = |value: u64| self.perturbed(format, value, instr.origin);
-            for lane in lanes.iter() {
-                let old = cx.result(word, lane);
-                let new = match format {
-                    Format::F64 if reg == variable.first && word + 1 < instr.dst.len() => {
-                        let new = one(u64::from(cx.result(word + 1, lane)) << 32 | u64::from(old));
+            match format {
+                _ if lanes.is_empty() => {}
+                Format::F64 if reg == variable.first && word + 1 < instr.dst.len() => {
+                    for lane in lanes.iter() {
+                        let new = one(u64::from(cx.result(word + 1, lane)) << 32 | u64::from(cx.result(word, lane)));
+                        cx.set_result(word, lane, new as u32);
                         cx.set_result(word + 1, lane, (new >> 32) as u32);
-                        new
                     }
-                    // An instruction that writes the high word on its own.
-                    Format::F64 if reg != variable.first && word == 0 => one(u64::from(old) << 32) >> 32,
-                    Format::F32 => self.perturbed_single(old, is_absolute, instr).into(),
-                    Format::F16 | Format::Bf16 => one((old & 0xffff).into()) | one((old >> 16).into()) << 16,
-                    _ => continue,
-                };
-                cx.set_result(word, lane, new as u32);
+                }
+                // An instruction that writes the high word on its own.
+                Format::F64 if reg != variable.first && word == 0 => {
+                    cx.change_result(word, lanes, |old| (one(u64::from(old) << 32) >> 32) as u32);
+                }
+                Format::F32 => cx.change_result(word, lanes, |old| self.perturbed_single(old, is_absolute, instr)),
+                Format::F16 | Format::Bf16 => cx.change_result(word, lanes, |old| {
+                    (one((old & 0xffff).into()) | one((old >> 16).into()) << 16) as u32
+                }),
+                _ => {}
             }
         }
     }

@@ -2,8 +2,7 @@
 
 use std::array::from_fn;
 
-use cuvet_ir::float::Test;
-use cuvet_ir::pure::{MAX_WORDS, SingleOp, Visitor};
+use cuvet_ir::pure::{MAX_WORDS, Visitor};
 use cuvet_ir::{Pure, WARP_SIZE, Warp};
 
 use super::StepContext;
@@ -16,18 +15,7 @@ pub(super) trait Lanewise: Handler {
 }
 
 pub(super) fn handler(op: Pure, step: &Step) -> Box<dyn Lanewise> {
-    // With the test a constant, a comparison is one instruction and not four.
-    macro_rules! comparisons {
-        ($($test:expr),+) => {$(
-            if op == SingleOp::Compare($test, false).into() {
-                let holds = |[a, b]: [u32; 2]| [const { $test }.holds(f32::from_bits(a), f32::from_bits(b)).into()];
-                return Build(op, step).visit::<2, 1, true>(holds);
-            }
-        )+};
-    }
-    comparisons!(Test::LESS, Test::AT_MOST, Test::GREATER, Test::AT_LEAST);
-    comparisons!(Test::LESS.inverse(), Test::AT_MOST.inverse(), Test::GREATER.inverse(), Test::AT_LEAST.inverse());
-    op.accept(Build(op, step))
+    op.accept_specialized(Build(op, step))
 }
 
 struct Build<'a>(Pure, &'a Step);

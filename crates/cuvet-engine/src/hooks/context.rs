@@ -272,6 +272,13 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
         self.group.frames[self.frame].slots[slot].set_lane(lane, value, self.env.layout);
     }
 
+    /// Replaces a result in each of `lanes`.
+    #[inline]
+    pub fn change_result(&mut self, word: usize, lanes: Mask, change: impl Fn(u32) -> u32) {
+        let slot = self.step.dst[word] as usize;
+        self.group.frames[self.frame].slots[slot].change(&lanes, self.env.layout, change);
+    }
+
     /// The generic address that a load, store or atomic is about to touch, unless it reads a constant bank.
     #[inline]
     pub fn address(&self, lane: usize) -> Option<u64> {

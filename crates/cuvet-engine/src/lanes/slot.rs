@@ -168,6 +168,22 @@ impl Slot {
         self.become_vector(true, layout).set_lane(lane, value);
     }
 
+    #[inline]
+    pub(crate) fn change(&mut self, lanes: &Mask, layout: &Layout, change: impl Fn(u32) -> u32) {
+        let change = &change;
+        layout.simd.run(
+            &mut **self.become_vector(true, layout),
+            #[inline(always)]
+            move |row, simd| {
+                for warp in lanes.warp_numbers() {
+                    let mut words = row.0[warp];
+                    words.iter_mut().for_each(|word| *word = change(*word));
+                    row.0[warp] = simd.blend(lanes.0[warp], &words, &row.0[warp]);
+                }
+            },
+        );
+    }
+
     #[inline(always)]
     pub(crate) fn set_uniform(&mut self, value: u32) {
         (self.value, self.form) = ([value, 0, 0, 0].into(), Form::UNIFORM);

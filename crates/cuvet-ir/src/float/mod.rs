@@ -59,6 +59,7 @@ pub enum Clamp {
 
 impl Mode {
     pub const NEAREST: Mode = Mode::rounding(Rounding::Nearest);
+    pub const FLUSHING: Mode = Mode { flush: true, ..Mode::NEAREST };
 
     #[inline(always)]
     pub const fn rounding(rounding: Rounding) -> Mode {

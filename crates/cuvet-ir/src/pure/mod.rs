@@ -6,8 +6,11 @@
 //!
 //! Those in a family's `over D` part are written over a [`Domain`], so the prover reads the meaning that the engine
 //! runs. To the prover, the others are uninterpreted functions.
+//!
+//! `specialized.rs` has quicker code for the usual modifiers of some, which a test holds against their meanings.
 
 pub use domain::{Bits, Domain};
+pub use specialized::{flushing_sum, sum};
 use words::Words;
 
 /// The most words that an operation reads or writes.
@@ -146,6 +149,7 @@ mod long;
 mod mbarrier;
 mod mufu;
 mod single;
+mod specialized;
 mod words;
 
 families! {
@@ -159,6 +163,17 @@ families! {
     Mufu(mufu::MufuOp),
     Atomic(atomic::AtomicOp),
     Mbarrier(mbarrier::MbarrierOp),
+}
+
+/// Runs an operation on these inputs, into these outputs.
+struct Once<'a>(&'a [u32], &'a mut [u32]);
+
+impl Visitor for Once<'_> {
+    type Output = ();
+
+    fn visit<const N: usize, const M: usize, const IS_TEST: bool>(self, meaning: impl Fn([u32; N]) -> [u32; M]) {
+        self.1[..M].copy_from_slice(&meaning(std::array::from_fn(|word| self.0[word])));
+    }
 }
 
 impl Pure {
@@ -179,16 +194,6 @@ impl Pure {
 
     /// Runs it for one thread. Both slices hold at least as many words as [`Pure::arity`] says.
     pub fn evaluate(self, inputs: &[u32], outputs: &mut [u32]) {
-        struct Once<'a>(&'a [u32], &'a mut [u32]);
-        impl Visitor for Once<'_> {
-            type Output = ();
-            fn visit<const N: usize, const M: usize, const IS_TEST: bool>(
-                self,
-                meaning: impl Fn([u32; N]) -> [u32; M],
-            ) {
-                self.1[..M].copy_from_slice(&meaning(std::array::from_fn(|word| self.0[word])));
-            }
-        }
         self.accept(Once(inputs, outputs));
     }
 

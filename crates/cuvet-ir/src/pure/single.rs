@@ -4,7 +4,7 @@ use crate::float::Format::F32;
 use crate::float::{Extremum, Mode, Test, odd_sum, power_of_two};
 
 #[inline(always)]
-fn canonical(value: f32) -> u32 {
+pub(super) fn canonical(value: f32) -> u32 {
     if value.is_nan() { F32.nan() as u32 } else { value.to_bits() }
 }
 

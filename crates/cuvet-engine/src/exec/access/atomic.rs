@@ -1,7 +1,8 @@
 //! Atomics, lane after lane.
 
 use cuvet_device::memory::Strong;
-use cuvet_ir::pure::{AtomicOp, IntOp, MAX_WORDS};
+use cuvet_ir::float::Mode;
+use cuvet_ir::pure::{AtomicOp, IntOp, MAX_WORDS, SingleOp, flushing_sum, sum};
 use cuvet_ir::{Access, Pure, Space, Update};
 
 use super::single::{check_alignment, reach};
@@ -9,7 +10,7 @@ use super::transfer::{each_of, open};
 use super::{Done, Spot, StepContext, Words};
 use crate::AccessKind;
 use crate::bytes::{Bytes, RawAccess};
-use crate::lanes::{Mask, Row, Source};
+use crate::lanes::{LANES, Mask, Row, Source};
 use crate::state::Step;
 use smallvec::SmallVec;
 
@@ -42,7 +43,7 @@ impl StepContext<'_, '_> {
         // The order of additions shows only in their results.
         let is_forward = !self.env.run.schedule.backward;
         let is_done = is_plain_add && (is_forward || !step.polls) && self.add_all(access, step, operands[0])
-            || is_forward && self.update_common(access, update, step, operands);
+            || self.update_all(access, update, step, operands);
         if !is_done {
             self.each_lane(|cx, lane| {
                 let old = cx.update_one(access, update, step, lane, &cx.words(operands, lane))?;
@@ -108,41 +109,43 @@ impl StepContext<'_, '_> {
         })
     }
 
-    /// For lanes that all update one place: they take turns on a copy, which is then swapped in once.
-    fn update_common(&mut self, access: &Access, update: &Update, step: &Step, operands: &[u32]) -> bool {
+    /// For up to eight bytes, with one bounds check. False, with nothing done, if that fails.
+    fn update_all(&mut self, access: &Access, update: &Update, step: &Step, operands: &[u32]) -> bool {
         let count = access.data_words();
-        let footprint = self.footprint(access, step, true).filter(|footprint| footprint.width == 0 && count <= 2);
-        let (Some(footprint), regs) = (footprint, &mut self.regs) else { return false };
+        let (Some(footprint), regs) = (self.footprint(access, step, true).filter(|_| count <= 2), &mut self.regs)
+        else {
+            return false;
+        };
         let Some(target) = open(self.regions, self.env, regs, (step.src[0], &footprint, access.bytes), true) else {
             return false;
         };
-        let op = if footprint.spot.space == Space::Shared { update.shared } else { update.global };
-        let is_swap = matches!(op, Pure::Atomic(AtomicOp::CompareSwap | AtomicOp::CompareSwapLong));
-        operands.iter().for_each(|&slot| regs.expand(slot));
+        let is_shared = footprint.spot.space == Space::Shared;
+        let (op, bytes) = (if is_shared { update.shared } else { update.global }, target.storage.bytes(target.offset));
+        operands.iter().chain(&step.src[..1]).for_each(|&slot| regs.expand(slot));
         let sources: SmallVec<[Source; 4]> = operands.iter().map(|&slot| regs.slots[slot as usize].source()).collect();
-        let (lanes, olds) = (regs.executing.lanes, &mut regs.scratch.results);
-        let value = |first: usize, lane: usize| {
-            (0..count).map(|word| u64::from(sources[first + word].lane(lane)) << (32 * word)).sum::<u64>()
-        };
+        let (low_words, olds) = (regs.slots[step.src[0] as usize].source(), &mut regs.scratch.results);
+        let mut lanes: SmallVec<[u8; LANES]> = SmallVec::new();
+        regs.executing.lanes.iter().for_each(|lane| lanes.push(lane as u8));
+        if self.env.run.schedule.backward {
+            lanes.reverse();
+        }
         let kept = u64::MAX >> (64 - 8 * u32::from(access.bytes));
-        target.storage.update(target.offset, access.bytes, |start| {
-            let mut current = start as u64;
-            for lane in lanes.iter() {
-                let old = [current as u32, (current >> 32) as u32];
-                (0..count).for_each(|word| olds[word].set_lane(lane, old[word]));
-                current = kept
-                    & if is_swap {
-                        if current == value(0, lane) { value(count, lane) } else { current }
-                    } else {
-                        let (mut inputs, mut new) = ([0; MAX_WORDS], [0; 2]);
-                        inputs[..count].copy_from_slice(&old[..count]);
-                        inputs[count..].iter_mut().zip(&sources).for_each(|(input, source)| *input = source.lane(lane));
-                        op.evaluate(&inputs, &mut new);
-                        u64::from(new[0]) | u64::from(new[1]) << 32
-                    };
+        // Neighbours with one address take turns on a copy, which is then swapped in once.
+        for team in lanes.chunk_by(|&a, &b| low_words.lane(a.into()) == low_words.lane(b.into())) {
+            let offset = low_words.lane(team[0].into()).wrapping_sub(footprint.least) as usize;
+            let mut take_turns = |start: u64| {
+                team.iter().map(|&lane| usize::from(lane)).fold(start, |old, lane| {
+                    (0..count).for_each(|word| olds[word].set_lane(lane, (old >> (32 * word)) as u32));
+                    kept & updated(op, (old, count), &sources, lane)
+                })
+            };
+            // A block's shared memory is only ever used by one host thread.
+            if is_shared && access.bytes == 4 {
+                bytes.set(offset, take_turns(bytes.get::<u32>(offset).into()) as u32);
+            } else {
+                bytes.update(offset, access.bytes, |start| take_turns(start as u64).into());
             }
-            current.into()
-        });
+        }
         true
     }
 
@@ -182,6 +185,25 @@ impl StepContext<'_, '_> {
             }
         }
         true
+    }
+}
+
+/// What one lane makes of a value of `count` words.
+#[inline(always)]
+fn updated(op: Pure, (old, count): (u64, usize), operands: &[Source], lane: usize) -> u64 {
+    let value = |first: usize| (0..count).map(|word| u64::from(operands[first + word].lane(lane)) << (32 * word)).sum();
+    match op {
+        Pure::Single(SingleOp::Add) => sum(old as u32, operands[0].lane(lane)).into(),
+        Pure::Single(SingleOp::AddIn(Mode::FLUSHING)) => flushing_sum(old as u32, operands[0].lane(lane)).into(),
+        Pure::Atomic(AtomicOp::CompareSwap | AtomicOp::CompareSwapLong) if old == value(0) => value(count),
+        Pure::Atomic(AtomicOp::CompareSwap | AtomicOp::CompareSwapLong) => old,
+        _ => {
+            let (mut inputs, mut new) = ([0; MAX_WORDS], [0; 2]);
+            (inputs[0], inputs[1]) = (old as u32, (old >> 32) as u32);
+            inputs[count..].iter_mut().zip(operands).for_each(|(input, source)| *input = source.lane(lane));
+            op.evaluate(&inputs, &mut new);
+            u64::from(new[0]) | u64::from(new[1]) << 32
+        }
     }
 }
 
