@@ -11,6 +11,7 @@ mod enclosing;
 mod fast_pass;
 mod initcheck;
 mod log;
+mod one_thread;
 mod order;
 mod partition;
 mod phases;

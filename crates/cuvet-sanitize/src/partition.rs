@@ -4,27 +4,36 @@ use cuvet_engine::Mask;
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Partition<T>(SmallVec<[(Mask, T); 1]>);
+pub(crate) struct Partition<T> {
+    /// The first part, which is mostly the only one. It has no lanes only if no part has.
+    lanes: Mask,
+    value: Option<T>,
+    others: Vec<(Mask, T)>,
+}
 
 impl<T> Default for Partition<T> {
     fn default() -> Self {
-        Self(SmallVec::new())
+        Self { lanes: Mask::NONE, value: None, others: Vec::new() }
     }
 }
 
 impl<T: Clone + PartialEq> Partition<T> {
     /// The value, if all of `lanes` are known to share it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn common(&self, lanes: Mask) -> Option<&T> {
-        self.0.iter().find(|(held, _)| (lanes - *held).is_empty()).map(|(_, value)| value)
+        if (lanes - self.lanes).is_empty() {
+            return self.value.as_ref();
+        }
+        self.others.iter().find(|(held, _)| (lanes - *held).is_empty()).map(|(_, value)| value)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Mask, &T)> {
-        self.0.iter().map(|(lanes, value)| (*lanes, value))
+        let others = self.others.iter().map(|(lanes, value)| (*lanes, value));
+        self.value.iter().map(|value| (self.lanes, value)).chain(others)
     }
 
     pub(crate) fn lane(&self, lane: usize) -> Option<&T> {
-        self.0.iter().find(|(held, _)| held.contains(lane)).map(|(_, value)| value)
+        self.iter().find(|(held, _)| held.contains(lane)).map(|(_, value)| value)
     }
 
     /// `lanes` by value, with `None` for those that have none.
@@ -32,44 +41,82 @@ impl<T: Clone + PartialEq> Partition<T> {
         if let Some(value) = self.common(lanes).filter(|_| !lanes.is_empty()) {
             return smallvec::smallvec![(lanes, Some(value.clone()))];
         }
-        let held = self.0.iter().map(|(held, value)| (*held & lanes, Some(value.clone())));
-        let absent = self.0.iter().fold(lanes, |absent, (held, _)| absent - *held);
+        let held = self.iter().map(|(held, value)| (held & lanes, Some(value.clone())));
+        let absent = self.iter().fold(lanes, |absent, (held, _)| absent - held);
         held.chain([(absent, None)]).filter(|(lanes, _)| !lanes.is_empty()).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, lanes: Mask, value: T) {
-        if self.0.is_empty() {
-            return self.0.push((lanes, value));
-        }
-        if let [(held, old)] = &mut self.0[..] {
-            if *old == value {
-                return *held |= lanes;
-            }
-            if (*held - lanes).is_empty() {
-                return (*held, *old) = (lanes, value);
-            }
-        }
-        self.remove(lanes);
-        match self.0.iter_mut().find(|(_, old)| *old == value) {
-            Some((held, _)) => *held |= lanes,
-            None => self.0.push((lanes, value)),
+        if self.is_within(lanes) {
+            (self.lanes, self.value) = (lanes, Some(value));
+        } else {
+            self.set_some(lanes, value);
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn is_within(&self, lanes: Mask) -> bool {
+        self.others.is_empty() && (self.lanes - lanes).is_empty()
+    }
+
+    #[inline(never)]
+    fn set_some(&mut self, lanes: Mask, value: T) {
+        if !self.others.is_empty() || self.value.as_ref() != Some(&value) {
+            self.remove(lanes);
+        }
+        if self.value.as_ref().is_none_or(|first| *first == value) {
+            return (self.lanes, self.value) = (self.lanes | lanes, Some(value));
+        }
+        match self.others.iter_mut().find(|(_, old)| *old == value) {
+            Some((held, _)) => *held |= lanes,
+            None => self.others.push((lanes, value)),
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn clear(&mut self) {
-        self.0.clear();
+        (self.lanes, self.value) = (Mask::NONE, None);
+        self.others.clear();
     }
 
     #[inline]
     pub(crate) fn remove(&mut self, lanes: Mask) {
-        if self.0.iter().all(|(held, _)| (*held - lanes).is_empty()) {
+        if self.is_within(lanes) {
             return self.clear();
         }
-        self.0.retain(|(held, _)| {
+        self.lanes -= lanes;
+        self.others.retain_mut(|(held, _)| {
             *held -= lanes;
             !held.is_empty()
         });
+        if self.lanes.is_empty() {
+            let next = (!self.others.is_empty()).then(|| self.others.remove(0));
+            (self.lanes, self.value) = next.map_or((Mask::NONE, None), |(lanes, value)| (lanes, Some(value)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn each_lane_has_the_value_that_it_was_last_given(
+            changes in proptest::collection::vec((1..16u32, proptest::option::of(0..3u8)), 1..12),
+        ) {
+            let (mut partition, mut expected) = (Partition::default(), [None; 4]);
+            for (lanes, value) in changes {
+                let lanes = Mask::in_warp(0, lanes);
+                match value {
+                    Some(value) => partition.set(lanes, value),
+                    None => partition.remove(lanes),
+                }
+                lanes.iter().for_each(|lane| expected[lane] = value);
+                proptest::prop_assert_eq!([0, 1, 2, 3].map(|lane| partition.lane(lane).copied()), expected);
+                proptest::prop_assert_eq!(partition.common(lanes).copied(), value);
+            }
+        }
     }
 }

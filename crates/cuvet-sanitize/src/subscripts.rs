@@ -4,17 +4,19 @@
 //! access or the call that it is made for.
 //! A struct's last array may grow if it is declared with at most one element.
 
+use std::sync::OnceLock;
+
 use cuvet_engine::{CodePoint, InstrContext, Observer, Site};
 use cuvet_ir::address_map::{LOCAL_WINDOW, SHARED_WINDOW, window_of};
 use cuvet_ir::pure::{IntOp, LongOp};
 use cuvet_ir::{Function, FunctionId, Instr, Op, Reg, ThreadId};
 use cuvet_report::{Finding, Rule};
-use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::LaunchContext;
 use crate::initcheck::accesses_at_fixed_places;
 use crate::log::{Log, RawFinding, access_of};
+use crate::one_thread::OneThread;
 use crate::suppress::Reach;
 use crate::undefined::{Type, location};
 
@@ -30,6 +32,8 @@ struct Check {
     element: Option<u32>,
     /// That address is used at once, as in `a[i]++`, for which clang allows the end too.
     is_accessed: bool,
+    /// The array's length, once its description has been read.
+    count: OnceLock<Option<u64>>,
 }
 
 /// A thread whose index is past the end.
@@ -49,13 +53,13 @@ pub struct Subscripts<'a> {
     context: &'a LaunchContext<'a>,
     checks: Vec<(FunctionId, Check)>,
     by_point: FxHashMap<CodePoint, usize>,
-    /// The addresses of those instructions.
-    comparisons: FxHashSet<usize>,
+    /// The addresses of those instructions, and of those that make an element's address.
+    parts: FxHashSet<usize>,
     /// Likewise, of the accesses at fixed places of a frame, which no varying index has led to.
     fixed_accesses: FxHashSet<usize>,
     /// Whether any struct has an array of this many elements.
     may_be_member: &'a (dyn Fn(u64) -> bool + Sync),
-    overruns: Mutex<FxHashMap<ThreadId, Overrun>>,
+    overruns: OneThread<FxHashMap<ThreadId, Overrun>>,
     log: Log,
 }
 
@@ -94,7 +98,8 @@ fn check_at(function: &Function, hook: usize) -> Option<Check> {
         })
     });
     let comparison = comparison.map(|(at, limit)| (at as u32, limit));
-    Some(Check { data, hook: hook as u32, comparison, element: element.map(|(at, _)| at as u32), is_accessed })
+    let element = element.map(|(at, _)| at as u32);
+    Some(Check { data, hook: hook as u32, comparison, element, is_accessed, count: OnceLock::new() })
 }
 
 /// An array type's name without its first dimension, and that dimension.
@@ -117,9 +122,10 @@ impl<'a> Subscripts<'a> {
                 checks.push((id, check));
             }
         }
-        let comparisons =
-            by_point.keys().map(|&point| std::ptr::from_ref(context.kernel.instr(point)).addr()).collect();
         let elements: FxHashSet<_> = checks.iter().map(|(function, check)| (*function, check.element)).collect();
+        let sums = elements.iter().filter_map(|&(function, index)| Some(CodePoint { function, index: index? }));
+        let parts = by_point.keys().copied().chain(sums);
+        let parts = parts.map(|point| std::ptr::from_ref(context.kernel.instr(point)).addr()).collect();
         let mut fixed_accesses = FxHashSet::default();
         for (function, id) in context.kernel.program().functions.iter().zip(0..).filter(|_| !checks.is_empty()) {
             let fixed = accesses_at_fixed_places(function, id == 0);
@@ -131,7 +137,7 @@ impl<'a> Subscripts<'a> {
             context,
             checks,
             by_point,
-            comparisons,
+            parts,
             fixed_accesses,
             may_be_member,
             overruns,
@@ -150,14 +156,14 @@ impl<'a> Subscripts<'a> {
         if !is_hook && end.is_none_or(|end| cx.source_bounds(0).1 < end as i32) {
             return;
         }
-        let count = split_dimension(&Type::at(cx.view(), check.data + 16).name).map(|(_, count)| count);
-        if !is_hook && count != end.map(u64::from) {
+        let read_count = || split_dimension(&Type::at(cx.view(), check.data + 16).name).map(|(_, count)| count);
+        if !is_hook && *check.count.get_or_init(read_count) != end.map(u64::from) {
             return;
         }
-        let index_type = Type::at(cx.view(), check.data + 24);
+        let index_type = is_hook.then(|| Type::at(cx.view(), check.data + 24));
         for lane in cx.lanes().iter().filter(|&lane| is_hook || Some(cx.source(0, lane)) == end) {
             let word = |word: usize| if word < cx.instr().src.len() { u64::from(cx.source(word, lane)) } else { 0 };
-            let index = if is_hook { index_type.value(word(3) << 32 | word(2)) } else { word(0).into() };
+            let index = index_type.as_ref().map_or(word(0).into(), |kind| kind.value(word(3) << 32 | word(2)));
             let overrun = Overrun {
                 check: number,
                 site: cx.site(lane),
@@ -169,22 +175,23 @@ impl<'a> Subscripts<'a> {
             if is_hook && check.element.is_none() {
                 self.report(cx, &overrun);
             } else {
-                self.overruns.lock().insert(cx.thread(lane), overrun);
+                self.overruns.with(|overruns| overruns.insert(cx.thread(lane), overrun));
             }
         }
     }
 
     /// Calls `keep` for each executing thread that has an overrun, and forgets those for which it is false.
     fn follow(&self, cx: &InstrContext, keep: impl Fn(&mut Overrun, usize) -> bool) {
-        let overruns = &mut *self.overruns.lock();
-        if overruns.is_empty() {
-            return;
-        }
-        for lane in cx.lanes().iter() {
-            if overruns.get_mut(&cx.thread(lane)).is_some_and(|overrun| !keep(overrun, lane)) {
-                overruns.remove(&cx.thread(lane));
+        self.overruns.with(|overruns| {
+            if overruns.is_empty() {
+                return;
             }
-        }
+            for lane in cx.lanes().iter() {
+                if overruns.get_mut(&cx.thread(lane)).is_some_and(|overrun| !keep(overrun, lane)) {
+                    overruns.remove(&cx.thread(lane));
+                }
+            }
+        });
     }
 
     /// Whether the overrun is still to be followed, if `address` is what this instruction makes or touches.
@@ -230,7 +237,7 @@ impl Observer for Subscripts<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
         match &instr.op {
             Op::Hook(_) | Op::Call(_) | Op::Return => true,
-            Op::Pure(op) => *op == LongOp::Add.into() || self.comparisons.contains(&std::ptr::from_ref(instr).addr()),
+            Op::Pure(_) => self.parts.contains(&std::ptr::from_ref(instr).addr()),
             op => access_of(op).is_some() && !self.fixed_accesses.contains(&std::ptr::from_ref(instr).addr()),
         }
     }
@@ -240,7 +247,9 @@ impl Observer for Subscripts<'_> {
     }
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {
-        if let Some(&number) = self.by_point.get(&cx.point()) {
+        if matches!(cx.instr().op, Op::Pure(_) | Op::Hook(_))
+            && let Some(&number) = self.by_point.get(&cx.point())
+        {
             return self.begin(cx, number);
         }
         let (cx, op) = (&*cx, &cx.instr().op);

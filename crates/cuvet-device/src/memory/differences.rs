@@ -14,12 +14,9 @@ const PAGES_FOR_A_THREAD: usize = 2048;
 /// Those of `pages` in which the views differ.
 fn unequal(pages: &[usize], (ours, theirs): &(AllocationView, AllocationView), threads: usize) -> Vec<usize> {
     let search = |pages: &[usize]| -> Vec<usize> {
-        let (mut a, mut b) = ([0; PAGE], [0; PAGE]);
         let differs = |&page: &usize| {
             let length = PAGE.min(ours.allocation.size as usize - page * PAGE);
-            ours.holder(page).read(page * PAGE, &mut a[..length]);
-            theirs.holder(page).read(page * PAGE, &mut b[..length]);
-            a[..length] != b[..length]
+            !ours.holder(page).equals(theirs.holder(page), page * PAGE, length)
         };
         pages.iter().copied().filter(differs).collect()
     };

@@ -86,6 +86,12 @@ impl Storage {
         unsafe { self.span(offset, bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
     }
 
+    /// Whether both hold the same there.
+    pub(crate) fn equals(&self, other: &Storage, offset: usize, length: usize) -> bool {
+        // SAFETY: `span` checks both bounds.
+        unsafe { libc::memcmp(self.span(offset, length).cast(), other.span(offset, length).cast(), length) == 0 }
+    }
+
     pub fn fill(&self, offset: usize, length: usize, byte: u8) {
         // SAFETY: `span` checks the bounds.
         unsafe { self.span(offset, length).write_bytes(byte, length) }

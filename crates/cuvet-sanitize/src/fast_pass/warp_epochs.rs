@@ -17,6 +17,7 @@ const SEVERAL: u8 = 32;
 const ANY: u8 = WARPS as u8;
 
 #[derive(Clone, Copy, Default)]
+#[repr(align(8))]
 struct Epoch {
     time: u32,
     warp: u8,
@@ -65,6 +66,27 @@ impl Horizons {
     #[inline(always)]
     fn conflicts(&self, old: Epoch, new: Epoch) -> bool {
         old.time >= self.settled && old.bytes & new.bytes != 0 && !self.precedes(old, new)
+    }
+
+    /// The usual case: all that was done to these whole words is over for the warps that now access them. Each thread
+    /// from `first` on has `1 << shift` of them. False, with nothing done, if that is not plain to see.
+    #[inline(always)]
+    fn supersede(&self, cells: &mut [Cell], writes: bool, first: usize, shift: u32) -> bool {
+        let thread = |index: usize| first + (index >> shift);
+        let is_free = cells.iter().enumerate().fold(true, |all, (index, cell)| {
+            let warp = thread(index) / 32 % WARPS;
+            let horizon = self.by_warp[0][warp].warp;
+            let is_over = |old: Epoch| {
+                (old.time < self.settled) | (old.time < horizon) & (usize::from(old.warp) == warp) & !old.is_copy
+            };
+            all & is_over(cell.write) & is_over(cell.read) & is_over(cell.atomic)
+        });
+        for (index, cell) in cells.iter_mut().enumerate().filter(|_| is_free) {
+            let (warp, lane) = ((thread(index) / 32) as u8, (thread(index) % 32) as u8);
+            let own = if writes { &mut cell.write } else { &mut cell.read };
+            *own = Epoch { time: self.now, warp, lane, bytes: 0xf, is_copy: false };
+        }
+        is_free
     }
 
     /// Makes `old` stand for both.
@@ -160,9 +182,16 @@ impl WarpEpochs {
     ) -> bool {
         self.has_copied |= kind == AccessKind::CopyWrite;
         let (horizons, mut may_race) = (&self.horizons, false);
+        if length >= 4 && matches!(kind, AccessKind::Read | AccessKind::Write) && run.stride == u64::from(length) {
+            let (first, words) = (first_thread as usize + run.lane, length as usize / 4);
+            let cells = &mut self.cells[offset / 4..][..run.count * words];
+            if horizons.supersede(cells, kind == AccessKind::Write, first, words.ilog2()) {
+                return false;
+            }
+        }
         // Of lanes with one address, the first and the last show all that the others would.
         let step = if run.stride == 0 { run.count.max(2) - 1 } else { 1 };
-        for lane in (0..run.count).step_by(step) {
+        for lane in std::iter::successors(Some(0), |lane| Some(lane + step)).take_while(|&lane| lane < run.count) {
             let at = offset + lane * run.stride as usize;
             let bytes = if length < 4 { ((1u8 << length) - 1) << (at % 4) } else { 0xf };
             let thread = first_thread as usize + run.lane + lane;

@@ -5,7 +5,7 @@ use cuvet_ir::Callee;
 use cuvet_ir::address_map::STACK_TOP;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Step, grown_to};
+use super::{Meta, Step, grown_to};
 
 impl Step<'_, '_, '_, '_> {
     pub(super) fn call(&mut self, callee: Callee) {
@@ -20,7 +20,10 @@ impl Step<'_, '_, '_, '_> {
             }
         };
         self.require(&instr.src[..skipped], "is called here");
-        self.cx.split(skipped).for_each(|(stack_pointer, lanes)| self.forget_stack_below(stack_pointer, lanes));
+        match self.cx.uniform_source(skipped) {
+            Some(top) => self.forget_stack_below(top, self.cx.lanes()),
+            None => self.cx.split(skipped).for_each(|(top, lanes)| self.forget_stack_below(top, lanes)),
+        }
         let depth = self.cx.depth() + 1;
         for (function, lanes) in
             targets.into_iter().filter_map(|(function, lanes)| Some((&program.functions[function?.0 as usize], lanes)))
@@ -47,9 +50,13 @@ impl Step<'_, '_, '_, '_> {
         let Some(caller) = self.cx.caller() else { return };
         let (results, depth) = (&self.initcheck.context.kernel.instr(caller).dst, self.cx.depth() - 1);
         for (&result, &src) in results.iter().zip(&self.cx.instr().src) {
-            for (lanes, mut meta) in self.read(src, self.cx.lanes()) {
-                meta.pointer = self.after_return(meta.pointer);
-                self.group.register(depth, result).set(lanes, meta);
+            let give = |step: &mut Self, lanes, meta: Meta| {
+                let pointer = step.after_return(meta.pointer);
+                step.group.register(depth, result).set(lanes, Meta { pointer, ..meta });
+            };
+            match self.common(src) {
+                Some(meta) => give(self, self.cx.lanes(), meta),
+                None => self.read(src, self.cx.lanes()).into_iter().for_each(|(lanes, meta)| give(self, lanes, meta)),
             }
         }
     }

@@ -24,11 +24,11 @@ use cuvet_engine::{CodePoint, InstrContext, Mask, Observer, Site};
 use cuvet_ir::pure::AtomicOp;
 use cuvet_ir::{Function, Instr, Op, Pure, Reg, Src, SystemCall, Update, ValueKind, VariableRole};
 use cuvet_report::{Finding, Rule};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::log::{Log, RawFinding};
+use crate::one_thread::OneThread;
 use crate::partition::Partition;
 use crate::provenance::{Bounds, Plan, Pointer};
 use crate::shadow::{AllocationShadow, BitUpdates, MaskWord, Unwritten};
@@ -87,7 +87,7 @@ pub struct InitCheck<'a> {
     misalignment: Option<Misalignment>,
     log: Log,
     latent: Log,
-    launch: Mutex<LaunchNotes>,
+    launch: OneThread<LaunchNotes>,
 }
 
 #[derive(Default)]
@@ -233,14 +233,8 @@ impl<'a> InitCheck<'a> {
             groups.len() - 1
         });
         let function = &self.context.kernel.program().functions[cx.point().function.0 as usize];
-        act(&mut Step {
-            initcheck: self,
-            cx,
-            function,
-            launch: &mut self.launch.lock(),
-            group: &mut groups[index].1,
-            shared,
-        })
+        let group = &mut groups[index].1;
+        self.launch.with(|launch| act(&mut Step { initcheck: self, cx, function, launch, group, shared }))
     }
 }
 
@@ -275,7 +269,7 @@ impl Observer for InitCheck<'_> {
 
 impl Step<'_, '_, '_, '_> {
     /// What all executing lanes share of a source, if they do and have written it.
-    #[inline]
+    #[inline(always)]
     fn common(&self, src: Src) -> Option<Meta> {
         let Some(reg) = src.reg() else { return Some(CLEAN) };
         self.group.registers.get(self.cx.depth() as usize)?.get(reg.0 as usize)?.common(self.cx.lanes()).copied()
@@ -283,7 +277,11 @@ impl Step<'_, '_, '_, '_> {
 
     fn read(&mut self, src: Src, lanes: Mask) -> Parts {
         let Some(reg) = src.reg() else { return [(lanes, CLEAN)].into_iter().collect() };
-        let parts = self.group.register(self.cx.depth(), reg).parts(lanes);
+        let register = self.group.register(self.cx.depth(), reg);
+        if let Some(&meta) = register.common(lanes).filter(|_| !lanes.is_empty()) {
+            return smallvec::smallvec![(lanes, meta)];
+        }
+        let parts = register.parts(lanes);
         parts.into_iter().map(|(lanes, meta)| (lanes, meta.unwrap_or_else(|| self.never_written(reg, lanes)))).collect()
     }
 
@@ -304,6 +302,7 @@ impl Step<'_, '_, '_, '_> {
         Meta { uninitialized, origin: self.origin(rule, lanes.first(), None), is_computed: is_output, ..CLEAN }
     }
 
+    #[inline(always)]
     fn write(&mut self, reg: Reg, lanes: Mask, meta: Meta) {
         if meta.uninitialized != 0 {
             self.launch.summaries.discard();

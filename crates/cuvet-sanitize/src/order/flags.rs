@@ -106,7 +106,7 @@ impl Flags {
         if let Some(sequences) = self.sequences.get_mut(&word).filter(|_| !is_update) {
             sequences.retain(|old| old.bytes & !bytes != 0 || old.writers.iter().copied().eq(who.warps()));
         }
-        for (lanes, state) in block.states(who) {
+        for (lanes, state) in block.each_state(who) {
             let mut own = access.order.releases().then(|| state.release(who.only(lanes)));
             if let Some((own, operation)) = own.as_mut().zip(operation) {
                 who.only(lanes).warps().for_each(|lanes| own.sure.add(Agents::Async(operation, lanes), who.time));

@@ -117,12 +117,21 @@ pub(crate) struct ClusterBarrier {
 
 impl BlockOrder {
     /// The lanes by their state.
+    #[inline]
+    pub(super) fn each_state(&self, who: Actors) -> impl Iterator<Item = (Mask, &Arc<State>)> {
+        let held = self.groups.get(&who.first_thread).into_iter().flat_map(|group| group.states.iter());
+        let (mut all, mut rest) = (held.chain([(who.lanes, &self.initial)]), who.lanes);
+        std::iter::from_fn(move || {
+            let (lanes, state) = (!rest.is_empty()).then(|| all.find(|part| !(part.0 & rest).is_empty()))??;
+            let lanes = lanes & rest;
+            rest -= lanes;
+            Some((lanes, &state.0))
+        })
+    }
+
+    /// The same, to be kept while they change.
     pub(crate) fn states(&self, who: Actors) -> SmallVec<[(Mask, Arc<State>); 2]> {
-        let Some(group) = self.groups.get(&who.first_thread) else {
-            return [(who.lanes, self.initial.0.clone())].into_iter().collect();
-        };
-        let parts = group.states.parts(who.lanes).into_iter();
-        parts.map(|(lanes, state)| (lanes, state.unwrap_or_else(|| self.initial.clone()).0)).collect()
+        self.each_state(who).map(|(lanes, state)| (lanes, state.clone())).collect()
     }
 
     /// Those of threads that have exited too.
@@ -145,8 +154,8 @@ impl BlockOrder {
     /// All that the lanes know and have done.
     pub(crate) fn past(&self, who: Actors) -> State {
         let mut past = State::default();
-        for (lanes, state) in self.states(who) {
-            past.join(&state);
+        for (lanes, state) in self.each_state(who) {
+            past.join(state);
             state.add_own(who.only(lanes), &mut past.acquired);
         }
         past

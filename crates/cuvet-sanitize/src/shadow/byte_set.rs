@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
-
 use super::bitmap::words_of;
 
 pub(crate) const PAGE: u64 = 4096;
@@ -137,9 +135,18 @@ impl ByteSet {
     }
 }
 
+#[derive(Clone)]
 struct PartialPage {
     bits: PageBits,
     missing: u32,
+}
+
+type PartialPages = [Option<Box<PartialPage>>; 64];
+
+/// Each with its number.
+fn partial_pages(all: Vec<Option<Box<PartialPages>>>, first: u64) -> impl Iterator<Item = (u64, Box<PartialPage>)> {
+    let words = all.into_iter().zip((first..).step_by(64)).filter_map(|(pages, base)| Some((base..).zip(*pages?)));
+    words.flatten().filter_map(|(page, partial)| Some((page, partial?)))
 }
 
 /// Gathers the bytes that a launch touches in one allocation. A page that is complete costs one bit from then on.
@@ -147,13 +154,15 @@ pub(crate) struct ByteSetBuilder {
     allocation: Range<u64>,
     /// One bit for each page, from the allocation's first.
     complete: Vec<u64>,
-    partial: FxHashMap<u64, Box<PartialPage>>,
+    /// For each word of `complete`, its pages of which some bytes are touched.
+    partial: Vec<Option<Box<PartialPages>>>,
 }
 
 impl ByteSetBuilder {
     pub(crate) fn new(allocation: Range<u64>) -> Self {
         let pages = allocation.end.div_ceil(PAGE) - allocation.start / PAGE;
-        Self { complete: vec![0; pages.div_ceil(64) as usize], partial: FxHashMap::default(), allocation }
+        let words = pages.div_ceil(64) as usize;
+        Self { complete: vec![0; words], partial: vec![None; words], allocation }
     }
 
     /// Whether all the pages of `range` are complete, so that no access within it adds anything.
@@ -178,14 +187,17 @@ impl ByteSetBuilder {
         }
         let part = self.part_of(page);
         let new = || Box::new(PartialPage { bits: [0; _], missing: (part.end - part.start) as u32 });
-        let partial = self.partial.entry(page).or_insert_with(new);
+        let place = &mut self.partial[word].get_or_insert_with(|| Box::new([const { None }; 64]))[index as usize % 64];
+        let partial = place.get_or_insert_with(new);
         for (word, bits) in words {
             let known = &mut partial.bits[word % (PAGE as usize / 64)];
-            partial.missing -= (bits & !*known).count_ones();
+            // Not every x86-64 has an instruction that counts bits, and most words are new as a whole.
+            let new = bits & !*known;
+            partial.missing -= if new == u64::MAX { 64 } else { new.count_ones() };
             *known |= bits;
         }
         if partial.missing == 0 {
-            self.partial.remove(&page);
+            *place = None;
             self.complete[word] |= bit;
         }
     }
@@ -200,7 +212,7 @@ impl ByteSetBuilder {
 
     pub(crate) fn merge(&mut self, other: Self) {
         self.complete.iter_mut().zip(other.complete).for_each(|(ours, theirs)| *ours |= theirs);
-        for (page, partial) in other.partial {
+        for (page, partial) in partial_pages(other.partial, self.allocation.start / PAGE) {
             self.add_words(page, partial.bits.into_iter().enumerate());
         }
     }
@@ -211,7 +223,7 @@ impl ByteSetBuilder {
         let complete =
             words.flat_map(|(word, base)| (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| base + bit));
         let mut set: ByteSet = complete.map(|page| self.part_of(page)).collect();
-        for (page, partial) in std::mem::take(&mut self.partial) {
+        for (page, partial) in partial_pages(std::mem::take(&mut self.partial), first) {
             if !self.is_complete(&self.part_of(page)) {
                 set.0.push(Piece { range: page * PAGE..(page + 1) * PAGE, bits: Some(Box::new(partial.bits)) });
             }
