@@ -78,7 +78,7 @@ impl<'t> Interpreter<'t> {
         result
     }
 
-    fn can_enter(&self, id: FunctionId) -> bool {
+    pub(super) fn can_enter(&self, id: FunctionId) -> bool {
         self.steps < self.allowance()
             && self.callers.len() < DEEPEST_CALL
             && !self.callers.contains(&id)

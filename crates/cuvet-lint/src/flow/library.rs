@@ -104,7 +104,10 @@ impl<'t> Interpreter<'t> {
             ("", "size" | "ssize", _, [_]) if let Some(array) = by_reference(0).filter(|ty| ty.is_array()) => {
                 Term::constant(array.size?.checked_div(array.target()?.size?)?.into())
             }
-            ("array", "data", Some(this), []) if is_standard => this.clone(),
+            ("array", "data" | "begin" | "cbegin", Some(this), []) if is_standard => this.clone(),
+            ("array", "end" | "cend", Some(this), []) if is_standard && let ExprKind::Call(call) = &whole.kind => {
+                this.clone().plus(call.object.as_ref()?.ty.size?)
+            }
             ("array", "operator[]" | "at", Some(this), [index]) if is_standard => {
                 Term::binary(Operator::Add, this.clone(), index.clone().times(whole.ty.size?))
             }

@@ -2,6 +2,7 @@
 //!
 //! Host code comes first. Each launch that it makes is then followed with that launch's sizes and arguments.
 
+mod algorithms;
 mod arithmetic;
 mod bounds;
 mod calls;
@@ -215,6 +216,7 @@ impl<'t> Interpreter<'t> {
             grid_covers_data: covers_data(launch),
             launch: Some(span),
             sizes: Some([grid.clone(), block.clone()]),
+            parameters: arguments.clone(),
             host_guards: guards.to_vec(),
             ..Geometry::default()
         };

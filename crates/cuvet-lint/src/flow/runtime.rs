@@ -1,40 +1,8 @@
 //! What the CUDA runtime and the C library do with the host's pointers.
 
-use std::rc::Rc;
-
 use super::state::{BUSY, FREED};
 use super::{Argument, Interpreter, Invocation, Origin, Term, Traits, What};
 use crate::tree::{Expr, Function, Operator};
-
-/// Functions that write through their first pointer, and read through any other.
-const WRITERS: &[&str] = &[
-    "memcpy", "memmove", "memset", "strcpy", "strncpy", "fread", "fill", "fill_n", "iota", "sort", "generate",
-    "reverse",
-];
-const READERS: &[&str] = &[
-    "memcmp",
-    "fwrite",
-    "strlen",
-    "puts",
-    "accumulate",
-    "copy",
-    "copy_n",
-    "equal",
-    "max_element",
-    "min_element",
-    "count",
-    "count_if",
-    "find",
-    "transform",
-    "for_each",
-    "reduce",
-    "inner_product",
-    "all_of",
-    "any_of",
-    "operator<<",
-    "assign",
-    "vector",
-];
 
 /// `cudaDevAttrMultiProcessorCount`.
 const MULTIPROCESSORS: i128 = 16;
@@ -51,6 +19,7 @@ impl<'t> Interpreter<'t> {
         let values: Vec<Term> = arguments.iter().map(|argument| argument.value.clone()).collect();
         if callee.namespace.is_empty() || callee.namespace.starts_with("std") {
             self.touch(callee, &arguments);
+            self.visit(callee, &arguments, span);
         }
         self.launch_by_call(name, &arguments, span);
         let is_free = matches!(name, "cudaFree" | "cudaFreeAsync" | "cudaFreeHost" | "free");
@@ -116,22 +85,6 @@ impl<'t> Interpreter<'t> {
             _ => {}
         }
         result
-    }
-
-    /// Notes the memory that a function of the C or C++ library reads or writes on the host.
-    fn touch(&mut self, callee: &Function, arguments: &[Argument<'t>]) {
-        let (name, mut writes) = (callee.name.as_str(), WRITERS.contains(&callee.name.as_str()));
-        if !writes && !READERS.contains(&name) {
-            return;
-        }
-        for (index, Argument { value, written, .. }) in arguments.iter().enumerate() {
-            let by_reference = callee.parameter_types.get(index).is_some_and(|ty| ty.is_reference());
-            // A stream prints a pointer, and not what it points to.
-            if by_reference || (written.ty.target().is_some() && name != "operator<<") {
-                let stored = std::mem::take(&mut writes).then(|| self.unknown(Traits::NONE));
-                self.note_access(value, &Rc::default(), stored, written.span);
-            }
-        }
     }
 }
 

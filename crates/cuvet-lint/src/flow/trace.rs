@@ -28,6 +28,8 @@ pub(crate) struct Geometry {
     pub(crate) launch: Option<Span>,
     /// The grid's sizes and the block's, as the host computed them.
     pub(crate) sizes: Option<[[Term; 3]; 2]>,
+    /// The launch's arguments, as the kernel sees them.
+    pub(crate) parameters: Vec<Term>,
     /// The conditions under which the host launches.
     pub(crate) host_guards: Vec<Guard>,
     /// The grid's width grows with the data, as elements over threads does.

@@ -86,6 +86,9 @@ impl<'u> Lowering<'u> {
             return;
         }
         let id = self.declare_function(pattern);
+        if pattern.kind() == CXCursor_LambdaExpr {
+            self.unit.functions[id].owner = self.ty(pattern.ty()).name.clone();
+        }
         let function = &mut self.unit.functions[id];
         (function.is_pattern, function.is_generic) = (true, true);
         function.is_device_only |= in_device_code;

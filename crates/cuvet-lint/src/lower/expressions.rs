@@ -178,7 +178,7 @@ impl<'u> Lowering<'u> {
     }
 
     fn aggregate(&mut self, cursor: Cursor<'u>, parts: &[Cursor<'u>], ty: &Type) -> ExprKind {
-        let slots: Vec<(i64, Rc<Type>)> = match (&ty.shape, parts) {
+        let written: Vec<(i64, Rc<Type>)> = match (&ty.shape, parts) {
             _ if parts.len() > LONGEST_AGGREGATE => return ExprKind::Opaque(Vec::new()),
             (Shape::Record, _) if cursor.ty().bases().is_empty() => {
                 cursor.ty().fields().into_iter().map(|field| (field_offset(field), self.ty(field.ty()))).collect()
@@ -191,7 +191,14 @@ impl<'u> Lowering<'u> {
             _ => return ExprKind::Integer(0),
         };
         let parts: Vec<Expr> = parts.iter().map(|part| self.expression(*part)).collect();
-        // Designators and elided braces put the parts elsewhere.
+        let (mut members, mut slots) = (0, Vec::new());
+        for (offset, member) in written {
+            if slots.len() < parts.len() {
+                add_slots(offset, &member, &parts, &mut slots);
+                members += 1;
+            }
+        }
+        // Designators, and elided braces around a structure, put the parts elsewhere.
         let fits = |(part, (_, slot)): (&Expr, &(i64, Rc<Type>))| {
             !matches!(part.ty.shape, Shape::Void)
                 && !slot.is_reference()
@@ -200,7 +207,7 @@ impl<'u> Lowering<'u> {
         if parts.len() > slots.len() || !parts.iter().zip(&slots).all(fits) {
             return ExprKind::Opaque(parts);
         }
-        let omitted = if ty.is_record() { self.default_fields(cursor, parts.len(), true) } else { Vec::new() };
+        let omitted = if ty.is_record() { self.default_fields(cursor, members, true) } else { Vec::new() };
         // libclang shows the list as it is written, where an array has not yet become a pointer.
         let placed =
             slots.into_iter().zip(parts).map(|((offset, ty), part)| match ty.is_pointer() && part.ty.is_array() {
@@ -271,6 +278,21 @@ impl<'u> Lowering<'u> {
             _ => Self::unknown(span),
         };
         ExprKind::Sequence(statements, Box::new(value))
+    }
+}
+
+/// Gives the next parts of a list their places in a member. An array takes several if its braces are elided, as they
+/// are in `std::array<int, 2>{1, 2}`.
+fn add_slots(offset: i64, member: &Rc<Type>, parts: &[Expr], slots: &mut Vec<(i64, Rc<Type>)>) {
+    let Some(next) = parts.get(slots.len()) else { return };
+    let is_whole = next.ty.is_array() && next.ty.innermost().is_same(member.innermost());
+    match (&member.shape, member.size) {
+        (Shape::Array(element), Some(bytes @ 1..)) if !is_whole && let Some(stride @ 1..) = element.size => {
+            for index in 0..(bytes / stride).min(parts.len() as i64) {
+                add_slots(offset.saturating_add(index * stride), element, parts, slots);
+            }
+        }
+        _ => slots.push((offset, member.clone())),
     }
 }
 
