@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use cuvet_toolchain::{Family, Home, Package, Toolchain, write_whole};
+use cuvet_toolchain::{Family, Home, MacroShield, Package, Toolchain, write_whole};
 
 use crate::Result;
 use crate::clang::{Clang, ParsedUnit};
@@ -104,19 +104,21 @@ impl Reader {
         Ok(Self { clang, home: home.clone(), base, shim, is_for_nvcc, toolchain_folders, preludes: Mutex::default() })
     }
 
-    fn language(&self, flags: &ClangFlags, side: Side) -> Vec<OsString> {
+    fn language(&self, flags: &ClangFlags, side: Side) -> cuvet_toolchain::Result<Vec<OsString>> {
+        let shield = MacroShield::new(flags.language.iter().filter_map(|word| word.strip_prefix("-D")));
+        let shield = shield.folder(&self.home)?.into_iter().flat_map(|folder| ["-I".into(), folder.into()]);
         let side = if side == Side::Device { "--cuda-device-only" } else { "--cuda-host-only" };
         let as_nvcc = (self.is_for_nvcc && flags.are_nvccs).then_some("-D__CUVET_NVCC__");
         let words = flags.language.iter().map(String::as_str).chain(as_nvcc).chain([side, "-x", "cuda"]);
-        self.base.iter().cloned().chain(words.map(OsString::from)).collect()
+        Ok(self.base.iter().cloned().chain(shield).chain(words.map(OsString::from)).collect())
     }
 
     /// The command with which other clang tools can read a file, without the file.
-    pub(crate) fn command_for_tools(&self, flags: &ClangFlags) -> Vec<OsString> {
-        let mut command = self.language(flags, Side::Device);
+    pub(crate) fn command_for_tools(&self, flags: &ClangFlags) -> cuvet_toolchain::Result<Vec<OsString>> {
+        let mut command = self.language(flags, Side::Device)?;
         command.extend(["-include".into(), self.shim.clone().into()]);
         command.extend(flags.includes.iter().map(OsString::from));
-        command
+        Ok(command)
     }
 
     pub(crate) fn parse(&self, job: &Job, side: Side, drafts: &Drafts) -> Result<Parsed, String> {
@@ -140,7 +142,7 @@ impl Reader {
     }
 
     fn parse_as_written(&self, job: &Job, side: Side, drafts: &Drafts) -> Result<ParsedUnit, String> {
-        let mut language = self.language(&job.flags, side);
+        let mut language = self.language(&job.flags, side).map_err(|error| error.to_string())?;
         language.extend(["-D__CUVET_LINT__", "-Wno-everything", "-isystem"].map(OsString::from));
         language.push(self.shim.with_file_name("").into());
         let parse = |option: &str, prelude: &Path| {

@@ -36,7 +36,7 @@ impl Linter {
             if !analysis.respelled.is_empty() {
                 command.arg("--vfsoverlay").arg(write_overlay(scratch.path(), analysis)?);
             }
-            command.arg("--").args(&self.reader.command_for_tools(&job.flags)[1..]);
+            command.arg("--").args(&self.reader.command_for_tools(&job.flags)?[1..]);
             self.home.output(&mut command)
         };
         let outputs: Vec<_> = self.pool.install(|| jobs.par_iter().zip(analyses).with_max_len(1).map(run).collect());
@@ -88,14 +88,12 @@ impl Linter {
         }
         let entry = |directory: &Path, file: &Path, arguments: Vec<String>| json!({"directory": directory.to_string_lossy(), "file": file.to_string_lossy(), "arguments": arguments});
         let cuda = self.plan.jobs.iter().map(|job| {
-            let mut words = self.reader.command_for_tools(&job.flags);
+            let mut words = self.reader.command_for_tools(&job.flags)?;
             words.extend(["-c".into(), job.file.clone().into()]);
-            entry(
-                &job.file.with_file_name(""),
-                &job.file,
-                words.iter().map(|word| word.display().to_string()).collect(),
-            )
+            let words = words.iter().map(|word| word.display().to_string()).collect();
+            Ok(entry(&job.file.with_file_name(""), &job.file, words))
         });
+        let cuda = cuda.collect::<Result<Vec<_>>>()?.into_iter();
         let host = self.plan.host_commands.iter().map(|command| {
             let arguments = [vec![command.compiler.display().to_string()], command.arguments.clone()].concat();
             entry(&command.environment.directory, &command.file, arguments)

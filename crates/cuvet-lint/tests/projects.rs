@@ -61,6 +61,26 @@ fn a_file_that_parses_in_part_is_inconclusive() {
 }
 
 #[test]
+fn a_macro_may_have_a_name_from_a_header_that_nvcc_does_not_include() {
+    let folder = project(&[
+        ("a.cu", "#include \"cuda.h\"\n__global__ void k(int *p) { *p /= N + Width + pos_tbl + own; }\n"),
+        ("own/cuda.h", "const int own = -N;\n"),
+    ]);
+    let (paths, include_dirs) = (vec![folder.path().join("a.cu")], vec![folder.path().join("own")]);
+    let defines = ["N=128", "Width=1", "pos_tbl=-1"].map(String::from).into();
+    let report = linter(Request { paths, include_dirs, defines, ..Request::default() }).run().unwrap();
+    assert_eq!((summary(&report), report.gaps), (vec!["a.cu:2 division-by-zero".into()], vec![]));
+}
+
+#[test]
+fn a_range_in_device_memory_is_one_error() {
+    let text = "#include <numeric>\n#include <vector>\n\
+        float sum(int i) { std::vector<float *> all(2); for (auto &p : all) if (cudaMalloc(&p, 128)) return 0;\n\
+        return std::accumulate(all[i], all[i] + 32, 0.f); }\n";
+    assert_eq!(summary(&linter_of(&project(&[("a.cu", text)])).run().unwrap()), ["a.cu:4 device-pointer-on-host"]);
+}
+
+#[test]
 fn what_only_nvcc_accepts_is_read() {
     let text = "#include <cooperative_groups.h>\n\
         __global__ void __cluster_dims__(2, 1, 1) pair() { cooperative_groups::this_cluster().sync(); }\n\

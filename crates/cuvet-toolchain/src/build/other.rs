@@ -4,8 +4,9 @@ use super::arguments::escape_for_nvcc;
 use super::{Build, BuildRequest, Unit};
 use crate::error::Result;
 use crate::flags::{Flag, Flags, Kind};
-use crate::{Family, Toolchain, cache};
+use crate::{Family, MacroShield, Toolchain, cache};
 
+const IMPLICIT_HEADERS: &str = include_str!("implicit.h");
 const PRELUDE: &str = include_str!("prelude.h");
 
 /// clang is to refuse only what it cannot compile. Its back end has no library call to convert a 128-bit integer.
@@ -42,7 +43,11 @@ impl Build {
     fn flags_for_clang(&self, unit: &Unit) -> Result<Vec<String>> {
         let arch = self.target(&unit.source)?.ptx_arch;
         let reading = unit.plan.reading_for(arch);
-        let (flags, mut words, mut prelude) = (Flags::parse(&reading.flags), Vec::new(), PRELUDE.to_owned());
+        let flags = Flags::parse(&reading.flags);
+        let shield = MacroShield::new(flags.of(Kind::Define).map(Flag::value));
+        let mut prelude = IMPLICIT_HEADERS.to_owned() + &shield.around(PRELUDE);
+        let mut words =
+            Vec::from_iter(shield.folder(self.toolchain.home())?.map(|folder| format!("-I{}", folder.display())));
         for flag in flags.iter() {
             let (name, value) = flag.value().split_once('=').unwrap_or((flag.value(), "1"));
             match (flag.kind, flag.kind.preprocessor_option()) {

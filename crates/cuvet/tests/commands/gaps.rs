@@ -58,3 +58,14 @@ fn what_may_be_an_early_return_is_a_gap_without_line_tables() {
     );
     assert!(report["verdict"] == "inconclusive" && report["unchecked"].to_string().contains("-lineinfo"), "{report}");
 }
+
+#[test]
+fn clang_builds_with_macros_that_are_names_in_its_own_headers() {
+    let workspace = Workspace::new(
+        "__global__ void k(int *p) { *p = (*p + N + Width + pos_tbl + at + q) * 0x4000000; }
+        int main() { int *p; cudaMalloc(&p, 4); cudaMemset(p, 0, 4); k<<<1, 1>>>(p); return cudaFree(p); }",
+    );
+    let arguments = ["check", "--format=json", "-DN=128", "-DWidth=1", "-Dpos_tbl=2", "-Dat=3", "-Dq=4", "main.cu"];
+    let report = workspace.cuvet(&arguments).json();
+    assert!(report["findings"][0]["rule"] == "signed-overflow" && report["unchecked"][0].is_null(), "{report}");
+}
