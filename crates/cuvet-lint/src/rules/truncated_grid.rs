@@ -6,14 +6,15 @@
 //! scale<<<n / 256, 256>>>(data, n);  // n is 1000
 //! ```
 //!
-//! Launch `(n + 255) / 256` blocks, and test `i < n` in the kernel. A kernel that strides over the grid is fine.
+//! Launch `(n + 255) / 256` blocks, and test `i < n` in the kernel. A kernel that strides over the grid is fine,
+//! and so is a second launch for the remainder.
 
 use super::{Issue, Program};
-use crate::flow::{Event, Geometry, GuardKind, Kind, Launch, Origin, Run, Term, Traits};
+use crate::flow::{Event, Geometry, GuardKind, Kind, Launch, Origin, Run, Term, Traits, What};
 use crate::tree::{Expr, ExprKind, Operator};
 
 pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
-    for (event, launch) in program.host_runs().flat_map(|run| run.launches()) {
+    for (host, (event, launch)) in program.host_runs().flat_map(|run| run.launches().map(move |launch| (run, launch))) {
         let Some((kernel, geometry)) =
             launch.run.map(|run| &program.runs[run]).and_then(|run| Some((run, run.geometry.as_ref()?)))
         else {
@@ -21,27 +22,37 @@ pub(super) fn check(program: &Program<'_>, issues: &mut Vec<Issue>) {
         };
         if !geometry.uses_grid_size {
             issues.extend(
-                rounded_down(program, event, launch, kernel).or_else(|| unguarded(event, launch, kernel, geometry)),
+                rounded_down(program, host, event, launch, kernel)
+                    .or_else(|| unguarded(event, launch, kernel, geometry)),
             );
         }
     }
 }
 
-fn rounded_down(program: &Program<'_>, event: &Event<'_>, launch: &Launch<'_>, kernel: &Run<'_>) -> Option<Issue> {
+fn rounded_down(
+    program: &Program<'_>,
+    host: &Run<'_>,
+    event: &Event<'_>,
+    launch: &Launch<'_>,
+    kernel: &Run<'_>,
+) -> Option<Issue> {
     // A number that is written out only happens to be the quotient.
     if matches!(launch.written[0].without_casts().kind, ExprKind::Call(ref size) if size.constructs && size.arguments.iter().all(is_literal))
     {
         return None;
     }
+    let arguments = launch.arguments.iter().zip(&kernel.geometry.as_ref()?.parameters);
     let mut pairs = launch
         .grid
         .iter()
         .zip(&launch.block)
-        .flat_map(|sizes| launch.arguments.iter().map(move |argument| (sizes, argument)));
-    let (_, count) = pairs.find(|((blocks, threads), count)| {
+        .flat_map(|sizes| arguments.clone().map(move |argument| (sizes, argument)));
+    let (_, (count, _)) = pairs.find(|((blocks, threads), (count, parameter))| {
         let [quotient, rest] = [Operator::Divide, Operator::Remainder]
             .map(|operator| Term::binary(operator, count.value.clone(), (*threads).clone()));
-        let is_tested = event.guards.iter().any(|guard| guard.condition.contains(&mut |part| *part == rest));
+        let remainders = remainders(&count.value, threads);
+        let is_tested =
+            event.guards.iter().any(|guard| guard.condition.contains(&mut |part| remainders.contains(part)));
         // Whoever chooses the block for a power of two chooses another.
         let is_power_of_two = count.value.as_constant().is_some_and(|count| count.count_ones() == 1);
         let may_divide = is_power_of_two && threads.as_constant().is_none();
@@ -49,13 +60,38 @@ fn rounded_down(program: &Program<'_>, event: &Event<'_>, launch: &Launch<'_>, k
             && !may_divide
             && rest.as_constant() != Some(0)
             && !is_tested
-            && bounds_index(kernel, &count.value)
+            && (bounds_index(kernel, &count.value)
+                || parameter.as_constant().is_none() && bounds_index(kernel, parameter))
+            && !host.events.iter().any(|other| other.span != event.span && handles_tail(other, &count.value, threads))
     })?;
     let name = program.unit.sources.quote(count.written.span, "the count");
     Some(
         Issue::at(event, format!("the grid is rounded down, so the last elements of {name} get no thread"))
             .note("round the number of blocks up"),
     )
+}
+
+/// The ways to write how many elements the whole blocks leave over.
+fn remainders(count: &Term, threads: &Term) -> [Term; 2] {
+    let mask = Term::binary(Operator::Subtract, threads.clone(), Term::constant(1));
+    [(Operator::Remainder, threads.clone()), (Operator::BitAnd, mask)]
+        .map(|(operator, right)| Term::binary(operator, count.clone(), right))
+}
+
+/// Whether the event depends on how many elements are left over, or on where they start.
+fn handles_tail(event: &Event<'_>, count: &Term, threads: &Term) -> bool {
+    let blocks = Term::binary(Operator::Divide, count.clone(), threads.clone());
+    let starts = [(&blocks, threads), (threads, &blocks)]
+        .map(|(left, right)| Term::binary(Operator::Multiply, left.clone(), right.clone()));
+    let signs = [remainders(count, threads), starts].concat();
+    // A constant inside a larger term is there by chance.
+    let holds_sign = |term: &Term| term.contains(&mut |part| part.as_constant().is_none() && signs.contains(part));
+    let is_launched_with = match &event.what {
+        What::Launch(launch) => (launch.arguments.iter().map(|argument| &argument.value).chain(&launch.block))
+            .any(|value| value != threads && signs.contains(value) || holds_sign(value)),
+        _ => false,
+    };
+    is_launched_with || event.guards.iter().any(|guard| holds_sign(&guard.condition))
 }
 
 fn is_literal(size: &Expr) -> bool {
