@@ -2,6 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use rustc_hash::FxHashSet;
+
+use super::object::Object;
 use super::state::Guard;
 use super::term::{Kind, Term, Traits};
 use super::trace::Geometry;
@@ -11,6 +14,8 @@ pub(crate) const WARP: usize = 32;
 const MAX_THREADS: i128 = 1024;
 const GUESSES: [i128; 6] = [5, 37, 0, 1, 200, 1000];
 const SEEDS: u64 = 12;
+/// A size that fills the first block, and whose square fits in 32 bits.
+const LARGE_SIZE: i128 = 1 << 15;
 
 /// One block of one launch.
 #[derive(Clone, Copy)]
@@ -105,9 +110,7 @@ impl Scenario<'_> {
             Kind::Builtin(Builtin::GridDim, _) => self.seed.map(|_| 1),
             Kind::Iteration(ref last) if self.in_last_round => last.get(),
             Kind::Iteration(_) => Some(1),
-            Kind::Address(ref object, ref offset) => {
-                (i128::from(object.id) << 40).checked_add(self.value(offset, thread)?)
-            }
+            Kind::Address(ref object, ref offset) => start_of(object).checked_add(self.value(offset, thread)?),
             _ if self.seed.is_none() || term.has(Traits::UNFOLLOWED | Traits::EXCHANGED) => None,
             Kind::Lookup { ref table, ref key } if !table.varies() => {
                 guess(i128::from(table.digest()) ^ self.value(key, thread)?)
@@ -171,6 +174,45 @@ impl Scenario<'_> {
         let arrivals = self.arrivals(guards).into_iter().enumerate();
         arrivals.map(|(thread, arrival)| arrival.arrives().then(|| self.value(term, thread)).flatten()).collect()
     }
+
+    /// For each thread, whether it passes the guards if the unknown sizes in them are large, as `n` in `i < n` may be.
+    pub(crate) fn arrivals_for_large_sizes(&self, guards: &[Guard]) -> Vec<bool> {
+        let mut sizes = FxHashSet::default();
+        for guard in guards.iter().filter(|guard| guard.condition.varies()) {
+            guard.condition.contains(&mut |part| {
+                if !part.varies() && !part.has(Traits::UNFOLLOWED | Traits::EXCHANGED) {
+                    sizes.insert(part.digest());
+                }
+                false
+            });
+        }
+        let holds = |guard: &Guard, thread| {
+            let leaf = |leaf: &Term| self.leaf(leaf, thread).or(sizes.contains(&leaf.digest()).then_some(LARGE_SIZE));
+            guard.condition.evaluate(&leaf).map(|value| value != 0)
+        };
+        // The code may have made sure that the size is small.
+        let mut agreed = guards.iter().chain(&self.geometry.host_guards).filter(|guard| !guard.condition.varies());
+        let is_possible = agreed.all(|guard| holds(guard, 0) != Some(false));
+        let varying = guards.iter().filter(|guard| guard.condition.varies());
+        let arrives = |thread| is_possible && varying.clone().all(|guard| holds(guard, thread) == Some(true));
+        (0..self.threads()).map(arrives).collect()
+    }
+
+    /// An address, if all that is loaded from memory for it is 0. That is the first bin of a histogram.
+    pub(crate) fn address_for_zeroes(&self, address: &Term, thread: usize) -> Option<i128> {
+        let is_loaded = |leaf: &Term| {
+            matches!(leaf.kind(), Kind::Lookup { .. })
+                && !leaf.has(Traits::EXCHANGED)
+                && leaf.contains(&mut |part| part.as_address().is_some())
+        };
+        let (object, offset) = address.as_address()?;
+        let offset = offset.evaluate(&|leaf| self.leaf(leaf, thread).or_else(|| is_loaded(leaf).then_some(0)))?;
+        start_of(object).checked_add(offset)
+    }
+}
+
+fn start_of(object: &Object) -> i128 {
+    i128::from(object.id) << 40
 }
 
 pub(crate) fn traits_of(guards: &[Guard]) -> Traits {
