@@ -102,10 +102,27 @@ pub struct Ending {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
-    #[error("cannot run {}: {error}", program.display())]
+    #[error("cannot run {}: {}", program.display(), why_not_started(program.as_ref(), error))]
     Start { program: OsString, error: io::Error },
     #[error("cannot set up the link to the program: {0}")]
     Link(#[from] io::Error),
+}
+
+/// The system gives one error for a missing command, a missing file and a missing interpreter.
+fn why_not_started(program: &std::path::Path, error: &io::Error) -> String {
+    let is_bare = program.parent().is_some_and(|folder| folder.as_os_str().is_empty());
+    let folders = std::env::var_os("PATH").filter(|_| is_bare).unwrap_or_default();
+    match error.kind() {
+        io::ErrorKind::NotFound if std::env::split_paths(&folders).any(|folder| folder.join(program).is_file()) => {
+            "its interpreter is missing; install that, or correct the script's `#!` line".into()
+        }
+        io::ErrorKind::NotFound if is_bare => format!(
+            "there is no such command on PATH; correct the name, or write ./{} for a file in this folder",
+            program.display()
+        ),
+        io::ErrorKind::NotFound => "there is no such file; build it first, or correct the path".into(),
+        _ => error.to_string(),
+    }
 }
 
 /// Runs `command` to its end, and returns once every launch that it queued has been handed to `backend`.

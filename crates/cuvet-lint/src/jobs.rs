@@ -45,7 +45,7 @@ pub(crate) struct Plan {
 }
 
 fn real(path: &Path) -> Result<PathBuf> {
-    let real = fs::canonicalize(path).cannot("read", path)?;
+    let real = fs::canonicalize(path).cannot_read_input(path)?;
     match real.to_str() {
         Some(_) => Ok(real),
         None => Err(Error::Usage(format!("cannot lint {}: its path is not UTF-8", real.display()))),

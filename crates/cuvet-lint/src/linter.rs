@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use cuvet_report::{Config, FileCoverage, Finding, Report, Severity, Silencer};
+use cuvet_report::{Config, FileCoverage, Finding, Report, RuleId, Severity, Silencer};
 use cuvet_toolchain::Home;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -26,7 +26,16 @@ pub fn select_rules(select: &[String], ignore: &[String]) -> Result<Vec<&'static
         _ => *name == rule.name(),
     };
     if let Some(unknown) = select.iter().chain(ignore).find(|name| !Rule::ALL.iter().any(|rule| covers(name, rule))) {
-        return Err(Error::Usage(format!("lint has no rule `{unknown}`: `cuvet explain` lists the rules")));
+        return Err(Error::Usage(match RuleId::named(unknown) {
+            RuleId::Known(rule) => {
+                let command = if rule == cuvet_report::Rule::Repaired { "cc" } else { "check" };
+                format!(
+                    "`{unknown}` is a rule of `cuvet {command}`, and lint does not have it; run `cuvet {command}`, or \
+                     choose one of the lint rules that `cuvet explain` lists"
+                )
+            }
+            RuleId::Lint(_) => format!("lint has no rule `{unknown}`: `cuvet explain` lists the rules"),
+        }));
     }
     let is_selected =
         |rule: &&Rule| if select.is_empty() { rule.is_default() } else { select.iter().any(|name| covers(name, rule)) };

@@ -16,8 +16,14 @@ impl Report {
     pub fn to_human(&self, colour: bool) -> String {
         let findings = self.findings.iter().map(|finding| finding.to_human(colour));
         let gaps = self.all_gaps().into_iter().map(|gap| gap.to_human(colour));
-        let help = (self.verdict() == Verdict::Inconclusive)
-            .then(|| "help: `cuvet explain unchecked` says what to do about each cause\n".into());
+        let help = match self.files {
+            Some(FileCoverage { seen, parsed_whole }) if parsed_whole < seen => {
+                "help: if your compiler accepts the file, name the folders of its headers with -I and its macros with \
+                 -D, or take the build's flags with `-p BUILD_DIR`\n"
+            }
+            _ => "help: `cuvet explain unchecked` says what to do about each cause\n",
+        };
+        let help = (self.verdict() == Verdict::Inconclusive).then(|| help.into());
         findings.chain(gaps).chain(help).chain([self.last_line(colour)]).collect::<Vec<_>>().join("\n")
     }
 
@@ -60,6 +66,10 @@ impl Report {
         }
         if let Some(FileCoverage { seen, parsed_whole }) = self.files {
             counts = format!("{parsed_whole} of {seen} file{} parsed whole", if seen == 1 { "" } else { "s" });
+            let warnings = self.findings.iter().filter(|finding| finding.severity == Severity::Warning).count();
+            if warnings > 0 {
+                counts += &format!(", {warnings} warning{}", if warnings == 1 { "" } else { "s" });
+            }
         }
         if self.silenced > 0 {
             counts += &format!(", {} silenced", self.silenced);

@@ -16,6 +16,9 @@ use crate::{Finding, Gap, Location, Report, RuleId, Severity};
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const ROOT_ID: &str = "%SRCROOT%";
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// The files that stand for a whole project, the likeliest to define a command first.
+const PROJECT_FILES: &str =
+    "GNUmakefile makefile Makefile CMakeLists.txt meson.build pyproject.toml setup.py cuvet.toml README.md";
 
 /// What a log says about a rule.
 pub struct RuleHelp {
@@ -26,16 +29,18 @@ pub struct RuleHelp {
 }
 
 impl Report {
-    /// One SARIF log, ending in a line break.
-    pub fn to_sarif(&self, help: impl Fn(&RuleId) -> RuleHelp) -> String {
-        let (paths, gaps) = (Paths::around(&env::current_dir().unwrap_or_else(|_| "/".into())), self.all_gaps());
+    /// One SARIF log, ending in a line break. `named` holds the words of the command line that may name a file, at
+    /// which a result with no source line is shown.
+    pub fn to_sarif(&self, named: &[PathBuf], help: impl Fn(&RuleId) -> RuleHelp) -> String {
+        let (paths, gaps) = (Paths::around(&env::current_dir().unwrap_or_else(|_| "/".into()), named), self.all_gaps());
         // A note with no location is about the run, and there is nothing in the code to show it at.
         let (remarks, results): (Vec<_>, Vec<_>) = self
             .findings
             .iter()
             .partition(|finding| finding.severity == Severity::Note && finding.locations.is_empty());
         let rules: BTreeMap<_, _> = results.iter().map(|finding| (finding.rule.name(), &finding.rule)).collect();
-        let notifications = gaps.iter().map(|gap| paths.gap(gap)).chain(remarks.into_iter().map(remark));
+        let notifications =
+            gaps.iter().map(|gap| paths.gap(gap)).chain(remarks.into_iter().map(|note| paths.remark(note)));
         // A service discards the results of a failed run, and closes the old alerts that a successful one lacks.
         let has_checked = gaps.is_empty() || !results.is_empty() || self.coverage.checked > 0 || self.files.is_some();
         let log = json!({
@@ -71,10 +76,6 @@ fn rule(id: &RuleId, RuleHelp { summary, page }: RuleHelp) -> Value {
     })
 }
 
-fn remark(finding: &Finding) -> Value {
-    json!({"level": "note", "descriptor": {"id": finding.rule}, "message": message(&text_of(finding))})
-}
-
 fn text_of(finding: &Finding) -> String {
     [&finding.message].into_iter().chain(&finding.notes).map(String::as_str).collect::<Vec<_>>().join("\n")
 }
@@ -96,17 +97,39 @@ fn encoded(path: &Path) -> String {
 struct Paths {
     working_folder: PathBuf,
     root: PathBuf,
+    /// Where a result about the whole program is shown.
+    subject: PathBuf,
 }
 
 impl Paths {
-    fn around(folder: &Path) -> Self {
+    fn around(folder: &Path, named: &[PathBuf]) -> Self {
         let root = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(folder);
-        Self { working_folder: folder.into(), root: root.into() }
+        let inside = folder.ancestors().take_while(|above| above.starts_with(root));
+        let usual = inside.flat_map(|above| PROJECT_FILES.split(' ').map(move |name| above.join(name)));
+        let files = named.iter().map(|name| folder.join(name)).chain(usual).filter_map(|file| file.canonicalize().ok());
+        // GitHub shows only the files of the repository.
+        let subject = files.filter(|file| file.is_file()).min_by_key(|file| !file.starts_with(root));
+        Self { working_folder: folder.into(), root: root.into(), subject: subject.unwrap_or(folder.into()) }
+    }
+
+    /// The paths in the text start at the root too, so an alert reads the same wherever the repository is checked out.
+    fn message(&self, text: &str) -> Value {
+        let (prefix, mut short) = (format!("{}/", self.root.display()), String::new());
+        for piece in text.split_inclusive(&prefix) {
+            let starts_path =
+                |before: &&str| !before.ends_with(|last: char| last.is_alphanumeric() || "/._-".contains(last));
+            short += piece.strip_suffix(&prefix).filter(starts_path).unwrap_or(piece);
+        }
+        message(&short)
+    }
+
+    fn remark(&self, finding: &Finding) -> Value {
+        json!({"level": "note", "descriptor": {"id": finding.rule}, "message": self.message(&text_of(finding))})
     }
 
     fn gap(&self, gap: &Gap) -> Value {
         let locations: Vec<_> = gap.location.iter().map(|location| self.location(location)).collect();
-        json!({"level": "warning", "message": message(&gap.message()), "locations": locations})
+        json!({"level": "warning", "message": self.message(&gap.message()), "locations": locations})
     }
 
     fn result(&self, finding: &Finding) -> Value {
@@ -118,7 +141,7 @@ impl Paths {
         }
         let main = match locations.is_empty() {
             // An error of the whole program, such as its exit status, must still raise an alert.
-            true => self.location(&Location::new(&self.working_folder, 0)),
+            true => self.location(&Location::new(&self.subject, 0)),
             false => locations.remove(0),
         };
         let mut text = text_of(finding);
@@ -130,7 +153,7 @@ impl Paths {
         json!({
             "ruleId": finding.rule,
             "level": finding.severity,
-            "message": message(&text),
+            "message": self.message(&text),
             "locations": [main],
             "relatedLocations": locations,
             "occurrenceCount": finding.count,
@@ -151,7 +174,7 @@ impl Paths {
             json!({"startLine": line, "startColumn": columns.start, "endLine": line, "endColumn": columns.end});
         let mut value = json!({"physicalLocation": {"artifactLocation": artifact, "region": region}});
         if let Some(label) = &location.label {
-            value["message"] = message(label);
+            value["message"] = self.message(label);
         }
         value
     }

@@ -74,7 +74,7 @@ fn json_and_sarif_hold_the_finding() {
 
 fn sarif_run(report: &Report) -> Value {
     let help = |_: &_| RuleHelp { summary: "It is wrong.".into(), page: "# Wrong".into() };
-    parsed(&report.to_sarif(help))["runs"][0].take()
+    parsed(&report.to_sarif(&[], help))["runs"][0].take()
 }
 
 #[test]

@@ -34,6 +34,13 @@ struct DatabaseEntry {
 /// Reads the database at `path`, or in that folder.
 pub fn read_database(path: &Path) -> Result<Vec<CompileCommand>> {
     let path = if path.is_file() { path.into() } else { path.join("compile_commands.json") };
+    if let Ok(false) = path.try_exists() {
+        return Err(Error::Usage(format!(
+            "there is no {}; name the build's folder, and have the build write that file, as \
+             `cmake -DCMAKE_EXPORT_COMPILE_COMMANDS=ON` and `bear -- make` do",
+            path.display()
+        )));
+    }
     let path = std::path::absolute(&path).cannot("read", &path)?;
     let malformed = |why: String| Error::Usage(format!("{} is not a compilation database: {why}", path.display()));
     let text = cuvet_report::read_text_up_to(&path, LARGEST_DATABASE).cannot("read", &path)?;

@@ -56,6 +56,8 @@ pub enum Error {
     ReadOnlyHome { home: PathBuf, error: io::Error },
     #[error("{0}")]
     Usage(String),
+    #[error("there is no file or folder named {}; correct the name, or give its whole path", .0.display())]
+    NoSuchInput(PathBuf),
     #[error("cannot {action} {}: {error}", path.display())]
     Io { action: &'static str, path: PathBuf, error: io::Error },
 }
@@ -128,10 +130,20 @@ impl fmt::Display for Crash {
 /// Names the file and the action in an I/O error.
 pub trait IoContext<T> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T>;
+
+    /// For a path that the user typed.
+    fn cannot_read_input(self, path: &Path) -> Result<T>;
 }
 
 impl<T> IoContext<T> for io::Result<T> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|error| Error::Io { action, path: path.to_owned(), error })
+    }
+
+    fn cannot_read_input(self, path: &Path) -> Result<T> {
+        match self {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::NoSuchInput(path.to_owned())),
+            outcome => outcome.cannot("read", path),
+        }
     }
 }

@@ -33,7 +33,7 @@ impl Build {
         let settings = Settings { sass_may_stand_in: true, ..self.options.settings()? };
         let finished = Inputs::of_command(self.command).session(&self.options, settings)?.run(Level::Ptx)?;
         if has_news(&finished.report) {
-            print(&finished.report, Format::Human);
+            print(&finished.report, Format::Human, &[]);
         }
         Ok(finished.exit_status().unwrap_or(COULD_NOT_RUN))
     }

@@ -13,7 +13,7 @@ use cuvet_device::Gpu;
 use cuvet_gpu::Hardware;
 use cuvet_inputs::Exploration;
 use cuvet_report::{Gap, Limits, Reason, Report, Severity, Stage, Verdict};
-use cuvet_toolchain::{Arch, Home, Toolchain};
+use cuvet_toolchain::{Arch, Home, IoContext, Toolchain};
 use cuvet_triage::{Trial, Versions, Workaround, blames_compiler};
 
 use crate::inputs::Inputs;
@@ -75,6 +75,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn execute(self) -> Result<u8> {
+        self.replay.iter().try_for_each(|path| path.metadata().cannot_read_input(path).map(drop))?;
         let (mut architectures, hardware) = (self.options.architectures(), self.open_gpu()?);
         if architectures.is_empty() {
             architectures.push(hardware.as_ref().map_or_else(|| self.inputs.fitting_arch(), |gpu| Arch::new(gpu.sm())));
@@ -89,10 +90,10 @@ impl Check {
                 report
             };
             let on_interruption = |so_far: Box<dyn FnOnce() -> Report + Send>| {
-                let (options, mut runs) = (options.clone(), runs.clone());
+                let (options, mut runs, words) = (options.clone(), runs.clone(), self.inputs.words());
                 interruption.prepare(move || {
                     runs.push(named(cut_short(so_far())));
-                    _ = options.print(&Report::across(runs));
+                    _ = options.print(&Report::across(runs), &words);
                 })
             };
             let outcome = self.check(&options, hardware.clone().filter(|real| real.sm() == gpu.sm), on_interruption);
@@ -107,7 +108,7 @@ impl Check {
             return Err(errors.swap_remove(0));
         }
         let report = Report::across(runs);
-        self.options.print(&report)?;
+        self.options.print(&report, &self.inputs.words())?;
         Ok(report.exit_status())
     }
 

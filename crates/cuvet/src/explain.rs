@@ -27,14 +27,14 @@ impl Explain {
     pub(crate) fn execute(self) -> Result<()> {
         let pages = pages();
         let text = match self.rule.map(|name| RuleId::named(&name)) {
-            Some(rule) if ["unchecked", "inconclusive"].contains(&rule.name()) => UNCHECKED.into(),
+            Some(rule) if ["unchecked", "inconclusive"].contains(&rule.name()) => without_links(UNCHECKED, "how-to"),
             Some(rule) if pages.contains_key(rule.name()) || rule.is_clang_tidy() => help(&rule).page,
             Some(rule) => {
                 let similar: Vec<_> = pages.keys().filter(|name| name.contains(rule.name())).cloned().collect();
                 ensure!(similar.is_empty(), "no rule is named `{rule}`; try {}", similar.join(", "));
                 bail!("no rule is named `{rule}`; `cuvet explain` lists them")
             }
-            None => index(&pages),
+            None => without_links(&index(&pages), "rules"),
         };
         Ok(io::stdout().write_all(text.as_bytes())?)
     }
@@ -55,8 +55,32 @@ pub(crate) fn help(rule: &RuleId) -> RuleHelp {
         return RuleHelp { summary, page };
     };
     let documentation = page.run_time.map(Rule::documentation).or(page.lint.map(cuvet_lint::Rule::documentation));
-    let summary = documentation.unwrap_or_default().split("\n\n").next().unwrap_or_default().into();
-    RuleHelp { summary, page: page.text(rule.name()) }
+    let documentation = documentation.unwrap_or_default();
+    let summary = documentation.split("\n\n").next().unwrap_or_default();
+    RuleHelp { summary: without_links(summary, "rules"), page: without_links(&page.text(rule.name()), "rules") }
+}
+
+/// A relative link leads nowhere outside the manual. The page that it names follows its text, unless that is a rule's.
+fn without_links(page: &str, folder: &str) -> String {
+    let (mut text, mut rest) = (String::new(), page);
+    while let Some((before, after)) = rest.split_once("](") {
+        let link = before.rsplit_once('[').zip(after.split_once(')'));
+        // Code has such brackets too, as in a lambda.
+        let Some(((start, label), (target, end))) = link.filter(|(_, (target, _))| target.contains(".md")) else {
+            text.extend([before, "]("]);
+            rest = after;
+            continue;
+        };
+        text.extend([start, label]);
+        let file = target.split('#').next().unwrap_or(target);
+        match file.strip_prefix("../") {
+            Some(file) => text += &format!(" (docs/{file})"),
+            None if folder != "rules" => text += &format!(" (docs/{folder}/{file})"),
+            None => {}
+        }
+        rest = end;
+    }
+    text + rest
 }
 
 impl Page {

@@ -23,11 +23,46 @@ const COMPLAINTS: [(&[&str], &str); 5] = [
     ),
 ];
 
+/// Words that only a CUDA compiler knows.
+const CUDA_WORDS: [&str; 6] = ["__global__", "__device__", "__host__", "__shared__", "threadIdx", "blockIdx"];
+
+/// cuvet's own part of the command line.
+fn own_words() -> impl Iterator<Item = String> {
+    std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).take_while(|word| word != "--")
+}
+
+/// Whether a C++ compiler was given a kernel or a launch.
+fn is_cuda_in_host_file(message: &str) -> bool {
+    let complaints = message.lines().filter_map(|line| line.split_once(": error: "));
+    let in_host_file = |place: &str| place.split(':').next().is_some_and(|file| !has_extension(Path::new(file), "cu"));
+    let is_launch =
+        |text: &str| message.contains("<<<") && (text.ends_with("'<' token") || text == "expected expression");
+    let is_unknown_word = |text: &str| {
+        CUDA_WORDS.iter().any(|word| text.contains(&format!("'{word}'")))
+            && ["does not name a type", "was not declared", "unknown type name", "undeclared"]
+                .iter()
+                .any(|sign| text.contains(sign))
+    };
+    complaints.filter(|(place, _)| in_host_file(place)).any(|(_, text)| is_unknown_word(text) || is_launch(text))
+}
+
 /// For a build that cuvet made from source files.
 pub(crate) fn for_error(message: &str) -> Option<String> {
+    if is_cuda_in_host_file(message) {
+        return Some(
+            "kernels and launches are compiled only in a .cu file; rename the source file, or add --flags=\"-x cu\""
+                .into(),
+        );
+    }
     if let Some((_, rest)) = message.split_once("Unresolved extern function '") {
         let name = cuvet_debuginfo::short_name(rest.split('\'').next()?);
-        return Some(format!("name the file that defines the device function `{name}` too, and add --flags=-rdc=true"));
+        return Some(match own_words().any(|word| has_extension(Path::new(&word), "ptx")) {
+            true => format!(
+                "the PTX calls `{name}` and does not define it; name the source files in its place, or make the PTX from \
+                 a file that defines the function"
+            ),
+            false => format!("name the file that defines the device function `{name}` too, and add --flags=-rdc=true"),
+        });
     }
     let found = COMPLAINTS.iter().find(|(signs, _)| signs.iter().any(|sign| message.contains(sign)));
     found.map(|(_, hint)| hint.to_string())
@@ -37,7 +72,17 @@ pub(crate) fn for_error(message: &str) -> Option<String> {
 pub(crate) fn for_usage(mut error: clap::Error) -> clap::Error {
     let word = |kind| error.get(kind).map(ContextValue::to_string).unwrap_or_default();
     let (argument, command) = (word(ContextKind::InvalidArg), word(ContextKind::InvalidSubcommand));
+    // clap takes `-arch` for a row of short options, and names only the first.
+    let is_short = error.kind() == ErrorKind::UnknownArgument && !argument.starts_with("--");
+    let whole = own_words().find(|word| is_short && word.starts_with(&argument));
+    let argument = whole.unwrap_or(argument);
     let tip = match error.kind() {
+        ErrorKind::UnknownArgument
+            if let ("-arch" | "--gpu-architecture", value) =
+                argument.split_once('=').unwrap_or((&argument, "sm_80")) =>
+        {
+            format!("name the GPU with `--arch {value}`")
+        }
         ErrorKind::UnknownArgument if argument.starts_with('-') && !argument.starts_with("--") => {
             "the compiler's flags go in --flags, as in --flags=\"-O3 -lcublas\", and the program's arguments after `--`"
                 .into()
@@ -45,6 +90,9 @@ pub(crate) fn for_usage(mut error: clap::Error) -> clap::Error {
         ErrorKind::InvalidSubcommand if is_source(Path::new(&command)) => format!("try `cuvet check {command}`"),
         _ => return error,
     };
+    if is_short {
+        error.insert(ContextKind::InvalidArg, ContextValue::String(argument));
+    }
     error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     error
 }

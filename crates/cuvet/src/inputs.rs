@@ -9,7 +9,7 @@ use clap::{Arg, Args};
 use cuvet_builds::Builds;
 use cuvet_check::{Session, Settings};
 use cuvet_report::Config;
-use cuvet_toolchain::{Arch, CompileCommand, Home, Toolchain, is_source, read_database};
+use cuvet_toolchain::{Arch, CompileCommand, Home, IoContext, Toolchain, is_source, read_database};
 use cuvet_triage::{Program, Trial};
 
 use crate::hints;
@@ -33,6 +33,11 @@ pub(crate) struct Inputs {
 impl Inputs {
     pub(crate) fn of_command(arguments: Vec<OsString>) -> Self {
         Self { inputs: Vec::new(), arguments, build_dir: None }
+    }
+
+    /// The inputs, then the command or the arguments. Any of them may name a file.
+    pub(crate) fn words(&self) -> Vec<PathBuf> {
+        self.inputs.iter().cloned().chain(self.arguments.iter().map(PathBuf::from)).collect()
     }
 
     pub(crate) fn config(&self) -> Result<Config> {
@@ -113,9 +118,9 @@ fn is_ptx(path: &Path) -> bool {
 }
 
 fn metadata(input: &Path) -> Result<std::fs::Metadata> {
-    input.metadata().map_err(|error| match is_source(input) || is_ptx(input) {
-        true => anyhow!("cannot read {}: {error}", input.display()),
-        false => anyhow!("cannot read {}: {error}\nhelp: {}", input.display(), hints::for_input(input)),
+    input.metadata().cannot_read_input(input).map_err(|error| match is_source(input) || is_ptx(input) {
+        true => error.into(),
+        false => anyhow!("{error}\nhelp: {}", hints::for_input(input)),
     })
 }
 

@@ -63,7 +63,7 @@ impl Lint {
         }
         (linter.rules, linter.config, linter.fix, linter.tidy) = (rules, config, self.fix, self.tidy);
         let report = linter.run()?;
-        self.options.print(&report)?;
+        self.options.print(&report, &request.paths)?;
         Ok(report.exit_status())
     }
 }

@@ -92,12 +92,12 @@ impl Options {
         Ok(BuildRequest { sources, flags, include_dirs, defines, arch: self.arch()?, ..BuildRequest::default() })
     }
 
-    /// To standard output.
-    pub(crate) fn print(&self, report: &Report) -> io::Result<()> {
+    /// To standard output. `named` is as for [`Report::to_sarif`].
+    pub(crate) fn print(&self, report: &Report, named: &[PathBuf]) -> io::Result<()> {
         match self.format {
             Format::Human => writeln!(io::stdout()).and_then(|()| report.write_human(io::stdout())),
             Format::Json => io::stdout().write_all(report.to_json().as_bytes()),
-            Format::Sarif => io::stdout().write_all(report.to_sarif(crate::explain::help).as_bytes()),
+            Format::Sarif => io::stdout().write_all(report.to_sarif(named, crate::explain::help).as_bytes()),
         }
     }
 

@@ -59,7 +59,7 @@ impl Prove {
             runs.push(report);
         }
         let report = Report::across(runs);
-        self.options.print(&report)?;
+        self.options.print(&report, &self.inputs.words())?;
         Ok(report.exit_status())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -61,8 +62,9 @@ impl Run {
         let session = self.inputs.session(&self.options, settings)?;
         let (interruption, so_far, format) =
             (Interruption::watch()?, findings_of(&session, &config), self.options.format);
+        let words = self.inputs.words();
         interruption.prepare(move || {
-            Some(so_far()).filter(has_news).into_iter().for_each(|report| print(&cut_short(report), format))
+            Some(so_far()).filter(has_news).into_iter().for_each(|report| print(&cut_short(report), format, &words))
         });
         let finished = if self.sanitize { session.sanitize(level) } else { session.run(level) };
         interruption.finish();
@@ -70,7 +72,7 @@ impl Run {
         finished.report.silence(&config);
         let report = &finished.report;
         if has_news(report) {
-            print(report, format);
+            print(report, format, &self.inputs.words());
         }
         Ok(finished.exit_status().filter(|_| report.gaps.is_empty()).unwrap_or(COULD_NOT_RUN))
     }
@@ -81,10 +83,10 @@ pub(crate) fn has_news(report: &Report) -> bool {
 }
 
 /// The program's status matters more than a closed stderr.
-pub(crate) fn print(report: &Report, format: Format) {
+pub(crate) fn print(report: &Report, format: Format, named: &[PathBuf]) {
     _ = match format {
         Format::Human => report.write_findings(io::stderr()),
         Format::Json => writeln!(io::stderr(), "{}", report.to_json()),
-        Format::Sarif => writeln!(io::stderr(), "{}", report.to_sarif(crate::explain::help)),
+        Format::Sarif => writeln!(io::stderr(), "{}", report.to_sarif(named, crate::explain::help)),
     };
 }

@@ -23,11 +23,12 @@ pub(crate) struct Exit {
 impl Exit {
     /// A program that fails while every level agrees is itself at fault, unless cuvet or this machine let it down.
     pub(crate) fn explain(&self, report: &mut Report) {
+        let subject = if self.is_command { "the command" } else { "the program" };
         let message = match self.status.signal().map(|signal| (signal, signal_name(signal))) {
             _ if self.status.success() => return,
-            Some((_, Some(name))) => format!("the program is killed by {name}"),
-            Some((signal, None)) => format!("the program is killed by signal {signal}"),
-            None => format!("the program exits with status {}", self.status.code().unwrap_or_default()),
+            Some((_, Some(name))) => format!("{subject} is killed by {name}"),
+            Some((signal, None)) => format!("{subject} is killed by signal {signal}"),
+            None => format!("{subject} exits with status {}", self.status.code().unwrap_or_default()),
         };
         let has_cause = |report: &Report| !report.gaps.is_empty() || matches!(report.verdict(), Verdict::Fault(_));
         if !has_cause(report) {

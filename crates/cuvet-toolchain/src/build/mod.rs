@@ -230,6 +230,13 @@ impl Build {
             Error::InvalidPtx { output, lines, .. } if self.is_inline_assembly(unit, &lines) => {
                 Error::Rejected { tool: Tool::Ptxas, output }
             }
+            // nvcc names its intermediate files after the source, and lists them with commas between.
+            Error::Rejected { tool: Tool::Fatbinary, .. }
+                if unit.source.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b',')) =>
+            {
+                let source = unit.spelled.display();
+                Error::Usage(format!("nvcc cannot build {source}, because its name holds a comma; rename the file"))
+            }
             error => error,
         })
     }

@@ -69,7 +69,8 @@ fn every_kind_of_report_is_a_log_that_github_accepts() {
     fs::write(workspace.path("my gpu/fails.cu"), "__global__ void k() {}\nint main() { k<<<1, 1>>>(); return 7; }")
         .unwrap();
     let run = |arguments: &str| {
-        let script = format!("cd 'my gpu/build'; cuvet {arguments} --format sarif");
+        let (command, rest) = arguments.split_once(' ').unwrap();
+        let script = format!("cd 'my gpu/build'; cuvet {command} --format sarif {rest}");
         let done = finish(workspace.shell("sh").arg(script));
         fs::write(workspace.path("log.sarif"), &done.stdout).unwrap();
         succeed(validator().arg(workspace.path("log.sarif")));
@@ -94,7 +95,12 @@ fn every_kind_of_report_is_a_log_that_github_accepts() {
     assert_eq!(place(&racy, "stream-race")["artifactLocation"]["uri"], "my%20gpu/racy.cu");
     let notifications = racy["invocations"][0]["toolExecutionNotifications"].to_string();
     assert!(notifications.contains("cudaDestroyExternalMemory") && notifications.contains("coverage"), "{racy:#}");
-    assert_eq!(place(&run("check ../fails.cu"), "program-failure")["artifactLocation"]["uri"], "my%20gpu/build");
+    assert_eq!(place(&run("check ../fails.cu"), "program-failure")["artifactLocation"]["uri"], "my%20gpu/fails.cu");
+    let text = racy["results"].to_string();
+    assert!(text.contains(" my gpu/") && !text.contains(workspace.path("my gpu").to_str().unwrap()), "{text}");
+    fs::write(workspace.path("my gpu/Makefile"), "").unwrap();
+    let command = run("check -- sh -c 'nvcc -arch=sm_90 ../fails.cu && ./a.out'");
+    assert_eq!(place(&command, "program-failure")["artifactLocation"]["uri"], "my%20gpu/Makefile");
     let region = place(&run("lint ../racy.cu"), "launch-limits")["region"].take();
     assert_eq!(region, json!({"startLine": 15, "startColumn": 42, "endLine": 15, "endColumn": 65}));
 
