@@ -32,6 +32,13 @@ impl<T: Clone + PartialEq> Partition<T> {
         self.value.iter().map(|value| (self.lanes, value)).chain(others)
     }
 
+    /// The value that these lanes have, and no others.
+    pub(crate) fn own_mut(&mut self, lanes: Mask) -> Option<&mut T> {
+        let others = self.others.iter_mut().map(|(lanes, value)| (*lanes, value));
+        let mut all = self.value.iter_mut().map(|value| (self.lanes, value)).chain(others);
+        all.find(|(held, _)| *held == lanes).map(|(_, value)| value)
+    }
+
     pub(crate) fn lane(&self, lane: usize) -> Option<&T> {
         self.iter().find(|(held, _)| held.contains(lane)).map(|(_, value)| value)
     }

@@ -26,6 +26,7 @@ impl Direction {
         [Self::Up, Self::Down].into_iter().chain((0..).map(Self::Mixed)).take(count)
     }
 
+    #[inline(always)]
     fn is_up(self, place: u32, value: u64) -> bool {
         match self {
             Direction::Up => true,
@@ -313,7 +314,12 @@ impl Observer for Perturbation<'_> {
                 Format::F64 if reg != variable.first && word == 0 => {
                     cx.change_result(word, lanes, |old| (one(u64::from(old) << 32) >> 32) as u32);
                 }
-                Format::F32 => cx.change_result(word, lanes, |old| self.perturbed_single(old, is_absolute, instr)),
+                Format::F32 => cx.change_result(
+                    word,
+                    lanes,
+                    #[inline(always)]
+                    |old| self.perturbed_single(old, is_absolute, instr),
+                ),
                 Format::F16 | Format::Bf16 => cx.change_result(word, lanes, |old| {
                     (one((old & 0xffff).into()) | one((old >> 16).into()) << 16) as u32
                 }),

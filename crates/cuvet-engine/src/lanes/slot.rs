@@ -177,7 +177,9 @@ impl Slot {
             move |row, simd| {
                 for warp in lanes.warp_numbers() {
                     let mut words = row.0[warp];
-                    words.iter_mut().for_each(|word| *word = change(*word));
+                    for word in &mut words {
+                        *word = change(*word);
+                    }
                     row.0[warp] = simd.blend(lanes.0[warp], &words, &row.0[warp]);
                 }
             },

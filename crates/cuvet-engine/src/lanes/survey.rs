@@ -46,7 +46,12 @@ impl Slot {
         self.expand(layout);
         let first = self.source().lane(lanes.first());
         let Source::Row(row) = self.source() else { return Some(first) };
-        other_than(first, row, lanes, layout).is_empty().then_some(first)
+        let others = other_than(first, row, &layout.present, layout);
+        // The next question is then answered at once. It is mostly about the high word of an address.
+        if others.is_empty() {
+            self.set_uniform(first);
+        }
+        (others & *lanes).is_empty().then_some(first)
     }
 
     /// Of the values plus `bias`: the least, the greatest, and the bits that are not the same in all.

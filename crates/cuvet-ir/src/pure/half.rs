@@ -16,7 +16,7 @@ fn fused_half(format: Format, mode: Mode, a: u32, b: u32, c: u32) -> u32 {
 }
 
 #[inline(always)]
-pub(super) fn fused(format: Format, mode: Mode, [a, b, c]: [u32; 3]) -> u32 {
+fn fused(format: Format, mode: Mode, [a, b, c]: [u32; 3]) -> u32 {
     fused_half(format, mode, a, b, c) | fused_half(format, mode, a >> 16, b >> 16, c >> 16) << 16
 }
 

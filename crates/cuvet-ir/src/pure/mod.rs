@@ -7,7 +7,7 @@
 //! Those in a family's `over D` part are written over a [`Domain`], so the prover reads the meaning that the engine
 //! runs. To the prover, the others are uninterpreted functions.
 //!
-//! `specialized.rs` has quicker code for the usual modifiers of some, which a test holds against their meanings.
+//! `specialized/` has quicker code for the usual modifiers of some, which a test holds against their meanings.
 
 pub use domain::{Bits, Domain};
 pub use specialized::{flushing_sum, sum};

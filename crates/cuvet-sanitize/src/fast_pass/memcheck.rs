@@ -146,7 +146,7 @@ impl FastPass<'_> {
                 let at = offset as usize & !(length as usize - 1);
                 may_race |= match &mut warp_epochs {
                     _ if is_quiet => false,
-                    Some(epochs) => epochs.run(how.touch, how.bytes, how.first_thread, at, run),
+                    Some(epochs) => epochs.run(&how, at, run),
                     None => how.run(epochs, at, run),
                 };
                 if !is_settled {

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use cuvet_engine::AddressRun;
 use cuvet_ir::AsyncOp;
 
-use super::epochs::AccessKind;
+use super::epochs::{AccessKind, EpochUpdate};
 
 const WARPS: usize = 32;
 /// In place of a lane: several of one warp.
@@ -16,23 +16,50 @@ const SEVERAL: u8 = 32;
 /// In place of a warp.
 const ANY: u8 = WARPS as u8;
 
+/// From the lowest bits up: its time, its warp, whether it is a copy's, its lane, and a bit for each byte of the word.
 #[derive(Clone, Copy, Default)]
-#[repr(align(8))]
-struct Epoch {
-    time: u32,
-    warp: u8,
-    lane: u8,
-    /// A bit for each byte of the word.
-    bytes: u8,
-    is_copy: bool,
+struct Epoch(u64);
+
+impl Epoch {
+    #[inline(always)]
+    fn new(time: u32, (warp, lane): (u8, u8), bytes: u8, is_copy: bool) -> Self {
+        Self(u64::from(time) | u64::from(u32::from_le_bytes([warp, is_copy.into(), lane, bytes])) << 32)
+    }
+
+    #[inline(always)]
+    fn time(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline(always)]
+    fn warp(self) -> u8 {
+        (self.0 >> 32) as u8
+    }
+
+    #[inline(always)]
+    fn is_copy(self) -> bool {
+        self.0 >> 40 & 1 == 1
+    }
+
+    #[inline(always)]
+    fn lane(self) -> u8 {
+        (self.0 >> 48) as u8
+    }
+
+    #[inline(always)]
+    fn bytes(self) -> u8 {
+        (self.0 >> 56) as u8
+    }
+
+    /// Whether the threads of `warp` made it before `time`.
+    #[inline(always)]
+    fn is_of_before(self, warp: u8, time: u32) -> bool {
+        ((self.0 << 16 >> 16) ^ (u64::from(warp) << 32)) < u64::from(time)
+    }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    write: Epoch,
-    read: Epoch,
-    atomic: Epoch,
-}
+/// A word's last write, read and atomic.
+type Cell = [Epoch; 3];
 
 /// What was done before these times is over for the thread that did it, for its warp, and for the block.
 #[derive(Clone, Copy, Default)]
@@ -53,38 +80,35 @@ struct Horizons {
 impl Horizons {
     #[inline(always)]
     fn of(&self, epoch: Epoch) -> Horizon {
-        self.by_warp[usize::from(epoch.is_copy)][usize::from(epoch.warp.min(ANY))]
+        self.by_warp[usize::from(epoch.is_copy())][usize::from(epoch.warp().min(ANY))]
     }
 
     #[inline(always)]
     fn precedes(&self, old: Epoch, new: Epoch) -> bool {
         let horizon = self.of(old);
-        let is_own = || old.lane == new.lane && (!old.is_copy || new.is_copy || old.time < horizon.thread);
-        old.time < horizon.block || old.warp == new.warp && (old.time < horizon.warp || is_own())
+        let is_own = || old.lane() == new.lane() && (!old.is_copy() || new.is_copy() || old.time() < horizon.thread);
+        old.time() < horizon.block || old.warp() == new.warp() && (old.time() < horizon.warp || is_own())
     }
 
     #[inline(always)]
     fn conflicts(&self, old: Epoch, new: Epoch) -> bool {
-        old.time >= self.settled && old.bytes & new.bytes != 0 && !self.precedes(old, new)
+        old.time() >= self.settled && old.bytes() & new.bytes() != 0 && !self.precedes(old, new)
     }
 
-    /// The usual case: all that was done to these whole words is over for the warps that now access them. Each thread
+    /// The usual case: all that was done to these words is over for the warp that now accesses them whole. Each thread
     /// from `first` on has `1 << shift` of them. False, with nothing done, if that is not plain to see.
     #[inline(always)]
     fn supersede(&self, cells: &mut [Cell], writes: bool, first: usize, shift: u32) -> bool {
-        let thread = |index: usize| first + (index >> shift);
-        let is_free = cells.iter().enumerate().fold(true, |all, (index, cell)| {
-            let warp = thread(index) / 32 % WARPS;
-            let horizon = self.by_warp[0][warp].warp;
-            let is_over = |old: Epoch| {
-                (old.time < self.settled) | (old.time < horizon) & (usize::from(old.warp) == warp) & !old.is_copy
-            };
-            all & is_over(cell.write) & is_over(cell.read) & is_over(cell.atomic)
-        });
-        for (index, cell) in cells.iter_mut().enumerate().filter(|_| is_free) {
-            let (warp, lane) = ((thread(index) / 32) as u8, (thread(index) % 32) as u8);
-            let own = if writes { &mut cell.write } else { &mut cell.read };
-            *own = Epoch { time: self.now, warp, lane, bytes: 0xf, is_copy: false };
+        let warp = first / 32 % WARPS;
+        let (settled, horizon, mut is_free) = (self.settled, self.by_warp[0][warp].warp, true);
+        for old in cells.as_flattened() {
+            is_free &= (old.time() < settled) | old.is_of_before(warp as u8, horizon);
+        }
+        if is_free {
+            for (index, cell) in cells.iter_mut().enumerate() {
+                let lane = (first + (index >> shift)) % 32;
+                cell[usize::from(!writes)] = Epoch::new(self.now, (warp as u8, lane as u8), 0xf, false);
+            }
         }
         is_free
     }
@@ -92,16 +116,16 @@ impl Horizons {
     /// Makes `old` stand for both.
     #[inline(always)]
     fn merge(&self, old: &mut Epoch, new: Epoch) {
-        if old.time < self.settled
-            || old.bytes & !new.bytes == 0 && self.precedes(*old, new)
-            || old.time < self.of(*old).block
+        if old.time() < self.settled
+            || old.bytes() & !new.bytes() == 0 && self.precedes(*old, new)
+            || old.time() < self.of(*old).block
         {
             *old = new;
             return;
         }
-        let warp = if old.warp == new.warp { new.warp } else { ANY };
-        let lane = if (old.warp, old.lane) == (new.warp, new.lane) { new.lane } else { SEVERAL };
-        *old = Epoch { time: new.time, warp, lane, bytes: old.bytes | new.bytes, is_copy: old.is_copy | new.is_copy };
+        let warp = if old.warp() == new.warp() { new.warp() } else { ANY };
+        let lane = if (old.warp(), old.lane()) == (new.warp(), new.lane()) { new.lane() } else { SEVERAL };
+        *old = Epoch::new(new.time(), (warp, lane), old.bytes() | new.bytes(), old.is_copy() | new.is_copy());
     }
 }
 
@@ -172,44 +196,50 @@ impl WarpEpochs {
 
     /// Whether any of the run's accesses may race. `offset` is that of its address.
     #[inline(always)]
-    pub(super) fn run(
-        &mut self,
-        kind: AccessKind,
-        length: u32,
-        first_thread: u32,
-        offset: usize,
-        run: AddressRun,
-    ) -> bool {
-        self.has_copied |= kind == AccessKind::CopyWrite;
-        let (horizons, mut may_race) = (&self.horizons, false);
-        if length >= 4 && matches!(kind, AccessKind::Read | AccessKind::Write) && run.stride == u64::from(length) {
-            let (first, words) = (first_thread as usize + run.lane, length as usize / 4);
-            let cells = &mut self.cells[offset / 4..][..run.count * words];
-            if horizons.supersede(cells, kind == AccessKind::Write, first, words.ilog2()) {
-                return false;
-            }
+    pub(super) fn run(&mut self, how: &EpochUpdate, mut offset: usize, mut run: AddressRun) -> bool {
+        self.has_copied |= how.touch == AccessKind::CopyWrite;
+        let is_plain = matches!(how.touch, AccessKind::Read | AccessKind::Write);
+        if !is_plain || how.bytes < 4 || run.stride != u64::from(how.bytes) {
+            return self.lane_by_lane(how, offset, run);
         }
+        let (words, mut may_race) = (how.bytes as usize / 4, false);
+        while run.count > 0 {
+            let (count, first) = (run.count.min(32 - run.lane % 32), how.first_thread as usize + run.lane);
+            let (horizons, writes) = (&self.horizons, how.touch == AccessKind::Write);
+            let is_done = how.simd.run(
+                &mut &mut self.cells[offset / 4..][..count * words],
+                #[inline(always)]
+                move |cells, _| horizons.supersede(cells, writes, first, words.ilog2()),
+            );
+            may_race |= !is_done && self.lane_by_lane(how, offset, AddressRun { count, ..run });
+            (run.lane, run.count, offset) = (run.lane + count, run.count - count, offset + 4 * count * words);
+        }
+        may_race
+    }
+
+    fn lane_by_lane(&mut self, how: &EpochUpdate, offset: usize, run: AddressRun) -> bool {
+        let (horizons, length, mut may_race) = (&self.horizons, how.bytes, false);
         // Of lanes with one address, the first and the last show all that the others would.
         let step = if run.stride == 0 { run.count.max(2) - 1 } else { 1 };
         for lane in std::iter::successors(Some(0), |lane| Some(lane + step)).take_while(|&lane| lane < run.count) {
             let at = offset + lane * run.stride as usize;
             let bytes = if length < 4 { ((1u8 << length) - 1) << (at % 4) } else { 0xf };
-            let thread = first_thread as usize + run.lane + lane;
-            let (warp, lane) = ((thread / 32) as u8, (thread % 32) as u8);
-            let new = Epoch { time: horizons.now, warp, lane, bytes, is_copy: kind == AccessKind::CopyWrite };
-            for cell in &mut self.cells[at / 4..][..length.div_ceil(4) as usize] {
-                let (own, other) = match kind {
+            let thread = how.first_thread as usize + run.lane + lane;
+            let who = ((thread / 32) as u8, (thread % 32) as u8);
+            let new = Epoch::new(horizons.now, who, bytes, how.touch == AccessKind::CopyWrite);
+            for [write, read, atomic] in &mut self.cells[at / 4..][..length.div_ceil(4) as usize] {
+                let (own, other) = match how.touch {
                     AccessKind::Write | AccessKind::CopyWrite => {
-                        may_race |= horizons.conflicts(cell.read, new) | horizons.conflicts(cell.write, new);
-                        (&mut cell.write, cell.atomic)
+                        may_race |= horizons.conflicts(*read, new) | horizons.conflicts(*write, new);
+                        (write, *atomic)
                     }
                     AccessKind::Atomic => {
-                        may_race |= horizons.conflicts(cell.read, new);
-                        (&mut cell.atomic, cell.write)
+                        may_race |= horizons.conflicts(*read, new);
+                        (atomic, *write)
                     }
                     _ => {
-                        may_race |= horizons.conflicts(cell.atomic, new);
-                        (&mut cell.read, cell.write)
+                        may_race |= horizons.conflicts(*atomic, new);
+                        (read, *write)
                     }
                 };
                 may_race |= horizons.conflicts(other, new);

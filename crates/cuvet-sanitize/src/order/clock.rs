@@ -5,8 +5,8 @@
 //! among their clocks, not copied. Each kind of agent counts time in its own way: threads by the instructions of a
 //! replay, and a stream by its operations.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use cuvet_ir::ThreadId;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -174,6 +174,8 @@ impl Published {
 pub(crate) struct VectorClock {
     own: Entries,
     shared: SmallVec<[Published; 1]>,
+    /// `own` as a set, once that has been asked for.
+    published: OnceLock<Published>,
 }
 
 impl VectorClock {
@@ -189,6 +191,7 @@ impl VectorClock {
 
     pub(crate) fn add(&mut self, agents: Agents, time: u64) {
         self.own.add(agents, time);
+        self.published.take();
         if self.own.0.len() > MAX_ENTRIES {
             let mut set = Published::default();
             set.absorb(std::mem::take(&mut self.own).0.iter());
@@ -223,6 +226,16 @@ impl VectorClock {
     pub(crate) fn release(&self, to: &mut Published) {
         self.shared.iter().for_each(|set| to.absorb_set(set));
         to.absorb(self.own.0.iter());
+    }
+
+    /// The same, for a clock that goes to many flags. Those that have nothing else then share one set.
+    pub(crate) fn release_again(&self, to: &mut Published) {
+        self.shared.iter().for_each(|set| to.absorb_set(set));
+        to.absorb_set(self.published.get_or_init(|| {
+            let mut set = Published::default();
+            set.absorb(self.own.0.iter());
+            set
+        }));
     }
 }
 

@@ -121,10 +121,17 @@ impl Flags {
             });
             sequences[index].writers = who.warps().collect();
             for domain in domains(who, access) {
-                for release in own.iter().chain([&state.fenced[domain.0]]).filter(|one| !one.sure.is_empty()) {
+                if let Some(own) = own.as_ref().filter(|own| !own.sure.is_empty()) {
                     let offer = sequences[index].offers.entry(domain).or_default();
-                    release.sure.release(&mut offer.sure);
-                    release.shuffled.release(&mut offer.shuffled);
+                    own.sure.release(&mut offer.sure);
+                    own.shuffled.release(&mut offer.shuffled);
+                }
+                // One fence serves every later atomic of its threads.
+                let fenced = &state.fenced[domain.0];
+                if !fenced.sure.is_empty() {
+                    let offer = sequences[index].offers.entry(domain).or_default();
+                    fenced.sure.release_again(&mut offer.sure);
+                    fenced.shuffled.release_again(&mut offer.shuffled);
                 }
             }
         }

@@ -69,6 +69,11 @@ impl Clock {
         self.0.iter().for_each(|clock| clock.release(to));
     }
 
+    /// The same, for a clock that goes to many flags.
+    pub(super) fn release_again(&self, to: &mut Published) {
+        self.0.iter().for_each(|clock| clock.release_again(to));
+    }
+
     fn unknown(&self, agents: Agents, time: u64) -> Option<Agents> {
         self.0.as_ref().map_or(Some(agents), |clock| clock.unknown(agents, time))
     }
@@ -141,6 +146,17 @@ impl State {
     pub(super) fn join_by_shuffle(&mut self, other: &Self) {
         other.observed.iter().chain([&other.acquired]).for_each(|clock| self.shuffled.join(clock));
         self.join_the_rest(other);
+    }
+
+    /// As a warp operation does among lanes that all have this state.
+    pub(super) fn meet_own_lanes(&mut self, who: Actors, orders_memory: bool) {
+        let mut clock = std::mem::take(if orders_memory { &mut self.acquired } else { &mut self.shuffled });
+        self.add_own(who, &mut clock);
+        if orders_memory {
+            (self.acquired, self.own_copies) = (clock, 0);
+        } else {
+            self.shuffled = clock;
+        }
     }
 
     fn join_the_rest(&mut self, other: &Self) {

@@ -144,6 +144,9 @@ impl BlockOrder {
     }
 
     pub(super) fn update(&mut self, who: Actors, mut change: impl FnMut(&mut State, Actors)) {
+        if let Some(own) = self.group(who).states.own_mut(who.lanes) {
+            return change(Arc::make_mut(&mut own.0), who);
+        }
         for (lanes, state) in self.states(who) {
             let mut state = State::clone(&state);
             change(&mut state, who.only(lanes));
@@ -163,6 +166,14 @@ impl BlockOrder {
 
     /// `is_for_all` if every thread of the block has to wait there.
     pub(crate) fn arrive(&mut self, who: Actors, at: SyncPoint, is_for_all: bool) {
+        // Members that come together, and with one state, learn only what they have done themselves.
+        if let SyncPoint::Warp { members, orders_memory, .. } = at
+            && who.lanes.warp_of(who.lanes.first()) == members
+            && self.each_state(who).count() == 1
+        {
+            self.group(who).waiting.remove(who.lanes);
+            return self.update(who, |state, who| state.meet_own_lanes(who, orders_memory));
+        }
         let past = self.past(who);
         let arrivals = self.sync_points.entry(at).or_default().0.get_or_insert_default();
         arrivals.brought.join(&past);

@@ -3,7 +3,7 @@
 use cuvet_device::memory::Strong;
 use cuvet_ir::float::Mode;
 use cuvet_ir::pure::{AtomicOp, IntOp, MAX_WORDS, SingleOp, flushing_sum, sum};
-use cuvet_ir::{Access, Pure, Space, Update};
+use cuvet_ir::{Access, Pure, Space, Update, lanes_of};
 
 use super::single::{check_alignment, reach};
 use super::transfer::{each_of, open};
@@ -124,6 +124,23 @@ impl StepContext<'_, '_> {
         operands.iter().chain(&step.src[..1]).for_each(|&slot| regs.expand(slot));
         let sources: SmallVec<[Source; 4]> = operands.iter().map(|&slot| regs.slots[slot as usize].source()).collect();
         let (low_words, olds) = (regs.slots[step.src[0] as usize].source(), &mut regs.scratch.results);
+        let is_flushing = op == SingleOp::AddIn(Mode::FLUSHING).into();
+        if (is_flushing || op == SingleOp::Add.into()) && footprint.width > 0 && !self.env.run.schedule.backward {
+            for (warp, lanes) in regs.executing.lanes.warps() {
+                let (low_words, terms, olds) = (low_words.warp(warp), sources[0].warp(warp), &mut olds[0].0[warp]);
+                for lane in lanes_of(lanes) {
+                    let offset = low_words[lane].wrapping_sub(footprint.least) as usize;
+                    let new = |old| if is_flushing { flushing_sum(old, terms[lane]) } else { sum(old, terms[lane]) };
+                    if is_shared {
+                        olds[lane] = bytes.get(offset);
+                        bytes.set(offset, new(olds[lane]));
+                    } else {
+                        olds[lane] = bytes.update(offset, 4, |old| new(old as u32).into()) as u32;
+                    }
+                }
+            }
+            return true;
+        }
         let mut lanes: SmallVec<[u8; LANES]> = SmallVec::new();
         regs.executing.lanes.iter().for_each(|lane| lanes.push(lane as u8));
         if self.env.run.schedule.backward {
