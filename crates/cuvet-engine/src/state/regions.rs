@@ -15,7 +15,7 @@ pub(crate) struct Regions {
     /// How many times kernels had called `free` when these were found.
     frees: u64,
     /// The address that each instruction touched last. Several share an entry.
-    last_addresses: [u64; 32],
+    last_addresses: [[u64; 32]; 8],
 }
 
 /// Bytes that lie within one allocation, or one block's shared memory.
@@ -53,7 +53,7 @@ impl Regions {
     /// How far the instruction at `pc` has moved on since it last ran.
     #[inline(always)]
     pub(crate) fn stride(&mut self, pc: u32, address: u64) -> u64 {
-        address.wrapping_sub(std::mem::replace(&mut self.last_addresses[pc as usize % 32], address))
+        address.wrapping_sub(std::mem::replace(&mut self.last_addresses.as_flattened_mut()[pc as usize % 256], address))
     }
 
     #[inline(always)]

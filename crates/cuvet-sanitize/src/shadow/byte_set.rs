@@ -135,42 +135,62 @@ impl ByteSet {
     }
 }
 
-#[derive(Clone)]
 struct PartialPage {
     bits: PageBits,
     missing: u32,
 }
 
-type PartialPages = [Option<Box<PartialPage>>; 64];
-
-/// Each with its number.
-fn partial_pages(all: Vec<Option<Box<PartialPages>>>, first: u64) -> impl Iterator<Item = (u64, Box<PartialPage>)> {
-    let words = all.into_iter().zip((first..).step_by(64)).filter_map(|(pages, base)| Some((base..).zip(*pages?)));
-    words.flatten().filter_map(|(page, partial)| Some((page, partial?)))
+/// 64 pages.
+struct Stretch {
+    /// A bit for each.
+    complete: u64,
+    partial: [Option<Box<PartialPage>>; 64],
 }
+
+/// 64 stretches.
+type Region = [Option<Box<Stretch>>; 64];
 
 /// Gathers the bytes that a launch touches in one allocation. A page that is complete costs one bit from then on.
 pub(crate) struct ByteSetBuilder {
     allocation: Range<u64>,
-    /// One bit for each page, from the allocation's first.
-    complete: Vec<u64>,
-    /// For each word of `complete`, its pages of which some bytes are touched.
-    partial: Vec<Option<Box<PartialPages>>>,
+    /// A page table, from the allocation's first page. Its cost follows what is touched.
+    regions: Vec<Option<Box<Region>>>,
+}
+
+/// Those that are present, with their indices.
+fn present<T>(all: impl IntoIterator<Item = Option<Box<T>>>) -> impl Iterator<Item = (u64, Box<T>)> {
+    (0..).zip(all).filter_map(|(index, one)| Some((index, one?)))
 }
 
 impl ByteSetBuilder {
     pub(crate) fn new(allocation: Range<u64>) -> Self {
-        let pages = allocation.end.div_ceil(PAGE) - allocation.start / PAGE;
-        let words = pages.div_ceil(64) as usize;
-        Self { complete: vec![0; words], partial: vec![None; words], allocation }
+        Self { regions: Vec::new(), allocation }
     }
 
     /// Whether all the pages of `range` are complete, so that no access within it adds anything.
     #[inline]
     pub(crate) fn is_complete(&self, range: &Range<u64>) -> bool {
         let first = self.allocation.start / PAGE;
-        let pages = range.start / PAGE - first..range.end.div_ceil(PAGE) - first;
-        words_of(pages).all(|(word, bits)| self.complete[word] & bits == bits)
+        let stretch = |index: usize| self.regions.get(index / 64)?.as_ref()?[index % 64].as_ref();
+        words_of(range.start / PAGE - first..range.end.div_ceil(PAGE) - first)
+            .all(|(index, bits)| stretch(index).is_some_and(|stretch| stretch.complete & bits == bits))
+    }
+
+    #[inline(always)]
+    fn stretch(&mut self, index: u64) -> &mut Stretch {
+        let region = index as usize / 64;
+        if self.regions.len() <= region {
+            self.regions.resize_with(region + 1, || None);
+        }
+        let region = self.regions[region].get_or_insert_with(|| Box::new([const { None }; _]));
+        region[index as usize % 64]
+            .get_or_insert_with(|| Box::new(Stretch { complete: 0, partial: [const { None }; _] }))
+    }
+
+    /// In order, with their indices.
+    fn take_stretches(&mut self) -> impl Iterator<Item = (u64, Box<Stretch>)> + use<> {
+        present(std::mem::take(&mut self.regions))
+            .flat_map(|(high, region)| present(*region).map(move |(low, stretch)| (64 * high + low, stretch)))
     }
 
     /// The allocation's part of a page.
@@ -180,14 +200,13 @@ impl ByteSetBuilder {
 
     #[inline(always)]
     fn add_words(&mut self, page: u64, words: impl Iterator<Item = (usize, u64)>) {
-        let index = page - self.allocation.start / PAGE;
-        let (word, bit) = ((index / 64) as usize, 1 << (index % 64));
-        if self.complete[word] & bit != 0 {
+        let (index, part) = (page - self.allocation.start / PAGE, self.part_of(page));
+        let (stretch, bit) = (self.stretch(index / 64), 1 << (index % 64));
+        if stretch.complete & bit != 0 {
             return;
         }
-        let part = self.part_of(page);
+        let place = &mut stretch.partial[index as usize % 64];
         let new = || Box::new(PartialPage { bits: [0; _], missing: (part.end - part.start) as u32 });
-        let place = &mut self.partial[word].get_or_insert_with(|| Box::new([const { None }; 64]))[index as usize % 64];
         let partial = place.get_or_insert_with(new);
         for (word, bits) in words {
             let known = &mut partial.bits[word % (PAGE as usize / 64)];
@@ -198,7 +217,7 @@ impl ByteSetBuilder {
         }
         if partial.missing == 0 {
             *place = None;
-            self.complete[word] |= bit;
+            stretch.complete |= bit;
         }
     }
 
@@ -210,25 +229,27 @@ impl ByteSetBuilder {
         }
     }
 
-    pub(crate) fn merge(&mut self, other: Self) {
-        self.complete.iter_mut().zip(other.complete).for_each(|(ours, theirs)| *ours |= theirs);
-        for (page, partial) in partial_pages(other.partial, self.allocation.start / PAGE) {
-            self.add_words(page, partial.bits.into_iter().enumerate());
+    pub(crate) fn merge(&mut self, mut other: Self) {
+        for (index, theirs) in other.take_stretches() {
+            self.stretch(index).complete |= theirs.complete;
+            for (page, partial) in present(theirs.partial) {
+                self.add_words(self.allocation.start / PAGE + 64 * index + page, partial.bits.into_iter().enumerate());
+            }
         }
     }
 
     pub(crate) fn finish(mut self) -> ByteSet {
-        let first = self.allocation.start / PAGE;
-        let words = self.complete.iter().zip((first..).step_by(64)).filter(|(word, _)| **word != 0);
-        let complete =
-            words.flat_map(|(word, base)| (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| base + bit));
-        let mut set: ByteSet = complete.map(|page| self.part_of(page)).collect();
-        for (page, partial) in partial_pages(std::mem::take(&mut self.partial), first) {
-            if !self.is_complete(&self.part_of(page)) {
-                set.0.push(Piece { range: page * PAGE..(page + 1) * PAGE, bits: Some(Box::new(partial.bits)) });
+        let mut set = ByteSet::default();
+        for (index, stretch) in self.take_stretches() {
+            for (low, partial) in (0..).zip(stretch.partial) {
+                let page = self.allocation.start / PAGE + 64 * index + low;
+                if stretch.complete >> low & 1 == 1 {
+                    set.push(self.part_of(page));
+                } else if let Some(partial) = partial {
+                    set.0.push(Piece { range: page * PAGE..(page + 1) * PAGE, bits: Some(Box::new(partial.bits)) });
+                }
             }
         }
-        set.0.sort_unstable_by_key(|piece| piece.range.start);
         set
     }
 }
@@ -257,6 +278,18 @@ mod tests {
         assert!(!column(0).overlaps(&column(4)));
         assert_eq!(column(0).find_common(&column(3), |_| true), Some(ALLOCATION.start + 3));
         assert_eq!(column(0).gap_around(ALLOCATION.start + 5), ALLOCATION.start + 4..ALLOCATION.start + 12);
+    }
+
+    #[test]
+    fn pages_that_lie_far_apart_keep_their_places() {
+        let (mut builder, starts) = (ByteSetBuilder::new(PAGE..1 << 32), [1 << 31, 65 * PAGE, 4097 * PAGE]);
+        starts.into_iter().for_each(|start| builder.add(start..start + PAGE + 1));
+        assert!(builder.is_complete(&(4097 * PAGE..4098 * PAGE)) && !builder.is_complete(&(PAGE..2 * PAGE)));
+        let set = builder.finish();
+        for start in starts {
+            let held = [start - 1, start, start + PAGE, start + PAGE + 1].map(|address| set.contains(address));
+            assert_eq!(held, [false, true, true, false]);
+        }
     }
 
     #[test]

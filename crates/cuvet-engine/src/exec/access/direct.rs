@@ -15,7 +15,7 @@ use crate::exec::{Env, StepContext};
 use crate::lanes::{MAX_RUNS, Registers};
 use crate::state::{Action, Handler, Step, Then};
 
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 /// Runs that lie further apart than this are left to the general way, which touches only their own pages.
 const WIDEST: u64 = 256 << 10;
 

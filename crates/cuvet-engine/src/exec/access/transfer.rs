@@ -2,10 +2,11 @@
 
 use std::array::from_fn;
 
-use cuvet_ir::{Access, WARP_SIZE, Warp, lanes_of};
+use cuvet_ir::{Access, Space, WARP_SIZE, Warp, lanes_of};
 
+use super::direct::LINE;
 use super::runs::{read_warp, write_warp};
-use super::{Footprint, Regions, StepContext, extend};
+use super::{Footprint, Regions, Spot, StepContext, extend};
 use crate::Simd;
 use crate::bytes::{Bytes, Item, Quad, RawAccess};
 use crate::exec::Env;
@@ -20,12 +21,23 @@ const DENSE: u32 = 32 << 10;
 struct Offsets<'a> {
     low_words: &'a Row,
     least: u32,
+    /// How far the instruction has moved on in global memory since it last ran, as it is likely to again.
+    stride: usize,
 }
 
 impl Offsets<'_> {
     #[inline(always)]
     fn at(self, warp: usize, lane: usize) -> usize {
         self.low_words.0[warp][lane].wrapping_sub(self.least) as usize
+    }
+
+    /// For a warp's adjacent items.
+    #[inline(always)]
+    fn prefetch(self, bytes: Bytes, start: usize, size: usize) {
+        if self.stride != 0 {
+            let next = start.wrapping_add(self.stride);
+            (0..(WARP_SIZE * size).div_ceil(LINE)).for_each(|line| bytes.prefetch(next.wrapping_add(line * LINE)));
+        }
     }
 
     /// That of lane 0, if the items of the warp's `lanes` are adjacent.
@@ -79,16 +91,21 @@ pub(super) fn open<'a>(
 }
 
 impl StepContext<'_, '_> {
+    #[inline(always)]
+    fn stride(&mut self, step: &Step, spot: Spot) -> usize {
+        if spot.space == Space::Global { self.regions.stride(step.next - 1, spot.address) as usize } else { 0 }
+    }
+
     /// False, with nothing done, unless the whole footprint is in bounds.
     #[inline(always)]
     pub(super) fn gather(&mut self, access: &Access, step: &Step, footprint: &Footprint) -> bool {
-        let (regs, low_word) = (&mut self.regs, step.src[0]);
+        let (stride, regs, low_word) = (self.stride(step, footprint.spot), &mut self.regs, step.src[0]);
         let Some(target) = open(self.regions, self.env, regs, (low_word, footprint, access.bytes), false) else {
             return false;
         };
         regs.expand(low_word);
         let Source::Row(low_words) = regs.slots[low_word as usize].source() else { return false };
-        let offsets = Offsets { low_words, least: footprint.least };
+        let offsets = Offsets { low_words, least: footprint.least, stride };
         let rows = &mut regs.scratch.results[..];
         by_size!(access.bytes, read_items(&target, offsets, &regs.executing.lanes, regs.layout, rows));
         if access.signed && access.bytes < 4 {
@@ -101,14 +118,14 @@ impl StepContext<'_, '_> {
     /// False, with nothing done, unless the whole footprint is in bounds.
     #[inline(always)]
     pub(super) fn scatter(&mut self, access: &Access, step: &Step, data: &[u32], footprint: &Footprint) -> bool {
-        let (regs, low_word) = (&mut self.regs, step.src[0]);
+        let (stride, regs, low_word) = (self.stride(step, footprint.spot), &mut self.regs, step.src[0]);
         let Some(target) = open(self.regions, self.env, regs, (low_word, footprint, access.bytes), true) else {
             return false;
         };
         data.iter().for_each(|&slot| regs.expand(slot));
         regs.expand(low_word);
         let Source::Row(low_words) = regs.slots[low_word as usize].source() else { return false };
-        let offsets = Offsets { low_words, least: footprint.least };
+        let offsets = Offsets { low_words, least: footprint.least, stride };
         let source = |word: usize| regs.slot(data[word]).source();
         by_size!(access.bytes, write_items(&target, offsets, &regs.executing.lanes, regs.layout, &source));
         self.count_write(footprint.spot.space);
@@ -137,6 +154,7 @@ fn read_items<T: Item<W>, const W: usize>(
         move |rows, simd| {
             for warp in lanes.warp_numbers() {
                 if let Some(start) = offsets.adjacent(simd, warp, lanes.0[warp], size_of::<T>()) {
+                    offsets.prefetch(bytes, start, size_of::<T>());
                     let words = read_warp::<T, W>(bytes, start, lanes.0[warp]);
                     (0..W).for_each(|word| rows[word][warp] = words[word]);
                 } else {
@@ -173,7 +191,10 @@ fn write_items<'a, T: Item<W>, const W: usize>(
                 let (lanes, mut words) = (lanes.0[warp], [[0; WARP_SIZE]; W]);
                 (0..W).for_each(|word| words[word] = data[word].warp(warp));
                 match offsets.adjacent(simd, warp, lanes, size_of::<T>()) {
-                    Some(start) => write_warp::<T, W, WARP_SIZE>(bytes, start, lanes, &words, 0),
+                    Some(start) => {
+                        offsets.prefetch(bytes, start, size_of::<T>());
+                        write_warp::<T, W, WARP_SIZE>(bytes, start, lanes, &words, 0)
+                    }
                     None => each_of(lanes, |lane| {
                         bytes.set(offsets.at(warp, lane), T::of(from_fn(|word| words[word][lane])))
                     }),
