@@ -42,6 +42,8 @@ pub(crate) struct Evidence {
     pub(crate) source_failure: Option<Finding>,
     /// The PTX's replay fails in a way that the source answers for, such as a vector load through a misaligned pointer.
     pub(crate) is_failure_the_sources: bool,
+    /// Whether the unoptimised build's run has ended in a fault or a deadlock.
+    pub(crate) does_source_fail: bool,
     pub(crate) source_vs_ptx: Option<Comparison>,
     pub(crate) ptx_vs_sass: Option<Comparison>,
     /// They differ, and the PTX that link-time optimisation gave to ptxas could not be had.

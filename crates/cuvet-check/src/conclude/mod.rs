@@ -166,6 +166,7 @@ impl Writer<'_> {
             SourceLevel::Part => self.report.coverage.partly_at_source_level = 1,
             SourceLevel::Whole => self.report.coverage.at_source_level = 1,
         }
+        let fails = fails || evidence.does_source_fail && evidence.ptx_failure.is_some();
         self.report.levels.source = if fails { LevelStatus::Fails } else { LevelStatus::Ok };
     }
 

@@ -107,6 +107,7 @@ impl<'a> Case<'a> {
                 needs_no_difference || !Difference::between(replay.result(), self.real).is_empty()
             });
         let unoptimised = self.sanitize_source(&replayer, source, threads);
+        self.evidence.does_source_fail = unoptimised.as_ref().is_ok_and(|run| run.failure().is_some());
         self.evidence.lacks_clang.iter_mut().for_each(|loss| loss.is_gap &= compares_levels);
         self.note_silences();
         if !compares_levels || self.evidence.has_users_error() && !self.evidence.may_hide_a_fault() {

@@ -176,7 +176,7 @@ impl Checker {
         let (ending, errors, suspicions) = gather::run_with_fast_pass(job, &ptx, view, &schedule, features.as_ref());
         snapshot.finish_recording();
         let touched: Vec<u64> = suspicions.touched().collect();
-        let to_record = to_record.and_then(|(candidate, start)| {
+        let mut to_record = to_record.and_then(|(candidate, start)| {
             let candidate = Some(candidate.after_run(&snapshot)).filter(Candidate::is_worth_keeping)?;
             Some((candidate, suspicions.repeatable(start)))
         });
@@ -190,7 +190,9 @@ impl Checker {
                     RunResult { view, outcome },
                     errors,
                 );
-                report.absorb(self.decide(case, suspicions, features.as_ref(), &touched));
+                let (decided, is_its_own) = self.decide(case, suspicions, features.as_ref(), &touched);
+                to_record = to_record.filter(|_| is_its_own);
+                report.absorb(decided);
                 explain::requests(job, &ptx, &outcome.requests).into_iter().for_each(|finding| report.push(finding));
                 explain::note_unstarted_children(&outcome.requests, report);
             }
@@ -219,11 +221,18 @@ impl Checker {
         seen
     }
 
-    fn decide(&self, mut case: Case, suspicions: Suspicions, features: Option<&Features>, touched: &[u64]) -> Report {
+    /// With whether an equal launch would have the same findings, since none is about other work.
+    fn decide(
+        &self,
+        mut case: Case,
+        suspicions: Suspicions,
+        features: Option<&Features>,
+        touched: &[u64],
+    ) -> (Report, bool) {
         let (job, settings) = (case.job, &self.device.settings);
         if let Some(report) = self.decide_layouts(&mut case) {
             job.shadow.lose_track();
-            return report;
+            return (report, false);
         }
         let uninitialized =
             case.gather(&suspicions, features, &self.budget, (self.task == Task::Check, settings.threads));
@@ -235,8 +244,9 @@ impl Checker {
         let mut report = conclude(&case, &blames);
         let races =
             gather::with_context(job, case.ptx, |context| job.shadow.settle(context, suspicions, &uninitialized));
+        let is_its_own = races.is_empty();
         report.findings.extend(races);
-        report
+        (report, is_its_own)
     }
 
     /// A wrong layout matters only in memory that the host uses too, so its report may have to wait for a copy.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use cuvet_device::memory::{Effects, Overlay, Snapshot, View};
 use cuvet_engine::{Outcome, Schedule};
 use cuvet_ir::Dim3;
-use cuvet_report::{Report, Severity};
+use cuvet_report::{Report, Severity, Stage};
 use cuvet_sanitize::{LaunchContext, Moment, Repeatable, Unwritten};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -167,7 +167,7 @@ impl Repeats {
     ) {
         let is_plain = outcome.failure.is_none() && outcome.printed.is_empty() && outcome.steps >= FEWEST_STEPS;
         let is_settled = |(report, earlier): &(Report, Repeatable)| {
-            report.findings.iter().all(|finding| finding.severity == Severity::Note)
+            report.findings.iter().all(|finding| finding.severity == Severity::Note || finding.stage == Stage::Source)
                 && report.gaps.is_empty()
                 && earlier.is_current()
         };

@@ -37,8 +37,16 @@ fn either(a: &[Warp], b: &[Warp]) -> Vec<Warp> {
 }
 
 fn evaluate(op: MatrixOp, inputs: &[&[Warp]], results: usize) -> Vec<Warp> {
+    static SIMD: std::sync::LazyLock<cuvet_engine::Simd> = std::sync::LazyLock::new(cuvet_engine::Simd::widest);
     let (inputs, mut outputs) = (inputs.iter().copied().flatten().collect::<Vec<_>>(), vec![[0; WARP_SIZE]; results]);
-    WarpOp::Matrix(op).evaluate(u32::MAX, &inputs, &mut outputs);
+    match op {
+        MatrixOp::Multiply(mma) => SIMD.run(
+            &mut outputs,
+            #[inline(always)]
+            |outputs, _| mma.evaluate(&inputs, outputs),
+        ),
+        _ => WarpOp::Matrix(op).evaluate(u32::MAX, &inputs, &mut outputs),
+    }
     outputs
 }
 

@@ -9,14 +9,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use cuvet_ir::ThreadId;
-use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
+
+use super::shared_array::SharedArray;
 
 /// Beyond these, a clock folds its own entries or its shared sets into one set. That changes only its speed.
 const MAX_ENTRIES: usize = 80;
 const MAX_SETS: usize = 8;
-/// Likewise, a small set forgets the versions that it includes.
-const MAX_VERSIONS: usize = 64;
+/// Likewise, a small set forgets the versions that it includes once they fill so many chunks.
+const MAX_VERSION_CHUNKS: usize = 16;
 
 /// One agent, or several that share an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,12 +61,10 @@ impl From<ThreadId> for Lanes {
 
 impl Agents {
     /// Only entries with one key can cover each other.
-    fn key(self) -> (bool, u64) {
+    fn key(self) -> u64 {
         match self {
-            Self::Block(block) | Self::Lanes(Lanes { block, .. }) | Self::Async(_, Lanes { block, .. }) => {
-                (false, block)
-            }
-            Self::Stream(stream) => (true, stream),
+            Self::Block(block) | Self::Lanes(Lanes { block, .. }) | Self::Async(_, Lanes { block, .. }) => block,
+            Self::Stream(stream) => stream,
         }
     }
 
@@ -110,26 +109,27 @@ pub(crate) struct Published(Arc<Set>);
 
 #[derive(Clone, Debug, Default)]
 struct Set {
-    entries: FxHashMap<(bool, u64), Entries>,
+    entries: SharedArray<Option<Arc<Entries>>>,
     /// A number that no set with other entries has, or 0 while it has none.
     version: u64,
-    /// Those of some sets that it is known to include. The sets of a grid's barrier are all versions of one.
-    includes: FxHashSet<u64>,
+    /// A bit for those of some sets that it is known to include. The sets of a grid's barrier are all versions of one.
+    includes: SharedArray<u64>,
 }
 
 impl Set {
     fn note_included(&mut self, version: u64) {
-        if self.includes.len() > MAX_VERSIONS.max(4 * self.entries.len()) {
-            self.includes.clear();
+        if self.includes.chunks() > MAX_VERSION_CHUNKS.max(8 * self.entries.chunks()) {
+            self.includes = SharedArray::default();
         }
-        self.includes.insert(version);
+        *self.includes.get_mut(version / 64) |= 1 << (version % 64);
     }
 }
 
 impl Published {
     /// It may say no where that is only so entry by entry.
     fn includes(&self, other: &Self) -> bool {
-        [0, self.0.version].contains(&other.0.version) || self.0.includes.contains(&other.0.version)
+        let (Set { version: own, includes, .. }, version) = (&*self.0, other.0.version);
+        [0, *own].contains(&version) || includes.get(version / 64).is_some_and(|bits| bits >> (version % 64) & 1 == 1)
     }
 
     /// The set is copied only if it has to change while others share it.
@@ -145,17 +145,17 @@ impl Published {
     }
 
     fn unknown(&self, agents: Agents, time: u64) -> Option<Agents> {
-        self.0.entries.get(&agents.key()).map_or(Some(agents), |entries| entries.unknown(agents, time))
-    }
-
-    fn entries(&self) -> impl Iterator<Item = &(Agents, u64)> {
-        self.0.entries.values().flat_map(|entries| &entries.0)
+        self.0
+            .entries
+            .get(agents.key())
+            .and_then(Option::as_ref)
+            .map_or(Some(agents), |entries| entries.unknown(agents, time))
     }
 
     fn absorb<'a>(&mut self, entries: impl Iterator<Item = &'a (Agents, u64)>) {
         for &(agents, time) in entries {
             if self.unknown(agents, time).is_some() {
-                self.edit().entries.entry(agents.key()).or_default().add(agents, time);
+                Arc::make_mut(self.edit().entries.get_mut(agents.key()).get_or_insert_default()).add(agents, time);
             }
         }
     }
@@ -164,7 +164,10 @@ impl Published {
         if other.includes(self) {
             self.clone_from(other);
         } else if !self.includes(other) {
-            self.absorb(other.entries());
+            // The larger is kept, so that its chunks stay shared.
+            let is_smaller = self.0.entries.chunks() < other.0.entries.chunks();
+            let other = &if is_smaller { std::mem::replace(self, other.clone()) } else { other.clone() };
+            self.absorb(other.0.entries.beyond(&self.0.entries).flatten().flat_map(|entries| &entries.0));
             Arc::get_mut(&mut self.0).into_iter().for_each(|set| set.note_included(other.0.version));
         }
     }

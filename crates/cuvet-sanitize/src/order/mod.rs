@@ -6,6 +6,7 @@
 mod clock;
 mod flags;
 mod proxies;
+mod shared_array;
 mod state;
 mod threads;
 
