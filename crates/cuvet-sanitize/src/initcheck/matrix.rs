@@ -3,7 +3,9 @@
 //! The operation itself is run on stand-ins for its inputs, so that an unwritten element reaches just the results that
 //! it would on a GPU. The unused rows and columns of a padded tile reach only results that are dropped.
 
-use cuvet_engine::Mask;
+use std::sync::LazyLock;
+
+use cuvet_engine::{Mask, Simd};
 use cuvet_ir::matrix::{MatrixOp, Mma, width};
 use cuvet_ir::pure::{Integer, Sign};
 use cuvet_ir::{Number, WARP_SIZE, Warp, WarpOp, lanes_of};
@@ -37,7 +39,7 @@ fn either(a: &[Warp], b: &[Warp]) -> Vec<Warp> {
 }
 
 fn evaluate(op: MatrixOp, inputs: &[&[Warp]], results: usize) -> Vec<Warp> {
-    static SIMD: std::sync::LazyLock<cuvet_engine::Simd> = std::sync::LazyLock::new(cuvet_engine::Simd::widest);
+    static SIMD: LazyLock<Simd> = LazyLock::new(Simd::widest);
     let (inputs, mut outputs) = (inputs.iter().copied().flatten().collect::<Vec<_>>(), vec![[0; WARP_SIZE]; results]);
     match op {
         MatrixOp::Multiply(mma) => SIMD.run(

@@ -14,6 +14,12 @@ const PROGRAM: &str = r#"#include <cstdio>
       asm("mul.f32 %0, %1, %1; add.f32 %0, %0, %1;" : "=&f"(y) : "f"(x));
       out[i] = __float_as_int(y);
     }
+    __global__ void race(const int *in, int *out) {
+      __shared__ int tile[256];
+      int i = blockIdx.x * 256 + threadIdx.x;
+      tile[threadIdx.x] = in[i] + i;
+      out[i] = tile[255 - threadIdx.x];
+    }
     int main(int, char **arguments) {
       int *in, *out, result;
       cudaMalloc(&in, 1 << 16), cudaMalloc(&out, 1 << 16), cudaMemset(in, 0, 1 << 16), cudaMemset(out, 0, 1 << 16);
@@ -22,6 +28,7 @@ const PROGRAM: &str = r#"#include <cstdio>
         switch (*arguments[1]) {
           case 'c': copy<<<64, 256>>>(in, out); break;
           case 'f': fuse<<<64, 256>>>(in, out); break;
+          case 'r': race<<<64, 256>>>(in, out); break;
           case 'i': copy<<<64, 256>>>(out, out); break;
           case 'z': cudaMemset(out, 0, 4);
           default: count<<<64, 256>>>(in, out);
@@ -52,4 +59,16 @@ fn a_launch_is_run_again_only_if_its_memory_has_changed() {
         );
         assert_eq!(report["findings"].to_string().contains("contraction"), kind == "fused", "{kind}");
     }
+}
+
+#[test]
+fn a_launch_with_an_error_is_counted_each_time_and_examined_once() {
+    let workspace = Workspace::new(PROGRAM);
+    let many = 2 * Limits::DEFAULT.source_program / Limits::DEFAULT.source_least_charge;
+    let check =
+        |turns: u64| workspace.cuvet(&["check", "--format", "json", "main.cu", "--", "race", &turns.to_string()]);
+    let [once, often] = [1, many].map(|turns| check(turns).json());
+    let count = |report: &serde_json::Value| report["findings"][0]["count"].as_u64().unwrap();
+    assert_eq!((&often["findings"][0]["rule"], count(&often)), (&"shared-race".into(), many * count(&once)));
+    assert_eq!(often["launches"]["at_source_level"], many + 1);
 }
