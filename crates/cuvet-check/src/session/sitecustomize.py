@@ -82,6 +82,22 @@ def after_cupy_nvrtc(nvrtc: Any) -> None:
     nvrtc.getCUBIN = get_watched_cubin
 
 
+def after_runtime_bindings(module: Any) -> None:
+    """They hold a stripped copy of NVIDIA's runtime. Other modules, such as CuPy's, take its functions from this table."""
+    from importlib.metadata import distributions
+
+    # In CUDA 12, some of the names stand for other versions of their functions.
+    if not any(found.version.startswith("13.") for found in distributions(name="cuda-bindings")):
+        return
+    runtime = ctypes.CDLL("libcudart.so.13")
+    is_per_thread = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "0") != "0"
+    suffixes = ("_ptsz", "_ptds", "") if is_per_thread else ("",)
+    for name, capsule in module.__pyx_capi__.items():
+        served = [getattr(runtime, name + suffix) for suffix in suffixes if hasattr(runtime, name + suffix)]
+        if served:
+            ctypes.pythonapi.PyCapsule_SetPointer(ctypes.py_object(capsule), served[0])
+
+
 def run_once(launch: Callable[[], Any], quantiles: Sequence[float] | None = None, **_: Any) -> float | list[float]:
     """Times mean nothing here, so an autotuner runs each candidate once, which checks it, and keeps the first."""
     launch()
@@ -106,6 +122,7 @@ BEFORE: dict[str, Callable[[], None]] = {"torch": before_torch}
 AFTER: dict[str, Callable[[Any], None]] = {
     "torch": after_torch,
     "torch._inductor.runtime.benchmarking": after_inductor_benchmarks,
+    "cuda.bindings.cyruntime": after_runtime_bindings,
     "cupy": after_cupy,
     "cupy_backends.cuda.libs.nvrtc": after_cupy_nvrtc,
     "triton.backends.nvidia.driver": after_triton_driver,

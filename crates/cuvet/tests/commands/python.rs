@@ -49,3 +49,27 @@ fn the_programs_own_sitecustomize_still_runs() {
     let done = finish(cuvet.env("PYTHONPATH", workspace.path("")).args(["run", "--", "python3", "-c", script]));
     assert_eq!(done.stdout, "42\n", "{done:?}");
 }
+
+#[test]
+fn the_runtime_bindings_of_cuda_13_lead_to_cuvets_runtime() {
+    let workspace = Workspace::new("");
+    // As a Cython module does, it exports its functions in capsules.
+    let bindings = "import ctypes
+new = ctypes.pythonapi.PyCapsule_New
+new.restype = ctypes.py_object
+__pyx_capi__ = {name: new(ctypes.CDLL(None).getpagesize, None, None) for name in ['cudaGetDeviceCount', 'make_cudaPos']}";
+    let script = "import ctypes, cuda.bindings.cyruntime as bindings
+pointer, count = ctypes.pythonapi.PyCapsule_GetPointer, ctypes.c_int()
+pointer.restype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+print([pointer(ctypes.py_object(one), None)(ctypes.byref(count)) for one in bindings.__pyx_capi__.values()], count.value)";
+    for folder in ["cuda/bindings", "cuda_bindings.dist-info"] {
+        std::fs::create_dir_all(workspace.path(folder)).unwrap();
+    }
+    std::fs::write(workspace.path("cuda/bindings/cyruntime.py"), bindings).unwrap();
+    for (version, printed) in [("13.5.1", "[0, 4096] 1\n"), ("12.9.0", "[4096, 4096] 0\n")] {
+        let metadata = format!("Name: cuda-bindings\nVersion: {version}\n");
+        std::fs::write(workspace.path("cuda_bindings.dist-info/METADATA"), metadata).unwrap();
+        let done = workspace.cuvet(&["run", "--", "python3", "-c", script]);
+        assert_eq!(done.stdout, printed, "{done:?}");
+    }
+}
