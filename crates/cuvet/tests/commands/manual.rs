@@ -91,12 +91,14 @@ fn the_comparison_with_compute_sanitizer_is_what_the_tools_report() {
         let findings = report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "note");
         findings.map(|finding| finding["rule"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
     };
-    let (recording, mut table) = (repository_file("tests/hardware/defects.txt"), String::new());
+    let [recording, page] = ["tests/hardware/defects.txt", "docs/how-to/compute-sanitizer.md"].map(repository_file);
     for line in recording.lines().skip(1) {
         let (name, theirs) = line.strip_suffix("; twin:").unwrap().split_once(':').unwrap();
         let theirs = if theirs.is_empty() { "nothing" } else { theirs.trim() };
-        table += &format!("| `{name}` | {theirs} | `{}` |\n", errors(&[name]));
+        let (start, ours) = (format!("| `{name}` | {theirs} | "), errors(&[name]));
+        // A row names each rule that a race between streams may get.
+        let listed = page.lines().find_map(|row| row.strip_prefix(&start));
+        assert!(listed.is_some_and(|rules| rules.contains(&format!("`{ours}`"))), "{start}`{ours}`");
         assert_eq!(errors(&[name, "fixed"]), "", "{name}");
     }
-    assert!(repository_file("docs/how-to/compute-sanitizer.md").contains(&format!("--- |\n{table}\n")), "{table}");
 }
