@@ -97,8 +97,9 @@ fn the_comparison_with_compute_sanitizer_is_what_the_tools_report() {
         let theirs = if theirs.is_empty() { "nothing" } else { theirs.trim() };
         let (start, ours) = (format!("| `{name}` | {theirs} | "), errors(&[name]));
         // A row names each rule that a race between streams may get.
-        let listed = page.lines().find_map(|row| row.strip_prefix(&start));
-        assert!(listed.is_some_and(|rules| rules.contains(&format!("`{ours}`"))), "{start}`{ours}`");
+        let listed = page.lines().find_map(|row| row.strip_prefix(&start)).unwrap_or_default();
+        let is_listed = |rule: &str| listed.contains(&format!("`{rule}`"));
+        assert!(!ours.is_empty() && ours.split(' ').all(is_listed), "{start}`{ours}`");
         assert_eq!(errors(&[name, "fixed"]), "", "{name}");
     }
 }
