@@ -7,7 +7,7 @@ use std::sync::Arc;
 use cuvet_debuginfo::{CallSite, PassedAs, SharedType, SourceLine};
 use cuvet_device::memory::View;
 use cuvet_device::{Child, CudaError, Gpu, Launch, Residency};
-use cuvet_engine::{Failure, FaultKind, Observer, Outcome, Request, Schedule, Site, Unfinished};
+use cuvet_engine::{Failure, FaultKind, Kernel, Observer, Outcome, Request, Schedule, Site, Unfinished};
 use cuvet_host::LaunchOutcome;
 use cuvet_ir::ThreadId;
 use cuvet_ir::address_map::PARAM_WINDOW;
@@ -70,6 +70,18 @@ impl<'a> Job<'a> {
         schedule: &Schedule,
         observers: &[&dyn Observer],
     ) -> Ending {
+        self.run_as(code, &code.kernel, view, schedule, observers)
+    }
+
+    /// Runs `kernel`, which is a form of `code`.
+    pub(crate) fn run_as(
+        self,
+        code: &LoweredKernel,
+        kernel: &Kernel,
+        view: View,
+        schedule: &Schedule,
+        observers: &[&dyn Observer],
+    ) -> Ending {
         let launch = self.launch;
         // A replay has nobody to wait for but its own threads.
         let spin_limit = schedule.spin_limit.or(matches!(view, View::Overlay(_)).then_some(self.limits().replay_spin));
@@ -109,7 +121,7 @@ impl<'a> Job<'a> {
             ..plain
         };
         let run = |observers: &[&dyn Observer]| {
-            let ending = code.kernel.run_observed(&shape, view, &schedule, observers);
+            let ending = kernel.run_observed(&shape, view, &schedule, observers);
             self.clock.zip(schedule.deadline).into_iter().for_each(|(clock, deadline)| clock.catch_up_with(deadline));
             ending
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use cuvet_device::memory::{Overlay, Snapshot, View};
 use cuvet_engine::{Failure, Observer, Outcome, Schedule, Unfinished};
+use cuvet_sanitize::Instrumented;
 
 use crate::compare::{Difference, RunResult};
 use crate::job::Job;
@@ -23,6 +24,8 @@ pub(crate) struct Replayer<'a> {
 pub(crate) struct Replay<'a> {
     overlay: Overlay<'a>,
     pub(crate) outcome: Outcome,
+    /// It is of an optimised form of the code, and so no evidence of a difference.
+    pub(crate) is_instrumented: bool,
 }
 
 impl Replay<'_> {
@@ -70,7 +73,19 @@ impl<'a> Replayer<'a> {
     ) -> Result<Replay<'a>, Unfinished> {
         let overlay = Overlay::new(self.snapshot);
         let outcome = self.job.run_observed(code, View::Overlay(&overlay), schedule, observers)?;
-        Ok(Replay { overlay, outcome })
+        Ok(Replay { overlay, outcome, is_instrumented: false })
+    }
+
+    pub(crate) fn replay_instrumented(
+        &self,
+        (code, instrumented): (&LoweredKernel, &Instrumented),
+        threads: usize,
+        filter: &dyn Observer,
+    ) -> Result<Replay<'a>, Unfinished> {
+        let (overlay, schedule) =
+            (Overlay::new(self.snapshot), Schedule { threads, is_literal: false, ..self.schedule });
+        let outcome = self.job.run_as(code, &instrumented.kernel, View::Overlay(&overlay), &schedule, &[filter])?;
+        Ok(Replay { overlay, outcome, is_instrumented: true })
     }
 
     pub(crate) fn run_variant(&self, code: &Arc<LoweredKernel>) -> Result<VariantRun<'a>, Unfinished> {

@@ -183,7 +183,7 @@ impl Op {
         one.into_iter().chain(many.iter().map(|&(_, label)| label))
     }
 
-    pub(crate) fn retarget(&mut self, new: impl Fn(Label) -> Label) {
+    pub fn retarget(&mut self, new: impl Fn(Label) -> Label) {
         match self {
             Op::Jump(label) => *label = new(*label),
             Op::Switch(cases) => cases.iter_mut().for_each(|(_, label)| *label = new(*label)),

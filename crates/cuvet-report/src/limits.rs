@@ -115,6 +115,8 @@ limits! {
     SourceSuspects source_suspects = 4, "launches", SourceLevel;
     /// Any launch is charged at least this against the budget, for setting it up.
     SourceLeastCharge source_least_charge = 2_000, "warp instructions", Detail;
+    /// The source level first tries a quicker form of a kernel, with all calls inlined, if that has no more code than this.
+    InlinedCode inlined_code = 60_000, "instructions", Detail;
     /// A block is charged as if it had at least so many warps, since fewer take no less time.
     LeastWarps least_warps = 8, "warps", Detail;
 

@@ -2,7 +2,8 @@
 //!
 //! A [`FastPass`] watches the real run. It is fast, reports what is certain, and only suspects the rest. Its suspicions
 //! start slow replays: [`find_races`] works out happens-before, and an [`InitCheck`] follows uninitialized values and
-//! pointers through registers. A [`ProcessShadow`] remembers what outlives a launch.
+//! pointers through registers. An [`Instrumented`] kernel spares most unoptimised code that replay. A [`ProcessShadow`]
+//! remembers what outlives a launch.
 
 mod accumulators;
 mod assembly;
@@ -10,6 +11,7 @@ mod context;
 mod enclosing;
 mod fast_pass;
 mod initcheck;
+mod instrumented;
 mod log;
 mod one_thread;
 mod order;
@@ -31,6 +33,7 @@ pub use assembly::check_assembly;
 pub use context::{LaunchContext, Lines, Tally};
 pub use fast_pass::{FastPass, Suspicions};
 pub use initcheck::{InitCheck, InitCheckResult, Misalignment};
+pub use instrumented::{AccessFilter, Instrumented};
 pub use provenance::Plans;
 pub use racecheck::{ParentWatch, Races, Search, Word, find_races};
 pub use shadow::{Moment, ProcessShadow, Repeatable, SharedStreams, Unwritten};

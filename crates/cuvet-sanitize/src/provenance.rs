@@ -15,11 +15,11 @@ use cuvet_report::Rule;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::LaunchContext;
 use crate::enclosing::{self, Enclosing};
 use crate::initcheck::Segments;
 use crate::log::{access_of, bytes};
 use crate::roles::{self, Role};
+use crate::{Instrumented, LaunchContext};
 
 /// What the low word of a value may point to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,6 +152,8 @@ pub struct Plans {
     pub(crate) needs_warp_epochs: AtomicBool,
     /// By function.
     pub(crate) segments: OnceLock<Vec<Segments>>,
+    /// By the bytes of dynamic shared memory.
+    pub(crate) instrumented: Mutex<FxHashMap<u32, Option<Arc<Instrumented>>>>,
 }
 
 impl Plans {

@@ -6,10 +6,11 @@
 
 use std::sync::OnceLock;
 
+use cuvet_device::memory::View;
 use cuvet_engine::{CodePoint, InstrContext, Observer, Site};
 use cuvet_ir::address_map::{LOCAL_WINDOW, SHARED_WINDOW, window_of};
 use cuvet_ir::pure::{IntOp, LongOp};
-use cuvet_ir::{Function, FunctionId, Instr, Op, Reg, ThreadId};
+use cuvet_ir::{Function, FunctionId, Instr, Op, Program, Reg, ThreadId};
 use cuvet_report::{Finding, Rule};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -102,6 +103,34 @@ fn check_at(function: &Function, hook: usize) -> Option<Check> {
     Some(Check { data, hook: hook as u32, comparison, element, is_accessed, count: OnceLock::new() })
 }
 
+fn checks_of(program: &Program) -> Vec<(FunctionId, Check)> {
+    let mut checks = Vec::new();
+    for (function, id) in program.functions.iter().zip((0..).map(FunctionId)) {
+        let is_hook = |&at: &usize| matches!(&function.code[at].op, Op::Hook(name) if name.starts_with(HOOK));
+        checks
+            .extend((0..function.code.len()).filter(is_hook).filter_map(|hook| Some((id, check_at(function, hook)?))));
+    }
+    checks
+}
+
+impl Check {
+    /// The array's length, if the comparison lets that index through.
+    fn allowed_end(&self, view: View) -> Option<u32> {
+        let end = self.comparison?.1.wrapping_sub(1);
+        let read_count = || split_dimension(&Type::at(view, self.data + 16).name).map(|(_, count)| count);
+        (*self.count.get_or_init(read_count) == Some(end.into())).then_some(end)
+    }
+}
+
+/// The comparisons that let the index of an array's end through, each with that index.
+pub(crate) fn allowed_ends(context: &LaunchContext) -> FxHashMap<CodePoint, u32> {
+    let view = View::Real(&context.launch.memory);
+    let end = |(function, check): (FunctionId, Check)| {
+        Some((CodePoint { function, index: check.comparison?.0 }, check.allowed_end(view)?))
+    };
+    checks_of(context.kernel.program()).into_iter().filter_map(end).collect()
+}
+
 /// An array type's name without its first dimension, and that dimension.
 fn split_dimension(name: &str) -> Option<(String, u64)> {
     let name = plain_type(name);
@@ -113,14 +142,10 @@ fn split_dimension(name: &str) -> Option<(String, u64)> {
 impl<'a> Subscripts<'a> {
     /// `None` if the build has no such checks.
     pub fn new(context: &'a LaunchContext<'a>, may_be_member: &'a (dyn Fn(u64) -> bool + Sync)) -> Option<Self> {
-        let (mut checks, mut by_point) = (Vec::new(), FxHashMap::default());
-        for (function, id) in context.kernel.program().functions.iter().zip((0..).map(FunctionId)) {
-            let is_hook = |&at: &usize| matches!(&function.code[at].op, Op::Hook(name) if name.starts_with(HOOK));
-            for check in (0..function.code.len()).filter(is_hook).filter_map(|hook| check_at(function, hook)) {
-                let points = [Some(check.hook), check.comparison.map(|(at, _)| at)].into_iter().flatten();
-                by_point.extend(points.map(|index| (CodePoint { function: id, index }, checks.len())));
-                checks.push((id, check));
-            }
+        let (checks, mut by_point) = (checks_of(context.kernel.program()), FxHashMap::default());
+        for (number, (function, check)) in checks.iter().enumerate() {
+            let points = [Some(check.hook), check.comparison.map(|(at, _)| at)].into_iter().flatten();
+            by_point.extend(points.map(|index| (CodePoint { function: *function, index }, number)));
         }
         let elements: FxHashSet<_> = checks.iter().map(|(function, check)| (*function, check.element)).collect();
         let sums = elements.iter().filter_map(|&(function, index)| Some(CodePoint { function, index: index? }));
@@ -152,12 +177,8 @@ impl<'a> Subscripts<'a> {
     fn begin(&self, cx: &mut InstrContext, number: usize) {
         let check = &self.checks[number].1;
         let is_hook = cx.point().index == check.hook;
-        let end = check.comparison.map(|(_, limit)| limit.wrapping_sub(1));
+        let end = check.allowed_end(cx.view());
         if !is_hook && end.is_none_or(|end| cx.source_bounds(0).1 < end as i32) {
-            return;
-        }
-        let read_count = || split_dimension(&Type::at(cx.view(), check.data + 16).name).map(|(_, count)| count);
-        if !is_hook && *check.count.get_or_init(read_count) != end.map(u64::from) {
             return;
         }
         let index_type = is_hook.then(|| Type::at(cx.view(), check.data + 24));

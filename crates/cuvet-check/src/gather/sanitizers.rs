@@ -8,8 +8,8 @@ use cuvet_device::memory::View;
 use cuvet_engine::{Failure, Fault, FaultKind, Observer, Schedule, Site, Unfinished};
 use cuvet_report::{Finding, Location, Rule, Severity};
 use cuvet_sanitize::{
-    FastPass, InitCheck, InitCheckResult, LaunchContext, Lines, Misalignment, Races, Search, StaleReads, Subscripts,
-    Suspicions, Tally, Unwritten, Word, Wraps,
+    AccessFilter, FastPass, InitCheck, InitCheckResult, Instrumented, LaunchContext, Lines, Misalignment, Races,
+    Search, StaleReads, Subscripts, Suspicions, Tally, Unwritten, Word, Wraps,
 };
 use cuvet_toolchain::ReferenceBuild;
 use rustc_hash::FxHashSet;
@@ -179,6 +179,29 @@ pub(super) fn racy_words(replayer: &Replayer, code: &Arc<LoweredKernel>) -> Opti
 }
 
 pub(super) type Undefined<'a> = (Result<Replay<'a>, Unfinished>, InitCheckResult, Vec<Finding>);
+
+/// The run of an unoptimised build's instrumented form, if it shows that [`check_undefined`] would find nothing.
+pub(super) fn pass_filter<'a>(
+    replayer: &Replayer<'a>,
+    code: &Arc<LoweredKernel>,
+    threads: usize,
+) -> Option<Replay<'a>> {
+    let replay = with_context(replayer.job, code, |context| {
+        let instrumented = Instrumented::of(context)?;
+        let filter = AccessFilter::new(context, &instrumented);
+        let replay = replayer.replay_instrumented((code, &instrumented), threads, &filter).ok();
+        let replay = replay.filter(|replay| replay.outcome.failure.is_none() && !filter.has_suspicion());
+        if replay.is_none() {
+            Instrumented::give_up(context);
+        }
+        replay
+    })?;
+    if cfg!(debug_assertions) {
+        let (_, InitCheckResult { findings, latent, .. }, overruns) = check_undefined(replayer, code);
+        assert_eq!([findings, latent, overruns].concat(), [], "the filter has let an error through");
+    }
+    Some(replay)
+}
 
 /// As [`initcheck`], for a build with clang's checks. It also gives the indices that leave a row or a member.
 pub(super) fn check_undefined<'a>(replayer: &Replayer<'a>, code: &Arc<LoweredKernel>) -> Undefined<'a> {

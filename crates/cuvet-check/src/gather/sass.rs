@@ -102,7 +102,7 @@ impl Case<'_> {
         // The difference may have gone with the fixed order, or have been another stream's writes to the real memory.
         if comparison.depends_on.is_empty()
             && judgement.unexplained.is_empty()
-            && depends_on_order_of_atomics(&replayer, &earlier)
+            && depends_on_order_of_atomics(&replayer, self.ptx, earlier.result())
         {
             comparison.depends_on.push(Nondeterminism::Schedule);
         }

@@ -4,18 +4,19 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::thread::{self, ScopedJoinHandle};
 
-use cuvet_engine::{Failure, FaultKind, Sample, Schedule, Unfinished};
-use cuvet_ir::{Op, SystemCall};
+use cuvet_engine::{Failure, FaultKind, Kernel, Sample, Schedule, Unfinished};
+use cuvet_ir::pure::{BitOp, IntOp, LongOp};
+use cuvet_ir::{Op, Pure, SystemCall};
 use cuvet_report::{Finding, Rule};
 use cuvet_toolchain::{Family, Project, ReferenceBuild};
 
 use super::{Case, Dispute, Share, sanitizers};
-use crate::compare::Difference;
-use crate::evidence::{CLANG, Comparison, Loss, NVCC, SourceLevel};
+use crate::compare::{Difference, RunResult};
+use crate::evidence::{Agreement, Answer, CLANG, Comparison, Loss, NVCC, Question, SourceLevel};
 use crate::explain;
 use crate::job::Job;
 use crate::nondeterminism::{Grounds, Nondeterminism};
-use crate::replay::{Replayer, VariantRun};
+use crate::replay::{Replay, Replayer, VariantRun};
 use crate::variants::{LoweredKernel, Unavailable, Variant};
 
 /// In warp instructions of the PTX level. A shorter launch is not worth a second thread.
@@ -106,14 +107,28 @@ impl<'a> Case<'a> {
             && sanitizers::faultless_run(&replayer, &source).is_some_and(|(replay, _)| {
                 needs_no_difference || !Difference::between(replay.result(), self.real).is_empty()
             });
-        let unoptimised = self.sanitize_source(&replayer, source, threads);
+        let may_filter = share != Share::Start
+            && self.evidence.ptx_errors.is_empty()
+            && self.evidence.ptx_failure.is_none()
+            && !replayer.snapshot.has_external_writes();
+        let unoptimised = self.sanitize_source(&replayer, source, threads, may_filter);
         self.evidence.does_source_fail = unoptimised.as_ref().is_ok_and(|run| run.failure().is_some());
         self.evidence.lacks_clang.iter_mut().for_each(|loss| loss.is_gap &= compares_levels);
         self.note_silences();
         if !compares_levels || self.evidence.has_users_error() && !self.evidence.may_hide_a_fault() {
             return;
         }
-        match unoptimised.and_then(|unoptimised| Ok((unoptimised, replayer.run_variant(self.ptx)?))) {
+        if unoptimised.as_ref().is_ok_and(|unoptimised| self.settle_if_all_agree(&replayer, unoptimised, threads)) {
+            return;
+        }
+        let as_lowered = |run: VariantRun<'a>| {
+            if run.replay.is_instrumented { replayer.run_variant(&run.code) } else { Ok(run) }
+        };
+        match self.clang.take().map(as_lowered) {
+            Some(Err(reason)) => self.evidence.lacks_clang = Some(Loss::of_run(job, &reason)),
+            run => self.clang = run.and_then(Result::ok),
+        }
+        match unoptimised.and_then(|unoptimised| Ok((as_lowered(unoptimised)?, replayer.run_variant(self.ptx)?))) {
             Ok((unoptimised, shipped)) => self.compare_source(replayer, unoptimised, shipped),
             Err(reason @ Unfinished::OutOfMemory) => {
                 job.tally.drop_check(explain::unfinished(job, self.ptx, "the source level", &reason));
@@ -131,6 +146,7 @@ impl<'a> Case<'a> {
         replayer: &Replayer<'a>,
         source: Arc<LoweredKernel>,
         threads: usize,
+        may_filter: bool,
     ) -> Result<VariantRun<'a>, Unfinished> {
         let job = self.job;
         self.evidence.source_errors = sanitizers::check_assembly(job, self.ptx);
@@ -140,11 +156,21 @@ impl<'a> Case<'a> {
         let allocates = self.ptx.kernel.program().uses(|op| matches!(op, Op::System(SystemCall::Malloc)));
         let is_parallel =
             threads > 1 && self.real.outcome.steps > PARALLEL_FROM && !allocates && !self.ptx.calls_runtime;
-        let run_clang = |code: Result<_, _>| code.map(|code| (sanitizers::check_undefined(replayer, &code), code));
+        let threads_each = if is_parallel { self.threads_in_any_order(threads.div_ceil(2)) } else { 1 };
+        let filter =
+            |code: &Arc<_>| may_filter.then(|| sanitizers::pass_filter(replayer, code, threads_each)).flatten();
+        let check_clang = |code: &Arc<_>| match filter(code) {
+            Some(replay) => (Ok(replay), Default::default(), Vec::new()),
+            None => sanitizers::check_undefined(replayer, code),
+        };
+        let run_clang = |code: Result<_, _>| code.map(|code| (check_clang(&code), code));
         let ((replay, result), clang) = thread::scope(|scope| {
             let other =
                 is_parallel.then(|| thread::Builder::new().spawn_scoped(scope, || run_clang(clang.clone())).ok());
-            let own = sanitizers::initcheck(replayer, &source);
+            let own = match filter(&source) {
+                Some(replay) => (Ok(replay), Default::default()),
+                None => sanitizers::initcheck(replayer, &source),
+            };
             let join = |other: ScopedJoinHandle<_>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
             (own, other.flatten().map_or_else(|| run_clang(clang.clone()), join))
         });
@@ -200,6 +226,39 @@ impl<'a> Case<'a> {
         Ok(run)
     }
 
+    /// How many of these host threads a run may take, and still leave what one would.
+    fn threads_in_any_order(&self, threads: usize) -> usize {
+        if self.evidence.ptx_warnings.is_empty() && has_one_result(&self.ptx.kernel) { threads } else { 1 }
+    }
+
+    /// The usual case, which needs no replay as lowered: both of nvcc's builds and clang's leave the same.
+    fn settle_if_all_agree(&mut self, replayer: &Replayer<'a>, unoptimised: &VariantRun, threads: usize) -> bool {
+        let Some(clang) = self.clang.as_ref().filter(|_| self.evidence.family == Some(Family::Nvcc)) else {
+            return false;
+        };
+        if !unoptimised.replay.is_instrumented && !clang.replay.is_instrumented {
+            return false;
+        }
+        let quick = Schedule { threads: self.threads_in_any_order(threads), is_literal: false, ..replayer.schedule };
+        let Ok(sample) = quick.sample.map(|_| replayer.replay_with(self.ptx, &quick, None)).transpose() else {
+            return false;
+        };
+        let shipped = sample.as_ref().map_or(self.real, Replay::result);
+        let agrees = |run: &VariantRun| Difference::between(run.result(), shipped).is_empty();
+        if shipped.outcome.failure.is_some() || !agrees(unoptimised) || !agrees(clang) {
+            return false;
+        }
+        let mut comparison = Comparison::from(Agreement::Same);
+        let may_vary = !self.evidence.ptx_warnings.is_empty() || !has_one_result(&self.ptx.kernel);
+        if may_vary && depends_on_order_of_atomics(replayer, self.ptx, shipped) {
+            comparison.depends_on.push(Nondeterminism::Schedule);
+        }
+        self.evidence.source_vs_ptx = Some(comparison);
+        self.evidence.answers.insert(Question::Dissents(CLANG), Answer::No);
+        self.clang = None;
+        true
+    }
+
     fn compare_source(&mut self, replayer: Replayer<'a>, unoptimised: VariantRun<'a>, shipped: VariantRun<'a>) {
         let (job, evidence) = (self.job, &mut self.evidence);
         let files = job.variants.sources_of(&job.launch.kernel).unwrap_or_default();
@@ -207,7 +266,7 @@ impl<'a> Case<'a> {
         let grounds = between_builds(has_fast_math, evidence.are_errors_only_in_ptx);
         let judgement = replayer.judge([&unoptimised, &shipped], &grounds);
         let mut comparison = Comparison::from(&judgement);
-        if judgement.unexplained.is_empty() && depends_on_order_of_atomics(&replayer, &shipped) {
+        if judgement.unexplained.is_empty() && depends_on_order_of_atomics(&replayer, &shipped.code, shipped.result()) {
             comparison.depends_on.push(Nondeterminism::Schedule);
         }
         evidence.source_vs_ptx = Some(comparison);
@@ -221,10 +280,25 @@ impl<'a> Case<'a> {
 }
 
 /// Both levels may happen to take atomics in the same order, and a GPU need not.
-pub(super) fn depends_on_order_of_atomics(replayer: &Replayer, shipped: &VariantRun) -> bool {
-    let backward = || replayer.replay_with(&shipped.code, &Schedule { backward: true, ..replayer.schedule }, None);
-    shipped.code.kernel.program().uses(Op::is_atomic)
-        && backward().is_ok_and(|replay| !Difference::between(shipped.result(), replay.result()).is_empty())
+pub(super) fn depends_on_order_of_atomics(replayer: &Replayer, code: &LoweredKernel, forward: RunResult) -> bool {
+    let backward = || replayer.replay_with(code, &Schedule { backward: true, ..replayer.schedule }, None);
+    code.kernel.program().uses(Op::is_atomic)
+        && backward().is_ok_and(|replay| !Difference::between(forward, replay.result()).is_empty())
+}
+
+/// Whether the order of its threads cannot show, unless they race. Nothing then reads an atomic's result or polls, and all
+/// atomics are one operation that is commutative and associative.
+fn has_one_result(kernel: &Kernel) -> bool {
+    use IntOp::{MaxSigned, MaxUnsigned, MinSigned, MinUnsigned};
+    let code = kernel.program().functions.iter().flat_map(|function| &function.code);
+    let mut updates = code.filter(|instr| instr.op.is_atomic()).map(|instr| match instr.op {
+        Op::Atomic(_, update) => Some(update.global).filter(|op| {
+            matches!(op, Pure::Int(IntOp::Add | MinSigned | MinUnsigned | MaxSigned | MaxUnsigned))
+                || matches!(op, Pure::Long(LongOp::Add) | Pure::Bit(BitOp::And | BitOp::Or | BitOp::Xor))
+        }),
+        _ => None,
+    });
+    !kernel.polls() && updates.next().is_none_or(|first| first.is_some() && updates.all(|other| other == first))
 }
 
 /// Whether the source answers for this failure of optimised code, whatever the unoptimised build does. An optimiser

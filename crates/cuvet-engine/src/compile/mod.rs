@@ -55,6 +55,10 @@ impl Kernel {
         self.code.program()
     }
 
+    pub fn simd(&self) -> Simd {
+        self.simd
+    }
+
     /// Whether the kernel reads memory that another thread may be changing.
     pub fn polls(&self) -> bool {
         self.polls

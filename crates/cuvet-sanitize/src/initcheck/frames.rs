@@ -1,5 +1,7 @@
 //! The objects that pointers lead to, the variables in a frame, and the registers that inline assembly writes.
 
+use std::ops::Range;
+
 use cuvet_engine::Site;
 use cuvet_ir::{Function, FunctionId, Op, Reg, Space, VariableRole};
 use rustc_hash::FxHashMap;
@@ -52,10 +54,17 @@ pub(super) fn assembly_site(context: &LaunchContext, site: &Site) -> Option<Site
 }
 
 /// The offsets at which the variables of a function's frame start.
-fn variables_in_frame(context: &LaunchContext, function: &Function, frame: &str) -> Vec<u64> {
+pub(crate) fn variables_in_frame(context: &LaunchContext, function: &Function, frame: &str) -> Vec<u64> {
     let mut modules = context.modules.iter();
     let module = modules.find(|module| module.function(&function.name).is_some_and(|found| found.is_defined()));
     module.map(|module| module.variables_in_frame(frame).into()).unwrap_or_default()
+}
+
+/// The variable that lies `offset` into a frame, if their `starts` are known. Its end is taken to be the next one's start.
+pub(crate) fn variable_at(frame: &Range<u64>, starts: &[u64], offset: u64) -> Option<Range<u64>> {
+    let next = starts.partition_point(|&start| start <= offset);
+    let start = frame.start + next.checked_sub(1).map_or(0, |own| starts[own]);
+    (!starts.is_empty()).then(|| start..starts.get(next).map_or(frame.end, |next| frame.start + next))
 }
 
 /// Whether one way out of a branch leads straight to a sanitizer's hook, so that the branch is not the user's.
@@ -122,18 +131,11 @@ impl Step<'_, '_, '_, '_> {
         }))
     }
 
-    /// Compilers take a variable's address by adding a constant to the frame's, and index only after that. Its end is
-    /// taken to be the next one's start.
+    /// Compilers take a variable's address by adding a constant to the frame's, and index only after that.
     pub(super) fn variable_in_frame(&mut self, object: u32) -> u32 {
         let (Pointee { bounds, starts, align, .. }, instr) = (&self.launch.objects[object as usize], self.cx.instr());
-        let offset = self.function.attributes_of(instr).frame_offset.filter(|_| !starts.is_empty());
-        let Some(next) = offset.map(|offset| starts.partition_point(|&start| start <= offset)) else { return object };
-        let start = bounds.range.start + next.checked_sub(1).map_or(0, |own| starts[own]);
-        let end = starts.get(next).map_or(bounds.range.end, |next| bounds.range.start + next);
-        self.intern(
-            Bounds { range: start..end, space: Space::Local, name: "a local variable".into() },
-            *align,
-            Vec::new,
-        )
+        let offset = self.function.attributes_of(instr).frame_offset;
+        let Some(range) = offset.and_then(|offset| variable_at(&bounds.range, starts, offset)) else { return object };
+        self.intern(Bounds { range, space: Space::Local, name: "a local variable".into() }, *align, Vec::new)
     }
 }

@@ -35,8 +35,10 @@ use crate::shadow::{AllocationShadow, BitUpdates, MaskWord, Unwritten};
 use crate::suppress::Reach;
 use crate::{LaunchContext, undefined};
 pub use alignment::Misalignment;
+pub(crate) use frames::{variable_at, variables_in_frame};
 pub(crate) use segments::{Segments, accesses_at_fixed_places};
 use shared::SharedWords;
+pub(crate) use shared::written_shared_bytes;
 
 /// What is known of a word besides its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -168,6 +170,7 @@ struct Step<'s, 'm, 'a, 'launch> {
     shared: &'s mut Vec<SharedWords>,
 }
 
+#[derive(Default)]
 pub struct InitCheckResult {
     pub findings: Vec<Finding>,
     /// Undefined behaviour that is an error only if optimisation changes the result.

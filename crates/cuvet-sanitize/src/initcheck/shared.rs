@@ -11,8 +11,6 @@ use crate::shadow::words_of;
 
 /// No GPU gives a block more shared memory, in words.
 const MOST_WORDS: u64 = 1 << 17;
-/// Cooperative groups set and clear single bits of their scratch space, in the bytes that CUDA reserves.
-const RESERVED_WORDS: u64 = 0x100;
 
 pub(super) struct SharedWords {
     count: u64,
@@ -28,14 +26,17 @@ pub(super) fn words_between(first: u64, end: u64) -> Range<u64> {
     start / 4..(start + (end - first)).div_ceil(4)
 }
 
+/// How many count as written from the start. Cooperative groups set and clear single bits in those that CUDA reserves.
+pub(crate) fn written_shared_bytes(context: &LaunchContext) -> u64 {
+    if context.modules.iter().any(|module| module.uses_reserved_shared()) { 1024 } else { 0 }
+}
+
 impl SharedWords {
     pub(super) fn new(context: &LaunchContext) -> Self {
         let size = context.kernel.program().static_shared_end + context.launch.dynamic_shared_bytes;
         let count = u64::from(size).div_ceil(4).min(MOST_WORDS);
         let mut words = SharedWords { count, clean: vec![0; count.div_ceil(64) as usize], others: Vec::new() };
-        if context.modules.iter().any(|module| module.uses_reserved_shared()) {
-            words.set_clean(0..RESERVED_WORDS);
-        }
+        words.set_clean(0..written_shared_bytes(context) / 4);
         words
     }
 

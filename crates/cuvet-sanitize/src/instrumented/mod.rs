@@ -1,0 +1,79 @@
+//! The filter before initcheck: an unoptimised kernel with its checks compiled in, and then optimised.
+//!
+//! Unoptimised code mostly calls small functions and moves values through its stack. So calls are inlined, and variables
+//! are promoted to registers. Whatever [`InitCheck`](crate::InitCheck) or [`Subscripts`](crate::Subscripts) might report
+//! becomes a trap, as does whatever cannot be followed here. An [`AccessFilter`] watches the accesses that are left.
+//!
+//! A run with no trap and no suspicion shows that those two would find nothing. Any other run shows nothing at all.
+
+mod body;
+mod checks;
+mod definedness;
+mod filter;
+mod inline;
+mod optimize;
+mod promote;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use cuvet_engine::Kernel;
+use cuvet_ir::{Function, Origin, Program, Reg, ValueKind, Variable, VariableRole};
+
+use crate::LaunchContext;
+pub use filter::AccessFilter;
+use values::Values;
+
+pub struct Instrumented {
+    pub kernel: Kernel,
+    /// By origin: the generic addresses that an access must stay within.
+    bounds: Vec<Option<Range<u64>>>,
+}
+
+impl Instrumented {
+    /// `None` if the kernel is too large, or has been given up.
+    pub fn of(context: &LaunchContext) -> Option<Arc<Self>> {
+        let mut known = context.plans.instrumented.lock();
+        let new = || Self::new(context).map(Arc::new);
+        // The filter knows nothing of other blocks' shared memory.
+        let is_alone = context.launch.cluster.is_none_or(|cluster| cluster.count() == 1);
+        is_alone.then(|| known.entry(context.launch.dynamic_shared_bytes).or_insert_with(new).clone())?
+    }
+
+    /// For a kernel that has raised a suspicion, as its later launches are likely to do too.
+    pub fn give_up(context: &LaunchContext) {
+        context.plans.instrumented.lock().insert(context.launch.dynamic_shared_bytes, None);
+    }
+
+    fn new(context: &LaunchContext) -> Option<Self> {
+        let original = context.kernel.program();
+        let mut body = inline::inline(original, context.limits().inlined_code as usize)?;
+        let values = Values::find(context, &body);
+        checks::insert(context, &mut body);
+        let bounds = promote::promote(&mut body, &values);
+        optimize::remove_dead(&mut body);
+        let may_be_unwritten = definedness::insert_checks(&mut body);
+        optimize::optimize(&mut body, &values, &may_be_unwritten);
+
+        let words = body.registers.len() as u32;
+        let all = Variable { name: "".into(), first: Reg(0), words, kind: ValueKind::Bits, role: VariableRole::Other };
+        let function = Function {
+            code: body.code,
+            register_count: words,
+            variables: (words > 0).then_some(all).into_iter().collect(),
+            origins: vec![Origin::default(); bounds.len()],
+            ..Function::default()
+        };
+        let program = Program {
+            functions: vec![function],
+            function_pointers: Vec::new(),
+            static_shared_end: original.static_shared_end,
+            constant_bank: original.constant_bank.clone(),
+            tables: original.tables.clone(),
+        };
+        Some(Self { kernel: Kernel::new(program, context.kernel.simd()), bounds })
+    }
+}
