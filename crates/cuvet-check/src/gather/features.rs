@@ -7,7 +7,7 @@ use cuvet_engine::{CodePoint, InstrContext, Observer};
 use cuvet_ir::address_map::RESERVED;
 use cuvet_ir::{Function, Instr, Op, Space};
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Feature {
@@ -47,20 +47,31 @@ impl Features {
         std::mem::take(&mut *self.0.lock())
     }
 
-    /// A host thread takes its blocks in order, so it has to report only the first that shows a feature.
-    fn note(&self, cx: &InstrContext, feature: Feature) {
-        let mut seen = cx.observer_state(FxHashSet::<Feature>::default);
-        // Looking is much quicker than inserting.
-        if !seen.contains(&feature) && seen.insert(feature) {
-            let block = cx.thread(0).block;
-            self.0.lock().entry(feature).and_modify(|first| *first = block.min(*first)).or_insert(block);
+    /// `feature` is given each of `numbers` that is new at the instruction's `word`. A host thread takes its blocks in
+    /// order, so it has to report only the first that shows a feature.
+    #[inline(always)]
+    fn note(&self, cx: &InstrContext, word: u8, numbers: [i8; 2], feature: impl Fn(i8) -> Feature) {
+        let CodePoint { function, index } = cx.point();
+        let mut seen = cx.observer_state(FxHashMap::<u64, [u64; 4]>::default);
+        let bits = seen.entry(u64::from(function.0) << 40 | u64::from(index) << 8 | u64::from(word)).or_default();
+        for number in numbers {
+            let (bits, bit) = (&mut bits[usize::from(number as u8 / 64)], 1 << (number as u8 % 64));
+            if *bits & bit == 0 {
+                *bits |= bit;
+                self.report(feature(number), cx.thread(0).block);
+            }
         }
     }
 
+    #[cold]
+    fn report(&self, feature: Feature, block: u64) {
+        self.0.lock().entry(feature).and_modify(|first| *first = block.min(*first)).or_insert(block);
+    }
+
+    #[inline(always)]
     fn note_data(&self, cx: &InstrContext, word: usize, (least, greatest): (i32, i32)) {
-        for value in [least, greatest] {
-            self.note(cx, Feature::Data(cx.point(), word as u8, magnitude(value)));
-        }
+        let magnitudes = [magnitude(least), magnitude(greatest)];
+        self.note(cx, word as u8, magnitudes, |magnitude| Feature::Data(cx.point(), word as u8, magnitude));
     }
 }
 
@@ -83,11 +94,8 @@ impl Observer for Features {
 
     fn guard(&self, cx: &mut InstrContext<'_, '_>) {
         let taken = cx.guard_holds();
-        for (lanes, is_taken) in [(taken, true), (cx.lanes() - taken, false)] {
-            if !lanes.is_empty() {
-                self.note(cx, Feature::Branch(cx.point(), is_taken));
-            }
-        }
+        let ways = [!taken.is_empty(), taken == cx.lanes()].map(i8::from);
+        self.note(cx, u8::MAX, ways, |is_taken| Feature::Branch(cx.point(), is_taken == 1));
     }
 
     fn before(&self, cx: &mut InstrContext<'_, '_>) {

@@ -11,8 +11,8 @@ use super::{Allocation, Storage};
 
 pub(super) const PAGE: usize = 4096;
 
-/// Once so many pages are copied, and if they lie close together, the rest are likely to follow.
-const DENSE_FROM: usize = 512;
+/// Pages are listed by the chunks that hold them. One is as large as a huge page.
+pub(super) const CHUNK_PAGES: usize = 512;
 
 /// The states of a page.
 const COPYING: u8 = 1;
@@ -31,7 +31,7 @@ impl Layer {
             is_read: AtomicBool::new(false),
             is_written: AtomicBool::new(false),
             copy: OnceLock::new(),
-            copied: Mutex::default(),
+            chunks: Mutex::default(),
         };
         self.0.lock().entry(Arc::as_ptr(&allocation.physical).addr()).or_insert_with(|| Arc::new(new())).clone()
     }
@@ -50,8 +50,8 @@ pub(super) struct Mirror {
     pub(super) is_read: AtomicBool,
     pub(super) is_written: AtomicBool,
     copy: OnceLock<Option<Pages>>,
-    /// The pages that have a state.
-    copied: Mutex<Vec<usize>>,
+    /// Those in which any page has a state.
+    chunks: Mutex<Vec<usize>>,
 }
 
 impl Mirror {
@@ -97,13 +97,17 @@ impl Mirror {
     }
 
     fn copy(&self, pages: &Pages, page: usize, source: &Storage) {
-        let start = page * PAGE;
-        pages.bytes.copy_from(start, source, start, PAGE.min(self.allocation.size as usize - start));
-        let copied = &mut *self.copied.lock();
-        copied.push(page);
-        if copied.len() == DENSE_FROM && copied.iter().all(|other| other.abs_diff(page) < 4 * DENSE_FROM) {
-            pages.bytes.expect_dense_use();
+        let (start, chunk) = (page * PAGE, page / CHUNK_PAGES);
+        let is_listed = pages.chunks.atomic_byte(chunk);
+        if is_listed.load(Ordering::Relaxed) == 0 && is_listed.swap(1, Ordering::Relaxed) == 0 {
+            let chunks = &mut *self.chunks.lock();
+            // Once a chunk is much used, the rest are likely to be too.
+            if chunks.first().is_some_and(|&first| pages.count_used(first) > CHUNK_PAGES / 8) {
+                pages.expect_dense_use();
+            }
+            chunks.push(chunk);
         }
+        pages.bytes.copy_from(start, source, start, PAGE.min(self.allocation.size as usize - start));
     }
 
     pub(super) fn written_pages(&self) -> Vec<usize> {
@@ -115,16 +119,16 @@ impl Mirror {
     }
 
     fn pages_in(&self, state: u8) -> Vec<usize> {
-        let is_wanted = |pages: &Pages, page| pages.states.atomic_byte(page).load(Ordering::Acquire) == state;
-        let copied = self.copied.lock();
-        copied.iter().copied().filter(|&page| self.pages().is_some_and(|pages| is_wanted(pages, page))).collect()
+        let (Some(pages), chunks) = (self.pages(), self.chunks.lock()) else { return Vec::new() };
+        let states = chunks.iter().flat_map(|&chunk| (chunk * CHUNK_PAGES..).zip(pages.states_of(chunk)));
+        states.filter(|&(_, own)| own == state).map(|(page, _)| page).collect()
     }
 }
 
 impl Drop for Mirror {
     fn drop(&mut self) {
         if let Some(Some(pages)) = self.copy.take() {
-            pages.give_back(self.copied.get_mut());
+            pages.give_back(self.chunks.get_mut());
         }
     }
 }

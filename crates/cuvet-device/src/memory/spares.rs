@@ -1,9 +1,11 @@
 //! The storage of mirrors that are done with. Fresh pages cost more than copying into them, so the next launch takes these.
 
+use std::sync::Once;
+
 use parking_lot::Mutex;
 
 use super::Storage;
-use super::layer::PAGE;
+use super::layer::{CHUNK_PAGES, PAGE};
 
 /// A check has about this many mirrors of two allocations at once.
 const MOST_SPARES: usize = 12;
@@ -19,6 +21,9 @@ pub(super) struct Pages {
     pub(super) bytes: Storage,
     /// A byte for each page, which is 0 at first.
     pub(super) states: Storage,
+    /// The same for each chunk.
+    pub(super) chunks: Storage,
+    is_dense: Once,
     /// How many pages have been used at most.
     used: usize,
 }
@@ -30,19 +35,39 @@ impl Pages {
             return Some(spares.remove(index));
         }
         drop(spares);
-        let new =
-            || Some(Pages { bytes: Storage::sparse(size)?, states: Storage::sparse(size.div_ceil(PAGE))?, used: 0 });
+        let count = size.div_ceil(CHUNK_PAGES * PAGE);
+        let new = || {
+            let [bytes, states, chunks] = [size, count * CHUNK_PAGES, count].map(Storage::sparse);
+            Some(Pages { bytes: bytes?, states: states?, chunks: chunks?, is_dense: Once::new(), used: 0 })
+        };
         new().or_else(|| {
             SPARES.lock().clear();
             new()
         })
     }
 
-    /// `touched` are the pages that have a state.
+    pub(super) fn states_of(&self, chunk: usize) -> [u8; CHUNK_PAGES] {
+        let mut states = [0; CHUNK_PAGES];
+        self.states.read(chunk * CHUNK_PAGES, &mut states);
+        states
+    }
+
+    pub(super) fn count_used(&self, chunk: usize) -> usize {
+        self.states_of(chunk).into_iter().filter(|&state| state != 0).count()
+    }
+
+    pub(super) fn expect_dense_use(&self) {
+        self.is_dense.call_once(|| self.bytes.expect_dense_use());
+    }
+
+    /// `touched` are the chunks in which any page has a state.
     pub(super) fn give_back(mut self, touched: &[usize]) {
-        touched.iter().for_each(|&page| self.states.fill(page, 1, 0));
-        // Other launches may have used other pages.
-        self.used = (self.used + touched.len()).min(self.states.size());
+        for &chunk in touched {
+            // Other launches may have used other pages.
+            self.used = (self.used + self.count_used(chunk)).min(self.states.size());
+            self.states.fill(chunk * CHUNK_PAGES, CHUNK_PAGES, 0);
+            self.chunks.fill(chunk, 1, 0);
+        }
         let (mut spares, room) = (SPARES.lock(), MOST_BYTES.max(self.used * PAGE));
         while spares.len() >= MOST_SPARES || spares.iter().map(|spare| spare.used * PAGE).sum::<usize>() > room {
             spares.remove(0);

@@ -39,42 +39,18 @@ impl Group {
         let steps = &self.code(env, path.frame).steps;
         let watched = env.run.watched(self.frames[path.frame].function);
         // The lanes stay the same for as long as they are followed.
-        let (executing, mut is_shown) = (Executing::new(path.lanes), false);
+        let executing = Executing::new(path.lanes);
         loop {
-            path.pc = self.run_straight(
-                env,
-                scratch,
-                (steps, path),
-                (executing, join),
-                (watched, std::mem::take(&mut is_shown)),
-            )?;
+            path.pc = self.run_straight(env, scratch, (steps, path), (executing, join), watched)?;
             if path.pc >= join {
                 self.park(path);
                 return Ok(());
             }
             let step = &steps[path.pc as usize];
-            if step.guard.is_some() {
-                self.notify_guard(env, path);
-            }
             let at = path.with(step.executing(&mut self.frames[path.frame].slots, &path.lanes, env.layout));
-            // A warp executes an instruction even if the guard fails in all its lanes.
-            let count = u64::from(step.count.is_counted) * count_warps(executing.warps);
-            if step.guard.is_some() && at.lanes.is_empty() {
-                scratch.steps += count;
-                path.pc += 1;
-                continue;
-            }
-            self.notify_before(env, at);
-            let Action::Control(op) = &step.action else {
-                is_shown = watched.get(path.pc as usize).is_none_or(|watch| watch.after == 0);
-                if !is_shown {
-                    path.pc = self.run_one(env, scratch, steps, path)?;
-                    self.notify_after(env, at);
-                }
-                continue;
-            };
+            let Action::Control(op) = &step.action else { unreachable!("no other instruction is left undone") };
             self.threads.skip.end = 0;
-            scratch.steps += count;
+            scratch.steps += u64::from(step.count.is_counted) * count_warps(executing.warps);
             let rest = path.with(path.lanes - at.lanes).next();
             if let &Op::Jump(Label(target)) = op {
                 let has_yielded = target <= at.pc && self.back_edge(env, scratch, Path { pc: target, ..at })?;
@@ -102,11 +78,6 @@ impl Group {
                 Flow::Left => return Ok(()),
             }
         }
-    }
-
-    #[inline(never)]
-    fn run_one(&mut self, env: &Env, scratch: &mut Scratch, steps: &[Step], path: Path) -> Moved<u32> {
-        self.run_straight(env, scratch, (steps, path), (Executing::new(path.lanes), path.pc + 1), (&[], false))
     }
 
     fn control(&mut self, env: &Env, scratch: &mut Scratch, at: Path, step: &Step, op: &Op) -> Moved {

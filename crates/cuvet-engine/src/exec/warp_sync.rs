@@ -58,13 +58,13 @@ impl Group {
                 let mut outputs: SmallVec<[Warp; 2]> = smallvec::smallvec![[0; WARP_SIZE]; step.dst.len().max(2)];
                 op.evaluate(arrived, &inputs, &mut outputs);
                 drop(inputs);
-                self.is_stranded = forced;
+                self.threads.is_stranded = forced;
                 self.release_with(env, Mask::in_warp(warp, arrived), |slot, word, lanes| {
                     for lane in lanes_of(lanes.0[warp]) {
                         slot.set_lane(warp * WARP_SIZE + lane, outputs[word][lane], env.layout);
                     }
                 });
-                (self.is_stranded, any) = (false, true);
+                (self.threads.is_stranded, any) = (false, true);
             }
             if forced {
                 break;

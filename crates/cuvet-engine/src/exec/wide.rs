@@ -4,7 +4,7 @@
 use cuvet_ir::pure::LongOp;
 use cuvet_ir::{WARP_SIZE, Warp};
 
-use crate::lanes::Registers;
+use crate::lanes::{Registers, Spread};
 
 /// A larger factor is a hash's, whose high words differ.
 const LARGEST_SCALE: u32 = 1 << 16;
@@ -26,7 +26,8 @@ pub(super) fn add_to_base(regs: &mut Registers<'_>, op: LongOp, src: &[u32], dst
     };
     let Some((offset, scale, base)) = parts else { return false };
     let bias = if op == LongOp::MulAddWideSigned { 1 << 31 } else { 0 };
-    let (least, greatest, _) = regs.slots[offset as usize].spread(bias, &regs.executing.lanes, regs.layout);
+    let Spread { least, greatest, varying, .. } =
+        regs.slots[offset as usize].spread(bias, &regs.executing.lanes, regs.layout);
     let address = |biased: u32| base.wrapping_add_signed((i64::from(biased) - i64::from(bias)) * i64::from(scale));
     let high_word = address(least) >> 32;
     if address(greatest) >> 32 != high_word {
@@ -42,13 +43,18 @@ pub(super) fn add_to_base(regs: &mut Registers<'_>, op: LongOp, src: &[u32], dst
                 #[inline(always)]
                 |_, [offsets]| {
                     let mut words: Warp = [0; WARP_SIZE];
-                    (0..WARP_SIZE)
-                        .for_each(|lane| words[lane] = offsets[lane].wrapping_mul(scale).wrapping_add(base as u32));
+                    for lane in 0..WARP_SIZE {
+                        words[lane] = offsets[lane].wrapping_mul(scale).wrapping_add(base as u32);
+                    }
                     [words]
                 },
             );
         },
     );
+    if regs.lanes() == regs.layout.present {
+        let [least, greatest] = [least, greatest].map(|end| address(end) as u32);
+        regs.slots[low as usize].keep_spread(Spread { bias: 0, least, greatest, varying: varying.wrapping_mul(scale) });
+    }
     regs.put_uniform(high, high_word as u32);
     true
 }

@@ -10,20 +10,22 @@ use cuvet_ir::matrix::{Tile, WARPGROUP_WARPS};
 use cuvet_ir::{FunctionId, Instr, Op, Space, ThreadId, WARP_SIZE};
 
 use crate::bytes::RawAccess;
-use crate::lanes::{LANES, Mask, Source};
-use crate::state::{Env, Group, Path, Skip, Spot, Step, Waiver, extent_of, generic_address};
+use crate::lanes::{LANES, Mask, Slot, Source, Spread};
+use crate::state::{Env, Frame, Shown, Skip, Spot, Step, Threads, Waiver, extent_of, generic_address, site_in};
 use crate::{CodePoint, Simd, Site};
 
 /// One instruction, as some lanes of a group execute it.
 pub struct InstrContext<'a, 'launch> {
-    group: &'a mut Group,
+    slots: &'a mut [Slot],
+    frames: &'a [Frame],
+    threads: &'a mut Threads,
     env: &'a Env<'a, 'launch>,
     /// The place among the run's observers of the one that is called.
     pub(super) observer: usize,
     frame: usize,
     point: CodePoint,
     instr: &'launch Instr,
-    step: &'launch Step,
+    step: &'a Step,
     lanes: Mask,
 }
 
@@ -40,10 +42,10 @@ pub struct AddressRun {
 
 impl<'a, 'launch> InstrContext<'a, 'launch> {
     #[inline(always)]
-    pub(super) fn new(group: &'a mut Group, env: &'a Env<'a, 'launch>, at: Path) -> Self {
-        let point = CodePoint { function: group.frames[at.frame].function, index: at.pc };
-        let (instr, step) = (env.run.code.instr(point), &env.run.function(point.function).steps[at.pc as usize]);
-        InstrContext { group, env, observer: 0, frame: at.frame, point, instr, step, lanes: at.lanes }
+    pub(super) fn new(Shown { env, at, step, slots, frames, threads }: Shown<'a, 'launch>) -> Self {
+        let point = CodePoint { function: frames[at.frame].function, index: at.pc };
+        let instr = env.run.code.instr(point);
+        InstrContext { slots, frames, threads, env, observer: 0, frame: at.frame, point, instr, step, lanes: at.lanes }
     }
 
     /// The observer's own state for this cluster, which only one thread uses. A later cluster may inherit it.
@@ -68,19 +70,19 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     /// The group's lanes that have not exited.
     #[inline]
     pub fn live(&self) -> Mask {
-        self.group.live()
+        self.threads.live
     }
 
     /// After a warp operation: whether live lanes of its mask never came.
     pub fn is_stranded(&self) -> bool {
-        self.group.is_stranded
+        self.threads.is_stranded
     }
 
     /// The call that the lanes are in.
     #[inline]
     pub fn caller(&self) -> Option<CodePoint> {
-        let (frame, index) = self.group.frames[self.frame].caller?;
-        Some(CodePoint { function: self.group.frames[frame].function, index })
+        let (frame, index) = self.frames[self.frame].caller?;
+        Some(CodePoint { function: self.frames[frame].function, index })
     }
 
     #[inline]
@@ -96,30 +98,30 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     /// Each value of a source word, with the lanes that hold it.
     pub fn split(&mut self, word: usize) -> impl Iterator<Item = (u32, Mask)> + use<> {
         let slot = self.step.src[word] as usize;
-        self.group.frames[self.frame].slots[slot].split(self.lanes, self.env.layout).into_iter()
+        self.slots[slot].split(self.lanes, self.env.layout).into_iter()
     }
 
     /// Those of the lanes for which the instruction's guard holds.
     pub fn guard_holds(&mut self) -> Mask {
-        self.step.executing(&mut self.group.frames[self.frame].slots, &self.lanes, self.env.layout)
+        self.step.executing(&mut *self.slots, &self.lanes, self.env.layout)
     }
 
     /// The lanes in which a source word is not zero.
     pub fn non_zero(&mut self, word: usize) -> Mask {
         let slot = self.step.src[word] as usize;
-        self.group.frames[self.frame].slots[slot].non_zero(&self.lanes, self.env.layout)
+        self.slots[slot].non_zero(&self.lanes, self.env.layout)
     }
 
     /// The least and greatest of [`InstrContext::address`], if they share their high word.
     pub fn extent(&mut self) -> Option<(u64, u64)> {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return None };
-        extent_of(access, (&mut self.group.frames[self.frame].slots, &self.step.src), &self.lanes, self.env.layout)
+        extent_of(access, (&mut *self.slots, &self.step.src), &self.lanes, self.env.layout)
     }
 
     /// The observer gets no more calls for these lanes before the instruction at `end`, or the end of the basic block.
     #[inline]
     pub fn skip_to(&mut self, end: u32) {
-        self.group.threads.skip = Skip { observer: 1 << self.observer, end };
+        self.threads.skip = Skip { observer: 1 << self.observer, end };
     }
 
     /// A source word of a later instruction of the basic block, if it is known to be the same in every lane. Nothing
@@ -127,7 +129,7 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     #[inline]
     pub fn uniform_source_at(&self, index: u32, word: usize) -> Option<u32> {
         let step = &self.env.run.function(self.point.function).steps[index as usize];
-        self.group.frames[self.frame].slots[step.src[word] as usize].uniform()
+        self.slots[step.src[word] as usize].uniform()
     }
 
     /// Lets the engine keep this load from the observer when it reads only among `addresses`, for the rest of the launch
@@ -136,7 +138,7 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
         if self.point.function != FunctionId::KERNEL {
             return;
         }
-        let (waivers, index) = (&mut self.group.threads.waivers, self.point.index as usize);
+        let (waivers, index) = (&mut self.threads.waivers, self.point.index as usize);
         waivers.resize(waivers.len().max(index + 1), Waiver::default());
         let block = (!is_for_launch).then_some(self.env.block.index);
         waivers[index] = Waiver { observer: 1 << self.observer, block, addresses };
@@ -147,7 +149,7 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     pub fn each_run(&mut self, mut visit: impl FnMut(AddressRun)) {
         let (Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)) = &self.instr().op else { return };
         let (step, layout, bytes) = (self.step, self.env.layout, u32::from(access.bytes));
-        let slots = &mut self.group.frames[self.frame].slots;
+        let slots = &mut *self.slots;
         let (low, high) = (step.src[0] as usize, step.src[access.space.address_words() - 1] as usize);
         let common_high =
             if low == high && access.space.address_words() == 1 { Some(0) } else { slots[high].uniform() };
@@ -227,27 +229,27 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
     /// How many calls deep the lanes are.
     #[inline]
     pub fn depth(&self) -> u32 {
-        self.group.frames[self.frame].depth
+        self.frames[self.frame].depth
     }
 
     pub fn site(&self, lane: usize) -> Site {
-        self.group.site(self.env, self.frame, self.point.index, lane)
+        site_in(self.frames, self.env, (self.frame, self.point.index), lane)
     }
 
     #[inline]
     pub fn source(&self, word: usize, lane: usize) -> u32 {
-        self.group.frames[self.frame].slots[self.step.src[word] as usize].lane(lane, self.env.layout)
+        self.slots[self.step.src[word] as usize].lane(lane, self.env.layout)
     }
 
     /// A source word, if it is known to be the same in every lane.
     #[inline]
     pub fn uniform_source(&self, word: usize) -> Option<u32> {
-        self.group.frames[self.frame].slots[self.step.src[word] as usize].uniform()
+        self.slots[self.step.src[word] as usize].uniform()
     }
 
     #[inline]
     pub fn result(&self, word: usize, lane: usize) -> u32 {
-        self.group.frames[self.frame].slots[self.step.dst[word] as usize].lane(lane, self.env.layout)
+        self.slots[self.step.dst[word] as usize].lane(lane, self.env.layout)
     }
 
     /// The least and the greatest of a source word, as signed numbers.
@@ -262,21 +264,21 @@ impl<'a, 'launch> InstrContext<'a, 'launch> {
 
     fn bounds(&mut self, slot: u32) -> (i32, i32) {
         const SIGN: u32 = 1 << 31;
-        let slot = &mut self.group.frames[self.frame].slots[slot as usize];
-        let (least, greatest, _) = slot.spread(SIGN, &self.lanes, self.env.layout);
+        let slot = &mut self.slots[slot as usize];
+        let Spread { least, greatest, .. } = slot.spread(SIGN, &self.lanes, self.env.layout);
         ((least ^ SIGN) as i32, (greatest ^ SIGN) as i32)
     }
 
     pub fn set_result(&mut self, word: usize, lane: usize, value: u32) {
         let slot = self.step.dst[word] as usize;
-        self.group.frames[self.frame].slots[slot].set_lane(lane, value, self.env.layout);
+        self.slots[slot].set_lane(lane, value, self.env.layout);
     }
 
     /// Replaces a result in each of `lanes`.
     #[inline]
     pub fn change_result(&mut self, word: usize, lanes: Mask, change: impl Fn(u32) -> u32) {
         let slot = self.step.dst[word] as usize;
-        self.group.frames[self.frame].slots[slot].change(&lanes, self.env.layout, change);
+        self.slots[slot].change(&lanes, self.env.layout, change);
     }
 
     /// The generic address that a load, store or atomic is about to touch, unless it reads a constant bank.

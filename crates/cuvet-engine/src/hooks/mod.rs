@@ -7,7 +7,7 @@ mod context;
 
 use cuvet_ir::{Function, Instr, Program};
 
-use crate::state::{Env, Group, Listener, Path, Watch};
+use crate::state::{Listener, Shown, Watch};
 pub use context::{AddressRun, InstrContext};
 
 /// Called from every thread that runs the launch.
@@ -58,13 +58,8 @@ impl<'a> Hooks<'a> {
     }
 
     #[inline(always)]
-    fn call(
-        &self,
-        (group, env, at): (&mut Group, &Env, Path),
-        observers: u8,
-        hook: impl Fn(&dyn Observer, &mut InstrContext<'_, '_>),
-    ) {
-        let cx = &mut InstrContext::new(group, env, at);
+    fn call(&self, shown: Shown, observers: u8, hook: impl Fn(&dyn Observer, &mut InstrContext<'_, '_>)) {
+        let cx = &mut InstrContext::new(shown);
         for index in cuvet_ir::lanes_of(observers.into()) {
             cx.observer = index;
             hook(self.0[index], cx);
@@ -73,15 +68,15 @@ impl<'a> Hooks<'a> {
 }
 
 impl Listener for Hooks<'_> {
-    fn guard(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
-        self.call((group, env, at), observers, |observer, cx| observer.guard(cx));
+    fn guard(&self, shown: Shown, observers: u8) {
+        self.call(shown, observers, |observer, cx| observer.guard(cx));
     }
 
-    fn before(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
-        self.call((group, env, at), observers, |observer, cx| observer.before(cx));
+    fn before(&self, shown: Shown, observers: u8) {
+        self.call(shown, observers, |observer, cx| observer.before(cx));
     }
 
-    fn after(&self, group: &mut Group, env: &Env, at: Path, observers: u8) {
-        self.call((group, env, at), observers, |observer, cx| observer.after(cx));
+    fn after(&self, shown: Shown, observers: u8) {
+        self.call(shown, observers, |observer, cx| observer.after(cx));
     }
 }

@@ -10,7 +10,7 @@ use std::mem::transmute;
 use cuvet_ir::{WARP_SIZE, Warp};
 
 use super::simd::Level;
-use super::{LANE_BITS, Simd, WARPS};
+use super::{Executing, LANE_BITS, Mask, Simd, WARPS};
 
 // In every block below, the level shows that the processor has the features, and a warp is plain data of the size of
 // the vectors that it is taken for.
@@ -57,6 +57,47 @@ impl Simd {
             blended[lane] ^= (old[lane] ^ new[lane]) & if lanes & LANE_BITS[lane] == 0 { 0 } else { u32::MAX };
         }
         blended
+    }
+
+    /// Of the values in `lanes` plus `bias`: the least, the greatest, and the bits in which any differs from `first`,
+    /// which is one of the values.
+    #[inline(always)]
+    pub(crate) fn spread(self, warps: &[Warp; WARPS], lanes: &Mask, first: u32, bias: u32) -> [u32; 3] {
+        let biased = first.wrapping_add(bias);
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Level::Avx512 {
+            // SAFETY: see above.
+            return unsafe {
+                let (start, bias) = (_mm512_set1_epi32(biased as i32), _mm512_set1_epi32(bias as i32));
+                let (mut least, mut greatest, mut varying) = (start, start, _mm512_setzero_si512());
+                for warp in lanes.warp_numbers() {
+                    let [a, b] = transmute::<Warp, [__m512i; 2]>(warps[warp]);
+                    let a = _mm512_mask_add_epi32(start, lanes.0[warp] as u16, a, bias);
+                    let b = _mm512_mask_add_epi32(start, (lanes.0[warp] >> 16) as u16, b, bias);
+                    least = _mm512_min_epu32(least, _mm512_min_epu32(a, b));
+                    greatest = _mm512_max_epu32(greatest, _mm512_max_epu32(a, b));
+                    let differing = _mm512_or_si512(_mm512_xor_si512(a, start), _mm512_xor_si512(b, start));
+                    varying = _mm512_or_si512(varying, differing);
+                }
+                let varying = _mm512_reduce_or_epi32(varying) as u32;
+                [_mm512_reduce_min_epu32(least), _mm512_reduce_max_epu32(greatest), varying]
+            };
+        }
+        // Idle lanes are replaced first, since one plain loop is what compilers vectorise best.
+        let (mut blended, span) = (None::<[Warp; WARPS]>, Executing::new(*lanes).span());
+        if lanes.0[span.clone()].iter().any(|&lanes| lanes != u32::MAX) {
+            let blended = blended.insert(*warps);
+            for warp in span.clone() {
+                blended[warp] = self.blend(lanes.0[warp], &warps[warp], &[first; WARP_SIZE]);
+            }
+        }
+        let words = std::hint::black_box(blended.as_ref().unwrap_or(warps))[span].as_flattened();
+        words
+            .iter()
+            .map(|word| word.wrapping_add(bias))
+            .fold([biased, biased, 0], |[least, greatest, varying], word| {
+                [least.min(word), greatest.max(word), varying | word ^ biased]
+            })
     }
 
     /// Gives each lane the word of the lane that `pattern` names.
@@ -127,7 +168,9 @@ mod tests {
     proptest! {
         #[test]
         fn every_instruction_set_agrees(a in uniform32(0..3u32), b in uniform32(0..32u32), lanes: u32) {
-            let results = |simd: Simd| (simd.other_than(1, &a), simd.blend(lanes, &a, &b), simd.permute(&b, &b));
+            let spread = |simd: Simd| simd.spread(&[a, b, a, b, a, b, a, b], &Mask::in_warp(3, lanes | 1), b[0], !9);
+            let results =
+                |simd: Simd| (simd.other_than(1, &a), simd.blend(lanes, &a, &b), simd.permute(&b, &b), spread(simd));
             let all = Simd::available();
             for &simd in &all {
                 prop_assert_eq!(results(simd), results(all[0]));

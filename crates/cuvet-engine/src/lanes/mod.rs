@@ -22,6 +22,7 @@ pub(crate) use mask::count_warps;
 pub(crate) use registers::{Executing, Registers, ScratchRows};
 pub use simd::Simd;
 pub(crate) use slot::{Form, Slot, Source};
+pub(crate) use survey::Spread;
 
 pub(crate) const WARPS: usize = 8;
 pub(crate) const LANES: usize = WARPS * WARP_SIZE;

@@ -2,7 +2,7 @@
 
 use cuvet_ir::{WARP_SIZE, Warp};
 
-use super::{Affine, Layout, Mask, Row};
+use super::{Affine, Layout, Mask, Row, Spread};
 use crate::bytes::Quad;
 
 /// Where the value is to be found. It may be in the row as well as in another place.
@@ -18,6 +18,7 @@ impl Form {
     const IN_ROW: u8 = 2;
     const NOT_AFFINE: u8 = 4;
     const IN_MASK: u8 = 8;
+    const HAS_SPREAD: u8 = 16;
 
     /// Uniform, or affine, only if both are.
     #[inline(always)]
@@ -44,7 +45,8 @@ impl Form {
 /// A register, a constant or a word of local memory.
 #[derive(Clone, Debug)]
 pub(crate) struct Slot {
-    /// An [`Affine`]. It is always stored whole, so that the processor can hand it to a load of any part.
+    /// An [`Affine`], or a row's [`Spread`]. It is always stored whole, so that the processor can hand it to a load of
+    /// any part.
     value: Quad,
     form: Form,
     pub(super) row: Option<Box<Row>>,
@@ -104,6 +106,22 @@ impl Slot {
     #[inline(always)]
     pub(crate) fn affine(&self) -> Option<Affine> {
         self.form.is_affine().then(|| self.value())
+    }
+
+    /// That of all the group's lanes, if it has been found since the row was written.
+    #[inline(always)]
+    pub(super) fn known_spread(&self) -> Option<Spread> {
+        let [bias, least, greatest, varying] = self.value.into();
+        (self.form.0 & Form::HAS_SPREAD != 0).then_some(Spread { bias, least, greatest, varying })
+    }
+
+    /// `spread` must be that of all the group's lanes.
+    #[inline(always)]
+    pub(crate) fn keep_spread(&mut self, Spread { bias, least, greatest, varying }: Spread) {
+        if !self.form.is_affine() {
+            self.value = [bias, least, greatest, varying].into();
+            self.form.0 |= Form::HAS_SPREAD;
+        }
     }
 
     /// The lanes that hold 1, if the others are known to hold 0.

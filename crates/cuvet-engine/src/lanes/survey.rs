@@ -3,7 +3,26 @@
 use cuvet_ir::WARP_SIZE;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Executing, Layout, Mask, Row, Slot, Source};
+use super::{Layout, Mask, Row, Slot, Source};
+
+/// How some lanes' values lie, once `bias` has been added to each.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spread {
+    pub(crate) bias: u32,
+    pub(crate) least: u32,
+    pub(crate) greatest: u32,
+    /// Its lowest bit is the lowest that is not the same in all.
+    pub(crate) varying: u32,
+}
+
+impl Spread {
+    /// `None` if some values would wrap, and others not.
+    #[inline(always)]
+    fn with_bias(self, bias: u32) -> Option<Spread> {
+        let [least, greatest] = [self.least, self.greatest].map(|end| end.wrapping_sub(self.bias).wrapping_add(bias));
+        (least <= greatest).then_some(Spread { bias, least, greatest, ..self })
+    }
+}
 
 impl Slot {
     /// Those of `lanes` in which it is not zero.
@@ -54,33 +73,32 @@ impl Slot {
         (others & *lanes).is_empty().then_some(first)
     }
 
-    /// Of the values plus `bias`: the least, the greatest, and the bits that are not the same in all.
-    pub(crate) fn spread(&mut self, bias: u32, lanes: &Mask, layout: &Layout) -> (u32, u32, u32) {
+    #[inline(always)]
+    pub(crate) fn spread(&mut self, bias: u32, lanes: &Mask, layout: &Layout) -> Spread {
+        let is_whole = *lanes == layout.present;
+        if let Some(known) = self.known_spread().filter(|_| is_whole).and_then(|known| known.with_bias(bias)) {
+            return known;
+        }
+        let found = self.find_spread(bias, lanes, layout);
+        if is_whole {
+            self.keep_spread(found);
+        }
+        found
+    }
+
+    fn find_spread(&mut self, bias: u32, lanes: &Mask, layout: &Layout) -> Spread {
         self.expand(layout);
         let first = self.source().lane(lanes.first());
         let biased = first.wrapping_add(bias);
-        let Source::Row(row) = self.source() else { return (biased, biased, 0) };
-        layout.simd.run(
+        let Source::Row(row) = self.source() else {
+            return Spread { bias, least: biased, greatest: biased, varying: 0 };
+        };
+        let [least, greatest, varying] = layout.simd.run(
             &mut (),
             #[inline(always)]
-            move |(), simd| {
-                // Idle lanes are replaced first, since one plain loop is what compilers vectorise best.
-                let (mut blended, span) = (None::<Row>, Executing::new(*lanes).span());
-                if lanes.0[span.clone()].iter().any(|&lanes| lanes != u32::MAX) {
-                    let blended = blended.insert(row.clone());
-                    for warp in span.clone() {
-                        blended.0[warp] = simd.blend(lanes.0[warp], &row.0[warp], &[first; WARP_SIZE]);
-                    }
-                }
-                let words = std::hint::black_box(blended.as_ref().unwrap_or(row)).0[span].as_flattened();
-                words
-                    .iter()
-                    .map(|word| word.wrapping_add(bias))
-                    .fold((biased, biased, 0), |(least, greatest, varying), word| {
-                        (least.min(word), greatest.max(word), varying | word ^ biased)
-                    })
-            },
-        )
+            move |(), simd| simd.spread(&row.0, lanes, first, bias),
+        );
+        Spread { bias, least, greatest, varying }
     }
 
     /// For each of `steps`, the lanes whose value is that of the lane before them plus the step. Lane 0 may be any.

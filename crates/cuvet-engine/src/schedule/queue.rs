@@ -1,6 +1,6 @@
 //! The work queue that the host threads of one launch share, with their progress and their results.
 //!
-//! Clusters are claimed in order from an atomic counter. There is no work stealing.
+//! Clusters are claimed in order from an atomic counter, by guided self-scheduling. There is no work stealing.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -13,13 +13,17 @@ use super::quiet::Quiet;
 use crate::outcome::Stop;
 use crate::{CodePoint, Failure, Outcome, Printed, Site, Unfinished, WaitKind, Waiter};
 
-const LARGEST_BATCH: u64 = 64;
+/// A batch is this part of a thread's share of the clusters that are left. Long ones keep the threads out of each other's
+/// pages, and the short ones at the end let them finish together.
+const BATCHES_IN_A_SHARE: u64 = 4;
+const LARGEST_BATCH: u64 = 4096;
 
 pub(super) struct WorkQueue {
     clusters: u64,
     /// The number of the next cluster to start.
     next: AtomicU64,
-    batch: u64,
+    /// A batch is the clusters that are left, over this.
+    divisor: u64,
     /// How many more clusters would fit on the GPU. Each worker keeps the room for one as long as it lives.
     spare_room: AtomicU64,
     /// No cluster from this number on matters any more.
@@ -47,11 +51,11 @@ impl WorkQueue {
     pub(super) fn new(run: &RunState, polls: bool) -> WorkQueue {
         let clusters = run.cluster_count();
         // A block that is claimed but not started would hold up those that poll for its result.
-        let batch = if polls { 1 } else { clusters / (16 * run.schedule.threads.max(1) as u64) };
+        let divisor = if polls { u64::MAX } else { BATCHES_IN_A_SHARE * run.schedule.threads.max(1) as u64 };
         WorkQueue {
             clusters,
             next: AtomicU64::new(0),
-            batch: batch.clamp(1, LARGEST_BATCH),
+            divisor,
             spare_room: AtomicU64::new((run.launch.resident_blocks / run.cluster_size.max(1)).saturating_sub(1)),
             horizon: AtomicU64::new(clusters),
             has_idler: AtomicBool::new(false),
@@ -63,8 +67,9 @@ impl WorkQueue {
     }
 
     pub(super) fn claim(&self) -> Range<u64> {
-        let first = self.next.fetch_add(self.batch, Relaxed);
-        first..self.clusters.min(first + self.batch)
+        let batch = (self.unclaimed() / self.divisor).clamp(1, LARGEST_BATCH);
+        let first = self.next.fetch_add(batch, Relaxed);
+        first..self.clusters.min(first + batch)
     }
 
     pub(super) fn unclaimed(&self) -> u64 {

@@ -61,7 +61,7 @@ pub(crate) fn extent_of(
     let whole = low.affine().filter(|low| low.constant().is_some() || *lanes == layout.present);
     let (least, greatest) = match whole.and_then(|low| low.plus(Affine::uniform(bias)).bounds(false, layout)) {
         Some((least, greatest)) => (least as u32, greatest as u32),
-        None => Some(low.spread(bias, lanes, layout)).map(|(least, greatest, _)| (least, greatest))?,
+        None => Some(low.spread(bias, lanes, layout)).map(|spread| (spread.least, spread.greatest))?,
     };
     let first = generic_address(access, least.wrapping_sub(bias), high)?;
     Some((first, first.checked_add((greatest - least).into())?))

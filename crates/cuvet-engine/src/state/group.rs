@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::convergence::Convergences;
-use super::{CompiledFunction, Env, Listener, Threads, Trap, Wait, Watch};
+use super::{CompiledFunction, Env, Listener, Shown, Threads, Trap, Wait, Watch};
 use crate::lanes::{Mask, Row, Slot};
 use crate::outcome::Stop;
 use crate::{CodePoint, Failure, Fault, FaultKind, Site, Unfinished};
@@ -30,8 +30,6 @@ pub(crate) struct Group {
     pub(crate) spinning: Mask,
     /// The inputs of the warp operations that lanes wait at.
     pub(crate) deposits: Vec<Row>,
-    /// Set while lanes leave a warp operation that some of its members never reached.
-    pub(crate) is_stranded: bool,
     pub(crate) convergences: Convergences,
     /// Lanes that have arrived in the cluster barrier's present phase.
     pub(crate) cluster_arrived: Mask,
@@ -127,9 +125,7 @@ impl Group {
     }
 
     pub(crate) fn site(&self, env: &Env, frame: usize, pc: u32, lane: usize) -> Site {
-        let calls = std::iter::successors(Some((frame, pc)), |&(frame, _)| self.frames[frame].caller);
-        let stack = calls.map(|(frame, index)| CodePoint { function: self.frames[frame].function, index });
-        Site { thread: env.thread(lane), stack: stack.collect() }
+        site_in(&self.frames, env, (frame, pc), lane)
     }
 
     #[cold]
@@ -152,39 +148,36 @@ impl Group {
         self.stop(env, at, Trap::Fault { lane: at.lanes.first(), kind })
     }
 
-    /// Those of the instruction's watchers that `of` picks, unless there are none or they skip it.
+    /// Shows an instruction to those of its watchers that `of` picks, and that do not skip it.
     #[inline(always)]
-    fn audience<'launch>(
-        &self,
-        env: &Env<'_, 'launch>,
-        at: Path,
-        of: impl Fn(Watch) -> u8,
-    ) -> Option<(&'launch dyn Listener, u8)> {
-        let listener = env.run.listener?;
+    fn notify(&mut self, env: &Env, at: Path, of: impl Fn(Watch) -> u8, hook: impl Fn(&dyn Listener, Shown, u8)) {
+        let Some(listener) = env.run.listener else { return };
         let watch = env.run.watched(self.frames[at.frame].function)[at.pc as usize];
-        Some((listener, self.threads.skip.filter(of(watch), at.pc))).filter(|&(_, observers)| observers != 0)
-    }
-
-    #[inline(always)]
-    pub(crate) fn notify_guard(&mut self, env: &Env, at: Path) {
-        if let Some((listener, observers)) = self.audience(env, at, |watch| watch.before) {
-            listener.guard(self, env, at, observers);
+        let observers = self.threads.skip.filter(of(watch), at.pc);
+        if observers != 0 {
+            let step = &self.code(env, at.frame).steps[at.pc as usize];
+            let mut slots = std::mem::take(&mut self.frames[at.frame].slots);
+            let shown = Shown { env, at, step, slots: &mut slots, frames: &self.frames, threads: &mut self.threads };
+            hook(listener, shown, observers);
+            self.frames[at.frame].slots = slots;
         }
     }
 
     #[inline(always)]
     pub(crate) fn notify_before(&mut self, env: &Env, at: Path) {
-        if let Some((listener, observers)) = self.audience(env, at, |watch| watch.before) {
-            listener.before(self, env, at, observers);
-        }
+        self.notify(env, at, |watch| watch.before, |listener, shown, observers| listener.before(shown, observers));
     }
 
     #[inline(always)]
     pub(crate) fn notify_after(&mut self, env: &Env, at: Path) {
-        if let Some((listener, observers)) = self.audience(env, at, |watch| watch.after) {
-            listener.after(self, env, at, observers);
-        }
+        self.notify(env, at, |watch| watch.after, |listener, shown, observers| listener.after(shown, observers));
     }
+}
+
+pub(crate) fn site_in(frames: &[Frame], env: &Env, (frame, pc): (usize, u32), lane: usize) -> Site {
+    let calls = std::iter::successors(Some((frame, pc)), |&(frame, _)| frames[frame].caller);
+    let stack = calls.map(|(frame, index)| CodePoint { function: frames[frame].function, index });
+    Site { thread: env.thread(lane), stack: stack.collect() }
 }
 
 impl Frame {

@@ -28,7 +28,7 @@ use crate::lanes::{Layout, Mask, Registers, ScratchRows};
 use crate::{FaultKind, Printed};
 pub(crate) use address::{Spot, extent_of, generic_address};
 pub(crate) use code::{Code, CompiledFunction};
-pub(crate) use group::{Frame, Group, Path};
+pub(crate) use group::{Frame, Group, Path, site_in};
 pub(crate) use liveness::Liveness;
 use local::Local;
 pub(crate) use patterns::Patterns;
@@ -36,7 +36,7 @@ pub(crate) use regions::{Miss, Regions, Target};
 pub(crate) use run::{Listener, RunState};
 pub(crate) use step::{Action, Count, Handler, Step, Then};
 pub(crate) use wait::{Arrival, BARRIERS, Reason, Wait};
-pub(crate) use watch::{Skip, Waiver, Watch};
+pub(crate) use watch::{Shown, Skip, Waiver, Watch};
 pub(crate) use watchdog::{BACK_EDGES_PER_PROBE, Probe, Watchdog, digest_of};
 
 /// Where a block lies in its launch.
@@ -100,6 +100,8 @@ pub(crate) struct Threads {
     pub(crate) clock: u64,
     pub(crate) watchdog: Watchdog,
     pub(crate) skip: Skip,
+    /// Set while lanes leave a warp operation that some of its members never reached.
+    pub(crate) is_stranded: bool,
     /// By instruction of the kernel's own function.
     pub(crate) waivers: Vec<Waiver>,
 }

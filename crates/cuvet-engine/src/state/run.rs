@@ -5,16 +5,15 @@ use std::sync::atomic::AtomicU64;
 use cuvet_device::memory::View;
 use cuvet_ir::{Dim3, FunctionId};
 
-use super::{Code, CompiledFunction, Env, Group, Path, Watch};
+use super::{Code, CompiledFunction, Shown, Watch};
 use crate::lanes::Layout;
 use crate::{Launch, Schedule};
 
-/// Is told of each watched instruction that the lanes `at` execute. `hooks` passes that on to the `observers`, which have
-/// a bit each.
+/// Is told of each watched instruction. `hooks` passes that on to the `observers`, which have a bit each.
 pub(crate) trait Listener: Sync {
-    fn guard(&self, group: &mut Group, env: &Env, at: Path, observers: u8);
-    fn before(&self, group: &mut Group, env: &Env, at: Path, observers: u8);
-    fn after(&self, group: &mut Group, env: &Env, at: Path, observers: u8);
+    fn guard(&self, shown: Shown, observers: u8);
+    fn before(&self, shown: Shown, observers: u8);
+    fn after(&self, shown: Shown, observers: u8);
 }
 
 /// One launch, as all its host threads see it.

@@ -2,6 +2,20 @@
 
 use std::ops::Range;
 
+use super::{Env, Frame, Path, Step, Threads};
+use crate::lanes::Slot;
+
+/// An instruction as some lanes execute it, with all that an observer may reach.
+pub(crate) struct Shown<'a, 'launch> {
+    pub(crate) env: &'a Env<'a, 'launch>,
+    pub(crate) at: Path,
+    pub(crate) step: &'a Step,
+    /// Those of the lanes' frame, which has lent them.
+    pub(crate) slots: &'a mut [Slot],
+    pub(crate) frames: &'a [Frame],
+    pub(crate) threads: &'a mut Threads,
+}
+
 /// Each field has a bit for each observer.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Watch {

@@ -40,8 +40,8 @@ impl StepContext<'_, '_> {
         let (least, greatest, varying_bits, high) = if exact {
             let lanes = &regs.executing.lanes;
             let high = if is_wide { regs.slots[step.src[1] as usize].common(lanes, regs.layout)? } else { 0 };
-            let (least, greatest, varying_bits) = regs.slots[step.src[0] as usize].spread(bias, lanes, regs.layout);
-            (least, greatest, varying_bits, high)
+            let spread = regs.slots[step.src[0] as usize].spread(bias, lanes, regs.layout);
+            (spread.least, spread.greatest, spread.varying, high)
         } else {
             let low = regs.slot(step.src[0]).affine()?.plus(Affine::uniform(bias));
             let high = if is_wide { regs.slot(step.src[1]).uniform()? } else { 0 };
