@@ -24,6 +24,16 @@ pub(crate) trait Item<const W: usize>: Plain {
     fn of(words: [u32; W]) -> Self;
 }
 
+/// The same bytes as another type, if that is as large.
+#[inline(always)]
+pub(crate) fn cast<A: Plain, B: Plain>(from: &A) -> Option<B> {
+    // SAFETY: both are plain data of one size.
+    (size_of::<A>() == size_of::<B>()).then(|| unsafe { std::mem::transmute_copy(from) })
+}
+
+// SAFETY: an array adds no padding.
+unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
+
 #[cfg(target_arch = "x86_64")]
 type Vector = std::arch::x86_64::__m128i;
 #[cfg(not(target_arch = "x86_64"))]

@@ -2,18 +2,23 @@
 
 use anyhow::Result;
 
-use super::timing::{Bench, CHECK, PTX, SANITIZE, figure, timed};
+use super::timing::{Bench, CHECK, PTX, REPEATS, SANITIZE, figure, timed};
 
-/// Seconds, and cuvet's peak megabytes.
+/// Seconds, and cuvet's peak megabytes, of the quickest run. A virtual machine may be slow to get memory that it has not
+/// used of late, so the first is often far slower.
 fn cost(bench: &Bench, mode: &[&str], megabytes: u32) -> Result<(f64, f64)> {
-    let (output, seconds) = timed(bench.cuvet(mode, "footprint").args(["--", &megabytes.to_string()]))?;
-    Ok((seconds, figure(&output, "peak_megabytes")?))
+    let mut best = (f64::MAX, 0.0);
+    for _ in 0..REPEATS {
+        let (output, seconds) = timed(bench.cuvet(mode, "footprint").args(["--", &megabytes.to_string()]))?;
+        if seconds < best.0 {
+            best = (seconds, figure(&output, "peak_megabytes")?);
+        }
+    }
+    Ok(best)
 }
 
 pub(super) fn growth(bench: &Bench) -> Result<()> {
     for (name, mode) in [("run", PTX), ("run --sanitize", SANITIZE), ("check", CHECK)] {
-        // This fills the build cache.
-        cost(bench, mode, 1)?;
         let (small, large) = (cost(bench, mode, 100)?, cost(bench, mode, 1000)?);
         let (time, memory) = (large.0 / small.0, large.1 / small.1);
         println!("at 10 times the size, `{name}` takes {time:.1} times as long and {memory:.1} times the memory");

@@ -31,7 +31,8 @@ pub(super) struct Pages {
 impl Pages {
     pub(super) fn take(size: usize) -> Option<Pages> {
         let mut spares = SPARES.lock();
-        if let Some(index) = spares.iter().rposition(|spare| spare.bytes.size() == size) {
+        let fitting = spares.iter().enumerate().filter(|(_, spare)| spare.bytes.size() == size);
+        if let Some((index, _)) = fitting.max_by_key(|(_, spare)| spare.used) {
             return Some(spares.remove(index));
         }
         drop(spares);

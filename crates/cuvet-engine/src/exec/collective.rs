@@ -6,7 +6,7 @@ use cuvet_ir::matrix::MatrixOp;
 use cuvet_ir::{ShuffleMode, WARP_SIZE, Warp, WarpOp, lanes_of};
 use smallvec::SmallVec;
 
-use crate::lanes::{Mask, Registers};
+use crate::lanes::{Mask, Registers, Source};
 use crate::state::Step;
 
 impl Registers<'_> {
@@ -44,11 +44,15 @@ impl Registers<'_> {
     ) {
         inputs.iter().for_each(|&input| self.expand(input));
         let mut outputs: SmallVec<[Warp; 4]> = smallvec::smallvec![[0; WARP_SIZE]; step.dst.len().max(2)];
+        let sources: SmallVec<[Source; 16]> = inputs.iter().map(|&input| self.slots[input as usize].source()).collect();
+        let uniform = sources.iter().filter(|source| matches!(source, Source::Uniform(_)));
+        let broadcasts: SmallVec<[Warp; 4]> = uniform.map(|source| source.warp(0)).collect();
         for team in teams {
             for (warp, members) in team.warps() {
-                let values: SmallVec<[Warp; 10]> =
-                    inputs.iter().map(|&input| self.slot(input).source().warp(warp)).collect();
-                let values: SmallVec<[&Warp; 16]> = values.iter().collect();
+                let (mut values, mut broadcasts) = (SmallVec::<[&Warp; 16]>::new(), broadcasts.iter());
+                for source in &sources {
+                    values.extend(if let Source::Row(row) = source { Some(&row.0[warp]) } else { broadcasts.next() });
+                }
                 match op {
                     WarpOp::Matrix(MatrixOp::Multiply(mma)) => self.layout.simd.run_or(
                         &mut outputs,
@@ -67,6 +71,7 @@ impl Registers<'_> {
                 }
             }
         }
+        drop(sources);
         self.commit_all(&step.dst);
     }
 

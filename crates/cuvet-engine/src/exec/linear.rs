@@ -126,29 +126,50 @@ mod tests {
 
     fn word() -> impl Strategy<Value = u32> {
         let near = |centre: u32| (0..600u32).prop_map(move |step| centre.wrapping_add(step).wrapping_sub(300));
-        prop_oneof![0..34u32, near(0), near(1 << 31), Just(u32::MAX), Just(0xfff), any::<u32>()]
+        prop_oneof![
+            0..34u32,
+            near(0),
+            near(1 << 31),
+            Just(u32::MAX),
+            Just(0xfff),
+            (1..32u32, 0..9).prop_map(|(bits, at)| bits << at),
+            any::<u32>()
+        ]
     }
 
     fn value() -> impl Strategy<Value = Affine> {
-        let stride = || prop_oneof![4 => (-2..9i32).prop_map(|stride| stride as u32), 1 => word()];
+        let stride =
+            || prop_oneof![4 => (-2..9i32, 0..3u32).prop_map(|(by, shift)| (by as u32) << (5 * shift)), 1 => word()];
         let varying = (word(), [stride(), stride(), stride()]).prop_map(|(base, stride)| Affine { base, stride });
         prop_oneof![word().prop_map(Affine::uniform), varying]
     }
 
+    #[test]
+    fn an_index_that_is_made_of_a_lane_and_a_warp_stays_affine() {
+        let layout = Layout::new(Dim3::new(128, 1, 1), 0..128, Simd::widest());
+        let apply = |op: Pure, a, b| propagate(op, &[a, b, Affine::default(), Affine::default()], &layout).unwrap()[0];
+        let thread = layout.thread_id(cuvet_ir::Axis::X);
+        let warp = apply(BitOp::ShiftRightSigned.into(), thread, Affine::uniform(5));
+        let start = apply(IntOp::Mul.into(), warp, Affine::uniform(768));
+        let index = apply(BitOp::Or.into(), start, apply(BitOp::And.into(), thread, Affine::uniform(31)));
+        assert_eq!(apply(BitOp::Or.into(), index, Affine::uniform(160)), Affine { base: 160, stride: [1, 768, 0] });
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig::with_cases(4000))]
+        #![proptest_config(ProptestConfig::with_cases(10_000))]
 
         #[test]
         fn every_rule_agrees_with_its_operation(inputs in [value(), value(), value(), value()]) {
-            let layout = Layout::new(Dim3::new(5, 4, 3), 12..50, Simd::widest());
-            for &op in OPERATIONS {
-                let Some(results) = propagate(op, &inputs, &layout) else { continue };
+            let shapes = [(Dim3::new(5, 4, 3), 12..50), (Dim3::new(352, 1, 1), 256..352)];
+            let layouts = shapes.map(|(block, threads)| Layout::new(block, threads, Simd::widest()));
+            for (&op, layout) in OPERATIONS.iter().flat_map(|op| layouts.iter().map(move |layout| (op, layout))) {
+                let Some(results) = propagate(op, &inputs, layout) else { continue };
                 prop_assert!(op.arity().1 == 1 || results[1].constant().is_some());
                 for lane in layout.present.iter() {
                     let mut meant = [0; 2];
-                    op.evaluate(&inputs.map(|input| input.at(lane, &layout)), &mut meant);
+                    op.evaluate(&inputs.map(|input| input.at(lane, layout)), &mut meant);
                     let count = op.arity().1;
-                    prop_assert_eq!(&results.map(|result| result.at(lane, &layout))[..count], &meant[..count], "{:?}", op);
+                    prop_assert_eq!(&results.map(|result| result.at(lane, layout))[..count], &meant[..count], "{:?}", op);
                 }
             }
         }

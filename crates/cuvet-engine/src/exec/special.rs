@@ -5,10 +5,11 @@ use std::array::from_fn;
 use cuvet_ir::{Special, WARP_SIZE};
 
 use super::StepContext;
-use crate::lanes::{Affine, Mask};
+use crate::lanes::Mask;
 
 /// Large, so that a loop which waits for the clock is short.
 const TICKS_PER_READ: u64 = 1000;
+const WARP_BITS: u32 = WARP_SIZE.ilog2();
 
 impl StepContext<'_, '_> {
     pub(super) fn special(&mut self, special: Special, dst: u32, executing: Mask) {
@@ -16,8 +17,13 @@ impl StepContext<'_, '_> {
         let launch = &run.launch;
         let value = match special {
             Special::ThreadId(axis) => return regs.put(dst, regs.layout.thread_id(axis)),
-            Special::LaneId if regs.layout.warps == 1 && launch.block.count() == launch.block.x.into() => {
-                return regs.put(dst, Affine { base: 0, ..regs.layout.thread_id(cuvet_ir::Axis::X) });
+            Special::LaneId if let Some(first) = regs.layout.thread_index().above(WARP_BITS, regs.layout) => {
+                return regs.put(dst, regs.layout.thread_index().minus(first));
+            }
+            Special::WarpId
+                if let Some(warp) = regs.layout.thread_index().shifted_right(false, WARP_BITS, regs.layout) =>
+            {
+                return regs.put(dst, warp);
             }
             Special::LaneId => {
                 regs.scratch.results[0].0.fill(from_fn(|lane| lane as u32));

@@ -1,4 +1,4 @@
-//! Values that are linear in `threadIdx`. Index arithmetic stays in this form, so it costs one scalar operation
+//! Values that are linear in `threadIdx`, or in its lane and warp. Index arithmetic stays in this form, so it costs one scalar operation
 //! for a whole group, and an access needs one bounds check. Each rule is only a shortcut to its operation's meaning.
 
 use cuvet_ir::Pure;
@@ -44,7 +44,7 @@ impl Affine {
     }
 
     #[inline(always)]
-    fn minus(self, other: Affine) -> Affine {
+    pub(crate) fn minus(self, other: Affine) -> Affine {
         self.plus(other.scaled(u32::MAX))
     }
 
@@ -87,6 +87,42 @@ impl Affine {
             if signed { ((least as i32).into(), i32::MAX.into()) } else { (least.into(), u32::MAX.into()) };
         let (least, limit): (i64, i64) = (least, limit);
         (least + width <= limit).then_some((least, least + width))
+    }
+
+    /// The value with its lowest `count` bits cleared, if no lane's carry out of those bits differs from another's.
+    #[inline(always)]
+    pub(crate) fn above(self, count: u32, layout: &Layout) -> Option<Affine> {
+        let low = !u32::MAX.unbounded_shl(count);
+        let stride = self.stride.map(|stride| if stride & low == 0 { stride } else { 0 });
+        let (least, greatest) = self.minus(Affine { base: self.base & !low, stride }).bounds(count < 32, layout)?;
+        let base = (self.base & !low).wrapping_add(least as u32 & !low);
+        (least >> count == greatest >> count).then_some(Affine { base, stride })
+    }
+
+    /// Its bits from the lowest that is set in `mask` to the highest, and those bits.
+    #[inline(always)]
+    fn field(self, mask: u32, layout: &Layout) -> Option<(Affine, u32)> {
+        let (first, end) = (mask.trailing_zeros(), 32 - mask.leading_zeros());
+        let below = if end == 32 { self } else { self.minus(self.above(end, layout)?) };
+        let field = if first == 0 { below } else { below.above(first, layout)? };
+        Some((field, u32::MAX.unbounded_shl(first) & !u32::MAX.unbounded_shl(end)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn shifted_right(self, signed: bool, count: u32, layout: &Layout) -> Option<Affine> {
+        let ((least, greatest), count) = (self.bounds(signed, layout)?, count.min(32));
+        if least >> count == greatest >> count {
+            return Some(Affine::uniform((least >> count) as u32));
+        }
+        let high = self.above(count, layout).filter(|_| count < 32)?;
+        let base = if signed { (high.base as i32 >> count) as u32 } else { high.base >> count };
+        high.bounds(signed, layout).map(|_| Affine { base, stride: high.stride.map(|by| (by as i32 >> count) as u32) })
+    }
+
+    /// Whether all its bits lie below all of `other`'s.
+    #[inline(always)]
+    fn is_below(self, other: Affine, layout: &Layout) -> bool {
+        self.bounds(false, layout).is_some_and(|(_, greatest)| greatest >> other.low_bits().trailing_zeros() == 0)
     }
 }
 
@@ -171,30 +207,37 @@ fn int(op: IntOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<[Affin
 
 #[inline(always)]
 fn bit(op: BitOp, &[a, b, c, _]: &[Affine; 4], layout: &Layout) -> Option<Affine> {
-    let shifted_right = inlined(
-        #[inline(always)]
-        |(signed, count): (bool, u32)| {
-            let (least, greatest) = a.bounds(signed, layout)?;
-            (least >> count.min(32) == greatest >> count.min(32)).then_some((least >> count.min(32)) as u32)
-        },
-    );
-    let b = b.constant()?;
     match op {
-        BitOp::ShiftLeft => Some(a.scaled(1u32.unbounded_shl(b))),
-        BitOp::ShiftRightSigned => shifted_right((true, b)).map(Affine::uniform),
-        BitOp::ShiftRightUnsigned => shifted_right((false, b)).map(Affine::uniform),
+        BitOp::ShiftLeft => Some(a.scaled(1u32.unbounded_shl(b.constant()?))),
+        BitOp::ShiftRightSigned => a.shifted_right(true, b.constant()?, layout),
+        BitOp::ShiftRightUnsigned => a.shifted_right(false, b.constant()?, layout),
         BitOp::FunnelLeft => {
             let count = c.constant()?.min(32);
-            Some(Affine::uniform(b.unbounded_shl(count) | shifted_right((false, 32 - count))?))
+            Some(b.scaled(1u32.unbounded_shl(count)).plus(a.shifted_right(false, 32 - count, layout)?))
         }
-        BitOp::Xor if b == u32::MAX => Some(Affine::uniform(b).minus(a)),
-        BitOp::Or if b.unbounded_shr(a.low_bits().trailing_zeros()) == 0 => Some(a.plus(Affine::uniform(b))),
-        BitOp::And if b & b.wrapping_add(1) == 0 => {
-            let above = shifted_right((false, b.count_ones()))?.unbounded_shl(b.count_ones());
-            Some(a.minus(Affine::uniform(above)))
-        }
+        BitOp::And | BitOp::Or | BitOp::Xor => match (a.constant(), b.constant()) {
+            (_, Some(mask)) => masked(op, a, mask, layout),
+            (Some(mask), _) => masked(op, b, mask, layout),
+            _ => (op != BitOp::And && (a.is_below(b, layout) || b.is_below(a, layout))).then(|| a.plus(b)),
+        },
         _ => None,
     }
+}
+
+/// `op` is `And`, `Or` or `Xor`.
+#[inline(always)]
+fn masked(op: BitOp, value: Affine, mask: u32, layout: &Layout) -> Option<Affine> {
+    let (field, all) = value.field(mask, layout)?;
+    let new = match (op, field.constant()) {
+        (BitOp::And, Some(old)) => return Some(Affine::uniform(old & mask)),
+        (BitOp::Or, Some(old)) => Affine::uniform(old | mask),
+        (_, Some(old)) => Affine::uniform(old ^ mask),
+        _ if mask != all => return None,
+        (BitOp::And, None) => return Some(field),
+        (BitOp::Or, None) => Affine::uniform(mask),
+        (_, None) => Affine::uniform(mask).minus(field),
+    };
+    Some(value.minus(field).plus(new))
 }
 
 #[inline(always)]

@@ -100,6 +100,56 @@ impl Simd {
             })
     }
 
+    /// The words at even places, and those at odd ones.
+    #[inline(always)]
+    pub(crate) fn deinterleave(self, words: [Warp; 2]) -> [Warp; 2] {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Level::Avx512 {
+            // SAFETY: see above.
+            return unsafe {
+                let [a, b, c, d] = transmute::<[Warp; 2], [__m512i; 4]>(words);
+                let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+                let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
+                transmute::<[__m512i; 4], [Warp; 2]>([
+                    _mm512_permutex2var_epi32(a, even, b),
+                    _mm512_permutex2var_epi32(c, even, d),
+                    _mm512_permutex2var_epi32(a, odd, b),
+                    _mm512_permutex2var_epi32(c, odd, d),
+                ])
+            };
+        }
+        let mut parts = [[0; WARP_SIZE]; 2];
+        for (lane, &[even, odd]) in words.as_flattened().as_chunks().0.iter().enumerate() {
+            (parts[0][lane], parts[1][lane]) = (even, odd);
+        }
+        parts
+    }
+
+    /// The reverse of [`Simd::deinterleave`].
+    #[inline(always)]
+    pub(crate) fn interleave(self, parts: [Warp; 2]) -> [Warp; 2] {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Level::Avx512 {
+            // SAFETY: see above.
+            return unsafe {
+                let [a, b, c, d] = transmute::<[Warp; 2], [__m512i; 4]>(parts);
+                let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+                let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+                transmute::<[__m512i; 4], [Warp; 2]>([
+                    _mm512_permutex2var_epi32(a, low, c),
+                    _mm512_permutex2var_epi32(a, high, c),
+                    _mm512_permutex2var_epi32(b, low, d),
+                    _mm512_permutex2var_epi32(b, high, d),
+                ])
+            };
+        }
+        let mut words = [[0; WARP_SIZE]; 2];
+        for (lane, pair) in words.as_flattened_mut().as_chunks_mut().0.iter_mut().enumerate() {
+            *pair = [parts[0][lane], parts[1][lane]];
+        }
+        words
+    }
+
     /// Gives each lane the word of the lane that `pattern` names.
     #[inline(always)]
     pub(crate) fn permute(self, from: &Warp, pattern: &Warp) -> Warp {
@@ -174,6 +224,8 @@ mod tests {
             let all = Simd::available();
             for &simd in &all {
                 prop_assert_eq!(results(simd), results(all[0]));
+                prop_assert_eq!(simd.interleave([a, b])[1][..2].to_vec(), [a[16], b[16]]);
+                prop_assert_eq!(simd.deinterleave(simd.interleave([a, b])), [a, b]);
             }
         }
     }

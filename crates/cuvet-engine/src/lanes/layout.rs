@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cuvet_ir::{Axis, Dim3};
+use cuvet_ir::{Axis, Dim3, WARP_SIZE};
 
 use super::{Affine, LANES, Mask, Row, Simd};
 
@@ -16,12 +16,13 @@ pub(crate) struct Layout {
     pub(crate) present: Mask,
     pub(crate) threads: usize,
     pub(crate) warps: usize,
-    /// Each lane's `threadIdx`, less `corner`. Lanes that are not threads hold zero.
+    /// Each lane's place along three axes, from 0. Those are the axes of `threadIdx`, but a line of whole warps is folded
+    /// into lanes and warps. Lanes that are not threads hold zero.
     pub(crate) offsets: [Row; 3],
-    corner: [u32; 3],
+    thread_ids: [Affine; 3],
     /// The largest of `offsets` on each axis.
     pub(crate) reach: [u32; 3],
-    /// In aligned runs of this many lanes (32, 16, 8 or 1), only `x` changes, by one a lane.
+    /// In aligned runs of this many lanes (32, 16, 8 or 1), only the first offset changes, by one a lane.
     pub(crate) run: usize,
     /// The strides of a value that grows by one from each lane to the next.
     pub(crate) dense: [u32; 3],
@@ -36,6 +37,9 @@ impl Layout {
     pub(crate) fn new(block: Dim3, threads: Range<u32>, simd: Simd) -> Layout {
         let count = threads.len().min(LANES);
         let mut offsets: [Row; 3] = Default::default();
+        let is_line = block.y == 1 && block.z == 1;
+        let is_folded = is_line && count.is_multiple_of(WARP_SIZE);
+        let block = if is_folded { Dim3::new(WARP_SIZE as u32, block.x.div_ceil(WARP_SIZE as u32), 1) } else { block };
         let mut position = block.position(threads.start.into());
         for lane in 0..count {
             for (row, axis) in offsets.iter_mut().zip(Axis::ALL) {
@@ -54,13 +58,17 @@ impl Layout {
             values.iter_mut().for_each(|value| *value -= corner[axis]);
             reach[axis] = values.iter().copied().max().unwrap_or(0);
         }
-        let is_line = block.y == 1 && block.z == 1;
         let run = [32, 16, 8].into_iter().find(|&run| is_line || block.x.is_multiple_of(run)).unwrap_or(1) as usize;
         let (present, warps) = (Mask::below(count), count.div_ceil(32));
         let run_offsets = offsets.each_ref().map(|row| std::array::from_fn(|index| row.lane(index * run)));
         let steps = [1, block.x, block.x * block.y];
         let dense: [u32; 3] = std::array::from_fn(|axis| if reach[axis] > 0 { steps[axis] } else { 0 });
         let first_step = (0..3).map(|axis| dense[axis] * offsets[axis].lane(0)).sum();
+        let along = |axis: usize| std::array::from_fn(|other| u32::from(other == axis && reach[axis] > 0));
+        let thread_ids = match is_folded {
+            true => [Affine { base: threads.start, stride: dense }, Affine::default(), Affine::default()],
+            false => std::array::from_fn(|axis| Affine { base: corner[axis], stride: along(axis) }),
+        };
         Layout {
             run_offsets,
             dense,
@@ -72,7 +80,7 @@ impl Layout {
             threads: count,
             warps,
             offsets,
-            corner,
+            thread_ids,
             reach,
             run,
         }
@@ -91,8 +99,18 @@ impl Layout {
     }
 
     pub(crate) fn thread_id(&self, axis: Axis) -> Affine {
-        let mut value = Affine::uniform(self.corner[axis as usize]);
-        value.stride[axis as usize] = u32::from(self.reach[axis as usize] > 0);
-        value
+        self.thread_ids[axis as usize]
+    }
+
+    /// Each thread's index in its block.
+    pub(crate) fn thread_index(&self) -> Affine {
+        Affine { base: self.first_thread.wrapping_sub(self.first_step), stride: self.dense }
+    }
+
+    /// The value at a warp's first lane, if runs are as long as warps.
+    #[inline(always)]
+    pub(crate) fn at_warp(&self, value: Affine, warp: usize) -> u32 {
+        let term = |axis: usize| value.stride[axis].wrapping_mul(self.run_offsets[axis][warp % MAX_RUNS]);
+        value.base.wrapping_add(term(0)).wrapping_add(term(1)).wrapping_add(term(2))
     }
 }

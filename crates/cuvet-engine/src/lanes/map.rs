@@ -5,6 +5,13 @@ use cuvet_ir::{WARP_SIZE, Warp};
 
 use super::{Registers, Row, WARPS};
 
+/// Keeps the compiler from vectorising the loop that calls it across warps, with gathers.
+#[inline(always)]
+pub(super) fn keep_rolled() {
+    // SAFETY: it is empty.
+    unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) };
+}
+
 impl Registers<'_> {
     /// Gives `dst` what `compute` makes of each warp's number and sources, from the first executing warp to the last.
     /// It computes for idle lanes too.
@@ -37,8 +44,7 @@ impl Registers<'_> {
             outputs[word] = (&raw mut row.0).cast();
         }
         for warp in self.executing.span() {
-            // SAFETY: it is empty. It keeps the compiler from vectorising across warps, with gathers.
-            unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) };
+            keep_rolled();
             let mut values = [[0; WARP_SIZE]; N];
             for (value, (first, step)) in values.iter_mut().zip(inputs) {
                 // SAFETY: a row has `WARPS` warps. It stays where it is, and only `outputs` change it meanwhile.

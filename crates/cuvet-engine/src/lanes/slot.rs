@@ -2,6 +2,7 @@
 
 use cuvet_ir::{WARP_SIZE, Warp};
 
+use super::map::keep_rolled;
 use super::{Affine, Layout, Mask, Row, Spread};
 use crate::bytes::Quad;
 
@@ -284,8 +285,16 @@ impl Slot {
 }
 
 #[inline(always)]
-fn warp_of(Affine { base, stride: [x, y, z] }: Affine, warp: usize, layout: &Layout) -> Warp {
+fn warp_of(value: Affine, warp: usize, layout: &Layout) -> Warp {
+    let Affine { base, stride: [x, y, z] } = value;
     let (mut words, [xs, ys, zs]) = ([base; WARP_SIZE], &layout.offsets);
+    if layout.run == WARP_SIZE {
+        let first = layout.at_warp(value, warp);
+        for (lane, word) in words.iter_mut().enumerate() {
+            *word = first.wrapping_add(x.wrapping_mul(lane as u32));
+        }
+        return words;
+    }
     if x != 0 {
         (0..WARP_SIZE).for_each(|lane| words[lane] = words[lane].wrapping_add(x.wrapping_mul(xs.0[warp][lane])));
     }
@@ -303,6 +312,7 @@ fn write_out(row: &mut Row, value: Affine, layout: &Layout) {
         #[inline(always)]
         move |row, _| {
             for (warp, words) in row.0.iter_mut().enumerate().take(layout.warps) {
+                keep_rolled();
                 *words = warp_of(value, warp, layout);
             }
         },

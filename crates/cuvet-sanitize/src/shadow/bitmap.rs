@@ -1,9 +1,12 @@
 //! One bit for each byte, which many threads may set at once. Pages of it are committed only when touched.
+#![allow(unsafe_code, reason = "storage with huge pages")]
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub(crate) struct Bitmap(Box<[AtomicU64]>);
+use cuvet_device::memory::Storage;
+
+pub(crate) struct Bitmap(Storage);
 
 /// Each word that holds some of `bits`, with those bits.
 #[inline(always)]
@@ -17,12 +20,18 @@ pub(crate) fn words_of(bits: Range<u64>) -> impl Iterator<Item = (usize, u64)> {
 impl Bitmap {
     /// `None` if there is no memory for it.
     pub(crate) fn new(bits: u64) -> Option<Self> {
-        bytemuck::try_zeroed_slice_box(bits.div_ceil(64) as usize).ok().map(Self)
+        Storage::zeroed(8 * bits.div_ceil(64) as usize).map(Self)
+    }
+
+    #[inline(always)]
+    fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the storage is aligned, starts as zeros, and is reached only so.
+        unsafe { std::slice::from_raw_parts(self.0.start().cast(), self.0.size() / 8) }
     }
 
     #[inline(always)]
     pub(crate) fn word(&self, index: usize) -> u64 {
-        self.0[index].load(Relaxed)
+        self.words()[index].load(Relaxed)
     }
 
     /// Gives how many of the bits were clear.
@@ -31,10 +40,10 @@ impl Bitmap {
         match self.word(index) {
             old if old & bits == bits => 0,
             old if bits == u64::MAX => {
-                self.0[index].store(bits, Relaxed);
+                self.words()[index].store(bits, Relaxed);
                 old.count_zeros()
             }
-            _ => (bits & !self.0[index].fetch_or(bits, Relaxed)).count_ones(),
+            _ => (bits & !self.words()[index].fetch_or(bits, Relaxed)).count_ones(),
         }
     }
 
@@ -43,10 +52,10 @@ impl Bitmap {
         match self.word(index) & bits {
             0 => 0,
             old if bits == u64::MAX => {
-                self.0[index].store(0, Relaxed);
+                self.words()[index].store(0, Relaxed);
                 old
             }
-            _ => self.0[index].fetch_and(!bits, Relaxed) & bits,
+            _ => self.words()[index].fetch_and(!bits, Relaxed) & bits,
         }
     }
 

@@ -7,8 +7,9 @@ use std::marker::PhantomData;
 use cuvet_ir::address_map::{LOCAL_WINDOW, SHARED_WINDOW};
 use cuvet_ir::{Access, Space, WARP_SIZE, Warp};
 
-use super::runs::{words_of, write_warp};
+use super::runs::{items_of, words_of, write_warp};
 use super::{Patterns, Regions, Spot, extend};
+use crate::Simd;
 use crate::bytes::{Bytes, Item, Quad, RawAccess};
 use crate::exec::lanewise::first;
 use crate::exec::{Env, StepContext};
@@ -152,7 +153,7 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Load<T, W> {
         let is_done = cx.regs.layout.simd.run_or(
             cx,
             #[inline(always)]
-            move |cx, _| self.load(cx).is_some(),
+            move |cx, simd| self.load(cx, simd).is_some(),
             |_| false,
         );
         if is_done {
@@ -165,7 +166,7 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Load<T, W> {
 
 impl<T: Item<W>, const W: usize> Load<T, W> {
     #[inline(always)]
-    fn load(&self, cx: &mut StepContext<'_, '_>) -> Option<()> {
+    fn load(&self, cx: &mut StepContext<'_, '_>, simd: Simd) -> Option<()> {
         let (bytes, shape) = self.operand.open(
             (&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env),
             size_of::<T>() as u32,
@@ -188,18 +189,18 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
                 self.fill(
                     regs,
                     #[inline(always)]
-                    |warp| words_of::<T, W>(bytes.get_run(at(warp))),
+                    |warp| words_of::<T, W>(simd, &bytes.get_run(at(warp))),
                 );
             }
             Shape::Runs(starts, start) => match regs.layout.run {
-                32 => self.load_runs::<32, false>(regs, bytes.from(start), starts),
-                16 => self.load_runs::<16, false>(regs, bytes.from(start), starts),
-                _ => self.load_runs::<8, false>(regs, bytes.from(start), starts),
+                32 => self.load_runs::<32, false>((regs, simd), bytes.from(start), starts),
+                16 => self.load_runs::<16, false>((regs, simd), bytes.from(start), starts),
+                _ => self.load_runs::<8, false>((regs, simd), bytes.from(start), starts),
             },
             Shape::Repeats(starts, start) => match regs.layout.run {
-                32 => self.load_runs::<32, true>(regs, bytes.from(start), starts),
-                16 => self.load_runs::<16, true>(regs, bytes.from(start), starts),
-                _ => self.load_runs::<8, true>(regs, bytes.from(start), starts),
+                32 => self.load_runs::<32, true>((regs, simd), bytes.from(start), starts),
+                16 => self.load_runs::<16, true>((regs, simd), bytes.from(start), starts),
+                _ => self.load_runs::<8, true>((regs, simd), bytes.from(start), starts),
             },
         }
         Some(())
@@ -225,20 +226,22 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
     }
 
     #[inline(always)]
-    fn load_runs<const RUN: usize, const REPEATS: bool>(&self, regs: &mut Registers<'_>, bytes: Bytes, starts: Starts) {
+    fn load_runs<const RUN: usize, const REPEATS: bool>(
+        &self,
+        (regs, simd): (&mut Registers<'_>, Simd),
+        bytes: Bytes,
+        starts: Starts,
+    ) {
         self.fill(
             regs,
             #[inline(always)]
             |warp| {
-                let mut words = [[0; WARP_SIZE]; W];
-                for run in 0..WARP_SIZE / RUN {
+                let mut items = [T::of([0; W]); WARP_SIZE];
+                for (run, items) in items.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
                     let start = starts[warp * (WARP_SIZE / RUN) + run] as usize;
-                    let items = if REPEATS { [bytes.get::<T>(start); RUN] } else { bytes.get_run(start) };
-                    for (lane, item) in items.into_iter().enumerate() {
-                        (0..W).for_each(|word| words[word][run * RUN + lane] = item.words()[word]);
-                    }
+                    *items = if REPEATS { [bytes.get::<T>(start); RUN] } else { bytes.get_run(start) };
                 }
-                words
+                words_of(simd, &items)
             },
         );
     }
@@ -260,7 +263,7 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Store<T, W> {
             && cx.regs.layout.simd.run_or(
                 cx,
                 #[inline(always)]
-                move |cx, _| self.store(cx).is_some(),
+                move |cx, simd| self.store(cx, simd).is_some(),
                 |_| false,
             );
         if is_done {
@@ -273,7 +276,7 @@ impl<T: Item<W> + Send + Sync, const W: usize> Handler for Store<T, W> {
 
 impl<T: Item<W>, const W: usize> Store<T, W> {
     #[inline(always)]
-    fn store(&self, cx: &mut StepContext<'_, '_>) -> Option<()> {
+    fn store(&self, cx: &mut StepContext<'_, '_>, simd: Simd) -> Option<()> {
         let (bytes, shape) =
             self.operand.open((&cx.regs, cx.regions, &mut cx.threads.patterns, cx.env), size_of::<T>() as u32, true)?;
         let (lanes, regs) = (cx.regs.lanes(), &mut cx.regs);
@@ -285,15 +288,15 @@ impl<T: Item<W>, const W: usize> Store<T, W> {
                 #[inline(always)]
                 |warp, data| {
                     let start = start.wrapping_add(warp * WARP_SIZE * size_of::<T>());
-                    write_warp::<T, W, WARP_SIZE>(bytes, start, lanes.0[warp], data, 0);
+                    write_warp::<T, W, WARP_SIZE>(bytes, start, lanes.0[warp], &items_of(simd, data), 0);
                     []
                 },
             ),
             Shape::Repeats(..) => return None,
             Shape::Runs(starts, start) => match regs.layout.run {
-                32 => self.store_runs::<32>(regs, bytes.from(start), starts),
-                16 => self.store_runs::<16>(regs, bytes.from(start), starts),
-                _ => self.store_runs::<8>(regs, bytes.from(start), starts),
+                32 => self.store_runs::<32>((regs, simd), bytes.from(start), starts),
+                16 => self.store_runs::<16>((regs, simd), bytes.from(start), starts),
+                _ => self.store_runs::<8>((regs, simd), bytes.from(start), starts),
             },
         }
         let is_global =
@@ -303,16 +306,17 @@ impl<T: Item<W>, const W: usize> Store<T, W> {
     }
 
     #[inline(always)]
-    fn store_runs<const RUN: usize>(&self, regs: &mut Registers<'_>, bytes: Bytes, starts: Starts) {
+    fn store_runs<const RUN: usize>(&self, (regs, simd): (&mut Registers<'_>, Simd), bytes: Bytes, starts: Starts) {
         let lanes = regs.lanes();
         regs.each_warp(
             &self.data,
             &[],
             #[inline(always)]
             |warp, data| {
+                let items = items_of(simd, data);
                 for run in 0..WARP_SIZE / RUN {
                     let start = starts[warp * (WARP_SIZE / RUN) + run] as usize;
-                    write_warp::<T, W, RUN>(bytes, start, lanes.0[warp], data, run * RUN);
+                    write_warp::<T, W, RUN>(bytes, start, lanes.0[warp], &items, run * RUN);
                 }
                 []
             },

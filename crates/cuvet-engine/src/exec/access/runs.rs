@@ -1,27 +1,53 @@
 //! Moves the adjacent items of neighbouring lanes.
 
-use std::array::from_fn;
-
 use cuvet_ir::{WARP_SIZE, Warp, lanes_of};
 
-use crate::bytes::{Bytes, Item};
+use crate::Simd;
+use crate::bytes::{Bytes, Item, cast};
+
+type Items<T> = [T; WARP_SIZE];
 
 /// `start` is the offset of lane 0, which may have wrapped if that is not one of `lanes`. Others may get anything.
 #[inline(always)]
-pub(super) fn read_warp<T: Item<W>, const W: usize>(bytes: Bytes, start: usize, lanes: u32) -> [Warp; W] {
-    match bytes.holds::<[T; WARP_SIZE]>(start) {
-        true => words_of(bytes.get_run::<T, WARP_SIZE>(start)),
-        false => words_of(read_some::<T, W>(bytes, start, lanes)),
-    }
+pub(super) fn read_warp<T: Item<W>, const W: usize>(bytes: Bytes, start: usize, lanes: u32) -> Items<T> {
+    if bytes.holds::<Items<T>>(start) { bytes.get_run(start) } else { read_some::<T, W>(bytes, start, lanes) }
 }
 
 #[inline(always)]
-pub(super) fn words_of<T: Item<W>, const W: usize>(items: [T; WARP_SIZE]) -> [Warp; W] {
+pub(super) fn words_of<T: Item<W>, const W: usize>(simd: Simd, items: &Items<T>) -> [Warp; W] {
     let mut words = [[0; WARP_SIZE]; W];
-    for (lane, item) in items.into_iter().enumerate() {
-        (0..W).for_each(|word| words[word][lane] = item.words()[word]);
+    if let Some(pairs) = cast(items) {
+        words.copy_from_slice(&simd.deinterleave(pairs));
+    } else if let Some([first, second]) = cast::<_, [[Warp; 2]; 2]>(items) {
+        let ([a, b], [c, d]) = (simd.deinterleave(first), simd.deinterleave(second));
+        let ([x, z], [y, w]) = (simd.deinterleave([a, c]), simd.deinterleave([b, d]));
+        words.copy_from_slice(&[x, y, z, w]);
+    } else {
+        for (word, item) in words[0].iter_mut().zip(items) {
+            *word = item.words()[0];
+        }
     }
     words
+}
+
+#[inline(always)]
+pub(super) fn items_of<T: Item<W>, const W: usize>(simd: Simd, words: &[Warp; W]) -> Items<T> {
+    let wide = match words[..] {
+        [low, high] => cast(&simd.interleave([low, high])),
+        [x, y, z, w] => {
+            let ([a, c], [b, d]) = (simd.interleave([x, z]), simd.interleave([y, w]));
+            cast(&[simd.interleave([a, b]), simd.interleave([c, d])])
+        }
+        _ => None,
+    };
+    if let Some(items) = wide {
+        return items;
+    }
+    let mut items = [T::of([0; W]); WARP_SIZE];
+    for (item, &word) in items.iter_mut().zip(&words[0]) {
+        *item = T::of([word; W]);
+    }
+    items
 }
 
 #[inline(never)]
@@ -37,13 +63,10 @@ pub(super) fn write_warp<T: Item<W>, const W: usize, const RUN: usize>(
     bytes: Bytes,
     start: usize,
     lanes: u32,
-    data: &[Warp; W],
+    items: &Items<T>,
     first: usize,
 ) {
-    let (all, mut items) = (u32::MAX >> (WARP_SIZE - RUN), [T::of([0; W]); RUN]);
-    for (lane, item) in items.iter_mut().enumerate() {
-        *item = T::of(from_fn(|word| data[word][first + lane]));
-    }
+    let (all, items): (_, [T; RUN]) = (u32::MAX >> (WARP_SIZE - RUN), items.as_chunks().0[first / RUN]);
     match lanes >> first & all {
         0 => {}
         members if members == all => bytes.set_run(start, items),

@@ -2,10 +2,10 @@
 
 use std::array::from_fn;
 
-use cuvet_ir::{Access, Space, WARP_SIZE, Warp, lanes_of};
+use cuvet_ir::{Access, Space, WARP_SIZE, lanes_of};
 
 use super::direct::LINE;
-use super::runs::{read_warp, write_warp};
+use super::runs::{items_of, read_warp, words_of, write_warp};
 use super::{Footprint, Regions, Spot, StepContext, extend};
 use crate::Simd;
 use crate::bytes::{Bytes, Item, Quad, RawAccess};
@@ -153,12 +153,16 @@ fn read_items<T: Item<W>, const W: usize>(
         #[inline(always)]
         move |rows, simd| {
             for warp in lanes.warp_numbers() {
-                if let Some(start) = offsets.adjacent(simd, warp, lanes.0[warp], size_of::<T>()) {
+                let words = if let Some(start) = offsets.adjacent(simd, warp, lanes.0[warp], size_of::<T>()) {
                     offsets.prefetch(bytes, start, size_of::<T>());
-                    let words = read_warp::<T, W>(bytes, start, lanes.0[warp]);
-                    (0..W).for_each(|word| rows[word][warp] = words[word]);
+                    words_of(simd, &read_warp::<T, W>(bytes, start, lanes.0[warp]))
                 } else {
-                    read_apart::<T, W>(bytes, offsets, warp, lanes.0[warp], rows.each_mut().map(|row| &mut row[warp]));
+                    let mut items = [T::of([0; W]); WARP_SIZE];
+                    read_apart(bytes, offsets, warp, lanes.0[warp], &mut items);
+                    words_of(simd, &items)
+                };
+                for word in 0..W {
+                    rows[word][warp] = words[word];
                 }
             }
         },
@@ -166,13 +170,27 @@ fn read_items<T: Item<W>, const W: usize>(
 }
 
 #[inline(never)]
-fn read_apart<T: Item<W>, const W: usize>(bytes: Bytes, offsets: Offsets, warp: usize, lanes: u32, to: [&mut Warp; W]) {
+fn read_apart<T: Item<W>, const W: usize>(
+    bytes: Bytes,
+    offsets: Offsets,
+    warp: usize,
+    lanes: u32,
+    to: &mut [T; WARP_SIZE],
+) {
     // Checked here, so that the loop need not.
     assert!(bytes.holds::<T>(0), "access outside storage");
-    each_of(lanes, |lane| {
-        let words = bytes.get_clamped::<T>(offsets.at(warp % WARPS, lane)).words();
-        (0..W).for_each(|word| to[word][lane] = words[word]);
-    });
+    each_of(lanes, |lane| to[lane % WARP_SIZE] = bytes.get_clamped(offsets.at(warp % WARPS, lane)));
+}
+
+#[inline(never)]
+fn write_apart<T: Item<W>, const W: usize>(
+    bytes: Bytes,
+    offsets: Offsets,
+    warp: usize,
+    lanes: u32,
+    from: &[T; WARP_SIZE],
+) {
+    each_of(lanes, |lane| bytes.set(offsets.at(warp % WARPS, lane), from[lane % WARP_SIZE]));
 }
 
 fn write_items<'a, T: Item<W>, const W: usize>(
@@ -189,15 +207,16 @@ fn write_items<'a, T: Item<W>, const W: usize>(
         move |(), simd| {
             for warp in lanes.warp_numbers() {
                 let (lanes, mut words) = (lanes.0[warp], [[0; WARP_SIZE]; W]);
-                (0..W).for_each(|word| words[word] = data[word].warp(warp));
+                for word in 0..W {
+                    words[word] = data[word].warp(warp);
+                }
+                let items = items_of::<T, W>(simd, &words);
                 match offsets.adjacent(simd, warp, lanes, size_of::<T>()) {
                     Some(start) => {
                         offsets.prefetch(bytes, start, size_of::<T>());
-                        write_warp::<T, W, WARP_SIZE>(bytes, start, lanes, &words, 0)
+                        write_warp::<T, W, WARP_SIZE>(bytes, start, lanes, &items, 0)
                     }
-                    None => each_of(lanes, |lane| {
-                        bytes.set(offsets.at(warp, lane), T::of(from_fn(|word| words[word][lane])))
-                    }),
+                    None => write_apart(bytes, offsets, warp, lanes, &items),
                 }
             }
         },
