@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use cuvet_device::memory::Storage;
+use cuvet_ir::{WARP_SIZE, Warp, lanes_of};
 use parking_lot::Mutex;
 
 /// Plain data.
@@ -162,9 +163,36 @@ impl Bytes<'_> {
         }
     }
 
+    /// The place of the first of a warp's items, which lie `step` bytes apart.
+    #[inline(always)]
+    fn strided<T>(self, offset: usize, step: usize) -> *mut Unaligned<T> {
+        self.at::<T>(offset.saturating_add(step.saturating_mul(WARP_SIZE - 1)));
+        self.at(offset)
+    }
+
+    #[inline(never)]
+    pub(crate) fn get_strided<T: Plain>(self, offset: usize, step: usize) -> [T; WARP_SIZE] {
+        let first = self.strided::<T>(offset, step);
+        // SAFETY: `strided` checks the bounds of the first and the last.
+        std::array::from_fn(|lane| unsafe { first.byte_add(lane * step).read_volatile().0 })
+    }
+
+    #[inline(never)]
+    pub(crate) fn set_strided<T: Plain>(self, offset: usize, step: usize, lanes: u32, items: &[T; WARP_SIZE]) {
+        let first = self.strided::<T>(offset, step);
+        // SAFETY: as in `get_strided`.
+        let set = |lane: usize| unsafe { first.byte_add(lane * step).write_volatile(Unaligned(items[lane])) };
+        if lanes != u32::MAX {
+            return lanes_of(lanes).for_each(set);
+        }
+        for lane in 0..WARP_SIZE {
+            set(lane);
+        }
+    }
+
     /// Adds to the word at each offset, where no other thread is at work. Any beyond the end means the last word.
     #[inline(always)]
-    pub(crate) fn add_at_each(self, mut offsets: cuvet_ir::Warp, term: u32) {
+    pub(crate) fn add_at_each(self, mut offsets: Warp, term: u32) {
         assert!(self.holds::<u32>(0), "access outside storage");
         let last = u32::try_from(self.size - 4).unwrap_or(u32::MAX);
         offsets.iter_mut().for_each(|offset| *offset = last.min(*offset));

@@ -7,6 +7,7 @@
 
 mod accumulators;
 mod assembly;
+mod bit_set;
 mod context;
 mod enclosing;
 mod fast_pass;

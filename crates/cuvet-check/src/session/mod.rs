@@ -19,6 +19,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -45,7 +46,7 @@ use crate::explain::{self, BuildTrouble, Exit};
 use crate::gather::usual_references;
 use crate::job::Job;
 use crate::saved_launch::SavedLaunchError;
-use crate::variants::{ModuleSettings, Modules};
+use crate::variants::{ModuleSettings, Modules, disassemble_early};
 
 /// A helper that ends with its parent, such as `tee`, takes a moment to notice.
 const BACKGROUND_GRACE: Duration = Duration::from_secs(1);
@@ -268,7 +269,7 @@ impl Session {
         let (project, journal) = (&self.project, &self.device.journal);
         let gpu = Gpu::for_sm(project.gpu().number()).ok_or(StartError::UnknownGpu(project.gpu()))?;
         let libraries = cuvet_host::Libraries::install(&project.home().folder("guest")?)?;
-        let Some(Prepared { mut command, watch, moves_toolkit }) = self.command(&libraries)? else {
+        let Some(Prepared { mut command, watch, moves_toolkit }) = self.command(&libraries, task)? else {
             return Ok(Finished { status: None, report: journal.take() });
         };
         if task.is_some() && project.makes_program() {
@@ -333,7 +334,7 @@ impl Session {
     }
 
     /// `None` if the build failed in a way that the journal now tells.
-    fn command(&self, libraries: &cuvet_host::Libraries) -> Result<Option<Prepared>, StartError> {
+    fn command(&self, libraries: &cuvet_host::Libraries, task: Option<Task>) -> Result<Option<Prepared>, StartError> {
         let (project, journal) = (&self.project, &self.device.journal);
         if project.ptx_file().is_some() {
             return Err(StartError::NoMain);
@@ -343,7 +344,13 @@ impl Session {
         }
         let major = project.toolchain()?.cuda_major();
         let stubs = libraries.stubs(major).ok_or(StartError::UnknownRuntime(major))?;
-        match project.build()?.program(&stubs).map_err(|error| explain::build_trouble(project, error)) {
+        let meanwhile = |objects: &[&Path]| {
+            // Of several files, some may never have a kernel launched.
+            if let ([object], Some(Task::Check)) = (objects, task) {
+                disassemble_early(project, object);
+            }
+        };
+        match project.build()?.program_and(&stubs, meanwhile).map_err(|error| explain::build_trouble(project, error)) {
             Ok(program) => return Prepared::of_own(project, &program.path, &self.words).map(Some),
             Err(BuildTrouble::Fault(finding)) => journal.finding(When::START, finding),
             Err(BuildTrouble::Gap(gap)) => journal.gap(When::START, gap),

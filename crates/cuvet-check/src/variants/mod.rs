@@ -32,6 +32,7 @@ pub(crate) use binding::Binding;
 pub(crate) use modules::Modules;
 pub(crate) use references::References;
 use sass::Machine;
+pub(crate) use sass::disassemble_early;
 pub use unavailable::Unavailable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -51,7 +51,10 @@ impl Registers<'_> {
             for (warp, members) in team.warps() {
                 let (mut values, mut broadcasts) = (SmallVec::<[&Warp; 16]>::new(), broadcasts.iter());
                 for source in &sources {
-                    values.extend(if let Source::Row(row) = source { Some(&row.0[warp]) } else { broadcasts.next() });
+                    values.push(match source {
+                        Source::Row(row) => &row.0[warp],
+                        Source::Uniform(_) => broadcasts.next().expect("each uniform source has one"),
+                    });
                 }
                 match op {
                     WarpOp::Matrix(MatrixOp::Multiply(mma)) => self.layout.simd.run_or(

@@ -12,7 +12,6 @@ use super::memcheck::Touched;
 use super::{ClusterState, FastPass};
 use crate::log::{RawFinding, bytes};
 use crate::provenance::without_rank;
-use crate::shadow::words_of;
 
 /// What a copy does to its destination.
 pub(super) fn kind_of_write(copy: BulkCopy) -> AccessKind {
@@ -108,10 +107,7 @@ impl FastPass<'_> {
         let start = without_rank(range.start) - SHARED_WINDOW;
         let within = start..(start + (range.end - range.start)).min(self.shared_size());
         let Some(owner) = notes.blocks.get_mut((range.start as u32 >> CLUSTER_RANK_SHIFT) as usize) else { return };
-        for (word, bits) in words_of(within.start.min(within.end)..within.end) {
-            self.suspect_read(kind != AccessKind::Write && owner.shared_written[word] & bits != bits);
-            owner.shared_written[word] |= if kind.writes() { bits } else { 0 };
-        }
+        self.touch_shared(owner, within, kind);
     }
 
     fn in_global(&self, notes: &mut ClusterState, cx: &InstrContext, range: Range<u64>, kind: AccessKind) {

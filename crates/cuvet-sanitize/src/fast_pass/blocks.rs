@@ -9,6 +9,7 @@ use super::epochs::{SPARE_NUMBERS, Times};
 use super::warp_epochs::WarpEpochs;
 use super::warpgroups::Warps;
 use super::{ClusterState, ERA, FastPass, ShadowEpochs};
+use crate::bit_set::BitSet;
 
 /// A block takes stamp numbers for at least this many phases at a time.
 const PHASES_TAKEN: u32 = 256;
@@ -16,7 +17,7 @@ const PHASES_TAKEN: u32 = 256;
 #[derive(Default)]
 pub(super) struct BlockNotes {
     pub(super) index: Option<u64>,
-    pub(super) shared_written: Vec<u64>,
+    pub(super) shared_written: BitSet,
     pub(super) shared_epochs: Option<ShadowEpochs>,
     /// In place of those, for a block that starts once the kernel is known to need them.
     pub(super) warp_epochs: Option<Box<WarpEpochs>>,
@@ -52,8 +53,7 @@ impl FastPass<'_> {
             notes.blocks[rank].index.is_some() || notes.blocks.iter().all(|block| block.index.is_none());
         for block in notes.blocks.iter_mut().filter(|_| is_new_cluster) {
             block.index = None;
-            block.shared_written.clear();
-            block.shared_written.resize(self.shared_size().div_ceil(64) as usize, 0);
+            block.shared_written.reset(self.shared_size());
         }
         notes.synccheck[rank] = Default::default();
         let block = &mut notes.blocks[rank];

@@ -10,11 +10,11 @@ use cuvet_ir::{Access, Op, Space};
 use cuvet_report::Rule;
 
 use super::epochs::{AccessKind, EpochUpdate, Times};
-use super::{ClusterState, FastPass, ShadowEpochs};
+use super::{BlockNotes, ClusterState, FastPass, ShadowEpochs};
 use crate::enclosing::Enclosing;
 use crate::log::{RawFinding, access_of, bytes};
 use crate::provenance::{Bounds, Source, without_rank};
-use crate::shadow::{AllocationShadow, words_of};
+use crate::shadow::AllocationShadow;
 
 const CACHED: usize = 16;
 
@@ -122,17 +122,15 @@ impl FastPass<'_> {
         let (Some(epochs), written) = (&mut block.shared_epochs, &mut block.shared_written) else {
             return self.context.drop_for_memory("the races");
         };
-        let is_written =
-            |written: &[u64], bytes: Range<u64>| words_of(bytes).all(|(word, bits)| written[word] & bits == bits);
         let is_settled = extent.end - extent.start <= 16 << 10
-            && is_written(written, extent.start - SHARED_WINDOW..extent.end - SHARED_WINDOW);
+            && written.has_all(extent.start - SHARED_WINDOW..extent.end - SHARED_WINDOW);
         let is_quiet =
             !self.has_copies && self.plan[cx.point().function.0 as usize][cx.point().index as usize].is_quiet;
         let mut warp_epochs = block.warp_epochs.as_deref_mut();
         if is_quiet && is_settled {
             let variable = self.own_bounds(cx).map_or(extent, |bounds| bounds.range.clone());
             let within = variable.start.wrapping_sub(SHARED_WINDOW)..variable.end.wrapping_sub(SHARED_WINDOW);
-            if how.touch == AccessKind::Read && within.end <= self.shared_size() && is_written(written, within) {
+            if how.touch == AccessKind::Read && within.end <= self.shared_size() && written.has_all(within) {
                 self.waive(cx, variable, false);
             }
             return;
@@ -151,8 +149,10 @@ impl FastPass<'_> {
                 };
                 if !is_settled {
                     let bytes = offset..offset + reach(run, length);
-                    is_uninitialized |= reads && !is_written(written, bytes.clone());
-                    words_of(bytes).filter(|_| how.touch.writes()).for_each(|(word, bits)| written[word] |= bits);
+                    is_uninitialized |= reads && !written.has_all(bytes.clone());
+                    if how.touch.writes() {
+                        written.add_all(bytes);
+                    }
                 }
             },
         );
@@ -283,15 +283,18 @@ impl FastPass<'_> {
             }
             return;
         };
-        for (word, bits) in words_of(offset..offset + run.stride) {
-            self.suspect_read(
-                !matches!(touch, AccessKind::Write | AccessKind::CopyWrite)
-                    && owner.shared_written[word] & bits != bits,
-            );
-            owner.shared_written[word] |= if touch.writes() { bits } else { 0 };
-        }
+        self.touch_shared(owner, offset..offset + run.stride, touch);
         if run.lane == cx.lanes().first() {
             self.suspect_block(notes, cx);
+        }
+    }
+
+    /// Follows which of a block's shared `bytes` are written.
+    pub(super) fn touch_shared(&self, owner: &mut BlockNotes, bytes: Range<u64>, touch: AccessKind) {
+        let reads = !matches!(touch, AccessKind::Write | AccessKind::CopyWrite);
+        self.suspect_read(reads && !owner.shared_written.has_all(bytes.clone()));
+        if touch.writes() {
+            owner.shared_written.add_all(bytes);
         }
     }
 

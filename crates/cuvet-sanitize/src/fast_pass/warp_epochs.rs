@@ -206,11 +206,15 @@ impl WarpEpochs {
         while run.count > 0 {
             let (count, first) = (run.count.min(32 - run.lane % 32), how.first_thread as usize + run.lane);
             let (horizons, writes) = (&self.horizons, how.touch == AccessKind::Write);
-            let is_done = how.simd.run(
-                &mut &mut self.cells[offset / 4..][..count * words],
-                #[inline(always)]
-                move |cells, _| horizons.supersede(cells, writes, first, words.ilog2()),
-            );
+            let cells = &mut self.cells[offset / 4..][..count * words];
+            let is_done = match count {
+                1 => horizons.supersede(cells, writes, first, words.ilog2()),
+                _ => how.simd.run(
+                    &mut { cells },
+                    #[inline(always)]
+                    move |cells, _| horizons.supersede(cells, writes, first, words.ilog2()),
+                ),
+            };
             may_race |= !is_done && self.lane_by_lane(how, offset, AddressRun { count, ..run });
             (run.lane, run.count, offset) = (run.lane + count, run.count - count, offset + 4 * count * words);
         }

@@ -6,8 +6,8 @@ use cuvet_ir::address_map::SHARED_WINDOW;
 
 use super::{CLEAN, Meta, UNINITIALIZED};
 use crate::LaunchContext;
+use crate::bit_set::BitSet;
 use crate::provenance::without_rank;
-use crate::shadow::words_of;
 
 /// No GPU gives a block more shared memory, in words.
 const MOST_WORDS: u64 = 1 << 17;
@@ -15,7 +15,7 @@ const MOST_WORDS: u64 = 1 << 17;
 pub(super) struct SharedWords {
     count: u64,
     /// A bit for each word that is wholly written.
-    clean: Vec<u64>,
+    clean: BitSet,
     /// For the others. It grows only when one is written in part, or with an unwritten value.
     others: Vec<Meta>,
 }
@@ -35,20 +35,20 @@ impl SharedWords {
     pub(super) fn new(context: &LaunchContext) -> Self {
         let size = context.kernel.program().static_shared_end + context.launch.dynamic_shared_bytes;
         let count = u64::from(size).div_ceil(4).min(MOST_WORDS);
-        let mut words = SharedWords { count, clean: vec![0; count.div_ceil(64) as usize], others: Vec::new() };
+        let mut words = SharedWords { count, clean: BitSet::default(), others: Vec::new() };
+        words.clean.reset(count);
         words.set_clean(0..written_shared_bytes(context) / 4);
         words
     }
 
     #[inline]
     pub(super) fn are_clean(&self, words: Range<u64>) -> bool {
-        words.end <= self.count && words_of(words).all(|(index, bits)| self.clean[index] & bits == bits)
+        words.end <= self.count && self.clean.has_all(words)
     }
 
     #[inline]
     pub(super) fn set_clean(&mut self, words: Range<u64>) {
-        let within = words.start.min(self.count)..words.end.min(self.count);
-        words_of(within).for_each(|(index, bits)| self.clean[index] |= bits);
+        self.clean.add_all(words.start..words.end.min(self.count));
     }
 
     /// A word outside the block's memory is the engine's to report.
@@ -63,7 +63,7 @@ impl SharedWords {
         if meta.uninitialized == 0 || word >= self.count {
             return self.set_clean(word..word + 1);
         }
-        self.clean[word as usize / 64] &= !(1 << (word % 64));
+        self.clean.remove(word);
         self.others.resize(self.others.len().max(word as usize + 1), UNINITIALIZED);
         self.others[word as usize] = meta;
     }

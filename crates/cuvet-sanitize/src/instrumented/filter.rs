@@ -10,9 +10,9 @@ use cuvet_ir::{Function, Instr, Op, Space, WARP_SIZE, WarpOp};
 
 use super::Instrumented;
 use crate::LaunchContext;
+use crate::bit_set::BitSet;
 use crate::initcheck::written_shared_bytes;
 use crate::log::access_of;
-use crate::shadow::words_of;
 
 pub struct AccessFilter<'a> {
     code: &'a Instrumented,
@@ -25,8 +25,8 @@ pub struct AccessFilter<'a> {
 #[derive(Default)]
 struct BlockNotes {
     block: Option<u64>,
-    /// A bit for each byte that is written.
-    shared: Vec<u64>,
+    /// The bytes that are written.
+    shared: BitSet,
     /// By each group's first thread. From the top of the stack down, the lanes that have written each byte.
     stacks: Vec<(u32, Vec<Mask>)>,
 }
@@ -96,18 +96,17 @@ impl<'a> AccessFilter<'a> {
     fn in_shared(&self, cx: &mut InstrContext, extent: Range<u64>, length: u64, is_store: bool) -> bool {
         let BlockNotes { block, shared, .. } = &mut *cx.observer_state(BlockNotes::default);
         if block.replace(cx.thread(0).block) != Some(cx.thread(0).block) {
-            shared.clear();
-            shared.resize(self.shared_size.div_ceil(64) as usize, 0);
-            words_of(self.reserved.clone()).for_each(|(word, bits)| shared[word] = bits);
+            shared.reset(self.shared_size);
+            shared.add_all(self.reserved.clone());
         }
-        let words = |bytes: &Range<u64>| words_of(bytes.start - SHARED_WINDOW..bytes.end - SHARED_WINDOW);
-        let is_written = |shared: &[u64], bytes: &Range<u64>| words(bytes).all(|(at, bits)| shared[at] & bits == bits);
+        let offsets = |bytes: &Range<u64>| bytes.start - SHARED_WINDOW..bytes.end - SHARED_WINDOW;
         if extent.end > SHARED_WINDOW + self.shared_size {
             return false;
         }
-        if is_written(shared, &extent) {
+        if shared.has_all(offsets(&extent)) {
             let variable = self.code.bounds[cx.instr().origin as usize].clone();
-            let is_whole = |all: &Range<u64>| all.end <= SHARED_WINDOW + self.shared_size && is_written(shared, all);
+            let is_whole =
+                |all: &Range<u64>| all.end <= SHARED_WINDOW + self.shared_size && shared.has_all(offsets(all));
             cx.waive(variable.filter(is_whole).unwrap_or(extent), false);
             return true;
         }
@@ -115,8 +114,8 @@ impl<'a> AccessFilter<'a> {
         cx.each_run(|run| {
             let bytes = run.address..run.address + (run.count as u64 - 1) * run.stride + length;
             match is_store {
-                true => words(&bytes).for_each(|(word, bits)| shared[word] |= bits),
-                false => is_harmless &= is_written(shared, &bytes),
+                true => shared.add_all(offsets(&bytes)),
+                false => is_harmless &= shared.has_all(offsets(&bytes)),
             }
         });
         is_harmless

@@ -173,10 +173,17 @@ impl Build {
 
     /// Compiles and links. `stubs` holds the `libcudart.so` to link against, for [`Toolchain::cuda_major`].
     pub fn program(&self, stubs: &Path) -> Result<Program> {
+        self.program_and(stubs, |_| {})
+    }
+
+    /// As [`Build::program`]. While the linker runs, `meanwhile` is given the object files of the CUDA sources.
+    pub fn program_and(&self, stubs: &Path, meanwhile: impl FnOnce(&[&Path]) + Send) -> Result<Program> {
         // Collected whole, so that the first error is the first file's whichever thread finished first.
         let objects: Vec<_> = self.units.par_iter().map(|unit| self.object(unit)).collect();
         let objects = objects.into_iter().collect::<Result<Vec<_>>>()?;
-        let program = self.link(&objects, stubs)?;
+        let of_cuda = self.units.iter().zip(&objects).filter(|(unit, _)| unit.is_cuda);
+        let files: Vec<&Path> = of_cuda.map(|(_, object)| object.file.as_path()).collect();
+        let program = rayon::join(|| self.link(&objects, stubs), || meanwhile(&files)).0?;
         let said = objects.iter().chain([&program]).map(|step| step.warnings.as_str());
         let warnings = said.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n");
         Ok(Program { path: program.file, warnings })

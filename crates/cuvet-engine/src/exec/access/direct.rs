@@ -1,4 +1,4 @@
-//! Loads and stores whose addresses are affine, and so one for all lanes or in runs of neighbours. They are most of
+//! Loads and stores whose addresses are affine, and so one for all lanes or evenly spaced in runs. They are most of
 //! what kernels do, and get code for each size. Whatever is amiss is left to the general way.
 
 use std::array::from_fn;
@@ -19,6 +19,8 @@ use crate::state::{Action, Handler, Step, Then};
 pub(super) const LINE: usize = 64;
 /// Runs that lie further apart than this are left to the general way, which touches only their own pages.
 const WIDEST: u64 = 256 << 10;
+/// The same for the lanes of a run.
+const WIDEST_STEP: u32 = 256;
 
 pub(in crate::exec) fn direct(access: Access, step: &Step, pc: u32) -> Option<Box<dyn Handler>> {
     fn of<T: Item<W> + Send + Sync + 'static, const W: usize>(
@@ -62,6 +64,8 @@ enum Shape<'a> {
     Runs(Starts<'a>, usize),
     /// Likewise, but the lanes of a run have one address.
     Repeats(Starts<'a>, usize),
+    /// Likewise, but a run is a whole warp, whose lanes lie so many bytes apart.
+    Strided(Starts<'a>, usize, usize),
 }
 
 type Starts<'a> = &'a [u32; MAX_RUNS];
@@ -95,7 +99,8 @@ impl AddressOperand {
             let least = low.base.wrapping_add((layout.first_step + first) * size);
             (least, u64::from((last - first + 1) * size), first * size)
         } else {
-            if layout.run == 1 || x != size && (x != 0 || write) || (y | z) % size != 0 {
+            let is_strided = (size..=WIDEST_STEP).contains(&x) && layout.runs * WARP_SIZE == layout.threads;
+            if layout.run == 1 || x != size && (x != 0 || write) && !is_strided || (x | y | z) % size != 0 {
                 return None;
             }
             let pattern = patterns.of(low.stride, layout)?;
@@ -127,6 +132,9 @@ impl AddressOperand {
         }
         if x == 0 {
             return Some((bytes, Shape::Repeats(starts, target.offset)));
+        }
+        if x != size {
+            return Some((bytes, Shape::Strided(starts, target.offset, x as usize)));
         }
         if ahead {
             for &start in starts.iter().take(layout.runs) {
@@ -197,6 +205,11 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
                 16 => self.load_runs::<16, false>((regs, simd), bytes.from(start), starts),
                 _ => self.load_runs::<8, false>((regs, simd), bytes.from(start), starts),
             },
+            Shape::Strided(starts, start, step) => self.fill(
+                regs,
+                #[inline(always)]
+                |warp| words_of::<T, W>(simd, &bytes.get_strided(start + starts[warp] as usize, step)),
+            ),
             Shape::Repeats(starts, start) => match regs.layout.run {
                 32 => self.load_runs::<32, true>((regs, simd), bytes.from(start), starts),
                 16 => self.load_runs::<16, true>((regs, simd), bytes.from(start), starts),
@@ -289,6 +302,16 @@ impl<T: Item<W>, const W: usize> Store<T, W> {
                 |warp, data| {
                     let start = start.wrapping_add(warp * WARP_SIZE * size_of::<T>());
                     write_warp::<T, W, WARP_SIZE>(bytes, start, lanes.0[warp], &items_of(simd, data), 0);
+                    []
+                },
+            ),
+            Shape::Strided(starts, start, step) => regs.each_warp(
+                &self.data,
+                &[],
+                #[inline(always)]
+                |warp, data| {
+                    let items = items_of::<T, W>(simd, data);
+                    bytes.set_strided(start + starts[warp] as usize, step, lanes.0[warp], &items);
                     []
                 },
             ),
