@@ -9,13 +9,14 @@ use cuvet_toolchain::{Arch, Disassembler, Memo, Project, Ptxas};
 
 use super::{ModuleVariants, Unavailable};
 
-const CODE_ONLY: &str = "-c";
-
 /// Fills the cache with the disassembly of an object file's cubin. A failure is met again when that is needed.
 pub(crate) fn disassemble_early(project: &Project, object: &Path) -> Option<()> {
     let fatbins = Fatbin::find_linked(&std::fs::read(object).ok()?).ok()?;
     let cubin = fatbins.first()?.cubin_for(project.gpu().number())?.data().ok()?;
-    Disassembler::new(project.home()).disassemble(&cubin, &[CODE_ONLY]).ok().map(drop)
+    Disassembler::new(project.home())
+        .disassemble(&cubin, Cubin::parse(&cubin).ok()?.disassembler_flags())
+        .ok()
+        .map(drop)
 }
 
 pub(super) struct Machine {
@@ -32,7 +33,7 @@ impl Machine {
         self.disassemblies.get(symbols.clone(), || {
             let only =
                 symbols.map(|all| format!("-fun={}", all.iter().map(usize::to_string).collect::<Vec<_>>().join(",")));
-            let flags: Vec<&str> = [CODE_ONLY].into_iter().chain(only.as_deref()).collect();
+            let flags: Vec<&str> = self.cubin.disassembler_flags().iter().copied().chain(only.as_deref()).collect();
             let text = Disassembler::new(variants.project.home()).disassemble(&self.bytes, &flags);
             text.map(|text| Arc::new(Disassembly::new(text))).map_err(Unavailable::refused)
         })

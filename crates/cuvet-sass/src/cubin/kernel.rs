@@ -21,6 +21,7 @@ mod attribute {
     pub(super) const MIN_STACK_SIZE: u8 = 0x12;
     pub(super) const KPARAM_INFO: u8 = 0x17;
     pub(super) const REGCOUNT: u8 = 0x2f;
+    pub(super) const INDIRECT_BRANCH_TARGETS: u8 = 0x34;
     pub(super) const CTA_PER_CLUSTER: u8 = 0x3d;
     pub(super) const EXPLICIT_CLUSTER: u8 = 0x3e;
     pub(super) const MAX_CLUSTER_RANK: u8 = 0x3f;
@@ -130,6 +131,13 @@ fn read_own_attributes(kernel: &mut Kernel, info: &[u8]) -> Option<()> {
     kernel.parameters = parameters.into_iter().map(|(_, parameter)| parameter).collect();
     let limit = kernel.parameter_bytes.min(MAX_PARAMETER_BYTES);
     kernel.parameters.iter().all(|parameter| parameter.offset + parameter.size <= limit).then_some(())
+}
+
+/// Whether any function jumps through a table.
+pub(super) fn has_indirect_branches(elf: &Elf) -> bool {
+    let lists_targets = |all: Vec<(u8, &[u8])>| all.iter().any(|record| record.0 == attribute::INDIRECT_BRANCH_TARGETS);
+    let mut infos = elf.sections.iter().filter(|section| section.name.starts_with(".nv.info"));
+    infos.any(|info| records(info.data).is_none_or(lists_targets))
 }
 
 pub(super) fn is_kernel(symbol: &Symbol) -> bool {

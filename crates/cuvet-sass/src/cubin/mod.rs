@@ -42,6 +42,7 @@ pub struct Cubin {
     /// `c[0x4]`: the addresses of the variables and functions that the code names.
     address_table: Patched,
     line_table: Patched,
+    has_indirect_branches: bool,
 }
 
 impl Cubin {
@@ -58,6 +59,7 @@ impl Cubin {
             pointers.map(|(name, value)| (name.to_owned(), value)).chain(symbols.externals.iter().cloned()).collect();
         Ok(Self {
             sm: elf.sm,
+            has_indirect_branches: kernel::has_indirect_branches(&elf),
             kernel_by_name: kernels.iter().enumerate().map(|(index, kernel)| (kernel.name.clone(), index)).collect(),
             kernels,
             variables: data.variables,
@@ -164,6 +166,11 @@ impl Cubin {
     /// Whether any of its code calls the device runtime.
     pub fn calls_device_runtime(&self) -> bool {
         self.externals.iter().any(|(name, _)| cuvet_ir::is_device_runtime(name))
+    }
+
+    /// Those for nvdisasm. Its dataflow analysis takes a third of its time, and only the targets of `BRX` need it.
+    pub fn disassembler_flags(&self) -> &'static [&'static str] {
+        if self.has_indirect_branches { &["-c"] } else { &["-c", "--no-dataflow"] }
     }
 
     /// If the device runtime's own code is linked in, the indices in the symbol table of the other functions that

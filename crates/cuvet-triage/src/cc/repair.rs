@@ -184,8 +184,9 @@ impl Mender<'_> {
 
     /// Instructions, without padding, and registers.
     fn size(&self, cubin: &[u8], kernel: &str) -> Option<(i64, i64)> {
-        let registers = Cubin::parse(cubin).ok()?.kernel(kernel)?.registers;
-        let text = Disassembler::new(self.assembler.home()).disassemble(cubin, &["-c"]).ok()?;
+        let parsed = Cubin::parse(cubin).ok()?;
+        let registers = parsed.kernel(kernel)?.registers;
+        let text = Disassembler::new(self.assembler.home()).disassemble(cubin, parsed.disassembler_flags()).ok()?;
         let section = text.split_once(&format!("\n.text.{kernel}:"))?.1.lines().map(str::trim);
         let code = section.take_while(|line| !line.starts_with(".section")).filter(|line| line.starts_with("/*"));
         Some((code.filter(|line| !line.contains(" NOP")).count() as i64, registers.into()))
