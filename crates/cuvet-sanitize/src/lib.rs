@@ -27,6 +27,8 @@ mod shadow;
 mod stale;
 mod subscripts;
 mod suppress;
+#[cfg(test)]
+mod test_launch;
 mod undefined;
 mod wraps;
 

@@ -90,6 +90,7 @@ pub(super) fn run(device: &Device, job: Job, level: Level, report: &mut Report) 
         Turn::Record(candidate) => {
             let memory = &job.launch.memory;
             let snapshot = if candidate.is_due { Snapshot::new(memory) } else { Snapshot::without_pages(memory) };
+            let snapshot = snapshot.with_threads(schedule.threads);
             let ending = job.run(&code, View::Recorded(&snapshot), &schedule, None);
             ending.inspect(|outcome| {
                 device.repeats.keep(candidate.after_run(&snapshot), (job, &code), (&snapshot, outcome), None)

@@ -1,63 +1,58 @@
 //! Compares what two runs of one launch have left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
-use std::thread;
 
 use super::layer::{Mirror, PAGE};
-use super::{AllocationView, Kind, View};
+use super::{AllocationView, Kind, View, parallel};
 
-/// Fewer pages are not worth a thread.
-const PAGES_FOR_A_THREAD: usize = 2048;
+/// Fewer chunks are not worth a second thread.
+const FEWEST_SHARED: usize = 4;
 
-/// Those of `pages` in which the views differ.
-fn unequal(pages: &[usize], (ours, theirs): &(AllocationView, AllocationView), threads: usize) -> Vec<usize> {
-    let search = |pages: &[usize]| -> Vec<usize> {
-        let differs = |&page: &usize| {
-            let length = PAGE.min(ours.allocation.size as usize - page * PAGE);
-            !ours.holder(page).equals(theirs.holder(page), page * PAGE, length)
-        };
-        pages.iter().copied().filter(differs).collect()
+/// The pages, in order, that one of `mirrors` has written and in which the views may differ.
+fn candidates(
+    mirrors: &[Arc<Mirror>],
+    (ours, theirs): &(AllocationView, AllocationView),
+    threads: usize,
+) -> Vec<usize> {
+    let differs = |page: usize| {
+        let length = PAGE.min(ours.allocation.size as usize - page * PAGE);
+        let is_tracked = ours.is_tracked() || theirs.is_tracked();
+        is_tracked || !ours.holder(page).equals(theirs.holder(page), page * PAGE, length)
     };
-    let mut shares = pages.chunks(pages.len().div_ceil(threads.max(1)).max(PAGES_FOR_A_THREAD));
-    let first = shares.next().unwrap_or_default();
-    thread::scope(|scope| {
-        let spawn = |share| (share, thread::Builder::new().spawn_scoped(scope, move || search(share)));
-        let (helpers, mut found): (Vec<_>, _) = (shares.map(spawn).collect(), search(first));
-        for (share, helper) in helpers {
-            found.extend(helper.ok().and_then(|helper| helper.join().ok()).unwrap_or_else(|| search(share)));
-        }
-        found
-    })
+    let chunks: BTreeSet<usize> = mirrors.iter().flat_map(|mirror| mirror.chunks()).collect();
+    let chunks = Vec::from_iter(chunks);
+    let search = |index: usize| -> Vec<usize> {
+        let mut pages: Vec<usize> = mirrors.iter().flat_map(|mirror| mirror.written_in(chunks[index])).collect();
+        pages.sort();
+        pages.dedup();
+        pages.into_iter().filter(|&page| differs(page)).collect()
+    };
+    parallel::map(chunks.len(), if chunks.len() < FEWEST_SHARED { 1 } else { threads }, search).concat()
 }
 
 impl View<'_> {
     /// The addresses at which this view and `other`, both of one snapshot, hold different bytes. Where there were
     /// external writes, what counts is each answer that the runs gave, and not what was left in the end.
     pub fn differences(self, other: View<'_>) -> Vec<Range<u64>> {
-        let mut pages = BTreeMap::new();
+        let mut by_address: BTreeMap<u64, Vec<Arc<Mirror>>> = BTreeMap::new();
         for mirror in self.mirrors().into_iter().chain(other.mirrors()) {
             if mirror.allocation.kind != Kind::Private {
-                let entry = pages.entry(mirror.allocation.address).or_insert((mirror.allocation.clone(), Vec::new()));
-                entry.1.extend(mirror.written_pages());
+                by_address.entry(mirror.allocation.address).or_default().push(mirror);
             }
         }
         let mut found: Vec<Range<u64>> = Vec::new();
         let (mut ours, mut theirs) = ([0; PAGE], [0; PAGE]);
-        for (allocation, mut pages) in pages.into_values() {
+        for mirrors in by_address.into_values() {
+            let allocation = &mirrors[0].allocation;
             // What the launch freed, nothing can read.
             if self.memory().find(allocation.address).is_none() {
                 continue;
             }
-            pages.sort_unstable();
-            pages.dedup();
             let regions = (self.region(allocation.clone()), other.region(allocation.clone()));
             let has_outputs = regions.0.is_tracked() && regions.1.is_tracked();
-            if !regions.0.is_tracked() && !regions.1.is_tracked() {
-                pages = unequal(&pages, &regions, self.threads());
-            }
-            for start in pages.into_iter().map(|page| page * PAGE) {
+            for start in candidates(&mirrors, &regions, self.threads()).into_iter().map(|page| page * PAGE) {
                 let length = PAGE.min(allocation.size as usize - start);
                 self.read_own(&regions.0, start / PAGE, &mut ours[..length]);
                 other.read_own(&regions.1, start / PAGE, &mut theirs[..length]);
@@ -102,13 +97,14 @@ impl View<'_> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::layer::CHUNK_PAGES;
     use super::super::{Memory, Overlay, Snapshot};
     use super::*;
 
     #[test]
     fn every_threads_differences_are_found_in_order() {
         let memory = Memory::new();
-        let size = 3 * PAGES_FOR_A_THREAD * PAGE - 5;
+        let size = 3 * FEWEST_SHARED * CHUNK_PAGES * PAGE - 5;
         let allocation = memory.allocate(size as u64, Kind::Device).unwrap();
         let snapshot = Snapshot::new(&memory).with_threads(3);
         let (changed, untouched) = (Overlay::new(&snapshot), Overlay::new(&snapshot));

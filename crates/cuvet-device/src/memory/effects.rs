@@ -5,17 +5,19 @@ use std::sync::{Arc, Weak};
 
 use twox_hash::XxHash3_128;
 
-use super::layer::{Mirror, PAGE};
-use super::{Allocation, Memory, Snapshot, Storage};
+use super::layer::{CHUNK_PAGES, Mirror, PAGE};
+use super::{Allocation, Memory, Snapshot, Storage, parallel};
 
 /// No storage gets to this version.
 const UNKNOWN: u64 = u64::MAX;
 
 pub struct Effects {
+    /// The smallest first, since any one that has changed spares the digests of the rest.
     inputs: Vec<Input>,
     /// Each page that the launch changed, with its address.
     pages: Vec<(u64, Vec<u8>)>,
     has_host_memory: bool,
+    threads: usize,
 }
 
 /// An allocation that the launch touched.
@@ -29,19 +31,23 @@ struct Input {
 }
 
 /// `storage` says where each page is.
-fn digest<'a>(size: usize, storage: impl Fn(usize) -> &'a Storage) -> u128 {
-    let (mut hasher, mut bytes) = (XxHash3_128::new(), [0; PAGE]);
-    for start in (0..size).step_by(PAGE) {
-        let bytes = &mut bytes[..PAGE.min(size - start)];
-        storage(start / PAGE).read(start, bytes);
-        hasher.write(bytes);
-    }
-    hasher.finish_128()
+fn digest<'a>(size: usize, threads: usize, storage: impl Fn(usize) -> &'a Storage + Sync) -> u128 {
+    const SHARE: usize = CHUNK_PAGES * PAGE;
+    let of_share = |share: usize| {
+        let (mut hasher, mut bytes) = (XxHash3_128::new(), [0; PAGE]);
+        for start in (share * SHARE..size.min((share + 1) * SHARE)).step_by(PAGE) {
+            let bytes = &mut bytes[..PAGE.min(size - start)];
+            storage(start / PAGE).read(start, bytes);
+            hasher.write(bytes);
+        }
+        hasher.finish_128().to_le_bytes()
+    };
+    XxHash3_128::oneshot(parallel::map(size.div_ceil(SHARE), threads, of_share).as_flattened())
 }
 
 fn changed_pages(mirror: &Mirror) -> impl Iterator<Item = (u64, Vec<u8>)> {
     let allocation = &mirror.allocation;
-    mirror.written_pages().into_iter().filter_map(|page| {
+    mirror.written_pages().filter_map(|page| {
         let start = page * PAGE;
         let (mut before, mut after) = ([0; PAGE], [0; PAGE]);
         let length = PAGE.min(allocation.size as usize - start);
@@ -89,13 +95,14 @@ impl Snapshot<'_> {
             })
         };
         let inputs = mirrors.iter().map(input).collect::<Option<_>>().filter(|_| !self.is_unusual(&mirrors))?;
-        Some(Effects { inputs, pages: Vec::new(), has_host_memory: false })
+        Some(Effects { inputs, pages: Vec::new(), has_host_memory: false, threads: self.threads })
     }
 
     /// For a launch that has just run through this snapshot, unless it touched allocations of over `most_touched` bytes,
     /// changed over `most_changed`, or did more than read and write.
     pub fn effects(&self, most_touched: u64, most_changed: u64) -> Option<Effects> {
-        let mirrors = self.originals.mirrors();
+        let mut mirrors = self.originals.mirrors();
+        mirrors.sort_by_key(|mirror| mirror.allocation.size);
         let allocations = || mirrors.iter().map(|mirror| &mirror.allocation);
         let is_too_large = allocations().map(|allocation| allocation.size).sum::<u64>() > most_touched;
         if is_too_large || !self.saves_pages || self.is_unusual(&mirrors) {
@@ -108,7 +115,9 @@ impl Snapshot<'_> {
             Input {
                 address: *address,
                 allocation: Arc::downgrade(&mirror.allocation),
-                digest: Some(digest(*size as usize, |page| mirror.holding(page).unwrap_or(&physical.storage))),
+                digest: Some(digest(*size as usize, self.threads, |page| {
+                    mirror.holding(page).unwrap_or(&physical.storage)
+                })),
                 version: UNKNOWN.into(),
             }
         };
@@ -117,6 +126,7 @@ impl Snapshot<'_> {
             inputs: mirrors.iter().map(input).collect(),
             pages,
             has_host_memory,
+            threads: self.threads,
         })
     }
 }
@@ -139,7 +149,9 @@ impl Effects {
                 let (physical, version) = (&allocation.physical, allocation.physical.version());
                 let known = input.version.swap(UNKNOWN, Relaxed);
                 let is_same = is_alone && known == version
-                    || input.digest.is_some_and(|then| digest(allocation.size as usize, |_| &physical.storage) == then);
+                    || input.digest.is_some_and(|then| {
+                        digest(allocation.size as usize, self.threads, |_| &physical.storage) == then
+                    });
                 input.version.store(if is_same && is_alone { version } else { UNKNOWN }, Relaxed);
                 is_same
             })

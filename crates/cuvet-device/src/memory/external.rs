@@ -56,7 +56,7 @@ impl<'a> Snapshot<'a> {
     pub fn has_missed_writes(&self) -> bool {
         let (mut saved, mut present) = ([0; PAGE], [0; PAGE]);
         self.originals.mirrors().iter().filter(|mirror| mirror.is_dropped.load(Relaxed)).any(|mirror| {
-            mirror.unwritten_pages().into_iter().any(|page| {
+            mirror.unwritten_pages().any(|page| {
                 let length = PAGE.min(mirror.allocation.size as usize - page * PAGE);
                 mirror.holding(page).inspect(|storage| storage.read(page * PAGE, &mut saved[..length]));
                 mirror.allocation.physical.storage.read(page * PAGE, &mut present[..length]);

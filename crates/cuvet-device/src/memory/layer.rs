@@ -110,18 +110,25 @@ impl Mirror {
         pages.bytes.copy_from(start, source, start, PAGE.min(self.allocation.size as usize - start));
     }
 
-    pub(super) fn written_pages(&self) -> Vec<usize> {
-        self.pages_in(WRITTEN)
+    pub(super) fn chunks(&self) -> Vec<usize> {
+        self.chunks.lock().clone()
     }
 
-    pub(super) fn unwritten_pages(&self) -> Vec<usize> {
-        self.pages_in(COPIED)
+    pub(super) fn written_in(&self, chunk: usize) -> impl Iterator<Item = usize> {
+        self.pages_in(chunk, WRITTEN)
     }
 
-    fn pages_in(&self, state: u8) -> Vec<usize> {
-        let (Some(pages), chunks) = (self.pages(), self.chunks.lock()) else { return Vec::new() };
-        let states = chunks.iter().flat_map(|&chunk| (chunk * CHUNK_PAGES..).zip(pages.states_of(chunk)));
-        states.filter(|&(_, own)| own == state).map(|(page, _)| page).collect()
+    pub(super) fn written_pages(&self) -> impl Iterator<Item = usize> {
+        self.chunks().into_iter().flat_map(|chunk| self.written_in(chunk))
+    }
+
+    pub(super) fn unwritten_pages(&self) -> impl Iterator<Item = usize> {
+        self.chunks().into_iter().flat_map(|chunk| self.pages_in(chunk, COPIED))
+    }
+
+    fn pages_in(&self, chunk: usize, state: u8) -> impl Iterator<Item = usize> {
+        let states = self.pages().map_or([0; _], |pages| pages.states_of(chunk));
+        (0..CHUNK_PAGES).filter(move |&page| states[page] == state).map(move |page| chunk * CHUNK_PAGES + page)
     }
 }
 

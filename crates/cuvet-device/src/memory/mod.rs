@@ -8,6 +8,7 @@ mod external;
 mod heaps;
 mod layer;
 mod outputs;
+mod parallel;
 mod permissions;
 mod playback;
 mod recording;

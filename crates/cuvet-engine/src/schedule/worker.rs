@@ -74,17 +74,32 @@ impl Used {
     }
 }
 
-/// The first worker has the `scope` in which to start the others.
+/// Starts so many more workers in `scope`: at once, or once the launch has taken a while if this one `is_first`.
 pub(super) fn work<'scope>(
     run: &'scope RunState,
     queue: &'scope WorkQueue,
     max_results: usize,
     member: Member<'scope>,
-    scope: Option<&'scope Scope<'scope, '_>>,
+    (scope, helpers, is_first): (&'scope Scope<'scope, '_>, usize, bool),
 ) {
     let scratch = Scratch::new(max_results);
-    let mut help =
-        scope.filter(|_| run.schedule.threads > 1 && queue.unclaimed() > 1).map(|scope| (scope, Instant::now()));
+    let start_helpers = || {
+        let mut left = queue.unclaimed().min(helpers as u64) as usize;
+        // Each starts some of the others, so that none waits for all to start.
+        while left > 0 && queue.take_room() {
+            let (member, its_helpers) = (queue.quiet.join(), (left - 1) / 2);
+            let helper = move || work(run, queue, max_results, member, (scope, its_helpers, false));
+            // Without the thread the launch is only slower.
+            if thread::Builder::new().spawn_scoped(scope, helper).is_err() {
+                queue.return_room();
+            }
+            left -= 1 + its_helpers;
+        }
+    };
+    if !is_first {
+        start_helpers();
+    }
+    let mut help = (is_first && helpers > 0 && queue.unclaimed() > 1).then(Instant::now);
     let mut worker = Worker {
         run,
         queue,
@@ -99,16 +114,9 @@ pub(super) fn work<'scope>(
         awaits_help: help.is_some(),
     };
     while worker.round() {
-        if let Some((scope, _)) = help.take_if(|(_, start)| start.elapsed() > HELP_AFTER) {
+        if help.take_if(|start| start.elapsed() > HELP_AFTER).is_some() {
             worker.awaits_help = false;
-            for _ in (0..queue.unclaimed().min(run.schedule.threads as u64 - 1)).take_while(|_| queue.take_room()) {
-                let member = queue.quiet.join();
-                // Without the thread the launch is only slower.
-                let helper = move || work(run, queue, max_results, member, None);
-                if thread::Builder::new().spawn_scoped(scope, helper).is_err() {
-                    queue.return_room();
-                }
-            }
+            start_helpers();
         }
     }
     queue.add_output(worker.scratch.printed, worker.scratch.steps);

@@ -17,9 +17,9 @@ use crate::lanes::{MAX_RUNS, Registers};
 use crate::state::{Action, Handler, Step, Then};
 
 pub(super) const LINE: usize = 64;
-/// Runs that lie further apart than this are left to the general way, which touches only their own pages.
-const WIDEST: u64 = 256 << 10;
-/// The same for the lanes of a run.
+/// Runs that lie further apart than this have only their own pages touched.
+const NEAR: u64 = 16 << 10;
+/// Lanes that lie further apart are left to the general way.
 const WIDEST_STEP: u32 = 256;
 
 pub(in crate::exec) fn direct(access: Access, step: &Step, pc: u32) -> Option<Box<dyn Handler>> {
@@ -113,10 +113,17 @@ impl AddressOperand {
         }
         let stride = if spot.space == Space::Global { regions.stride(self.pc, spot.address) } else { 0 };
         let target = regions.locate(env, spot, length, write).ok()?;
-        if target.paged.is_some_and(|region| length > WIDEST || region.is_tracked()) {
+        if target.paged.is_some_and(|region| region.is_tracked()) {
             return None;
         }
-        target.touch(0, length as usize - 1, write);
+        if length <= NEAR {
+            target.touch(0, length as usize - 1, write);
+        } else if target.paged.is_some() {
+            let last = (layout.run - 1) * x as usize + size as usize - 1;
+            for &start in starts.iter().take(layout.runs) {
+                target.touch(start as usize, start as usize + last, write);
+            }
+        }
         let bytes = target.storage.bytes(0);
         // The next block or iteration is likely to step as the last did, and further than the processor looks ahead.
         let ahead = (stride as isize).unsigned_abs() >= LINE;
