@@ -14,6 +14,21 @@ use crate::bit_set::BitSet;
 use crate::initcheck::written_shared_bytes;
 use crate::log::access_of;
 
+/// The generic addresses that an access may touch.
+#[derive(Clone)]
+pub(super) struct Reach {
+    pub(super) range: Range<u64>,
+    /// The words among them that have been promoted, in order.
+    pub(super) holes: Vec<u64>,
+}
+
+impl Reach {
+    fn holds(&self, bytes: &Range<u64>) -> bool {
+        let next_hole = self.holes.get(self.holes.partition_point(|&hole| hole + 4 <= bytes.start));
+        self.range.start <= bytes.start && bytes.end <= next_hole.map_or(self.range.end, |&hole| hole)
+    }
+}
+
 pub struct AccessFilter<'a> {
     code: &'a Instrumented,
     /// The bytes of a block's shared memory, and those of them that count as written from the start.
@@ -80,14 +95,14 @@ impl<'a> AccessFilter<'a> {
             return bounds.is_none() && cx.lanes().iter().all(|lane| cx.address(lane).is_some_and(is_global));
         };
         let extent = first..last.saturating_add(length);
-        if bounds.as_ref().is_some_and(|bounds| extent.start < bounds.start || extent.end > bounds.end) {
+        if bounds.as_ref().is_some_and(|bounds| !bounds.holds(&extent)) {
             return false;
         }
         match window_of(first) {
             SHARED_WINDOW => self.in_shared(cx, extent, length, is_store),
             LOCAL_WINDOW => bounds.is_some() && on_stack(cx, extent, length, is_store),
             _ => {
-                cx.waive(bounds.clone().unwrap_or(DEVICE), true);
+                cx.waive(bounds.as_ref().map_or(DEVICE, |bounds| bounds.range.clone()), true);
                 true
             }
         }
@@ -104,7 +119,7 @@ impl<'a> AccessFilter<'a> {
             return false;
         }
         if shared.has_all(offsets(&extent)) {
-            let variable = self.code.bounds[cx.instr().origin as usize].clone();
+            let variable = self.code.bounds[cx.instr().origin as usize].as_ref().map(|bounds| bounds.range.clone());
             let is_whole =
                 |all: &Range<u64>| all.end <= SHARED_WINDOW + self.shared_size && shared.has_all(offsets(all));
             cx.waive(variable.filter(is_whole).unwrap_or(extent), false);

@@ -17,7 +17,6 @@ mod promote;
 mod tests;
 mod values;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use cuvet_engine::Kernel;
@@ -25,12 +24,13 @@ use cuvet_ir::{Function, Origin, Program, Reg, ValueKind, Variable, VariableRole
 
 use crate::LaunchContext;
 pub use filter::AccessFilter;
+use filter::Reach;
 use values::Values;
 
 pub struct Instrumented {
     pub kernel: Kernel,
-    /// By origin: the generic addresses that an access must stay within.
-    bounds: Vec<Option<Range<u64>>>,
+    /// By origin, for each access whose object is known.
+    bounds: Vec<Option<Reach>>,
 }
 
 impl Instrumented {

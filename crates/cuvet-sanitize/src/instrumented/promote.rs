@@ -2,8 +2,6 @@
 //!
 //! A word that is accessed in parts gets a register for each part, so that each can be written without the others.
 
-use std::ops::Range;
-
 use cuvet_ir::address_map::{LOCAL_WINDOW, window_of};
 use cuvet_ir::pure::BitOp;
 use cuvet_ir::{Access, Instr, Reg, Src};
@@ -11,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::body::{Body, Emitter, MOVE, Register, marker};
+use super::filter::Reach;
 use super::values::{StackByte, Target, Values};
 use crate::log::access_of;
 
@@ -25,8 +24,8 @@ struct Parts {
 /// A part's register, with its place and its width in bits among those that an access moves in one word.
 type Part = (Reg, u32, u32);
 
-/// Gives, by origin, the generic addresses that each remaining access must stay within.
-pub(super) fn promote(body: &mut Body, values: &Values) -> Vec<Option<Range<u64>>> {
+/// Gives, by origin, where each remaining access may go, if that is known.
+pub(super) fn promote(body: &mut Body, values: &Values) -> Vec<Option<Reach>> {
     let (mut parts, mut bounds) = (Parts::default(), vec![None; body.places.len()]);
     for (instr, (access, _)) in body.code.iter().filter_map(|instr| Some((instr, access_of(&instr.op)?))) {
         if let (Target::Stack(first), _) = values.target(instr) {
@@ -42,15 +41,17 @@ pub(super) fn promote(body: &mut Body, values: &Values) -> Vec<Option<Range<u64>
                 match in_memory.count() {
                     0 => return parts.replace(out, &instr, access, first),
                     count if count < access.data_words() => return out.trap(instr.guard),
-                    _ => Some(first.address..first.address + u64::from(access.bytes)),
+                    _ => {
+                        Some(Reach { range: first.address..first.address + u64::from(access.bytes), holes: Vec::new() })
+                    }
                 }
             }
-            Target::Within(range) => Some(range),
+            Target::Within(object) => Some(values.reach(object)),
             Target::Anywhere => None,
             Target::Doubtful => return out.trap(instr.guard),
         };
         // A pointer keeps its bounds on the stack, and the filter would lose them.
-        if stores_pointer && within.as_ref().is_some_and(|within| window_of(within.start) == LOCAL_WINDOW) {
+        if stores_pointer && within.as_ref().is_some_and(|within| window_of(within.range.start) == LOCAL_WINDOW) {
             return out.trap(instr.guard);
         }
         bounds[instr.origin as usize] = within;

@@ -70,6 +70,8 @@ fn right_code_passes() {
         "and.b64 %i, %d, 12; add.u64 %a, %one, %i; st.u32 [%a], %t; st.u32 [%two], 1; ld.u32 %r0, [%a];",
         "setp.lt.u32 %p, %t, 8; mov.u64 %a, row; add.u64 %a, %a, %d; @%p st.shared.u32 [%a], %t; bar.sync 0; ld.shared.u32 %r0, [row+28];",
         "setp.ge.u32 %p, %t, 16; @%p ret; shfl.sync.bfly.b32 %r0, %t, 1, 31, 0xffff;",
+        "st.u64 [%two+8], %one; and.b64 %i, %d, 4; add.u64 %a, %two, %i; st.u32 [%a], %t;
+         ld.u64 %c, [%two+8]; st.u32 [%c], 5; ld.u32 %r0, [%one];",
         "@%q div.u32 %r0, 9, %r7;",
         "mov.u32 %r1, 0; mov.u32 %r2, 1; again: mov.u32 %r3, %r1; mov.u32 %r1, %r2; add.u32 %r2, %r2, %r3;
          setp.lt.u32 %p, %r2, %t; @%p bra again; add.u32 %r0, %r3, %r1;",
@@ -114,6 +116,12 @@ fn no_error_passes() {
         let (passes, rules) = verdicts(body);
         assert!(!passes && rules.iter().any(|found| found.is_among(&[rule])), "{rules:?} in {body}");
     }
+}
+
+#[test]
+fn an_index_that_reaches_a_promoted_pointer_is_left_to_initcheck() {
+    let body = "st.u64 [%two+8], %one; and.b64 %i, %d, 8; add.u64 %a, %two, %i; st.u64 [%a], %g; ld.u64 %c, [%two+8]; st.u32 [%c], 5;";
+    assert_eq!(verdicts(body), (false, Vec::new()));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! This is optimistic, flow-insensitive propagation. That loses little, since each inlined call has its own registers and
 //! its own words. It says nothing of a read that comes before every write: [`super::definedness`] traps those.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use cuvet_ir::address_map::{LOCAL_WINDOW, window_of};
@@ -12,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::body::{Body, Call, Place};
+use super::filter::Reach;
 use crate::LaunchContext;
 use crate::initcheck::{variable_at, variables_in_frame};
 use crate::log::access_of;
@@ -46,7 +48,7 @@ struct Object {
 }
 
 /// A byte of one call's frame, by its generic address.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct StackByte {
     pub(super) call: usize,
     pub(super) address: u64,
@@ -60,11 +62,11 @@ impl StackByte {
 }
 
 /// What an access reaches.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) enum Target {
     Stack(StackByte),
-    /// Some place among these generic addresses, unless it leaves its object.
-    Within(Range<u64>),
+    /// Some place in this object, unless it leaves it.
+    Within(usize),
     Anywhere,
     /// It may be an error that only initcheck could show.
     Doubtful,
@@ -79,6 +81,8 @@ pub(super) struct Values {
     object_numbers: FxHashMap<Object, usize>,
     /// By call, its variables that are accessed at varying places. They stay in memory.
     indexed: FxHashMap<usize, FxHashSet<Range<u64>>>,
+    /// The words that hold a pointer. They are promoted even so, on the guess that only an array beside them is indexed.
+    pointer_words: BTreeSet<StackByte>,
     /// By origin, for each access whose address has a value. With it comes whether it may store a pointer.
     targets: FxHashMap<u32, (Target, bool)>,
     has_changed: bool,
@@ -101,7 +105,7 @@ impl Values {
 
     /// With whether the access may store a pointer.
     pub(super) fn target(&self, access: &Instr) -> (Target, bool) {
-        self.targets.get(&access.origin).cloned().unwrap_or((Target::Doubtful, false))
+        self.targets.get(&access.origin).copied().unwrap_or((Target::Doubtful, false))
     }
 
     pub(super) fn has_variables_in_memory(&self, call: usize) -> bool {
@@ -111,6 +115,17 @@ impl Values {
     pub(super) fn is_in_memory(&self, word: StackByte) -> bool {
         let overlaps = |range: &Range<u64>| range.start < word.address + 4 && word.address < range.end;
         self.indexed.get(&word.call).is_some_and(|ranges| ranges.iter().any(overlaps))
+            && !self.pointer_words.contains(&word)
+    }
+
+    /// Where an access at a varying place of an object may go.
+    pub(super) fn reach(&self, object: usize) -> Reach {
+        let Object { range, owner, .. } = &self.objects[object];
+        let words = owner.iter().flat_map(|&call| {
+            self.pointer_words
+                .range(StackByte { call, address: range.start & !3 }..StackByte { call, address: range.end })
+        });
+        Reach { range: range.clone(), holes: words.map(|word| word.address).collect() }
     }
 
     fn intern(&mut self, object: Object) -> usize {
@@ -207,6 +222,12 @@ impl<'a> Visit<'a> {
         let (address, data) = self.instr.src.split_at(access.space.address_words());
         let target = self.target(access, self.read(address[0])?, self.read(*address.last()?)?);
         let data: SmallVec<[Option<Value>; 4]> = data.iter().map(|&src| self.read(src)).collect();
+        if let (Target::Stack(first), 8..) = (target, access.bytes) {
+            let pointers = (0..data.len()).filter(|&count| data[count].is_some_and(|word| word.pointer != Pointer::No));
+            for count in pointers.flat_map(|count| [count & !1, count | 1]) {
+                self.values.has_changed |= self.values.pointer_words.insert(first.word(count));
+            }
+        }
         let word = |values: &Values, count| match target {
             Target::Stack(first) => Some(first.word(count)).filter(|&word| !values.is_in_memory(word)),
             _ => None,
@@ -241,11 +262,13 @@ impl<'a> Visit<'a> {
             Pointer::Mixed => return Target::Doubtful,
         };
         let Some(address) = fixed.filter(|&address| window_of(address) == LOCAL_WINDOW) else {
-            let Some(Object { range, owner, .. }) = object else { return Target::Anywhere };
+            let (Some(Object { range, owner, .. }), Pointer::To(number)) = (object, low.pointer) else {
+                return Target::Anywhere;
+            };
             if let Some(owner) = owner {
                 self.values.has_changed |= self.values.indexed.entry(*owner).or_default().insert(range.clone());
             }
-            return Target::Within(range.clone());
+            return Target::Within(number);
         };
         let bytes = address..address + u64::from(access.bytes);
         let is_inside = object.is_none_or(|object| object.range.start <= bytes.start && bytes.end <= object.range.end);
