@@ -95,7 +95,7 @@ limits! {
     /// The frames of unoptimised code are far larger than the shipped code's, so the program's own limit does not fit them.
     ReferenceStack reference_stack = 1 << 20, "bytes for each thread", Run;
 
-    /// The source level is far slower than the PTX level. `cuvet check` runs launches whole while they fit in this, which all kernels share and which takes a second or two. After its first launch that is over `source_kernel`, a kernel gets more such launches only within half of it.
+    /// The source level is slower than the PTX level. `cuvet check` runs launches whole while they fit in this, which all kernels share and which takes up to a second or two. After its first launch that is over `source_kernel`, a kernel gets more such launches only within half of it.
     SourceProgram source_program = 8_000_000, "warp instructions", SourceLevel;
     /// That grows with the run, by this share of what the PTX level executes.
     SourceShare source_share = 4, "thousandths", SourceLevel;

@@ -2,6 +2,7 @@
 //!
 //! What every launch needs is gathered first. What only a difference calls for is gathered as blame asks for it.
 
+mod atomics;
 mod budget;
 mod exact;
 mod exchange;

@@ -6,7 +6,7 @@ use cuvet_engine::{Failure, FaultKind, Schedule, Unfinished};
 use cuvet_ir::{Callee, Op, Program};
 use cuvet_report::{Gap, Reason};
 
-use super::source::depends_on_order_of_atomics;
+use super::atomics::depends_on_order_of_atomics;
 use super::{Case, Dispute, sanitizers};
 use crate::compare::Difference;
 use crate::evidence::{Agreement, Comparison};

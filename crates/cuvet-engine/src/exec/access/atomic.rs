@@ -124,26 +124,21 @@ impl StepContext<'_, '_> {
         operands.iter().chain(&step.src[..1]).for_each(|&slot| regs.expand(slot));
         let sources: SmallVec<[Source; 4]> = operands.iter().map(|&slot| regs.slots[slot as usize].source()).collect();
         let (low_words, olds) = (regs.slots[step.src[0] as usize].source(), &mut regs.scratch.results);
-        let is_flushing = op == SingleOp::AddIn(Mode::FLUSHING).into();
-        if (is_flushing || op == SingleOp::Add.into()) && footprint.width > 0 && !self.env.run.schedule.backward {
-            for (warp, lanes) in regs.executing.lanes.warps() {
-                let (low_words, terms, olds) = (low_words.warp(warp), sources[0].warp(warp), &mut olds[0].0[warp]);
-                for lane in lanes_of(lanes) {
-                    let offset = low_words[lane].wrapping_sub(footprint.least) as usize;
-                    let new = |old| if is_flushing { flushing_sum(old, terms[lane]) } else { sum(old, terms[lane]) };
-                    if is_shared {
-                        olds[lane] = bytes.get(offset);
-                        bytes.set(offset, new(olds[lane]));
-                    } else {
-                        olds[lane] = bytes.update(offset, 4, |old| new(old as u32).into()) as u32;
-                    }
-                }
-            }
+        let is_forward = !self.env.run.schedule.backward;
+        let sums = Sums { bytes, is_shared, low_words, least: footprint.least, lanes: regs.executing.lanes };
+        if (op == SingleOp::AddIn(Mode::FLUSHING).into() || op == SingleOp::Add.into())
+            && footprint.width > 0
+            && is_forward
+        {
+            let flushes = op != SingleOp::Add.into();
+            let add = |old, term| if flushes { flushing_sum(old, term) } else { sum(old, term) };
+            let in_global = |offset, term| bytes.update(offset, 4, |old| add(old as u32, term).into()) as u32;
+            sums.add_each(sources[0], &mut olds[0], add, in_global);
             return true;
         }
         let mut lanes: SmallVec<[u8; LANES]> = SmallVec::new();
         regs.executing.lanes.iter().for_each(|lane| lanes.push(lane as u8));
-        if self.env.run.schedule.backward {
+        if !is_forward {
             lanes.reverse();
         }
         let kept = u64::MAX >> (64 - 8 * u32::from(access.bytes));
@@ -173,7 +168,7 @@ impl StepContext<'_, '_> {
         let Some(target) = open(self.regions, self.env, regs, (step.src[0], &footprint, 4), true) else { return false };
         regs.expand(term);
         let (low_words, terms) = (regs.slots[step.src[0] as usize].source(), regs.slots[term as usize].source());
-        let (bytes, olds) = (target.storage.bytes(target.offset), &mut regs.scratch.results[0].0);
+        let (bytes, olds) = (target.storage.bytes(target.offset), &mut regs.scratch.results[0]);
         let is_count = footprint.spot.space == Space::Shared && !step.polls;
         if let (Source::Row(low_words), Source::Uniform(term), true) = (low_words, terms, is_count) {
             let lanes = regs.executing.lanes;
@@ -184,24 +179,54 @@ impl StepContext<'_, '_> {
             );
             return true;
         }
+        let is_shared = footprint.spot.space == Space::Shared;
+        if is_shared || footprint.width > 0 {
+            let sums = Sums { bytes, is_shared, low_words, least: footprint.least, lanes: regs.executing.lanes };
+            sums.add_each(terms, olds, u32::wrapping_add, |offset, term| bytes.add(offset, term));
+            return true;
+        }
         for (warp, lanes) in regs.executing.lanes.warps() {
-            let (low_words, terms, olds) = (low_words.warp(warp), terms.warp(warp), &mut olds[warp]);
-            let offset = |lane: usize| low_words[lane].wrapping_sub(footprint.least) as usize;
-            if footprint.spot.space == Space::Shared {
-                each_of(lanes, |lane| {
-                    olds[lane] = bytes.get(offset(lane));
-                    bytes.set(offset(lane), olds[lane].wrapping_add(terms[lane]));
-                });
-            } else if footprint.width == 0 {
-                let mut sum = 0u32;
-                each_of(lanes, |lane| (olds[lane], sum) = (sum, sum.wrapping_add(terms[lane])));
-                let before = bytes.add(0, sum);
-                olds.iter_mut().for_each(|old| *old = old.wrapping_add(before));
-            } else {
-                each_of(lanes, |lane| olds[lane] = bytes.add(offset(lane), terms[lane]));
-            }
+            let (terms, olds, mut sum) = (terms.warp(warp), &mut olds.0[warp], 0u32);
+            each_of(lanes, |lane| (olds[lane], sum) = (sum, sum.wrapping_add(terms[lane])));
+            let before = bytes.add(0, sum);
+            olds.iter_mut().for_each(|old| *old = old.wrapping_add(before));
         }
         true
+    }
+}
+
+/// The words to which some lanes add.
+struct Sums<'a> {
+    bytes: Bytes<'a>,
+    is_shared: bool,
+    low_words: Source<'a>,
+    /// The low word that stands for the start of `bytes`.
+    least: u32,
+    lanes: Mask,
+}
+
+impl Sums<'_> {
+    /// `in_global` adds a term at an offset atomically, and gives the old value.
+    #[inline(always)]
+    fn add_each(
+        &self,
+        terms: Source,
+        olds: &mut Row,
+        add: impl Fn(u32, u32) -> u32,
+        in_global: impl Fn(usize, u32) -> u32,
+    ) {
+        for (warp, lanes) in self.lanes.warps() {
+            let (low_words, terms, olds) = (self.low_words.warp(warp), terms.warp(warp), &mut olds.0[warp]);
+            for lane in lanes_of(lanes) {
+                let offset = low_words[lane].wrapping_sub(self.least) as usize;
+                if self.is_shared {
+                    olds[lane] = self.bytes.get(offset);
+                    self.bytes.set(offset, add(olds[lane], terms[lane]));
+                } else {
+                    olds[lane] = in_global(offset, terms[lane]);
+                }
+            }
+        }
     }
 }
 
