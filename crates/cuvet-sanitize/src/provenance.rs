@@ -152,8 +152,7 @@ pub struct Plans {
     pub(crate) needs_warp_epochs: AtomicBool,
     /// By function.
     pub(crate) segments: OnceLock<Vec<Segments>>,
-    /// By the bytes of dynamic shared memory.
-    pub(crate) instrumented: Mutex<FxHashMap<u32, Option<Arc<Instrumented>>>>,
+    pub(crate) instrumented: OnceLock<Option<Instrumented>>,
 }
 
 impl Plans {

@@ -188,16 +188,18 @@ pub(super) fn pass_filter<'a>(
 ) -> Option<Replay<'a>> {
     let replay = with_context(replayer.job, code, |context| {
         let instrumented = Instrumented::of(context)?;
-        let filter = AccessFilter::new(context, &instrumented);
-        let replay = replayer.replay_instrumented((code, &instrumented), threads, &filter).ok();
+        let filter = AccessFilter::new(context, instrumented);
+        let replay = replayer.replay_instrumented((code, instrumented), threads, &filter).ok();
         let replay = replay.filter(|replay| replay.outcome.failure.is_none() && !filter.has_suspicion());
         if replay.is_none() {
-            Instrumented::give_up(context);
+            instrumented.give_up();
         }
         replay
     })?;
     if cfg!(debug_assertions) {
-        let (_, InitCheckResult { findings, latent, .. }, overruns) = check_undefined(replayer, code);
+        let (slow, InitCheckResult { findings, latent, .. }, overruns) = check_undefined(replayer, code);
+        let faults = slow.is_ok_and(|slow| matches!(slow.outcome.failure, Some(Failure::Fault(_))));
+        assert!(!faults, "the filter has let a fault through");
         assert_eq!([findings, latent, overruns].concat(), [], "the filter has let an error through");
     }
     Some(replay)

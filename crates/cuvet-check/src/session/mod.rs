@@ -350,7 +350,11 @@ impl Session {
                 disassemble_early(project, object);
             }
         };
-        match project.build()?.program_and(&stubs, meanwhile).map_err(|error| explain::build_trouble(project, error)) {
+        match project
+            .build()?
+            .program_overlapping(&stubs, meanwhile)
+            .map_err(|error| explain::build_trouble(project, error))
+        {
             Ok(program) => return Prepared::of_own(project, &program.path, &self.words).map(Some),
             Err(BuildTrouble::Fault(finding)) => journal.finding(When::START, finding),
             Err(BuildTrouble::Gap(gap)) => journal.gap(When::START, gap),

@@ -8,7 +8,7 @@ use super::layer::{Mirror, PAGE};
 use super::{AllocationView, Kind, View, parallel};
 
 /// Fewer chunks are not worth a second thread.
-const FEWEST_SHARED: usize = 4;
+const PARALLEL_FROM: usize = 4;
 
 /// The pages, in order, that one of `mirrors` has written and in which the views may differ.
 fn candidates(
@@ -29,7 +29,7 @@ fn candidates(
         pages.dedup();
         pages.into_iter().filter(|&page| differs(page)).collect()
     };
-    parallel::map(chunks.len(), if chunks.len() < FEWEST_SHARED { 1 } else { threads }, search).concat()
+    parallel::map(chunks.len(), if chunks.len() < PARALLEL_FROM { 1 } else { threads }, search).concat()
 }
 
 impl View<'_> {
@@ -104,7 +104,7 @@ mod tests {
     #[test]
     fn every_threads_differences_are_found_in_order() {
         let memory = Memory::new();
-        let size = 3 * FEWEST_SHARED * CHUNK_PAGES * PAGE - 5;
+        let size = 3 * PARALLEL_FROM * CHUNK_PAGES * PAGE - 5;
         let allocation = memory.allocate(size as u64, Kind::Device).unwrap();
         let snapshot = Snapshot::new(&memory).with_threads(3);
         let (changed, untouched) = (Overlay::new(&snapshot), Overlay::new(&snapshot));

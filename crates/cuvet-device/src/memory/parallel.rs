@@ -11,16 +11,16 @@ pub(super) fn map<T: Send + Sync>(count: usize, threads: usize, work: impl Fn(us
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
         numbers.take_while(|&number| number < count).for_each(|number| _ = results[number].set(work(number)));
     };
-    thread::scope(|scope| spread(scope, threads.min(count), &take_turns));
+    thread::scope(|scope| fan_out(scope, threads.min(count), &take_turns));
     results.into_iter().filter_map(OnceLock::into_inner).collect()
 }
 
 /// Runs `work` on so many threads, this one among them. Each new one starts others, so that none waits for all to start.
-fn spread<'scope>(scope: &'scope Scope<'scope, '_>, mut threads: usize, work: &'scope (impl Fn() + Sync)) {
+fn fan_out<'scope>(scope: &'scope Scope<'scope, '_>, mut threads: usize, work: &'scope (impl Fn() + Sync)) {
     while threads > 1 {
         let half = threads / 2;
         // Without the thread it is only slower.
-        let _ = thread::Builder::new().spawn_scoped(scope, move || spread(scope, half, work));
+        let _ = thread::Builder::new().spawn_scoped(scope, move || fan_out(scope, half, work));
         threads -= half;
     }
     work();

@@ -8,9 +8,12 @@ use smallvec::SmallVec;
 
 use super::body::{Body, MOVE, Register};
 
-/// Gives for each register whether some path reads it first.
-pub(super) fn insert_checks(body: &mut Body) -> Vec<bool> {
-    let may_be_unwritten = live_at_entry(body);
+/// The search is given up if more registers than this are live at the average instruction.
+const MOST_LIVE: usize = 512;
+
+/// Gives for each register whether some path reads it first, or `None` if that takes too long to tell.
+pub(super) fn insert_checks(body: &mut Body) -> Option<Vec<bool>> {
+    let may_be_unwritten = live_at_entry(body)?;
     let (mut flags, mut cleared_at) = (FxHashMap::default(), FxHashMap::<u32, Vec<Reg>>::default());
     for index in (0..may_be_unwritten.len()).filter(|&index| may_be_unwritten[index]) {
         let Register { call, is_variable: true } = body.registers[index] else { continue };
@@ -25,21 +28,23 @@ pub(super) fn insert_checks(body: &mut Body) -> Vec<bool> {
         instr.dst.iter().filter_map(|reg| flags.get(reg)).for_each(|&flag| out.push(MOVE, instr.guard, &[flag], 1));
         out.code.push(instr);
     });
-    may_be_unwritten
+    Some(may_be_unwritten)
 }
 
 /// Searches backward from the reads of each register, as far as its writes.
-fn live_at_entry(body: &Body) -> Vec<bool> {
+fn live_at_entry(body: &Body) -> Option<Vec<bool>> {
     let mut predecessors = vec![SmallVec::<[u32; 2]>::new(); body.code.len()];
     for (instr, index) in body.code.iter().zip(0..) {
         instr.successors(index).for_each(|next| predecessors[next as usize].push(index));
     }
     // For each instruction, the last register whose search has come to it.
     let mut seen = vec![None; body.code.len()];
+    let mut steps_left = MOST_LIVE * body.code.len();
     let search = |(mut pending, reg): (SmallVec<[u32; 4]>, Reg)| {
         while let Some(index) = pending.pop() {
+            steps_left = steps_left.checked_sub(1)?;
             if index == 0 {
-                return true;
+                return Some(true);
             }
             for &earlier in &predecessors[index as usize] {
                 let instr = &body.code[earlier as usize];
@@ -49,7 +54,7 @@ fn live_at_entry(body: &Body) -> Vec<bool> {
                 }
             }
         }
-        false
+        Some(false)
     };
     body.mentions(|instr| instr.reads()).into_iter().zip((0..).map(Reg)).map(search).collect()
 }

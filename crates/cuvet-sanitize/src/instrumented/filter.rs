@@ -16,13 +16,13 @@ use crate::log::access_of;
 
 /// The generic addresses that an access may touch.
 #[derive(Clone)]
-pub(super) struct Reach {
+pub(super) struct AccessBounds {
     pub(super) range: Range<u64>,
     /// The words among them that have been promoted, in order.
     pub(super) holes: Vec<u64>,
 }
 
-impl Reach {
+impl AccessBounds {
     fn holds(&self, bytes: &Range<u64>) -> bool {
         let next_hole = self.holes.get(self.holes.partition_point(|&hole| hole + 4 <= bytes.start));
         self.range.start <= bytes.start && bytes.end <= next_hole.map_or(self.range.end, |&hole| hole)
@@ -115,14 +115,14 @@ impl<'a> AccessFilter<'a> {
             shared.add_all(self.reserved.clone());
         }
         let offsets = |bytes: &Range<u64>| bytes.start - SHARED_WINDOW..bytes.end - SHARED_WINDOW;
-        if extent.end > SHARED_WINDOW + self.shared_size {
+        let end = SHARED_WINDOW + self.shared_size;
+        if extent.end > end {
             return false;
         }
         if shared.has_all(offsets(&extent)) {
-            let variable = self.code.bounds[cx.instr().origin as usize].as_ref().map(|bounds| bounds.range.clone());
-            let is_whole =
-                |all: &Range<u64>| all.end <= SHARED_WINDOW + self.shared_size && shared.has_all(offsets(all));
-            cx.waive(variable.filter(is_whole).unwrap_or(extent), false);
+            let bounds = self.code.bounds[cx.instr().origin as usize].as_ref();
+            let variable = bounds.map(|bounds| bounds.range.start..bounds.range.end.min(end));
+            cx.waive(variable.filter(|all| shared.has_all(offsets(all))).unwrap_or(extent), false);
             return true;
         }
         let mut is_harmless = true;
@@ -142,10 +142,11 @@ fn on_stack(cx: &mut InstrContext, extent: Range<u64>, length: u64, is_store: bo
     let (stack, depth) = (notes.stack(cx), |address: u64| top.saturating_sub(address) as usize);
     stack.resize(stack.len().max(depth(extent.start)), Mask::NONE);
     let mut visit = |address: u64, lanes: Mask| {
-        stack[depth(address + length)..depth(address)].iter_mut().all(|written| {
-            *written |= if is_store { lanes } else { Mask::NONE };
-            (lanes - *written).is_empty()
-        })
+        address.is_multiple_of(length)
+            && stack[depth(address + length)..depth(address)].iter_mut().all(|written| {
+                *written |= if is_store { lanes } else { Mask::NONE };
+                (lanes - *written).is_empty()
+            })
     };
     if extent.end - extent.start == length {
         return visit(extent.start, cx.lanes());

@@ -17,45 +17,46 @@ mod promote;
 mod tests;
 mod values;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cuvet_engine::Kernel;
 use cuvet_ir::{Function, Origin, Program, Reg, ValueKind, Variable, VariableRole};
 
 use crate::LaunchContext;
+use filter::AccessBounds;
 pub use filter::AccessFilter;
-use filter::Reach;
 use values::Values;
 
 pub struct Instrumented {
     pub kernel: Kernel,
     /// By origin, for each access whose object is known.
-    bounds: Vec<Option<Reach>>,
+    bounds: Vec<Option<AccessBounds>>,
+    is_given_up: AtomicBool,
 }
 
 impl Instrumented {
     /// `None` if the kernel is too large, or has been given up.
-    pub fn of(context: &LaunchContext) -> Option<Arc<Self>> {
-        let mut known = context.plans.instrumented.lock();
-        let new = || Self::new(context).map(Arc::new);
+    pub fn of<'a>(context: &LaunchContext<'a>) -> Option<&'a Self> {
         // The filter knows nothing of other blocks' shared memory.
         let is_alone = context.launch.cluster.is_none_or(|cluster| cluster.count() == 1);
-        is_alone.then(|| known.entry(context.launch.dynamic_shared_bytes).or_insert_with(new).clone())?
+        let instrumented = is_alone.then(|| context.plans.instrumented.get_or_init(|| Self::new(context)))?;
+        instrumented.as_ref().filter(|instrumented| !instrumented.is_given_up.load(Relaxed))
     }
 
     /// For a kernel that has raised a suspicion, as its later launches are likely to do too.
-    pub fn give_up(context: &LaunchContext) {
-        context.plans.instrumented.lock().insert(context.launch.dynamic_shared_bytes, None);
+    pub fn give_up(&self) {
+        self.is_given_up.store(true, Relaxed);
     }
 
     fn new(context: &LaunchContext) -> Option<Self> {
         let original = context.kernel.program();
         let mut body = inline::inline(original, context.limits().inlined_code as usize)?;
-        let values = Values::find(context, &body);
+        let values = Values::find(context, &body)?;
         checks::insert(context, &mut body);
         let bounds = promote::promote(&mut body, &values);
-        optimize::remove_dead(&mut body);
-        let may_be_unwritten = definedness::insert_checks(&mut body);
+        // initcheck takes every guard for a branch.
+        optimize::remove_dead(&mut body, |instr| instr.guard.is_some());
+        let may_be_unwritten = definedness::insert_checks(&mut body)?;
         optimize::optimize(&mut body, &values, &may_be_unwritten);
 
         let words = body.registers.len() as u32;
@@ -74,6 +75,6 @@ impl Instrumented {
             constant_bank: original.constant_bank.clone(),
             tables: original.tables.clone(),
         };
-        Some(Self { kernel: Kernel::new(program, context.kernel.simd()), bounds })
+        Some(Self { kernel: Kernel::new(program, context.kernel.simd()), bounds, is_given_up: false.into() })
     }
 }

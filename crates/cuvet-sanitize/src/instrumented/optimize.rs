@@ -9,11 +9,11 @@ use super::values::Values;
 
 pub(super) fn optimize(body: &mut Body, values: &Values, may_be_unwritten: &[bool]) {
     fold_constants(body, values);
-    remove_dead(body);
+    remove_dead(body, |_| false);
     while shorten_jumps(body) {}
     coalesce(body);
     propagate_copies(body, may_be_unwritten);
-    remove_dead(body);
+    remove_dead(body, |_| false);
 }
 
 /// It drops the markers too, but for those at which the filter has to forget a frame.
@@ -34,15 +34,15 @@ fn fold_constants(body: &mut Body, values: &Values) {
     });
 }
 
-/// Drops the instructions whose results lead to no effect.
-pub(super) fn remove_dead(body: &mut Body) {
+/// Drops the instructions whose results lead to no effect, and to none that `must_stay`.
+pub(super) fn remove_dead(body: &mut Body, must_stay: fn(&Instr) -> bool) {
     let has_effect = |instr: &Instr| match instr.op {
         Op::Pure(_) => false,
         Op::Load(access) => access.space != Space::Param || instr.src[0].reg().is_some(),
         _ => true,
     };
     let mut writers = body.mentions(|instr| instr.dst.iter().copied());
-    let mut is_live: Vec<bool> = body.code.iter().map(has_effect).collect();
+    let mut is_live: Vec<bool> = body.code.iter().map(|instr| has_effect(instr) || must_stay(instr)).collect();
     let mut pending: Vec<usize> = (0..is_live.len()).filter(|&index| is_live[index]).collect();
     while let Some(index) = pending.pop() {
         let needed = body.code[index].reads().flat_map(|reg| std::mem::take(&mut writers[reg.0 as usize]));

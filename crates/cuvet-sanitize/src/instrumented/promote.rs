@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::body::{Body, Emitter, MOVE, Register, marker};
-use super::filter::Reach;
+use super::filter::AccessBounds;
 use super::values::{StackByte, Target, Values};
 use crate::log::access_of;
 
@@ -25,7 +25,7 @@ struct Parts {
 type Part = (Reg, u32, u32);
 
 /// Gives, by origin, where each remaining access may go, if that is known.
-pub(super) fn promote(body: &mut Body, values: &Values) -> Vec<Option<Reach>> {
+pub(super) fn promote(body: &mut Body, values: &Values) -> Vec<Option<AccessBounds>> {
     let (mut parts, mut bounds) = (Parts::default(), vec![None; body.places.len()]);
     for (instr, (access, _)) in body.code.iter().filter_map(|instr| Some((instr, access_of(&instr.op)?))) {
         if let (Target::Stack(first), _) = values.target(instr) {
@@ -41,12 +41,13 @@ pub(super) fn promote(body: &mut Body, values: &Values) -> Vec<Option<Reach>> {
                 match in_memory.count() {
                     0 => return parts.replace(out, &instr, access, first),
                     count if count < access.data_words() => return out.trap(instr.guard),
-                    _ => {
-                        Some(Reach { range: first.address..first.address + u64::from(access.bytes), holes: Vec::new() })
-                    }
+                    _ => Some(AccessBounds {
+                        range: first.address..first.address + u64::from(access.bytes),
+                        holes: Vec::new(),
+                    }),
                 }
             }
-            Target::Within(object) => Some(values.reach(object)),
+            Target::Within(object) => Some(values.bounds(object)),
             Target::Anywhere => None,
             Target::Doubtful => return out.trap(instr.guard),
         };

@@ -23,6 +23,7 @@ const FUNCTIONS: &str = "
     setp.ne.u32 %p, writes, 0; @%p st.local.u32 [%f], 7; ld.local.u32 value, [%f]; ret; }
 .func (.reg .b64 place) dangling() {
     .local .align 4 .b8 own[4]; st.local.u32 [own], 1; mov.u64 place, own; cvta.local.u64 place, place; ret; }
+.func huge() { .local .align 4 .b8 own[2000000]; st.local.u32 [own], 1; ret; }
 .func (.reg .b32 value) count(.reg .b32 n) {
     .reg .pred %p; mov.u32 value, 0; setp.eq.u32 %p, n, 0; @%p ret; sub.u32 value, n, 1; call (value), count, (value); ret; }";
 
@@ -50,7 +51,7 @@ fn verdicts(body: &str) -> (bool, Vec<RuleId>) {
         let rules: Vec<RuleId> = initcheck.finish().findings.into_iter().map(|finding| finding.rule).collect();
 
         let instrumented = Instrumented::of(context).unwrap();
-        let filter = AccessFilter::new(context, &instrumented);
+        let filter = AccessFilter::new(context, instrumented);
         let ends = run(context, &instrumented.kernel, &Schedule::default(), &filter).failure.is_none();
         let passes = ends && !filter.has_suspicion();
         assert!(!passes || rules.is_empty() && outcome.failure.is_none(), "{rules:?} is missed in {body}");
@@ -110,6 +111,10 @@ fn no_error_passes() {
         ),
         ("st.shared.u8 [row], 1; bar.sync 0; ld.shared.u16 %r0, [row];", UninitializedShared),
         ("setp.ge.u32 %p, %t, 16; @%p ret; shfl.sync.down.b32 %r0, %t, 1, 31, 0xffff;", WarpMask),
+        ("@%p mov.u32 %r1, 1;", UninitializedLocal),
+        ("st.u64 [%one+4], %g;", Misaligned),
+        ("and.b64 %i, %d, 4; add.u64 %a, %one, %i; st.v2.u32 [%a], {%t, %t};", Misaligned),
+        ("mov.u64 %a, tile; st.shared.u32 [%a+-4], 1;", SharedOutOfBounds),
         ("div.u32 %r1, 9, %r7;", DivisionByZero),
         ("@%q call __ubsan_handle_builtin_unreachable, (%g);", FalseAssumption),
     ] {
@@ -122,6 +127,21 @@ fn no_error_passes() {
 fn an_index_that_reaches_a_promoted_pointer_is_left_to_initcheck() {
     let body = "st.u64 [%two+8], %one; and.b64 %i, %d, 8; add.u64 %a, %two, %i; st.u64 [%a], %g; ld.u64 %c, [%two+8]; st.u32 [%c], 5;";
     assert_eq!(verdicts(body), (false, Vec::new()));
+}
+
+#[test]
+fn a_frame_that_is_too_large_for_the_stack_does_not_pass() {
+    assert_eq!(verdicts("call huge, ();"), (false, Vec::new()));
+}
+
+#[test]
+fn a_long_chain_of_assignments_that_runs_backward_is_given_up() {
+    let links: String = (0..99).map(|link| format!("mov.u32 %x{link}, %x{};", link + 1)).collect();
+    let body = format!(".reg .b32 %x<100>; again: {links} mov.u32 %x99, %t; @%q bra again;");
+    assert!(with_launch((FUNCTIONS, &kernel(&body)), (1, 1, None), Limits::DEFAULT, |context| Instrumented::of(
+        context
+    )
+    .is_none()));
 }
 
 #[test]
@@ -145,6 +165,8 @@ fn statement(place: usize, (kind, a, b, offset): (u8, u8, u8, u8)) -> String {
         10 => format!("cvt.u64.u32 %i, %r{b}; and.b64 %i, %i, 12; add.u64 %a, %two, %i; ld.u32 %r{a}, [%a];"),
         11 => format!("@%q bra at{};", place + 1 + usize::from(a)),
         12 => format!("and.b32 %r5, %r{a}, 2; setp.eq.u32 %p, %r5, 0; @%p bra at{};", place + 1 + usize::from(b)),
+        13 => format!("st.v2.u32 [{variable}+{}], {{%r{a}, %r{b}}};", offset & 8),
+        14 => format!("ld.v2.u32 {{%r{a}, %r4}}, [%one+{}];", offset & 8),
         _ => format!("add.u32 %r6, %r6, 1; setp.lt.u32 %p, %r6, 4; @%p bra at{};", place.saturating_sub(offset.into())),
     }
 }
@@ -154,7 +176,7 @@ proptest! {
 
     #[test]
     fn a_generated_kernel_passes_only_if_it_is_right_and_has_the_same_result(
-        statements in prop::collection::vec((0..14u8, 0..4u8, 0..4u8, 0..16u8), 1..16),
+        statements in prop::collection::vec((0..16u8, 0..4u8, 0..4u8, 0..16u8), 1..16),
         unwritten in 0..20usize,
     ) {
         let registers = (1..4).map(|number| format!("mul.lo.u32 %r{number}, %t, {};", 999 * number));

@@ -6,18 +6,21 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use cuvet_ir::address_map::{LOCAL_WINDOW, window_of};
+use cuvet_ir::address_map::{LOCAL_WINDOW, STACK_TOP, window_of};
 use cuvet_ir::pure::{IntOp, MAX_WORDS};
 use cuvet_ir::{Access, Function, Instr, Op, Pure, Reg, Space, Src};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::body::{Body, Call, Place};
-use super::filter::Reach;
+use super::filter::AccessBounds;
 use crate::LaunchContext;
 use crate::initcheck::{variable_at, variables_in_frame};
 use crate::log::access_of;
 use crate::provenance::{Bounds, Pointer, keeps_low_bits, takes_address, transfer};
+
+/// A round follows any chain of assignments that runs forward, and one link of one that runs backward.
+const MOST_ROUNDS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Value {
@@ -89,14 +92,18 @@ pub(super) struct Values {
 }
 
 impl Values {
-    pub(super) fn find(context: &LaunchContext, body: &Body) -> Values {
-        let mut values = Values { registers: vec![None; body.registers.len()], has_changed: true, ..Values::default() };
-        while std::mem::take(&mut values.has_changed) {
+    /// `None` if it takes too long.
+    pub(super) fn find(context: &LaunchContext, body: &Body) -> Option<Values> {
+        let mut values = Values { registers: vec![None; body.registers.len()], ..Values::default() };
+        for _ in 0..MOST_ROUNDS {
             for instr in &body.code {
                 Visit { context, body, values: &mut values, instr, place: body.places[instr.origin as usize] }.run();
             }
+            if !std::mem::take(&mut values.has_changed) {
+                return Some(values);
+            }
         }
-        values
+        None
     }
 
     pub(super) fn constant(&self, reg: Reg) -> Option<u32> {
@@ -119,13 +126,13 @@ impl Values {
     }
 
     /// Where an access at a varying place of an object may go.
-    pub(super) fn reach(&self, object: usize) -> Reach {
+    pub(super) fn bounds(&self, object: usize) -> AccessBounds {
         let Object { range, owner, .. } = &self.objects[object];
         let words = owner.iter().flat_map(|&call| {
             self.pointer_words
                 .range(StackByte { call, address: range.start & !3 }..StackByte { call, address: range.end })
         });
-        Reach { range: range.clone(), holes: words.map(|word| word.address).collect() }
+        AccessBounds { range: range.clone(), holes: words.map(|word| word.address).collect() }
     }
 
     fn intern(&mut self, object: Object) -> usize {
@@ -205,7 +212,11 @@ impl<'a> Visit<'a> {
         let Some(frame) = object.frame.map_or(Some(0), |frame| self.values.constant(first.plus(frame.0))) else {
             return Some(Pointer::Mixed);
         };
-        let range = Bounds::of_object(self.context, object, frame.into())?.range;
+        let mut range = Bounds::of_object(self.context, object, frame.into())?.range;
+        // Dynamic shared memory has a size for each launch, and the filter knows where that ends.
+        if object.size.is_none() {
+            range.end = window_of(range.start) + u64::from(u32::MAX);
+        }
         let owner = (object.space == Space::Local).then_some(self.place.call);
         let starts = owner.map(|_| variables_in_frame(self.context, function, &object.name)).unwrap_or_default();
         Some(Pointer::To(self.values.intern(Object { range, owner, starts })))
@@ -272,7 +283,7 @@ impl<'a> Visit<'a> {
         };
         let bytes = address..address + u64::from(access.bytes);
         let is_inside = object.is_none_or(|object| object.range.start <= bytes.start && bytes.end <= object.range.end);
-        let is_plain = is_inside && address.is_multiple_of(access.bytes.min(4).into()) && !self.instr.op.is_atomic();
+        let is_plain = is_inside && address.is_multiple_of(access.bytes.into()) && !self.instr.op.is_atomic();
         let owner = self.owner(bytes).filter(|_| is_plain);
         owner.map_or(Target::Doubtful, |call| Target::Stack(StackByte { call, address }))
     }
@@ -280,11 +291,12 @@ impl<'a> Visit<'a> {
     /// The call under way whose frame has these generic addresses.
     fn owner(&self, bytes: Range<u64>) -> Option<usize> {
         let generic = |pointer: Src| Some(LOCAL_WINDOW + u64::from(self.read(pointer)?.constant?));
+        let limit = (LOCAL_WINDOW + u64::from(STACK_TOP)).saturating_sub(self.context.limits().reference_stack);
         let mut call = self.place.call;
         loop {
             let Call { top, bottom, caller, .. } = self.body.calls[call];
             if bytes.end <= generic(top)? {
-                return (bytes.start >= bottom.map_or(Some(0), generic)?).then_some(call);
+                return (bytes.start >= bottom.map_or(Some(0), generic)?.max(limit)).then_some(call);
             }
             call = caller?;
         }

@@ -1,4 +1,5 @@
-//! One bit for each byte, which many threads may set at once. Pages of it are committed only when touched.
+//! One bit for each byte, which many threads may set at once. It is committed as it is touched, in huge pages as
+//! device memory is.
 #![allow(unsafe_code, reason = "storage with huge pages")]
 
 use std::ops::Range;

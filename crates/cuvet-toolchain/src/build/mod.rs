@@ -173,11 +173,11 @@ impl Build {
 
     /// Compiles and links. `stubs` holds the `libcudart.so` to link against, for [`Toolchain::cuda_major`].
     pub fn program(&self, stubs: &Path) -> Result<Program> {
-        self.program_and(stubs, |_| {})
+        self.program_overlapping(stubs, |_| {})
     }
 
     /// As [`Build::program`]. While the linker runs, `meanwhile` is given the object files of the CUDA sources.
-    pub fn program_and(&self, stubs: &Path, meanwhile: impl FnOnce(&[&Path]) + Send) -> Result<Program> {
+    pub fn program_overlapping(&self, stubs: &Path, meanwhile: impl FnOnce(&[&Path]) + Send) -> Result<Program> {
         // Collected whole, so that the first error is the first file's whichever thread finished first.
         let objects: Vec<_> = self.units.par_iter().map(|unit| self.object(unit)).collect();
         let objects = objects.into_iter().collect::<Result<Vec<_>>>()?;

@@ -13,12 +13,13 @@ use crate::Simd;
 use crate::bytes::{Bytes, Item, Quad, RawAccess};
 use crate::exec::lanewise::first;
 use crate::exec::{Env, StepContext};
-use crate::lanes::{MAX_RUNS, Registers};
+use crate::lanes::{LANES, MAX_RUNS, Registers};
 use crate::state::{Action, Handler, Step, Then};
 
 pub(super) const LINE: usize = 64;
 /// Runs that lie further apart than this have only their own pages touched.
 const NEAR: u64 = 16 << 10;
+const _: () = assert!(LANES * size_of::<Quad>() <= NEAR as usize, "a dense access has no list of runs");
 /// Lanes that lie further apart are left to the general way.
 const WIDEST_STEP: u32 = 256;
 
@@ -257,9 +258,12 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
             #[inline(always)]
             |warp| {
                 let mut items = [T::of([0; W]); WARP_SIZE];
-                for (run, items) in items.as_chunks_mut::<RUN>().0.iter_mut().enumerate() {
+                for run in 0..WARP_SIZE / RUN {
                     let start = starts[warp * (WARP_SIZE / RUN) + run] as usize;
-                    *items = if REPEATS { [bytes.get::<T>(start); RUN] } else { bytes.get_run(start) };
+                    let own = if REPEATS { [bytes.get::<T>(start); RUN] } else { bytes.get_run(start) };
+                    for (lane, item) in own.into_iter().enumerate() {
+                        items[run * RUN + lane] = item;
+                    }
                 }
                 words_of(simd, &items)
             },

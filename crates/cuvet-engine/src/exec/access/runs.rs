@@ -23,8 +23,8 @@ pub(super) fn words_of<T: Item<W>, const W: usize>(simd: Simd, items: &Items<T>)
         let ([x, z], [y, w]) = (simd.deinterleave([a, c]), simd.deinterleave([b, d]));
         words.copy_from_slice(&[x, y, z, w]);
     } else {
-        for (word, item) in words[0].iter_mut().zip(items) {
-            *word = item.words()[0];
+        for (lane, item) in (*items).into_iter().enumerate() {
+            words[0][lane] = item.words()[0];
         }
     }
     words
