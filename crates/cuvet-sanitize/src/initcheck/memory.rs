@@ -140,7 +140,10 @@ impl Step<'_, '_, '_, '_> {
         }
         if bounds.range == (0..0) {
             let (what, label) = ("uses a variable of a function that has returned", "its frame is gone");
-            let describe = || RawFinding::new(Rule::UseAfterFree, what, self.cx.site(lanes.first()), label);
+            let describe = || RawFinding {
+                advice: Some("return the value instead of its address, or let the caller own the variable".into()),
+                ..RawFinding::new(Rule::UseAfterFree, what, self.cx.site(lanes.first()), label)
+            };
             return self.initcheck.log.add(Rule::UseAfterFree, self.cx, lanes.first(), 0, describe);
         }
         self.initcheck.log.add(bounds.rule(), self.cx, lanes.first(), 0, || {

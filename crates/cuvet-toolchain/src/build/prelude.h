@@ -9,6 +9,12 @@
 #define __nv_is_extended_device_lambda_with_preserved_return_type(...) false
 #define __nv_is_extended_host_device_lambda_closure_type(...) false
 
+// Inlining would merge a function's locals into its caller's, where they stay initialized from one call to the next.
+#ifndef __OPTIMIZE__
+#undef __forceinline__
+#define __forceinline__ __inline__
+#endif
+
 // No definition exists, so a kernel that gets here is left unchecked.
 extern "C" __host__ __device__ void __statement_that_clang_refuses();
 
