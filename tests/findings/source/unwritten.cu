@@ -48,6 +48,16 @@ __global__ void bins(const int *in, int *out) {
   *out = counts[in[1] % 4];
 }
 
+__device__ __forceinline__ int first_only(int turn) {
+  int value;
+  if (turn == 0) value = 1;
+  return value; //~ uninitialized-local
+}
+
+__global__ void called_again(int *out, int turns) {
+  for (int turn = 0; turn < turns; turn++) out[turn] = first_only(turn) + 1;
+}
+
 int main() {
   Pair *a = unwritten<Pair>(32), *b = unwritten<Pair>(32), *c = unwritten<Pair>(32);
   int *in = counting<int>(64), *out = zeros<int>(64);
@@ -61,5 +71,6 @@ int main() {
   accumulator<<<1, 1>>>(in, out, 4);
   set_sometimes<<<1, 32>>>(in, out);
   bins<<<1, 1>>>(in, out);
+  called_again<<<1, 1>>>(out, 2);
   cudaDeviceSynchronize();
 }

@@ -72,16 +72,14 @@ impl Parts {
             if let Some(&result) = instr.dst.get(count) {
                 let value = joined(out, &parts, access);
                 out.push(MOVE, instr.guard, &[result], value);
-                continue;
-            }
-            for (reg, shift, width) in parts {
-                let value = if shift == 0 {
-                    data[count]
-                } else {
-                    out.value(BitOp::ShiftRightUnsigned, (data[count], shift)).into()
-                };
-                let value = if width == 32 { value } else { out.value(BitOp::And, (value, (1 << width) - 1)).into() };
-                out.push(MOVE, instr.guard, &[reg], value);
+            } else if let Some(&word) = data.get(count) {
+                for (reg, shift, width) in parts {
+                    let value =
+                        if shift == 0 { word } else { out.value(BitOp::ShiftRightUnsigned, (word, shift)).into() };
+                    let value =
+                        if width == 32 { value } else { out.value(BitOp::And, (value, (1 << width) - 1)).into() };
+                    out.push(MOVE, instr.guard, &[reg], value);
+                }
             }
         }
     }
