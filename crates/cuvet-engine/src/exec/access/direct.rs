@@ -128,7 +128,8 @@ impl AddressOperand {
         let bytes = target.storage.bytes(0);
         // The next block or iteration is likely to step as the last did, and further than the processor looks ahead.
         let ahead = (stride as isize).unsigned_abs() >= LINE;
-        let next = target.offset.wrapping_add(stride as usize);
+        // One step of a short kernel is over before memory answers.
+        let next = target.offset.wrapping_add((stride as usize).wrapping_mul(2));
         if x | y | z == 0 {
             return Some((bytes, Shape::One(target.offset)));
         }
