@@ -190,15 +190,14 @@ impl Bytes<'_> {
         }
     }
 
-    /// Adds to the word at each offset, where no other thread is at work. Any beyond the end means the last word.
+    /// Adds to the word at each address, where no other thread is at work. `least` is the address of the first byte.
     #[inline(always)]
-    pub(crate) fn add_at_each(self, mut offsets: Warp, term: u32) {
-        assert!(self.holds::<u32>(0), "access outside storage");
-        let last = u32::try_from(self.size - 4).unwrap_or(u32::MAX);
-        offsets.iter_mut().for_each(|offset| *offset = last.min(*offset));
-        // Loading each offset is quicker than taking it out of a vector.
-        for &offset in std::hint::black_box(&offsets) {
-            let word = self.start.wrapping_add(offset as usize).cast::<u32>();
+    pub(crate) fn add_at_each(self, addresses: &Warp, least: u32, term: u32) {
+        let last = addresses.iter().fold(0, |last, address| address.wrapping_sub(least).max(last));
+        assert!(self.holds::<u32>(last as usize), "access outside storage");
+        // Loading each address is quicker than taking it out of a vector.
+        for address in std::hint::black_box(addresses) {
+            let word = self.start.wrapping_add(address.wrapping_sub(least) as usize).cast::<u32>();
             // SAFETY: no offset is past `last`.
             unsafe { word.write_unaligned(word.read_unaligned().wrapping_add(term)) }
         }

@@ -254,9 +254,7 @@ fn updated(op: Pure, (old, count): (u64, usize), operands: &[Source], lane: usiz
 fn count(bytes: Bytes, low_words: &Row, least: u32, term: u32, lanes: Mask) {
     for (warp, lanes) in lanes.warps() {
         if lanes == u32::MAX {
-            let mut offsets = low_words.0[warp];
-            offsets.iter_mut().for_each(|word| *word = word.wrapping_sub(least));
-            bytes.add_at_each(offsets, term);
+            bytes.add_at_each(&low_words.0[warp], least, term);
             continue;
         }
         each_of(lanes, |lane| {
