@@ -52,6 +52,11 @@ impl LaunchContext<'_> {
         &self.shadow.limits
     }
 
+    /// The bytes of a block's shared memory, static and dynamic.
+    pub(crate) fn shared_size(&self) -> u64 {
+        u64::from(self.kernel.program().static_shared_end + self.launch.dynamic_shared_bytes)
+    }
+
     pub(crate) fn who(&self, thread: ThreadId) -> String {
         thread.describe(self.launch.grid, self.launch.block)
     }

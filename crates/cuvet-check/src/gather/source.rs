@@ -226,9 +226,14 @@ impl<'a> Case<'a> {
         Ok(run)
     }
 
+    /// Whether the order of the launch's threads may show in what it leaves.
+    fn may_vary(&self) -> bool {
+        !self.evidence.ptx_warnings.is_empty() || !has_one_result(&self.ptx.kernel)
+    }
+
     /// How many of these host threads a run may take, and still leave what one would.
     fn threads_in_any_order(&self, threads: usize) -> usize {
-        if self.evidence.ptx_warnings.is_empty() && has_one_result(&self.ptx.kernel) { threads } else { 1 }
+        if self.may_vary() { 1 } else { threads }
     }
 
     /// The usual case, which needs no replay as lowered: both of nvcc's builds and clang's leave the same.
@@ -249,8 +254,7 @@ impl<'a> Case<'a> {
             return false;
         }
         let mut comparison = Comparison::from(Agreement::Same);
-        let may_vary = !self.evidence.ptx_warnings.is_empty() || !has_one_result(&self.ptx.kernel);
-        if may_vary && depends_on_order_of_atomics(replayer, self.ptx, shipped) {
+        if self.may_vary() && depends_on_order_of_atomics(replayer, self.ptx, shipped) {
             comparison.depends_on.push(Nondeterminism::Schedule);
         }
         self.evidence.source_vs_ptx = Some(comparison);

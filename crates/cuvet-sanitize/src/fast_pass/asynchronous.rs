@@ -105,7 +105,7 @@ impl FastPass<'_> {
     /// The engine reports what lies outside the block's memory.
     fn in_shared(&self, notes: &mut ClusterState, range: Range<u64>, kind: AccessKind) {
         let start = without_rank(range.start) - SHARED_WINDOW;
-        let within = start..(start + (range.end - range.start)).min(self.shared_size());
+        let within = start..(start + (range.end - range.start)).min(self.context.shared_size());
         let Some(owner) = notes.blocks.get_mut((range.start as u32 >> CLUSTER_RANK_SHIFT) as usize) else { return };
         self.touch_shared(owner, within, kind);
     }

@@ -38,10 +38,6 @@ impl FastPass<'_> {
         (self.context.launch.block.count() as u32 + SPARE_NUMBERS) << 2
     }
 
-    pub(super) fn shared_size(&self) -> u64 {
-        u64::from(self.context.kernel.program().static_shared_end + self.context.launch.dynamic_shared_bytes)
-    }
-
     #[inline]
     pub(super) fn enter_block(&self, notes: &mut ClusterState, cx: &InstrContext) {
         let (index, rank) = (Some(cx.thread(0).block), cx.rank() as usize);
@@ -53,13 +49,14 @@ impl FastPass<'_> {
             notes.blocks[rank].index.is_some() || notes.blocks.iter().all(|block| block.index.is_none());
         for block in notes.blocks.iter_mut().filter(|_| is_new_cluster) {
             block.index = None;
-            block.shared_written.reset(self.shared_size());
+            block.shared_written.reset(self.context.shared_size());
         }
         notes.synccheck[rank] = Default::default();
         let block = &mut notes.blocks[rank];
         (block.index, block.warps) = (index, Warps::default());
         if block.warp_epochs.is_none() && (self.has_copies || self.context.plans.needs_warp_epochs.load(Relaxed)) {
-            block.warp_epochs = Some(Box::new(WarpEpochs::new(self.shared_size(), self.context.launch.block.count())));
+            block.warp_epochs =
+                Some(Box::new(WarpEpochs::new(self.context.shared_size(), self.context.launch.block.count())));
         }
         block.warp_epochs.iter_mut().for_each(|epochs| epochs.start_block());
         block.has_stamped |= block.global_end == 0;

@@ -59,7 +59,7 @@ impl FastPass<'_> {
         match (window, extent) {
             (Some(LOCAL_WINDOW | PARAM_WINDOW), _) => {}
             (Some(SHARED_WINDOW), Some(extent))
-                if notes.blocks.len() == 1 && extent.end <= SHARED_WINDOW + self.shared_size() =>
+                if notes.blocks.len() == 1 && extent.end <= SHARED_WINDOW + self.context.shared_size() =>
             {
                 self.in_own_shared(notes, cx, how, extent);
             }
@@ -117,7 +117,7 @@ impl FastPass<'_> {
         let (block, length) = (&mut notes.blocks[0], u64::from(how.bytes));
         how.times = Times { launch: block.shared_phase, block: block.shared_phase, phase: block.shared_phase };
         if block.shared_epochs.is_none() {
-            block.shared_epochs = ShadowEpochs::new(self.shared_size());
+            block.shared_epochs = ShadowEpochs::new(self.context.shared_size());
         }
         let (Some(epochs), written) = (&mut block.shared_epochs, &mut block.shared_written) else {
             return self.context.drop_for_memory("the races");
@@ -130,7 +130,7 @@ impl FastPass<'_> {
         if is_quiet && is_settled {
             let variable = self.own_bounds(cx).map_or(extent, |bounds| bounds.range.clone());
             let within = variable.start.wrapping_sub(SHARED_WINDOW)..variable.end.wrapping_sub(SHARED_WINDOW);
-            if how.touch == AccessKind::Read && within.end <= self.shared_size() && written.has_all(within) {
+            if how.touch == AccessKind::Read && within.end <= self.context.shared_size() && written.has_all(within) {
                 self.waive(cx, variable, false);
             }
             return;
@@ -272,8 +272,8 @@ impl FastPass<'_> {
         let offset = without_rank(run.address) - SHARED_WINDOW;
         let owner = notes.blocks.get_mut((run.address as u32 >> CLUSTER_RANK_SHIFT) as usize);
         let needed = if self.encloses(cx) && offset.is_multiple_of(4) { 1 } else { run.stride };
-        let Some(owner) = owner.filter(|_| offset + needed <= self.shared_size()) else {
-            let size = self.shared_size().saturating_sub(self.context.launch.facts().reserved_shared.into());
+        let Some(owner) = owner.filter(|_| offset + needed <= self.context.shared_size()) else {
+            let size = self.context.shared_size().saturating_sub(self.context.launch.facts().reserved_shared.into());
             let rule = Rule::SharedOutOfBounds;
             if self.own_bounds(cx).is_none() {
                 let label = format!("the block has {}", bytes(size));

@@ -33,8 +33,7 @@ pub(crate) fn written_shared_bytes(context: &LaunchContext) -> u64 {
 
 impl SharedWords {
     pub(super) fn new(context: &LaunchContext) -> Self {
-        let size = context.kernel.program().static_shared_end + context.launch.dynamic_shared_bytes;
-        let count = u64::from(size).div_ceil(4).min(MOST_WORDS);
+        let count = context.shared_size().div_ceil(4).min(MOST_WORDS);
         let mut words = SharedWords { count, clean: BitSet::default(), others: Vec::new() };
         words.clean.reset(count);
         words.set_clean(0..written_shared_bytes(context) / 4);

@@ -59,7 +59,7 @@ impl BlockNotes {
 
 impl<'a> AccessFilter<'a> {
     pub fn new(context: &LaunchContext, code: &'a Instrumented) -> Self {
-        let shared_size = (context.kernel.program().static_shared_end + context.launch.dynamic_shared_bytes).into();
+        let shared_size = context.shared_size();
         Self {
             code,
             shared_size,
