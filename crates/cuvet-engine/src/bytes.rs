@@ -13,6 +13,8 @@ use cuvet_device::memory::Storage;
 use cuvet_ir::{WARP_SIZE, Warp, lanes_of};
 use parking_lot::Mutex;
 
+use crate::Simd;
+
 /// Plain data.
 ///
 /// # Safety
@@ -163,6 +165,17 @@ impl Bytes<'_> {
         }
     }
 
+    /// As [`Bytes::prefetch`], and takes the line from other cores.
+    #[inline(always)]
+    pub(crate) fn prefetch_for_writing(self, offset: usize) {
+        // SAFETY: it reads nothing, and an x86-64 that lacks it does nothing.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            let line = self.start.wrapping_add(offset).addr();
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
+        }
+    }
+
     /// The place of the first of a warp's items, which lie `step` bytes apart.
     #[inline(always)]
     fn strided<T>(self, offset: usize, step: usize) -> *mut Unaligned<T> {
@@ -170,11 +183,24 @@ impl Bytes<'_> {
         self.at(offset)
     }
 
-    #[inline(never)]
-    pub(crate) fn get_strided<T: Plain>(self, offset: usize, step: usize) -> [T; WARP_SIZE] {
+    #[inline(always)]
+    pub(crate) fn get_strided<T: Plain>(self, simd: Simd, offset: usize, step: usize) -> [T; WARP_SIZE] {
+        #[inline(never)]
+        fn collect<T>(item: impl Fn(usize) -> T) -> [T; WARP_SIZE] {
+            std::array::from_fn(item)
+        }
         let first = self.strided::<T>(offset, step);
-        // SAFETY: `strided` checks the bounds of the first and the last.
-        std::array::from_fn(|lane| unsafe { first.byte_add(lane * step).read_volatile().0 })
+        // SAFETY: `strided` checks the bounds of the first and the last, and `T` is as large as a quad where one is read.
+        unsafe {
+            let quads = (size_of::<T>() == size_of::<Quad>()).then_some(first.cast::<Unaligned<Quad>>());
+            if let Some(first) = quads
+                && let Some(quads) = simd.join_quads(move |lane| first.byte_add(lane * step).read_volatile().0)
+                && let Some(items) = cast(&quads)
+            {
+                return items;
+            }
+            collect(move |lane| first.byte_add(lane * step).read_volatile().0)
+        }
     }
 
     #[inline(never)]

@@ -6,7 +6,8 @@ use cuvet_ir::matrix::MatrixOp;
 use cuvet_ir::{ShuffleMode, WARP_SIZE, Warp, WarpOp, lanes_of};
 use smallvec::SmallVec;
 
-use crate::lanes::{Mask, Registers, Source};
+use super::lanewise::first;
+use crate::lanes::{Mask, Registers, Simd, Source};
 use crate::state::Step;
 
 impl Registers<'_> {
@@ -29,7 +30,7 @@ impl Registers<'_> {
                 let first = |warp: usize| warp * WARP_SIZE + members.0[warp].trailing_zeros() as usize % WARP_SIZE;
                 self.put_per_warp(step.dst[0], from_fn(|warp| self.lane(inputs[0], first(warp))));
             }
-            WarpOp::Shuffle(mode) if self.shuffle_alike(mode, inputs, step, members) => {}
+            WarpOp::Shuffle(mode) if members == members.whole_warps() => self.shuffle(mode, inputs, step),
             _ => self.collective_in_teams(op, inputs, step, [members].into_iter()),
         }
     }
@@ -78,48 +79,65 @@ impl Registers<'_> {
         self.commit_all(&step.dst);
     }
 
-    /// The usual shuffle, in which every warp is whole and follows one pattern. False for any other.
-    fn shuffle_alike(&mut self, mode: ShuffleMode, inputs: &[u32], step: &Step, members: Mask) -> bool {
-        let (Some(operand), Some(control)) = (self.slot(inputs[1]).uniform(), self.slot(inputs[2]).uniform()) else {
-            return false;
-        };
-        if members != members.whole_warps() {
-            return false;
-        }
-        let (src, dst) = ([inputs[0]], [step.dst[0]]);
+    /// For whole warps.
+    fn shuffle(&mut self, mode: ShuffleMode, inputs: &[u32], step: &Step) {
+        let (src, dst) = (&first::<3>(inputs), &[step.dst[0]]);
+        let is_alike = src[1..].iter().all(|&slot| self.slot(slot).uniform().is_some());
         self.layout.simd.run(
             self,
             #[inline(always)]
             move |regs, simd| {
-                // With the mode a constant, the loop vectorises.
-                let [pattern, in_range] = match mode {
-                    ShuffleMode::Up => sources(ShuffleMode::Up, operand, control),
-                    ShuffleMode::Down => sources(ShuffleMode::Down, operand, control),
-                    ShuffleMode::Butterfly => sources(ShuffleMode::Butterfly, operand, control),
-                    ShuffleMode::Index => sources(ShuffleMode::Index, operand, control),
-                };
-                regs.each_warp(
-                    &src,
-                    &dst,
-                    #[inline(always)]
-                    |_, [values]| [simd.permute(values, &pattern)],
-                );
+                let mut in_range = Mask::NONE;
+                if is_alike {
+                    let [operand, control] = [src[1], src[2]].map(|slot| regs.slot(slot).value().base);
+                    let (pattern, found) = sources(simd, mode, |_| (operand, control));
+                    in_range = Mask([found; _]);
+                    regs.each_warp(
+                        &[src[0]],
+                        dst,
+                        #[inline(always)]
+                        |_, [values]| [simd.permute(values, &pattern)],
+                    );
+                } else {
+                    regs.each_warp(
+                        src,
+                        dst,
+                        #[inline(always)]
+                        |warp, [values, operands, controls]| {
+                            let (pattern, found) = sources(simd, mode, |lane| (operands[lane], controls[lane]));
+                            in_range.0[warp] = found;
+                            [simd.permute(values, &pattern)]
+                        },
+                    );
+                }
                 if let Some(&slot) = step.dst.get(1).filter(|_| step.last_result_read) {
-                    regs.put_predicate(slot, Mask([simd.other_than(0, &in_range); _]));
+                    regs.put_predicate(slot, in_range);
                 }
             },
         );
-        true
     }
 }
 
-/// The lane that each lane reads, and whether that is the one which it asked for.
+/// The lane that each lane reads, and the lanes for which that is the one they asked for. `inputs` gives a lane's operand
+/// and control word.
 #[inline(always)]
-fn sources(mode: ShuffleMode, operand: u32, control: u32) -> [Warp; 2] {
-    let (mut pattern, mut in_range) = ([0; WARP_SIZE], [0; WARP_SIZE]);
-    for lane in 0..WARP_SIZE {
-        let source = mode.source(lane as u32, operand, control);
-        (pattern[lane], in_range[lane]) = (source.unwrap_or(lane as u32), source.is_some().into());
+fn sources(simd: Simd, mode: ShuffleMode, inputs: impl Fn(usize) -> (u32, u32) + Copy) -> (Warp, u32) {
+    #[inline(always)]
+    fn in_mode(mode: ShuffleMode, inputs: impl Fn(usize) -> (u32, u32)) -> [Warp; 2] {
+        let (mut pattern, mut in_range) = ([0; WARP_SIZE], [0; WARP_SIZE]);
+        for lane in 0..WARP_SIZE {
+            let (operand, control) = inputs(lane);
+            let source = mode.source(lane as u32, operand, control);
+            (pattern[lane], in_range[lane]) = (source.unwrap_or(lane as u32), source.is_some().into());
+        }
+        [pattern, in_range]
     }
-    [pattern, in_range]
+    // With the mode a constant, the loop vectorises.
+    let [pattern, in_range] = match mode {
+        ShuffleMode::Up => in_mode(ShuffleMode::Up, inputs),
+        ShuffleMode::Down => in_mode(ShuffleMode::Down, inputs),
+        ShuffleMode::Butterfly => in_mode(ShuffleMode::Butterfly, inputs),
+        ShuffleMode::Index => in_mode(ShuffleMode::Index, inputs),
+    };
+    (pattern, simd.other_than(0, &in_range))
 }

@@ -11,6 +11,7 @@ use cuvet_ir::{WARP_SIZE, Warp};
 
 use super::simd::Level;
 use super::{Executing, LANE_BITS, Mask, Simd, WARPS};
+use crate::bytes::Quad;
 
 // In every block below, the level shows that the processor has the features, and a warp is plain data of the size of
 // the vectors that it is taken for.
@@ -98,6 +99,26 @@ impl Simd {
             .fold([biased, biased, 0], |[least, greatest, varying], word| {
                 [least.min(word), greatest.max(word), varying | word ^ biased]
             })
+    }
+
+    /// Each lane's quad, if they can be put together in vectors. A vector's load of several narrow stores would wait
+    /// for them all.
+    #[inline(always)]
+    pub(crate) fn join_quads(self, quad: impl Fn(usize) -> Quad) -> Option<[Quad; WARP_SIZE]> {
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Level::Avx512 {
+            // SAFETY: see above.
+            return unsafe {
+                let mut vectors = [_mm512_setzero_si512(); WARP_SIZE / 4];
+                for (index, vector) in vectors.iter_mut().enumerate() {
+                    let part = |at: usize| transmute::<Quad, __m128i>(quad(4 * index + at));
+                    let low = _mm512_inserti32x4::<1>(_mm512_castsi128_si512(part(0)), part(1));
+                    *vector = _mm512_inserti32x4::<3>(_mm512_inserti32x4::<2>(low, part(2)), part(3));
+                }
+                Some(transmute::<[__m512i; WARP_SIZE / 4], [Quad; WARP_SIZE]>(vectors))
+            };
+        }
+        None
     }
 
     /// The words at even places, and those at odd ones.

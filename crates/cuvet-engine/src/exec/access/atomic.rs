@@ -5,6 +5,7 @@ use cuvet_ir::float::Mode;
 use cuvet_ir::pure::{AtomicOp, IntOp, MAX_WORDS, SingleOp, flushing_sum, sum};
 use cuvet_ir::{Access, Pure, Space, Update, lanes_of};
 
+use super::direct::LINE;
 use super::single::{check_alignment, reach};
 use super::transfer::{each_of, open};
 use super::{Done, Spot, StepContext, Words};
@@ -39,7 +40,8 @@ impl StepContext<'_, '_> {
 
     fn update_lanes(&mut self, access: &Access, update: &Update, step: &Step) -> Done {
         let operands = &step.src[access.space.address_words()..];
-        let is_plain_add = access.bytes == 4 && *update == Update::everywhere(IntOp::Add);
+        let is_plain_add =
+            matches!((access.bytes, update.global, update.shared), (4, Pure::Int(IntOp::Add), Pure::Int(IntOp::Add)));
         // The order of additions shows only in their results.
         let is_forward = !self.env.run.schedule.backward;
         let is_done = is_plain_add && (is_forward || !step.polls) && self.add_all(access, step, operands[0])
@@ -169,8 +171,8 @@ impl StepContext<'_, '_> {
         regs.expand(term);
         let (low_words, terms) = (regs.slots[step.src[0] as usize].source(), regs.slots[term as usize].source());
         let (bytes, olds) = (target.storage.bytes(target.offset), &mut regs.scratch.results[0]);
-        let is_count = footprint.spot.space == Space::Shared && !step.polls;
-        if let (Source::Row(low_words), Source::Uniform(term), true) = (low_words, terms, is_count) {
+        let is_shared = footprint.spot.space == Space::Shared;
+        if let (Source::Row(low_words), Source::Uniform(term), true) = (low_words, terms, is_shared && !step.polls) {
             let lanes = regs.executing.lanes;
             regs.layout.simd.run(
                 &mut (),
@@ -179,7 +181,10 @@ impl StepContext<'_, '_> {
             );
             return true;
         }
-        let is_shared = footprint.spot.space == Space::Shared;
+        if !is_shared && footprint.width < 4 * LANES as u32 {
+            // Other cores have these lines, and each atomic would wait for its own before the next is asked for.
+            (0..=footprint.width as usize).step_by(LINE).for_each(|line| bytes.prefetch_for_writing(line));
+        }
         if is_shared || footprint.width > 0 {
             let sums = Sums { bytes, is_shared, low_words, least: footprint.least, lanes: regs.executing.lanes };
             sums.add_each(terms, olds, u32::wrapping_add, |offset, term| bytes.add(offset, term));

@@ -217,7 +217,7 @@ impl<T: Item<W>, const W: usize> Load<T, W> {
             Shape::Strided(starts, start, step) => self.fill(
                 regs,
                 #[inline(always)]
-                |warp| words_of::<T, W>(simd, &bytes.get_strided(start + starts[warp] as usize, step)),
+                |warp| words_of::<T, W>(simd, &bytes.get_strided(simd, start + starts[warp] as usize, step)),
             ),
             Shape::Repeats(starts, start) => match regs.layout.run {
                 32 => self.load_runs::<32, true>((regs, simd), bytes.from(start), starts),
