@@ -9,7 +9,8 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 /// From this size up, pages are committed only when touched.
 const MAPPED_FROM: usize = 64 << 10;
-const HUGE_PAGES_FROM: usize = 4 << 20;
+const HUGE_PAGE: usize = 2 << 20;
+const HUGE_PAGES_FROM: usize = 2 * HUGE_PAGE;
 /// A cache line, so that an aligned run of lanes does not straddle two.
 const ALIGNMENT: usize = 64;
 
@@ -47,7 +48,9 @@ impl Storage {
             let start = NonNull::new(unsafe { alloc_zeroed(Self::layout(size)) })?;
             return Some(Storage { start, size, mapping: None });
         }
-        let mapping = MmapRaw::from(MmapOptions::new().len(size).no_reserve_swap().map_anon().ok()?);
+        // Linux aligns a mapping of whole huge pages. Threads that fault in the small pages at its ends would share one lock.
+        let length = if size < HUGE_PAGES_FROM { size } else { size.checked_next_multiple_of(HUGE_PAGE)? };
+        let mapping = MmapRaw::from(MmapOptions::new().len(length).no_reserve_swap().map_anon().ok()?);
         Self::within(mapping, 0, size)
     }
 

@@ -22,6 +22,14 @@ pub(super) struct Epochs<const N: usize> {
 type Sectors = Epochs<{ PAGE_WORDS / SECTOR_WORDS }>;
 type Words = Epochs<PAGE_WORDS>;
 
+/// Taking the lock is so the first access to fresh memory. A read would map a page of zeros, whose replacement stops
+/// every core.
+#[repr(C, align(64))]
+struct Header {
+    sectors: Sectors,
+    lock: AtomicBool,
+}
+
 pub(super) struct Page<'a> {
     pub(super) sectors: &'a mut Sectors,
     /// These count only in a sector that has been split, and take no memory until one is.
@@ -29,9 +37,9 @@ pub(super) struct Page<'a> {
 }
 
 pub(crate) struct ShadowEpochs {
-    sectors: Storage,
+    headers: Storage,
     words: Storage,
-    locks: Box<[AtomicBool]>,
+    count: usize,
 }
 
 /// A way to one page at a time.
@@ -43,23 +51,34 @@ impl ShadowEpochs {
     /// For this many bytes. `None` if there is no memory for them.
     pub(crate) fn new(bytes: u64) -> Option<Self> {
         let count = bytes as usize / (4 * PAGE_WORDS) + 1;
-        let sectors = Storage::zeroed(count.checked_mul(size_of::<Sectors>())?)?;
+        let headers = Storage::zeroed(count.checked_mul(size_of::<Header>())?)?;
         let words = Storage::sparse(count.checked_mul(size_of::<Words>())?)?;
-        Some(Self { sectors, words, locks: bytemuck::try_zeroed_slice_box(count).ok()? })
+        Some(Self { headers, words, count })
     }
 
     pub(super) fn locker(&self) -> Locker<'_> {
         Locker { epochs: self, held: None }
     }
 
+    #[inline(always)]
+    fn header(&self, index: usize) -> *mut Header {
+        assert!(index < self.count, "access outside the epochs");
+        self.headers.start().cast::<Header>().wrapping_add(index)
+    }
+
+    #[inline(always)]
+    fn lock(&self, index: usize) -> &AtomicBool {
+        // SAFETY: it is in bounds, starts as false, and is reached only so.
+        unsafe { &(*self.header(index)).lock }
+    }
+
     /// # Safety
     /// Nothing else may use the page while the result lives.
     #[inline(always)]
     unsafe fn page_unchecked(&self, index: usize) -> Page<'_> {
-        assert!(index < self.locks.len(), "access outside the epochs");
-        let (sectors, words) = (self.sectors.start().cast::<Sectors>(), self.words.start().cast::<Words>());
+        let (header, words) = (self.header(index), self.words.start().cast::<Words>());
         // SAFETY: both are in bounds and aligned, and any bytes make them.
-        unsafe { Page { sectors: &mut *sectors.add(index), words: &mut *words.add(index) } }
+        unsafe { Page { sectors: &mut (*header).sectors, words: &mut *words.add(index) } }
     }
 }
 
@@ -81,7 +100,7 @@ impl Locker<'_> {
     #[inline(always)]
     fn release(&mut self) {
         if let Some(index) = self.held.take() {
-            self.epochs.locks[index].store(false, Release);
+            self.epochs.lock(index).store(false, Release);
         }
     }
 }
@@ -91,7 +110,7 @@ impl Pages for Locker<'_> {
     fn page(&mut self, index: usize) -> Page<'_> {
         if self.held != Some(index) {
             self.release();
-            let lock = &self.epochs.locks[index];
+            let lock = self.epochs.lock(index);
             while lock.swap(true, Acquire) {
                 while lock.load(Relaxed) {
                     std::thread::yield_now();

@@ -71,6 +71,7 @@ pub(super) struct LocalFootprint {
     /// By rank: the block, if it has waited or triggered, and its phase.
     phases: Vec<Option<(u64, Phase)>>,
     stored_bytes: u64,
+    max_stored_bytes: u64,
     triggers_before_wait: bool,
     gathered: Arc<Mutex<Gathered>>,
 }
@@ -91,7 +92,9 @@ impl Drop for LocalFootprint {
                 continue;
             };
             known.bytes.merge(part.bytes);
-            known.stores.merge(part.stores);
+            if gathered.stored_bytes <= self.max_stored_bytes {
+                known.stores.merge(part.stores);
+            }
             known.has_narrow_atomic |= part.has_narrow_atomic;
             known.sites.extend(part.sites);
         }
@@ -131,6 +134,7 @@ impl<'a> Footprint<'a> {
             uses: FxHashMap::default(),
             phases: vec![None; ranks as usize],
             stored_bytes: 0,
+            max_stored_bytes: self.max_stored_bytes,
             triggers_before_wait: false,
             gathered: self.gathered.clone(),
         }

@@ -42,7 +42,8 @@ impl Bitmap {
             old if old & bits == bits => 0,
             old if bits == u64::MAX => {
                 self.words()[index].store(bits, Relaxed);
-                old.count_zeros()
+                // Not every x86-64 has an instruction that counts bits.
+                if old == 0 { 64 } else { old.count_zeros() }
             }
             _ => (bits & !self.words()[index].fetch_or(bits, Relaxed)).count_ones(),
         }
