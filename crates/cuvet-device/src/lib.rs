@@ -10,6 +10,7 @@ mod library;
 pub mod memory;
 mod model;
 mod module;
+pub mod parallel;
 mod values;
 
 pub use children::{CallId, Child, ChildGrid, ChildWork, DeviceStream, NestedEvent, Nesting, RuntimeSettings};

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::layer::{Mirror, PAGE};
-use super::{AllocationView, Kind, View, parallel};
+use super::{AllocationView, Kind, View};
+use crate::parallel;
 
 /// Fewer chunks are not worth a second thread.
 const PARALLEL_FROM: usize = 4;

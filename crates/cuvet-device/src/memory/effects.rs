@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use twox_hash::XxHash3_128;
 
 use super::layer::{CHUNK_PAGES, Mirror, PAGE};
-use super::{Allocation, Memory, Snapshot, Storage, parallel};
+use super::{Allocation, Memory, Snapshot, Storage};
+use crate::parallel;
 
 /// No storage gets to this version.
 const UNKNOWN: u64 = u64::MAX;

@@ -8,7 +8,6 @@ mod external;
 mod heaps;
 mod layer;
 mod outputs;
-mod parallel;
 mod permissions;
 mod playback;
 mod recording;

@@ -20,7 +20,7 @@ const SLICES_PER_PARTING: u32 = 64;
 impl Group {
     /// To be called as lanes jump back to `at`. Whether they have to give way.
     #[inline]
-    pub(super) fn back_edge(&mut self, env: &Env, scratch: &Scratch, at: Path) -> Moved<bool> {
+    pub(super) fn back_edge(&mut self, env: &Env, scratch: &mut Scratch, at: Path) -> Moved<bool> {
         if self.threads.watchdog.passes_back_edge() {
             return Ok(false);
         }
@@ -28,6 +28,8 @@ impl Group {
         if scratch.steps > env.run.schedule.step_limit {
             return Err(Box::new(Stop::Unfinished(Unfinished::StepLimit)));
         }
+        // One block may take long.
+        scratch.start_help_if_due();
         Ok(self.examine_back_edge(env, at))
     }
 

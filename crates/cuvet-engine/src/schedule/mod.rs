@@ -67,8 +67,7 @@ impl Kernel {
             view.memory().write(run.workspace, &WORKSPACE_BYTES.to_le_bytes()).map_err(|_| Unfinished::OutOfMemory)?;
         }
         let queue = WorkQueue::new(&run, self.polls);
-        let (member, helpers) = (queue.quiet.join(), schedule.threads.saturating_sub(1));
-        std::thread::scope(|scope| worker::work(&run, &queue, self.max_results, member, (scope, helpers, true)));
+        worker::work(&run, &queue, self.max_results);
         if launch.cooperative {
             view.memory().free(run.workspace);
         }

@@ -6,10 +6,11 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::{self, Scope};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use cuvet_device::memory::View;
+use cuvet_device::parallel;
 
 use super::RunState;
 use super::cluster::Cluster;
@@ -32,14 +33,13 @@ struct Worker<'a, 'launch> {
     run: &'a RunState<'launch>,
     queue: &'a WorkQueue,
     member: Member<'a>,
-    scratch: Scratch,
+    scratch: Scratch<'a>,
     claimed: Range<u64>,
     resident: Vec<Cluster>,
     spare: Vec<Cluster>,
     fingerprint: u64,
     idle: Option<Idle>,
     cycle: Cycle,
-    awaits_help: bool,
 }
 
 /// A time in which no worker has made progress.
@@ -74,55 +74,48 @@ impl Used {
     }
 }
 
-/// Starts so many more workers in `scope`: at once, or once the launch has taken a while if this one `is_first`.
-pub(super) fn work<'scope>(
-    run: &'scope RunState,
-    queue: &'scope WorkQueue,
-    max_results: usize,
-    member: Member<'scope>,
-    (scope, helpers, is_first): (&'scope Scope<'scope, '_>, usize, bool),
-) {
-    let scratch = Scratch::new(max_results);
-    let start_helpers = || {
-        let mut left = queue.unclaimed().min(helpers as u64) as usize;
-        // Each starts some of the others, so that none waits for all to start.
-        while left > 0 && queue.take_room() {
-            let (member, its_helpers) = (queue.quiet.join(), (left - 1) / 2);
-            let helper = move || work(run, queue, max_results, member, (scope, its_helpers, false));
-            // Without the thread the launch is only slower.
-            if thread::Builder::new().spawn_scoped(scope, helper).is_err() {
-                queue.return_room();
+/// Runs the launch on this thread, and on others once it has taken a while.
+pub(super) fn work(run: &RunState, queue: &WorkQueue, max_results: usize) {
+    let worker = || Worker::new(run, queue, max_results);
+    if run.schedule.threads <= 1 || queue.unclaimed() <= 1 {
+        return worker().finish();
+    }
+    let help = || {
+        parallel::run(queue.unclaimed().min(run.schedule.threads as u64 - 1) as usize, || {
+            // It is a member before it takes room, so that no other gives up for want of that room.
+            let helper = worker();
+            if queue.take_room() {
+                helper.finish();
             }
-            left -= 1 + its_helpers;
-        }
+        });
     };
-    if !is_first {
-        start_helpers();
-    }
-    let mut help = (is_first && helpers > 0 && queue.unclaimed() > 1).then(Instant::now);
-    let mut worker = Worker {
-        run,
-        queue,
-        member,
-        scratch,
-        claimed: 0..0,
-        resident: Vec::new(),
-        spare: Vec::new(),
-        fingerprint: 0,
-        idle: None,
-        cycle: Cycle::default(),
-        awaits_help: help.is_some(),
-    };
-    while worker.round() {
-        if help.take_if(|start| start.elapsed() > HELP_AFTER).is_some() {
-            worker.awaits_help = false;
-            start_helpers();
-        }
-    }
-    queue.add_output(worker.scratch.printed, worker.scratch.steps);
+    thread::scope(|scope| {
+        let start = || {
+            if queue.unclaimed() > 0 {
+                // Without the thread the launch is only slower.
+                let _ = thread::Builder::new().spawn_scoped(scope, help);
+            }
+        };
+        let mut first = worker();
+        first.scratch.help = Some((Instant::now() + HELP_AFTER, &start));
+        first.finish();
+    });
 }
 
-impl Worker<'_, '_> {
+impl<'a, 'launch> Worker<'a, 'launch> {
+    fn new(run: &'a RunState<'launch>, queue: &'a WorkQueue, max_results: usize) -> Self {
+        let (member, scratch) = (queue.quiet.join(), Scratch::new(max_results));
+        let (claimed, resident, spare, fingerprint, idle, cycle) = Default::default();
+        Worker { run, queue, member, scratch, claimed, resident, spare, fingerprint, idle, cycle }
+    }
+
+    fn finish(mut self) {
+        while self.round() {
+            self.scratch.start_help_if_due();
+        }
+        self.queue.add_output(self.scratch.printed, self.scratch.steps);
+    }
+
     /// Gives each resident cluster a turn. False once there is nothing left to do.
     fn round(&mut self) -> bool {
         if self.resident.is_empty() && !self.admit() {
@@ -133,7 +126,7 @@ impl Worker<'_, '_> {
             return false;
         }
         // Until its helpers have started, the first worker has to look at the clock.
-        let is_quick = !self.awaits_help && self.run.schedule.deadline.is_none();
+        let is_quick = self.scratch.help.is_none() && self.run.schedule.deadline.is_none();
         let (before, mut index) = (self.resident.len(), 0);
         while let Some(cluster) = self.resident.get_mut(index) {
             let mut turn =

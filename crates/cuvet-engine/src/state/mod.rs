@@ -17,6 +17,8 @@ mod wait;
 mod watch;
 mod watchdog;
 
+use std::time::Instant;
+
 use std::any::Any;
 use std::cell::RefCell;
 
@@ -73,7 +75,7 @@ impl Env<'_, '_> {
 }
 
 /// What the groups on one host thread take turns to use.
-pub(crate) struct Scratch {
+pub(crate) struct Scratch<'a> {
     pub(crate) rows: ScratchRows,
     pub(crate) regions: Regions,
     /// The arrivals at block barriers since the block last looked.
@@ -81,12 +83,21 @@ pub(crate) struct Scratch {
     pub(crate) printed: Vec<Printed>,
     /// The warp instructions that this host thread has executed.
     pub(crate) steps: u64,
+    /// When more host threads are due, and what starts them.
+    pub(crate) help: Option<(Instant, &'a dyn Fn())>,
 }
 
-impl Scratch {
+impl Scratch<'_> {
     pub(crate) fn new(max_results: usize) -> Self {
-        let rows = ScratchRows::new(max_results);
-        Scratch { rows, regions: Regions::default(), arrivals: Vec::new(), printed: Vec::new(), steps: 0 }
+        let (regions, arrivals, printed) = Default::default();
+        Scratch { rows: ScratchRows::new(max_results), regions, arrivals, printed, steps: 0, help: None }
+    }
+
+    #[inline]
+    pub(crate) fn start_help_if_due(&mut self) {
+        if let Some((_, start)) = self.help.take_if(|(due, _)| Instant::now() >= *due) {
+            start();
+        }
     }
 }
 

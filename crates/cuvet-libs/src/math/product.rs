@@ -30,15 +30,10 @@ pub(super) fn multiply(a: &Matrix<f64>, b: &Matrix<f64>, threads: usize) -> Matr
     }
     let threads = threads.min(c.values.len().saturating_mul(a.columns) / WORK_PER_THREAD);
     let shares = Mutex::new(c.values.chunks_mut(BLOCK_COLUMNS * a.rows).zip(b.values.chunks(BLOCK_COLUMNS * b.rows)));
-    let work = || {
+    cuvet_device::parallel::run(threads, || {
         while let Some((c, b)) = { shares.lock().next() } {
             dispatch(&panels, b, c, a.rows);
         }
-    };
-    std::thread::scope(|scope| {
-        // A thread that cannot be started leaves its share to the others.
-        (1..threads).for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
-        work();
     });
     c
 }
