@@ -13,7 +13,7 @@ pub use names::{has_identifier, is_generated, may_take_closures, portable_name, 
 pub use ownership::{Namespaces, Owner, Ownership, is_in_toolchain};
 pub use script::{is_installed, is_pytorchs, script_line};
 pub use source::{AsmStatement, Parameter, SourceFile};
-pub use types::{Clash, Definitions, PassedAs, Repack, SharedType, Types};
+pub use types::{Clash, Definitions, PassedAs, Repack, SharedType, Types, scoped_locals};
 
 /// Why debug information does not answer a question, as a clause for a report.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -60,6 +60,12 @@ pub enum Op {
     System(SystemCall),
     /// `arguments ->`. A call to one of a sanitizer's functions, by name. It does nothing but show itself to observers.
     Hook(Box<str>),
+    /// `local address ->`. So many bytes at this offset from it are of variables whose lifetime has ended. It does nothing
+    /// but show itself to observers.
+    EndLifetime {
+        offset: u32,
+        bytes: u32,
+    },
     /// Something that cuvet cannot run, by name. It matters only if a thread reaches it.
     Unsupported(Box<str>),
 }

@@ -187,7 +187,7 @@ fn takes(op: &Op, sources: usize, results: usize) -> bool {
         Op::SyncedWarp(op) => sources > 0 && warp_takes(op, sources - 1),
         Op::Barrier(BarrierKind::Sync | BarrierKind::Arrive) => counts == (2, 0),
         Op::Barrier(_) => counts == (3, 1),
-        Op::Converge(_) | Op::Switch(_) => counts == (1, 0),
+        Op::Converge(_) | Op::Switch(_) | Op::EndLifetime { .. } => counts == (1, 0),
         Op::Call(Callee::Direct(_)) => sources >= 1,
         Op::Call(Callee::Indirect) => sources >= 3,
         Op::Return | Op::Hook(_) => results == 0,

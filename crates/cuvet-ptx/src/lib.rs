@@ -12,5 +12,5 @@ pub mod syntax;
 pub use data::DataError;
 pub use kernel::{Kernel, Parameter};
 pub use lower::{LowerError, Symbols, lower, supported_instructions, supported_special_registers};
-pub use module::{Function, Module};
+pub use module::{Function, Module, ScopedLocal};
 pub use syntax::{Declaration, Linkage, StateSpace, SyntaxError};

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::fmt::Write;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -24,6 +25,16 @@ pub struct Module {
     debug_strings: OnceLock<FxHashMap<String, Arc<str>>>,
     frames: OnceLock<FxHashMap<String, Vec<u64>>>,
     uses_reserved_shared: OnceLock<bool>,
+    /// By the name of their frame.
+    scoped_locals: FxHashMap<String, Vec<ScopedLocal>>,
+}
+
+/// A variable in a stack frame, which lives only in the code between two labels.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScopedLocal {
+    pub frame: String,
+    pub bytes: Range<u32>,
+    pub labels: [String; 2],
 }
 
 /// A kernel or device function.
@@ -108,8 +119,30 @@ impl Module {
                 );
             }
         }
-        let (address_taken, debug_strings, frames, uses_reserved_shared) = Default::default();
-        Ok(Module { text, items, names, kernels, files, address_taken, debug_strings, frames, uses_reserved_shared })
+        let (address_taken, debug_strings, frames, uses_reserved_shared, scoped_locals) = Default::default();
+        Ok(Module {
+            text,
+            items,
+            names,
+            kernels,
+            files,
+            address_taken,
+            debug_strings,
+            frames,
+            uses_reserved_shared,
+            scoped_locals,
+        })
+    }
+
+    /// For clang's unoptimised code, whose loops then end these variables' lifetimes. Its frames are not divided into
+    /// [variables](Self::variables_in_frame), since clang describes some parts of objects as variables too.
+    pub fn with_scoped_locals(mut self, locals: Vec<ScopedLocal>) -> Module {
+        locals.into_iter().for_each(|local| self.scoped_locals.entry(local.frame.clone()).or_default().push(local));
+        Module { frames: FxHashMap::default().into(), ..self }
+    }
+
+    pub(crate) fn scoped_locals(&self, frame: &str) -> &[ScopedLocal] {
+        self.scoped_locals.get(frame).map_or(&[], |locals| locals)
     }
 
     pub fn text(&self) -> &str {
@@ -148,9 +181,9 @@ impl Module {
         Ok(data)
     }
 
-    /// The bytes of a debugging section, such as `debug_info`. Names stand for addresses, and are read as 0.
-    pub fn section(&self, name: &str) -> Result<Vec<u8>, SyntaxError> {
-        self.section_data(name).map(|data| data.bytes)
+    /// The bytes of a debugging section, such as `debug_info`, and its names. An address in it is a place among those, from 1.
+    pub fn section(&self, name: &str) -> Result<(Vec<u8>, Vec<&str>), SyntaxError> {
+        self.section_data(name).map(|data| (data.bytes, data.names.into_iter().map(|(name, _)| name).collect()))
     }
 
     /// The text at a label of `debug_str`, where line tables keep the names of inlined functions.

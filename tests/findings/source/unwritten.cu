@@ -58,6 +58,22 @@ __global__ void called_again(int *out, int turns) {
   for (int turn = 0; turn < turns; turn++) out[turn] = first_only(turn) + 1;
 }
 
+__global__ void declared_in_loop(int *out, int turns) {
+  for (int turn = 0; turn < turns; turn++) {
+    int gain;
+    if (turn == 0) gain = 2;
+    out[turn] = gain + 1; //~ uninitialized-local
+  }
+}
+
+__global__ void array_in_loop(int *out, int turns) {
+  do {
+    short tile[3];
+    for (int i = 0; i < turns; i++) tile[i] = i;
+    out[turns] = tile[out[63] + 2] + 1; //~ uninitialized-local
+  } while (--turns > 1);
+}
+
 int main() {
   Pair *a = unwritten<Pair>(32), *b = unwritten<Pair>(32), *c = unwritten<Pair>(32);
   int *in = counting<int>(64), *out = zeros<int>(64);
@@ -72,5 +88,7 @@ int main() {
   set_sometimes<<<1, 32>>>(in, out);
   bins<<<1, 1>>>(in, out);
   called_again<<<1, 1>>>(out, 2);
+  declared_in_loop<<<1, 1>>>(out, 2);
+  array_in_loop<<<1, 1>>>(zeros<int>(64), 3);
   cudaDeviceSynchronize();
 }

@@ -87,7 +87,8 @@ impl Modules {
         let own = self.references_of(candidate)?;
         let checked = |references: &References| {
             let source = references.project.device_sources().pop()?;
-            Some(references.ptx(&source, CLANG).ok()?.text().to_owned())
+            // The debug information follows the code, and describes the host's types too.
+            references.ptx(&source, CLANG).ok()?.text().split(".section").next().map(str::to_owned)
         };
         let differs =
             |rival: &Candidate| self.references_of(rival).is_ok_and(|theirs| checked(&theirs) != checked(&own));

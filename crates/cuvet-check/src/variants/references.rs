@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cuvet_debuginfo::Types;
-use cuvet_toolchain::{Memo, Project, ReferenceBuild};
+use cuvet_debuginfo::{Types, scoped_locals};
+use cuvet_toolchain::{Memo, Project, PtxBuild, ReferenceBuild};
 
 use super::Unavailable;
 
@@ -23,7 +23,12 @@ impl References {
     pub(crate) fn ptx(&self, source: &Path, build: ReferenceBuild) -> Result<Arc<cuvet_ptx::Module>, Unavailable> {
         self.modules.get((source.into(), build), || {
             let text = self.project.ptx(source, build)?;
-            cuvet_ptx::Module::parse(text).map(Arc::new).map_err(Unavailable::refused)
+            let module = cuvet_ptx::Module::parse(text).map_err(Unavailable::refused)?;
+            let locals = (build.1 == PtxBuild::Checked).then(|| scoped_locals(&module)).transpose()?;
+            Ok(Arc::new(match locals {
+                Some(locals) => module.with_scoped_locals(locals),
+                None => module,
+            }))
         })
     }
 

@@ -54,6 +54,53 @@ pub(super) fn with_dwarf<T>(
     read(&dwarf).map_err(undescribed)
 }
 
+/// `read` also gets the names for which the addresses stand.
+pub(super) fn with_dwarf_of_ptx<T>(
+    ptx: &cuvet_ptx::Module,
+    read: impl FnOnce(&Dwarf<EndianSlice<LittleEndian>>, &[&str]) -> gimli::Result<T>,
+) -> Result<T, Undescribed> {
+    let (info, names) = ptx.section("debug_info").map_err(undescribed)?;
+    let (abbreviations, _) = ptx.section("debug_abbrev").map_err(undescribed)?;
+    let dwarf = Dwarf {
+        debug_info: gimli::DebugInfo::new(&info, LittleEndian),
+        debug_abbrev: gimli::DebugAbbrev::new(&abbreviations, LittleEndian),
+        ..Dwarf::default()
+    };
+    read(&dwarf, &names).map_err(undescribed)
+}
+
+/// Visits each entry in order, with what `visit` gave for its parent.
+pub(super) fn walk<R: Reader<Offset = usize>, P: Copy>(
+    dwarf: &Dwarf<R>,
+    root: P,
+    mut visit: impl FnMut(Fields<R>, P) -> P,
+) -> gimli::Result<()> {
+    let mut headers = dwarf.units();
+    while let Some(header) = headers.next()? {
+        // Built by hand, since PTX leaves its line table to ptxas.
+        let unit = gimli::Unit {
+            abbreviations: dwarf.abbreviations(&header)?,
+            str_offsets_base: gimli::DebugStrOffsetsBase(2 * header.format().word_size() as usize),
+            header,
+            name: None,
+            comp_dir: None,
+            low_pc: 0,
+            addr_base: gimli::DebugAddrBase(0),
+            loclists_base: gimli::DebugLocListsBase(0),
+            rnglists_base: gimli::DebugRngListsBase(0),
+            line_program: None,
+            dwo_id: None,
+        };
+        let (unit, mut parents) = (unit.unit_ref(dwarf), Vec::new());
+        let mut entries = unit.entries();
+        while let Some(entry) = entries.next_dfs()? {
+            parents.truncate(entry.depth().max(0) as usize);
+            parents.push(visit(Fields { unit, entry }, parents.last().copied().unwrap_or(root)));
+        }
+    }
+    Ok(())
+}
+
 impl Types {
     pub fn of_object(bytes: &[u8]) -> Result<Types, Undescribed> {
         #[expect(clippy::redundant_closure, reason = "the function alone is not generic over the lifetime")]
@@ -61,41 +108,14 @@ impl Types {
     }
 
     pub fn of_ptx(ptx: &cuvet_ptx::Module) -> Result<Types, Undescribed> {
-        let load = |id: gimli::SectionId| match id {
-            gimli::SectionId::DebugInfo | gimli::SectionId::DebugAbbrev => ptx.section(&id.name()[1..]),
-            _ => Ok(Vec::new()),
-        };
-        let sections = gimli::DwarfSections::load(load).map_err(undescribed)?;
-        let types = Types::read(&sections.borrow(|data| EndianSlice::new(data, LittleEndian))).map_err(undescribed)?;
+        let types = with_dwarf_of_ptx(ptx, |dwarf, _| Types::read(dwarf))?;
         let file = |&(number, _): &(u64, String)| Some((number, ptx.file(number.try_into().ok()?)?.clone()));
         Ok(Types { files: types.declared.iter().filter_map(file).collect(), ..types })
     }
 
     pub(super) fn read<R: Reader<Offset = usize>>(dwarf: &Dwarf<R>) -> gimli::Result<Types> {
-        let (mut types, mut headers) = (Types::default(), dwarf.units());
-        while let Some(header) = headers.next()? {
-            // Built by hand, since PTX leaves its line table to ptxas.
-            let unit = gimli::Unit {
-                abbreviations: dwarf.abbreviations(&header)?,
-                str_offsets_base: gimli::DebugStrOffsetsBase(2 * header.format().word_size() as usize),
-                header,
-                name: None,
-                comp_dir: None,
-                low_pc: 0,
-                addr_base: gimli::DebugAddrBase(0),
-                loclists_base: gimli::DebugLocListsBase(0),
-                rnglists_base: gimli::DebugRngListsBase(0),
-                line_program: None,
-                dwo_id: None,
-            };
-            let (unit, mut parents) = (unit.unit_ref(dwarf), Vec::new());
-            let mut entries = unit.entries();
-            while let Some(entry) = entries.next_dfs()? {
-                parents.truncate(entry.depth().max(0) as usize);
-                let parent = parents.last().copied().unwrap_or(Parent::Other);
-                parents.push(types.add(Fields { unit, entry }, parent));
-            }
-        }
+        let mut types = Types::default();
+        walk(dwarf, Parent::Other, |entry, parent| types.add(entry, parent))?;
         Ok(types)
     }
 

@@ -6,6 +6,7 @@
 mod definitions;
 mod dwarf;
 mod fields;
+mod locals;
 mod repack;
 mod shared_type;
 
@@ -15,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{portable_name, unqualified_name};
 pub use definitions::{Clash, Definitions};
+pub use locals::scoped_locals;
 pub use repack::Repack;
 pub use shared_type::{PassedAs, SharedType};
 

@@ -28,7 +28,7 @@ impl Action {
             Op::Warp(op) => Action::Warp(op),
             Op::Fence(_) => Action::Fence,
             Op::Sleep => Action::Sleep,
-            Op::Hook(_) | Op::Async(_) | Op::ProxyFence(..) => Action::Nothing,
+            Op::Hook(_) | Op::EndLifetime { .. } | Op::Async(_) | Op::ProxyFence(..) => Action::Nothing,
             Op::GridDependency(_) | Op::RegisterLimit(_) => Action::Nothing,
             Op::Bulk(copy) => Action::Bulk(copy),
             Op::WarpgroupMma(mma) => Action::WarpgroupMma(mma),

@@ -12,7 +12,7 @@ use super::frame::{Frame, Home, words_of};
 use super::link::{Link, Unit};
 use super::order::{self, Step};
 use super::scopes::Scopes;
-use super::{LowerError, Outcome, attributes, unknown};
+use super::{LowerError, Outcome, attributes, lifetimes, unknown};
 use crate::Module;
 use crate::syntax::{Operand, Position, Statement, StatementKind};
 
@@ -68,7 +68,9 @@ pub(super) fn lower<'a>(link: &'a Link<'a>, unit: &'a Unit<'a>) -> Result<Functi
     let (scopes, blocks) = (Scopes::new(signature, statements), Blocks::new(statements));
     let frame = Frame::new(&scopes, signature, statements, link.symbols.parameter_base())
         .ok_or_else(|| LowerError::TooLarge { function: signature.name.clone(), memory: "local" })?;
-    let steps = order::arrange(&blocks.successors(&scopes, statements));
+    let successors = blocks.successors(&scopes, statements);
+    let ending = lifetimes::ending_at_headers(link.modules[unit.module], (&scopes, &frame), (&blocks, &successors));
+    let steps = order::arrange(&successors);
     let labels: Vec<Label> = blocks.all.iter().map(|_| ir.label()).collect();
     let latch_of = |step: &Step| if let Step::Latch(header) = *step { Some((header, ir.label())) } else { None };
     let latches: FxHashMap<usize, Label> = steps.iter().filter_map(latch_of).collect();
@@ -88,6 +90,9 @@ pub(super) fn lower<'a>(link: &'a Link<'a>, unit: &'a Unit<'a>) -> Result<Functi
             Step::Latch(header) => cx.ir.effect(Op::Jump(labels[header]), ()),
             Step::Block(block) => {
                 cx.flow.latches.extend(latches.get(&block).map(|&latch| (block, latch)));
+                for bytes in ending.get(&block).into_iter().flatten() {
+                    cx.ir.effect(Op::EndLifetime { offset: bytes.start, bytes: bytes.len() as u32 }, cx.frame.base);
+                }
                 cx.block(block, statements, &lines);
             }
         }

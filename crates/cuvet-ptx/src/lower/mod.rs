@@ -9,6 +9,7 @@ mod context;
 mod families;
 mod frame;
 mod function;
+mod lifetimes;
 mod link;
 mod operands;
 mod order;

@@ -2,7 +2,8 @@
 
 use super::{Parsed, Parser, Token};
 
-/// A section's bytes, in which a name stands for an address and is read as 0.
+/// A section's bytes. A name stands for an address, and is read as its place among the `names`, from 1. One that is narrower
+/// than an address is read as 0.
 #[derive(Debug, Default)]
 pub(crate) struct SectionData<'a> {
     pub(crate) bytes: Vec<u8>,
@@ -29,7 +30,7 @@ impl<'a> Parser<'a> {
                 }
                 Token::Word(name) => {
                     data.names.push((name, data.bytes.len() + width));
-                    0
+                    if width == 8 { data.names.len() as u64 } else { 0 }
                 }
                 Token::Dotted(_) => 0,
                 Token::Number(digits) if let Some(value) = number(digits) => value,

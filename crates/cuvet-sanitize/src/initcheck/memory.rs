@@ -215,6 +215,26 @@ impl Step<'_, '_, '_, '_> {
         [(lanes, meta)].into_iter().collect()
     }
 
+    pub(super) fn end_lifetime(&mut self, offset: u32, bytes: u32) {
+        for (frame, lanes) in self.cx.split(0) {
+            let start = LOCAL_WINDOW + u64::from(frame.wrapping_add(offset));
+            let end = start + u64::from(bytes);
+            for address in (start & !3..end).step_by(4) {
+                let Some(word) = local_index(address).and_then(|index| self.group.local.get_mut(index)) else {
+                    continue;
+                };
+                let part = start.max(address)..end.min(address + 4);
+                if part.end - part.start == 4 {
+                    word.remove(lanes);
+                    continue;
+                }
+                for (lanes, meta) in word.parts(lanes).into_iter().filter_map(|(lanes, meta)| Some((lanes, meta?))) {
+                    word.set(lanes, part.clone().fold(meta, |meta, byte| stored(meta, UNINITIALIZED, byte, 1)));
+                }
+            }
+        }
+    }
+
     /// What `lanes` get from the word at `address`.
     pub(super) fn loaded(&mut self, address: u64, lanes: Mask, access: &Access) -> Parts {
         let mut parts = self.fetch(address, lanes);

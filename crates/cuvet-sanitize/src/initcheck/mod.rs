@@ -401,6 +401,7 @@ impl Step<'_, '_, '_, '_> {
             &Op::Warp(op) => return self.enter_warp_operation(op, 0),
             &Op::Call(callee) => return self.call(callee),
             Op::Return => return self.come_back(),
+            &Op::EndLifetime { offset, bytes } => self.end_lifetime(offset, bytes),
             Op::Switch(_) => self.require(&instr.src, "decides this branch"),
             Op::System(SystemCall::Printf) => self.print(),
             Op::System(_) | Op::Barrier(_) => self.require(&instr.src, "is an argument here"),

@@ -6,6 +6,8 @@ use cuvet_ir::{FunctionId, Guard, Instr, Label, Op, Pure, Reg, Sources, Src};
 use smallvec::SmallVec;
 
 pub(super) const MOVE: Op = Op::Pure(Pure::Int(IntOp::Move));
+/// Leaves the promoted variable that is its result with no value. [`super::definedness`] removes these.
+pub(super) const UNWRITE: Op = Op::EndLifetime { offset: 0, bytes: 0 };
 
 #[derive(Default)]
 pub(super) struct Body {

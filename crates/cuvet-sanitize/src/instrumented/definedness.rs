@@ -1,12 +1,13 @@
 //! Adds a trap for each read of a variable that has not been written.
 //!
-//! Most variables are written on every path to their reads. Each other gets a flag, which is clear when its call starts.
+//! Most variables are written on every path to their reads. Each other gets a flag, which is clear when its call starts
+//! and once its lifetime has ended.
 
 use cuvet_ir::{Guard, Reg};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::body::{Body, MOVE, Register};
+use super::body::{Body, MOVE, Register, UNWRITE};
 
 /// The search is given up if more registers than this are live at the average instruction.
 const MOST_LIVE: usize = 512;
@@ -25,8 +26,11 @@ pub(super) fn insert_checks(body: &mut Body) -> Option<Vec<bool>> {
     body.rewrite(|out, _, instr| {
         cleared_at.get(&instr.origin).into_iter().flatten().for_each(|&flag| out.push(MOVE, None, &[flag], 0));
         instr.reads().filter_map(|reg| flags.get(&reg)).for_each(|&reg| out.trap(Some(Guard { reg, negated: true })));
-        instr.dst.iter().filter_map(|reg| flags.get(reg)).for_each(|&flag| out.push(MOVE, instr.guard, &[flag], 1));
-        out.code.push(instr);
+        let writes = instr.op != UNWRITE;
+        for &flag in instr.dst.iter().filter_map(|reg| flags.get(reg)) {
+            out.push(MOVE, instr.guard, &[flag], u32::from(writes));
+        }
+        out.code.extend(writes.then_some(instr));
     });
     Some(may_be_unwritten)
 }
@@ -49,6 +53,9 @@ fn live_at_entry(body: &Body) -> Option<Vec<bool>> {
             for &earlier in &predecessors[index as usize] {
                 let instr = &body.code[earlier as usize];
                 let is_written = instr.guard.is_none() && instr.dst.contains(&reg);
+                if is_written && instr.op == UNWRITE {
+                    return Some(true);
+                }
                 if !is_written && seen[earlier as usize].replace(reg) != Some(reg) {
                     pending.push(earlier);
                 }

@@ -82,6 +82,13 @@ impl<'a> AccessFilter<'a> {
                 below.for_each(|written| *written -= cx.lanes());
                 true
             }
+            &Op::EndLifetime { offset, bytes } => {
+                let Some(frame) = cx.uniform_source(0) else { return false };
+                let (notes, end) = (&mut *cx.observer_state(BlockNotes::default), frame + offset + bytes);
+                let own = notes.stack(cx).iter_mut().skip(STACK_TOP.saturating_sub(end) as usize).take(bytes as usize);
+                own.for_each(|written| *written -= cx.lanes());
+                true
+            }
             Op::Warp(_) => cx.lanes() == cx.lanes().whole_warps(),
             &Op::SyncedWarp(op) => cx.split(0).all(|(members, lanes)| reads_only_members(cx, op, members, lanes)),
             op => access_of(op).is_some_and(|(access, _)| self.access(cx, access.bytes.into())),
@@ -168,7 +175,10 @@ fn reads_only_members(cx: &InstrContext, op: WarpOp, members: u32, lanes: Mask) 
 impl Observer for AccessFilter<'_> {
     fn watches(&self, _: &Function, instr: &Instr) -> bool {
         match &instr.op {
-            Op::Hook(_) | Op::Warp(WarpOp::Shuffle(_)) | Op::SyncedWarp(WarpOp::Shuffle(_)) => true,
+            Op::Hook(_)
+            | Op::EndLifetime { .. }
+            | Op::Warp(WarpOp::Shuffle(_))
+            | Op::SyncedWarp(WarpOp::Shuffle(_)) => true,
             op => access_of(op).is_some_and(|(access, _)| {
                 matches!(access.space, Space::Generic | Space::Shared | Space::Local)
                     || self.code.bounds[instr.origin as usize].is_some()

@@ -4,11 +4,11 @@
 
 use cuvet_ir::address_map::{LOCAL_WINDOW, window_of};
 use cuvet_ir::pure::BitOp;
-use cuvet_ir::{Access, Instr, Reg, Src};
+use cuvet_ir::{Access, Instr, Op, Reg, Src};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::body::{Body, Emitter, MOVE, Register, marker};
+use super::body::{Body, Emitter, MOVE, Register, UNWRITE, marker};
 use super::filter::AccessBounds;
 use super::values::{StackByte, Target, Values};
 use crate::log::access_of;
@@ -27,12 +27,20 @@ type Part = (Reg, u32, u32);
 /// Gives, by origin, where each remaining access may go, if that is known.
 pub(super) fn promote(body: &mut Body, values: &Values) -> Vec<Option<AccessBounds>> {
     let (mut parts, mut bounds) = (Parts::default(), vec![None; body.places.len()]);
-    for (instr, (access, _)) in body.code.iter().filter_map(|instr| Some((instr, access_of(&instr.op)?))) {
+    for instr in &body.code {
+        let bytes = match instr.op {
+            Op::EndLifetime { bytes, .. } => bytes.into(),
+            ref op if let Some((access, _)) = access_of(op) => u64::from(access.bytes),
+            _ => continue,
+        };
         if let (Target::Stack(first), _) = values.target(instr) {
-            parts.cuts.extend([first, StackByte { address: first.address + u64::from(access.bytes), ..first }]);
+            parts.cuts.extend([first, StackByte { address: first.address + bytes, ..first }]);
         }
     }
     body.rewrite(|out, _, instr| {
+        if let Op::EndLifetime { bytes, .. } = instr.op {
+            return parts.end_lifetime(out, instr, values, bytes);
+        }
         let Some((access, _)) = access_of(&instr.op) else { return out.code.push(instr) };
         let (target, stores_pointer) = values.target(&instr);
         let within = match target {
@@ -82,6 +90,23 @@ impl Parts {
                 }
             }
         }
+    }
+
+    /// The instruction itself stays only if the filter has some of its bytes to forget.
+    fn end_lifetime(&mut self, out: &mut Emitter, instr: Instr, values: &Values, bytes: u32) {
+        let (Target::Stack(first), _) = values.target(&instr) else { return out.trap(None) };
+        let (end, mut is_any_in_memory) = (first.address + u64::from(bytes), false);
+        for word in (0..).map(|count| first.word(count)).take_while(|word| word.address < end) {
+            if values.is_in_memory(word) {
+                is_any_in_memory = true;
+                continue;
+            }
+            let start = word.max(first);
+            for (reg, ..) in self.of(out, start, (end.min(word.address + 4) - start.address) as u32) {
+                out.push(UNWRITE, None, &[reg], ());
+            }
+        }
+        out.code.extend(is_any_in_memory.then_some(instr));
     }
 
     /// Those of `length` bytes within one word.

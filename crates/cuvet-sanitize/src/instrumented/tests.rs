@@ -124,6 +124,25 @@ fn no_error_passes() {
 }
 
 #[test]
+fn a_loop_ends_the_lifetime_of_exactly_the_bytes_that_are_declared_in_it() {
+    for (byte, is_indexed) in (0..13).flat_map(|byte| [(byte, false), (byte, true)]) {
+        let place = if is_indexed { "%a" } else { "%one" };
+        let turn = format!("@%p st.u64 [%one], %g; @%p st.u64 [%one+8], %g; ld.u8 %r0, [{place}+{byte}];");
+        let twice = |before: &str, start: &str, end: &str, after: &str| {
+            verdicts(&format!(
+                "shr.u64 %i, %d, 20; add.u64 %a, %one, %i; mov.u32 %r1, 0; {before} mov.u32 %r2, 0;
+                 again: setp.eq.u32 %p, %r1, 0; {start} {turn} {end} add.u32 %r1, %r1, 1; @%p bra again; {after}"
+            ))
+        };
+        let (passes, rules) = twice("", "open:", "close:", "");
+        let is_ended = (2..11).contains(&byte);
+        assert_eq!((passes, rules.len()), (!is_ended, usize::from(is_ended)), "byte {byte}");
+        assert_eq!(twice("open:", "", "close:", ""), (true, Vec::new()));
+        assert_eq!(twice("", "open:", "", "close:"), (true, Vec::new()));
+    }
+}
+
+#[test]
 fn an_index_that_reaches_a_promoted_pointer_is_left_to_initcheck() {
     let body = "st.u64 [%two+8], %one; and.b64 %i, %d, 8; add.u64 %a, %two, %i; st.u64 [%a], %g; ld.u64 %c, [%two+8]; st.u32 [%c], 5;";
     assert_eq!(verdicts(body), (false, Vec::new()));

@@ -156,6 +156,7 @@ impl<'a> Visit<'a> {
     fn run(mut self) {
         match self.instr.op {
             Op::Pure(op) => _ = self.compute(op),
+            Op::EndLifetime { offset, bytes } => _ = self.end_lifetime(offset, bytes),
             ref op if let Some((access, _)) = access_of(op) => _ = self.access(access),
             _ => self.instr.dst.iter().for_each(|&reg| self.write(reg, UNKNOWN)),
         }
@@ -256,6 +257,15 @@ impl<'a> Visit<'a> {
         }
         let stores_pointer = data.iter().flatten().any(|value| value.pointer != Pointer::No);
         self.values.targets.insert(self.instr.origin, (target, stores_pointer));
+        Some(())
+    }
+
+    fn end_lifetime(&mut self, offset: u32, bytes: u32) -> Option<()> {
+        let address =
+            self.read(self.instr.src[0])?.constant.map(|frame| LOCAL_WINDOW + u64::from(frame.wrapping_add(offset)));
+        let first = address
+            .and_then(|address| Some(StackByte { call: self.owner(address..address + u64::from(bytes))?, address }));
+        self.values.targets.insert(self.instr.origin, (first.map_or(Target::Doubtful, Target::Stack), false));
         Some(())
     }
 

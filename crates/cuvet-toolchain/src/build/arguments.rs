@@ -178,7 +178,7 @@ impl Arguments {
                 add(&["--cuda-device-only", "-S", &format!("--offload-arch={arch}")]);
                 match kind {
                     PtxBuild::Shipped => {}
-                    PtxBuild::Described => add(&["-g", "-fstandalone-debug"]),
+                    PtxBuild::Described | PtxBuild::Checked => add(&["-g", "-fstandalone-debug"]),
                     _ => add(&["-gline-tables-only"]),
                 }
                 if kind.is_unoptimised() {

@@ -89,7 +89,7 @@ pub enum PtxBuild {
     ShippedUncontracted,
     /// `Unoptimised`, with no multiply and add fused.
     UnoptimisedUncontracted,
-    /// `Unoptimised`, with calls to `__ubsan_handle_*` where behaviour is undefined. Only clang can add them.
+    /// `Described`, with calls to `__ubsan_handle_*` where behaviour is undefined. Only clang can add them.
     Checked,
     /// `Unoptimised`, with its types described in DWARF. For nvcc the two are the same.
     Described,

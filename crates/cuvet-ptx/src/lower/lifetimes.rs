@@ -1,0 +1,53 @@
+//! Finds the variables that are declared in a loop's body, and so have no value at the start of each turn.
+//!
+//! A loop is taken as it stands in the text: from a label to the last branch back to it. A variable's scope has to start
+//! after the one and end before the other, so that one wrong place in the debug information is not enough.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::blocks::Blocks;
+use super::frame::{Frame, Home};
+use super::scopes::{Meaning, Scopes};
+use crate::{Module, ScopedLocal};
+
+/// By the block that heads their innermost loop, the bytes of the frame that such variables have.
+pub(super) fn ending_at_headers(
+    module: &Module,
+    (scopes, frame): (&Scopes, &Frame),
+    (blocks, successors): (&Blocks, &[Vec<usize>]),
+) -> BTreeMap<usize, Vec<Range<u32>>> {
+    let mut last_branches = BTreeMap::new();
+    for (block, targets) in successors.iter().enumerate() {
+        let headers = targets.iter().filter(|&&target| target <= block);
+        // Only `do` goes round by a guarded branch. That and the branch out of the loop have the place of the body's end.
+        let end = || match blocks.all[block].falls_through {
+            true => blocks.all[block + 1].statements.end + 1,
+            false => blocks.all[block].statements.end,
+        };
+        last_branches.extend(headers.map(|&header| (header, end())));
+    }
+    let header_of = |variable: &ScopedLocal| {
+        let [start, end] = variable.labels.each_ref().map(|label| match scopes.find(label, 0)? {
+            Meaning::Label(statement) => Some(statement),
+            _ => None,
+        });
+        let (start, end) = start.zip(end)?;
+        let holds = |&(&header, &last): &(&usize, &usize)| blocks.all[header].statements.start <= start && end < last;
+        last_branches.iter().rfind(holds).map(|(&header, _)| header)
+    };
+    let mut ending: BTreeMap<usize, Vec<Range<u32>>> = BTreeMap::new();
+    for (local, &home) in scopes.locals.iter().zip(&frame.homes) {
+        let Home::Stack(offset) = home else { continue };
+        let is_inside = |variable: &&ScopedLocal| u64::from(variable.bytes.end) <= local.declaration.size();
+        for variable in module.scoped_locals(&local.declaration.name).iter().filter(is_inside) {
+            let Some(header) = header_of(variable) else { continue };
+            let (ranges, Range { start, end }) = (ending.entry(header).or_default(), variable.bytes.clone());
+            match ranges.last_mut() {
+                Some(last) if last.end == offset + start => last.end = offset + end,
+                _ => ranges.push(offset + start..offset + end),
+            }
+        }
+    }
+    ending
+}
