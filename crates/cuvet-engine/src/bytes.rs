@@ -240,6 +240,41 @@ impl Bytes<'_> {
         unsafe { AtomicU32::from_ptr(word) }.fetch_add(term, SeqCst)
     }
 
+    /// Replaces a warp's adjacent words atomically, four at a time, and gives their old values. `new` gets a lane and its
+    /// word. `None`, with nothing done, if the processor cannot.
+    #[inline(always)]
+    pub(crate) fn update_warp(self, offset: usize, new: impl Fn(usize, u32) -> u32) -> Option<Warp> {
+        #[cfg(target_arch = "x86_64")]
+        {
+            #[target_feature(enable = "cmpxchg16b")]
+            unsafe fn swap_each(first: *mut u128, new: impl Fn(usize, u32) -> u32) -> [[u32; 4]; WARP_SIZE / 4] {
+                let mut olds = [[0; 4]; WARP_SIZE / 4];
+                for (quad, old) in olds.iter_mut().enumerate() {
+                    // SAFETY: the caller gives a warp's aligned words, and any bytes make four.
+                    unsafe {
+                        let (place, mut seen) = (first.add(quad), first.add(quad).read_volatile());
+                        loop {
+                            *old = std::mem::transmute::<u128, [u32; 4]>(seen);
+                            let words = std::array::from_fn(|word| new(4 * quad + word, old[word]));
+                            let value = std::mem::transmute::<[u32; 4], u128>(words);
+                            let found = std::arch::x86_64::cmpxchg16b(place, seen, value, SeqCst, SeqCst);
+                            if std::mem::replace(&mut seen, found) == found {
+                                break;
+                            }
+                        }
+                    }
+                }
+                olds
+            }
+            let first = self.at::<Warp>(offset).cast::<u128>();
+            if first.is_aligned() && is_x86_feature_detected!("cmpxchg16b") {
+                // SAFETY: `at` checks the bounds, and the processor has the feature.
+                return cast(&unsafe { swap_each(first, new) });
+            }
+        }
+        None
+    }
+
     #[inline(always)]
     pub(crate) fn update(self, offset: usize, bytes: u8, mut new: impl FnMut(u128) -> u128) -> u128 {
         macro_rules! update {

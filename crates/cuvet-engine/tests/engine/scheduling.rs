@@ -1,6 +1,6 @@
 //! Orders, waits, deadlocks and limits.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use cuvet_device::memory::{Kind, View};
@@ -381,4 +381,46 @@ fn the_spin_limit_waits_for_a_block_on_a_slow_host_thread() {
     let device = Device::new(4, 1);
     assert_eq!(device.observe(&kernel, by_steps(100, 2), Some(&Delay)).unwrap().failure, None);
     assert_eq!(device.words(View::Real(&device.memory))[..4], [7; 4]);
+}
+
+#[test]
+fn other_host_threads_start_while_the_first_block_is_in_its_first_turn() {
+    #[derive(Default)]
+    struct Meeting {
+        has_other_started: AtomicBool,
+        has_met: AtomicBool,
+    }
+    impl Observer for Meeting {
+        fn watches(&self, _: &Function, instr: &Instr) -> bool {
+            matches!(instr.op, Op::Store(_))
+        }
+
+        fn before(&self, cx: &mut InstrContext<'_, '_>) {
+            if cx.thread(0).block > 0 {
+                self.has_other_started.store(true, SeqCst);
+            } else if self.has_other_started.load(SeqCst) {
+                self.has_met.store(true, SeqCst);
+            } else {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
+    let kernel = kernel(|asm| {
+        let block = asm.special(BLOCK);
+        asm.repeat(16_000, |asm| asm.store(block, 1));
+    });
+    let meeting = Meeting::default();
+    Device::new(2, 1).observe(&kernel, Schedule { threads: 2, ..Schedule::default() }, Some(&meeting)).unwrap();
+    assert!(meeting.has_met.into_inner());
+}
+
+#[test]
+fn no_addition_is_lost_where_adjacent_and_scattered_atomics_meet() {
+    let kernel = kernel(|asm| {
+        let thread = asm.special(THREAD);
+        let (shifted, swapped) = (asm.value(IntOp::Add, (thread, 1)), asm.value(BitOp::Xor, (thread, 1)));
+        asm.repeat(50, |asm| [thread, shifted, swapped].into_iter().for_each(|index| _ = asm.increment(index)));
+    });
+    let words = Device::new(400, 64).output(&kernel, Schedule { threads: 4, ..Schedule::default() });
+    assert_eq!((words[0], &words[1..64], words[64]), (40_000, &[60_000; 63][..], 20_000));
 }

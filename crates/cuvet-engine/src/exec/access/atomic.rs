@@ -3,7 +3,7 @@
 use cuvet_device::memory::Strong;
 use cuvet_ir::float::Mode;
 use cuvet_ir::pure::{AtomicOp, IntOp, MAX_WORDS, SingleOp, flushing_sum, sum};
-use cuvet_ir::{Access, Pure, Space, Update, lanes_of};
+use cuvet_ir::{Access, Pure, Space, Update, WARP_SIZE, lanes_of};
 
 use super::direct::LINE;
 use super::single::{check_alignment, reach};
@@ -222,6 +222,15 @@ impl Sums<'_> {
     ) {
         for (warp, lanes) in self.lanes.warps() {
             let (low_words, terms, olds) = (self.low_words.warp(warp), terms.warp(warp), &mut olds.0[warp]);
+            let is_adjacent =
+                || (0..WARP_SIZE).all(|lane| low_words[lane] == low_words[0].wrapping_add(4 * lane as u32));
+            if !self.is_shared && lanes == u32::MAX && is_adjacent() {
+                let offset = low_words[0].wrapping_sub(self.least) as usize;
+                if let Some(found) = self.bytes.update_warp(offset, |lane, old| add(old, terms[lane])) {
+                    *olds = found;
+                    continue;
+                }
+            }
             for lane in lanes_of(lanes) {
                 let offset = low_words[lane].wrapping_sub(self.least) as usize;
                 if self.is_shared {
