@@ -15,6 +15,9 @@ use parking_lot::Mutex;
 
 use crate::Simd;
 
+/// The bytes of a cache line.
+pub(crate) const LINE: usize = 64;
+
 /// Plain data.
 ///
 /// # Safety
@@ -154,25 +157,26 @@ impl Bytes<'_> {
         unsafe { self.at::<[T; RUN]>(offset).write_unaligned(items) }
     }
 
-    /// Asks for the line at `offset`, which may lie anywhere.
+    /// Asks for the lines of `length` bytes from `offset` on, which may lie anywhere.
     #[inline(always)]
-    pub(crate) fn prefetch(self, offset: usize) {
-        // SAFETY: it reads nothing, and every x86-64 has it.
+    pub(crate) fn prefetch(self, offset: usize, length: usize) {
         #[cfg(target_arch = "x86_64")]
-        unsafe {
+        for line in 0..length.div_ceil(LINE) {
             use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T1>(self.start.wrapping_add(offset).cast_const().cast());
+            let place = self.start.wrapping_add(offset).wrapping_add(line * LINE);
+            // SAFETY: it reads nothing, and every x86-64 has it.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(place.cast_const().cast()) }
         }
     }
 
-    /// As [`Bytes::prefetch`], and takes the line from other cores.
+    /// Takes the lines of the first `length` bytes from other cores.
     #[inline(always)]
-    pub(crate) fn prefetch_for_writing(self, offset: usize) {
-        // SAFETY: it reads nothing, and an x86-64 that lacks it does nothing.
+    pub(crate) fn prefetch_for_writing(self, length: usize) {
         #[cfg(target_arch = "x86_64")]
-        unsafe {
-            let line = self.start.wrapping_add(offset).addr();
-            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nomem, nostack, preserves_flags));
+        for line in 0..length.div_ceil(LINE) {
+            let place = self.start.wrapping_add(line * LINE).addr();
+            // SAFETY: it reads nothing, and an x86-64 that lacks it does nothing.
+            unsafe { std::arch::asm!("prefetchw [{}]", in(reg) place, options(nomem, nostack, preserves_flags)) }
         }
     }
 
@@ -244,33 +248,21 @@ impl Bytes<'_> {
     /// word. `None`, with nothing done, if the processor cannot.
     #[inline(always)]
     pub(crate) fn update_warp(self, offset: usize, new: impl Fn(usize, u32) -> u32) -> Option<Warp> {
+        let first = self.at::<Warp>(offset).cast::<Quad>();
         #[cfg(target_arch = "x86_64")]
-        {
-            #[target_feature(enable = "cmpxchg16b")]
-            unsafe fn swap_each(first: *mut u128, new: impl Fn(usize, u32) -> u32) -> [[u32; 4]; WARP_SIZE / 4] {
-                let mut olds = [[0; 4]; WARP_SIZE / 4];
-                for (quad, old) in olds.iter_mut().enumerate() {
-                    // SAFETY: the caller gives a warp's aligned words, and any bytes make four.
-                    unsafe {
-                        let (place, mut seen) = (first.add(quad), first.add(quad).read_volatile());
-                        loop {
-                            *old = std::mem::transmute::<u128, [u32; 4]>(seen);
-                            let words = std::array::from_fn(|word| new(4 * quad + word, old[word]));
-                            let value = std::mem::transmute::<[u32; 4], u128>(words);
-                            let found = std::arch::x86_64::cmpxchg16b(place, seen, value, SeqCst, SeqCst);
-                            if std::mem::replace(&mut seen, found) == found {
-                                break;
-                            }
-                        }
+        if first.is_aligned() && is_x86_feature_detected!("cmpxchg16b") {
+            let mut olds = [0; WARP_SIZE];
+            for (quad, old) in olds.as_chunks_mut().0.iter_mut().enumerate() {
+                *old = self.get::<Quad>(offset + quad * size_of::<Quad>()).words();
+                loop {
+                    let words = std::array::from_fn(|word| new(4 * quad + word, old[word]));
+                    // SAFETY: `at` checks the bounds, the place is aligned, and the processor has the feature.
+                    if unsafe { compare_and_swap(first.wrapping_add(quad), old, words) } {
+                        break;
                     }
                 }
-                olds
             }
-            let first = self.at::<Warp>(offset).cast::<u128>();
-            if first.is_aligned() && is_x86_feature_detected!("cmpxchg16b") {
-                // SAFETY: `at` checks the bounds, and the processor has the feature.
-                return cast(&unsafe { swap_each(first, new) });
-            }
+            return Some(olds);
         }
         None
     }
@@ -308,6 +300,29 @@ impl Bytes<'_> {
             }
         }
     }
+}
+
+/// False, with `expected` corrected, if `place` did not hold that. The standard library's intrinsic does not link in every
+/// kind of build.
+///
+/// # Safety
+/// `place` must be valid and aligned, and the processor must have `cmpxchg16b`.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn compare_and_swap(place: *mut Quad, expected: &mut [u32; 4], new: [u32; 4]) -> bool {
+    let halves = |[a, b, c, d]: [u32; 4]| [u64::of([a, b]), u64::of([c, d])];
+    let (before, [low, high], mut found) = (halves(*expected), halves(new), [0u64; 2]);
+    // SAFETY: see above. The compiler keeps `rbx` for itself, so that is put back.
+    unsafe {
+        std::arch::asm!(
+            "xchg rsi, rbx", "lock cmpxchg16b [rdi]", "mov rbx, rsi",
+            in("rdi") place, inout("rsi") low => _, in("rcx") high,
+            inout("rax") before[0] => found[0], inout("rdx") before[1] => found[1], options(nostack),
+        );
+    }
+    let [[a, b], [c, d]] = found.map(u64::words);
+    *expected = [a, b, c, d];
+    (found[0] == before[0]) & (found[1] == before[1])
 }
 
 pub(crate) trait RawAccess {

@@ -129,17 +129,24 @@ impl<'a, 'launch> Worker<'a, 'launch> {
         let is_quick = self.scratch.help.is_none() && self.run.schedule.deadline.is_none();
         let (before, mut index) = (self.resident.len(), 0);
         while let Some(cluster) = self.resident.get_mut(index) {
-            let mut turn =
-                if self.queue.matters(cluster.number) { cluster.turn(self.run, &mut self.scratch) } else { Ok(true) };
-            // The usual case: a cluster on its own ends in one turn, and the next of the batch takes its place.
-            while let (Ok(true), 1, Some(number)) = (&turn, before, self.claimed.clone().next())
-                && self.queue.matters(number)
-                && is_quick
-            {
-                self.claimed.next();
+            let turn = loop {
+                match if self.queue.matters(cluster.number) {
+                    cluster.turn(self.run, &mut self.scratch)
+                } else {
+                    Ok(true)
+                } {
+                    Ok(true) => {}
+                    Ok(false) => break Ok(false),
+                    Err(stop) => break Err(stop),
+                }
+                // The usual case: a cluster on its own ends in one turn, and the next of the batch takes its place.
+                let number = self.claimed.start;
+                if before > 1 || !is_quick || self.claimed.is_empty() || !self.queue.matters(number) {
+                    break Ok(true);
+                }
+                self.claimed.start += 1;
                 cluster.start(self.run, &mut self.scratch, number);
-                turn = cluster.turn(self.run, &mut self.scratch);
-            }
+            };
             if let Ok(false) = turn {
                 index += 1;
                 continue;

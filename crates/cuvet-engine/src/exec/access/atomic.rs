@@ -5,7 +5,6 @@ use cuvet_ir::float::Mode;
 use cuvet_ir::pure::{AtomicOp, IntOp, MAX_WORDS, SingleOp, flushing_sum, sum};
 use cuvet_ir::{Access, Pure, Space, Update, WARP_SIZE, lanes_of};
 
-use super::direct::LINE;
 use super::single::{check_alignment, reach};
 use super::transfer::{each_of, open};
 use super::{Done, Spot, StepContext, Words};
@@ -183,7 +182,7 @@ impl StepContext<'_, '_> {
         }
         if !is_shared && footprint.width < 4 * LANES as u32 {
             // Other cores have these lines, and each atomic would wait for its own before the next is asked for.
-            (0..=footprint.width as usize).step_by(LINE).for_each(|line| bytes.prefetch_for_writing(line));
+            bytes.prefetch_for_writing(footprint.width as usize + 4);
         }
         if is_shared || footprint.width > 0 {
             let sums = Sums { bytes, is_shared, low_words, least: footprint.least, lanes: regs.executing.lanes };

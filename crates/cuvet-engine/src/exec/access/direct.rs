@@ -10,13 +10,12 @@ use cuvet_ir::{Access, Space, WARP_SIZE, Warp};
 use super::runs::{items_of, words_of, write_warp};
 use super::{Patterns, Regions, Spot, extend};
 use crate::Simd;
-use crate::bytes::{Bytes, Item, Quad, RawAccess};
+use crate::bytes::{Bytes, Item, LINE, Quad, RawAccess};
 use crate::exec::lanewise::first;
 use crate::exec::{Env, StepContext};
 use crate::lanes::{LANES, MAX_RUNS, Registers};
 use crate::state::{Action, Handler, Step, Then};
 
-pub(super) const LINE: usize = 64;
 /// Runs that lie further apart than this have only their own pages touched.
 const NEAR: u64 = 16 << 10;
 const _: () = assert!(LANES * size_of::<Quad>() <= NEAR as usize, "a dense access has no list of runs");
@@ -135,7 +134,7 @@ impl AddressOperand {
         }
         if is_dense {
             if ahead {
-                (0..length as usize).step_by(LINE).for_each(|line| bytes.prefetch(next.wrapping_add(line)));
+                bytes.prefetch(next, length as usize);
             }
             return Some((bytes, Shape::Dense(target.offset.wrapping_sub(skipped as usize))));
         }
@@ -146,9 +145,12 @@ impl AddressOperand {
             return Some((bytes, Shape::Strided(starts, target.offset, x as usize)));
         }
         if ahead {
-            for &start in starts.iter().take(layout.runs) {
-                let lines = (0..layout.run * size as usize).step_by(LINE);
-                lines.for_each(|line| bytes.prefetch(next.wrapping_add(start as usize + line)));
+            for &start in &starts[..layout.runs.min(MAX_RUNS)] {
+                // With the length a constant, no loop is left.
+                match layout.run {
+                    WARP_SIZE => bytes.prefetch(next.wrapping_add(start as usize), WARP_SIZE * size as usize),
+                    _ => bytes.prefetch(next.wrapping_add(start as usize), WARP_SIZE / 2 * size as usize),
+                }
             }
         }
         Some((bytes, Shape::Runs(starts, target.offset)))

@@ -4,7 +4,6 @@ use std::array::from_fn;
 
 use cuvet_ir::{Access, Space, WARP_SIZE, lanes_of};
 
-use super::direct::LINE;
 use super::runs::{items_of, read_warp, words_of, write_warp};
 use super::{Footprint, Regions, Spot, StepContext, extend};
 use crate::Simd;
@@ -35,8 +34,7 @@ impl Offsets<'_> {
     #[inline(always)]
     fn prefetch(self, bytes: Bytes, start: usize, size: usize) {
         if self.stride != 0 {
-            let next = start.wrapping_add(self.stride);
-            (0..(WARP_SIZE * size).div_ceil(LINE)).for_each(|line| bytes.prefetch(next.wrapping_add(line * LINE)));
+            bytes.prefetch(start.wrapping_add(self.stride), WARP_SIZE * size);
         }
     }
 
