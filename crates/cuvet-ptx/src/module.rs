@@ -9,7 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::kernel::{Kernel, PARAMETER_BASE};
 use crate::syntax::{
-    Body, Declaration, Item, Linkage, Parsed, Parser, SectionData, Signature, StateSpace, Statement, SyntaxError, Token,
+    Body, Declaration, Item, Linkage, Parsed, Parser, SectionData, Signature, StateSpace, Statement, StatementKind,
+    SyntaxError, Token,
 };
 
 #[derive(Debug)]
@@ -26,7 +27,7 @@ pub struct Module {
     frames: OnceLock<FxHashMap<String, Vec<u64>>>,
     uses_reserved_shared: OnceLock<bool>,
     /// By the name of their frame.
-    scoped_locals: FxHashMap<String, Vec<ScopedLocal>>,
+    scoped_locals: Option<FxHashMap<String, Vec<ScopedLocal>>>,
 }
 
 /// A variable in a stack frame, which lives only in the code between two labels.
@@ -35,6 +36,8 @@ pub struct ScopedLocal {
     pub frame: String,
     pub bytes: Range<u32>,
     pub labels: [String; 2],
+    /// Whether a `goto` has a label in that code.
+    pub has_goto_target: bool,
 }
 
 /// A kernel or device function.
@@ -134,15 +137,15 @@ impl Module {
         })
     }
 
-    /// For clang's unoptimised code, whose loops then end these variables' lifetimes. Its frames are not divided into
-    /// [variables](Self::variables_in_frame), since clang describes some parts of objects as variables too.
+    /// For clang's unoptimised code, whose loops then end these variables' lifetimes.
     pub fn with_scoped_locals(mut self, locals: Vec<ScopedLocal>) -> Module {
-        locals.into_iter().for_each(|local| self.scoped_locals.entry(local.frame.clone()).or_default().push(local));
-        Module { frames: FxHashMap::default().into(), ..self }
+        let by_frame = self.scoped_locals.insert(FxHashMap::default());
+        locals.into_iter().for_each(|local| by_frame.entry(local.frame.clone()).or_default().push(local));
+        self
     }
 
     pub(crate) fn scoped_locals(&self, frame: &str) -> &[ScopedLocal] {
-        self.scoped_locals.get(frame).map_or(&[], |locals| locals)
+        self.scoped_locals.as_ref().and_then(|by_frame| by_frame.get(frame)).map_or(&[], |locals| locals)
     }
 
     pub fn text(&self) -> &str {
@@ -200,6 +203,10 @@ impl Module {
     /// variable's place as the frame's address, and then an operation that adds a constant.
     pub fn variables_in_frame(&self, frame: &str) -> &[u64] {
         const DW_OP_PLUS_UCONST: u8 = 0x23;
+        // clang describes some parts of objects as variables too.
+        if self.scoped_locals.is_some() {
+            return &[];
+        }
         let read = || {
             let SectionData { bytes, names, .. } = self.section_data("debug_info").unwrap_or_default();
             let mut starts: FxHashMap<String, Vec<u64>> = FxHashMap::default();
@@ -328,6 +335,28 @@ impl Module {
         self.items().map(read).collect()
     }
 
+    /// Whether both have the same code, from the same places in the sources. The rest of the debug information may differ.
+    pub fn has_same_code(&self, other: &Module) -> bool {
+        let is_same_statement = |a: &Statement, b: &Statement| match (&a.kind, &b.kind) {
+            (StatementKind::Location(a), StatementKind::Location(b)) => {
+                let (a, b) = (a.position, b.position);
+                (self.file(a.file), a.line, a.column) == (other.file(b.file), b.line, b.column)
+            }
+            (a, b) => a == b,
+        };
+        let is_same = |pair: (&Item<Vec<Statement>, &str>, &Item<Vec<Statement>, &str>)| match pair {
+            (Item::Function(a, Some(ours)), Item::Function(b, Some(theirs))) => {
+                a == b && ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_same_statement(a, b))
+            }
+            (a, b) => a == b,
+        };
+        let (Ok(mut ours), Ok(mut theirs)) = (self.tree(), other.tree()) else { return self.text == other.text };
+        for items in [&mut ours, &mut theirs] {
+            items.retain(|item| !matches!(item, Item::File(..) | Item::Section(..)));
+        }
+        ours.len() == theirs.len() && ours.iter().zip(&theirs).all(is_same)
+    }
+
     /// The text of [`Module::tree`]: the same module, without comments and with even spacing.
     pub fn print(&self) -> Result<String, SyntaxError> {
         let mut text = String::with_capacity(self.text.len());
@@ -335,5 +364,24 @@ impl Module {
             let _ = writeln!(text, "{item}");
         }
         Ok(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn code_is_the_same_whatever_else_the_debug_information_describes() {
+        let module = |body: &str, rest: &str| {
+            Module::parse(format!(".version 8.0\n.target sm_90\n.entry k() {{\n{body}\nret; }}\n{rest}")).unwrap()
+        };
+        let own = module(".loc 1 5 2", ".file 1 \"k.cu\"");
+        let described = ".file 1 \"log.h\"\n.file 2 \"k.cu\"\n.section .debug_info { .b8 1 }";
+        assert!(own.has_same_code(&module(".loc 2 5 2", described)));
+        for body in [".loc 1 5 2", ".loc 2 6 2", ".loc 2 5 2\ntrap;"] {
+            assert!(!own.has_same_code(&module(body, described)), "{body}");
+        }
+        assert!(!own.has_same_code(&module(".loc 1 5 2", ".file 1 \"k.cu\"\n.global .b8 more;")));
     }
 }

@@ -71,7 +71,8 @@ pub(crate) fn with_launch<R>(
     limits: Limits,
     act: impl FnOnce(&LaunchContext) -> R,
 ) -> R {
-    let scoped = cuvet_ptx::ScopedLocal { frame: "one".into(), bytes: 2..11, labels: ["open".into(), "close".into()] };
+    let labels = ["open".into(), "close".into()];
+    let scoped = cuvet_ptx::ScopedLocal { frame: "one".into(), bytes: 2..11, labels, has_goto_target: true };
     let ptx = cuvet_ptx::Module::parse(module(functions, body)).unwrap().with_scoped_locals(vec![scoped]);
     let kernel = Arc::new(Kernel::new(cuvet_ptx::lower(&[&ptx], "k", &NoSymbols).unwrap(), Simd::widest()));
     let memory = Arc::new(Memory::new());

@@ -12,6 +12,16 @@ __device__ inline __attribute__((always_inline)) Wide filled(int value) {
   return result;
 }
 
+__device__ inline __attribute__((always_inline)) void by_goto(int *out, int &turn) {
+  int older;
+  {
+  again:
+    if (turn < 3) *out += older;
+    older = turn;
+  }
+  if (--turn) goto again;
+}
+
 __global__ void carried(int *out, int turns) {
   int turn = 0, cleanups = 0;
   {
@@ -47,6 +57,8 @@ __global__ void carried(int *out, int turns) {
     older = turn;
     if (++turn < turns) goto first_in_its_block;
   }
+  turn = 3;
+  by_goto(out, turn);
   for (int kept, step = 0; step < turns; kept = step++)
     if (step > 0) *out += kept;
 }

@@ -74,6 +74,16 @@ __global__ void array_in_loop(int *out, int turns) {
   } while (--turns > 1);
 }
 
+__global__ void tried_again(int *out, int tries) {
+  while (true) {
+    int step;
+    if (tries == 2) step = 1;
+    *out = step + 1; //~ uninitialized-local
+    if (--tries) continue;
+    break;
+  }
+}
+
 int main() {
   Pair *a = unwritten<Pair>(32), *b = unwritten<Pair>(32), *c = unwritten<Pair>(32);
   int *in = counting<int>(64), *out = zeros<int>(64);
@@ -90,5 +100,6 @@ int main() {
   called_again<<<1, 1>>>(out, 2);
   declared_in_loop<<<1, 1>>>(out, 2);
   array_in_loop<<<1, 1>>>(zeros<int>(64), 3);
+  tried_again<<<1, 1>>>(out, 2);
   cudaDeviceSynchronize();
 }

@@ -87,11 +87,13 @@ impl Modules {
         let own = self.references_of(candidate)?;
         let checked = |references: &References| {
             let source = references.project.device_sources().pop()?;
-            // The debug information follows the code, and describes the host's types too.
-            references.ptx(&source, CLANG).ok()?.text().split(".section").next().map(str::to_owned)
+            references.ptx(&source, CLANG).ok()
         };
-        let differs =
-            |rival: &Candidate| self.references_of(rival).is_ok_and(|theirs| checked(&theirs) != checked(&own));
+        let is_same = |theirs: &References| match (checked(theirs), checked(&own)) {
+            (Some(theirs), Some(ours)) => theirs.has_same_code(&ours),
+            (theirs, ours) => theirs.is_none() && ours.is_none(),
+        };
+        let differs = |rival: &Candidate| self.references_of(rival).is_ok_and(|theirs| !is_same(&theirs));
         if candidate.rivals.iter().any(differs) {
             let why = "several builds in one folder made this very code from different sources or macros, and cuvet cannot \
                        tell which one the program holds; build each in a folder of its own";

@@ -15,8 +15,16 @@ struct Local {
     offset: u64,
     /// Its own entry, or that of the variable of an inlined function which it is a copy of.
     entry: TypeId,
-    /// `None` for a parameter, for a variable of the whole function, and for one that is reached through a pointer.
-    scope: Option<[u64; 2]>,
+    /// An index into the scopes. `None` for a parameter, for a variable of the whole function, and for one that is reached
+    /// through a pointer.
+    scope: Option<usize>,
+}
+
+/// A block, or an inlined call.
+struct Scope {
+    labels: Option<[u64; 2]>,
+    outer: Option<usize>,
+    has_goto_target: bool,
 }
 
 /// Those of inner blocks and of inlined functions, by frame and offset. One that shares any byte is left out: an inlined
@@ -24,12 +32,25 @@ struct Local {
 pub fn scoped_locals(ptx: &cuvet_ptx::Module) -> Result<Vec<ScopedLocal>, Undescribed> {
     with_dwarf_of_ptx(ptx, |dwarf, names| {
         let (types, mut locals, mut type_of) = (Types::read(dwarf)?, Vec::new(), FxHashMap::default());
-        walk(dwarf, None, |entry, scope| {
-            if let tag @ (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter) = entry.entry.tag() {
-                type_of.extend(entry.reference(gimli::DW_AT_type).map(|of| (entry.id(), of)));
-                locals.extend(entry.local(scope.filter(|_| tag == gimli::DW_TAG_variable)));
+        let mut scopes: Vec<Scope> = Vec::new();
+        walk(dwarf, None, |entry, mut outer| {
+            match entry.entry.tag() {
+                tag @ (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter) => {
+                    type_of.extend(entry.reference(gimli::DW_AT_type).map(|of| (entry.id(), of)));
+                    locals.extend(entry.local(outer.filter(|_| tag == gimli::DW_TAG_variable)));
+                }
+                gimli::DW_TAG_label => {
+                    while let Some(scope) = outer.map(|index| &mut scopes[index]) {
+                        (scope.has_goto_target, outer) = (true, scope.outer);
+                    }
+                }
+                gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine => {
+                    scopes.push(Scope { labels: entry.labels(), outer, has_goto_target: false });
+                    return Some(scopes.len() - 1);
+                }
+                _ => {}
             }
-            entry.scope()
+            None
         })?;
         locals.sort_by_key(|local: &Local| (local.frame, local.offset));
         let size = |local: &Local| types.bytes_of(*type_of.get(&local.entry)?);
@@ -41,9 +62,15 @@ pub fn scoped_locals(ptx: &cuvet_ptx::Module) -> Result<Vec<ScopedLocal>, Undesc
                 && locals.get(index + 1).is_none_or(|next| end <= (next.frame, next.offset));
             reached = reached.max(end);
             let describe = || {
-                let ([start, stop], _) = local.scope.zip(size(local).filter(|&size| size > 0 && is_alone))?;
-                let bytes = local.offset.try_into().ok()?..end.1.try_into().ok()?;
-                Some(ScopedLocal { frame: name(local.frame)?, bytes, labels: [name(start)?, name(stop)?] })
+                size(local).filter(|&size| size > 0 && is_alone)?;
+                let Scope { labels, has_goto_target, .. } = scopes[local.scope?];
+                let (bytes, [start, stop]) = (local.offset.try_into().ok()?..end.1.try_into().ok()?, labels?);
+                Some(ScopedLocal {
+                    frame: name(local.frame)?,
+                    bytes,
+                    labels: [name(start)?, name(stop)?],
+                    has_goto_target,
+                })
             };
             found.extend(describe());
         }
@@ -70,17 +97,16 @@ impl Types {
 }
 
 impl<R: Reader<Offset = usize>> Fields<'_, R> {
-    /// The labels around its code, if it is a block or an inlined call.
-    fn scope(&self) -> Option<[u64; 2]> {
+    /// Those around its code.
+    fn labels(&self) -> Option<[u64; 2]> {
         let address = |name| match self.entry.attr_value(name)? {
             AttributeValue::Addr(address) => Some(address),
             _ => None,
         };
-        let is_inner = matches!(self.entry.tag(), gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine);
-        is_inner.then(|| Some([address(gimli::DW_AT_low_pc)?, address(gimli::DW_AT_high_pc)?]))?
+        Some([address(gimli::DW_AT_low_pc)?, address(gimli::DW_AT_high_pc)?])
     }
 
-    fn local(&self, mut scope: Option<[u64; 2]>) -> Option<Local> {
+    fn local(&self, mut scope: Option<usize>) -> Option<Local> {
         let expression = self.entry.attr_value(gimli::DW_AT_location)?.exprloc_value()?;
         let mut operations = expression.operations(self.unit.encoding());
         let Operation::Address { address: frame } = operations.next().ok()?? else { return None };

@@ -14,9 +14,6 @@ pub(super) const PAGE: usize = 4096;
 /// Pages are listed by the chunks that hold them. One is as large as a huge page.
 pub(super) const CHUNK_PAGES: usize = 512;
 
-/// So many pages in a row are a sign that most will be used.
-const DENSE_RUN: usize = 16;
-
 /// The states of a page.
 const COPYING: u8 = 1;
 const COPIED: u8 = 2;
@@ -109,11 +106,6 @@ impl Mirror {
                 pages.expect_dense_use();
             }
             chunks.push(chunk);
-        }
-        // This shows it sooner, before each thread has begun a chunk in small pages.
-        let is_used = |page| pages.states.atomic_byte(page).load(Ordering::Relaxed) != 0;
-        if page % DENSE_RUN == DENSE_RUN - 1 && !pages.is_dense() && (page + 1 - DENSE_RUN..page).all(is_used) {
-            pages.expect_dense_use();
         }
         pages.bytes.copy_from(start, source, start, PAGE.min(self.allocation.size as usize - start));
     }

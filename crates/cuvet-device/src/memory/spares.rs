@@ -57,10 +57,6 @@ impl Pages {
         self.states_of(chunk).into_iter().filter(|&state| state != 0).count()
     }
 
-    pub(super) fn is_dense(&self) -> bool {
-        self.is_dense.is_completed()
-    }
-
     pub(super) fn expect_dense_use(&self) {
         self.is_dense.call_once(|| self.bytes.expect_dense_use());
     }

@@ -56,7 +56,7 @@ impl WorkQueue {
             clusters,
             next: AtomicU64::new(0),
             divisor,
-            spare_room: AtomicU64::new((run.launch.resident_blocks / run.cluster_size.max(1)).saturating_sub(1)),
+            spare_room: AtomicU64::new((run.launch.resident_blocks / run.cluster_size.max(1)).max(1)),
             horizon: AtomicU64::new(clusters),
             has_idler: AtomicBool::new(false),
             progress: AtomicU64::new(0),

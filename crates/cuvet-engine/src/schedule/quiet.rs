@@ -1,8 +1,8 @@
 //! Measures in warp instructions how long a launch has gone without progress.
 //!
 //! This is termination detection by a shared epoch. Any progress starts a new epoch, and the launch has been quiet
-//! only for as long as every worker has in the present one. A worker that is busy or slow therefore
-//! keeps all the others waiting, however the host schedules it.
+//! only for as long as every worker has in the present one. A worker that is busy or slow therefore keeps all the
+//! others waiting, however the host schedules it.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

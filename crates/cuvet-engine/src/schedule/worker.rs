@@ -23,6 +23,8 @@ use crate::{Unfinished, WaitKind};
 
 /// A shorter launch is over before another thread could help.
 const HELP_AFTER: Duration = Duration::from_micros(200);
+/// A launch of so many threads takes longer than that, whatever they do.
+const LARGE: u64 = 1 << 20;
 /// After waiting this long, a worker naps between turns.
 const NAP_AFTER: Duration = Duration::from_millis(50);
 const NAP: Duration = Duration::from_micros(50);
@@ -76,27 +78,24 @@ impl Used {
 
 /// Runs the launch on this thread, and on others once it has taken a while.
 pub(super) fn work(run: &RunState, queue: &WorkQueue, max_results: usize) {
-    let worker = || Worker::new(run, queue, max_results);
-    if run.schedule.threads <= 1 || queue.unclaimed() <= 1 {
-        return worker().finish();
-    }
-    let help = || {
-        parallel::run(queue.unclaimed().min(run.schedule.threads as u64 - 1) as usize, || {
-            // It is a member before it takes room, so that no other gives up for want of that room.
-            let helper = worker();
-            if queue.take_room() {
-                helper.finish();
-            }
-        });
+    // Each is a member before it takes room, so that no other gives up for want of that room.
+    let worker = || Some(Worker::new(run, queue, max_results)).filter(|_| queue.take_room());
+    let work_on = |threads: usize| {
+        parallel::run(queue.unclaimed().min(threads as u64) as usize, || worker().into_iter().for_each(Worker::finish));
     };
+    let (threads, clusters) = (run.schedule.threads, queue.unclaimed());
+    if threads <= 1 || clusters <= 1 || clusters.saturating_mul(run.cluster_size * run.launch.block.count()) >= LARGE {
+        return work_on(threads);
+    }
     thread::scope(|scope| {
         let start = || {
             if queue.unclaimed() > 0 {
                 // Without the thread the launch is only slower.
-                let _ = thread::Builder::new().spawn_scoped(scope, help);
+                let _ = thread::Builder::new().spawn_scoped(scope, || work_on(threads - 1));
             }
         };
-        let mut first = worker();
+        let mut first = Worker::new(run, queue, max_results);
+        queue.take_room();
         first.scratch.help = Some((Instant::now() + HELP_AFTER, &start));
         first.finish();
     });
@@ -130,14 +129,12 @@ impl<'a, 'launch> Worker<'a, 'launch> {
         let (before, mut index) = (self.resident.len(), 0);
         while let Some(cluster) = self.resident.get_mut(index) {
             let turn = loop {
-                match if self.queue.matters(cluster.number) {
-                    cluster.turn(self.run, &mut self.scratch)
-                } else {
-                    Ok(true)
-                } {
-                    Ok(true) => {}
-                    Ok(false) => break Ok(false),
-                    Err(stop) => break Err(stop),
+                if self.queue.matters(cluster.number) {
+                    match cluster.turn(self.run, &mut self.scratch) {
+                        Ok(true) => {}
+                        Ok(false) => break Ok(false),
+                        Err(stop) => break Err(stop),
+                    }
                 }
                 // The usual case: a cluster on its own ends in one turn, and the next of the batch takes its place.
                 let number = self.claimed.start;

@@ -17,10 +17,9 @@ mod wait;
 mod watch;
 mod watchdog;
 
-use std::time::Instant;
-
 use std::any::Any;
 use std::cell::RefCell;
+use std::time::Instant;
 
 use cuvet_device::memory::Storage;
 use cuvet_ir::address_map::CLUSTER_RANK_SHIFT;

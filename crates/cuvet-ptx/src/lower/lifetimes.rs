@@ -1,7 +1,8 @@
 //! Finds the variables that are declared in a loop's body, and so have no value at the start of each turn.
 //!
-//! A loop is taken as it stands in the text: from a label to the last branch back to it. A variable's scope has to start
-//! after the one and end before the other, so that one wrong place in the debug information is not enough.
+//! A loop is taken as it stands in the text: from a label to the last branch back to it. Each loop statement starts with a
+//! branch that has the scope around it, so a scope that starts within a loop is one of its body. A `goto` has no such branch
+//! before its label, so a scope that holds a label has to end within the loop too.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -20,12 +21,7 @@ pub(super) fn ending_at_headers(
     let mut last_branches = BTreeMap::new();
     for (block, targets) in successors.iter().enumerate() {
         let headers = targets.iter().filter(|&&target| target <= block);
-        // Only `do` goes round by a guarded branch. That and the branch out of the loop have the place of the body's end.
-        let end = || match blocks.all[block].falls_through {
-            true => blocks.all[block + 1].statements.end + 1,
-            false => blocks.all[block].statements.end,
-        };
-        last_branches.extend(headers.map(|&header| (header, end())));
+        last_branches.extend(headers.map(|&header| (header, blocks.all[block].statements.end)));
     }
     let header_of = |variable: &ScopedLocal| {
         let [start, end] = variable.labels.each_ref().map(|label| match scopes.find(label, 0)? {
@@ -33,7 +29,9 @@ pub(super) fn ending_at_headers(
             _ => None,
         });
         let (start, end) = start.zip(end)?;
-        let holds = |&(&header, &last): &(&usize, &usize)| blocks.all[header].statements.start <= start && end < last;
+        let inside = if variable.has_goto_target { end } else { start };
+        let holds =
+            |&(&header, &last): &(&usize, &usize)| blocks.all[header].statements.start <= start && inside < last;
         last_branches.iter().rfind(holds).map(|(&header, _)| header)
     };
     let mut ending: BTreeMap<usize, Vec<Range<u32>>> = BTreeMap::new();

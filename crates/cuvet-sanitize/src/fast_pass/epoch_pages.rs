@@ -22,8 +22,8 @@ pub(super) struct Epochs<const N: usize> {
 type Sectors = Epochs<{ PAGE_WORDS / SECTOR_WORDS }>;
 type Words = Epochs<PAGE_WORDS>;
 
-/// Taking the lock is so the first access to fresh memory. A read would map a page of zeros, whose replacement stops
-/// every core.
+/// The lock lies with the epochs, so that the first access to fresh memory is a write. A read would map a shared page of
+/// zeros, and replacing that interrupts every core.
 #[repr(C, align(64))]
 struct Header {
     sectors: Sectors,
