@@ -36,8 +36,8 @@ pub struct ScopedLocal {
     pub frame: String,
     pub bytes: Range<u32>,
     pub labels: [String; 2],
-    /// Whether a `goto` has a label in that code.
-    pub has_goto_target: bool,
+    /// The places of the source's own labels in that code. One that is not known is empty.
+    pub goto_targets: Vec<String>,
 }
 
 /// A kernel or device function.

@@ -64,7 +64,7 @@ impl Lines for PtxLines {
 }
 
 /// Gives `act` the launch of a kernel with this `body`, which may call the `functions`. If it has a local array `one`, its
-/// bytes 2 to 10 live only between the labels `open` and `close`.
+/// bytes 2 to 10 live only between the labels `open` and `close`, and a `goto` may lead to the first.
 pub(crate) fn with_launch<R>(
     (functions, body): (&str, &str),
     (blocks, threads, cluster): (u32, u32, Option<u32>),
@@ -72,7 +72,8 @@ pub(crate) fn with_launch<R>(
     act: impl FnOnce(&LaunchContext) -> R,
 ) -> R {
     let labels = ["open".into(), "close".into()];
-    let scoped = cuvet_ptx::ScopedLocal { frame: "one".into(), bytes: 2..11, labels, has_goto_target: true };
+    let scoped =
+        cuvet_ptx::ScopedLocal { frame: "one".into(), bytes: 2..11, labels, goto_targets: vec!["open".into()] };
     let ptx = cuvet_ptx::Module::parse(module(functions, body)).unwrap().with_scoped_locals(vec![scoped]);
     let kernel = Arc::new(Kernel::new(cuvet_ptx::lower(&[&ptx], "k", &NoSymbols).unwrap(), Simd::widest()));
     let memory = Arc::new(Memory::new());

@@ -78,6 +78,9 @@ __global__ void tried_again(int *out, int tries) {
   while (true) {
     int step;
     if (tries == 2) step = 1;
+    if (tries > 0) goto use;
+    return;
+  use:
     *out = step + 1; //~ uninitialized-local
     if (--tries) continue;
     break;

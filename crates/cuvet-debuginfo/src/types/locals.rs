@@ -22,9 +22,9 @@ struct Local {
 
 /// A block, or an inlined call.
 struct Scope {
-    labels: Option<[u64; 2]>,
+    labels: Option<(u64, u64)>,
     outer: Option<usize>,
-    has_goto_target: bool,
+    goto_targets: Vec<Option<u64>>,
 }
 
 /// Those of inner blocks and of inlined functions, by frame and offset. One that shares any byte is left out: an inlined
@@ -41,11 +41,13 @@ pub fn scoped_locals(ptx: &cuvet_ptx::Module) -> Result<Vec<ScopedLocal>, Undesc
                 }
                 gimli::DW_TAG_label => {
                     while let Some(scope) = outer.map(|index| &mut scopes[index]) {
-                        (scope.has_goto_target, outer) = (true, scope.outer);
+                        scope.goto_targets.push(entry.address(gimli::DW_AT_low_pc));
+                        outer = scope.outer;
                     }
                 }
                 gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine => {
-                    scopes.push(Scope { labels: entry.labels(), outer, has_goto_target: false });
+                    let labels = entry.address(gimli::DW_AT_low_pc).zip(entry.address(gimli::DW_AT_high_pc));
+                    scopes.push(Scope { labels, outer, goto_targets: Vec::new() });
                     return Some(scopes.len() - 1);
                 }
                 _ => {}
@@ -63,13 +65,15 @@ pub fn scoped_locals(ptx: &cuvet_ptx::Module) -> Result<Vec<ScopedLocal>, Undesc
             reached = reached.max(end);
             let describe = || {
                 size(local).filter(|&size| size > 0 && is_alone)?;
-                let Scope { labels, has_goto_target, .. } = scopes[local.scope?];
-                let (bytes, [start, stop]) = (local.offset.try_into().ok()?..end.1.try_into().ok()?, labels?);
+                let Scope { labels, goto_targets, .. } = &scopes[local.scope?];
+                let (bytes, (start, stop)) = (local.offset.try_into().ok()?..end.1.try_into().ok()?, (*labels)?);
+                let goto_targets =
+                    goto_targets.iter().map(|target| target.and_then(name).unwrap_or_default()).collect();
                 Some(ScopedLocal {
                     frame: name(local.frame)?,
                     bytes,
                     labels: [name(start)?, name(stop)?],
-                    has_goto_target,
+                    goto_targets,
                 })
             };
             found.extend(describe());
@@ -97,13 +101,11 @@ impl Types {
 }
 
 impl<R: Reader<Offset = usize>> Fields<'_, R> {
-    /// Those around its code.
-    fn labels(&self) -> Option<[u64; 2]> {
-        let address = |name| match self.entry.attr_value(name)? {
+    fn address(&self, name: gimli::DwAt) -> Option<u64> {
+        match self.entry.attr_value(name)? {
             AttributeValue::Addr(address) => Some(address),
             _ => None,
-        };
-        Some([address(gimli::DW_AT_low_pc)?, address(gimli::DW_AT_high_pc)?])
+        }
     }
 
     fn local(&self, mut scope: Option<usize>) -> Option<Local> {

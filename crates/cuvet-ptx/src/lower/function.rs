@@ -69,7 +69,11 @@ pub(super) fn lower<'a>(link: &'a Link<'a>, unit: &'a Unit<'a>) -> Result<Functi
     let frame = Frame::new(&scopes, signature, statements, link.symbols.parameter_base())
         .ok_or_else(|| LowerError::TooLarge { function: signature.name.clone(), memory: "local" })?;
     let successors = blocks.successors(&scopes, statements);
-    let ending = lifetimes::ending_at_headers(link.modules[unit.module], (&scopes, &frame), (&blocks, &successors));
+    let ending = lifetimes::ending_at_headers(
+        (link.modules[unit.module], statements),
+        (&scopes, &frame),
+        (&blocks, &successors),
+    );
     let steps = order::arrange(&successors);
     let labels: Vec<Label> = blocks.all.iter().map(|_| ir.label()).collect();
     let latch_of = |step: &Step| if let Step::Latch(header) = *step { Some((header, ir.label())) } else { None };

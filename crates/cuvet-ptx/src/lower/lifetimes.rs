@@ -2,7 +2,7 @@
 //!
 //! A loop is taken as it stands in the text: from a label to the last branch back to it. Each loop statement starts with a
 //! branch that has the scope around it, so a scope that starts within a loop is one of its body. A `goto` has no such branch
-//! before its label, so a scope that holds a label has to end within the loop too.
+//! before its label, so a scope that starts with a label has to end within the loop too.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,11 +10,12 @@ use std::ops::Range;
 use super::blocks::Blocks;
 use super::frame::{Frame, Home};
 use super::scopes::{Meaning, Scopes};
+use crate::syntax::{Statement, StatementKind};
 use crate::{Module, ScopedLocal};
 
 /// By the block that heads their innermost loop, the bytes of the frame that such variables have.
 pub(super) fn ending_at_headers(
-    module: &Module,
+    (module, statements): (&Module, &[Statement]),
     (scopes, frame): (&Scopes, &Frame),
     (blocks, successors): (&Blocks, &[Vec<usize>]),
 ) -> BTreeMap<usize, Vec<Range<u32>>> {
@@ -23,13 +24,15 @@ pub(super) fn ending_at_headers(
         let headers = targets.iter().filter(|&&target| target <= block);
         last_branches.extend(headers.map(|&header| (header, blocks.all[block].statements.end)));
     }
+    let place = |label: &str| match scopes.find(label, 0)? {
+        Meaning::Label(statement) => Some(statement),
+        _ => None,
+    };
     let header_of = |variable: &ScopedLocal| {
-        let [start, end] = variable.labels.each_ref().map(|label| match scopes.find(label, 0)? {
-            Meaning::Label(statement) => Some(statement),
-            _ => None,
-        });
-        let (start, end) = start.zip(end)?;
-        let inside = if variable.has_goto_target { end } else { start };
+        let (start, end) = (place(&variable.labels[0])?, place(&variable.labels[1])?);
+        let first = (start..end).find(|&at| matches!(statements[at].kind, StatementKind::Instruction(_)))?;
+        let starts_with_label = variable.goto_targets.iter().any(|label| place(label).is_none_or(|at| at < first));
+        let inside = if starts_with_label { end } else { start };
         let holds =
             |&(&header, &last): &(&usize, &usize)| blocks.all[header].statements.start <= start && inside < last;
         last_branches.iter().rfind(holds).map(|(&header, _)| header)
