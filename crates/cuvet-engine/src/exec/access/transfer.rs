@@ -7,7 +7,7 @@ use cuvet_ir::{Access, Space, WARP_SIZE, lanes_of};
 use super::runs::{items_of, read_warp, words_of, write_warp};
 use super::{Footprint, Regions, Spot, StepContext, extend};
 use crate::Simd;
-use crate::bytes::{Bytes, Item, Quad, RawAccess};
+use crate::bytes::{Bytes, Item, Plain, Quad, RawAccess};
 use crate::exec::Env;
 use crate::lanes::{Layout, Mask, Registers, Row, Source, WARPS};
 use crate::state::{Step, Target};
@@ -154,9 +154,13 @@ fn read_items<T: Item<W>, const W: usize>(
                 let words = if let Some(start) = offsets.adjacent(simd, warp, lanes.0[warp], size_of::<T>()) {
                     offsets.prefetch(bytes, start, size_of::<T>());
                     words_of(simd, &read_warp::<T, W>(bytes, start, lanes.0[warp]))
+                } else if W == 1 {
+                    // These go straight to their row, since a vector's load would wait for the narrow stores.
+                    read_apart(bytes, offsets, (warp, lanes.0[warp]), &mut rows[0][warp], |item: T| item.words()[0]);
+                    continue;
                 } else {
                     let mut items = [T::of([0; W]); WARP_SIZE];
-                    read_apart(bytes, offsets, warp, lanes.0[warp], &mut items);
+                    read_apart(bytes, offsets, (warp, lanes.0[warp]), &mut items, |item: T| item);
                     words_of(simd, &items)
                 };
                 for word in 0..W {
@@ -168,16 +172,16 @@ fn read_items<T: Item<W>, const W: usize>(
 }
 
 #[inline(never)]
-fn read_apart<T: Item<W>, const W: usize>(
+fn read_apart<T: Plain, U>(
     bytes: Bytes,
     offsets: Offsets,
-    warp: usize,
-    lanes: u32,
-    to: &mut [T; WARP_SIZE],
+    (warp, lanes): (usize, u32),
+    to: &mut [U; WARP_SIZE],
+    widen: impl Fn(T) -> U,
 ) {
     // Checked here, so that the loop need not.
     assert!(bytes.holds::<T>(0), "access outside storage");
-    each_of(lanes, |lane| to[lane % WARP_SIZE] = bytes.get_clamped(offsets.at(warp % WARPS, lane)));
+    each_of(lanes, |lane| to[lane % WARP_SIZE] = widen(bytes.get_clamped(offsets.at(warp % WARPS, lane))));
 }
 
 #[inline(never)]
