@@ -344,7 +344,7 @@ impl Module {
             }
             (a, b) => a == b,
         };
-        let is_same = |pair: (&Item<Vec<Statement>, &str>, &Item<Vec<Statement>, &str>)| match pair {
+        let is_same = |a: &Item<Vec<Statement>, &str>, b: &Item<Vec<Statement>, &str>| match (a, b) {
             (Item::Function(a, Some(ours)), Item::Function(b, Some(theirs))) => {
                 a == b && ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| is_same_statement(a, b))
             }
@@ -354,7 +354,7 @@ impl Module {
         for items in [&mut ours, &mut theirs] {
             items.retain(|item| !matches!(item, Item::File(..) | Item::Section(..)));
         }
-        ours.len() == theirs.len() && ours.iter().zip(&theirs).all(is_same)
+        ours.len() == theirs.len() && ours.iter().zip(&theirs).all(|(a, b)| is_same(a, b))
     }
 
     /// The text of [`Module::tree`]: the same module, without comments and with even spacing.
