@@ -201,6 +201,8 @@ impl Arguments {
                     add(&["-Xclang", &format!("-fsanitize-recover={RECOVERABLE_CHECKS}")]);
                     // Otherwise any array at the end of a struct is taken for one that may grow.
                     add(&["-fstrict-flex-arrays=1"]);
+                    // Comments that name each line's inlined calls would be most of a Thrust program's PTX.
+                    add(&["-fno-verbose-asm"]);
                 }
             }
         }
